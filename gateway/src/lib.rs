@@ -1,0 +1,1 @@
+//! One Neutron, Nova and Cinder API in front of several OpenStack clouds.

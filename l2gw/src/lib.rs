@@ -1,0 +1,1 @@
+//! L2 gateway drivers and the Linux gateway agent.

@@ -1,0 +1,1 @@
+//! The rules of the top: networks, addresses, placement and access.

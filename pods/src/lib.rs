@@ -1,0 +1,1 @@
+//! Clients for Keystone and the services of pods.

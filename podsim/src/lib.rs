@@ -1,0 +1,1 @@
+//! Simulated Keystone and pods.

@@ -1,0 +1,1 @@
+//! Rows, transactions and the job table.
