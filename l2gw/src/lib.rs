@@ -1,1 +1,19 @@
-//! L2 gateway drivers and the Linux gateway agent.
+//! L2 gateways: what joins the pods' copies of one network.
+//!
+//! A gateway is told the whole [`Wanted`] state of a network through a [`Driver`], and answers with
+//! what it has [`Observed`]. The [`agent`] is the gateway behind the `linux` driver.
+//!
+//! Invariants:
+//!
+//! - Every call can be repeated, and a late one is harmless: generations order them.
+//! - Packets do not depend on any process of ours. The agent only programs the kernel.
+//! - Nothing here knows the database or Keystone, and no error or log line holds a credential.
+
+pub mod agent;
+mod driver;
+mod mac;
+mod protocol;
+
+pub use driver::{Driver, Drivers, Error};
+pub use mac::{InvalidMac, Mac};
+pub use protocol::{Held, Observed, RemoteMac, Wanted};

@@ -1,0 +1,140 @@
+//! The agent's HTTP API. Handlers only translate.
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::{
+        DefaultBodyLimit, FromRequestParts, Path, Query, Request, State,
+        rejection::{BytesRejection, QueryRejection},
+    },
+    http::{StatusCode, header::AUTHORIZATION, request::Parts},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use uuid::Uuid;
+
+use super::{Context, Shared};
+use crate::{
+    Held, Observed, Wanted,
+    protocol::{Reason, Refusal},
+};
+
+/// Room for more than 100,000 remote MACs in one network.
+const MAX_BODY_BYTES: usize = 32 << 20;
+
+pub(super) fn router(networks: Shared, credential: SecretString) -> Router {
+    let no_such_call = || async { Reason::NoSuchCall.because("no such path or method") };
+    Router::new()
+        .route("/v1/networks", get(list))
+        .route("/v1/networks/{network}", get(observe).put(apply).delete(withdraw))
+        .method_not_allowed_fallback(no_such_call)
+        .fallback(no_such_call)
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(credential, authenticate))
+        .route("/healthz", get(|| async { "ok\n" }))
+        .with_state(networks)
+}
+
+async fn authenticate(
+    State(credential): State<SecretString>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    let header = request.headers().get(AUTHORIZATION);
+    let offered = header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+    // Comparing digests hides the credential's length too.
+    let expected = Sha256::digest(credential.expose_secret());
+    if !offered.is_some_and(|offered| Sha256::digest(offered)[..].ct_eq(&expected[..]).into()) {
+        return Err(Reason::Unauthorized.because("the credential is missing or wrong"));
+    }
+    Ok(next.run(request).await)
+}
+
+async fn list(State(networks): State<Shared>) -> Json<Vec<Held>> {
+    Json(networks.lock().await.held())
+}
+
+async fn observe(
+    State(networks): State<Shared>,
+    NetworkId(network): NetworkId,
+) -> Result<Json<Observed>, Refusal> {
+    networks.lock().await.observe(network).await.map(Json)
+}
+
+async fn apply(
+    State(networks): State<Shared>,
+    NetworkId(network): NetworkId,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<Observed>, Refusal> {
+    let wanted = parse(&body.map_err(invalid)?)?;
+    let mut networks = networks.lock_owned().await;
+    to_the_end(network, async move { networks.apply(network, wanted).await }).await.map(Json)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Withdrawal {
+    generation: u64,
+}
+
+async fn withdraw(
+    State(networks): State<Shared>,
+    NetworkId(network): NetworkId,
+    query: Result<Query<Withdrawal>, QueryRejection>,
+) -> Result<StatusCode, Refusal> {
+    let Query(Withdrawal { generation }) = query.map_err(invalid)?;
+    let mut networks = networks.lock_owned().await;
+    to_the_end(network, async move { networks.withdraw(network, generation).await }).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Runs a change in its own task, so that a caller who hangs up does not cut it short.
+async fn to_the_end<T: Send + 'static>(
+    network: Uuid,
+    change: impl Future<Output = Result<T, Refusal>> + Send + 'static,
+) -> Result<T, Refusal> {
+    let logged = async move {
+        change.await.inspect_err(|error| tracing::warn!(%network, %error, "change refused"))
+    };
+    tokio::spawn(logged).await.context("finish the change")?
+}
+
+fn parse(body: &[u8]) -> Result<Wanted, Refusal> {
+    let mut json = serde_json::Deserializer::from_slice(body);
+    let wanted = serde_path_to_error::deserialize(&mut json).map_err(invalid)?;
+    json.end().map_err(invalid)?;
+    Ok(wanted)
+}
+
+fn invalid(why: impl ToString) -> Refusal {
+    Reason::Invalid.because(why)
+}
+
+struct NetworkId(Uuid);
+
+impl<S: Send + Sync> FromRequestParts<S> for NetworkId {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(id)| Self(id)).map_err(|_| invalid("the network's id must be a UUID"))
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.reason {
+            Reason::Invalid => StatusCode::BAD_REQUEST,
+            Reason::Unauthorized => StatusCode::UNAUTHORIZED,
+            Reason::NoSuchCall | Reason::NotHeld => StatusCode::NOT_FOUND,
+            Reason::Stale { .. } | Reason::VniInUse { .. } => StatusCode::CONFLICT,
+            Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (status, Json(self)).into_response()
+    }
+}

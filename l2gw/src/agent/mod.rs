@@ -1,0 +1,103 @@
+//! The gateway agent: keeps each network's wanted state on disk, and the data plane equal to it.
+//!
+//! A request, a restart and a periodic repair all run the same loop: read the network back from the
+//! [`DataPlane`], [`plan`] the difference, and carry it out.
+
+mod api;
+mod data_plane;
+mod memory;
+mod networks;
+mod plan;
+mod simulated;
+mod state;
+
+use std::{io, sync::Arc, time::Duration};
+
+use secrecy::SecretString;
+use tokio::{net::TcpListener, sync::Mutex};
+use tokio_util::sync::CancellationToken;
+
+use networks::Networks;
+pub use simulated::SimulatedAgent;
+
+/// How soon a repair that failed is first tried again.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+
+/// A failure of the host: its kernel, Open vSwitch or disk. The text says what was being done.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(String);
+
+/// Turns any error into a [`Fault`] that says what failed.
+trait Context<T> {
+    fn context(self, doing: impl std::fmt::Display) -> Result<T, Fault>;
+}
+
+impl<T, E: std::fmt::Display> Context<T> for Result<T, E> {
+    fn context(self, doing: impl std::fmt::Display) -> Result<T, Fault> {
+        self.map_err(|error| Fault(format!("cannot {doing}: {error}")))
+    }
+}
+
+/// Changes go one at a time, as they do in the kernel. The lock is fair, so none starves.
+type Shared = Arc<Mutex<Networks>>;
+
+/// Answers requests and repairs the data plane until `stop`, then leaves it forwarding.
+async fn serve(
+    listener: TcpListener,
+    credential: SecretString,
+    networks: Networks,
+    repair_interval: Duration,
+    stop: CancellationToken,
+) -> io::Result<()> {
+    let networks = Arc::new(Mutex::new(networks));
+    let api = axum::serve(listener, api::router(networks.clone(), credential))
+        .with_graceful_shutdown(stop.clone().cancelled_owned());
+    let api = async {
+        // A client that never finishes its request must not keep the agent from stopping.
+        let patience = async {
+            stop.cancelled().await;
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        };
+        tokio::select! {
+            served = api => served,
+            () = patience => Ok(()),
+        }
+    };
+    let (served, ()) = tokio::join!(api, keep_repairing(&networks, repair_interval, &stop));
+    // Waits for a change whose caller has hung up.
+    drop(networks.lock().await);
+    served
+}
+
+async fn keep_repairing(networks: &Shared, interval: Duration, stop: &CancellationToken) {
+    let mut retry = FIRST_RETRY;
+    while !stop.is_cancelled() {
+        let pause = if repair(networks, stop).await {
+            retry = FIRST_RETRY;
+            interval
+        } else {
+            let pause = retry.min(interval);
+            retry = pause.saturating_mul(2);
+            pause
+        };
+        stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+    }
+}
+
+/// One pass over everything, letting requests in between networks. True if all went well.
+async fn repair(networks: &Shared, stop: &CancellationToken) -> bool {
+    let mut sound = true;
+    if let Err(error) = networks.lock().await.sweep().await {
+        tracing::warn!(%error, "sweep failed");
+        sound = false;
+    }
+    let held = networks.lock().await.held();
+    for network in held.iter().map(|held| held.network).take_while(|_| !stop.is_cancelled()) {
+        if let Err(error) = networks.lock().await.repair(network).await {
+            tracing::warn!(%network, %error, "repair failed");
+            sound = false;
+        }
+    }
+    sound
+}

@@ -1,0 +1,85 @@
+//! The real agent in this process, over a data plane in memory. It needs no privileges.
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use secrecy::SecretString;
+use tokio::{net::TcpListener, task::JoinHandle};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{
+    Context, Fault,
+    memory::Memory,
+    networks::Networks,
+    serve,
+    state::{Records, StateDir},
+};
+use crate::{Driver, Drivers, protocol::validate_credential};
+
+const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+const REPAIR_INTERVAL: Duration = Duration::from_secs(3600);
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// An agent for demonstrations and tests. It stops when dropped.
+pub struct SimulatedAgent {
+    address: SocketAddr,
+    credential: SecretString,
+    stop: DropGuard,
+    task: JoinHandle<io::Result<()>>,
+}
+
+impl SimulatedAgent {
+    /// Starts an agent that writes no files, on a free loopback port.
+    pub async fn start(credential: &str) -> Result<Self, Fault> {
+        Self::start_at(ANY_LOOPBACK_PORT, credential, None).await
+    }
+
+    /// Starts an agent at `address`. Given an earlier one's state directory, it is like that agent
+    /// after a reboot.
+    pub async fn start_at(
+        address: SocketAddr,
+        credential: &str,
+        state_dir: Option<&Path>,
+    ) -> Result<Self, Fault> {
+        let credential = SecretString::from(credential);
+        validate_credential(&credential).map_err(Fault)?;
+        let records = match state_dir {
+            Some(path) => Records::load(StateDir::open(path)?)?,
+            None => Records::default(),
+        };
+        let networks = Networks::new(records, Memory::default());
+        for held in networks.held() {
+            networks.repair(held.network).await?;
+        }
+        let listener = TcpListener::bind(address).await.context(format!("listen on {address}"))?;
+        let address = listener.local_addr().context("read the listening address")?;
+        let stop = CancellationToken::new();
+        let agent = serve(listener, credential.clone(), networks, REPAIR_INTERVAL, stop.clone());
+        Ok(Self { address, credential, stop: stop.drop_guard(), task: tokio::spawn(agent) })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// A client of this agent's API, with a connection pool of its own.
+    pub fn driver(&self) -> Arc<dyn Driver> {
+        let driver = Drivers::new(DEADLINE).connect("linux", &self.url(), &self.credential);
+        driver.expect("the address and the credential were checked at the start")
+    }
+
+    /// Returns once the port and the state directory are free.
+    pub async fn stop(self) -> Result<(), Fault> {
+        drop(self.stop);
+        self.task.await.context("stop the agent")?.context("serve")
+    }
+}
