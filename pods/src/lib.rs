@@ -1,1 +1,35 @@
-//! Clients for Keystone and the services of pods.
+//! Clients for Keystone and the services of pods. [`Cloud`] is the way in.
+//!
+//! Invariants:
+//!
+//! - Every call has a deadline, and a dead service costs only its own callers: each service of
+//!   each pod has its own circuit breaker and its own bound on concurrent calls.
+//! - A request that may have been acted on is never sent again, unless it is a `GET`. Other
+//!   retries belong to the caller, whom [`Error`] tells whether the pod may have acted.
+//! - Path segments and tokens may come from anyone. They cannot change where a request goes.
+//! - The text of an [`Error`] is fit for tenants: it holds no URL and no token.
+//!
+//! This crate knows nothing of the database.
+
+mod breaker;
+mod catalog;
+mod cloud;
+mod error;
+mod keystone;
+mod neutron;
+mod options;
+mod registration;
+mod request;
+mod tokens;
+mod transport;
+
+pub use catalog::Service;
+pub use cloud::Cloud;
+pub use error::{Error, Outage, Refusal, SetupError};
+pub use neutron::Neutron;
+pub use options::{Credentials, Options};
+pub use registration::{CatalogChange, CatalogEntry};
+pub use request::{Client, Request};
+pub use reqwest::{Method, StatusCode, header};
+pub use tokens::{Identity, TokenError};
+pub use transport::Reply;

@@ -1,0 +1,112 @@
+//! A circuit breaker that tells a dead service from a slow one.
+//!
+//! A busy service lets many parallel calls time out together while it works through its queue.
+//! So a timeout counts only if nothing has been heard since that call went out, and calls that
+//! were in flight together count once.
+
+use std::time::{Duration, Instant};
+
+/// Failures in a row that open the breaker.
+const THRESHOLD: u32 = 3;
+
+pub(crate) struct Breaker {
+    cooldown: Duration,
+    failures: u32,
+    /// When the service last answered, or last failed in a way that counted.
+    last_evidence: Option<Instant>,
+    /// While open: when the last call failed or was let through as a probe.
+    last_attempt: Option<Instant>,
+}
+
+impl Breaker {
+    pub(crate) fn new(cooldown: Duration) -> Self {
+        Self { cooldown, failures: 0, last_evidence: None, last_attempt: None }
+    }
+
+    pub(crate) fn would_admit(&self, now: Instant) -> bool {
+        self.last_attempt.is_none_or(|attempt| now.duration_since(attempt) >= self.cooldown)
+    }
+
+    /// An open breaker admits one probe per cooldown, so an abandoned probe cannot jam it.
+    pub(crate) fn admit(&mut self, now: Instant) -> bool {
+        let admitted = self.would_admit(now);
+        if admitted && self.last_attempt.is_some() {
+            self.last_attempt = Some(now);
+        }
+        admitted
+    }
+
+    pub(crate) fn answered(&mut self, now: Instant) {
+        self.failures = 0;
+        self.last_evidence = Some(now);
+        self.last_attempt = None;
+    }
+
+    pub(crate) fn failed(&mut self, now: Instant) {
+        self.failures = self.failures.saturating_add(1);
+        self.last_evidence = Some(now);
+        if self.failures >= THRESHOLD {
+            self.last_attempt = Some(now);
+        }
+    }
+
+    pub(crate) fn timed_out(&mut self, sent: Instant, now: Instant) {
+        if self.last_evidence.is_none_or(|evidence| evidence <= sent) {
+            self.failed(now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn breaker_and_clock() -> (Breaker, impl Fn(u64) -> Instant) {
+        let start = Instant::now();
+        let at = move |seconds| start + Duration::from_secs(seconds);
+        (Breaker::new(Duration::from_secs(10)), at)
+    }
+
+    #[test]
+    fn an_open_breaker_admits_one_probe_per_cooldown_until_an_answer() {
+        let (mut breaker, at) = breaker_and_clock();
+        for _ in 0..THRESHOLD {
+            assert!(breaker.admit(at(0)));
+            breaker.failed(at(0));
+        }
+        assert!(!breaker.admit(at(9)));
+        assert!(breaker.admit(at(10)));
+        assert!(!breaker.admit(at(11)));
+        assert!(breaker.admit(at(20)));
+        breaker.answered(at(21));
+        assert!(breaker.admit(at(21)) && breaker.admit(at(21)));
+    }
+
+    #[test]
+    fn parallel_timeouts_count_once() {
+        let (mut breaker, at) = breaker_and_clock();
+        for _ in 0..20 {
+            breaker.timed_out(at(0), at(5));
+        }
+        assert!(breaker.would_admit(at(5)));
+    }
+
+    #[test]
+    fn timeouts_do_not_count_while_other_calls_are_answered() {
+        let (mut breaker, at) = breaker_and_clock();
+        breaker.answered(at(4));
+        for sent in 0..4 {
+            breaker.timed_out(at(sent), at(sent + 5));
+        }
+        assert_eq!(breaker.failures, 0);
+    }
+
+    #[test]
+    fn lasting_silence_opens_it() {
+        let (mut breaker, at) = breaker_and_clock();
+        for sent in [0, 6, 12] {
+            breaker.timed_out(at(sent), at(sent + 5));
+        }
+        assert!(!breaker.would_admit(at(17)));
+    }
+}

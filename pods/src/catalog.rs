@@ -1,0 +1,248 @@
+//! Finding a pod's services in Keystone's catalog.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use reqwest::Method;
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use url::Url;
+
+use crate::keystone::Keystone;
+use crate::{Error, Options, transport};
+
+/// How long it may take to notice that an endpoint has moved.
+const MAX_AGE: Duration = Duration::from_secs(300);
+/// How long a caller whose endpoint is known waits for a newer catalog.
+const ROUTINE_REFRESH_DEADLINE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Service {
+    Network,
+    Compute,
+    Volume,
+    Placement,
+    Image,
+}
+
+impl Service {
+    fn of_type(catalog_type: &str) -> Option<Self> {
+        match catalog_type {
+            "network" => Some(Self::Network),
+            "compute" => Some(Self::Compute),
+            "volumev3" | "block-storage" => Some(Self::Volume),
+            "placement" => Some(Self::Placement),
+            "image" => Some(Self::Image),
+            _ => None,
+        }
+    }
+
+    /// The version that paths start from, where catalogs customarily leave it out.
+    fn unlisted_version(self) -> Option<&'static str> {
+        match self {
+            Self::Network => Some("v2.0"),
+            Self::Image => Some("v2"),
+            Self::Compute | Self::Volume | Self::Placement => None,
+        }
+    }
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Network => "Neutron",
+            Self::Compute => "Nova",
+            Self::Volume => "Cinder",
+            Self::Placement => "Placement",
+            Self::Image => "Glance",
+        })
+    }
+}
+
+/// A service's address, apart from the project id that some catalogs end it with.
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    root: Url,
+    service_project: Option<String>,
+}
+
+impl Endpoint {
+    fn parse(url: &str, service: Service, service_project: &str) -> Option<Self> {
+        let mut root = Url::parse(url).ok().filter(transport::is_http)?;
+        let path = root.path().trim_end_matches('/').to_owned();
+        let without_project = path.strip_suffix(&format!("/{service_project}"));
+        root.set_path(without_project.unwrap_or(&path));
+        if let Some(version) = service.unlisted_version() {
+            root = transport::versioned(&root, version);
+        }
+        let service_project = without_project.map(|_| service_project.into());
+        Some(Self { root, service_project })
+    }
+
+    /// The address for a user of `project`, or else for the service user.
+    pub(crate) fn url(&self, project: Option<&str>) -> Result<Url, Error> {
+        match &self.service_project {
+            Some(own) => transport::join(&self.root, &[project.unwrap_or(own)]),
+            None => Ok(self.root.clone()),
+        }
+    }
+
+    /// Without the final slash, services answer with a redirect.
+    pub(crate) fn version_url(&self) -> Url {
+        let mut url = self.root.clone();
+        url.set_path(&format!("{}/", self.root.path().trim_end_matches('/')));
+        url
+    }
+}
+
+type Endpoints = HashMap<(String, Service), Endpoint>;
+
+pub(crate) struct Catalog {
+    interface: String,
+    refresh_gap: Duration,
+    endpoints: RwLock<Endpoints>,
+    /// Held while reading the catalog.
+    last_reading: Mutex<Option<Reading>>,
+}
+
+struct Reading {
+    ended: Instant,
+    outcome: Result<(), Error>,
+}
+
+impl Catalog {
+    pub(crate) fn new(options: &Options) -> Self {
+        Self {
+            interface: options.interface.clone(),
+            refresh_gap: options.catalog_refresh_gap,
+            endpoints: RwLock::default(),
+            last_reading: Mutex::default(),
+        }
+    }
+
+    pub(crate) async fn find(
+        &self,
+        keystone: &Keystone,
+        region: &str,
+        service: Service,
+    ) -> Result<Endpoint, Error> {
+        let key = (region.to_owned(), service);
+        if let Some(endpoint) = self.known(&key) {
+            self.refresh_if_old(keystone).await;
+            return Ok(endpoint);
+        }
+        self.refresh(keystone).await?;
+        self.known(&key).ok_or(Error::NoEndpoint { region: key.0, service })
+    }
+
+    /// Lets the next search for a missing endpoint read the catalog, however recent it is.
+    pub(crate) async fn mark_changed(&self) {
+        *self.last_reading.lock().await = None;
+    }
+
+    fn known(&self, key: &(String, Service)) -> Option<Endpoint> {
+        let endpoints = self.endpoints.read();
+        let endpoints = endpoints.unwrap_or_else(PoisonError::into_inner);
+        endpoints.get(key).cloned()
+    }
+
+    async fn refresh(&self, keystone: &Keystone) -> Result<(), Error> {
+        let asked = Instant::now();
+        let mut last = self.last_reading.lock().await;
+        if let Some(Reading { ended, outcome }) = &*last
+            && (*ended >= asked || outcome.is_ok() && ended.elapsed() < self.refresh_gap)
+        {
+            return outcome.clone();
+        }
+        let outcome = self.read(keystone).await;
+        let ended = Instant::now();
+        last.insert(Reading { ended, outcome }).outcome.clone()
+    }
+
+    /// The known endpoints stay in use if Keystone is away.
+    async fn refresh_if_old(&self, keystone: &Keystone) {
+        let Ok(mut last) = self.last_reading.try_lock() else {
+            return;
+        };
+        if last.as_ref().is_none_or(|it| it.ended.elapsed() >= MAX_AGE) {
+            let reading = tokio::time::timeout(ROUTINE_REFRESH_DEADLINE, self.read(keystone));
+            let outcome = reading.await.unwrap_or(Ok(()));
+            let ended = Instant::now();
+            *last = Some(Reading { ended, outcome });
+        }
+    }
+
+    async fn read(&self, keystone: &Keystone) -> Result<(), Error> {
+        let listing = async {
+            let message = keystone.message(Method::GET, &["auth", "catalog"])?;
+            keystone.call(message).await?.checked()?.json::<Listing>()
+        };
+        let listing = Box::pin(listing)
+            .await
+            .map_err(|error| error.before_sending("the service user cannot read the catalog"))?;
+        let session = keystone.session().await?;
+        let endpoints = listing.endpoints(&self.interface, &session.identity.project_id);
+        let known = self.endpoints.write();
+        *known.unwrap_or_else(PoisonError::into_inner) = endpoints;
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+struct Listing {
+    catalog: Vec<ListedService>,
+}
+
+#[derive(Deserialize)]
+struct ListedService {
+    r#type: String,
+    endpoints: Vec<ListedEndpoint>,
+}
+
+#[derive(Deserialize)]
+struct ListedEndpoint {
+    interface: String,
+    region_id: Option<String>,
+    url: String,
+}
+
+impl Listing {
+    fn endpoints(self, interface: &str, service_project: &str) -> Endpoints {
+        let mut endpoints = Endpoints::new();
+        for listed in self.catalog {
+            let Some(service) = Service::of_type(&listed.r#type) else {
+                continue;
+            };
+            for candidate in listed.endpoints {
+                if candidate.interface == interface
+                    && let Some(region) = candidate.region_id
+                    && let Some(found) = Endpoint::parse(&candidate.url, service, service_project)
+                {
+                    endpoints.entry((region, service)).or_insert(found);
+                }
+            }
+        }
+        endpoints
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_get_their_version_and_the_callers_project() {
+        for (service, listed, for_user) in [
+            (Service::Network, "http://h:1", "http://h:1/v2.0"),
+            (Service::Network, "http://h/n/v2.0/", "http://h/n/v2.0"),
+            (Service::Compute, "http://h/v2.1/", "http://h/v2.1"),
+            (Service::Compute, "http://h/v2.1/svc", "http://h/v2.1/user"),
+            (Service::Volume, "http://svc/v3/svc/", "http://svc/v3/user"),
+        ] {
+            let endpoint = Endpoint::parse(listed, service, "svc").unwrap();
+            assert_eq!(endpoint.url(Some("user")).unwrap().as_str(), for_user);
+        }
+    }
+}

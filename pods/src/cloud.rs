@@ -1,0 +1,140 @@
+//! One Keystone and the pods in its catalog.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use secrecy::SecretString;
+use url::Url;
+
+use crate::catalog::{Catalog, Endpoint};
+use crate::keystone::Keystone;
+use crate::request::Actor;
+use crate::tokens::Validator;
+use crate::transport::{self, Http, Peer};
+use crate::{
+    CatalogChange, CatalogEntry, Client, Credentials, Error, Identity, Neutron, Options, Service,
+    SetupError, TokenError, registration,
+};
+
+/// Clones are cheap, and share tokens, connections and circuit breakers.
+#[derive(Clone)]
+pub struct Cloud(Arc<Shared>);
+
+type Peers = HashMap<(String, Service), Arc<Peer>>;
+
+struct Shared {
+    options: Options,
+    http: Http,
+    keystone: Keystone,
+    validator: Validator,
+    catalog: Catalog,
+    peers: Mutex<Peers>,
+}
+
+impl Cloud {
+    /// Calls nobody: the service user logs in when it is first needed.
+    pub fn new(credentials: Credentials, options: Options) -> Result<Self, SetupError> {
+        if !transport::is_http(&credentials.auth_url) {
+            return Err(SetupError::AuthUrl);
+        }
+        let http = Http::new(&options)?;
+        Ok(Self(Arc::new(Shared {
+            keystone: Keystone::new(credentials, http.clone(), &options),
+            validator: Validator::new(&options),
+            catalog: Catalog::new(&options),
+            peers: Mutex::default(),
+            http,
+            options,
+        })))
+    }
+
+    /// Finds out whose token this is. Concurrent calls for one token ask Keystone once.
+    pub async fn validate(&self, token: &str) -> Result<Arc<Identity>, TokenError> {
+        self.0.validator.validate(self.keystone(), token).await
+    }
+
+    /// How many validations the cache holds.
+    pub async fn cached_tokens(&self) -> u64 {
+        self.0.validator.cached().await
+    }
+
+    pub async fn service_identity(&self) -> Result<Arc<Identity>, Error> {
+        Ok(self.keystone().session().await?.identity.clone())
+    }
+
+    /// A client that acts as the service user.
+    pub fn as_service(&self, region: &str, service: Service) -> Client {
+        Client::new(self.clone(), region, service, Actor::Service)
+    }
+
+    /// A client that acts with a user's token, which is scoped to `project_id`.
+    pub fn as_user(
+        &self,
+        region: &str,
+        service: Service,
+        token: &SecretString,
+        project_id: &str,
+    ) -> Client {
+        let actor = Actor::User { token: token.clone(), project_id: project_id.into() };
+        Client::new(self.clone(), region, service, actor)
+    }
+
+    /// A pod's Neutron, as the service user.
+    pub fn neutron(&self, region: &str) -> Neutron {
+        Neutron::new(self.as_service(region, Service::Network))
+    }
+
+    /// The address that paths start from, as the service user sees it.
+    pub async fn endpoint(&self, region: &str, service: Service) -> Result<Url, Error> {
+        self.find(region, service).await?.url(None)
+    }
+
+    /// Whether a call would be sent now. A failing service counts as healthy again whenever
+    /// its breaker is ready for a probe, so callers that avoid it still notice its return.
+    pub fn is_healthy(&self, region: &str, service: Service) -> bool {
+        let peers = self.peers();
+        let peer = peers.get(&(region.into(), service));
+        peer.is_none_or(|peer| peer.is_healthy())
+    }
+
+    pub fn is_keystone_healthy(&self) -> bool {
+        self.keystone().is_healthy()
+    }
+
+    /// Makes the catalog list `entries` in `region` on all three interfaces, and returns what
+    /// had to change.
+    pub async fn register_catalog(
+        &self,
+        region: &str,
+        entries: &[CatalogEntry],
+    ) -> Result<Vec<CatalogChange>, Error> {
+        let changes = registration::register(self.keystone(), region, entries).await;
+        self.0.catalog.mark_changed().await;
+        changes
+    }
+
+    pub(crate) fn keystone(&self) -> &Keystone {
+        &self.0.keystone
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    pub(crate) async fn find(&self, region: &str, service: Service) -> Result<Endpoint, Error> {
+        self.0.catalog.find(self.keystone(), region, service).await
+    }
+
+    pub(crate) fn peer(&self, region: &str, service: Service) -> Arc<Peer> {
+        let mut peers = self.peers();
+        let peer = peers.entry((region.into(), service)).or_insert_with(|| {
+            let name = format!("{service} in {region}");
+            Arc::new(Peer::new(&name, self.0.http.clone(), self.options()))
+        });
+        peer.clone()
+    }
+
+    fn peers(&self) -> MutexGuard<'_, Peers> {
+        self.0.peers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,207 @@
+//! How calls fail, sorted by what the caller may assume afterwards.
+
+use reqwest::StatusCode;
+use serde_json::Value;
+
+use crate::Service;
+
+/// A failed call. `Display` is fit for tenants; [`Error::detail`] is for the log.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The service certainly did not act, and may well do so later.
+    #[error("{} is unavailable: {}.", .0.peer, .0.reason)]
+    Transient(Outage),
+    /// The request went out and may have been acted on. Look before sending it again.
+    #[error("{} did not confirm the request: {}.", .0.peer, .0.reason)]
+    Unknown(Outage),
+    /// The request was understood and turned down.
+    #[error("{}", .0.message)]
+    Refused(Refusal),
+    /// Nothing was sent, for want of an address.
+    #[error("The catalog has no {service} endpoint in region {region}.")]
+    NoEndpoint { region: String, service: Service },
+}
+
+#[derive(Clone, Debug)]
+pub struct Outage {
+    peer: String,
+    reason: String,
+    cause: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub status: StatusCode,
+    /// Neutron's error type (`IpAddressInUse`) or Nova's and Cinder's envelope (`badRequest`).
+    /// Empty if the reply names none.
+    pub kind: String,
+    pub message: String,
+}
+
+/// Why a [`Cloud`](crate::Cloud) could not be built.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error("Keystone's auth_url must be an http or https URL")]
+    AuthUrl,
+    #[error("cannot set up the HTTP client")]
+    Http(#[from] reqwest::Error),
+}
+
+impl Error {
+    /// Whether the request was certainly not acted on, and is worth sending again later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Transient(_) | Self::NoEndpoint { .. })
+    }
+
+    /// Whether the request may have been acted on.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown(_))
+    }
+
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Refused(refusal) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// The status of a refusal.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.refusal().map(|refusal| refusal.status)
+    }
+
+    /// Whether this is a refusal of the given [`Refusal::kind`].
+    pub fn is_kind(&self, kind: &str) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.kind == kind)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.status() == Some(StatusCode::NOT_FOUND)
+    }
+
+    /// The text for operators, which may hold URLs but never a token.
+    pub fn detail(&self) -> String {
+        match self {
+            Self::Transient(outage) | Self::Unknown(outage) if !outage.cause.is_empty() => {
+                format!("{self} ({})", outage.cause)
+            }
+            Self::Refused(Refusal { status, kind, .. }) => {
+                format!("{self} ({} {kind})", status.as_u16())
+            }
+            _ => self.to_string(),
+        }
+    }
+
+    /// Sorts a reply whose status is not a success.
+    pub(crate) fn from_reply(peer: &str, status: StatusCode, body: &[u8]) -> Self {
+        let (kind, message) = explanation(body).unwrap_or_default();
+        let outage = || Outage::new(peer, format!("it answered {status}")).caused_by(&message);
+        match status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Self::Transient(outage())
+            }
+            _ if !status.is_client_error() => Self::Unknown(outage()),
+            _ if message.is_empty() => Self::Refused(Refusal {
+                status,
+                kind,
+                message: format!("{peer} answered {status}."),
+            }),
+            _ => Self::Refused(Refusal { status, kind, message: without_urls(&message) }),
+        }
+    }
+
+    /// Refuses a request that cannot be sent.
+    pub(crate) fn bad_request(message: impl Into<String>) -> Self {
+        Self::Refused(Refusal {
+            status: StatusCode::BAD_REQUEST,
+            kind: "BadRequest".into(),
+            message: message.into(),
+        })
+    }
+
+    /// Recasts the failure of a step that comes before a call, such as logging in: whatever
+    /// became of that step, the call itself was not sent and its caller is not at fault.
+    pub(crate) fn before_sending(self, reason: &str) -> Self {
+        match self {
+            Self::Transient(outage) | Self::Unknown(outage) => Self::Transient(outage),
+            _ => Self::Transient(Outage::new("Keystone", reason).caused_by(self.detail())),
+        }
+    }
+}
+
+impl Outage {
+    pub(crate) fn new(peer: &str, reason: impl Into<String>) -> Self {
+        Self { peer: peer.into(), reason: reason.into(), cause: String::new() }
+    }
+
+    pub(crate) fn caused_by(mut self, cause: impl ToString) -> Self {
+        self.cause = cause.to_string();
+        self
+    }
+}
+
+/// The kind and message in any of OpenStack's error envelopes.
+fn explanation(body: &[u8]) -> Option<(String, String)> {
+    let body: Value = serde_json::from_slice(body).ok()?;
+    body.as_object()?.iter().find_map(|(envelope, error)| {
+        // Placement sends a list, and Neutron sometimes bare text.
+        let error = error.get(0).unwrap_or(error);
+        let message =
+            [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str)?;
+        let kind = error["type"].as_str().unwrap_or(envelope);
+        Some((kind.into(), message.into()))
+    })
+}
+
+/// Services quote the addresses of their own peers when a call between them fails.
+fn without_urls(message: &str) -> String {
+    let words = message.split(' ');
+    let words = words.map(|word| if word.contains("://") { "<url>" } else { word });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sorted(status: u16, body: &str) -> Error {
+        let status = StatusCode::from_u16(status).unwrap();
+        Error::from_reply("Nova in Pod1", status, body.as_bytes())
+    }
+
+    #[test]
+    fn statuses_say_whether_the_pod_may_have_acted() {
+        for status in [429, 503] {
+            assert!(sorted(status, "").is_transient(), "{status}");
+        }
+        for status in [302, 500, 502, 504] {
+            assert!(sorted(status, "").is_unknown(), "{status}");
+        }
+        for status in [400, 401, 403, 404, 409, 413] {
+            assert_eq!(sorted(status, "").status().unwrap(), status);
+        }
+    }
+
+    #[test]
+    fn every_envelope_yields_its_kind_and_message() {
+        for (body, kind, message) in [
+            (r#"{"NeutronError":{"type":"X","message":"m"}}"#, "X", "m"),
+            (r#"{"NeutronError":"m"}"#, "NeutronError", "m"),
+            (r#"{"badRequest":{"message":"m"}}"#, "badRequest", "m"),
+            (r#"{"errors":[{"detail":"m"}]}"#, "errors", "m"),
+            ("<html>", "", "Nova in Pod1 answered 400 Bad Request."),
+        ] {
+            let error = sorted(400, body);
+            assert!(error.is_kind(kind), "{error:?}");
+            assert_eq!(error.to_string(), message);
+        }
+    }
+
+    #[test]
+    fn only_the_log_sees_urls() {
+        let body = r#"{"fault":{"message":"No route to http://10.0.0.1:9696/v2.0 today"}}"#;
+        assert_eq!(sorted(400, body).to_string(), "No route to <url> today");
+        assert!(!sorted(500, body).to_string().contains("10.0.0.1"));
+        assert!(sorted(500, body).detail().contains("10.0.0.1"));
+    }
+}

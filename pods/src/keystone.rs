@@ -1,0 +1,167 @@
+//! The service user's session with Keystone, whose token renews itself.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use reqwest::{Method, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+use tokio::sync::Mutex;
+use url::Url;
+
+use crate::tokens::TokenBody;
+use crate::transport::{self, Http, Message, Peer};
+use crate::{Credentials, Error, Identity, Options, Reply};
+
+/// The share of a token's life after which it is renewed.
+const RENEW_AFTER: f64 = 0.75;
+/// How long a token that is due for renewal stays in use after a failed attempt.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Keystone {
+    peer: Peer,
+    url: Url,
+    credentials: Credentials,
+    timeout: Duration,
+    session: RwLock<Option<Arc<Session>>>,
+    /// Held while logging in. It keeps the last failure for those who waited meanwhile.
+    login: Mutex<Option<(Instant, Error)>>,
+}
+
+pub(crate) struct Session {
+    token: SecretString,
+    pub(crate) identity: Arc<Identity>,
+    started: Instant,
+    lifetime: Duration,
+}
+
+impl Keystone {
+    pub(crate) fn new(credentials: Credentials, http: Http, options: &Options) -> Self {
+        Self {
+            peer: Peer::new("Keystone", http, options),
+            url: transport::versioned(&credentials.auth_url, "v3"),
+            credentials,
+            timeout: options.timeout,
+            session: RwLock::default(),
+            login: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.peer.is_healthy()
+    }
+
+    /// A message for Keystone's own API.
+    pub(crate) fn message(&self, method: Method, path: &[&str]) -> Result<Message, Error> {
+        Ok(Message::new(method, transport::join(&self.url, path)?))
+    }
+
+    /// Calls Keystone as the service user.
+    pub(crate) async fn call(&self, message: Message) -> Result<Reply, Error> {
+        self.call_peer(&self.peer, message, self.timeout).await
+    }
+
+    /// Calls any service as the service user. A 401 means that the service did nothing, so the
+    /// message goes once more with a new token. It never reaches the caller, who would take it
+    /// for a verdict on a user's token.
+    pub(crate) async fn call_peer(
+        &self,
+        peer: &Peer,
+        mut message: Message,
+        deadline: Duration,
+    ) -> Result<Reply, Error> {
+        for _ in 0..2 {
+            let session = self.session().await?;
+            message = message.with_token("x-auth-token", &session.token)?;
+            let reply = peer.send(&message, deadline).await?;
+            if reply.status != StatusCode::UNAUTHORIZED {
+                return Ok(reply);
+            }
+            self.discard(&session);
+        }
+        Err(peer.unavailable("it rejects the service user's token"))
+    }
+
+    /// The current session. While its token is still good, only one caller waits for a renewal.
+    pub(crate) async fn session(&self) -> Result<Arc<Session>, Error> {
+        let asked = Instant::now();
+        let mut last_failure = match self.unexpired() {
+            Some(session) if !session.is_due() => return Ok(session),
+            Some(session) => match self.login.try_lock() {
+                Ok(guard) => guard,
+                Err(_) => return Ok(session),
+            },
+            None => self.login.lock().await,
+        };
+        match (self.unexpired(), &*last_failure) {
+            (Some(session), _) if !session.is_due() => return Ok(session),
+            (Some(session), Some((at, _))) if at.elapsed() < RENEWAL_PAUSE => return Ok(session),
+            (None, Some((at, error))) if *at >= asked => return Err(error.clone()),
+            _ => {}
+        }
+        match self.log_in().await {
+            Ok(session) => {
+                let mut current = self.session.write().unwrap_or_else(PoisonError::into_inner);
+                Ok(current.insert(Arc::new(session)).clone())
+            }
+            Err(error) => {
+                let error = error.before_sending("the service user cannot log in");
+                *last_failure = Some((Instant::now(), error.clone()));
+                self.unexpired().ok_or(error)
+            }
+        }
+    }
+
+    fn unexpired(&self) -> Option<Arc<Session>> {
+        let current = self.session.read().unwrap_or_else(PoisonError::into_inner);
+        current.clone().filter(|session| session.started.elapsed() < session.lifetime)
+    }
+
+    fn discard(&self, rejected: &Arc<Session>) {
+        let mut current = self.session.write().unwrap_or_else(PoisonError::into_inner);
+        current.take_if(|session| Arc::ptr_eq(session, rejected));
+    }
+
+    async fn log_in(&self) -> Result<Session, Error> {
+        let account = &self.credentials;
+        let request = json!({"auth": {
+            "identity": {"methods": ["password"], "password": {"user": {
+                "name": account.username,
+                "domain": {"name": account.user_domain_name},
+                "password": account.password.expose_secret(),
+            }}},
+            "scope": {"project": {
+                "name": account.project_name,
+                "domain": {"name": account.project_domain_name},
+            }},
+        }});
+        let mut message = self.message(Method::POST, &["auth", "tokens"])?;
+        message.url.set_query(Some("nocatalog"));
+        message.json = Some(request.to_string().into());
+
+        let started = Instant::now();
+        let reply = self.peer.send(&message, self.timeout).await?.checked()?;
+        let token = reply.headers.get("x-subject-token");
+        let token = token.and_then(|token| token.to_str().ok());
+        let body: TokenBody = reply.json()?;
+        // Measured on Keystone's clock alone, in case ours differs.
+        let issued_at = body.issued_at().unwrap_or_else(Utc::now);
+        let (Some(token), Some(identity)) = (token, body.into_identity()) else {
+            return Err(reply.unreadable("it holds no project-scoped token"));
+        };
+        let lifetime = (identity.expires_at - issued_at).to_std();
+        Ok(Session {
+            token: token.into(),
+            identity: Arc::new(identity),
+            started,
+            lifetime: lifetime.unwrap_or_default(),
+        })
+    }
+}
+
+impl Session {
+    fn is_due(&self) -> bool {
+        self.started.elapsed() >= self.lifetime.mul_f64(RENEW_AFTER)
+    }
+}

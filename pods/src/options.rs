@@ -1,0 +1,52 @@
+//! What a [`Cloud`](crate::Cloud) is built from.
+
+use std::time::Duration;
+
+use secrecy::SecretString;
+use url::Url;
+
+/// The service user's account.
+#[derive(Clone, Debug)]
+pub struct Credentials {
+    /// Keystone's address, with or without `/v3`.
+    pub auth_url: Url,
+    pub username: String,
+    pub password: SecretString,
+    pub project_name: String,
+    pub user_domain_name: String,
+    pub project_domain_name: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Which of the catalog's endpoints to use: `public`, `internal` or `admin`.
+    pub interface: String,
+    /// How many validated tokens to remember.
+    pub token_cache_size: u64,
+    /// How long to trust a validation, and so how long a revoked token may go on working.
+    pub token_cache_time: Duration,
+    /// The deadline of a call that sets none.
+    pub timeout: Duration,
+    pub connect_timeout: Duration,
+    /// Calls in flight to one service of one pod. Further ones wait, within their deadline.
+    pub max_concurrent_calls: usize,
+    /// How long an open circuit breaker refuses calls before it lets one through.
+    pub breaker_cooldown: Duration,
+    /// The least time between two readings of the catalog in search of a missing endpoint.
+    pub catalog_refresh_gap: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            interface: "public".into(),
+            token_cache_size: 10_000,
+            token_cache_time: Duration::from_secs(300),
+            timeout: Duration::from_secs(60),
+            connect_timeout: Duration::from_secs(3),
+            max_concurrent_calls: 32,
+            breaker_cooldown: Duration::from_secs(2),
+            catalog_refresh_gap: Duration::from_secs(2),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Requests to any service of a pod.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use secrecy::SecretString;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::transport::{self, Message};
+use crate::{Cloud, Error, Reply, Service};
+
+#[derive(Clone)]
+pub(crate) enum Actor {
+    Service,
+    User { token: SecretString, project_id: String },
+}
+
+/// One service of one pod, and who is calling it.
+///
+/// Paths start after the version and any project id: `["networks"]`, `["servers", id]`.
+#[derive(Clone)]
+pub struct Client {
+    cloud: Cloud,
+    region: String,
+    service: Service,
+    actor: Actor,
+    request_id: Option<HeaderValue>,
+}
+
+impl Client {
+    pub(crate) fn new(cloud: Cloud, region: &str, service: Service, actor: Actor) -> Self {
+        Self { cloud, region: region.into(), service, actor, request_id: None }
+    }
+
+    /// Has the pod log every call under this id, which it ignores unless it is `req-<uuid>`.
+    #[must_use]
+    pub fn with_request_id(mut self, request_id: &str) -> Self {
+        self.request_id = HeaderValue::from_str(request_id).ok();
+        self
+    }
+
+    /// Each of `path`'s segments is percent-encoded. One that could still lead elsewhere
+    /// (empty, `.`, `..`, or holding a slash or a control character) is refused with 400.
+    pub fn request(&self, method: Method, path: &[impl AsRef<str>]) -> Request {
+        let segments = path.iter().map(|segment| segment.as_ref().into());
+        self.request_to(method, Target::Path(segments.collect()))
+    }
+
+    pub fn get(&self, path: &[&str]) -> Request {
+        self.request(Method::GET, path)
+    }
+
+    pub fn post(&self, path: &[&str]) -> Request {
+        self.request(Method::POST, path)
+    }
+
+    pub fn put(&self, path: &[&str]) -> Request {
+        self.request(Method::PUT, path)
+    }
+
+    pub fn delete(&self, path: &[&str]) -> Request {
+        self.request(Method::DELETE, path)
+    }
+
+    /// Asks for the description of the API's version, which holds its range of microversions.
+    pub fn version_document(&self) -> Request {
+        self.request_to(Method::GET, Target::VersionDocument)
+    }
+
+    fn request_to(&self, method: Method, target: Target) -> Request {
+        let mut headers = HeaderMap::new();
+        if let Some(request_id) = &self.request_id {
+            headers.insert("x-openstack-request-id", request_id.clone());
+        }
+        Request {
+            client: self.clone(),
+            method,
+            target,
+            query: Vec::new(),
+            headers,
+            json: None,
+            deadline: self.cloud.options().timeout,
+            flaw: None,
+        }
+    }
+}
+
+enum Target {
+    Path(Vec<String>),
+    VersionDocument,
+}
+
+#[must_use = "a request does nothing until it is sent"]
+pub struct Request {
+    client: Client,
+    method: Method,
+    target: Target,
+    query: Vec<(String, String)>,
+    headers: HeaderMap,
+    json: Option<Vec<u8>>,
+    deadline: Duration,
+    /// A mistake in building the request, reported when it is sent.
+    flaw: Option<Error>,
+}
+
+impl Request {
+    /// Appends to the query. A key may repeat.
+    pub fn query(mut self, pairs: &[(impl AsRef<str>, impl AsRef<str>)]) -> Self {
+        let pairs = pairs.iter();
+        let pairs = pairs.map(|(key, value)| (key.as_ref().into(), value.as_ref().into()));
+        self.query.extend(pairs);
+        self
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        if let (Ok(name), Ok(value)) = (HeaderName::try_from(name), value.try_into()) {
+            self.headers.insert(name, value);
+        } else {
+            self.flaw = Some(Error::bad_request(format!("Header {name} is malformed.")));
+        }
+        self
+    }
+
+    pub fn body(mut self, json: &(impl Serialize + ?Sized)) -> Self {
+        match serde_json::to_vec(json) {
+            Ok(json) => self.json = Some(json),
+            Err(cause) => self.flaw = Some(Error::bad_request(format!("Invalid body: {cause}."))),
+        }
+        self
+    }
+
+    /// Replaces the default deadline, which covers the wait for a free slot and the exchange.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.deadline = deadline;
+        self
+    }
+
+    /// Sends the request and parses the body of a success.
+    pub async fn json<T: DeserializeOwned>(self) -> Result<T, Error> {
+        self.send().await?.json()
+    }
+
+    /// Sends the request. Any status but a success is an error.
+    pub async fn send(self) -> Result<Reply, Error> {
+        self.raw().await?.checked()
+    }
+
+    /// Sends the request and returns the reply whatever its status, for passing it on.
+    pub async fn raw(self) -> Result<Reply, Error> {
+        // Boxed to keep callers' futures small.
+        Box::pin(self.dispatch()).await
+    }
+
+    async fn dispatch(self) -> Result<Reply, Error> {
+        if let Some(flaw) = self.flaw {
+            return Err(flaw);
+        }
+        let Client { cloud, actor, .. } = &self.client;
+        let (region, service) = (&self.client.region, self.client.service);
+        let endpoint = cloud.find(region, service).await?;
+        let project = match actor {
+            Actor::Service => None,
+            Actor::User { project_id, .. } => Some(project_id.as_str()),
+        };
+        let mut url = match &self.target {
+            Target::Path(segments) => transport::join(&endpoint.url(project)?, segments)?,
+            Target::VersionDocument => endpoint.version_url(),
+        };
+        if !self.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(&self.query);
+        }
+        let message = Message { method: self.method, url, headers: self.headers, json: self.json };
+
+        let peer = cloud.peer(region, service);
+        match actor {
+            Actor::Service => {
+                let keystone = cloud.keystone();
+                keystone.call_peer(&peer, message, self.deadline).await
+            }
+            Actor::User { token, .. } => {
+                let message = message.with_token("x-auth-token", token)?;
+                peer.send(&message, self.deadline).await
+            }
+        }
+    }
+}

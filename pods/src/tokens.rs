@@ -1,0 +1,164 @@
+//! Validation of users' tokens, with a bounded cache.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use moka::Expiry;
+use moka::future::Cache;
+use reqwest::Method;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::keystone::Keystone;
+use crate::{Error, Options};
+
+/// Several times the size of a Fernet or JWS token, and below any web server's header limit.
+const MAX_TOKEN_LENGTH: usize = 4096;
+
+/// Whom a project-scoped token stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub user_id: String,
+    pub user_name: String,
+    pub project_id: String,
+    pub project_name: String,
+    /// Role names, implied ones included.
+    pub roles: Vec<String>,
+    pub expires_at: DateTime<Utc>,
+}
+
+impl Identity {
+    /// Ignores letter case, as OpenStack's policy checks do.
+    pub fn has_role(&self, role: &str) -> bool {
+        self.roles.iter().any(|own| own.eq_ignore_ascii_case(role))
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum TokenError {
+    /// Malformed, unknown, expired or revoked.
+    #[error("The request you have made requires authentication.")]
+    Invalid,
+    /// Genuine, but unscoped or scoped to a domain or the system.
+    #[error("The request requires a token that is scoped to a project.")]
+    NotProjectScoped,
+    /// Nothing is known about the token.
+    #[error(transparent)]
+    Unavailable(Error),
+}
+
+/// Only a token's hash is kept, so the cache holds nothing worth stealing.
+type TokenHash = [u8; 32];
+
+pub(crate) struct Validator {
+    cache: Cache<TokenHash, Arc<Identity>>,
+}
+
+impl Validator {
+    pub(crate) fn new(options: &Options) -> Self {
+        let cache = Cache::builder()
+            .max_capacity(options.token_cache_size)
+            .expire_after(UntilExpiryOr(options.token_cache_time))
+            .build();
+        Self { cache }
+    }
+
+    pub(crate) async fn validate(
+        &self,
+        keystone: &Keystone,
+        token: &str,
+    ) -> Result<Arc<Identity>, TokenError> {
+        let plausible = (1..=MAX_TOKEN_LENGTH).contains(&token.len())
+            && token.bytes().all(|byte| byte.is_ascii_graphic());
+        if !plausible {
+            return Err(TokenError::Invalid);
+        }
+        let hash = Sha256::digest(token).into();
+        // Boxed so that a cache hit does not pay for moving a large future around.
+        let lookup = async { Box::pin(ask(keystone, token)).await };
+        let identity = self.cache.try_get_with(hash, lookup).await;
+        identity.map_err(Arc::unwrap_or_clone)
+    }
+
+    pub(crate) async fn cached(&self) -> u64 {
+        self.cache.run_pending_tasks().await;
+        self.cache.entry_count()
+    }
+}
+
+async fn ask(keystone: &Keystone, token: &str) -> Result<Arc<Identity>, TokenError> {
+    let body = async {
+        let mut message = keystone
+            .message(Method::GET, &["auth", "tokens"])?
+            .with_token("x-subject-token", &token.into())?;
+        message.url.set_query(Some("nocatalog"));
+        keystone.call(message).await?.checked()?.json::<TokenBody>()
+    };
+    match body.await {
+        Ok(body) => body.into_identity().map(Arc::new).ok_or(TokenError::NotProjectScoped),
+        Err(error) => match error.status().map(|status| status.as_u16()) {
+            Some(400 | 404) => Err(TokenError::Invalid),
+            _ => Err(TokenError::Unavailable(
+                error.before_sending("the service user may not validate tokens"),
+            )),
+        },
+    }
+}
+
+struct UntilExpiryOr(Duration);
+
+impl Expiry<TokenHash, Arc<Identity>> for UntilExpiryOr {
+    fn expire_after_create(
+        &self,
+        _: &TokenHash,
+        identity: &Arc<Identity>,
+        _: Instant,
+    ) -> Option<Duration> {
+        let remaining = (identity.expires_at - Utc::now()).to_std();
+        Some(remaining.unwrap_or_default().min(self.0))
+    }
+}
+
+/// Keystone's description of a token.
+#[derive(Deserialize)]
+pub(crate) struct TokenBody {
+    token: Token,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    user: Named,
+    project: Option<Named>,
+    #[serde(default)]
+    roles: Vec<Named>,
+    issued_at: Option<DateTime<Utc>>,
+    expires_at: DateTime<Utc>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    id: String,
+    #[serde(default)]
+    name: String,
+}
+
+impl TokenBody {
+    pub(crate) fn issued_at(&self) -> Option<DateTime<Utc>> {
+        self.token.issued_at
+    }
+
+    /// `None` unless the token is scoped to a project.
+    pub(crate) fn into_identity(self) -> Option<Identity> {
+        let token = self.token;
+        let project = token.project?;
+        Some(Identity {
+            user_id: token.user.id,
+            user_name: token.user.name,
+            project_id: project.id,
+            project_name: project.name,
+            roles: token.roles.into_iter().map(|role| role.name).collect(),
+            expires_at: token.expires_at,
+        })
+    }
+}

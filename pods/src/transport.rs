@@ -1,0 +1,259 @@
+//! One HTTP exchange with one service, within a deadline, a bound and a circuit breaker.
+
+use std::error::Error as _;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use reqwest::header::{self, HeaderMap, HeaderValue};
+use reqwest::{Method, StatusCode, redirect};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use url::{Host, Url};
+
+use crate::breaker::Breaker;
+use crate::{Error, Options, Outage, SetupError};
+
+/// Below Apache's five seconds of keep-alive, so that a `POST`, which cannot be sent again,
+/// seldom meets a connection that the server is closing.
+const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
+
+/// The connection pools that all services share.
+#[derive(Clone)]
+pub(crate) struct Http {
+    loopback: reqwest::Client,
+    /// Honours the environment's proxy settings.
+    remote: reqwest::Client,
+}
+
+impl Http {
+    pub(crate) fn new(options: &Options) -> Result<Self, SetupError> {
+        // Without a provider reqwest panics. An error means that one is installed already.
+        #[allow(deprecated, reason = "the database driver brings ring, and one provider is enough")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let builder = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("trefoil/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(options.connect_timeout)
+                .pool_idle_timeout(IDLE_CONNECTION_LIFE)
+                .redirect(redirect::Policy::none())
+        };
+        // A machine without CA certificates can still reach plain HTTP services.
+        let build = |builder: &dyn Fn() -> reqwest::ClientBuilder| {
+            let without_authorities = |_| builder().tls_certs_only([]).build();
+            builder().build().or_else(without_authorities)
+        };
+        Ok(Self { loopback: build(&|| builder().no_proxy())?, remote: build(&builder)? })
+    }
+
+    fn client_for(&self, url: &Url) -> &reqwest::Client {
+        let is_loopback = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        if is_loopback { &self.loopback } else { &self.remote }
+    }
+}
+
+/// A request that is ready to go.
+#[derive(Clone)]
+pub(crate) struct Message {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) json: Option<Vec<u8>>,
+}
+
+impl Message {
+    pub(crate) fn new(method: Method, url: Url) -> Self {
+        Self { method, url, headers: HeaderMap::new(), json: None }
+    }
+
+    pub(crate) fn with_token(
+        mut self,
+        header: &'static str,
+        token: &SecretString,
+    ) -> Result<Self, Error> {
+        let mut value = HeaderValue::from_str(token.expose_secret())
+            .map_err(|_| Error::bad_request("The token is malformed."))?;
+        value.set_sensitive(true);
+        self.headers.insert(header, value);
+        Ok(self)
+    }
+}
+
+/// A service's answer, of any status.
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    peer: Arc<str>,
+}
+
+impl Reply {
+    /// Turns any status but a success into an error.
+    pub fn checked(self) -> Result<Self, Error> {
+        if self.status.is_success() {
+            Ok(self)
+        } else {
+            Err(Error::from_reply(&self.peer, self.status, &self.body))
+        }
+    }
+
+    /// Parses the body. The service has acted by now, so a failure is [`Error::Unknown`].
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        serde_json::from_slice(&self.body).map_err(|cause| self.unreadable(cause))
+    }
+
+    /// Parses what the body holds under the key `envelope`.
+    pub fn open<T: DeserializeOwned>(&self, envelope: &str) -> Result<T, Error> {
+        let body: serde_json::Value = self.json()?;
+        T::deserialize(&body[envelope]).map_err(|cause| self.unreadable(cause))
+    }
+
+    pub(crate) fn unreadable(&self, cause: impl ToString) -> Error {
+        Error::Unknown(Outage::new(&self.peer, "its reply was unreadable").caused_by(cause))
+    }
+
+    /// Whether a load balancer answered for a service that is gone. A live service sends these
+    /// statuses too, such as 503 when it is out of VLANs, but explains them in JSON.
+    fn is_from_a_proxy(&self) -> bool {
+        matches!(self.status.as_u16(), 502..=504)
+            && serde_json::from_slice::<IgnoredAny>(&self.body).is_err()
+    }
+}
+
+/// One service of one pod, or Keystone.
+pub(crate) struct Peer {
+    name: Arc<str>,
+    http: Http,
+    slots: Semaphore,
+    breaker: Mutex<Breaker>,
+}
+
+impl Peer {
+    pub(crate) fn new(name: &str, http: Http, options: &Options) -> Self {
+        let slots = options.max_concurrent_calls;
+        Self {
+            name: name.into(),
+            http,
+            slots: Semaphore::new(slots.clamp(1, Semaphore::MAX_PERMITS)),
+            breaker: Mutex::new(Breaker::new(options.breaker_cooldown)),
+        }
+    }
+
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.breaker().would_admit(Instant::now())
+    }
+
+    pub(crate) fn unavailable(&self, reason: &str) -> Error {
+        Error::Transient(Outage::new(&self.name, reason))
+    }
+
+    pub(crate) async fn send(&self, message: &Message, deadline: Duration) -> Result<Reply, Error> {
+        let queued = Instant::now();
+        if !self.breaker().admit(queued) {
+            return Err(self.unavailable("its latest calls failed"));
+        }
+        let Ok(_slot) = timeout(deadline, self.slots.acquire()).await else {
+            return Err(self.unavailable("too many calls are waiting for it"));
+        };
+
+        let sent = Instant::now();
+        let remaining = deadline.saturating_sub(sent - queued);
+        let Ok(outcome) = timeout(remaining, self.exchange(message)).await else {
+            self.breaker().timed_out(sent, Instant::now());
+            let outage = Outage::new(&self.name, "it did not answer in time");
+            let cause = format!("{} {} took {deadline:?}", message.method, message.url);
+            return Err(Error::Unknown(outage.caused_by(cause)));
+        };
+        match &outcome {
+            Ok(reply) if !reply.is_from_a_proxy() => self.breaker().answered(Instant::now()),
+            _ => self.breaker().failed(Instant::now()),
+        }
+        tracing::debug!(
+            peer = &*self.name,
+            method = %message.method,
+            path = message.url.path(),
+            status = outcome.as_ref().ok().map(|reply| reply.status.as_u16()),
+            elapsed = ?sent.elapsed(),
+            "called"
+        );
+        outcome.map_err(|error| self.sort(&error))
+    }
+
+    async fn exchange(&self, message: &Message) -> reqwest::Result<Reply> {
+        match self.exchange_once(message).await {
+            // The server may have closed a kept-alive connection just as it was reused.
+            Err(error) if message.method == Method::GET && !error.is_connect() => {
+                self.exchange_once(message).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn exchange_once(&self, message: &Message) -> reqwest::Result<Reply> {
+        let client = self.http.client_for(&message.url);
+        let mut request = client
+            .request(message.method.clone(), message.url.clone())
+            .header(header::ACCEPT, "application/json");
+        if let Some(json) = &message.json {
+            request = request.header(header::CONTENT_TYPE, "application/json").body(json.clone());
+        }
+        let mut response = request.headers(message.headers.clone()).send().await?;
+        Ok(Reply {
+            status: response.status(),
+            headers: std::mem::take(response.headers_mut()),
+            body: response.bytes().await?.into(),
+            peer: self.name.clone(),
+        })
+    }
+
+    fn sort(&self, error: &reqwest::Error) -> Error {
+        let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
+        let cause = root.map_or_else(|| error.to_string(), |root| format!("{error}: {root}"));
+        if error.is_connect() || error.is_builder() {
+            Error::Transient(Outage::new(&self.name, "it cannot be reached").caused_by(cause))
+        } else {
+            Error::Unknown(Outage::new(&self.name, "the connection broke").caused_by(cause))
+        }
+    }
+
+    fn breaker(&self) -> MutexGuard<'_, Breaker> {
+        self.breaker.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Appends percent-encoded segments to a URL's path.
+///
+/// Encoding is not enough for a slash, since WSGI servers decode `%2F` before they route, nor
+/// for tabs and line breaks, which URL parsers drop.
+pub(crate) fn join(base: &Url, segments: &[impl AsRef<str>]) -> Result<Url, Error> {
+    let mut url = base.clone();
+    for segment in segments.iter().map(AsRef::as_ref) {
+        if matches!(segment, "" | "." | "..") || segment.contains(|c| c == '/' || c < ' ') {
+            let message = format!("{segment:?} is not a valid name or id.");
+            return Err(Error::bad_request(message));
+        }
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().push(segment);
+        }
+    }
+    Ok(url)
+}
+
+/// The URL of an API's version, whether or not `url` names the version already.
+pub(crate) fn versioned(url: &Url, version: &str) -> Url {
+    let path = url.path().trim_end_matches('/');
+    let root = path.strip_suffix(&format!("/{version}")).unwrap_or(path);
+    let mut versioned = url.clone();
+    versioned.set_path(&format!("{root}/{version}"));
+    versioned
+}
+
+pub(crate) fn is_http(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
