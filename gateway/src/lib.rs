@@ -1,1 +1,22 @@
-//! One Neutron, Nova and Cinder API in front of several OpenStack clouds.
+//! The `trefoil` program: Neutron's, Nova's and Cinder's APIs and the Admin API on one listener.
+//!
+//! Handlers translate between wire formats and the plugin or the pods, and hold no SQL. They can
+//! rely on what [`Server`] does for every request:
+//!
+//! - The body is complete, within the size limit, and like the URL free of NUL characters.
+//! - The path has no doubled or trailing slashes.
+//! - A request that may change something runs to its end, even if its client hangs up.
+
+pub mod cli;
+pub mod config;
+
+mod app;
+mod catalog;
+mod http;
+mod network;
+mod server;
+
+pub use app::{App, StartError};
+pub use catalog::register_catalog;
+pub use config::Config;
+pub use server::{Server, routes};

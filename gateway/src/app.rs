@@ -1,0 +1,40 @@
+//! The state that handlers share.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use secrecy::ExposeSecret;
+use trefoil_pods::{Cloud, SetupError};
+use trefoil_store::{OpenError, Store};
+
+use crate::Config;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot open the database (database.url): {0}")]
+    Database(#[from] OpenError),
+    #[error(transparent)]
+    Clients(#[from] SetupError),
+    #[error("cannot listen (api.listen): {0}")]
+    Listen(#[from] std::io::Error),
+}
+
+/// Clones are cheap.
+#[derive(Clone)]
+pub struct App {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub cloud: Cloud,
+    /// Where clients reach the gateway, without a trailing slash.
+    pub public_url: Arc<str>,
+}
+
+impl App {
+    /// Opens the database and migrates it. `address` is the one that the listener really got.
+    pub async fn open(config: Config, address: SocketAddr) -> Result<Self, StartError> {
+        let store = Store::open(config.database_url.expose_secret()).await?;
+        let cloud = Cloud::new(config.credentials.clone(), config.clients.clone())?;
+        let public_url = config.api.public_url_at(address).into();
+        Ok(Self { config: Arc::new(config), store, cloud, public_url })
+    }
+}

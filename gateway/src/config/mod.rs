@@ -1,0 +1,228 @@
+//! The configuration: a TOML file, overridden by `TREFOIL_<SECTION>__<KEY>` variables.
+
+mod keys;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use secrecy::SecretString;
+use trefoil_pods::{Credentials, Options};
+use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
+use url::Url;
+
+pub use keys::ConfigError;
+use keys::Keys;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub api: Api,
+    /// Secret because it may hold a password.
+    pub database_url: SecretString,
+    pub credentials: Credentials,
+    /// How Keystone and the pods are called.
+    pub clients: Options,
+    pub network: Network,
+    pub jobs: Jobs,
+    /// The limits of a project that has none of its own. -1 means unlimited.
+    pub quotas: BTreeMap<QuotaResource, i64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Api {
+    pub listen: SocketAddr,
+    pub public_url: Option<Url>,
+    pub region: String,
+    pub max_body_bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Network {
+    pub tenant_network_type: NetworkType,
+    pub vlan_ranges: Vec<VlanRange>,
+    pub vni_ranges: Vec<VniRange>,
+    pub mtu: u32,
+    pub vlan_mtu: u32,
+    pub copy_grace: Duration,
+    pub default_external_pod: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Jobs {
+    pub workers: usize,
+    pub lease: Duration,
+    pub resync: Duration,
+    pub raise_quotas: bool,
+}
+
+impl Config {
+    /// Reads `file`, if there is one, and this process's environment.
+    pub fn load(file: Option<&Path>) -> Result<Self, ConfigError> {
+        let read = |path: &Path| {
+            std::fs::read_to_string(path).map_err(|cause| ConfigError::Unreadable {
+                path: path.display().to_string(),
+                cause,
+            })
+        };
+        let text = file.map(read).transpose()?.unwrap_or_default();
+        let variables = std::env::vars_os()
+            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
+        Self::parse(&text, variables)
+    }
+
+    pub fn parse(
+        toml: &str,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, ConfigError> {
+        let mut keys = Keys::from_toml(toml)?;
+        keys.override_with(variables);
+
+        let api = Api::read(&mut keys)?;
+        let database_url = keys.get_with("database.url", database_url)?;
+        let network = Network::read(&mut keys)?;
+        let clients = read_clients(&mut keys)?;
+        let jobs = Jobs::read(&mut keys)?;
+        let quotas = read_quotas(&mut keys)?;
+        let credentials = read_credentials(keys)?;
+        let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
+        Ok(Self { api, database_url, credentials, clients, network, jobs, quotas })
+    }
+}
+
+impl Api {
+    fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
+        let address = |text: &str| {
+            text.parse().map_err(|_| format!("'{text}' is not an address like 127.0.0.1:19999"))
+        };
+        let listen = keys.get_with("api.listen", address)?;
+        Ok(Self {
+            listen: listen.unwrap_or((Ipv4Addr::LOCALHOST, 19999).into()),
+            public_url: keys.get_with("api.public_url", http_url)?,
+            region: keys.get("api.region")?.unwrap_or_else(|| "Central".into()),
+            max_body_bytes: keys.number("api.max_body_bytes", 1024..=1 << 30)?.unwrap_or(1 << 20),
+        })
+    }
+
+    /// Where clients reach a gateway that is bound to `address`, without a trailing slash.
+    pub(crate) fn public_url_at(&self, address: SocketAddr) -> String {
+        match &self.public_url {
+            Some(url) => url.as_str().trim_end_matches('/').into(),
+            None => format!("http://{address}"),
+        }
+    }
+}
+
+impl Network {
+    fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
+        let vlan_ranges = keys.ranges("network.vlan_ranges", VlanRange::overlaps)?;
+        let vlan_ranges = vlan_ranges.unwrap_or_default();
+        let vni_ranges = keys.ranges("network.vni_ranges", VniRange::overlaps)?;
+        let vni_ranges = vni_ranges.unwrap_or_else(|| vec![VniRange(100_000..=199_999)]);
+        let tenant_type =
+            keys.get_with("network.tenant_network_type", |text| match text.parse() {
+                Ok(NetworkType::Vlan) if vlan_ranges.iter().all(|range| range.ids.is_none()) => {
+                    Err("type vlan needs a range in network.vlan_ranges".into())
+                }
+                Ok(NetworkType::Provider) | Err(_) => Err(format!(
+                    "'{text}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan"
+                )),
+                Ok(kind) => Ok(kind),
+            })?;
+        Ok(Self {
+            tenant_network_type: tenant_type.unwrap_or(NetworkType::MixedVlanVxlan),
+            vlan_ranges,
+            vni_ranges,
+            mtu: keys.number("network.mtu", 68..=65_535)?.unwrap_or(1442),
+            vlan_mtu: keys.number("network.vlan_mtu", 68..=65_535)?.unwrap_or(1500),
+            copy_grace: seconds(keys, "network.copy_grace_seconds", 0, 300)?,
+            default_external_pod: keys.get("network.default_external_pod")?,
+        })
+    }
+}
+
+impl Jobs {
+    fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
+        Ok(Self {
+            workers: keys.number("jobs.workers", 1..=4096)?.unwrap_or(16),
+            lease: seconds(keys, "jobs.lease_seconds", 1, 30)?,
+            resync: seconds(keys, "jobs.resync_seconds", 1, 300)?,
+            raise_quotas: keys.flag("pods.raise_quotas")?.unwrap_or(true),
+        })
+    }
+}
+
+fn read_clients(keys: &mut Keys) -> Result<Options, ConfigError> {
+    let interface = keys.get_with("keystone.interface", |text| match text {
+        "public" | "internal" | "admin" => Ok(text.into()),
+        _ => Err(format!("'{text}' is not one of public, internal, admin")),
+    })?;
+    let token_cache_size = keys.number("keystone.token_cache_size", 0..=10_000_000)?;
+    Ok(Options {
+        interface: interface.unwrap_or_else(|| "public".into()),
+        token_cache_size: token_cache_size.unwrap_or(10_000),
+        token_cache_time: seconds(keys, "keystone.token_cache_seconds", 0, 300)?,
+        timeout: seconds(keys, "pods.timeout_seconds", 1, 60)?,
+        ..Options::default()
+    })
+}
+
+/// These are the only required keys. They are read last, so that a misspelt one is reported as
+/// unknown, with its line, and not as missing.
+fn read_credentials(mut keys: Keys) -> Result<Credentials, ConfigError> {
+    let auth_url = keys.get_with("keystone.auth_url", http_url)?;
+    let username = keys.get("keystone.username")?;
+    let password = keys.get::<String>("keystone.password")?;
+    let project_name = keys.get("keystone.project_name")?;
+    let user_domain_name = keys.get("keystone.user_domain_name")?;
+    let project_domain_name = keys.get("keystone.project_domain_name")?;
+    keys.refuse_unread()?;
+
+    let missing = |key| ConfigError::Missing { key };
+    Ok(Credentials {
+        auth_url: auth_url.ok_or(missing("keystone.auth_url"))?,
+        username: username.ok_or(missing("keystone.username"))?,
+        password: password.ok_or(missing("keystone.password"))?.into(),
+        project_name: project_name.ok_or(missing("keystone.project_name"))?,
+        user_domain_name: user_domain_name.unwrap_or_else(|| "Default".into()),
+        project_domain_name: project_domain_name.unwrap_or_else(|| "Default".into()),
+    })
+}
+
+fn read_quotas(keys: &mut Keys) -> Result<BTreeMap<QuotaResource, i64>, ConfigError> {
+    let read = |&resource| {
+        let default = match resource {
+            QuotaResource::SubnetPool => -1,
+            QuotaResource::SecurityGroup | QuotaResource::RbacPolicy => 10,
+            QuotaResource::Network | QuotaResource::Subnet | QuotaResource::SecurityGroupRule => {
+                100
+            }
+            QuotaResource::Port => 500,
+        };
+        let limit = keys.number(&format!("quotas.{resource}"), -1..=i32::MAX.into())?;
+        Ok((resource, limit.unwrap_or(default)))
+    };
+    QuotaResource::ALL.iter().map(read).collect()
+}
+
+fn seconds(keys: &mut Keys, key: &str, least: u64, default: u64) -> Result<Duration, ConfigError> {
+    const YEAR: u64 = 365 * 24 * 3600;
+    Ok(Duration::from_secs(keys.number(key, least..=YEAR)?.unwrap_or(default)))
+}
+
+fn http_url(text: &str) -> Result<Url, String> {
+    let is_plain = |url: &Url| url.query().is_none() && url.fragment().is_none();
+    Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url))
+        .ok_or_else(|| "expected an http:// or https:// URL without a query".into())
+}
+
+fn database_url(text: &str) -> Result<SecretString, String> {
+    match text.split_once("://") {
+        Some(("sqlite" | "postgres" | "postgresql", _)) => Ok(text.into()),
+        _ => Err("the URL must start with sqlite:// or postgres://".into()),
+    }
+}

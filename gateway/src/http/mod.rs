@@ -1,0 +1,10 @@
+//! What every request goes through, whichever API it is for.
+
+mod auth;
+mod intake;
+mod request_id;
+
+pub(crate) use auth::Authenticated;
+pub(crate) use intake::{Intake, intake};
+pub(crate) use request_id::RequestId;
+pub(crate) use request_id::identify;

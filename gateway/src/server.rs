@@ -1,0 +1,80 @@
+//! The listener, its routes and its shutdown.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use crate::http::{Intake, identify, intake};
+use crate::{App, Config, StartError, network};
+
+/// How long a stopping server waits for requests and jobs that are under way.
+const DRAIN_TIME: Duration = Duration::from_secs(25);
+
+/// Every route of the gateway.
+pub fn routes() -> Router<App> {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .nest(network::PREFIX, network::routes())
+}
+
+/// Keystone and the pods are left out: no other replica would do better while they are down.
+async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
+    match tokio::time::timeout(Duration::from_secs(5), app.store.ping()).await {
+        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+    }
+}
+
+/// The APIs and the jobs, running. Dropping it starts a shutdown without waiting for it.
+pub struct Server {
+    app: App,
+    tasks: TaskTracker,
+    running: DropGuard,
+}
+
+impl Server {
+    pub async fn start(config: Config, listener: TcpListener) -> Result<Self, StartError> {
+        let app = App::open(config, listener.local_addr()?).await?;
+        let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+
+        let rules =
+            Intake { max_body_bytes: app.config.api.max_body_bytes, changes: tasks.clone() };
+        // The outer router has no routes, so that its layers run before a route is chosen.
+        let service = Router::new()
+            .fallback_service(routes().with_state(app.clone()))
+            .layer(DefaultBodyLimit::disable())
+            .layer(from_fn_with_state(rules, intake))
+            .layer(from_fn(identify));
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let serving = axum::serve(listener, service);
+        tasks.spawn(
+            serving.with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future(),
+        );
+
+        Ok(Self { app, tasks, running: stopping.drop_guard() })
+    }
+
+    pub fn app(&self) -> &App {
+        &self.app
+    }
+
+    /// Stops listening, and lets what is under way finish.
+    pub async fn stop(self) {
+        drop(self.running);
+        self.tasks.close();
+        if tokio::time::timeout(DRAIN_TIME, self.tasks.wait()).await.is_err() {
+            tracing::warn!("stopping with work unfinished");
+        } else if let Err(error) = self.app.store.close().await {
+            tracing::warn!(%error, "cannot close the database");
+        }
+    }
+}
