@@ -1,1 +1,20 @@
-//! The schema of trefoil's database.
+//! The schema of trefoil's database, as an ordered list of migrations.
+//!
+//! A released migration is never edited, so nothing here may refer to today's entities. Columns
+//! use only text, integers and booleans, which behave alike on every engine: ids are text, times
+//! are milliseconds since 1970, and small lists are JSON text.
+
+mod m0001_federation;
+mod m0002_networking;
+mod schema;
+
+use sea_orm_migration::MigrationTrait;
+pub use sea_orm_migration::MigratorTrait;
+
+pub struct Migrator;
+
+impl MigratorTrait for Migrator {
+    fn migrations() -> Vec<Box<dyn MigrationTrait>> {
+        vec![Box::new(m0001_federation::Migration), Box::new(m0002_networking::Migration)]
+    }
+}

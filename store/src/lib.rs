@@ -1,1 +1,22 @@
-//! Rows, transactions and the job table.
+//! Trefoil's database: typed rows, transactions that retry, and the job table.
+//!
+//! It knows no rules. What it guarantees to the code that does:
+//!
+//! - [`Store::write`] commits a change and the jobs that it asks for together, durably.
+//! - A transaction that loses a race (a deadlock, or a constraint that another one got to first)
+//!   is run again from the start, and then sees the winner's rows.
+//! - [`Tx::lock`] serialises transactions on any name, whether or not a row stands behind it.
+
+pub mod job;
+pub mod table;
+pub mod value;
+
+mod connection;
+mod dialect;
+mod store;
+mod transaction;
+
+pub use connection::Db;
+pub use sea_orm::DbErr;
+pub use store::{OpenError, Store, TxError, Written};
+pub use transaction::Tx;

@@ -1,0 +1,36 @@
+use sea_orm::entity::prelude::*;
+
+use crate::job::Job;
+use crate::value::{JobId, JobKind, PodId, Text, Timestamp};
+
+/// See [`crate::job`].
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "jobs")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: JobId,
+    pub kind: JobKind,
+    pub resource_id: Text<Uuid>,
+    pub pod_id: PodId,
+    pub project_id: String,
+    pub requested: i64,
+    pub completed: i64,
+    pub fence: i64,
+    /// How many runs in a row have failed, the last with `error`.
+    pub failures: i64,
+    pub error: Option<String>,
+    pub due_at: Option<Timestamp>,
+    pub leased_until: Option<Timestamp>,
+    pub updated_at: Timestamp,
+}
+
+impl Model {
+    pub fn job(&self) -> Job {
+        Job::new(self.kind, *self.resource_id, self.pod_id)
+    }
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

@@ -1,0 +1,43 @@
+//! One module per table, and a name for each kind of row.
+
+pub mod connection;
+pub mod deployment;
+pub mod gateway;
+pub mod ip_allocation;
+pub mod job;
+pub mod mac_allocation;
+pub mod membership;
+pub mod network;
+pub mod pod;
+pub mod policy;
+pub mod port;
+pub mod quota;
+pub mod routing;
+pub mod rule;
+pub mod security_group;
+pub mod segment;
+pub mod segment_allocation;
+pub mod subnet;
+pub mod subnet_pool;
+pub mod tag;
+
+pub use connection::Model as Connection;
+pub use deployment::Model as Deployment;
+pub use gateway::Model as Gateway;
+pub use ip_allocation::Model as AllocatedIp;
+pub use job::Model as JobRecord;
+pub use mac_allocation::Model as AllocatedMac;
+pub use membership::Model as Membership;
+pub use network::Model as NetworkRow;
+pub use pod::Model as Pod;
+pub use policy::Model as Policy;
+pub use port::Model as PortRow;
+pub use quota::Model as Quota;
+pub use routing::Model as Routing;
+pub use rule::Model as Rule;
+pub use security_group::Model as GroupRow;
+pub use segment::Model as Segment;
+pub use segment_allocation::Model as AllocatedNumber;
+pub use subnet::Model as SubnetRow;
+pub use subnet_pool::Model as SubnetPoolRow;
+pub use tag::Model as Tag;

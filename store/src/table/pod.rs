@@ -1,0 +1,33 @@
+use sea_orm::entity::prelude::*;
+
+use crate::value::{Json, PodId, Timestamp, VlanRange, VniRange};
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "pods")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: PodId,
+    pub region_name: String,
+    /// The zone that users see. Empty for the top's own region, which hosts nothing.
+    pub az_name: String,
+    /// The zone inside the pod; empty for the pod's default.
+    pub pod_az_name: String,
+    pub dc_name: String,
+    /// What the pod allocates from by itself.
+    pub vlan_ranges: Json<Vec<VlanRange>>,
+    pub vni_ranges: Json<Vec<VniRange>>,
+    /// How many addresses of a DHCP subnet the pod takes for its own ports.
+    pub service_addresses: i64,
+    pub created_at: Timestamp,
+}
+
+impl Model {
+    pub fn is_top(&self) -> bool {
+        self.az_name.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

@@ -1,0 +1,27 @@
+use sea_orm::entity::prelude::*;
+
+use crate::value::{NetworkId, PodId, SegmentId, Timestamp};
+
+/// One pod's part of a stretched network.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "segments")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: SegmentId,
+    pub network_id: NetworkId,
+    pub pod_id: PodId,
+    pub name: Option<String>,
+    pub network_type: String,
+    /// `<physical network in the pod>#<pod id>`.
+    pub physical_network: String,
+    pub segmentation_id: Option<i64>,
+    pub description: String,
+    pub revision: i64,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

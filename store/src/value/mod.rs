@@ -1,0 +1,15 @@
+//! The types that columns hold.
+
+mod column;
+mod id;
+mod net;
+mod range;
+mod timestamp;
+mod word;
+
+pub use column::{Json, Secret, Text};
+pub use id::*;
+pub use net::{AddressPair, DhcpOption, HostRoute, InvalidMac, IpRange, Mac};
+pub use range::{InvalidRange, VlanRange, VniRange};
+pub use timestamp::Timestamp;
+pub use word::*;

@@ -1,0 +1,142 @@
+//! Small vocabularies. Their spellings are stored, so they never change.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::column::text_column;
+
+#[derive(Debug, thiserror::Error)]
+#[error("'{found}' is not one of {}", expected.join(", "))]
+pub struct UnknownWord {
+    found: String,
+    expected: &'static [&'static str],
+}
+
+macro_rules! words {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident { $($(#[$word_doc:meta])* $word:ident = $text:literal $(| $alias:literal)*,)* }
+    )*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            $($(#[$word_doc])* #[serde(rename = $text $(, alias = $alias)*)] $word,)*
+        }
+
+        text_column!($name);
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$word),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$word => $text,)*
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = UnknownWord;
+
+            fn from_str(text: &str) -> Result<Self, UnknownWord> {
+                match text {
+                    $($text $(| $alias)* => Ok(Self::$word),)*
+                    _ => Err(UnknownWord { found: text.into(), expected: &[$($text),*] }),
+                }
+            }
+        }
+    )*};
+}
+
+words! {
+    JobKind {
+        /// A network's copy, with its subnets, its sharing and its segment.
+        Network = "network",
+        Port = "port",
+        SecurityGroup = "security_group",
+        /// A network's connection to the pod's L2 gateway.
+        Gateway = "l2_gateway",
+        /// Has everything in a pod looked at again. Its resource is the pod.
+        Resync = "resync",
+    }
+
+    /// What a routing is about.
+    ResourceType {
+        Network = "network",
+        Subnet = "subnet",
+        Port = "port",
+        SecurityGroup = "security_group",
+        /// The L2 gateway's port on a network. Its top id is the network's.
+        GatewayPort = "l2_gateway_port",
+    }
+
+    /// How a network spans pods.
+    NetworkType {
+        Local = "local" | "local_network",
+        Vlan = "vlan" | "shared_vlan",
+        SharedVxlan = "shared_vxlan" | "vxlan",
+        MixedVlanVxlan = "mixed_vlan_vxlan",
+        /// An external network of one pod, of whatever type that pod has.
+        Provider = "provider",
+    }
+
+    Ipv6Mode {
+        Stateful = "dhcpv6-stateful",
+        Stateless = "dhcpv6-stateless",
+        Slaac = "slaac",
+    }
+
+    /// Why a port exists.
+    PortRole {
+        /// Somebody created it.
+        Tenant = "tenant",
+        /// The top made it for a server, and deletes it with the server.
+        Server = "server",
+        /// It keeps addresses free for a pod's own DHCP and metadata ports, and has no copy.
+        Reservation = "reservation",
+    }
+
+    IpAllocation {
+        Immediate = "immediate",
+        None = "none",
+    }
+
+    Direction {
+        Ingress = "ingress",
+        Egress = "egress",
+    }
+
+    Ethertype {
+        Ipv4 = "IPv4",
+        Ipv6 = "IPv6",
+    }
+
+    /// What an RBAC policy gives access to.
+    SharedObject {
+        Network = "network",
+        SecurityGroup = "security_group",
+    }
+
+    Grant {
+        Shared = "access_as_shared",
+        External = "access_as_external",
+    }
+
+    QuotaResource {
+        Network = "network",
+        Subnet = "subnet",
+        SubnetPool = "subnetpool",
+        Port = "port",
+        SecurityGroup = "security_group",
+        SecurityGroupRule = "security_group_rule",
+        RbacPolicy = "rbac_policy",
+    }
+}
