@@ -1,0 +1,124 @@
+"""The command line."""
+
+import argparse
+import re
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from . import clients, install, layout, lifecycle, outage, plug, smoke, status, tempest
+from .error import LabError
+from .federation import removal, setup
+from .story import runner
+
+
+def main() -> int:
+    arguments = vars(_Parser().parse_args())
+    # Being told to end runs the clean-up that Ctrl-C would.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return arguments.pop("action")(**arguments) or 0
+    except (LabError, OSError) as error:
+        print(f"lab: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+class _Parser(argparse.ArgumentParser):
+    """A command's arguments become the keyword arguments of its function."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            prog="lab", description="Real OpenStack pods that share one Keystone, on one machine."
+        )
+        self._commands = self.add_subparsers(
+            required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser
+        )
+        self._add_lifecycle()
+        self._add_federation()
+        self._add_tools()
+        self._add_tests()
+
+    def _command(
+        self, name: str, action: Callable[..., int | None], summary: str
+    ) -> argparse.ArgumentParser:
+        command = self._commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(action=action)
+        return command
+
+    def _add_lifecycle(self) -> None:
+        self._command("install", install.install, "install the Debian packages")
+        up = self._command("up", lifecycle.up, "start whatever is not running, and wait for it")
+        up.add_argument("--pods", dest="size", type=int, choices=(1, 2, 3), default=2)
+        up.add_argument("--with-cinder", dest="cinder", action="store_true")
+        self._command("down", lifecycle.down, "stop everything, keep the data")
+        self._command("reset", lifecycle.reset, "stop everything, delete the data")
+        self._command("status", status.status, "show what is running")
+        for name, action in ("stop", lifecycle.stop), ("start", lifecycle.start):
+            command = self._command(name, action, f"{name} a pod or one of its services")
+            command.add_argument("target", metavar="POD[/SERVICE]")
+
+    def _add_federation(self) -> None:
+        federate = self._command("federate", setup.federate, "start trefoil in front of the pods")
+        federate.add_argument("--database", metavar="URL", help="default: as before, else SQLite")
+        _add_binaries(federate)
+        federate.add_argument(
+            "--set",
+            dest="settings",
+            metavar="SECTION.KEY=VALUE",
+            action="append",
+            default=[],
+            help="a setting of trefoil's; may be repeated",
+        )
+        self._command("unfederate", removal.unfederate, "remove trefoil and all that it made")
+        for name, action in ("cut", outage.cut), ("heal", outage.heal):
+            command = self._command(name, action, f"{name} a pod's WAN or management path")
+            command.add_argument("pod", metavar="POD", choices=layout.PODS)
+            command.add_argument("path", choices=outage.PATHS)
+
+    def _add_tools(self) -> None:
+        env = self._command("env", clients.print_exports, "print OS_* exports")
+        env.add_argument("user", nargs="?", choices=clients.PROJECT_OF, default="admin")
+        env.add_argument("region", nargs="?", default=layout.region(layout.PODS[0]))
+        attach = self._command("plug", plug.plug_and_report, "make a namespace act as a server")
+        attach.add_argument("pod", metavar="POD", choices=layout.PODS)
+        attach.add_argument("server_id", metavar="SERVER_ID")
+        attach.add_argument("name", metavar="NAME")
+        detach = self._command("unplug", plug.unplug, "remove such a namespace")
+        detach.add_argument("name", metavar="NAME")
+
+    def _add_tests(self) -> None:
+        self._command("smoke", smoke.smoke, "boot servers in every pod and check them")
+        story = self._command(
+            "story", runner.story, "set everything up and test it with real pings"
+        )
+        story.add_argument(
+            "names",
+            metavar="SCENARIO",
+            nargs="*",
+            help=f"default: all, which are {', '.join(runner.SCENARIOS)}",
+        )
+        _add_binaries(story)
+        suite = self._command("tempest", tempest.tempest, "run the listed Tempest tests")
+        suite.add_argument("suite", choices=tempest.SUITES)
+        suite.add_argument("--region", default=layout.region(layout.SHARED))
+        suite.add_argument("--match", metavar="REGEX", type=_pattern, default="")
+        suite.add_argument("--concurrency", metavar="N", type=int, default=2)
+
+
+def _add_binaries(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--binaries",
+        metavar="DIR",
+        type=Path,
+        help="take trefoil and trefoil-l2gw from DIR instead of building a release",
+    )
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from error

@@ -1,0 +1,48 @@
+"""Fills in the files under templates/."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+
+from . import layout
+from .layout import PASSWORD, SHARED
+
+
+def _fill(template: str, values: Mapping[str, object]) -> str:
+    return Template((layout.SOURCE / "templates" / template).read_text()).substitute(values)
+
+
+def database_url() -> str:
+    return f"mysql+pymysql://lab:{PASSWORD}@127.0.0.1:{layout.ports()['mariadb']}"
+
+
+def _transport_url(pod: str) -> str:
+    return f"rabbit://lab:{PASSWORD}@127.0.0.1:{layout.ports()['rabbitmq']}/{pod}"
+
+
+def render(template: str, scope: str, home: Path, **overrides: object) -> None:
+    """Write `template` into the directory `home`."""
+    values: dict[str, object] = {f"{name}_port": port for name, port in layout.ports(scope).items()}
+    values.update(
+        lab_dir=layout.LAB_DIR,
+        dist=layout.DIST,
+        dir=home,
+        password=PASSWORD,
+        region=layout.region(scope),
+        user=template.partition(".")[0],
+        db=database_url(),
+        keystone_url=layout.KEYSTONE_URL,
+        glance_url=layout.url("glance"),
+    )
+    if scope != SHARED:
+        values.update(
+            pod=scope,
+            vlan_ranges=",".join(layout.vlan_ranges(scope)),
+            host=f"{scope}-controller",
+            transport_url=_transport_url(scope),
+            tenant_network_type=layout.TENANT_NETWORK_TYPE[scope],
+        )
+    values.update(overrides)
+    for part in "credentials", "authtoken", "messaging", "logging":
+        values[part] = _fill(f"{part}.part", values).rstrip()
+    (home / template).write_text(_fill(template, values))

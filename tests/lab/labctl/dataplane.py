@@ -1,0 +1,49 @@
+"""OVN and the two chassis of a pod, which the `dataplane` script looks after."""
+
+import json
+import socket
+
+from . import layout, process
+from .progress import say
+from .service import Component
+
+
+def script(*args: str) -> None:
+    lab = {"LAB_DIR": str(layout.LAB_DIR), "LAB_PREFIX": layout.namespace("")}
+    process.output(layout.SOURCE / "dataplane", *args, env=process.ENVIRONMENT | lab)
+
+
+class Dataplane(Component):
+    name = "dataplane"
+    stops_with_pod = False
+
+    def __init__(self, pod: str) -> None:
+        super().__init__(pod)
+        self._sockets = layout.home(pod, "ovn")
+
+    def address(self) -> str:
+        return f"unix:{self._sockets}/nb.sock"
+
+    def answers(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(f"{self._sockets}/nb.sock") == 0
+
+    def start(self) -> None:
+        script("up", self.scope)
+        self._show_chassis_settings_to_neutron()
+        say(f"{self.label} is up")
+
+    def stop(self) -> None:
+        script("down", self.scope)
+
+    def _show_chassis_settings_to_neutron(self) -> None:
+        """OVN 23.03 publishes them in other_config; Neutron 21.0 reads external_ids."""
+        sbctl = "ovn-sbctl", "--timeout=30", f"--db=unix:{self._sockets}/sb.sock"
+        query = "--format=json", "--columns=name,other_config", "list", "chassis"
+        for name, (_, settings) in json.loads(process.output(*sbctl, *query))["data"]:
+            copies = [
+                f"external_ids:{key}={json.dumps(value)}"
+                for key, value in settings
+                if key in ("ovn-bridge-mappings", "ovn-cms-options")
+            ]
+            process.output(*sbctl, "set", "chassis", name, *copies)

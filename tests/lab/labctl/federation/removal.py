@@ -1,0 +1,57 @@
+"""`lab unfederate`: takes trefoil away, with all that it made, and leaves the pods running."""
+
+import shutil
+
+from .. import layout, lifecycle, resources
+from ..api import Cloud, Endpoint, Resource
+from ..progress import each, say
+from ..shape import Shape
+from .plan import HOME
+from .services import Agent, Relay, purge_agents, services
+
+# How the description of a copy begins.
+_MARKER = "trefoil:"
+
+
+def unfederate() -> None:
+    with lifecycle.exclusive():
+        shape = Shape.required()
+        lifecycle.stop_all(services(layout.PODS))
+        purge_agents()
+        each(_delete_copies, shape.pods)
+        _remove_from_catalog()
+        for pod in layout.PODS:
+            for service in Agent(pod), Relay(pod):
+                shutil.rmtree(service.home, ignore_errors=True)
+        shutil.rmtree(HOME, ignore_errors=True)
+    say("the lab is no longer federated")
+
+
+def _delete_copies(pod: str) -> None:
+    admin = Cloud("admin", pod)
+    for network in _copies(admin.neutron, "network"):
+        for port in resources.listed(admin.neutron, "port", network_id=network["id"]):
+            if port["device_owner"].startswith("compute:") and port["device_id"]:
+                resources.delete(admin.nova, "server", port["device_id"])
+            resources.delete(admin.neutron, "port", port["id"])
+        resources.delete(admin.neutron, "network", network["id"])
+    for group in _copies(admin.neutron, "security_group"):
+        resources.delete(admin.neutron, "security_group", group["id"])
+
+
+def _copies(neutron: Endpoint, kind: str) -> list[Resource]:
+    everything = resources.listed(neutron, kind)
+    return [found for found in everything if (found["description"] or "").startswith(_MARKER)]
+
+
+def _remove_from_catalog() -> None:
+    keystone = Cloud("admin").keystone
+    emptied, in_use = set(), set()
+    for endpoint in resources.listed(keystone, "endpoint"):
+        if endpoint["url"].startswith(layout.url("trefoil")):
+            keystone("DELETE", f"/endpoints/{endpoint['id']}")
+            emptied.add(endpoint["service_id"])
+        else:
+            in_use.add(endpoint["service_id"])
+    for service_id in emptied - in_use:
+        keystone("DELETE", f"/services/{service_id}")

@@ -1,0 +1,131 @@
+"""Starting and stopping the lab, or parts of it."""
+
+import contextlib
+import fcntl
+import shutil
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from . import clients, install, layout, pod_services, shared_services
+from .error import LabError
+from .federation import services as federation
+from .layout import LAB_DIR, PODS, SHARED
+from .progress import each, say
+from .service import Component, Service
+from .shape import Shape
+
+
+def up(size: int, cinder: bool) -> None:
+    install.require()
+    with exclusive():
+        before = Shape.current()
+        if not any(_is_running(service) for service in shared_services.services(before)):
+            before = Shape()
+        shape = Shape(max(size, before.size), cinder or before.cinder)
+        shape.save()
+        clients.write_clouds_yaml([layout.region(scope) for scope in (*shape.pods, SHARED)])
+        start_all(components(shape))
+        each(lambda pod: pod_services.wait_until_usable(pod, shape.cinder), shape.pods)
+    say(f"the lab is up: {', '.join(shape.pods)}{' with Cinder' if shape.cinder else ''}")
+
+
+def down() -> None:
+    with exclusive():
+        _down()
+    say("the lab is down")
+
+
+def reset() -> None:
+    with exclusive():
+        _down()
+        for scope in SHARED, *PODS:
+            shutil.rmtree(LAB_DIR / scope, ignore_errors=True)
+        (LAB_DIR / "clouds.yaml").unlink(missing_ok=True)
+    say("the lab is down and its data is gone")
+
+
+def start(target: str) -> None:
+    with exclusive():
+        shape = Shape.required()
+        start_all(_select(shape, target))
+        if target in shape.pods:
+            pod_services.wait_until_usable(target, shape.cinder)
+
+
+def stop(target: str) -> None:
+    with exclusive():
+        chosen = _select(Shape.required(), target)
+        stop_all(chosen)
+    say(f"stopped {', '.join(component.label for component in chosen)}")
+
+
+def components(shape: Shape) -> list[Component]:
+    """In an order in which each comes after those it needs."""
+    found = shared_services.services(shape)
+    for pod in shape.pods:
+        found += pod_services.services(pod, shape.cinder)
+    return found + federation.services(shape.pods)
+
+
+@contextlib.contextmanager
+def exclusive() -> Iterator[None]:
+    LAB_DIR.mkdir(parents=True, exist_ok=True)
+    with (LAB_DIR / "lab.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def start_all(wanted: list[Component]) -> None:
+    """Start each as soon as those of its needs that are listed are up."""
+
+    def start_after(component: Component, needs: list[Future[None]]) -> None:
+        for need in needs:
+            need.result()
+        component.start()
+
+    starts: dict[str, Future[None]] = {}
+    with ThreadPoolExecutor(len(wanted)) as pool:
+        for component in wanted:
+            scopes = component.scope, SHARED
+            labels = [f"{scope}/{name}" for name in component.needs for scope in scopes]
+            needs = [starts[label] for label in labels if label in starts]
+            starts[component.label] = pool.submit(start_after, component, needs)
+    for started in starts.values():
+        started.result()
+
+
+def stop_all(unwanted: Iterable[Component]) -> None:
+    each(lambda component: component.stop(), unwanted)
+
+
+def _is_running(component: Component) -> bool:
+    return isinstance(component, Service) and component.running()
+
+
+def _down() -> None:
+    everything = components(Shape(len(PODS), cinder=True))
+    foundations = "dataplane", "mariadb", "rabbitmq", "epmd"
+    stop_all(component for component in everything if component.name not in foundations)
+    try:
+        federation.purge_agents()
+    finally:
+        stop_all(component for component in everything if component.name in foundations)
+    Shape.forget()
+
+
+def _select(shape: Shape, target: str) -> list[Component]:
+    """`pod1` is a pod's OpenStack services, `pod1/nova` all of its Nova."""
+    scope, _, wanted = target.partition("/")
+
+    def is_meant(component: Component) -> bool:
+        name = component.name
+        if not wanted:
+            return component.stops_with_pod
+        if wanted == "dataplane" and name == federation.Agent.name:
+            return True  # It lives in the namespace of a host.
+        return wanted in (name, name.partition("-")[0], name.rstrip("12"))
+
+    chosen = [found for found in components(shape) if found.scope == scope and is_meant(found)]
+    if not chosen:
+        raise LabError(f"{target} names no service of this lab; see `lab status`")
+    return chosen

@@ -1,0 +1,145 @@
+"""Commands, and daemons known only by the pid recorded when they started."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from .error import LabError
+from .layout import CACHE, SOURCE
+
+Command = Sequence[str | Path]
+
+# Nothing is inherited: no proxy settings, no OS_* variables, no other Python.
+ENVIRONMENT = {
+    "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+    "LANG": "C.UTF-8",
+    "HOME": str(CACHE),
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONWARNINGS": "ignore",
+    "EVENTLET_NO_GREENDNS": "yes",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+def openstack(module: str, *args: str) -> Command:
+    """The command line that runs an OpenStack entry module."""
+    return ["/usr/bin/python3", SOURCE / "runtime/launch.py", module, *args]
+
+
+def output(*argv: str | Path, env: Mapping[str, str] = ENVIRONMENT) -> str:
+    """Run a command to its end, and return what it printed."""
+    # In a session of its own, so that Ctrl-C spares the daemons that it leaves running.
+    done = subprocess.run(
+        argv,
+        env=env,
+        start_new_session=True,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise LabError(f"{' '.join(map(str, argv))}: {done.stderr.strip()}")
+    return done.stdout
+
+
+def run(
+    argv: Command,
+    log: Path,
+    env: Mapping[str, str] = ENVIRONMENT,
+    stdin: IO[str] | int = subprocess.DEVNULL,
+) -> None:
+    """Run a command to its end, appending its output to `log`."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as out:
+        if subprocess.run(argv, env=env, stdin=stdin, stdout=out, stderr=out).returncode:
+            raise LabError(f"{' '.join(map(str, argv))} failed\n{tail(log)}")
+
+
+def tail(log: Path) -> str:
+    lines = log.read_text(errors="replace").splitlines()[-15:]
+    return "\n".join([f"--- end of {log}", *lines])
+
+
+def _stat(pid: int) -> list[str] | None:
+    """The fields of /proc/PID/stat after the name, or None if it has ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] == "Z" else fields
+
+
+def _identity(pid: int) -> str | None:
+    """Tells this process from a later one that has been given the same pid."""
+    fields = _stat(pid)
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{pid} {fields[19]} {boot}" if fields else None
+
+
+def _group(leader: int) -> list[int]:
+    pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
+    return [pid for pid in pids if (fields := _stat(pid)) and int(fields[2]) == leader]
+
+
+class Daemon:
+    """A process and its workers, in a process group of their own."""
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.log = home / "log"
+        self._record = home / "pid"
+
+    def pid(self) -> int | None:
+        try:
+            recorded = self._record.read_text().strip()
+            pid = int(recorded.split()[0])
+        except (OSError, ValueError, IndexError):
+            return None
+        return pid if _identity(pid) == recorded else None
+
+    def start(self, argv: Command, env: dict[str, str]) -> None:
+        if self.log.exists():
+            self.log.replace(self.home / "log.previous")
+        with self.log.open("ab") as out:
+            child = subprocess.Popen(
+                argv,
+                env=ENVIRONMENT | env,
+                cwd=self.home,
+                start_new_session=True,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=out,
+            )
+        self._record.write_text(f"{_identity(child.pid)}\n")
+
+    def freeze(self) -> None:
+        """Leaves its sockets open and unanswered, until it is stopped."""
+        if pid := self.pid():
+            os.killpg(pid, signal.SIGSTOP)
+
+    def stop(self, grace: float) -> None:
+        if pid := self.pid():
+            for how, patience in (signal.SIGTERM, grace), (signal.SIGKILL, 10):
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(pid, how)
+                deadline = time.monotonic() + patience
+                while _group(pid) and time.monotonic() < deadline:
+                    time.sleep(0.2)
+                if not _group(pid):
+                    break
+        self._record.unlink(missing_ok=True)
+
+    def memory_mib(self) -> int:
+        """Proportional set size of the process and its workers."""
+        kib = 0
+        for pid in _group(leader) if (leader := self.pid()) else []:
+            with contextlib.suppress(OSError):
+                text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+                kib += int(text.partition("Pss:")[2].split()[0])
+        return kib // 1024

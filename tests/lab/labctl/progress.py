@@ -1,0 +1,43 @@
+"""Getting on with slow things: reporting, waiting, and doing several at once."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from .error import LabError
+
+_STARTED = time.monotonic()
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def say(message: str) -> None:
+    # One write, so that threads do not mix their lines.
+    print(f"[{time.monotonic() - _STARTED:5.1f}s] {message}\n", end="", flush=True)
+
+
+def wait_for(
+    what: str, probe: Callable[[], Result | None], timeout: float = 300, interval: float = 0.5
+) -> Result:
+    """Poll until `probe` returns something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while not (result := probe()):
+        if time.monotonic() > deadline:
+            raise LabError(f"gave up after {timeout}s waiting for {what}")
+        time.sleep(interval)
+    return result
+
+
+def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Call `function` on all items at once; when all have ended, raise the first failure."""
+    items = list(items)
+    with ThreadPoolExecutor(max(len(items), 1)) as pool:
+        return list(pool.map(function, items))
+
+
+def verdict(passed: int, failed: int) -> int:
+    """Print the closing line of a test run, and return its exit status."""
+    print(f"{passed} passed, {failed} failed")
+    return int(failed > 0)

@@ -1,0 +1,72 @@
+"""Making, finding and removing OpenStack resources, named by their singular JSON key."""
+
+from contextlib import ExitStack
+from urllib.parse import urlencode
+
+from . import layout
+from .api import ApiError, Endpoint, Resource
+from .error import LabError
+from .progress import wait_for
+
+_PATIENCE = 180
+
+
+def _plural(kind: str) -> str:
+    return kind.removesuffix("y") + "ies" if kind.endswith("policy") else kind + "s"
+
+
+def _path(kind: str) -> str:
+    """Neutron's paths have hyphens where its keys have underscores; the Admin API's do not."""
+    return "/" + (_plural(kind) if kind == "l2_gateway" else _plural(kind).replace("_", "-"))
+
+
+def listed(endpoint: Endpoint, kind: str, **filters: str) -> list[Resource]:
+    query = f"?{urlencode(filters)}" if filters else ""
+    return list(endpoint("GET", _path(kind) + query)[_plural(kind)])
+
+
+def show(endpoint: Endpoint, kind: str, id_: str) -> Resource:
+    return dict(endpoint("GET", f"{_path(kind)}/{id_}")[kind])
+
+
+def create(endpoint: Endpoint, kind: str, /, **fields: object) -> Resource:
+    return dict(endpoint("POST", _path(kind), {kind: fields})[kind])
+
+
+def temporary(cleanup: ExitStack, endpoint: Endpoint, kind: str, /, **fields: object) -> Resource:
+    """Create something that is deleted when `cleanup` closes."""
+    created = create(endpoint, kind, **fields)
+    cleanup.callback(delete, endpoint, kind, created["id"])
+    return created
+
+
+def update(endpoint: Endpoint, kind: str, id_: str, /, **fields: object) -> None:
+    endpoint("PUT", f"{_path(kind)}/{id_}", {kind: fields})
+
+
+def delete(endpoint: Endpoint, kind: str, id_: str) -> None:
+    """Returns once it is gone, which it may be already."""
+    path = f"{_path(kind)}/{id_}"
+    try:
+        endpoint("DELETE", path)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    wait_for(f"{path} to go", lambda: not endpoint.find(path), _PATIENCE, interval=1)
+
+
+def await_status(
+    endpoint: Endpoint, kind: str, id_: str, wanted: str, interval: float = 1
+) -> Resource:
+    def reached() -> Resource | None:
+        found = show(endpoint, kind, id_)
+        if found["status"].lower().startswith("error"):
+            raise LabError(f"{kind} {id_} failed: {found.get('fault', found['status'])}")
+        return found if found["status"] == wanted else None
+
+    return wait_for(f"{kind} {id_} to be {wanted}", reached, _PATIENCE, interval)
+
+
+def tiny_server(name: str, **fields: object) -> Resource:
+    """The `server` of a request to boot."""
+    return {"name": name, "flavorRef": "1", "imageRef": layout.IMAGE_ID, **fields}

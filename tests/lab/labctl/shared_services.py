@@ -1,0 +1,123 @@
+"""The services that all pods use."""
+
+from . import database, layout, seed
+from .process import Command
+from .service import Component, EventletService, TcpService, UwsgiService
+from .shape import Shape
+
+_PORTS = layout.ports()
+
+
+class MariaDB(TcpService):
+    name = port = "mariadb"
+    templates = ("mariadb.cnf",)
+    grace = 60
+
+    def initialise(self) -> None:
+        database.create_data_directory()
+
+    def command(self) -> Command:
+        return ["mariadbd", f"--defaults-file={self.conf()}"]
+
+    def settle(self) -> None:
+        database.create_account()
+
+
+class Memcached(TcpService):
+    name = port = "memcached"
+
+    def command(self) -> Command:
+        return [
+            "memcached",
+            "--user=nobody",
+            "--listen=127.0.0.1",
+            "--udp-port=0",
+            f"--port={_PORTS['memcached']}",
+            "--threads=1",
+        ]
+
+
+class Epmd(TcpService):
+    """Erlang's name server. Started here, or RabbitMQ would leave one behind."""
+
+    name = port = "epmd"
+
+    def command(self) -> Command:
+        return ["epmd", "-address", "127.0.0.1", "-port", str(_PORTS["epmd"])]
+
+
+class RabbitMQ(TcpService):
+    name = port = "rabbitmq"
+    templates = ("rabbitmq.conf", "rabbitmq-definitions.json")
+    needs = ("epmd",)
+    grace = 20
+
+    def command(self) -> Command:
+        return ["/usr/lib/rabbitmq/bin/rabbitmq-server"]
+
+    def environment(self) -> dict[str, str]:
+        return {
+            "HOME": str(self.home),
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(_PORTS["epmd"]),
+            "ERL_AFLAGS": "-kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_NODENAME": "lab@localhost",
+            "RABBITMQ_DIST_PORT": str(_PORTS["erlang"]),
+            "RABBITMQ_CONFIG_FILE": str(self.conf()),
+            "RABBITMQ_CONF_ENV_FILE": str(self.home / "rabbitmq-env.conf"),
+            "RABBITMQ_ADVANCED_CONFIG_FILE": str(self.home / "advanced.config"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.home / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(self.home / "data"),
+            "RABBITMQ_LOG_BASE": str(self.home),
+            # One scheduler, and no spinning while it waits for work.
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1 +sbwt none +sbwtdcpu none +sbwtdio none",
+        }
+
+
+class Keystone(UwsgiService):
+    name = port = "keystone"
+    templates = ("keystone.conf",)
+    needs = ("mariadb", "memcached")
+    script = "/usr/bin/keystone-wsgi-public"
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def environment(self) -> dict[str, str]:
+        return {"OS_KEYSTONE_CONFIG_DIR": str(self.home)}
+
+    def initialise(self) -> None:
+        def manage(*args: str) -> None:
+            self.manage("keystone.cmd.manage", *args)
+
+        database.create_from_dump("keystone", "keystone", lambda: manage("db_sync"))
+        for keys in "fernet-keys", "credential-keys":
+            seed.key_repository(self.home / keys)
+        manage("bootstrap", "--bootstrap-password", layout.PASSWORD)
+
+    def settle(self) -> None:
+        seed.accounts()
+        seed.catalog(self.shape)
+
+
+class Glance(EventletService):
+    name = port = "glance"
+    templates = ("glance.conf",)
+    needs = ("keystone",)
+    module = "glance.cmd.api"
+
+    def initialise(self) -> None:
+        database.create_from_dump(
+            "glance", "glance", lambda: self.manage("glance.cmd.manage", "db", "sync")
+        )
+        (self.home / "schema-image.json").write_bytes(
+            (layout.DIST / "usr/share/glance-common/schema-image.json").read_bytes()
+        )
+
+    def settle(self) -> None:
+        seed.image()
+
+
+def services(shape: Shape) -> list[Component]:
+    return [MariaDB(), Memcached(), Epmd(), RabbitMQ(), Keystone(shape), Glance()]

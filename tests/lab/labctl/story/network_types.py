@@ -1,0 +1,55 @@
+"""Each type of network carries packets, on the bottom networks that it promises."""
+
+from ..api import Resource
+from .expect import expect, expect_equal, refused
+from .gateway import Gateway
+from .placement import expect_no_trace_of_refusal
+from .stage import Stage
+
+_PROVIDER = "provider:network_type", "provider:physical_network", "provider:segmentation_id"
+
+
+def local(stage: Stage) -> None:
+    network = stage.typed_network("local")
+    first, second = stage.demo.pingable_guests(network, "az2", "az2")
+    first.reaches_at_mtu(second, network["mtu"])
+    with expect_no_trace_of_refusal(stage, network), refused(400, naming="local"):
+        stage.demo.boot("az1", network)
+    expect_equal("the pods with a copy", stage.pods_holding(network), ["pod2"])
+
+
+def vlan(stage: Stage) -> None:
+    network = _stretch(stage, "vlan", "az1", "az2")
+    wanted = "vlan", "physnet1", network["provider:segmentation_id"]
+    for pod in "pod1", "pod2":
+        expect_equal(f"the copy in {pod}", _bottom(stage, network, pod), wanted)
+        expect("the trunk to need no gateway", network["id"] not in Gateway(pod).networks())
+
+
+def shared_vxlan(stage: Stage) -> None:
+    network = _stretch(stage, "shared_vxlan", "az1", "az3")
+    wanted = "vxlan", None, network["provider:segmentation_id"]
+    for pod in "pod1", "pod3":
+        expect_equal(f"the copy in {pod}", _bottom(stage, network, pod), wanted)
+    expect_equal("the segments", stage.segments(network), ["pod1", "pod3"])
+
+
+def mixed_vlan_vxlan(stage: Stage) -> None:
+    network = _stretch(stage, "mixed_vlan_vxlan", "az2", "az3")
+    types = [_bottom(stage, network, pod)[0] for pod in ("pod2", "pod3")]
+    expect_equal("the types of the copies", types, ["vlan", "vxlan"])
+    expect_equal("the segments", stage.segments(network), ["pod2", "pod3"])
+
+
+def _stretch(stage: Stage, network_type: str, *zones: str) -> Resource:
+    network = stage.typed_network(network_type)
+    expect_equal("the network's type", network["provider:network_type"], network_type)
+    first, second = stage.demo.pingable_guests(network, *zones)
+    first.reaches_at_mtu(second, network["mtu"])
+    second.reaches_at_mtu(first, network["mtu"])
+    return network
+
+
+def _bottom(stage: Stage, network: Resource, pod: str) -> tuple[object, ...]:
+    (copy,) = stage.copies(network, pod)
+    return tuple(copy[key] for key in _PROVIDER)

@@ -1,0 +1,104 @@
+"""Where servers may go, and what a pod gets and loses as they come and go."""
+
+import contextlib
+from collections.abc import Iterator
+
+from .. import layout, resources
+from ..api import Cloud, Resource
+from ..progress import each
+from .expect import eventually, expect_equal, refused
+from .gateway import Gateway
+from .stage import Stage
+
+
+def outside_hints(stage: Stage) -> None:
+    network = stage.demo.network("az1", "az2")
+    with expect_no_trace_of_refusal(stage, network), refused(400, naming="az3"):
+        stage.demo.boot("az3", network)
+    expect_equal("the pods with a copy", stage.pods_holding(network), [])
+
+
+def twenty_first_boots(stage: Stage) -> None:
+    demo, pod = stage.demo, Cloud("admin", "pod1")
+    network = demo.network()
+    servers = each(lambda _: demo.boot("az1", network), range(20))
+    for server in servers:
+        resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
+
+    expect_equal("the pods with a copy", stage.pods_holding(network), ["pod1"])
+    (copy,) = stage.copies(network, "pod1")
+    expect_equal("the number of subnets in the copy", len(copy["subnets"]), 1)
+    at_top = _addresses(demo.cloud, network)
+    expect_equal("the servers with an address", sorted(at_top), sorted(servers))
+    expect_equal("the number of different addresses", len(set(at_top.values())), 20)
+    expect_equal("the addresses in the pod", _addresses(pod, copy), at_top)
+
+
+def port_reuse(stage: Stage) -> None:
+    demo = stage.demo
+    network, ping = demo.network(), demo.ping_group()
+    port = demo.port(network, security_groups=[ping["id"]])
+    server = demo.boot("az2", port)
+    observer = demo.guest("az1", network, ping)
+    (before,) = demo.plug("az2", server)
+    observer.reaches(before)
+
+    demo.delete_server(before.server_id)
+    after = demo.guest("az3", port)
+    expect_equal(
+        "the port's addresses", (after.mac, after.addresses), (before.mac, before.addresses)
+    )
+    Gateway("pod1").await_population(network, pod3=after)
+    observer.reaches(after)
+
+
+def port_status(stage: Stage) -> None:
+    demo = stage.demo
+    server = demo.boot("az2", demo.network())
+    resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
+
+    def statuses() -> list[str]:
+        return [port["status"] for port in demo.ports_of(server)]
+
+    expect_equal("the status of a port that is not plugged", statuses(), ["DOWN"])
+    demo.plug("az2", server)
+    eventually("the status of a plugged port", statuses, ["ACTIVE"])
+
+
+def last_server_leaves(stage: Stage) -> None:
+    network = stage.demo.network()
+    staying, leaving = stage.demo.pingable_guests(network, "az1", "az2")
+    staying.reaches(leaving)
+    expect_equal("the segments", stage.segments(network), ["pod1", "pod2"])
+
+    stage.demo.delete_server(leaving.server_id)
+    eventually("the pods with a copy", lambda: stage.pods_holding(network), ["pod1"])
+    eventually("the segments", lambda: stage.segments(network), ["pod1"])
+    eventually("pod1's peers", lambda: Gateway("pod1").peers(network), [])
+    eventually(
+        "pod2's gateway having it", lambda: network["id"] in Gateway("pod2").networks(), False
+    )
+
+
+@contextlib.contextmanager
+def expect_no_trace_of_refusal(stage: Stage, network: Resource) -> Iterator[None]:
+    """What happens inside adds no port to `network`, and no server at the top or in a pod."""
+
+    def inventory() -> set[str]:
+        found = resources.listed(stage.admin.neutron, "port", network_id=network["id"])
+        for scope in layout.SHARED, *layout.PODS:
+            found += resources.listed(stage.demo.project.member(scope).nova, "server")
+        return {resource["id"] for resource in found}
+
+    before = inventory()
+    yield
+    expect_equal("what the refused boot left behind", inventory() - before, set())
+
+
+def _addresses(cloud: Cloud, network: Resource) -> dict[str, str]:
+    """Each server's address on `network`."""
+    return {
+        port["device_id"]: port["fixed_ips"][0]["ip_address"]
+        for port in resources.listed(cloud.neutron, "port", network_id=network["id"])
+        if port["device_owner"].startswith("compute:")
+    }

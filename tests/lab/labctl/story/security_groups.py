@@ -1,0 +1,71 @@
+"""Rules that name a group hold across pods."""
+
+from .. import layout, resources
+from ..api import Cloud, Resource
+from ..progress import each
+from .expect import expect
+from .guest import Guest
+from .stage import Stage
+from .tenant import Tenant
+
+_STOCK_QUOTAS = {"security_group": 10, "security_group_rule": 100}
+
+
+def remote_group(stage: Stage) -> None:
+    guarded, members = stage.demo.group("guarded"), stage.demo.group("members")
+    stage.demo.allow(guarded, protocol="icmp", remote_group_id=members["id"])
+    _admits_exactly_members(stage.demo, [guarded], members)
+
+
+def default_group(stage: Stage) -> None:
+    (default,) = resources.listed(stage.demo.cloud.neutron, "security_group", name="default")
+    _admits_exactly_members(stage.demo, [], default)
+
+
+def stock_quotas(stage: Stage) -> None:
+    demo = stage.tenant("demo", own_project=True)
+    for pod in layout.PODS:
+        resources.update(Cloud("admin", pod).neutron, "quota", demo.project.id, **_STOCK_QUOTAS)
+    network, members = demo.network(), demo.group("members")
+    # No two addresses are adjacent, so each needs a rule of its own in each guarded group.
+    for host in range(100, 180, 2):
+        demo.port(
+            network, fixed_ips=[{"ip_address": f"10.77.0.{host}"}], security_groups=[members["id"]]
+        )
+    guarded = []
+    for protocol in "tcp", "udp", "icmp":
+        guarded.append(demo.group(protocol))
+        demo.allow(guarded[-1], protocol=protocol, remote_group_id=members["id"])
+
+    target, member = _guests(demo, network, [("az1", guarded), ("az2", [members])])
+    member.reaches(target)
+    rules = resources.listed(demo.project.member("pod1").neutron, "security_group_rule")
+    expect(
+        f"more rules in pod1 than the stock quota, found {len(rules)}",
+        len(rules) > _STOCK_QUOTAS["security_group_rule"],
+    )
+
+
+def _admits_exactly_members(demo: Tenant, guarded: list[Resource], members: Resource) -> None:
+    network, ping = demo.network(), demo.ping_group()
+    boots = [("az1", guarded), ("az2", [ping, members]), ("az2", [ping])]
+    target, member, stranger = _guests(demo, network, boots)
+    member.reaches(target)
+    stranger.is_shut_out_by(target)
+
+    _regroup(demo, member, ping)
+    _regroup(demo, stranger, ping, members)
+    stranger.reaches(target)
+    member.is_shut_out_by(target)
+
+
+def _guests(
+    demo: Tenant, network: Resource, boots: list[tuple[str, list[Resource]]]
+) -> list[Guest]:
+    """One for each zone and list of groups; without any, a server gets the default group."""
+    return each(lambda boot: demo.guest(boot[0], network, *boot[1]), boots)
+
+
+def _regroup(demo: Tenant, guest: Guest, *groups: Resource) -> None:
+    ids = [group["id"] for group in groups]
+    resources.update(demo.cloud.neutron, "port", guest.port_id, security_groups=ids)

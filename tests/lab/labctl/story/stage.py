@@ -1,0 +1,74 @@
+"""What a scenario is given: tenants, and an operator's view of the top and the pods."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from .. import layout, resources
+from ..api import Cloud, Resource
+from ..progress import each
+from .project import Project
+from .tenant import Tenant, unique
+
+
+@dataclass
+class Run:
+    """What outlasts a scenario, for the closing search for leftovers."""
+
+    cleanup: ExitStack
+    projects: dict[str, Project] = field(default_factory=dict)
+    networks: list[Resource] = field(default_factory=list)  # As an admin saw them.
+
+
+class Stage:
+    def __init__(self, run: Run, cleanup: ExitStack) -> None:
+        self.run = run
+        self.cleanup = cleanup
+        self.admin = Cloud("admin")
+        self._tenants: list[Tenant] = []
+        self.demo = self.tenant("demo")
+
+    def tenant(self, user: str, own_project: bool = False) -> Tenant:
+        """Scenarios share a project per user, unless one asks for its own."""
+        key = unique(user) if own_project else user
+        if key not in self.run.projects:
+            self.run.projects[key] = Project(self.run.cleanup, user)
+        tenant = Tenant(self.cleanup, self.run.projects[key])
+        self._tenants.append(tenant)
+        return tenant
+
+    def typed_network(self, network_type: str) -> Resource:
+        """An admin makes it for `demo`, who adds a subnet."""
+        attributes = {"provider:network_type": network_type, "project_id": self.demo.project.id}
+        network = resources.temporary(
+            self.cleanup, self.admin.neutron, "network", name=unique(network_type), **attributes
+        )
+        self.demo.subnet(network)
+        return network
+
+    def copies(self, network: Resource, pod: str) -> list[Resource]:
+        return resources.listed(Cloud("admin", pod).neutron, "network", name=network["name"])
+
+    def pods_holding(self, network: Resource) -> list[str]:
+        """A pod is listed once for each copy."""
+        return [pod for pod in layout.PODS for _ in self.copies(network, pod)]
+
+    def segments(self, network: Resource) -> list[str]:
+        """The pod that each of the network's segments stands for."""
+        pod_with = {pod_id: pod for pod, pod_id in self.pod_ids().items()}
+        segments = resources.listed(self.admin.neutron, "segment", network_id=network["id"])
+        return sorted(pod_with[found["physical_network"].partition("#")[2]] for found in segments)
+
+    def pod_ids(self) -> dict[str, str]:
+        pods = resources.listed(self.admin.trefoil, "pod")
+        return {pod["region_name"].lower(): pod["pod_id"] for pod in pods}
+
+    def clear(self) -> None:
+        """Servers hold on to everything else, so they go before `cleanup` closes."""
+        each(Tenant.delete_servers, self._tenants)
+        for tenant in self._tenants:
+            self.note_networks(tenant)
+
+    def note_networks(self, tenant: Tenant) -> None:
+        self.run.networks += resources.listed(
+            self.admin.neutron, "network", project_id=tenant.project.id
+        )

@@ -1,0 +1,203 @@
+"""Runs the Tempest tests listed under tempest/ against one region."""
+
+import configparser
+import csv
+import os
+import random
+import re
+import shutil
+import subprocess
+import tempfile
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from . import layout, process, resources
+from .api import Cloud
+from .error import LabError
+from .progress import say, verdict
+from .shape import Shape
+
+VERSION = "47.0.0"
+# A suite, and the type in the catalog of the service that it tests.
+SUITES = {"network": "network", "compute": "compute", "volume": "volumev3"}
+
+_LISTS = layout.SOURCE / "tempest"
+_VENV = layout.CACHE / f"tempest-{VERSION}"
+
+
+def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -> int:
+    """Returns the exit status: 0 if every chosen test ran and passed."""
+    admin = _administrator(region, SUITES[suite])
+    advertised = {found["alias"] for found in resources.listed(admin.neutron, "extension")}
+    tests = _choose(suite, match, advertised)
+    _install()
+    home = layout.home(layout.SHARED, "tempest")
+    home.mkdir(parents=True, exist_ok=True)
+    workspace = Path(tempfile.mkdtemp(prefix=f"{suite}-{region}-", dir=home))
+    say(f"running {len(tests)} tests against {region}; logs are in {workspace}")
+    with ExitStack() as cleanup:
+        settings = _settings(suite, region, advertised)
+        settings["network"]["public_network_id"] = _public_network(cleanup, admin)
+        if suite == "compute" and "router" not in advertised:
+            # Tempest would give each project a router along with its network.
+            settings["auth"]["create_isolated_networks"] = False
+            settings["compute"]["fixed_network_name"] = _shared_network(cleanup, admin)
+        outcomes = _run(workspace, settings, tests, concurrency)
+    return _judge(tests, outcomes)
+
+
+def _administrator(region: str, service_type: str) -> Cloud:
+    """Given a region that lacks a service, Tempest would silently test another region's."""
+    scopes = {layout.region(scope): scope for scope in (layout.SHARED, *Shape.required().pods)}
+    keystone = Cloud("admin").keystone
+    offered = {
+        found["service_id"] for found in resources.listed(keystone, "endpoint", region_id=region)
+    }
+    fitting = {found["id"] for found in resources.listed(keystone, "service", type=service_type)}
+    if region not in scopes or not offered & fitting:
+        raise LabError(f"the catalog has no {service_type} service in region {region}")
+    return Cloud("admin", scopes[region])
+
+
+def _choose(suite: str, match: re.Pattern[str], advertised: set[str]) -> list[str]:
+    tests = list(filter(match.search, (_LISTS / f"{suite}.txt").read_text().split()))
+    for exception in tomllib.loads((_LISTS / "exceptions.toml").read_text())["exception"]:
+        if exception["until_extension"] in advertised:
+            continue
+        prefixes = tuple(f"{name}." for name in exception["tests"])
+        excepted = {test for test in tests if f"{test}.".startswith(prefixes)}
+        if excepted:
+            say(f"leaving out {len(excepted)} tests: {exception['reason']}")
+            tests = [test for test in tests if test not in excepted]
+    if not tests:
+        raise LabError(f"no test of {suite}.txt is left to run")
+    return tests
+
+
+def _install() -> None:
+    marker = _VENV / "installed"
+    if marker.exists():
+        return
+    say(f"installing Tempest {VERSION}")
+    shutil.rmtree(_VENV, ignore_errors=True)
+    log = layout.CACHE / "tempest-install.log"
+    process.run(["/usr/bin/python3", "-m", "venv", _VENV], log)
+    # With the caller's environment, which says how to reach the package index.
+    process.run([_VENV / "bin/pip", "install", f"tempest=={VERSION}"], log, env=os.environ)
+    marker.touch()
+
+
+def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[str, Any]]:
+    extensions = advertised & set((_LISTS / "extensions.txt").read_text().split())
+    return {
+        "DEFAULT": {"log_file": "tempest.log", "debug": True},
+        "oslo_concurrency": {"lock_path": "locks"},
+        "auth": {
+            "use_dynamic_credentials": True,
+            "admin_username": "admin",
+            "admin_password": layout.PASSWORD,
+            "admin_project_name": "admin",
+            "admin_domain_name": "Default",
+        },
+        "identity": {"uri_v3": layout.KEYSTONE_URL, "region": region},
+        "service_available": {
+            "neutron": True,
+            "glance": True,
+            "nova": suite == "compute",
+            "cinder": suite == "volume",
+            "swift": False,
+            "horizon": False,
+        },
+        "validation": {"run_validation": False},
+        "compute": {
+            "image_ref": layout.IMAGE_ID,
+            "image_ref_alt": layout.IMAGE_ID,
+            "flavor_ref": "1",
+            "flavor_ref_alt": "2",
+            "max_microversion": "2.93",
+        },
+        "volume": {"catalog_type": SUITES["volume"], "max_microversion": "3.70"},
+        "network": {},
+        "network-feature-enabled": {
+            "api_extensions": ",".join(sorted(extensions)),
+            "port_security": True,
+            "ipv6_subnet_attributes": True,
+        },
+    }
+
+
+def _public_network(cleanup: ExitStack, admin: Cloud) -> str:
+    # Neither the pods nor trefoil allocate these tags.
+    taken = {
+        found.get("provider:segmentation_id")
+        for found in resources.listed(admin.neutron, "network")
+    }
+    attributes = {
+        "router:external": True,
+        "provider:network_type": "vlan",
+        "provider:physical_network": "physnet1",
+        "provider:segmentation_id": random.choice(
+            [tag for tag in range(900, 1000) if tag not in taken]
+        ),
+    }
+    network = resources.temporary(
+        cleanup, admin.neutron, "network", name="tempest-public", **attributes
+    )
+    resources.create(
+        admin.neutron,
+        "subnet",
+        network_id=network["id"],
+        ip_version=4,
+        cidr="172.24.0.0/22",
+        enable_dhcp=False,
+    )
+    return str(network["id"])
+
+
+def _shared_network(cleanup: ExitStack, admin: Cloud) -> str:
+    name = f"tempest-shared-{os.getpid()}"
+    network = resources.temporary(cleanup, admin.neutron, "network", name=name, shared=True)
+    resources.create(
+        admin.neutron, "subnet", network_id=network["id"], ip_version=4, cidr="10.98.0.0/22"
+    )
+    return name
+
+
+def _run(
+    workspace: Path, settings: dict[str, dict[str, Any]], tests: list[str], concurrency: int
+) -> dict[str, str]:
+    """The outcome of each test, and of each class whose set-up or clean-up went wrong."""
+    config = configparser.ConfigParser()
+    config.read_dict(settings)
+    with (workspace / "tempest.conf").open("w") as file:
+        config.write(file)
+    # A test's id is its name followed by its attributes in brackets.
+    (workspace / "include.txt").write_text(
+        "".join(f"^{re.escape(test)}(\\[|$)\n" for test in tests)
+    )
+    env = process.ENVIRONMENT | {"PATH": f"{_VENV}/bin:{process.ENVIRONMENT['PATH']}"}
+    options = "--config-file=tempest.conf", "--include-list=include.txt"
+    subprocess.run(
+        ["tempest", "run", *options, f"--concurrency={concurrency}"], cwd=workspace, env=env
+    )
+    table = subprocess.run(
+        "stestr last --subunit | subunit2csv --no-passthrough",
+        shell=True,
+        cwd=workspace,
+        env=env,
+        stdout=subprocess.PIPE,
+        text=True,
+    ).stdout
+    rows = csv.DictReader(table.splitlines())
+    return {row["test"].partition("[")[0]: row["status"] for row in rows}
+
+
+def _judge(tests: list[str], outcomes: dict[str, str]) -> int:
+    """Anything but a success fails: a skip, a test that never ran, a class's failed clean-up."""
+    outcomes = dict.fromkeys(tests, "skipped or not run") | outcomes
+    failed = {test: outcome for test, outcome in outcomes.items() if outcome != "success"}
+    for test, outcome in sorted(failed.items()):
+        print(f"FAILED {test}: {outcome}")
+    return verdict(len(outcomes) - len(failed), len(failed))

@@ -1,0 +1,41 @@
+"""Nova's fake hypervisor, made to survive restarts and migrations."""
+
+from typing import Any
+
+from nova import context as nova_context
+from nova import objects
+from nova.compute import power_state
+from nova.virt import fake
+
+
+class Driver(fake.FakeDriver):
+    vcpus = 10_000
+    memory_mb = 10_000_000
+    local_gb = 1_000_000
+
+    def init_host(self, host: str) -> None:
+        """Guests exist only in memory, so take them back from the database."""
+        super().init_host(host)
+        context = nova_context.get_admin_context()
+        for guest in objects.InstanceList.get_by_host(context, host, expected_attrs=["flavor"]):
+            if guest.power_state != power_state.NOSTATE:
+                self.spawn(context, guest, None, None, None, None)
+                self.instances[guest.uuid].state = guest.power_state
+
+    def get_host_ip_addr(self) -> str:
+        return "127.0.0.1"
+
+    def post_live_migration(
+        self, context: Any, instance: Any, block_device_info: Any, migrate_data: Any = None
+    ) -> None:
+        """The guest has left this host."""
+        self.destroy(context, instance, None)
+
+    # The base class keeps its own list of interfaces, which a restart or a
+    # migration leaves wrong. Neutron's record is the only one that matters.
+
+    def attach_interface(self, context: Any, instance: Any, image_meta: Any, vif: Any) -> None:
+        pass
+
+    def detach_interface(self, context: Any, instance: Any, vif: Any) -> None:
+        pass

@@ -1,0 +1,19 @@
+"""Run an OpenStack program by its entry module: launch.py MODULE [ARG...].
+
+Debian's library packages carry the code but not the console scripts.
+"""
+
+import importlib
+import sys
+from pathlib import Path
+
+sys.argv.pop(0)
+program = importlib.import_module(sys.argv[0])
+
+if sys.argv[0] == "nova.cmd.compute":
+    # Nova looks for hypervisor drivers only inside the nova.virt package.
+    import nova.virt
+
+    nova.virt.__path__.append(str(Path(__file__).resolve().parent))
+
+sys.exit(program.main())
