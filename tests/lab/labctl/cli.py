@@ -65,12 +65,20 @@ class _Parser(argparse.ArgumentParser):
         federate.add_argument("--database", metavar="URL", help="default: as before, else SQLite")
         _add_binaries(federate)
         federate.add_argument(
+            "--fresh", action="store_true", help="unfederate first, and start with no data"
+        )
+        federate.add_argument(
+            "--front",
+            action=argparse.BooleanOptionalAction,
+            help="hold clients' connections during restarts; default: as before, else not",
+        )
+        federate.add_argument(
             "--set",
             dest="settings",
             metavar="SECTION.KEY=VALUE",
             action="append",
             default=[],
-            help="a setting of trefoil's; may be repeated",
+            help="a setting of trefoil's, kept until it is set to nothing; may be repeated",
         )
         self._command("unfederate", removal.unfederate, "remove trefoil and all that it made")
         for name, action in ("cut", outage.cut), ("heal", outage.heal):

@@ -96,7 +96,7 @@ class Service(Component):
     def start(self) -> None:
         if not self.running():
             self._launch()
-        wait_for(f"{self.label} (see {self.daemon.log})", self._up, interval=1)
+        wait_for(f"{self.label} (see {self.daemon.log})", self._up)
         self.settle()
         say(f"{self.label} is up")
 

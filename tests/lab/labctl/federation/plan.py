@@ -1,7 +1,8 @@
 """What `lab federate` was asked for, kept so that the services can be started again."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,16 +11,20 @@ from ..error import LabError
 
 HOME = layout.home(layout.SHARED, "trefoil")
 BINARIES = HOME / "bin"
+SQLITE = HOME / "trefoil.db"
 _FILE = HOME / "plan.json"
 
-Sections = dict[str, dict[str, Any]]
+_FIXED = "api.listen", "api.public_url", "api.region", "database.url"
+
+Settings = dict[str, Any]  # By `section.key`.
 
 
 @dataclass(frozen=True)
 class Plan:
-    pods: list[str]
-    database: str | None
-    overrides: Sections
+    pods: list[str] = field(default_factory=list)
+    database: str | None = None
+    front: bool = False
+    overrides: Settings = field(default_factory=dict)
 
     @classmethod
     def current(cls) -> Self | None:
@@ -28,48 +33,50 @@ class Plan:
     def save(self) -> None:
         _FILE.write_text(json.dumps(vars(self)) + "\n")
 
-    def write_config(self, path: Path) -> None:
-        sections = self._defaults()
-        for section, values in self.overrides.items():
-            sections.setdefault(section, {}).update(values)
-        lines = []
-        for section, values in sections.items():
-            # JSON's strings, numbers, booleans and lists are also TOML's.
-            pairs = [f"{key} = {json.dumps(value)}" for key, value in values.items()]
-            lines += [f"[{section}]", *pairs, ""]
-        path.write_text("\n".join(lines))
+    def port(self) -> str:
+        """The name of the port on which trefoil itself listens."""
+        return "trefoil_behind_front" if self.front else "trefoil"
 
-    def _defaults(self) -> Sections:
+    def write_config(self, path: Path) -> None:
+        settings = self._defaults() | self.overrides
+        # JSON's strings, numbers, booleans and lists are also TOML's.
+        lines = [f"{name} = {json.dumps(value)}\n" for name, value in sorted(settings.items())]
+        path.write_text("".join(lines))
+
+    def _defaults(self) -> Settings:
         return {
-            "api": {
-                "listen": layout.url("trefoil").removeprefix("http://"),
-                "region": layout.region(layout.SHARED),
-            },
-            "database": {"url": self.database or f"sqlite://{HOME}/trefoil.db"},
-            "keystone": clients.credentials("trefoil"),
-            "network": {
-                "vlan_ranges": ["physnet1:100:899"],
-                "vni_ranges": ["100000:199999"],
-                "default_external_pod": layout.region(layout.PODS[0]),
-                "copy_grace_seconds": 5,
-            },
-            "jobs": {"resync_seconds": 15},
+            "api.listen": layout.url(self.port()).removeprefix("http://"),
+            "api.public_url": layout.url("trefoil"),
+            "api.region": layout.region(layout.SHARED),
+            "database.url": self.database or f"sqlite://{SQLITE}",
+            "jobs.resync_seconds": 15,
+            "network.copy_grace_seconds": 5,
+            "network.default_external_pod": layout.region(layout.PODS[0]),
+            "network.vlan_ranges": ["physnet1:100:899"],
+            "network.vni_ranges": ["100000:199999"],
+            **{f"keystone.{key}": value for key, value in clients.credentials("trefoil").items()},
         }
 
 
-def parse_overrides(assignments: list[str]) -> Sections:
-    """Each is `section.key=value`. A value that is not JSON is a string."""
-    sections: Sections = {}
+def amended(overrides: Settings, assignments: Sequence[str]) -> Settings:
+    """Each is `section.key=value`. A value that is not JSON is a string; an empty one unsets."""
+    result = dict(overrides)
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         section, _, key = name.partition(".")
         if not (section and key and equals):
             raise LabError(f"--set {assignment}: expected SECTION.KEY=VALUE")
-        if name in ("api.listen", "api.region"):
+        if name in _FIXED:
             raise LabError(f"--set {assignment}: the lab depends on {name}")
-        try:
-            value = json.loads(text)
-        except ValueError:
-            value = text
-        sections.setdefault(section, {})[key] = value
-    return sections
+        if text:
+            result[name] = _value(text)
+        else:
+            result.pop(name, None)
+    return result
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

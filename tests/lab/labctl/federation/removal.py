@@ -15,16 +15,20 @@ _MARKER = "trefoil:"
 
 def unfederate() -> None:
     with lifecycle.exclusive():
-        shape = Shape.required()
-        lifecycle.stop_all(services(layout.PODS))
-        purge_agents()
-        each(_delete_copies, shape.pods)
-        _remove_from_catalog()
-        for pod in layout.PODS:
-            for service in Agent(pod), Relay(pod):
-                shutil.rmtree(service.home, ignore_errors=True)
-        shutil.rmtree(HOME, ignore_errors=True)
+        remove_everything()
     say("the lab is no longer federated")
+
+
+def remove_everything() -> None:
+    shape = Shape.required()
+    lifecycle.stop_all(services(layout.PODS))
+    purge_agents()
+    each(_delete_copies, shape.pods)
+    _remove_from_catalog()
+    for pod in layout.PODS:
+        for service in Agent(pod), Relay(pod):
+            shutil.rmtree(service.home, ignore_errors=True)
+    shutil.rmtree(HOME, ignore_errors=True)
 
 
 def _delete_copies(pod: str) -> None:

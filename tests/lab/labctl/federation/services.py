@@ -12,18 +12,20 @@ from ..dataplane import Dataplane
 from ..error import LabError
 from ..namespace import Namespace
 from ..process import Command
-from ..service import Component, Service
+from ..service import Component, Service, TcpService
 from .plan import BINARIES, Plan
+from .programs import AGENT, TREFOIL
 
 
 class Trefoil(Service):
-    name = port = "trefoil"
+    name = "trefoil"
     needs = ("keystone",)
-    grace = 10
+    grace = 30  # It lets requests that are under way finish.
 
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self._plan = plan
+        self.port = plan.port()
 
     def conf(self) -> Path:
         return self.home / "trefoil.toml"
@@ -44,7 +46,18 @@ class Trefoil(Service):
         process.run(self._invoke("catalog", "register"), self.home / "setup.log")
 
     def _invoke(self, *words: str) -> Command:
-        return [BINARIES / "trefoil", *words, "--config", self.conf()]
+        return [BINARIES / TREFOIL, *words, "--config", self.conf()]
+
+
+class Front(TcpService):
+    """Holds clients' connections while trefoil restarts, so that their runs go on."""
+
+    name = "front"
+    port = "trefoil"
+
+    def command(self) -> Command:
+        behind = layout.url("trefoil_behind_front").removeprefix("http://")
+        return ["socat", _listener(self), f"TCP:{behind},nodelay,retry=300,interval=0.2"]
 
 
 class Agent(Service):
@@ -61,7 +74,7 @@ class Agent(Service):
         self.socket = layout.url(self.name, pod).removeprefix("http://")
         self._credential = self.home / "credential"
         self._state = self.home / "state"
-        self._program = str(BINARIES / "trefoil-l2gw")
+        self._program = str(BINARIES / AGENT)
         self._namespace = layout.namespace(f"{pod}-l2gw")
         self._options = [
             f"--state-dir={self._state}",
@@ -113,9 +126,8 @@ class Agent(Service):
     def _fetch(self, path: str) -> CompletedProcess[str]:
         header = f"Authorization: Bearer {self.credential()}"
         url = f"http://{self.socket}{path}"
-        return self.host.attempt(
-            "timeout", "20", "busybox", "wget", "-qO-", "--header", header, url
-        )
+        wget = "timeout", "20", "busybox", "wget", "-qO-"
+        return self.host.attempt(*wget, "--header", header, url)
 
 
 class Relay(Service):
@@ -130,8 +142,7 @@ class Relay(Service):
     def command(self) -> Command:
         agent = Agent(self.scope)
         inside = " ".join(agent.host.command("socat", "STDIO", f"TCP:{agent.socket}"))
-        listen = f"TCP-LISTEN:{self.port_number()},bind=127.0.0.1,reuseaddr,fork,backlog=128"
-        return ["socat", listen, "EXEC:" + inside.replace(":", r"\:") + ",nofork"]
+        return ["socat", _listener(self), "EXEC:" + inside.replace(":", r"\:") + ",nofork"]
 
     def answers(self) -> bool:
         return probes.serving(self.address() + "/healthz")
@@ -146,6 +157,10 @@ class Relay(Service):
         self.start()
 
 
+def _listener(service: Service) -> str:
+    return f"TCP-LISTEN:{service.port_number()},bind=127.0.0.1,reuseaddr,nodelay,fork,backlog=128"
+
+
 def purge_agents() -> None:
     for pod in layout.PODS:
         Agent(pod).purge()
@@ -156,4 +171,4 @@ def services(pods: tuple[str, ...]) -> list[Component]:
     if not (plan := Plan.current()):
         return []
     gateways = [kind(pod) for pod in plan.pods if pod in pods for kind in (Agent, Relay)]
-    return [*gateways, Trefoil(plan)]
+    return [*gateways, Trefoil(plan), *([Front()] if plan.front else [])]

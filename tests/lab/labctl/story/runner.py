@@ -10,7 +10,8 @@ from .. import install, layout, lifecycle
 from ..error import LabError
 from ..federation import setup
 from ..federation.plan import HOME, Plan
-from ..progress import say, verdict
+from ..progress import each, say, verdict
+from ..shape import Shape
 from . import (
     headline,
     leftovers,
@@ -66,11 +67,15 @@ def story(names: list[str], binaries: Path | None) -> int:
 
 
 def _prepare(binaries: Path | None) -> None:
-    install.install()
-    lifecycle.up(len(layout.PODS), cinder=False)
+    shape = Shape.current()
+    if shape.pods != layout.PODS or not all(
+        each(lambda part: part.answers(), lifecycle.components(shape))
+    ):
+        install.install()
+        lifecycle.up(len(layout.PODS), cinder=False)
     plan = Plan.current()
     if binaries or not plan or plan.pods != list(layout.PODS):
-        setup.federate(None, binaries, [])
+        setup.federate(binaries)
 
 
 def _passes(run: Run, scenario: Scenario) -> bool:
