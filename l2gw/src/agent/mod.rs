@@ -4,7 +4,9 @@
 //! [`DataPlane`], [`plan`] the difference, and carry it out.
 
 mod api;
+mod daemon;
 mod data_plane;
+mod linux;
 mod memory;
 mod networks;
 mod plan;
@@ -17,6 +19,7 @@ use secrecy::SecretString;
 use tokio::{net::TcpListener, sync::Mutex};
 use tokio_util::sync::CancellationToken;
 
+pub use daemon::{Installation, Service, purge, run};
 use networks::Networks;
 pub use simulated::SimulatedAgent;
 

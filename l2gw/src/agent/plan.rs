@@ -68,3 +68,121 @@ fn entries(wanted: &Wanted) -> BTreeSet<Entry> {
 fn those<const N: usize>(steps: [(bool, Step); N]) -> Vec<Step> {
     steps.into_iter().filter_map(|(needed, step)| needed.then_some(step)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection, prelude::*, sample::Index};
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::{Mac, RemoteMac, agent::memory::take};
+
+    fn remote_mac(host: u8, peer: IpAddr) -> RemoteMac {
+        let ips = [[10, 0, 0, host].into(), [0xfd00, 0, 0, 0, 0, 0, 0, host.into()].into()];
+        RemoteMac { mac: Mac([2, 0, 0, 0, 0, host]), ips: ips.into(), peer }
+    }
+
+    prop_compose! {
+        /// Few values for each field, so that two states often share some.
+        fn any_wanted()(
+            (mtu, port, local) in (1400..1402u32, 0..2u128, 1..3u8),
+            population in any::<bool>(),
+            peers in collection::vec((3..7u8).prop_map(|n| IpAddr::from([192, 0, 2, n])), 1..4),
+            hosts in collection::btree_map(1..8u8, any::<Index>(), 0..6),
+        ) -> Wanted {
+            Wanted {
+                generation: 1,
+                vni: 1,
+                mtu,
+                port_id: Uuid::from_u128(port),
+                tunnel_ip: [192, 0, 2, local].into(),
+                remote_macs: hosts.iter().map(|(&n, at)| remote_mac(n, *at.get(&peers))).collect(),
+                peers: peers.into_iter().collect(),
+                population,
+            }
+        }
+    }
+
+    prop_compose! {
+        /// A network caught at any step of a change, and then perhaps damaged.
+        fn any_snapshot()(
+            (first, second) in (any_wanted(), any_wanted()),
+            (cut, damage) in (any::<Index>(), 0..8),
+        ) -> Snapshot {
+            let built = built(&first);
+            let steps = plan(&second, &built);
+            let mut seen = after(built, &steps[..cut.index(steps.len() + 1)]);
+            match damage {
+                0 => seen.border = false,
+                1 => seen.devices = Part::Damaged,
+                2 => seen.port = Part::Damaged,
+                3 => seen.announcer = Part::Damaged,
+                _ => {}
+            }
+            seen
+        }
+    }
+
+    fn built(wanted: &Wanted) -> Snapshot {
+        after(Snapshot::default(), &plan(wanted, &Snapshot::default()))
+    }
+
+    fn after(mut seen: Snapshot, steps: &[Step]) -> Snapshot {
+        steps.iter().for_each(|&step| take(&mut seen, step).unwrap());
+        seen
+    }
+
+    proptest! {
+        #[test]
+        fn the_past_leaves_no_trace(wanted in any_wanted(), seen in any_snapshot()) {
+            let steps = plan(&wanted, &seen);
+            let seen = after(seen, &steps);
+            prop_assert_eq!(plan(&wanted, &seen), []);
+            prop_assert_eq!(seen, built(&wanted));
+        }
+
+        #[test]
+        fn what_was_wanted_is_read_back(wanted in any_wanted()) {
+            let observed = built(&wanted).report(&wanted, &[]);
+            let populated = if wanted.population { wanted.remote_macs } else { Vec::new() };
+            prop_assert_eq!(observed.remote_macs, populated);
+            prop_assert_eq!(observed.peers, wanted.peers);
+            prop_assert_eq!(observed.population, wanted.population);
+        }
+
+        #[test]
+        fn the_port_is_plugged_only_into_a_finished_network(
+            wanted in any_wanted(),
+            seen in any_snapshot(),
+        ) {
+            let steps = plan(&wanted, &seen);
+            if let Some(at) = steps.iter().position(|step| matches!(step, Step::Plug(_))) {
+                let unplugged = Snapshot { port: Part::Absent, ..built(&wanted) };
+                prop_assert_eq!(after(seen, &steps[..at]), unplugged);
+            }
+        }
+
+        #[test]
+        fn one_more_mac_touches_only_its_own_entries(wanted in any_wanted()) {
+            let before = Wanted { population: true, ..wanted };
+            let peer = *before.peers.first().unwrap();
+            let newcomer = remote_mac(99, peer);
+            let mut grown = before.clone();
+            grown.remote_macs.push(newcomer.clone());
+
+            let mut own = vec![Entry::Tunnel(newcomer.mac, peer), Entry::Bridge(newcomer.mac)];
+            own.extend(newcomer.ips.iter().map(|&ip| Entry::Neighbour(ip, newcomer.mac)));
+            own.push(Entry::Answered([10, 0, 0, 99].into()));
+            let additions: Vec<_> = own.iter().copied().map(Step::Add).collect();
+            let removals: Vec<_> = own.iter().rev().copied().map(Step::Remove).collect();
+            prop_assert_eq!(plan(&grown, &built(&before)), additions);
+            prop_assert_eq!(plan(&before, &built(&grown)), removals);
+        }
+
+        #[test]
+        fn teardown_leaves_only_the_shared_filter(seen in any_snapshot()) {
+            let (border, steps) = (seen.border, teardown(&seen));
+            prop_assert_eq!(after(seen, &steps), Snapshot { border, ..Snapshot::default() });
+        }
+    }
+}

@@ -4,12 +4,13 @@ use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
+    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::{Context, Fault};
@@ -17,6 +18,7 @@ use crate::Wanted;
 
 /// Goes up when an older agent would misread the files.
 const FORMAT: u32 = 1;
+const IDENTITY: &str = "agent.json";
 const NETWORKS: &str = "networks";
 
 /// A state directory that no other agent is using.
@@ -41,6 +43,11 @@ pub(super) enum Record {
 }
 
 #[derive(Serialize, Deserialize)]
+struct Identity {
+    namespace: String,
+}
+
+#[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     format: u32,
     state: T,
@@ -54,12 +61,45 @@ impl StateDir {
             .mode(0o700)
             .create(path.join(NETWORKS))
             .context(&doing)?;
-        let lock = File::open(path).context(&doing)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => Err("another agent is using it").context(&doing)?,
-            locked => locked.context(&doing)?,
+        let handle = File::open(path).context(&doing)?;
+        lock(&handle).context(&doing)?;
+        Ok(Self { path: path.canonicalize().context(&doing)?, _lock: handle })
+    }
+
+    /// The name of the agent's private namespace.
+    pub(super) fn namespace(&self, requested: Option<String>) -> Result<String, Fault> {
+        let path = self.path.join(IDENTITY);
+        if !path.exists() {
+            // From the path, so that an agent whose state was deleted finds what it had made.
+            let hash = Sha256::digest(self.path.as_os_str().as_bytes());
+            return Ok(requested.unwrap_or_else(|| format!("trefoil-l2gw-{hash:.8x}")));
         }
-        Ok(Self { path: path.canonicalize().context(&doing)?, _lock: lock })
+        let Identity { namespace } = read(&path)?;
+        match requested {
+            Some(requested) if requested != namespace => Err(Fault(format!(
+                "{} belongs to namespace {namespace}, not {requested}",
+                self.path.display()
+            ))),
+            _ => Ok(namespace),
+        }
+    }
+
+    /// Settles the namespace for good, so that no later start abandons what is in it.
+    pub(super) fn keep_namespace(&self, name: &str) -> Result<(), Fault> {
+        write(&self.path.join(IDENTITY), &encode(&Identity { namespace: name.to_owned() })?)
+    }
+
+    /// Removes our files, and the directory unless it holds others.
+    pub(super) fn remove(self) -> Result<(), Fault> {
+        let doing = format!("remove the state in {}", self.path.display());
+        fs::remove_dir_all(self.path.join(NETWORKS)).context(&doing)?;
+        let identity = self.path.join(IDENTITY);
+        if identity.exists() {
+            fs::remove_file(identity).context(&doing)?;
+        }
+        // It may also be a mount point, or in a directory that is not ours to change.
+        let _ = fs::remove_dir(&self.path);
+        Ok(())
     }
 
     fn file_of(&self, network: Uuid) -> PathBuf {
@@ -128,6 +168,14 @@ impl Record {
     }
 }
 
+/// Keeps other agents away for as long as the file is open.
+pub(super) fn lock(file: &File) -> io::Result<()> {
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => io::Error::other("another agent is using it"),
+        TryLockError::Error(error) => error,
+    })
+}
+
 fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Fault> {
     let doing = format!("read {}", path.display());
     let bytes = fs::read(path).context(&doing)?;
@@ -154,4 +202,39 @@ fn write(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
         path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
     };
     replace().context(format!("write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_withdrawal_is_forgotten_once_it_is_old() {
+        let dir = tempfile::tempdir().unwrap();
+        let load = || Records::load(StateDir::open(dir.path()).unwrap()).unwrap();
+        let (old, recent, hour) = (Uuid::new_v4(), Uuid::new_v4(), Duration::from_secs(3600));
+        let mut records = load();
+        for (network, age) in [(old, 2 * hour), (recent, hour / 2)] {
+            let withdrawn = Record::Withdrawn { generation: 1, at: SystemTime::now() - age };
+            records.put(network, withdrawn).await.unwrap();
+        }
+
+        records.forget_withdrawals(hour).unwrap();
+
+        drop(records);
+        assert_eq!(load().records.into_keys().collect::<Vec<_>>(), [recent]);
+    }
+
+    #[test]
+    fn each_directory_has_its_own_namespace_and_keeps_it() {
+        let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [one, other] = dirs.each_ref().map(|dir| StateDir::open(dir.path()).unwrap());
+        assert_ne!(one.namespace(None).unwrap(), other.namespace(None).unwrap());
+
+        one.keep_namespace("chosen").unwrap();
+
+        assert_eq!(one.namespace(None).unwrap(), "chosen");
+        let error = one.namespace(Some("another".into())).unwrap_err();
+        assert!(error.to_string().contains("belongs to namespace chosen"), "{error}");
+    }
 }

@@ -1,0 +1,117 @@
+//! The agent on a real host: its options, its start and stop, and its removal.
+
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::{Args, value_parser};
+use secrecy::SecretString;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Context, Fault,
+    linux::{self, Linux},
+    networks::Networks,
+    serve,
+    state::{Records, StateDir},
+};
+use crate::protocol::validate_credential;
+
+/// Where one agent keeps what it makes.
+#[derive(Args)]
+pub struct Installation {
+    /// Where the wanted state is kept. Each agent needs its own
+    #[arg(long, value_name = "DIR")]
+    state_dir: PathBuf,
+    /// The socket of this host's ovsdb-server
+    #[arg(long, value_name = "unix:PATH", value_parser = socket_path)]
+    ovsdb: PathBuf,
+    /// The private network namespace [default: trefoil-l2gw-<hash of the state directory's path>]
+    #[arg(long, value_name = "NAME", value_parser = namespace_name)]
+    namespace: Option<String>,
+}
+
+/// How a running agent behaves.
+#[derive(Args)]
+pub struct Service {
+    /// The address of the API
+    #[arg(long, value_name = "ADDR:PORT")]
+    listen: SocketAddr,
+    /// A file with the credential that callers must present
+    #[arg(long, value_name = "FILE")]
+    credential_file: PathBuf,
+    /// Open vSwitch's integration bridge
+    #[arg(long, value_name = "NAME", default_value = "br-int")]
+    bridge: String,
+    /// The UDP port between gateways, the same at all of them
+    #[arg(long, value_name = "PORT", default_value_t = 4790)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    vxlan_port: u16,
+    /// The pause between checks of everything against the wanted state
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    repair_seconds: u32,
+}
+
+/// Serves until SIGTERM or SIGINT, and leaves the networks forwarding.
+pub async fn run(installation: Installation, service: Service) -> Result<(), Fault> {
+    let Service { listen, credential_file, bridge, vxlan_port, repair_seconds } = service;
+    let mut terminate = signal(SignalKind::terminate()).context("handle SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("handle SIGINT")?;
+    let credential = read_credential(&credential_file)?;
+    let listener = TcpListener::bind(listen).await.context(format!("listen on {listen}"))?;
+    let dir = StateDir::open(&installation.state_dir)?;
+    let namespace = dir.namespace(installation.namespace)?;
+    let data_plane = Linux::open(&namespace, installation.ovsdb, bridge, vxlan_port).await?;
+    dir.keep_namespace(&namespace)?;
+    let networks = Networks::new(Records::load(dir)?, data_plane);
+    let address = listener.local_addr().context("read the listening address")?;
+    tracing::info!(%address, namespace, networks = networks.held().len(), "started");
+
+    let stop = CancellationToken::new();
+    let signalled = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping; the networks go on forwarding");
+        stop.cancel();
+    };
+    let repair_interval = Duration::from_secs(repair_seconds.into());
+    let served = serve(listener, credential, networks, repair_interval, stop.clone());
+    tokio::join!(served, stop.run_until_cancelled(signalled)).0.context("serve")
+}
+
+/// Removes all that the agent has made. The state goes last, so a failed purge can be repeated.
+pub async fn purge(installation: Installation) -> Result<(), Fault> {
+    let dir = StateDir::open(&installation.state_dir)?;
+    linux::purge(&dir.namespace(installation.namespace)?, installation.ovsdb).await?;
+    dir.remove()
+}
+
+fn read_credential(path: &Path) -> Result<SecretString, Fault> {
+    let doing = format!("use the credential file {}", path.display());
+    let credential = SecretString::from(fs::read_to_string(path).context(&doing)?.trim());
+    validate_credential(&credential).context(doing)?;
+    Ok(credential)
+}
+
+fn socket_path(text: &str) -> Result<PathBuf, &'static str> {
+    let path = text.strip_prefix("unix:").filter(|path| !path.is_empty());
+    path.map(PathBuf::from).ok_or("expected unix:PATH")
+}
+
+fn namespace_name(text: &str) -> Result<String, &'static str> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    if (1..=64).contains(&text.len()) && text.chars().all(allowed) {
+        return Ok(text.to_owned());
+    }
+    Err("expected 1 to 64 letters, digits, hyphens and underscores")
+}

@@ -1,0 +1,90 @@
+//! Our ports on Open vSwitch. Each carries this agent's mark, and no other port is touched.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::ovsdb::Ovsdb;
+use crate::agent::{Context, Fault, data_plane::Part};
+
+pub(super) struct Switch {
+    ovsdb: Ovsdb,
+    /// The `external_ids` of our ports.
+    mark: Value,
+}
+
+impl Switch {
+    pub(super) fn new(socket: PathBuf, owner: &str) -> Self {
+        let ovsdb = Ovsdb { socket, database: "Open_vSwitch" };
+        Self { ovsdb, mark: json!(["map", [["trefoil-l2gw", owner]]]) }
+    }
+
+    pub(super) async fn ports(&self) -> Result<Vec<String>, Fault> {
+        let query = select("Port", json!([["external_ids", "includes", self.mark]]), "name");
+        let [ports] = self.ovsdb.transact([query]).await.context("list our ports")?;
+        Ok(ports.rows.iter().filter_map(|row| row["name"].as_str()).map(String::from).collect())
+    }
+
+    /// The Neutron port that the device is plugged in as.
+    pub(super) async fn observe(&self, bridge: &str, name: &str) -> Result<Part<Uuid>, Fault> {
+        let Some(port) = self.find(name).await? else { return Ok(Part::Absent) };
+        let queries = [
+            select("Bridge", json!([["name", "==", bridge], ["ports", "includes", port]]), "name"),
+            select("Interface", json!([["name", "==", name]]), "external_ids"),
+        ];
+        let [bridges, interfaces] =
+            self.ovsdb.transact(queries).await.context(format!("read port {name}"))?;
+        let port_id = interfaces.rows.first().and_then(|row| {
+            let pairs = row["external_ids"][1].as_array()?;
+            pairs.iter().find(|pair| pair[0] == "iface-id")?[1].as_str()?.parse().ok()
+        });
+        Ok(port_id.filter(|_| !bridges.rows.is_empty()).map_or(Part::Damaged, Part::Intact))
+    }
+
+    pub(super) async fn plug(&self, bridge: &str, name: &str, port_id: Uuid) -> Result<(), Fault> {
+        let doing = format!("add port {name} to {bridge}");
+        let interface = json!({"name": name, "external_ids": ["map", [["iface-id", port_id]]]});
+        let port = json!({"name": name, "interfaces": ["named-uuid", "device"], "external_ids": self.mark});
+        let changes = [
+            json!({"op": "insert", "table": "Interface", "uuid-name": "device", "row": interface}),
+            json!({"op": "insert", "table": "Port", "uuid-name": "port", "row": port}),
+            change_ports(json!(["name", "==", bridge]), "insert", &json!(["named-uuid", "port"])),
+        ];
+        let [_, _, bridges] = self.ovsdb.transact(changes).await.context(&doing)?;
+        if bridges.count == 0 {
+            return Err("Open vSwitch has no such bridge").context(doing);
+        }
+        Ok(())
+    }
+
+    /// The database drops the port and its interface once no bridge refers to them.
+    pub(super) async fn unplug(&self, name: &str) -> Result<(), Fault> {
+        let Some(port) = self.find(name).await? else { return Ok(()) };
+        let change = change_ports(json!(["ports", "includes", port]), "delete", &port);
+        self.ovsdb.transact([change]).await.map(drop).context(format!("remove port {name}"))
+    }
+
+    pub(super) async fn unplug_all(&self) -> Result<(), Fault> {
+        for name in self.ports().await? {
+            self.unplug(&name).await?;
+        }
+        Ok(())
+    }
+
+    /// A reference to the row of our port of that name.
+    async fn find(&self, name: &str) -> Result<Option<Value>, Fault> {
+        let ours = json!([["name", "==", name], ["external_ids", "includes", self.mark]]);
+        let found = self.ovsdb.transact([select("Port", ours, "_uuid")]).await;
+        let [ports] = found.context(format!("look for port {name}"))?;
+        Ok(ports.rows.first().map(|row| row["_uuid"].clone()))
+    }
+}
+
+fn select(table: &str, conditions: Value, column: &str) -> Value {
+    json!({"op": "select", "table": table, "where": conditions, "columns": [column]})
+}
+
+fn change_ports(bridge: Value, verb: &str, port: &Value) -> Value {
+    json!({"op": "mutate", "table": "Bridge", "where": [bridge], "mutations": [["ports", verb, port]]})
+}

@@ -1,0 +1,212 @@
+//! One pod in miniature: a host with Open vSwitch and the real agent, and a VM plugged into it.
+
+use std::{
+    env, fs,
+    net::IpAddr,
+    path::PathBuf,
+    process::{Child, Command, ExitStatus, Output},
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant},
+};
+
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use tempfile::TempDir;
+use trefoil_l2gw::{Driver, Drivers, Mac, RemoteMac};
+use uuid::Uuid;
+
+use super::ip;
+
+pub(super) const MTU: u32 = 1400;
+const CREDENTIAL: &str = "open-sesame";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Cargo builds only a test's own package's programs for it.
+static AGENT: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(built) = env::var_os("TREFOIL_TEST_L2GW") {
+        return built.into();
+    }
+    let mut build = Command::new(env!("CARGO"));
+    let output = succeed(build.args([
+        "build",
+        "--workspace",
+        "--bin=trefoil-l2gw",
+        "--message-format=json",
+    ]));
+    let messages = output.lines().filter_map(|line| serde_json::from_str(line).ok());
+    let mut programs =
+        messages.filter_map(|m: serde_json::Value| m["executable"].as_str().map(PathBuf::from));
+    programs.next_back().expect("cargo names the program that it built")
+});
+
+pub(super) struct Site {
+    pub(super) number: u8,
+    pub(super) gateway: Arc<dyn Driver>,
+    /// The start of its namespaces' names.
+    name: String,
+    dir: TempDir,
+    agent: Option<Child>,
+    ovsdb: Option<Child>,
+    vswitchd: Option<Child>,
+}
+
+impl Site {
+    /// Builds the site on the bridge `wan` of the current namespace, and starts its agent.
+    pub(super) async fn new(number: u8) -> Self {
+        let url = format!("http://192.0.2.{number}:9000");
+        let gateway = Drivers::new(PATIENCE).connect("linux", &url, &CREDENTIAL.into()).unwrap();
+        let name = format!("l2gw-test-{:08x}", Uuid::new_v4().as_fields().0);
+        let dir = tempfile::tempdir().unwrap();
+        let mut site =
+            Self { number, gateway, name, dir, agent: None, ovsdb: None, vswitchd: None };
+        site.run(&format!(
+            "echo {CREDENTIAL} > credential
+            ovsdb-tool create conf.db /usr/share/openvswitch/vswitch.ovsschema
+            ip netns add $HOST; ip netns add $VM
+            ip link add site{number} up master wan type veth peer name wan netns $HOST
+            ip -n $HOST link set wan up
+            ip -n $HOST address add 192.0.2.{number}/24 dev wan
+            ip -n $HOST address add 2001:db8::{number}/64 dev wan nodad
+            ip -n $HOST link add tap up type veth peer name eth0 netns $VM
+            ip netns exec $HOST sysctl -qw net.ipv6.conf.tap.disable_ipv6=1
+            ip netns exec $VM sysctl -qw net.ipv6.conf.eth0.addr_gen_mode=1
+            ip netns exec $VM ethtool -K eth0 tx off
+            ip -n $VM link set eth0 mtu {MTU}"
+        ));
+        site.become_vm(number);
+        site.start_ovsdb().await;
+        site.vswitchd = Some(site.spawn("ovs-vswitchd", "ovs-vswitchd --disable-system"));
+        site.run(
+            "ovs-vsctl --timeout=60 add-br br-int -- set bridge br-int datapath_type=netdev \\
+                -- add-port br-int tap",
+        );
+        site.start_agent(3600).await;
+        site
+    }
+
+    pub(super) fn tunnel_ip(&self) -> IpAddr {
+        ip(&format!("192.0.2.{}", self.number))
+    }
+
+    /// Gives the VM the MAC and the addresses of VM number `vm`.
+    pub(super) fn become_vm(&self, vm: u8) {
+        self.run(&format!(
+            "ip -n $VM address flush dev eth0
+            ip -n $VM link set eth0 address {} up
+            ip -n $VM address add 10.0.0.{vm}/24 dev eth0
+            ip -n $VM address add fd00::{vm}/64 dev eth0 nodad",
+            self.port_of(vm).mac
+        ));
+    }
+
+    /// What other sites must be told when VM number `vm` is here.
+    pub(super) fn port_of(&self, vm: u8) -> RemoteMac {
+        let ips = [ip(&format!("10.0.0.{vm}")), ip(&format!("fd00::{vm}"))].into();
+        RemoteMac { mac: Mac([0xfa, 0x16, 0x3e, 0, 0, vm]), ips, peer: self.tunnel_ip() }
+    }
+
+    /// Waits until the VM gets answers from VM number `vm`, to packets of `size` bytes.
+    pub(super) async fn reaches(&self, vm: u8, size: u32) {
+        for (address, headers) in [(format!("10.0.0.{vm}"), 28), (format!("fd00::{vm}"), 48)] {
+            let ping = format!("ping -c 1 -W 0.5 -M do -s {} {address}", size - headers);
+            self.wait_for(&format!("ip netns exec $VM {ping}")).await;
+        }
+    }
+
+    pub(super) async fn start_agent(&mut self, repair_seconds: u32) {
+        let options = "--state-dir state --credential-file credential --ovsdb unix:db.sock";
+        let command = format!(
+            "$AGENT {options} --listen {}:9000 --namespace $PRIVATE --repair-seconds {repair_seconds}",
+            self.tunnel_ip()
+        );
+        self.agent = Some(self.spawn("agent", &command));
+        self.eventually("the agent answers", async || self.gateway.networks().await.is_ok()).await;
+    }
+
+    pub(super) fn stop_agent(&mut self, signal: Signal) -> ExitStatus {
+        stop(&mut self.agent, signal).expect("the agent is running")
+    }
+
+    pub(super) async fn start_ovsdb(&mut self) {
+        self.ovsdb = Some(self.spawn("ovsdb", "ovsdb-server conf.db --remote=punix:db.sock"));
+        self.wait_for("ovs-vsctl --no-wait init").await;
+    }
+
+    pub(super) fn stop_ovsdb(&mut self) {
+        stop(&mut self.ovsdb, Signal::SIGTERM);
+    }
+
+    pub(super) fn agent_log(&self) -> String {
+        fs::read_to_string(self.dir.path().join("agent.log")).unwrap_or_default()
+    }
+
+    /// Runs a script that must succeed, in the site's directory. `$HOST`, `$VM` and `$PRIVATE` name
+    /// its namespaces, and `$AGENT` the program.
+    pub(super) fn run(&self, script: &str) -> String {
+        succeed(&mut self.shell(script))
+    }
+
+    /// Runs a script that must fail, and returns its complaint.
+    pub(super) fn fail(&self, script: &str) -> String {
+        let Output { status, stderr, .. } = self.shell(script).output().unwrap();
+        assert!(!status.success(), "{script} succeeded");
+        String::from_utf8_lossy(&stderr).into_owned()
+    }
+
+    pub(super) async fn wait_for(&self, script: &str) {
+        self.eventually(script, async || self.shell(script).output().unwrap().status.success())
+            .await;
+    }
+
+    pub(super) async fn eventually(&self, what: &str, holds: impl AsyncFn() -> bool) {
+        let start = Instant::now();
+        while !holds().await {
+            assert!(start.elapsed() < PATIENCE, "gave up on: {what}\n{}", self.agent_log());
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Unlike `ip netns exec`, `nsenter` leaves the process's mounts shared with ours.
+    fn spawn(&self, log: &str, command: &str) -> Child {
+        let script = format!("exec nsenter --net=/run/netns/$HOST {command} >> {log}.log 2>&1");
+        self.shell(&script).spawn().unwrap()
+    }
+
+    fn shell(&self, script: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(&self.dir);
+        shell.env("OVS_RUNDIR", self.dir.path()).env("AGENT", agent_program());
+        for namespace in ["HOST", "VM", "PRIVATE"] {
+            shell.env(namespace, format!("{}-{}", self.name, namespace.to_lowercase()));
+        }
+        shell
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        for process in [&mut self.agent, &mut self.vswitchd, &mut self.ovsdb] {
+            stop(process, Signal::SIGKILL);
+        }
+        let _ =
+            self.shell("for name in $PRIVATE $VM $HOST; do ip netns del $name || :; done").output();
+    }
+}
+
+pub(super) fn agent_program() -> &'static PathBuf {
+    &AGENT
+}
+
+pub(super) fn succeed(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{command:?}: {}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+fn stop(process: &mut Option<Child>, signal: Signal) -> Option<ExitStatus> {
+    let mut child = process.take()?;
+    kill(Pid::from_raw(child.id() as i32), signal).ok()?;
+    child.wait().ok()
+}

@@ -1,0 +1,139 @@
+//! Sites joined by a WAN, with one tenant network stretched between them.
+
+use std::{fs::File, process::Command};
+
+use nix::sched::{CloneFlags, setns, unshare};
+use trefoil_l2gw::{Mac, Wanted};
+use uuid::Uuid;
+
+use super::{
+    frames::Frame,
+    site::{MTU, Site, agent_program, succeed},
+};
+
+pub(super) const NETWORK: Uuid = Uuid::from_u128(1);
+pub(super) const VNI: u32 = 5000;
+
+/// While it lives, the test's thread is in a namespace of its own, which is the WAN.
+pub(super) struct Wan {
+    pub(super) sites: Vec<Site>,
+    home: File,
+}
+
+impl Wan {
+    /// VM number N is at site N, and they count from 1.
+    pub(super) async fn with_sites(count: u8) -> Self {
+        agent_program(); // Built while cargo can still reach its registry.
+        let home = File::open("/proc/thread-self/ns/net").unwrap();
+        unshare(CloneFlags::CLONE_NEWNET).expect("this test needs root");
+        let mut wan = Self { sites: Vec::new(), home };
+        let bridge = "ip link add wan up address 02:00:00:00:00:fe type bridge mcast_snooping 0
+            ip address add 192.0.2.254/24 dev wan";
+        succeed(Command::new("sh").args(["-ec", bridge]));
+        for number in 1..=count {
+            wan.sites.push(Site::new(number).await);
+        }
+        wan
+    }
+
+    /// Sites whose VMs already reach one another, with population on.
+    pub(super) async fn stretched(count: u8) -> Self {
+        let wan = Self::with_sites(count).await;
+        wan.apply(|_, _| {}).await;
+        wan.all_reach_all(MTU).await;
+        wan
+    }
+
+    pub(super) fn wanted(&self, site: &Site) -> Wanted {
+        let others = || self.sites.iter().filter(|other| other.number != site.number);
+        Wanted {
+            generation: 1,
+            vni: VNI,
+            mtu: MTU,
+            port_id: Uuid::from_u128(site.number.into()),
+            tunnel_ip: site.tunnel_ip(),
+            peers: others().map(Site::tunnel_ip).collect(),
+            population: true,
+            remote_macs: others().map(|other| other.port_of(other.number)).collect(),
+        }
+    }
+
+    /// Gives every gateway its usual wanted state, as `change` leaves it.
+    pub(super) async fn apply(&self, change: impl Fn(&Site, &mut Wanted)) {
+        for site in &self.sites {
+            let mut wanted = self.wanted(site);
+            change(site, &mut wanted);
+            let observed = site.gateway.apply(NETWORK, &wanted).await.unwrap();
+            wanted.remote_macs.retain(|_| wanted.population);
+            assert_eq!((observed.peers, observed.remote_macs), (wanted.peers, wanted.remote_macs));
+        }
+    }
+
+    pub(super) async fn all_reach_all(&self, size: u32) {
+        for site in &self.sites {
+            for other in site.number + 1..=self.sites.len() as u8 {
+                site.reaches(other, size).await;
+            }
+        }
+    }
+
+    /// Sends the frame once from the first VM, and counts the copies that each VM receives.
+    pub(super) async fn copies_of(&self, frame: &Frame) -> Vec<u64> {
+        let [probe, marker] = [(); 2].map(|()| {
+            let [a, b, c, d]: [u8; 4] = rand::random();
+            Mac([2, 0, a, b, c, d])
+        });
+        let from = |mac: Mac| {
+            let count = |site| Counter::new(site, "$VM", "netdev", &format!("ether saddr {mac}"));
+            self.sites.iter().map(count).collect::<Vec<_>>()
+        };
+        let (probes, markers) = (from(probe), from(marker));
+        self.sites[0].run(&format!(
+            "ip netns exec $VM python3 -c 'import socket, sys
+out = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+for frame in sys.argv[1:]: out.sendto(bytes.fromhex(frame), (\"eth0\", 0))' {} {}",
+            frame.hex(probe),
+            Frame::udp4(9).hex(marker),
+        ));
+        // The marker follows the probe, so once it is everywhere, the probe has been there too.
+        for (site, marker) in self.sites.iter().zip(&markers).skip(1) {
+            site.eventually("the marker arrives", async || marker.packets() > 0).await;
+        }
+        probes.iter().map(Counter::packets).collect()
+    }
+}
+
+impl Drop for Wan {
+    fn drop(&mut self) {
+        setns(&self.home, CloneFlags::CLONE_NEWNET).unwrap();
+    }
+}
+
+/// Counts the packets that match an nftables expression.
+pub(super) struct Counter<'a> {
+    site: &'a Site,
+    list: String,
+}
+
+impl<'a> Counter<'a> {
+    /// The VXLAN packets that a site sends whose inner frame matches.
+    pub(super) fn leaving(site: &'a Site, inner: &str) -> Self {
+        Self::new(site, "$HOST", "inet", &format!("udp dport 4790 {inner}"))
+    }
+
+    pub(super) fn packets(&self) -> u64 {
+        let listing = self.site.run(&self.list);
+        let mut words = listing.split_whitespace().skip_while(|&word| word != "packets");
+        words.nth(1).unwrap().parse().unwrap()
+    }
+
+    fn new(site: &'a Site, namespace: &str, family: &str, matching: &str) -> Self {
+        let hook = if family == "netdev" { "ingress device eth0" } else { "output" };
+        let nft = format!("ip netns exec {namespace} nft");
+        let table = format!("table {family} count{}", rand::random::<u32>());
+        site.run(&format!(
+            "{nft} '{table} {{ chain count {{ type filter hook {hook} priority 0; {matching} counter; }}; }}'"
+        ));
+        Self { site, list: format!("{nft} list {table}") }
+    }
+}
