@@ -20,7 +20,8 @@ impl MigrationTrait for Migration {
             .required([uuid("id"), string("region_name"), string("az_name")])
             .required([string("pod_az_name"), string("dc_name")])
             .required([json("vlan_ranges"), json("vni_ranges"), integer("service_addresses")])
-            .required([time("created_at")])
+            .required([boolean("maintenance"), string("resource_affinity_tag")])
+            .required([integer("capacity_threshold"), time("created_at")])
             .key(&["id"])
             .unique(&["region_name"])
             .create()
@@ -56,6 +57,16 @@ impl MigrationTrait for Migration {
             .index(&["network_id", "pod_id"])
             .index(&["pod_id", "bottom_id"])
             .index(&["project_id"])
+            .create()
+            .await?;
+
+        table(manager, "manual_routings")
+            .required([integer("id").auto_increment().primary_key().take()])
+            .required([word("resource_type"), string("top_id"), string("bottom_id")])
+            .required([uuid("pod_id"), string("project_id")])
+            .required([time("created_at"), time("updated_at")])
+            .refers("pod_id", "pods")
+            .unique(&["top_id", "pod_id", "resource_type"])
             .create()
             .await?;
 

@@ -18,6 +18,12 @@ pub struct Model {
     pub vni_ranges: Json<Vec<VniRange>>,
     /// How many addresses of a DHCP subnet the pod takes for its own ports.
     pub service_addresses: i64,
+    /// The pod keeps what it has, and gets no new servers or volumes.
+    pub maintenance: bool,
+    /// What the pod is set aside for; empty for general use.
+    pub resource_affinity_tag: String,
+    /// The percentage of any one resource at which the pod counts as full.
+    pub capacity_threshold: i64,
     pub created_at: Timestamp,
 }
 

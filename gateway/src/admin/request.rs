@@ -1,0 +1,73 @@
+//! Extractors, which refuse in the Admin API's words.
+
+use std::str::FromStr;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, Path, Query};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use trefoil_plugin::admin::Admin;
+
+use crate::App;
+use crate::http::Authenticated;
+use crate::relay::Fault;
+
+/// A caller with the admin role. Any other gets `REFUSAL`, which in Tricircle depends on the route.
+pub(super) struct Operator<const REFUSAL: u16 = 403>(pub(super) Admin);
+
+impl<const REFUSAL: u16> FromRequestParts<App> for Operator<REFUSAL> {
+    type Rejection = Response;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Response> {
+        let caller = Authenticated::from_request_parts(request, app).await?.caller();
+        app.plugin.admin(caller).map(Self).map_err(|refusal| {
+            let status = StatusCode::from_u16(REFUSAL).unwrap_or(StatusCode::FORBIDDEN);
+            Fault::new(status, refusal.to_string()).into_response()
+        })
+    }
+}
+
+/// The id that ends the path. One of the wrong form names nothing.
+pub(super) struct Id<T>(pub(super) T);
+
+impl<T: FromStr> FromRequestParts<App> for Id<T> {
+    type Rejection = Fault;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Fault> {
+        let text = Path::<String>::from_request_parts(request, app).await.ok();
+        text.and_then(|text| text.parse().ok()).map(Self).ok_or_else(Fault::no_such_resource)
+    }
+}
+
+/// The query string.
+pub(super) struct Parameters<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Parameters<T> {
+    type Rejection = Fault;
+
+    async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self, Fault> {
+        let query = Query::try_from_uri(&request.uri);
+        query.map(|query| Self(query.0)).map_err(|error| Fault::bad_request(error.body_text()))
+    }
+}
+
+/// The parameters of a list that has none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Unfiltered {}
+
+/// The object that a body holds under `envelope`.
+pub(super) fn open<T: DeserializeOwned>(body: &Bytes, envelope: &str) -> Result<T, Fault> {
+    let body: Value = serde_json::from_slice(body)
+        .map_err(|error| Fault::bad_request(format!("The body is not valid JSON: {error}.")))?;
+    let is_alone = body.as_object().is_some_and(|keys| keys.len() == 1);
+    if !is_alone || !body[envelope].is_object() {
+        return Err(Fault::bad_request(format!("The body must be {{\"{envelope}\": {{...}}}}.")));
+    }
+    serde_path_to_error::deserialize(&body[envelope])
+        .map_err(|error| Fault::bad_request(format!("Invalid {envelope}: {error}.")))
+}

@@ -1,0 +1,66 @@
+//! What operators manage: pods, their L2 gateways, bindings, routings and jobs.
+
+mod binding;
+mod gateway;
+mod holdings;
+mod name;
+mod pod;
+
+use std::fmt::Display;
+
+use trefoil_store::Db;
+
+use crate::{Caller, Error, Operation, Plugin, Result};
+pub use binding::BindingKey;
+pub use gateway::{DriverCheck, GatewayChange};
+pub use pod::PodChange;
+
+/// The code of the errors for which Tricircle answers 422.
+pub const UNPROCESSABLE: &str = "UnprocessableEntity";
+
+/// The plugin in the hands of a caller who has been found to be an admin.
+pub struct Admin {
+    plugin: Plugin,
+    caller: Caller,
+}
+
+impl Plugin {
+    pub fn admin(&self, caller: Caller) -> Result<Admin> {
+        caller.require_admin("use the Admin API")?;
+        Ok(Admin { plugin: self.clone(), caller })
+    }
+}
+
+impl Admin {
+    fn db(&self) -> &Db {
+        self.plugin.db()
+    }
+
+    /// Operators' changes are rare, and most are checked against all the others, so they take turns.
+    async fn write<T, F>(&self, work: impl Fn(Operation) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let in_turn = |op: Operation| async {
+            op.tx.lock("operators").await?;
+            work(op).await
+        };
+        Ok(self.plugin.write(&self.caller, in_turn).await?.value)
+    }
+}
+
+fn required<'a, T>(name: &str, sent: &'a Option<T>) -> Result<&'a T> {
+    sent.as_ref().ok_or_else(|| invalid(format!("{name} is required")))
+}
+
+fn invalid(cause: impl Display) -> Error {
+    Error::invalid_input(cause)
+}
+
+fn unprocessable(message: String) -> Error {
+    Error::invalid(UNPROCESSABLE, message)
+}
+
+fn missing(what: &str, id: impl Display) -> Error {
+    Error::not_found("NotFound", format!("{what} {id} does not exist."))
+}

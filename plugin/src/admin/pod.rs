@@ -1,0 +1,207 @@
+//! Registering, changing and removing pods.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use serde::Deserialize;
+use trefoil_store::job::Job;
+use trefoil_store::table::pod::{Column, Entity};
+use trefoil_store::table::{Pod, gateway};
+use trefoil_store::value::{JobKind, Json, PodId, VlanRange, VniRange};
+use trefoil_store::{Db, Tx};
+
+use super::holdings;
+use super::name::{Name, assign_name};
+use super::{Admin, invalid, missing, unprocessable};
+use crate::resource::assign;
+use crate::scheduling::{self, capacity};
+use crate::{Error, Operation, Result};
+
+/// What is left out keeps its value or, for a new pod, gets the default.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PodChange {
+    #[serde(alias = "pod_name")]
+    region_name: Option<Name>,
+    az_name: Option<Name>,
+    pod_az_name: Option<Name>,
+    dc_name: Option<Name>,
+    vlan_ranges: Option<Vec<VlanRange>>,
+    vni_ranges: Option<Vec<VniRange>>,
+    service_addresses: Option<i64>,
+    maintenance: Option<bool>,
+    resource_affinity_tag: Option<Name>,
+    capacity_threshold: Option<i64>,
+}
+
+impl Admin {
+    pub async fn pods(&self) -> Result<Vec<Pod>> {
+        Ok(Entity::find().order_by_asc(Column::RegionName).all(self.db()).await?)
+    }
+
+    pub async fn pod(&self, id: PodId) -> Result<Pod> {
+        find(self.db(), id).await?.ok_or_else(|| missing("Pod", id))
+    }
+
+    /// `own_region` is the one under which the catalog lists trefoil.
+    pub async fn register_pod(&self, new: &PodChange, own_region: &str) -> Result<Pod> {
+        self.write(|op| async move {
+            let pod = new.applied_to(blank(&op.tx));
+            check(&op, &pod, own_region).await?;
+            op.tx.insert(pod.clone()).await?;
+            resync(&op.tx, &pod);
+            Ok(pod)
+        })
+        .await
+    }
+
+    pub async fn change_pod(&self, id: PodId, change: &PodChange, own_region: &str) -> Result<Pod> {
+        self.write(|op| async move {
+            let before = lock(&op.tx, id).await?;
+            let pod = change.applied_to(before.clone());
+            if pod.is_top() != before.is_top() {
+                return Err(invalid("az_name is empty for the top region, and only for it"));
+            }
+            check(&op, &pod, own_region).await?;
+            if pod.region_name != before.region_name {
+                holdings::require_none(op.db(), &before, "change its region").await?;
+                capacity::forget(&op.tx, id).await?;
+            }
+            if pod.az_name != before.az_name {
+                holdings::require_hints_to_cover(op.db(), &pod).await?;
+            }
+            if !scheduling::share_a_binding(&pod, &before) {
+                scheduling::release_pod(&op.tx, id).await?;
+            }
+            op.tx.save(pod.clone()).await?;
+            resync(&op.tx, &pod);
+            Ok(pod)
+        })
+        .await
+    }
+
+    /// Its gateway, bindings and jobs go with it.
+    pub async fn remove_pod(&self, id: PodId) -> Result<()> {
+        self.write(|op| async move {
+            let pod = lock(&op.tx, id).await?;
+            holdings::require_none(op.db(), &pod, "be deleted").await?;
+            let gateways = gateway::Entity::delete_many().filter(gateway::Column::PodId.eq(id));
+            gateways.exec(op.db()).await?;
+            Ok(op.tx.delete(pod).await?)
+        })
+        .await
+    }
+}
+
+impl PodChange {
+    fn applied_to(&self, mut pod: Pod) -> Pod {
+        assign_name(&mut pod.region_name, &self.region_name);
+        assign_name(&mut pod.az_name, &self.az_name);
+        assign_name(&mut pod.pod_az_name, &self.pod_az_name);
+        assign_name(&mut pod.dc_name, &self.dc_name);
+        assign(&mut pod.vlan_ranges.0, &self.vlan_ranges);
+        assign(&mut pod.vni_ranges.0, &self.vni_ranges);
+        assign(&mut pod.service_addresses, &self.service_addresses);
+        assign(&mut pod.maintenance, &self.maintenance);
+        assign_name(&mut pod.resource_affinity_tag, &self.resource_affinity_tag);
+        assign(&mut pod.capacity_threshold, &self.capacity_threshold);
+        pod
+    }
+}
+
+fn blank(tx: &Tx) -> Pod {
+    Pod {
+        id: PodId::random(),
+        region_name: String::new(),
+        az_name: String::new(),
+        pod_az_name: String::new(),
+        dc_name: String::new(),
+        vlan_ranges: Json::default(),
+        vni_ranges: Json::default(),
+        service_addresses: 1,
+        maintenance: false,
+        resource_affinity_tag: String::new(),
+        capacity_threshold: 90,
+        created_at: tx.now(),
+    }
+}
+
+pub(super) async fn find(db: &Db, id: PodId) -> Result<Option<Pod>> {
+    Ok(Entity::find_by_id(id).one(db).await?)
+}
+
+/// The pod that a request's `pod_id` names, which must be one that hosts things.
+pub(super) async fn hosting(db: &Db, id: &str, refusal: fn(String) -> Error) -> Result<Pod> {
+    match Entity::find().filter(Column::Id.eq(id.to_lowercase())).one(db).await? {
+        Some(pod) if pod.is_top() => {
+            Err(refusal(format!("pod {id} is the top region, which hosts nothing")))
+        }
+        Some(pod) => Ok(pod),
+        None => Err(refusal(format!("there is no pod '{id}'"))),
+    }
+}
+
+/// Waits for the transactions that are putting something into the pod.
+async fn lock(tx: &Tx, id: PodId) -> Result<Pod> {
+    Entity::find_by_id(id).lock_exclusive().one(tx.db()).await?.ok_or_else(|| missing("Pod", id))
+}
+
+fn resync(tx: &Tx, pod: &Pod) {
+    if !pod.is_top() {
+        tx.enqueue(Job::new(JobKind::Resync, pod.id, pod.id), "");
+    }
+}
+
+async fn check(op: &Operation, pod: &Pod, own_region: &str) -> Result<()> {
+    if pod.region_name.is_empty() {
+        let what = if pod.is_top() { "top region" } else { "pod" };
+        return Err(unprocessable(format!("Valid region_name is required for {what}")));
+    }
+    // Nova reads what follows a colon as a host.
+    if pod.az_name.contains(':') || pod.pod_az_name.contains(':') {
+        return Err(invalid("the name of an availability zone cannot contain ':'"));
+    }
+    check_within("service_addresses", pod.service_addresses, 1..=64)?;
+    check_within("capacity_threshold", pod.capacity_threshold, 1..=100)?;
+    check_apart("vlan_ranges", &pod.vlan_ranges, &op.settings.vlan_ranges, VlanRange::overlaps)?;
+    check_apart("vni_ranges", &pod.vni_ranges, &op.settings.vni_ranges, VniRange::overlaps)?;
+    let others = Entity::find().filter(Column::Id.ne(pod.id)).all(op.db()).await?;
+    clash(pod, &others, own_region).map_or(Ok(()), |text| Err(Error::conflict("PodExists", text)))
+}
+
+/// Tricircle's client recognises these by their first words.
+fn clash(pod: &Pod, others: &[Pod], own_region: &str) -> Option<&'static str> {
+    const TOP_NAME: &str = "Pod region name duplicated with the top region name";
+    if pod.is_top() && others.iter().any(Pod::is_top) {
+        return Some("Top region already exists");
+    }
+    match others.iter().find(|other| other.region_name == pod.region_name) {
+        Some(other) if other.is_top() || pod.is_top() => Some(TOP_NAME),
+        Some(_) => Some("Record already exists"),
+        // Trefoil would be calling itself.
+        None if pod.region_name == own_region && !pod.is_top() => Some(TOP_NAME),
+        None => None,
+    }
+}
+
+fn check_within(name: &str, number: i64, valid: RangeInclusive<i64>) -> Result<()> {
+    if valid.contains(&number) {
+        return Ok(());
+    }
+    Err(invalid(format!("{name} must be from {} to {}", valid.start(), valid.end())))
+}
+
+fn check_apart<R: Display>(
+    name: &str,
+    declared: &[R],
+    tops: &[R],
+    overlap: fn(&R, &R) -> bool,
+) -> Result<()> {
+    for range in declared {
+        if let Some(top) = tops.iter().find(|top| overlap(range, top)) {
+            return Err(invalid(format!("{name}: {range} overlaps the top's range {top}")));
+        }
+    }
+    Ok(())
+}

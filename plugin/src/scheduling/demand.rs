@@ -1,0 +1,71 @@
+//! What a new server or volume asks of its pod.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
+use trefoil_store::value::PodId;
+
+/// Cinder refuses an unscoped key that its back ends do not report, so the first is the safe one.
+const AFFINITY_KEYS: [&str; 2] = ["trefoil:resource_affinity_tag", "resource_affinity_tag"];
+
+/// Tells, without calling it, whether a pod's services for a workload are answering.
+pub type Health = Arc<dyn Fn(&Pod, Workload) -> bool + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Demand {
+    pub project_id: String,
+    /// What is to be created, the main thing first.
+    pub workloads: Vec<Workload>,
+    pub zone: Option<String>,
+    pub affinity_tag: Option<String>,
+    pub constraints: Vec<Constraint>,
+    pub health: Health,
+}
+
+impl Demand {
+    pub fn new(workload: Workload, project_id: &str, health: Health) -> Self {
+        Self {
+            project_id: project_id.into(),
+            workloads: vec![workload],
+            zone: None,
+            affinity_tag: None,
+            constraints: Vec::new(),
+            health,
+        }
+    }
+
+    /// Takes the affinity tag from a flavor's or volume type's extra specs, if they have one.
+    pub fn match_extra_specs<'a>(&mut self, specs: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let tags = specs.into_iter().filter(|(_, tag)| !tag.is_empty()).filter_map(|(key, tag)| {
+            Some((AFFINITY_KEYS.iter().position(|known| *known == key)?, tag))
+        });
+        if let Some((_, tag)) = tags.min() {
+            self.affinity_tag = Some(tag.into());
+        }
+    }
+}
+
+/// A limit that a network, port, volume or server group puts on the choice.
+#[derive(Clone, Debug)]
+pub struct Constraint {
+    pods: BTreeSet<PodId>,
+    are_allowed: bool,
+    pub(super) reason: String,
+}
+
+impl Constraint {
+    /// Tenants read `reason`, so it names no pod.
+    pub fn only(pods: impl IntoIterator<Item = PodId>, reason: impl Into<String>) -> Self {
+        Self { pods: pods.into_iter().collect(), are_allowed: true, reason: reason.into() }
+    }
+
+    pub fn except(pods: impl IntoIterator<Item = PodId>, reason: impl Into<String>) -> Self {
+        Self { are_allowed: false, ..Self::only(pods, reason) }
+    }
+
+    pub fn allows(&self, pod: PodId) -> bool {
+        self.pods.contains(&pod) == self.are_allowed
+    }
+}

@@ -1,0 +1,69 @@
+//! Which pod a new server or volume goes to.
+//!
+//! A project is *bound* to one pod for each zone and affinity tag, so that its servers and volumes
+//! meet there. The binding moves only when that pod is full or in maintenance. A request that
+//! cannot use the bound pod for any other reason goes elsewhere alone.
+
+mod binding;
+mod candidate;
+pub mod capacity;
+mod decision;
+mod demand;
+mod objection;
+#[cfg(test)]
+mod tests;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
+use trefoil_store::table::{Pod, pod, scheduling};
+use trefoil_store::{Db, DbErr, Tx};
+
+use crate::Error;
+pub(crate) use binding::{bind, release_pod, share_a_binding};
+pub use candidate::Candidate;
+pub use decision::Decision;
+pub use demand::{Constraint, Demand, Health};
+pub use objection::Objection;
+pub use scheduling::Workload;
+
+/// Chooses a pod, and binds the project to it if that is due.
+pub async fn choose(tx: &Tx, demand: &Demand) -> Result<Pod, Error> {
+    // Until this transaction ends, no pod leaves its zone or the federation.
+    let pods = hosting().lock_shared().all(tx.db()).await?;
+    binding::lock(tx, &demand.project_id).await?;
+    let decision = decide(tx.db(), demand, pods).await?;
+    let pod = decision.pod()?;
+    if decision.binds() {
+        bind(tx, &demand.project_id, pod).await?;
+    }
+    capacity::read_soon(tx, pod.id);
+    Ok(pod.clone())
+}
+
+/// What [`choose`] would do.
+pub async fn explain(db: &Db, demand: &Demand) -> Result<Decision, DbErr> {
+    decide(db, demand, hosting_pods(db).await?).await
+}
+
+/// Every pod but the top's own region, oldest first.
+pub async fn hosting_pods(db: &Db) -> Result<Vec<Pod>, DbErr> {
+    hosting().all(db).await
+}
+
+fn hosting() -> Select<pod::Entity> {
+    pod::Entity::find()
+        .filter(pod::Column::AzName.ne(""))
+        .order_by_asc(pod::Column::CreatedAt)
+        .order_by_asc(pod::Column::RegionName)
+}
+
+async fn decide(db: &Db, demand: &Demand, pods: Vec<Pod>) -> Result<Decision, DbErr> {
+    let capacities = capacity::all(db).await?;
+    let bindings = binding::of_project(db, &demand.project_id).await?;
+    let candidate = |pod: Pod| Candidate {
+        capacities: capacities.iter().filter(|row| row.pod_id == pod.id).cloned().collect(),
+        binding: bindings.iter().find(|row| row.pod_id == pod.id).cloned(),
+        objections: Vec::new(),
+        pod,
+    };
+    Ok(Decision::reach(demand, pods.into_iter().map(candidate).collect()))
+}

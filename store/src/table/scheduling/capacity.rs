@@ -1,0 +1,42 @@
+use std::collections::BTreeMap;
+
+use sea_orm::entity::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::value::{Json, PodId, Timestamp, words};
+
+/// The last that was heard of a pod's room for servers, or for volumes.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "capacities")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub pod_id: PodId,
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub workload: Workload,
+    /// Whether the catalog has the service that the workload needs in the pod.
+    pub offered: bool,
+    /// By resource, such as `VCPU`.
+    pub usage: Json<BTreeMap<String, Usage>>,
+    pub read_at: Option<Timestamp>,
+    /// Why the latest attempt brought no newer reading.
+    pub error: Option<String>,
+}
+
+words! {
+    Workload {
+        Server = "server",
+        Volume = "volume",
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub used: u64,
+    /// What can be given out: less what is reserved, and with overcommitment.
+    pub total: u64,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}
