@@ -1,0 +1,200 @@
+//! An authenticated request, and the ways to pass it on.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde_json::{Value, json};
+use trefoil_plugin::scheduling::hosting_pods;
+use trefoil_pods::{Error, Request};
+use trefoil_store::table::Pod;
+
+use super::{Answer, Api, Fault, Microversion, Outcome, Query};
+use crate::App;
+use crate::http::Authenticated;
+
+pub(crate) struct Call {
+    pub(crate) api: &'static Api,
+    pub(crate) app: App,
+    pub(crate) user: Authenticated,
+    pub(crate) version: Microversion,
+    pub(crate) method: Method,
+    pub(crate) query: Query,
+    /// Null if there is none.
+    pub(crate) body: Value,
+    path: Vec<String>,
+    has_project_in_url: bool,
+}
+
+impl Call {
+    pub(super) async fn read(
+        api: &'static Api,
+        app: App,
+        user: Authenticated,
+        version: Microversion,
+        mut path: Vec<String>,
+        head: Parts,
+        body: Body,
+    ) -> Result<Self, Fault> {
+        let has_project_in_url = path.first().is_some_and(|first| is_project_id(first, &user));
+        if has_project_in_url {
+            let (named, own) = (path.remove(0), &user.identity.project_id);
+            if named != *own {
+                return Err(Fault::bad_request(format!(
+                    "Malformed request URL: it names project '{named}', \
+                     but the token is for project '{own}'."
+                )));
+            }
+        }
+        let query = Query::parse(head.uri.query().unwrap_or_default());
+        let body = read_json(&head, body).await?;
+        Ok(Self {
+            api,
+            app,
+            user,
+            version,
+            method: head.method,
+            query,
+            body,
+            path,
+            has_project_in_url,
+        })
+    }
+
+    /// The segments after the version and any project id.
+    pub(crate) fn path(&self) -> Vec<&str> {
+        self.path.iter().map(String::as_str).collect()
+    }
+
+    pub(crate) fn project_id(&self) -> &str {
+        &self.user.identity.project_id
+    }
+
+    /// Whether the request's microversion has at least this minor number.
+    pub(crate) fn since(&self, minor: u32) -> bool {
+        self.version.1 >= minor
+    }
+
+    /// The top's URL for `path`. A bookmark has no version.
+    pub(crate) fn link(&self, rel: &str, path: &str) -> String {
+        let base = format!("{}{}", self.app.public_url, self.api.prefix);
+        let root = (rel != "bookmark").then_some(self.api.root);
+        let project = self.has_project_in_url.then(|| self.project_id());
+        let parts = [Some(base.as_str()), root, project, Some(path)];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("/")
+    }
+
+    /// The `links` of the resource at `path`.
+    pub(crate) fn links(&self, path: &str) -> Value {
+        json!(["self", "bookmark"].map(|rel| json!({ "rel": rel, "href": self.link(rel, path) })))
+    }
+
+    /// The `*_links` of a list that goes on after `marker`.
+    pub(crate) fn next_links(&self, marker: &str) -> Value {
+        let query = self.query.clone().without(&["offset"]).with("marker", marker).encode();
+        let href = format!("{}?{query}", self.link("next", &self.path.join("/")));
+        json!([{ "rel": "next", "href": href }])
+    }
+
+    pub(crate) fn read_deadline(&self) -> Duration {
+        (self.api.read_deadline)(&self.app.config)
+    }
+
+    /// The pods that host resources, in an order that does not change.
+    pub(crate) async fn pods(&self) -> Result<Vec<Pod>, Fault> {
+        Ok(hosting_pods(self.app.plugin.db()).await?)
+    }
+
+    /// A request with the user's token and microversion. A `GET` has the short deadline.
+    pub(crate) fn request(&self, pod: &Pod, method: Method, path: &[&str]) -> Request {
+        let is_read = method == Method::GET;
+        let client = self.user.client(&self.app, &pod.region_name, self.api.service);
+        let (name, version) = self.version.header(self.api);
+        let request = client.request(method, path).header(name, &version);
+        if is_read { request.deadline(self.read_deadline()) } else { request }
+    }
+
+    /// This very request, addressed to `pod`. Its body can still be replaced.
+    pub(crate) fn forward(&self, pod: &Pod) -> Request {
+        let request = self.request(pod, self.method.clone(), &self.path()).query(&self.query.0);
+        if self.body.is_null() { request } else { request.body(&self.body) }
+    }
+
+    pub(crate) async fn send(&self, request: Request) -> Outcome {
+        self.adopt(request.raw().await?)
+    }
+
+    /// Has `pod` answer this request as it is.
+    pub(crate) async fn relay(&self, pod: &Pod) -> Outcome {
+        self.send(self.forward(pod)).await
+    }
+
+    /// The pods that are answering first, for what any of them can do.
+    pub(crate) async fn pods_by_health(&self) -> Result<Vec<Pod>, Fault> {
+        let mut pods = self.pods().await?;
+        pods.sort_by_key(|pod| !self.app.cloud.is_healthy(&pod.region_name, self.api.service));
+        Ok(pods)
+    }
+
+    /// Has the first pod that works answer a request that changes nothing of its own.
+    pub(crate) async fn relay_to_any(&self) -> Outcome {
+        let mut outcome = Err(Fault::unavailable("No pod is registered."));
+        for pod in self.pods_by_health().await? {
+            outcome = self.relay(&pod).await;
+            if !outcome.as_ref().is_err_and(Fault::is_outage) {
+                break;
+            }
+        }
+        outcome
+    }
+
+    /// Asks all `pods` at once for the resource at `path`, and takes the first that has it.
+    /// `None` means that every pod denied it: while one is down, the outcome is its failure.
+    pub(crate) async fn find(
+        &self,
+        pods: &[Pod],
+        path: &[&str],
+    ) -> Result<Option<(Pod, Answer)>, Fault> {
+        let ask = async |pod| (pod, self.request(pod, Method::GET, path).raw().await);
+        let mut replies: FuturesUnordered<_> = pods.iter().map(ask).collect();
+        let mut doubt = None;
+        while let Some((pod, reply)) = replies.next().await {
+            if matches!(reply, Err(Error::NoEndpoint { .. })) {
+                continue;
+            }
+            match reply.map_err(Fault::from).and_then(|reply| self.adopt(reply)) {
+                Ok(answer) => return Ok(Some((Pod::clone(pod), answer))),
+                Err(fault) if fault.status == StatusCode::NOT_FOUND => {}
+                Err(fault) => doubt = Some(fault),
+            }
+        }
+        doubt.map_or(Ok(None), Err)
+    }
+}
+
+/// No collection's name consists of hexadecimal digits.
+pub(super) fn is_project_id(segment: &str, user: &Authenticated) -> bool {
+    let is_hex = segment.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    segment == user.identity.project_id || is_hex && !segment.is_empty()
+}
+
+async fn read_json(head: &Parts, body: Body) -> Result<Value, Fault> {
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.map_err(Fault::internal)?;
+    if bytes.is_empty() {
+        return Ok(Value::Null);
+    }
+    let label = head.headers.get(CONTENT_TYPE).map(|it| String::from_utf8_lossy(it.as_bytes()));
+    if let Some(label) = label.filter(|it| !it.contains("json") && !it.starts_with("text/plain")) {
+        let message = format!("Unsupported Content-Type '{label}': send application/json.");
+        return Err(Fault::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+    }
+    match serde_json::from_slice(&bytes) {
+        Ok(body @ (Value::Object(_) | Value::Null)) => Ok(body),
+        Ok(_) => Err(Fault::bad_request("Malformed request body: it is not a JSON object.")),
+        Err(cause) => Err(Fault::bad_request(format!("Malformed request body: {cause}."))),
+    }
+}

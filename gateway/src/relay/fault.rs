@@ -1,0 +1,123 @@
+//! The error body of Nova, Cinder and the Admin API.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use trefoil_store::DbErr;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub(crate) status: StatusCode,
+    pub(crate) message: String,
+}
+
+impl Fault {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub(crate) fn bad_request(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub(crate) fn conflict(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
+    }
+
+    pub(crate) fn no_such_resource() -> Self {
+        Self::not_found("The resource could not be found.")
+    }
+
+    pub(crate) fn method_not_allowed() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "The method is not allowed for this resource.")
+    }
+
+    /// The cause goes to the log, and the client gets only its request id.
+    pub(crate) fn internal(cause: impl Display) -> Self {
+        tracing::error!(%cause, "a request failed");
+        let message = "The request failed because of an internal error.";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
+    /// Whether a pod failed to answer, as opposed to saying no.
+    pub(crate) fn is_outage(&self) -> bool {
+        [StatusCode::BAD_GATEWAY, StatusCode::SERVICE_UNAVAILABLE].contains(&self.status)
+    }
+
+    /// Whether a pod may have done what it was asked.
+    pub(crate) fn may_have_acted(&self) -> bool {
+        self.status == StatusCode::BAD_GATEWAY
+    }
+
+    fn envelope(&self) -> &'static str {
+        match self.status.as_u16() {
+            400 => "badRequest",
+            401 => "unauthorized",
+            403 => "forbidden",
+            404 => "itemNotFound",
+            405 => "badMethod",
+            409 => "conflictingRequest",
+            413 | 429 => "overLimit",
+            415 => "badMediaType",
+            501 => "notImplemented",
+            503 => "serviceUnavailable",
+            _ => "computeFault",
+        }
+    }
+}
+
+/// A pod's refusal is passed on. 503 promises that nothing happened, and 502 does not.
+impl From<trefoil_pods::Error> for Fault {
+    fn from(error: trefoil_pods::Error) -> Self {
+        let status = error.status().unwrap_or_else(|| {
+            tracing::warn!(cause = error.detail(), "a pod failed");
+            match error.is_unknown() {
+                true => StatusCode::BAD_GATEWAY,
+                false => StatusCode::SERVICE_UNAVAILABLE,
+            }
+        });
+        Self::new(status, error.to_string())
+    }
+}
+
+impl From<trefoil_plugin::Error> for Fault {
+    fn from(error: trefoil_plugin::Error) -> Self {
+        use trefoil_plugin::Error;
+        match error {
+            Error::Invalid(reason) => Self::bad_request(reason.message),
+            Error::Forbidden(reason) => Self::forbidden(reason.message),
+            Error::NotFound(reason) => Self::not_found(reason.message),
+            Error::Conflict(reason) | Error::Stale(reason) => Self::conflict(reason.message),
+            Error::Exhausted(reason) => Self::unavailable(reason.message),
+            Error::Database(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<DbErr> for Fault {
+    fn from(error: DbErr) -> Self {
+        Self::internal(error)
+    }
+}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        let fault = json!({ "code": self.status.as_u16(), "message": self.message });
+        (self.status, Json(json!({ self.envelope(): fault }))).into_response()
+    }
+}

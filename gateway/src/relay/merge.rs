@@ -1,0 +1,184 @@
+//! One sorted list out of the sorted lists of several pods.
+//!
+//! A pod cannot start at another pod's marker, and breaks ties by columns that no API shows. So
+//! each page replays the merge from the start and cuts it after the marker. That never loses or
+//! repeats an item, even where [`Order`] and a pod's database disagree.
+
+use std::collections::VecDeque;
+
+use axum::http::Method;
+use futures::future::{join_all, try_join_all};
+use serde_json::{Value, json};
+use trefoil_pods::Error;
+use trefoil_store::table::Pod;
+
+use super::{Answer, Call, Fault, Order, Query};
+
+/// The longest page, as in a default Nova or Cinder.
+const MAX_LIMIT: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Paging {
+    pub(crate) limit: usize,
+    /// Counted from the marker.
+    pub(crate) offset: usize,
+    pub(crate) marker: Option<String>,
+}
+
+impl Paging {
+    /// Reads `limit` and `marker`.
+    pub(crate) fn read(query: &Query) -> Result<Self, Fault> {
+        let limit = query.count("limit")?.unwrap_or(MAX_LIMIT).min(MAX_LIMIT);
+        let marker = query.get("marker").filter(|marker| !marker.is_empty()).map(String::from);
+        Ok(Self { limit, offset: 0, marker })
+    }
+
+    /// The page of a list that is at hand in full.
+    pub(crate) fn cut<T>(&self, items: Vec<T>, id: impl Fn(&T) -> &str) -> Result<Vec<T>, Fault> {
+        let after = |marker: &str| {
+            let position = items.iter().position(|item| id(item) == marker);
+            position.map(|at| at + 1).ok_or_else(|| self.unknown_marker())
+        };
+        let start = self.marker.as_deref().map_or(Ok(0), after)?;
+        Ok(items.into_iter().skip(start).skip(self.offset).take(self.limit).collect())
+    }
+
+    pub(crate) fn unknown_marker(&self) -> Fault {
+        Fault::bad_request(format!("marker [{}] not found", self.marker.as_deref().unwrap_or("")))
+    }
+
+    fn span(&self) -> usize {
+        self.offset.saturating_add(self.limit)
+    }
+
+    /// The reply for a page of `items`, which links to the next if it is full.
+    pub(crate) fn answer(&self, call: &Call, envelope: &str, items: Vec<Value>) -> Answer {
+        let last = items.last().filter(|_| items.len() == self.limit);
+        let links = last.and_then(|item| item["id"].as_str()).map(|id| call.next_links(id));
+        let mut body = json!({ envelope: items });
+        if let Some(links) = links {
+            body[format!("{envelope}_links")] = links;
+        }
+        Answer::ok(body)
+    }
+}
+
+/// Puts an item into the top's terms before it is compared, and says whether to keep it.
+type Adapt<'a> = &'a (dyn Fn(&Pod, &mut Value) -> bool + Sync);
+
+pub(crate) struct Merge<'a> {
+    pub(crate) call: &'a Call,
+    /// Where each pod has the list. Its items must show what they are sorted by.
+    pub(crate) path: &'a [&'a str],
+    pub(crate) envelope: &'a str,
+    pub(crate) order: Order,
+    pub(crate) paging: &'a Paging,
+    pub(crate) adapt: Adapt<'a>,
+}
+
+/// A merge whose pods have sent their first pages.
+pub(crate) struct Merging<'a> {
+    merge: Merge<'a>,
+    sources: Vec<Source>,
+}
+
+struct Source {
+    pod: Pod,
+    query: Query,
+    items: VecDeque<Value>,
+    has_more: bool,
+    is_down: bool,
+}
+
+impl<'a> Merge<'a> {
+    /// Asks the pods at once, each with its own filters. Any refusal is the list's.
+    pub(crate) async fn open(self, pods: Vec<(Pod, Query)>) -> Result<Merging<'a>, Fault> {
+        let wanted = self.paging.marker.is_none().then(|| self.paging.span().max(1));
+        let source = |(pod, query): (Pod, Query)| {
+            let query = query.without(&["marker", "offset"]);
+            let query = query.with("limit", wanted.unwrap_or(MAX_LIMIT).min(MAX_LIMIT));
+            Source { pod, query, items: VecDeque::new(), has_more: true, is_down: false }
+        };
+        let mut sources: Vec<_> = pods.into_iter().map(source).collect();
+        let outcomes = join_all(sources.iter_mut().map(|source| self.fill(source))).await;
+        for (source, outcome) in sources.iter_mut().zip(outcomes) {
+            match outcome {
+                Err(fault) if fault.is_outage() => {
+                    (source.is_down, source.has_more) = (true, false)
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(Merging { merge: self, sources })
+    }
+
+    async fn fill(&self, source: &mut Source) -> Result<(), Fault> {
+        while source.items.is_empty() && source.has_more {
+            let request = self.call.request(&source.pod, Method::GET, self.path);
+            let mut body = match request.query(&source.query.0).raw().await {
+                Err(Error::NoEndpoint { .. }) => Value::Null,
+                reply => self.call.adopt(reply?)?.body,
+            };
+            let mut items: Vec<Value> =
+                serde_json::from_value(body[self.envelope].take()).unwrap_or_default();
+            let marker = items.last().and_then(|item| item["id"].as_str());
+            let marker = marker.filter(|&marker| source.query.get("marker") != Some(marker));
+            source.has_more =
+                marker.is_some() && body[format!("{}_links", self.envelope)].is_array();
+            source.query = source.query.clone().with("marker", marker.unwrap_or_default());
+            items.retain_mut(|item| item.is_object() && (self.adapt)(&source.pod, item));
+            source.items = items.into();
+        }
+        Ok(())
+    }
+}
+
+impl Merging<'_> {
+    /// The pods that did not answer. They are left out, but for what [`Self::stand_in`] is given.
+    pub(crate) fn down(&self) -> Vec<Pod> {
+        self.sources.iter().filter(|it| it.is_down).map(|source| source.pod.clone()).collect()
+    }
+
+    pub(crate) fn stand_in(&mut self, pod: &Pod, mut items: Vec<Value>) {
+        items.sort_by(|a, b| self.merge.order.compare(a, b));
+        if let Some(source) = self.sources.iter_mut().find(|source| source.pod.id == pod.id) {
+            source.items = items.into();
+        }
+    }
+
+    /// The page. A marker may have been deleted or filtered out since it was listed; only then is
+    /// `marked` awaited, for the item itself or the refusal of an unknown marker.
+    pub(crate) async fn page(
+        mut self,
+        marked: impl Future<Output = Result<Value, Fault>>,
+    ) -> Result<Vec<(Pod, Value)>, Fault> {
+        let paging = self.merge.paging;
+        let mut start = paging.marker.is_none().then_some(0);
+        let mut merged = Vec::new();
+        while start.is_none_or(|start| merged.len() - start < paging.span()) {
+            let Some((source, item)) = self.next().await? else { break };
+            if start.is_none() && item["id"].as_str() == paging.marker.as_deref() {
+                start = Some(merged.len() + 1);
+            }
+            merged.push((source, item));
+        }
+        let start = match start {
+            Some(start) => start,
+            None => {
+                let marked = marked.await?;
+                let is_before = |item| self.merge.order.compare(item, &marked).is_lt();
+                merged.iter().take_while(|(_, item)| is_before(item)).count()
+            }
+        };
+        let page = merged.into_iter().skip(start).skip(paging.offset).take(paging.limit);
+        Ok(page.map(|(source, item)| (self.sources[source].pod.clone(), item)).collect())
+    }
+
+    async fn next(&mut self) -> Result<Option<(usize, Value)>, Fault> {
+        try_join_all(self.sources.iter_mut().map(|source| self.merge.fill(source))).await?;
+        let heads = self.sources.iter().enumerate();
+        let heads = heads.filter_map(|(index, source)| Some((index, source.items.front()?)));
+        let first = heads.min_by(|(_, a), (_, b)| self.merge.order.compare(a, b)).map(|it| it.0);
+        Ok(first.and_then(|index| Some((index, self.sources[index].items.pop_front()?))))
+    }
+}

@@ -1,0 +1,154 @@
+//! Microversions: which ones the pods have in common, and which one a request gets.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::http::header::VARY;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use futures::future::join_all;
+use serde_json::Value;
+use trefoil_plugin::scheduling::hosting_pods;
+
+use super::{Api, Fault};
+use crate::App;
+
+const HEADER: &str = "OpenStack-API-Version";
+
+/// How long it may take to notice that a pod has been upgraded.
+const MAX_AGE: Duration = Duration::from_secs(300);
+/// How long a pod that did not answer is left alone.
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Microversion(pub(crate) u32, pub(crate) u32);
+
+impl Microversion {
+    fn parse(text: &str) -> Option<Self> {
+        let number = |text: &str| text.parse().ok().filter(|n: &u32| n.to_string() == text);
+        let (major, minor) = text.split_once('.')?;
+        Some(Self(number(major).filter(|&major| major > 0)?, number(minor)?))
+    }
+
+    /// The header that asks for this version.
+    pub(crate) fn header(self, api: &Api) -> (&'static str, String) {
+        (HEADER, format!("{} {self}", api.name))
+    }
+
+    pub(super) fn announce(self, api: &Api, headers: &mut HeaderMap) {
+        let legacy = api.legacy_header.map(|name| (name, self.to_string()));
+        for (name, value) in [self.header(api)].into_iter().chain(legacy) {
+            let header: axum::http::HeaderName = name.parse().expect("a header's name");
+            headers.insert(header, value.parse().expect("a version is ASCII"));
+            headers.append(VARY, HeaderValue::from_static(name));
+        }
+    }
+}
+
+impl fmt::Display for Microversion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// The newest microversion of each region.
+#[derive(Default)]
+pub(super) struct PodVersions(Mutex<HashMap<String, Known>>);
+
+struct Known {
+    newest: Option<Microversion>,
+    ask_again: Instant,
+}
+
+impl PodVersions {
+    pub(super) async fn negotiate(
+        &self,
+        api: &Api,
+        app: &App,
+        headers: &HeaderMap,
+    ) -> Result<Microversion, Fault> {
+        let Some(text) = requested(api, headers) else { return Ok(api.oldest) };
+        let newest = self.newest(api, app).await?;
+        match Microversion::parse(&text) {
+            Some(version) if (api.oldest..=newest).contains(&version) => Ok(version),
+            Some(version) => Err(Fault::new(
+                StatusCode::NOT_ACCEPTABLE,
+                format!(
+                    "Version {version} is not supported by the API. \
+                     Minimum is {} and maximum is {newest}.",
+                    api.oldest
+                ),
+            )),
+            None if text == "latest" => Ok(newest),
+            None => Err(Fault::bad_request(format!(
+                "API version '{text}' is neither 'latest' nor of the form {}.",
+                api.oldest
+            ))),
+        }
+    }
+
+    /// The newest that every pod has. A pod that is down counts with what it last said.
+    pub(super) async fn newest(&self, api: &Api, app: &App) -> Result<Microversion, Fault> {
+        let pods = hosting_pods(app.plugin.db()).await?;
+        let each = join_all(pods.iter().map(|pod| self.of(api, app, &pod.region_name))).await;
+        Ok(each.into_iter().flatten().fold(api.newest, Ord::min))
+    }
+
+    async fn of(&self, api: &Api, app: &App, region: &str) -> Option<Microversion> {
+        if let Some(known) = self.known().get_mut(region) {
+            if Instant::now() < known.ask_again {
+                return known.newest;
+            }
+            // Only this request waits for the pod.
+            known.ask_again = Instant::now() + RETRY_AFTER;
+        }
+        let request = app.cloud.as_service(region, api.service).version_document();
+        let document = request.deadline((api.read_deadline)(&app.config)).json::<Value>().await;
+        let told = document.ok().as_ref().and_then(newest_in);
+
+        let mut known = self.known();
+        let newest = told.or_else(|| known.get(region)?.newest);
+        let ask_again = Instant::now() + if told.is_some() { MAX_AGE } else { RETRY_AFTER };
+        known.insert(region.into(), Known { newest, ask_again });
+        newest
+    }
+
+    fn known(&self) -> MutexGuard<'_, HashMap<String, Known>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Nova describes one version, and Cinder a list of one.
+fn newest_in(document: &Value) -> Option<Microversion> {
+    let described = document.get("version").unwrap_or(&document["versions"][0]);
+    Microversion::parse(described["version"].as_str()?)
+}
+
+/// The common header may name several services, and its last word on ours wins.
+fn requested(api: &Api, headers: &HeaderMap) -> Option<String> {
+    let values = |name: &str| {
+        let values = headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
+        values.collect::<Vec<_>>().join(",")
+    };
+    let common = values(HEADER).rsplit(',').find_map(|entry| {
+        let (service, version) = entry.trim().split_once(' ')?;
+        service.eq_ignore_ascii_case(api.name).then(|| version.trim().to_owned())
+    });
+    let legacy = || Some(values(api.legacy_header?).rsplit(',').next()?.trim().to_owned());
+    common.or_else(legacy).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_microversion_is_two_plain_numbers() {
+        assert_eq!(Microversion::parse("2.10"), Some(Microversion(2, 10)));
+        assert_eq!(Microversion::parse("3.0"), Some(Microversion(3, 0)));
+        for text in ["2", "2.", "2.01", "0.1", "2.1.1", "+2.1", "2.-1", "v2.1", "2.99999999999"] {
+            assert_eq!(Microversion::parse(text), None, "{text}");
+        }
+    }
+}
