@@ -1,0 +1,141 @@
+//! Users, their projects and their roles.
+
+use serde_json::{Value, json};
+
+use super::{list, new_hex_id};
+use crate::http::{Error, Request, Response, Result};
+
+/// Whom a request's token stands for.
+#[derive(Clone, Default)]
+pub(crate) struct Caller {
+    pub(crate) user_id: String,
+    pub(crate) user_name: String,
+    pub(crate) project_id: String,
+    roles: Vec<String>,
+}
+
+impl Caller {
+    pub(crate) fn member_of(project_id: &str) -> Self {
+        Self { project_id: project_id.into(), ..Self::default() }
+    }
+
+    pub(crate) fn has_role(&self, role: &str) -> bool {
+        self.roles.iter().any(|own| own == role)
+    }
+
+    pub(crate) fn is_admin(&self) -> bool {
+        self.has_role("admin")
+    }
+
+    /// Whether the caller may act on what belongs to `project_id`.
+    pub(crate) fn controls(&self, project_id: &str) -> bool {
+        self.is_admin() || self.project_id == project_id
+    }
+
+    pub(crate) fn require_admin(&self, rule: &str) -> Result<()> {
+        let refusal = || Error::forbidden(format!("Policy doesn't allow {rule} to be performed."));
+        self.is_admin().then_some(()).ok_or_else(refusal)
+    }
+}
+
+/// Each user has roles in exactly one project.
+#[derive(Clone)]
+pub(crate) struct User {
+    pub(crate) id: String,
+    pub(super) name: String,
+    pub(super) project_id: String,
+    pub(super) project_name: String,
+    pub(super) roles: Vec<String>,
+}
+
+impl User {
+    pub(super) fn caller(&self) -> Caller {
+        Caller {
+            user_id: self.id.clone(),
+            user_name: self.name.clone(),
+            project_id: self.project_id.clone(),
+            roles: self.roles.clone(),
+        }
+    }
+}
+
+pub(crate) struct Directory(Vec<User>);
+
+impl Directory {
+    pub(super) fn new() -> Self {
+        let mut directory = Self(Vec::new());
+        directory.add_user("admin", "admin", &["admin"]);
+        directory.add_user("demo", "demo", &["member"]);
+        directory.add_user("alt", "alt", &["member"]);
+        directory.add_user("reader", "demo", &["reader"]);
+        directory.add_user("trefoil", "service", &["admin", "service"]);
+        directory
+    }
+
+    pub(crate) fn add_user(&mut self, name: &str, project: &str, roles: &[&str]) {
+        let mut roles = roles.to_vec();
+        for (role, implied) in [("admin", "member"), ("member", "reader")] {
+            if roles.contains(&role) && !roles.contains(&implied) {
+                roles.push(implied);
+            }
+        }
+        self.0.push(User {
+            id: new_hex_id(),
+            name: name.into(),
+            project_id: self.project_id(project).map_or_else(new_hex_id, String::from),
+            project_name: project.into(),
+            roles: roles.into_iter().map(String::from).collect(),
+        });
+    }
+
+    pub(super) fn users(&self) -> impl Iterator<Item = &User> {
+        self.0.iter()
+    }
+
+    pub(crate) fn user(&self, name: &str) -> Option<&User> {
+        self.users().find(|user| user.name == name)
+    }
+
+    pub(crate) fn project_id(&self, name: &str) -> Option<&str> {
+        self.users().find(|user| user.project_name == name).map(|user| &*user.project_id)
+    }
+
+    pub(super) fn handle(&self, request: &Request) -> Result {
+        let caller = &request.caller;
+        match (&*request.method, &*request.segments()) {
+            ("GET", ["auth", "projects"] | ["users", _, "projects"]) => {
+                let projects = self.records("projects");
+                let own = projects.iter().filter(|project| project["id"] == caller.project_id);
+                Ok(list(request, "projects", own))
+            }
+            ("GET", [kind @ ("users" | "projects" | "domains")]) => {
+                caller.require_admin(&format!("identity:list_{kind}"))?;
+                Ok(list(request, kind, self.records(kind).iter()))
+            }
+            ("GET", [kind @ ("users" | "projects" | "domains"), id]) => {
+                let name = kind.trim_end_matches('s');
+                if ![&caller.user_id, &caller.project_id, "default"].contains(id) {
+                    caller.require_admin(&format!("identity:get_{name}"))?;
+                }
+                let record = self.records(kind).into_iter().find(|record| record["id"] == *id);
+                let missing = || Error::not_found(format!("Could not find {name}: {id}."));
+                Ok(Response::ok(json!({name: record.ok_or_else(missing)?})))
+            }
+            _ => Err(request.not_simulated()),
+        }
+    }
+
+    fn records(&self, kind: &str) -> Vec<Value> {
+        let mut names: Vec<(&str, &str)> = match kind {
+            "users" => self.users().map(|user| (&*user.name, &*user.id)).collect(),
+            "projects" => {
+                self.users().map(|user| (&*user.project_name, &*user.project_id)).collect()
+            }
+            _ => vec![("Default", "default")],
+        };
+        names.sort_unstable();
+        names.dedup();
+        let record = |(name, id)| json!({"id": id, "name": name, "domain_id": "default", "enabled": true, "links": {}});
+        names.into_iter().map(record).collect()
+    }
+}

@@ -1,0 +1,69 @@
+//! Reading: filters, pages and field selection.
+
+use serde_json::{Value, json};
+
+use super::{Kind, Neutron};
+use crate::http::{Error, Request, Response, Result};
+use crate::table::{Row, is_spelled};
+
+impl Neutron {
+    pub(super) fn show(&self, kind: Kind, id: &str, request: &Request) -> Result<Value> {
+        let row = self.visible(kind, id, &request.caller)?;
+        Ok(select(self.view(kind, row, &request.caller), request))
+    }
+
+    pub(super) fn list(&mut self, kind: Kind, request: &Request) -> Result {
+        let caller = &request.caller;
+        if kind == Kind::Group {
+            let named = request.param("project_id").or(request.param("tenant_id"));
+            self.default_group(named.filter(|_| caller.is_admin()).unwrap_or(&caller.project_id));
+        }
+        let filters = filters(kind, request)?;
+        let after = request.param("marker").unwrap_or_default();
+        let rows = self[kind].iter().filter(|row| row.id() > after);
+        let rows = rows.filter(|row| self.is_visible(kind, row, caller));
+        let mut views: Vec<_> = rows.map(|row| self.view(kind, row, caller)).collect();
+        views.retain(|view| filters.iter().all(|(field, wanted)| matches(view, field, wanted)));
+        views.sort_by(|left, right| left.id().cmp(right.id()));
+
+        let mut body = json!({});
+        let asked = request.param("limit").and_then(|it| it.parse().ok()).filter(|it| *it > 0);
+        if let Some(limit) = asked.into_iter().chain(self.page_size).min()
+            && views.len() >= limit
+        {
+            views.truncate(limit);
+            let next = request.next_page(views[limit - 1].id());
+            body[format!("{}_links", kind.plural())] = json!([{"rel": "next", "href": next}]);
+        }
+        body[kind.plural()] = views.into_iter().map(|view| select(view, request)).collect();
+        Ok(Response::ok(body))
+    }
+}
+
+fn filters(kind: Kind, request: &Request) -> Result<Vec<(&str, Vec<&str>)>> {
+    let names = request.query.iter().map(|(name, _)| name.as_str());
+    let names = names.filter(|name| !matches!(*name, "fields" | "limit" | "marker"));
+    let filter = |name| match kind.is_filter(name) {
+        true => Ok((name, request.params(name))),
+        false => Err(Error::bad_request(format!("['{name}'] is invalid attribute for filtering"))),
+    };
+    names.map(filter).collect()
+}
+
+fn matches(view: &Value, field: &str, wanted: &[&str]) -> bool {
+    let is_wanted = |value| wanted.iter().any(|text| is_spelled(value, text));
+    match field {
+        "fixed_ips" => view.items(field).iter().any(|fixed_ip| {
+            let mut conditions = wanted.iter().filter_map(|condition| condition.split_once('='));
+            conditions.all(|(key, text)| fixed_ip[key] == text)
+        }),
+        "tags" => wanted.join(",").split(',').all(|tag| view.items(field).contains(&tag.into())),
+        _ => is_wanted(&view[field]) || view.items(field).iter().any(is_wanted),
+    }
+}
+
+fn select(mut view: Value, request: &Request) -> Value {
+    let wanted = request.params("fields");
+    view.keep(|field| wanted.is_empty() || wanted.contains(&field));
+    view
+}

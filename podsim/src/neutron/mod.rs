@@ -1,0 +1,246 @@
+//! Neutron with ML2/OVN: routes, ownership, and the steps that all resources share.
+
+mod addresses;
+mod listing;
+mod networks;
+mod ports;
+mod quotas;
+mod rules;
+mod schema;
+mod security_groups;
+mod sharing;
+mod subnets;
+
+use std::ops::{Index, IndexMut};
+
+use serde_json::{Value, json};
+
+use crate::http::{Error, Request, Response, Result};
+use crate::keystone::Caller;
+use crate::quotas::Quotas;
+use crate::table::{Row, Table, new_id, now};
+pub(crate) use schema::Kind;
+
+pub(crate) struct Neutron {
+    /// The pod's number, which decides its hosts and its type of tenant network.
+    number: usize,
+    tables: [Table; Kind::ALL.len()],
+    pub(crate) quotas: Quotas,
+    /// The most items that a page of a list holds.
+    pub(crate) page_size: Option<usize>,
+}
+
+impl Neutron {
+    pub(crate) fn new(number: usize) -> Self {
+        let quotas = Quotas::new(quotas::STOCK);
+        Self { number, tables: Default::default(), quotas, page_size: None }
+    }
+
+    pub(crate) fn tables(&mut self) -> impl Iterator<Item = (&'static str, &mut Table)> {
+        Kind::ALL.into_iter().map(Kind::collection).zip(&mut self.tables)
+    }
+
+    pub(crate) fn handle(&mut self, request: &Request) -> Result {
+        let (caller, segments) = (&request.caller, request.segments());
+        let Some(kind) = Kind::of(segments[0]) else {
+            return match segments[0] {
+                "quotas" => self.handle_quotas(request),
+                _ => Err(request.not_simulated()),
+            };
+        };
+        let name = kind.singular();
+        let response = match (&*request.method, &segments[1..]) {
+            ("GET", []) => self.list(kind, request)?,
+            ("GET", [id]) => Response::ok(json!({name: self.show(kind, id, request)?})),
+            ("POST", []) if request.body[kind.plural()].is_array() => {
+                let created = self.create_all(kind, request.body.items(&kind.plural()), caller)?;
+                Response::new(201, json!({kind.plural(): created}))
+            }
+            ("POST", []) => {
+                Response::new(201, json!({name: self.create(kind, request.open(name)?, caller)?}))
+            }
+            ("PUT", [id]) => {
+                self.check_revision(kind, id, request)?;
+                Response::ok(json!({name: self.update(kind, id, request.open(name)?, caller)?}))
+            }
+            ("DELETE", [id]) => {
+                self.check_revision(kind, id, request)?;
+                self.delete(kind, id, caller)?;
+                Response::empty(204)
+            }
+            ("PUT", [id, "tags"]) => {
+                self.owned(kind, id, caller)?;
+                let tags = json!({"tags": request.body.items("tags")});
+                self.amend(kind, id, &tags);
+                Response::ok(tags)
+            }
+            _ => return Err(request.not_simulated()),
+        };
+        if kind == Kind::Port && request.method != "GET" {
+            self.plug_bound_ports();
+        }
+        Ok(response)
+    }
+
+    pub(crate) fn create(&mut self, kind: Kind, body: &Value, caller: &Caller) -> Result<Value> {
+        kind.check_create(body)?;
+        let named = body["project_id"].as_str().or(body["tenant_id"].as_str());
+        let project = named.unwrap_or(&caller.project_id);
+        if !caller.controls(project) {
+            return Err(Error::bad_request("Only admins may create resources for other projects."));
+        }
+        self.check_quota(kind, project)?;
+        let row = new_row(kind, project, body);
+        let id = row.id().to_owned();
+        match kind {
+            Kind::Network => self.create_network(row, body, caller),
+            Kind::Subnet => self.create_subnet(row, caller),
+            Kind::Port => self.create_port(row, body, caller),
+            Kind::Group => self.create_group(row),
+            Kind::Rule => self.create_rule(row, caller),
+            Kind::Policy => self.create_policy(row, caller),
+        }?;
+        Ok(self.view(kind, self.find(kind, &id)?, caller))
+    }
+
+    /// All or nothing.
+    fn create_all(&mut self, kind: Kind, bodies: &[Value], caller: &Caller) -> Result<Vec<Value>> {
+        if bodies.is_empty() {
+            return Err(Error::bad_request("Resources required"));
+        }
+        let before = self.tables.clone();
+        let created = bodies.iter().map(|body| self.create(kind, body, caller));
+        created.collect::<Result<_>>().inspect_err(|_| self.tables = before)
+    }
+
+    fn update(&mut self, kind: Kind, id: &str, changes: &Value, caller: &Caller) -> Result<Value> {
+        kind.check_update(changes)?;
+        let mut row = self.owned(kind, id, caller)?.clone();
+        row.merge(changes);
+        match kind {
+            Kind::Network => self.update_network(row, changes, caller),
+            Kind::Subnet => self.update_subnet(row),
+            Kind::Port => self.update_port(row, changes, caller),
+            Kind::Group => self.update_group(row),
+            Kind::Rule => Err(Error::new(501, "Rules cannot be changed.")),
+            Kind::Policy => self.update_policy(row, caller),
+        }?;
+        self.amend(kind, id, &Value::Null);
+        Ok(self.view(kind, self.find(kind, id)?, caller))
+    }
+
+    pub(crate) fn delete(&mut self, kind: Kind, id: &str, caller: &Caller) -> Result<()> {
+        let row = self.owned(kind, id, caller)?.clone();
+        match kind {
+            Kind::Network => self.release_network(id)?,
+            Kind::Subnet => self.release_subnet(&row)?,
+            Kind::Group => self.release_group(&row, caller)?,
+            Kind::Policy => self.release_policy(&row)?,
+            Kind::Port | Kind::Rule => {}
+        }
+        self[kind].remove(id);
+        Ok(())
+    }
+
+    /// Changes a resource without any check.
+    pub(crate) fn amend(&mut self, kind: Kind, id: &str, changes: &Value) {
+        if let Some(row) = self[kind].get_mut(id) {
+            row.merge(changes);
+            if let Some(revision) = row.number("revision_number") {
+                row.merge(&json!({"revision_number": revision + 1, "updated_at": now()}));
+            }
+        }
+    }
+
+    fn check_revision(&self, kind: Kind, id: &str, request: &Request) -> Result<()> {
+        let wanted = request.header("if-match").and_then(|it| it.strip_prefix("revision_number="));
+        let current = self.visible(kind, id, &request.caller)?.number("revision_number");
+        if wanted.is_some_and(|wanted| wanted.parse().ok() != current) {
+            let message = "The revision is not the current one.";
+            return Err(Error::typed(412, "RevisionNumberConstraintFailed", message));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn find(&self, kind: Kind, id: &str) -> Result<&Value> {
+        self[kind].get(id).ok_or_else(|| kind.not_found(id))
+    }
+
+    pub(crate) fn visible(&self, kind: Kind, id: &str, caller: &Caller) -> Result<&Value> {
+        let row = self[kind].get(id).filter(|row| self.is_visible(kind, row, caller));
+        row.ok_or_else(|| kind.not_found(id))
+    }
+
+    fn owned(&self, kind: Kind, id: &str, caller: &Caller) -> Result<&Value> {
+        let row = self.visible(kind, id, caller)?;
+        authorize(caller.controls(row.text("project_id")), kind.singular())?;
+        Ok(row)
+    }
+
+    /// The resource with what other resources contribute to it, as an admin sees it.
+    pub(crate) fn complete(&self, kind: Kind, row: &Value) -> Value {
+        let mut view = row.clone();
+        match kind {
+            Kind::Network => {
+                let subnets = self[Kind::Subnet].with("network_id", row.id());
+                view["subnets"] = subnets.map(Row::id).collect();
+                view["router:external"] = self.is_external(row.id()).into();
+            }
+            Kind::Group => {
+                let rules = self[Kind::Rule].with("security_group_id", row.id());
+                view["security_group_rules"] = rules.cloned().collect();
+            }
+            _ => return view,
+        }
+        view["shared"] = self.is_shared(row.id(), "*").into();
+        view
+    }
+
+    fn view(&self, kind: Kind, row: &Value, caller: &Caller) -> Value {
+        let mut view = self.complete(kind, row);
+        if matches!(kind, Kind::Network | Kind::Group) {
+            view["shared"] = self.is_shared(row.id(), &caller.project_id).into();
+        }
+        view.keep(|field| caller.is_admin() || !kind.hides(field));
+        view
+    }
+}
+
+impl Index<Kind> for Neutron {
+    type Output = Table;
+
+    fn index(&self, kind: Kind) -> &Table {
+        &self.tables[kind as usize]
+    }
+}
+
+impl IndexMut<Kind> for Neutron {
+    fn index_mut(&mut self, kind: Kind) -> &mut Table {
+        &mut self.tables[kind as usize]
+    }
+}
+
+fn new_row(kind: Kind, project: &str, attributes: &Value) -> Value {
+    let mut row = kind.defaults();
+    if kind != Kind::Policy {
+        row.merge(&json!({
+            "description": "",
+            "tags": [],
+            "revision_number": 1,
+            "created_at": now(),
+            "updated_at": now(),
+        }));
+    }
+    row.merge(attributes);
+    row.merge(&json!({"id": new_id(), "project_id": project, "tenant_id": project}));
+    row
+}
+
+fn authorize(allowed: bool, what: &str) -> Result<()> {
+    let message = format!("Setting or changing {what} is disallowed by policy");
+    allowed.then_some(()).ok_or_else(|| Error::typed(403, "PolicyNotAuthorized", message))
+}
+
+fn invalid_input(reason: impl std::fmt::Display) -> Error {
+    Error::typed(400, "InvalidInput", format!("Invalid input for operation: {reason}."))
+}

@@ -1,0 +1,149 @@
+//! Networks, and the segment that each one gets.
+
+use std::ops::RangeInclusive;
+
+use serde_json::{Value, json};
+
+use super::ports::METADATA_OWNER;
+use super::sharing::{EXTERNAL, SHARED};
+use super::{Kind, Neutron, authorize, invalid_input};
+use crate::http::{Error, Result};
+use crate::keystone::Caller;
+use crate::table::{Row, fields};
+
+const TYPE: &str = "provider:network_type";
+const PHYSNET: &str = "provider:physical_network";
+const SEGMENT_ID: &str = "provider:segmentation_id";
+
+const TRUNK: &str = "physnet1";
+const FLAT_PHYSNETS: [&str; 3] = ["public", "rack1", "rack2"];
+
+impl Neutron {
+    pub(super) fn create_network(
+        &mut self,
+        mut row: Value,
+        body: &Value,
+        caller: &Caller,
+    ) -> Result<()> {
+        authorize_fields(body, caller)?;
+        if let Some(zone) = row.items("availability_zone_hints").first() {
+            let message = format!("AvailabilityZone {zone} could not be found.");
+            return Err(Error::typed(404, "AvailabilityZoneNotFound", message));
+        }
+        row.merge(&self.allocate_segment(body)?);
+        settle_mtu(&mut row)?;
+        self.default_group(row.text("project_id"));
+        self.follow_flags(&row, body)?;
+        self.add_metadata_port(&row);
+        self[Kind::Network].put(row);
+        Ok(())
+    }
+
+    pub(super) fn update_network(
+        &mut self,
+        mut row: Value,
+        changes: &Value,
+        caller: &Caller,
+    ) -> Result<()> {
+        authorize_fields(changes, caller)?;
+        settle_mtu(&mut row)?;
+        self.follow_flags(&row, changes)?;
+        self[Kind::Network].put(row);
+        Ok(())
+    }
+
+    pub(super) fn release_network(&mut self, id: &str) -> Result<()> {
+        let is_users =
+            |port: &Value| ![METADATA_OWNER, "network:dhcp"].contains(&port.text("device_owner"));
+        if self[Kind::Port].with("network_id", id).any(is_users) {
+            let message = format!("Network {id} still has ports in use.");
+            return Err(Error::typed(409, "NetworkInUse", message));
+        }
+        self[Kind::Port].remove_with("network_id", id);
+        self[Kind::Subnet].remove_with("network_id", id);
+        self[Kind::Policy].remove_with("object_id", id);
+        Ok(())
+    }
+
+    /// `shared` and `router:external` are policies for all projects, in disguise.
+    fn follow_flags(&mut self, network: &Value, body: &Value) -> Result<()> {
+        for (flag, action) in [("shared", SHARED), ("router:external", EXTERNAL)] {
+            if let Some(granted) = body[flag].as_bool() {
+                self.grant_to_all(network, action, granted)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn allocate_segment(&self, body: &Value) -> Result<Value> {
+        let (physnet, asked) = (body[PHYSNET].as_str(), body.number(SEGMENT_ID));
+        let kind = match body[TYPE].as_str() {
+            Some(kind) => kind,
+            None if physnet.is_some() || asked.is_some() => {
+                return Err(invalid_input("network_type required"));
+            }
+            None => ["geneve", "vlan", "vxlan"][(self.number - 1) % 3],
+        };
+        let first_vlan = (self.number as i64 - 1) % 3 * 1000 + 1000;
+        let (physnet, id) = match (kind, physnet, asked) {
+            ("local", None, None) => (None, None),
+            ("flat", Some(physnet), None) if FLAT_PHYSNETS.contains(&physnet) => {
+                if self[Kind::Network].with(PHYSNET, physnet).next().is_some() {
+                    let message = format!("Physical network {physnet} is in use.");
+                    return Err(Error::typed(409, "FlatNetworkInUse", message));
+                }
+                (Some(physnet), None)
+            }
+            ("vlan", Some(TRUNK), None | Some(1..=4094)) | ("vlan", None, None) => {
+                (Some(TRUNK), Some(self.claim(kind, asked, first_vlan..=first_vlan + 999)?))
+            }
+            ("geneve", None, None | Some(1..0x100_0000)) => {
+                (None, Some(self.claim(kind, asked, 1..=4000)?))
+            }
+            ("vxlan", None, None | Some(1..0x100_0000)) => {
+                (None, Some(self.claim(kind, asked, 1000..=4000)?))
+            }
+            _ => return Err(invalid_input(format!("this pod has no such {kind} segment"))),
+        };
+        Ok(json!({TYPE: kind, PHYSNET: physnet, SEGMENT_ID: id}))
+    }
+
+    fn claim(&self, kind: &str, asked: Option<i64>, mut pool: RangeInclusive<i64>) -> Result<i64> {
+        let taken = self[Kind::Network].with(TYPE, kind).filter_map(|it| it.number(SEGMENT_ID));
+        let taken: Vec<_> = taken.collect();
+        match asked {
+            Some(id) if taken.contains(&id) => {
+                let error = if kind == "vlan" { "VlanIdInUse" } else { "TunnelIdInUse" };
+                Err(Error::typed(409, error, format!("The {kind} id {id} is in use.")))
+            }
+            Some(id) => Ok(id),
+            None => pool.find(|id| !taken.contains(id)).ok_or_else(|| {
+                Error::typed(503, "NoNetworkAvailable", "No tenant network is available.")
+            }),
+        }
+    }
+}
+
+fn authorize_fields(body: &Value, caller: &Caller) -> Result<()> {
+    fields(body).try_for_each(|(field, value)| {
+        let is_flag = matches!(field, "shared" | "router:external" | "is_default");
+        let is_privileged = field.starts_with("provider:") || is_flag && value == true;
+        authorize(caller.is_admin() || !is_privileged, field)
+    })
+}
+
+fn settle_mtu(network: &mut Value) -> Result<()> {
+    let most = match network.text(TYPE) {
+        "geneve" => 1442,
+        "vxlan" => 1450,
+        _ => 1500,
+    };
+    match network.number("mtu") {
+        None | Some(0) => network["mtu"] = most.into(),
+        Some(mtu) if mtu > most => {
+            return Err(invalid_input(format!("Requested MTU is too big, maximum is {most}")));
+        }
+        Some(_) => {}
+    }
+    Ok(())
+}

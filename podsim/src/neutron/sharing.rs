@@ -1,0 +1,126 @@
+//! RBAC policies, and who sees what because of them.
+
+use serde_json::{Value, json};
+
+use super::{Kind, Neutron, authorize, invalid_input, new_row};
+use crate::http::{Error, Result};
+use crate::keystone::Caller;
+use crate::table::Row;
+
+pub(super) const SHARED: &str = "access_as_shared";
+pub(super) const EXTERNAL: &str = "access_as_external";
+
+impl Neutron {
+    pub(crate) fn is_visible(&self, kind: Kind, row: &Value, caller: &Caller) -> bool {
+        let project = &caller.project_id;
+        caller.controls(row.text("project_id"))
+            || match kind {
+                Kind::Network => self.grants(row.id(), project).next().is_some(),
+                Kind::Group => self.is_shared(row.id(), project),
+                Kind::Subnet => self.is_shared(row.text("network_id"), project),
+                Kind::Port => self.owns_network(row, caller),
+                Kind::Rule => {
+                    self.owned(Kind::Group, row.text("security_group_id"), caller).is_ok()
+                }
+                Kind::Policy => false,
+            }
+    }
+
+    /// Whether the caller owns the network of this port or subnet.
+    pub(super) fn owns_network(&self, row: &Value, caller: &Caller) -> bool {
+        let network = self[Kind::Network].get(row.text("network_id"));
+        network.is_some_and(|network| caller.controls(network.text("project_id")))
+    }
+
+    pub(crate) fn is_shared(&self, object: &str, project: &str) -> bool {
+        self.grants(object, project).any(|policy| policy["action"] == SHARED)
+    }
+
+    pub(crate) fn is_external(&self, network: &str) -> bool {
+        self[Kind::Policy].with("object_id", network).any(|policy| policy["action"] == EXTERNAL)
+    }
+
+    fn grants(&self, object: &str, project: &str) -> impl Iterator<Item = &Value> {
+        let policies = self[Kind::Policy].with("object_id", object);
+        policies.filter(move |policy| ["*", project].contains(&policy.text("target_tenant")))
+    }
+
+    pub(super) fn grant_to_all(
+        &mut self,
+        network: &Value,
+        action: &str,
+        granted: bool,
+    ) -> Result<()> {
+        let existing = self.grants(network.id(), "*").find(|it| it["action"] == action).cloned();
+        match (existing, granted) {
+            (None, true) => {
+                let policy = json!({
+                    "object_type": "network",
+                    "object_id": network.id(),
+                    "action": action,
+                    "target_tenant": "*",
+                });
+                self[Kind::Policy].put(new_row(Kind::Policy, network.text("project_id"), &policy));
+            }
+            (Some(policy), false) => {
+                let error = |it: Error| Error::typed(409, "InvalidSharedSetting", it.message);
+                self.release_policy(&policy).map_err(error)?;
+                self[Kind::Policy].remove(policy.id());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn create_policy(&mut self, row: Value, caller: &Caller) -> Result<()> {
+        let (kind, action) = (object_kind(&row), row.text("action"));
+        if action != SHARED && (kind, action) != (Kind::Network, EXTERNAL) {
+            return Err(invalid_input(format!("invalid action '{action}'")));
+        }
+        if row.text("target_tenant").is_empty() {
+            return Err(Error::bad_request("Required attribute 'target_tenant' not specified"));
+        }
+        authorize(caller.is_admin() || row["target_tenant"] != "*", "target_tenant")?;
+        self.owned(kind, row.text("object_id"), caller)?;
+        let is_same = |other: &Value| {
+            other.id() != row.id()
+                && ["action", "target_tenant"].iter().all(|it| other[it] == row[it])
+        };
+        if self[Kind::Policy].with("object_id", row.text("object_id")).any(is_same) {
+            let message = "An RBAC policy already exists with those values.";
+            return Err(Error::typed(409, "DuplicateRbacPolicy", message));
+        }
+        self[Kind::Policy].put(row);
+        Ok(())
+    }
+
+    pub(super) fn update_policy(&mut self, row: Value, caller: &Caller) -> Result<()> {
+        let old = self.find(Kind::Policy, row.id())?;
+        if row["target_tenant"] != "*" && row["target_tenant"] != old["target_tenant"] {
+            self.release_policy(old)?;
+        }
+        self.create_policy(row, caller)
+    }
+
+    /// A policy must stay while a project's ports have nothing else to rely on.
+    pub(super) fn release_policy(&self, policy: &Value) -> Result<()> {
+        let id = policy.text("object_id");
+        let owner = self.find(object_kind(policy), id)?.text("project_id");
+        let relies_on_it = |port: &Value| {
+            let project = port.text("project_id");
+            let uses =
+                port["network_id"] == id || port.items("security_groups").contains(&id.into());
+            let grants = self.grants(id, project).filter(|grant| grant["action"] == SHARED);
+            uses && project != owner && grants.map(Row::id).eq([policy.id()])
+        };
+        if self[Kind::Port].iter().any(relies_on_it) {
+            let message = format!("RBAC policy on object {id} is in use by other projects.");
+            return Err(Error::typed(409, "RbacPolicyInUse", message));
+        }
+        Ok(())
+    }
+}
+
+fn object_kind(policy: &Value) -> Kind {
+    if policy["object_type"] == "network" { Kind::Network } else { Kind::Group }
+}

@@ -1,0 +1,107 @@
+//! Server actions, which all finish at once.
+
+use serde_json::{Value, json};
+
+use super::boot::check_image;
+use super::servers::{self, HOST, require};
+use super::{ZONE, flavors, interfaces, quotas, schema};
+use crate::http::{Error, Request, Response, Result};
+use crate::pod::State;
+use crate::table::{Row, fields, now};
+
+const SHELVED: &str = "SHELVED_OFFLOADED";
+
+/// The statuses that an action starts from, and the one that it leads to.
+fn transition(action: &str) -> Option<(&'static [&'static str], &'static str)> {
+    Some(match action {
+        "os-stop" => (&["ACTIVE", "ERROR", "RESCUE"], "SHUTOFF"),
+        "os-start" => (&["SHUTOFF"], "ACTIVE"),
+        "reboot" => (&["ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED"], "ACTIVE"),
+        "pause" => (&["ACTIVE"], "PAUSED"),
+        "unpause" => (&["PAUSED"], "ACTIVE"),
+        "suspend" => (&["ACTIVE"], "SUSPENDED"),
+        "resume" => (&["SUSPENDED"], "ACTIVE"),
+        "rebuild" => (&["ACTIVE", "SHUTOFF", "ERROR"], "ACTIVE"),
+        "resize" | "migrate" => (&["ACTIVE", "SHUTOFF"], "VERIFY_RESIZE"),
+        "confirmResize" | "revertResize" => (&["VERIFY_RESIZE"], "ACTIVE"),
+        "os-migrateLive" => (&["ACTIVE"], "ACTIVE"),
+        "shelve" => (&["ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED"], SHELVED),
+        "unshelve" => (&[SHELVED], "ACTIVE"),
+        _ => return None,
+    })
+}
+
+pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) -> Result {
+    let malformed = || Error::bad_request("Malformed request body");
+    let (action, options) = fields(&request.body).next().ok_or_else(malformed)?;
+    if let "lock" | "unlock" = action {
+        server
+            .merge(&json!({"locked": action == "lock", "locked_reason": options["locked_reason"]}));
+        return Ok(Response::empty(202));
+    }
+    let unknown = || Error::bad_request(format!("There is no such action: {action}"));
+    let (from, to) = transition(action).ok_or_else(unknown)?;
+    if let "migrate" | "os-migrateLive" = action {
+        request.caller.require_admin("os_compute_api:os-migrate-server")?;
+    }
+    require(request, server, action, from)?;
+    match action {
+        "rebuild" => rebuild(server, options)?,
+        "resize" => resize(pod, request, server, options)?,
+        "migrate" | "os-migrateLive" => {
+            remember(server);
+            server[HOST] = pod.nova.choose_host(server, server.text(HOST))?.into();
+        }
+        "revertResize" => server.merge(&server["_before"].clone()),
+        "shelve" => server[HOST] = Value::Null,
+        "unshelve" if options["availability_zone"].as_str().is_some_and(|zone| zone != ZONE) => {
+            return Err(Error::bad_request("The requested availability zone is not available"));
+        }
+        "unshelve" => server[HOST] = pod.nova.choose_host(server, "")?.into(),
+        _ => {}
+    }
+    server["status"] = to.into();
+    let entry = json!({"action": action.trim_start_matches("os-"), "start_time": now()});
+    server["_actions"] = [&[entry], server.items("_actions")].concat().into();
+    interfaces::rebind_all(pod, server);
+    Ok(match action {
+        "rebuild" => Response { status: 202, ..servers::show(pod, request, server) },
+        "confirmResize" => Response::empty(204),
+        _ => Response::empty(202),
+    })
+}
+
+/// Metadata that is given replaces all that the server had.
+fn rebuild(server: &mut Value, options: &Value) -> Result<()> {
+    let image = options["imageRef"].as_str();
+    check_image(image.ok_or_else(|| schema::invalid("imageRef", "It is a required property"))?)?;
+    let mut changes = options.clone();
+    changes.keep(|field| matches!(field, "name" | "metadata" | "description" | "key_name"));
+    server.merge(&changes);
+    Ok(())
+}
+
+fn resize(pod: &State, request: &Request, server: &mut Value, options: &Value) -> Result<()> {
+    let flavor = flavors::requested(&pod.nova, request, &options["flavorRef"])?;
+    if flavor.id() == server["_flavor"].id() {
+        return Err(Error::bad_request("When resizing, instances must change flavor!"));
+    }
+    quotas::check_resize(&pod.nova, server, &flavor)?;
+    remember(server);
+    server["_flavor"] = flavor;
+    server[HOST] = pod.nova.choose_host(server, "")?.into();
+    Ok(())
+}
+
+/// Keeps what `revertResize` goes back to.
+fn remember(server: &mut Value) {
+    server["_before"] = json!({"_flavor": server["_flavor"], HOST: server[HOST]});
+}
+
+pub(super) fn history(server: &Value) -> Response {
+    let mut actions = server.items("_actions").to_vec();
+    for action in &mut actions {
+        action.merge(&json!({"instance_uuid": server.id(), "project_id": server["tenant_id"]}));
+    }
+    Response::ok(json!({"instanceActions": actions}))
+}

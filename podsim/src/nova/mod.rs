@@ -1,0 +1,103 @@
+//! Nova: routes and state.
+//!
+//! Fields whose names start with an underscore are the simulator's own, and no API shows them.
+
+mod actions;
+mod boot;
+mod flavors;
+mod interfaces;
+mod key_pairs;
+mod labels;
+mod listing;
+mod quotas;
+mod scheduler;
+mod schema;
+mod server_groups;
+mod servers;
+mod volumes;
+
+use serde_json::{Value, json};
+
+use crate::http::{Request, Response, Result};
+use crate::pod::{State, hosts};
+use crate::quotas::Quotas;
+use crate::table::{Table, new_id};
+pub(crate) use scheduler::build_servers;
+pub(crate) use servers::complete;
+
+/// The only availability zone.
+const ZONE: &str = "nova";
+
+pub(crate) struct Nova {
+    servers: Table,
+    flavors: Table,
+    key_pairs: Table,
+    groups: Table,
+    pub(crate) hosts: [Host; 2],
+    pub(crate) host_vcpus: i64,
+    pub(crate) quotas: Quotas,
+    pub(crate) page_size: usize,
+    pub(crate) builds_paused: bool,
+}
+
+pub(crate) struct Host {
+    pub(crate) id: String,
+    pub(crate) name: String,
+}
+
+impl Nova {
+    pub(crate) fn new(pod: usize) -> Self {
+        Self {
+            servers: Table::default(),
+            flavors: flavors::stock(),
+            key_pairs: Table::default(),
+            groups: Table::default(),
+            hosts: hosts(pod).map(|name| Host { id: new_id(), name }),
+            host_vcpus: 1000,
+            quotas: Quotas::new(quotas::STOCK),
+            page_size: 1000,
+            builds_paused: false,
+        }
+    }
+
+    pub(crate) fn tables(&mut self) -> [(&'static str, &mut Table); 4] {
+        [
+            ("servers", &mut self.servers),
+            ("flavors", &mut self.flavors),
+            ("os-keypairs", &mut self.key_pairs),
+            ("os-server-groups", &mut self.groups),
+        ]
+    }
+}
+
+pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
+    match (&*request.method, &*request.segments()) {
+        ("POST", ["servers"]) => boot::boot(pod, request),
+        ("GET", ["servers"] | ["servers", "detail"]) => listing::list_servers(pod, request),
+        (_, ["servers", id, rest @ ..]) => servers::handle(pod, request, id, rest),
+        (_, ["flavors", rest @ ..]) => flavors::handle(&mut pod.nova, request, rest),
+        (_, ["os-keypairs", rest @ ..]) => key_pairs::handle(&mut pod.nova, request, rest),
+        (_, ["os-server-groups", rest @ ..]) => server_groups::handle(&mut pod.nova, request, rest),
+        (_, ["os-quota-sets", project, rest @ ..]) => {
+            quotas::handle(&mut pod.nova, request, project, rest)
+        }
+        ("GET", ["limits"]) => Ok(quotas::limits(&pod.nova, request)),
+        ("GET", ["os-simple-tenant-usage", rest @ ..]) => {
+            quotas::usage(&pod.nova, request, rest.first().copied())
+        }
+        ("GET", ["os-availability-zone"] | ["os-availability-zone", "detail"]) => {
+            let zone = json!({"zoneName": ZONE, "zoneState": {"available": true}, "hosts": null});
+            Ok(Response::ok(json!({"availabilityZoneInfo": [zone]})))
+        }
+        _ => Err(request.not_simulated()),
+    }
+}
+
+fn links(request: &Request, collection: &str, id: &str) -> Value {
+    let href = format!("{}/{collection}/{id}", request.root);
+    json!([{"rel": "self", "href": href}, {"rel": "bookmark", "href": href.replacen("/v2.1", "", 1)}])
+}
+
+fn bookmark(request: &Request, collection: &str, id: &str) -> Value {
+    json!({"id": id, "links": [links(request, collection, id)[1]]})
+}

@@ -1,0 +1,73 @@
+//! Placement, which reports what Nova's hosts have and what their servers use.
+
+use serde_json::{Value, json};
+
+use crate::http::{Error, Request, Response, Result};
+use crate::nova::{Host, Nova};
+use crate::table::{Row, fields};
+
+pub(crate) fn handle(nova: &Nova, request: &Request) -> Result {
+    request.caller.require_admin("placement")?;
+    let host = |id: &str| {
+        let missing = || Error::not_found(format!("No resource provider with uuid {id} found"));
+        nova.hosts.iter().find(|host| host.id == id).ok_or_else(missing)
+    };
+    let body = match (&*request.method, &*request.segments()) {
+        ("GET", ["resource_providers"]) => {
+            json!({"resource_providers": nova.hosts.iter().map(provider).collect::<Value>()})
+        }
+        ("GET", ["resource_providers", id]) => provider(host(id)?),
+        ("GET", ["resource_providers", id, "inventories"]) => {
+            host(id)?;
+            let inventories: Value = fields(&nova.host_size()).map(inventory).collect();
+            json!({"resource_provider_generation": 1, "inventories": inventories})
+        }
+        ("GET", ["resource_providers", id, "usages"]) => {
+            json!({"resource_provider_generation": 1, "usages": nova.usage(&host(id)?.name)})
+        }
+        ("GET", ["allocation_candidates"]) if request.version >= 27 => candidates(nova, request)?,
+        _ => return Err(request.not_simulated()),
+    };
+    Ok(Response::ok(body))
+}
+
+fn provider(host: &Host) -> Value {
+    json!({
+        "uuid": host.id,
+        "name": host.name,
+        "generation": 1,
+        "root_provider_uuid": host.id,
+        "parent_provider_uuid": null,
+    })
+}
+
+fn inventory<'a>((class, total): (&'a str, &Value)) -> (&'a str, Value) {
+    let inventory = json!({
+        "total": total,
+        "reserved": 0,
+        "min_unit": 1,
+        "max_unit": total,
+        "step_size": 1,
+        "allocation_ratio": 1.0,
+    });
+    (class, inventory)
+}
+
+/// A host without room for what is asked is left out of the summaries too.
+fn candidates(nova: &Nova, request: &Request) -> Result<Value> {
+    let amounts = request.param("resources").unwrap_or_default().split(',').map(|amount| {
+        let (class, amount) = amount.split_once(':')?;
+        Some((class, amount.parse::<i64>().ok()?))
+    });
+    let wanted: Option<Value> = amounts.collect();
+    let wanted = wanted.ok_or_else(|| Error::bad_request("Badly formed resources parameter."))?;
+    let (mut requests, mut summaries) = (Vec::new(), json!({}));
+    for host in nova.hosts.iter().filter(|host| nova.has_room(&host.name, &wanted)) {
+        let (size, usage) = (nova.host_size(), nova.usage(&host.name));
+        let summary =
+            |(class, total)| (class, json!({"capacity": total, "used": usage.number(class)}));
+        summaries[&host.id] = json!({"resources": fields(&size).map(summary).collect::<Value>()});
+        requests.push(json!({"allocations": {&host.id: {"resources": wanted}}}));
+    }
+    Ok(json!({"allocation_requests": requests, "provider_summaries": summaries}))
+}

@@ -1,0 +1,199 @@
+//! One pod: its services, and a view of what they hold.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::Value;
+
+use crate::api::Api;
+use crate::cinder::Cinder;
+use crate::http::{Request, Result};
+use crate::keystone::Keystone;
+use crate::neutron::{Kind, Neutron};
+use crate::nova::{self, Nova};
+use crate::service::lock;
+use crate::table::{Row, Table};
+use crate::{Service, placement};
+
+/// Pod N is region `PodN`, with hosts `podN-host1` and `podN-host2` in the zone `nova`.
+///
+/// A collection is named as in its URL: `networks`, `security-group-rules`, `servers`, `flavors`,
+/// `os-keypairs`, `os-server-groups`, `volumes`. Any other name panics.
+pub struct Pod {
+    region: String,
+    state: Arc<Mutex<State>>,
+    neutron: Service,
+    nova: Service,
+    cinder: Service,
+    placement: Service,
+}
+
+/// One lock covers all of a pod, so Nova's dealings with the others are atomic.
+pub(crate) struct State {
+    pub(crate) neutron: Neutron,
+    pub(crate) nova: Nova,
+    pub(crate) cinder: Cinder,
+}
+
+impl Pod {
+    pub(crate) fn launch(number: usize, keystone: &Arc<Mutex<Keystone>>) -> io::Result<Self> {
+        let region = Self::region_of(number);
+        let state = Arc::new(Mutex::new(State {
+            neutron: Neutron::new(number),
+            nova: Nova::new(number),
+            cinder: Cinder::default(),
+        }));
+        let launch = |api, handler: fn(&mut State, &Request) -> Result| {
+            let state = state.clone();
+            let handler = move |request: &Request| handler(&mut lock(&state), request);
+            Service::launch(api, std::slice::from_ref(&region), keystone, handler)
+        };
+        Ok(Self {
+            neutron: launch(Api::Neutron, |pod, request| pod.neutron.handle(request))?,
+            nova: launch(Api::Nova, nova::handle)?,
+            cinder: launch(Api::Cinder, |pod, request| pod.cinder.handle(request))?,
+            placement: launch(Api::Placement, |pod, request| {
+                placement::handle(&pod.nova, request)
+            })?,
+            region,
+            state,
+        })
+    }
+
+    pub(crate) fn region_of(number: usize) -> String {
+        format!("Pod{number}")
+    }
+
+    pub fn region(&self) -> &str {
+        &self.region
+    }
+
+    pub fn neutron(&self) -> &Service {
+        &self.neutron
+    }
+
+    pub fn nova(&self) -> &Service {
+        &self.nova
+    }
+
+    pub fn cinder(&self) -> &Service {
+        &self.cinder
+    }
+
+    pub fn placement(&self) -> &Service {
+        &self.placement
+    }
+
+    /// Stops all of the pod's services.
+    pub async fn stop(&self) {
+        for service in self.services() {
+            service.stop().await;
+        }
+    }
+
+    pub fn start(&self) {
+        self.services().into_iter().for_each(Service::start);
+    }
+
+    fn services(&self) -> [&Service; 4] {
+        [&self.neutron, &self.nova, &self.cinder, &self.placement]
+    }
+
+    /// A collection as an admin sees it, oldest first. This is no call, so it works in an outage.
+    pub fn list(&self, collection: &str) -> Vec<Value> {
+        let mut state = self.state();
+        let rows = state.table(collection).clone();
+        let complete = |row| match Kind::of(collection) {
+            Some(kind) => state.neutron.complete(kind, row),
+            None if collection == "servers" => nova::complete(&state, row),
+            None => row.clone(),
+        };
+        rows.iter().map(complete).collect()
+    }
+
+    /// The part of [`Self::list`] whose `field` is `value`.
+    pub fn find(&self, collection: &str, field: &str, value: &str) -> Vec<Value> {
+        self.list(collection).into_iter().filter(|row| row[field] == value).collect()
+    }
+
+    pub fn get(&self, collection: &str, id: &str) -> Option<Value> {
+        self.find(collection, "id", id).pop()
+    }
+
+    /// Overwrites attributes behind everybody's back, without any check.
+    pub fn tamper(&self, collection: &str, id: &str, attributes: &Value) {
+        self.state().table(collection).get_mut(id).expect("no such resource").merge(attributes);
+    }
+
+    /// Names whatever a fresh pod does not hold. Flavors do not count, and neither do default
+    /// security groups with their first four rules, which Neutron makes unasked.
+    pub fn leftovers(&self) -> Vec<String> {
+        let mut leftovers = Vec::new();
+        for (collection, table) in self.state().tables() {
+            let is_stock = |row: &&Value| match collection {
+                "flavors" => true,
+                "security-groups" => row["name"] == "default",
+                "security-group-rules" => row["description"].is_null(),
+                _ => false,
+            };
+            for row in table.iter().filter(|row| !is_stock(row)) {
+                leftovers.push(format!(
+                    "{} {collection} {} {}",
+                    self.region,
+                    row.id(),
+                    row["name"]
+                ));
+            }
+        }
+        leftovers
+    }
+
+    /// Lowers Neutron's and Nova's default quotas to those that they are shipped with.
+    pub fn use_stock_quotas(&self) {
+        let mut state = self.state();
+        state.neutron.quotas.use_stock = true;
+        state.nova.quotas.use_stock = true;
+    }
+
+    /// The most items that Neutron and Nova put on one page.
+    pub fn set_page_size(&self, items: usize) {
+        let mut state = self.state();
+        state.neutron.page_size = Some(items);
+        state.nova.page_size = items;
+    }
+
+    /// The size of each of the two hosts. A server that fits neither ends in `ERROR`.
+    pub fn set_host_vcpus(&self, vcpus: i64) {
+        self.state().nova.host_vcpus = vcpus;
+    }
+
+    /// New servers stay in `BUILD`, their ports unbound, until [`Self::resume_builds`].
+    /// Otherwise they are `ACTIVE` as soon as their boot is answered.
+    pub fn pause_builds(&self) {
+        self.state().nova.builds_paused = true;
+    }
+
+    pub fn resume_builds(&self) {
+        let mut state = self.state();
+        state.nova.builds_paused = false;
+        nova::build_servers(&mut state);
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+}
+
+impl State {
+    fn tables(&mut self) -> impl Iterator<Item = (&'static str, &mut Table)> {
+        self.neutron.tables().chain(self.nova.tables()).chain(self.cinder.tables())
+    }
+
+    fn table(&mut self, collection: &str) -> &mut Table {
+        self.tables().find(|(name, _)| *name == collection).expect("no such collection").1
+    }
+}
+
+pub(crate) fn hosts(pod: usize) -> [String; 2] {
+    [1, 2].map(|host| format!("pod{pod}-host{host}"))
+}

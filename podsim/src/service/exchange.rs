@@ -1,0 +1,157 @@
+//! The way of one call through a service: parsing, token, microversion, fault and handler.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::http::request::Parts;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::{Backend, lock};
+use crate::Call;
+use crate::api::Api;
+use crate::faults::Fault;
+use crate::http::{Error, Request, Response, Result};
+use crate::keystone::Caller;
+use crate::table::new_id;
+
+pub(super) async fn serve(
+    State(backend): State<Arc<Backend>>,
+    head: Parts,
+    body: Bytes,
+) -> axum::response::Response {
+    // A task of its own, because a real service goes on working when its client hangs up.
+    let exchange = tokio::spawn(async move { backend.exchange(head, &body).await });
+    match exchange.await {
+        Ok(Some(response)) => encode(response),
+        Ok(None) => broken_connection(),
+        Err(panic) => encode(Response::new(500, panic.to_string().into())),
+    }
+}
+
+impl Backend {
+    /// `None` if the reply is to be lost.
+    async fn exchange(&self, head: Parts, body: &[u8]) -> Option<Response> {
+        let mut request = self.parse(head);
+        let admission = self.admit(&mut request, body);
+        let fault = lock(&self.script).receive(logged(&request));
+        let act = || admission.and_then(|()| self.act(&request));
+        let outcome = match fault {
+            None => act(),
+            Some(Fault::Refuse(error)) => Err(error),
+            Some(Fault::LoseReply) => {
+                let _ = act();
+                return None;
+            }
+            Some(Fault::HoldRequest(gate)) => {
+                gate.pass().await;
+                let outcome = act();
+                gate.note_acted();
+                outcome
+            }
+            Some(Fault::HoldReply(gate)) => {
+                let outcome = act();
+                gate.note_acted();
+                gate.pass().await;
+                outcome
+            }
+        };
+        let response = outcome.unwrap_or_else(|error| self.api.error(error));
+        Some(match *lock(&self.microversions) {
+            Some(range) => range.stamp(response, request.version),
+            None => response,
+        })
+    }
+
+    fn parse(&self, head: Parts) -> Request {
+        let segments = head.uri.path().split('/').filter(|segment| !segment.is_empty());
+        let segments = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy());
+        let mut segments = segments.map(String::from).peekable();
+        let version = segments.next_if(|segment| Some(&**segment) == self.api.version());
+        let takes_project = matches!(self.api, Api::Nova | Api::Cinder);
+        let project = segments.next_if(|segment| takes_project && is_project_id(segment));
+        let root = [Some(self.url.clone()), version, project];
+        let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        Request {
+            method: head.method.to_string(),
+            path: segments.collect(),
+            query: query.into_owned().collect(),
+            headers: head.headers,
+            body: Value::Null,
+            caller: Caller::default(),
+            version: 0,
+            root: root.into_iter().flatten().collect::<Vec<_>>().join("/"),
+        }
+    }
+
+    /// Fills in the request's body, caller and microversion.
+    fn admit(&self, request: &mut Request, body: &[u8]) -> Result<()> {
+        if !body.is_empty() {
+            request.body = serde_json::from_slice(body)
+                .map_err(|_| Error::bad_request("Malformed JSON in request body."))?;
+        }
+        let is_login = request.method == "POST" && request.path == ["auth", "tokens"];
+        if !request.path.is_empty() && !is_login {
+            let token = request.header("x-auth-token").unwrap_or_default();
+            request.caller = lock(&self.keystone).caller(token).ok_or_else(Error::unauthorized)?;
+            let last = request.root.rsplit('/').next().unwrap_or_default();
+            if is_project_id(last) && last != request.caller.project_id {
+                return Err(Error::bad_request("The URL's project is not the token's."));
+            }
+        }
+        if let Some(range) = *lock(&self.microversions) {
+            request.version = range.negotiate(request)?;
+        }
+        Ok(())
+    }
+
+    fn act(&self, request: &Request) -> Result {
+        let versioned = request.root != self.url;
+        if request.path.is_empty() {
+            Ok(self.api.discovery(&self.url, *lock(&self.microversions), versioned))
+        } else if versioned || self.api.version().is_none() {
+            (self.handler)(request)
+        } else {
+            Err(request.not_simulated())
+        }
+    }
+}
+
+fn is_project_id(segment: &str) -> bool {
+    segment.len() == 32 && segment.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn logged(request: &Request) -> Call {
+    Call {
+        method: request.method.clone(),
+        path: format!("/{}", request.path.join("/")),
+        query: request.query.clone(),
+        body: request.body.clone(),
+        user: request.caller.user_name.clone(),
+        microversion: request.version,
+        request_id: request.header("x-openstack-request-id").map(String::from),
+    }
+}
+
+fn encode(Response { status, headers, body }: Response) -> axum::response::Response {
+    // No connection outlives its call, so an outage takes effect at once.
+    let mut response = axum::response::Response::builder()
+        .status(status)
+        .header("connection", "close")
+        .header("x-openstack-request-id", format!("req-{}", new_id()));
+    for (name, value) in headers {
+        response = response.header(name, value);
+    }
+    let response = match body {
+        Value::Null => response.body(Body::empty()),
+        body => response.header("content-type", "application/json").body(body.to_string().into()),
+    };
+    response.expect("statuses and headers are the simulator's own")
+}
+
+fn broken_connection() -> axum::response::Response {
+    let failure = [Err::<Bytes, _>(io::Error::from(io::ErrorKind::ConnectionAborted))];
+    axum::response::Response::new(Body::from_stream(futures::stream::iter(failure)))
+}

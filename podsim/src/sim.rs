@@ -1,0 +1,97 @@
+//! The whole simulated cloud.
+
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::api::Api;
+use crate::keystone::Keystone;
+use crate::service::lock;
+use crate::{Pod, Service, glance};
+
+/// Stops serving when it is dropped.
+///
+/// | User | Project | Role |
+/// |---|---|---|
+/// | `admin` | `admin` | admin |
+/// | `demo`, `alt` | of the same name | member |
+/// | `reader` | `demo` | reader |
+/// | `trefoil` | `service` | admin, service |
+///
+/// Methods that take a name panic if nothing has that name.
+pub struct Sim {
+    identities: Arc<Mutex<Keystone>>,
+    keystone: Service,
+    glance: Service,
+    pods: Vec<Pod>,
+}
+
+impl Sim {
+    /// Starts regions `Pod1` to `Pod{pods}`, and `Central`, which has only identity and image.
+    pub async fn start(pods: usize) -> io::Result<Self> {
+        let mut regions: Vec<_> = (1..=pods).map(Pod::region_of).collect();
+        regions.push("Central".into());
+        let identities = Arc::new(Mutex::new(Keystone::new()));
+        let shared = identities.clone();
+        let keystone = Service::launch(Api::Keystone, &regions, &identities, move |request| {
+            lock(&shared).handle(request)
+        })?;
+        let glance = Service::launch(Api::Glance, &regions, &identities, glance::handle)?;
+        let pods = (1..=pods).map(|number| Pod::launch(number, &identities));
+        Ok(Self { pods: pods.collect::<io::Result<_>>()?, identities, keystone, glance })
+    }
+
+    /// Keystone's address, with `/v3`.
+    pub fn auth_url(&self) -> String {
+        format!("{}/v3", self.keystone.url())
+    }
+
+    pub fn keystone(&self) -> &Service {
+        &self.keystone
+    }
+
+    pub fn glance(&self) -> &Service {
+        &self.glance
+    }
+
+    pub fn pods(&self) -> &[Pod] {
+        &self.pods
+    }
+
+    pub fn pod(&self, region: &str) -> &Pod {
+        self.pods.iter().find(|pod| pod.region() == region).expect("no such pod")
+    }
+
+    /// [`Pod::leftovers`] of all pods.
+    pub fn leftovers(&self) -> Vec<String> {
+        self.pods.iter().flat_map(Pod::leftovers).collect()
+    }
+
+    /// A new token for the user's project.
+    pub fn token(&self, user: &str) -> String {
+        lock(&self.identities).token_for(user).expect("no such user")
+    }
+
+    pub fn user_id(&self, name: &str) -> String {
+        lock(&self.identities).directory.user(name).expect("no such user").id.clone()
+    }
+
+    pub fn project_id(&self, name: &str) -> String {
+        lock(&self.identities).directory.project_id(name).expect("no such project").into()
+    }
+
+    /// Creates the project too, if need be. Roles that the given ones imply are added.
+    pub fn add_user(&self, name: &str, project: &str, roles: &[&str]) {
+        lock(&self.identities).directory.add_user(name, project, roles);
+    }
+
+    /// Applies to tokens issued from now on. The default is an hour.
+    pub fn set_token_lifetime(&self, lifetime: Duration) {
+        lock(&self.identities).token_lifetime = lifetime;
+    }
+
+    /// Revokes every token that the user has now.
+    pub fn revoke_tokens(&self, user: &str) {
+        lock(&self.identities).revoke_tokens(user);
+    }
+}

@@ -1,0 +1,121 @@
+//! Resources are kept as the JSON that their APIs show.
+
+use std::cmp::Ordering;
+
+use serde_json::Value;
+use uuid::Uuid;
+
+/// Rows that have an `id`, oldest first.
+#[derive(Clone, Default)]
+pub(crate) struct Table(Vec<Value>);
+
+impl Table {
+    pub(crate) fn iter(&self) -> std::slice::Iter<'_, Value> {
+        self.0.iter()
+    }
+
+    pub(crate) fn iter_mut(&mut self) -> std::slice::IterMut<'_, Value> {
+        self.0.iter_mut()
+    }
+
+    pub(crate) fn get(&self, id: &str) -> Option<&Value> {
+        self.iter().find(|row| row["id"] == id)
+    }
+
+    pub(crate) fn get_mut(&mut self, id: &str) -> Option<&mut Value> {
+        self.iter_mut().find(|row| row["id"] == id)
+    }
+
+    pub(crate) fn with(&self, field: &str, value: &str) -> impl Iterator<Item = &Value> {
+        self.iter().filter(move |row| row[field] == value)
+    }
+
+    /// Adds the row, or replaces the one that has its id.
+    pub(crate) fn put(&mut self, row: Value) {
+        match self.get_mut(row.id()) {
+            Some(old) => *old = row,
+            None => self.0.push(row),
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: &str) {
+        self.remove_with("id", id);
+    }
+
+    pub(crate) fn remove_with(&mut self, field: &str, value: &str) {
+        self.0.retain(|row| row[field] != value);
+    }
+}
+
+pub(crate) trait Row {
+    /// Empty unless the field is a string.
+    fn text(&self, field: &str) -> &str;
+    /// Empty unless the field is a list.
+    fn items(&self, field: &str) -> &[Value];
+    /// Takes numerals too, as OpenStack's APIs do.
+    fn number(&self, field: &str) -> Option<i64>;
+    /// Overwrites fields with those of `other`.
+    fn merge(&mut self, other: &Value);
+    fn keep(&mut self, wanted: impl Fn(&str) -> bool);
+
+    fn id(&self) -> &str {
+        self.text("id")
+    }
+}
+
+impl Row for Value {
+    fn text(&self, field: &str) -> &str {
+        self[field].as_str().unwrap_or_default()
+    }
+
+    fn items(&self, field: &str) -> &[Value] {
+        self[field].as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn number(&self, field: &str) -> Option<i64> {
+        self[field].as_i64().or_else(|| self.text(field).parse().ok())
+    }
+
+    fn merge(&mut self, other: &Value) {
+        for (field, value) in fields(other) {
+            self[field] = value.clone();
+        }
+    }
+
+    fn keep(&mut self, wanted: impl Fn(&str) -> bool) {
+        if let Some(object) = self.as_object_mut() {
+            object.retain(|field, _| wanted(field));
+        }
+    }
+}
+
+/// Empty unless `value` is an object.
+pub(crate) fn fields(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value.as_object().into_iter().flatten().map(|(field, value)| (field.as_str(), value))
+}
+
+/// Whether a query parameter names this value.
+pub(crate) fn is_spelled(value: &Value, text: &str) -> bool {
+    match value {
+        Value::String(string) => string == text,
+        Value::Bool(flag) => text.eq_ignore_ascii_case(&flag.to_string()),
+        Value::Number(number) => number.to_string() == text,
+        _ => false,
+    }
+}
+
+/// Orders values as MariaDB does: null first, and text without regard to case.
+pub(crate) fn compare(left: &Value, right: &Value) -> Ordering {
+    let key =
+        |value: &Value| (value.as_bool(), value.as_i64(), value.as_str().map(str::to_uppercase));
+    key(left).cmp(&key(right))
+}
+
+pub(crate) fn new_id() -> String {
+    Uuid::new_v4().to_string()
+}
+
+/// To the second, as Neutron and Nova show times.
+pub(crate) fn now() -> String {
+    chrono::Utc::now().format("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
