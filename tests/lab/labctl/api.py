@@ -74,8 +74,15 @@ class Endpoint:
 
     def find(self, path: str) -> Any:
         """GET, with None in place of 404."""
+        return self._unless_missing("GET", path)
+
+    def discard(self, path: str) -> None:
+        """DELETE what may not be there."""
+        self._unless_missing("DELETE", path)
+
+    def _unless_missing(self, method: str, path: str) -> Any:
         try:
-            return self("GET", path)
+            return self(method, path)
         except ApiError as error:
             if error.status != 404:
                 raise

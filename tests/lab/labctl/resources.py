@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from urllib.parse import urlencode
 
 from . import layout
-from .api import ApiError, Endpoint, Resource
+from .api import Endpoint, Resource
 from .error import LabError
 from .progress import wait_for
 
@@ -47,11 +47,7 @@ def update(endpoint: Endpoint, kind: str, id_: str, /, **fields: object) -> None
 def delete(endpoint: Endpoint, kind: str, id_: str) -> None:
     """Returns once it is gone, which it may be already."""
     path = f"{_path(kind)}/{id_}"
-    try:
-        endpoint("DELETE", path)
-    except ApiError as error:
-        if error.status != 404:
-            raise
+    endpoint.discard(path)
     wait_for(f"{path} to go", lambda: not endpoint.find(path), _PATIENCE, interval=1)
 
 

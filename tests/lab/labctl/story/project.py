@@ -38,4 +38,4 @@ class Project:
         ):
             neutron("DELETE", f"/security-groups/{group['id']}")
         if scope != layout.SHARED:
-            neutron("DELETE", f"/quotas/{self.id}")
+            neutron.discard(f"/quotas/{self.id}")
