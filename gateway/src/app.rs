@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use secrecy::ExposeSecret;
+use trefoil_plugin::Plugin;
 use trefoil_pods::{Cloud, SetupError};
 use trefoil_store::{OpenError, Store};
 
@@ -24,6 +25,7 @@ pub enum StartError {
 pub struct App {
     pub config: Arc<Config>,
     pub store: Store,
+    pub plugin: Plugin,
     pub cloud: Cloud,
     /// Where clients reach the gateway, without a trailing slash.
     pub public_url: Arc<str>,
@@ -34,7 +36,8 @@ impl App {
     pub async fn open(config: Config, address: SocketAddr) -> Result<Self, StartError> {
         let store = Store::open(config.database_url.expose_secret()).await?;
         let cloud = Cloud::new(config.credentials.clone(), config.clients.clone())?;
+        let plugin = Plugin::new(store.clone(), config.network.clone());
         let public_url = config.api.public_url_at(address).into();
-        Ok(Self { config: Arc::new(config), store, cloud, public_url })
+        Ok(Self { config: Arc::new(config), store, plugin, cloud, public_url })
     }
 }

@@ -13,7 +13,7 @@ use trefoil_pods::Cloud;
 use trefoil_store::Store;
 
 use crate::config::ConfigError;
-use crate::{Config, Server, StartError, register_catalog};
+use crate::{Config, Server, StartError, demo, register_catalog};
 
 /// One Neutron, Nova and Cinder API in front of several OpenStack clouds.
 #[derive(Parser)]
@@ -21,6 +21,8 @@ use crate::{Config, Server, StartError, register_catalog};
 enum Command {
     /// Run the APIs and the jobs
     Serve(ConfigFile),
+    /// Show the main job at work, on simulated pods
+    Demo(demo::Arguments),
     /// Manage the database
     #[command(subcommand)]
     Db(Db),
@@ -71,6 +73,7 @@ async fn run(command: Command) -> Outcome {
     start_logging(if matches!(command, Command::Serve(_)) { "info" } else { "warn" });
     match command {
         Command::Serve(file) => serve(file.load()?).await,
+        Command::Demo(arguments) => demo::run(arguments).await,
         Command::Db(Db::Upgrade(file)) => upgrade(file.load()?).await,
         Command::Catalog(Catalog::Register(file)) => register(file.load()?).await,
     }

@@ -10,11 +10,16 @@
 pub mod cli;
 pub mod config;
 
+mod admin;
 mod app;
 mod catalog;
+mod compute;
+mod demo;
 mod http;
 mod network;
+mod relay;
 mod server;
+mod volume;
 
 pub use app::{App, StartError};
 pub use catalog::register_catalog;

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::http::{Intake, identify, intake};
-use crate::{App, Config, StartError, network};
+use crate::{App, Config, StartError, admin, compute, network, volume};
 
 /// How long a stopping server waits for requests and jobs that are under way.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
@@ -24,6 +24,9 @@ pub fn routes() -> Router<App> {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .nest(network::PREFIX, network::routes())
+        .nest(compute::PREFIX, compute::routes())
+        .nest(volume::PREFIX, volume::routes())
+        .nest(admin::PREFIX, admin::routes())
 }
 
 /// Keystone and the pods are left out: no other replica would do better while they are down.

@@ -6,6 +6,9 @@
 
 mod m0001_federation;
 mod m0002_networking;
+mod m0003_scheduling;
+mod m0004_compute;
+mod m0005_volume;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -15,6 +18,12 @@ pub struct Migrator;
 
 impl MigratorTrait for Migrator {
     fn migrations() -> Vec<Box<dyn MigrationTrait>> {
-        vec![Box::new(m0001_federation::Migration), Box::new(m0002_networking::Migration)]
+        vec![
+            Box::new(m0001_federation::Migration),
+            Box::new(m0002_networking::Migration),
+            Box::new(m0003_scheduling::Migration),
+            Box::new(m0004_compute::Migration),
+            Box::new(m0005_volume::Migration),
+        ]
     }
 }

@@ -1,1 +1,113 @@
-//! The rules of the top: networks, addresses, placement and access.
+//! The top's rules: what may exist, who may touch it, and which pods need it.
+//!
+//! Nothing here knows HTTP or calls a pod. Invariants:
+//!
+//! - Every change runs in one [`Operation`], which checks access and quota, and commits together
+//!   with the jobs that carry the change to the pods.
+//! - Locks are taken in the order project, network, security group. A network's lock also guards
+//!   its subnets, ports and segments.
+//! - A deleted resource goes at once. Its routings stay until the pods are clean, and so do its
+//!   addresses, VLAN id and VNI.
+
+pub mod admin;
+pub mod compute;
+pub mod copy;
+pub mod listing;
+pub mod network;
+pub mod placement;
+pub mod port;
+pub mod quota;
+pub mod scheduling;
+pub mod security_group;
+pub mod segment;
+pub mod sharing;
+pub mod subnet;
+pub mod subnet_pool;
+pub mod volume;
+pub mod zone;
+
+mod access;
+mod error;
+mod ipam;
+mod resource;
+mod tag;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
+use trefoil_store::{Db, Store, Tx, Written};
+
+pub use access::Caller;
+pub use error::{Error, Reason, Result};
+pub use resource::{Editable, Managed, Record, Resource, Row};
+pub use tag::TagChange;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub tenant_network_type: NetworkType,
+    pub vlan_ranges: Vec<VlanRange>,
+    pub vni_ranges: Vec<VniRange>,
+    /// The most that passes every pod and the WAN.
+    pub mtu: u32,
+    pub vlan_mtu: u32,
+    /// How long a pod keeps a network that it no longer needs.
+    pub copy_grace: Duration,
+    /// The pod id or region for external networks that have no hint.
+    pub default_external_pod: Option<String>,
+    /// The limits of a project that has none of its own. Negative means unlimited.
+    pub quotas: BTreeMap<QuotaResource, i64>,
+}
+
+/// Clones are cheap.
+#[derive(Clone)]
+pub struct Plugin {
+    store: Store,
+    settings: Arc<Settings>,
+}
+
+/// One transaction on behalf of one caller.
+pub struct Operation {
+    pub tx: Tx,
+    pub caller: Caller,
+    pub settings: Arc<Settings>,
+}
+
+impl Plugin {
+    pub fn new(store: Store, settings: Settings) -> Self {
+        Self { store, settings: Arc::new(settings) }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// For reading outside a transaction.
+    pub fn db(&self) -> &Db {
+        self.store.read()
+    }
+
+    /// Runs `work` under the rules of [`Store::write`]. It checks nothing by itself.
+    pub async fn write<T, F>(
+        &self,
+        caller: &Caller,
+        work: impl Fn(Operation) -> F,
+    ) -> Result<Written<T>>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let begin = |tx| Operation { tx, caller: caller.clone(), settings: self.settings.clone() };
+        self.store.write(|tx| work(begin(tx))).await
+    }
+}
+
+impl Operation {
+    pub fn db(&self) -> &Db {
+        self.tx.db()
+    }
+}

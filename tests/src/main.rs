@@ -1,1 +1,11 @@
 //! The integration tests: one binary, one module per area.
+
+mod admin;
+mod compute;
+mod contract;
+mod demo;
+mod harness;
+mod jobs;
+mod l2gw;
+mod network;
+mod volume;

@@ -4,8 +4,12 @@ mod answer;
 mod bindings;
 mod gateways;
 mod health;
+mod job_types;
+mod jobs;
 mod pods;
 mod request;
+mod routings;
+mod search;
 
 use axum::extract::State;
 use axum::routing::get;
@@ -27,6 +31,8 @@ pub(crate) fn routes() -> Router<App> {
         .merge(pods::routes())
         .merge(gateways::routes())
         .merge(bindings::routes())
+        .merge(routings::routes())
+        .merge(jobs::routes())
         .method_not_allowed_fallback(async || Fault::method_not_allowed())
         .fallback(async |_: Authenticated| Fault::no_such_resource())
 }

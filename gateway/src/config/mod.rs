@@ -1,8 +1,10 @@
 //! The configuration: a TOML file, overridden by `TREFOIL_<SECTION>__<KEY>` variables.
 
+mod compute;
 mod keys;
 #[cfg(test)]
 mod tests;
+mod volume;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -14,8 +16,10 @@ use trefoil_pods::{Credentials, Options};
 use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
 use url::Url;
 
+pub use compute::Compute;
 pub use keys::ConfigError;
 use keys::Keys;
+pub use volume::Volume;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -25,10 +29,10 @@ pub struct Config {
     pub credentials: Credentials,
     /// How Keystone and the pods are called.
     pub clients: Options,
-    pub network: Network,
+    pub network: trefoil_plugin::Settings,
+    pub compute: Compute,
+    pub volume: Volume,
     pub jobs: Jobs,
-    /// The limits of a project that has none of its own. -1 means unlimited.
-    pub quotas: BTreeMap<QuotaResource, i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,17 +41,6 @@ pub struct Api {
     pub public_url: Option<Url>,
     pub region: String,
     pub max_body_bytes: usize,
-}
-
-#[derive(Clone, Debug)]
-pub struct Network {
-    pub tenant_network_type: NetworkType,
-    pub vlan_ranges: Vec<VlanRange>,
-    pub vni_ranges: Vec<VniRange>,
-    pub mtu: u32,
-    pub vlan_mtu: u32,
-    pub copy_grace: Duration,
-    pub default_external_pod: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,13 +75,14 @@ impl Config {
 
         let api = Api::read(&mut keys)?;
         let database_url = keys.get_with("database.url", database_url)?;
-        let network = Network::read(&mut keys)?;
+        let network = read_network(&mut keys)?;
+        let compute = Compute::read(&mut keys)?;
+        let volume = Volume::read(&mut keys)?;
         let clients = read_clients(&mut keys)?;
         let jobs = Jobs::read(&mut keys)?;
-        let quotas = read_quotas(&mut keys)?;
         let credentials = read_credentials(keys)?;
         let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
-        Ok(Self { api, database_url, credentials, clients, network, jobs, quotas })
+        Ok(Self { api, database_url, credentials, clients, network, compute, volume, jobs })
     }
 }
 
@@ -115,32 +109,28 @@ impl Api {
     }
 }
 
-impl Network {
-    fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
-        let vlan_ranges = keys.ranges("network.vlan_ranges", VlanRange::overlaps)?;
-        let vlan_ranges = vlan_ranges.unwrap_or_default();
-        let vni_ranges = keys.ranges("network.vni_ranges", VniRange::overlaps)?;
-        let vni_ranges = vni_ranges.unwrap_or_else(|| vec![VniRange(100_000..=199_999)]);
-        let tenant_type =
-            keys.get_with("network.tenant_network_type", |text| match text.parse() {
-                Ok(NetworkType::Vlan) if vlan_ranges.iter().all(|range| range.ids.is_none()) => {
-                    Err("type vlan needs a range in network.vlan_ranges".into())
-                }
-                Ok(NetworkType::Provider) | Err(_) => Err(format!(
-                    "'{text}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan"
-                )),
-                Ok(kind) => Ok(kind),
-            })?;
-        Ok(Self {
-            tenant_network_type: tenant_type.unwrap_or(NetworkType::MixedVlanVxlan),
-            vlan_ranges,
-            vni_ranges,
-            mtu: keys.number("network.mtu", 68..=65_535)?.unwrap_or(1442),
-            vlan_mtu: keys.number("network.vlan_mtu", 68..=65_535)?.unwrap_or(1500),
-            copy_grace: seconds(keys, "network.copy_grace_seconds", 0, 300)?,
-            default_external_pod: keys.get("network.default_external_pod")?,
-        })
-    }
+fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError> {
+    let vlan_ranges = keys.ranges("network.vlan_ranges", VlanRange::overlaps)?.unwrap_or_default();
+    let vni_ranges = keys.ranges("network.vni_ranges", VniRange::overlaps)?;
+    let tenant_type = keys.get_with("network.tenant_network_type", |text| match text.parse() {
+        Ok(NetworkType::Vlan) if vlan_ranges.iter().all(|range| range.ids.is_none()) => {
+            Err("type vlan needs a range in network.vlan_ranges".into())
+        }
+        Ok(NetworkType::Provider) | Err(_) => {
+            Err(format!("'{text}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan"))
+        }
+        Ok(kind) => Ok(kind),
+    })?;
+    Ok(trefoil_plugin::Settings {
+        tenant_network_type: tenant_type.unwrap_or(NetworkType::MixedVlanVxlan),
+        vlan_ranges,
+        vni_ranges: vni_ranges.unwrap_or_else(|| vec![VniRange(100_000..=199_999)]),
+        mtu: keys.number("network.mtu", 68..=65_535)?.unwrap_or(1442),
+        vlan_mtu: keys.number("network.vlan_mtu", 68..=65_535)?.unwrap_or(1500),
+        copy_grace: seconds(keys, "network.copy_grace_seconds", 0, 300)?,
+        default_external_pod: keys.get("network.default_external_pod")?,
+        quotas: read_quotas(keys)?,
+    })
 }
 
 impl Jobs {

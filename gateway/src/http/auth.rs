@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use secrecy::SecretString;
 use serde_json::json;
+use trefoil_plugin::Caller;
 use trefoil_pods::{Client, Identity, Service, TokenError};
 
 use super::RequestId;
@@ -24,6 +25,10 @@ pub(crate) struct Authenticated {
 }
 
 impl Authenticated {
+    pub(crate) fn caller(&self) -> Caller {
+        Caller::new(&self.identity.project_id, &self.identity.user_id, &self.identity.roles)
+    }
+
     /// A client for a pod's service that acts as this user, under this request's id.
     pub(crate) fn client(&self, app: &App, region: &str, service: Service) -> Client {
         app.cloud

@@ -45,11 +45,14 @@ pub(crate) async fn identify(mut request: Request, next: Next) -> Response {
 
     let (path, status) = (uri.path(), response.status().as_u16());
     let millis = started.elapsed().as_millis();
+    // Nova files a server's actions under the pod's request id, so a relayed one is kept.
+    let in_pod = response.headers().get(HEADER).and_then(RequestId::parse);
+    let in_pod = in_pod.map(tracing::field::display);
     span.in_scope(|| match path {
         "/healthz" | "/readyz" => tracing::debug!(status, millis, "{method} {path}"),
-        _ => tracing::info!(status, millis, "{method} {path}"),
+        _ => tracing::info!(status, millis, in_pod, "{method} {path}"),
     });
     let value = id.to_string().parse().expect("a request id is ASCII");
-    response.headers_mut().insert(HEADER, value);
+    response.headers_mut().entry(HEADER).or_insert(value);
     response
 }

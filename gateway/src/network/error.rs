@@ -4,6 +4,11 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use trefoil_plugin::Error;
+
+use super::wire::convert::Refusal;
+
+pub(super) type Result<T, E = NeutronError> = std::result::Result<T, E>;
 
 #[derive(Debug)]
 pub(crate) struct NeutronError {
@@ -19,8 +24,43 @@ impl NeutronError {
         Self { status, kind, message: message.into() }
     }
 
+    pub(super) fn bad_request(message: impl Into<String>) -> Self {
+        Self::http(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(super) fn refused(attribute: &str, Refusal { kind, reason }: Refusal) -> Self {
+        Self::bad_request(format!("Invalid input for {attribute}. Reason: {reason}.")).of_type(kind)
+    }
+
     pub(super) fn no_such_resource() -> Self {
         Self::http(StatusCode::NOT_FOUND, "The resource could not be found.")
+    }
+
+    pub(super) fn of_type(self, kind: &str) -> Self {
+        Self { kind: kind.into(), ..self }
+    }
+
+    pub(super) fn is(&self, kind: &str) -> bool {
+        self.kind == kind
+    }
+}
+
+impl From<Error> for NeutronError {
+    fn from(error: Error) -> Self {
+        let (status, reason) = match error {
+            Error::Invalid(reason) => (StatusCode::BAD_REQUEST, reason),
+            Error::Forbidden(reason) => (StatusCode::FORBIDDEN, reason),
+            Error::NotFound(reason) => (StatusCode::NOT_FOUND, reason),
+            Error::Conflict(reason) => (StatusCode::CONFLICT, reason),
+            Error::Stale(reason) => (StatusCode::PRECONDITION_FAILED, reason),
+            Error::Exhausted(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+            Error::Database(cause) => {
+                tracing::error!(%cause, "a database request failed");
+                let message = "The request failed because of an internal error.";
+                return Self::http(StatusCode::INTERNAL_SERVER_ERROR, message);
+            }
+        };
+        Self { status, kind: reason.code.into(), message: reason.message }
     }
 }
 

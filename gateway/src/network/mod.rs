@@ -1,8 +1,16 @@
-//! Neutron's API.
+//! Neutron's API. [`wire`] has its conventions, and [`resource`] applies them to each resource.
 
+mod availability;
+mod discovery;
 mod error;
+mod hosts;
+mod quotas;
+mod resource;
+mod wire;
 
 use axum::Router;
+use axum::http::{Method, StatusCode};
+use axum::routing::get;
 
 use crate::App;
 use crate::http::Authenticated;
@@ -11,5 +19,17 @@ pub(crate) use error::NeutronError;
 pub(crate) const PREFIX: &str = "/network";
 
 pub(crate) fn routes() -> Router<App> {
-    Router::new().fallback(async |_: Authenticated| NeutronError::no_such_resource())
+    let v2 = Router::new()
+        .merge(discovery::routes())
+        .merge(resource::routes())
+        .merge(availability::routes())
+        .merge(quotas::routes());
+    Router::new()
+        .route("/", get(discovery::versions))
+        .nest("/v2.0", v2)
+        .fallback(async |_: Authenticated| NeutronError::no_such_resource())
+        .method_not_allowed_fallback(async |method: Method, _: Authenticated| {
+            let message = format!("This resource does not take {method}.");
+            NeutronError::http(StatusCode::METHOD_NOT_ALLOWED, message)
+        })
 }

@@ -11,6 +11,7 @@ use trefoil_store::value::{GatewayId, Text};
 
 use super::name::{Name, assign_name};
 use super::{Admin, invalid, missing, pod, required};
+use crate::copy::refresh_gateways_of_pod;
 use crate::resource::assign;
 use crate::{Error, Result};
 
@@ -64,6 +65,7 @@ impl Admin {
             });
             check(&op.tx, &gateway, driver).await?;
             op.tx.insert(gateway.clone()).await?;
+            refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
             Ok(gateway)
         })
         .await
@@ -82,6 +84,7 @@ impl Admin {
             }
             check(&op.tx, &gateway, driver).await?;
             op.tx.save(gateway.clone()).await?;
+            refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
             Ok(gateway)
         })
         .await
@@ -100,6 +103,7 @@ impl Admin {
                     format!("{NAME} {id} carries {networks} network(s); force=true cuts them off."),
                 ));
             }
+            refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
             Ok(op.tx.delete(gateway).await?)
         })
         .await

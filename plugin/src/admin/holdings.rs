@@ -2,16 +2,18 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
+use trefoil_store::table::compute::boot;
 use trefoil_store::table::{Pod, connection, manual_routing, network, port, routing};
 use trefoil_store::value::PodId;
 
-use crate::{Error, Result};
+use crate::{Error, Result, zone};
 
 /// `what` completes "The pod cannot ...".
 pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
     let routings = count::<routing::Entity>(db, routing::Column::PodId, pod.id).await?
         + count::<manual_routing::Entity>(db, manual_routing::Column::PodId, pod.id).await?;
     let counts = [
+        ("server", count::<boot::Entity>(db, boot::Column::PodId, pod.id).await?),
         ("port", count::<port::Entity>(db, port::Column::PodId, pod.id).await?),
         (
             "external network",
@@ -38,10 +40,9 @@ pub(super) async fn require_hints_to_cover(db: &Db, pod: &Pod) -> Result<()> {
     let copied = routing::Entity::find().select_only().column(routing::Column::NetworkId);
     let copied = copied.filter(routing::Column::PodId.eq(pod.id)).into_query();
     let held = network::Entity::find().filter(network::Column::Id.in_subquery(copied));
-    let names = [pod.az_name.clone(), pod.region_name.clone(), pod.id.to_string()];
     for network in held.all(db).await? {
         let hints = &network.availability_zone_hints;
-        if !hints.is_empty() && !hints.iter().any(|hint| names.contains(hint)) {
+        if !zone::covers(hints, pod) {
             return Err(in_use(format!(
                 "Pod {} cannot move to zone {}: it holds network {}, which is limited to {}.",
                 pod.region_name,

@@ -1,10 +1,14 @@
 //! What operators manage: pods, their L2 gateways, bindings, routings and jobs.
 
+mod abandon;
 mod binding;
 mod gateway;
 mod holdings;
+mod job;
 mod name;
 mod pod;
+mod routing;
+mod search;
 
 use std::fmt::Display;
 
@@ -13,7 +17,10 @@ use trefoil_store::Db;
 use crate::{Caller, Error, Operation, Plugin, Result};
 pub use binding::BindingKey;
 pub use gateway::{DriverCheck, GatewayChange};
+pub use job::{JobOrder, JobStatus};
 pub use pod::PodChange;
+pub use routing::{Routing, RoutingChange};
+pub use search::Search;
 
 /// The code of the errors for which Tricircle answers 422.
 pub const UNPROCESSABLE: &str = "UnprocessableEntity";

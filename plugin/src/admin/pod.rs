@@ -41,7 +41,7 @@ impl Admin {
     }
 
     pub async fn pod(&self, id: PodId) -> Result<Pod> {
-        find(self.db(), id).await?.ok_or_else(|| missing("Pod", id))
+        Entity::find_by_id(id).one(self.db()).await?.ok_or_else(|| missing("Pod", id))
     }
 
     /// `own_region` is the one under which the catalog lists trefoil.
@@ -127,19 +127,16 @@ fn blank(tx: &Tx) -> Pod {
     }
 }
 
-pub(super) async fn find(db: &Db, id: PodId) -> Result<Option<Pod>> {
-    Ok(Entity::find_by_id(id).one(db).await?)
+/// The pod that a request's `pod_id` names.
+pub(super) async fn named(db: &Db, id: &str, refusal: fn(String) -> Error) -> Result<Pod> {
+    let pod = Entity::find().filter(Column::Id.eq(id.to_lowercase())).one(db).await?;
+    pod.ok_or_else(|| refusal(format!("there is no pod '{id}'")))
 }
 
-/// The pod that a request's `pod_id` names, which must be one that hosts things.
+/// As [`named`], for what cannot be in the top region.
 pub(super) async fn hosting(db: &Db, id: &str, refusal: fn(String) -> Error) -> Result<Pod> {
-    match Entity::find().filter(Column::Id.eq(id.to_lowercase())).one(db).await? {
-        Some(pod) if pod.is_top() => {
-            Err(refusal(format!("pod {id} is the top region, which hosts nothing")))
-        }
-        Some(pod) => Ok(pod),
-        None => Err(refusal(format!("there is no pod '{id}'"))),
-    }
+    let pod = Some(named(db, id, refusal).await?).filter(|pod| !pod.is_top());
+    pod.ok_or_else(|| refusal(format!("pod {id} is the top region, which hosts nothing")))
 }
 
 /// Waits for the transactions that are putting something into the pod.

@@ -1,11 +1,13 @@
 //! One module per table, and a name for each kind of row.
 
+pub mod compute;
 pub mod connection;
 pub mod deployment;
 pub mod gateway;
 pub mod ip_allocation;
 pub mod job;
 pub mod mac_allocation;
+pub mod manual_routing;
 pub mod membership;
 pub mod network;
 pub mod pod;
@@ -14,12 +16,14 @@ pub mod port;
 pub mod quota;
 pub mod routing;
 pub mod rule;
+pub mod scheduling;
 pub mod security_group;
 pub mod segment;
 pub mod segment_allocation;
 pub mod subnet;
 pub mod subnet_pool;
 pub mod tag;
+pub mod volume;
 
 pub use connection::Model as Connection;
 pub use deployment::Model as Deployment;
@@ -27,6 +31,7 @@ pub use gateway::Model as Gateway;
 pub use ip_allocation::Model as AllocatedIp;
 pub use job::Model as JobRecord;
 pub use mac_allocation::Model as AllocatedMac;
+pub use manual_routing::Model as ManualRouting;
 pub use membership::Model as Membership;
 pub use network::Model as NetworkRow;
 pub use pod::Model as Pod;

@@ -1,6 +1,6 @@
 //! The types that columns hold.
 
-mod column;
+pub(crate) mod column;
 mod id;
 mod net;
 mod range;

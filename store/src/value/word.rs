@@ -1,17 +1,10 @@
 //! Small vocabularies. Their spellings are stored, so they never change.
 
-use std::fmt;
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
-
-use super::column::text_column;
-
 #[derive(Debug, thiserror::Error)]
 #[error("'{found}' is not one of {}", expected.join(", "))]
 pub struct UnknownWord {
-    found: String,
-    expected: &'static [&'static str],
+    pub(crate) found: String,
+    pub(crate) expected: &'static [&'static str],
 }
 
 macro_rules! words {
@@ -20,12 +13,13 @@ macro_rules! words {
         $name:ident { $($(#[$word_doc:meta])* $word:ident = $text:literal $(| $alias:literal)*,)* }
     )*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub enum $name {
             $($(#[$word_doc])* #[serde(rename = $text $(, alias = $alias)*)] $word,)*
         }
 
-        text_column!($name);
+        $crate::value::column::text_column!($name);
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$word),*];
@@ -37,24 +31,25 @@ macro_rules! words {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(self.as_str())
             }
         }
 
-        impl FromStr for $name {
-            type Err = UnknownWord;
+        impl std::str::FromStr for $name {
+            type Err = $crate::value::UnknownWord;
 
-            fn from_str(text: &str) -> Result<Self, UnknownWord> {
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
                 match text {
                     $($text $(| $alias)* => Ok(Self::$word),)*
-                    _ => Err(UnknownWord { found: text.into(), expected: &[$($text),*] }),
+                    _ => Err(Self::Err { found: text.into(), expected: &[$($text),*] }),
                 }
             }
         }
     )*};
 }
+pub(crate) use words;
 
 words! {
     JobKind {
@@ -66,6 +61,13 @@ words! {
         Gateway = "l2_gateway",
         /// Has everything in a pod looked at again. Its resource is the pod.
         Resync = "resync",
+        /// Follows a server from its boot to its deletion.
+        Server = "server",
+        Flavor = "flavor",
+        Volume = "volume",
+        VolumeType = "volume_type",
+        /// Reads how full a pod is. Its resource is the pod.
+        Capacity = "capacity",
     }
 
     /// What a routing is about.
@@ -122,7 +124,6 @@ words! {
     /// What an RBAC policy gives access to.
     SharedObject {
         Network = "network",
-        SecurityGroup = "security_group",
     }
 
     Grant {

@@ -1,1 +1,142 @@
-//! admin
+//! The Admin API, and the choice of pod.
+
+mod access;
+mod bindings;
+mod gateways;
+mod holdings;
+mod jobs;
+mod pods;
+mod routings;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use trefoil_podsim::IMAGE_ID;
+
+use crate::harness::{Federation, Reply, User, id};
+
+const NOBODY: &str = "00000000-0000-4000-8000-000000000000";
+
+/// An admin's client for the Admin API. Paths start after `/admin/v1.0/`.
+struct Operator(User);
+
+impl Operator {
+    fn of(top: &Federation) -> Self {
+        Self(top.admin())
+    }
+
+    async fn get(&self, path: &str) -> Reply {
+        self.0.get(&full(path)).await
+    }
+
+    async fn post(&self, path: &str, attributes: Value) -> Reply {
+        self.0.post(&full(path), json!({ envelope(path): attributes })).await
+    }
+
+    async fn put(&self, path: &str, attributes: Value) -> Reply {
+        self.0.put(&full(path), json!({ envelope(path): attributes })).await
+    }
+
+    async fn delete(&self, path: &str) -> Reply {
+        self.0.delete(&full(path)).await
+    }
+
+    async fn create(&self, path: &str, attributes: Value) -> Value {
+        self.post(path, attributes).await.expect(200)[envelope(path)].take()
+    }
+
+    async fn update(&self, path: &str, attributes: Value) -> Value {
+        self.put(path, attributes).await.expect(200)[envelope(path)].take()
+    }
+
+    async fn show(&self, path: &str) -> Value {
+        self.get(path).await.expect(200)[envelope(path)].take()
+    }
+
+    async fn list(&self, path: &str) -> Vec<Value> {
+        let items = self.get(path).await.expect(200)[format!("{}s", envelope(path))].take();
+        serde_json::from_value(items).unwrap()
+    }
+
+    /// Has every pod looked at again.
+    async fn resync(&self) {
+        let resource = json!({"project_id": self.0.project_id});
+        let job = json!({"type": "resource_recycle", "resource": resource});
+        self.create("jobs", with(&job, &resource)).await;
+    }
+
+    /// Follows the links from a first page to the end.
+    async fn walk(&self, path: &str) -> Vec<Value> {
+        let name = format!("{}s", envelope(path));
+        let (mut page, mut items) = (self.get(path).await.expect(200), Vec::new());
+        loop {
+            items.append(page[&name].as_array_mut().unwrap());
+            let Some(next) = page[format!("{name}_links")][0]["href"].as_str() else {
+                return items;
+            };
+            page = self.0.get(&format!("/admin{next}")).await.expect(200);
+        }
+    }
+}
+
+fn full(path: &str) -> String {
+    format!("/admin/v1.0/{path}")
+}
+
+fn envelope(path: &str) -> &str {
+    match path.split(['/', '?']).next().unwrap() {
+        "bindings" => "pod_binding",
+        collection => collection.trim_end_matches('s'),
+    }
+}
+
+/// The path of an item.
+fn at(collection: &str, item: &Value) -> String {
+    match item.get("id").unwrap_or(&item["pod_id"]) {
+        Value::String(id) => format!("{collection}/{id}"),
+        id => format!("{collection}/{id}"),
+    }
+}
+
+fn pod_path(top: &Federation, region: &str) -> String {
+    format!("pods/{}", top.pod_id(region))
+}
+
+/// `base`, with the attributes of `changes` in place of its own.
+fn with(base: &Value, changes: &Value) -> Value {
+    let mut merged = base.as_object().unwrap().clone();
+    merged.extend(changes.as_object().unwrap().clone());
+    merged.into()
+}
+
+/// Checks an error's status, and that its body mentions `cause`.
+#[track_caller]
+fn refused(reply: Reply, status: u16, cause: &str) {
+    let body = reply.expect(status).to_string();
+    assert!(body.contains(cause), "{body} does not mention {cause}");
+}
+
+/// Returns the server's id.
+async fn boot(user: &User, zone: &str, network: &str) -> String {
+    id(&try_boot(user, json!({"availability_zone": zone}), network).await.expect(202)["server"])
+        .into()
+}
+
+async fn try_boot(user: &User, fields: Value, network: &str) -> Reply {
+    let server = json!({"name": "vm", "flavorRef": "1", "imageRef": IMAGE_ID, "networks": [{"uuid": network}]});
+    user.post("/compute/v2.1/servers", json!({"server": with(&server, &fields)})).await
+}
+
+async fn remove_server(user: &User, server: &str) {
+    user.delete(&format!("/compute/v2.1/servers/{server}")).await.expect(204);
+}
+
+/// For what happens while some job cannot finish.
+async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(90), wait).await.expect("it never happened");
+}

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,13 @@ pub struct Usage {
     pub used: u64,
     /// What can be given out: less what is reserved, and with overcommitment.
     pub total: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.used = self.used.saturating_add(other.used);
+        self.total = self.total.saturating_add(other.total);
+    }
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

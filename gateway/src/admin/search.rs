@@ -1,0 +1,59 @@
+//! The query and the pages of routings and jobs.
+
+use std::num::IntErrorKind::{NegOverflow, PosOverflow};
+
+use axum::Json;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use serde_json::{Value, json};
+use trefoil_plugin::admin::Search;
+use url::form_urlencoded::Serializer;
+
+use super::request::Parameters;
+use crate::App;
+use crate::relay::{Fault, Query};
+
+pub(super) struct Listing {
+    pub(super) search: Search,
+    query: Query,
+}
+
+impl FromRequestParts<App> for Listing {
+    type Rejection = Fault;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Fault> {
+        let query = Query(Parameters::from_request_parts(request, app).await?.0);
+        let search = Search {
+            project_id: query.get("project_id").map(Into::into),
+            all_projects: query.flag("all_projects")?.unwrap_or(false),
+            limit: query.get("limit").map(limit).transpose()?,
+            marker: query.get("marker").map(Into::into),
+            filters: query.clone().without(&["project_id", "all_projects", "limit", "marker"]).0,
+        };
+        Ok(Self { search, query })
+    }
+}
+
+impl Listing {
+    /// A full page links to the next, with the same filters.
+    pub(super) fn page(self, collection: &str, items: Vec<Value>) -> Json<Value> {
+        let (size, mut page) = (self.search.page_size(), json!({}));
+        if let Some(last) = items.last().filter(|_| items.len() as u64 == size) {
+            let marker = last["id"].as_str().map_or_else(|| last["id"].to_string(), Into::into);
+            let query = self.query.with("limit", size).with("marker", marker);
+            let query = Serializer::new(String::new()).extend_pairs(query.0).finish();
+            let next = json!({ "rel": "next", "href": format!("/v1.0/{collection}?{query}") });
+            page[format!("{collection}_links")] = json!([next]);
+        }
+        page[collection] = items.into();
+        Json(page)
+    }
+}
+
+fn limit(text: &str) -> Result<i64, Fault> {
+    match text.parse::<i64>() {
+        Ok(limit) => Ok(limit),
+        Err(error) if matches!(error.kind(), PosOverflow | NegOverflow) => Ok(i64::MAX),
+        Err(_) => Err(Fault::bad_request(format!("The limit '{text}' is not an integer."))),
+    }
+}

@@ -1,0 +1,199 @@
+//! `/os-keypairs`. Key pairs live at the top, and a pod gets one when a server there needs it.
+
+use axum::http::{Method, StatusCode};
+use serde_json::{Value, json};
+use trefoil_plugin::compute::{copy, key_pair};
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::{CopyKind, KeyPair, PodCopy};
+use trefoil_store::value::{Text, Timestamp};
+use uuid::Uuid;
+
+use super::{at, bad_reference, check_query, is_word, pod_quota, quota};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, Paging};
+
+const PATH: &str = "os-keypairs";
+
+pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
+    let (plugin, caller) = (&call.app.plugin, call.user.caller());
+    let user_id = call.query.get("user_id").filter(|id| call.since(10) && !id.is_empty());
+    let user_id = user_id.unwrap_or(&caller.user_id);
+    match (call.method.as_str(), path) {
+        ("GET", []) => list(call, user_id).await,
+        ("POST", []) => create(call).await,
+        ("GET", [name]) => {
+            check_query(call, &["user_id"])?;
+            let key = key_pair::show(plugin.db(), &caller, user_id, name).await?;
+            Ok(Answer::ok(json!({ "keypair": detailed(call, &key) })))
+        }
+        ("DELETE", [name]) => {
+            check_query(call, &["user_id"])?;
+            call.app
+                .jobs
+                .hasten(&key_pair::delete(plugin, &caller, user_id, name).await?.jobs)
+                .await;
+            Ok(Answer::empty(if call.since(2) {
+                StatusCode::NO_CONTENT
+            } else {
+                StatusCode::ACCEPTED
+            }))
+        }
+        _ => Err(Fault::no_such_resource()),
+    }
+}
+
+async fn list(call: &Call, user_id: &str) -> Outcome {
+    check_query(call, &["user_id", "limit", "marker"])?;
+    let mut keys = key_pair::list(call.app.plugin.db(), &call.user.caller(), user_id).await?;
+    let mut body = json!({});
+    if call.since(35) {
+        let paging = Paging::read(&call.query)?;
+        keys = paging.cut(keys, |key| &key.name)?;
+        if let Some(last) = keys.last().filter(|_| keys.len() == paging.limit) {
+            body["keypairs_links"] = call.next_links(&last.name);
+        }
+    }
+    body["keypairs"] = keys.iter().map(|key| json!({ "keypair": brief(call, key) })).collect();
+    Ok(Answer::ok(body))
+}
+
+async fn create(call: &Call) -> Outcome {
+    let (plugin, caller) = (&call.app.plugin, call.user.caller());
+    let fields = Fields::open(&call.body, "keypair")?;
+    let name = fields.name("name")?;
+    let punctuation = if call.since(92) { "_- .@" } else { "_- " };
+    if !is_word(name, punctuation) || name.bytes().all(|byte| byte == b'.') {
+        return Err(Fields::invalid(
+            "name",
+            format!("it must be letters, digits and '{punctuation}'"),
+        ));
+    }
+    let user_id = fields.text("user_id")?.filter(|id| !id.is_empty()).unwrap_or(&caller.user_id);
+    let limits = quota::limits(call, call.project_id()).await?;
+    key_pair::check_new(plugin.db(), &caller, &limits, user_id, name).await?;
+
+    let mut answer = Err(Fault::unavailable("No pod is registered."));
+    for pod in call.pods_by_health().await? {
+        answer = examine(call, &pod, user_id).await;
+        if !answer.as_ref().is_err_and(Fault::is_outage) {
+            break;
+        }
+    }
+    let mut answer = answer?;
+    let made = Fields::open(&answer.body, "keypair")?;
+    let key = KeyPair {
+        id: Text(Uuid::new_v4()),
+        user_id: user_id.into(),
+        name: name.into(),
+        kind: made.text("type")?.unwrap_or("ssh").into(),
+        public_key: made.required_text("public_key")?.into(),
+        fingerprint: made.required_text("fingerprint")?.into(),
+        created_at: Timestamp::now(),
+    };
+    key_pair::create(plugin, &caller, &limits, &key).await?;
+    answer.body["keypair"]["name"] = name.into();
+    Ok(answer)
+}
+
+/// Has a pod check or generate the key under a scratch name, so that the top accepts exactly the
+/// keys that pods do.
+async fn examine(call: &Call, pod: &Pod, user_id: &str) -> Outcome {
+    let id = Uuid::new_v4();
+    let scratch =
+        PodCopy { is_leftover: true, ..copy_of(id, pod, user_id, &format!("trefoil-{id}")) };
+    let due = Timestamp::now() + call.app.config.compute.hold;
+    copy::record_scratch(&call.app.plugin, &scratch, due).await?;
+
+    let mut body = call.body.clone();
+    body["keypair"]["name"] = json!(scratch.name);
+    let outcome =
+        pod_quota::send(call, pod, call.project_id(), &|| call.forward(pod).body(&body)).await;
+    let is_gone = match &outcome {
+        Ok(_) => {
+            let removal = at(call, 10, pod, Method::DELETE, &[PATH, &scratch.name]);
+            removal.query(&[("user_id", user_id)]).send().await.is_ok()
+        }
+        Err(fault) => !fault.may_have_acted(),
+    };
+    if is_gone {
+        copy::forget(&call.app.plugin, &scratch).await?;
+    }
+    outcome
+}
+
+/// The caller's key pair that a boot or rebuild names.
+pub(super) async fn requested(call: &Call, name: &str) -> Result<KeyPair, Fault> {
+    let caller = call.user.caller();
+    key_pair::show(call.app.plugin.db(), &caller, &caller.user_id, name)
+        .await
+        .map_err(bad_reference)
+}
+
+/// Makes sure that the pod's key pair of this name is `key`.
+pub(super) async fn realise(call: &Call, pod: &Pod, key: &KeyPair) -> Result<(), Fault> {
+    let plugin = &call.app.plugin;
+    if copy::leftovers(plugin.db(), pod.id)
+        .await?
+        .iter()
+        .any(|old| old.name.eq_ignore_ascii_case(&key.name))
+    {
+        call.app.jobs.finish(copy::job(pod.id)).await?;
+    }
+    if has(call, pod, key).await? {
+        return Ok(());
+    }
+    copy::record(plugin, &copy_of(*key.id, pod, &key.user_id, &key.name)).await?;
+    let body =
+        json!({ "keypair": { "name": key.name, "type": key.kind, "public_key": key.public_key } });
+    let minor = if is_word(&key.name, "_- ") { 2 } else { 92 };
+    let import = || at(call, minor, pod, Method::POST, &[PATH]).body(&body);
+    match pod_quota::send(call, pod, call.project_id(), &import).await {
+        // Another boot may have been quicker.
+        Err(fault) if !has(call, pod, key).await? => Err(fault),
+        _ => Ok(()),
+    }
+}
+
+async fn has(call: &Call, pod: &Pod, key: &KeyPair) -> Result<bool, Fault> {
+    match call.send(call.request(pod, Method::GET, &[PATH, &key.name])).await {
+        Ok(found) if found.body["keypair"]["public_key"] == key.public_key => Ok(true),
+        Ok(_) => Err(Fault::conflict(format!(
+            "You have another key pair named '{}' from before zone {} joined. Use a new name.",
+            key.name, pod.az_name
+        ))),
+        Err(fault) if fault.status == StatusCode::NOT_FOUND => Ok(false),
+        Err(fault) => Err(fault),
+    }
+}
+
+fn copy_of(id: Uuid, pod: &Pod, user_id: &str, name: &str) -> PodCopy {
+    PodCopy {
+        top_id: Text(id),
+        pod_id: pod.id,
+        kind: CopyKind::KeyPair,
+        user_id: user_id.into(),
+        name: name.into(),
+        bottom_id: None,
+        is_leftover: false,
+    }
+}
+
+fn brief(call: &Call, key: &KeyPair) -> Value {
+    let mut view =
+        json!({ "name": key.name, "public_key": key.public_key, "fingerprint": key.fingerprint });
+    if call.since(2) {
+        view["type"] = json!(key.kind);
+    }
+    view
+}
+
+fn detailed(call: &Call, key: &KeyPair) -> Value {
+    let mut view = brief(call, key);
+    // Nova shows a row number, which nothing can be looked up by.
+    view["id"] = json!(key.id.as_fields().0 >> 1);
+    view["user_id"] = json!(key.user_id);
+    view["created_at"] = json!(key.created_at.utc().format("%Y-%m-%dT%H:%M:%S%.6f").to_string());
+    view["updated_at"] = Value::Null;
+    view["deleted_at"] = Value::Null;
+    view["deleted"] = json!(false);
+    view
+}

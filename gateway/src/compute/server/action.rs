@@ -1,0 +1,85 @@
+//! `POST /servers/{id}/action`.
+
+use serde_json::Value;
+use trefoil_plugin::compute::server;
+use trefoil_store::table::compute::Change;
+
+use super::{Server, metadata, security_group};
+use crate::compute::{flavor, key_pair, pod_quota, quota, zone};
+use crate::relay::{Fault, Fields, Outcome};
+
+pub(super) async fn perform(server: &Server<'_>) -> Outcome {
+    let body = Fields::of(&server.call.body, "body")?;
+    let [action] = body.0.keys().collect::<Vec<_>>()[..] else {
+        return Err(Fault::bad_request("Malformed request body: it must name one action."));
+    };
+    let outcome = match action.as_str() {
+        "addSecurityGroup" => return security_group::change(server, action, true).await,
+        "removeSecurityGroup" => return security_group::change(server, action, false).await,
+        "addFixedIp" | "removeFixedIp" | "addFloatingIp" | "removeFloatingIp" => {
+            return Err(Fault::bad_request(format!("Use the network API in place of {action}.")));
+        }
+        "forceDelete" => return server.relay_deletion().await,
+        "resize" => return resize(server).await,
+        "rebuild" => rebuild(server).await,
+        "unshelve" => unshelve(server).await,
+        _ => server.relay().await,
+    };
+    // These only read. Any other action may move the server, and its ports with it.
+    let is_read = action.starts_with("os-get") && outcome.is_ok();
+    if !is_read {
+        server::refresh(&server.call.app.plugin, &server.boot).await?;
+    }
+    outcome
+}
+
+async fn resize(server: &Server<'_>) -> Outcome {
+    let Server { call, pod, boot, .. } = server;
+    call.user.caller().require_member()?;
+    let reference = Fields::open(&call.body, "resize")?.id("flavorRef")?;
+    let flavor = flavor::requested(call, &reference.ok_or(Fields::missing("flavorRef"))?).await?;
+    flavor::realise(call, pod, &flavor).await?;
+
+    let (plugin, limits) = (&call.app.plugin, quota::limits(call, &boot.project_id).await?);
+    server::hold_resize(plugin, boot, &flavor, &limits, call.app.config.compute.hold).await?;
+    let outcome = pod_quota::send(call, pod, &boot.project_id, &|| call.forward(pod)).await;
+    if !outcome.as_ref().is_err_and(Fault::may_have_acted) {
+        call.app.jobs.hasten(&server::end(plugin, boot, Change::Resize).await?.jobs).await;
+    }
+    server.translated(outcome).await
+}
+
+async fn rebuild(server: &Server<'_>) -> Outcome {
+    let Server { call, pod, boot, .. } = server;
+    let (fields, mut body) = (Fields::open(&call.body, "rebuild")?, call.body.clone());
+    if fields.get("metadata").is_some() {
+        metadata::replace_in(call, boot, &mut body["rebuild"]).await?;
+    }
+    // Nova looks for the key pair among the caller's, not the owner's.
+    if let Some(name) = fields.text("key_name")?.filter(|_| call.since(54)) {
+        key_pair::realise(call, pod, &key_pair::requested(call, name).await?).await?;
+    }
+    match pod_quota::send(call, pod, &boot.project_id, &|| call.forward(pod).body(&body)).await {
+        Ok(answer) => server.present(answer).await,
+        refusal => server.translated(refusal).await,
+    }
+}
+
+async fn unshelve(server: &Server<'_>) -> Outcome {
+    let Server { call, pod, .. } = server;
+    let mut body = call.body.clone();
+    let Some(zone) = call.body["unshelve"]["availability_zone"].as_str().filter(|_| call.since(77))
+    else {
+        return server.relay().await;
+    };
+    if zone != pod.az_name {
+        let own = &pod.az_name;
+        return Err(Fault::bad_request(format!(
+            "A server cannot leave its zone, {own}, for {zone}."
+        )));
+    }
+    let mut fields = Fields::open(&body, "unshelve")?.0.clone();
+    zone::translate(&mut fields, pod);
+    body["unshelve"] = if fields.is_empty() { Value::Null } else { fields.into() };
+    server.translated(call.send(call.forward(pod).body(&body)).await).await
+}

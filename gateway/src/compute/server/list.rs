@@ -1,0 +1,179 @@
+//! The servers of all pods as one list.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+use trefoil_plugin::compute::server;
+use trefoil_pods::Service;
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::{Boot, Change};
+
+use super::view;
+use crate::relay::{Call, Fault, Merge, Order, Outcome, Paging, Query, SortKey};
+
+/// Nova's sort keys, and where a server shows them.
+const SORT_KEYS: [(&str, &str); 23] = [
+    ("access_ip_v4", "/accessIPv4"),
+    ("access_ip_v6", "/accessIPv6"),
+    ("availability_zone", "/OS-EXT-AZ:availability_zone"),
+    ("config_drive", "/config_drive"),
+    ("created_at", "/created"),
+    ("display_description", "/description"),
+    ("display_name", "/name"),
+    ("host", "/OS-EXT-SRV-ATTR:host"),
+    ("hostname", "/OS-EXT-SRV-ATTR:hostname"),
+    ("image_ref", "/image/id"),
+    ("key_name", "/key_name"),
+    ("launch_index", "/OS-EXT-SRV-ATTR:launch_index"),
+    ("launched_at", "/OS-SRV-USG:launched_at"),
+    ("locked", "/locked"),
+    ("node", "/OS-EXT-SRV-ATTR:hypervisor_hostname"),
+    ("power_state", "/OS-EXT-STS:power_state"),
+    ("project_id", "/tenant_id"),
+    ("task_state", "/OS-EXT-STS:task_state"),
+    ("terminated_at", "/OS-SRV-USG:terminated_at"),
+    ("updated_at", "/updated"),
+    ("user_id", "/user_id"),
+    ("uuid", "/id"),
+    ("vm_state", "/OS-EXT-STS:vm_state"),
+];
+
+/// The parameters that the top can apply to its own records, for a pod that is down.
+const STUB_PARAMETERS: [&str; 10] = [
+    "all_tenants",
+    "availability_zone",
+    "deleted",
+    "limit",
+    "marker",
+    "name",
+    "project_id",
+    "sort_dir",
+    "sort_key",
+    "tenant_id",
+];
+
+pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
+    let paging = Paging::read(&call.query)?;
+    let mut query = call.query.clone();
+    let reserved = reservation(call, &mut query).await?;
+    let zone = zone(call, &mut query);
+    let mut pods = call.pods().await?;
+    pods.retain(|pod| zone.is_none_or(|zone| zone == pod.az_name));
+
+    let adapt = |pod: &Pod, server: &mut Value| {
+        view::adapt(pod, server);
+        let id = server["id"].as_str().unwrap_or_default();
+        reserved.as_ref().is_none_or(|reserved| reserved.contains(id))
+    };
+    let (path, order) = (&["servers", "detail"], order(&query));
+    let merge = Merge { call, path, envelope: "servers", order, paging: &paging, adapt: &adapt };
+    let mut merging =
+        merge.open(pods.iter().map(|pod| (pod.clone(), query.clone())).collect()).await?;
+    for pod in merging.down() {
+        merging.stand_in(&pod, stubs(call, &pod).await?);
+    }
+    let mut page = merging.page(marked(call, &paging)).await?;
+    settle_deletions(call, &page).await?;
+
+    if is_detailed {
+        view::complete(call, page.iter_mut().map(|(pod, server)| (&*pod, server)).collect())
+            .await?;
+    }
+    let servers =
+        page.into_iter().map(|(_, server)| if is_detailed { server } else { brief(&server) });
+    Ok(paging.answer(call, "servers", servers.collect()))
+}
+
+/// The servers of one request are separate boots to their pod, so only the top can tell them.
+async fn reservation(call: &Call, query: &mut Query) -> Result<Option<HashSet<String>>, Fault> {
+    let Some(id) = call.query.get("reservation_id") else { return Ok(None) };
+    let boots = server::of_reservation(call.app.plugin.db(), id).await?;
+    if boots.is_empty() {
+        return Ok(None);
+    }
+    *query = query.clone().without(&["reservation_id"]);
+    Ok(Some(boots.iter().filter_map(|boot| Some(boot.server_id?.to_string())).collect()))
+}
+
+/// Before 2.83, Nova ignores this filter unless an admin sends it.
+fn zone<'a>(call: &'a Call, query: &mut Query) -> Option<&'a str> {
+    *query = query.clone().without(&["availability_zone"]);
+    call.query.get("availability_zone").filter(|_| call.since(83) || call.user.caller().is_admin())
+}
+
+/// Keys without a direction take the first one given. The newest comes first by default.
+fn order(query: &Query) -> Order {
+    let directions = query.all("sort_dir");
+    let keys = query.all("sort_key").into_iter().chain(["created_at"]).enumerate();
+    let known = keys.filter_map(|(index, key)| {
+        let (_, pointer) = SORT_KEYS.iter().find(|(name, _)| *name == key.trim())?;
+        let direction = directions.get(index).or(directions.first());
+        let descending = direction.is_none_or(|it| it.trim().eq_ignore_ascii_case("desc"));
+        Some(SortKey { pointer, descending })
+    });
+    Order(known.collect())
+}
+
+async fn stubs(call: &Call, pod: &Pod) -> Result<Vec<Value>, Fault> {
+    let (caller, query) = (call.user.caller(), &call.query);
+    caller.require_reader()?;
+    if query.only(&STUB_PARAMETERS).is_err()
+        || caller.is_admin() && query.flag("deleted")? == Some(true)
+    {
+        return Ok(Vec::new());
+    }
+    let project = match caller.is_admin() && query.flag("all_tenants")? == Some(true) {
+        true => query.get("project_id").or(query.get("tenant_id")),
+        false => Some(call.project_id()),
+    };
+    // The filter is a regular expression, but clients mostly send a plain name.
+    let name = query.get("name").unwrap_or_default().trim_matches(['^', '$']);
+    let matches = |boot: &&Boot| {
+        boot.server_id.is_some()
+            && boot.name.contains(name)
+            && project.is_none_or(|id| id == boot.project_id)
+    };
+    let boots = server::in_pod(call.app.plugin.db(), pod.id).await?;
+    Ok(boots.iter().filter(matches).map(|boot| view::stub(call, pod, boot)).collect())
+}
+
+/// The marker's server, also if it has been deleted, which only an admin can ask a pod for.
+async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
+    let id = paging.marker.as_deref().unwrap_or_default();
+    let filters = [("all_tenants", "1"), ("changes-since", "2000-01-01T00:00:00Z"), ("uuid", id)];
+    let ask = async |pod: Pod| {
+        let nova = call.app.cloud.as_service(&pod.region_name, Service::Compute);
+        let (name, version) = call.version.header(call.api);
+        let request = nova.get(&["servers", "detail"]).header(name, &version).query(&filters);
+        let body: Value = request.deadline(call.read_deadline()).json().await.ok()?;
+        let mut server = body["servers"].as_array()?.iter().find(|it| it["id"] == id)?.clone();
+        view::adapt(&pod, &mut server);
+        call.user.caller().speaks_for(server["tenant_id"].as_str()?).then_some(server)
+    };
+    let found = futures::future::join_all(call.pods().await?.into_iter().map(ask)).await;
+    found.into_iter().flatten().next().ok_or_else(|| paging.unknown_marker())
+}
+
+/// Whoever sees that a server has gone goes on to delete its network, or to use its quota.
+async fn settle_deletions(call: &Call, page: &[(Pod, Value)]) -> Result<(), Fault> {
+    let plugin = &call.app.plugin;
+    let mut jobs = Vec::new();
+    for boot in server::of_project(plugin.db(), call.project_id()).await? {
+        let Some(id) = boot.server_id.filter(|_| server::is_pending(&boot, Change::Delete)) else {
+            continue;
+        };
+        if !page.iter().any(|(_, server)| server["id"] == id.to_string()) {
+            jobs.extend(server::refresh(plugin, &boot).await?.jobs);
+        }
+    }
+    call.app.jobs.hasten(&jobs).await;
+    Ok(())
+}
+
+fn brief(server: &Value) -> Value {
+    let mut brief = json!({ "id": server["id"], "name": server["name"], "links": server["links"] });
+    if server["status"] == "UNKNOWN" && server.get("updated").is_none() {
+        brief["status"] = server["status"].clone();
+    }
+    brief
+}

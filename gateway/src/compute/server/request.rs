@@ -1,0 +1,149 @@
+//! What the top needs to know of a boot request. The pod checks all the rest.
+
+use serde_json::{Map, Value};
+use trefoil_plugin::compute::boot::Request;
+use trefoil_plugin::compute::{nic, server, server_group};
+use trefoil_plugin::placement::Nic;
+use trefoil_plugin::scheduling::Constraint;
+use trefoil_store::table::compute::KeyPair;
+
+use super::{metadata, volume};
+use crate::compute::{bad_reference, flavor, key_pair};
+use crate::relay::{Call, Fault, Fields};
+
+/// Both spellings of where the scheduler hints are.
+pub(super) const HINTS: [&str; 2] = ["os:scheduler_hints", "OS-SCH-HNT:scheduler_hints"];
+/// A request's servers are all recorded in one transaction.
+const MAX_COUNT: i64 = 500;
+
+pub(super) struct BootRequest {
+    pub(super) top: Request,
+    /// For each NIC, its fields that are the pod's business, such as `tag`.
+    pub(super) nic_fields: Vec<Map<String, Value>>,
+    pub(super) key_pair: Option<KeyPair>,
+    pub(super) wants_reservation_id: bool,
+}
+
+pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
+    let (db, caller) = (call.app.plugin.db(), call.user.caller());
+    caller.require_member()?;
+    let fields = Fields::open(&call.body, "server")?;
+    let name = fields.name("name")?.into();
+    let min_count = fields.number("min_count", 1..=MAX_COUNT)?.unwrap_or(1);
+    let max_count = fields.number("max_count", min_count..=i64::MAX)?.unwrap_or(min_count);
+    metadata::check(call, call.project_id(), fields.object("metadata")?).await?;
+    let flavor = fields.id("flavorRef")?.ok_or_else(|| Fields::missing("flavorRef"))?;
+    let (nics, nic_fields) = nics(call, fields).await?.into_iter().unzip();
+    let zone = fields.text("availability_zone")?.and_then(|text| text.split(':').next());
+    let disks = volume::requested(call, fields).await?;
+
+    let mut top = Request {
+        name,
+        image_id: fields.text("imageRef")?.unwrap_or_default().into(),
+        flavor: flavor::requested(call, &flavor).await?,
+        zone: zone.filter(|zone| !zone.is_empty()).map(String::from),
+        nics,
+        security_groups: security_groups(fields)?,
+        group: None,
+        constraints: disks.constraints,
+        creates_volumes: disks.creates_volumes,
+        min_count,
+        max_count: max_count.min(MAX_COUNT),
+    };
+    if max_count > 1 {
+        check_repeatable(&top, fields, disks.attaches_volumes)?;
+    }
+    let hints = HINTS.iter().find_map(|name| Some(Fields::of(call.body.get(name)?, name)));
+    if let Some(hints) = hints.transpose()? {
+        if let Some(id) = hints.text("group")? {
+            top.group = Some(server_group::show(db, &caller, id).await.map_err(bad_reference)?);
+        }
+        top.constraints.extend(neighbours(call, hints).await?);
+    }
+    let key_pair = match fields.text("key_name")? {
+        Some(name) => Some(key_pair::requested(call, name).await?),
+        None => None,
+    };
+    let wants_reservation_id = fields.boolean("return_reservation_id")?.unwrap_or(false);
+    Ok(BootRequest { top, nic_fields, key_pair, wants_reservation_id })
+}
+
+async fn nics(call: &Call, fields: Fields<'_>) -> Result<Vec<(Nic, Map<String, Value>)>, Fault> {
+    let word = fields.get("networks").and_then(Value::as_str).filter(|_| call.since(37));
+    let listed = match word {
+        Some("none") => return Ok(Vec::new()),
+        Some("auto") => Vec::new(),
+        None if call.since(37) && fields.get("networks").is_none() => {
+            return Err(Fields::missing("networks"));
+        }
+        _ => fields.objects("networks")?,
+    };
+    if !listed.is_empty() {
+        return listed.into_iter().map(listed_nic).collect();
+    }
+    match nic::only_network(call.app.plugin.db(), call.project_id()).await? {
+        Some(id) => Ok(vec![(Nic::Network { id, fixed_ip: None }, Map::new())]),
+        None if word.is_some() => Err(Fault::bad_request(
+            "The project has no network, and none is allocated automatically. Create one.",
+        )),
+        None => Ok(Vec::new()),
+    }
+}
+
+fn listed_nic(entry: Fields<'_>) -> Result<(Nic, Map<String, Value>), Fault> {
+    let nic = match (entry.parsed("port")?, entry.parsed("fixed_ip")?) {
+        (Some(_), Some(_)) => {
+            return Err(Fields::invalid("networks", "a fixed_ip cannot be given with a port"));
+        }
+        (Some(port), None) => Nic::Port(port),
+        (None, fixed_ip) => {
+            let id = entry.parsed("uuid")?;
+            let id =
+                id.ok_or_else(|| Fields::invalid("networks", "each needs a uuid or a port"))?;
+            Nic::Network { id, fixed_ip }
+        }
+    };
+    let mut rest = entry.0.clone();
+    rest.retain(|key, _| !["uuid", "port", "fixed_ip"].contains(&key.as_str()));
+    Ok((nic, rest))
+}
+
+fn security_groups(fields: Fields<'_>) -> Result<Vec<String>, Fault> {
+    let mut names = Vec::new();
+    for group in fields.objects("security_groups")? {
+        names.extend(group.only(&["name"])?.text("name")?.map(String::from));
+    }
+    Ok(names)
+}
+
+fn check_repeatable(
+    request: &Request,
+    fields: Fields<'_>,
+    attaches_volumes: bool,
+) -> Result<(), Fault> {
+    let is_shareable = |nic: &Nic| matches!(nic, Nic::Network { fixed_ip: None, .. });
+    let unique = [
+        (!request.nics.iter().all(is_shareable), "a port or a fixed IP"),
+        (attaches_volumes, "an existing volume"),
+        (fields.get("hostname").is_some(), "a hostname"),
+    ];
+    match unique.into_iter().find(|&(is_given, _)| is_given) {
+        Some((_, what)) => Err(Fault::bad_request(format!("Several servers cannot share {what}."))),
+        None => Ok(()),
+    }
+}
+
+/// To be on the same host as a server is to be in its pod.
+async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Constraint>, Fault> {
+    let named = hints.get("same_host").into_iter();
+    let named =
+        named.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let mut pods = Vec::new();
+    for id in named.filter_map(|id| id.as_str()?.parse().ok()) {
+        let boot = server::find(call.app.plugin.db(), id).await?;
+        let boot = boot.filter(|boot| call.user.caller().speaks_for(&boot.project_id));
+        pods.push(boot.ok_or_else(|| bad_reference(server::missing(id)))?.pod_id);
+    }
+    let reason = "the servers of the same_host hint are in another pod";
+    Ok(Vec::from_iter((!pods.is_empty()).then(|| Constraint::only(pods, reason))))
+}

@@ -1,0 +1,76 @@
+//! A server's security groups, which are those of its ports at the top.
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use trefoil_plugin::compute::nic;
+use trefoil_plugin::listing::Listing;
+use trefoil_plugin::placement::ports_of;
+use trefoil_plugin::security_group::SecurityGroup;
+use trefoil_store::table::Rule;
+use trefoil_store::value::{Direction, Ethertype};
+
+use super::Server;
+use crate::relay::{Answer, Fields, Outcome};
+
+pub(super) async fn change(server: &Server<'_>, action: &str, is_member: bool) -> Outcome {
+    let Server { call, boot, .. } = server;
+    let plugin = &call.app.plugin;
+    if boot.reservation_id.is_none() && ports_of(plugin.db(), boot.id).await?.is_empty() {
+        // A server from before its pod joined has the pod's own ports and groups.
+        return server.relay().await;
+    }
+    let name = Fields::open(&call.body, action)?.name("name")?;
+    let written =
+        nic::set_security_group(plugin, &call.user.caller(), boot, name, is_member).await?;
+    call.app.jobs.hasten(&written.jobs).await;
+    Ok(Answer::empty(StatusCode::ACCEPTED))
+}
+
+pub(super) async fn list(server: &Server<'_>) -> Outcome {
+    let Server { call, boot, .. } = server;
+    let (plugin, caller) = (&call.app.plugin, call.user.caller());
+    let wirings = nic::wiring(plugin.db(), Vec::from_iter(boot.server_id.map(|id| *id))).await?;
+    let Some(wiring) = wirings.values().find(|wiring| !wiring.networks.is_empty()) else {
+        return server.relay().await;
+    };
+    let listing = Listing::by("project_id", [&boot.project_id]);
+    let all = plugin.list::<SecurityGroup>(&caller, &listing).await?.items;
+    let own = all.iter().filter(|group| wiring.security_groups.contains_key(&group.row.id));
+    Ok(Answer::ok(json!({ "security_groups": own.map(|it| view(it, &all)).collect::<Value>() })))
+}
+
+/// Nova's form has no room for egress rules.
+fn view(group: &SecurityGroup, all: &[SecurityGroup]) -> Value {
+    let ingress = group.rules.iter().filter(|rule| rule.direction == Direction::Ingress);
+    json!({
+        "id": group.row.id,
+        "name": group.row.name,
+        "description": group.row.description,
+        "tenant_id": group.row.project_id,
+        "rules": ingress.map(|rule| rule_view(rule, all)).collect::<Value>(),
+    })
+}
+
+fn rule_view(rule: &Rule, all: &[SecurityGroup]) -> Value {
+    let remote = all.iter().find(|group| Some(group.row.id) == rule.remote_group_id);
+    let anywhere = if rule.ethertype == Ethertype::Ipv4 { "0.0.0.0/0" } else { "::/0" };
+    let cidr = rule.remote_ip_prefix.map_or(anywhere.into(), |prefix| prefix.to_string());
+    let (group, ip_range) = match remote {
+        Some(it) => (json!({ "name": it.row.name, "tenant_id": it.row.project_id }), json!({})),
+        None => (json!({}), json!({ "cidr": cidr })),
+    };
+    let (lowest, highest) = match rule.protocol.as_deref() {
+        None => (None, None),
+        Some("tcp" | "udp") => (Some(1), Some(65_535)),
+        Some(_) => (Some(-1), Some(-1)),
+    };
+    json!({
+        "id": rule.id,
+        "parent_group_id": rule.security_group_id,
+        "ip_protocol": rule.protocol,
+        "from_port": rule.port_range_min.or(lowest),
+        "to_port": rule.port_range_max.or(highest),
+        "group": group,
+        "ip_range": ip_range,
+    })
+}

@@ -1,0 +1,105 @@
+//! A server in the top's terms.
+
+use serde_json::{Map, Value, json};
+use trefoil_plugin::compute::nic::{self, Wiring};
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::Boot;
+
+use super::{ids, metadata};
+use crate::relay::{Call, Fault};
+
+const ZONE: &str = "OS-EXT-AZ:availability_zone";
+const MAC: &str = "OS-EXT-IPS-MAC:mac_addr";
+
+/// The changes that need no records, which lists make before they sort.
+pub(super) fn adapt(pod: &Pod, server: &mut Value) {
+    replace(server, ZONE, pod.az_name.as_str());
+    if server["pinned_availability_zone"].is_string() {
+        replace(server, "pinned_availability_zone", pod.az_name.as_str());
+    }
+    metadata::hide(server);
+}
+
+/// The changes that take the top's records.
+pub(super) async fn complete(call: &Call, servers: Vec<(&Pod, &mut Value)>) -> Result<(), Fault> {
+    let id = |server: &Value| server["id"].as_str()?.parse().ok();
+    let known = servers.iter().filter_map(|(_, server)| id(server)).collect();
+    let records = nic::wiring(call.app.plugin.db(), known).await?;
+    for (pod, server) in servers {
+        if let Some(fault) = server.get_mut("fault") {
+            ids::translate(call, pod, fault).await?;
+        }
+        if let Some(wiring) = id(server).and_then(|id| records.get(&id)) {
+            apply(wiring, server);
+        }
+    }
+    Ok(())
+}
+
+fn apply(wiring: &Wiring, server: &mut Value) {
+    if let Some(reservation_id) = &wiring.boot.reservation_id {
+        replace(server, "OS-EXT-SRV-ATTR:reservation_id", reservation_id.as_str());
+        let group = wiring.boot.group_id.map(|id| id.to_string());
+        replace(server, "server_groups", Vec::from_iter(group.clone()));
+        if let Some(hints) = server.get_mut("scheduler_hints") {
+            replace(hints, "group", Vec::from_iter(group));
+        }
+    }
+    if wiring.networks.is_empty() {
+        return;
+    }
+    let groups = wiring.security_groups.values().map(|name| json!({ "name": name }));
+    replace(server, "security_groups", groups.collect::<Value>());
+
+    // Nova remembers a network's name from when it last looked.
+    let mut addresses = Map::new();
+    for (label, entries) in server["addresses"].as_object().into_iter().flatten() {
+        for entry in entries.as_array().into_iter().flatten() {
+            let network = entry[MAC].as_str().and_then(|mac| wiring.networks.get(mac));
+            let listed = addresses.entry(network.unwrap_or(label)).or_insert(json!([]));
+            listed.as_array_mut().expect("it was inserted as a list").push(entry.clone());
+        }
+    }
+    replace(server, "addresses", addresses);
+}
+
+/// The microversion and the user's rights decide which fields there are, so none is added.
+fn replace(object: &mut Value, field: &str, value: impl Into<Value>) {
+    if let Some(old) = object.get_mut(field) {
+        *old = value.into();
+    }
+}
+
+/// A server's addresses as `/ips` shows them.
+pub(super) fn bare_addresses(server: &Value) -> Map<String, Value> {
+    let bare = |entry: &Value| json!({ "addr": entry["addr"], "version": entry["version"] });
+    let networks = server["addresses"].as_object().into_iter().flatten();
+    let each = |entries: &Value| entries.as_array().into_iter().flatten().map(bare).collect();
+    networks.map(|(name, entries)| (name.clone(), each(entries))).collect()
+}
+
+/// What the top can say of a server whose pod is down.
+pub(super) fn stub(call: &Call, pod: &Pod, boot: &Boot) -> Value {
+    let id = boot.server_id.map(|id| id.to_string()).unwrap_or_default();
+    let image = match boot.image_id.as_str() {
+        "" => json!(""),
+        image_id => json!({ "id": image_id, "links": [] }),
+    };
+    let mut stub = json!({
+        "id": id,
+        "name": boot.name,
+        "status": "UNKNOWN",
+        "tenant_id": boot.project_id,
+        "user_id": boot.user_id,
+        "created": boot.created_at.utc().format("%Y-%m-%dT%H:%M:%SZ").to_string(),
+        "image": image,
+        ZONE: pod.az_name,
+        "OS-EXT-STS:power_state": 0,
+        "links": call.links(&format!("servers/{id}")),
+    });
+    if call.since(47) {
+        stub["flavor"] =
+            json!({ "original_name": boot.flavor_name, "vcpus": boot.cores, "ram": boot.ram });
+    }
+    stub
+}

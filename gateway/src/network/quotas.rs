@@ -1,0 +1,76 @@
+//! A project's limits, which hold over all pods together.
+
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use trefoil_plugin::quota::Limits;
+use trefoil_store::value::QuotaResource;
+
+use super::error::{NeutronError, Result};
+use super::wire::convert::{at_least, boolean, text};
+use super::wire::view::{merged, project};
+use super::wire::{Attributes, Call};
+use crate::App;
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/quotas", get(list))
+        .route("/quotas/project", get(async |call: Call| own_project(&call, "project")))
+        .route("/quotas/tenant", get(async |call: Call| own_project(&call, "tenant")))
+        .route("/quotas/{project}", get(show).put(update).delete(reset))
+        .route("/quotas/{project}/default", get(default))
+        .route("/quotas/{project}/details", get(details))
+}
+
+async fn list(call: Call) -> Result<Json<Value>> {
+    let quotas = call.app.plugin.quotas(&call.caller).await?;
+    let quotas = quotas.iter().map(|(id, limits)| merged([json!(limits), project(id)]));
+    Ok(Json(json!({ "quotas": quotas.collect::<Value>() })))
+}
+
+fn own_project(call: &Call, word: &str) -> Json<Value> {
+    Json(json!({ word: { format!("{word}_id"): call.caller.project_id } }))
+}
+
+async fn show(call: Call) -> Result<Json<Value>> {
+    Ok(Json(json!({ "quota": call.app.plugin.quota(&call.caller, &project_id(&call)?).await? })))
+}
+
+async fn default(call: Call) -> Result<Json<Value>> {
+    Ok(Json(json!({ "quota": call.app.plugin.default_quota(&call.caller, &project_id(&call)?)? })))
+}
+
+async fn details(call: Call) -> Result<Json<Value>> {
+    let (plugin, project_id) = (&call.app.plugin, project_id(&call)?);
+    let limits = plugin.quota(&call.caller, &project_id).await?;
+    let usage = plugin.quota_usage(&call.caller, &project_id).await?;
+    let details = limits.iter().map(|(resource, limit)| {
+        (resource.as_str(), json!({ "limit": limit, "used": usage.get(resource), "reserved": 0 }))
+    });
+    Ok(Json(json!({ "quota": details.collect::<Value>() })))
+}
+
+async fn update(call: Call) -> Result<Json<Value>> {
+    let mut body = Attributes::within(&call.json()?, "quota")?;
+    let force = body.or_default("force", boolean)?;
+    let check_usage = body.or_default("check_limit", boolean)? && !force;
+    let mut changes = Limits::new();
+    for &resource in QuotaResource::ALL {
+        changes.extend(body.get(resource.as_str(), at_least(-1))?.map(|limit| (resource, limit)));
+    }
+    body.finish(|_| None)?;
+
+    let project_id = project_id(&call)?;
+    let written = call.app.plugin.set_quota(&call.caller, &project_id, &changes).await?;
+    Ok(Json(json!({ "quota": written.value })))
+}
+
+async fn reset(call: Call) -> Result<StatusCode> {
+    call.app.plugin.reset_quota(&call.caller, &project_id(&call)?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn project_id(call: &Call) -> Result<String> {
+    text(&call.parameter("project").into()).map_err(|why| NeutronError::refused("project_id", why))
+}

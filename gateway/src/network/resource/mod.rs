@@ -1,0 +1,40 @@
+//! How each of the plugin's resources looks on the wire.
+
+mod network;
+mod policy;
+mod port;
+mod rule;
+mod security_group;
+mod segment;
+mod subnet;
+mod subnet_pool;
+
+use axum::Router;
+use trefoil_plugin::network::Network;
+use trefoil_plugin::port::Port;
+use trefoil_plugin::security_group::{SecurityGroup, SecurityGroupRule};
+use trefoil_plugin::segment::Segment;
+use trefoil_plugin::sharing::RbacPolicy;
+use trefoil_plugin::subnet::Subnet;
+use trefoil_plugin::subnet_pool::SubnetPool;
+
+use super::wire::collection::{creatable, readable, updatable};
+use super::wire::{Created, Updated};
+use crate::App;
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .merge(with_everything::<Network>())
+        .merge(with_everything::<Subnet>())
+        .merge(with_everything::<SubnetPool>())
+        .merge(with_everything::<Port>())
+        .merge(with_everything::<SecurityGroup>())
+        .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))
+        .merge(readable::<RbacPolicy>().merge(creatable::<RbacPolicy>()))
+        .merge(updatable::<RbacPolicy>())
+        .merge(readable::<Segment>())
+}
+
+fn with_everything<R: Created + Updated>() -> Router<App> {
+    readable::<R>().merge(creatable::<R>()).merge(updatable::<R>())
+}

@@ -1,0 +1,53 @@
+use serde_json::{Value, json};
+use trefoil_plugin::Caller;
+use trefoil_plugin::sharing::{NewPolicy, PolicyChange, RbacPolicy};
+
+use crate::network::error::Result;
+use crate::network::wire::convert::*;
+use crate::network::wire::view::{merged, project};
+use crate::network::wire::{Attributes, Created, Shown, Updated};
+
+impl Shown for RbacPolicy {
+    const PATH: &str = "rbac-policies";
+    const ENVELOPE: &str = "rbac_policy";
+    const FIXED: &[&str] = &["action", "object_id", "object_type"];
+
+    fn view(&self, _: &Caller) -> Value {
+        let row = &self.row;
+        let own = json!({
+            "id": row.id,
+            "object_type": row.object_type,
+            "object_id": *row.object_id,
+            "action": row.action,
+            "target_tenant": row.target_tenant,
+        });
+        merged([own, project(&row.project_id)])
+    }
+}
+
+impl Created for RbacPolicy {
+    fn read_new(body: &mut Attributes) -> Result<NewPolicy> {
+        body.require("object_type", network_type)?;
+        Ok(NewPolicy {
+            project_id: body.project()?,
+            network_id: body.require("object_id", id)?,
+            target_tenant: body.require("target_tenant", text)?,
+            action: body.require("action", |action| {
+                text(action)?.parse().map_err(|why| Refusal::new(why).of_type("InvalidInput"))
+            })?,
+        })
+    }
+}
+
+impl Updated for RbacPolicy {
+    fn read_change(body: &mut Attributes) -> Result<PolicyChange> {
+        Ok(PolicyChange { target_tenant: body.get("target_tenant", text)? })
+    }
+}
+
+fn network_type(value: &Value) -> Read<()> {
+    if plain(value).trim().eq_ignore_ascii_case("network") {
+        return Ok(());
+    }
+    Err(Refusal::is_not(value, "network, the one type that can be shared").of_type("InvalidInput"))
+}

@@ -1,0 +1,179 @@
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use trefoil_plugin::Caller;
+use trefoil_plugin::port::{
+    BindingChange, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
+};
+use trefoil_store::value::GroupId;
+
+use crate::network::error::Result;
+use crate::network::hosts;
+use crate::network::wire::convert::*;
+use crate::network::wire::view::{merged, project, standard};
+use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
+
+const VNIC_TYPES: &[&str] = &[
+    "normal",
+    "accelerator-direct",
+    "accelerator-direct-physical",
+    "baremetal",
+    "direct",
+    "direct-physical",
+    "macvtap",
+    "remote-managed",
+    "smart-nic",
+    "vdpa",
+    "virtio-forwarder",
+];
+
+/// DHCP options for which an empty value means something: to send none.
+const BLANKABLE_OPTIONS: &[&str] = &["router", "classless-static-route"];
+
+impl Shown for Port {
+    const PATH: &str = "ports";
+    const ENVELOPE: &str = "port";
+    const FIXED: &[&str] =
+        &["binding:vif_details", "binding:vif_type", "ip_allocation", "network_id", "status"];
+
+    fn view(&self, caller: &Caller) -> Value {
+        let row = &self.row;
+        let fixed_ips = (self.fixed_ips.iter())
+            .map(|ip| json!({ "subnet_id": ip.subnet_id, "ip_address": ip.ip_address }));
+        let own = json!({
+            "name": row.name,
+            "network_id": row.network_id,
+            "status": row.status,
+            "admin_state_up": row.admin_state_up,
+            "mac_address": row.mac_address,
+            "fixed_ips": fixed_ips.collect::<Value>(),
+            "ip_allocation": row.ip_allocation,
+            "device_id": row.device_id,
+            "device_owner": row.device_owner,
+            "port_security_enabled": row.port_security_enabled,
+            "security_groups": self.security_groups,
+            "allowed_address_pairs": *row.allowed_address_pairs,
+            "extra_dhcp_opts": *row.extra_dhcp_opts,
+            "binding:vnic_type": row.vnic_type,
+            "tags": self.tags,
+        });
+        let for_admins = caller.is_admin().then(|| {
+            json!({
+                "binding:host_id": row.host,
+                "binding:profile": *row.profile,
+                "binding:vif_type": row.vif_type,
+                "binding:vif_details": *row.vif_details,
+            })
+        });
+        merged([own, standard!(row), project(&row.project_id), for_admins.into()])
+    }
+
+    fn spell_filter(name: &str, value: &Value) -> Read<String> {
+        match plain(value) {
+            term if name == "fixed_ips" && !term.contains('=') => {
+                Err(Refusal::is_not(value, "of the form <key>=<value>").of_type("InvalidInput"))
+            }
+            term => Ok(term),
+        }
+    }
+}
+
+impl Created for Port {
+    fn read_new(body: &mut Attributes) -> Result<NewPort> {
+        Ok(NewPort {
+            project_id: body.project()?,
+            network_id: body.require("network_id", id)?,
+            attributes: Self::read_change(body)?,
+        })
+    }
+
+    async fn complete_new(call: &Call, new: &mut NewPort) -> Result<()> {
+        Self::complete_change(call, &mut new.attributes).await
+    }
+}
+
+impl Updated for Port {
+    fn read_change(body: &mut Attributes) -> Result<PortChange> {
+        let host = body.get("binding:host_id", clearable(text))?;
+        Ok(PortChange {
+            name: body.get("name", text)?,
+            description: body.get("description", text)?,
+            admin_state_up: body.get("admin_state_up", boolean)?,
+            mac_address: body.get("mac_address", mac)?,
+            fixed_ips: body.get("fixed_ips", fixed_ips)?,
+            device_id: body.get("device_id", text)?,
+            device_owner: body.get("device_owner", text)?,
+            port_security_enabled: body.get("port_security_enabled", boolean)?,
+            security_groups: body.get("security_groups", clearable(groups))?,
+            allowed_address_pairs: body.get("allowed_address_pairs", clearable(list(pair)))?,
+            extra_dhcp_opts: body.or_default("extra_dhcp_opts", clearable(options))?,
+            binding: BindingChange {
+                host: host.map(|name| Host { name, pod: None }),
+                vnic_type: body.get("binding:vnic_type", one_of(VNIC_TYPES))?,
+                profile: body.get("binding:profile", clearable(object))?,
+            },
+        })
+    }
+
+    async fn complete_change(call: &Call, change: &mut PortChange) -> Result<()> {
+        if let Some(host) = change.binding.host.as_mut().filter(|host| !host.name.is_empty()) {
+            host.pod = hosts::pod_of(call, &host.name).await?;
+        }
+        Ok(())
+    }
+}
+
+fn fixed_ips(value: &Value) -> Read<Vec<IpRequest>> {
+    let request = |value: &Value| {
+        let [subnet_id, ip_address] = partial_record(value, ["subnet_id", "ip_address"])?;
+        Ok(IpRequest {
+            subnet_id: subnet_id.map(id).transpose()?,
+            ip_address: ip_address.map(ip).transpose()?,
+        })
+    };
+    let (requests, mut seen) = (list(request)(value)?, BTreeSet::new());
+    match requests.iter().filter_map(|request| request.ip_address).find(|&ip| !seen.insert(ip)) {
+        Some(ip) => Err(Refusal::new(format_args!("Duplicate IP address '{ip}'"))),
+        None => Ok(requests),
+    }
+}
+
+fn groups(value: &Value) -> Read<Vec<GroupId>> {
+    list(id)(value).map_err(|refusal| refusal.of_type("InvalidInput"))
+}
+
+fn pair(value: &Value) -> Read<PairRequest> {
+    let [address, mac_address] = partial_record(value, ["ip_address", "mac_address"])?;
+    let address = address.ok_or_else(|| {
+        Refusal::new("An address pair needs an ip_address").of_type("AllowedAddressPairsMissingIP")
+    })?;
+    let ip_address = match plain(address).contains('/') {
+        true => cidr(address)?.to_string(),
+        false => ip(address)?.to_string(),
+    };
+    Ok(PairRequest { ip_address, mac_address: mac_address.map(mac).transpose()? })
+}
+
+fn options(value: &Value) -> Read<Vec<OptionChange>> {
+    list(option)(value).map_err(|refusal| refusal.of_type("InvalidInput"))
+}
+
+fn option(value: &Value) -> Read<OptionChange> {
+    let keys = ["opt_name", "opt_value", "ip_version"];
+    let [Some(name), Some(setting), version] = partial_record(value, keys)? else {
+        return Err(Refusal::is_not(value, "an option with opt_name and opt_value"));
+    };
+    let opt_name = one_line(text_up_to(64)(name)?)?;
+    let opt_value = match nullable(text)(setting)? {
+        Some(text) if !BLANKABLE_OPTIONS.contains(&opt_name.as_str()) => Some(one_line(text)?),
+        setting => setting,
+    };
+    Ok(OptionChange { opt_name, opt_value, ip_version: version.map_or(Ok(4), ip_version)? })
+}
+
+fn one_line(text: String) -> Read<String> {
+    if text.contains(['\n', '\r']) {
+        return Err(Refusal::new("Multi-line strings are not permitted"));
+    }
+    not_blank(text)
+}

@@ -1,0 +1,103 @@
+use serde_json::{Value, json};
+use trefoil_plugin::Caller;
+use trefoil_plugin::subnet::{NewSubnet, Subnet, SubnetChange};
+use trefoil_store::value::{HostRoute, IpRange};
+
+use crate::network::error::Result;
+use crate::network::wire::convert::*;
+use crate::network::wire::view::{merged, project, standard};
+use crate::network::wire::{Attributes, Created, Shown, Updated};
+
+impl Shown for Subnet {
+    const PATH: &str = "subnets";
+    const ENVELOPE: &str = "subnet";
+    const FIXED: &[&str] = &[
+        "cidr",
+        "ip_version",
+        "ipv6_address_mode",
+        "ipv6_ra_mode",
+        "network_id",
+        "prefixlen",
+        "subnetpool_id",
+        "use_default_subnetpool",
+    ];
+
+    fn view(&self, caller: &Caller) -> Value {
+        let row = &self.row;
+        let own = json!({
+            "name": row.name,
+            "network_id": row.network_id,
+            "ip_version": row.ip_version,
+            "cidr": *row.cidr,
+            "gateway_ip": row.gateway_ip.as_deref(),
+            "enable_dhcp": row.enable_dhcp,
+            "allocation_pools": *row.allocation_pools,
+            "dns_nameservers": *row.dns_nameservers,
+            "host_routes": *row.host_routes,
+            "ipv6_ra_mode": row.ipv6_ra_mode,
+            "ipv6_address_mode": row.ipv6_address_mode,
+            "subnetpool_id": row.subnetpool_id,
+            "tags": self.tags,
+        });
+        // A subnet spans all the segments of its network.
+        let for_admins =
+            if caller.is_admin() { json!({ "segment_id": null }) } else { Value::Null };
+        merged([own, standard!(row), project(&row.project_id), for_admins])
+    }
+
+    fn spell_filter(name: &str, value: &Value) -> Read<String> {
+        Ok(match name {
+            "cidr" => loose_cidr(value)?.to_string(),
+            "gateway_ip" => ip(value).map_or_else(|_| plain(value), |ip| ip.to_string()),
+            _ => plain(value),
+        })
+    }
+}
+
+impl Created for Subnet {
+    fn read_new(body: &mut Attributes) -> Result<NewSubnet> {
+        body.get("segment_id", nullable(unsupported("A subnet cannot be tied to a segment")))?;
+        Ok(NewSubnet {
+            project_id: body.project()?,
+            network_id: body.require("network_id", id)?,
+            ip_version: body.require("ip_version", ip_version)?.into(),
+            cidr: body.or_default("cidr", nullable(loose_cidr))?,
+            prefixlen: body
+                .get("prefixlen", natural)?
+                .map(|bits| bits.try_into().unwrap_or(u8::MAX)),
+            subnetpool_id: body.or_default("subnetpool_id", nullable(id))?,
+            use_default_subnetpool: body.or_default("use_default_subnetpool", boolean)?,
+            ipv6_ra_mode: body.get("ipv6_ra_mode", word)?,
+            ipv6_address_mode: body.get("ipv6_address_mode", word)?,
+            attributes: Self::read_change(body)?,
+        })
+    }
+}
+
+impl Updated for Subnet {
+    fn read_change(body: &mut Attributes) -> Result<SubnetChange> {
+        Ok(SubnetChange {
+            name: body.get("name", text)?,
+            description: body.get("description", text)?,
+            gateway_ip: body.get("gateway_ip", nullable(ip))?,
+            enable_dhcp: body.get("enable_dhcp", boolean)?,
+            allocation_pools: body.get("allocation_pools", list(pool))?,
+            dns_nameservers: body.get("dns_nameservers", clearable(set(ip)))?,
+            host_routes: body.get("host_routes", clearable(set(route)))?,
+        })
+    }
+}
+
+fn pool(value: &Value) -> Read<IpRange> {
+    let [start, end] = record(value, ["start", "end"])?;
+    Ok(IpRange { start: ip(start)?, end: ip(end)? })
+}
+
+fn route(value: &Value) -> Read<HostRoute> {
+    let [prefix, nexthop] = record(value, ["destination", "nexthop"])?;
+    let destination = cidr(prefix)?;
+    if destination != destination.trunc() || destination.addr().is_loopback() {
+        return Err(Refusal::is_not(prefix, "a routable CIDR without host bits"));
+    }
+    Ok(HostRoute { destination, nexthop: ip(nexthop)? })
+}

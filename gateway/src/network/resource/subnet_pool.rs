@@ -1,0 +1,58 @@
+use serde_json::{Value, json};
+use trefoil_plugin::Caller;
+use trefoil_plugin::subnet_pool::{NewSubnetPool, SubnetPool, SubnetPoolChange};
+
+use crate::network::error::Result;
+use crate::network::wire::convert::*;
+use crate::network::wire::view::{merged, project, standard};
+use crate::network::wire::{Attributes, Created, Shown, Updated};
+
+impl Shown for SubnetPool {
+    const PATH: &str = "subnetpools";
+    const ENVELOPE: &str = "subnetpool";
+    const FIXED: &[&str] = &["ip_version", "shared"];
+
+    fn view(&self, _: &Caller) -> Value {
+        let row = &self.row;
+        let own = json!({
+            "name": row.name,
+            "ip_version": row.ip_version,
+            "prefixes": *row.prefixes,
+            "min_prefixlen": row.min_prefixlen,
+            "max_prefixlen": row.max_prefixlen,
+            "default_prefixlen": row.default_prefixlen,
+            "default_quota": row.default_quota,
+            "shared": row.shared,
+            "is_default": row.is_default,
+            "tags": self.tags,
+        });
+        merged([own, standard!(row), project(&row.project_id)])
+    }
+}
+
+impl Created for SubnetPool {
+    fn read_new(body: &mut Attributes) -> Result<NewSubnetPool> {
+        body.expect("name")?;
+        body.expect("prefixes")?;
+        Ok(NewSubnetPool {
+            project_id: body.project()?,
+            shared: body.or_default("shared", boolean)?,
+            attributes: Self::read_change(body)?,
+        })
+    }
+}
+
+impl Updated for SubnetPool {
+    fn read_change(body: &mut Attributes) -> Result<SubnetPoolChange> {
+        Ok(SubnetPoolChange {
+            name: body.get("name", |name| not_blank(text(name)?))?,
+            description: body.get("description", text)?,
+            prefixes: body.get("prefixes", set(cidr))?,
+            min_prefixlen: body.get("min_prefixlen", at_least(0))?,
+            max_prefixlen: body.get("max_prefixlen", at_least(0))?,
+            default_prefixlen: body.get("default_prefixlen", at_least(0))?,
+            default_quota: body.get("default_quota", at_least(0))?,
+            is_default: body.get("is_default", boolean)?,
+        })
+    }
+}

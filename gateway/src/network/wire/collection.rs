@@ -1,0 +1,158 @@
+//! List, show, create, update and delete, for any resource that says how it looks on the wire.
+
+use axum::http::StatusCode;
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use trefoil_plugin::listing::Listing;
+use trefoil_plugin::{Caller, Editable, Managed, Resource};
+
+use super::convert::{Read, plain};
+use super::{Attributes, Call};
+use crate::App;
+use crate::network::error::{NeutronError, Result};
+
+/// Attributes that no resource lets a caller change.
+const STANDARD_FIXED: &[&str] =
+    &["id", "project_id", "tenant_id", "tags", "created_at", "updated_at", "revision_number"];
+
+pub(crate) trait Shown: Resource {
+    /// The collection's name in a URL. In a body it has underscores for dashes.
+    const PATH: &'static str;
+    /// The key under which a body holds one of them.
+    const ENVELOPE: &'static str;
+    /// The attributes that an update cannot change, beside the standard ones.
+    const FIXED: &'static [&'static str];
+
+    fn view(&self, caller: &Caller) -> Value;
+
+    /// A filter's value in the spelling that the resource has.
+    fn spell_filter(_name: &str, value: &Value) -> Read<String> {
+        Ok(plain(value))
+    }
+
+    /// Creates what a list must always find.
+    fn prepare_list(_: &Call, _: &Listing) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+pub(crate) trait Created: Shown + Managed {
+    fn read_new(body: &mut Attributes) -> Result<Self::New>;
+
+    /// Adds what only the pods know.
+    fn complete_new(_: &Call, _: &mut Self::New) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+pub(crate) trait Updated: Shown + Editable {
+    fn read_change(body: &mut Attributes) -> Result<Self::Change>;
+
+    /// Adds what only the pods know.
+    fn complete_change(_: &Call, _: &mut Self::Change) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+pub(crate) fn readable<R: Shown>() -> Router<App> {
+    Router::new()
+        .route(&format!("/{}", R::PATH), get(list::<R>))
+        .route(&member::<R>(), get(show::<R>))
+}
+
+pub(crate) fn creatable<R: Created>() -> Router<App> {
+    Router::new()
+        .route(&format!("/{}", R::PATH), post(create::<R>))
+        .route(&member::<R>(), axum::routing::delete(delete::<R>))
+}
+
+pub(crate) fn updatable<R: Updated>() -> Router<App> {
+    Router::new().route(&member::<R>(), put(update::<R>))
+}
+
+pub(crate) fn member<R: Shown>() -> String {
+    format!("/{}/{{id}}", R::PATH)
+}
+
+fn plural<R: Shown>() -> String {
+    R::PATH.replace('-', "_")
+}
+
+async fn list<R: Shown>(call: Call) -> Result<Json<Value>> {
+    let listing = call.query.listing(R::spell_filter)?;
+    R::prepare_list(&call, &listing).await?;
+    let page = call.app.plugin.list::<R>(&call.caller, &listing).await?;
+    let items: Vec<_> = page.items.iter().map(|item| item.view(&call.caller)).collect();
+
+    let mut body = json!({});
+    if let Some(links) = call.query.links(&call.url(R::PATH), &listing, &items) {
+        body[format!("{}_links", plural::<R>())] = links;
+    }
+    body[plural::<R>()] = items.into_iter().map(|item| call.query.select(item)).collect();
+    Ok(Json(body))
+}
+
+async fn show<R: Shown>(call: Call) -> Result<Json<Value>> {
+    let found = call.app.plugin.show::<R>(&call.caller, call.id::<R>()?).await?;
+    Ok(Json(json!({ R::ENVELOPE: call.query.select(found.view(&call.caller)) })))
+}
+
+async fn create<R: Created>(call: Call) -> Result<(StatusCode, Json<Value>)> {
+    let body = call.json()?;
+    let bulk = body.get(plural::<R>());
+    let bodies = match bulk {
+        Some(items) => bulk_items(items, R::ENVELOPE)?,
+        None => vec![Attributes::within(&body, R::ENVELOPE)?],
+    };
+    let read = |mut body: Attributes| {
+        let new = R::read_new(&mut body)?;
+        body.finish(|name| {
+            is_fixed::<R>(name).then(|| format!("Attribute '{name}' not allowed in POST"))
+        })?;
+        Ok(new)
+    };
+    let mut new = bodies.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    for new in &mut new {
+        R::complete_new(&call, new).await?;
+    }
+
+    let created = call.deliver(call.app.plugin.create::<R>(&call.caller, &new).await?).await;
+    let mut views = created.iter().map(|item| call.query.select(item.view(&call.caller)));
+    let body = match bulk {
+        Some(_) => json!({ plural::<R>(): views.collect::<Value>() }),
+        None => json!({ R::ENVELOPE: views.next() }),
+    };
+    Ok((StatusCode::CREATED, Json(body)))
+}
+
+/// Each item may have an envelope of its own.
+fn bulk_items(items: &Value, envelope: &str) -> Result<Vec<Attributes>> {
+    let items = items.as_array().filter(|items| !items.is_empty());
+    let items = items.ok_or_else(|| NeutronError::bad_request("Resources required, in a list"))?;
+    items.iter().map(|item| Attributes::of(item.get(envelope).unwrap_or(item), envelope)).collect()
+}
+
+async fn update<R: Updated>(call: Call) -> Result<Json<Value>> {
+    let mut body = Attributes::within(&call.json()?, R::ENVELOPE)?;
+    let mut change = R::read_change(&mut body)?;
+    body.finish(|name| {
+        is_fixed::<R>(name).then(|| format!("Cannot update read-only attribute {name}"))
+    })?;
+    R::complete_change(&call, &mut change).await?;
+
+    let (id, revision) = (call.id::<R>()?, call.revision()?);
+    let written = call.app.plugin.update::<R>(&call.caller, id, &change, revision).await?;
+    let view = call.deliver(written).await.view(&call.caller);
+    Ok(Json(json!({ R::ENVELOPE: call.query.select(view) })))
+}
+
+async fn delete<R: Created>(call: Call) -> Result<StatusCode> {
+    let (id, revision) = (call.id::<R>()?, call.revision()?);
+    call.deliver(call.app.plugin.delete::<R>(&call.caller, id, revision).await?).await;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn is_fixed<R: Shown>(name: &str) -> bool {
+    STANDARD_FIXED.contains(&name) || R::FIXED.contains(&name)
+}

@@ -1,0 +1,117 @@
+//! The query string: filters, sorting, paging and `fields`.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use trefoil_plugin::listing::{Listing, SortKey};
+use url::form_urlencoded;
+
+use super::convert::Read;
+use crate::network::error::{NeutronError, Result};
+
+const NOT_FILTERS: &[&str] = &["fields", "limit", "marker", "page_reverse", "sort_dir", "sort_key"];
+
+pub(crate) struct Query(Vec<(String, String)>);
+
+impl Query {
+    pub(super) fn parse(text: &str) -> Self {
+        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
+    }
+
+    /// `spell` writes a filter's value the way it is stored.
+    pub(crate) fn listing(&self, spell: fn(&str, &Value) -> Read<String>) -> Result<Listing> {
+        let mut filters = Vec::new();
+        for (name, values) in self.filters() {
+            let values = values.into_iter().map(|value| spell(name, &value.into()));
+            let values =
+                values.collect::<Read<_>>().map_err(|why| NeutronError::refused(name, why))?;
+            filters.push((name.into(), values));
+        }
+        let limit = self.limit()?;
+        Ok(Listing {
+            filters,
+            sort: self.sort()?,
+            limit,
+            // Neutron pages only when there is a limit.
+            marker: limit.and(self.values("marker").last()).map(String::from),
+            reverse: self.values("page_reverse").any(|value| value.eq_ignore_ascii_case("true")),
+        })
+    }
+
+    /// Each filter's values, of which a resource must have one.
+    pub(crate) fn filters(&self) -> BTreeMap<&str, Vec<&str>> {
+        let mut filters = BTreeMap::<_, Vec<_>>::new();
+        for (name, value) in self.pairs().filter(|(name, _)| !NOT_FILTERS.contains(name)) {
+            filters.entry(name).or_default().push(value);
+        }
+        filters
+    }
+
+    /// Whether `fields` asks for an attribute.
+    pub(crate) fn wants(&self, attribute: &str) -> bool {
+        let mut fields = self.values("fields").peekable();
+        fields.peek().is_none() || fields.any(|field| field == attribute)
+    }
+
+    pub(crate) fn select(&self, mut resource: Value) -> Value {
+        if let Some(attributes) = resource.as_object_mut() {
+            attributes.retain(|name, _| self.wants(name));
+        }
+        resource
+    }
+
+    /// Links to the pages around `items`. Like Neutron's, they may lead to an empty page.
+    pub(super) fn links(&self, url: &str, listing: &Listing, items: &[Value]) -> Option<Value> {
+        let is_full = items.len() as u64 >= listing.limit?;
+        let link = |rel, marker: Option<&Value>, reverse: Option<&str>| {
+            let kept = self.pairs().filter(|(name, _)| !["marker", "page_reverse"].contains(name));
+            let query = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(kept)
+                .extend_pairs(marker.and_then(|item| item["id"].as_str()).map(|id| ("marker", id)))
+                .extend_pairs(reverse.map(|value| ("page_reverse", value)))
+                .finish();
+            json!({ "rel": rel, "href": format!("{url}?{query}") })
+        };
+        let next = (is_full || listing.reverse).then(|| link("next", items.last(), None));
+        let previous =
+            (is_full || !listing.reverse).then(|| link("previous", items.first(), Some("True")));
+        Some(next.into_iter().chain(previous).collect())
+    }
+
+    fn limit(&self) -> Result<Option<u64>> {
+        let text =
+            self.pairs().filter(|(name, _)| *name == "limit").last().map_or("0", |pair| pair.1);
+        let limit: u64 = text.trim().parse().map_err(|_| {
+            let message = format!("Limit must be an integer 0 or greater and not '{text}'.");
+            NeutronError::bad_request(message).of_type("BadRequest")
+        })?;
+        Ok((limit > 0).then_some(limit))
+    }
+
+    fn sort(&self) -> Result<Vec<SortKey>> {
+        if self.values("sort_key").count() != self.values("sort_dir").count() {
+            let message = "The number of sort_keys and sort_dirs must be same.";
+            return Err(NeutronError::bad_request(message));
+        }
+        let key = |(attribute, direction): (&str, &str)| match direction {
+            "asc" | "desc" => {
+                Ok(SortKey { attribute: attribute.into(), ascending: direction == "asc" })
+            }
+            _ => Err(NeutronError::bad_request(format!(
+                "'{direction}' is not a value for sort_dir, which is 'asc' or 'desc'."
+            ))),
+        };
+        self.values("sort_key").zip(self.values("sort_dir")).map(key).collect()
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// Those that are not empty.
+    fn values<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
+        self.pairs()
+            .filter(move |&(name, value)| name == wanted && !value.is_empty())
+            .map(|pair| pair.1)
+    }
+}

@@ -1,0 +1,197 @@
+//! The job queue as operators see and steer it.
+
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect};
+use trefoil_store::Db;
+use trefoil_store::job::Job;
+use trefoil_store::table::job::{Column, Entity};
+use trefoil_store::table::{JobRecord, routing};
+use trefoil_store::value::{JobId, JobKind, ResourceType};
+
+use super::search::{Search, unknown_filter, unknown_marker};
+use super::{Admin, invalid, missing, pod};
+use crate::{Result, copy, scheduling};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobStatus {
+    New,
+    Running,
+    Success,
+    Fail,
+}
+
+/// Work that an operator asks for. Without a pod, it is for every pod that it concerns.
+#[derive(Clone, Debug)]
+pub enum JobOrder {
+    Copy { kind: JobKind, of: ResourceType, top_id: String, pod_id: Option<String> },
+    SecurityGroups,
+    Resync,
+}
+
+impl JobStatus {
+    const ALL: [Self; 4] = [Self::New, Self::Running, Self::Success, Self::Fail];
+
+    pub fn of(job: &JobRecord) -> Self {
+        if job.leased_until.is_some() {
+            Self::Running
+        } else if job.failures > 0 {
+            Self::Fail
+        } else if job.completed < job.requested || job.fence == 0 {
+            Self::New
+        } else {
+            Self::Success
+        }
+    }
+
+    /// [`Self::of`] in SQL.
+    fn column() -> Expr {
+        let waiting = Expr::col(Column::Completed).lt(Expr::col(Column::Requested));
+        Expr::case(Column::LeasedUntil.is_not_null(), Self::Running.as_str())
+            .case(Column::Failures.gt(0), Self::Fail.as_str())
+            .case(waiting.or(Column::Fence.eq(0)), Self::New.as_str())
+            .finally(Self::Success.as_str())
+            .into()
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::New => "NEW",
+            Self::Running => "RUNNING",
+            Self::Success => "SUCCESS",
+            Self::Fail => "FAIL",
+        }
+    }
+}
+
+impl Admin {
+    /// Those of `kinds`: unfinished jobs first, then successful ones, each newest first.
+    pub async fn jobs(&self, search: &Search, kinds: &[JobKind]) -> Result<Vec<JobRecord>> {
+        let mut jobs = Entity::find().filter(self.scope(search));
+        jobs = jobs.filter(Column::Kind.is_in(kinds.iter().copied()));
+        for (name, value) in &search.filters {
+            jobs = jobs.filter(filter(name, value)?);
+        }
+        let is_done = JobStatus::column().eq(JobStatus::Success.as_str());
+        if let Some(marker) = &search.marker {
+            let id = marker.parse().map_err(|_| unknown_marker(marker))?;
+            let last = find(self.db(), id).await.map_err(|_| unknown_marker(marker))?;
+            let older = Expr::tuple([Expr::col(Column::UpdatedAt), Expr::col(Column::Id)])
+                .lt(Expr::tuple([Expr::value(last.updated_at), Expr::value(last.id)]));
+            jobs = jobs.filter(match JobStatus::of(&last) {
+                JobStatus::Success => is_done.clone().and(older),
+                _ => is_done.clone().or(older),
+            });
+        }
+        let jobs = jobs.order_by(is_done, Order::Asc).order_by_desc(Column::UpdatedAt);
+        Ok(jobs.order_by_desc(Column::Id).limit(search.page_size()).all(self.db()).await?)
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<JobRecord> {
+        find(self.db(), id).await
+    }
+
+    /// An order may take several jobs. This returns the first.
+    pub async fn order_job(&self, project_id: &str, order: &JobOrder) -> Result<JobRecord> {
+        let first = self.write(|op| async move {
+            let jobs = order.jobs(op.db(), project_id).await?;
+            for &job in &jobs {
+                op.tx.enqueue(job, if job.kind == JobKind::Resync { "" } else { project_id });
+            }
+            jobs.first().copied().ok_or_else(|| invalid(order.why_none(project_id)))
+        });
+        let first: Job = first.await?;
+        first.record(self.db()).await?.ok_or_else(|| missing("Pod", first.pod))
+    }
+
+    /// Runs a waiting job now, instead of after its pause.
+    pub async fn redo_job(&self, id: JobId) -> Result<JobRecord> {
+        self.write(|op| async move {
+            let record = waiting(op.db(), id, "redone").await?;
+            op.tx.enqueue(record.job(), &record.project_id);
+            Ok(())
+        })
+        .await?;
+        find(self.db(), id).await
+    }
+
+    /// The pod's next resync asks for the job again, if its work is still to do.
+    pub async fn delete_job(&self, id: JobId) -> Result<()> {
+        self.write(|op| async move {
+            let record = waiting(op.db(), id, "deleted").await?;
+            if record.kind == JobKind::Resync {
+                return Err(invalid(
+                    "a pod's resync brings back all other jobs, so it has to stay",
+                ));
+            }
+            Ok(op.tx.delete(record).await?)
+        })
+        .await
+    }
+}
+
+impl JobOrder {
+    async fn jobs(&self, db: &Db, project_id: &str) -> Result<Vec<Job>> {
+        let owned = routing::Entity::find().filter(routing::Column::ProjectId.eq(project_id));
+        let of_type = |of| owned.filter(routing::Column::ResourceType.eq(of));
+        let (kind, routings) = match self {
+            Self::Resync => {
+                let pods = scheduling::hosting_pods(db).await?.into_iter();
+                return Ok(pods.map(|pod| Job::new(JobKind::Resync, pod.id, pod.id)).collect());
+            }
+            Self::SecurityGroups => (JobKind::SecurityGroup, of_type(ResourceType::SecurityGroup)),
+            Self::Copy { kind, of, top_id, pod_id } => {
+                let mut routings = of_type(*of).filter(routing::Column::TopId.eq(top_id));
+                if let Some(pod_id) = pod_id {
+                    let pod_id = pod::hosting(db, pod_id, invalid).await?.id;
+                    routings = routings.filter(routing::Column::PodId.eq(pod_id));
+                }
+                (*kind, routings)
+            }
+        };
+        // A network has two jobs in a pod: its copy's and its gateway's.
+        let job = |routing| Some(Job { kind, ..copy::job_of(routing)? });
+        let routings = routings.order_by_asc(routing::Column::Id).all(db).await?;
+        Ok(routings.iter().filter_map(job).collect())
+    }
+
+    fn why_none(&self, project_id: &str) -> String {
+        match self {
+            Self::Copy { of, top_id, pod_id, .. } => {
+                let place = pod_id.as_ref().map_or("any pod".into(), |id| format!("pod {id}"));
+                format!("project {project_id} has no routing of {of} {top_id} in {place}")
+            }
+            Self::SecurityGroups => format!("project {project_id} has no security group in a pod"),
+            Self::Resync => "no pod has been registered".into(),
+        }
+    }
+}
+
+async fn find(db: &Db, id: JobId) -> Result<JobRecord> {
+    Entity::find_by_id(id).one(db).await?.ok_or_else(|| missing("Job", id))
+}
+
+/// A job that is new or has failed. No worker can claim it until the transaction ends.
+async fn waiting(db: &Db, id: JobId, action: &str) -> Result<JobRecord> {
+    let record = Entity::find_by_id(id).lock_exclusive().one(db).await?;
+    let record = record.ok_or_else(|| missing("Job", id))?;
+    match JobStatus::of(&record) {
+        JobStatus::New | JobStatus::Fail => Ok(record),
+        status => Err(invalid(format!("a job in status {} cannot be {action}", status.as_str()))),
+    }
+}
+
+fn filter(name: &str, value: &str) -> Result<Expr> {
+    match name {
+        "status" => {
+            let mut known = JobStatus::ALL.map(JobStatus::as_str).into_iter();
+            let status = known.find(|status| status.eq_ignore_ascii_case(value));
+            let status =
+                status.ok_or_else(|| invalid("status is NEW, RUNNING, SUCCESS or FAIL"))?;
+            Ok(JobStatus::column().eq(status))
+        }
+        "kind" => Ok(Column::Kind.eq(value.parse::<JobKind>().map_err(invalid)?)),
+        "pod_id" => Ok(Column::PodId.eq(value)),
+        "resource_id" => Ok(Column::ResourceId.eq(value)),
+        _ => unknown_filter(name),
+    }
+}

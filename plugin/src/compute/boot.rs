@@ -1,0 +1,141 @@
+//! The start of a boot: its pod, its quota, its record and its ports, in one transaction.
+
+use std::time::Duration;
+
+use trefoil_store::Db;
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::{
+    Boot, Change, Flavor, FlavorCopy, GroupPolicy, Limited, ServerGroup,
+};
+use trefoil_store::value::PortId;
+
+use super::quota::{self, Amounts};
+use super::{nic, server, server_group};
+use crate::placement::{Nic, Socket};
+use crate::scheduling::{self, Constraint, Demand, Health, Workload};
+use crate::{Caller, Error, Operation, Plugin, Result};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub name: String,
+    pub image_id: String,
+    pub flavor: Flavor,
+    pub zone: Option<String>,
+    pub nics: Vec<Nic>,
+    /// Names or ids, for the ports that the top makes.
+    pub security_groups: Vec<String>,
+    pub group: Option<ServerGroup>,
+    /// Those of its volumes and of the servers that it must be beside.
+    pub constraints: Vec<Constraint>,
+    pub creates_volumes: bool,
+    pub min_count: i64,
+    pub max_count: i64,
+}
+
+/// Servers that are yet to be asked for, each with its ports in the order of the request.
+pub struct Begun {
+    pub pod: Pod,
+    pub servers: Vec<(Boot, Vec<PortId>)>,
+}
+
+/// What `request` asks of a pod. This changes nothing.
+pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result<Demand> {
+    let flavor = &request.flavor;
+    let mut demand = Demand::new(Workload::Server, &op.caller.project_id, health);
+    demand.zone.clone_from(&request.zone);
+    demand.workloads.extend(request.creates_volumes.then_some(Workload::Volume));
+    demand.match_extra_specs(flavor.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
+    demand.constraints.clone_from(&request.constraints);
+    for (pod, reason) in op.obstacles(&request.nics).await? {
+        demand.constraints.push(Constraint::except([pod], reason));
+    }
+    for (&pod, copy) in flavor.copies.iter() {
+        if let FlavorCopy::Barred(reason) = copy {
+            demand.constraints.push(Constraint::except([pod], barred(flavor, reason)));
+        }
+    }
+    if let Some(group) = request.group.as_ref().filter(|it| it.policy == GroupPolicy::Affinity)
+        && let Some(member) = server_group::members(op.db(), group).await?.first()
+    {
+        let reason = format!("the servers of affinity group {} are in another pod", group.id);
+        demand.constraints.push(Constraint::only([member.pod_id], reason));
+    }
+    Ok(demand)
+}
+
+pub fn barred(flavor: &Flavor, reason: &str) -> String {
+    format!("flavor {} is not available there ({reason})", flavor.id)
+}
+
+/// Whatever is not sent to the pod within `term` is given back by the servers' jobs.
+pub async fn begin(
+    plugin: &Plugin,
+    caller: &Caller,
+    request: &Request,
+    limits: &Amounts,
+    health: &Health,
+    term: Duration,
+) -> Result<Begun> {
+    caller.require_member()?;
+    let reservation_id = &format!("r-{:08x}", rand::random::<u32>());
+    let begin = async |op: Operation| {
+        op.lock_project(&caller.project_id).await?;
+        let count = affordable(op.db(), caller, request, limits).await?;
+        let groups = &nic::security_groups(&op, &request.security_groups).await?;
+        let demand = demand(&op, request, health.clone()).await?;
+        let pod = scheduling::choose(&op.tx, &demand).await?;
+
+        let mut servers = Vec::new();
+        for number in 1..=count {
+            let mut boot = Boot {
+                reservation_id: Some(reservation_id.clone()),
+                group_id: request.group.as_ref().map(|group| group.id),
+                name: if count > 1 {
+                    format!("{}-{number}", request.name)
+                } else {
+                    request.name.clone()
+                },
+                image_id: request.image_id.clone(),
+                flavor_name: request.flavor.name.clone(),
+                cores: request.flavor.size.vcpus,
+                ram: request.flavor.size.ram,
+                ..server::blank(pod.id, &caller.project_id, &caller.user_id, op.tx.now())
+            };
+            server::add_pending(&op, &mut boot, Change::Create, term);
+            op.tx.insert(boot.clone()).await?;
+            let socket =
+                Socket { boot: boot.id, project_id: &caller.project_id, pod: &pod, groups };
+            let mut ports = Vec::new();
+            for &nic in &request.nics {
+                ports.push(op.plug(nic, socket).await?.id);
+            }
+            servers.push((boot, ports));
+        }
+        Ok(Begun { pod, servers })
+    };
+    Ok(plugin.write(caller, begin).await?.value)
+}
+
+/// As many servers as the quotas allow, if that is at least `min_count`.
+async fn affordable(db: &Db, caller: &Caller, request: &Request, limits: &Amounts) -> Result<i64> {
+    let mut used = quota::usage(db, &caller.project_id).await?;
+    if let Some(group) = &request.group {
+        if group.project_id != caller.project_id {
+            return Err(Error::invalid_input(format!("group {} is another project's", group.id)));
+        }
+        let members = server_group::members(db, group).await?;
+        used.0.insert(Limited::ServerGroupMembers, members.len() as i64);
+    }
+    let check = |count: i64| {
+        let wanted = [
+            (Limited::Instances, count),
+            (Limited::Cores, count * request.flavor.size.vcpus),
+            (Limited::Ram, count * request.flavor.size.ram),
+            (Limited::ServerGroupMembers, if request.group.is_some() { count } else { 0 }),
+        ];
+        quota::check(limits, &used, &wanted)
+    };
+    check(request.min_count)?;
+    let fitting = (request.min_count..=request.max_count).take_while(|&count| check(count).is_ok());
+    Ok(fitting.last().unwrap_or(request.min_count))
+}

@@ -1,0 +1,191 @@
+//! A server's part in the top's networks.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use trefoil_store::job::Job;
+use trefoil_store::table::compute::{Boot, Change, boot};
+use trefoil_store::table::{GroupRow, NetworkRow, Pod, membership, network, port, security_group};
+use trefoil_store::value::{Grant, GroupId, JobKind, NetworkId, PodId, PortId, Text};
+use trefoil_store::{Db, Written};
+use uuid::Uuid;
+
+use super::server;
+use crate::listing::grouped;
+use crate::placement::{Nic, Socket, ports_of};
+use crate::port::{Port, PortChange};
+use crate::security_group::of_port;
+use crate::{Caller, Editable, Error, Operation, Plugin, Result, sharing};
+
+/// What the top knows better than a server's pod.
+pub struct Wiring {
+    pub boot: Boot,
+    /// The name of each port's network, by MAC address.
+    pub networks: BTreeMap<String, String>,
+    pub security_groups: BTreeMap<GroupId, String>,
+}
+
+/// The job that keeps a port's copy, and mirrors its state.
+pub fn job(port: PortId, pod: PodId) -> Job {
+    Job::new(JobKind::Port, port, pod)
+}
+
+/// By server id, for those of `servers` that have a record.
+pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>> {
+    let ids = servers.into_iter().map(Text);
+    let boots = boot::Entity::find().filter(boot::Column::ServerId.is_in(ids)).all(db).await?;
+    let ids = boots.iter().map(|boot| boot.id);
+    let ports = port::Entity::find().filter(port::Column::BootId.is_in(ids)).all(db).await?;
+
+    let ids: BTreeSet<_> = ports.iter().map(|port| port.network_id).collect();
+    let networks = network::Entity::find().filter(network::Column::Id.is_in(ids)).all(db).await?;
+    let networks: HashMap<_, _> = networks.into_iter().map(|row| (row.id, row.name)).collect();
+    let ids = ports.iter().map(|port| port.id).collect();
+    let (all, column) = (membership::Entity::find(), membership::Column::PortId);
+    let mut memberships = grouped(db, all, column, ids, |row| row.port_id).await?;
+    let projects: BTreeSet<_> = ports.iter().map(|port| port.project_id.as_str()).collect();
+    let groups =
+        security_group::Entity::find().filter(security_group::Column::ProjectId.is_in(projects));
+    let groups: HashMap<_, _> =
+        groups.all(db).await?.into_iter().map(|row| (row.id, row.name)).collect();
+
+    let blank = |boot: Boot| {
+        (boot.id, Wiring { boot, networks: BTreeMap::new(), security_groups: BTreeMap::new() })
+    };
+    let mut wirings: HashMap<_, _> = boots.into_iter().map(blank).collect();
+    for port in ports {
+        let Some(wiring) = port.boot_id.and_then(|id| wirings.get_mut(&id)) else { continue };
+        let name = networks.get(&port.network_id).cloned().unwrap_or_default();
+        wiring.networks.insert(port.mac_address.to_string(), name);
+        let own = memberships.take(port.id).map(|row| row.security_group_id);
+        wiring.security_groups.extend(own.filter_map(|id| Some((id, groups.get(&id)?.clone()))));
+    }
+    Ok(wirings.into_values().filter_map(|it| Some((*it.boot.server_id?, it))).collect())
+}
+
+/// The project's own networks and those shared with it.
+pub async fn usable_networks(db: &Db, project_id: &str) -> Result<Vec<NetworkRow>> {
+    let is_shared = network::Column::Id.in_subquery(sharing::granted(project_id, &[Grant::Shared]));
+    let usable =
+        sea_orm::Condition::any().add(network::Column::ProjectId.eq(project_id)).add(is_shared);
+    Ok(network::Entity::find().filter(usable).order_by_asc(network::Column::Id).all(db).await?)
+}
+
+/// The network of a server that names none.
+pub async fn only_network(db: &Db, project_id: &str) -> Result<Option<NetworkId>> {
+    match &usable_networks(db, project_id).await?[..] {
+        [] => Ok(None),
+        [network] => Ok(Some(network.id)),
+        _ => Err(Error::conflict(
+            "NetworkAmbiguous",
+            "Multiple possible networks found, use a Network ID to be more specific.",
+        )),
+    }
+}
+
+/// Empty if `names` asks for no more than a port gets by itself.
+pub(super) async fn security_groups(op: &Operation, names: &[String]) -> Result<Vec<GroupId>> {
+    if names.iter().all(|name| name == "default") {
+        return Ok(Vec::new());
+    }
+    let mut groups = BTreeSet::new();
+    for name in names {
+        groups.insert(security_group(op, &op.caller.project_id, name).await?.id);
+    }
+    Ok(groups.into_iter().collect())
+}
+
+async fn security_group(op: &Operation, project_id: &str, name: &str) -> Result<GroupRow> {
+    op.ensure_default_group(project_id).await?;
+    let own =
+        security_group::Entity::find().filter(security_group::Column::ProjectId.eq(project_id));
+    let mut groups = own.all(op.db()).await?;
+    groups.retain(|group| group.name == name || group.id.to_string() == name);
+    match groups.pop() {
+        Some(group) if groups.is_empty() => Ok(group),
+        Some(_) => Err(Error::conflict(
+            "NoUniqueMatch",
+            format!("Several security groups are named '{name}'. Use an id."),
+        )),
+        None => Err(Error::not_found(
+            "SecurityGroupNotFound",
+            format!("Security group {name} not found."),
+        )),
+    }
+}
+
+/// Adds a group to all of a server's ports, or takes it from them.
+pub async fn set_security_group(
+    plugin: &Plugin,
+    caller: &Caller,
+    boot: &Boot,
+    name: &str,
+    is_member: bool,
+) -> Result<Written<()>> {
+    caller.require_owner(&boot.project_id, "change a server")?;
+    let change = async |op: Operation| {
+        server::lock_existing(&op, boot).await?;
+        let group = security_group(&op, &boot.project_id, name).await?.id;
+        let mut is_changed = false;
+        for port in ports_of(op.db(), boot.id).await? {
+            let row = op.revise::<Port>(port.id, None).await?;
+            if is_member && !row.port_security_enabled {
+                let message = format!("Security groups need port security on port {}.", port.id);
+                return Err(Error::invalid("SecurityGroupCannotBeApplied", message));
+            }
+            let mut groups = of_port(op.db(), port.id).await?;
+            if if is_member { groups.insert(group) } else { groups.remove(&group) } {
+                let security_groups = Some(groups.into_iter().collect());
+                Port::edit(&op, row, &PortChange { security_groups, ..PortChange::default() })
+                    .await?;
+                is_changed = true;
+            }
+        }
+        if is_member || is_changed {
+            return Ok(());
+        }
+        let message = format!("Security group {name} is not associated with the server.");
+        Err(Error::not_found("SecurityGroupNotFound", message))
+    };
+    plugin.write(caller, change).await
+}
+
+/// Gives a running server a port, which its job takes back after `term` unless the pod has it.
+pub async fn attach(
+    plugin: &Plugin,
+    caller: &Caller,
+    boot: &Boot,
+    pod: &Pod,
+    nic: Nic,
+    term: Duration,
+) -> Result<PortId> {
+    caller.require_owner(&boot.project_id, "change a server")?;
+    let attach = async |op: Operation| {
+        let mut boot = server::lock_existing(&op, boot).await?;
+        let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
+        let port = op.plug(nic, socket).await?.id;
+        server::add_pending(&op, &mut boot, Change::Attach(port), term);
+        server::save(&op, boot).await?;
+        Ok(port)
+    };
+    Ok(plugin.write(caller, attach).await?.value)
+}
+
+/// The pod has answered the request to attach `port`.
+pub async fn end_attach(
+    plugin: &Plugin,
+    boot: &Boot,
+    port: PortId,
+    is_attached: bool,
+) -> Result<Written<()>> {
+    let end = async |op: Operation| {
+        server::end_pending(&op, boot, Change::Attach(port)).await?;
+        match ports_of(op.db(), boot.id).await?.iter().find(|row| row.id == port) {
+            Some(row) if !is_attached => op.unplug(row, Duration::ZERO).await?,
+            _ => op.tx.enqueue(job(port, boot.pod_id), &boot.project_id),
+        }
+        Ok(())
+    };
+    plugin.write(&Caller::system(), end).await
+}

@@ -1,0 +1,112 @@
+//! Quotas over all pods together. Usage is counted from the top's records, under the project's lock.
+
+use std::collections::BTreeMap;
+
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect};
+use trefoil_store::Db;
+use trefoil_store::table::compute::{Limited, Quota, boot, quota, server_group};
+
+use crate::{Caller, Error, Plugin, Result};
+
+/// A number for each resource. As a limit, a negative one means none.
+#[derive(Clone, Debug, Default)]
+pub struct Amounts(pub BTreeMap<Limited, i64>);
+
+impl Amounts {
+    pub fn get(&self, resource: Limited) -> i64 {
+        self.0.get(&resource).copied().unwrap_or(0)
+    }
+
+    /// Whether this limit allows `total`.
+    pub fn admits(&self, resource: Limited, total: i64) -> bool {
+        self.get(resource) < 0 || total <= self.get(resource)
+    }
+
+    /// Refuses `total` if it is over this limit.
+    pub fn require(&self, resource: Limited, total: i64) -> Result<()> {
+        if self.admits(resource, total) {
+            return Ok(());
+        }
+        let limit = self.get(resource);
+        Err(Error::forbidden(format!("Quota exceeded for {resource}: the limit is {limit}.")))
+    }
+}
+
+pub async fn limits(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts> {
+    let own = quota::Entity::find().filter(quota::Column::ProjectId.eq(project_id)).all(db).await?;
+    let mut limits = defaults.clone();
+    limits.0.extend(own.into_iter().map(|row| (row.resource, row.maximum)));
+    Ok(limits)
+}
+
+/// Limits that apply to each user, server or group have no usage.
+pub async fn usage(db: &Db, project_id: &str) -> Result<Amounts> {
+    let servers: Vec<(i64, i64)> = boot::Entity::find()
+        .filter(boot::Column::ProjectId.eq(project_id))
+        .select_only()
+        .columns([boot::Column::Cores, boot::Column::Ram])
+        .into_tuple()
+        .all(db)
+        .await?;
+    let groups =
+        server_group::Entity::find().filter(server_group::Column::ProjectId.eq(project_id));
+    Ok(Amounts(BTreeMap::from([
+        (Limited::Instances, servers.len() as i64),
+        (Limited::Cores, servers.iter().map(|(cores, _)| cores).sum()),
+        (Limited::Ram, servers.iter().map(|(_, ram)| ram).sum()),
+        (Limited::ServerGroups, groups.count(db).await? as i64),
+    ])))
+}
+
+/// Refuses `wanted` unless it fits on top of `used`.
+pub(super) fn check(limits: &Amounts, used: &Amounts, wanted: &[(Limited, i64)]) -> Result<()> {
+    let excess = wanted.iter().filter(|&&(resource, more)| {
+        more > 0 && !limits.admits(resource, used.get(resource).saturating_add(more))
+    });
+    let describe = |&(resource, more): &(Limited, i64)| {
+        let (used, limit) = (used.get(resource), limits.get(resource));
+        format!("{resource}: Requested {more}, but already used {used} of {limit} {resource}")
+    };
+    match excess.map(describe).collect::<Vec<_>>() {
+        excess if excess.is_empty() => Ok(()),
+        excess => Err(Error::forbidden(format!("Quota exceeded for {}.", excess.join("; for ")))),
+    }
+}
+
+/// Without `force`, refuses a limit below what is in use.
+pub async fn set(
+    plugin: &Plugin,
+    caller: &Caller,
+    project_id: &str,
+    limits: &Amounts,
+    force: bool,
+) -> Result<()> {
+    caller.require_admin("change quotas")?;
+    let written = plugin.write(caller, |op| async move {
+        op.lock_project(project_id).await?;
+        let used = usage(op.db(), project_id).await?;
+        for (&resource, &maximum) in &limits.0 {
+            let used = used.get(resource);
+            if !force && !limits.admits(resource, used) {
+                return Err(Error::invalid_input(format!(
+                    "the limit of {maximum} for {resource} is below the {used} in use"
+                )));
+            }
+            let row = Quota { project_id: project_id.into(), resource, maximum };
+            op.tx.delete(row.clone()).await?;
+            op.tx.insert(row).await?;
+        }
+        Ok(())
+    });
+    written.await.map(drop)
+}
+
+/// Returns the project to the configured limits.
+pub async fn reset(plugin: &Plugin, caller: &Caller, project_id: &str) -> Result<()> {
+    caller.require_admin("change quotas")?;
+    let written = plugin.write(caller, |op| async move {
+        let own = quota::Entity::delete_many().filter(quota::Column::ProjectId.eq(project_id));
+        Ok(own.exec(op.db()).await?)
+    });
+    written.await.map(drop)
+}

@@ -1,0 +1,176 @@
+//! A security group's copy in one pod.
+//!
+//! A pod knows only its own ports, so there a `remote_group_id` would miss the members in other
+//! pods. Such a rule is spelt out as the members' addresses, merged into as few prefixes as cover
+//! exactly those. Only a group's rules about itself keep the pod's own mechanism for the members in
+//! that pod, which spares a change of rules for each server that joins.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
+use trefoil_store::Db;
+use trefoil_store::table::{Routing, Rule, ip_allocation, membership, port, rule, security_group};
+use trefoil_store::value::{Direction, Ethertype, GroupId, PodId, ResourceType};
+
+use super::Key;
+use crate::security_group::protocol_number;
+use crate::{Operation, Result, ipam};
+
+/// Pods keep the name `default` for the group that they make themselves.
+const NAME_OF_DEFAULT: &str = "trefoil-default";
+
+pub struct GroupIntent {
+    pub routing: Routing,
+    /// `None` if the copy is to go.
+    pub wanted: Option<WantedGroup>,
+}
+
+pub struct WantedGroup {
+    pub name: String,
+    pub rules: BTreeSet<BottomRule>,
+}
+
+/// A rule in a form in which equal meanings are equal values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BottomRule {
+    pub traffic: Traffic,
+    pub remote: Remote,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Traffic {
+    pub direction: Direction,
+    pub ethertype: Ethertype,
+    pub protocol: Option<u8>,
+    pub port_range_min: Option<i64>,
+    pub port_range_max: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Remote {
+    Anywhere,
+    Prefix(IpNet),
+    /// The copy's own members.
+    Itself,
+}
+
+impl Traffic {
+    pub(crate) fn of(rule: &Rule) -> Self {
+        Self {
+            direction: rule.direction,
+            ethertype: rule.ethertype,
+            protocol: rule.protocol.as_deref().and_then(|p| protocol_number(p, rule.ethertype)),
+            port_range_min: rule.port_range_min,
+            port_range_max: rule.port_range_max,
+        }
+    }
+}
+
+impl From<Option<IpNet>> for Remote {
+    fn from(prefix: Option<IpNet>) -> Self {
+        let prefix = prefix.filter(|prefix| prefix.prefix_len() > 0);
+        prefix.map_or(Self::Anywhere, |prefix| Self::Prefix(prefix.trunc()))
+    }
+}
+
+impl Operation {
+    /// `None` if the pod neither has nor needs the group.
+    pub async fn group_intent(&self, id: GroupId, pod: PodId) -> Result<Option<GroupIntent>> {
+        self.tx.lock(id).await?;
+        let key = Key::new(ResourceType::SecurityGroup, id, pod);
+        let Some(routing) = key.find(self.db()).await? else { return Ok(None) };
+        let group = security_group::Entity::find_by_id(id).one(self.db()).await?;
+        let wanted = match group {
+            Some(group) if has_member_in(self.db(), id, pod).await? => Some(WantedGroup {
+                name: if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name },
+                rules: self.bottom_rules(id, pod).await?,
+            }),
+            _ => None,
+        };
+        Ok(Some(GroupIntent { routing, wanted }))
+    }
+
+    pub async fn group_removed(&self, id: GroupId, routing: &Routing) -> Result<()> {
+        self.tx.lock(id).await?;
+        self.record_removal(routing, has_member_in(self.db(), id, routing.pod_id).await?).await
+    }
+
+    async fn bottom_rules(&self, id: GroupId, pod: PodId) -> Result<BTreeSet<BottomRule>> {
+        let rules = rule::Entity::find().filter(rule::Column::SecurityGroupId.eq(id));
+        let mut bottom = BTreeSet::new();
+        for rule in rules.all(self.db()).await? {
+            let remotes = match rule.remote_group_id {
+                None => vec![rule.remote_ip_prefix.map(|prefix| *prefix).into()],
+                Some(remote) => {
+                    // A change of members that is under way may not have seen this copy's routing.
+                    self.tx.lock(remote).await?;
+                    let is_itself = remote == id;
+                    let addresses = addresses(self.db(), remote, is_itself.then_some(pod)).await?;
+                    let prefixes =
+                        merged(&addresses, rule.ethertype).into_iter().map(Remote::Prefix);
+                    prefixes.chain(is_itself.then_some(Remote::Itself)).collect()
+                }
+            };
+            let traffic = Traffic::of(&rule);
+            bottom.extend(remotes.into_iter().map(|remote| BottomRule { traffic, remote }));
+        }
+        Ok(bottom)
+    }
+}
+
+fn members(group: GroupId) -> Select<port::Entity> {
+    let ids = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(group));
+    let ids = ids.select_only().column(membership::Column::PortId).into_query();
+    port::Entity::find().filter(port::Column::Id.in_subquery(ids))
+}
+
+async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
+    Ok(members(group).filter(port::Column::PodId.eq(pod)).one(db).await?.is_some())
+}
+
+async fn addresses(db: &Db, group: GroupId, except_in: Option<PodId>) -> Result<Vec<IpAddr>> {
+    let elsewhere = |pod| {
+        sea_orm::Condition::any()
+            .add(port::Column::PodId.ne(pod))
+            .add(port::Column::PodId.is_null())
+    };
+    let ports = members(group).apply_if(except_in, |ports, pod| ports.filter(elsewhere(pod)));
+    let ports = ports.select_only().column(port::Column::Id).into_query();
+    let held = ipam::held().filter(ip_allocation::Column::PortId.in_subquery(ports));
+    Ok(held.all(db).await?.into_iter().map(|ip| *ip.address).collect())
+}
+
+/// The fewest prefixes that cover exactly the addresses of one version.
+fn merged(addresses: &[IpAddr], ethertype: Ethertype) -> Vec<IpNet> {
+    let own = addresses.iter().filter(|ip| ip.is_ipv4() == (ethertype == Ethertype::Ipv4));
+    IpNet::aggregate(&own.map(|&ip| IpNet::from(ip)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn merged_prefixes_admit_the_members_and_nobody_else(
+            hosts in prop::collection::vec(0..32u8, 0..60),
+        ) {
+            let address = |host| IpAddr::from([10, 0, 0, host]);
+            let mut members: Vec<_> = hosts.iter().copied().map(address).collect();
+            members.push("fd00::1".parse().unwrap());
+            let prefixes = merged(&members, Ethertype::Ipv4);
+
+            for host in 0..=255 {
+                let covering = prefixes.iter().filter(|p| p.contains(&address(host))).count();
+                prop_assert_eq!(covering, usize::from(hosts.contains(&host)));
+            }
+            for [a, b] in prefixes.array_windows() {
+                prop_assert!(!a.is_sibling(b) && b.addr().is_ipv4());
+            }
+        }
+    }
+}

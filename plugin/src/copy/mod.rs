@@ -1,0 +1,184 @@
+//! What each pod should hold, and the record of what it does hold.
+//!
+//! A *routing* stands for one resource's copy in one pod. It is written before the copy is made
+//! and deleted after the copy has gone, so the routings of a resource name every pod that has to
+//! hear of a change. Jobs read an *intent* from here, act on it, and report back.
+
+mod gateway;
+mod group;
+mod network;
+mod port;
+
+use sea_orm::{
+    ActiveModelTrait, ActiveValue, ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter,
+};
+use trefoil_store::job::Job;
+use trefoil_store::table::routing::{Column, Entity};
+use trefoil_store::table::{Routing, job};
+use trefoil_store::value::{JobKind, NetworkId, PodId, ResourceType};
+use trefoil_store::{Db, Tx};
+
+pub(crate) use gateway::refresh_gateways;
+pub use gateway::{GatewayIntent, Link, RemotePort, refresh_gateways_of_pod};
+pub use group::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
+pub use network::{NetworkIntent, SubnetIntent, WantedNetwork};
+pub use port::{PortIntent, PortState, WantedPort};
+
+use crate::{Operation, Result};
+
+/// Names a routing.
+#[derive(Clone, Debug)]
+pub struct Key {
+    kind: ResourceType,
+    top_id: String,
+    pod: PodId,
+}
+
+impl Key {
+    pub fn new(kind: ResourceType, top_id: impl ToString, pod: PodId) -> Self {
+        Self { kind, top_id: top_id.to_string(), pod }
+    }
+
+    pub async fn find(&self, db: &Db) -> Result<Option<Routing>> {
+        let copies = of_resource(self.kind, &self.top_id);
+        Ok(copies.filter(Column::PodId.eq(self.pod)).one(db).await?)
+    }
+
+    /// The pod's id for the copy, once it exists.
+    pub async fn bottom_id(&self, db: &Db) -> Result<Option<String>> {
+        Ok(self.find(db).await?.and_then(|routing| routing.bottom_id))
+    }
+}
+
+/// A resource's routings in all pods.
+pub async fn all(db: &Db, kind: ResourceType, top_id: impl ToString) -> Result<Vec<Routing>> {
+    Ok(of_resource(kind, &top_id.to_string()).all(db).await?)
+}
+
+/// The routings of those of `bottom_ids` that are copies, for translating a pod's answer.
+pub async fn by_bottom_ids(db: &Db, pod: PodId, bottom_ids: &[String]) -> Result<Vec<Routing>> {
+    let in_pod = Entity::find().filter(Column::PodId.eq(pod));
+    Ok(in_pod.filter(Column::BottomId.is_in(bottom_ids)).all(db).await?)
+}
+
+/// Finds a routing or writes it.
+pub async fn ensure(
+    tx: &Tx,
+    key: Key,
+    project_id: &str,
+    network_id: Option<NetworkId>,
+) -> Result<Routing> {
+    if let Some(routing) = key.find(tx.db()).await? {
+        return Ok(routing);
+    }
+    let mut row = Routing {
+        id: 0,
+        resource_type: key.kind,
+        top_id: key.top_id,
+        pod_id: key.pod,
+        project_id: project_id.into(),
+        bottom_id: None,
+        uncertain: false,
+        network_id,
+        expires_at: None,
+        created_at: tx.now(),
+        updated_at: tx.now(),
+    }
+    .into_active_model();
+    row.id = ActiveValue::NotSet;
+    Ok(row.insert(tx.db()).await?)
+}
+
+/// Has every copy of a resource brought up to date.
+pub async fn refresh(tx: &Tx, kind: ResourceType, top_id: impl ToString) -> Result<()> {
+    all(tx.db(), kind, top_id).await?.iter().for_each(|routing| enqueue(tx, routing));
+    Ok(())
+}
+
+pub(crate) fn enqueue(tx: &Tx, routing: &Routing) {
+    if let Some(job) = job_of(routing) {
+        tx.enqueue(job, &routing.project_id);
+    }
+}
+
+/// The job that looks after a copy.
+pub fn job_of(routing: &Routing) -> Option<Job> {
+    let top_id = routing.top_id.parse::<uuid::Uuid>().ok()?;
+    let (kind, resource) = match routing.resource_type {
+        ResourceType::Network => (JobKind::Network, top_id),
+        ResourceType::Subnet => (JobKind::Network, routing.network_id?.into()),
+        ResourceType::Port => (JobKind::Port, top_id),
+        ResourceType::SecurityGroup => (JobKind::SecurityGroup, top_id),
+        ResourceType::GatewayPort => (JobKind::Gateway, top_id),
+    };
+    Some(Job::new(kind, resource, routing.pod_id))
+}
+
+/// A page of a pod's routings, in the order of their ids.
+pub async fn page_of_pod(db: &Db, pod: PodId, after: i64, size: u64) -> Result<Vec<Routing>> {
+    let in_pod = Entity::find().filter(Column::PodId.eq(pod));
+    Ok(in_pod.cursor_by(Column::Id).after(after).first(size).all(db).await?)
+}
+
+/// Whether some port's change is about to reach the pod, and may free what a job wants to delete.
+pub async fn ports_are_changing(db: &Db, pod: PodId) -> Result<bool> {
+    use sea_orm::sea_query::{Expr, ExprTrait};
+    let outstanding = job::Entity::find()
+        .filter(job::Column::DueAt.is_not_null().or(job::Column::LeasedUntil.is_not_null()))
+        .filter(job::Column::PodId.eq(pod))
+        .filter(job::Column::Kind.eq(JobKind::Port))
+        .filter(job::Column::Failures.eq(0))
+        .filter(Expr::col(job::Column::Completed).lt(Expr::col(job::Column::Requested)));
+    Ok(outstanding.one(db).await?.is_some())
+}
+
+/// What is known of a copy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Absent,
+    /// A create call is about to go out, or its answer was lost.
+    Uncertain,
+    Known(String),
+}
+
+impl Operation {
+    /// Leaves the routing's other columns alone, since requests change those at any time.
+    pub async fn record_presence(&self, routing: i64, presence: &Presence) -> Result<()> {
+        let bottom_id = match presence {
+            Presence::Known(id) => Some(id.clone()),
+            _ => None,
+        };
+        Entity::update_many()
+            .col_expr(Column::BottomId, bottom_id.into())
+            .col_expr(Column::Uncertain, (*presence == Presence::Uncertain).into())
+            .col_expr(Column::UpdatedAt, self.tx.now().into())
+            .filter(Column::Id.eq(routing))
+            .exec(self.db())
+            .await?;
+        Ok(())
+    }
+
+    /// Records that a copy has gone. The routing stays if the copy is wanted again by now.
+    pub async fn record_removal(&self, routing: &Routing, is_wanted: bool) -> Result<()> {
+        if is_wanted {
+            return self.record_presence(routing.id, &Presence::Absent).await;
+        }
+        Entity::delete_by_id(routing.id).exec(self.db()).await?;
+        match routing.network_id {
+            Some(network) => crate::network::release_if_unused(&self.tx, network).await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn of_resource(kind: ResourceType, top_id: &str) -> sea_orm::Select<Entity> {
+    Entity::find().filter(Column::TopId.eq(top_id)).filter(Column::ResourceType.eq(kind))
+}
+
+/// What a pod holds of a network, of one kind.
+fn within(network: NetworkId, pod: PodId, kind: ResourceType) -> sea_orm::Select<Entity> {
+    Entity::find()
+        .filter(Column::NetworkId.eq(network))
+        .filter(Column::PodId.eq(pod))
+        .filter(Column::ResourceType.eq(kind))
+}

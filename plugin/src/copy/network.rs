@@ -1,0 +1,206 @@
+//! A network's copy in one pod, from first need to removal.
+//!
+//! The routing's `expires_at` says whether the copy is wanted. It is empty while the pod has a
+//! port on the network, and otherwise the end of the grace period.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::job::Job;
+use trefoil_store::table::{NetworkRow, Routing, SubnetRow, network, port as ports, routing};
+use trefoil_store::value::{
+    Grant, JobKind, NetworkId, NetworkType, PodId, ResourceType, Timestamp,
+};
+
+use super::{Key, enqueue, ensure, within};
+use crate::network::{Provider, driver};
+use crate::{Operation, Record, Result, port, sharing, subnet};
+
+pub enum NetworkIntent {
+    Keep(Box<WantedNetwork>),
+    /// The segment is gone already, so the gateway's job will let go of the copy.
+    Remove(Routing),
+    /// There is no copy, or it must outlast ports that are still being deleted.
+    Nothing,
+}
+
+pub struct WantedNetwork {
+    pub routing: Routing,
+    pub network: NetworkRow,
+    pub provider: Provider,
+    pub subnets: Vec<SubnetIntent>,
+    /// The routings of deleted subnets.
+    pub stale_subnets: Vec<Routing>,
+    /// Each RBAC action with its target.
+    pub grants: BTreeSet<(Grant, String)>,
+}
+
+pub struct SubnetIntent {
+    pub routing: Routing,
+    pub subnet: SubnetRow,
+    /// All that the pod may allocate by itself.
+    pub pool: Vec<IpAddr>,
+}
+
+impl Operation {
+    /// Says that a pod needs the network, which must be locked.
+    pub(crate) async fn want_network(&self, network: &NetworkRow, pod: PodId) -> Result<()> {
+        let key = Key::new(ResourceType::Network, network.id, pod);
+        let routing = ensure(&self.tx, key, &network.project_id, Some(network.id)).await?;
+        let has_reserved = port::reserve_for_pod(self, network, pod).await?;
+        if routing.expires_at.is_some() {
+            self.set_expiry(&routing, None).await?;
+        }
+        if has_reserved || routing.bottom_id.is_none() || routing.expires_at.is_some() {
+            enqueue(&self.tx, &routing);
+        }
+        Ok(())
+    }
+
+    /// Starts the grace period, unless the pod still needs the network.
+    pub(crate) async fn release_network(
+        &self,
+        network: &NetworkRow,
+        pod: PodId,
+        grace: Duration,
+    ) -> Result<()> {
+        let in_pod = port::on_network(network.id).filter(ports::Column::PodId.eq(pod));
+        if network.home_pod_id != Some(pod)
+            && in_pod.one(self.db()).await?.is_none()
+            && let Some(routing) = self.network_routing(network.id, pod).await?
+        {
+            self.expire_network(routing, self.tx.now() + grace).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn expire_network(&self, routing: Routing, end: Timestamp) -> Result<()> {
+        self.set_expiry(&routing, Some(end)).await?;
+        match super::job_of(&routing) {
+            Some(job) if end > self.tx.now() => self.tx.schedule(job, &routing.project_id, end),
+            _ => enqueue(&self.tx, &routing),
+        }
+        Ok(())
+    }
+
+    pub async fn network_intent(&self, id: NetworkId, pod: PodId) -> Result<NetworkIntent> {
+        self.tx.lock(id).await?;
+        let Some(routing) = self.network_routing(id, pod).await? else {
+            return Ok(NetworkIntent::Nothing);
+        };
+        if let Some(network) = self.network_if_wanted(&routing, id).await? {
+            return Ok(NetworkIntent::Keep(Box::new(self.describe(network, routing).await?)));
+        }
+        self.drop_segment(id, pod, &routing.project_id).await?;
+        Ok(match within(id, pod, ResourceType::Port).one(self.db()).await? {
+            Some(_) => NetworkIntent::Nothing,
+            None => NetworkIntent::Remove(routing),
+        })
+    }
+
+    /// Records what the pod has made of the network.
+    pub async fn network_realised(
+        &self,
+        id: NetworkId,
+        pod: PodId,
+        bottom: &Provider,
+        mtu: i64,
+    ) -> Result<()> {
+        self.tx.lock(id).await?;
+        let Some(known) = network::Entity::find_by_id(id).one(self.db()).await? else {
+            return Ok(());
+        };
+        if driver(known.driver).uses_gateways() {
+            return self.register_segment(&known, pod, bottom).await;
+        }
+        let mut network = NetworkRow {
+            network_type: bottom.network_type.clone().unwrap_or_default(),
+            physical_network: bottom.physical_network.clone(),
+            segmentation_id: bottom.segmentation_id.map(i64::from),
+            mtu: if known.mtu == 0 { mtu } else { known.mtu },
+            ..known.clone()
+        };
+        if known.driver == NetworkType::Provider && network != known {
+            network.touch(self.tx.now());
+            self.tx.save(network).await?;
+        }
+        Ok(())
+    }
+
+    /// Records that the copy has gone, and its subnets with it.
+    pub async fn network_removed(&self, id: NetworkId, pod: PodId) -> Result<()> {
+        self.tx.lock(id).await?;
+        let Some(routing) = self.network_routing(id, pod).await? else { return Ok(()) };
+        for subnet in within(id, pod, ResourceType::Subnet).all(self.db()).await? {
+            self.record_removal(&subnet, false).await?;
+        }
+        // A port may have come and gone meanwhile. Its routing must not outlive the network's.
+        let is_wanted = self.network_if_wanted(&routing, id).await?.is_some()
+            || within(id, pod, ResourceType::Port).one(self.db()).await?.is_some();
+        if !is_wanted {
+            port::end_reservation(self, id, pod).await?;
+        }
+        self.record_removal(&routing, is_wanted).await
+    }
+
+    /// Lets an expired copy go, now that a port has.
+    pub(super) async fn wake_if_expired(&self, id: NetworkId, pod: PodId) -> Result<()> {
+        if let Some(routing) = self.network_routing(id, pod).await?
+            && routing.expires_at.is_some_and(|end| end <= Timestamp::now())
+        {
+            self.tx.enqueue(Job::new(JobKind::Network, id, pod), &routing.project_id);
+        }
+        Ok(())
+    }
+
+    async fn network_routing(&self, id: NetworkId, pod: PodId) -> Result<Option<Routing>> {
+        Key::new(ResourceType::Network, id, pod).find(self.db()).await
+    }
+
+    async fn network_if_wanted(
+        &self,
+        routing: &Routing,
+        id: NetworkId,
+    ) -> Result<Option<NetworkRow>> {
+        // Not the transaction's time: it may have waited for the lock since before the expiry.
+        let is_wanted = routing.expires_at.is_none_or(|end| end > Timestamp::now());
+        Ok(network::Entity::find_by_id(id).one(self.db()).await?.filter(|_| is_wanted))
+    }
+
+    async fn set_expiry(&self, routing: &Routing, end: Option<Timestamp>) -> Result<()> {
+        routing::Entity::update_many()
+            .col_expr(routing::Column::ExpiresAt, end.map(Timestamp::millis).into())
+            .filter(routing::Column::Id.eq(routing.id))
+            .exec(self.db())
+            .await?;
+        Ok(())
+    }
+
+    async fn describe(&self, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {
+        let (id, pod) = (network.id, routing.pod_id);
+        let reserved = port::reserved(self.db(), id, pod).await?;
+        let mut stale_subnets = within(id, pod, ResourceType::Subnet).all(self.db()).await?;
+        let mut subnets = Vec::new();
+        for subnet in subnet::of_network(self.db(), id).await? {
+            stale_subnets.retain(|routing| routing.top_id != subnet.id.to_string());
+            let pool = reserved.iter().filter(|ip| ip.subnet_id == subnet.id);
+            let pool = pool.map(|ip| *ip.address).collect();
+            // Addresses are reserved only for pods in use, so an idle one waits for its next port.
+            if routing.expires_at.is_none() {
+                let key = Key::new(ResourceType::Subnet, subnet.id, pod);
+                let routing = ensure(&self.tx, key, &subnet.project_id, Some(id)).await?;
+                subnets.push(SubnetIntent { routing, subnet, pool });
+            }
+        }
+        Ok(WantedNetwork {
+            provider: driver(network.driver).bottom(&network),
+            grants: sharing::grants(self.db(), id).await?,
+            routing,
+            network,
+            subnets,
+            stale_subnets,
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! A port's copy, which is in at most one pod once the jobs have caught up.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use sea_orm::EntityTrait;
+use serde_json::{Map, Value};
+use trefoil_store::table::{PortRow, Routing, port};
+use trefoil_store::value::{Json, Mac, PodId, PortId, ResourceType, SubnetId};
+
+use super::Key;
+use crate::port::{Port, UNBOUND};
+use crate::resource::complete;
+use crate::{Caller, Operation, Plugin, Record, Result, ipam, subnet, zone};
+
+pub struct PortIntent {
+    pub routing: Routing,
+    /// `None` if the copy is to go.
+    pub wanted: Option<WantedPort>,
+}
+
+pub struct WantedPort {
+    pub port: Port,
+    /// The subnets on which the pod derives the address from the MAC, and takes no other.
+    pub automatic_subnets: BTreeSet<SubnetId>,
+}
+
+/// What only the pod can tell about a port.
+#[derive(Clone, Debug)]
+pub struct PortState {
+    pub status: String,
+    pub device_id: String,
+    pub host: String,
+    pub vif_type: Option<String>,
+    pub vif_details: Map<String, Value>,
+    pub profile: Map<String, Value>,
+    pub mac: Mac,
+    pub addresses: Vec<IpAddr>,
+}
+
+impl Plugin {
+    /// `None` if the pod neither has nor needs the port.
+    pub async fn port_intent(&self, id: PortId, pod: PodId) -> Result<Option<PortIntent>> {
+        let db = self.db();
+        let Some(routing) = Key::new(ResourceType::Port, id, pod).find(db).await? else {
+            return Ok(None);
+        };
+        let Some(row) = placed(db, id, pod).await? else {
+            return Ok(Some(PortIntent { routing, wanted: None }));
+        };
+        let subnets = subnet::of_network(db, row.network_id).await?.into_iter();
+        let automatic_subnets = subnets.filter(|s| s.is_automatic()).map(|s| s.id).collect();
+        let port = complete(db, &Caller::system(), row).await?;
+        Ok(Some(PortIntent { routing, wanted: Some(WantedPort { port, automatic_subnets }) }))
+    }
+}
+
+impl Operation {
+    /// Shows the copy's state at the top, and frees the addresses that the copy has given up.
+    pub async fn port_realised(
+        &self,
+        wanted: &PortRow,
+        pod: PodId,
+        seen: &PortState,
+    ) -> Result<()> {
+        self.tx.lock(wanted.network_id).await?;
+        if super::all(self.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
+            ipam::free_released(&self.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
+        }
+        // What was seen for an earlier server or binding says nothing about the present one.
+        let known = placed(self.db(), wanted.id, pod).await?;
+        let Some(known) = known.filter(|known| known.placed_at == wanted.placed_at) else {
+            return Ok(());
+        };
+        let mut row = PortRow {
+            status: seen.status.clone(),
+            vif_type: seen.vif_type.clone().unwrap_or_else(|| UNBOUND.into()),
+            vif_details: Json(seen.vif_details.clone()),
+            ..known.clone()
+        };
+        if row.boot_id.is_some() {
+            (row.host, row.profile) = (seen.host.clone(), Json(seen.profile.clone()));
+            if row.device_id.is_empty() && !seen.device_id.is_empty() {
+                row.device_id.clone_from(&seen.device_id);
+                row.device_owner = format!("compute:{}", zone::pod(self.db(), pod).await?.az_name);
+            }
+        }
+        if row != known {
+            row.touch(self.tx.now());
+            self.tx.save(row).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn port_removed(&self, id: PortId, routing: &Routing) -> Result<()> {
+        if let Some(network) = routing.network_id {
+            self.tx.lock(network).await?;
+            self.wake_if_expired(network, routing.pod_id).await?;
+        }
+        let is_wanted = placed(self.db(), id, routing.pod_id).await?.is_some();
+        self.record_removal(routing, is_wanted).await?;
+        self.free_unless_copied(id).await?;
+        // If the port has moved, its new copy is now the only one, and may free what is left.
+        super::refresh(&self.tx, ResourceType::Port, id).await
+    }
+}
+
+async fn placed(db: &trefoil_store::Db, id: PortId, pod: PodId) -> Result<Option<PortRow>> {
+    Ok(port::Entity::find_by_id(id).one(db).await?.filter(|row| row.pod_id == Some(pod)))
+}

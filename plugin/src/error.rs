@@ -1,0 +1,89 @@
+//! Why a request is turned down.
+
+use std::fmt::Display;
+
+use trefoil_store::{DbErr, TxError};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request could never succeed.
+    #[error(transparent)]
+    Invalid(Reason),
+    #[error(transparent)]
+    Forbidden(Reason),
+    /// Also for what exists, but not for this caller to see.
+    #[error(transparent)]
+    NotFound(Reason),
+    /// The request does not fit what exists now.
+    #[error(transparent)]
+    Conflict(Reason),
+    /// The resource is not at the revision that the caller named.
+    #[error(transparent)]
+    Stale(Reason),
+    /// One of the operator's pools is empty.
+    #[error(transparent)]
+    Exhausted(Reason),
+    #[error("database request failed: {0}")]
+    Database(#[from] DbErr),
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Reason {
+    /// What clients tell errors apart by. It is Neutron's name wherever Neutron has the error.
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Reason {
+    pub fn new(code: &'static str, message: impl Display) -> Self {
+        Self { code, message: message.to_string() }
+    }
+}
+
+impl Error {
+    pub fn invalid(code: &'static str, message: impl Display) -> Self {
+        Self::Invalid(Reason::new(code, message))
+    }
+
+    /// For bad input that has no code of its own.
+    pub fn invalid_input(cause: impl Display) -> Self {
+        Self::invalid("InvalidInput", format!("Invalid input for operation: {cause}."))
+    }
+
+    pub fn forbidden(message: impl Display) -> Self {
+        Self::Forbidden(Reason::new("PolicyNotAuthorized", message))
+    }
+
+    pub fn not_found(code: &'static str, message: impl Display) -> Self {
+        Self::NotFound(Reason::new(code, message))
+    }
+
+    pub fn conflict(code: &'static str, message: impl Display) -> Self {
+        Self::Conflict(Reason::new(code, message))
+    }
+
+    /// `None` if the fault is not the caller's to know.
+    pub fn reason(&self) -> Option<&Reason> {
+        match self {
+            Self::Invalid(reason)
+            | Self::Forbidden(reason)
+            | Self::NotFound(reason)
+            | Self::Conflict(reason)
+            | Self::Stale(reason)
+            | Self::Exhausted(reason) => Some(reason),
+            Self::Database(_) => None,
+        }
+    }
+}
+
+impl TxError for Error {
+    fn database(&self) -> Option<&DbErr> {
+        match self {
+            Self::Database(cause) => Some(cause),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! IP and MAC addresses. The top hands out all of them, under the network's lock.
+//!
+//! An address that a port gives up is only *released* while a pod may still have it, and becomes
+//! free when the port's job has seen it go there.
+
+mod address;
+mod search;
+
+use std::net::IpAddr;
+
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect, Select};
+use trefoil_store::table::{
+    AllocatedIp, AllocatedMac, PortRow, SubnetRow, ip_allocation as ips, mac_allocation as macs,
+};
+use trefoil_store::value::{Mac, NetworkId, PortId, SubnetId, Text};
+use trefoil_store::{Db, Tx};
+
+use address::ordinal;
+pub(crate) use address::{address, eui64, hosts, is_host, number, overlap, span, version};
+pub(crate) use search::{Search, Span};
+
+use crate::{Error, Result};
+
+/// Not Neutron's `fa:16:3e`, so that the ports which pods make themselves never collide with ours.
+const MAC_PREFIX: [u8; 3] = [0xfa, 0x16, 0x3d];
+
+/// Addresses that ports have now.
+pub(crate) fn held() -> Select<ips::Entity> {
+    ips::Entity::find().filter(ips::Column::Released.eq(false)).order_by_asc(ips::Column::Ordinal)
+}
+
+pub(crate) async fn of_port(db: &Db, port: PortId) -> Result<Vec<AllocatedIp>> {
+    Ok(held().filter(ips::Column::PortId.eq(port)).all(db).await?)
+}
+
+pub(crate) async fn of_subnet(db: &Db, subnet: SubnetId) -> Result<Vec<AllocatedIp>> {
+    Ok(held().filter(ips::Column::SubnetId.eq(subnet)).all(db).await?)
+}
+
+pub(crate) async fn holder(db: &Db, network: NetworkId, ip: IpAddr) -> Result<Option<AllocatedIp>> {
+    Ok(ips::Entity::find_by_id((network, ordinal(ip))).one(db).await?)
+}
+
+/// Gives a port one particular address.
+pub(crate) async fn take(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) -> Result<()> {
+    let row = allocation(subnet, port, ip);
+    match holder(tx.db(), subnet.network_id, ip).await? {
+        None => Ok(tx.insert(row).await?),
+        Some(own) if own.port_id == port && own.released => Ok(tx.save(row).await?),
+        Some(other) => {
+            let why = if other.released { ", until its pod has let go of it" } else { "" };
+            let message = format!("IP address {ip} is allocated in subnet {}{why}.", subnet.id);
+            Err(Error::conflict("IpAddressAlreadyAllocated", message))
+        }
+    }
+}
+
+/// Gives a port the subnet's next free address, if there is one.
+pub(crate) async fn take_next(tx: &Tx, subnet: &mut SubnetRow, port: PortId) -> Result<bool> {
+    let start = subnet.last_allocated.map_or(0, |last| number(*last).saturating_add(1));
+    let search = Search::upward(&pools(subnet), start);
+    let Some(ip) = find_free(tx.db(), subnet, search).await? else { return Ok(false) };
+    tx.insert(allocation(subnet, port, ip)).await?;
+    subnet.last_allocated = Some(Text(ip));
+    tx.save(subnet.clone()).await?;
+    Ok(true)
+}
+
+/// Gives a port the subnet's highest free address, if there is one.
+pub(crate) async fn take_highest(tx: &Tx, subnet: &SubnetRow, port: PortId) -> Result<bool> {
+    let search = Search::downward(&pools(subnet));
+    let Some(ip) = find_free(tx.db(), subnet, search).await? else { return Ok(false) };
+    tx.insert(allocation(subnet, port, ip)).await?;
+    Ok(true)
+}
+
+pub(crate) async fn release(tx: &Tx, row: AllocatedIp) -> Result<()> {
+    Ok(tx.save(AllocatedIp { released: true, ..row }).await?)
+}
+
+/// Gives a port the MAC that it asks for, or a random one.
+pub(crate) async fn take_mac(
+    tx: &Tx,
+    network_id: NetworkId,
+    port_id: PortId,
+    wanted: Option<Mac>,
+) -> Result<Mac> {
+    loop {
+        let ([a, b, c], [d, e, f]) = (MAC_PREFIX, rand::random::<[u8; 3]>());
+        let address = wanted.unwrap_or(Mac([a, b, c, d, e, f]));
+        let row = AllocatedMac { network_id, address, port_id, released: false };
+        match macs::Entity::find_by_id((network_id, address)).one(tx.db()).await? {
+            None => tx.insert(row).await?,
+            Some(own) if own.port_id == port_id => tx.save(row).await?,
+            Some(_) if wanted.is_none() => continue,
+            Some(_) => {
+                let message = format!("MAC address {address} is in use on network {network_id}.");
+                return Err(Error::conflict("MacAddressInUse", message));
+            }
+        }
+        return Ok(address);
+    }
+}
+
+pub(crate) async fn release_mac(tx: &Tx, port: &PortRow) -> Result<()> {
+    macs::Entity::update_many()
+        .col_expr(macs::Column::Released, Expr::value(true))
+        .filter(macs::Column::PortId.eq(port.id))
+        .exec(tx.db())
+        .await?;
+    Ok(())
+}
+
+/// Frees what a port has released, except for what a pod is known still to have.
+pub(crate) async fn free_released(
+    tx: &Tx,
+    port: PortId,
+    still_in_pod: (Option<Mac>, &[IpAddr]),
+) -> Result<()> {
+    let (mac, addresses) = still_in_pod;
+    ips::Entity::delete_many()
+        .filter(ips::Column::PortId.eq(port))
+        .filter(ips::Column::Released.eq(true))
+        .filter(ips::Column::Address.is_not_in(addresses.iter().copied().map(Text)))
+        .exec(tx.db())
+        .await?;
+    macs::Entity::delete_many()
+        .filter(macs::Column::PortId.eq(port))
+        .filter(macs::Column::Released.eq(true))
+        .filter(macs::Column::Address.is_not_in(mac))
+        .exec(tx.db())
+        .await?;
+    Ok(())
+}
+
+fn pools(subnet: &SubnetRow) -> Vec<Span> {
+    subnet.allocation_pools.iter().map(span).collect()
+}
+
+async fn find_free(db: &Db, subnet: &SubnetRow, mut search: Search) -> Result<Option<IpAddr>> {
+    let at = |number| address(*subnet.cidr, number);
+    while let Some(Span { first, last }) = search.next_question() {
+        let taken = ips::Entity::find()
+            .filter(ips::Column::NetworkId.eq(subnet.network_id))
+            .filter(ips::Column::Ordinal.between(ordinal(at(first)), ordinal(at(last))))
+            .order_by(ips::Column::Ordinal, if search.ascends() { Order::Asc } else { Order::Desc })
+            .limit(search.page());
+        let taken = taken.all(db).await?;
+        if let Some(free) = search.answer(taken.iter().map(|row| number(*row.address))) {
+            return Ok(Some(at(free)));
+        }
+    }
+    Ok(None)
+}
+
+fn allocation(subnet: &SubnetRow, port_id: PortId, ip: IpAddr) -> AllocatedIp {
+    AllocatedIp {
+        network_id: subnet.network_id,
+        ordinal: ordinal(ip),
+        address: Text(ip),
+        subnet_id: subnet.id,
+        port_id,
+        released: false,
+    }
+}

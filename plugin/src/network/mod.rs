@@ -1,0 +1,201 @@
+//! Networks. Creating one calls no pod: a copy is made where a port is first placed.
+
+mod driver;
+mod numbers;
+mod view;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::table::{NetworkRow, Pod, port};
+use trefoil_store::value::{
+    Grant, Json, NetworkId, NetworkType, PodId, PortRole, QuotaResource, ResourceType,
+};
+
+pub use driver::Provider;
+pub(crate) use driver::driver;
+pub(crate) use numbers::release_if_unused;
+pub use view::Network;
+pub(crate) use view::owned_by;
+
+use crate::port::Port;
+use crate::resource::assign;
+use crate::subnet::{self, Subnet};
+use crate::{Editable, Error, Managed, Operation, Result, copy, segment, sharing, zone};
+
+/// What IPv4 requires of any link.
+const MIN_MTU: u32 = 68;
+
+#[derive(Clone, Debug, Default)]
+pub struct NewNetwork {
+    pub project_id: Option<String>,
+    pub availability_zone_hints: Vec<String>,
+    pub provider: Provider,
+    pub attributes: NetworkChange,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NetworkChange {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub admin_state_up: Option<bool>,
+    pub port_security_enabled: Option<bool>,
+    /// Zero stands for the most that the network can carry.
+    pub mtu: Option<u32>,
+    pub shared: Option<bool>,
+    pub external: Option<bool>,
+}
+
+impl Managed for Network {
+    type New = NewNetwork;
+
+    async fn insert(op: &Operation, new: &NewNetwork) -> Result<NetworkRow> {
+        let (attributes, hints) = (&new.attributes, &new.availability_zone_hints);
+        if new.provider != Provider::default() {
+            op.caller.require_admin("set provider attributes")?;
+        }
+        check_publishing(op, attributes, [false, false])?;
+        let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Network).await?;
+        op.ensure_default_group(&project_id).await?;
+        let pods = zone::pods(op.db()).await?;
+        zone::check_hints(hints, &pods)?;
+
+        let (kind, home_pod_id) = match attributes.external {
+            Some(true) => (NetworkType::Provider, Some(home_pod(op, hints, &pods)?)),
+            _ => (driver::choose(&new.provider, &op.settings)?, None),
+        };
+        let id = NetworkId::random();
+        let provider = match driver(kind).claim(&new.provider, &op.settings)? {
+            Some(claim) => numbers::allocate(op, id, &claim, &pods).await?,
+            None => new.provider.clone(),
+        };
+        let mut row = NetworkRow {
+            id,
+            project_id,
+            name: String::new(),
+            admin_state_up: true,
+            mtu: 0,
+            port_security_enabled: true,
+            external: false,
+            availability_zone_hints: Json(hints.clone()),
+            driver: kind,
+            network_type: match kind {
+                NetworkType::Provider => new.provider.network_type.clone().unwrap_or_default(),
+                _ => new.provider.network_type.clone().unwrap_or_else(|| kind.to_string()),
+            },
+            physical_network: provider.physical_network,
+            segmentation_id: provider.segmentation_id.map(i64::from),
+            home_pod_id,
+            description: String::new(),
+            revision: 1,
+            created_at: op.tx.now(),
+            updated_at: op.tx.now(),
+        };
+        apply(
+            op,
+            &mut row,
+            &NetworkChange { mtu: attributes.mtu.or(Some(0)), ..attributes.clone() },
+        )
+        .await?;
+        op.tx.insert(row.clone()).await?;
+        if let Some(pod) = home_pod_id {
+            op.want_network(&row, pod).await?;
+        }
+        Ok(row)
+    }
+
+    async fn remove(op: &Operation, row: NetworkRow) -> Result<()> {
+        let ports = port::Entity::find().filter(port::Column::NetworkId.eq(row.id));
+        let in_use = ports.clone().filter(port::Column::Role.ne(PortRole::Reservation));
+        if let Some(port) = in_use.one(op.db()).await? {
+            let message = format!("Network {} is still in use by port {}.", row.id, port.id);
+            return Err(Error::conflict("NetworkInUse", message));
+        }
+        for reservation in ports.all(op.db()).await? {
+            op.remove::<Port>(reservation).await?;
+        }
+        for subnet in subnet::of_network(op.db(), row.id).await? {
+            op.remove::<Subnet>(subnet).await?;
+        }
+        for pod in segment::pods(op.db(), row.id).await? {
+            op.drop_segment(row.id, pod, &row.project_id).await?;
+        }
+        for routing in copy::all(op.db(), ResourceType::Network, row.id).await? {
+            op.expire_network(routing, op.tx.now()).await?;
+        }
+        sharing::clear(&op.tx, row.id).await?;
+        let id = row.id;
+        op.tx.delete(row).await?;
+        release_if_unused(&op.tx, id).await
+    }
+}
+
+impl Editable for Network {
+    type Change = NetworkChange;
+
+    async fn edit(
+        op: &Operation,
+        mut row: NetworkRow,
+        change: &NetworkChange,
+    ) -> Result<NetworkRow> {
+        let is_shared = sharing::is_public(op.db(), row.id).await?;
+        check_publishing(op, change, [is_shared, row.external])?;
+        let old_mtu = row.mtu;
+        apply(op, &mut row, change).await?;
+        op.tx.save(row.clone()).await?;
+        copy::refresh(&op.tx, ResourceType::Network, row.id).await?;
+        if row.mtu != old_mtu {
+            copy::refresh_gateways(&op.tx, row.id, &row.project_id).await?;
+        }
+        Ok(row)
+    }
+}
+
+/// `current` is whether the network is shared and whether it is external.
+fn check_publishing(op: &Operation, change: &NetworkChange, current: [bool; 2]) -> Result<()> {
+    let mut wanted = [change.shared, change.external].into_iter().zip(current);
+    if wanted.any(|(wanted, current)| wanted.is_some_and(|wanted| wanted != current)) {
+        op.caller.require_admin("set shared or router:external")?;
+    }
+    Ok(())
+}
+
+async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> Result<()> {
+    assign(&mut row.name, &change.name);
+    assign(&mut row.description, &change.description);
+    assign(&mut row.admin_state_up, &change.admin_state_up);
+    assign(&mut row.port_security_enabled, &change.port_security_enabled);
+    if let Some(mtu) = change.mtu {
+        row.mtu = checked_mtu(mtu, driver(row.driver).max_mtu(&op.settings))?.into();
+    }
+    if let Some(shared) = change.shared {
+        sharing::set_public(op, row, Grant::Shared, shared).await?;
+    }
+    if let Some(external) = change.external.filter(|&external| external != row.external) {
+        sharing::set_public(op, row, Grant::External, external).await?;
+        row.external = external;
+    }
+    Ok(())
+}
+
+/// Where the pod decides (`max` is `None`), zero is kept until the pod has said how much it is.
+fn checked_mtu(mtu: u32, max: Option<u32>) -> Result<u32> {
+    match (mtu, max) {
+        (0, _) => Ok(max.unwrap_or(0)),
+        (..MIN_MTU, _) => Err(Error::invalid_input(format!("the least MTU is {MIN_MTU}"))),
+        (_, Some(max)) if mtu > max => {
+            Err(Error::invalid_input(format!("the MTU {mtu} is too big; the maximum is {max}")))
+        }
+        _ => Ok(mtu),
+    }
+}
+
+fn home_pod(op: &Operation, hints: &[String], pods: &[Pod]) -> Result<PodId> {
+    let hints = if hints.is_empty() { op.settings.default_external_pod.as_slice() } else { hints };
+    let named: Vec<_> = pods.iter().filter(|pod| zone::covers(hints, pod)).collect();
+    match named[..] {
+        [pod] if !hints.is_empty() => Ok(pod.id),
+        _ => Err(Error::invalid_input(
+            "an external network is in one pod, so its availability zone hint must name exactly \
+             one, by region or id",
+        )),
+    }
+}

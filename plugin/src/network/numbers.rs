@@ -1,0 +1,120 @@
+//! The pools of VLAN ids and VNIs.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use trefoil_store::table::segment_allocation::{Column, Entity};
+use trefoil_store::table::{AllocatedNumber, Pod, network, routing};
+use trefoil_store::value::{NetworkId, VlanRange, VniRange};
+use trefoil_store::{Db, Tx};
+
+use super::Provider;
+use crate::ipam::{Search, Span};
+use crate::{Error, Operation, Reason, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Pool {
+    /// On one physical network.
+    Vlan(String),
+    Vni,
+}
+
+pub(crate) enum Claim {
+    Exactly(Pool, u32),
+    AnyOf(Vec<(Pool, RangeInclusive<u32>)>),
+}
+
+pub(super) async fn allocate(
+    op: &Operation,
+    network_id: NetworkId,
+    claim: &Claim,
+    pods: &[Pod],
+) -> Result<Provider> {
+    let (pool, number) = match claim {
+        Claim::Exactly(pool, number) => (pool, check(op.db(), pool, *number, pods).await?),
+        Claim::AnyOf(ranges) => find_free(op.db(), ranges).await?,
+    };
+    let row = AllocatedNumber { pool: pool.to_string(), number: number.into(), network_id };
+    op.tx.insert(row).await?;
+    let physical_network = match pool {
+        Pool::Vlan(physnet) => Some(physnet.clone()),
+        Pool::Vni => None,
+    };
+    Ok(Provider { network_type: None, physical_network, segmentation_id: Some(number) })
+}
+
+/// Returns a deleted network's number to its pool, once no pod holds anything of the network.
+pub(crate) async fn release_if_unused(tx: &Tx, id: NetworkId) -> Result<()> {
+    let copies = routing::Entity::find().filter(routing::Column::NetworkId.eq(id));
+    if network::Entity::find_by_id(id).one(tx.db()).await?.is_none()
+        && copies.one(tx.db()).await?.is_none()
+    {
+        Entity::delete_many().filter(Column::NetworkId.eq(id)).exec(tx.db()).await?;
+    }
+    Ok(())
+}
+
+async fn check(db: &Db, pool: &Pool, number: u32, pods: &[Pod]) -> Result<u32> {
+    let (valid, code) = match pool {
+        Pool::Vlan(_) => (VlanRange::VALID, "VlanIdInUse"),
+        Pool::Vni => (VniRange::VALID, "TunnelIdInUse"),
+    };
+    if !valid.contains(&number) {
+        let (least, most) = valid.into_inner();
+        return Err(Error::invalid_input(format!("segmentation_id must be {least} to {most}")));
+    }
+    if let Some(pod) = pods.iter().find(|pod| pool.is_used_by(pod, number)) {
+        let cause = format!("pod {} allocates segmentation_id {number} itself", pod.region_name);
+        return Err(Error::invalid_input(cause));
+    }
+    match Entity::find_by_id((pool.to_string(), i64::from(number))).one(db).await? {
+        Some(_) => Err(Error::conflict(code, format!("The segmentation_id {number} is in use."))),
+        None => Ok(number),
+    }
+}
+
+/// Starts at random, so that concurrent searches rarely meet and a freed number rests a while.
+async fn find_free<'a>(
+    db: &Db,
+    ranges: &'a [(Pool, RangeInclusive<u32>)],
+) -> Result<(&'a Pool, u32)> {
+    for (pool, range) in ranges {
+        let span = Span { first: (*range.start()).into(), last: (*range.end()).into() };
+        let mut search = Search::upward(&[span], rand::random_range(range.clone()).into());
+        while let Some(Span { first, last }) = search.next_question() {
+            let taken = Entity::find()
+                .filter(Column::Pool.eq(pool.to_string()))
+                .filter(Column::Number.between(first as i64, last as i64))
+                .order_by_asc(Column::Number)
+                .limit(search.page());
+            let taken = taken.all(db).await?;
+            if let Some(free) = search.answer(taken.iter().map(|row| row.number as u128)) {
+                return Ok((pool, free as u32));
+            }
+        }
+    }
+    let message = "Unable to create the network: no VLAN id or VNI is left for its type.";
+    Err(Error::Exhausted(Reason::new("NoNetworkAvailable", message)))
+}
+
+impl Pool {
+    fn is_used_by(&self, pod: &Pod, number: u32) -> bool {
+        match self {
+            Self::Vlan(physnet) => {
+                let vlan = VlanRange { physnet: physnet.clone(), ids: Some(number..=number) };
+                pod.vlan_ranges.iter().any(|range| range.overlaps(&vlan))
+            }
+            Self::Vni => pod.vni_ranges.iter().any(|range| range.0.contains(&number)),
+        }
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Vlan(physnet) => write!(f, "vlan:{physnet}"),
+            Self::Vni => f.write_str("vni"),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! A network as callers see it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use sea_orm::sea_query::SelectStatement;
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+};
+use trefoil_store::Db;
+use trefoil_store::table::network::{Column, Entity};
+use trefoil_store::table::{NetworkRow, Segment, routing, segment, subnet};
+use trefoil_store::value::{Grant, NetworkId, ResourceType, SubnetId};
+
+use crate::listing::{any_of, constant, grouped, nothing, whether};
+use crate::tag::Tags;
+use crate::{Caller, Resource, Result, sharing, zone};
+
+#[derive(Clone, Debug)]
+pub struct Network {
+    pub row: NetworkRow,
+    /// With every project, or with the caller's.
+    pub shared: bool,
+    pub subnets: Vec<SubnetId>,
+    /// Where it has copies.
+    pub availability_zones: BTreeSet<String>,
+    /// Empty unless the caller is an admin.
+    pub segments: Vec<Segment>,
+    pub tags: Vec<String>,
+}
+
+/// The ids of the networks of the caller's project.
+pub(crate) fn owned_by(caller: &Caller) -> SelectStatement {
+    let own = Entity::find().filter(caller.owns(Column::ProjectId));
+    own.select_only().column(Column::Id).into_query()
+}
+
+impl Resource for Network {
+    type Id = NetworkId;
+    type Entity = Entity;
+
+    const NAME: &str = "Network";
+    const NOT_FOUND: &str = "NetworkNotFound";
+    const COLUMNS: &[&str] = &["admin_state_up", "mtu", "port_security_enabled"];
+
+    fn visible_to(caller: &Caller) -> Condition {
+        let granted = sharing::granted(&caller.project_id, Grant::ALL);
+        caller.owns(Column::ProjectId).add(Column::Id.in_subquery(granted))
+    }
+
+    fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
+        let provider = |column| match caller.is_admin() {
+            true => any_of(column, name, values),
+            false => Ok(nothing()),
+        };
+        Ok(Some(match name {
+            "status" => constant("ACTIVE", values),
+            "router:external" => any_of(Column::External, name, values)?,
+            "shared" => {
+                let shared = sharing::granted(&caller.project_id, &[Grant::Shared]);
+                whether(Column::Id.in_subquery(shared), name, values)?
+            }
+            "provider:network_type" => provider(Column::NetworkType)?,
+            "provider:physical_network" => provider(Column::PhysicalNetwork)?,
+            "provider:segmentation_id" => provider(Column::SegmentationId)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    async fn load(db: &Db, caller: &Caller, rows: Vec<NetworkRow>) -> Result<Vec<Self>> {
+        let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+        let mut tags = Tags::of(db, &rows).await?;
+        let shared = sharing::shared_with(db, &caller.project_id, &ids).await?;
+        let zones: HashMap<_, _> =
+            zone::pods(db).await?.into_iter().map(|pod| (pod.id, pod.az_name)).collect();
+
+        let subnets = subnet::Entity::find().order_by_asc(subnet::Column::CreatedAt);
+        let mut subnets =
+            grouped(db, subnets, subnet::Column::NetworkId, &ids, |row| row.network_id).await?;
+
+        let copies = routing::Entity::find()
+            .filter(routing::Column::ResourceType.eq(ResourceType::Network))
+            .filter(routing::Column::BottomId.is_not_null());
+        let keys: Vec<_> = ids.iter().copied().map(Some).collect();
+        let mut copies =
+            grouped(db, copies, routing::Column::NetworkId, &keys, |row| row.network_id).await?;
+
+        let segments = segment::Entity::find().order_by_asc(segment::Column::CreatedAt);
+        let keys = if caller.is_admin() { &ids[..] } else { &[] };
+        let mut segments =
+            grouped(db, segments, segment::Column::NetworkId, keys, |row| row.network_id).await?;
+
+        let complete = |row: NetworkRow| Self {
+            shared: shared.contains(&row.id),
+            subnets: subnets.take(row.id).map(|subnet| subnet.id).collect(),
+            availability_zones: (copies.take(Some(row.id)))
+                .filter_map(|copy| zones.get(&copy.pod_id).cloned())
+                .collect(),
+            segments: segments.take(row.id).collect(),
+            tags: tags.take(&row),
+            row,
+        };
+        Ok(rows.into_iter().map(complete).collect())
+    }
+}

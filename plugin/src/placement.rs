@@ -1,0 +1,241 @@
+//! Putting ports into pods, which is what makes a pod need a network and security groups.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use trefoil_store::Db;
+use trefoil_store::table::{NetworkRow, Pod, PortRow, port};
+use trefoil_store::value::{
+    BootId, GroupId, IpAllocation, NetworkId, PodId, PortId, PortRole, ResourceType,
+};
+
+use crate::copy::{self, Key};
+use crate::network::{Network, driver};
+use crate::port::{IpRequest, NewPort, Port, PortChange};
+use crate::{Error, Managed, Operation, Record, Result, ipam, security_group, subnet, zone};
+
+/// One interface that a server asks for.
+#[derive(Clone, Copy, Debug)]
+pub enum Nic {
+    /// A port is made for it, and deleted with the server.
+    Network {
+        id: NetworkId,
+        fixed_ip: Option<IpAddr>,
+    },
+    Port(PortId),
+}
+
+/// The server that ports are plugged into.
+#[derive(Clone, Copy, Debug)]
+pub struct Socket<'a> {
+    pub boot: BootId,
+    pub project_id: &'a str,
+    pub pod: &'a Pod,
+    /// For the ports that are made. With none, they get the project's default group.
+    pub groups: &'a [GroupId],
+}
+
+impl Operation {
+    /// The pods that `nics` rule out, each with why. It holds until the transaction ends.
+    pub async fn obstacles(&self, nics: &[Nic]) -> Result<BTreeMap<PodId, String>> {
+        self.lock_project(&self.caller.project_id).await?;
+        let mut networks = BTreeSet::new();
+        for nic in nics {
+            networks.insert(match *nic {
+                Nic::Network { id, .. } => id,
+                Nic::Port(id) => self.lock::<Port>(id).await?.network_id,
+            });
+        }
+        let (pods, mut obstacles) = (zone::pods(self.db()).await?, BTreeMap::new());
+        for id in networks {
+            let network = self.lock::<Network>(id).await?;
+            let home = home(self, &network).await?;
+            for pod in &pods {
+                obstacles.extend(obstacle(&network, home.as_ref(), pod).map(|why| (pod.id, why)));
+            }
+        }
+        Ok(obstacles)
+    }
+
+    /// Gives a server an interface. The port's job then makes it ready in the pod.
+    pub async fn plug(&self, nic: Nic, socket: Socket<'_>) -> Result<PortRow> {
+        let mut port = match nic {
+            Nic::Network { id, fixed_ip } => self.make_port(id, fixed_ip, socket).await?,
+            Nic::Port(id) => self.claim_port(id, socket).await?,
+        };
+        let network = self.lock::<Network>(port.network_id).await?;
+        check_reach(self, &network, socket.pod).await?;
+        if port.pod_id != Some(socket.pod.id) {
+            self.unplace(&mut port, self.settings.copy_grace).await?;
+            crate::port::unbind(&mut port);
+            self.place(&network, &mut port, socket.pod.id).await?;
+        }
+        port.boot_id = Some(socket.boot);
+        port.placed_at = Some(self.tx.now());
+        port.touch(self.tx.now());
+        self.save_port(&port).await?;
+        Ok(port)
+    }
+
+    /// Shows a server's ports as its own, without waiting for the pod to say so.
+    pub async fn attach(&self, boot: BootId, server_id: &str, zone: &str) -> Result<()> {
+        for port in ports_of(self.db(), boot).await? {
+            let Some(mut port) = self.reread(&port).await? else { continue };
+            if port.boot_id == Some(boot) && port.device_id != server_id {
+                port.device_id = server_id.into();
+                port.device_owner = format!("compute:{zone}");
+                port.touch(self.tx.now());
+                self.tx.save(port).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes a port from its server. One that was made for the server is deleted.
+    ///
+    /// If that leaves the pod without a port on the network, its copy goes after `grace`.
+    pub async fn unplug(&self, port: &PortRow, grace: Duration) -> Result<()> {
+        let boot = port.boot_id;
+        let port = self.reread(port).await?;
+        let Some(mut port) = port.filter(|port| port.boot_id == boot) else { return Ok(()) };
+        self.unplace(&mut port, grace).await?;
+        if port.role == PortRole::Server {
+            return self.remove::<Port>(port).await;
+        }
+        crate::port::unbind(&mut port);
+        port.boot_id = None;
+        port.device_id.clear();
+        port.device_owner.clear();
+        port.profile.0.clear();
+        port.touch(self.tx.now());
+        Ok(self.tx.save(port).await?)
+    }
+
+    pub async fn unplug_all(&self, boot: BootId, grace: Duration) -> Result<()> {
+        for port in ports_of(self.db(), boot).await? {
+            self.unplug(&port, grace).await?;
+        }
+        Ok(())
+    }
+
+    /// Saves the port with its new pod, and asks for all that the pod needs for it.
+    pub(crate) async fn place(
+        &self,
+        network: &NetworkRow,
+        port: &mut PortRow,
+        pod: PodId,
+    ) -> Result<()> {
+        (port.pod_id, port.placed_at) = (Some(pod), Some(self.tx.now()));
+        self.tx.save(port.clone()).await?;
+        self.want_network(network, pod).await?;
+        let key = Key::new(ResourceType::Port, port.id, pod);
+        let routing = copy::ensure(&self.tx, key, &port.project_id, Some(network.id)).await?;
+        copy::enqueue(&self.tx, &routing);
+        security_group::member_changed(self, port).await?;
+        copy::refresh_gateways(&self.tx, network.id, &network.project_id).await
+    }
+
+    /// Takes a port out of its pod, if it is in one, and saves it.
+    pub(crate) async fn unplace(&self, port: &mut PortRow, grace: Duration) -> Result<()> {
+        let Some(pod) = port.pod_id.filter(|_| port.role != PortRole::Reservation) else {
+            return Ok(());
+        };
+        security_group::member_changed(self, port).await?;
+        (port.pod_id, port.placed_at) = (None, None);
+        self.save_port(port).await?;
+        let network = self.network(port.network_id).await?;
+        self.release_network(&network, pod, grace).await?;
+        copy::refresh_gateways(&self.tx, network.id, &network.project_id).await
+    }
+
+    async fn make_port(
+        &self,
+        network_id: NetworkId,
+        fixed_ip: Option<IpAddr>,
+        socket: Socket<'_>,
+    ) -> Result<PortRow> {
+        let network = self.lock::<Network>(network_id).await?;
+        if subnet::of_network(self.db(), network_id).await?.is_empty() {
+            let message = format!("Network {network_id} needs a subnet to boot servers on.");
+            return Err(Error::invalid("NetworkRequiresSubnet", message));
+        }
+        let is_filtered = network.port_security_enabled;
+        if !is_filtered && !socket.groups.is_empty() {
+            let message = format!("Security groups need port security on network {network_id}.");
+            return Err(Error::invalid("SecurityGroupCannotBeApplied", message));
+        }
+        let attributes = PortChange {
+            fixed_ips: fixed_ip.map(|_| vec![IpRequest { subnet_id: None, ip_address: fixed_ip }]),
+            security_groups: Some(socket.groups.to_vec()).filter(|groups| !groups.is_empty()),
+            ..PortChange::default()
+        };
+        let new = NewPort { project_id: Some(socket.project_id.into()), network_id, attributes };
+        Ok(PortRow { role: PortRole::Server, ..Port::insert(self, &new).await? })
+    }
+
+    async fn claim_port(&self, id: PortId, socket: Socket<'_>) -> Result<PortRow> {
+        let port = self.lock::<Port>(id).await?;
+        if port.project_id != socket.project_id {
+            let message = format!("Port {id} belongs to another project than the server.");
+            return Err(Error::invalid("PortNotUsable", message));
+        }
+        if port.boot_id.is_some() || !port.device_id.is_empty() {
+            return Err(Error::conflict("PortInUse", format!("Port {id} is still in use.")));
+        }
+        let needs_address = port.ip_allocation != IpAllocation::None;
+        if needs_address && ipam::of_port(self.db(), id).await?.is_empty() {
+            let message = format!("Port {id} needs a fixed IP to be used by a server.");
+            return Err(Error::invalid("PortRequiresFixedIP", message));
+        }
+        Ok(port)
+    }
+
+    /// Reads a port again, under its lock.
+    async fn reread(&self, port: &PortRow) -> Result<Option<PortRow>> {
+        self.tx.lock(port.network_id).await?;
+        Ok(port::Entity::find_by_id(port.id).one(self.db()).await?)
+    }
+}
+
+/// A server's ports, in the order in which they were plugged as far as the clock can tell.
+pub async fn ports_of(db: &Db, boot: BootId) -> Result<Vec<PortRow>> {
+    let ports = port::Entity::find().filter(port::Column::BootId.eq(boot));
+    Ok(ports.order_by_asc(port::Column::PlacedAt).order_by_asc(port::Column::Id).all(db).await?)
+}
+
+pub(crate) async fn check_reach(op: &Operation, network: &NetworkRow, pod: &Pod) -> Result<()> {
+    match obstacle(network, home(op, network).await?.as_ref(), pod) {
+        Some(why) => {
+            Err(Error::invalid("NetworkOutOfReach", format!("The pod is out of reach: {why}.")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The one pod that a network is tied to, if it cannot span pods and has been used.
+async fn home(op: &Operation, network: &NetworkRow) -> Result<Option<Pod>> {
+    if driver(network.driver).spans_pods() {
+        return Ok(None);
+    }
+    let copies = copy::all(op.db(), ResourceType::Network, network.id).await?;
+    let living = copies.iter().find(|copy| copy.expires_at.is_none_or(|end| end > op.tx.now()));
+    match network.home_pod_id.or(living.map(|copy| copy.pod_id)) {
+        Some(pod) => zone::pod(op.db(), pod).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Why a network cannot be in `pod`, in words for tenants.
+fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<String> {
+    let (id, hints) = (network.id, &network.availability_zone_hints);
+    if !zone::covers(hints, pod) {
+        let (hints, zone) = (hints.join(", "), &pod.az_name);
+        return Some(format!("network {id} has availability zone hints {hints}, without {zone}"));
+    }
+    let kind = if network.home_pod_id.is_some() { "external" } else { "local" };
+    home.filter(|home| home.id != pod.id).map(|home| {
+        format!("network {id} is {kind}, and stays in its own pod in zone {}", home.az_name)
+    })
+}

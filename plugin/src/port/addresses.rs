@@ -1,0 +1,198 @@
+//! Which fixed IPs a port gets.
+
+use std::net::IpAddr;
+
+use trefoil_store::table::{AllocatedIp, PortRow, SubnetRow};
+use trefoil_store::value::{PortRole, SubnetId};
+
+use super::Port;
+use crate::resource::find;
+use crate::subnet::{self, Subnet};
+use crate::{Error, Operation, Record, Result, copy, ipam, security_group};
+
+/// One entry of `fixed_ips`, with either field or both.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct IpRequest {
+    pub subnet_id: Option<SubnetId>,
+    pub ip_address: Option<IpAddr>,
+}
+
+/// Gives a new port its addresses, and says whether it has any. Unless it asks for some, it gets
+/// one of each IP version that the network has.
+pub(super) async fn assign(
+    op: &Operation,
+    port: &PortRow,
+    requests: Option<&[IpRequest]>,
+) -> Result<bool> {
+    let mut subnets = subnet::of_network(op.db(), port.network_id).await?;
+    match requests {
+        Some(requests) => take_requested(op, port, &mut subnets, requests).await?,
+        None => {
+            take_any(op, port, &mut subnets, 4).await?;
+            take_any(op, port, &mut subnets, 6).await?;
+        }
+    }
+    for subnet in subnets.iter().filter(|subnet| subnet.is_automatic()) {
+        take_automatic(op, port, subnet).await?;
+    }
+    Ok(!ipam::of_port(op.db(), port.id).await?.is_empty())
+}
+
+/// Changes a port's addresses to `requests`, keeping those that fit one. Addresses that follow
+/// from the MAC stay in any case, and follow a new MAC.
+pub(super) async fn reassign(
+    op: &Operation,
+    port: &PortRow,
+    requests: Option<&[IpRequest]>,
+) -> Result<()> {
+    let mut subnets = subnet::of_network(op.db(), port.network_id).await?;
+    let is_automatic = |id| subnets.iter().any(|subnet| subnet.id == id && subnet.is_automatic());
+    let mut spare = ipam::of_port(op.db(), port.id).await?;
+    let mut unmet = Vec::new();
+    let (exact, loose): (Vec<&IpRequest>, _) =
+        requests.into_iter().flatten().partition(|request| request.ip_address.is_some());
+    let (automatic, manual): (Vec<_>, Vec<_>) =
+        spare.iter().cloned().partition(|ip| is_automatic(ip.subnet_id));
+    for request in exact.into_iter().chain(loose) {
+        match spare.iter().position(|ip| request.is_met_by(ip)) {
+            Some(index) => drop(spare.remove(index)),
+            None => unmet.push(*request),
+        }
+    }
+
+    let dropped = manual.into_iter().filter(|ip| requests.is_some() && spare.contains(ip));
+    for allocation in dropped.chain(automatic).collect::<Vec<_>>() {
+        ipam::release(&op.tx, allocation).await?;
+    }
+    take_requested(op, port, &mut subnets, &unmet).await?;
+    for subnet in subnets.iter().filter(|subnet| subnet.is_automatic()) {
+        take_automatic(op, port, subnet).await?;
+    }
+    announce(op, port).await
+}
+
+/// Every port of a network has an address on each subnet where hosts pick their own.
+pub(crate) async fn give_automatic_addresses(op: &Operation, subnet: &SubnetRow) -> Result<()> {
+    for mut port in super::on_network(subnet.network_id).all(op.db()).await? {
+        take_automatic(op, &port, subnet).await?;
+        port.touch(op.tx.now());
+        op.save_port(&port).await?;
+        announce(op, &port).await?;
+    }
+    Ok(())
+}
+
+/// Takes an address from a port because its subnet is going.
+pub(crate) async fn withdraw_address(
+    op: &Operation,
+    mut port: PortRow,
+    allocation: AllocatedIp,
+) -> Result<()> {
+    ipam::release(&op.tx, allocation).await?;
+    if port.role == PortRole::Reservation && ipam::of_port(op.db(), port.id).await?.is_empty() {
+        return op.remove::<Port>(port).await;
+    }
+    port.touch(op.tx.now());
+    op.save_port(&port).await?;
+    announce(op, &port).await
+}
+
+/// Tells everything that depends on a port's addresses that they have changed.
+async fn announce(op: &Operation, port: &PortRow) -> Result<()> {
+    op.free_unless_copied(port.id).await?;
+    security_group::member_changed(op, port).await?;
+    if port.pod_id.is_some() {
+        copy::refresh_gateways(&op.tx, port.network_id, &port.project_id).await?;
+    }
+    Ok(())
+}
+
+impl IpRequest {
+    fn is_met_by(&self, held: &AllocatedIp) -> bool {
+        *self != Self::default()
+            && self.subnet_id.is_none_or(|id| id == held.subnet_id)
+            && self.ip_address.is_none_or(|address| address == *held.address)
+    }
+}
+
+async fn take_requested(
+    op: &Operation,
+    port: &PortRow,
+    subnets: &mut [SubnetRow],
+    requests: &[IpRequest],
+) -> Result<()> {
+    // Named addresses go first, so that none of them is handed out as the next free one.
+    let mut requests = requests.to_vec();
+    requests.sort_by_key(|request| request.ip_address.is_none());
+    for request in requests {
+        let subnet = &mut subnets[subnet_for(op, port, subnets, request).await?];
+        match (request.ip_address, subnet.is_automatic()) {
+            (None, true) => {}
+            (Some(ip), true) => {
+                let message = format!("{ip} cannot be chosen: subnet {} uses SLAAC.", subnet.id);
+                return Err(Error::invalid("AllocationOnAutoAddressSubnet", message));
+            }
+            (Some(ip), false) => ipam::take(&op.tx, subnet, port.id, ip).await?,
+            (None, false) if ipam::take_next(&op.tx, subnet, port.id).await? => {}
+            (None, false) => return Err(exhausted(subnet)),
+        }
+    }
+    Ok(())
+}
+
+/// The index of the subnet that a request is about.
+async fn subnet_for(
+    op: &Operation,
+    port: &PortRow,
+    subnets: &[SubnetRow],
+    request: IpRequest,
+) -> Result<usize> {
+    match (request.subnet_id, request.ip_address) {
+        (None, None) => Err(Error::invalid_input("a fixed IP needs a subnet_id or an ip_address")),
+        (None, Some(ip)) => {
+            subnets.iter().position(|subnet| ipam::is_host(*subnet.cidr, ip)).ok_or_else(|| {
+                let message = format!("{ip} is not a valid IP for any subnet of the network.");
+                Error::invalid("InvalidIpForNetwork", message)
+            })
+        }
+        (Some(id), ip) => match subnets.iter().position(|subnet| subnet.id == id) {
+            Some(index) => match ip.filter(|&ip| !ipam::is_host(*subnets[index].cidr, ip)) {
+                Some(ip) => {
+                    let message = format!("{ip} is not a valid IP for subnet {id}.");
+                    Err(Error::invalid("InvalidIpForSubnet", message))
+                }
+                None => Ok(index),
+            },
+            None => {
+                find::<Subnet>(op.db(), &op.caller, id).await?;
+                let cause = format!("subnet {id} is not on network {}", port.network_id);
+                Err(Error::invalid_input(cause))
+            }
+        },
+    }
+}
+
+async fn take_any(
+    op: &Operation,
+    port: &PortRow,
+    subnets: &mut [SubnetRow],
+    ip_version: i64,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    for subnet in subnets.iter_mut().filter(|s| s.ip_version == ip_version && !s.is_automatic()) {
+        if ipam::take_next(&op.tx, subnet, port.id).await? {
+            return Ok(());
+        }
+        outcome = Err(exhausted(subnet));
+    }
+    outcome
+}
+
+async fn take_automatic(op: &Operation, port: &PortRow, subnet: &SubnetRow) -> Result<()> {
+    ipam::take(&op.tx, subnet, port.id, ipam::eui64(*subnet.cidr, port.mac_address)).await
+}
+
+fn exhausted(subnet: &SubnetRow) -> Error {
+    let message = format!("No more IP addresses available on network {}.", subnet.network_id);
+    Error::conflict("IpAddressGenerationFailure", message)
+}

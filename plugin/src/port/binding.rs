@@ -1,0 +1,97 @@
+//! Port bindings. An admin who binds a port to a host puts it into that host's pod.
+
+use serde_json::{Map, Value};
+use trefoil_store::table::{NetworkRow, PortRow};
+use trefoil_store::value::PodId;
+
+use super::PortChange;
+use crate::resource::assign;
+use crate::{Error, Operation, Result, placement, zone};
+
+pub(crate) const UNBOUND: &str = "unbound";
+const FAILED: &str = "binding_failed";
+
+#[derive(Clone, Debug, Default)]
+pub struct BindingChange {
+    pub host: Option<Host>,
+    pub vnic_type: Option<String>,
+    pub profile: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Host {
+    /// Empty to unbind the port.
+    pub name: String,
+    /// The pod that has the host. If none has, the binding fails, as it does in Neutron.
+    pub pod: Option<PodId>,
+}
+
+pub(super) async fn apply(
+    op: &Operation,
+    network: &NetworkRow,
+    row: &mut PortRow,
+    change: &BindingChange,
+) -> Result<()> {
+    if change.host.is_some() || change.profile.is_some() {
+        op.caller.require_admin("set binding:host_id or binding:profile")?;
+    }
+    assign(&mut row.vnic_type, &change.vnic_type);
+    assign(&mut row.profile.0, &change.profile);
+    let Some(host) = change.host.as_ref().filter(|_| row.boot_id.is_none()) else { return Ok(()) };
+
+    if host.pod != row.pod_id || host.pod.is_none() {
+        op.unplace(row, op.settings.copy_grace).await?;
+        unbind(row);
+        match host.pod {
+            Some(pod) => {
+                let pod = zone::pod(op.db(), pod).await?;
+                placement::check_reach(op, network, &pod).await?;
+                op.place(network, row, pod.id).await?;
+            }
+            None if host.name.is_empty() => {}
+            None => row.vif_type = FAILED.into(),
+        }
+    }
+    row.host.clone_from(&host.name);
+    // The port's job watches a new binding closely at first.
+    row.placed_at = row.pod_id.map(|_| op.tx.now());
+    Ok(())
+}
+
+/// Forgets what a pod has said about the port.
+pub(crate) fn unbind(row: &mut PortRow) {
+    row.host.clear();
+    row.vif_type = UNBOUND.into();
+    row.vif_details.0.clear();
+    row.status = "DOWN".into();
+}
+
+pub(super) fn check_unbound(row: &PortRow) -> Result<()> {
+    if row.pod_id.is_some() {
+        let message =
+            format!("The MAC address of port {} cannot change while it is bound.", row.id);
+        return Err(Error::conflict("PortBound", message));
+    }
+    Ok(())
+}
+
+/// While a server has a port, the pod's Nova decides its device and its binding.
+pub(super) fn check_server_keeps_port(row: &PortRow, change: &PortChange) -> Result<()> {
+    fn differs<T: PartialEq>(sent: Option<&T>, current: &T) -> bool {
+        sent.is_some_and(|sent| sent != current)
+    }
+    let BindingChange { host, vnic_type, profile } = &change.binding;
+    let interferes = differs(change.device_id.as_ref(), &row.device_id)
+        || differs(change.device_owner.as_ref(), &row.device_owner)
+        || differs(host.as_ref().map(|host| &host.name), &row.host)
+        || differs(vnic_type.as_ref(), &row.vnic_type)
+        || differs(profile.as_ref(), &row.profile.0);
+    if row.boot_id.is_some() && interferes {
+        let message = format!(
+            "Port {} is attached to a server. Detach it to change its device or binding.",
+            row.id
+        );
+        return Err(Error::conflict("PortInUse", message));
+    }
+    Ok(())
+}

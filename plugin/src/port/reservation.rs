@@ -1,0 +1,91 @@
+//! Addresses for a pod's own DHCP and metadata ports.
+//!
+//! A pod takes them from its copy's allocation pool without asking, so that pool is made of
+//! addresses which the top has set aside. Each pod's are held by one port at the top.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::Db;
+use trefoil_store::table::{AllocatedIp, NetworkRow, PortRow, SubnetRow, port};
+use trefoil_store::value::{NetworkId, PodId, PortId, PortRole};
+
+use super::{Port, blank};
+use crate::{Error, Operation, Result, ipam, subnet, zone};
+
+/// Sets aside what the pod lacks on each subnet, and says whether that was anything.
+pub(crate) async fn reserve_for_pod(
+    op: &Operation,
+    network: &NetworkRow,
+    pod: PodId,
+) -> Result<bool> {
+    let needed = zone::pod(op.db(), pod).await?.service_addresses;
+    let held = reserved(op.db(), network.id, pod).await?;
+    let mut holder = held.first().map(|ip| ip.port_id);
+    let mut has_reserved = false;
+    for subnet in subnet::of_network(op.db(), network.id).await?.into_iter().filter(needs_some) {
+        for _ in held.iter().filter(|ip| ip.subnet_id == subnet.id).count() as i64..needed {
+            let port = match holder {
+                Some(port) => port,
+                None => *holder.insert(create(op, network, pod).await?),
+            };
+            if !ipam::take_highest(&op.tx, &subnet, port).await? {
+                let message = format!(
+                    "No more IP addresses available on network {}: subnet {} has none left for \
+                     the DHCP service of one more pod.",
+                    network.id, subnet.id
+                );
+                return Err(Error::conflict("IpAddressGenerationFailure", message));
+            }
+            has_reserved = true;
+        }
+    }
+    Ok(has_reserved)
+}
+
+pub(crate) async fn reserved(db: &Db, network: NetworkId, pod: PodId) -> Result<Vec<AllocatedIp>> {
+    match find(db, network, pod).await? {
+        Some(port) => ipam::of_port(db, port.id).await,
+        None => Ok(Vec::new()),
+    }
+}
+
+/// Gives back the addresses of a pod whose copy has gone.
+pub(crate) async fn end_reservation(op: &Operation, network: NetworkId, pod: PodId) -> Result<()> {
+    match find(op.db(), network, pod).await? {
+        Some(port) => op.remove::<Port>(port).await,
+        None => Ok(()),
+    }
+}
+
+pub(super) fn refuse_changes(port: &PortRow) -> Result<()> {
+    if port.role == PortRole::Reservation {
+        let message = format!("Port {} holds a pod's DHCP addresses, and goes by itself.", port.id);
+        return Err(Error::conflict("ServicePortInUse", message));
+    }
+    Ok(())
+}
+
+fn needs_some(subnet: &SubnetRow) -> bool {
+    subnet.enable_dhcp && !subnet.is_automatic() && !subnet.allocation_pools.is_empty()
+}
+
+async fn find(db: &Db, network: NetworkId, pod: PodId) -> Result<Option<PortRow>> {
+    let reservation = port::Entity::find()
+        .filter(port::Column::NetworkId.eq(network))
+        .filter(port::Column::PodId.eq(pod))
+        .filter(port::Column::Role.eq(PortRole::Reservation));
+    Ok(reservation.one(db).await?)
+}
+
+async fn create(op: &Operation, network: &NetworkRow, pod: PodId) -> Result<PortId> {
+    let id = PortId::random();
+    let mac = ipam::take_mac(&op.tx, network.id, id, None).await?;
+    let row = PortRow {
+        role: PortRole::Reservation,
+        device_id: "reserved_dhcp_port".into(),
+        device_owner: "network:dhcp".into(),
+        pod_id: Some(pod),
+        ..blank(id, network, mac, op.tx.now())
+    };
+    op.tx.insert(row).await?;
+    Ok(id)
+}

@@ -1,0 +1,91 @@
+//! Port security, and the two things that depend on it: address pairs and security groups.
+
+use std::collections::BTreeSet;
+
+use trefoil_store::table::PortRow;
+use trefoil_store::value::{AddressPair, Mac};
+
+use super::{PortChange, is_trusted};
+use crate::resource::assign;
+use crate::{Error, Operation, Result, ipam, security_group};
+
+/// As in a stock pod.
+const MAX_PAIRS: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct PairRequest {
+    /// An address or a prefix.
+    pub ip_address: String,
+    /// The port's own, if none is given.
+    pub mac_address: Option<Mac>,
+}
+
+pub(super) fn apply(row: &mut PortRow, change: &PortChange) -> Result<()> {
+    assign(&mut row.port_security_enabled, &change.port_security_enabled);
+    if let Some(requests) = &change.allowed_address_pairs {
+        row.allowed_address_pairs.0 = pairs(requests, row.mac_address)?;
+    }
+    if !row.port_security_enabled && !row.allowed_address_pairs.is_empty() {
+        let message = "Only a port with port security can have allowed address pairs.";
+        return Err(Error::conflict("AddressPairAndPortSecurityRequired", message));
+    }
+    Ok(())
+}
+
+/// Puts a new port into the groups that it asks for, or into its project's default group.
+pub(super) async fn enrol(
+    op: &Operation,
+    row: &PortRow,
+    change: &PortChange,
+    has_address: bool,
+) -> Result<()> {
+    let default = op.ensure_default_group(&row.project_id).await?;
+    let groups = match &change.security_groups {
+        Some(groups) if !groups.is_empty() && !row.port_security_enabled => {
+            return Err(needs_security_and_address());
+        }
+        Some(groups) => groups.clone(),
+        None if row.port_security_enabled && !is_trusted(change) && has_address => vec![default],
+        None => Vec::new(),
+    };
+    security_group::set_memberships(op, row, &groups).await
+}
+
+pub(super) async fn revise(op: &Operation, row: &PortRow, change: &PortChange) -> Result<()> {
+    match &change.security_groups {
+        Some(groups) => {
+            let has_address = !ipam::of_port(op.db(), row.id).await?.is_empty();
+            if !(groups.is_empty() || row.port_security_enabled && has_address) {
+                return Err(needs_security_and_address());
+            }
+            security_group::set_memberships(op, row, groups).await
+        }
+        None if row.port_security_enabled => Ok(()),
+        None if security_group::of_port(op.db(), row.id).await?.is_empty() => Ok(()),
+        None => Err(Error::conflict(
+            "PortSecurityPortHasSecurityGroup",
+            "Port security cannot be turned off while the port has security groups.",
+        )),
+    }
+}
+
+fn needs_security_and_address() -> Error {
+    let message = "Only a port with port security and an IP address can have security groups.";
+    Error::invalid("PortSecurityAndIPRequiredForSecurityGroups", message)
+}
+
+fn pairs(requests: &[PairRequest], own_mac: Mac) -> Result<Vec<AddressPair>> {
+    if requests.len() > MAX_PAIRS {
+        let message = format!("A port can have at most {MAX_PAIRS} allowed address pairs.");
+        return Err(Error::invalid("AllowedAddressPairExhausted", message));
+    }
+    let mut pairs = BTreeSet::new();
+    for PairRequest { ip_address, mac_address } in requests {
+        let mac_address = mac_address.unwrap_or(own_mac);
+        if !pairs.insert(AddressPair { ip_address: ip_address.clone(), mac_address }) {
+            let message = format!("The pair of {mac_address} and {ip_address} is given twice.");
+            return Err(Error::invalid("DuplicateAddressPairInRequest", message));
+        }
+    }
+    Ok(pairs.into_iter().collect())
+}

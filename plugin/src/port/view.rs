@@ -1,0 +1,119 @@
+//! A port as callers see it.
+
+use std::net::IpAddr;
+
+use sea_orm::sea_query::LikeExpr;
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use trefoil_store::Db;
+use trefoil_store::table::port::{Column, Entity};
+use trefoil_store::table::{PortRow, ip_allocation as ips, membership};
+use trefoil_store::value::{GroupId, Mac, PortId, SubnetId};
+use uuid::Uuid;
+
+use crate::listing::{any_of, grouped, nothing};
+use crate::tag::Tags;
+use crate::{Caller, Resource, Result, ipam, network};
+
+#[derive(Clone, Debug)]
+pub struct Port {
+    pub row: PortRow,
+    /// IPv4 first, each version in ascending order.
+    pub fixed_ips: Vec<FixedIp>,
+    pub security_groups: Vec<GroupId>,
+    pub tags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FixedIp {
+    pub subnet_id: SubnetId,
+    pub ip_address: IpAddr,
+}
+
+impl Resource for Port {
+    type Id = PortId;
+    type Entity = Entity;
+
+    const NAME: &str = "Port";
+    const NOT_FOUND: &str = "PortNotFound";
+    const COLUMNS: &[&str] = &[
+        "network_id",
+        "mac_address",
+        "admin_state_up",
+        "status",
+        "device_id",
+        "device_owner",
+        "ip_allocation",
+        "port_security_enabled",
+    ];
+
+    fn visible_to(caller: &Caller) -> Condition {
+        caller.owns(Column::ProjectId).add(Column::NetworkId.in_subquery(network::owned_by(caller)))
+    }
+
+    fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
+        Ok(Some(match name {
+            "fixed_ips" => has_address(values),
+            "mac_address" => {
+                let macs = values.iter().filter_map(|text| text.parse::<Mac>().ok());
+                Condition::all().add(Column::MacAddress.is_in(macs))
+            }
+            "security_groups" => {
+                let members = membership::Entity::find()
+                    .filter(membership::Column::SecurityGroupId.is_in(values))
+                    .select_only()
+                    .column(membership::Column::PortId);
+                Condition::all().add(Column::Id.in_subquery(members.into_query()))
+            }
+            "binding:vnic_type" => any_of(Column::VnicType, name, values)?,
+            "binding:host_id" | "binding:vif_type" if !caller.is_admin() => nothing(),
+            "binding:host_id" => any_of(Column::Host, name, values)?,
+            "binding:vif_type" => any_of(Column::VifType, name, values)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    async fn load(db: &Db, _: &Caller, rows: Vec<PortRow>) -> Result<Vec<Self>> {
+        let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+        let mut tags = Tags::of(db, &rows).await?;
+        let mut ips = grouped(db, ipam::held(), ips::Column::PortId, &ids, |ip| ip.port_id).await?;
+        let all = membership::Entity::find();
+        let mut groups = grouped(db, all, membership::Column::PortId, &ids, |m| m.port_id).await?;
+        let complete = |row: PortRow| Self {
+            fixed_ips: (ips.take(row.id))
+                .map(|ip| FixedIp { subnet_id: ip.subnet_id, ip_address: *ip.address })
+                .collect(),
+            security_groups: groups.take(row.id).map(|row| row.security_group_id).collect(),
+            tags: tags.take(&row),
+            row,
+        };
+        Ok(rows.into_iter().map(complete).collect())
+    }
+
+    fn guard(row: &PortRow) -> Uuid {
+        row.network_id.into()
+    }
+}
+
+/// Each term is `ip_address=…`, `ip_address_substr=…` or `subnet_id=…`. For every key that is
+/// given, the port needs an address that matches one of its values.
+fn has_address(terms: &[String]) -> Condition {
+    let matching = |key: &str, matches: fn(&str) -> sea_orm::sea_query::Expr| {
+        let values = terms.iter().filter_map(|term| term.strip_prefix(key)?.strip_prefix('='));
+        let any = values.map(matches).fold(Condition::any(), Condition::add);
+        (!any.is_empty()).then(|| {
+            let ports = ipam::held().filter(any).select_only().column(ips::Column::PortId);
+            Column::Id.in_subquery(ports.into_query())
+        })
+    };
+    Condition::all()
+        .add_option(matching("subnet_id", |id| ips::Column::SubnetId.eq(id)))
+        .add_option(matching("ip_address", |text| {
+            let canonical = text.parse::<IpAddr>().map(|address| address.to_string());
+            ips::Column::Address.eq(canonical.unwrap_or_default())
+        }))
+        .add_option(matching("ip_address_substr", |part| {
+            // No address has a `?`, so it stands in for what LIKE would take as special.
+            let part = part.to_ascii_lowercase().replace(['%', '_', '\\'], "?");
+            ips::Column::Address.like(LikeExpr::new(format!("%{part}%")))
+        }))
+}

@@ -1,0 +1,140 @@
+//! Neutron's quotas. A project has one limit over all pods.
+
+use std::collections::BTreeMap;
+
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter};
+use trefoil_store::table::{
+    Quota, network, policy, port, quota, rule, security_group, subnet, subnet_pool,
+};
+use trefoil_store::value::{PortRole, QuotaResource};
+use trefoil_store::{Db, Written};
+
+use crate::{Caller, Error, Operation, Plugin, Result, Settings};
+
+/// A negative limit means none.
+pub type Limits = BTreeMap<QuotaResource, i64>;
+
+impl Plugin {
+    pub async fn quota(&self, caller: &Caller, project_id: &str) -> Result<Limits> {
+        check_reading(caller, project_id)?;
+        limits(self.db(), self.settings(), project_id).await
+    }
+
+    pub fn default_quota(&self, caller: &Caller, project_id: &str) -> Result<Limits> {
+        check_reading(caller, project_id)?;
+        Ok(self.settings.quotas.clone())
+    }
+
+    pub async fn quota_usage(
+        &self,
+        caller: &Caller,
+        project_id: &str,
+    ) -> Result<BTreeMap<QuotaResource, u64>> {
+        check_reading(caller, project_id)?;
+        let mut usage = BTreeMap::new();
+        for &resource in QuotaResource::ALL {
+            usage.insert(resource, used(self.db(), project_id, resource).await?);
+        }
+        Ok(usage)
+    }
+
+    /// The projects that have limits of their own.
+    pub async fn quotas(&self, caller: &Caller) -> Result<BTreeMap<String, Limits>> {
+        caller.require_admin("list quotas")?;
+        let mut projects = BTreeMap::new();
+        for row in quota::Entity::find().all(self.db()).await? {
+            let limits = projects.entry(row.project_id);
+            limits
+                .or_insert_with(|| self.settings.quotas.clone())
+                .insert(row.resource, row.maximum);
+        }
+        Ok(projects)
+    }
+
+    pub async fn set_quota(
+        &self,
+        caller: &Caller,
+        project_id: &str,
+        changes: &Limits,
+    ) -> Result<Written<Limits>> {
+        caller.require_admin("change quotas")?;
+        self.write(caller, |op| async move {
+            op.lock_project(project_id).await?;
+            for (&resource, &maximum) in changes {
+                quota::Entity::delete_by_id((project_id.into(), resource)).exec(op.db()).await?;
+                op.tx.insert(Quota { project_id: project_id.into(), resource, maximum }).await?;
+            }
+            limits(op.db(), &op.settings, project_id).await
+        })
+        .await
+    }
+
+    pub async fn reset_quota(&self, caller: &Caller, project_id: &str) -> Result<Written<()>> {
+        caller.require_admin("change quotas")?;
+        self.write(caller, |op| async move {
+            let own = quota::Column::ProjectId.eq(project_id);
+            quota::Entity::delete_many().filter(own).exec(op.db()).await?;
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Operation {
+    /// Keeps the project's other creations waiting, so that what was counted stays true.
+    pub async fn lock_project(&self, project_id: &str) -> Result<()> {
+        Ok(self.tx.lock(format!("project {project_id}")).await?)
+    }
+
+    /// Returns the project that a new resource belongs to, once its quota has room for it.
+    pub(crate) async fn admit(
+        &self,
+        project_id: Option<&str>,
+        resource: QuotaResource,
+    ) -> Result<String> {
+        let project_id = self.caller.owner_of_new(project_id)?;
+        self.lock_project(&project_id).await?;
+        let limits = limits(self.db(), &self.settings, &project_id).await?;
+        if let Some(Ok(limit)) = limits.get(&resource).map(|&limit| u64::try_from(limit))
+            && used(self.db(), &project_id, resource).await? >= limit
+        {
+            let message = format!("Quota exceeded for resources: ['{resource}'].");
+            return Err(Error::conflict("OverQuota", message));
+        }
+        Ok(project_id)
+    }
+}
+
+fn check_reading(caller: &Caller, project_id: &str) -> Result<()> {
+    caller.require_reader()?;
+    if caller.speaks_for(project_id) {
+        return Ok(());
+    }
+    caller.require_admin("see another project's quota")
+}
+
+async fn limits(db: &Db, settings: &Settings, project_id: &str) -> Result<Limits> {
+    let own = quota::Entity::find().filter(quota::Column::ProjectId.eq(project_id)).all(db).await?;
+    let own = own.into_iter().map(|row| (row.resource, row.maximum));
+    Ok(settings.quotas.clone().into_iter().chain(own).collect())
+}
+
+async fn used(db: &Db, project_id: &str, resource: QuotaResource) -> Result<u64> {
+    macro_rules! owned {
+        ($table:ident) => {
+            $table::Entity::find().filter($table::Column::ProjectId.eq(project_id))
+        };
+    }
+    let count = match resource {
+        QuotaResource::Network => owned!(network).count(db),
+        QuotaResource::Subnet => owned!(subnet).count(db),
+        QuotaResource::SubnetPool => owned!(subnet_pool).count(db),
+        QuotaResource::Port => {
+            owned!(port).filter(port::Column::Role.ne(PortRole::Reservation)).count(db)
+        }
+        QuotaResource::SecurityGroup => owned!(security_group).count(db),
+        QuotaResource::SecurityGroupRule => owned!(rule).count(db),
+        QuotaResource::RbacPolicy => owned!(policy).count(db),
+    };
+    Ok(count.await?)
+}

@@ -1,0 +1,291 @@
+//! What all of Neutron's resources have in common: lookup, ownership, revisions, and the five
+//! things that can be done with them.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, Select};
+use trefoil_store::table::{
+    GroupRow, NetworkRow, Policy, PortRow, Rule, Segment, SubnetPoolRow, SubnetRow,
+};
+use trefoil_store::value::{NetworkId, PortId, Text, Timestamp};
+use trefoil_store::{Db, Written};
+use uuid::Uuid;
+
+use crate::listing::{self, Listing, Page};
+use crate::network::Network;
+use crate::port::Port;
+use crate::{Caller, Error, Operation, Plugin, Reason, Result, tag};
+
+pub type Row<R> = <<R as Resource>::Entity as EntityTrait>::Model;
+
+/// A resource as callers see it: its row, with what belongs to it from other tables.
+pub trait Resource: Sized + Send + Sync + 'static {
+    type Id: Copy + Display + FromStr + Into<Uuid> + Send + Sync;
+    type Entity: EntityTrait<Model: Record>;
+
+    /// As at the start of a sentence.
+    const NAME: &'static str;
+    /// The code of the error for an unknown id.
+    const NOT_FOUND: &'static str;
+    /// The columns that lists are filtered and sorted by, beside those that all resources have.
+    const COLUMNS: &'static [&'static str];
+
+    /// The rows that a caller who is no admin can see.
+    fn visible_to(caller: &Caller) -> Condition;
+
+    /// A filter that is not a column. `None` if there is none of that name.
+    fn filter(_caller: &Caller, _name: &str, _values: &[String]) -> Result<Option<Condition>> {
+        Ok(None)
+    }
+
+    /// Completes rows, in their order.
+    fn load(
+        db: &Db,
+        caller: &Caller,
+        rows: Vec<Row<Self>>,
+    ) -> impl Future<Output = Result<Vec<Self>>> + Send;
+
+    /// What to lock before changing `row`.
+    fn guard(row: &Row<Self>) -> Uuid {
+        row.uuid()
+    }
+
+    fn missing(id: impl Display) -> Error {
+        Error::not_found(Self::NOT_FOUND, format!("{} {id} could not be found.", Self::NAME))
+    }
+}
+
+/// A resource that callers create and delete.
+pub trait Managed: Resource {
+    type New: Send + Sync;
+
+    fn insert(op: &Operation, new: &Self::New) -> impl Future<Output = Result<Row<Self>>> + Send;
+
+    /// `row` has been read under its guard.
+    fn remove(op: &Operation, row: Row<Self>) -> impl Future<Output = Result<()>> + Send;
+
+    fn check_removal(op: &Operation, row: &Row<Self>) -> impl Future<Output = Result<()>> + Send {
+        async { op.require_owner_of(row, "delete it") }
+    }
+}
+
+/// A resource that callers update.
+pub trait Editable: Resource {
+    type Change: Send + Sync;
+
+    /// Changes and saves `row`, which has been read under its guard and given its next revision.
+    fn edit(
+        op: &Operation,
+        row: Row<Self>,
+        change: &Self::Change,
+    ) -> impl Future<Output = Result<Row<Self>>> + Send;
+}
+
+/// The row of a resource.
+pub trait Record: Clone + Send + Sync {
+    fn uuid(&self) -> Uuid;
+    /// `None` if only admins may change it.
+    fn owner(&self) -> Option<&str>;
+    fn revision(&self) -> Option<i64>;
+    /// Starts the next revision.
+    fn touch(&mut self, now: Timestamp);
+}
+
+macro_rules! records {
+    ($($row:ty: |$this:ident| $owner:expr,)*) => {$(
+        impl Record for $row {
+            fn uuid(&self) -> Uuid {
+                self.id.into()
+            }
+
+            fn owner(&self) -> Option<&str> {
+                let $this = self;
+                $owner
+            }
+
+            fn revision(&self) -> Option<i64> {
+                Some(self.revision)
+            }
+
+            fn touch(&mut self, now: Timestamp) {
+                self.revision += 1;
+                self.updated_at = now;
+            }
+        }
+    )*};
+}
+
+records! {
+    GroupRow: |row| Some(&row.project_id),
+    NetworkRow: |row| Some(&row.project_id),
+    PortRow: |row| Some(&row.project_id),
+    Rule: |row| Some(&row.project_id),
+    Segment: |_row| None,
+    SubnetPoolRow: |row| Some(&row.project_id),
+    SubnetRow: |row| Some(&row.project_id),
+}
+
+impl Record for Policy {
+    fn uuid(&self) -> Uuid {
+        self.id.into()
+    }
+
+    fn owner(&self) -> Option<&str> {
+        Some(&self.project_id)
+    }
+
+    fn revision(&self) -> Option<i64> {
+        None
+    }
+
+    fn touch(&mut self, _: Timestamp) {}
+}
+
+impl Plugin {
+    /// Creates all of `new`, or none.
+    pub async fn create<R: Managed>(
+        &self,
+        caller: &Caller,
+        new: &[R::New],
+    ) -> Result<Written<Vec<R>>> {
+        caller.require_member()?;
+        self.write(caller, |op| async move {
+            let mut rows = Vec::with_capacity(new.len());
+            for new in new {
+                rows.push(R::insert(&op, new).await?);
+            }
+            R::load(op.db(), caller, rows).await
+        })
+        .await
+    }
+
+    pub async fn show<R: Resource>(&self, caller: &Caller, id: R::Id) -> Result<R> {
+        complete(self.db(), caller, find::<R>(self.db(), caller, id).await?).await
+    }
+
+    pub async fn list<R: Resource>(&self, caller: &Caller, listing: &Listing) -> Result<Page<R>> {
+        let Page { items, has_more } = listing::rows::<R>(self.db(), caller, listing).await?;
+        Ok(Page { items: R::load(self.db(), caller, items).await?, has_more })
+    }
+
+    /// With `revision`, fails unless the resource is at that revision.
+    pub async fn update<R: Editable>(
+        &self,
+        caller: &Caller,
+        id: R::Id,
+        change: &R::Change,
+        revision: Option<i64>,
+    ) -> Result<Written<R>> {
+        self.write(caller, |op| async move {
+            let row = op.revise::<R>(id, revision).await?;
+            complete(op.db(), caller, R::edit(&op, row, change).await?).await
+        })
+        .await
+    }
+
+    pub async fn delete<R: Managed>(
+        &self,
+        caller: &Caller,
+        id: R::Id,
+        revision: Option<i64>,
+    ) -> Result<Written<()>> {
+        self.write(caller, |op| async move {
+            let row = op.lock::<R>(id).await?;
+            R::check_removal(&op, &row).await?;
+            check_revision(&row, revision)?;
+            op.remove::<R>(row).await
+        })
+        .await
+    }
+}
+
+impl Operation {
+    /// Reads a row that the caller can see, under its guard.
+    pub async fn lock<R: Resource>(&self, id: R::Id) -> Result<Row<R>> {
+        let row = find::<R>(self.db(), &self.caller, id).await?;
+        self.tx.lock(R::guard(&row)).await?;
+        find::<R>(self.db(), &self.caller, id).await
+    }
+
+    /// Reads a row that the caller may change, and starts its next revision.
+    pub(crate) async fn revise<R: Resource>(
+        &self,
+        id: R::Id,
+        revision: Option<i64>,
+    ) -> Result<Row<R>> {
+        let mut row = self.lock::<R>(id).await?;
+        self.require_owner_of(&row, "change it")?;
+        check_revision(&row, revision)?;
+        row.touch(self.tx.now());
+        Ok(row)
+    }
+
+    /// Deletes a resource with its tags, whoever owns it.
+    pub(crate) async fn remove<R: Managed>(&self, row: Row<R>) -> Result<()> {
+        tag::clear(&self.tx, row.uuid()).await?;
+        R::remove(self, row).await
+    }
+
+    /// A network's owner may also clear away what others have put on it.
+    pub(crate) async fn require_owner_of_part(
+        &self,
+        row: &impl Record,
+        network: NetworkId,
+        what: &str,
+    ) -> Result<()> {
+        let network = self.network(network).await?;
+        self.require_owner_of(row, what).or_else(|_| self.require_owner_of(&network, what))
+    }
+
+    /// A network that something else has led to, whether or not the caller can see it.
+    pub(crate) async fn network(&self, id: NetworkId) -> Result<NetworkRow> {
+        find::<Network>(self.db(), &Caller::system(), id).await
+    }
+
+    /// A port that something else has led to, whether or not the caller can see it.
+    pub(crate) async fn port(&self, id: PortId) -> Result<PortRow> {
+        find::<Port>(self.db(), &Caller::system(), id).await
+    }
+
+    pub(crate) fn require_owner_of(&self, row: &impl Record, what: &str) -> Result<()> {
+        match row.owner() {
+            Some(project_id) => self.caller.require_owner(project_id, what),
+            None => self.caller.require_admin(what),
+        }
+    }
+}
+
+fn check_revision(row: &impl Record, wanted: Option<i64>) -> Result<()> {
+    match (row.revision(), wanted) {
+        (Some(current), Some(wanted)) if current != wanted => Err(Error::Stale(Reason::new(
+            "RevisionNumberConstraintFailed",
+            format!("The request is for revision {wanted}, but the current one is {current}."),
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// All rows that the caller can see.
+pub(crate) fn visible<R: Resource>(caller: &Caller) -> Result<Select<R::Entity>> {
+    caller.require_reader()?;
+    let all = R::Entity::find();
+    Ok(if caller.is_admin() { all } else { all.filter(R::visible_to(caller)) })
+}
+
+pub(crate) async fn find<R: Resource>(db: &Db, caller: &Caller, id: R::Id) -> Result<Row<R>> {
+    let has_id = listing::id_column::<R>().eq(Text(id.into()));
+    visible::<R>(caller)?.filter(has_id).one(db).await?.ok_or_else(|| R::missing(id))
+}
+
+pub(crate) async fn complete<R: Resource>(db: &Db, caller: &Caller, row: Row<R>) -> Result<R> {
+    let id = row.uuid();
+    R::load(db, caller, vec![row]).await?.pop().ok_or_else(|| R::missing(id))
+}
+
+/// Sets `field` if the caller has sent a value for it.
+pub(crate) fn assign<T: Clone>(field: &mut T, sent: &Option<T>) {
+    if let Some(value) = sent {
+        field.clone_from(value);
+    }
+}

@@ -1,0 +1,67 @@
+//! Which ports are in a group, and which copies must hear of a change to that.
+
+use std::collections::BTreeSet;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::Db;
+use trefoil_store::table::membership::{Column, Entity};
+use trefoil_store::table::{Membership, PortRow, rule, security_group};
+use trefoil_store::value::{GroupId, PortId, ResourceType};
+
+use super::SecurityGroup;
+use crate::{Operation, Resource, Result, copy};
+
+pub(crate) async fn of_port(db: &Db, port: PortId) -> Result<BTreeSet<GroupId>> {
+    let rows = Entity::find().filter(Column::PortId.eq(port)).all(db).await?;
+    Ok(rows.into_iter().map(|row| row.security_group_id).collect())
+}
+
+/// Makes `groups` the port's groups. They must be its project's.
+pub(crate) async fn set_memberships(
+    op: &Operation,
+    port: &PortRow,
+    groups: &[GroupId],
+) -> Result<()> {
+    let (old, new) = (of_port(op.db(), port.id).await?, groups.iter().copied().collect());
+    for group in old.symmetric_difference(&new).copied().collect::<Vec<_>>() {
+        op.tx.lock(group).await?;
+        let membership = Membership { port_id: port.id, security_group_id: group };
+        if old.contains(&group) {
+            op.tx.delete(membership).await?;
+        } else {
+            let row = security_group::Entity::find_by_id(group).one(op.db()).await?;
+            let own = row.filter(|row| row.project_id == port.project_id);
+            own.ok_or_else(|| SecurityGroup::missing(group))?;
+            op.tx.insert(membership).await?;
+        }
+        notify(op, port, group).await?;
+    }
+    Ok(())
+}
+
+/// To be called when a port's addresses change, after it enters a pod and before it leaves one.
+pub(crate) async fn member_changed(op: &Operation, port: &PortRow) -> Result<()> {
+    for group in of_port(op.db(), port.id).await? {
+        op.tx.lock(group).await?;
+        notify(op, port, group).await?;
+    }
+    Ok(())
+}
+
+async fn notify(op: &Operation, port: &PortRow, group: GroupId) -> Result<()> {
+    if let Some(pod) = port.pod_id {
+        let key = copy::Key::new(ResourceType::SecurityGroup, group, pod);
+        copy::enqueue(&op.tx, &copy::ensure(&op.tx, key, &port.project_id, None).await?);
+    }
+    refresh_dependants(op, group).await
+}
+
+/// Has every group that admits the members of `group` worked out again, wherever it is.
+pub(super) async fn refresh_dependants(op: &Operation, group: GroupId) -> Result<()> {
+    let rules = rule::Entity::find().filter(rule::Column::RemoteGroupId.eq(group));
+    let rules = rules.all(op.db()).await?;
+    for dependant in rules.iter().map(|rule| rule.security_group_id).collect::<BTreeSet<_>>() {
+        copy::refresh(&op.tx, ResourceType::SecurityGroup, dependant).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! Subnets.
+
+mod rules;
+mod usage;
+mod view;
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use trefoil_store::Db;
+use trefoil_store::table::subnet::{Column, Entity};
+use trefoil_store::table::{NetworkRow, SubnetRow};
+use trefoil_store::value::{
+    HostRoute, IpRange, Ipv6Mode, Json, NetworkId, PortRole, QuotaResource, ResourceType, SubnetId,
+    SubnetPoolId, Text,
+};
+
+pub use usage::SubnetUsage;
+pub use view::Subnet;
+
+use crate::network::Network;
+use crate::resource::assign;
+use crate::{Editable, Error, Managed, Operation, Record, Result, copy, ipam, port, subnet_pool};
+
+#[derive(Clone, Debug)]
+pub struct NewSubnet {
+    pub project_id: Option<String>,
+    pub network_id: NetworkId,
+    pub ip_version: i64,
+    /// Host bits are dropped.
+    pub cidr: Option<IpNet>,
+    pub prefixlen: Option<u8>,
+    pub subnetpool_id: Option<SubnetPoolId>,
+    pub use_default_subnetpool: bool,
+    pub ipv6_ra_mode: Option<Ipv6Mode>,
+    pub ipv6_address_mode: Option<Ipv6Mode>,
+    pub attributes: SubnetChange,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SubnetChange {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    /// `Some(None)` asks for no gateway.
+    pub gateway_ip: Option<Option<IpAddr>>,
+    pub enable_dhcp: Option<bool>,
+    pub allocation_pools: Option<Vec<IpRange>>,
+    pub dns_nameservers: Option<Vec<IpAddr>>,
+    pub host_routes: Option<Vec<HostRoute>>,
+}
+
+impl Managed for Subnet {
+    type New = NewSubnet;
+
+    async fn insert(op: &Operation, new: &NewSubnet) -> Result<SubnetRow> {
+        let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Subnet).await?;
+        let network = op.lock::<Network>(new.network_id).await?;
+        op.caller.require_owner(&network.project_id, "add a subnet to a network")?;
+        let (cidr, subnetpool_id) = subnet_pool::choose_prefix(op, &project_id, new).await?;
+
+        let gateway = new.attributes.gateway_ip.unwrap_or(Some(rules::default_gateway(cidr)));
+        let mut row = SubnetRow {
+            id: SubnetId::random(),
+            project_id,
+            name: String::new(),
+            network_id: network.id,
+            ip_version: new.ip_version,
+            cidr: Text(cidr),
+            gateway_ip: gateway.map(Text),
+            enable_dhcp: true,
+            allocation_pools: Json(rules::default_pools(cidr, gateway)),
+            dns_nameservers: Json::default(),
+            host_routes: Json::default(),
+            ipv6_ra_mode: new.ipv6_ra_mode,
+            ipv6_address_mode: new.ipv6_address_mode,
+            subnetpool_id,
+            last_allocated: None,
+            description: String::new(),
+            revision: 0,
+            created_at: op.tx.now(),
+            updated_at: op.tx.now(),
+        };
+        apply(&mut row, &new.attributes)?;
+        rules::check_neighbours(&row, &of_network(op.db(), network.id).await?)?;
+        op.tx.insert(row.clone()).await?;
+        if row.is_automatic() {
+            port::give_automatic_addresses(op, &row).await?;
+        }
+        spread(op, network).await?;
+        Ok(row)
+    }
+
+    async fn remove(op: &Operation, row: SubnetRow) -> Result<()> {
+        for allocation in ipam::of_subnet(op.db(), row.id).await? {
+            let holder = op.port(allocation.port_id).await?;
+            if holder.role != PortRole::Reservation && !row.is_automatic() {
+                let message =
+                    format!("Port {} still has an address in subnet {}.", holder.id, row.id);
+                return Err(Error::conflict("SubnetInUse", message));
+            }
+            port::withdraw_address(op, holder, allocation).await?;
+        }
+        let network = op.network(row.network_id).await?;
+        op.tx.delete(row).await?;
+        revise(op, network).await
+    }
+
+    async fn check_removal(op: &Operation, row: &SubnetRow) -> Result<()> {
+        op.require_owner_of_part(row, row.network_id, "delete a subnet").await
+    }
+}
+
+impl Editable for Subnet {
+    type Change = SubnetChange;
+
+    async fn edit(op: &Operation, mut row: SubnetRow, change: &SubnetChange) -> Result<SubnetRow> {
+        let old_gateway = row.gateway_ip;
+        apply(&mut row, change)?;
+        if let Some(gateway) = row.gateway_ip.filter(|&new| Some(new) != old_gateway)
+            && let Some(taken) = ipam::holder(op.db(), row.network_id, *gateway).await?
+            && !taken.released
+            && op.port(taken.port_id).await?.role == PortRole::Reservation
+        {
+            let message = format!("{gateway} is a pod's DHCP address (port {}).", taken.port_id);
+            return Err(Error::conflict("GatewayIpInUse", message));
+        }
+        op.tx.save(row.clone()).await?;
+        spread(op, op.network(row.network_id).await?).await?;
+        Ok(row)
+    }
+}
+
+/// Oldest first.
+pub(crate) async fn of_network(db: &Db, network: NetworkId) -> Result<Vec<SubnetRow>> {
+    let subnets = Entity::find().filter(Column::NetworkId.eq(network));
+    Ok(subnets.order_by_asc(Column::CreatedAt).order_by_asc(Column::Id).all(db).await?)
+}
+
+fn apply(row: &mut SubnetRow, change: &SubnetChange) -> Result<()> {
+    assign(&mut row.name, &change.name);
+    assign(&mut row.description, &change.description);
+    assign(&mut row.gateway_ip, &change.gateway_ip.map(|gateway| gateway.map(Text)));
+    assign(&mut row.enable_dhcp, &change.enable_dhcp);
+    assign(&mut row.allocation_pools.0, &change.allocation_pools);
+    assign(&mut row.dns_nameservers.0, &change.dns_nameservers);
+    assign(&mut row.host_routes.0, &change.host_routes);
+    rules::check(row)
+}
+
+/// Carries a new or changed subnet to the pods that hold its network.
+async fn spread(op: &Operation, network: NetworkRow) -> Result<()> {
+    for routing in copy::all(op.db(), ResourceType::Network, network.id).await? {
+        if routing.expires_at.is_none() {
+            port::reserve_for_pod(op, &network, routing.pod_id).await?;
+        }
+    }
+    revise(op, network).await
+}
+
+async fn revise(op: &Operation, mut network: NetworkRow) -> Result<()> {
+    copy::refresh(&op.tx, ResourceType::Network, network.id).await?;
+    network.touch(op.tx.now());
+    Ok(op.tx.save(network).await?)
+}

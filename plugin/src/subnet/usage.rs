@@ -1,0 +1,45 @@
+//! How many of a network's addresses are in use.
+
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter};
+use trefoil_store::table::{SubnetRow, ip_allocation};
+use trefoil_store::value::NetworkId;
+
+use crate::ipam::{self, Span};
+use crate::{Caller, Plugin, Result};
+
+#[derive(Clone, Debug)]
+pub struct SubnetUsage {
+    pub subnet: SubnetRow,
+    /// The size of its pools or, if it has none, of its prefix.
+    pub total: u128,
+    pub used: u64,
+}
+
+impl Plugin {
+    pub async fn address_usage(
+        &self,
+        caller: &Caller,
+        network: NetworkId,
+    ) -> Result<Vec<SubnetUsage>> {
+        caller.require_admin("see IP availability")?;
+        let mut usage = Vec::new();
+        for subnet in super::of_network(self.db(), network).await? {
+            let used = ip_allocation::Entity::find();
+            let used = used.filter(ip_allocation::Column::SubnetId.eq(subnet.id));
+            let used = used.count(self.db()).await?;
+            usage.push(SubnetUsage { total: total(&subnet), used, subnet });
+        }
+        Ok(usage)
+    }
+}
+
+fn total(subnet: &SubnetRow) -> u128 {
+    let size = |Span { first, last }| (last - first).saturating_add(1);
+    match &subnet.allocation_pools[..] {
+        [] => size(Span {
+            first: ipam::number(subnet.cidr.network()),
+            last: ipam::number(subnet.cidr.broadcast()),
+        }),
+        pools => pools.iter().map(ipam::span).map(size).fold(0, u128::saturating_add),
+    }
+}

@@ -1,0 +1,103 @@
+//! Pods and gateways that are in use.
+
+use serde_json::{Value, json};
+
+use super::{Operator, at, boot, pod_path, refused, remove_server};
+use crate::harness::{Federation, id};
+
+#[tokio::test]
+async fn a_pod_stays_while_it_holds_anything() {
+    let top = Federation::start(1).await;
+    let (operator, demo, pod) = (Operator::of(&top), top.demo(), pod_path(&top, "Pod1"));
+    let network = demo.create("networks", json!({"availability_zone_hints": ["az1"]})).await;
+    let subnet = json!({"network_id": id(&network), "cidr": "10.0.0.0/24", "ip_version": 4});
+    demo.create("subnets", subnet).await;
+    let server = boot(&demo, "az1", id(&network)).await;
+    top.settle().await;
+
+    refused(operator.delete(&pod).await, 409, "while it holds 1 server, ");
+    refused(operator.put(&pod, json!({"region_name": "Pod9"})).await, 409, "change its region");
+    refused(operator.put(&pod, json!({"az_name": "az9"})).await, 409, id(&network));
+    operator.update(&pod, json!({"region_name": "Pod1", "az_name": "az1", "dc_name": "dc"})).await;
+
+    remove_server(&demo, &server).await;
+    top.settle().await;
+    operator.delete(&pod).await.expect(200);
+    assert_eq!(top.sim.leftovers(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_pod_changes_zone_if_its_networks_may_be_there() {
+    let top = Federation::start(1).await;
+    let (operator, demo) = (Operator::of(&top), top.demo());
+    let server = boot(&demo, "az1", &demo.network("10.0.0.0/24").await).await;
+
+    operator.update(&pod_path(&top, "Pod1"), json!({"az_name": "az9"})).await;
+
+    let shown = demo.get(&format!("/compute/v2.1/servers/{server}")).await.expect(200);
+    assert_eq!(shown["server"]["OS-EXT-AZ:availability_zone"], "az9");
+}
+
+#[tokio::test]
+async fn a_pod_that_is_gone_for_good_can_be_retired() {
+    let top = Federation::start(2).await;
+    let (operator, demo) = (Operator::of(&top), top.demo());
+    let network = demo.network("10.0.0.0/24").await;
+    let server = boot(&demo, "az2", &network).await;
+    top.settle().await;
+    let in_pod = format!("routings?all_projects=true&pod_id={}", top.pod_id("Pod2"));
+    for routing in operator.list(&in_pod).await {
+        refused(operator.delete(&at("routings", &routing)).await, 409, "still needs");
+    }
+
+    top.sim.pod("Pod2").neutron().refuse_all("*", 503, "ServiceUnavailable");
+    remove_server(&demo, &server).await;
+    super::eventually(async || demo.list(&format!("ports?device_id={server}")).await.is_empty())
+        .await;
+    demo.remove("networks", &network).await;
+    refused(operator.delete(&pod_path(&top, "Pod2")).await, 409, "routings");
+
+    while let Some(routing) = operator.list(&in_pod).await.first() {
+        operator.delete(&at("routings", routing)).await.expect(200);
+    }
+    operator.delete(&pod_path(&top, "Pod2")).await.expect(200);
+    top.settle().await;
+}
+
+/// Returns the network, and the path of `Pod2`'s gateway.
+async fn stretched(top: &Federation) -> (String, String) {
+    let network = top.demo().network("10.0.0.0/24").await;
+    boot(&top.demo(), "az1", &network).await;
+    boot(&top.demo(), "az2", &network).await;
+    top.settle().await;
+    let gateways = Operator::of(top).list("l2_gateways").await;
+    let is_pod2s = |gateway: &&Value| gateway["pod_id"] == top.pod_id("Pod2");
+    (network, at("l2_gateways", gateways.iter().find(is_pod2s).unwrap()))
+}
+
+async fn peers(top: &Federation, region: &str, network: &str) -> Vec<String> {
+    top.settle().await;
+    let observed = top.agent(region).driver().observe(network.parse().unwrap()).await.unwrap();
+    observed.iter().flat_map(|observed| &observed.peers).map(ToString::to_string).collect()
+}
+
+#[tokio::test]
+async fn the_other_pods_hear_of_every_change_to_a_gateway() {
+    let top = Federation::start(2).await;
+    let operator = Operator::of(&top);
+    let (network, path) = stretched(&top).await;
+    assert_eq!(peers(&top, "Pod1", &network).await, ["192.0.2.2"]);
+
+    let mut gateway = operator.update(&path, json!({"tunnel_ip": "192.0.2.22"})).await;
+    assert_eq!(peers(&top, "Pod1", &network).await, ["192.0.2.22"]);
+
+    operator.delete(&path).await.refused(409, "conflictingRequest");
+    operator.delete(&format!("{path}?force=true")).await.expect(200);
+    assert_eq!(peers(&top, "Pod1", &network).await, [""; 0]);
+
+    gateway.as_object_mut().unwrap().remove("id");
+    gateway["credential"] = crate::harness::AGENT_CREDENTIAL.into();
+    operator.create("l2_gateways", gateway).await;
+    assert_eq!(peers(&top, "Pod1", &network).await, ["192.0.2.22"]);
+    assert_eq!(peers(&top, "Pod2", &network).await, ["192.0.2.1"]);
+}

@@ -1,0 +1,92 @@
+//! What trefoil relies on in a pod. Each contract is a test twice over: `simulated` runs it
+//! against podsim, and `lab` against real OpenStack, so that the two cannot drift apart.
+//!
+//! The tests of the clients, which need faults on demand, are here too.
+
+/// Makes both tests for each of these functions.
+macro_rules! contracts {
+    ($($contract:ident),* $(,)?) => {
+        mod simulated {
+            $(#[tokio::test]
+            async fn $contract() {
+                super::Subject::simulated().await.check(super::$contract).await;
+            })*
+        }
+
+        mod lab {
+            $(#[tokio::test]
+            #[ignore = "needs the lab"]
+            async fn $contract() {
+                super::Subject::lab().await.check(super::$contract).await;
+            })*
+        }
+    };
+}
+
+mod clients;
+mod compute_catalog;
+mod identity;
+mod networks;
+mod ports;
+mod security_groups;
+mod servers;
+mod subject;
+mod subnets;
+
+use serde_json::{Value, json};
+
+use crate::harness::{User, envelope};
+use subject::Subject;
+
+/// Attributes, and the status and error type that they are answered with.
+type Case = (Value, u16, &'static str);
+
+/// Tries to create `base` with each case's attributes on top.
+async fn check_creations(user: &User, collection: &str, base: Value, cases: Vec<Case>) {
+    let path = user.neutron(collection);
+    check(cases, |attributes| {
+        user.post(&path, json!({envelope(collection): merged(&base, attributes)}))
+    })
+    .await;
+}
+
+async fn check_updates(user: &User, collection: &str, id: &str, cases: Vec<Case>) {
+    let path = user.neutron(&format!("{collection}/{id}"));
+    check(cases, |attributes| user.put(&path, json!({envelope(collection): attributes}))).await;
+}
+
+/// Reports every case that is answered otherwise, since a run against the lab takes a while.
+async fn check<C: IntoFuture<Output = crate::harness::Reply>>(
+    cases: Vec<Case>,
+    call: impl Fn(&Value) -> C,
+) {
+    let mut surprises = Vec::new();
+    for (attributes, status, kind) in cases {
+        let reply = call(&attributes).await;
+        if (reply.status, reply.kind()) != (status, kind) {
+            surprises.push(format!(
+                "{attributes}: not {status} {kind} but {} {}",
+                reply.status, reply.body
+            ));
+        }
+    }
+    assert!(surprises.is_empty(), "{}", surprises.join("\n"));
+}
+
+fn merged(base: &Value, more: &Value) -> Value {
+    let fields = [base, more].into_iter().flat_map(|it| it.as_object().unwrap().clone());
+    fields.collect()
+}
+
+/// Checks the fields that `expected` has, and no others.
+#[track_caller]
+fn assert_has(actual: &Value, expected: Value) {
+    let fields = expected.as_object().unwrap().keys();
+    let shown: Value = fields.filter_map(|key| Some((key, actual.get(key)?.clone()))).collect();
+    assert_eq!(shown, expected, "in {actual}");
+}
+
+/// One text field of each item.
+fn column<'a>(items: &'a Value, field: &str) -> Vec<&'a str> {
+    items.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap()).collect()
+}

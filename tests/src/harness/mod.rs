@@ -1,0 +1,169 @@
+//! A whole federation in one process: the real gateway, jobs and database, in front of simulated
+//! pods and L2 gateways.
+
+mod database;
+mod user;
+
+use std::time::Duration;
+
+use sea_orm::EntityTrait;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tracing_subscriber::EnvFilter;
+use trefoil_gateway::{App, Config, Server};
+use trefoil_l2gw::agent::SimulatedAgent;
+use trefoil_podsim::{PASSWORD, Sim};
+use trefoil_store::table::{JobRecord, job};
+use trefoil_store::value::Timestamp;
+
+use database::Database;
+pub(crate) use user::{Reply, User, envelope, id};
+
+pub(crate) const AGENT_CREDENTIAL: &str = "a-credential-for-simulated-agents";
+
+/// Only keeps a broken test from hanging.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Pods `Pod1`, `Pod2`... are in zones `az1`, `az2`..., and each has an L2 gateway.
+pub(crate) struct Federation {
+    pub(crate) sim: Sim,
+    server: Server,
+    members: Vec<Member>,
+    _database: Database,
+}
+
+struct Member {
+    region: String,
+    pod_id: String,
+    agent: SimulatedAgent,
+}
+
+impl Federation {
+    pub(crate) async fn start(pods: usize) -> Self {
+        Self::start_with(pods, |_| ()).await
+    }
+
+    pub(crate) async fn start_with(pods: usize, adjust: impl FnOnce(&mut Config)) -> Self {
+        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "trefoil=warn".into());
+        // Only the first test gets to install it.
+        let _ = tracing_subscriber::fmt().with_env_filter(filter).with_test_writer().try_init();
+
+        let sim = Sim::start(pods).await.unwrap();
+        let database = Database::create().await;
+        let mut config = config(&sim, &database);
+        adjust(&mut config);
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = Server::start(config, listener).await.unwrap();
+
+        let mut top = Self { sim, server, members: Vec::new(), _database: database };
+        for number in 1..=pods {
+            top.members.push(top.register(number).await);
+        }
+        top
+    }
+
+    async fn register(&self, number: usize) -> Member {
+        let (admin, region) = (self.admin(), format!("Pod{number}"));
+        let pod = json!({"pod": {"region_name": region, "az_name": format!("az{number}")}});
+        let pod = admin.post("/admin/v1.0/pods", pod).await.expect(200);
+        let pod_id = pod["pod"]["pod_id"].as_str().unwrap().to_owned();
+
+        let agent = SimulatedAgent::start(AGENT_CREDENTIAL).await.unwrap();
+        let gateway = json!({"l2_gateway": {
+            "pod_id": pod_id,
+            "driver": "linux",
+            "url": agent.url(),
+            "credential": AGENT_CREDENTIAL,
+            "host": format!("pod{number}-host1"),
+            "tunnel_ip": format!("192.0.2.{number}"),
+        }});
+        admin.post("/admin/v1.0/l2_gateways", gateway).await.expect(200);
+        Member { region, pod_id, agent }
+    }
+
+    pub(crate) fn app(&self) -> &App {
+        self.server.app()
+    }
+
+    pub(crate) fn url(&self) -> &str {
+        &self.app().public_url
+    }
+
+    pub(crate) fn pod_id(&self, region: &str) -> &str {
+        &self.member(region).pod_id
+    }
+
+    pub(crate) fn agent(&self, region: &str) -> &SimulatedAgent {
+        &self.member(region).agent
+    }
+
+    fn member(&self, region: &str) -> &Member {
+        self.members.iter().find(|member| member.region == region).expect("no such pod")
+    }
+
+    pub(crate) fn admin(&self) -> User {
+        self.user("admin", "admin")
+    }
+
+    pub(crate) fn demo(&self) -> User {
+        self.user("demo", "demo")
+    }
+
+    pub(crate) fn alt(&self) -> User {
+        self.user("alt", "alt")
+    }
+
+    /// Has only the role `reader`, in `demo`'s project.
+    pub(crate) fn reader(&self) -> User {
+        self.user("reader", "demo")
+    }
+
+    pub(crate) fn user(&self, name: &str, project: &str) -> User {
+        User::new(self.url(), "/network", self.sim.token(name), self.sim.project_id(project))
+    }
+
+    /// Waits until every change has reached the pods, and no job is running or due.
+    pub(crate) async fn settle(&self) {
+        let deadline = tokio::time::Instant::now() + PATIENCE;
+        loop {
+            let mut jobs = job::Entity::find().all(self.app().store.read()).await.unwrap();
+            jobs.retain(is_outstanding);
+            if jobs.is_empty() {
+                return;
+            }
+            assert!(tokio::time::Instant::now() < deadline, "jobs never finished: {jobs:#?}");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+fn is_outstanding(job: &JobRecord) -> bool {
+    job.completed < job.requested
+        || job.failures > 0
+        || job.leased_until.is_some()
+        || job.due_at.is_some_and(|due| due <= Timestamp::now())
+}
+
+/// The defaults, but for waits that would only slow tests down.
+fn config(sim: &Sim, database: &Database) -> Config {
+    let text = format!(
+        r#"
+        [database]
+        url = "{}"
+        [keystone]
+        auth_url = "{}"
+        username = "trefoil"
+        password = "{PASSWORD}"
+        project_name = "service"
+        [network]
+        vlan_ranges = ["physnet1:100:899"]
+        copy_grace_seconds = 0
+        "#,
+        database.url(),
+        sim.auth_url(),
+    );
+    let mut config = Config::parse(&text, []).unwrap();
+    config.clients.breaker_cooldown = Duration::ZERO;
+    config.clients.catalog_refresh_gap = Duration::ZERO;
+    config
+}

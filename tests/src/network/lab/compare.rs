@@ -1,0 +1,99 @@
+//! What counts as a difference between two answers.
+
+use serde_json::Value;
+
+use super::{Answer, Player, Step};
+
+/// Each cloud chooses these for itself, so only their presence is compared.
+const OWN_CHOICE: &[&str] =
+    &["created_at", "updated_at", "revision_number", "href", "availability_zones"];
+
+/// These may be missing on either side. They describe the back end, or belong to extensions that
+/// trefoil does not advertise.
+const NOT_COMPARED: &[&str] = &[
+    "provider:network_type",
+    "provider:physical_network",
+    "provider:segmentation_id",
+    "address_scope_id",
+    "ipv4_address_scope",
+    "ipv6_address_scope",
+    "remote_address_group_id",
+    "service_types",
+    "vlan_transparent",
+];
+
+pub(super) fn difference(
+    step: &Step,
+    (stock, expected): (&Player, &Answer),
+    (ours, found): (&Player, &Answer),
+) -> Option<String> {
+    // Where Neutron crashes, any orderly answer will do.
+    if expected.status >= 500 && found.status < 500 {
+        return None;
+    }
+    if (expected.status, &expected.error_type) != (found.status, &found.error_type) {
+        let brief = |answer: &Answer| {
+            let message = answer.body["NeutronError"]["message"].as_str().unwrap_or_default();
+            format!("{} {} {message:.200}", answer.status, answer.error_type)
+        };
+        return Some(format!("stock: {}\n  ours:  {}", brief(expected), brief(found)));
+    }
+    let [expected, found] = [stock.with_labels(&expected.body), ours.with_labels(&found.body)]
+        .map(|body| comparable("", body, step));
+    mismatch("", &expected, &found)
+}
+
+/// `value`, the value of `key`, without what two equal clouds would not agree on.
+fn comparable(key: &str, value: Value, step: &Step) -> Value {
+    match value {
+        _ if key == "NeutronError" || OWN_CHOICE.contains(&key) => Value::Null,
+        Value::Object(mut object) => {
+            object.retain(|key, _| !NOT_COMPARED.contains(&key.as_str()));
+            let entries = object.into_iter();
+            entries.map(|(key, value)| (key.clone(), comparable(&key, value, step))).collect()
+        }
+        Value::Array(items) => {
+            let mut items: Vec<_> =
+                items.into_iter().map(|item| comparable(key, item, step)).collect();
+            if key != "dns_nameservers" && !step.path.contains("sort_key") {
+                items.sort_by_key(Value::to_string);
+            }
+            items.into()
+        }
+        Value::String(text) if is_generated(key, &text) => "generated".into(),
+        value => value,
+    }
+}
+
+fn is_generated(key: &str, text: &str) -> bool {
+    const EXPLICIT_ADDRESSES: &[&str] = &["10.1.200.", "192.0.2.", "fd01::200:", "fd09:"];
+    match key {
+        "mac_address" => !text.starts_with("02:00:00"),
+        "ip_address" => !EXPLICIT_ADDRESSES.iter().any(|start| text.starts_with(start)),
+        // Default groups and rules have no labels.
+        _ => text.parse::<uuid::Uuid>().is_ok(),
+    }
+}
+
+fn mismatch(path: &str, expected: &Value, found: &Value) -> Option<String> {
+    let inner: Vec<_> = match (expected, found) {
+        _ if expected == found => return None,
+        (Value::Object(a), Value::Object(b)) => {
+            let keys: std::collections::BTreeSet<_> = a.keys().chain(b.keys()).collect();
+            let compare = |key: &String| match (a.get(key), b.get(key)) {
+                (Some(a), Some(b)) => mismatch(&format!("{path}.{key}"), a, b),
+                (a, b) => Some(format!("{path}.{key}: stock {a:?}, ours {b:?}")),
+            };
+            keys.into_iter().filter_map(compare).collect()
+        }
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            a.iter().zip(b).find_map(|(a, b)| mismatch(path, a, b)).into_iter().collect()
+        }
+        _ => vec![format!(
+            "{path}: stock {:.300}, ours {:.300}",
+            expected.to_string(),
+            found.to_string()
+        )],
+    };
+    Some(inner.join("\n  "))
+}

@@ -1,0 +1,71 @@
+//! Sends the same generated requests to trefoil and to a stock pod of the lab, and compares the
+//! answers. `TREFOIL_TEST_SEEDS=7,8` chooses other sequences.
+
+mod compare;
+mod tenants;
+
+use futures::FutureExt;
+use reqwest::Method;
+
+use super::generated::{Answer, Generator, Player, Step};
+use crate::harness::Federation;
+use tenants::Tenants;
+
+const STEPS: usize = 150;
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn trefoil_answers_as_a_stock_pod_does() {
+    let seeds = std::env::var("TREFOIL_TEST_SEEDS").unwrap_or_else(|_| "1,2,3".into());
+    let mut differences = 0;
+    for seed in seeds.split(',').map(|seed| seed.parse().unwrap()) {
+        let tenants = Tenants::create().await;
+        let run = std::panic::AssertUnwindSafe(play(seed, tenants.player()));
+        let outcome = run.catch_unwind().await;
+        tenants.remove().await;
+        differences += outcome.unwrap();
+    }
+    assert_eq!(differences, 0, "answers differ, as printed above");
+}
+
+/// Prints the differences, and returns how many there were.
+async fn play(seed: u64, mut stock: Player) -> usize {
+    let top = Federation::start_with(1, |config| {
+        config.network.quotas.values_mut().for_each(|limit| *limit = -1);
+    })
+    .await;
+    let mut ours = Player::new(top.admin(), top.demo(), top.alt());
+    let mut generator = Generator::new(seed);
+    let mut differences = 0;
+
+    for number in 0..STEPS {
+        let step = generator.step();
+        let (expected, found) = tokio::join!(stock.send(&step), ours.send(&step));
+        for (stock_id, our_id) in expected.created(&step).iter().zip(found.created(&step)) {
+            let label = generator.label(step.collection());
+            stock.bind(&label, stock_id);
+            ours.bind(&label, &our_id);
+        }
+        if let Some(difference) = compare::difference(&step, (&stock, &expected), (&ours, &found)) {
+            let Step { user, method, path, body } = &step;
+            let body = body.as_ref().map(ToString::to_string).unwrap_or_default();
+            println!("seed {seed}, step {number}: {user} {method} {path} {body}\n  {difference}");
+            differences += 1;
+        }
+        if expected.is_success() != found.is_success() {
+            if matches!(step.method, Method::PUT | Method::DELETE) {
+                println!("seed {seed} ends at step {number}: the clouds no longer hold the same");
+                break;
+            }
+            undo(&stock, &step, &expected).await;
+            undo(&ours, &step, &found).await;
+        }
+    }
+    differences
+}
+
+async fn undo(cloud: &Player, step: &Step, answer: &Answer) {
+    for id in answer.created(step) {
+        cloud.admin().remove(step.collection(), &id).await;
+    }
+}

@@ -1,0 +1,17 @@
+//! Neutron's API, as clients see it.
+
+mod access;
+mod addresses;
+mod bad_input;
+mod conventions;
+mod generated;
+mod lab;
+mod networks;
+mod projects;
+
+use serde_json::Value;
+
+/// One attribute of each resource, in a list.
+fn values(resources: &[Value], attribute: &str) -> Value {
+    resources.iter().map(|resource| resource[attribute].clone()).collect()
+}

@@ -1,0 +1,143 @@
+//! Follows one server from its boot to its deletion.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::Deserialize;
+use serde_json::Value;
+use trefoil_plugin::compute::server::{self, Seen};
+use trefoil_plugin::copy::Key;
+use trefoil_plugin::placement::ports_of;
+use trefoil_store::table::compute::{Boot, Change};
+use trefoil_store::value::{BootId, PortId, ResourceType, Timestamp};
+use uuid::Uuid;
+
+use super::MARKER_KEY;
+use super::nova::Nova;
+use crate::{Failure, Run};
+
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// Returns when to look again, if the server is not at rest.
+pub(super) async fn follow(
+    run: &Run,
+    nova: &Nova,
+    id: BootId,
+) -> Result<Option<Duration>, Failure> {
+    let Some(boot) = server::get(run.db(), id).await? else { return Ok(None) };
+    let Some(server_id) = boot.server_id.map(|id| id.to_string()) else {
+        return search(run, nova, &boot).await;
+    };
+    let Some(found) = nova.show::<PodServer>(&["servers", &server_id], "server").await? else {
+        run.write(async |op| server::release(&op, &boot).await).await?;
+        return Ok(None);
+    };
+    let seen = found.seen();
+    // Ports are attached late in a build, and a server in error may yet be rebuilt with its own.
+    let has_its_ports = !seen.is_busy && seen.status != "ERROR";
+    let loose =
+        if has_its_ports { loose_ports(run, nova, &boot, &server_id).await? } else { Vec::new() };
+    let boot = run.write(async |op| server::observe(&op, &boot, &seen, &loose).await).await?;
+    Ok(boot.filter(|boot| seen.is_busy || !boot.pending.is_empty()).map(|boot| pause(&boot)))
+}
+
+/// Settles a boot whose answer was never recorded.
+async fn search(run: &Run, nova: &Nova, boot: &Boot) -> Result<Option<Duration>, Failure> {
+    // Only a search that starts after the request's time is up proves that there is no server.
+    let is_over = !server::is_pending(boot, Change::Create);
+    let filters = [("all_tenants", "1"), ("project_id", &boot.project_id)];
+    let servers = nova.list::<PodServer>("servers", &filters).await?;
+    if let Some(found) = servers.iter().find(|found| found.is_marked(&run.jobs.server_marker(boot)))
+    {
+        run.write(async |op| server::created(&op, boot, &run.pod, found.id).await).await?;
+        return Ok(None);
+    }
+    let is_released = is_over && run.write(async |op| server::expire(&op, boot).await).await?;
+    Ok((!is_released).then(|| pause(boot)))
+}
+
+/// The boot's ports that the pod's server does not have.
+async fn loose_ports(
+    run: &Run,
+    nova: &Nova,
+    boot: &Boot,
+    server_id: &str,
+) -> Result<Vec<PortId>, Failure> {
+    #[derive(Deserialize)]
+    struct Interface {
+        port_id: String,
+    }
+
+    let ports = ports_of(run.db(), boot.id).await?;
+    if ports.is_empty() {
+        return Ok(Vec::new());
+    }
+    let path = ["servers", server_id, "os-interface"];
+    let Some(attached) = nova.show::<Vec<Interface>>(&path, "interfaceAttachments").await? else {
+        return Ok(Vec::new());
+    };
+    let mut loose = Vec::new();
+    for port in ports {
+        let copy = Key::new(ResourceType::Port, port.id, boot.pod_id).bottom_id(run.db()).await?;
+        if !attached.iter().any(|interface| Some(&interface.port_id) == copy.as_ref()) {
+            loose.push(port.id);
+        }
+    }
+    Ok(loose)
+}
+
+/// The longer nothing has changed, the less often the pod is asked.
+fn pause(boot: &Boot) -> Duration {
+    (Timestamp::now().since(boot.updated_at) / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+}
+
+#[derive(Deserialize)]
+pub(super) struct PodServer {
+    pub(super) id: Uuid,
+    pub(super) tenant_id: String,
+    user_id: String,
+    name: String,
+    status: String,
+    created: DateTime<Utc>,
+    /// `""` if it boots from a volume.
+    image: Value,
+    flavor: EmbeddedFlavor,
+    metadata: HashMap<String, String>,
+    #[serde(rename = "OS-EXT-SRV-ATTR:host")]
+    host: Option<String>,
+    #[serde(rename = "OS-EXT-STS:task_state")]
+    task_state: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EmbeddedFlavor {
+    original_name: String,
+    vcpus: i64,
+    ram: i64,
+}
+
+impl PodServer {
+    pub(super) fn is_marked(&self, marker: &str) -> bool {
+        self.metadata.get(MARKER_KEY).is_some_and(|own| own == marker)
+    }
+
+    pub(super) fn seen(&self) -> Seen {
+        Seen {
+            id: self.id,
+            project_id: self.tenant_id.clone(),
+            user_id: self.user_id.clone(),
+            name: self.name.clone(),
+            status: self.status.clone(),
+            host: self.host.clone().unwrap_or_default(),
+            image_id: self.image["id"].as_str().unwrap_or_default().into(),
+            flavor_name: self.flavor.original_name.clone(),
+            cores: self.flavor.vcpus,
+            ram: self.flavor.ram,
+            is_busy: self.task_state.is_some() || self.status == "BUILD",
+            created_at: self.created.into(),
+        }
+    }
+}
