@@ -174,6 +174,11 @@ impl Lease {
         .await
     }
 
+    /// Gives the job back unfinished, though nothing has gone wrong.
+    pub async fn postpone(&self, tx: &Tx, delay: Duration) -> Result<(), DbErr> {
+        self.end(tx, Some(delay), |_| ()).await
+    }
+
     pub async fn fail(&self, tx: &Tx, error: &str, retry: Duration) -> Result<(), DbErr> {
         self.end(tx, Some(retry), |row| {
             row.failures += 1;

@@ -64,6 +64,8 @@ words! {
         /// Follows a server from its boot to its deletion.
         Server = "server",
         Flavor = "flavor",
+        /// Removes the copies of deleted key pairs and server groups. Its resource is the pod.
+        Leftovers = "compute_leftovers",
         Volume = "volume",
         VolumeType = "volume_type",
         /// Reads how full a pod is. Its resource is the pod.
