@@ -8,4 +8,5 @@ mod harness;
 mod jobs;
 mod l2gw;
 mod network;
+mod programs;
 mod volume;

@@ -33,11 +33,12 @@ impl Neutron {
                 granted.push(free.ok_or_else(|| exhausted(port))?);
             }
         }
-        // Only a port that names its addresses escapes the automatic ones.
-        if wanted.is_none_or(<[_]>::is_empty) {
-            let automatic = subnets.iter().filter(|subnet| is_automatic(subnet));
-            granted.extend(automatic.map(|subnet| eui64(subnet, port)));
+        // Whatever a port asks for, it has the automatic addresses.
+        for subnet in subnets.iter().filter(|subnet| is_automatic(subnet)) {
+            granted.retain(|fixed_ip| fixed_ip["subnet_id"] != subnet.id());
+            granted.push(eui64(subnet, port));
         }
+        granted.sort_by(|left, right| left.text("ip_address").cmp(right.text("ip_address")));
         Ok(granted.into())
     }
 

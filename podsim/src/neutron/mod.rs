@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
+use crate::pod::hosts;
 use crate::quotas::Quotas;
 use crate::table::{Row, Table, new_id, now};
 pub(crate) use schema::Kind;
@@ -44,6 +45,7 @@ impl Neutron {
         let (caller, segments) = (&request.caller, request.segments());
         let Some(kind) = Kind::of(segments[0]) else {
             return match segments[0] {
+                "agents" => Ok(self.agents(request)),
                 "quotas" => self.handle_quotas(request),
                 _ => Err(request.not_simulated()),
             };
@@ -80,6 +82,15 @@ impl Neutron {
             self.plug_bound_ports();
         }
         Ok(response)
+    }
+
+    /// One on each host, for admins to see.
+    fn agents(&self, request: &Request) -> Response {
+        let is_wanted = |host: &String| {
+            request.caller.is_admin() && request.param("host").is_none_or(|wanted| wanted == host)
+        };
+        let agents = hosts(self.number).into_iter().filter(is_wanted);
+        Response::ok(json!({"agents": agents.map(|host| json!({"host": host})).collect::<Value>()}))
     }
 
     pub(crate) fn create(&mut self, kind: Kind, body: &Value, caller: &Caller) -> Result<Value> {

@@ -32,7 +32,7 @@ pub(super) fn requested(
         (Value::Array(nics), _) if !nics.is_empty() => nics.clone(),
         (word, true) if word == "none" => Vec::new(),
         (word, true) if word == "auto" => only_network(&pod.neutron, &request.caller)?,
-        (Value::Null | Value::Array(_), false) => only_network(&pod.neutron, &request.caller)?,
+        (Value::Array(_), _) | (Value::Null, false) => only_network(&pod.neutron, &request.caller)?,
         (other, _) => return Err(invalid("networks", &format!("Value: {other}"))),
     };
     for nic in &nics {
@@ -44,8 +44,7 @@ pub(super) fn requested(
             404 => Error::bad_request(error.message),
             _ => error,
         };
-        check(&pod.neutron, nic, &request.caller.project_id, &request.caller)
-            .map_err(as_bad_request)?;
+        check(&pod.neutron, nic, &request.caller).map_err(as_bad_request)?;
     }
     Ok(nics)
 }
@@ -62,8 +61,8 @@ fn only_network(neutron: &Neutron, caller: &Caller) -> Result<Vec<Value>> {
     Ok(nics)
 }
 
-/// Whether a server of `project` can have this interface.
-fn check(neutron: &Neutron, nic: &Value, project: &str, caller: &Caller) -> Result<()> {
+/// What Nova's API checks. Whose port it is comes up only on the host.
+fn check(neutron: &Neutron, nic: &Value, caller: &Caller) -> Result<()> {
     let Some(id) = nic["port"].as_str() else {
         let id = neutron.visible(Kind::Network, nic.text("uuid"), caller)?.id();
         if neutron[Kind::Subnet].with("network_id", id).next().is_none() {
@@ -80,9 +79,7 @@ fn check(neutron: &Neutron, nic: &Value, project: &str, caller: &Caller) -> Resu
         return Ok(());
     };
     let port = neutron.visible(Kind::Port, id, caller)?;
-    if port["project_id"] != project {
-        Err(Error::bad_request(format!("Port {id} not usable for instance.")))
-    } else if port["device_id"] != "" {
+    if port["device_id"] != "" {
         Err(Error::conflict(format!("Port {id} is still in use.")))
     } else if port.items("fixed_ips").is_empty() && port["ip_allocation"] == "immediate" {
         Err(Error::bad_request(format!("Port {id} requires a FixedIP in order to be used.")))
@@ -94,8 +91,11 @@ fn check(neutron: &Neutron, nic: &Value, project: &str, caller: &Caller) -> Resu
 /// Binds the port that `nic` names, or a new one, and returns its id.
 pub(super) fn plug(pod: &mut State, server: &mut Value, nic: &Value) -> Result<String> {
     let owner = Caller::member_of(server.text("tenant_id"));
-    check(&pod.neutron, nic, &owner.project_id, &owner)?;
+    check(&pod.neutron, nic, &owner)?;
     let id = match nic["port"].as_str() {
+        Some(id) if pod.neutron.find(Kind::Port, id)?["project_id"] != owner.project_id => {
+            return Err(Error::bad_request(format!("Port {id} not usable for instance.")));
+        }
         Some(id) => id.into(),
         None => {
             let mut port = json!({"network_id": nic["uuid"]});

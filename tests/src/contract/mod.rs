@@ -35,7 +35,7 @@ mod subnets;
 
 use serde_json::{Value, json};
 
-use crate::harness::{User, envelope};
+use crate::harness::{Reply, User, envelope};
 use subject::Subject;
 
 /// Attributes, and the status and error type that they are answered with.
@@ -56,10 +56,7 @@ async fn check_updates(user: &User, collection: &str, id: &str, cases: Vec<Case>
 }
 
 /// Reports every case that is answered otherwise, since a run against the lab takes a while.
-async fn check<C: IntoFuture<Output = crate::harness::Reply>>(
-    cases: Vec<Case>,
-    call: impl Fn(&Value) -> C,
-) {
+async fn check<C: IntoFuture<Output = Reply>>(cases: Vec<Case>, call: impl Fn(&Value) -> C) {
     let mut surprises = Vec::new();
     for (attributes, status, kind) in cases {
         let reply = call(&attributes).await;

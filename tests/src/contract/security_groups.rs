@@ -50,9 +50,8 @@ async fn a_project_has_a_default_group_that_it_cannot_replace(it: &Subject) {
     owner.delete(&path).await.refused(409, "SecurityGroupCannotRemoveDefault");
     admin.delete(&path).await.expect(204);
 
-    // Looking is enough to bring it back, but only by the older name of the filter.
-    assert!(admin.list(&format!("security-groups?project_id={project}")).await.is_empty());
-    assert_eq!(admin.list(&format!("security-groups?tenant_id={project}")).await.len(), 1);
+    // Looking is enough to bring it back.
+    assert_eq!(admin.list(&format!("security-groups?project_id={project}")).await.len(), 1);
 }
 
 async fn a_new_group_admits_nothing_and_stays_while_it_is_used(it: &Subject) {

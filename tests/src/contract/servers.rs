@@ -14,6 +14,7 @@ contracts![
     metadata_and_tags_are_edited_in_place,
     lists_are_sorted_filtered_and_paged,
     a_server_that_fits_no_host_ends_in_error,
+    a_server_on_another_projects_port_ends_in_error,
 ];
 
 async fn port(account: &Account, network: &str) -> Value {
@@ -80,8 +81,6 @@ async fn a_boot_that_cannot_work_is_refused_at_once(it: &Subject) {
     let owner = &it.owner;
     let network = owner.neutron.network("10.0.0.0/24").await;
     let own = port(owner, &network).await;
-    let foreign = json!({"network_id": network, "project_id": it.other.project_id});
-    let foreign = it.admin.neutron.create("ports", foreign).await;
     let bare = owner.neutron.create("networks", json!({})).await;
     let without_address = port(owner, id(&bare)).await;
     let mapping = json!({"source_type": "image", "destination_type": "volume", "uuid": trefoil_podsim::IMAGE_ID, "boot_index": 0});
@@ -96,11 +95,9 @@ async fn a_boot_that_cannot_work_is_refused_at_once(it: &Subject) {
         json!({"key_name": "unknown"}),
         json!({"availability_zone": "az1"}),
         json!({"metadata": {"a/b": "c"}}),
-        json!({"networks": []}),
         json!({"networks": [{"uuid": id(&bare)}]}),
         json!({"networks": [{"uuid": network}], "security_groups": [{"name": "unknown"}]}),
         json!({"networks": [{"port": network}]}),
-        json!({"networks": [{"port": id(&foreign)}]}),
         json!({"networks": [{"port": id(&without_address)}]}),
         json!({"networks": [{"port": id(&own)}], "min_count": 2}),
     ];
@@ -110,6 +107,8 @@ async fn a_boot_that_cannot_work_is_refused_at_once(it: &Subject) {
         async move { owner.try_boot(&attributes).await }
     })
     .await;
+
+    owner.try_boot(&json!({"networks": []})).await.refused(409, "conflictingRequest");
 
     let quotas = format!("/os-quota-sets/{}", owner.project_id);
     it.admin.nova.put(&quotas, json!({"quota_set": {"ram": 511}})).await.expect(200);
@@ -247,4 +246,14 @@ async fn a_server_that_fits_no_host_ends_in_error(it: &Subject) {
     assert!(failed["fault"]["message"].as_str().unwrap().starts_with("No valid host"));
     assert_eq!(failed["addresses"], json!({}));
     assert_eq!(owner.neutron.show("ports", id(&port)).await["device_id"], "");
+}
+
+async fn a_server_on_another_projects_port_ends_in_error(it: &Subject) {
+    let owner = &it.owner;
+    let network = owner.neutron.network("10.0.0.0/24").await;
+    let foreign = json!({"network_id": network, "project_id": it.other.project_id});
+    let foreign = it.admin.neutron.create("ports", foreign).await;
+
+    let accepted = owner.try_boot(&json!({"networks": [{"port": id(&foreign)}]})).await.expect(202);
+    owner.wait_for(id(&accepted["server"]), "ERROR").await;
 }

@@ -151,7 +151,10 @@ async fn slaac_addresses_follow_from_the_mac(it: &Subject) {
         "fd00::f816:3eff:fe00:2"
     );
     assert_eq!(addresses(&port(3, json!([])).await), "fd00::f816:3eff:fe00:3");
-    assert_eq!(addresses(&port(4, json!([{"ip_address": "10.0.0.14"}])).await), "10.0.0.14");
+    assert_eq!(
+        addresses(&port(4, json!([{"ip_address": "10.0.0.14"}])).await),
+        "10.0.0.14 fd00::f816:3eff:fe00:4"
+    );
 
     let named = json!({"mac_address": "fa:16:3e:00:00:05", "fixed_ips": [{"ip_address": "fd00::f816:3eff:fe00:5"}]});
     let cases = vec![
@@ -161,6 +164,9 @@ async fn slaac_addresses_follow_from_the_mac(it: &Subject) {
     check_creations(user, "ports", json!({"network_id": network}), cases).await;
 
     let moved = json!({"fixed_ips": [{"ip_address": "10.0.0.21"}]});
-    assert_eq!(addresses(&user.update("ports", id(&early), moved).await), "10.0.0.21");
+    assert_eq!(
+        addresses(&user.update("ports", id(&early), moved).await),
+        "10.0.0.21 fd00::f816:3eff:fe00:1"
+    );
     user.remove("subnets", id(&slaac)).await;
 }
