@@ -7,6 +7,7 @@ use secrecy::ExposeSecret;
 use trefoil_plugin::Plugin;
 use trefoil_pods::{Cloud, SetupError};
 use trefoil_store::{OpenError, Store};
+use trefoil_xjob::Jobs;
 
 use crate::Config;
 
@@ -27,6 +28,7 @@ pub struct App {
     pub store: Store,
     pub plugin: Plugin,
     pub cloud: Cloud,
+    pub jobs: Jobs,
     /// Where clients reach the gateway, without a trailing slash.
     pub public_url: Arc<str>,
 }
@@ -37,7 +39,8 @@ impl App {
         let store = Store::open(config.database_url.expose_secret()).await?;
         let cloud = Cloud::new(config.credentials.clone(), config.clients.clone())?;
         let plugin = Plugin::new(store.clone(), config.network.clone());
+        let jobs = Jobs::new(plugin.clone(), cloud.clone(), config.jobs.clone());
         let public_url = config.api.public_url_at(address).into();
-        Ok(Self { config: Arc::new(config), store, plugin, cloud, public_url })
+        Ok(Self { config: Arc::new(config), store, plugin, cloud, jobs, public_url })
     }
 }

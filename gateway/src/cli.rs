@@ -13,7 +13,7 @@ use trefoil_pods::Cloud;
 use trefoil_store::Store;
 
 use crate::config::ConfigError;
-use crate::{Config, Server, StartError, demo, register_catalog};
+use crate::{App, Config, Server, StartError, demo, register_catalog};
 
 /// One Neutron, Nova and Cinder API in front of several OpenStack clouds.
 #[derive(Parser)]
@@ -21,6 +21,8 @@ use crate::{Config, Server, StartError, demo, register_catalog};
 enum Command {
     /// Run the APIs and the jobs
     Serve(ConfigFile),
+    /// Run the jobs alone
+    Xjob(ConfigFile),
     /// Show the main job at work, on simulated pods
     Demo(demo::Arguments),
     /// Manage the database
@@ -70,9 +72,11 @@ pub async fn main() -> ExitCode {
 }
 
 async fn run(command: Command) -> Outcome {
-    start_logging(if matches!(command, Command::Serve(_)) { "info" } else { "warn" });
+    let is_service = matches!(command, Command::Serve(_) | Command::Xjob(_));
+    start_logging(if is_service { "info" } else { "warn" });
     match command {
         Command::Serve(file) => serve(file.load()?).await,
+        Command::Xjob(file) => run_jobs(file.load()?).await,
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Db(Db::Upgrade(file)) => upgrade(file.load()?).await,
         Command::Catalog(Catalog::Register(file)) => register(file.load()?).await,
@@ -104,8 +108,18 @@ pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 async fn serve(config: Config) -> Outcome {
     let listener = TcpListener::bind(config.api.listen).await.map_err(StartError::from)?;
     let server = Server::start(config, listener).await?;
+    let activity = format!("serving {}", server.app().public_url);
+    until_stopped(server, &activity).await
+}
+
+async fn run_jobs(config: Config) -> Outcome {
+    let address = config.api.listen;
+    until_stopped(Server::without_apis(App::open(config, address).await?), "running jobs").await
+}
+
+async fn until_stopped(server: Server, activity: &str) -> Outcome {
     let stop_signal = stop_signal()?;
-    tracing::info!(url = %server.app().public_url, "serving");
+    tracing::info!("{activity}");
     stop_signal.await;
     tracing::info!("stopping");
     server.stop().await;

@@ -46,8 +46,8 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config, listener: TcpListener) -> Result<Self, StartError> {
-        let app = App::open(config, listener.local_addr()?).await?;
-        let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+        let server = Self::without_apis(App::open(config, listener.local_addr()?).await?);
+        let (app, tasks) = (&server.app, &server.tasks);
 
         let rules =
             Intake { max_body_bytes: app.config.api.max_body_bytes, changes: tasks.clone() };
@@ -58,12 +58,17 @@ impl Server {
             .layer(from_fn_with_state(rules, intake))
             .layer(from_fn(identify));
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving = axum::serve(listener, service);
-        tasks.spawn(
-            serving.with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future(),
-        );
+        let stopping = server.running.token().clone().cancelled_owned();
+        tasks.spawn(axum::serve(listener, service).with_graceful_shutdown(stopping).into_future());
+        Ok(server)
+    }
 
-        Ok(Self { app, tasks, running: stopping.drop_guard() })
+    /// Runs only the jobs.
+    pub fn without_apis(app: App) -> Self {
+        let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+        let (jobs, stop) = (app.jobs.clone(), stopping.clone());
+        tasks.spawn(async move { jobs.run(stop).await });
+        Self { app, tasks, running: stopping.drop_guard() }
     }
 
     pub fn app(&self) -> &App {

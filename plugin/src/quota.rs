@@ -51,16 +51,23 @@ impl Plugin {
         Ok(projects)
     }
 
+    /// With `check_usage`, refuses a limit that the project is already above.
     pub async fn set_quota(
         &self,
         caller: &Caller,
         project_id: &str,
         changes: &Limits,
+        check_usage: bool,
     ) -> Result<Written<Limits>> {
         caller.require_admin("change quotas")?;
         self.write(caller, |op| async move {
             op.lock_project(project_id).await?;
             for (&resource, &maximum) in changes {
+                if check_usage && exceeds(used(op.db(), project_id, resource).await?, maximum) {
+                    let message =
+                        format!("The project already has more than {maximum} of {resource}.");
+                    return Err(Error::invalid("HTTPBadRequest", message));
+                }
                 quota::Entity::delete_by_id((project_id.into(), resource)).exec(op.db()).await?;
                 op.tx.insert(Quota { project_id: project_id.into(), resource, maximum }).await?;
             }
@@ -73,7 +80,10 @@ impl Plugin {
         caller.require_admin("change quotas")?;
         self.write(caller, |op| async move {
             let own = quota::Column::ProjectId.eq(project_id);
-            quota::Entity::delete_many().filter(own).exec(op.db()).await?;
+            if quota::Entity::delete_many().filter(own).exec(op.db()).await?.rows_affected == 0 {
+                let message = format!("Project {project_id} has no quota of its own.");
+                return Err(Error::not_found("TenantQuotaNotFound", message));
+            }
             Ok(())
         })
         .await
@@ -93,16 +103,30 @@ impl Operation {
         resource: QuotaResource,
     ) -> Result<String> {
         let project_id = self.caller.owner_of_new(project_id)?;
-        self.lock_project(&project_id).await?;
-        let limits = limits(self.db(), &self.settings, &project_id).await?;
-        if let Some(Ok(limit)) = limits.get(&resource).map(|&limit| u64::try_from(limit))
-            && used(self.db(), &project_id, resource).await? >= limit
+        self.require_room(&project_id, resource, 1).await?;
+        Ok(project_id)
+    }
+
+    pub(crate) async fn require_room(
+        &self,
+        project_id: &str,
+        resource: QuotaResource,
+        count: u64,
+    ) -> Result<()> {
+        self.lock_project(project_id).await?;
+        let limits = limits(self.db(), &self.settings, project_id).await?;
+        if let Some(&limit @ 0..) = limits.get(&resource)
+            && exceeds(used(self.db(), project_id, resource).await? + count, limit)
         {
             let message = format!("Quota exceeded for resources: ['{resource}'].");
             return Err(Error::conflict("OverQuota", message));
         }
-        Ok(project_id)
+        Ok(())
     }
+}
+
+fn exceeds(count: u64, limit: i64) -> bool {
+    u64::try_from(limit).is_ok_and(|limit| count > limit)
 }
 
 fn check_reading(caller: &Caller, project_id: &str) -> Result<()> {

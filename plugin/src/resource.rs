@@ -4,7 +4,9 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, Select};
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, IntoActiveModel, ModelTrait, QueryFilter, Select,
+};
 use trefoil_store::table::{
     GroupRow, NetworkRow, Policy, PortRow, Rule, Segment, SubnetPoolRow, SubnetRow,
 };
@@ -83,7 +85,9 @@ pub trait Editable: Resource {
 }
 
 /// The row of a resource.
-pub trait Record: Clone + Send + Sync {
+pub trait Record:
+    ModelTrait + IntoActiveModel<<<Self as ModelTrait>::Entity as EntityTrait>::ActiveModel> + Sync
+{
     fn uuid(&self) -> Uuid;
     /// `None` if only admins may change it.
     fn owner(&self) -> Option<&str>;

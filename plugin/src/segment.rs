@@ -9,11 +9,18 @@ use uuid::Uuid;
 
 use crate::listing::nothing;
 use crate::network::Provider;
-use crate::{Caller, Operation, Record, Resource, Result, copy};
+use crate::resource::assign;
+use crate::{Caller, Editable, Operation, Record, Resource, Result, copy};
 
 #[derive(Clone, Debug)]
 pub struct Segment {
     pub row: SegmentRow,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SegmentChange {
+    pub name: Option<Option<String>>,
+    pub description: Option<String>,
 }
 
 impl Resource for Segment {
@@ -34,6 +41,21 @@ impl Resource for Segment {
 
     fn guard(row: &SegmentRow) -> Uuid {
         row.network_id.into()
+    }
+}
+
+impl Editable for Segment {
+    type Change = SegmentChange;
+
+    async fn edit(
+        op: &Operation,
+        mut row: SegmentRow,
+        change: &SegmentChange,
+    ) -> Result<SegmentRow> {
+        assign(&mut row.name, &change.name);
+        assign(&mut row.description, &change.description);
+        op.tx.save(row.clone()).await?;
+        Ok(row)
     }
 }
 

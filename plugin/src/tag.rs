@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use sea_orm::sea_query::Expr;
 use sea_orm::{
-    ColumnTrait, Condition, EntityTrait, IntoActiveModel, ModelTrait, QueryFilter, QueryOrder,
-    QuerySelect, QueryTrait,
+    ColumnTrait, Condition, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
 };
 use trefoil_store::table::Tag;
 use trefoil_store::table::tag::{Column, Entity};
@@ -15,7 +14,7 @@ use uuid::Uuid;
 
 use crate::listing::{Groups, grouped};
 use crate::resource::find;
-use crate::{Caller, Error, Plugin, Record, Resource, Result, Row};
+use crate::{Caller, Error, Plugin, Record, Resource, Result};
 
 #[derive(Clone, Debug)]
 pub enum TagChange {
@@ -23,8 +22,6 @@ pub enum TagChange {
     Remove(String),
     Replace(BTreeSet<String>),
 }
-
-type ActiveRow<R> = <<Row<R> as ModelTrait>::Entity as EntityTrait>::ActiveModel;
 
 impl Plugin {
     pub async fn tags<R: Resource>(&self, caller: &Caller, id: R::Id) -> Result<Vec<String>> {
@@ -39,10 +36,7 @@ impl Plugin {
         id: R::Id,
         change: &TagChange,
         revision: Option<i64>,
-    ) -> Result<Written<BTreeSet<String>>>
-    where
-        Row<R>: IntoActiveModel<ActiveRow<R>>,
-    {
+    ) -> Result<Written<BTreeSet<String>>> {
         self.write(caller, |op| async move {
             let row = op.revise::<R>(id, revision).await?;
             let before = Tags::of(op.db(), std::slice::from_ref(&row)).await?.take(&row);

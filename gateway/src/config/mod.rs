@@ -32,7 +32,7 @@ pub struct Config {
     pub network: trefoil_plugin::Settings,
     pub compute: Compute,
     pub volume: Volume,
-    pub jobs: Jobs,
+    pub jobs: trefoil_xjob::Settings,
 }
 
 #[derive(Clone, Debug)]
@@ -41,14 +41,6 @@ pub struct Api {
     pub public_url: Option<Url>,
     pub region: String,
     pub max_body_bytes: usize,
-}
-
-#[derive(Clone, Debug)]
-pub struct Jobs {
-    pub workers: usize,
-    pub lease: Duration,
-    pub resync: Duration,
-    pub raise_quotas: bool,
 }
 
 impl Config {
@@ -79,7 +71,7 @@ impl Config {
         let compute = Compute::read(&mut keys)?;
         let volume = Volume::read(&mut keys)?;
         let clients = read_clients(&mut keys)?;
-        let jobs = Jobs::read(&mut keys)?;
+        let jobs = read_jobs(&mut keys)?;
         let credentials = read_credentials(keys)?;
         let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
         Ok(Self { api, database_url, credentials, clients, network, compute, volume, jobs })
@@ -133,15 +125,13 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
     })
 }
 
-impl Jobs {
-    fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
-        Ok(Self {
-            workers: keys.number("jobs.workers", 1..=4096)?.unwrap_or(16),
-            lease: seconds(keys, "jobs.lease_seconds", 1, 30)?,
-            resync: seconds(keys, "jobs.resync_seconds", 1, 300)?,
-            raise_quotas: keys.flag("pods.raise_quotas")?.unwrap_or(true),
-        })
-    }
+fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
+    Ok(trefoil_xjob::Settings {
+        workers: keys.number("jobs.workers", 1..=4096)?.unwrap_or(16),
+        lease: seconds(keys, "jobs.lease_seconds", 1, 30)?,
+        resync: seconds(keys, "jobs.resync_seconds", 1, 300)?,
+        raise_quotas: keys.flag("pods.raise_quotas")?.unwrap_or(true),
+    })
 }
 
 fn read_clients(keys: &mut Keys) -> Result<Options, ConfigError> {

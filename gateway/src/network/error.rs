@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use trefoil_plugin::Error;
+use trefoil_xjob::JobError;
 
 use super::wire::convert::Refusal;
 
@@ -61,6 +62,18 @@ impl From<Error> for NeutronError {
             }
         };
         Self { status, kind: reason.code.into(), message: reason.message }
+    }
+}
+
+impl From<JobError> for NeutronError {
+    fn from(error: JobError) -> Self {
+        match error.refusal().filter(|refusal| refusal.status.is_client_error()) {
+            Some(refusal) => Self::http(refusal.status, error.to_string()).of_type(&refusal.kind),
+            None => {
+                tracing::warn!(cause = error.detail(), "a pod is needed and cannot be used");
+                Self::http(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+            }
+        }
     }
 }
 

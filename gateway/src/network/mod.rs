@@ -3,7 +3,6 @@
 mod availability;
 mod discovery;
 mod error;
-mod hosts;
 mod quotas;
 mod resource;
 mod wire;

@@ -62,7 +62,8 @@ async fn update(call: Call) -> Result<Json<Value>> {
     body.finish(|_| None)?;
 
     let project_id = project_id(&call)?;
-    let written = call.app.plugin.set_quota(&call.caller, &project_id, &changes).await?;
+    let written =
+        call.app.plugin.set_quota(&call.caller, &project_id, &changes, check_usage).await?;
     Ok(Json(json!({ "quota": written.value })))
 }
 

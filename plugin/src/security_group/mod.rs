@@ -78,6 +78,8 @@ impl Managed for SecurityGroup {
         check_name(&new.attributes)?;
         op.ensure_default_group(&op.caller.owner_of_new(new.project_id.as_deref())?).await?;
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::SecurityGroup).await?;
+        op.require_room(&project_id, QuotaResource::SecurityGroupRule, Ethertype::ALL.len() as u64)
+            .await?;
         create(op, project_id, &new.attributes).await
     }
 

@@ -21,6 +21,8 @@ impl User {
         token: String,
         project_id: String,
     ) -> Self {
+        // Fails only if a provider is installed already.
+        let _ = rustls::crypto::ring::default_provider().install_default();
         // Loading the system's certificates would take longer than most tests.
         let http = Client::builder().no_proxy().tls_certs_only([]).timeout(super::PATIENCE);
         Self { project_id, token, http: http.build().unwrap(), url: url.into(), neutron_prefix }

@@ -10,7 +10,12 @@ use super::generated::{Generator, Player};
 use crate::harness::{Federation, User, envelope, id};
 
 /// Routes that answer a `GET` without a token. They show only versions and health.
-const OPEN: &[&str] = &["/healthz", "/readyz", "/network"];
+const OPEN: &[&str] =
+    &["/healthz", "/readyz", "/network", "/compute", "/volume", "/admin", "/admin/v1.0"];
+
+/// Nova's and Cinder's APIs each have one route for all paths, which checks the token first.
+const RELAYED: &[(&str, &str)] =
+    &[("/compute/{*path}", "/compute/v2.1/{*path}"), ("/volume/{*path}", "/volume/v3/{*path}")];
 
 const METHODS: [Method; 5] =
     [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
@@ -19,8 +24,9 @@ const SOME_ID: &str = "00000000-0000-4000-8000-000000000000";
 /// The paths of the real router. Axum lists them nowhere but in its `Debug` text.
 fn routes() -> BTreeSet<String> {
     let text = format!("{:?}", trefoil_gateway::routes());
-    let paths = text.split('"').filter(|part| part.starts_with('/'));
-    let paths: BTreeSet<_> = paths.map(String::from).collect();
+    let paths = text.split('"').filter(|part| part.starts_with('/') && *part != "/");
+    let versioned = |path| RELAYED.iter().find(|pair| pair.0 == path).map_or(path, |pair| pair.1);
+    let paths: BTreeSet<_> = paths.map(versioned).map(String::from).collect();
     for known in ["/network/v2.0/ports/{id}", "/admin/v1.0/pods"] {
         assert!(paths.contains(known), "the router's text has changed: {text}");
     }

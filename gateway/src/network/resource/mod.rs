@@ -19,7 +19,7 @@ use trefoil_plugin::subnet::Subnet;
 use trefoil_plugin::subnet_pool::SubnetPool;
 
 use super::wire::collection::{creatable, readable, updatable};
-use super::wire::{Created, Updated};
+use super::wire::{Created, Updated, tag_routes};
 use crate::App;
 
 pub(super) fn routes() -> Router<App> {
@@ -32,9 +32,9 @@ pub(super) fn routes() -> Router<App> {
         .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))
         .merge(readable::<RbacPolicy>().merge(creatable::<RbacPolicy>()))
         .merge(updatable::<RbacPolicy>())
-        .merge(readable::<Segment>())
+        .merge(readable::<Segment>().merge(updatable::<Segment>()))
 }
 
 fn with_everything<R: Created + Updated>() -> Router<App> {
-    readable::<R>().merge(creatable::<R>()).merge(updatable::<R>())
+    readable::<R>().merge(creatable::<R>()).merge(updatable::<R>()).merge(tag_routes::<R>())
 }

@@ -1,11 +1,13 @@
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::network::{Network, NetworkChange, NewNetwork, Provider};
+use trefoil_store::Written;
 
 use crate::network::error::{NeutronError, Result};
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
-use crate::network::wire::{Attributes, Created, Shown, Updated};
+use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 
 impl Shown for Network {
     const PATH: &str = "networks";
@@ -69,6 +71,26 @@ impl Created for Network {
             provider: read_provider_or_segment(body)?,
             attributes: Self::read_change(body)?,
         })
+    }
+
+    /// Only an external network has a job this early. Its pod checks and completes its provider
+    /// attributes, so it exists there or not at all.
+    async fn realise(
+        call: &Call,
+        Written { value, jobs }: Written<Vec<Self>>,
+    ) -> Result<Vec<Self>> {
+        if jobs.is_empty() {
+            return Ok(value);
+        }
+        let (app, caller) = (&call.app, &call.caller);
+        let ids = value.iter().map(|network| network.row.id);
+        if let Err(error) = try_join_all(jobs.iter().map(|&job| app.jobs.finish(job))).await {
+            for id in ids {
+                app.plugin.delete::<Self>(caller, id, None).await?;
+            }
+            return Err(error.into());
+        }
+        Ok(try_join_all(ids.map(|id| app.plugin.show(caller, id))).await?)
     }
 }
 

@@ -8,7 +8,6 @@ use trefoil_plugin::port::{
 use trefoil_store::value::GroupId;
 
 use crate::network::error::Result;
-use crate::network::hosts;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
@@ -117,7 +116,8 @@ impl Updated for Port {
 
     async fn complete_change(call: &Call, change: &mut PortChange) -> Result<()> {
         if let Some(host) = change.binding.host.as_mut().filter(|host| !host.name.is_empty()) {
-            host.pod = hosts::pod_of(call, &host.name).await?;
+            call.caller.require_admin("set binding:host_id")?;
+            host.pod = call.app.jobs.pod_of_host(&host.name).await?;
         }
         Ok(())
     }

@@ -1,9 +1,11 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::segment::Segment;
+use trefoil_plugin::segment::{Segment, SegmentChange};
 
-use crate::network::wire::Shown;
+use crate::network::error::Result;
+use crate::network::wire::convert::{clearable, nullable, text};
 use crate::network::wire::view::{merged, standard};
+use crate::network::wire::{Attributes, Shown, Updated};
 
 impl Shown for Segment {
     const PATH: &str = "segments";
@@ -20,5 +22,14 @@ impl Shown for Segment {
             "segmentation_id": row.segmentation_id,
         });
         merged([own, standard!(row)])
+    }
+}
+
+impl Updated for Segment {
+    fn read_change(body: &mut Attributes) -> Result<SegmentChange> {
+        Ok(SegmentChange {
+            name: body.get("name", nullable(text))?,
+            description: body.get("description", clearable(text))?,
+        })
     }
 }

@@ -88,6 +88,7 @@ impl Call {
 
     /// Gives a change a moment to reach the pods, since clients act on it once they have the answer.
     pub(crate) async fn deliver<T>(&self, written: Written<T>) -> T {
+        self.app.jobs.hasten(&written.jobs).await;
         written.value
     }
 }

@@ -6,6 +6,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use trefoil_plugin::listing::Listing;
 use trefoil_plugin::{Caller, Editable, Managed, Resource};
+use trefoil_store::Written;
 
 use super::convert::{Read, plain};
 use super::{Attributes, Call};
@@ -43,6 +44,14 @@ pub(crate) trait Created: Shown + Managed {
     /// Adds what only the pods know.
     fn complete_new(_: &Call, _: &mut Self::New) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
+    }
+
+    /// Brings what has just been created to the pods that need it.
+    fn realise(
+        call: &Call,
+        new: Written<Vec<Self>>,
+    ) -> impl Future<Output = Result<Vec<Self>>> + Send {
+        async { Ok(call.deliver(new).await) }
     }
 }
 
@@ -117,7 +126,7 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Json<Value>)> {
         R::complete_new(&call, new).await?;
     }
 
-    let created = call.deliver(call.app.plugin.create::<R>(&call.caller, &new).await?).await;
+    let created = R::realise(&call, call.app.plugin.create::<R>(&call.caller, &new).await?).await?;
     let mut views = created.iter().map(|item| call.query.select(item.view(&call.caller)));
     let body = match bulk {
         Some(_) => json!({ plural::<R>(): views.collect::<Value>() }),

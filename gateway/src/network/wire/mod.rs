@@ -5,11 +5,11 @@ mod call;
 pub(super) mod collection;
 pub(super) mod convert;
 mod query;
-//mod tags;
+mod tags;
 pub(super) mod view;
 
 pub(super) use attributes::Attributes;
 pub(super) use call::Call;
 pub(super) use collection::{Created, Shown, Updated};
 pub(super) use query::Query;
-//pub(super) use tags::tag_routes;
+pub(super) use tags::tag_routes;
