@@ -17,7 +17,7 @@ impl MigrationTrait for Migration {
             .required([time("created_at"), time("updated_at")])
             .optional([uuid("server_id"), word("reservation_id"), uuid("group_id")])
             .key(&["id"])
-            .refers("pod_id", "pods")
+            .belongs("pod_id", "pods")
             .unique(&["server_id"])
             .index(&["pod_id"])
             .index(&["project_id"])

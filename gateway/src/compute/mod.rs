@@ -1,11 +1,105 @@
 //! Nova's API.
+//!
+//! Servers live in the pods, and requests about them are relayed with the user's token. Flavors,
+//! key pairs, server groups and quotas live at the top.
+
+mod discovery;
+mod flavor;
+mod key_pair;
+mod network;
+mod pod_quota;
+mod quota;
+mod server;
+mod server_group;
+
+mod usage;
+mod zone;
 
 use axum::Router;
+use axum::http::{Method, StatusCode};
+use trefoil_plugin::Error;
+use trefoil_pods::{Request, Service};
+use trefoil_store::table::Pod;
 
 use crate::App;
+use crate::relay::{self, Api, Call, Fault, Microversion, Outcome};
 
 pub(crate) const PREFIX: &str = "/compute";
 
+static API: Api = Api {
+    service: Service::Compute,
+    prefix: PREFIX,
+    root: "v2.1",
+    legacy_root: Some("v2"),
+    name: "compute",
+    legacy_header: Some("X-OpenStack-Nova-API-Version"),
+    oldest: Microversion(2, 1),
+    newest: Microversion(2, 100),
+    read_deadline: |config| config.compute.read_deadline,
+    discover: discovery::describe,
+    serve: |call| Box::pin(serve(call)),
+};
+
+/// Hosts belong to one pod, and are managed there.
+const PER_POD: [&str; 6] = [
+    "os-aggregates",
+    "os-hosts",
+    "os-hypervisors",
+    "os-instance_usage_audit_log",
+    "os-migrations",
+    "os-services",
+];
+
 pub(crate) fn routes() -> Router<App> {
-    Router::new()
+    relay::routes(&API)
+}
+
+async fn serve(call: &Call) -> Outcome {
+    match (call.method.as_str(), &call.path()[..]) {
+        (_, ["servers", rest @ ..]) => Box::pin(server::serve(call, rest)).await,
+        (_, ["flavors", rest @ ..]) => Box::pin(flavor::serve(call, rest)).await,
+        (_, ["os-keypairs", rest @ ..]) => Box::pin(key_pair::serve(call, rest)).await,
+        (_, ["os-server-groups", rest @ ..]) => Box::pin(server_group::serve(call, rest)).await,
+        (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
+        ("GET", ["limits"]) => quota::absolute_limits(call).await,
+        ("GET", ["os-availability-zone"]) => zone::list(call, false).await,
+        ("GET", ["os-availability-zone", "detail"]) => zone::list(call, true).await,
+        ("GET", ["os-simple-tenant-usage"]) => usage::report(call, false).await,
+        ("GET", ["os-simple-tenant-usage", _]) => usage::report(call, true).await,
+        ("GET", ["os-networks" | "os-tenant-networks", rest @ ..]) if !call.since(36) => {
+            network::serve(call, rest).await
+        }
+        // All pods share one image catalog.
+        ("GET", ["extensions", ..]) | (_, ["images", ..]) => call.relay_to_any().await,
+        (_, [collection, ..]) if PER_POD.contains(collection) => Err(Fault::new(
+            StatusCode::NOT_IMPLEMENTED,
+            format!("Each pod has its own {collection}: ask in the pod's region."),
+        )),
+        _ => Err(Fault::no_such_resource()),
+    }
+}
+
+/// A request with the user's token, at microversion 2.`minor` whatever the user's is.
+fn at(call: &Call, minor: u32, pod: &Pod, method: Method, path: &[&str]) -> Request {
+    let (name, version) = Microversion(2, minor).header(&API);
+    call.request(pod, method, path).header(name, &version)
+}
+
+/// Nova refuses unknown parameters from 2.75 on.
+fn check_query(call: &Call, known: &[&str]) -> Result<(), Fault> {
+    if call.since(75) { call.query.only(known) } else { Ok(()) }
+}
+
+/// When what a body names is missing, the request is bad; 404 is for what the URL names.
+fn bad_reference(error: Error) -> Fault {
+    match error {
+        Error::NotFound(reason) => Fault::bad_request(reason.message),
+        error => error.into(),
+    }
+}
+
+/// Whether `text` is 1 to 255 ASCII letters, digits and `punctuation`.
+fn is_word(text: &str, punctuation: &str) -> bool {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
+    (1..=255).contains(&text.len()) && text.chars().all(is_allowed)
 }

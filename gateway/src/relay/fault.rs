@@ -7,6 +7,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use trefoil_store::DbErr;
+use trefoil_xjob::JobError;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
@@ -105,6 +106,20 @@ impl From<trefoil_plugin::Error> for Fault {
             Error::Conflict(reason) | Error::Stale(reason) => Self::conflict(reason.message),
             Error::Exhausted(reason) => Self::unavailable(reason.message),
             Error::Database(cause) => cause.into(),
+        }
+    }
+}
+
+/// A job prepares a pod for a request, so whatever became of it, the request has not been sent.
+impl From<JobError> for Fault {
+    fn from(error: JobError) -> Self {
+        match error {
+            JobError::Top(cause) => cause.into(),
+            error => Self::unavailable(match error.refusal() {
+                // Its words are about copies, which tenants know nothing of.
+                Some(_) => "The pod refused what this needs. Its operator can see why.".into(),
+                None => error.to_string(),
+            }),
         }
     }
 }

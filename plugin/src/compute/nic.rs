@@ -41,9 +41,9 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
     let ids: BTreeSet<_> = ports.iter().map(|port| port.network_id).collect();
     let networks = network::Entity::find().filter(network::Column::Id.is_in(ids)).all(db).await?;
     let networks: HashMap<_, _> = networks.into_iter().map(|row| (row.id, row.name)).collect();
-    let ids = ports.iter().map(|port| port.id).collect();
+    let ids: Vec<_> = ports.iter().map(|port| port.id).collect();
     let (all, column) = (membership::Entity::find(), membership::Column::PortId);
-    let mut memberships = grouped(db, all, column, ids, |row| row.port_id).await?;
+    let mut memberships = grouped(db, all, column, &ids, |row| row.port_id).await?;
     let projects: BTreeSet<_> = ports.iter().map(|port| port.project_id.as_str()).collect();
     let groups =
         security_group::Entity::find().filter(security_group::Column::ProjectId.is_in(projects));

@@ -5,11 +5,12 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::job::Job;
+
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change, Flavor, Limited, Pending, boot};
-use trefoil_store::value::{BootId, JobKind, Json, PodId, PortId, Text, Timestamp};
+use trefoil_store::value::{BootId, Json, PodId, PortId, Text, Timestamp};
 use trefoil_store::{Db, DbErr, Written};
 use uuid::Uuid;
 
@@ -17,6 +18,9 @@ use super::nic;
 use super::quota::{self, Amounts};
 use crate::placement::ports_of;
 use crate::{Caller, Error, Operation, Plugin, Result};
+
+/// The metadata item by which a server is known to belong to a boot.
+pub const MARKER_KEY: &str = "trefoil:marker";
 
 /// A server as its pod shows it.
 #[derive(Clone, Debug)]
@@ -33,7 +37,7 @@ pub struct Seen {
     pub ram: i64,
     /// The pod is working on it.
     pub is_busy: bool,
-    pub created_at: Timestamp,
+    pub created: DateTime<Utc>,
 }
 
 impl Seen {
@@ -53,11 +57,6 @@ impl Seen {
             ..boot.clone()
         }
     }
-}
-
-/// The job that compares a pod's servers with the records.
-pub fn survey_job(pod: PodId) -> Job {
-    Job::new(JobKind::Server, pod, pod)
 }
 
 pub async fn get(db: &Db, id: BootId) -> Result<Option<Boot>, DbErr> {
@@ -168,7 +167,7 @@ pub async fn adopt(op: &Operation, pod: PodId, seen: &Seen) -> Result<()> {
     if find(op.db(), seen.id).await?.is_some() {
         return Ok(());
     }
-    let blank = blank(pod, &seen.project_id, &seen.user_id, seen.created_at);
+    let blank = blank(pod, &seen.project_id, &seen.user_id, seen.created.into());
     let boot = Boot { server_id: Some(Text(seen.id)), ..seen.applied_to(&blank) };
     // The server may have gone since it was seen.
     op.tx.enqueue(boot.job(), &boot.project_id);

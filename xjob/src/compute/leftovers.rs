@@ -6,9 +6,10 @@ use trefoil_pods::{Error, Method};
 use trefoil_store::table::compute::CopyKind;
 
 use super::nova::Nova;
-use crate::{Failure, Run};
+use crate::JobError;
+use crate::run::Run;
 
-pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), Failure> {
+pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), JobError> {
     for leftover in copy::leftovers(run.db(), run.pod.id).await? {
         match leftover.kind {
             CopyKind::KeyPair => {

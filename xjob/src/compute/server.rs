@@ -3,36 +3,30 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil_plugin::compute::server::{self, Seen};
+use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
 use trefoil_plugin::copy::Key;
 use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::compute::{Boot, Change};
-use trefoil_store::value::{BootId, PortId, ResourceType, Timestamp};
+use trefoil_store::value::{PortId, ResourceType, Timestamp};
 use uuid::Uuid;
 
-use super::MARKER_KEY;
 use super::nova::Nova;
-use crate::{Failure, Run};
+use crate::error::Result;
+use crate::run::{Next, Run};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// Returns when to look again, if the server is not at rest.
-pub(super) async fn follow(
-    run: &Run,
-    nova: &Nova,
-    id: BootId,
-) -> Result<Option<Duration>, Failure> {
-    let Some(boot) = server::get(run.db(), id).await? else { return Ok(None) };
+pub(super) async fn follow(run: &Run, nova: &Nova) -> Result<Next> {
+    let Some(boot) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
     let Some(server_id) = boot.server_id.map(|id| id.to_string()) else {
         return search(run, nova, &boot).await;
     };
     let Some(found) = nova.show::<PodServer>(&["servers", &server_id], "server").await? else {
         run.write(async |op| server::release(&op, &boot).await).await?;
-        return Ok(None);
+        return Ok(Next::Rest);
     };
     let seen = found.seen();
     // Ports are attached late in a build, and a server in error may yet be rebuilt with its own.
@@ -40,31 +34,29 @@ pub(super) async fn follow(
     let loose =
         if has_its_ports { loose_ports(run, nova, &boot, &server_id).await? } else { Vec::new() };
     let boot = run.write(async |op| server::observe(&op, &boot, &seen, &loose).await).await?;
-    Ok(boot.filter(|boot| seen.is_busy || !boot.pending.is_empty()).map(|boot| pause(&boot)))
+    Ok(boot
+        .filter(|boot| seen.is_busy || !boot.pending.is_empty())
+        .map_or(Next::Rest, |boot| pause(&boot)))
 }
 
 /// Settles a boot whose answer was never recorded.
-async fn search(run: &Run, nova: &Nova, boot: &Boot) -> Result<Option<Duration>, Failure> {
+async fn search(run: &Run, nova: &Nova, boot: &Boot) -> Result<Next> {
     // Only a search that starts after the request's time is up proves that there is no server.
     let is_over = !server::is_pending(boot, Change::Create);
     let filters = [("all_tenants", "1"), ("project_id", &boot.project_id)];
     let servers = nova.list::<PodServer>("servers", &filters).await?;
-    if let Some(found) = servers.iter().find(|found| found.is_marked(&run.jobs.server_marker(boot)))
+    if let Some(found) =
+        servers.iter().find(|found| found.is_marked(&run.jobs.markers.sign(boot.id)))
     {
         run.write(async |op| server::created(&op, boot, &run.pod, found.id).await).await?;
-        return Ok(None);
+        return Ok(Next::Rest);
     }
     let is_released = is_over && run.write(async |op| server::expire(&op, boot).await).await?;
-    Ok((!is_released).then(|| pause(boot)))
+    Ok(if is_released { Next::Rest } else { pause(boot) })
 }
 
 /// The boot's ports that the pod's server does not have.
-async fn loose_ports(
-    run: &Run,
-    nova: &Nova,
-    boot: &Boot,
-    server_id: &str,
-) -> Result<Vec<PortId>, Failure> {
+async fn loose_ports(run: &Run, nova: &Nova, boot: &Boot, server_id: &str) -> Result<Vec<PortId>> {
     #[derive(Deserialize)]
     struct Interface {
         port_id: String,
@@ -89,8 +81,9 @@ async fn loose_ports(
 }
 
 /// The longer nothing has changed, the less often the pod is asked.
-fn pause(boot: &Boot) -> Duration {
-    (Timestamp::now().since(boot.updated_at) / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+fn pause(boot: &Boot) -> Next {
+    let quiet = Timestamp::now().since(boot.updated_at);
+    Next::LookAgain((quiet / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
 }
 
 #[derive(Deserialize)]
@@ -100,7 +93,7 @@ pub(super) struct PodServer {
     user_id: String,
     name: String,
     status: String,
-    created: DateTime<Utc>,
+    created: String,
     /// `""` if it boots from a volume.
     image: Value,
     flavor: EmbeddedFlavor,
@@ -137,7 +130,7 @@ impl PodServer {
             cores: self.flavor.vcpus,
             ram: self.flavor.ram,
             is_busy: self.task_state.is_some() || self.status == "BUILD",
-            created_at: self.created.into(),
+            created: self.created.parse().unwrap_or_default(),
         }
     }
 }

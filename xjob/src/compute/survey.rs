@@ -9,10 +9,11 @@ use trefoil_store::table::compute::Boot;
 
 use super::nova::Nova;
 use super::server::PodServer;
-use crate::{Failure, Jobs, Run};
+use crate::run::Run;
+use crate::{JobError, Jobs};
 
 /// A list is no proof, so a server that differs or is missing only gets its own job.
-pub(super) async fn survey(run: &Run, nova: &Nova) -> Result<(), Failure> {
+pub(super) async fn survey(run: &Run, nova: &Nova) -> Result<(), JobError> {
     let servers = nova.list::<PodServer>("servers", &[("all_tenants", "1")]).await?;
     let boots = server::in_pod(run.db(), run.pod.id).await?;
     let mut unseen: HashMap<_, _> =
@@ -38,7 +39,7 @@ pub(super) async fn adopt(jobs: &Jobs, op: &Operation, pod: &Pod, found: &PodSer
     let is_its = |boot: &Boot| {
         boot.pod_id == pod.id
             && boot.server_id.is_none()
-            && found.is_marked(&jobs.server_marker(boot))
+            && found.is_marked(&jobs.markers.sign(boot.id))
     };
     match server::of_project(op.db(), &found.tenant_id).await?.into_iter().find(is_its) {
         Some(boot) => server::created(op, &boot, pod, found.id).await,

@@ -16,7 +16,7 @@ use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::PortId;
 
 use super::request::{self, BootRequest, HINTS};
-use super::{ids, interface, metadata, volume};
+use super::{ids, interface, metadata};
 use crate::compute::{API, bad_reference, flavor, key_pair, pod_quota, quota, server_group, zone};
 use crate::relay::{Answer, Call, Fault, Fields, Microversion, Outcome};
 
@@ -30,7 +30,11 @@ pub(super) async fn boot(call: &Call) -> Outcome {
 
     let template = match launch.prepare().await {
         Ok(template) => template,
-        Err(fault) => return launch.release(&servers).await.and(Err(fault)),
+        Err(fault) => {
+            launch.release(&servers).await?;
+            // No server was asked for, whatever else the pod may have done.
+            return Err(if fault.is_outage() { Fault::unavailable(fault.message) } else { fault });
+        }
     };
     let mut answers = Vec::new();
     for (index, (boot, ports)) in servers.iter().enumerate() {
@@ -74,7 +78,6 @@ impl Launch<'_> {
     async fn prepare(&self) -> Result<Value, Fault> {
         let Self { call, request, pod } = *self;
         flavor::realise(call, pod, &request.top.flavor).await?;
-        volume::realise_types(call, pod).await?;
         if let Some(key) = &request.key_pair {
             key_pair::realise(call, pod, key).await?;
         }
@@ -99,13 +102,9 @@ impl Launch<'_> {
     async fn create(&self, template: &Value, boot: &Boot, ports: &[PortId]) -> Outcome {
         let Self { call, pod, .. } = *self;
         let plugin = &call.app.plugin;
-        // Nothing has been sent, so no failure up to here may look as if it had.
-        let unsent = |fault: Fault| {
-            if fault.is_outage() { Fault::unavailable(fault.message) } else { fault }
-        };
         let mut body = template.clone();
         body["server"]["name"] = json!(boot.name);
-        body["server"]["networks"] = self.networks(ports).await.map_err(unsent)?;
+        body["server"]["networks"] = self.networks(ports).await?;
         metadata::mark(call, boot, &mut body["server"]);
         server::hold(plugin, boot, Change::Create, call.app.config.compute.hold).await?;
 

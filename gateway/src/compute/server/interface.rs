@@ -42,12 +42,11 @@ async fn bottom_id(call: &Call, pod: &Pod, port: PortId) -> Result<Option<String
 
 async fn attach(server: &Server<'_>) -> Outcome {
     let Server { call, pod, boot, .. } = server;
-    let (app, empty) = (&call.app, Map::new());
+    let (app, caller, empty) = (&call.app, call.user.caller(), Map::new());
     let body = call.body.as_object().map_or(Fields(&empty), Fields).only(&[ENVELOPE])?;
     let fields = body.object(ENVELOPE)?.unwrap_or(Fields(&empty));
     let nic = requested(server, fields).await?;
-    let port =
-        nic::attach(&app.plugin, &call.user.caller(), boot, pod, nic, app.config.compute.hold);
+    let port = nic::attach(&app.plugin, &caller, boot, pod, nic, app.config.compute.hold);
     let port = port.await.map_err(|error| match error.reason().map(|reason| reason.code) {
         Some("OverQuota" | "IpAddressGenerationFailure") => super::boot::refusal(error),
         _ => error.into(),

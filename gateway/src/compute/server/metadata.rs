@@ -1,8 +1,8 @@
 //! A server's metadata, in which the top keeps a marker that users neither see nor lose.
 
 use serde_json::{Map, Value};
+use trefoil_plugin::compute::server::MARKER_KEY;
 use trefoil_store::table::compute::{Boot, Limited};
-use trefoil_xjob::compute::MARKER_KEY;
 
 use super::Server;
 use crate::compute::{pod_quota, quota};
@@ -50,7 +50,7 @@ pub(super) async fn check(
 /// `request` has passed [`check`]. A server that the top did not boot gets no marker.
 pub(super) fn mark(call: &Call, boot: &Boot, request: &mut Value) {
     if boot.reservation_id.is_some() {
-        request["metadata"][MARKER_KEY] = call.app.jobs.server_marker(boot).into();
+        request["metadata"][MARKER_KEY] = call.app.jobs.markers().sign(boot.id).into();
     }
 }
 

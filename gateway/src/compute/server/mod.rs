@@ -19,7 +19,6 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use uuid::Uuid;
 
-use super::survey;
 use crate::relay::{Answer, Call, Fault, Outcome};
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
@@ -73,12 +72,12 @@ impl<'a> Server<'a> {
         let (db, pods) = (call.app.plugin.db(), call.pods().await?);
         let mut boot = server::find(db, uuid).await?;
         if boot.is_none() {
-            // It may have been made in its pod since the last survey.
-            match call.find(&pods, &["servers", id]).await {
-                Ok(Some((pod, _))) => call.app.jobs.adopt_server(&pod, uuid).await?,
-                Err(fault) if !survey::knows_servers(call, &pods).await? => return Err(fault),
-                _ => return Ok(None),
-            }
+            // It may have been made in its pod since the last survey. A pod that is down must not
+            // keep other pods' deleted servers from being 404, so its records speak for it.
+            let Ok(Some((pod, _))) = call.find(&pods, &["servers", id]).await else {
+                return Ok(None);
+            };
+            call.app.jobs.adopt_server(&pod, uuid).await?;
             boot = server::find(db, uuid).await?;
         }
         let boot = boot.filter(|boot| call.user.caller().speaks_for(&boot.project_id));
@@ -164,7 +163,9 @@ impl<'a> Server<'a> {
         server::hold(plugin, &self.boot, Change::Delete, term).await?;
         let outcome = self.relay().await;
         match &outcome {
-            Err(fault) if !fault.may_have_acted() => server::end(plugin, &self.boot, Change::Delete).await?,
+            Err(fault) if !fault.may_have_acted() => {
+                server::end(plugin, &self.boot, Change::Delete).await?
+            }
             _ => server::refresh(plugin, &self.boot).await?,
         };
         outcome

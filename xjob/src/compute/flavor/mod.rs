@@ -12,10 +12,11 @@ use trefoil_store::table::compute::{Flavor, FlavorCopy, Size};
 use trefoil_store::value::{Json, Timestamp};
 
 use super::nova::Nova;
-use crate::{Failure, Run};
+use crate::JobError;
+use crate::run::Run;
 use plan::{Step, is_obsolete, plan};
 
-pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), Failure> {
+pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), JobError> {
     let (pod, mut in_pod) = (run.pod.id, observe(nova).await?);
     run.write(async |op| Ok(flavor::adopt(&op.tx, pod, &in_pod).await?)).await?;
     let catalog = flavor::all(run.db()).await?;

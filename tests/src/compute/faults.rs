@@ -1,0 +1,152 @@
+//! Pods that refuse, lose replies, hang or are down.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{eventually, in_pod, inside, on, ports, request, resync, texts};
+use crate::harness::{Federation, id};
+
+#[tokio::test]
+async fn a_boot_that_a_pod_refuses_gives_everything_back() {
+    let top = Federation::start(1).await;
+    let (demo, nova, pod) = (top.demo(), top.demo().nova(), top.sim.pod("Pod1"));
+    let network = demo.network("10.0.0.0/24").await;
+
+    for (service, pattern) in [(pod.nova(), "POST /servers"), (pod.neutron(), "POST /ports")] {
+        service.refuse_all(pattern, 409, "Conflict");
+        assert!(nova.try_boot(on(&network, "az1")).await.status >= 400);
+        service.heal();
+        assert_eq!((ports(&demo).await.len(), nova.usage().await), (0, [0; 3]));
+        top.settle().await;
+        assert_eq!(top.sim.leftovers(), Vec::<String>::new());
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_falls_short_of_its_min_count_is_undone() {
+    let top = Federation::start(1).await;
+    let (nova, pod) = (top.demo().nova(), top.sim.pod("Pod1"));
+    let first = pod.nova().hold_next_reply("POST /servers");
+    let refuse_second = async {
+        first.reached().await;
+        pod.nova().refuse_next("POST /servers", 400, "");
+        first.release().await;
+    };
+
+    let (reply, ()) = tokio::join!(nova.try_boot(json!({"min_count": 3})), refuse_second);
+
+    reply.refused(400, "badRequest");
+    top.settle().await;
+    assert_eq!((pod.list("servers").len(), nova.usage().await), (0, [0; 3]));
+}
+
+#[tokio::test]
+async fn a_server_whose_reply_was_lost_is_found_and_kept() {
+    let top = Federation::start(1).await;
+    let (demo, nova, pod) = (top.demo(), top.demo().nova(), top.sim.pod("Pod1"));
+    let network = demo.network("10.0.0.0/24").await;
+    pod.nova().lose_next_reply("POST /servers");
+
+    let server = nova.boot(on(&network, "az1")).await;
+
+    assert_eq!(texts(&pod.list("servers"), "id"), [&server]);
+    assert_eq!(texts(&ports(&demo).await, "device_id"), [&server]);
+    assert_eq!(nova.usage().await[0], 1);
+}
+
+#[tokio::test]
+async fn a_boot_of_unknown_outcome_is_settled_by_its_job() {
+    let top =
+        Federation::start_with(1, |config| config.compute.hold = Duration::from_secs(3)).await;
+    let (demo, nova, pod) = (top.demo(), top.demo().nova(), top.sim.pod("Pod1"));
+    let network = demo.network("10.0.0.0/24").await;
+    let kept = nova.boot(on(&network, "az1")).await;
+    pod.nova().fail_next("POST /servers");
+
+    nova.try_boot(on(&network, "az1")).await.refused(502, "computeFault");
+
+    eventually(async || nova.usage().await[0] == 1).await;
+    assert_eq!(texts(&ports(&demo).await, "device_id"), [kept]);
+}
+
+#[tokio::test]
+async fn a_server_that_is_listed_before_its_boot_is_answered_is_counted_once() {
+    let top = Federation::start(1).await;
+    let (nova, pod) = (top.demo().nova(), top.sim.pod("Pod1"));
+    let reply = pod.nova().hold_next_reply("POST /servers");
+    let meanwhile = async {
+        reply.reached().await;
+        nova.server(id(&nova.servers("").await[0])).await;
+        resync(&top, "Pod1").await;
+        reply.release().await;
+    };
+
+    tokio::join!(nova.boot(inside("az1")), meanwhile);
+
+    assert_eq!(nova.usage().await[0], 1);
+}
+
+#[tokio::test]
+async fn the_servers_of_a_dead_pod_are_unknown_and_not_missing() {
+    let top = Federation::start(2).await;
+    let nova = top.demo().nova();
+    let lost = nova.boot(json!({"name": "lost", "availability_zone": "az1"})).await;
+    let alive = nova.boot(json!({"name": "alive", "availability_zone": "az2"})).await;
+    top.settle().await;
+    top.sim.pod("Pod1").stop().await;
+
+    let listed = nova.servers("/detail?sort_key=display_name&sort_dir=asc").await;
+    assert_eq!(texts(&listed, "status"), ["ACTIVE", "UNKNOWN"]);
+    assert_eq!(texts(&nova.servers("?name=lost").await, "id"), [&lost]);
+    assert_eq!(nova.at(1).server(&lost).await["status"], "UNKNOWN");
+    nova.delete(&format!("servers/{lost}")).await.refused(503, "serviceUnavailable");
+    top.alt().nova().get(&format!("servers/{lost}")).await.refused(404, "itemNotFound");
+    assert!(top.alt().nova().servers("").await.is_empty());
+
+    nova.destroy(&alive).await;
+    nova.get(&format!("servers/{alive}")).await.refused(404, "itemNotFound");
+    nova.boot(inside("az2")).await;
+    nova.try_boot(inside("az1")).await.refused(503, "serviceUnavailable");
+    assert_eq!(nova.usage().await[0], 2);
+}
+
+#[tokio::test]
+async fn a_list_does_without_a_pod_that_hangs() {
+    let top =
+        Federation::start_with(2, |it| it.compute.read_deadline = Duration::from_secs(3)).await;
+    let nova = top.demo().nova();
+    nova.boot(json!({"name": "a", "availability_zone": "az1"})).await;
+    nova.boot(json!({"name": "b", "availability_zone": "az2"})).await;
+    let _hanging = top.sim.pod("Pod1").nova().hold_all("*");
+
+    let listed = nova.servers("/detail?sort_key=display_name&sort_dir=asc").await;
+
+    assert_eq!(texts(&listed, "status"), ["UNKNOWN", "ACTIVE"]);
+}
+
+#[tokio::test]
+async fn what_is_done_in_a_pod_itself_is_noticed() {
+    let top = Federation::start(2).await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    let direct = in_pod(&top, &demo, "Pod2");
+    let doomed = nova.boot(on(&demo.network("10.0.0.0/24").await, "az2")).await;
+    top.settle().await;
+
+    direct.delete(&format!("/v2.1/servers/{doomed}")).await.expect(204);
+    let mut native = Vec::new();
+    for _ in 0..2 {
+        let boot = direct.post("/v2.1/servers", request(json!({"flavorRef": "2"})));
+        native.push(
+            boot.header("OpenStack-API-Version", "compute 2.93").await.expect(202)["server"].take(),
+        );
+    }
+    assert_eq!(nova.servers("").await.len(), 2);
+    nova.act(id(&native[0]), json!({"os-stop": null})).await.expect(202);
+    resync(&top, "Pod2").await;
+
+    assert_eq!((ports(&demo).await.len(), nova.usage().await[0]), (0, 2));
+    assert_eq!(nova.server(id(&native[0])).await["status"], "SHUTOFF");
+    nova.destroy(id(&native[1])).await;
+    assert_eq!(nova.usage().await[0], 1);
+}

@@ -1,0 +1,63 @@
+//! Attaching and detaching ports.
+
+use serde_json::{Value, json};
+
+use super::{inside, ports, texts};
+use crate::harness::{Federation, id};
+
+fn attachment(fields: Value) -> Value {
+    json!({"interfaceAttachment": fields})
+}
+
+#[tokio::test]
+async fn interfaces_are_the_tops_ports() {
+    let top = Federation::start(2).await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    let network = demo.network("10.0.0.0/24").await;
+    let own = demo.create("ports", json!({"network_id": network})).await;
+    let path = format!("servers/{}/os-interface", nova.boot(inside("az2")).await);
+
+    nova.post(&path, attachment(json!({"port_id": id(&own)}))).await.expect(200);
+    let by_network = json!({"net_id": network, "fixed_ips": [{"ip_address": "10.0.0.9"}]});
+    let made =
+        nova.post(&path, attachment(by_network)).await.expect(200)["interfaceAttachment"].take();
+    let made_id = made["port_id"].as_str().unwrap();
+    assert_eq!(made["net_id"], network);
+    assert_eq!(made["fixed_ips"], demo.show("ports", made_id).await["fixed_ips"]);
+    let listed = nova.get(&path).await.expect(200);
+    assert_eq!(
+        texts(listed["interfaceAttachments"].as_array().unwrap(), "port_id"),
+        [id(&own), made_id]
+    );
+
+    for port in [id(&own), made_id] {
+        nova.delete(&format!("{path}/{port}")).await.expect(202);
+        nova.get(&format!("{path}/{port}")).await.refused(404, "itemNotFound");
+    }
+    let left = ports(&demo).await;
+    assert_eq!((texts(&left, "id"), texts(&left, "device_id")), (vec![id(&own)], vec![""]));
+}
+
+#[tokio::test]
+async fn a_refused_attachment_leaves_no_port() {
+    let top = Federation::start(2).await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    let (network, path) = (demo.network("10.0.0.0/24").await, nova.boot(inside("az2")).await);
+    let path = format!("servers/{path}/os-interface");
+    let far = demo.create("networks", json!({"availability_zone_hints": ["az1"]})).await;
+    demo.create("subnets", json!({"network_id": id(&far), "cidr": "10.1.0.0/24", "ip_version": 4}))
+        .await;
+
+    let refusal = nova.post(&path, attachment(json!({"net_id": id(&far)}))).await;
+    assert!(refusal.refused(400, "badRequest").contains("hints"));
+    nova.post(&path, attachment(json!({}))).await.refused(400, "badRequest");
+    nova.post(&path, attachment(json!({"port_id": network}))).await.refused(404, "itemNotFound");
+    top.sim.pod("Pod2").nova().refuse_next("POST /servers/*/os-interface", 409, "");
+    nova.post(&path, attachment(json!({"net_id": network})))
+        .await
+        .refused(409, "conflictingRequest");
+
+    top.settle().await;
+    assert!(ports(&demo).await.is_empty());
+    assert!(top.sim.pod("Pod2").list("networks").is_empty());
+}

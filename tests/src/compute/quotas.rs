@@ -1,0 +1,90 @@
+//! Quotas hold over all pods together.
+
+use futures::future::join_all;
+use serde_json::{Map, Value, json};
+
+use super::inside;
+use crate::harness::{Federation, Reply};
+
+async fn set(top: &Federation, limits: Value) -> Reply {
+    let path = format!("os-quota-sets/{}", top.demo().project_id);
+    top.admin().nova().put(&path, json!({"quota_set": limits})).await
+}
+
+#[tokio::test]
+async fn concurrent_boots_in_two_pods_share_one_quota() {
+    let top = Federation::start(2).await;
+    let nova = top.demo().nova();
+    set(&top, json!({"instances": 5})).await.expect(200);
+
+    let replies =
+        join_all(["az1", "az2"].repeat(6).into_iter().map(|it| nova.try_boot(inside(it)))).await;
+
+    let count = |status| replies.iter().filter(|reply| reply.status == status).count();
+    assert_eq!((count(202), count(403)), (5, 7));
+    set(&top, json!({"instances": 4})).await.refused(400, "badRequest");
+    set(&top, json!({"instances": 4, "force": true})).await.expect(200);
+}
+
+#[tokio::test]
+async fn a_resize_holds_the_larger_size_until_it_is_settled() {
+    let top = Federation::start(1).await;
+    let nova = top.demo().nova();
+    let server = nova.boot(json!({})).await;
+    let small = nova.usage().await;
+    let resize = async |flavor| nova.act(&server, json!({"resize": {"flavorRef": flavor}})).await;
+    set(&top, json!({"ram": small[2]})).await.expect(200);
+    assert!(resize("2").await.refused(403, "forbidden").contains("ram"));
+    set(&top, json!({"ram": -1})).await.expect(200);
+
+    resize("2").await.expect(202);
+    nova.act(&server, json!({"confirmResize": null})).await.expect(204);
+    top.settle().await;
+    let large = nova.usage().await;
+    assert!(large[2] > small[2]);
+
+    resize("1").await.expect(202);
+    top.settle().await;
+    assert_eq!(nova.usage().await, large);
+    nova.act(&server, json!({"confirmResize": null})).await.expect(204);
+    top.settle().await;
+    assert_eq!(nova.usage().await, small);
+}
+
+#[tokio::test]
+async fn a_pods_quotas_are_raised_to_the_tops() {
+    let top = Federation::start(1).await;
+    let nova = top.demo().nova();
+    top.sim.pod("Pod1").use_stock_quotas();
+    set(&top, json!({"instances": 12})).await.expect(200);
+    let items = |count| (0..count).map(|n: u32| (n.to_string(), json!(""))).collect::<Map<_, _>>();
+
+    nova.boot(json!({"min_count": 11})).await;
+    nova.try_boot(json!({"metadata": items(129)})).await.refused(403, "forbidden");
+    let server = nova.boot(json!({"metadata": items(128)})).await;
+
+    let one_more = json!({"metadata": {"x": ""}});
+    nova.post(&format!("servers/{server}/metadata"), one_more).await.refused(403, "forbidden");
+    assert_eq!(top.sim.pod("Pod1").list("servers").len(), 12);
+}
+
+#[tokio::test]
+async fn only_an_admin_changes_quotas_or_sees_another_projects() {
+    let top = Federation::start(1).await;
+    let (nova, path) = (top.demo().nova(), format!("os-quota-sets/{}", top.demo().project_id));
+    let cores = async |below| {
+        nova.get(&format!("{path}{below}")).await.expect(200)["quota_set"]["cores"].take()
+    };
+    nova.put(&path, json!({"quota_set": {"cores": 99}})).await.refused(403, "forbidden");
+    top.alt().nova().get(&path).await.refused(403, "forbidden");
+    for bad in [json!({"cores": -2}), json!({"cores": "x"}), json!({"floating_ips": 3})] {
+        set(&top, bad).await.refused(400, "badRequest");
+    }
+
+    set(&top, json!({"cores": "3"})).await.expect(200);
+    nova.boot(json!({})).await;
+    assert_eq!(cores("/detail").await, json!({"limit": 3, "in_use": 1, "reserved": 0}));
+    assert_eq!(cores("/defaults").await, 20);
+    top.admin().nova().delete(&path).await.expect(202);
+    assert_eq!(cores("").await, 20);
+}
