@@ -1,11 +1,11 @@
 //! One pod in miniature: a host with Open vSwitch and the real agent, and a VM plugged into it.
 
 use std::{
-    env, fs,
+    fs,
     net::IpAddr,
     path::PathBuf,
     process::{Child, Command, ExitStatus, Output},
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -18,28 +18,11 @@ use trefoil_l2gw::{Driver, Drivers, Mac, RemoteMac};
 use uuid::Uuid;
 
 use super::ip;
+use crate::programs::program;
 
 pub(super) const MTU: u32 = 1400;
 const CREDENTIAL: &str = "open-sesame";
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// Cargo builds only a test's own package's programs for it.
-static AGENT: LazyLock<PathBuf> = LazyLock::new(|| {
-    if let Some(built) = env::var_os("TREFOIL_TEST_L2GW") {
-        return built.into();
-    }
-    let mut build = Command::new(env!("CARGO"));
-    let output = succeed(build.args([
-        "build",
-        "--workspace",
-        "--bin=trefoil-l2gw",
-        "--message-format=json",
-    ]));
-    let messages = output.lines().filter_map(|line| serde_json::from_str(line).ok());
-    let mut programs =
-        messages.filter_map(|m: serde_json::Value| m["executable"].as_str().map(PathBuf::from));
-    programs.next_back().expect("cargo names the program that it built")
-});
 
 pub(super) struct Site {
     pub(super) number: u8,
@@ -195,8 +178,8 @@ impl Drop for Site {
     }
 }
 
-pub(super) fn agent_program() -> &'static PathBuf {
-    &AGENT
+pub(super) fn agent_program() -> PathBuf {
+    program("trefoil-l2gw")
 }
 
 pub(super) fn succeed(command: &mut Command) -> String {
