@@ -101,8 +101,11 @@ impl Plugin {
     where
         F: Future<Output = Result<T>>,
     {
-        let begin = |tx| Operation { tx, caller: caller.clone(), settings: self.settings.clone() };
-        self.store.write(|tx| work(begin(tx))).await
+        self.store.write(|tx| work(self.operation(tx, caller.clone()))).await
+    }
+
+    pub fn operation(&self, tx: Tx, caller: Caller) -> Operation {
+        Operation { tx, caller, settings: self.settings.clone() }
     }
 }
 

@@ -1,1 +1,81 @@
-//! The job runner and the reconcilers that keep pods equal to the top.
+//! The jobs that keep pods and their L2 gateways equal to the top.
+//!
+//! A job names a resource and a pod and carries no data. Its reconciler reads what is wanted now,
+//! observes the pod, and removes the difference, so a first run, a retry and the recovery from a
+//! crash are the same code. A request that cannot wait for the queue runs that code too, through
+//! [`Jobs::finish`].
+//!
+//! Invariants:
+//!
+//! - One run per job at a time, in all processes. A run that has lost its lease writes nothing.
+//! - A create call is recorded as uncertain before it goes out, and a copy carries a signed marker,
+//!   so a lost reply creates nothing twice.
+//! - A failed job is tried again for ever, and keeps its error where operators can read it.
+
+mod capacity;
+mod compute;
+mod error;
+mod gateway;
+mod inline;
+mod marker;
+mod neutron;
+mod queue;
+mod resync;
+mod retry;
+mod run;
+mod volume;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio_util::task::TaskTracker;
+use trefoil_l2gw::Drivers;
+use trefoil_plugin::Plugin;
+use trefoil_pods::Cloud;
+
+pub use error::JobError;
+pub use marker::Markers;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How many jobs this process takes from the queue at a time.
+    pub workers: usize,
+    /// How long a dead worker keeps others from its job.
+    pub lease: Duration,
+    /// How often everything in a pod is looked at again.
+    pub resync: Duration,
+    /// Whether to raise a project's quotas in a pod when its copies need that.
+    pub raise_quotas: bool,
+}
+
+/// Clones are cheap.
+#[derive(Clone)]
+pub struct Jobs {
+    plugin: Plugin,
+    cloud: Cloud,
+    drivers: Drivers,
+    markers: Markers,
+    settings: Arc<Settings>,
+    runs: TaskTracker,
+    run_ended: Arc<Notify>,
+}
+
+impl Jobs {
+    /// Starts nothing: see [`Self::run`].
+    pub fn new(plugin: Plugin, cloud: Cloud, settings: Settings) -> Self {
+        Self {
+            markers: Markers::new(plugin.store().deployment()),
+            drivers: Drivers::new(gateway::DEADLINE),
+            settings: Arc::new(settings),
+            runs: TaskTracker::new(),
+            run_ended: Arc::default(),
+            plugin,
+            cloud,
+        }
+    }
+
+    pub fn markers(&self) -> &Markers {
+        &self.markers
+    }
+}

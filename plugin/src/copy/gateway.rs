@@ -43,6 +43,14 @@ pub struct RemotePort {
     pub peer: IpAddr,
 }
 
+impl Link {
+    pub fn connection(&self) -> Connection {
+        let Gateway { id, pod_id, driver, url, credential, host, .. } = self.gateway.clone();
+        let network_id = self.network.id;
+        Connection { network_id, pod_id, gateway_id: id, driver, url, credential, host }
+    }
+}
+
 /// Has the gateways of a network, which must be locked, brought up to date.
 pub(crate) async fn refresh_gateways(tx: &Tx, network: NetworkId, project_id: &str) -> Result<()> {
     let pods = segment::pods(tx.db(), network).await?;
@@ -88,13 +96,16 @@ impl Plugin {
 impl Operation {
     /// Records that a gateway is about to be told of the network, and returns its port's routing.
     pub async fn connect_gateway(&self, link: &Link, service_project: &str) -> Result<Routing> {
-        let (network_id, gateway) = (link.network.id, link.gateway.clone());
-        self.disconnect_gateway(network_id, gateway.pod_id).await?;
-        let Gateway { id: gateway_id, pod_id, driver, url, credential, host, .. } = gateway;
-        let row = Connection { network_id, pod_id, gateway_id, driver, url, credential, host };
-        self.tx.insert(row).await?;
+        let (network_id, pod_id) = (link.network.id, link.gateway.pod_id);
+        self.disconnect_gateway(network_id, pod_id).await?;
+        self.tx.insert(link.connection()).await?;
         let key = Key::new(ResourceType::GatewayPort, network_id, pod_id);
         super::ensure(&self.tx, key, service_project, Some(network_id)).await
+    }
+
+    pub async fn gateway_port_removed(&self, network: NetworkId, port: &Routing) -> Result<()> {
+        self.tx.lock(network).await?;
+        self.record_removal(port, false).await
     }
 
     pub async fn disconnect_gateway(&self, network: NetworkId, pod: PodId) -> Result<()> {

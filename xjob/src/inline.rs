@@ -1,0 +1,69 @@
+//! Running jobs for a request that waits for them.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use trefoil_store::job::{Job, Lease};
+use trefoil_store::value::{JobKind, Timestamp};
+
+use crate::error::Result;
+use crate::{JobError, Jobs};
+
+/// How often a job that another process is running is checked on.
+const POLL: Duration = Duration::from_millis(100);
+/// A second try turns a lost reply into a success. More would only keep the request waiting.
+const TRIES: i64 = 2;
+/// How long a request waits for pods that it can do without.
+const HASTE: Duration = Duration::from_secs(10);
+const HASTENED_AT_ONCE: usize = 8;
+
+impl Jobs {
+    /// Returns once the job has dealt with everything that was asked of it before this call. It is
+    /// run now unless somebody else is running it. After an error, the queue goes on trying.
+    pub async fn finish(&self, job: Job) -> Result<()> {
+        let (store, term) = (self.plugin.store(), self.settings.lease);
+        let (mut at_first, mut own_error) = (None, None);
+        loop {
+            let run_ended = pin!(self.run_ended.notified());
+            let Some(record) = job.record(store.read()).await? else { return Ok(()) };
+            let (requested, failures) =
+                *at_first.get_or_insert((record.requested, record.failures));
+            if record.completed >= requested {
+                return Ok(());
+            }
+            if record.failures >= failures + TRIES {
+                return Err(own_error.unwrap_or(JobError::Failed(record.error.unwrap_or_default())));
+            }
+            let claim = |tx| async move { Lease::claim_early(&tx, job, term).await };
+            let is_free = record.leased_until.is_none_or(|end| end < Timestamp::now());
+            if is_free && let Some(lease) = store.write(claim).await?.value {
+                match self.start(lease).await {
+                    Ok(Ok(())) => return Ok(()),
+                    Ok(Err(JobError::Waiting)) => return Err(JobError::Waiting),
+                    Ok(Err(error)) => own_error = Some(error),
+                    Err(crash) => return Err(JobError::Failed(crash.to_string())),
+                }
+            } else {
+                _ = tokio::time::timeout(POLL, run_ended).await;
+            }
+        }
+    }
+
+    /// Gives jobs a short while to finish, so that a change is usually in effect when its request
+    /// is answered. What fails or takes longer is left to the queue.
+    pub async fn hasten(&self, jobs: &[Job]) {
+        // A port that is leaving holds up the deletion of its network and groups.
+        let (ports, others): (Vec<_>, _) = jobs.iter().partition(|job| job.kind == JobKind::Port);
+        let finish_all = |jobs: Vec<Job>| {
+            stream::iter(jobs).for_each_concurrent(HASTENED_AT_ONCE, |job| async move {
+                _ = self.finish(job).await;
+            })
+        };
+        let both = async {
+            finish_all(ports).await;
+            finish_all(others).await;
+        };
+        _ = tokio::time::timeout(HASTE, both).await;
+    }
+}

@@ -1,0 +1,164 @@
+//! A security group's copy and its rules.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trefoil_plugin::copy::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
+use trefoil_plugin::security_group::protocol_number;
+use trefoil_store::table::Routing;
+use trefoil_store::value::{Direction, Ethertype};
+
+use super::BottomCopy;
+use crate::error::Result;
+use crate::run::{Next, Run};
+
+const RULES: &str = "security-group-rules";
+const RULES_PER_CALL: usize = 100;
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Contents {
+    security_group_rules: Vec<SeenRule>,
+}
+
+#[derive(Deserialize)]
+struct SeenRule {
+    id: String,
+    direction: Direction,
+    ethertype: Ethertype,
+    protocol: Option<String>,
+    port_range_min: Option<i64>,
+    port_range_max: Option<i64>,
+    remote_ip_prefix: Option<String>,
+    remote_group_id: Option<String>,
+    remote_address_group_id: Option<String>,
+}
+
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let (id, pod) = (run.resource(), run.pod.id);
+    match &run.write(|op| async move { op.group_intent(id, pod).await }).await? {
+        Some(GroupIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await?,
+        Some(GroupIntent { routing, wanted: None }) => {
+            run.delete_when_free(BottomCopy::new(run, routing).delete()).await?;
+            run.write(|op| async move { op.group_removed(id, routing).await }).await?;
+        }
+        None => {}
+    }
+    Ok(Next::Rest)
+}
+
+async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> {
+    let attributes = Attributes { name: wanted.name.clone() };
+    let group = BottomCopy::new(run, routing).converge(&attributes, json!({})).await?;
+    let Contents { security_group_rules } = group.read()?;
+    let seen = security_group_rules.into_iter().map(|rule| (rule.meaning(&group.id), rule.id));
+    let (missing, surplus) = plan(&wanted.rules, seen);
+
+    // Adding first keeps members in while their prefixes are merged anew. But whoever has left
+    // is shut out even if adding fails.
+    let added = add(run, &routing.project_id, &group.id, &missing).await;
+    for rule in surplus {
+        run.neutron().delete(RULES, &rule).await?;
+    }
+    added
+}
+
+/// The rules to add, and the ids of those to delete.
+fn plan<Id>(
+    wanted: &BTreeSet<BottomRule>,
+    seen: impl IntoIterator<Item = (Option<BottomRule>, Id)>,
+) -> (Vec<BottomRule>, Vec<Id>) {
+    let mut missing = wanted.clone();
+    let surplus = seen.into_iter().filter(|(rule, _)| !rule.is_some_and(|r| missing.remove(&r)));
+    let surplus = surplus.map(|(_, id)| id).collect();
+    (missing.into_iter().collect(), surplus)
+}
+
+async fn add(run: &Run, project_id: &str, group_id: &str, rules: &[BottomRule]) -> Result<()> {
+    let neutron = run.neutron();
+    for batch in rules.chunks(RULES_PER_CALL) {
+        let bodies: Vec<_> = batch.iter().map(|rule| body(rule, project_id, group_id)).collect();
+        let bulk = json!({"security_group_rules": bodies});
+        let create = || neutron.client().post(&[RULES]).body(&bulk).send();
+        run.with_quota(project_id, batch.len(), create).await?;
+    }
+    Ok(())
+}
+
+fn body(BottomRule { traffic, remote }: &BottomRule, project_id: &str, group_id: &str) -> Value {
+    let mut body = json!({
+        "project_id": project_id,
+        "security_group_id": group_id,
+        "direction": traffic.direction,
+        "ethertype": traffic.ethertype,
+        "protocol": traffic.protocol.map(|number| number.to_string()),
+        "port_range_min": traffic.port_range_min,
+        "port_range_max": traffic.port_range_max,
+    });
+    match remote {
+        Remote::Anywhere => {}
+        Remote::Prefix(prefix) => body["remote_ip_prefix"] = json!(prefix),
+        Remote::Itself => body["remote_group_id"] = json!(group_id),
+    }
+    body
+}
+
+impl SeenRule {
+    /// `None` for a rule that trefoil would never make.
+    fn meaning(&self, group_id: &str) -> Option<BottomRule> {
+        let protocol = match &self.protocol {
+            Some(name) => Some(protocol_number(name, self.ethertype)?),
+            None => None,
+        };
+        let prefix = self.remote_ip_prefix.as_deref().map(str::parse::<IpNet>).transpose().ok()?;
+        let remote = match (&self.remote_group_id, &self.remote_address_group_id) {
+            (None, None) => prefix.into(),
+            (Some(remote), None) if remote == group_id => Remote::Itself,
+            _ => return None,
+        };
+        let Self { direction, ethertype, port_range_min, port_range_max, .. } = *self;
+        let traffic = Traffic { direction, ethertype, protocol, port_range_min, port_range_max };
+        Some(BottomRule { traffic, remote })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn rule(protocol: u8) -> BottomRule {
+        let traffic = Traffic {
+            direction: Direction::Ingress,
+            ethertype: Ethertype::Ipv4,
+            protocol: Some(protocol),
+            port_range_min: None,
+            port_range_max: None,
+        };
+        BottomRule { traffic, remote: Remote::Anywhere }
+    }
+
+    proptest! {
+        #[test]
+        fn a_plan_leaves_each_wanted_rule_once_and_touches_none_of_them(
+            wanted in prop::collection::btree_set((0..8u8).prop_map(rule), 0..8),
+            seen in prop::collection::vec(prop::option::of((0..8u8).prop_map(rule)), 0..12),
+        ) {
+            let (missing, surplus) = plan(&wanted, seen.iter().copied().zip(0..));
+            prop_assert!(missing.iter().all(|rule| !seen.contains(&Some(*rule))));
+
+            let kept = seen.into_iter().zip(0..).filter(|(_, id)| !surplus.contains(id));
+            let mut after: Vec<_> = kept.map(|(rule, _)| rule).collect();
+            after.extend(missing.into_iter().map(Some));
+            after.sort();
+            prop_assert_eq!(after, wanted.into_iter().map(Some).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A network's copy, with its subnets, its sharing and its segment.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use trefoil_plugin::copy::{NetworkIntent, WantedNetwork};
+use trefoil_plugin::network::Provider;
+use trefoil_store::table::Routing;
+use trefoil_store::value::{JobKind, NetworkId, Timestamp};
+
+use super::{BottomCopy, sharing, subnet};
+use crate::error::Result;
+use crate::run::{Next, Run};
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+    admin_state_up: bool,
+    port_security_enabled: bool,
+    /// `None` leaves it to the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mtu: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Segmentation {
+    #[serde(rename = "provider:network_type", skip_serializing_if = "Option::is_none")]
+    network_type: Option<String>,
+    #[serde(rename = "provider:physical_network", skip_serializing_if = "Option::is_none")]
+    physical_network: Option<String>,
+    #[serde(rename = "provider:segmentation_id", skip_serializing_if = "Option::is_none")]
+    segmentation_id: Option<u32>,
+}
+
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let (id, pod) = (run.resource(), run.pod.id);
+    match run.write(|op| async move { op.network_intent(id, pod).await }).await? {
+        NetworkIntent::Keep(wanted) => {
+            keep(run, &wanted).await?;
+            let grace_left = wanted.routing.expires_at.map(|end| end.since(Timestamp::now()));
+            Ok(grace_left.map_or(Next::Rest, Next::LookAgain))
+        }
+        NetworkIntent::Remove(routing) => remove(run, id, &routing).await.map(|()| Next::Rest),
+        NetworkIntent::Nothing => Ok(Next::Rest),
+    }
+}
+
+async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
+    let WantedNetwork { network, routing, provider, .. } = wanted;
+    let attributes = Attributes {
+        name: network.name.clone(),
+        admin_state_up: network.admin_state_up,
+        port_security_enabled: network.port_security_enabled,
+        mtu: Some(network.mtu).filter(|&mtu| mtu > 0),
+    };
+    let Provider { network_type, physical_network, segmentation_id } = provider.clone();
+    let segmentation = Segmentation { network_type, physical_network, segmentation_id };
+    let seen = BottomCopy::new(run, routing).converge(&attributes, json!(segmentation)).await?;
+
+    let Segmentation { network_type, physical_network, segmentation_id } = seen.read()?;
+    let bottom = &Provider { network_type, physical_network, segmentation_id };
+    let (id, pod, mtu) = (network.id, run.pod.id, seen.read::<Attributes>()?.mtu.unwrap_or(0));
+    run.write(|op| async move { op.network_realised(id, pod, bottom, mtu).await }).await?;
+
+    // Neither may keep the other from being done.
+    let subnets = subnet::reconcile(run, wanted, &seen.id).await;
+    let sharing = sharing::reconcile(run, wanted, &seen).await;
+    subnets.and(sharing)
+}
+
+/// The pod deletes the subnets and the RBAC policies with the network.
+async fn remove(run: &Run, id: NetworkId, routing: &Routing) -> Result<()> {
+    run.require(JobKind::Gateway, id).await?;
+    run.delete_when_free(BottomCopy::new(run, routing).delete()).await?;
+    run.write(|op| async move { op.network_removed(id, routing.pod_id).await }).await
+}

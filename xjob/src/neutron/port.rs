@@ -1,0 +1,208 @@
+//! A port's copy. Attributes go down to the pod; status and binding come back up.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use trefoil_plugin::copy::{Key, PortIntent, PortState, WantedPort};
+use trefoil_store::table::{PortRow, Routing};
+use trefoil_store::value::{AddressPair, DhcpOption, JobKind, Mac, ResourceType, Timestamp};
+
+use super::BottomCopy;
+use super::copy::{Seen, differences};
+use crate::JobError;
+use crate::error::Result;
+use crate::run::{Next, Run};
+
+const FIRST_LOOK: Duration = Duration::from_millis(500);
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+    admin_state_up: bool,
+    mac_address: Mac,
+    fixed_ips: BTreeSet<FixedIp>,
+    port_security_enabled: bool,
+    security_groups: BTreeSet<String>,
+    allowed_address_pairs: BTreeSet<AddressPair>,
+    extra_dhcp_opts: BTreeSet<DhcpOption>,
+    #[serde(rename = "binding:vnic_type")]
+    vnic_type: String,
+    /// `None` while a server has the port, since the pod's Nova then sets these.
+    #[serde(flatten)]
+    attachment: Option<Attachment>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct FixedIp {
+    subnet_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ip_address: Option<IpAddr>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Attachment {
+    device_id: String,
+    device_owner: String,
+    #[serde(rename = "binding:host_id")]
+    host: Option<String>,
+    #[serde(rename = "binding:profile")]
+    profile: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize)]
+struct Binding {
+    status: String,
+    #[serde(rename = "binding:vif_type")]
+    vif_type: Option<String>,
+    #[serde(rename = "binding:vif_details")]
+    vif_details: Option<Map<String, Value>>,
+}
+
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let id = run.resource();
+    match &run.plugin().port_intent(id, run.pod.id).await? {
+        Some(PortIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await,
+        Some(PortIntent { routing, wanted: None }) => {
+            BottomCopy::new(run, routing).delete().await?;
+            run.write(|op| async move { op.port_removed(id, routing).await }).await?;
+            Ok(Next::Rest)
+        }
+        None => Ok(Next::Rest),
+    }
+}
+
+async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next> {
+    let (port, row) = (&wanted.port, &wanted.port.row);
+    let groups =
+        port.security_groups.iter().map(|&group| run.require(JobKind::SecurityGroup, group));
+    let (network, groups) =
+        tokio::join!(run.require(JobKind::Network, row.network_id), try_join_all(groups));
+    // The port must never be in a group that does not have its rules yet.
+    groups?;
+
+    // The network's job may have failed over something that this port does not need, or even be
+    // waiting for this port to leave a deleted subnet. So the port goes as far as it can.
+    let attributes = attributes(run, wanted).await?;
+    let is_complete = attributes.fixed_ips.len() == port.fixed_ips.len();
+    let network_id = bottom_id(run, ResourceType::Network, row.network_id).await?;
+    let copy = BottomCopy::new(run, routing);
+    let seen = match (copy.observe().await?, network_id) {
+        (Some(seen), _) => Some(update(&copy, wanted, &attributes, seen).await?),
+        (None, Some(network_id)) if is_complete => {
+            let fixed_ips = request(wanted, &attributes);
+            let fixed = json!({"network_id": network_id, "fixed_ips": fixed_ips});
+            Some(copy.create([json!(attributes), fixed]).await?)
+        }
+        (None, _) => None,
+    };
+    let Some(seen) = seen.filter(|_| is_complete) else {
+        return Err(network.err().unwrap_or_else(|| missing("network or subnet")));
+    };
+
+    let state = &state(&seen)?;
+    run.write(|op| async move { op.port_realised(row, routing.pod_id, state).await }).await?;
+    Ok(next_look(row, state, run.jobs.settings.resync))
+}
+
+/// Leaves out addresses on subnets that the pod does not have.
+async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
+    let (port, row) = (&wanted.port, &wanted.port.row);
+    let (mut fixed_ips, mut security_groups) = (BTreeSet::new(), BTreeSet::new());
+    for ip in &port.fixed_ips {
+        if let Some(subnet_id) = bottom_id(run, ResourceType::Subnet, ip.subnet_id).await? {
+            fixed_ips.insert(FixedIp { subnet_id, ip_address: Some(ip.ip_address) });
+        }
+    }
+    for group in &port.security_groups {
+        let id = bottom_id(run, ResourceType::SecurityGroup, group).await?;
+        security_groups.insert(id.ok_or_else(|| missing("security group"))?);
+    }
+    Ok(Attributes {
+        name: row.name.clone(),
+        admin_state_up: row.admin_state_up,
+        mac_address: row.mac_address,
+        fixed_ips,
+        port_security_enabled: row.port_security_enabled,
+        security_groups,
+        allowed_address_pairs: row.allowed_address_pairs.iter().cloned().collect(),
+        extra_dhcp_opts: row.extra_dhcp_opts.iter().cloned().collect(),
+        vnic_type: row.vnic_type.clone(),
+        attachment: row.boot_id.is_none().then(|| Attachment {
+            device_id: row.device_id.clone(),
+            device_owner: row.device_owner.clone(),
+            host: Some(row.host.clone()),
+            profile: Some(row.profile.0.clone()),
+        }),
+    })
+}
+
+/// A pod refuses to be told an address that it derives from the MAC.
+fn request(wanted: &WantedPort, attributes: &Attributes) -> Value {
+    let automatic = wanted.port.fixed_ips.iter();
+    let automatic = automatic.filter(|ip| wanted.automatic_subnets.contains(&ip.subnet_id));
+    let automatic: Vec<_> = automatic.map(|ip| ip.ip_address).collect();
+    let asked = attributes.fixed_ips.iter().cloned().map(|ip| FixedIp {
+        ip_address: ip.ip_address.filter(|address| !automatic.contains(address)),
+        ..ip
+    });
+    json!(asked.collect::<Vec<_>>())
+}
+
+async fn update(
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    attributes: &Attributes,
+    seen: Seen,
+) -> Result<Seen> {
+    let current: Attributes = seen.read()?;
+    let mut changes = differences(attributes, &current);
+    if let Some(fixed_ips) = changes.get_mut("fixed_ips") {
+        *fixed_ips = request(wanted, attributes);
+    }
+    if let Some(Value::Array(options)) = changes.get_mut("extra_dhcp_opts") {
+        // A pod keeps the options that an update does not name.
+        let key = |option: &DhcpOption| (option.opt_name.clone(), option.ip_version);
+        let kept: BTreeSet<_> = attributes.extra_dhcp_opts.iter().map(key).collect();
+        let dropped = current.extra_dhcp_opts.iter().map(key).filter(|key| !kept.contains(key));
+        options.extend(dropped.map(
+            |(name, version)| json!({"opt_name": name, "ip_version": version, "opt_value": null}),
+        ));
+    }
+    copy.update(changes, seen).await
+}
+
+fn state(seen: &Seen) -> Result<PortState> {
+    let Attributes { mac_address, fixed_ips, attachment, .. } = seen.read()?;
+    let Attachment { device_id, host, profile, .. } = attachment.unwrap_or_default();
+    let Binding { status, vif_type, vif_details } = seen.read()?;
+    Ok(PortState {
+        status,
+        device_id,
+        host: host.unwrap_or_default(),
+        vif_type,
+        vif_details: vif_details.unwrap_or_default(),
+        profile: profile.unwrap_or_default(),
+        mac: mac_address,
+        addresses: fixed_ips.into_iter().filter_map(|ip| ip.ip_address).collect(),
+    })
+}
+
+/// Pods tell nobody when a port comes up, so one that should is watched, ever less closely.
+fn next_look(port: &PortRow, state: &PortState, resync: Duration) -> Next {
+    let age = port.placed_at.map_or(Duration::ZERO, |placed| Timestamp::now().since(placed));
+    let delay = FIRST_LOOK.max(age / 2);
+    let is_settled = (state.status == "ACTIVE") == port.admin_state_up;
+    if is_settled || delay >= resync { Next::Rest } else { Next::LookAgain(delay) }
+}
+
+async fn bottom_id(run: &Run, kind: ResourceType, id: impl ToString) -> Result<Option<String>> {
+    Ok(Key::new(kind, id, run.pod.id).bottom_id(run.db()).await?)
+}
+
+fn missing(what: &str) -> JobError {
+    JobError::Failed(format!("the pod has no copy of the port's {what} yet"))
+}

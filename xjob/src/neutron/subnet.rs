@@ -1,0 +1,62 @@
+//! The subnets of a network's copy.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use trefoil_plugin::copy::{SubnetIntent, WantedNetwork};
+use trefoil_store::table::Routing;
+use trefoil_store::value::{HostRoute, IpRange};
+
+use super::BottomCopy;
+use crate::error::Result;
+use crate::run::Run;
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+    gateway_ip: Option<IpAddr>,
+    enable_dhcp: bool,
+    allocation_pools: BTreeSet<IpRange>,
+    dns_nameservers: Vec<IpAddr>,
+    host_routes: BTreeSet<HostRoute>,
+}
+
+/// Deletions go first, since a new subnet may have an old one's prefix. One subnet's failure does
+/// not stop the others.
+pub(super) async fn reconcile(run: &Run, wanted: &WantedNetwork, network_id: &str) -> Result<()> {
+    let mut outcome = Ok(());
+    for routing in &wanted.stale_subnets {
+        outcome = outcome.and(remove(run, routing).await);
+    }
+    for subnet in &wanted.subnets {
+        outcome = outcome.and(keep(run, subnet, network_id).await);
+    }
+    outcome
+}
+
+async fn keep(run: &Run, wanted: &SubnetIntent, network_id: &str) -> Result<()> {
+    let SubnetIntent { routing, subnet, pool } = wanted;
+    let attributes = Attributes {
+        name: subnet.name.clone(),
+        gateway_ip: subnet.gateway_ip.map(|gateway| *gateway),
+        enable_dhcp: subnet.enable_dhcp,
+        allocation_pools: pool.iter().map(|&ip| IpRange { start: ip, end: ip }).collect(),
+        dns_nameservers: subnet.dns_nameservers.0.clone(),
+        host_routes: subnet.host_routes.iter().copied().collect(),
+    };
+    let mut fixed =
+        json!({"network_id": network_id, "ip_version": subnet.ip_version, "cidr": *subnet.cidr});
+    let modes =
+        [("ipv6_ra_mode", subnet.ipv6_ra_mode), ("ipv6_address_mode", subnet.ipv6_address_mode)];
+    for (name, mode) in modes.into_iter().filter(|(_, mode)| mode.is_some()) {
+        fixed[name] = json!(mode);
+    }
+    BottomCopy::new(run, routing).converge(&attributes, fixed).await.map(drop)
+}
+
+async fn remove(run: &Run, routing: &Routing) -> Result<()> {
+    run.delete_when_free(BottomCopy::new(run, routing).delete()).await?;
+    run.write(|op| async move { op.record_removal(routing, false).await }).await
+}

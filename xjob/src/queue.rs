@@ -1,0 +1,81 @@
+//! Taking jobs from the table as they fall due.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio_util::sync::CancellationToken;
+use trefoil_store::DbErr;
+use trefoil_store::job::{self, Lease};
+use trefoil_store::value::PodId;
+
+use crate::Jobs;
+
+/// How soon a delayed job, or one from another process, is noticed. Others start at once.
+const POLL: Duration = Duration::from_millis(250);
+
+/// How many workers each pod has.
+type Load = HashMap<PodId, usize>;
+
+impl Jobs {
+    /// Works through the queue until `stop`, and then waits for the runs that are under way.
+    pub async fn run(&self, stop: CancellationToken) {
+        let (mut running, mut load) = (FuturesUnordered::new(), Load::new());
+        while !stop.is_cancelled() {
+            // A job that was asked for again during a run is free only when that run ends.
+            let run_ended = pin!(self.run_ended.notified());
+            let leases = self.claim(&load).await.unwrap_or_else(|error| {
+                tracing::warn!(%error, "cannot read the queue");
+                Vec::new()
+            });
+            let may_be_more = !leases.is_empty();
+            for lease in leases {
+                let pod = lease.job.pod;
+                *load.entry(pod).or_default() += 1;
+                running.push(self.start(lease).map(move |_| pod));
+            }
+            tokio::select! {
+                biased;
+                Some(pod) = running.next() => *load.entry(pod).or_insert(1) -= 1,
+                () = async {}, if may_be_more => {}
+                () = stop.cancelled() => {}
+                () = run_ended => {}
+                () = self.plugin.store().jobs_added() => {}
+                () = tokio::time::sleep(POLL) => {}
+            }
+        }
+        self.runs.close();
+        self.runs.wait().await;
+    }
+
+    /// No pod gets more than half of the workers, so one that hangs leaves some for the others.
+    async fn claim(&self, load: &Load) -> Result<Vec<Lease>, DbErr> {
+        let (workers, term) = (self.settings.workers, self.settings.lease);
+        let (share, free) = (workers.div_ceil(2), workers.saturating_sub(load.values().sum()));
+        if free == 0 {
+            return Ok(Vec::new());
+        }
+        let busy: Vec<_> = load.keys().copied().filter(|pod| load[pod] >= share).collect();
+        let mut due = job::due(self.plugin.db(), &busy, free as u64).await?;
+        let mut load = load.clone();
+        due.retain(|job| {
+            let taken = load.entry(job.pod).or_default();
+            *taken += 1;
+            *taken <= share
+        });
+        if due.is_empty() {
+            return Ok(Vec::new());
+        }
+        let due = &due;
+        let claim_all = |tx| async move {
+            let mut leases = Vec::new();
+            for &job in due {
+                leases.extend(Lease::claim_due(&tx, job, term).await?);
+            }
+            Ok::<_, DbErr>(leases)
+        };
+        Ok(self.plugin.store().write(claim_all).await?.value)
+    }
+}

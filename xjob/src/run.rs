@@ -1,0 +1,139 @@
+//! One run of one job, from its claim to the record of how it went.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+use trefoil_plugin::{Caller, Operation, Plugin, zone};
+use trefoil_store::Db;
+use trefoil_store::job::{Job, Lease};
+use trefoil_store::table::Pod;
+use trefoil_store::value::JobKind;
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::{JobError, Jobs, capacity, compute, gateway, neutron, resync, retry, volume};
+
+/// How soon a job that is [`JobError::Waiting`] looks again.
+const WAIT: Duration = Duration::from_millis(250);
+
+/// What follows a run that has succeeded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Next {
+    /// Nothing, until something changes.
+    Rest,
+    LookAgain(Duration),
+}
+
+/// What a reconciler works with.
+pub(crate) struct Run {
+    pub(crate) jobs: Jobs,
+    pub(crate) lease: Lease,
+    pub(crate) pod: Pod,
+}
+
+impl Run {
+    /// The id of the job's resource.
+    pub(crate) fn resource<Id: From<Uuid>>(&self) -> Id {
+        self.lease.job.resource.into()
+    }
+
+    pub(crate) fn plugin(&self) -> &Plugin {
+        &self.jobs.plugin
+    }
+
+    pub(crate) fn db(&self) -> &Db {
+        self.plugin().db()
+    }
+
+    /// A transaction that commits only while this run holds the job.
+    pub(crate) async fn write<T, F>(&self, work: impl Fn(Operation) -> F) -> Result<T>
+    where
+        F: Future<Output = trefoil_plugin::Result<T>>,
+    {
+        let fenced = |tx: trefoil_store::Tx| {
+            let working = work(self.plugin().operation(tx.clone(), Caller::system()));
+            async move {
+                let value = working.await?;
+                // Last, because transactions lock job rows after everything else.
+                if self.lease.is_held(&tx).await? { Ok(value) } else { Err(JobError::Superseded) }
+            }
+        };
+        Ok(self.plugin().store().write(fenced).await?.value)
+    }
+
+    /// Waits until another job has brought this pod up to date.
+    pub(crate) async fn require(&self, kind: JobKind, resource: impl Into<Uuid>) -> Result<()> {
+        self.jobs.finish(Job::new(kind, resource, self.pod.id)).await
+    }
+
+    /// Boxed, since reconcilers start other runs.
+    fn reconcile(&self) -> BoxFuture<'_, Result<Next>> {
+        match self.lease.job.kind {
+            JobKind::Network => Box::pin(neutron::network::reconcile(self)),
+            JobKind::Port => Box::pin(neutron::port::reconcile(self)),
+            JobKind::SecurityGroup => Box::pin(neutron::group::reconcile(self)),
+            JobKind::Gateway => Box::pin(gateway::reconcile(self)),
+            JobKind::Resync => Box::pin(resync::reconcile(self)),
+            JobKind::Capacity => Box::pin(capacity::reconcile(self)),
+            JobKind::Server | JobKind::Flavor | JobKind::Leftovers => {
+                Box::pin(compute::reconcile(self))
+            }
+            JobKind::Volume | JobKind::VolumeType => Box::pin(volume::reconcile(self)),
+        }
+    }
+}
+
+impl Jobs {
+    /// Runs a claimed job on a task of its own, so that it ends well even if nobody waits for it.
+    pub(crate) fn start(&self, lease: Lease) -> JoinHandle<Result<()>> {
+        let Job { kind, resource, pod } = lease.job;
+        let span = tracing::info_span!(parent: None, "job", %kind, %resource, %pod);
+        let jobs = self.clone();
+        let running = async move {
+            let outcome = tokio::select! {
+                outcome = jobs.execute(&lease) => outcome,
+                () = jobs.keep_until_lost(&lease) => Err(JobError::Superseded),
+            };
+            let recorded = jobs.record(&lease, &outcome).await;
+            jobs.run_ended.notify_waiters();
+            outcome.and(recorded)
+        };
+        self.runs.spawn(running.instrument(span))
+    }
+
+    async fn execute(&self, lease: &Lease) -> Result<Next> {
+        let pod = zone::pod(self.plugin.db(), lease.job.pod).await?;
+        Run { jobs: self.clone(), lease: lease.clone(), pod }.reconcile().await
+    }
+
+    async fn keep_until_lost(&self, lease: &Lease) {
+        let (store, term) = (self.plugin.store(), self.settings.lease);
+        loop {
+            tokio::time::sleep(term / 3).await;
+            match store.write(|tx| async move { lease.renew(&tx, term).await }).await {
+                Ok(renewed) if renewed.value => {}
+                Ok(_) => return,
+                Err(error) => tracing::warn!(%error, "cannot renew the lease"),
+            }
+        }
+    }
+
+    async fn record(&self, lease: &Lease, outcome: &Result<Next>) -> Result<()> {
+        if let Some(error) = outcome.as_ref().err().filter(|e| !matches!(e, JobError::Waiting)) {
+            tracing::warn!(error = error.detail(), failures = lease.failures + 1, "job failed");
+        }
+        let record = |tx| async move {
+            match outcome {
+                Ok(Next::Rest) => lease.succeed(&tx, None).await,
+                Ok(Next::LookAgain(delay)) => lease.succeed(&tx, Some(*delay)).await,
+                Err(JobError::Waiting) => lease.postpone(&tx, WAIT).await,
+                Err(error) => lease.fail(&tx, &error.detail(), retry::delay(lease.failures)).await,
+            }
+        };
+        let recorded = self.plugin.store().write(record).await;
+        recorded.inspect_err(|error| tracing::warn!(%error, "cannot record the job's end"))?;
+        Ok(())
+    }
+}
