@@ -34,10 +34,12 @@ impl<'a> BottomCopy<'a> {
     where
         T: Serialize + DeserializeOwned,
     {
-        match self.observe().await? {
-            Some(seen) => self.update(differences(wanted, &seen.read()?), seen).await,
-            None => self.create([json!(wanted), fixed]).await,
-        }
+        let seen = match self.observe().await? {
+            Some(seen) => seen,
+            None => self.create([json!(wanted), fixed]).await?,
+        };
+        // A new copy can differ too: a pod fills an empty list of allocation pools by itself.
+        self.update(differences(wanted, &seen.read()?), seen).await
     }
 
     pub(crate) async fn observe(&self) -> Result<Option<Seen>> {
@@ -69,7 +71,8 @@ impl<'a> BottomCopy<'a> {
         if changes.is_empty() {
             return Ok(seen);
         }
-        Seen::new(self.run.neutron().update(self.collection(), &seen.id, &changes).await?)
+        let body = self.run.neutron().update(self.collection(), &seen.id, &changes).await?;
+        Ok(Seen { body, ..seen })
     }
 
     /// Succeeds too if there is no copy. The routing is the caller's to remove.

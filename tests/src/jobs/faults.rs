@@ -1,0 +1,131 @@
+//! Pods that fail, lose replies or are down.
+
+use serde_json::{Value, json};
+
+use super::{address, eventually};
+use crate::harness::{Federation, id};
+
+const CREATIONS: [&str; 5] = [
+    "POST /networks",
+    "POST /subnets",
+    "POST /security-groups",
+    "POST /security-group-rules",
+    "POST /ports",
+];
+
+#[tokio::test]
+async fn a_lost_reply_creates_nothing_twice() {
+    let top = Federation::start(2).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    let first = top.port_in(1, &network, json!({})).await;
+    top.sim.pod("Pod1").neutron().lose_next_reply("POST /ports");
+    let neutron = top.sim.pod("Pod2").neutron();
+    CREATIONS.iter().for_each(|call| neutron.lose_next_reply(call));
+
+    let second = top.port_in(2, &network, json!({})).await;
+
+    assert_eq!(CREATIONS.map(|call| neutron.count(call)), [1, 1, 1, 1, 2]);
+    assert_eq!(top.sim.pod("Pod1").find("ports", "device_owner", "trefoil:l2gw").len(), 1);
+    top.remove_all(&[&first, &second], &network).await;
+    top.assert_clean().await;
+}
+
+#[tokio::test]
+async fn a_copy_whose_reply_was_lost_is_deleted_even_if_nobody_wants_it_any_more() {
+    let top = Federation::start(1).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    let neutron = top.sim.pod("Pod1").neutron();
+    neutron.lose_next_reply("POST /networks");
+    neutron.refuse_all("GET /networks", 503, "Unavailable");
+    let port = top.start_port_in(1, &network, json!({})).await;
+    eventually(async || top.copies("Pod1", "networks", &network).len() == 1).await;
+
+    top.remove_all(&[&port], &network).await;
+    neutron.heal();
+
+    top.assert_clean().await;
+}
+
+#[tokio::test]
+async fn an_address_stays_taken_until_its_pod_has_let_go() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    let network = demo.network("10.0.0.0/24").await;
+    let port = top.port_in(1, &network, json!({})).await;
+    let twin = json!({"network_id": network, "fixed_ips": [{"ip_address": address(&port)}]});
+
+    top.sim.pod("Pod1").stop().await;
+    demo.remove("ports", id(&port)).await;
+    let refusal = demo.post(&demo.neutron("ports"), json!({"port": twin})).await;
+    assert!(refusal.refused(409, "IpAddressAlreadyAllocated").contains("until its pod"));
+
+    top.sim.pod("Pod1").start();
+    top.settle().await;
+    demo.create("ports", twin).await;
+}
+
+#[tokio::test]
+async fn a_vni_stays_taken_until_every_pod_has_let_go() {
+    let one_vni = |config: &mut trefoil_gateway::Config| {
+        config.network.vni_ranges = vec!["100000:100000".parse().unwrap()];
+    };
+    let top = Federation::start_with(1, one_vni).await;
+    let demo = top.demo();
+    let network = demo.network("10.0.0.0/24").await;
+    let port = top.port_in(1, &network, json!({})).await;
+
+    top.sim.pod("Pod1").stop().await;
+    top.remove_all(&[&port], &network).await;
+    let refusal = demo.post(&demo.neutron("networks"), json!({"network": {}})).await;
+    refusal.refused(503, "NoNetworkAvailable");
+
+    top.sim.pod("Pod1").start();
+    top.assert_clean().await;
+    demo.create("networks", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_pod_catches_up_on_a_subnet_that_was_replaced_under_a_port() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    let network = demo.network("10.0.0.0/24").await;
+    let old = demo.list("subnets").await.remove(0);
+    let port = top.port_in(1, &network, json!({})).await;
+
+    top.sim.pod("Pod1").stop().await;
+    demo.update("ports", id(&port), json!({"fixed_ips": []})).await;
+    demo.remove("subnets", id(&old)).await;
+    let new = json!({"network_id": network, "cidr": "10.0.0.0/25", "ip_version": 4});
+    let new = demo.create("subnets", new).await;
+    demo.update("ports", id(&port), json!({"fixed_ips": [{"ip_address": "10.0.0.50"}]})).await;
+    top.sim.pod("Pod1").start();
+    top.settle().await;
+
+    let subnet = top.copy("Pod1", "subnets", id(&new));
+    let expected = json!([{"subnet_id": id(&subnet), "ip_address": "10.0.0.50"}]);
+    assert_eq!(top.copy("Pod1", "ports", id(&port))["fixed_ips"], expected);
+}
+
+#[tokio::test]
+async fn a_network_that_is_needed_again_while_it_is_being_removed_comes_back() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    let network = demo.network("10.0.0.0/24").await;
+    let old = top.port_in(1, &network, json!({})).await;
+    let hold = top.sim.pod("Pod1").neutron().hold_next("DELETE /networks/*");
+
+    let comeback = async {
+        hold.reached().await;
+        let release = async {
+            eventually(async || demo.list("ports?name=new").await.len() == 1).await;
+            hold.release().await;
+        };
+        tokio::join!(top.start_port_in(1, &network, json!({"name": "new"})), release).0
+    };
+    let ((), new): ((), Value) = tokio::join!(demo.remove("ports", id(&old)), comeback);
+    top.settle().await;
+
+    let copy = top.copy("Pod1", "networks", &network);
+    assert_eq!(top.copy("Pod1", "ports", id(&new))["network_id"], copy["id"]);
+    assert_eq!(top.admin().list("segments").await.len(), 1);
+}

@@ -1,0 +1,118 @@
+//! Security groups across pods.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::eventually;
+use crate::harness::{Federation, id};
+
+/// Whom a group's copy lets in over IPv4: prefixes, and `itself` for its members in that pod.
+fn admitted(top: &Federation, region: &str, group: &Value) -> Vec<String> {
+    let copy = top.copy(region, "security-groups", id(group));
+    let rules = top.sim.pod(region).find("security-group-rules", "security_group_id", id(&copy));
+    let ingress = rules.iter().filter(|r| r["direction"] == "ingress" && r["ethertype"] == "IPv4");
+    let remotes = ingress.map(|rule| match rule["remote_ip_prefix"].as_str() {
+        Some(prefix) => prefix.to_owned(),
+        None if rule["remote_group_id"] == copy["id"] => "itself".into(),
+        None => "anybody".into(),
+    });
+    remotes.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn member(group: &Value, host: u8) -> Value {
+    json!({"security_groups": [id(group)], "fixed_ips": [{"ip_address": format!("10.0.0.{host}")}]})
+}
+
+#[tokio::test]
+async fn the_default_group_admits_its_members_in_every_pod() {
+    let top = Federation::start(2).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    let default = top.demo().list("security-groups").await.remove(0);
+    for (pod, host) in [(1, 10), (2, 20), (2, 21), (2, 22)] {
+        top.port_in(pod, &network, member(&default, host)).await;
+    }
+
+    assert_eq!(admitted(&top, "Pod1", &default), ["10.0.0.20/31", "10.0.0.22/32", "itself"]);
+    assert_eq!(admitted(&top, "Pod2", &default), ["10.0.0.10/32", "itself"]);
+    assert_eq!(top.demo().list("security-groups").await, [default], "tenants see none of this");
+}
+
+#[tokio::test]
+async fn a_rule_follows_the_members_of_another_group() {
+    let top = Federation::start(2).await;
+    let demo = top.demo();
+    let network = demo.network("10.0.0.0/24").await;
+    let web = demo.create("security-groups", json!({"name": "web"})).await;
+    let db = demo.create("security-groups", json!({"name": "db"})).await;
+    let rule =
+        json!({"security_group_id": id(&db), "direction": "ingress", "remote_group_id": id(&web)});
+    demo.create("security-group-rules", rule).await;
+    top.port_in(1, &network, member(&db, 10)).await;
+    assert_eq!(admitted(&top, "Pod1", &db), [""; 0], "an empty group admits nobody");
+
+    let leaving = top.port_in(2, &network, member(&web, 20)).await;
+    let moving = top.port_in(1, &network, member(&web, 21)).await;
+    assert_eq!(admitted(&top, "Pod1", &db), ["10.0.0.20/31"]);
+
+    demo.update("ports", id(&leaving), json!({"security_groups": []})).await;
+    demo.update("ports", id(&moving), member(&web, 30)).await;
+    top.settle().await;
+    assert_eq!(admitted(&top, "Pod1", &db), ["10.0.0.30/32"]);
+    assert_eq!(top.copies("Pod2", "security-groups", id(&web)), [Value::Null; 0]);
+
+    demo.remove("ports", id(&moving)).await;
+    demo.remove("security-groups", id(&web)).await;
+    top.settle().await;
+    assert_eq!(admitted(&top, "Pod1", &db), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_port_is_not_made_while_its_group_allows_more_than_it_should() {
+    let top = Federation::start(1).await;
+    let (demo, pod) = (top.demo(), top.sim.pod("Pod1"));
+    let network = demo.network("10.0.0.0/24").await;
+    let closed = demo.create("security-groups", json!({})).await;
+    for rule in closed["security_group_rules"].as_array().unwrap() {
+        demo.remove("security-group-rules", id(rule)).await;
+    }
+    pod.neutron().refuse_all("DELETE /security-group-rules/*", 409, "Conflict");
+
+    let port = top.start_port_in(1, &network, member(&closed, 10)).await;
+    eventually(async || pod.neutron().count("DELETE /security-group-rules/*") >= 3).await;
+    assert_eq!(top.copies("Pod1", "ports", id(&port)), [Value::Null; 0]);
+
+    pod.neutron().heal();
+    top.settle().await;
+    let copy = top.copy("Pod1", "security-groups", id(&closed));
+    assert_eq!(pod.find("security-group-rules", "security_group_id", id(&copy)).len(), 0);
+    assert_eq!(top.copy("Pod1", "ports", id(&port))["security_groups"], json!([id(&copy)]));
+}
+
+#[tokio::test]
+async fn stock_quotas_in_a_pod_are_raised_for_what_the_top_allows() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    top.sim.pod("Pod1").use_stock_quotas();
+    let network = demo.network("10.0.0.0/24").await;
+    let mut groups = demo.list("security-groups").await;
+    for _ in 1..10 {
+        groups.push(demo.create("security-groups", json!({})).await);
+    }
+    // No two of these addresses merge.
+    let ports: Vec<_> = (5..125)
+        .map(|half| {
+            let mut port = member(&groups[0], half * 2);
+            port["network_id"] = json!(network);
+            port
+        })
+        .collect();
+    demo.post(&demo.neutron("ports"), json!({"ports": ports})).await.expect(201);
+
+    let ids: Vec<_> = groups.iter().map(id).collect();
+    let port = top.port_in(1, &network, json!({"security_groups": ids})).await;
+
+    let copy = top.copy("Pod1", "ports", id(&port));
+    assert_eq!(copy["security_groups"].as_array().unwrap().len(), 10);
+    assert_eq!(admitted(&top, "Pod1", &groups[0]).len(), 121);
+}
