@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::Nova;
 use super::schema::{self, invalid};
 use super::servers::require;
 use crate::http::{Error, Request, Response, Result};
@@ -9,9 +10,13 @@ use crate::table::{Row, fields};
 
 /// Those in which labels may change.
 const STATUSES: &[&str] = &["ACTIVE", "PAUSED", "SUSPENDED", "SHUTOFF"];
-pub(super) const MAX_METADATA_ITEMS: usize = 128;
 
-pub(super) fn metadata(request: &Request, server: &mut Value, key: Option<&str>) -> Result {
+pub(super) fn metadata(
+    nova: &Nova,
+    request: &Request,
+    server: &mut Value,
+    key: Option<&str>,
+) -> Result {
     let given = |envelope| {
         let given = request.body.get(envelope).filter(|given| schema::metadata(given));
         given.ok_or_else(|| invalid(envelope, "It must map keys to strings"))
@@ -33,7 +38,7 @@ pub(super) fn metadata(request: &Request, server: &mut Value, key: Option<&str>)
     }
     if request.method != "GET" {
         require(request, server, "update metadata", STATUSES)?;
-        check_size(&items)?;
+        check_size(nova, &request.caller.project_id, &items)?;
         server["metadata"] = items.clone();
     }
     Ok(match key {
@@ -43,9 +48,10 @@ pub(super) fn metadata(request: &Request, server: &mut Value, key: Option<&str>)
     })
 }
 
-pub(super) fn check_size(metadata: &Value) -> Result<()> {
-    if fields(metadata).count() > MAX_METADATA_ITEMS {
-        let message = format!("Maximum number of metadata items exceeds {MAX_METADATA_ITEMS}");
+pub(super) fn check_size(nova: &Nova, project: &str, metadata: &Value) -> Result<()> {
+    if !nova.quotas.allows(project, "metadata_items", fields(metadata).count() as i64) {
+        let limit = &nova.quotas.of(project)["metadata_items"];
+        let message = format!("Maximum number of metadata items exceeds {limit}");
         return Err(Error::forbidden(message));
     }
     Ok(())

@@ -18,8 +18,8 @@ pub(super) const STOCK: &[(&str, i64)] = &[
 ];
 
 pub(super) fn check_boot(nova: &Nova, server: &Value, count: i64) -> Result<()> {
-    labels::check_size(&server["metadata"])?;
     let project = server.text("tenant_id");
+    labels::check_size(nova, project, &server["metadata"])?;
     if let Some(group) = server["_group"].as_str() {
         let members = nova.servers.with("_group", group).count() as i64;
         if !nova.quotas.allows(project, "server_group_members", members + count) {

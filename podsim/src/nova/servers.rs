@@ -60,7 +60,7 @@ pub(super) fn handle(pod: &mut State, request: &Request, id: &str, rest: &[&str]
             Response::ok(json!({"security_groups": security_groups(pod, id, &["id", "name"])}))
         }
         (_, ["metadata", key @ ..]) => {
-            labels::metadata(request, &mut server, key.first().copied())?
+            labels::metadata(&pod.nova, request, &mut server, key.first().copied())?
         }
         (_, ["tags", tag @ ..]) if request.version >= 26 => {
             labels::tags(request, &mut server, tag.first().copied())?
