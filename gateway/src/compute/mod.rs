@@ -17,11 +17,14 @@ mod zone;
 
 use axum::Router;
 use axum::http::{Method, StatusCode};
+use serde_json::Value;
 use trefoil_plugin::Error;
+use trefoil_plugin::scheduling::Demand;
 use trefoil_pods::{Request, Service};
 use trefoil_store::table::Pod;
 
 use crate::App;
+use crate::http::Authenticated;
 use crate::relay::{self, Api, Call, Fault, Microversion, Outcome};
 
 pub(crate) const PREFIX: &str = "/compute";
@@ -41,8 +44,9 @@ static API: Api = Api {
 };
 
 /// Hosts belong to one pod, and are managed there.
-const PER_POD: [&str; 6] = [
+const PER_POD: [&str; 7] = [
     "os-aggregates",
+    "os-console-auth-tokens",
     "os-hosts",
     "os-hypervisors",
     "os-instance_usage_audit_log",
@@ -52,6 +56,13 @@ const PER_POD: [&str; 6] = [
 
 pub(crate) fn routes() -> Router<App> {
     relay::routes(&API)
+}
+
+/// What a boot with this body would ask of a pod. It changes nothing.
+pub(crate) async fn demand(app: &App, user: Authenticated, body: Value) -> Result<Demand, Fault> {
+    // From 2.37 on, `networks` must be given.
+    let version = if body["server"]["networks"].is_null() { API.oldest } else { API.newest };
+    server::demand(&Call::imagined(&API, app.clone(), user, version, body)).await
 }
 
 async fn serve(call: &Call) -> Outcome {
@@ -74,6 +85,10 @@ async fn serve(call: &Call) -> Outcome {
         (_, [collection, ..]) if PER_POD.contains(collection) => Err(Fault::new(
             StatusCode::NOT_IMPLEMENTED,
             format!("Each pod has its own {collection}: ask in the pod's region."),
+        )),
+        (_, ["os-quota-class-sets", ..]) => Err(Fault::new(
+            StatusCode::NOT_IMPLEMENTED,
+            "Default quotas are set in trefoil's configuration.",
         )),
         _ => Err(Fault::no_such_resource()),
     }

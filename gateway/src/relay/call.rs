@@ -65,6 +65,18 @@ impl Call {
         })
     }
 
+    /// A `POST` that no client has sent, for asking what would become of it.
+    pub(crate) fn imagined(
+        api: &'static Api,
+        app: App,
+        user: Authenticated,
+        version: Microversion,
+        body: Value,
+    ) -> Self {
+        let (method, query, path) = (Method::POST, Query::default(), Vec::new());
+        Self { api, app, user, version, method, query, body, path, has_project_in_url: false }
+    }
+
     /// The segments after the version and any project id.
     pub(crate) fn path(&self) -> Vec<&str> {
         self.path.iter().map(String::as_str).collect()

@@ -101,7 +101,9 @@ pub async fn begin(
                 ram: request.flavor.size.ram,
                 ..server::blank(pod.id, &caller.project_id, &caller.user_id, op.tx.now())
             };
-            server::add_pending(&op, &mut boot, Change::Create, term);
+            // Each server waits for those before it.
+            let wait = term + term / 10 * (number - 1) as u32;
+            server::add_pending(&op, &mut boot, Change::Create, wait);
             op.tx.insert(boot.clone()).await?;
             let socket =
                 Socket { boot: boot.id, project_id: &caller.project_id, pod: &pod, groups };

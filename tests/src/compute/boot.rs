@@ -202,3 +202,28 @@ async fn parallel_first_boots_share_one_copy_of_their_network() {
         servers.iter().map(|it| it["addresses"][""][0]["addr"].as_str().unwrap()).collect();
     assert_eq!(addresses.len(), 20);
 }
+
+#[tokio::test]
+async fn the_servers_of_one_request_share_their_password() {
+    let top = Federation::start(1).await;
+
+    let first = top.demo().nova().try_boot(json!({"min_count": 2})).await.expect(202);
+
+    let second = top.sim.pod("Pod1").nova().calls("POST /servers").remove(1);
+    assert!(first["server"]["adminPass"].is_string());
+    assert_eq!(second.body["server"]["adminPass"], first["server"]["adminPass"]);
+}
+
+#[tokio::test]
+async fn a_named_host_or_neighbour_decides_the_pod() {
+    let top = Federation::start(2).await;
+    let nova = top.admin().nova();
+    nova.boot(inside("az1")).await;
+
+    let first = nova.boot(json!({"host": "pod2-host1"})).await;
+    let mut beside = request(json!({}));
+    beside["os:scheduler_hints"] = json!({"same_host": [first]});
+    nova.post("servers", beside).await.expect(202);
+
+    assert_eq!(top.sim.pod("Pod2").list("servers").len(), 2);
+}

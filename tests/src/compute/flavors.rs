@@ -79,6 +79,7 @@ async fn a_private_flavor_is_for_the_projects_that_have_access() {
 async fn a_pods_own_flavor_is_left_alone_and_the_pod_is_avoided() {
     let top = Federation::start(2).await;
     let (admin, nova) = (top.admin(), top.demo().nova());
+    assert_eq!(ids(&nova, "").await, "12");
     top.settle().await;
     in_pod(&top, &admin, "Pod1")
         .post("/v2.1/flavors", flavor("7", "theirs", 1024))

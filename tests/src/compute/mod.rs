@@ -145,7 +145,7 @@ async fn resync(top: &Federation, region: &str) {
 }
 
 /// Waits for something that a job does after a pause.
-async fn eventually(is_done: impl AsyncFn() -> bool) {
+pub(crate) async fn eventually(mut is_done: impl AsyncFnMut() -> bool) {
     for _ in 0..900 {
         if is_done().await {
             return;

@@ -1,5 +1,7 @@
 //! Removes a pod's copies of key pairs and server groups that have been deleted.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use trefoil_plugin::compute::copy;
 use trefoil_pods::{Error, Method};
@@ -35,15 +37,16 @@ async fn groups_named(nova: &Nova, name: &str) -> Result<Vec<String>, Error> {
         name: String,
     }
 
-    let (mut ids, mut offset) = (Vec::new(), 0);
+    let mut names = BTreeMap::new();
     loop {
+        let offset = names.len();
         let query = [("all_projects", "1".into()), ("offset", offset.to_string())];
         let reply = nova.request(Method::GET, &["os-server-groups"]).query(&query).send().await?;
         let page: Vec<Group> = reply.open("server_groups")?;
-        if page.is_empty() {
-            return Ok(ids);
+        names.extend(page.into_iter().map(|group| (group.id, group.name)));
+        if names.len() == offset {
+            names.retain(|_, own| own == name);
+            return Ok(names.into_keys().collect());
         }
-        offset += page.len();
-        ids.extend(page.into_iter().filter(|group| group.name == name).map(|group| group.id));
     }
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::boot::{self, Begun};
 use trefoil_plugin::compute::server;
+use trefoil_plugin::scheduling::Demand;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::PortId;
@@ -28,7 +29,7 @@ pub(super) async fn boot(call: &Call) -> Outcome {
     let Begun { pod, servers } = begun.map_err(refusal)?;
     let launch = Launch { call, request: &request, pod: &pod };
 
-    let template = match launch.prepare().await {
+    let mut template = match launch.prepare().await {
         Ok(template) => template,
         Err(fault) => {
             launch.release(&servers).await?;
@@ -40,6 +41,10 @@ pub(super) async fn boot(call: &Call) -> Outcome {
     for (index, (boot, ports)) in servers.iter().enumerate() {
         let fault = match launch.create(&template, boot, ports).await {
             Ok(answer) => {
+                // Only the first server's password is shown, so all must have it.
+                if let Some(password) = answer.body["server"].get("adminPass") {
+                    template["server"]["adminPass"] = password.clone();
+                }
                 answers.push(answer);
                 continue;
             }
@@ -54,6 +59,12 @@ pub(super) async fn boot(call: &Call) -> Outcome {
         break;
     }
     Ok(launch.answer(answers.swap_remove(0), &servers[0].0))
+}
+
+pub(crate) async fn demand(call: &Call) -> Result<Demand, Fault> {
+    let (app, request) = (&call.app, request::read(call).await?);
+    let demand = async |op| boot::demand(&op, &request.top, app.pod_health()).await;
+    Ok(app.plugin.write(&call.user.caller(), demand).await.map_err(refusal)?.value)
 }
 
 /// Nova's statuses for what the top's networks refuse.

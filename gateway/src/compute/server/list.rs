@@ -12,7 +12,7 @@ use super::view;
 use crate::relay::{Call, Fault, Merge, Order, Outcome, Paging, Query, SortKey};
 
 /// Nova's sort keys, and where a server shows them.
-const SORT_KEYS: [(&str, &str); 23] = [
+const SORT_KEYS: [(&str, &str); 27] = [
     ("access_ip_v4", "/accessIPv4"),
     ("access_ip_v6", "/accessIPv6"),
     ("availability_zone", "/OS-EXT-AZ:availability_zone"),
@@ -23,13 +23,17 @@ const SORT_KEYS: [(&str, &str); 23] = [
     ("host", "/OS-EXT-SRV-ATTR:host"),
     ("hostname", "/OS-EXT-SRV-ATTR:hostname"),
     ("image_ref", "/image/id"),
+    ("kernel_id", "/OS-EXT-SRV-ATTR:kernel_id"),
     ("key_name", "/key_name"),
     ("launch_index", "/OS-EXT-SRV-ATTR:launch_index"),
     ("launched_at", "/OS-SRV-USG:launched_at"),
     ("locked", "/locked"),
     ("node", "/OS-EXT-SRV-ATTR:hypervisor_hostname"),
     ("power_state", "/OS-EXT-STS:power_state"),
+    ("progress", "/progress"),
     ("project_id", "/tenant_id"),
+    ("ramdisk_id", "/OS-EXT-SRV-ATTR:ramdisk_id"),
+    ("root_device_name", "/OS-EXT-SRV-ATTR:root_device_name"),
     ("task_state", "/OS-EXT-STS:task_state"),
     ("terminated_at", "/OS-SRV-USG:terminated_at"),
     ("updated_at", "/updated"),

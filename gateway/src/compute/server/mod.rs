@@ -20,6 +20,7 @@ use trefoil_store::table::compute::{Boot, Change};
 use uuid::Uuid;
 
 use crate::relay::{Answer, Call, Fault, Outcome};
+pub(super) use boot::demand;
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     let (id, below) = match (call.method.as_str(), path) {

@@ -60,6 +60,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         }
         top.constraints.extend(neighbours(call, hints).await?);
     }
+    top.constraints.extend(chosen_host(call, fields).await?);
     let key_pair = match fields.text("key_name")? {
         Some(name) => Some(key_pair::requested(call, name).await?),
         None => None,
@@ -131,6 +132,15 @@ fn check_repeatable(
         Some((_, what)) => Err(Fault::bad_request(format!("Several servers cannot share {what}."))),
         None => Ok(()),
     }
+}
+
+/// An admin may name a host, and with it a pod. For anybody else the pod refuses.
+async fn chosen_host(call: &Call, fields: Fields<'_>) -> Result<Option<Constraint>, Fault> {
+    let forced = fields.text("availability_zone")?.and_then(|text| text.split(':').nth(1));
+    let host = fields.text("host")?.or(forced).filter(|host| !host.is_empty());
+    let Some(host) = host.filter(|_| call.user.caller().is_admin()) else { return Ok(None) };
+    let pod = call.app.jobs.pod_of_host(host).await?;
+    Ok(pod.map(|pod| Constraint::only([pod], format!("host {host} is in another pod"))))
 }
 
 /// To be on the same host as a server is to be in its pod.
