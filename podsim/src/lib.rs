@@ -5,9 +5,12 @@
 //!
 //! Invariants:
 //!
-//! - What a real pod refuses is refused here, with the same status and error type. The contract
-//!   tests check that by running against both.
+//! - What trefoil relies on, refusals included, works as in a real pod, down to the status and the
+//!   type of error. The contract tests check that by running against both.
 //! - A route that is not simulated answers 404 and says so; it never pretends to succeed.
+//!
+//! Unlike in a real pod, work finishes at once, a bound port is `ACTIVE` with nothing plugged into
+//! it, a deleted server leaves no record, and there are no routers or routed networks.
 //!
 //! This crate knows no other part of trefoil, so it cannot share their mistakes.
 

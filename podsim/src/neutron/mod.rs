@@ -100,7 +100,7 @@ impl Neutron {
         if !caller.controls(project) {
             return Err(Error::bad_request("Only admins may create resources for other projects."));
         }
-        self.check_quota(kind, project)?;
+        self.check_quota(kind, project, 1)?;
         let row = new_row(kind, project, body);
         let id = row.id().to_owned();
         match kind {

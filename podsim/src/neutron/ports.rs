@@ -47,6 +47,7 @@ impl Neutron {
         caller: &Caller,
     ) -> Result<()> {
         self.authorize_port(&row, changes, caller)?;
+        authorize(caller.is_admin() || changes.get("mac_address").is_none(), "mac_address")?;
         let old = self.find(Kind::Port, row.id())?;
         if row["mac_address"] != old["mac_address"] && old["binding:vif_type"] == "ovs" {
             let message = format!("Port {} is bound, so its MAC cannot change.", row.id());
@@ -59,8 +60,8 @@ impl Neutron {
             let message = "Port has security group associated. Cannot disable port security.";
             return Err(Error::typed(409, "PortSecurityPortHasSecurityGroup", message));
         }
-        if let Some(wanted) = changes["fixed_ips"].as_array() {
-            row["fixed_ips"] = self.allocate(&row, Some(wanted))?;
+        if changes.get("fixed_ips").or(changes.get("mac_address")).is_some() {
+            row["fixed_ips"] = self.allocate(&row, Some(row.items("fixed_ips")))?;
         }
         row["extra_dhcp_opts"] =
             merge_options(old.items("extra_dhcp_opts"), changes.items("extra_dhcp_opts"));

@@ -47,9 +47,9 @@ impl Neutron {
     }
 
     /// Quotas bind admins too.
-    pub(super) fn check_quota(&self, kind: Kind, project: &str) -> Result<()> {
+    pub(super) fn check_quota(&self, kind: Kind, project: &str, more: i64) -> Result<()> {
         let resource = kind.singular();
-        if self.quotas.allows(project, resource, self.used(resource, project) + 1) {
+        if self.quotas.allows(project, resource, self.used(resource, project) + more) {
             return Ok(());
         }
         Err(Error::typed(

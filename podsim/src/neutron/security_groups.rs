@@ -25,6 +25,7 @@ impl Neutron {
     pub(super) fn create_group(&mut self, row: Value) -> Result<()> {
         refuse_default_name(&row)?;
         self.default_group(row.text("project_id"));
+        self.check_quota(Kind::Rule, row.text("project_id"), 2)?;
         self.add_group(row);
         Ok(())
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use trefoil_pods::Service;
 
-use super::{Subject, assert_has, check_creations, check_updates};
+use super::{Subject, assert_has, check_creations, check_updates, column, merged};
 use crate::harness::id;
 
 contracts![
@@ -16,6 +16,9 @@ contracts![
     an_external_network_is_visible_to_all,
     lists_are_paged_and_unknown_filters_refused,
     quotas_bind_admins_too,
+    every_kind_of_copy_can_be_found_by_its_description,
+    sharing_with_all_can_be_narrowed_to_the_projects_that_have_ports,
+    agents_tell_which_hosts_a_pod_has,
 ];
 
 async fn each_pod_has_its_own_type_of_tenant_network(it: &Subject) {
@@ -180,7 +183,7 @@ async fn lists_are_paged_and_unknown_filters_refused(it: &Subject) {
     let user = &it.owner.neutron;
     let batch = json!({"networks": [{}, {}, {}]});
     let created = user.post(&user.neutron("networks"), batch).await.expect(201);
-    let mut ids = super::column(&created["networks"], "id");
+    let mut ids = column(&created["networks"], "id");
     ids.sort_unstable();
 
     let filters = [("project_id", &*user.project_id), ("limit", "2"), ("fields", "id")];
@@ -210,4 +213,59 @@ async fn quotas_bind_admins_too(it: &Subject) {
     assert_eq!(admin.update("quotas", project, json!({"network": -1})).await["network"], -1);
     create(201, "").await;
     admin.remove("quotas", project).await;
+}
+
+async fn every_kind_of_copy_can_be_found_by_its_description(it: &Subject) {
+    let (admin, project) = (&it.admin.neutron, &it.owner.project_id);
+    let network = it.owner.neutron.network("10.0.0.0/24").await;
+    let marker = format!("trefoil:{}", it.name);
+    let marked = json!({"project_id": project, "description": marker});
+    for (collection, attributes) in [
+        ("subnets", json!({"network_id": network, "cidr": "10.0.1.0/24", "ip_version": 4})),
+        ("ports", json!({"network_id": network})),
+        ("security-groups", json!({})),
+    ] {
+        let copy = admin.create(collection, merged(&marked, &attributes)).await;
+        let found =
+            admin.list(&format!("{collection}?description={marker}&project_id={project}")).await;
+        assert_eq!(found.iter().map(id).collect::<Vec<_>>(), [id(&copy)]);
+    }
+}
+
+async fn sharing_with_all_can_be_narrowed_to_the_projects_that_have_ports(it: &Subject) {
+    let (admin, guest) = (&it.admin.neutron, &it.other.project_id);
+    let network = it.owner.neutron.network("10.0.0.0/24").await;
+    let grant = async |action: &str, target: &str| {
+        let policy = json!({
+            "project_id": it.owner.project_id,
+            "object_type": "network",
+            "object_id": network,
+            "action": action,
+            "target_tenant": target,
+        });
+        let policy = admin.create("rbac-policies", policy).await;
+        admin.neutron(&format!("rbac-policies/{}", id(&policy)))
+    };
+    // An admin needs no policy to give a project a port, but the port then holds on to one.
+    admin.create("ports", json!({"network_id": network, "project_id": guest})).await;
+    let everyone = grant("access_as_shared", "*").await;
+    assert_eq!(admin.show("networks", &network).await["shared"], true);
+    admin.delete(&everyone).await.refused(409, "RbacPolicyInUse");
+    grant("access_as_shared", guest).await;
+    admin.delete(&everyone).await.expect(204);
+
+    let external = grant("access_as_external", guest).await;
+    assert_has(
+        &admin.show("networks", &network).await,
+        json!({"shared": false, "router:external": true}),
+    );
+    admin.delete(&external).await.expect(204);
+    assert_eq!(admin.show("networks", &network).await["router:external"], false);
+}
+
+async fn agents_tell_which_hosts_a_pod_has(it: &Subject) {
+    let agents = it.admin.neutron.list("agents?host=pod1-host2").await;
+    assert!(!agents.is_empty() && agents.iter().all(|agent| agent["host"] == "pod1-host2"));
+    assert!(it.admin.neutron.list("agents?host=pod2-host2").await.is_empty());
+    assert!(it.owner.neutron.list("agents").await.is_empty());
 }

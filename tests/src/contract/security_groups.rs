@@ -10,6 +10,8 @@ contracts![
     a_new_group_admits_nothing_and_stays_while_it_is_used,
     rules_read_back_in_a_normal_form,
     impossible_and_repeated_rules_are_refused,
+    a_batch_of_rules_is_all_or_nothing,
+    the_quota_of_rules_also_holds_back_a_new_group,
 ];
 
 /// Each rule's direction and family, and whether it refers to its own group.
@@ -141,4 +143,36 @@ async fn impossible_and_repeated_rules_are_refused(it: &Subject) {
     ];
     let base = json!({"security_group_id": id(&group), "direction": "ingress"});
     check_creations(user, "security-group-rules", base, cases).await;
+}
+
+async fn a_batch_of_rules_is_all_or_nothing(it: &Subject) {
+    let (admin, project) = (&it.admin.neutron, &it.owner.project_id);
+    let group = it.owner.neutron.create("security-groups", json!({})).await;
+    let add = |protocols: &[&str]| {
+        let rule = |protocol| {
+            json!({
+                "project_id": project,
+                "security_group_id": id(&group),
+                "direction": "ingress",
+                "protocol": protocol,
+                "port_range_min": null,
+                "port_range_max": null,
+            })
+        };
+        let rules: Value = protocols.iter().map(rule).collect();
+        admin.post(&admin.neutron("security-group-rules"), json!({"security_group_rules": rules}))
+    };
+    add(&["6", "17"]).await.expect(201);
+    add(&["1", "6"]).await.refused(409, "SecurityGroupRuleExists");
+    assert_eq!(outline(&admin.show("security-groups", id(&group)).await).len(), 4);
+}
+
+async fn the_quota_of_rules_also_holds_back_a_new_group(it: &Subject) {
+    let (admin, user) = (&it.admin.neutron, &it.owner.neutron);
+    user.create("security-groups", json!({})).await;
+    // The default group has four rules, and any other starts with two.
+    admin.update("quotas", &user.project_id, json!({"security_group_rule": 7})).await;
+    let second = user.post(&user.neutron("security-groups"), json!({"security_group": {}})).await;
+    admin.remove("quotas", &user.project_id).await;
+    assert!(second.refused(409, "OverQuota").contains("'security_group_rule'"));
 }

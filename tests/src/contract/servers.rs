@@ -15,6 +15,7 @@ contracts![
     lists_are_sorted_filtered_and_paged,
     a_server_that_fits_no_host_ends_in_error,
     a_server_on_another_projects_port_ends_in_error,
+    a_server_loses_a_port_that_is_deleted_under_it,
 ];
 
 async fn port(account: &Account, network: &str) -> Value {
@@ -256,4 +257,18 @@ async fn a_server_on_another_projects_port_ends_in_error(it: &Subject) {
 
     let accepted = owner.try_boot(&json!({"networks": [{"port": id(&foreign)}]})).await.expect(202);
     owner.wait_for(id(&accepted["server"]), "ERROR").await;
+}
+
+async fn a_server_loses_a_port_that_is_deleted_under_it(it: &Subject) {
+    let owner = &it.owner;
+    let port = port(owner, &owner.neutron.network("10.0.0.0/24").await).await;
+    let server = owner.boot(json!({"networks": [{"port": id(&port)}]})).await;
+
+    it.admin.neutron.remove("ports", id(&port)).await;
+    let interfaces = it.admin.nova.get(&format!("/servers/{server}/os-interface")).await;
+    assert_eq!(interfaces.expect(200)["interfaceAttachments"], json!([]));
+    eventually(async || {
+        (owner.wait_for(&server, "ACTIVE").await["addresses"] == json!({})).then_some(())
+    })
+    .await;
 }

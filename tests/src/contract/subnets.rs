@@ -11,6 +11,7 @@ contracts![
     a_subnet_without_pools_gets_them_around_its_gateway,
     inconsistent_subnets_are_refused,
     slaac_addresses_follow_from_the_mac,
+    a_slaac_address_follows_a_new_mac,
 ];
 
 async fn network(user: &User) -> String {
@@ -169,4 +170,25 @@ async fn slaac_addresses_follow_from_the_mac(it: &Subject) {
         "10.0.0.21 fd00::f816:3eff:fe00:1"
     );
     user.remove("subnets", id(&slaac)).await;
+}
+
+async fn a_slaac_address_follows_a_new_mac(it: &Subject) {
+    let user = &it.owner.neutron;
+    let network = network(user).await;
+    let modes = json!({"ipv6_address_mode": "dhcpv6-stateless"});
+    let slaac = user.create("subnets", subnet(&network, "fd00::/64", modes)).await;
+    let port = user.create("ports", json!({"network_id": network})).await;
+    let cases = vec![(json!({"mac_address": "fa:16:3e:00:00:01"}), 403, "PolicyNotAuthorized")];
+    check_updates(user, "ports", id(&port), cases).await;
+
+    for (changes, address) in [
+        (json!({"mac_address": "fa:16:3e:00:00:01"}), "fd00::f816:3eff:fe00:1"),
+        (
+            json!({"mac_address": "fa:16:3e:00:00:02", "fixed_ips": [{"subnet_id": id(&slaac)}]}),
+            "fd00::f816:3eff:fe00:2",
+        ),
+    ] {
+        let changed = it.admin.neutron.update("ports", id(&port), changes).await;
+        assert_eq!(column(&changed["fixed_ips"], "ip_address"), [address]);
+    }
 }
