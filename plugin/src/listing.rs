@@ -137,7 +137,12 @@ pub(crate) fn any_of(column: impl ColumnTrait, name: &str, texts: &[String]) -> 
     let values: Vec<Value> = match column.def().get_column_type() {
         ColumnType::Boolean => booleans(name, texts)?.into_iter().map(Value::from).collect(),
         ColumnType::BigInteger => {
-            texts.iter().filter_map(|text| text.parse::<i64>().ok()).map(Value::from).collect()
+            let parse = |text: &String| {
+                let refusal =
+                    |_| Error::invalid_input(format!("{name}: '{text}' is not an integer"));
+                text.parse::<i64>().map(Value::from).map_err(refusal)
+            };
+            texts.iter().map(parse).collect::<Result<_>>()?
         }
         _ => texts.iter().map(Value::from).collect(),
     };

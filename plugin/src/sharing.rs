@@ -122,10 +122,6 @@ pub(crate) async fn set_public(
     Ok(())
 }
 
-pub(crate) async fn is_public(db: &Db, network: NetworkId) -> Result<bool> {
-    Ok(shared_with(db, EVERYONE, &[network]).await?.contains(&network))
-}
-
 /// Whether the caller may put ports on the network.
 pub(crate) async fn may_use(db: &Db, caller: &Caller, network: &NetworkRow) -> Result<bool> {
     Ok(caller.speaks_for(&network.project_id)

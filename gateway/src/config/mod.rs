@@ -108,7 +108,7 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
         Ok(NetworkType::Vlan) if vlan_ranges.iter().all(|range| range.ids.is_none()) => {
             Err("type vlan needs a range in network.vlan_ranges".into())
         }
-        Ok(NetworkType::Provider) | Err(_) => {
+        Ok(NetworkType::Provider | NetworkType::Adopted) | Err(_) => {
             Err(format!("'{text}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan"))
         }
         Ok(kind) => Ok(kind),

@@ -42,7 +42,7 @@ pub(crate) fn driver(kind: NetworkType) -> &'static dyn TypeDriver {
         NetworkType::Vlan => &Vlan,
         NetworkType::SharedVxlan => &SharedVxlan,
         NetworkType::MixedVlanVxlan => &Mixed,
-        NetworkType::Provider => &AsGiven,
+        NetworkType::Provider | NetworkType::Adopted => &AsGiven,
     }
 }
 
@@ -51,10 +51,12 @@ pub(super) fn choose(asked: &Provider, settings: &Settings) -> Result<NetworkTyp
     match asked.network_type.as_deref().map(|name| (name, name.parse())) {
         None if *asked == Provider::default() => Ok(settings.tenant_network_type),
         None => Err(Error::invalid_input("provider attributes need provider:network_type")),
-        Some((name, Ok(NetworkType::Provider) | Err(_))) => Err(Error::invalid_input(format!(
-            "network_type '{name}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan; \
+        Some((name, Ok(NetworkType::Provider | NetworkType::Adopted) | Err(_))) => {
+            Err(Error::invalid_input(format!(
+                "network_type '{name}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan; \
              only an external network can have a pod's own type"
-        ))),
+            )))
+        }
         Some((_, Ok(kind))) => Ok(kind),
     }
 }

@@ -52,7 +52,9 @@ impl Managed for Network {
         if new.provider != Provider::default() {
             op.caller.require_admin("set provider attributes")?;
         }
-        check_publishing(op, attributes, [false, false])?;
+        if [attributes.shared, attributes.external].contains(&Some(true)) {
+            op.caller.require_admin("set shared or router:external")?;
+        }
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Network).await?;
         op.ensure_default_group(&project_id).await?;
         let pods = zone::pods(op.db()).await?;
@@ -136,8 +138,9 @@ impl Editable for Network {
         mut row: NetworkRow,
         change: &NetworkChange,
     ) -> Result<NetworkRow> {
-        let is_shared = sharing::is_public(op.db(), row.id).await?;
-        check_publishing(op, change, [is_shared, row.external])?;
+        if change.shared.or(change.external).is_some() {
+            op.caller.require_admin("set shared or router:external")?;
+        }
         let old_mtu = row.mtu;
         apply(op, &mut row, change).await?;
         op.tx.save(row.clone()).await?;
@@ -147,15 +150,6 @@ impl Editable for Network {
         }
         Ok(row)
     }
-}
-
-/// `current` is whether the network is shared and whether it is external.
-fn check_publishing(op: &Operation, change: &NetworkChange, current: [bool; 2]) -> Result<()> {
-    let mut wanted = [change.shared, change.external].into_iter().zip(current);
-    if wanted.any(|(wanted, current)| wanted.is_some_and(|wanted| wanted != current)) {
-        op.caller.require_admin("set shared or router:external")?;
-    }
-    Ok(())
 }
 
 async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> Result<()> {

@@ -17,13 +17,13 @@ pub struct IpRequest {
     pub ip_address: Option<IpAddr>,
 }
 
-/// Gives a new port its addresses, and says whether it has any. Unless it asks for some, it gets
-/// one of each IP version that the network has.
+/// Gives a new port its addresses. Unless it asks for some, it gets one of each IP version that
+/// the network has.
 pub(super) async fn assign(
     op: &Operation,
     port: &PortRow,
     requests: Option<&[IpRequest]>,
-) -> Result<bool> {
+) -> Result<()> {
     let mut subnets = subnet::of_network(op.db(), port.network_id).await?;
     match requests {
         Some(requests) => take_requested(op, port, &mut subnets, requests).await?,
@@ -35,7 +35,7 @@ pub(super) async fn assign(
     for subnet in subnets.iter().filter(|subnet| subnet.is_automatic()) {
         take_automatic(op, port, subnet).await?;
     }
-    Ok(!ipam::of_port(op.db(), port.id).await?.is_empty())
+    Ok(())
 }
 
 /// Changes a port's addresses to `requests`, keeping those that fit one. Addresses that follow
@@ -148,6 +148,7 @@ async fn subnet_for(
     request: IpRequest,
 ) -> Result<usize> {
     match (request.subnet_id, request.ip_address) {
+        _ if subnets.is_empty() => Err(Error::invalid_input("the network has no subnets")),
         (None, None) => Err(Error::invalid_input("a fixed IP needs a subnet_id or an ip_address")),
         (None, Some(ip)) => {
             subnets.iter().position(|subnet| ipam::is_host(*subnet.cidr, ip)).ok_or_else(|| {

@@ -23,7 +23,9 @@ pub use view::{FixedIp, Port};
 
 use crate::network::Network;
 use crate::resource::assign;
-use crate::{Editable, Error, Managed, Operation, Result, copy, ipam, security_group, sharing};
+use crate::{
+    Editable, Error, Managed, Operation, Reason, Result, copy, ipam, security_group, sharing,
+};
 
 #[derive(Clone, Debug)]
 pub struct NewPort {
@@ -66,7 +68,7 @@ impl Managed for Port {
         let network = op.lock::<Network>(new.network_id).await?;
         if !sharing::may_use(op.db(), &op.caller, &network).await? {
             let message = format!("Network {} is not shared with this project.", network.id);
-            return Err(Error::forbidden(message));
+            return Err(Error::Forbidden(Reason::new("HTTPForbidden", message)));
         }
         check_access(op, &network, change)?;
 
@@ -74,14 +76,16 @@ impl Managed for Port {
         let mac = ipam::take_mac(&op.tx, network.id, id, change.mac_address).await?;
         let mut row = blank(id, &network, mac, op.tx.now());
         row.project_id = project_id;
-        row.port_security_enabled = network.port_security_enabled && !is_trusted(change);
+        row.port_security_enabled = network.port_security_enabled;
         if change.fixed_ips.as_ref().is_some_and(Vec::is_empty) {
             row.ip_allocation = IpAllocation::None;
         }
-        apply(&mut row, change)?;
-        let has_address = addresses::assign(op, &row, change.fixed_ips.as_deref()).await?;
+        let port_security_enabled =
+            is_trusted(change).then_some(false).or(change.port_security_enabled);
+        apply(&mut row, &PortChange { port_security_enabled, ..change.clone() })?;
+        addresses::assign(op, &row, change.fixed_ips.as_deref()).await?;
         op.tx.insert(row.clone()).await?;
-        security::enrol(op, &row, change, has_address).await?;
+        security::enrol(op, &row, change).await?;
         binding::apply(op, &network, &mut row, &change.binding).await?;
         op.save_port(&row).await?;
         Ok(row)
@@ -112,10 +116,15 @@ impl Editable for Port {
         let network = op.network(row.network_id).await?;
         check_access(op, &network, change)?;
         binding::check_server_keeps_port(&row, change)?;
+        if change.mac_address.is_some() {
+            op.caller.require_admin("change a port's MAC address")?;
+        }
+        if change.fixed_ips.is_some() {
+            op.caller.require_owner(&network.project_id, "change fixed IPs on a network")?;
+        }
 
         let new_mac = change.mac_address.filter(|&mac| mac != row.mac_address);
         if new_mac.is_some() {
-            op.caller.require_admin("change a port's MAC address")?;
             binding::check_unbound(&row)?;
             ipam::release_mac(&op.tx, &row).await?;
             row.mac_address = ipam::take_mac(&op.tx, network.id, row.id, new_mac).await?;
@@ -210,12 +219,11 @@ fn is_trusted(change: &PortChange) -> bool {
 /// A guest on a shared network gets nothing that would let it pose as somebody else.
 fn check_access(op: &Operation, network: &NetworkRow, change: &PortChange) -> Result<()> {
     let names_address = change.fixed_ips.iter().flatten().any(|ip| ip.ip_address.is_some());
-    let has_pairs = change.allowed_address_pairs.as_ref().is_some_and(|pairs| !pairs.is_empty());
     let reserved = [
         (names_address, "fixed IP addresses"),
         (change.mac_address.is_some(), "mac_address"),
         (change.port_security_enabled.is_some(), "port_security_enabled"),
-        (has_pairs, "allowed_address_pairs"),
+        (change.allowed_address_pairs.is_some(), "allowed_address_pairs"),
         (is_trusted(change), "a network: device_owner"),
     ];
     match reserved.into_iter().find(|(is_set, _)| *is_set) {

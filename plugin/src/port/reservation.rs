@@ -21,7 +21,10 @@ pub(crate) async fn reserve_for_pod(
     let held = reserved(op.db(), network.id, pod).await?;
     let mut holder = held.first().map(|ip| ip.port_id);
     let mut has_reserved = false;
-    for subnet in subnet::of_network(op.db(), network.id).await?.into_iter().filter(needs_some) {
+    for mut subnet in subnet::of_network(op.db(), network.id).await?.into_iter().filter(needs_some)
+    {
+        // A pod takes addresses even where the top hands out none.
+        subnet::fill_empty_pools(&mut subnet);
         for _ in held.iter().filter(|ip| ip.subnet_id == subnet.id).count() as i64..needed {
             let port = match holder {
                 Some(port) => port,
@@ -65,7 +68,7 @@ pub(super) fn refuse_changes(port: &PortRow) -> Result<()> {
 }
 
 fn needs_some(subnet: &SubnetRow) -> bool {
-    subnet.enable_dhcp && !subnet.is_automatic() && !subnet.allocation_pools.is_empty()
+    subnet.enable_dhcp && !subnet.is_automatic()
 }
 
 async fn find(db: &Db, network: NetworkId, pod: PodId) -> Result<Option<PortRow>> {

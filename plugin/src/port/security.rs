@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use trefoil_store::table::PortRow;
 use trefoil_store::value::{AddressPair, Mac};
 
-use super::{PortChange, is_trusted};
+use super::PortChange;
 use crate::resource::assign;
-use crate::{Error, Operation, Result, ipam, security_group};
+use crate::{Error, Operation, Result, security_group};
 
 /// As in a stock pod.
 const MAX_PAIRS: usize = 10;
@@ -33,19 +33,14 @@ pub(super) fn apply(row: &mut PortRow, change: &PortChange) -> Result<()> {
 }
 
 /// Puts a new port into the groups that it asks for, or into its project's default group.
-pub(super) async fn enrol(
-    op: &Operation,
-    row: &PortRow,
-    change: &PortChange,
-    has_address: bool,
-) -> Result<()> {
+pub(super) async fn enrol(op: &Operation, row: &PortRow, change: &PortChange) -> Result<()> {
     let default = op.ensure_default_group(&row.project_id).await?;
     let groups = match &change.security_groups {
         Some(groups) if !groups.is_empty() && !row.port_security_enabled => {
-            return Err(needs_security_and_address());
+            return Err(needs_security());
         }
         Some(groups) => groups.clone(),
-        None if row.port_security_enabled && !is_trusted(change) && has_address => vec![default],
+        None if row.port_security_enabled => vec![default],
         None => Vec::new(),
     };
     security_group::set_memberships(op, row, &groups).await
@@ -53,13 +48,8 @@ pub(super) async fn enrol(
 
 pub(super) async fn revise(op: &Operation, row: &PortRow, change: &PortChange) -> Result<()> {
     match &change.security_groups {
-        Some(groups) => {
-            let has_address = !ipam::of_port(op.db(), row.id).await?.is_empty();
-            if !(groups.is_empty() || row.port_security_enabled && has_address) {
-                return Err(needs_security_and_address());
-            }
-            security_group::set_memberships(op, row, groups).await
-        }
+        Some(groups) if !groups.is_empty() && !row.port_security_enabled => Err(needs_security()),
+        Some(groups) => security_group::set_memberships(op, row, groups).await,
         None if row.port_security_enabled => Ok(()),
         None if security_group::of_port(op.db(), row.id).await?.is_empty() => Ok(()),
         None => Err(Error::conflict(
@@ -69,8 +59,8 @@ pub(super) async fn revise(op: &Operation, row: &PortRow, change: &PortChange) -
     }
 }
 
-fn needs_security_and_address() -> Error {
-    let message = "Only a port with port security and an IP address can have security groups.";
+fn needs_security() -> Error {
+    let message = "Only a port with port security can have security groups.";
     Error::invalid("PortSecurityAndIPRequiredForSecurityGroups", message)
 }
 

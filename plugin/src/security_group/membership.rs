@@ -5,18 +5,19 @@ use std::collections::BTreeSet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::membership::{Column, Entity};
-use trefoil_store::table::{Membership, PortRow, rule, security_group};
+use trefoil_store::table::{GroupRow, Membership, PortRow, rule};
 use trefoil_store::value::{GroupId, PortId, ResourceType};
 
 use super::SecurityGroup;
-use crate::{Operation, Resource, Result, copy};
+use crate::resource::find;
+use crate::{Caller, Operation, Resource, Result, copy};
 
 pub(crate) async fn of_port(db: &Db, port: PortId) -> Result<BTreeSet<GroupId>> {
     let rows = Entity::find().filter(Column::PortId.eq(port)).all(db).await?;
     Ok(rows.into_iter().map(|row| row.security_group_id).collect())
 }
 
-/// Makes `groups` the port's groups. They must be its project's.
+/// Makes `groups` the port's groups. Only an admin may add another project's.
 pub(crate) async fn set_memberships(
     op: &Operation,
     port: &PortRow,
@@ -24,17 +25,16 @@ pub(crate) async fn set_memberships(
 ) -> Result<()> {
     let (old, new) = (of_port(op.db(), port.id).await?, groups.iter().copied().collect());
     for group in old.symmetric_difference(&new).copied().collect::<Vec<_>>() {
-        op.tx.lock(group).await?;
-        let membership = Membership { port_id: port.id, security_group_id: group };
-        if old.contains(&group) {
+        let group = lock(op, group).await?;
+        let membership = Membership { port_id: port.id, security_group_id: group.id };
+        if old.contains(&group.id) {
             op.tx.delete(membership).await?;
-        } else {
-            let row = security_group::Entity::find_by_id(group).one(op.db()).await?;
-            let own = row.filter(|row| row.project_id == port.project_id);
-            own.ok_or_else(|| SecurityGroup::missing(group))?;
+        } else if group.project_id == port.project_id || op.caller.is_admin() {
             op.tx.insert(membership).await?;
+        } else {
+            return Err(SecurityGroup::missing(group.id));
         }
-        notify(op, port, group).await?;
+        notify(op, port, &group).await?;
     }
     Ok(())
 }
@@ -42,18 +42,22 @@ pub(crate) async fn set_memberships(
 /// To be called when a port's addresses change, after it enters a pod and before it leaves one.
 pub(crate) async fn member_changed(op: &Operation, port: &PortRow) -> Result<()> {
     for group in of_port(op.db(), port.id).await? {
-        op.tx.lock(group).await?;
-        notify(op, port, group).await?;
+        notify(op, port, &lock(op, group).await?).await?;
     }
     Ok(())
 }
 
-async fn notify(op: &Operation, port: &PortRow, group: GroupId) -> Result<()> {
+async fn lock(op: &Operation, group: GroupId) -> Result<GroupRow> {
+    op.tx.lock(group).await?;
+    find::<SecurityGroup>(op.db(), &Caller::system(), group).await
+}
+
+async fn notify(op: &Operation, port: &PortRow, group: &GroupRow) -> Result<()> {
     if let Some(pod) = port.pod_id {
-        let key = copy::Key::new(ResourceType::SecurityGroup, group, pod);
-        copy::enqueue(&op.tx, &copy::ensure(&op.tx, key, &port.project_id, None).await?);
+        let key = copy::Key::new(ResourceType::SecurityGroup, group.id, pod);
+        copy::enqueue(&op.tx, &copy::ensure(&op.tx, key, &group.project_id, None).await?);
     }
-    refresh_dependants(op, group).await
+    refresh_dependants(op, group.id).await
 }
 
 /// Has every group that admits the members of `group` worked out again, wherever it is.

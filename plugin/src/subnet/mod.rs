@@ -59,7 +59,7 @@ impl Managed for Subnet {
         op.caller.require_owner(&network.project_id, "add a subnet to a network")?;
         let (cidr, subnetpool_id) = subnet_pool::choose_prefix(op, &project_id, new).await?;
 
-        let gateway = new.attributes.gateway_ip.unwrap_or(Some(rules::default_gateway(cidr)));
+        let gateway = Some(rules::default_gateway(cidr, new.cidr.is_none()));
         let mut row = SubnetRow {
             id: SubnetId::random(),
             project_id,
@@ -69,7 +69,7 @@ impl Managed for Subnet {
             cidr: Text(cidr),
             gateway_ip: gateway.map(Text),
             enable_dhcp: true,
-            allocation_pools: Json(rules::default_pools(cidr, gateway)),
+            allocation_pools: Json::default(),
             dns_nameservers: Json::default(),
             host_routes: Json::default(),
             ipv6_ra_mode: new.ipv6_ra_mode,
@@ -81,7 +81,9 @@ impl Managed for Subnet {
             created_at: op.tx.now(),
             updated_at: op.tx.now(),
         };
-        apply(&mut row, &new.attributes)?;
+        apply(&mut row, &new.attributes);
+        fill_empty_pools(&mut row);
+        rules::check(&row)?;
         rules::check_neighbours(&row, &of_network(op.db(), network.id).await?)?;
         op.tx.insert(row.clone()).await?;
         if row.is_automatic() {
@@ -116,7 +118,8 @@ impl Editable for Subnet {
 
     async fn edit(op: &Operation, mut row: SubnetRow, change: &SubnetChange) -> Result<SubnetRow> {
         let old_gateway = row.gateway_ip;
-        apply(&mut row, change)?;
+        apply(&mut row, change);
+        rules::check(&row)?;
         if let Some(gateway) = row.gateway_ip.filter(|&new| Some(new) != old_gateway)
             && let Some(taken) = ipam::holder(op.db(), row.network_id, *gateway).await?
             && !taken.released
@@ -137,7 +140,13 @@ pub(crate) async fn of_network(db: &Db, network: NetworkId) -> Result<Vec<Subnet
     Ok(subnets.order_by_asc(Column::CreatedAt).order_by_asc(Column::Id).all(db).await?)
 }
 
-fn apply(row: &mut SubnetRow, change: &SubnetChange) -> Result<()> {
+pub(crate) fn fill_empty_pools(row: &mut SubnetRow) {
+    if row.allocation_pools.is_empty() {
+        row.allocation_pools.0 = rules::default_pools(*row.cidr, row.gateway_ip.map(|ip| *ip));
+    }
+}
+
+fn apply(row: &mut SubnetRow, change: &SubnetChange) {
     assign(&mut row.name, &change.name);
     assign(&mut row.description, &change.description);
     assign(&mut row.gateway_ip, &change.gateway_ip.map(|gateway| gateway.map(Text)));
@@ -145,7 +154,6 @@ fn apply(row: &mut SubnetRow, change: &SubnetChange) -> Result<()> {
     assign(&mut row.allocation_pools.0, &change.allocation_pools);
     assign(&mut row.dns_nameservers.0, &change.dns_nameservers);
     assign(&mut row.host_routes.0, &change.host_routes);
-    rules::check(row)
 }
 
 /// Carries a new or changed subnet to the pods that hold its network.

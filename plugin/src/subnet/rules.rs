@@ -1,6 +1,6 @@
 //! What makes a subnet valid, and its defaults. The limits are those of a stock pod.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 use trefoil_store::table::SubnetRow;
@@ -12,9 +12,11 @@ use crate::{Error, Result};
 const MAX_DNS_SERVERS: usize = 5;
 const MAX_HOST_ROUTES: usize = 20;
 
-/// For IPv6 it is the subnet's own address, which routers answer to (RFC 4291).
-pub(super) fn default_gateway(cidr: IpNet) -> IpAddr {
-    ipam::address(cidr, ipam::number(cidr.network()) + u128::from(cidr.addr().is_ipv4()))
+/// For IPv6 it is the subnet's own address, which routers answer to (RFC 4291), except that
+/// Neutron takes the next one when a subnet pool has chosen the prefix.
+pub(super) fn default_gateway(cidr: IpNet, is_from_pool: bool) -> IpAddr {
+    let offset = u128::from(cidr.addr().is_ipv4() || is_from_pool);
+    ipam::address(cidr, ipam::number(cidr.network()).saturating_add(offset))
 }
 
 /// Every host address but the gateway's.
@@ -64,6 +66,8 @@ fn check_prefix(subnet: &SubnetRow) -> Result<()> {
         fail(format!("{cidr} is too small for DHCP"))
     } else if cidr.addr().is_multicast() || cidr.addr().is_loopback() {
         fail(format!("DHCP cannot be enabled on {cidr}, a multicast or loopback prefix"))
+    } else if cidr.addr() == Ipv4Addr::UNSPECIFIED {
+        fail("DHCP cannot be enabled on a subnet that starts at 0.0.0.0")
     } else {
         Ok(())
     }

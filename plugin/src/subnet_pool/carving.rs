@@ -20,16 +20,18 @@ pub(crate) async fn choose_prefix(
     let Some(pool) = pool_of(op, new).await? else {
         return Ok((cidr.ok_or_else(|| bad_request("give a cidr or a subnet pool"))?, None));
     };
+    if cidr.is_none() && new.attributes.allocation_pools.is_some() {
+        return Err(bad_request("allocation_pools need a cidr"));
+    }
     let pool = op.lock::<SubnetPool>(pool).await?;
     if pool.ip_version != new.ip_version {
         let cause = format!("subnet pool {} has only IPv{} prefixes", pool.id, pool.ip_version);
         return Err(bad_request(&cause));
     }
-    if cidr.is_none() && new.attributes.allocation_pools.is_some() {
-        return Err(bad_request("allocation_pools need a cidr"));
-    }
     let length = cidr.map(|cidr| cidr.prefix_len()).or(new.prefixlen);
     let length = checked_length(&pool, length.map_or(pool.default_prefixlen, i64::from))?;
+    let around_gateway = || IpNet::new(new.attributes.gateway_ip.flatten()?, length).ok();
+    let cidr = cidr.or_else(around_gateway).map(|cidr| cidr.trunc());
 
     let subnets = super::subnets(op.db(), pool.id).await?;
     check_quota(&pool, subnets.iter().filter(|subnet| subnet.project_id == project_id), length)?;

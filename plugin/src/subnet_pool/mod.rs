@@ -70,8 +70,8 @@ impl Managed for SubnetPool {
     type New = NewSubnetPool;
 
     async fn insert(op: &Operation, new: &NewSubnetPool) -> Result<SubnetPoolRow> {
-        if new.shared {
-            op.caller.require_admin("share a subnet pool")?;
+        if new.shared || new.attributes.is_default == Some(true) {
+            op.caller.require_admin("set shared or is_default")?;
         }
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::SubnetPool).await?;
         let first = new.attributes.prefixes.iter().flatten().next().ok_or_else(no_prefixes)?;
@@ -115,6 +115,9 @@ impl Editable for SubnetPool {
         mut row: SubnetPoolRow,
         change: &SubnetPoolChange,
     ) -> Result<SubnetPoolRow> {
+        if change.is_default.is_some() {
+            op.caller.require_admin("set is_default")?;
+        }
         apply(op, &mut row, change).await?;
         op.tx.save(row.clone()).await?;
         Ok(row)
@@ -133,7 +136,6 @@ async fn apply(op: &Operation, row: &mut SubnetPoolRow, change: &SubnetPoolChang
     }
     check_lengths(row)?;
     if let Some(is_default) = change.is_default.filter(|&wanted| wanted != row.is_default) {
-        op.caller.require_admin("choose the default subnet pool")?;
         op.tx.lock("default subnet pool").await?;
         if is_default && default(op.db(), row.ip_version).await?.is_some() {
             return Err(Error::invalid_input("this IP version has a default subnet pool already"));

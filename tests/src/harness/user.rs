@@ -22,6 +22,7 @@ impl User {
         project_id: String,
     ) -> Self {
         // Fails only if a provider is installed already.
+        #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // Loading the system's certificates would take longer than most tests.
         let http = Client::builder().no_proxy().tls_certs_only([]).timeout(super::PATIENCE);

@@ -5,7 +5,6 @@ use trefoil_plugin::Caller;
 use trefoil_plugin::port::{
     BindingChange, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
 };
-use trefoil_store::value::GroupId;
 
 use crate::network::error::Result;
 use crate::network::wire::convert::*;
@@ -103,7 +102,7 @@ impl Updated for Port {
             device_id: body.get("device_id", text)?,
             device_owner: body.get("device_owner", text)?,
             port_security_enabled: body.get("port_security_enabled", boolean)?,
-            security_groups: body.get("security_groups", clearable(groups))?,
+            security_groups: body.get("security_groups", clearable(list(id)))?,
             allowed_address_pairs: body.get("allowed_address_pairs", clearable(list(pair)))?,
             extra_dhcp_opts: body.or_default("extra_dhcp_opts", clearable(options))?,
             binding: BindingChange {
@@ -136,10 +135,6 @@ fn fixed_ips(value: &Value) -> Read<Vec<IpRequest>> {
         Some(ip) => Err(Refusal::new(format_args!("Duplicate IP address '{ip}'"))),
         None => Ok(requests),
     }
-}
-
-fn groups(value: &Value) -> Read<Vec<GroupId>> {
-    list(id)(value).map_err(|refusal| refusal.of_type("InvalidInput"))
 }
 
 fn pair(value: &Value) -> Read<PairRequest> {

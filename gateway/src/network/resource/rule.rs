@@ -45,7 +45,6 @@ pub(super) fn view(row: &Rule) -> Value {
         "remote_ip_prefix": row.remote_ip_prefix.as_deref(),
         "normalized_cidr": row.remote_ip_prefix.map(|prefix| prefix.trunc()),
         "remote_group_id": row.remote_group_id,
-        "tags": [],
     });
     merged([own, standard!(row), project(&row.project_id)])
 }

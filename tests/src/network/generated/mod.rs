@@ -51,15 +51,18 @@ impl Generator {
             return self.resolve("demo", Method::POST, collection, Some(body));
         }
         let user = self.pick(&["demo", "demo", "demo", "demo", "alt", "admin"]);
-        let collection = self.pick(&[&COLLECTIONS[..], &["subnets", "ports", "ports"]].concat());
+        let collection =
+            self.pick(&[&COLLECTIONS[..], &["subnets", "subnets", "ports", "ports"]].concat());
         let member = format!("{collection}/${collection}");
         let (method, path, body) = match self.rng.random_range(0..20) {
             0..=7 => (Method::POST, collection.into(), Some(self.creation(collection))),
-            8..=12 => (Method::PUT, member, Some(self.change(collection))),
+            8..=12 if collection != "security-group-rules" => {
+                (Method::PUT, member, Some(self.change(collection)))
+            }
             13 => (Method::DELETE, member, None),
             14 => (Method::GET, member, None),
-            15..=17 => (Method::GET, self.listing(collection), None),
-            _ => self.tagging(&member),
+            15..=16 if samples::TAGGED.contains(&collection) => self.tagging(&member),
+            _ => (Method::GET, self.listing(collection), None),
         };
         self.resolve(user, method, &path, body)
     }
@@ -102,12 +105,10 @@ impl Generator {
     /// Lists keep to one project, since a real pod has other users, and leave out the pod's own
     /// ports.
     fn listing(&mut self, collection: &str) -> String {
-        let owners = "device_owner=&device_owner=compute:nova&";
-        let owners = if collection == "ports" { owners } else { "" };
-        format!(
-            "{collection}?project_id=$demo&{owners}{}",
-            self.pick(&samples::queries(collection))
-        )
+        let ports = self.labels.iter().filter(|label| label.starts_with("@ports"));
+        let ports = ports.filter(|_| collection == "ports");
+        let ports: String = ports.map(|label| format!("id={label}&")).collect();
+        format!("{collection}?project_id=$demo&{ports}{}", self.pick(&samples::queries(collection)))
     }
 
     fn tagging(&mut self, member: &str) -> (Method, String, Option<Value>) {

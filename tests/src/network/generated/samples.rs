@@ -13,6 +13,9 @@ pub(crate) const COLLECTIONS: [&str; 7] = [
     "rbac-policies",
 ];
 
+pub(crate) const TAGGED: [&str; 5] =
+    ["networks", "subnetpools", "subnets", "security-groups", "ports"];
+
 /// Values that are wrong for most attributes, and nearly right for some.
 pub(crate) fn odd_values() -> Vec<Value> {
     let numbers = json!([0, -1, 1.5, 70_000, 4_294_967_296u64, u64::MAX]);

@@ -1,5 +1,6 @@
 //! What counts as a difference between two answers.
 
+use reqwest::Method;
 use serde_json::Value;
 
 use super::{Answer, Player, Step};
@@ -19,8 +20,28 @@ const NOT_COMPARED: &[&str] = &[
     "ipv6_address_scope",
     "remote_address_group_id",
     "service_types",
+    "standard_attr_id",
     "vlan_transparent",
 ];
+
+/// Whether trefoil is meant to answer this step differently.
+pub(super) fn is_deliberate(step: &Step) -> bool {
+    let body = step.body.as_ref().map(Value::to_string).unwrap_or_default();
+    let has = |text| step.path.contains(text) || body.contains(text);
+    [
+        // The lab's pods lack these filters, or have them for only some resources.
+        has("changed_since") || step.path.ends_with('=') || has("_substr"),
+        // They ignore an unknown marker on some resources, and so start again from the top.
+        has("marker=nothing"),
+        // Zed lets any project add a subnet to a network that is shared with it.
+        step.user == "alt" && step.collection() == "subnets" && step.method != Method::GET,
+        // Zed takes a list of policies only as "rbac_policys".
+        has("rbac_policies"),
+        // This belongs to an extension that trefoil does not advertise.
+        has(r#""mac_address":null"#),
+    ]
+    .contains(&true)
+}
 
 pub(super) fn difference(
     step: &Step,
@@ -48,7 +69,7 @@ fn comparable(key: &str, value: Value, step: &Step) -> Value {
     match value {
         _ if key == "NeutronError" || OWN_CHOICE.contains(&key) => Value::Null,
         Value::Object(mut object) => {
-            object.retain(|key, _| !NOT_COMPARED.contains(&key.as_str()));
+            object.retain(|name, value| is_compared(key, name, value));
             let entries = object.into_iter();
             entries.map(|(key, value)| (key.clone(), comparable(&key, value, step))).collect()
         }
@@ -60,8 +81,20 @@ fn comparable(key: &str, value: Value, step: &Step) -> Value {
             }
             items.into()
         }
+        Value::Number(number) if key.ends_with("_prefixlen") => number.to_string().into(),
+        Value::Null if key == "description" => "".into(),
         Value::String(text) if is_generated(key, &text) => "generated".into(),
         value => value,
+    }
+}
+
+/// Neutron shows some attributes in only some of its answers.
+fn is_compared(parent: &str, name: &str, value: &Value) -> bool {
+    match name {
+        "is_default" => parent.starts_with("subnetpool"),
+        "tags" => parent != "security_group_rules",
+        "default_quota" => !value.is_null(),
+        _ => !NOT_COMPARED.contains(&name),
     }
 }
 

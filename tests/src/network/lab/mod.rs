@@ -4,7 +4,6 @@
 mod compare;
 mod tenants;
 
-use futures::FutureExt;
 use reqwest::Method;
 
 use super::generated::{Answer, Generator, Player, Step};
@@ -19,13 +18,15 @@ async fn trefoil_answers_as_a_stock_pod_does() {
     let seeds = std::env::var("TREFOIL_TEST_SEEDS").unwrap_or_else(|_| "1,2,3".into());
     let mut differences = 0;
     for seed in seeds.split(',').map(|seed| seed.parse().unwrap()) {
-        let tenants = Tenants::create().await;
-        let run = std::panic::AssertUnwindSafe(play(seed, tenants.player()));
-        let outcome = run.catch_unwind().await;
-        tenants.remove().await;
-        differences += outcome.unwrap();
+        differences += Tenants::lend(|stock| play(seed, stock)).await;
     }
     assert_eq!(differences, 0, "answers differ, as printed above");
+}
+
+#[tokio::test]
+#[ignore = "needs the lab"]
+async fn a_stock_pod_answers_as_the_script_says() {
+    assert_eq!(Tenants::lend(super::script::play).await, 0);
 }
 
 /// Prints the differences, and returns how many there were.
@@ -40,6 +41,9 @@ async fn play(seed: u64, mut stock: Player) -> usize {
 
     for number in 0..STEPS {
         let step = generator.step();
+        if compare::is_deliberate(&step) {
+            continue;
+        }
         let (expected, found) = tokio::join!(stock.send(&step), ours.send(&step));
         for (stock_id, our_id) in expected.created(&step).iter().zip(found.created(&step)) {
             let label = generator.label(step.collection());

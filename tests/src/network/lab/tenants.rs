@@ -1,6 +1,10 @@
 //! Projects and users of the test's own in the lab's Keystone.
 
-use serde_json::{Value, json};
+use std::panic::{AssertUnwindSafe, resume_unwind};
+
+use futures::FutureExt;
+use reqwest::Method;
+use serde_json::json;
 
 use super::Player;
 use crate::harness::{User, id};
@@ -20,7 +24,17 @@ pub(super) struct Tenants {
 }
 
 impl Tenants {
-    pub(super) async fn create() -> Self {
+    /// Runs `work` with new tenants, and removes them even if it panics.
+    pub(super) async fn lend<F: Future>(work: impl FnOnce(Player) -> F) -> F::Output {
+        let tenants = Self::create().await;
+        let user = |at: usize| tenants.users[at].0.clone();
+        let run = AssertUnwindSafe(work(Player::new(user(0), user(1), user(2))));
+        let outcome = run.catch_unwind().await;
+        tenants.remove().await;
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    async fn create() -> Self {
         let keystone = User::new(KEYSTONE, "", log_in("admin").await, String::new());
         let mut users = Vec::new();
         for role in ["admin", "member", "member"] {
@@ -32,18 +46,13 @@ impl Tenants {
             let roles = keystone.get(&format!("/roles?name={role}")).await.expect(200);
             let grant =
                 format!("/projects/{project}/users/{user}/roles/{}", id(&roles["roles"][0]));
-            keystone.put(&grant, Value::Null).await.expect(204);
+            keystone.request(Method::PUT, &grant).await.expect(204);
             users.push((User::new(NEUTRON, "", log_in(&name).await, project), user));
         }
         Self { keystone, users }
     }
 
-    pub(super) fn player(&self) -> Player {
-        let user = |at: usize| self.users[at].0.clone();
-        Player::new(user(0), user(1), user(2))
-    }
-
-    pub(super) async fn remove(self) {
+    async fn remove(self) {
         let admin = &self.users[0].0;
         for collection in COLLECTIONS {
             for (User { project_id, .. }, _) in &self.users {
