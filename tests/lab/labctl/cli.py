@@ -49,7 +49,7 @@ class _Parser(argparse.ArgumentParser):
         return command
 
     def _add_lifecycle(self) -> None:
-        self._command("install", install.install, "install the Debian packages")
+        self._command("install", install.install, "install the Debian packages and the test tools")
         up = self._command("up", lifecycle.up, "start whatever is not running, and wait for it")
         up.add_argument("--pods", dest="size", type=int, choices=(1, 2, 3), default=2)
         up.add_argument("--with-cinder", dest="cinder", action="store_true")
@@ -109,11 +109,12 @@ class _Parser(argparse.ArgumentParser):
             help=f"default: all, which are {', '.join(runner.SCENARIOS)}",
         )
         _add_binaries(story)
+        story.add_argument("--concurrency", metavar="N", type=_positive, default=3)
         suite = self._command("tempest", tempest.tempest, "run the listed Tempest tests")
         suite.add_argument("suite", choices=tempest.SUITES)
         suite.add_argument("--region", default=layout.region(layout.SHARED))
         suite.add_argument("--match", metavar="REGEX", type=_pattern, default="")
-        suite.add_argument("--concurrency", metavar="N", type=int, default=2)
+        suite.add_argument("--concurrency", metavar="N", type=_positive, default=2)
 
 
 def _add_binaries(command: argparse.ArgumentParser) -> None:
@@ -123,6 +124,12 @@ def _add_binaries(command: argparse.ArgumentParser) -> None:
         type=Path,
         help="take trefoil and trefoil-l2gw from DIR instead of building a release",
     )
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return int(text)
 
 
 def _pattern(text: str) -> re.Pattern[str]:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from . import tools
 from .error import LabError
 from .layout import CACHE, DIST
 from .progress import say
@@ -96,6 +97,7 @@ def install() -> None:
         _install(packages)
     if not DIST.exists():
         _unpack()
+    tools.install()
     say("everything is installed")
 
 

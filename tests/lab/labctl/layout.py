@@ -12,6 +12,7 @@ DIST = CACHE / "dist"
 
 SHARED = "shared"
 PODS = ("pod1", "pod2", "pod3")
+SCOPES = (SHARED, *PODS)
 TENANT_NETWORK_TYPE = {"pod1": "geneve", "pod2": "vlan", "pod3": "vxlan"}
 
 PASSWORD = "trefoil-lab"

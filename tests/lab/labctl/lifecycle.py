@@ -38,7 +38,7 @@ def down() -> None:
 def reset() -> None:
     with exclusive():
         _down()
-        for scope in SHARED, *PODS:
+        for scope in layout.SCOPES:
             shutil.rmtree(LAB_DIR / scope, ignore_errors=True)
         (LAB_DIR / "clouds.yaml").unlink(missing_ok=True)
     say("the lab is down and its data is gone")
@@ -67,11 +67,16 @@ def components(shape: Shape) -> list[Component]:
     return found + federation.services(shape.pods)
 
 
+def exclusive() -> contextlib.AbstractContextManager[None]:
+    """Held by whoever starts or stops services."""
+    return locked("lab")
+
+
 @contextlib.contextmanager
-def exclusive() -> Iterator[None]:
+def locked(name: str, shared: bool = False) -> Iterator[None]:
     LAB_DIR.mkdir(parents=True, exist_ok=True)
-    with (LAB_DIR / "lab.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with (LAB_DIR / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
         yield
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 from .error import LabError
 
 _STARTED = time.monotonic()
+_LONGEST_PAUSE = 3
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,18 +23,21 @@ def wait_for(
     what: str, probe: Callable[[], Result | None], timeout: float = 300, interval: float = 0.5
 ) -> Result:
     """Poll until `probe` returns something true, and return that."""
-    deadline = time.monotonic() + timeout
+    started = time.monotonic()
     while not (result := probe()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > timeout:
             raise LabError(f"gave up after {timeout}s waiting for {what}")
-        time.sleep(interval)
+        # Eager polling would slow a busy pod down further.
+        time.sleep(max(interval, min(waited / 5, _LONGEST_PAUSE)))
     return result
 
 
-def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Call `function` on all items at once; when all have ended, raise the first failure."""
+def each(
+    function: Callable[[Item], Result], items: Iterable[Item], limit: int | None = None
+) -> list[Result]:
+    """Call `function` on the items at once; when all have ended, raise the first failure."""
     items = list(items)
-    with ThreadPoolExecutor(max(len(items), 1)) as pool:
+    with ThreadPoolExecutor(limit or max(len(items), 1)) as pool:
         return list(pool.map(function, items))
 
 

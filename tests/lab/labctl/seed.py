@@ -73,7 +73,7 @@ def catalog(shape: Shape) -> None:
     keystone = Cloud("admin").keystone
     endpoints = keystone("GET", "/endpoints")["endpoints"]
     regions = {region["id"] for region in keystone("GET", "/regions")["regions"]}
-    for scope in SHARED, *layout.PODS:
+    for scope in layout.SCOPES:
         region = layout.region(scope)
         in_use = scope == SHARED or scope in shape.pods
         if in_use and region not in regions:

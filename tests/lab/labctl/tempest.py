@@ -5,7 +5,6 @@ import csv
 import os
 import random
 import re
-import shutil
 import subprocess
 import tempfile
 import tomllib
@@ -13,18 +12,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from . import layout, process, resources
+from . import layout, process, resources, tools
 from .api import Cloud
 from .error import LabError
 from .progress import say, verdict
 from .shape import Shape
 
-VERSION = "47.0.0"
 # A suite, and the type in the catalog of the service that it tests.
 SUITES = {"network": "network", "compute": "compute", "volume": "volumev3"}
 
 _LISTS = layout.SOURCE / "tempest"
-_VENV = layout.CACHE / f"tempest-{VERSION}"
 
 
 def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -> int:
@@ -32,7 +29,6 @@ def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -
     admin = _administrator(region, SUITES[suite])
     advertised = {found["alias"] for found in resources.listed(admin.neutron, "extension")}
     tests = _choose(suite, match, advertised)
-    _install()
     home = layout.home(layout.SHARED, "tempest")
     home.mkdir(parents=True, exist_ok=True)
     workspace = Path(tempfile.mkdtemp(prefix=f"{suite}-{region}-", dir=home))
@@ -74,19 +70,6 @@ def _choose(suite: str, match: re.Pattern[str], advertised: set[str]) -> list[st
     if not tests:
         raise LabError(f"no test of {suite}.txt is left to run")
     return tests
-
-
-def _install() -> None:
-    marker = _VENV / "installed"
-    if marker.exists():
-        return
-    say(f"installing Tempest {VERSION}")
-    shutil.rmtree(_VENV, ignore_errors=True)
-    log = layout.CACHE / "tempest-install.log"
-    process.run(["/usr/bin/python3", "-m", "venv", _VENV], log)
-    # With the caller's environment, which says how to reach the package index.
-    process.run([_VENV / "bin/pip", "install", f"tempest=={VERSION}"], log, env=os.environ)
-    marker.touch()
 
 
 def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[str, Any]]:
@@ -177,7 +160,7 @@ def _run(
     (workspace / "include.txt").write_text(
         "".join(f"^{re.escape(test)}(\\[|$)\n" for test in tests)
     )
-    env = process.ENVIRONMENT | {"PATH": f"{_VENV}/bin:{process.ENVIRONMENT['PATH']}"}
+    env = process.ENVIRONMENT | {"PATH": f"{tools.TEMPEST.bin()}:{process.ENVIRONMENT['PATH']}"}
     options = "--config-file=tempest.conf", "--include-list=include.txt"
     subprocess.run(
         ["tempest", "run", *options, f"--concurrency={concurrency}"], cwd=workspace, env=env

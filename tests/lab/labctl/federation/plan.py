@@ -49,7 +49,6 @@ class Plan:
             "api.public_url": layout.url("trefoil"),
             "api.region": layout.region(layout.SHARED),
             "database.url": self.database or f"sqlite://{SQLITE}",
-            "jobs.resync_seconds": 15,
             "network.copy_grace_seconds": 5,
             "network.default_external_pod": layout.region(layout.PODS[0]),
             "network.vlan_ranges": ["physnet1:100:899"],

@@ -1,69 +1,81 @@
 """The last scenario of every run: all that the others deleted is gone everywhere."""
 
+from functools import partial
+
 from .. import layout, resources
 from ..api import ApiError, Cloud, Resource
+from ..shape import Shape
 from .expect import eventually
 from .gateway import Gateway
-from .project import Project
 from .stage import Stage
+
+_Tag = tuple[tuple[str, object], ...]
 
 
 def nothing_left(stage: Stage) -> None:
-    for project in stage.run.projects.values():
-        _await_empty(project)
-    ours = {network["id"] for network in stage.run.networks}
-    gateways = [Gateway(pod) for pod in layout.PODS]
+    """Copies of the default group stay until their grace period ends."""
+    projects, admin_api = stage.run.project_ids, stage.admin.trefoil
+
+    def ours(kind: str, **filters: str) -> list[Resource]:
+        found = resources.listed(admin_api, kind, all_projects="true", **filters)
+        return [item for item in found if item["project_id"] in projects]
+
+    eventually("the routings", lambda: ours("routing"), [])
+    eventually("the jobs that still fail", lambda: ours("job", status="FAIL"), [])
+    for pod in layout.PODS:
+        eventually(f"what is left in {pod}", partial(_owned_in, pod, projects), [])
+
+    networks = {network["id"] for network in stage.run.networks}
     eventually(
         "the gateways that still hold a network",
-        lambda: [gateway.pod for gateway in gateways if gateway.networks() & ours],
+        lambda: [pod for pod in layout.PODS if Gateway(pod).networks() & networks],
         [],
     )
-    # Only these types show the tag that they took from the top's pools.
-    tagged = [
-        network
-        for network in stage.run.networks
-        if network["provider:network_type"] in ("vlan", "shared_vxlan")
-    ]
+    tags = {_tag(network) for network in stage.run.networks if network["provider:segmentation_id"]}
     eventually(
-        "the networks whose tag is not back in its pool",
-        lambda: [network["name"] for network in tagged if not _is_tag_free(stage, network)],
+        "the tags that are not back in their pools",
+        lambda: [tag for tag in tags if not _is_released(stage, tag, networks)],
         [],
     )
 
 
-def _await_empty(project: Project) -> None:
-    """Copies of the default group stay until their grace period ends."""
-    admin_api = project.admin().trefoil
-    eventually(
-        f"the routings of {project.name}", lambda: resources.listed(admin_api, "routing"), []
-    )
-    eventually(f"what {project.name} has in the pods", lambda: _in_pods(project), [])
-
-
-def _in_pods(project: Project) -> list[str]:
+def _owned_in(pod: str, projects: set[str]) -> list[str]:
     """A gateway's port is not the project's, but cannot outlast its network."""
-    found = []
-    for pod in layout.PODS:
-        servers = resources.listed(project.member(pod).nova, "server")
-        found += [f"server {server['id']} in {pod}" for server in servers]
-        for kind in "network", "subnet", "port", "security_group":
-            owned = resources.listed(Cloud("admin", pod).neutron, kind, project_id=project.id)
+    admin = Cloud("admin", pod)
+    servers = admin.nova("GET", "/servers/detail?all_tenants=1")["servers"]
+    found = [f"server {item['id']}" for item in servers if item["tenant_id"] in projects]
+    if Shape.current().cinder:
+        volumes = admin.cinder("GET", "/volumes/detail?all_tenants=1")["volumes"]
+        owner = "os-vol-tenant-attr:tenant_id"
+        found += [f"volume {item['id']}" for item in volumes if item[owner] in projects]
+    for kind in "network", "subnet", "port", "security_group", "rbac_policy":
+        found += [
+            f"{kind} {item['id']}"
+            for item in resources.listed(admin.neutron, kind)
             # A pod makes a default group of its own for every project.
-            found += [
-                f"{kind} {item['id']} in {pod}" for item in owned if item["name"] != "default"
-            ]
+            if item["project_id"] in projects and item.get("name") != "default"
+        ]
     return found
 
 
-def _is_tag_free(stage: Stage, network: Resource) -> bool:
-    provider = {
-        key: value for key, value in network.items() if key.startswith("provider:") and value
-    }
+def _tag(network: Resource) -> _Tag:
+    """The provider attributes that ask for the same VLAN id or VNI."""
+    provider = (item for item in network.items() if item[0].startswith("provider:") and item[1])
+    return tuple(sorted(provider))
+
+
+def _is_released(stage: Stage, tag: _Tag, former_holders: set[str]) -> bool:
+    """Whether it can be taken, or somebody else who uses the lab has taken it."""
+    neutron, provider = stage.admin.neutron, dict(tag)
     try:
-        again = resources.create(stage.admin.neutron, "network", **provider)
+        again = resources.create(neutron, "network", **provider)
     except ApiError as error:
         if error.status != 409:
             raise
-        return False
-    resources.delete(stage.admin.neutron, "network", again["id"])
+        return any(
+            network["provider:segmentation_id"] == provider["provider:segmentation_id"]
+            for network in resources.listed(neutron, "network")
+            if network["id"] not in former_holders
+        )
+    resources.delete(neutron, "network", again["id"])
     return True

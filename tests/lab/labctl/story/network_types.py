@@ -1,5 +1,8 @@
 """Each type of network carries packets, on the bottom networks that it promises."""
 
+import random
+
+from .. import layout
 from ..api import Resource
 from .expect import expect, expect_equal, refused
 from .gateway import Gateway
@@ -27,11 +30,12 @@ def vlan(stage: Stage) -> None:
 
 
 def shared_vxlan(stage: Stage) -> None:
-    network = _stretch(stage, "shared_vxlan", "az1", "az3")
-    wanted = "vxlan", None, network["provider:segmentation_id"]
-    for pod in "pod1", "pod3":
-        expect_equal(f"the copy in {pod}", _bottom(stage, network, pod), wanted)
-    expect_equal("the segments", stage.segments(network), ["pod1", "pod3"])
+    _share_vni(stage, None, ["pod1", "pod2"])
+
+
+def low_vni(stage: Stage) -> None:
+    """OVN takes no VNI above 4095 in a pod that tunnels with VXLAN; pods allocate up to 4000."""
+    _share_vni(stage, random.randint(4001, 4095), ["pod1", "pod3"])
 
 
 def mixed_vlan_vxlan(stage: Stage) -> None:
@@ -41,8 +45,16 @@ def mixed_vlan_vxlan(stage: Stage) -> None:
     expect_equal("the segments", stage.segments(network), ["pod2", "pod3"])
 
 
-def _stretch(stage: Stage, network_type: str, *zones: str) -> Resource:
-    network = stage.typed_network(network_type)
+def _share_vni(stage: Stage, vni: int | None, pods: list[str]) -> None:
+    network = _stretch(stage, "shared_vxlan", *map(layout.zone, pods), tag=vni)
+    wanted = "vxlan", None, vni or network["provider:segmentation_id"]
+    for pod in pods:
+        expect_equal(f"the copy in {pod}", _bottom(stage, network, pod), wanted)
+    expect_equal("the segments", stage.segments(network), pods)
+
+
+def _stretch(stage: Stage, network_type: str, *zones: str, tag: int | None = None) -> Resource:
+    network = stage.typed_network(network_type, tag)
     expect_equal("the network's type", network["provider:network_type"], network_type)
     first, second = stage.demo.pingable_guests(network, *zones)
     first.reaches_at_mtu(second, network["mtu"])

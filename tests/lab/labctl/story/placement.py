@@ -20,6 +20,9 @@ def outside_hints(stage: Stage) -> None:
 
 def twenty_first_boots(stage: Stage) -> None:
     demo, pod = stage.demo, Cloud("admin", "pod1")
+    quota = f"/os-quota-sets/{demo.project.id}"
+    stage.cleanup.callback(stage.admin.nova.discard, quota)
+    stage.admin.nova("PUT", quota, {"quota_set": {"instances": 20}})
     network = demo.network()
     servers = each(lambda _: demo.boot("az1", network), range(20))
     for server in servers:
@@ -86,7 +89,7 @@ def expect_no_trace_of_refusal(stage: Stage, network: Resource) -> Iterator[None
 
     def inventory() -> set[str]:
         found = resources.listed(stage.admin.neutron, "port", network_id=network["id"])
-        for scope in layout.SHARED, *layout.PODS:
+        for scope in layout.SCOPES:
             found += resources.listed(stage.demo.project.member(scope).nova, "server")
         return {resource["id"] for resource in found}
 

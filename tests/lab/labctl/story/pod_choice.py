@@ -12,7 +12,7 @@ _MOST_OF_A_DISK = 950_000
 
 
 def full_pod(stage: Stage) -> None:
-    tenant = stage.tenant("demo", own_project=True)
+    tenant = stage.demo
     network, ping = tenant.network("az3"), tenant.ping_group()
     (first,) = tenant.plug("az3", tenant.boot("az3", network, groups=[ping]))
     _change_pod(stage, "pod2", az_name="az3")
@@ -66,11 +66,8 @@ def _fill_both_hosts(stage: Stage, tenant: Tenant) -> None:
 
 
 def _choice(stage: Stage, tenant: Tenant, network: Resource) -> tuple[str, dict[str, list[str]]]:
-    question = {
-        "project_id": tenant.project.id,
-        "availability_zone": "az3",
-        "networks": [network["id"]],
-    }
+    server = {"flavorRef": "1", "availability_zone": "az3", "networks": [{"uuid": network["id"]}]}
+    question = {"project_id": tenant.project.id, "server": server}
     choice = stage.admin.trefoil("POST", "/pod_choice", {"pod_choice": question})["pod_choice"]
     objections = {
         pod["region_name"]: [objection["filter"] for objection in pod["ruled_out_by"]]

@@ -1,9 +1,10 @@
-"""`lab story`: sets up whatever is missing, then runs scenarios one after another."""
+"""`lab story`: sets up whatever is missing, then runs scenarios."""
 
 import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from .. import install, layout, lifecycle
@@ -13,57 +14,76 @@ from ..federation.plan import HOME, Plan
 from ..progress import each, say, verdict
 from ..shape import Shape
 from . import (
+    compute,
     headline,
     leftovers,
     network_types,
     placement,
+    pod_choice,
+    project,
     security_groups,
     service_chain,
     sharing,
     stretching,
+    tricircle_client,
 )
 from .stage import Run, Stage
 
 Scenario = Callable[[Stage], None]
 
-SCENARIOS: dict[str, Scenario] = {
-    scenario.__name__: scenario
-    for scenario in (
-        headline.headline,
-        network_types.local,
-        network_types.vlan,
-        network_types.shared_vxlan,
-        network_types.mixed_vlan_vxlan,
-        stretching.ipv6,
-        stretching.three_pods,
-        stretching.population,
-        stretching.management_cut,
-        placement.outside_hints,
-        placement.twenty_first_boots,
-        placement.port_reuse,
-        placement.port_status,
-        placement.last_server_leaves,
-        security_groups.remote_group,
-        security_groups.default_group,
-        security_groups.stock_quotas,
-        sharing.rbac,
-        service_chain.forwarding,
-    )
-}
+_SIDE_BY_SIDE: list[Scenario] = [
+    headline.headline,
+    network_types.local,
+    network_types.vlan,
+    network_types.shared_vxlan,
+    network_types.low_vni,
+    network_types.mixed_vlan_vxlan,
+    stretching.ipv6,
+    stretching.three_pods,
+    placement.outside_hints,
+    placement.port_reuse,
+    placement.port_status,
+    placement.last_server_leaves,
+    security_groups.remote_group,
+    security_groups.default_group,
+    security_groups.stock_quotas,
+    sharing.rbac,
+    service_chain.forwarding,
+    compute.interfaces,
+    compute.resize,
+    compute.key_pair_and_group,
+    compute.merged_lists,
+]
+# These change something that the whole lab has in common, or keep a pod fully busy.
+_ALONE: list[Scenario] = [
+    placement.twenty_first_boots,
+    stretching.population,
+    stretching.management_cut,
+    pod_choice.full_pod,
+    tricircle_client.tricircle_client,
+]
+SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
 
 
-def story(names: list[str], binaries: Path | None) -> int:
+def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
     """Returns the exit status: 0 if every scenario passed."""
     if unknown := [name for name in names if name not in SCENARIOS]:
         raise LabError(f"no scenario {', '.join(unknown)}; there are {', '.join(SCENARIOS)}")
     _prepare(binaries)
-    chosen = [*(SCENARIOS[name] for name in names or SCENARIOS), leftovers.nothing_left]
+    chosen = [scenario for name, scenario in SCENARIOS.items() if name in names or not names]
     with ExitStack() as cleanup:
         run = Run(cleanup)
-        failed = [scenario.__name__ for scenario in chosen if not _passes(run, scenario)]
+        cleanup.callback(each, partial(project.release, run.project_ids), layout.SCOPES)
+        together = [scenario for scenario in chosen if scenario not in _ALONE]
+        passed = each(partial(_passes, run), together, concurrency)
+        apart = [*(scenario for scenario in chosen if scenario in _ALONE), leftovers.nothing_left]
+        passed += [_passes(run, scenario) for scenario in apart]
+    failed = [
+        scenario.__name__ for scenario, ok in zip(together + apart, passed, strict=True) if not ok
+    ]
     if failed:
         say(f"failed: {' '.join(failed)}; trefoil's log is {HOME / 'log'}")
-    return verdict(len(chosen) - len(failed), len(failed))
+    return verdict(sum(passed), len(failed))
 
 
 def _prepare(binaries: Path | None) -> None:
@@ -79,10 +99,12 @@ def _prepare(binaries: Path | None) -> None:
 
 
 def _passes(run: Run, scenario: Scenario) -> bool:
-    name, started = scenario.__name__, time.monotonic()
-    say(f"{name} ...")
+    name = scenario.__name__
     try:
-        with ExitStack() as cleanup:
+        # The lock keeps apart the scenarios of several runs in one lab.
+        with lifecycle.locked("story", shared=scenario not in _ALONE), ExitStack() as cleanup:
+            say(f"{name} ...")
+            started = time.monotonic()
             stage = Stage(run, cleanup)
             try:
                 scenario(stage)

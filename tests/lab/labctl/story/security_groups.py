@@ -23,7 +23,7 @@ def default_group(stage: Stage) -> None:
 
 
 def stock_quotas(stage: Stage) -> None:
-    demo = stage.tenant("demo", own_project=True)
+    demo = stage.demo
     for pod in layout.PODS:
         resources.update(Cloud("admin", pod).neutron, "quota", demo.project.id, **_STOCK_QUOTAS)
     network, members = demo.network(), demo.group("members")

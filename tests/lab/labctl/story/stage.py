@@ -15,7 +15,7 @@ class Run:
     """What outlasts a scenario, for the closing search for leftovers."""
 
     cleanup: ExitStack
-    projects: dict[str, Project] = field(default_factory=dict)
+    project_ids: set[str] = field(default_factory=set)
     networks: list[Resource] = field(default_factory=list)  # As an admin saw them.
 
 
@@ -27,18 +27,19 @@ class Stage:
         self._tenants: list[Tenant] = []
         self.demo = self.tenant("demo")
 
-    def tenant(self, user: str, own_project: bool = False) -> Tenant:
-        """Scenarios share a project per user, unless one asks for its own."""
-        key = unique(user) if own_project else user
-        if key not in self.run.projects:
-            self.run.projects[key] = Project(self.run.cleanup, user)
-        tenant = Tenant(self.cleanup, self.run.projects[key])
+    def tenant(self, user: str) -> Tenant:
+        """In a new project."""
+        tenant = Tenant(self.cleanup, Project(self.run.cleanup, user))
+        self.run.project_ids.add(tenant.project.id)
         self._tenants.append(tenant)
         return tenant
 
-    def typed_network(self, network_type: str) -> Resource:
+    def typed_network(self, network_type: str, tag: int | None = None) -> Resource:
         """An admin makes it for `demo`, who adds a subnet."""
-        attributes = {"provider:network_type": network_type, "project_id": self.demo.project.id}
+        attributes: Resource = {"provider:network_type": network_type}
+        if tag:
+            attributes["provider:segmentation_id"] = tag
+        attributes["project_id"] = self.demo.project.id
         network = resources.temporary(
             self.cleanup, self.admin.neutron, "network", name=unique(network_type), **attributes
         )

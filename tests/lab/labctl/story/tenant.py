@@ -115,4 +115,4 @@ class Tenant:
         del self._servers[server_id]
 
     def delete_servers(self) -> None:
-        each(self.delete_server, self._servers)
+        each(self.delete_server, self._servers, limit=4)

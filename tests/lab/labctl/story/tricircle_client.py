@@ -1,24 +1,19 @@
 """Every command of the stock Tricircle client, against the Admin API."""
 
 import json
-import os
 import shlex
 import uuid
 from typing import Any
 
-from .. import clients, layout, process, resources
+from .. import clients, layout, process, resources, tools
 from ..error import LabError
 from ..progress import say
 from .expect import eventually, expect, expect_equal
 from .stage import Stage
 from .tenant import unique
 
-_VERSION = "1.0.0"
-_VENV = layout.CACHE / f"tricircleclient-{_VERSION}"
-
 
 def tricircle_client(stage: Stage) -> None:
-    _install()
     pod_id = _pods(stage)
     _routings(stage, pod_id)
     _jobs(stage, pod_id)
@@ -82,18 +77,6 @@ def _all_jobs(stage: Stage, **filters: str) -> list[dict[str, Any]]:
     return resources.listed(stage.admin.trefoil, "job", all_projects="true", **filters)
 
 
-def _install() -> None:
-    """As a plug-in of the system's `openstack`, whose packages have all that it needs."""
-    if (_VENV / "installed").exists():
-        return
-    say(f"  installing tricircleclient {_VERSION}")
-    log = layout.CACHE / "tricircleclient-install.log"
-    process.run(["/usr/bin/python3", "-m", "venv", "--clear", "--system-site-packages", _VENV], log)
-    package = f"tricircleclient=={_VERSION}"
-    process.run([_VENV / "bin/pip", "install", "--no-deps", package], log, env=os.environ)
-    (_VENV / "installed").touch()
-
-
 def _refused(command: str, naming: str) -> None:
     try:
         _run(command)
@@ -110,5 +93,6 @@ def _json(command: str) -> Any:
 def _run(command: str, *options: str) -> str:
     say(f"  admin$ openstack multiregion networking {command}")
     env = process.ENVIRONMENT | clients.variables("admin", layout.region(layout.SHARED))
-    shell = _VENV / "bin/python", "-m", "openstackclient.shell", "multiregion", "networking"
+    python = tools.TRICIRCLE_CLIENT.bin() / "python"
+    shell = python, "-m", "openstackclient.shell", "multiregion", "networking"
     return process.output(*shell, *shlex.split(command), *options, env=env)

@@ -1,0 +1,45 @@
+"""Outside clients and test suites. They are installed in the lab's cache, never in the system."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import layout, process
+from .progress import say
+
+
+@dataclass(frozen=True)
+class PythonTool:
+    package: str
+    version: str
+    extends_system: bool = False  # Whether Debian's packages supply all that it needs.
+
+    def bin(self) -> Path:
+        """The directory with its programs, which are installed if need be."""
+        home = layout.CACHE / f"{self.package}-{self.version}"
+        if not (marker := home / "installed").exists():
+            self._install(home)
+            marker.touch()
+        return home / "bin"
+
+    def _install(self, home: Path) -> None:
+        say(f"installing {self.package} {self.version}")
+        log = layout.CACHE / f"{self.package}-install.log"
+        venv = ["/usr/bin/python3", "-m", "venv", "--clear", str(home)]
+        pip = [str(home / "bin/pip"), "install", f"{self.package}=={self.version}"]
+        if self.extends_system:
+            venv.append("--system-site-packages")
+            pip.append("--no-deps")
+        process.run(venv, log)
+        # With the caller's environment, which says how to reach the package index.
+        process.run(pip, log, env=os.environ)
+
+
+TEMPEST = PythonTool("tempest", "47.0.0")
+TRICIRCLE_CLIENT = PythonTool("tricircleclient", "1.0.0", extends_system=True)
+
+
+def install() -> None:
+    """All of them, so that a lab without a network can use them."""
+    for tool in TEMPEST, TRICIRCLE_CLIENT:
+        tool.bin()
