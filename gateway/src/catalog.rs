@@ -6,6 +6,8 @@ use trefoil_pods::{CatalogChange, CatalogEntry, Cloud, Error};
 const SERVICES: &[(&str, &str, &str)] = &[
     ("network", "neutron", "/network"),
     ("compute", "nova", "/compute/v2.1"),
+    ("volumev3", "cinder", "/volume/v3"),
+    ("block-storage", "cinder", "/volume/v3"),
     ("tricircle", "trefoil", "/admin/v1.0"),
 ];
 

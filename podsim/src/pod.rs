@@ -18,7 +18,7 @@ use crate::{Service, placement};
 /// Pod N is region `PodN`, with hosts `podN-host1` and `podN-host2` in the zone `nova`.
 ///
 /// A collection is named as in its URL: `networks`, `security-group-rules`, `servers`, `flavors`,
-/// `os-keypairs`, `os-server-groups`, `volumes`. Any other name panics.
+/// `os-keypairs`, `os-server-groups`, `volumes`, `snapshots`, `types`. Any other name panics.
 pub struct Pod {
     region: String,
     state: Arc<Mutex<State>>,
@@ -125,13 +125,13 @@ impl Pod {
         self.state().table(collection).get_mut(id).expect("no such resource").merge(attributes);
     }
 
-    /// Names whatever a fresh pod does not hold. Flavors do not count, and neither do default
-    /// security groups with their first four rules, which Neutron makes unasked.
+    /// Names whatever a fresh pod does not hold. Flavors and volume types do not count, nor do
+    /// default security groups with their first four rules, which Neutron makes unasked.
     pub fn leftovers(&self) -> Vec<String> {
         let mut leftovers = Vec::new();
         for (collection, table) in self.state().tables() {
             let is_stock = |row: &&Value| match collection {
-                "flavors" => true,
+                "flavors" | "types" => true,
                 "security-groups" => row["name"] == "default",
                 "security-group-rules" => row["description"].is_null(),
                 _ => false,
@@ -148,18 +148,25 @@ impl Pod {
         leftovers
     }
 
-    /// Lowers Neutron's and Nova's default quotas to those that they are shipped with.
+    /// Lowers the default quotas to those that the services are shipped with.
     pub fn use_stock_quotas(&self) {
         let mut state = self.state();
         state.neutron.quotas.use_stock = true;
         state.nova.quotas.use_stock = true;
+        state.cinder.quotas.use_stock = true;
     }
 
-    /// The most items that Neutron and Nova put on one page.
+    /// The most items that a service puts on one page.
     pub fn set_page_size(&self, items: usize) {
         let mut state = self.state();
         state.neutron.page_size = Some(items);
         state.nova.page_size = items;
+        state.cinder.page_size = items;
+    }
+
+    /// The size that Cinder reports for its one pool.
+    pub fn set_pool_gigabytes(&self, gigabytes: i64) {
+        self.state().cinder.pool_gigabytes = gigabytes;
     }
 
     /// The size of each of the two hosts. A server that fits neither ends in `ERROR`.

@@ -23,6 +23,7 @@ mod queue;
 mod resync;
 mod retry;
 mod run;
+mod service;
 mod volume;
 
 use std::sync::Arc;

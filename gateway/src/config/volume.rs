@@ -1,12 +1,40 @@
 //! The `[volume]` section.
 
+use std::time::Duration;
+
+use trefoil_plugin::volume::quota::Amounts;
+use trefoil_plugin::volume::record::Terms;
+use trefoil_store::table::volume::Limited;
+
 use super::{ConfigError, Keys};
 
 #[derive(Clone, Debug)]
-pub struct Volume {}
+pub struct Volume {
+    /// How long a read waits for a pod before it does without.
+    pub read_deadline: Duration,
+    pub terms: Terms,
+}
 
 impl Volume {
-    pub(super) fn read(_keys: &mut Keys) -> Result<Self, ConfigError> {
-        Ok(Self {})
+    pub(super) fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
+        let read_seconds = keys.number("volume.read_timeout_seconds", 1..=600)?.unwrap_or(10);
+        let hold_seconds = keys.number("volume.hold_seconds", 1..=86_400)?.unwrap_or(180);
+        let mut quotas = Amounts::default();
+        for &resource in Limited::ALL {
+            let limit = keys.number(&format!("volume.quota_{resource}"), -1..=i32::MAX.into())?;
+            quotas.0.insert(resource.into(), limit.unwrap_or_else(|| cinders_default(resource)));
+        }
+        Ok(Self {
+            read_deadline: Duration::from_secs(read_seconds),
+            terms: Terms { quotas, hold: Duration::from_secs(hold_seconds) },
+        })
+    }
+}
+
+fn cinders_default(resource: Limited) -> i64 {
+    match resource {
+        Limited::Volumes | Limited::Snapshots => 10,
+        Limited::Gigabytes => 1000,
+        Limited::PerVolumeGigabytes => -1,
     }
 }

@@ -12,7 +12,7 @@ use super::call::is_project_id;
 use super::{Call, Fault, Outcome};
 
 /// A pod files a server's actions under the id that it gave the request.
-const PASSED_HEADERS: [&str; 2] = ["x-compute-request-id", "x-openstack-request-id"];
+const PASSED_HEADERS: [&str; 3] = ["etag", "x-compute-request-id", "x-openstack-request-id"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Answer {

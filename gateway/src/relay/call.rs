@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, IF_MATCH};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use futures::StreamExt;
@@ -26,6 +26,8 @@ pub(crate) struct Call {
     pub(crate) query: Query,
     /// Null if there is none.
     pub(crate) body: Value,
+    /// The entity tags on which the request depends.
+    pub(crate) if_match: Option<String>,
     path: Vec<String>,
     has_project_in_url: bool,
 }
@@ -52,7 +54,10 @@ impl Call {
         }
         let query = Query::parse(head.uri.query().unwrap_or_default());
         let body = read_json(&head, body).await?;
+        let if_match =
+            head.headers.get(IF_MATCH).map(|it| String::from_utf8_lossy(it.as_bytes()).into());
         Ok(Self {
+            if_match,
             api,
             app,
             user,
@@ -74,7 +79,18 @@ impl Call {
         body: Value,
     ) -> Self {
         let (method, query, path) = (Method::POST, Query::default(), Vec::new());
-        Self { api, app, user, version, method, query, body, path, has_project_in_url: false }
+        Self {
+            api,
+            app,
+            user,
+            version,
+            method,
+            query,
+            body,
+            path,
+            if_match: None,
+            has_project_in_url: false,
+        }
     }
 
     /// The segments after the version and any project id.

@@ -60,9 +60,9 @@ impl Fault {
         [StatusCode::BAD_GATEWAY, StatusCode::SERVICE_UNAVAILABLE].contains(&self.status)
     }
 
-    /// Whether a pod may have done what it was asked.
+    /// Whether a pod may have done what it was asked. The top's own failure may have come after.
     pub(crate) fn may_have_acted(&self) -> bool {
-        self.status == StatusCode::BAD_GATEWAY
+        [StatusCode::BAD_GATEWAY, StatusCode::INTERNAL_SERVER_ERROR].contains(&self.status)
     }
 
     fn envelope(&self) -> &'static str {

@@ -53,9 +53,13 @@ impl<'a> Fields<'a> {
 
     pub(crate) fn name(self, name: &str) -> Result<&'a str, Fault> {
         let text = self.required_text(name)?;
+        Self::check_name(name, text).map(|()| text)
+    }
+
+    pub(crate) fn check_name(name: &str, text: &str) -> Result<(), Fault> {
         let is_plain = text.trim() == text && !text.contains(char::is_control);
         if is_plain && (1..=255).contains(&text.chars().count()) {
-            return Ok(text);
+            return Ok(());
         }
         Err(Self::invalid(name, "it must be 1 to 255 printable characters, without outer spaces"))
     }

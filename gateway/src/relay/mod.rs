@@ -9,6 +9,8 @@ mod answer;
 mod call;
 mod fault;
 mod fields;
+mod first_run;
+pub(crate) mod marker;
 mod merge;
 mod order;
 mod query;

@@ -1,11 +1,93 @@
 //! Cinder's API.
+//!
+//! Volumes and snapshots live in the pods, and requests about them are relayed with the user's
+//! token. Volume types and quotas live at the top.
+
+mod action;
+mod attachment;
+pub(crate) mod boot;
+mod create;
+mod discovery;
+mod item;
+mod list;
+mod locate;
+mod placement;
+mod pod_quota;
+mod quota;
+mod sorting;
+mod summary;
+mod types;
+mod view;
+mod zone;
 
 use axum::Router;
+use axum::http::StatusCode;
+use trefoil_pods::Service;
+use trefoil_store::table::volume::Kind;
 
 use crate::App;
+use crate::relay::{self, Api, Call, Fault, Microversion, Outcome};
+pub(crate) use locate::require_same_pod;
 
 pub(crate) const PREFIX: &str = "/volume";
 
+/// The largest size, limit or offset that Cinder's database holds.
+const LARGEST: i64 = i32::MAX as i64;
+
+static API: Api = Api {
+    service: Service::Volume,
+    prefix: PREFIX,
+    root: "v3",
+    legacy_root: None,
+    name: "volume",
+    legacy_header: None,
+    oldest: Microversion(3, 0),
+    newest: Microversion(3, 71),
+    read_deadline: |config| config.volume.read_deadline,
+    discover: discovery::describe,
+    serve: |call| Box::pin(serve(call)),
+};
+
 pub(crate) fn routes() -> Router<App> {
-    Router::new()
+    relay::routes(&API)
+}
+
+async fn serve(call: &Call) -> Outcome {
+    match call.method.as_str() {
+        "GET" => call.user.caller().require_reader()?,
+        _ => call.user.caller().require_member()?,
+    }
+    match (call.method.as_str(), &call.path()[..]) {
+        ("GET", ["volumes", "summary"]) if call.since(12) => summary::summary(call).await,
+        (_, ["volumes", rest @ ..]) => Box::pin(serve_kind(call, Kind::Volume, rest)).await,
+        (_, ["snapshots", rest @ ..]) => Box::pin(serve_kind(call, Kind::Snapshot, rest)).await,
+        (_, ["attachments", rest @ ..]) if call.since(27) => attachment::serve(call, rest).await,
+        (_, ["messages", rest @ ..]) if call.since(3) => attachment::messages(call, rest).await,
+        (_, ["types", rest @ ..]) => Box::pin(types::serve(call, rest)).await,
+        (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
+        ("GET", ["limits"]) => quota::absolute_limits(call).await,
+        ("GET", ["os-availability-zone"]) => zone::list(call).await,
+        ("GET", ["extensions"]) => discovery::extensions(call).await,
+        ("GET", ["resource_filters"]) => call.relay_to_any().await,
+        (_, [collection, ..]) if discovery::PER_POD.contains(collection) => {
+            Err(per_pod(collection))
+        }
+        _ => Err(Fault::no_such_resource()),
+    }
+}
+
+async fn serve_kind(call: &Call, kind: Kind, path: &[&str]) -> Outcome {
+    match (call.method.as_str(), path, kind) {
+        ("GET", [], _) => list::list(call, kind, false).await,
+        ("GET", ["detail"], _) => list::list(call, kind, true).await,
+        ("POST", [], Kind::Volume) => Box::pin(create::volume(call)).await,
+        ("POST", [], Kind::Snapshot) => Box::pin(create::snapshot(call)).await,
+        (_, [], _) => Err(Fault::method_not_allowed()),
+        (_, [id, below @ ..], _) => Box::pin(item::serve(call, kind, id, below)).await,
+    }
+}
+
+fn per_pod(what: &str) -> Fault {
+    let message = format!("Each pod has its own {what}: ask in the pod's region.");
+    Fault::new(StatusCode::NOT_IMPLEMENTED, message)
 }

@@ -2,7 +2,6 @@
 
 use sea_orm::{EntityTrait, QueryOrder};
 use trefoil_store::job::Job;
-use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, FlavorCopy, flavor};
 use trefoil_store::value::{JobKind, PodId};
 use trefoil_store::{Db, DbErr, Tx, Written};
@@ -15,26 +14,6 @@ const LOCK: &str = "flavors";
 /// The job that brings a pod's flavors in line with the catalog.
 pub fn job(pod: PodId) -> Job {
     Job::new(JobKind::Flavor, pod, pod)
-}
-
-/// The jobs of those of `pods` that are not known to have been asked for their flavors yet.
-pub async fn first_jobs(plugin: &Plugin, pods: &[Pod]) -> Result<Vec<Job>> {
-    let mut jobs = Vec::new();
-    for job in pods.iter().map(|pod| job(pod.id)) {
-        match job.record(plugin.db()).await? {
-            Some(record) if record.completed > 0 || record.failures > 0 => continue,
-            Some(record) if record.requested > 0 => {}
-            _ => {
-                let enqueue = async |tx: Tx| {
-                    tx.enqueue(job, "");
-                    Ok::<_, DbErr>(())
-                };
-                plugin.store().write(enqueue).await?;
-            }
-        }
-        jobs.push(job);
-    }
-    Ok(jobs)
 }
 
 /// Deleted ones too, ordered by id.

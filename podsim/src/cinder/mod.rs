@@ -1,45 +1,101 @@
-//! Cinder: so far only what Nova needs of it.
+//! Cinder: volumes, snapshots, types and quotas. Volumes are attached only through Nova.
+
+mod listing;
+mod metadata;
+mod snapshots;
+mod types;
+mod volumes;
 
 use serde_json::{Value, json};
 
-use crate::http::{Error, Request, Result};
+use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
-use crate::table::{Row, Table, new_id};
+use crate::quotas::Quotas;
+use crate::table::{Row, Table};
 
-#[derive(Default)]
+const ZONE: &str = "nova";
+const STOCK_QUOTAS: &[(&str, i64)] = &[("volumes", 10), ("snapshots", 10), ("gigabytes", 1000)];
+
 pub(crate) struct Cinder {
     volumes: Table,
+    snapshots: Table,
+    types: Table,
+    default_type: String,
+    pub(crate) quotas: Quotas,
+    pub(crate) page_size: usize,
+    pub(crate) pool_gigabytes: i64,
+}
+
+impl Default for Cinder {
+    fn default() -> Self {
+        let stock = json!({"name": "__DEFAULT__", "description": "Default Volume Type"});
+        let (stock, mut types) = (types::new_type(&stock), Table::default());
+        let default_type = stock.id().into();
+        types.put(stock);
+        Self {
+            volumes: Table::default(),
+            snapshots: Table::default(),
+            types,
+            default_type,
+            quotas: Quotas::new(STOCK_QUOTAS),
+            page_size: 1000,
+            pool_gigabytes: 10_000_000,
+        }
+    }
 }
 
 impl Cinder {
     pub(crate) fn handle(&mut self, request: &Request) -> Result {
-        Err(request.not_simulated())
+        let body = match (&*request.method, &request.segments()[..]) {
+            (_, ["volumes", rest @ ..]) => return self.serve_volumes(request, rest),
+            (_, ["snapshots", rest @ ..]) => return self.serve_snapshots(request, rest),
+            (_, ["types", rest @ ..]) => return self.serve_types(request, rest),
+            (method @ ("GET" | "PUT"), ["os-quota-sets", project]) => {
+                if method == "PUT" || *project != request.caller.project_id {
+                    request.caller.require_admin("volume_extension:quotas")?;
+                }
+                if method == "PUT" {
+                    self.quotas.set(project, request.open("quota_set")?)?;
+                }
+                json!({"quota_set": self.quotas.of(project)})
+            }
+            ("GET", ["os-availability-zone"]) => {
+                json!({"availabilityZoneInfo": [{"zoneName": ZONE, "zoneState": {"available": true}}]})
+            }
+            ("GET", ["scheduler-stats", "get_pools"]) => {
+                request.caller.require_admin("scheduler_extension:scheduler_stats:get_pools")?;
+                json!({"pools": [{"name": "null", "capabilities": self.pool()}]})
+            }
+            _ => return Err(request.not_simulated()),
+        };
+        Ok(Response::ok(body))
     }
 
-    /// What tests can inspect, by the names in URLs. Every row counts as a leftover.
+    /// What tests can inspect, by the names in URLs.
     pub(crate) fn tables(&mut self) -> Vec<(&'static str, &mut Table)> {
-        vec![("volumes", &mut self.volumes)]
+        let Self { volumes, snapshots, types, .. } = self;
+        vec![("volumes", volumes), ("snapshots", snapshots), ("types", types)]
     }
 
     /// Makes the volume that a block device mapping asks for, and returns its id.
     pub(crate) fn create_for_server(&mut self, mapping: &Value, caller: &Caller) -> String {
-        let id = new_id();
-        self.volumes.put(json!({
-            "id": id,
-            "size": mapping.number("volume_size"),
-            "status": "available",
-            "os-vol-tenant-attr:tenant_id": caller.project_id,
-        }));
+        let mut wanted = json!({"name": "", "size": mapping["volume_size"], "volume_type": mapping["volume_type"]});
+        match mapping.text("source_type") {
+            "image" => wanted["imageRef"] = mapping["uuid"].clone(),
+            "snapshot" => wanted["snapshot_id"] = mapping["uuid"].clone(),
+            _ => {}
+        }
+        let volume = self.new_volume(&wanted, caller);
+        let id = volume.id().into();
+        self.volumes.put(volume);
         id
     }
 
     /// 404 if the caller has no such volume, and 400 if it is not free.
     pub(crate) fn check_attachable(&self, id: &str, caller: &Caller) -> Result<()> {
-        let is_own = |volume: &&Value| caller.controls(volume.text("os-vol-tenant-attr:tenant_id"));
-        match self.volumes.get(id).filter(is_own) {
-            None => Err(Error::not_found(format!("Volume {id} could not be found."))),
-            Some(volume) if volume["status"] == "available" => Ok(()),
-            Some(_) => Err(Error::bad_request(format!("Invalid volume: {id} is not available."))),
+        match self.volume(id, caller)?.text("status") {
+            "available" => Ok(()),
+            _ => Err(Error::bad_request(format!("Invalid volume: {id} is not available."))),
         }
     }
 
@@ -57,4 +113,37 @@ impl Cinder {
             volume.merge(&json!({"status": "available", "attachments": []}));
         }
     }
+
+    fn check_quota(&self, project: &str, wanted: &[(&str, i64)]) -> Result<()> {
+        let volumes = || self.volumes.with(volumes::OWNER, project);
+        let snapshots = || self.snapshots.with(snapshots::OWNER, project);
+        for &(resource, more) in wanted {
+            let used = match resource {
+                "volumes" => volumes().count() as i64,
+                "snapshots" => snapshots().count() as i64,
+                _ => volumes().chain(snapshots()).filter_map(|it| it.number("size")).sum(),
+            };
+            if !self.quotas.allows(project, resource, used + more) {
+                return Err(Error::new(
+                    413,
+                    format!("The request exceeds the quota '{resource}'."),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn pool(&self) -> Value {
+        let allocated: i64 = self.volumes.iter().filter_map(|volume| volume.number("size")).sum();
+        json!({
+            "total_capacity_gb": self.pool_gigabytes,
+            "free_capacity_gb": self.pool_gigabytes - allocated,
+            "allocated_capacity_gb": allocated,
+        })
+    }
+}
+
+/// To the second, and without a zone.
+fn now() -> String {
+    crate::table::now().replace('Z', ".000000")
 }

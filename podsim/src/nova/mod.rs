@@ -11,7 +11,7 @@ mod labels;
 mod listing;
 mod quotas;
 mod scheduler;
-mod schema;
+pub(crate) mod schema;
 mod server_groups;
 mod servers;
 mod volumes;

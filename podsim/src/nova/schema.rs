@@ -6,9 +6,9 @@ use crate::http::{Error, Microversion, Request, Result};
 use crate::table::{Row, fields};
 
 /// A name, the microversion that brought it, and a check of its value.
-pub(super) type Field = (&'static str, Microversion, fn(&Value) -> bool);
+pub(crate) type Field = (&'static str, Microversion, fn(&Value) -> bool);
 
-pub(super) fn check(
+pub(crate) fn check(
     request: &Request,
     body: &Value,
     known: &[Field],
@@ -29,35 +29,35 @@ pub(super) fn check(
     Ok(())
 }
 
-pub(super) fn invalid(field: &str, reason: &str) -> Error {
+pub(crate) fn invalid(field: &str, reason: &str) -> Error {
     Error::bad_request(format!("Invalid input for field/attribute {field}. {reason}."))
 }
 
-pub(super) fn any(_: &Value) -> bool {
+pub(crate) fn any(_: &Value) -> bool {
     true
 }
 
-pub(super) fn text(value: &Value) -> bool {
+pub(crate) fn text(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.chars().count() <= 255)
 }
 
-pub(super) fn optional_text(value: &Value) -> bool {
+pub(crate) fn optional_text(value: &Value) -> bool {
     value.is_null() || text(value)
 }
 
-pub(super) fn name(value: &Value) -> bool {
+pub(crate) fn name(value: &Value) -> bool {
     text(value) && value.as_str().is_some_and(|name| !name.is_empty() && name.trim() == name)
 }
 
-pub(super) fn natural(value: &Value) -> bool {
+pub(crate) fn natural(value: &Value) -> bool {
     value.is_u64() || value.as_str().is_some_and(|text| text.parse::<u32>().is_ok())
 }
 
-pub(super) fn positive(value: &Value) -> bool {
+pub(crate) fn positive(value: &Value) -> bool {
     natural(value) && value != 0 && value != "0"
 }
 
-pub(super) fn metadata(value: &Value) -> bool {
+pub(crate) fn metadata(value: &Value) -> bool {
     let is_key = |key: &str| {
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_:. ".contains(c);
         (1..=255).contains(&key.len()) && key.chars().all(is_allowed)
@@ -65,14 +65,14 @@ pub(super) fn metadata(value: &Value) -> bool {
     value.is_object() && fields(value).all(|(key, value)| is_key(key) && text(value))
 }
 
-pub(super) fn tags(value: &Value) -> bool {
+pub(crate) fn tags(value: &Value) -> bool {
     let is_tag = |tag: &str| (1..=60).contains(&tag.chars().count()) && !tag.contains([',', '/']);
     let are_tags = |tags: &Vec<Value>| tags.iter().all(|tag| tag.as_str().is_some_and(is_tag));
     value.as_array().is_some_and(|tags| tags.len() <= 50 && are_tags(tags))
 }
 
 /// Drops the simulator's own fields, and those that came after the request's microversion.
-pub(super) fn trim(row: &Value, request: &Request, arrivals: &[(&str, Microversion)]) -> Value {
+pub(crate) fn trim(row: &Value, request: &Request, arrivals: &[(&str, Microversion)]) -> Value {
     let mut view = row.clone();
     let is_later = |field: &str| arrivals.iter().any(|it| it.0 == field && it.1 > request.version);
     view.keep(|field| !field.starts_with('_') && !is_later(field));

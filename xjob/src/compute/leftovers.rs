@@ -7,11 +7,11 @@ use trefoil_plugin::compute::copy;
 use trefoil_pods::{Error, Method};
 use trefoil_store::table::compute::CopyKind;
 
-use super::nova::Nova;
 use crate::JobError;
 use crate::run::Run;
+use crate::service::PodService;
 
-pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), JobError> {
+pub(super) async fn reconcile(run: &Run, nova: &PodService) -> Result<(), JobError> {
     for leftover in copy::leftovers(run.db(), run.pod.id).await? {
         match leftover.kind {
             CopyKind::KeyPair => {
@@ -30,7 +30,7 @@ pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), JobError> {
     Ok(())
 }
 
-async fn groups_named(nova: &Nova, name: &str) -> Result<Vec<String>, Error> {
+async fn groups_named(nova: &PodService, name: &str) -> Result<Vec<String>, Error> {
     #[derive(Deserialize)]
     struct Group {
         id: String,

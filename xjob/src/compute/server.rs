@@ -12,14 +12,14 @@ use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::{PortId, ResourceType, Timestamp};
 use uuid::Uuid;
 
-use super::nova::Nova;
 use crate::error::Result;
 use crate::run::{Next, Run};
+use crate::service::PodService;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-pub(super) async fn follow(run: &Run, nova: &Nova) -> Result<Next> {
+pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
     let Some(boot) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
     let Some(server_id) = boot.server_id.map(|id| id.to_string()) else {
         return search(run, nova, &boot).await;
@@ -40,7 +40,7 @@ pub(super) async fn follow(run: &Run, nova: &Nova) -> Result<Next> {
 }
 
 /// Settles a boot whose answer was never recorded.
-async fn search(run: &Run, nova: &Nova, boot: &Boot) -> Result<Next> {
+async fn search(run: &Run, nova: &PodService, boot: &Boot) -> Result<Next> {
     // Only a search that starts after the request's time is up proves that there is no server.
     let is_over = !server::is_pending(boot, Change::Create);
     let filters = [("all_tenants", "1"), ("project_id", &boot.project_id)];
@@ -56,7 +56,12 @@ async fn search(run: &Run, nova: &Nova, boot: &Boot) -> Result<Next> {
 }
 
 /// The boot's ports that the pod's server does not have.
-async fn loose_ports(run: &Run, nova: &Nova, boot: &Boot, server_id: &str) -> Result<Vec<PortId>> {
+async fn loose_ports(
+    run: &Run,
+    nova: &PodService,
+    boot: &Boot,
+    server_id: &str,
+) -> Result<Vec<PortId>> {
     #[derive(Deserialize)]
     struct Interface {
         port_id: String,

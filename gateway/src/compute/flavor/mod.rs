@@ -11,7 +11,7 @@ use super::check_query;
 use crate::relay::{Answer, Call, Fault, Order, Outcome, Paging, SortKey};
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
-    await_adoption(call).await?;
+    call.await_first_runs(flavor::job).await?;
     let show = async |id| flavor::show(call.app.plugin.db(), &call.user.caller(), id).await;
     match (call.method.as_str(), path) {
         ("GET", []) => list(call, brief).await,
@@ -39,7 +39,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
 
 /// The flavor that a boot or resize names, by id or by link.
 pub(super) async fn requested(call: &Call, reference: &str) -> Result<Flavor, Fault> {
-    await_adoption(call).await?;
+    call.await_first_runs(flavor::job).await?;
     let id = reference.rsplit('/').next().unwrap_or(reference);
     let found = flavor::show(call.app.plugin.db(), &call.user.caller(), id).await;
     found.map_err(super::bad_reference)
@@ -56,13 +56,6 @@ pub(super) async fn realise(call: &Call, pod: &Pod, flavor: &Flavor) -> Result<(
         ))),
         _ => Ok(()),
     }
-}
-
-/// Waits a moment for the flavors of pods that have only just been registered.
-async fn await_adoption(call: &Call) -> Result<(), Fault> {
-    let pods = call.pods().await?;
-    call.app.jobs.hasten(&flavor::first_jobs(&call.app.plugin, &pods).await?).await;
-    Ok(())
 }
 
 async fn list(call: &Call, view: fn(&Call, &Flavor) -> Value) -> Outcome {

@@ -29,7 +29,7 @@ pub(super) async fn boot(call: &Call) -> Outcome {
     let Begun { pod, servers } = begun.map_err(refusal)?;
     let launch = Launch { call, request: &request, pod: &pod };
 
-    let mut template = match launch.prepare().await {
+    let mut template = match launch.prepare(&servers).await {
         Ok(template) => template,
         Err(fault) => {
             launch.release(&servers).await?;
@@ -86,7 +86,7 @@ struct Launch<'a> {
 
 impl Launch<'_> {
     /// Gives the pod what all the servers need, and returns the request in its terms.
-    async fn prepare(&self) -> Result<Value, Fault> {
+    async fn prepare(&self, servers: &[(Boot, Vec<PortId>)]) -> Result<Value, Fault> {
         let Self { call, request, pod } = *self;
         flavor::realise(call, pod, &request.top.flavor).await?;
         if let Some(key) = &request.key_pair {
@@ -99,6 +99,8 @@ impl Launch<'_> {
         }
         let mut body = call.body.clone();
         body["server"] = server.into();
+        let boots: Vec<_> = servers.iter().map(|(boot, _)| boot.id).collect();
+        request.disks.prepare(call, pod, &boots, &mut body["server"]).await?;
         if let Some(group) = &request.top.group {
             let id = server_group::realise(call, pod, group).await?;
             for name in HINTS {

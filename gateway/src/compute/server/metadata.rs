@@ -1,18 +1,17 @@
 //! A server's metadata, in which the top keeps a marker that users neither see nor lose.
 
 use serde_json::{Map, Value};
-use trefoil_plugin::compute::server::MARKER_KEY;
 use trefoil_store::table::compute::{Boot, Limited};
 
 use super::Server;
 use crate::compute::{pod_quota, quota};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+use crate::relay::{Call, Fault, Fields, Outcome, marker};
 
 pub(super) async fn serve(server: &Server<'_>, key: &[&str]) -> Outcome {
     let Server { call, pod, boot, .. } = server;
     let mut body = call.body.clone();
     match (call.method.as_str(), key) {
-        ("GET" | "DELETE", [key]) if is_marker(key) => {
+        ("GET" | "DELETE", [key]) if marker::is_key(key) => {
             return Err(Fault::not_found("Metadata item was not found"));
         }
         ("PUT", []) => {
@@ -21,11 +20,11 @@ pub(super) async fn serve(server: &Server<'_>, key: &[&str]) -> Outcome {
         }
         ("POST", []) => check_addition(server, Fields::open(&body, "metadata")?).await?,
         ("PUT", [_]) => check_addition(server, Fields::open(&body, "meta")?).await?,
-        _ => return server.relay().await.map(hidden),
+        _ => return server.relay().await.map(marker::hidden),
     }
     pod_quota::send(call, pod, &boot.project_id, &|| call.forward(pod).body(&body))
         .await
-        .map(hidden)
+        .map(marker::hidden)
 }
 
 /// Checks the `metadata` of a request that sets all of it, and adds the marker.
@@ -40,41 +39,22 @@ pub(super) async fn check(
     project_id: &str,
     items: Option<Fields<'_>>,
 ) -> Result<(), Fault> {
-    let keys: Vec<_> = items.iter().flat_map(|items| items.0.keys()).collect();
-    if let Some(key) = keys.iter().find(|key| is_marker(key)) {
-        return Err(Fields::invalid("metadata", format!("the key {key} is reserved")));
-    }
-    Ok(quota::limits(call, project_id).await?.require(Limited::MetadataItems, keys.len() as i64)?)
+    marker::check(items)?;
+    let count = items.map_or(0, |items| items.0.len());
+    Ok(quota::limits(call, project_id).await?.require(Limited::MetadataItems, count as i64)?)
 }
 
 /// `request` has passed [`check`]. A server that the top did not boot gets no marker.
 pub(super) fn mark(call: &Call, boot: &Boot, request: &mut Value) {
     if boot.reservation_id.is_some() {
-        request["metadata"][MARKER_KEY] = call.app.jobs.markers().sign(boot.id).into();
+        marker::add(call, boot.id, request);
     }
-}
-
-/// Takes the marker out of a server, or of an answer about its metadata.
-pub(super) fn hide(holder: &mut Value) {
-    if let Some(items) = holder.get_mut("metadata").and_then(Value::as_object_mut) {
-        items.remove(MARKER_KEY);
-    }
-}
-
-fn hidden(mut answer: Answer) -> Answer {
-    hide(&mut answer.body);
-    answer
 }
 
 async fn check_addition(server: &Server<'_>, added: Fields<'_>) -> Result<(), Fault> {
     let mut current = server.fetch().await?.body["server"].clone();
-    hide(&mut current);
+    marker::hide(&mut current);
     let mut all: Map<_, _> = current["metadata"].as_object().cloned().unwrap_or_default();
     all.extend(added.0.clone());
     check(server.call, &server.boot.project_id, Some(Fields(&all))).await
-}
-
-/// Pods' databases ignore case and trailing spaces.
-fn is_marker(key: &str) -> bool {
-    key.trim_end().eq_ignore_ascii_case(MARKER_KEY)
 }

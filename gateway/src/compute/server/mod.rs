@@ -9,7 +9,6 @@ mod metadata;
 mod request;
 mod security_group;
 mod view;
-mod volume;
 
 use axum::http::{Method, StatusCode};
 use serde_json::json;
@@ -19,7 +18,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use uuid::Uuid;
 
-use crate::relay::{Answer, Call, Fault, Outcome};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+use crate::volume;
 pub(super) use boot::demand;
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
@@ -42,7 +42,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
         (_, ["metadata", key @ ..]) => metadata::serve(&server, key).await,
         (_, ["os-interface", port @ ..]) => Box::pin(interface::serve(&server, port)).await,
         ("GET", ["os-security-groups"]) => security_group::list(&server).await,
-        ("POST" | "PUT", ["os-volume_attachments", ..]) => volume::attach(&server).await,
+        ("POST" | "PUT", ["os-volume_attachments", ..]) => server.attach_volume().await,
         ("GET", ["os-instance-actions", ..]) => server.translated(server.relay().await).await,
         _ => server.relay().await,
     }
@@ -98,6 +98,13 @@ impl<'a> Server<'a> {
     /// Puts the top's ids in place of the pod's, in an answer or a refusal.
     async fn translated(&self, outcome: Outcome) -> Outcome {
         ids::translate_outcome(self.call, &self.pod, outcome).await
+    }
+
+    /// Also swaps one volume for another.
+    async fn attach_volume(&self) -> Outcome {
+        let id = Fields::open(&self.call.body, "volumeAttachment")?.required_text("volumeId")?;
+        volume::require_same_pod(self.call, id, &self.pod).await?;
+        self.relay().await
     }
 
     /// The server as its pod shows it.

@@ -7,9 +7,10 @@ use trefoil_plugin::placement::Nic;
 use trefoil_plugin::scheduling::Constraint;
 use trefoil_store::table::compute::KeyPair;
 
-use super::{metadata, volume};
+use super::metadata;
 use crate::compute::{bad_reference, flavor, key_pair};
 use crate::relay::{Call, Fault, Fields};
+use crate::volume::boot::Disks;
 
 /// Both spellings of where the scheduler hints are.
 pub(super) const HINTS: [&str; 2] = ["os:scheduler_hints", "OS-SCH-HNT:scheduler_hints"];
@@ -21,6 +22,7 @@ pub(super) struct BootRequest {
     /// For each NIC, its fields that are the pod's business, such as `tag`.
     pub(super) nic_fields: Vec<Map<String, Value>>,
     pub(super) key_pair: Option<KeyPair>,
+    pub(super) disks: Disks,
     pub(super) wants_reservation_id: bool,
 }
 
@@ -35,7 +37,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
     let flavor = fields.id("flavorRef")?.ok_or_else(|| Fields::missing("flavorRef"))?;
     let (nics, nic_fields) = nics(call, fields).await?.into_iter().unzip();
     let zone = fields.text("availability_zone")?.and_then(|text| text.split(':').next());
-    let disks = volume::requested(call, fields).await?;
+    let disks = Disks::read(call, fields).await?;
 
     let mut top = Request {
         name,
@@ -45,8 +47,8 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         nics,
         security_groups: security_groups(fields)?,
         group: None,
-        constraints: disks.constraints,
-        creates_volumes: disks.creates_volumes,
+        constraints: disks.constraints.clone(),
+        creates_volumes: disks.creates_volumes(),
         min_count,
         max_count: max_count.min(MAX_COUNT),
     };
@@ -66,7 +68,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         None => None,
     };
     let wants_reservation_id = fields.boolean("return_reservation_id")?.unwrap_or(false);
-    Ok(BootRequest { top, nic_fields, key_pair, wants_reservation_id })
+    Ok(BootRequest { top, nic_fields, key_pair, disks, wants_reservation_id })
 }
 
 async fn nics(call: &Call, fields: Fields<'_>) -> Result<Vec<(Nic, Map<String, Value>)>, Fault> {

@@ -5,8 +5,8 @@ use trefoil_plugin::compute::nic::{self, Wiring};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
 
-use super::{ids, metadata};
-use crate::relay::{Call, Fault};
+use super::ids;
+use crate::relay::{Call, Fault, marker};
 
 const ZONE: &str = "OS-EXT-AZ:availability_zone";
 const MAC: &str = "OS-EXT-IPS-MAC:mac_addr";
@@ -17,7 +17,7 @@ pub(super) fn adapt(pod: &Pod, server: &mut Value) {
     if server["pinned_availability_zone"].is_string() {
         replace(server, "pinned_availability_zone", pod.az_name.as_str());
     }
-    metadata::hide(server);
+    marker::hide(server);
 }
 
 /// The changes that take the top's records.

@@ -1,1 +1,39 @@
-//! volume
+//! The tables behind Cinder's API.
+
+pub mod quota;
+pub mod record;
+pub mod volume_type;
+
+pub use quota::{Measure, Model as Quota};
+pub use record::{Claim, Model as Record};
+pub use volume_type::{Model as VolumeType, TypeCopy};
+
+crate::value::words! {
+    /// What a [`Record`] is of.
+    Kind {
+        Volume = "volume",
+        Snapshot = "snapshot",
+    }
+
+    /// What a volume quota limits.
+    Limited {
+        Volumes = "volumes",
+        Snapshots = "snapshots",
+        Gigabytes = "gigabytes",
+        PerVolumeGigabytes = "per_volume_gigabytes",
+    }
+}
+
+impl Kind {
+    /// Its collection in Cinder's API.
+    pub fn plural(self) -> &'static str {
+        self.counted_as().as_str()
+    }
+
+    pub fn counted_as(self) -> Limited {
+        match self {
+            Self::Volume => Limited::Volumes,
+            Self::Snapshot => Limited::Snapshots,
+        }
+    }
+}

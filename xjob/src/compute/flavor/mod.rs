@@ -11,12 +11,12 @@ use trefoil_pods::{Error, Method};
 use trefoil_store::table::compute::{Flavor, FlavorCopy, Size};
 use trefoil_store::value::{Json, Timestamp};
 
-use super::nova::Nova;
 use crate::JobError;
 use crate::run::Run;
+use crate::service::PodService;
 use plan::{Step, is_obsolete, plan};
 
-pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), JobError> {
+pub(super) async fn reconcile(run: &Run, nova: &PodService) -> Result<(), JobError> {
     let (pod, mut in_pod) = (run.pod.id, observe(nova).await?);
     run.write(async |op| Ok(flavor::adopt(&op.tx, pod, &in_pod).await?)).await?;
     let catalog = flavor::all(run.db()).await?;
@@ -48,7 +48,7 @@ pub(super) async fn reconcile(run: &Run, nova: &Nova) -> Result<(), JobError> {
 }
 
 /// One flavor that the pod will not have must not hold up the others, nor the boots that use them.
-async fn apply(nova: &Nova, flavor: &Flavor, steps: &[Step]) -> Result<FlavorCopy, Error> {
+async fn apply(nova: &PodService, flavor: &Flavor, steps: &[Step]) -> Result<FlavorCopy, Error> {
     for step in steps {
         match take(nova, flavor, step).await {
             // Such as a project that Keystone does not know, and that cannot miss its access.
@@ -61,10 +61,11 @@ async fn apply(nova: &Nova, flavor: &Flavor, steps: &[Step]) -> Result<FlavorCop
 }
 
 fn is_invalid(error: &Error) -> bool {
-    error.is_kind("badRequest")
+    // A conflict is with a name or id that only the pod's database takes for the same.
+    error.is_kind("badRequest") || error.is_kind("conflictingRequest")
 }
 
-async fn take(nova: &Nova, flavor: &Flavor, step: &Step) -> Result<(), Error> {
+async fn take(nova: &PodService, flavor: &Flavor, step: &Step) -> Result<(), Error> {
     let id = flavor.id.as_str();
     let (method, path, body): (_, &[&str], _) = match step {
         Step::UnsetSpec(key) => {
@@ -127,7 +128,7 @@ struct PodFlavor {
     extra_specs: BTreeMap<String, String>,
 }
 
-async fn observe(nova: &Nova) -> Result<Vec<Flavor>, Error> {
+async fn observe(nova: &PodService) -> Result<Vec<Flavor>, Error> {
     #[derive(Deserialize)]
     struct Access {
         tenant_id: String,

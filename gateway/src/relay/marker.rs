@@ -1,0 +1,40 @@
+//! The metadata item by which the top knows a server or volume whose reply was lost.
+//! Users neither see nor write it.
+
+use std::fmt::Display;
+
+use serde_json::Value;
+use trefoil_plugin::compute::server::MARKER_KEY;
+
+use super::{Answer, Call, Fault, Fields};
+
+/// Adds the marker of a record to a request whose metadata has passed [`check`].
+pub(crate) fn add(call: &Call, record: impl Display, request: &mut Value) {
+    request["metadata"][MARKER_KEY] = call.app.jobs.markers().sign(record).into();
+}
+
+/// Refuses metadata that would write the marker.
+pub(crate) fn check(items: Option<Fields<'_>>) -> Result<(), Fault> {
+    match items.iter().flat_map(|items| items.0.keys()).find(|key| is_key(key)) {
+        Some(key) => Err(Fields::invalid("metadata", format!("the key {key} is reserved"))),
+        None => Ok(()),
+    }
+}
+
+/// Takes the marker out of anything that has `metadata`.
+pub(crate) fn hide(holder: &mut Value) {
+    if let Some(items) = holder.get_mut("metadata").and_then(Value::as_object_mut) {
+        items.remove(MARKER_KEY);
+    }
+}
+
+/// An answer about metadata, without the marker.
+pub(crate) fn hidden(mut answer: Answer) -> Answer {
+    hide(&mut answer.body);
+    answer
+}
+
+/// Pods' databases ignore case and trailing spaces.
+pub(crate) fn is_key(key: &str) -> bool {
+    key.trim_end().eq_ignore_ascii_case(MARKER_KEY)
+}

@@ -1,0 +1,123 @@
+//! `POST /volumes` and `POST /snapshots`.
+//!
+//! The record and its quota commit first, and then the pod is asked. Whatever goes wrong, the
+//! record leads its job to put it right; this code only saves the user the wait.
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::{Caller, Operation, scheduling};
+use trefoil_store::table::Pod;
+use trefoil_store::table::volume::{Kind, Record};
+
+use super::locate::locate;
+use super::placement::{self, Wanted};
+use super::view::View;
+use super::{item, pod_quota, quota, types, zone};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, marker};
+
+pub(super) async fn volume(call: &Call) -> Outcome {
+    let fields = Fields::open(&call.body, "volume")?;
+    marker::check(fields.object("metadata")?)?;
+    call.await_first_runs(catalog::job).await?;
+    let (wanted, name) = (&placement::read(call, fields).await?, &name(fields)?);
+
+    let reserve = |op: Operation| async move {
+        op.lock_project(call.project_id()).await?;
+        let pod = scheduling::choose(&op.tx, &wanted.demand).await?;
+        let type_id = match (&wanted.volume_type, &wanted.source) {
+            (Some(named), _) => Some(named.id),
+            (None, Some(source)) => source.record.type_id,
+            (None, None) => {
+                catalog::default_in(&catalog::all(op.db()).await?, pod.id).map(|it| it.id)
+            }
+        };
+        let blank = record::blank(Kind::Volume, pod.id, call.project_id());
+        let new = Record { name: name.clone(), size: wanted.size, type_id, ..blank };
+        Ok((record::reserve(&op, &call.app.config.volume.terms, new).await?, pod))
+    };
+    let (reserved, pod) = quota::take(call, call.project_id(), reserve).await?;
+    match in_pod_terms(call, wanted, &pod).await {
+        Ok(body) => send(call, &pod, &reserved, body).await,
+        Err(fault) => {
+            release(call, &reserved).await?;
+            // Nothing has been sent, so no failure up to here may look as if it had.
+            Err(if fault.is_outage() { Fault::unavailable(fault.message) } else { fault })
+        }
+    }
+}
+
+pub(super) async fn snapshot(call: &Call) -> Outcome {
+    let fields = Fields::open(&call.body, "snapshot")?;
+    marker::check(fields.object("metadata")?)?;
+    if !fields.0.contains_key("volume_id") {
+        return Err(Fields::missing("volume_id"));
+    }
+    let volume = locate(call, Kind::Volume, fields.text("volume_id")?.unwrap_or("None")).await?;
+    let new = &Record {
+        name: name(fields)?,
+        size: volume.record.size,
+        type_id: volume.record.type_id,
+        volume_id: volume.record.bottom_id,
+        ..record::blank(Kind::Snapshot, volume.pod.id, call.project_id())
+    };
+    let terms = &call.app.config.volume.terms;
+    let reserve = |op| async move { record::reserve(&op, terms, new.clone()).await };
+    let reserved = quota::take(call, call.project_id(), reserve).await?;
+    send(call, &volume.pod, &reserved, call.body.clone()).await
+}
+
+/// PostgreSQL stores no NUL.
+fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
+    Ok(fields.text("name")?.map(|name| name.trim().replace('\0', "")))
+}
+
+async fn in_pod_terms(call: &Call, wanted: &Wanted, pod: &Pod) -> Result<Value, Fault> {
+    let mut body = call.body.clone();
+    // A copy stays in its source's zone.
+    let zone = if wanted.source.is_some() { None } else { zone::inside(call, pod).await? };
+    body["volume"]["availability_zone"] = json!(zone);
+    if let Some(volume_type) = &wanted.volume_type {
+        body["volume"]["volume_type"] = types::realise(call, pod, volume_type).await?.into();
+    }
+    Ok(body)
+}
+
+async fn send(call: &Call, pod: &Pod, reserved: &Record, mut body: Value) -> Outcome {
+    marker::add(call, reserved.id, &mut body[reserved.kind.as_str()]);
+    let outcome = match pod_quota::send(call, pod, call.project_id(), &body).await {
+        Ok(answer) => confirm(call, pod, reserved, answer).await,
+        Err(fault) if fault.may_have_acted() => recover(call, pod, reserved, fault).await,
+        Err(fault) => release(call, reserved).await.and(Err(fault)),
+    };
+    View::load(call).await?.present(pod, outcome)
+}
+
+async fn confirm(call: &Call, pod: &Pod, reserved: &Record, answer: Answer) -> Outcome {
+    let made = &answer.body[reserved.kind.as_str()];
+    let Some(id) = made["id"].as_str().and_then(|id| id.parse().ok()) else {
+        let fault = Fault::new(StatusCode::BAD_GATEWAY, "The pod did not say what it has made.");
+        return recover(call, pod, reserved, fault).await;
+    };
+    let confirm = |op| async move { record::created(&op, reserved, id).await };
+    call.app.plugin.write(&Caller::system(), confirm).await?;
+    Ok(answer)
+}
+
+/// The reply was lost, so the pod is searched for the marker.
+async fn recover(call: &Call, pod: &Pod, reserved: &Record, fault: Fault) -> Outcome {
+    quota::recount_in(call, pod, Some(call.project_id())).await;
+    let found = record::get(call.app.plugin.db(), *reserved.id).await?;
+    let Some(id) = found.and_then(|record| record.bottom_id) else {
+        call.enqueue(reserved.job(), call.project_id()).await?;
+        return Err(fault);
+    };
+    let made = locate(call, reserved.kind, &id.to_string()).await?;
+    let shown = item::fetch(call, &made).await.map_err(|_| fault)?;
+    Ok(Answer::new(StatusCode::ACCEPTED, shown.body))
+}
+
+async fn release(call: &Call, reserved: &Record) -> Result<(), Fault> {
+    let release = |op| async move { record::forget(&op, reserved).await };
+    Ok(call.app.plugin.write(&Caller::system(), release).await.map(drop)?)
+}

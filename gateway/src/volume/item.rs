@@ -1,0 +1,67 @@
+//! Requests about one volume or snapshot, which its pod answers.
+
+use axum::http::{Method, StatusCode};
+use trefoil_store::table::volume::Kind;
+
+use super::action;
+use super::locate::{Located, locate};
+use super::view::View;
+use crate::relay::{Call, Fault, Fields, Outcome, marker};
+
+pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> Outcome {
+    let item = locate(call, kind, id).await?;
+    let outcome = match (call.method.as_str(), below) {
+        ("GET", []) => show(call, &item).await,
+        ("PUT", []) => {
+            marker::check(Fields::open(&call.body, kind.as_str())?.object("metadata")?)?;
+            relay_change(call, &item).await
+        }
+        ("DELETE", []) => relay_change(call, &item).await,
+        ("POST", ["action"]) => action::perform(call, &item).await,
+        (_, ["metadata", key @ ..]) => metadata(call, &item, key).await,
+        _ => call.relay(&item.pod).await,
+    };
+    View::load(call).await?.present(&item.pod, outcome)
+}
+
+/// The item as its pod shows it.
+pub(super) async fn fetch(call: &Call, item: &Located) -> Outcome {
+    let path = [item.record.kind.plural(), &item.id.to_string()];
+    call.send(call.request(&item.pod, Method::GET, &path)).await
+}
+
+/// Has the record follow what the request does.
+pub(super) async fn relay_change(call: &Call, item: &Located) -> Outcome {
+    let outcome = call.relay(&item.pod).await;
+    if outcome.as_ref().err().is_none_or(Fault::may_have_acted) {
+        call.enqueue(item.record.job(), &item.record.project_id).await?;
+    }
+    outcome
+}
+
+/// A stub would be worse than the outage: a client that finds attributes missing replaces the volume.
+async fn show(call: &Call, item: &Located) -> Outcome {
+    let outcome = fetch(call, item).await;
+    if outcome.as_ref().is_err_and(|fault| fault.status == StatusCode::NOT_FOUND) {
+        call.enqueue(item.record.job(), &item.record.project_id).await?;
+        call.app.jobs.hasten(&[item.record.job()]).await;
+    }
+    outcome
+}
+
+/// The marker has done its work by now, so replacing all metadata may remove it.
+async fn metadata(call: &Call, item: &Located, key: &[&str]) -> Outcome {
+    match (call.method.as_str(), key) {
+        ("GET" | "DELETE", [key]) if marker::is_key(key) => {
+            return Err(Fault::not_found(format!("There is no metadata with key {key}.")));
+        }
+        ("POST" | "PUT", []) => marker::check(Some(Fields::open(&call.body, "metadata")?))?,
+        ("PUT", _) => marker::check(Some(Fields::open(&call.body, "meta")?))?,
+        _ => {}
+    }
+    let request = call.forward(&item.pod);
+    match &call.if_match {
+        Some(tags) => call.send(request.header("If-Match", tags)).await,
+        None => call.send(request).await,
+    }
+}

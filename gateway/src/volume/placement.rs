@@ -1,0 +1,82 @@
+//! What the top needs to know of a new volume to choose its pod. The pod checks all the rest.
+
+use serde_json::Value;
+use trefoil_plugin::scheduling::{Constraint, Demand, Workload};
+use trefoil_plugin::volume::catalog;
+use trefoil_store::table::volume::{Kind, VolumeType};
+use uuid::Uuid;
+
+use super::locate::{Located, locate};
+use super::{LARGEST, attachment, types};
+use crate::relay::{Call, Fault, Fields};
+
+pub(super) struct Wanted {
+    pub(super) demand: Demand,
+    pub(super) size: i64,
+    /// The type that the request names.
+    pub(super) volume_type: Option<VolumeType>,
+    /// What it is a clone or a restore of.
+    pub(super) source: Option<Located>,
+}
+
+pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Fault> {
+    let mut size = volume.number("size", 1..=LARGEST)?;
+    let mut demand = Demand::new(Workload::Volume, call.project_id(), call.app.pod_health());
+    demand.zone = volume.text("availability_zone")?.filter(|it| !it.is_empty()).map(String::from);
+    for field in ["group_id", "consistencygroup_id"] {
+        if volume.text(field)?.is_some_and(|id| !id.is_empty()) {
+            return Err(Fields::invalid(field, "groups are not offered across pods"));
+        }
+    }
+    let volume_type = match volume.text("volume_type")?.filter(|it| !it.is_empty()) {
+        Some(reference) => Some(types::requested(call, reference).await?),
+        None => None,
+    };
+    if let Some(wanted) = &volume_type {
+        demand.match_extra_specs(wanted.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
+        demand.constraints.extend(catalog::constraints(wanted, &call.pods().await?));
+    }
+
+    let source = match (volume.text("source_volid")?, volume.text("snapshot_id")?) {
+        (Some(_), Some(_)) => {
+            return Err(Fields::invalid("snapshot_id", "it cannot be given with source_volid"));
+        }
+        (Some(id), None) => Some(locate(call, Kind::Volume, id).await?),
+        (None, Some(id)) => Some(locate(call, Kind::Snapshot, id).await?),
+        (None, None) => None,
+    };
+    if let Some(source) = &source {
+        demand.constraints.push(source.constraint());
+        size = size.or(Some(source.record.size));
+    }
+    if let Some(id) = volume.text("backup_id")? {
+        let found = call.find(&call.pods().await?, &["backups", id]).await?;
+        let missing = || Fault::not_found(format!("Backup {id} could not be found."));
+        let (pod, backup) = found.ok_or_else(missing)?;
+        demand
+            .constraints
+            .push(Constraint::only([pod.id], format!("backup {id} is in another pod")));
+        size = size.or(backup.body["backup"]["size"].as_i64());
+    }
+    let hints = Fields::of(&call.body, "body")?.object("OS-SCH-HNT:scheduler_hints")?;
+    if let Some(hints) = hints.or(volume.object("scheduler_hints")?) {
+        demand.constraints.extend(neighbours(call, hints).await?);
+    }
+    Ok(Wanted { demand, size: size.ok_or_else(|| Fields::missing("size"))?, volume_type, source })
+}
+
+/// To be on the same host as a volume or server is to be in its pod.
+async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Constraint>, Fault> {
+    let mut constraints = Vec::new();
+    let named = hints.get("same_host").into_iter();
+    let named = named.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    for id in named.filter_map(Value::as_str) {
+        constraints.push(locate(call, Kind::Volume, id).await?.constraint());
+    }
+    if let Some(id) = hints.parsed::<Uuid>("local_to_instance")? {
+        let missing = || Fields::invalid("local_to_instance", format!("there is no server {id}"));
+        let pod = attachment::pod_of_server(call, id).await?.ok_or_else(missing)?;
+        constraints.push(Constraint::only([pod.id], format!("server {id} is in another pod")));
+    }
+    Ok(constraints)
+}

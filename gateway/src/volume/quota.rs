@@ -1,0 +1,161 @@
+//! `/os-quota-sets` and `/limits`, and the taking of quota.
+
+use axum::http::StatusCode;
+use futures::future::join_all;
+use serde_json::{Map, Value, json};
+use trefoil_plugin::volume::quota::{self, Amounts, OVER_QUOTA};
+use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::{Error, Operation};
+use trefoil_store::table::Pod;
+use trefoil_store::table::volume::Measure;
+
+use super::LARGEST;
+use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+
+/// Clients expect these, but the top offers none of what they count.
+const NOT_OFFERED: [&str; 3] = ["backups", "backup_gigabytes", "groups"];
+
+/// What `/limits` calls a quota, and its usage.
+const LIMIT_NAMES: [(&str, &str, &str); 5] = [
+    ("volumes", "maxTotalVolumes", "totalVolumesUsed"),
+    ("snapshots", "maxTotalSnapshots", "totalSnapshotsUsed"),
+    ("gigabytes", "maxTotalVolumeGigabytes", "totalGigabytesUsed"),
+    ("backups", "maxTotalBackups", "totalBackupsUsed"),
+    ("backup_gigabytes", "maxTotalBackupGigabytes", "totalBackupGigabytesUsed"),
+];
+
+/// Runs `work`, which takes quota. Nova deletes volumes unseen, so no refusal stands before a recount.
+pub(super) async fn take<T, F>(
+    call: &Call,
+    project_id: &str,
+    work: impl Fn(Operation) -> F,
+) -> Result<T, Fault>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let is_over = |error: &Error| error.reason().is_some_and(|reason| reason.code == OVER_QUOTA);
+    let (plugin, caller) = (&call.app.plugin, call.user.caller());
+    call.await_first_runs(record::survey_job).await?;
+    match plugin.write(&caller, &work).await {
+        Err(error) if is_over(&error) => recount(call, Some(project_id)).await?,
+        written => return Ok(written?.value),
+    }
+    match plugin.write(&caller, &work).await {
+        Err(error) if is_over(&error) => {
+            Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, error.to_string()))
+        }
+        written => Ok(written?.value),
+    }
+}
+
+/// Brings the records of a project, or of all, up to date with the pods.
+pub(super) async fn recount(call: &Call, project_id: Option<&str>) -> Result<(), Fault> {
+    join_all(call.pods().await?.iter().map(|pod| recount_in(call, pod, project_id))).await;
+    Ok(())
+}
+
+/// A pod that does not answer counts with what it last had.
+pub(super) async fn recount_in(call: &Call, pod: &Pod, project_id: Option<&str>) {
+    let survey = Box::pin(call.app.jobs.survey_volumes(pod, project_id));
+    if let Ok(Err(error)) = tokio::time::timeout(call.app.config.volume.read_deadline, survey).await
+    {
+        tracing::warn!(pod = pod.region_name, cause = error.detail(), "cannot count volumes");
+    }
+}
+
+pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outcome {
+    check_access(call, project_id)?;
+    let mut set = match (call.method.as_str(), path) {
+        ("GET", []) if call.query.flag("usage")? == Some(true) => {
+            detailed(call, project_id).await?
+        }
+        ("GET", []) => plain(call, &limits(call, project_id).await?).await?,
+        ("GET", ["defaults"]) => plain(call, &call.app.config.volume.terms.quotas).await?,
+        ("PUT", []) => return update(call, project_id).await,
+        ("DELETE", []) => {
+            quota::reset(&call.app.plugin, &call.user.caller(), project_id).await?;
+            return Ok(Answer::empty(StatusCode::OK));
+        }
+        _ => return Err(Fault::no_such_resource()),
+    };
+    set.insert("id".into(), project_id.into());
+    Ok(Answer::ok(json!({ "quota_set": set })))
+}
+
+pub(super) async fn absolute_limits(call: &Call) -> Outcome {
+    let named = call.query.get("project_id").or(call.query.get("tenant_id"));
+    let named = named.filter(|_| call.since(39) && call.user.caller().is_admin());
+    let project_id = named.unwrap_or(call.project_id());
+    check_access(call, project_id)?;
+    let (quotas, mut absolute) = (detailed(call, project_id).await?, Map::new());
+    for (resource, limit, used) in LIMIT_NAMES {
+        absolute.insert(limit.into(), quotas[resource]["limit"].clone());
+        absolute.insert(used.into(), quotas[resource]["in_use"].clone());
+    }
+    Ok(Answer::ok(json!({ "limits": { "rate": [], "absolute": absolute } })))
+}
+
+fn check_access(call: &Call, project_id: &str) -> Result<(), Fault> {
+    if project_id != call.project_id() {
+        call.user.caller().require_admin("use another project's quotas")?;
+    }
+    Fields::check_name("project_id", project_id)
+}
+
+async fn update(call: &Call, project_id: &str) -> Outcome {
+    call.user.caller().require_admin("change quotas")?;
+    let (fields, known) = (Fields::open(&call.body, "quota_set")?, measures(call).await?);
+    let mut wanted = Amounts::default();
+    for name in fields.0.keys().filter(|name| !["id", "tenant_id"].contains(&name.as_str())) {
+        let Some(limit) = fields.number(name, -1..=LARGEST)? else { continue };
+        match known.iter().find(|(known, _)| known == name) {
+            Some(&(_, measure)) => wanted.0.extend([(measure, limit)]),
+            // Some clients send back all that they have read.
+            None if limit == 0 && NOT_OFFERED.contains(&name.as_str()) => {}
+            None => return Err(Fields::invalid(name, "there is no such quota to set")),
+        }
+    }
+    recount(call, Some(project_id)).await?;
+    quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted).await?;
+    Ok(Answer::ok(json!({ "quota_set": plain(call, &limits(call, project_id).await?).await? })))
+}
+
+async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {
+    let defaults = &call.app.config.volume.terms.quotas;
+    Ok(quota::limits(call.app.plugin.db(), defaults, project_id).await?)
+}
+
+/// The measures that the caller may know of, by name.
+async fn measures(call: &Call) -> Result<Vec<(String, Measure)>, Fault> {
+    call.await_first_runs(catalog::job).await?;
+    let types = catalog::list(call.app.plugin.db(), &call.user.caller()).await?;
+    Ok(quota::measures(&types).into_iter().map(|it| (quota::name(it, &types), it)).collect())
+}
+
+async fn plain(call: &Call, limits: &Amounts) -> Result<Map<String, Value>, Fault> {
+    table(call, |measure| measure.map_or(0, |it| limits.limit(it)).into()).await
+}
+
+async fn detailed(call: &Call, project_id: &str) -> Result<Map<String, Value>, Fault> {
+    call.await_first_runs(catalog::job).await?;
+    recount(call, Some(project_id)).await?;
+    let limits = limits(call, project_id).await?;
+    let records = record::list(call.app.plugin.db(), None, Some(project_id)).await?;
+    let made = records.iter().filter(|record| record.bottom_id.is_some());
+    let (all, in_use) = (Amounts::taken_by(&records), Amounts::taken_by(made));
+    let detail = |measure: Option<Measure>| {
+        let amounts = measure.map(|it| (limits.limit(it), in_use.used(it), all.used(it)));
+        let (limit, in_use, all) = amounts.unwrap_or_default();
+        json!({ "limit": limit, "in_use": in_use, "reserved": all - in_use })
+    };
+    table(call, detail).await
+}
+
+/// A value for each quota. `None` stands for what is not offered.
+async fn table(
+    call: &Call,
+    value: impl Fn(Option<Measure>) -> Value,
+) -> Result<Map<String, Value>, Fault> {
+    let kept = measures(call).await?.into_iter().map(|(name, it)| (name, value(Some(it))));
+    Ok(kept.chain(NOT_OFFERED.map(|name| (name.into(), value(None)))).collect())
+}

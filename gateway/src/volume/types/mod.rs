@@ -1,0 +1,150 @@
+//! `/types`, answered from the top's catalog.
+
+mod manage;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
+use trefoil_store::table::Pod;
+use trefoil_store::table::volume::VolumeType;
+
+use super::{per_pod, sorting};
+use crate::relay::{Answer, Call, Fault, Outcome};
+
+/// The specs that Cinder shows to everybody.
+const PUBLIC_SPECS: [&str; 3] = [ZONES_SPEC, "multiattach", "replication_enabled"];
+const IS_PUBLIC: &str = "os-volume-type-access:is_public";
+const SORT_KEYS: [&str; 5] = ["created_at", "description", "id", "is_public", "name"];
+
+pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
+    call.await_first_runs(catalog::job).await?;
+    let show = async |id| catalog::show(call.app.plugin.db(), &call.user.caller(), id).await;
+    match (call.method.as_str(), path) {
+        ("GET", []) => list(call).await,
+        ("GET", ["default"]) => Ok(answer(call, &default(call).await?)),
+        ("GET", [id]) => Ok(answer(call, &show(id).await?)),
+        ("GET", [id, "extra_specs"]) => {
+            Ok(Answer::ok(json!({ "extra_specs": specs(call, &show(id).await?) })))
+        }
+        ("GET", [id, "extra_specs", key]) => match specs(call, &show(id).await?).get(*key) {
+            Some(value) => Ok(Answer::ok(json!({ *key: value }))),
+            None => Err(manage::no_such_spec(id, key).into()),
+        },
+        ("GET", [id, "os-volume-type-access"]) => {
+            call.user.caller().require_admin("see who may use a volume type")?;
+            access(&show(id).await?)
+        }
+        (_, [_, "encryption", ..]) => Err(per_pod("encryption of volume types")),
+        _ => manage::serve(call, path).await,
+    }
+}
+
+/// The type that a request names, by id or by name.
+pub(super) async fn requested(call: &Call, reference: &str) -> Result<VolumeType, Fault> {
+    call.await_first_runs(catalog::job).await?;
+    Ok(catalog::requested(call.app.plugin.db(), &call.user.caller(), reference).await?)
+}
+
+/// Makes sure that the pod has the type as the catalog does, and returns its id there.
+pub(super) async fn realise(call: &Call, pod: &Pod, wanted: &VolumeType) -> Result<String, Fault> {
+    call.app.jobs.finish(catalog::job(pod.id)).await?;
+    let now =
+        catalog::show(call.app.plugin.db(), &call.user.caller(), &wanted.id.to_string()).await?;
+    if let Some(obstacle) = catalog::obstacle(&now, pod) {
+        return Err(Fault::bad_request(format!("In zone {}, {obstacle}.", pod.az_name)));
+    }
+    now.copies.get(&pod.id).and_then(|copy| copy.id.clone()).ok_or_else(|| {
+        Fault::unavailable(format!("Zone {} does not have type {} yet.", pod.az_name, now.name))
+    })
+}
+
+/// That of the oldest pod. Each pod applies its own.
+async fn default(call: &Call) -> Result<VolumeType, Fault> {
+    let types = catalog::list(call.app.plugin.db(), &call.user.caller()).await?;
+    let found = call.pods().await?.iter().find_map(|pod| catalog::default_in(&types, pod.id));
+    Ok(found.cloned().ok_or_else(|| catalog::missing("default"))?)
+}
+
+async fn list(call: &Call) -> Outcome {
+    let (query, paging) = (&call.query, sorting::paging(call)?);
+    if call.since(52) {
+        let filters = ["all_tenants", "extra_specs", "is_public", "name"];
+        query.clone().without(&sorting::PARAMETERS).only(&filters)?;
+    }
+    if let Some((key, _)) = sorting::keys(query)?.iter().find(|(key, _)| !SORT_KEYS.contains(key)) {
+        return Err(Fault::bad_request(format!("Invalid sort key {key}.")));
+    }
+    let is_public = match query.get("is_public") {
+        _ if !call.user.caller().is_admin() => Some(true),
+        Some(text) if text.eq_ignore_ascii_case("none") => None,
+        _ => Some(query.flag("is_public")?.unwrap_or(true)),
+    };
+    let wanted_specs = spec_filter(call)?;
+    let passes = |it: &&VolumeType| {
+        let is_granted = it.projects.contains(call.project_id());
+        is_public.is_none_or(|wanted| it.is_public == wanted || wanted && is_granted)
+            && query.get("name").is_none_or(|name| catalog::is_named(it, name))
+            && wanted_specs.iter().all(|(key, value)| specs(call, it).get(key) == Some(value))
+    };
+    let types = catalog::list(call.app.plugin.db(), &call.user.caller()).await?;
+    let sortable = |it: &VolumeType| {
+        let mut keys = view(call, it);
+        keys["created_at"] = it.created_at.millis().into();
+        (keys, view(call, it))
+    };
+    let (order, mut rows) =
+        (sorting::order(query)?, Vec::from_iter(types.iter().filter(passes).map(sortable)));
+    rows.sort_by(|(a, _), (b, _)| order.compare(a, b));
+    let page = paging.cut(rows, |(keys, _)| keys["id"].as_str().unwrap_or_default())?;
+
+    // Cinder names the list and its links differently.
+    let mut answer =
+        paging.answer(call, "volume_type", page.into_iter().map(|row| row.1).collect());
+    if let Some(body) = answer.body.as_object_mut() {
+        let page = body.remove("volume_type");
+        body.insert("volume_types".into(), page.unwrap_or_default());
+    }
+    Ok(answer)
+}
+
+/// Clients write it as Python does.
+fn spec_filter(call: &Call) -> Result<BTreeMap<String, String>, Fault> {
+    let text = call.query.get("extra_specs").filter(|_| call.since(52)).unwrap_or("{}");
+    serde_json::from_str(&text.replace('\'', "\""))
+        .map_err(|_| Fault::bad_request("The filter extra_specs must look like {'key': 'value'}."))
+}
+
+fn access(volume_type: &VolumeType) -> Outcome {
+    if volume_type.is_public {
+        return Err(Fault::not_found("Access list not available for public volume types."));
+    }
+    let entry = |project| json!({ "volume_type_id": *volume_type.id, "project_id": project });
+    let entries: Value = volume_type.projects.iter().map(entry).collect();
+    Ok(Answer::ok(json!({ "volume_type_access": entries })))
+}
+
+fn answer(call: &Call, volume_type: &VolumeType) -> Answer {
+    Answer::ok(json!({ "volume_type": view(call, volume_type) }))
+}
+
+pub(super) fn view(call: &Call, volume_type: &VolumeType) -> Value {
+    let mut view = json!({
+        "id": *volume_type.id,
+        "name": volume_type.name,
+        "description": volume_type.description,
+        "is_public": volume_type.is_public,
+        IS_PUBLIC: volume_type.is_public,
+        "extra_specs": specs(call, volume_type),
+    });
+    if call.user.caller().is_admin() && call.method == "GET" {
+        view["qos_specs_id"] = Value::Null;
+    }
+    view
+}
+
+fn specs(call: &Call, volume_type: &VolumeType) -> BTreeMap<String, String> {
+    let mut specs = volume_type.extra_specs.0.clone();
+    specs.retain(|key, _| call.user.caller().is_admin() || PUBLIC_SPECS.contains(&key.as_str()));
+    specs
+}

@@ -1,0 +1,107 @@
+//! Volumes and snapshots in the top's terms.
+
+use serde_json::{Value, json};
+use trefoil_plugin::volume::catalog;
+use trefoil_store::table::Pod;
+use trefoil_store::table::volume::{Kind, Record, VolumeType};
+
+use crate::relay::{Call, Fault, Outcome, marker};
+
+const VOLUME_PROJECT: &str = "os-vol-tenant-attr:tenant_id";
+const SNAPSHOT_PROJECT: &str = "os-extended-snapshot-attributes:project_id";
+
+const BRIEF_VOLUME: &[&str] = &["id", "name", "links"];
+const BRIEF_SNAPSHOT: &[&str] = &[
+    "id",
+    "name",
+    "description",
+    "status",
+    "size",
+    "volume_id",
+    "metadata",
+    "created_at",
+    "updated_at",
+];
+
+/// The catalog of types, by which pods' answers are translated.
+pub(super) struct View(pub(super) Vec<VolumeType>);
+
+impl View {
+    pub(super) async fn load(call: &Call) -> Result<Self, Fault> {
+        Ok(Self(catalog::all(call.app.plugin.db()).await?))
+    }
+
+    /// The microversion and the user's rights decide which fields there are, so none is added.
+    pub(super) fn adapt(&self, pod: &Pod, item: &mut Value) {
+        let named = item["volume_type"].as_str();
+        let volume_type = named.and_then(|name| catalog::original(&self.0, pod.id, name));
+        let ours = [
+            ("availability_zone", Some(pod.az_name.clone())),
+            ("volume_type", volume_type.map(|it| it.name.clone())),
+            ("volume_type_id", volume_type.map(|it| it.id.to_string())),
+        ];
+        for (field, value) in ours {
+            if let (Some(old), Some(value)) = (item.get_mut(field), value) {
+                *old = value.into();
+            }
+        }
+        marker::hide(item);
+    }
+
+    /// Translates a pod's answer that may hold a volume or snapshot, or its refusal.
+    pub(super) fn present(&self, pod: &Pod, outcome: Outcome) -> Outcome {
+        let mut answer = outcome.map_err(|fault| self.refusal(pod, fault))?;
+        for kind in Kind::ALL {
+            if let Some(item) = answer.body.get_mut(kind.as_str()) {
+                self.adapt(pod, item);
+            }
+        }
+        Ok(marker::hidden(answer))
+    }
+
+    fn refusal(&self, pod: &Pod, mut fault: Fault) -> Fault {
+        // The user's zone has been checked, so this is about the pod's, which has no back end left.
+        if fault.message.starts_with("Availability zone '") {
+            return Fault::unavailable(format!("Zone {} has no storage just now.", pod.az_name));
+        }
+        for volume_type in &self.0 {
+            if let Some(id) = volume_type.copies.get(&pod.id).and_then(|copy| copy.id.as_ref()) {
+                fault.message = fault.message.replace(id, &volume_type.id.to_string());
+            }
+        }
+        fault
+    }
+
+    /// What the top can say of something whose pod is down.
+    pub(super) fn stub(&self, call: &Call, pod: &Pod, record: &Record) -> Option<Value> {
+        let id = record.bottom_id?.to_string();
+        let mut stub = json!({
+            "id": id,
+            "name": record.name,
+            "description": null,
+            "status": "unknown",
+            "size": record.size,
+            "metadata": {},
+            "created_at": record.created_at.utc().format("%Y-%m-%dT%H:%M:%S%.6f").to_string(),
+            "updated_at": null,
+        });
+        if record.kind == Kind::Snapshot {
+            stub["volume_id"] = json!(record.volume_id.as_deref());
+            stub[SNAPSHOT_PROJECT] = json!(record.project_id);
+            return Some(stub);
+        }
+        let volume_type = self.0.iter().find(|it| Some(it.id) == record.type_id);
+        stub["volume_type"] = json!(volume_type.map(|it| &it.name));
+        stub["availability_zone"] = json!(pod.az_name);
+        stub["attachments"] = json!([]);
+        stub["links"] = call.links(&format!("volumes/{id}"));
+        stub[VOLUME_PROJECT] = json!(record.project_id);
+        Some(stub)
+    }
+}
+
+/// An item of a list without details.
+pub(super) fn brief(kind: Kind, item: &Value) -> Value {
+    let fields = if kind == Kind::Volume { BRIEF_VOLUME } else { BRIEF_SNAPSHOT };
+    fields.iter().map(|&field| (field, item[field].clone())).collect()
+}

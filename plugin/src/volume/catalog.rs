@@ -1,0 +1,203 @@
+//! The one catalog of volume types. It starts as what the pods have, and from then on they follow it.
+//!
+//! Each pod gives a type an id of its own, so types are matched by name when they first meet.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use trefoil_store::job::Job;
+use trefoil_store::table::Pod;
+use trefoil_store::table::volume::{TypeCopy, VolumeType, record, volume_type};
+use trefoil_store::value::{JobKind, Json, PodId, Text, Timestamp};
+use trefoil_store::{Db, DbErr, Tx, Written};
+use uuid::Uuid;
+
+use super::record::survey_job;
+use crate::scheduling::{Constraint, hosting_pods};
+use crate::{Caller, Error, Plugin, Result};
+
+/// The spec that limits a type to some zones. The top's are meant, so pods never get it.
+pub const ZONES_SPEC: &str = "RESKEY:availability_zones";
+
+const LOCK: &str = "volume types";
+
+/// The job that brings a pod's types in line with the catalog.
+pub fn job(pod: PodId) -> Job {
+    Job::new(JobKind::VolumeType, pod, pod)
+}
+
+/// Deleted ones too, oldest first.
+pub async fn all(db: &Db) -> Result<Vec<VolumeType>, DbErr> {
+    use volume_type::{Column, Entity};
+    Entity::find().order_by_asc(Column::CreatedAt).order_by_asc(Column::Id).all(db).await
+}
+
+pub async fn list(db: &Db, caller: &Caller) -> Result<Vec<VolumeType>> {
+    caller.require_reader()?;
+    let is_visible = |it: &VolumeType| {
+        !it.deleted
+            && (it.is_public || it.projects.contains(&caller.project_id) || caller.is_admin())
+    };
+    Ok(all(db).await?.into_iter().filter(is_visible).collect())
+}
+
+pub async fn show(db: &Db, caller: &Caller, id: &str) -> Result<VolumeType> {
+    let found = list(db, caller).await?.into_iter().find(|it| it.id.to_string() == id);
+    found.ok_or_else(|| missing(id))
+}
+
+/// The type that a request names, by id or by name.
+pub async fn requested(db: &Db, caller: &Caller, reference: &str) -> Result<VolumeType> {
+    let is_meant = |it: &VolumeType| it.id.to_string() == reference || is_named(it, reference);
+    list(db, caller).await?.into_iter().find(is_meant).ok_or_else(|| missing(reference))
+}
+
+pub fn missing(reference: &str) -> Error {
+    Error::not_found("VolumeTypeNotFound", format!("Volume type {reference} could not be found."))
+}
+
+/// Pods' databases ignore case.
+pub fn is_named(volume_type: &VolumeType, name: &str) -> bool {
+    volume_type.name.to_lowercase() == name.to_lowercase()
+}
+
+/// The type of which `pod` has a copy with this id or name.
+pub fn original<'a>(types: &'a [VolumeType], pod: PodId, copy: &str) -> Option<&'a VolumeType> {
+    present(types, pod, |it| it.name == copy || it.id.as_deref() == Some(copy))
+}
+
+/// The type that `pod` gives to a volume that names none.
+pub fn default_in(types: &[VolumeType], pod: PodId) -> Option<&VolumeType> {
+    present(types, pod, |copy| copy.is_default)
+}
+
+fn present(
+    types: &[VolumeType],
+    pod: PodId,
+    fits: impl Fn(&TypeCopy) -> bool,
+) -> Option<&VolumeType> {
+    types.iter().find(|it| it.copies.get(&pod).is_some_and(|copy| copy.id.is_some() && fits(copy)))
+}
+
+/// Why `pod` cannot make volumes of a type, in words for tenants.
+pub fn obstacle(volume_type: &VolumeType, pod: &Pod) -> Option<String> {
+    let VolumeType { name, extra_specs, copies, .. } = volume_type;
+    if let Some(zones) = extra_specs.get(ZONES_SPEC)
+        && !zones.split(',').any(|zone| zone.trim() == pod.az_name)
+    {
+        return Some(format!("volume type {name} is limited to {zones}"));
+    }
+    let obstacle = copies.get(&pod.id)?.obstacle.as_ref()?;
+    Some(format!("volume type {name} is not available there ({obstacle})"))
+}
+
+/// What a type means for the choice among `pods`.
+pub fn constraints(volume_type: &VolumeType, pods: &[Pod]) -> Vec<Constraint> {
+    let barred = |pod: &Pod| Some(Constraint::except([pod.id], obstacle(volume_type, pod)?));
+    pods.iter().filter_map(barred).collect()
+}
+
+pub fn blank(name: &str) -> VolumeType {
+    VolumeType {
+        id: Text(Uuid::new_v4()),
+        name: name.into(),
+        description: None,
+        is_public: true,
+        is_portable: true,
+        extra_specs: Json::default(),
+        edited_specs: Json::default(),
+        projects: Json::default(),
+        copies: Json::default(),
+        deleted: false,
+        created_at: Timestamp::now(),
+    }
+}
+
+pub async fn create(plugin: &Plugin, caller: &Caller, new: &VolumeType) -> Result<Written<()>> {
+    caller.require_admin("create volume types")?;
+    let create = async |tx: Tx| {
+        tx.lock(LOCK).await?;
+        require_free_name(tx.db(), new).await?;
+        let edited_specs = Json(new.extra_specs.keys().cloned().collect());
+        tx.insert(VolumeType { edited_specs, ..new.clone() }).await?;
+        Ok(publish(&tx, None).await?)
+    };
+    plugin.store().write(create).await
+}
+
+/// Deleting a type is a change too. As in Cinder, a type in use keeps its specs.
+pub async fn change(
+    plugin: &Plugin,
+    caller: &Caller,
+    id: &str,
+    edit: &(dyn Fn(&mut VolumeType) -> Result<()> + Sync),
+) -> Result<Written<VolumeType>> {
+    caller.require_admin("change volume types")?;
+    let change = async |tx: Tx| {
+        tx.lock(LOCK).await?;
+        let old = show(tx.db(), caller, id).await?;
+        let mut new = old.clone();
+        edit(&mut new)?;
+        require_free_name(tx.db(), &new).await?;
+        if new.deleted && new.copies.values().any(|copy| copy.is_default) {
+            return Err(Error::invalid_input(format!("{} is a pod's default type", new.name)));
+        }
+        if new.deleted || new.extra_specs != old.extra_specs {
+            let users = record::Entity::find().filter(record::Column::TypeId.eq(old.id));
+            if users.one(tx.db()).await?.is_some() {
+                return Err(Error::invalid("VolumeTypeInUse", "Volume type is currently in use."));
+            }
+        }
+        tx.save(new.clone()).await?;
+        publish(&tx, None).await?;
+        Ok(new)
+    };
+    plugin.store().write(change).await
+}
+
+async fn require_free_name(db: &Db, new: &VolumeType) -> Result<()> {
+    let is_in_the_way = |it: &VolumeType| !it.deleted && it.id != new.id && is_named(it, &new.name);
+    if all(db).await?.iter().any(is_in_the_way) {
+        let message = format!("Volume type {} already exists.", new.name);
+        return Err(Error::conflict("VolumeTypeExists", message));
+    }
+    Ok(())
+}
+
+/// Takes a type of `pod` into the catalog, unless its name has got there first.
+pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbErr> {
+    tx.lock(LOCK).await?;
+    let known = all(tx.db()).await?;
+    if known.iter().any(|it| !it.deleted && is_named(it, &found.name)) {
+        return Ok(());
+    }
+    if known.iter().any(|it| it.id == found.id) {
+        found.id = Text(Uuid::new_v4());
+    }
+    tx.insert(found).await?;
+    tx.enqueue(survey_job(pod), "");
+    publish(tx, Some(pod)).await
+}
+
+pub async fn record_copy(
+    tx: &Tx,
+    id: Uuid,
+    pod: PodId,
+    copy: Option<TypeCopy>,
+) -> Result<(), DbErr> {
+    tx.lock(LOCK).await?;
+    let Some(mut row) = volume_type::Entity::find_by_id(Text(id)).one(tx.db()).await? else {
+        return Ok(());
+    };
+    // The pod may have volumes of a type that has only now been recognised.
+    if row.copies.0.remove(&pod).is_none() && copy.as_ref().is_some_and(|it| it.id.is_some()) {
+        tx.enqueue(survey_job(pod), "");
+    }
+    row.copies.0.extend(copy.map(|copy| (pod, copy)));
+    tx.save(row).await
+}
+
+async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
+    for pod in hosting_pods(tx.db()).await?.iter().filter(|pod| Some(pod.id) != source) {
+        tx.enqueue(job(pod.id), "");
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+use sea_orm::entity::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::Kind;
+use crate::job::Job;
+use crate::value::{BootId, JobKind, Json, PodId, Text, Timestamp};
+
+/// A volume or snapshot, from before its pod is asked for it until it is gone there.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "volume_records")]
+pub struct Model {
+    /// The same as `bottom_id` if it was not made through the top.
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Text<Uuid>,
+    pub kind: Kind,
+    pub pod_id: PodId,
+    /// The id that users know it by, once the pod has told it.
+    pub bottom_id: Option<Text<Uuid>>,
+    pub project_id: String,
+    pub name: Option<String>,
+    /// In GiB.
+    pub size: i64,
+    /// The top's id of its type, if the catalog has that.
+    pub type_id: Option<Text<Uuid>>,
+    /// The volume that a snapshot is of.
+    pub volume_id: Option<Text<Uuid>>,
+    /// The boot for which Nova is yet to make this volume.
+    pub boot_id: Option<BootId>,
+    pub claims: Json<Vec<Claim>>,
+    pub created_at: Timestamp,
+}
+
+impl Model {
+    pub fn is_adopted(&self) -> bool {
+        self.bottom_id == Some(self.id)
+    }
+
+    pub fn job(&self) -> Job {
+        Job::new(JobKind::Volume, *self.id, self.pod_id)
+    }
+}
+
+/// What a request may turn a volume into. It counts against the quota until the pod shows the end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub size: i64,
+    pub type_id: Option<Uuid>,
+    /// When the request can no longer reach the pod, in milliseconds since 1970.
+    pub until: i64,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

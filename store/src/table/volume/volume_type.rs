@@ -1,0 +1,44 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use sea_orm::entity::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::value::{Json, PodId, Text, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "volume_types")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Text<Uuid>,
+    pub name: String,
+    pub description: Option<String>,
+    pub is_public: bool,
+    /// False for an adopted type with encryption or QoS, which a copy would silently lack.
+    pub is_portable: bool,
+    pub extra_specs: Json<BTreeMap<String, String>>,
+    /// The specs that an admin has set or unset at the top. In the others, pods may differ.
+    pub edited_specs: Json<BTreeSet<String>>,
+    /// Who may use a private type.
+    pub projects: Json<BTreeSet<String>>,
+    pub copies: Json<BTreeMap<PodId, TypeCopy>>,
+    /// The row stays, or the type would be adopted again from a pod that still has it.
+    pub deleted: bool,
+    pub created_at: Timestamp,
+}
+
+/// With neither an id nor an obstacle, the pod has been asked for the type and has not confirmed it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TypeCopy {
+    pub id: Option<String>,
+    /// Its name in the pod, which lags behind a renaming.
+    pub name: String,
+    /// Whether volumes that name no type get this one.
+    pub is_default: bool,
+    /// Why the pod does not have the type as the catalog does.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+pub enum Relation {}
+
+impl ActiveModelBehavior for ActiveModel {}

@@ -1,0 +1,123 @@
+//! Reading a pod's volumes and snapshots, and recording what was seen.
+//!
+//! Requests do this too, so nothing here needs a job's lease: see [`observation`].
+
+use std::collections::HashMap;
+
+use chrono::NaiveDateTime;
+use serde::Deserialize;
+use trefoil_plugin::compute::server::MARKER_KEY;
+use trefoil_plugin::volume::observation::{self, Seen};
+use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::{Caller, Operation};
+use trefoil_store::table::Pod;
+use trefoil_store::table::volume::{Kind, Record, VolumeType};
+use trefoil_store::value::Timestamp;
+use uuid::Uuid;
+
+use crate::Jobs;
+use crate::error::Result;
+use crate::service::PodService;
+
+const CHANGING: [&str; 3] = ["extending", "retyping", "deleting"];
+
+pub(super) struct Look<'a> {
+    jobs: &'a Jobs,
+    pod: &'a Pod,
+    cinder: PodService,
+    types: Vec<VolumeType>,
+    started: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Shown {
+    id: Uuid,
+    #[serde(rename = "os-vol-tenant-attr:tenant_id")]
+    #[serde(alias = "os-extended-snapshot-attributes:project_id")]
+    project_id: String,
+    name: Option<String>,
+    status: String,
+    size: i64,
+    created_at: NaiveDateTime,
+    metadata: HashMap<String, Option<String>>,
+    volume_type: Option<String>,
+    migration_status: Option<String>,
+    volume_id: Option<Uuid>,
+}
+
+impl<'a> Look<'a> {
+    pub(super) async fn at(jobs: &'a Jobs, pod: &'a Pod) -> Result<Self> {
+        let (cinder, started) = (PodService::cinder(&jobs.cloud, pod), Timestamp::now());
+        Ok(Self { jobs, pod, cinder, started, types: catalog::all(jobs.plugin.db()).await? })
+    }
+
+    pub(super) async fn list(&self, kind: Kind, project_id: Option<&str>) -> Result<Vec<Seen>> {
+        let mut filters = vec![("all_tenants", "1")];
+        filters.extend(project_id.map(|id| ("project_id", id)));
+        let mut seen = Vec::new();
+        for shown in self.cinder.list(kind.plural(), &filters).await? {
+            seen.extend(self.read(kind, shown).await?);
+        }
+        Ok(seen)
+    }
+
+    pub(super) async fn show(&self, kind: Kind, id: Uuid) -> Result<Option<Seen>> {
+        match self.cinder.show(&[kind.plural(), &id.to_string()], kind.as_str()).await? {
+            Some(shown) => self.read(kind, shown).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Updates or drops the record of `id`, and says whether the pod is still changing it.
+    pub(super) async fn refresh(&self, record: &Record, id: Uuid) -> Result<bool> {
+        let seen = self.show(record.kind, id).await?;
+        self.update(record, seen.as_ref()).await?;
+        Ok(seen.is_some_and(|seen| seen.is_changing))
+    }
+
+    pub(super) async fn update(&self, record: &Record, seen: Option<&Seen>) -> Result<()> {
+        if seen.is_some_and(|seen| seen.applied_to(record) == *record) {
+            return Ok(());
+        }
+        self.write(|op| async move { observation::update(&op, record, seen).await }).await
+    }
+
+    pub(super) async fn adopt(&self, seen: &Seen) -> Result<()> {
+        self.write(|op| async move { observation::adopt(&op, self.pod.id, seen).await }).await
+    }
+
+    async fn write<F>(&self, work: impl Fn(Operation) -> F) -> Result<()>
+    where
+        F: Future<Output = trefoil_plugin::Result<()>>,
+    {
+        Ok(self.jobs.plugin.write(&Caller::system(), work).await.map(drop)?)
+    }
+
+    /// `None` for the scratch volume of a migration, which is not the project's.
+    async fn read(&self, kind: Kind, mut shown: Shown) -> Result<Option<Seen>> {
+        if shown.migration_status.is_some_and(|status| status.starts_with("target:")) {
+            return Ok(None);
+        }
+        // A snapshot does not show its type.
+        let type_id = match shown.volume_id {
+            Some(id) => record::find(self.jobs.plugin.db(), id).await?.and_then(|it| it.type_id),
+            None => shown
+                .volume_type
+                .and_then(|name| Some(catalog::original(&self.types, self.pod.id, &name)?.id)),
+        };
+        let marker = shown.metadata.remove(MARKER_KEY).flatten();
+        Ok(Some(Seen {
+            kind,
+            id: shown.id,
+            project_id: shown.project_id,
+            name: shown.name,
+            size: shown.size,
+            type_id: type_id.as_deref().copied(),
+            volume_id: shown.volume_id,
+            marked: marker.and_then(|marker| self.jobs.markers.read(&marker)?.parse().ok()),
+            is_changing: CHANGING.contains(&shown.status.as_str()),
+            created_at: shown.created_at.and_utc().into(),
+            at: self.started,
+        }))
+    }
+}
