@@ -10,7 +10,7 @@
 //! - A route that is not simulated answers 404 and says so; it never pretends to succeed.
 //!
 //! Unlike in a real pod, work finishes at once, a bound port is `ACTIVE` with nothing plugged into
-//! it, a deleted server leaves no record, and there are no routers or routed networks.
+//! it, a deleted server leaves no record, and there are no routed networks.
 //!
 //! This crate knows no other part of trefoil, so it cannot share their mistakes.
 

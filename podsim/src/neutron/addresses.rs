@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::ports::METADATA_OWNER;
+use super::interfaces::is_interface;
+use super::service_ports::METADATA_OWNER;
 use super::{Kind, Neutron, invalid_input};
 use crate::http::{Error, Result};
 use crate::table::Row;
@@ -33,8 +34,8 @@ impl Neutron {
                 granted.push(free.ok_or_else(|| exhausted(port))?);
             }
         }
-        // Whatever a port asks for, it has the automatic addresses.
-        for subnet in subnets.iter().filter(|subnet| is_automatic(subnet)) {
+        // Whatever a port asks for, it has the automatic addresses, unless it is for a router.
+        for subnet in subnets.iter().filter(|subnet| is_automatic(subnet) && !is_interface(port)) {
             granted.retain(|fixed_ip| fixed_ip["subnet_id"] != subnet.id());
             granted.push(eui64(subnet, port));
         }
@@ -52,7 +53,10 @@ impl Neutron {
         let address = request.text("ip_address").parse::<IpAddr>().ok();
         let holds = |subnet: &Value| {
             address.is_some_and(|it| {
-                cidr(subnet).contains(&it) && usable(cidr(subnet)).contains(&number(it))
+                let net = cidr(subnet);
+                let is_anycast = it.is_ipv6() && it == net.network();
+                net.contains(&it) && usable(net).contains(&number(it))
+                    || is_anycast && is_interface(port)
             })
         };
         let subnet = match request["subnet_id"].as_str() {
@@ -78,7 +82,7 @@ impl Neutron {
             let message =
                 format!("IP address {address} is not a valid IP for the specified subnet.");
             Err(Error::typed(400, "InvalidIpForSubnet", message))
-        } else if is_automatic(subnet) && !held.contains(&fixed_ip) {
+        } else if is_automatic(subnet) && !is_interface(port) && !held.contains(&fixed_ip) {
             let message =
                 format!("{address} cannot be assigned: the subnet's addresses are automatic.");
             Err(Error::typed(400, "AllocationOnAutoAddressSubnet", message))
@@ -89,6 +93,10 @@ impl Neutron {
         } else {
             Ok(fixed_ip)
         }
+    }
+
+    pub(super) fn subnets_of(&self, port: &Value) -> impl Iterator<Item = &Value> {
+        port.items("fixed_ips").iter().filter_map(|it| self[Kind::Subnet].get(it.text("subnet_id")))
     }
 
     /// The addresses of the other ports on this port's network.
@@ -117,7 +125,7 @@ impl Neutron {
     /// A new SLAAC subnet reaches the ports that exist already.
     pub(super) fn add_automatic_addresses(&mut self, subnet: &Value) {
         for port in self[Kind::Port].iter_mut().filter(|_| is_automatic(subnet)) {
-            if port["network_id"] == subnet["network_id"] {
+            if port["network_id"] == subnet["network_id"] && !is_interface(port) {
                 port["fixed_ips"] =
                     [port.items("fixed_ips"), &[eui64(subnet, port)]].concat().into();
             }
@@ -144,6 +152,10 @@ fn eui64(subnet: &Value, port: &Value) -> Value {
     let interface = ((mac >> 24) << 40 | 0xfffe << 24 | mac & 0xff_ffff) ^ 1 << 57;
     let net = cidr(subnet);
     json!({"subnet_id": subnet.id(), "ip_address": spell(net, number(net.network()) | interface)})
+}
+
+pub(super) fn ipv4_addresses(port: &Value) -> impl Iterator<Item = &Value> {
+    port.items("fixed_ips").iter().filter(|fixed_ip| !fixed_ip.text("ip_address").contains(':'))
 }
 
 /// Whether addresses follow from MACs.

@@ -1,13 +1,18 @@
 //! Neutron with ML2/OVN: routes, ownership, and the steps that all resources share.
 
 mod addresses;
+mod attributes;
+mod floating_ips;
+mod interfaces;
 mod listing;
 mod networks;
 mod ports;
 mod quotas;
+mod routers;
 mod rules;
 mod schema;
 mod security_groups;
+mod service_ports;
 mod sharing;
 mod subnets;
 
@@ -70,6 +75,12 @@ impl Neutron {
                 self.delete(kind, id, caller)?;
                 Response::empty(204)
             }
+            ("PUT", [id, "add_router_interface"]) if kind == Kind::Router => {
+                self.add_interface(id, request)?
+            }
+            ("PUT", [id, "remove_router_interface"]) if kind == Kind::Router => {
+                self.remove_interface(id, request)?
+            }
             ("PUT", [id, "tags"]) => {
                 self.owned(kind, id, caller)?;
                 let tags = json!({"tags": request.body.items("tags")});
@@ -110,18 +121,25 @@ impl Neutron {
             Kind::Group => self.create_group(row),
             Kind::Rule => self.create_rule(row, caller),
             Kind::Policy => self.create_policy(row, caller),
+            Kind::Router => self.create_router(row, caller),
+            Kind::FloatingIp => self.create_floating_ip(row, body, caller),
         }?;
         Ok(self.view(kind, self.find(kind, &id)?, caller))
     }
 
-    /// All or nothing.
     fn create_all(&mut self, kind: Kind, bodies: &[Value], caller: &Caller) -> Result<Vec<Value>> {
         if bodies.is_empty() {
             return Err(Error::bad_request("Resources required"));
         }
+        self.atomically(|neutron| {
+            bodies.iter().map(|body| neutron.create(kind, body, caller)).collect()
+        })
+    }
+
+    /// Undoes all of `steps` if it fails.
+    fn atomically<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let before = self.tables.clone();
-        let created = bodies.iter().map(|body| self.create(kind, body, caller));
-        created.collect::<Result<_>>().inspect_err(|_| self.tables = before)
+        steps(self).inspect_err(|_| self.tables = before)
     }
 
     fn update(&mut self, kind: Kind, id: &str, changes: &Value, caller: &Caller) -> Result<Value> {
@@ -130,11 +148,13 @@ impl Neutron {
         row.merge(changes);
         match kind {
             Kind::Network => self.update_network(row, changes, caller),
-            Kind::Subnet => self.update_subnet(row),
+            Kind::Subnet => self.update_subnet(row, changes),
             Kind::Port => self.update_port(row, changes, caller),
             Kind::Group => self.update_group(row),
             Kind::Rule => Err(Error::new(501, "Rules cannot be changed.")),
             Kind::Policy => self.update_policy(row, caller),
+            Kind::Router => self.update_router(row, changes, caller),
+            Kind::FloatingIp => self.update_floating_ip(row, changes, caller),
         }?;
         self.amend(kind, id, &Value::Null);
         Ok(self.view(kind, self.find(kind, id)?, caller))
@@ -147,7 +167,10 @@ impl Neutron {
             Kind::Subnet => self.release_subnet(&row)?,
             Kind::Group => self.release_group(&row, caller)?,
             Kind::Policy => self.release_policy(&row)?,
-            Kind::Port | Kind::Rule => {}
+            Kind::Port => self.release_port(&row)?,
+            Kind::Router => self.release_router(id)?,
+            Kind::FloatingIp => self[Kind::Port].remove_with("device_id", id),
+            Kind::Rule => {}
         }
         self[kind].remove(id);
         Ok(())
@@ -200,6 +223,12 @@ impl Neutron {
             Kind::Group => {
                 let rules = self[Kind::Rule].with("security_group_id", row.id());
                 view["security_group_rules"] = rules.cloned().collect();
+            }
+            Kind::Router => {
+                if let Some(port) = self.gateway_port(row.id()) {
+                    view["external_gateway_info"]["external_fixed_ips"] = port["fixed_ips"].clone();
+                }
+                return view;
             }
             _ => return view,
         }
@@ -254,4 +283,8 @@ fn authorize(allowed: bool, what: &str) -> Result<()> {
 
 fn invalid_input(reason: impl std::fmt::Display) -> Error {
     Error::typed(400, "InvalidInput", format!("Invalid input for operation: {reason}."))
+}
+
+fn bad_request(reason: impl std::fmt::Display) -> Error {
+    Error::typed(400, "BadRequest", format!("Bad request: {reason}."))
 }

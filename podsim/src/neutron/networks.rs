@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 
-use super::ports::METADATA_OWNER;
+use super::floating_ips::FLOATING_OWNER;
+use super::service_ports::METADATA_OWNER;
 use super::sharing::{EXTERNAL, SHARED};
 use super::{Kind, Neutron, authorize, invalid_input};
 use crate::http::{Error, Result};
@@ -52,13 +53,20 @@ impl Neutron {
         Ok(())
     }
 
+    /// Takes along the floating IPs that are not associated.
     pub(super) fn release_network(&mut self, id: &str) -> Result<()> {
-        let is_users =
-            |port: &Value| ![METADATA_OWNER, "network:dhcp"].contains(&port.text("device_owner"));
-        if self[Kind::Port].with("network_id", id).any(is_users) {
+        let is_in_use = |port: &Value| match port.text("device_owner") {
+            METADATA_OWNER | "network:dhcp" => false,
+            FLOATING_OWNER => self[Kind::FloatingIp]
+                .with("id", port.text("device_id"))
+                .any(|it| it["port_id"].is_string()),
+            _ => true,
+        };
+        if self[Kind::Port].with("network_id", id).any(is_in_use) {
             let message = format!("Network {id} still has ports in use.");
             return Err(Error::typed(409, "NetworkInUse", message));
         }
+        self[Kind::FloatingIp].remove_with("floating_network_id", id);
         self[Kind::Port].remove_with("network_id", id);
         self[Kind::Subnet].remove_with("network_id", id);
         self[Kind::Policy].remove_with("object_id", id);

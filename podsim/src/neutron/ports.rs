@@ -2,14 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Kind, Neutron, authorize, new_row};
+use super::addresses::ipv4_addresses;
+use super::interfaces::is_interface;
+use super::{Kind, Neutron, authorize};
 use crate::http::{Error, Result};
 use crate::keystone::Caller;
 use crate::pod::hosts;
 use crate::table::{Row, fields};
-
-/// The owner of the port that OVN adds to every network.
-pub(super) const METADATA_OWNER: &str = "network:distributed";
 
 const MAX_ADDRESS_PAIRS: usize = 10;
 
@@ -62,6 +61,11 @@ impl Neutron {
         }
         if changes.get("fixed_ips").or(changes.get("mac_address")).is_some() {
             row["fixed_ips"] = self.allocate(&row, Some(row.items("fixed_ips")))?;
+        }
+        let ipv4 = |port| ipv4_addresses(port).collect::<Vec<_>>();
+        if is_interface(old) && self.is_in_service(old) && ipv4(old) != ipv4(&row) {
+            let message = format!("IP updates for port {} are not allowed.", row.id());
+            return Err(Error::typed(400, "IPAddressChangeNotAllowed", message));
         }
         row["extra_dhcp_opts"] =
             merge_options(old.items("extra_dhcp_opts"), changes.items("extra_dhcp_opts"));
@@ -125,7 +129,9 @@ impl Neutron {
     /// A port is `DOWN` in the reply that binds it, and `ACTIVE` from then on.
     pub(super) fn plug_bound_ports(&mut self) {
         for port in self[Kind::Port].iter_mut() {
-            let is_up = port["binding:vif_type"] == "ovs" && port["admin_state_up"] == true;
+            let is_routers = is_interface(port) && port["device_id"] != "";
+            let is_plugged = is_routers || port["binding:vif_type"] == "ovs";
+            let is_up = is_plugged && port["admin_state_up"] == true;
             port["status"] = if is_up { "ACTIVE" } else { "DOWN" }.into();
         }
     }
@@ -140,20 +146,6 @@ impl Neutron {
         });
         self.amend(Kind::Port, port, &binding);
         self.plug_bound_ports();
-    }
-
-    pub(super) fn add_metadata_port(&mut self, network: &Value) {
-        let port = json!({
-            "network_id": network.id(),
-            "device_owner": METADATA_OWNER,
-            "device_id": format!("ovnmeta-{}", network.id()),
-            "mac_address": random_mac(),
-            "fixed_ips": [],
-            "ip_allocation": "none",
-            "port_security_enabled": false,
-            "security_groups": [],
-        });
-        self[Kind::Port].put(new_row(Kind::Port, network.text("project_id"), &port));
     }
 }
 
@@ -188,7 +180,7 @@ fn merge_options(old: &[Value], changes: &[Value]) -> Value {
     options.into()
 }
 
-fn random_mac() -> String {
+pub(super) fn random_mac() -> String {
     let [a, b, c]: [u8; 3] = rand::random();
     format!("fa:16:3e:{a:02x}:{b:02x}:{c:02x}")
 }

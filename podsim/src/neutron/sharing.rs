@@ -22,7 +22,7 @@ impl Neutron {
                 Kind::Rule => {
                     self.owned(Kind::Group, row.text("security_group_id"), caller).is_ok()
                 }
-                Kind::Policy => false,
+                Kind::Policy | Kind::Router | Kind::FloatingIp => false,
             }
     }
 
@@ -113,7 +113,14 @@ impl Neutron {
             let grants = self.grants(id, project).filter(|grant| grant["action"] == SHARED);
             uses && project != owner && grants.map(Row::id).eq([policy.id()])
         };
-        if self[Kind::Port].iter().any(relies_on_it) {
+        let leads_out_by_it = |router: &Value| {
+            let grants = self.grants(id, router.text("project_id"));
+            router["external_gateway_info"]["network_id"] == id
+                && grants.filter(|grant| grant["action"] == EXTERNAL).map(Row::id).eq([policy.id()])
+        };
+        if self[Kind::Port].iter().any(relies_on_it)
+            || self[Kind::Router].iter().any(leads_out_by_it)
+        {
             let message = format!("RBAC policy on object {id} is in use by other projects.");
             return Err(Error::typed(409, "RbacPolicyInUse", message));
         }

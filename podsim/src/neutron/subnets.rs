@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::addresses::{cidr, is_automatic, number, pools, spell, usable};
-use super::{Kind, Neutron, authorize, invalid_input};
+use super::{Kind, Neutron, authorize, bad_request, invalid_input};
 use crate::http::{Error, Result};
 use crate::keystone::Caller;
 use crate::table::Row;
@@ -16,7 +16,7 @@ impl Neutron {
         self.visible(Kind::Network, row.text("network_id"), caller)?;
         authorize(self.owns_network(&row, caller), "subnets")?;
         let Ok(net) = row.text("cidr").parse::<IpNet>().map(|net| net.trunc()) else {
-            return Err(Error::typed(400, "BadRequest", "A subnet needs a cidr."));
+            return Err(bad_request("a subnet needs a cidr"));
         };
         row["cidr"] = net.to_string().into();
         let siblings = self[Kind::Subnet].with("network_id", row.text("network_id"));
@@ -36,8 +36,15 @@ impl Neutron {
         Ok(())
     }
 
-    pub(super) fn update_subnet(&mut self, row: Value) -> Result<()> {
+    pub(super) fn update_subnet(&mut self, row: Value, changes: &Value) -> Result<()> {
         check_family(&row)?;
+        let old = &self.find(Kind::Subnet, row.id())?["gateway_ip"];
+        if changes["gateway_ip"].is_string()
+            && self.interfaces_on(row.id()).any(|(_, ip)| ip == old)
+        {
+            let message = format!("Current gateway ip {old} is in use by a router.");
+            return Err(Error::typed(409, "GatewayIpInUse", message));
+        }
         self.save_subnet(row)
     }
 
@@ -67,7 +74,8 @@ impl Neutron {
             port.items("fixed_ips").iter().any(is_on_it)
                 && !matches!(port.text("device_owner"), "network:distributed" | "network:dhcp")
         };
-        if !is_automatic(subnet) && self[Kind::Port].iter().any(is_in_the_way) {
+        let is_routed = self.interfaces_on(subnet.id()).next().is_some();
+        if is_routed || !is_automatic(subnet) && self[Kind::Port].iter().any(is_in_the_way) {
             let message = format!("Ports have addresses on subnet {}.", subnet.id());
             return Err(Error::typed(409, "SubnetInUse", message));
         }

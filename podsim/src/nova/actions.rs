@@ -39,7 +39,10 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
             .merge(&json!({"locked": action == "lock", "locked_reason": options["locked_reason"]}));
         return Ok(Response::empty(202));
     }
-    let unknown = || Error::bad_request(format!("There is no such action: {action}"));
+    if action == "os-getConsoleOutput" {
+        return Ok(Response::ok(json!({"output": "A simulated server runs nothing.\n"})));
+    }
+    let unknown = || Error::bad_request(format!("Action {action} is unknown or not simulated."));
     let (from, to) = transition(action).ok_or_else(unknown)?;
     if let "migrate" | "os-migrateLive" = action {
         request.caller.require_admin("os_compute_api:os-migrate-server")?;

@@ -135,6 +135,7 @@ pub(super) fn release_all(pod: &mut State, server: &Value) {
 /// Nova deletes only the ports that it made.
 fn release(pod: &mut State, server: &Value, port: &str) {
     if server.items("_own_ports").contains(&port.into()) {
+        pod.neutron.disassociate_port(port);
         pod.neutron[Kind::Port].remove(port);
     } else {
         pod.neutron.bind(port, "", "", "");

@@ -28,6 +28,7 @@ mod compute_catalog;
 mod identity;
 mod networks;
 mod ports;
+mod routers;
 mod security_groups;
 mod servers;
 mod subject;

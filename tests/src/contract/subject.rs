@@ -81,6 +81,22 @@ impl Subject {
         client(&self.cloud, region, service, &self.keystone.token, &self.admin.project_id).await
     }
 
+    async fn clean_up_routers(&self) {
+        let (neutron, owned) =
+            (&self.admin.neutron, format!("project_id={}", self.owner.project_id));
+        for floating_ip in neutron.list(&format!("floatingips?{owned}")).await {
+            neutron.remove("floatingips", id(&floating_ip)).await;
+        }
+        for router in neutron.list(&format!("routers?{owned}")).await.iter().map(id) {
+            neutron.update("routers", router, json!({"routes": []})).await;
+            let detach = neutron.neutron(&format!("routers/{router}/remove_router_interface"));
+            for port in neutron.list(&format!("ports?{owned}&device_id={router}")).await {
+                neutron.put(&detach, json!({"port_id": id(&port)})).await.expect(200);
+            }
+            neutron.remove("routers", router).await;
+        }
+    }
+
     async fn clean_up(&self) {
         let accounts = [&self.other, &self.owner];
         for account in accounts {
@@ -93,6 +109,7 @@ impl Subject {
             self.admin.nova.delete(&format!("/flavors/{flavor}")).await.expect(202);
         }
         let neutron = &self.admin.neutron;
+        self.clean_up_routers().await;
         for collection in ["ports", "networks", "security-groups"] {
             for Account { project_id, .. } in accounts {
                 for resource in neutron.list(&format!("{collection}?project_id={project_id}")).await

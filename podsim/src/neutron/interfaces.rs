@@ -1,0 +1,115 @@
+//! Router interfaces, which are added and removed by port.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use super::addresses::cidr;
+use super::routers::nexthops;
+use super::{Kind, Neutron, bad_request};
+use crate::http::{Error, Request, Response, Result};
+use crate::table::Row;
+
+pub(super) const INTERFACE_OWNER: &str = "network:router_interface";
+
+impl Neutron {
+    pub(super) fn add_interface(&mut self, router: &str, request: &Request) -> Result {
+        self.owned(Kind::Router, router, &request.caller)?;
+        let port = self.visible(Kind::Port, named_port(request)?, &request.caller)?.clone();
+        if port["device_id"] != "" {
+            let message = format!("Port {} already has an attached device.", port.id());
+            return Err(Error::typed(409, "PortInUse", message));
+        }
+        self.check_interface(router, &port)?;
+        self.amend(
+            Kind::Port,
+            port.id(),
+            &json!({"device_id": router, "device_owner": INTERFACE_OWNER}),
+        );
+        self.plug_bound_ports();
+        Ok(describe(router, &port))
+    }
+
+    fn check_interface(&self, router: &str, port: &Value) -> Result<()> {
+        let subnets: Vec<_> = self.subnets_of(port).collect();
+        let has_ipv6 = |port| self.subnets_of(port).any(|subnet| subnet["ip_version"] == 6);
+        let mut neighbours =
+            self.interfaces(router).filter(|it| it["network_id"] == port["network_id"]);
+        let has_another_router =
+            |it: &&Value| it["ipv6_ra_mode"].is_null() && !it["ipv6_address_mode"].is_null();
+        if subnets.is_empty() {
+            Err(bad_request("a router port must have at least one fixed IP"))
+        } else if subnets.iter().any(has_another_router) {
+            Err(bad_request("the IPv6 subnet takes its RAs from an external router"))
+        } else if has_ipv6(port) && neighbours.any(has_ipv6) {
+            Err(bad_request("a network's IPv6 subnets must share one router port"))
+        } else if subnets.iter().filter(|subnet| subnet["ip_version"] == 4).count() > 1 {
+            Err(bad_request("a router port cannot have several IPv4 subnets"))
+        } else {
+            self.check_overlap(router, &subnets)
+        }
+    }
+
+    /// The port goes too.
+    pub(super) fn remove_interface(&mut self, id: &str, request: &Request) -> Result {
+        let (router, port) = (self.owned(Kind::Router, id, &request.caller)?, named_port(request)?);
+        let Some(port) = self.interfaces(id).find(|own| own.id() == port).cloned() else {
+            let message = format!("Router {id} does not have an interface with id {port}");
+            return Err(Error::typed(404, "RouterInterfaceNotFound", message));
+        };
+        for net in self.subnets_of(&port).map(cidr) {
+            let floating = self[Kind::FloatingIp].with("router_id", id);
+            let mut served =
+                floating.filter_map(|it| it.text("fixed_ip_address").parse::<IpAddr>().ok());
+            let error = if served.any(|address| net.contains(&address)) {
+                "RouterInterfaceInUseByFloatingIP"
+            } else if nexthops(router).any(|nexthop| net.contains(&nexthop)) {
+                "RouterInterfaceInUseByRoute"
+            } else {
+                continue;
+            };
+            return Err(Error::typed(
+                409,
+                error,
+                format!("The interface on {net} is still required."),
+            ));
+        }
+        self[Kind::Port].remove(port.id());
+        Ok(describe(id, &port))
+    }
+
+    pub(super) fn interfaces(&self, router: &str) -> impl Iterator<Item = &Value> {
+        self[Kind::Port].with("device_id", router).filter(|port| is_interface(port))
+    }
+
+    /// The attached interfaces that have an address on the subnet, each with that address.
+    pub(super) fn interfaces_on(&self, subnet: &str) -> impl Iterator<Item = (&Value, &Value)> {
+        let ports =
+            self[Kind::Port].iter().filter(|port| is_interface(port) && self.is_in_service(port));
+        ports.filter_map(move |port| {
+            let fixed_ip = port.items("fixed_ips").iter().find(|it| it["subnet_id"] == subnet)?;
+            Some((port, &fixed_ip["ip_address"]))
+        })
+    }
+}
+
+/// Whether the port is meant for a router, attached or not.
+pub(super) fn is_interface(port: &Value) -> bool {
+    port["device_owner"] == INTERFACE_OWNER
+}
+
+fn named_port(request: &Request) -> Result<&str> {
+    request.body["port_id"].as_str().ok_or_else(|| bad_request("only port_id is simulated"))
+}
+
+fn describe(router: &str, port: &Value) -> Response {
+    let subnets: Vec<_> = port.items("fixed_ips").iter().map(|it| &it["subnet_id"]).collect();
+    Response::ok(json!({
+        "id": router,
+        "tenant_id": port["project_id"],
+        "port_id": port["id"],
+        "network_id": port["network_id"],
+        "subnet_id": subnets.last(),
+        "subnet_ids": subnets,
+    }))
+}
