@@ -9,6 +9,7 @@ mod m0002_networking;
 mod m0003_scheduling;
 mod m0004_compute;
 mod m0005_volume;
+mod m0006_routers;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -24,6 +25,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0003_scheduling::Migration),
             Box::new(m0004_compute::Migration),
             Box::new(m0005_volume::Migration),
+            Box::new(m0006_routers::Migration),
         ]
     }
 }

@@ -23,6 +23,7 @@ pub mod segment;
 pub mod sharing;
 pub mod subnet;
 pub mod subnet_pool;
+pub mod topology;
 pub mod volume;
 pub mod zone;
 

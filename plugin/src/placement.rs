@@ -134,6 +134,7 @@ impl Operation {
         let routing = copy::ensure(&self.tx, key, &port.project_id, Some(network.id)).await?;
         copy::enqueue(&self.tx, &routing);
         security_group::member_changed(self, port).await?;
+        self.port_moved(port, pod).await?;
         copy::refresh_gateways(&self.tx, network.id, &network.project_id).await
     }
 
@@ -147,6 +148,7 @@ impl Operation {
         self.save_port(port).await?;
         let network = self.network(port.network_id).await?;
         self.release_network(&network, pod, grace).await?;
+        self.port_moved(port, pod).await?;
         copy::refresh_gateways(&self.tx, network.id, &network.project_id).await
     }
 
@@ -212,6 +214,16 @@ pub(crate) async fn check_reach(op: &Operation, network: &NetworkRow, pod: &Pod)
         }
         None => Ok(()),
     }
+}
+
+/// Those of `pods` that a network may be in.
+pub(crate) async fn reach<'a>(
+    op: &Operation,
+    network: &NetworkRow,
+    pods: &'a [Pod],
+) -> Result<Vec<&'a Pod>> {
+    let home = home(op, network).await?;
+    Ok(pods.iter().filter(|pod| obstacle(network, home.as_ref(), pod).is_none()).collect())
 }
 
 /// The one pod that a network is tied to, if it cannot span pods and has been used.

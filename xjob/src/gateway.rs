@@ -106,8 +106,7 @@ async fn keep_port(run: &Run, routing: &Routing, link: &Link) -> Result<String> 
     let port = BottomCopy::new(run, routing).converge(&attributes, fixed).await?;
     if port.read::<Binding>()?.vif_type.as_deref() == Some("binding_failed") {
         // A pod tries again only when the host changes, which the next run will then do.
-        let unbound = [("binding:host_id".into(), json!(""))].into_iter().collect();
-        BottomCopy::new(run, routing).update(unbound, port).await?;
+        BottomCopy::new(run, routing).set(json!({"binding:host_id": ""}), port).await?;
         return Err(JobError::Failed(format!("the pod cannot bind a port to host {host}")));
     }
     Ok(port.id)

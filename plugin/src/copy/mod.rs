@@ -4,10 +4,14 @@
 //! and deleted after the copy has gone, so the routings of a resource name every pod that has to
 //! hear of a change. Jobs read an *intent* from here, act on it, and report back.
 
+mod adoption;
+mod external;
+mod floating_ip;
 mod gateway;
 mod group;
 mod network;
 mod port;
+mod router;
 
 use sea_orm::{
     ActiveModelTrait, ActiveValue, ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter,
@@ -15,16 +19,23 @@ use sea_orm::{
 use trefoil_store::job::Job;
 use trefoil_store::table::routing::{Column, Entity};
 use trefoil_store::table::{Routing, job};
-use trefoil_store::value::{JobKind, NetworkId, PodId, ResourceType};
+use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType};
 use trefoil_store::{Db, Tx};
 
+pub use adoption::PodSubnet;
+pub use floating_ip::{FloatingIpIntent, Target};
 pub(crate) use gateway::refresh_gateways;
 pub use gateway::{GatewayIntent, Link, RemotePort, refresh_gateways_of_pod};
 pub use group::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
 pub use network::{NetworkIntent, SubnetIntent, WantedNetwork};
 pub use port::{PortIntent, PortState, WantedPort};
+pub use router::{RouterIntent, RouterPart, WantedGateway};
 
 use crate::{Operation, Result};
+
+/// The copies that keep a network's copy from being deleted.
+const PORTS: [ResourceType; 3] =
+    [ResourceType::Port, ResourceType::Placeholder, ResourceType::ExternalPort];
 
 /// Names a routing.
 #[derive(Clone, Debug)]
@@ -32,11 +43,17 @@ pub struct Key {
     kind: ResourceType,
     top_id: String,
     pod: PodId,
+    parent_id: Option<String>,
 }
 
 impl Key {
     pub fn new(kind: ResourceType, top_id: impl ToString, pod: PodId) -> Self {
-        Self { kind, top_id: top_id.to_string(), pod }
+        Self { kind, top_id: top_id.to_string(), pod, parent_id: None }
+    }
+
+    /// Says what the copy is a part of, should its routing have to be written.
+    pub(crate) fn of(self, parent: impl ToString) -> Self {
+        Self { parent_id: Some(parent.to_string()), ..self }
     }
 
     pub async fn find(&self, db: &Db) -> Result<Option<Routing>> {
@@ -53,6 +70,16 @@ impl Key {
 /// A resource's routings in all pods.
 pub async fn all(db: &Db, kind: ResourceType, top_id: impl ToString) -> Result<Vec<Routing>> {
     Ok(of_resource(kind, &top_id.to_string()).all(db).await?)
+}
+
+/// The routings of a router's or a floating IP's parts, in all pods.
+pub(crate) async fn children(db: &Db, parent: impl ToString) -> Result<Vec<Routing>> {
+    Ok(Entity::find().filter(Column::ParentId.eq(parent.to_string())).all(db).await?)
+}
+
+/// Whether any pod may have a port's addresses.
+pub(crate) async fn is_copied(db: &Db, port: PortId) -> Result<bool> {
+    Ok(Entity::find().filter(Column::TopId.eq(port)).one(db).await?.is_some())
 }
 
 /// The routings of those of `bottom_ids` that are copies, for translating a pod's answer.
@@ -79,6 +106,8 @@ pub async fn ensure(
         project_id: project_id.into(),
         bottom_id: None,
         uncertain: false,
+        adopted: false,
+        parent_id: key.parent_id,
         network_id,
         expires_at: None,
         created_at: tx.now(),
@@ -92,6 +121,12 @@ pub async fn ensure(
 /// Has every copy of a resource brought up to date.
 pub async fn refresh(tx: &Tx, kind: ResourceType, top_id: impl ToString) -> Result<()> {
     all(tx.db(), kind, top_id).await?.iter().for_each(|routing| enqueue(tx, routing));
+    Ok(())
+}
+
+/// Has one copy brought up to date.
+pub async fn refresh_in(tx: &Tx, kind: ResourceType, id: impl ToString, pod: PodId) -> Result<()> {
+    Key::new(kind, id, pod).find(tx.db()).await?.inspect(|routing| enqueue(tx, routing));
     Ok(())
 }
 
@@ -110,6 +145,9 @@ pub fn job_of(routing: &Routing) -> Option<Job> {
         ResourceType::Port => (JobKind::Port, top_id),
         ResourceType::SecurityGroup => (JobKind::SecurityGroup, top_id),
         ResourceType::GatewayPort => (JobKind::Gateway, top_id),
+        ResourceType::Router => (JobKind::Router, routing.parent_id.as_ref()?.parse().ok()?),
+        ResourceType::FloatingIp | ResourceType::Placeholder => (JobKind::FloatingIp, top_id),
+        ResourceType::ExternalPort => return None,
     };
     Some(Job::new(kind, resource, routing.pod_id))
 }
@@ -120,13 +158,13 @@ pub async fn page_of_pod(db: &Db, pod: PodId, after: i64, size: u64) -> Result<V
     Ok(in_pod.cursor_by(Column::Id).after(after).first(size).all(db).await?)
 }
 
-/// Whether some port's change is about to reach the pod, and may free what a job wants to delete.
-pub async fn ports_are_changing(db: &Db, pod: PodId) -> Result<bool> {
+/// Whether a job of these kinds is about to change the pod, and may free what another wants gone.
+pub async fn is_changing(db: &Db, pod: PodId, kinds: &[JobKind]) -> Result<bool> {
     use sea_orm::sea_query::{Expr, ExprTrait};
     let outstanding = job::Entity::find()
         .filter(job::Column::DueAt.is_not_null().or(job::Column::LeasedUntil.is_not_null()))
         .filter(job::Column::PodId.eq(pod))
-        .filter(job::Column::Kind.eq(JobKind::Port))
+        .filter(job::Column::Kind.is_in(kinds.to_vec()))
         .filter(job::Column::Failures.eq(0))
         .filter(Expr::col(job::Column::Completed).lt(Expr::col(job::Column::Requested)));
     Ok(outstanding.one(db).await?.is_some())
@@ -164,10 +202,12 @@ impl Operation {
             return self.record_presence(routing.id, &Presence::Absent).await;
         }
         Entity::delete_by_id(routing.id).exec(self.db()).await?;
-        match routing.network_id {
-            Some(network) => crate::network::release_if_unused(&self.tx, network).await,
-            None => Ok(()),
+        let Some(network) = routing.network_id else { return Ok(()) };
+        self.tx.lock(network).await?;
+        if PORTS.contains(&routing.resource_type) {
+            self.wake_if_expired(network, routing.pod_id).await?;
         }
+        crate::network::release_if_unused(&self.tx, network).await
     }
 }
 
@@ -175,10 +215,10 @@ fn of_resource(kind: ResourceType, top_id: &str) -> sea_orm::Select<Entity> {
     Entity::find().filter(Column::TopId.eq(top_id)).filter(Column::ResourceType.eq(kind))
 }
 
-/// What a pod holds of a network, of one kind.
-fn within(network: NetworkId, pod: PodId, kind: ResourceType) -> sea_orm::Select<Entity> {
+/// What a pod holds of a network, of these kinds.
+fn within(network: NetworkId, pod: PodId, kinds: &[ResourceType]) -> sea_orm::Select<Entity> {
     Entity::find()
         .filter(Column::NetworkId.eq(network))
         .filter(Column::PodId.eq(pod))
-        .filter(Column::ResourceType.eq(kind))
+        .filter(Column::ResourceType.is_in(kinds.to_vec()))
 }

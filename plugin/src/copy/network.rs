@@ -14,9 +14,9 @@ use trefoil_store::value::{
     Grant, JobKind, NetworkId, NetworkType, PodId, ResourceType, Timestamp,
 };
 
-use super::{Key, enqueue, ensure, within};
+use super::{Key, PORTS, enqueue, ensure, within};
 use crate::network::{Provider, driver};
-use crate::{Operation, Record, Result, port, sharing, subnet};
+use crate::{Operation, Record, Result, port, sharing, subnet, topology};
 
 pub enum NetworkIntent {
     Keep(Box<WantedNetwork>),
@@ -40,6 +40,8 @@ pub struct WantedNetwork {
 pub struct SubnetIntent {
     pub routing: Routing,
     pub subnet: SubnetRow,
+    /// The subnet's own, unless the pod routes by itself.
+    pub gateway_ip: Option<IpAddr>,
     /// All that the pod may allocate by itself.
     pub pool: Vec<IpAddr>,
 }
@@ -94,7 +96,7 @@ impl Operation {
             return Ok(NetworkIntent::Keep(Box::new(self.describe(network, routing).await?)));
         }
         self.drop_segment(id, pod, &routing.project_id).await?;
-        Ok(match within(id, pod, ResourceType::Port).one(self.db()).await? {
+        Ok(match within(id, pod, &PORTS).one(self.db()).await? {
             Some(_) => NetworkIntent::Nothing,
             None => NetworkIntent::Remove(routing),
         })
@@ -133,12 +135,12 @@ impl Operation {
     pub async fn network_removed(&self, id: NetworkId, pod: PodId) -> Result<()> {
         self.tx.lock(id).await?;
         let Some(routing) = self.network_routing(id, pod).await? else { return Ok(()) };
-        for subnet in within(id, pod, ResourceType::Subnet).all(self.db()).await? {
+        for subnet in within(id, pod, &[ResourceType::Subnet]).all(self.db()).await? {
             self.record_removal(&subnet, false).await?;
         }
         // A port may have come and gone meanwhile. Its routing must not outlive the network's.
         let is_wanted = self.network_if_wanted(&routing, id).await?.is_some()
-            || within(id, pod, ResourceType::Port).one(self.db()).await?.is_some();
+            || within(id, pod, &PORTS).one(self.db()).await?.is_some();
         if !is_wanted {
             port::end_reservation(self, id, pod).await?;
         }
@@ -181,9 +183,11 @@ impl Operation {
     async fn describe(&self, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {
         let (id, pod) = (network.id, routing.pod_id);
         let reserved = port::reserved(self.db(), id, pod).await?;
-        let mut stale_subnets = within(id, pod, ResourceType::Subnet).all(self.db()).await?;
+        let mut stale_subnets = within(id, pod, &[ResourceType::Subnet]).all(self.db()).await?;
         let mut subnets = Vec::new();
-        for subnet in subnet::of_network(self.db(), id).await? {
+        let rows = subnet::of_network(self.db(), id).await?;
+        let local = topology::local_gateways(self.db(), id, pod, &rows).await?;
+        for subnet in rows {
             stale_subnets.retain(|routing| routing.top_id != subnet.id.to_string());
             let pool = reserved.iter().filter(|ip| ip.subnet_id == subnet.id);
             let pool = pool.map(|ip| *ip.address).collect();
@@ -191,7 +195,8 @@ impl Operation {
             if routing.expires_at.is_none() {
                 let key = Key::new(ResourceType::Subnet, subnet.id, pod);
                 let routing = ensure(&self.tx, key, &subnet.project_id, Some(id)).await?;
-                subnets.push(SubnetIntent { routing, subnet, pool });
+                let gateway_ip = local.get(&subnet.id).or(subnet.gateway_ip.as_deref()).copied();
+                subnets.push(SubnetIntent { routing, subnet, gateway_ip, pool });
             }
         }
         Ok(WantedNetwork {

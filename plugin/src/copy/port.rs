@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use sea_orm::EntityTrait;
+use sea_orm::sea_query::ExprTrait;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::{Map, Value};
-use trefoil_store::table::{PortRow, Routing, port};
-use trefoil_store::value::{Json, Mac, PodId, PortId, ResourceType, SubnetId};
+use trefoil_store::job::Job;
+use trefoil_store::table::{PortRow, Routing, floating_ip, port};
+use trefoil_store::value::{JobKind, Json, Mac, PodId, PortId, ResourceType, SubnetId};
 
 use super::Key;
 use crate::port::{Port, UNBOUND};
 use crate::resource::complete;
-use crate::{Caller, Operation, Plugin, Record, Result, ipam, subnet, zone};
+use crate::{Caller, Operation, Plugin, Record, Result, ipam, subnet, topology, zone};
 
 pub struct PortIntent {
     pub routing: Routing,
@@ -23,6 +25,11 @@ pub struct WantedPort {
     pub port: Port,
     /// The subnets on which the pod derives the address from the MAC, and takes no other.
     pub automatic_subnets: BTreeSet<SubnetId>,
+    /// Whether it is to become a router's interface, which the router's job sees to.
+    pub is_routers: bool,
+    /// What should be in place before a server starts on it: its routers, and its floating IPs,
+    /// whose placeholders have its address.
+    pub prerequisites: Vec<Job>,
 }
 
 /// What only the pod can tell about a port.
@@ -49,9 +56,23 @@ impl Plugin {
             return Ok(Some(PortIntent { routing, wanted: None }));
         };
         let subnets = subnet::of_network(db, row.network_id).await?.into_iter();
-        let automatic_subnets = subnets.filter(|s| s.is_automatic()).map(|s| s.id).collect();
-        let port = complete(db, &Caller::system(), row).await?;
-        Ok(Some(PortIntent { routing, wanted: Some(WantedPort { port, automatic_subnets }) }))
+        let is_routers = !topology::is_tenants(&row);
+        let automatic = subnets.filter(|subnet| subnet.is_automatic() && !is_routers);
+        let mut prerequisites = Vec::new();
+        if !is_routers {
+            let routers = topology::routers_on(db, row.network_id).await?.into_iter();
+            prerequisites.extend(routers.map(|router| Job::new(JobKind::Router, router, pod)));
+            let floating = floating_ip::Entity::find().filter(floating_ip::Column::PortId.eq(id));
+            let floating = floating.all(db).await?.into_iter();
+            prerequisites.extend(floating.map(|row| Job::new(JobKind::FloatingIp, row.id, pod)));
+        }
+        let wanted = WantedPort {
+            automatic_subnets: automatic.map(|subnet| subnet.id).collect(),
+            port: complete(db, &Caller::system(), row).await?,
+            is_routers,
+            prerequisites,
+        };
+        Ok(Some(PortIntent { routing, wanted: Some(wanted) }))
     }
 }
 
@@ -67,6 +88,11 @@ impl Operation {
         if super::all(self.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
             ipam::free_released(&self.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
         }
+        if !topology::is_tenants(wanted) {
+            return Ok(());
+        }
+        let waiting = floating_ip::Column::Status.ne("ACTIVE");
+        self.refresh_floating_ips(floating_ip::Column::PortId.eq(wanted.id).and(waiting)).await?;
         // What was seen for an earlier server or binding says nothing about the present one.
         let known = placed(self.db(), wanted.id, pod).await?;
         let Some(known) = known.filter(|known| known.placed_at == wanted.placed_at) else {
@@ -95,11 +121,11 @@ impl Operation {
     pub async fn port_removed(&self, id: PortId, routing: &Routing) -> Result<()> {
         if let Some(network) = routing.network_id {
             self.tx.lock(network).await?;
-            self.wake_if_expired(network, routing.pod_id).await?;
         }
         let is_wanted = placed(self.db(), id, routing.pod_id).await?.is_some();
         self.record_removal(routing, is_wanted).await?;
         self.free_unless_copied(id).await?;
+        self.refresh_floating_ips(floating_ip::Column::PortId.eq(id)).await?;
         // If the port has moved, its new copy is now the only one, and may free what is left.
         super::refresh(&self.tx, ResourceType::Port, id).await
     }

@@ -18,6 +18,10 @@ pub struct Model {
     pub uncertain: bool,
     /// The network that the copy is, or is part of.
     pub network_id: Option<NetworkId>,
+    /// The copy is the pod's own, and stays when the top lets go.
+    pub adopted: bool,
+    /// The router or floating IP that the copy is a part of. A port has one once it is attached.
+    pub parent_id: Option<String>,
     /// When a network's copy that no port needs is to go.
     pub expires_at: Option<Timestamp>,
     pub created_at: Timestamp,

@@ -54,6 +54,7 @@ macro_rules! ids {
 ids! {
     /// The top's record of a server, which exists before the pod has given the server an id.
     BootId,
+    FloatingIpId,
     GatewayId,
     GroupId,
     JobId,
@@ -61,6 +62,7 @@ ids! {
     PodId,
     PolicyId,
     PortId,
+    RouterId,
     RuleId,
     SegmentId,
     SubnetId,

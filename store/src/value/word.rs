@@ -59,6 +59,9 @@ words! {
         SecurityGroup = "security_group",
         /// A network's connection to the pod's L2 gateway.
         Gateway = "l2_gateway",
+        /// Plans where a router is needed, and makes one pod's part of that.
+        Router = "router",
+        FloatingIp = "floatingip",
         /// Has everything in a pod looked at again. Its resource is the pod.
         Resync = "resync",
         /// Follows a server from its boot to its deletion.
@@ -80,6 +83,14 @@ words! {
         SecurityGroup = "security_group",
         /// The L2 gateway's port on a network. Its top id is the network's.
         GatewayPort = "l2_gateway_port",
+        /// The top id is the router's or, for a relay, that of the relay's one port.
+        Router = "router",
+        FloatingIp = "floatingip",
+        /// Stands for a floating IP's port where that is in another pod. The top id is the
+        /// floating IP's.
+        Placeholder = "placeholder_port",
+        /// The port of a router's gateway or of a floating IP, which the pod makes by itself.
+        ExternalPort = "external_port",
     }
 
     /// How a network spans pods.
@@ -90,6 +101,8 @@ words! {
         MixedVlanVxlan = "mixed_vlan_vxlan",
         /// An external network of one pod, of whatever type that pod has.
         Provider = "provider",
+        /// An external network that its pod had before, and stays in charge of.
+        Adopted = "adopted",
     }
 
     Ipv6Mode {
@@ -106,6 +119,24 @@ words! {
         Server = "server",
         /// It keeps addresses free for a pod's own DHCP and metadata ports, and has no copy.
         Reservation = "reservation",
+        /// A router's interface. Its pod is the home of its subnets.
+        Interface = "interface",
+        /// A router's gateway, or the holder of a floating IP's address. It is never placed.
+        External = "external",
+        /// One of a router's legs.
+        Leg = "leg",
+    }
+
+    /// Why a router has a leg.
+    LegPurpose {
+        /// To route an interface's subnets in a pod that is not their home.
+        Local = "local",
+        /// To send router advertisements in such a pod, and pass traffic on to the home.
+        Relay = "relay",
+        /// To have the external network's pod translate addresses for subnets that are elsewhere.
+        StandIn = "stand_in",
+        /// To reach the router's parts in other pods.
+        Bridge = "bridge",
     }
 
     IpAllocation {

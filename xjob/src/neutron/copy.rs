@@ -75,6 +75,10 @@ impl<'a> BottomCopy<'a> {
         Ok(Seen { body, ..seen })
     }
 
+    pub(crate) async fn set(&self, changes: Value, seen: Seen) -> Result<Seen> {
+        self.update(attributes(changes), seen).await
+    }
+
     /// Succeeds too if there is no copy. The routing is the caller's to remove.
     pub(crate) async fn delete(&self) -> Result<()> {
         let id = match &self.routing.bottom_id {
@@ -120,7 +124,12 @@ impl<'a> BottomCopy<'a> {
         match self.routing.resource_type {
             ResourceType::Network => "networks",
             ResourceType::Subnet => "subnets",
-            ResourceType::Port | ResourceType::GatewayPort => "ports",
+            ResourceType::Router => "routers",
+            ResourceType::FloatingIp => "floatingips",
+            ResourceType::Port
+            | ResourceType::GatewayPort
+            | ResourceType::Placeholder
+            | ResourceType::ExternalPort => "ports",
             ResourceType::SecurityGroup => "security-groups",
         }
     }

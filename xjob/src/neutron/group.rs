@@ -10,7 +10,7 @@ use trefoil_plugin::security_group::protocol_number;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{Direction, Ethertype};
 
-use super::BottomCopy;
+use super::{BottomCopy, PORT_MAKERS};
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -45,7 +45,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     match &run.write(|op| async move { op.group_intent(id, pod).await }).await? {
         Some(GroupIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await?,
         Some(GroupIntent { routing, wanted: None }) => {
-            run.delete_when_free(BottomCopy::new(run, routing).delete()).await?;
+            run.when_free(PORT_MAKERS, BottomCopy::new(run, routing).delete()).await?;
             run.write(|op| async move { op.group_removed(id, routing).await }).await?;
         }
         None => {}

@@ -1,32 +1,72 @@
 //! Copies in the pods' Neutron.
 
+pub(crate) mod floating_ip;
 pub(crate) mod group;
 pub(crate) mod network;
 pub(crate) mod port;
+pub(crate) mod router;
 
+mod adoption;
 mod copy;
 mod hosts;
 mod quota;
 mod sharing;
 mod subnet;
 
+use std::fmt::Display;
+use std::net::IpAddr;
+
 pub(crate) use copy::BottomCopy;
+use serde::{Deserialize, Serialize};
+use trefoil_plugin::copy::{Key, is_changing};
 use trefoil_pods::{Neutron, StatusCode};
+use trefoil_store::value::{JobKind, NetworkId, ResourceType};
 
 use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
+
+/// The jobs that make ports, and so hold on to networks, subnets, policies and groups.
+const PORT_MAKERS: &[JobKind] = &[JobKind::Port, JobKind::Router, JobKind::FloatingIp];
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct FixedIp {
+    subnet_id: String,
+    /// `None` leaves it to the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ip_address: Option<IpAddr>,
+}
 
 impl Run {
     pub(crate) fn neutron(&self) -> Neutron {
         self.jobs.cloud.neutron(&self.pod.region_name)
     }
 
-    /// Deletes something that ports can hold on to. That they do is no failure while their own
-    /// jobs are under way.
-    async fn delete_when_free(&self, deleting: impl Future<Output = Result<()>>) -> Result<()> {
-        let may_get_free = trefoil_plugin::copy::ports_are_changing(self.db(), self.pod.id).await?;
-        deleting.await.map_err(|error| match error.refusal() {
+    async fn bottom_id(&self, kind: ResourceType, id: impl Display) -> Result<Option<String>> {
+        Ok(Key::new(kind, id, self.pod.id).bottom_id(self.db()).await?)
+    }
+
+    /// The id of a copy that must be there.
+    async fn needed(&self, kind: ResourceType, id: impl Display + Copy) -> Result<String> {
+        let missing = || JobError::Failed(format!("the pod has no copy of {kind} {id} yet"));
+        self.bottom_id(kind, id).await?.ok_or_else(missing)
+    }
+
+    /// The id of a network's copy, once its job has had its turn.
+    async fn ready_network(&self, id: NetworkId) -> Result<String> {
+        let ready = self.require(JobKind::Network, id).await;
+        self.needed(ResourceType::Network, id).await.map_err(|error| ready.err().unwrap_or(error))
+    }
+
+    /// Removes something that others can hold on to. That they do is no failure while jobs of
+    /// the `holders`' kinds are under way.
+    async fn when_free(
+        &self,
+        holders: &[JobKind],
+        removing: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let may_get_free = is_changing(self.db(), self.pod.id, holders).await?;
+        removing.await.map_err(|error| match error.refusal() {
             Some(refusal) if refusal.status == StatusCode::CONFLICT && may_get_free => {
                 JobError::Waiting
             }

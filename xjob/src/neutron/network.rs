@@ -7,7 +7,7 @@ use trefoil_plugin::network::Provider;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{JobKind, NetworkId, Timestamp};
 
-use super::{BottomCopy, sharing, subnet};
+use super::{BottomCopy, PORT_MAKERS, adoption, sharing, subnet};
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -46,6 +46,9 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 
 async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
     let WantedNetwork { network, routing, provider, .. } = wanted;
+    if let Some(bottom_id) = routing.bottom_id.as_ref().filter(|_| routing.adopted) {
+        return adoption::mirror(run, network.id, bottom_id).await;
+    }
     let attributes = Attributes {
         name: network.name.clone(),
         admin_state_up: network.admin_state_up,
@@ -54,7 +57,11 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
     };
     let Provider { network_type, physical_network, segmentation_id } = provider.clone();
     let segmentation = Segmentation { network_type, physical_network, segmentation_id };
-    let seen = BottomCopy::new(run, routing).converge(&attributes, json!(segmentation)).await?;
+    let seen = match BottomCopy::new(run, routing).converge(&attributes, json!(segmentation)).await
+    {
+        Ok(seen) => seen,
+        Err(refusal) => return adoption::adopt(run, wanted, refusal).await,
+    };
 
     let Segmentation { network_type, physical_network, segmentation_id } = seen.read()?;
     let bottom = &Provider { network_type, physical_network, segmentation_id };
@@ -70,6 +77,8 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
 /// The pod deletes the subnets and the RBAC policies with the network.
 async fn remove(run: &Run, id: NetworkId, routing: &Routing) -> Result<()> {
     run.require(JobKind::Gateway, id).await?;
-    run.delete_when_free(BottomCopy::new(run, routing).delete()).await?;
+    if !routing.adopted {
+        run.when_free(PORT_MAKERS, BottomCopy::new(run, routing).delete()).await?;
+    }
     run.write(|op| async move { op.network_removed(id, routing.pod_id).await }).await
 }

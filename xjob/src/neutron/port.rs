@@ -1,18 +1,17 @@
 //! A port's copy. Attributes go down to the pod; status and binding come back up.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use trefoil_plugin::copy::{Key, PortIntent, PortState, WantedPort};
+use trefoil_plugin::copy::{PortIntent, PortState, WantedPort};
 use trefoil_store::table::{PortRow, Routing};
 use trefoil_store::value::{AddressPair, DhcpOption, JobKind, Mac, ResourceType, Timestamp};
 
-use super::BottomCopy;
 use super::copy::{Seen, differences};
+use super::{BottomCopy, FixedIp};
 use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
@@ -31,16 +30,9 @@ struct Attributes {
     extra_dhcp_opts: BTreeSet<DhcpOption>,
     #[serde(rename = "binding:vnic_type")]
     vnic_type: String,
-    /// `None` while a server has the port, since the pod's Nova then sets these.
+    /// `None` while a server or a router has the port, since the pod then sets these.
     #[serde(flatten)]
     attachment: Option<Attachment>,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct FixedIp {
-    subnet_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ip_address: Option<IpAddr>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -67,7 +59,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     match &run.plugin().port_intent(id, run.pod.id).await? {
         Some(PortIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await,
         Some(PortIntent { routing, wanted: None }) => {
-            BottomCopy::new(run, routing).delete().await?;
+            run.when_free(&[JobKind::Router], BottomCopy::new(run, routing).delete()).await?;
             run.write(|op| async move { op.port_removed(id, routing).await }).await?;
             Ok(Next::Rest)
         }
@@ -88,24 +80,31 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next>
     // waiting for this port to leave a deleted subnet. So the port goes as far as it can.
     let attributes = attributes(run, wanted).await?;
     let is_complete = attributes.fixed_ips.len() == port.fixed_ips.len();
-    let network_id = bottom_id(run, ResourceType::Network, row.network_id).await?;
+    let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
     let copy = BottomCopy::new(run, routing);
     let seen = match (copy.observe().await?, network_id) {
         (Some(seen), _) => Some(update(&copy, wanted, &attributes, seen).await?),
         (None, Some(network_id)) if is_complete => {
             let fixed_ips = request(wanted, &attributes);
-            let fixed = json!({"network_id": network_id, "fixed_ips": fixed_ips});
+            let mut fixed = json!({"network_id": network_id, "fixed_ips": fixed_ips});
+            if wanted.is_routers {
+                // A pod gives only a router's port the addresses that routers have.
+                fixed["device_owner"] = json!("network:router_interface");
+            }
+            // A server can start without them, so their failures are their own.
+            join_all(wanted.prerequisites.iter().map(|&job| run.jobs.finish(job))).await;
             Some(copy.create([json!(attributes), fixed]).await?)
         }
         (None, _) => None,
     };
+    let missing = || JobError::Failed("the pod lacks the port's network or subnet".into());
     let Some(seen) = seen.filter(|_| is_complete) else {
-        return Err(network.err().unwrap_or_else(|| missing("network or subnet")));
+        return Err(network.err().unwrap_or_else(missing));
     };
 
     let state = &state(&seen)?;
     run.write(|op| async move { op.port_realised(row, routing.pod_id, state).await }).await?;
-    Ok(next_look(row, state, run.jobs.settings.resync))
+    Ok(if wanted.is_routers { Next::Rest } else { next_look(row, state, run.jobs.settings.resync) })
 }
 
 /// Leaves out addresses on subnets that the pod does not have.
@@ -113,13 +112,12 @@ async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
     let (port, row) = (&wanted.port, &wanted.port.row);
     let (mut fixed_ips, mut security_groups) = (BTreeSet::new(), BTreeSet::new());
     for ip in &port.fixed_ips {
-        if let Some(subnet_id) = bottom_id(run, ResourceType::Subnet, ip.subnet_id).await? {
+        if let Some(subnet_id) = run.bottom_id(ResourceType::Subnet, ip.subnet_id).await? {
             fixed_ips.insert(FixedIp { subnet_id, ip_address: Some(ip.ip_address) });
         }
     }
     for group in &port.security_groups {
-        let id = bottom_id(run, ResourceType::SecurityGroup, group).await?;
-        security_groups.insert(id.ok_or_else(|| missing("security group"))?);
+        security_groups.insert(run.needed(ResourceType::SecurityGroup, group).await?);
     }
     Ok(Attributes {
         name: row.name.clone(),
@@ -131,7 +129,7 @@ async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
         allowed_address_pairs: row.allowed_address_pairs.iter().cloned().collect(),
         extra_dhcp_opts: row.extra_dhcp_opts.iter().cloned().collect(),
         vnic_type: row.vnic_type.clone(),
-        attachment: row.boot_id.is_none().then(|| Attachment {
+        attachment: (row.boot_id.is_none() && !wanted.is_routers).then(|| Attachment {
             device_id: row.device_id.clone(),
             device_owner: row.device_owner.clone(),
             host: Some(row.host.clone()),
@@ -197,12 +195,4 @@ fn next_look(port: &PortRow, state: &PortState, resync: Duration) -> Next {
     let delay = FIRST_LOOK.max(age / 2);
     let is_settled = (state.status == "ACTIVE") == port.admin_state_up;
     if is_settled || delay >= resync { Next::Rest } else { Next::LookAgain(delay) }
-}
-
-async fn bottom_id(run: &Run, kind: ResourceType, id: impl ToString) -> Result<Option<String>> {
-    Ok(Key::new(kind, id, run.pod.id).bottom_id(run.db()).await?)
-}
-
-fn missing(what: &str) -> JobError {
-    JobError::Failed(format!("the pod has no copy of the port's {what} yet"))
 }

@@ -8,8 +8,16 @@ use trefoil_pods::Error;
 
 use crate::run::Run;
 
-const COPIED: [&str; 6] =
-    ["network", "subnet", "port", "security_group", "security_group_rule", "rbac_policy"];
+const COPIED: &[&str] = &[
+    "network",
+    "subnet",
+    "port",
+    "security_group",
+    "security_group_rule",
+    "rbac_policy",
+    "router",
+    "floatingip",
+];
 /// Room for what a pod adds by itself, such as a new group's first rules.
 const MARGIN: i64 = 8;
 /// Concurrent jobs can use up each other's new room.

@@ -7,6 +7,7 @@ use trefoil_plugin::copy::WantedNetwork;
 use trefoil_plugin::sharing::EVERYONE;
 use trefoil_store::value::Grant;
 
+use super::PORT_MAKERS;
 use super::copy::Seen;
 use crate::error::Result;
 use crate::run::Run;
@@ -52,7 +53,8 @@ pub(super) async fn reconcile(run: &Run, wanted: &WantedNetwork, network: &Seen)
         run.with_quota(owner, 1, || neutron.create::<Value>(POLICIES, &policy)).await?;
     }
     for policy in policies.iter().filter(|policy| !grants.contains(&grant(policy))) {
-        run.delete_when_free(async { Ok(neutron.delete(POLICIES, &policy.id).await?) }).await?;
+        run.when_free(PORT_MAKERS, async { Ok(neutron.delete(POLICIES, &policy.id).await?) })
+            .await?;
     }
     Ok(())
 }

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::copy::{SubnetIntent, WantedNetwork};
 use trefoil_store::table::Routing;
-use trefoil_store::value::{HostRoute, IpRange};
+use trefoil_store::value::{HostRoute, IpRange, JobKind};
 
-use super::BottomCopy;
+use super::{BottomCopy, PORT_MAKERS};
 use crate::error::Result;
 use crate::run::Run;
 
@@ -37,10 +37,10 @@ pub(super) async fn reconcile(run: &Run, wanted: &WantedNetwork, network_id: &st
 }
 
 async fn keep(run: &Run, wanted: &SubnetIntent, network_id: &str) -> Result<()> {
-    let SubnetIntent { routing, subnet, pool } = wanted;
+    let SubnetIntent { routing, subnet, gateway_ip, pool } = wanted;
     let attributes = Attributes {
         name: subnet.name.clone(),
-        gateway_ip: subnet.gateway_ip.map(|gateway| *gateway),
+        gateway_ip: *gateway_ip,
         enable_dhcp: subnet.enable_dhcp,
         allocation_pools: pool.iter().map(|&ip| IpRange { start: ip, end: ip }).collect(),
         dns_nameservers: subnet.dns_nameservers.0.clone(),
@@ -53,10 +53,13 @@ async fn keep(run: &Run, wanted: &SubnetIntent, network_id: &str) -> Result<()> 
     for (name, mode) in modes.into_iter().filter(|(_, mode)| mode.is_some()) {
         fixed[name] = json!(mode);
     }
-    BottomCopy::new(run, routing).converge(&attributes, fixed).await.map(drop)
+    // The gateway address cannot change while a router has the old one.
+    let copy = BottomCopy::new(run, routing);
+    run.when_free(&[JobKind::Router], async { copy.converge(&attributes, fixed).await.map(drop) })
+        .await
 }
 
 async fn remove(run: &Run, routing: &Routing) -> Result<()> {
-    run.delete_when_free(BottomCopy::new(run, routing).delete()).await?;
+    run.when_free(PORT_MAKERS, BottomCopy::new(run, routing).delete()).await?;
     run.write(|op| async move { op.record_removal(routing, false).await }).await
 }

@@ -1,0 +1,139 @@
+//! External networks that a pod had before the top did. The pod stays in charge of them: the top
+//! mirrors their subnets, changes nothing, and leaves them in place when it lets go.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde::Deserialize;
+use trefoil_store::table::{NetworkRow, Routing, SubnetRow, network, routing};
+use trefoil_store::value::{
+    HostRoute, IpRange, Ipv6Mode, Json, NetworkId, NetworkType, PodId, ResourceType, SubnetId, Text,
+};
+
+use super::{Key, Presence, within};
+use crate::{Error, Operation, Record, Result, ipam, port, subnet, tag};
+
+/// A subnet of the pod's own.
+#[derive(Clone, Debug, Deserialize)]
+pub struct PodSubnet {
+    pub id: String,
+    name: String,
+    cidr: IpNet,
+    gateway_ip: Option<IpAddr>,
+    enable_dhcp: bool,
+    allocation_pools: Vec<IpRange>,
+    dns_nameservers: Vec<IpAddr>,
+    host_routes: Vec<HostRoute>,
+    ipv6_ra_mode: Option<Ipv6Mode>,
+    ipv6_address_mode: Option<Ipv6Mode>,
+}
+
+impl Operation {
+    /// Makes the pod's network `bottom_id` stand for a new external network.
+    pub async fn adopt(&self, id: NetworkId, routing: &Routing, bottom_id: &str) -> Result<()> {
+        self.tx.lock(id).await?;
+        self.tx.lock(bottom_id).await?;
+        let network = self.network(id).await?;
+        if !super::by_bottom_ids(self.db(), routing.pod_id, &[bottom_id.into()]).await?.is_empty() {
+            return Err(Error::conflict("NetworkInUse", "another network has adopted the pod's"));
+        }
+        if !subnet::of_network(self.db(), id).await?.is_empty()
+            || port::on_network(id).one(self.db()).await?.is_some()
+        {
+            return Err(Error::conflict("NetworkInUse", "only an empty network can adopt a pod's"));
+        }
+        self.tx.save(NetworkRow { driver: NetworkType::Adopted, ..network }).await?;
+        self.record_presence(routing.id, &Presence::Known(bottom_id.into())).await?;
+        routing::Entity::update_many()
+            .col_expr(routing::Column::Adopted, true.into())
+            .filter(routing::Column::Id.eq(routing.id))
+            .exec(self.db())
+            .await?;
+        Ok(())
+    }
+
+    /// Makes the top's view of an adopted network equal to the pod's.
+    pub async fn mirror_adopted(
+        &self,
+        id: NetworkId,
+        pod: PodId,
+        mtu: i64,
+        subnets: &[PodSubnet],
+    ) -> Result<()> {
+        self.tx.lock(id).await?;
+        let Some(mut network) = network::Entity::find_by_id(id).one(self.db()).await? else {
+            return Ok(());
+        };
+        let mut known = subnet::of_network(self.db(), id).await?;
+        let copies = within(id, pod, &[ResourceType::Subnet]).all(self.db()).await?;
+        let copy_of = |row: &SubnetRow| copies.iter().find(|c| c.top_id == row.id.to_string());
+        for seen in subnets {
+            let is_it = |row: &SubnetRow| {
+                copy_of(row).is_some_and(|c| c.bottom_id.as_ref() == Some(&seen.id))
+            };
+            let old = known.iter().position(is_it).map(|index| known.remove(index));
+            self.mirror_subnet(&network, pod, seen, old).await?;
+        }
+        for gone in known {
+            if ipam::of_subnet(self.db(), gone.id).await?.is_empty() {
+                if let Some(copy) = copy_of(&gone) {
+                    self.record_removal(copy, false).await?;
+                }
+                tag::clear(&self.tx, gone.uuid()).await?;
+                self.tx.delete(gone).await?;
+            }
+        }
+        if network.mtu != mtu {
+            network.mtu = mtu;
+            network.touch(self.tx.now());
+            self.tx.save(network).await?;
+        }
+        Ok(())
+    }
+
+    async fn mirror_subnet(
+        &self,
+        network: &NetworkRow,
+        pod: PodId,
+        seen: &PodSubnet,
+        old: Option<SubnetRow>,
+    ) -> Result<()> {
+        let now = self.tx.now();
+        let mut row = SubnetRow {
+            id: old.as_ref().map_or_else(SubnetId::random, |old| old.id),
+            project_id: network.project_id.clone(),
+            name: seen.name.clone(),
+            network_id: network.id,
+            ip_version: ipam::version(seen.cidr.addr()),
+            cidr: Text(seen.cidr),
+            gateway_ip: seen.gateway_ip.map(Text),
+            enable_dhcp: seen.enable_dhcp,
+            allocation_pools: Json(seen.allocation_pools.clone()),
+            dns_nameservers: Json(seen.dns_nameservers.clone()),
+            host_routes: Json(seen.host_routes.clone()),
+            ipv6_ra_mode: seen.ipv6_ra_mode,
+            ipv6_address_mode: seen.ipv6_address_mode,
+            subnetpool_id: None,
+            last_allocated: None,
+            description: String::new(),
+            revision: old.as_ref().map_or(0, |old| old.revision),
+            created_at: old.as_ref().map_or(now, |old| old.created_at),
+            updated_at: old.as_ref().map_or(now, |old| old.updated_at),
+        };
+        match old {
+            Some(old) if old == row => Ok(()),
+            Some(_) => {
+                row.touch(now);
+                Ok(self.tx.save(row).await?)
+            }
+            None => {
+                let key = Key::new(ResourceType::Subnet, row.id, pod);
+                let routing =
+                    super::ensure(&self.tx, key, &row.project_id, Some(network.id)).await?;
+                self.record_presence(routing.id, &Presence::Known(seen.id.clone())).await?;
+                Ok(self.tx.insert(row).await?)
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A floating IP's copy, in the pod of its external network.
+//!
+//! A pod associates a floating IP only with a port of its own. Where the real port is elsewhere,
+//! a *placeholder* with the same address stands for it.
+
+use std::net::IpAddr;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::table::{FloatingIpRow, Routing, floating_ip, router};
+use trefoil_store::value::{
+    FloatingIpId, LegPurpose, NetworkId, PodId, ResourceType, SubnetId, Text,
+};
+
+use super::Key;
+use crate::topology::{Attachment, Survey};
+use crate::{Operation, Result};
+
+pub struct FloatingIpIntent {
+    pub routing: Routing,
+    /// `None` if the copy is to go.
+    pub wanted: Option<FloatingIpRow>,
+    /// `None` too while the pod has nothing yet to associate it with.
+    pub target: Option<Target>,
+    /// A placeholder that the pod may have.
+    pub placeholder: Option<Routing>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Target {
+    Port { bottom_id: String },
+    Placeholder { network: NetworkId, subnet: SubnetId },
+}
+
+impl Operation {
+    /// `None` if the pod neither has nor needs the floating IP.
+    pub async fn floating_ip_intent(
+        &self,
+        id: FloatingIpId,
+        pod: PodId,
+    ) -> Result<Option<FloatingIpIntent>> {
+        let Some(routing) = Key::new(ResourceType::FloatingIp, id, pod).find(self.db()).await?
+        else {
+            return Ok(None);
+        };
+        let wanted = floating_ip::Entity::find_by_id(id).one(self.db()).await?;
+        let target = match &wanted {
+            Some(row) => self.target(row, pod).await?,
+            None => None,
+        };
+        let key = Key::new(ResourceType::Placeholder, id, pod);
+        let placeholder = match &target {
+            Some(Target::Placeholder { network, .. }) => {
+                Some(super::ensure(&self.tx, key, &routing.project_id, Some(*network)).await?)
+            }
+            _ => key.find(self.db()).await?,
+        };
+        Ok(Some(FloatingIpIntent { routing, wanted, target, placeholder }))
+    }
+
+    /// Shows the copy's state at the top, and its address if the pod has chosen that.
+    pub async fn floating_ip_realised(
+        &self,
+        wanted: &FloatingIpRow,
+        address: IpAddr,
+        is_associated: bool,
+    ) -> Result<()> {
+        self.tx.lock(wanted.id).await?;
+        self.tx.lock(wanted.floating_network_id).await?;
+        let known = floating_ip::Entity::find_by_id(wanted.id);
+        let Some(known) = known.one(self.db()).await? else { return Ok(()) };
+        if known.floating_ip_address.is_none() {
+            let holder = Attachment::read(self, known.floating_port_id).await?;
+            self.mirror_addresses(&holder, &[address]).await?;
+        }
+        let status = if is_associated && known.port_id.is_some() { "ACTIVE" } else { "DOWN" };
+        if known.status != status || known.floating_ip_address.is_none() {
+            // Only these columns: a port's deletion changes the others under another lock.
+            floating_ip::Entity::update_many()
+                .col_expr(floating_ip::Column::FloatingIpAddress, Text(address).into())
+                .col_expr(floating_ip::Column::Status, status.into())
+                .col_expr(floating_ip::Column::Revision, (known.revision + 1).into())
+                .col_expr(floating_ip::Column::UpdatedAt, self.tx.now().into())
+                .filter(floating_ip::Column::Id.eq(known.id))
+                .exec(self.db())
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn floating_ip_removed(&self, id: FloatingIpId, routing: &Routing) -> Result<()> {
+        for holder in super::children(self.db(), id).await? {
+            self.external_port_removed(&holder).await?;
+        }
+        self.record_removal(routing, false).await
+    }
+
+    async fn target(&self, row: &FloatingIpRow, hub: PodId) -> Result<Option<Target>> {
+        let (Some(port), Some(address), Some(router)) =
+            (row.port_id, row.fixed_ip_address, row.router_id)
+        else {
+            return Ok(None);
+        };
+        self.tx.lock(router).await?;
+        let Some(router) = router::Entity::find_by_id(router).one(self.db()).await? else {
+            return Ok(None);
+        };
+        let survey = Survey::take(self, router).await?;
+        let covers = |of: &Attachment| {
+            let mut subnets = of.addresses.iter().map(|(subnet, _)| subnet);
+            let subnet = subnets.find(|subnet| subnet.cidr.contains(&*address))?;
+            Some(Target::Placeholder { network: subnet.network_id, subnet: subnet.id })
+        };
+        let mut stand_ins =
+            survey.legs.iter().filter(|(leg, _)| leg.purpose == LegPurpose::StandIn);
+        if let Some(placeholder) = stand_ins.find_map(|(_, leg)| covers(leg)) {
+            return Ok(Some(placeholder));
+        }
+        let routed = survey.interfaces.values();
+        let mut routed = routed.filter(|i| survey.situation.current.routes_in(hub, i.port.id));
+        let Some(placeholder) = routed.find_map(covers) else { return Ok(None) };
+
+        // The port's copy and a placeholder would have the same address, so one waits for the other.
+        Ok(match Key::new(ResourceType::Port, port, hub).find(self.db()).await? {
+            None => Some(placeholder),
+            Some(_) if self.port(port).await?.pod_id != Some(hub) => None,
+            Some(copy) => copy.bottom_id.map(|bottom_id| Target::Port { bottom_id }),
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! What the records say about a router, as input for its plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use trefoil_store::Db;
+use trefoil_store::table::{NetworkRow, Pod, PortRow, RouterRow, SubnetRow, leg, network, port};
+use trefoil_store::value::{LegPurpose, NetworkId, NetworkType, PodId, PortId, PortRole, RouterId};
+
+use super::plan::{Interface, Leg, Plan, Situation};
+use crate::{Operation, Result, ipam, placement, subnet, zone};
+
+pub(super) const TENANT_ROLES: [PortRole; 2] = [PortRole::Tenant, PortRole::Server];
+
+pub(crate) struct Survey {
+    pub(crate) router: RouterRow,
+    pub(crate) situation: Situation,
+    pub(crate) interfaces: BTreeMap<PortId, Attachment>,
+    pub(crate) legs: BTreeMap<Leg, Attachment>,
+    pub(crate) gateway: Option<Attachment>,
+}
+
+/// One of a router's ports, with what it is on.
+#[derive(Clone)]
+pub(crate) struct Attachment {
+    pub(crate) port: PortRow,
+    pub(crate) network: NetworkRow,
+    pub(crate) addresses: Vec<(SubnetRow, IpAddr)>,
+}
+
+impl Survey {
+    /// The router must be locked. This locks its networks.
+    pub(crate) async fn take(op: &Operation, router: RouterRow) -> Result<Self> {
+        let pods = zone::pods(op.db()).await?;
+        let mut situation = Situation {
+            hub: hub(op.db(), &router).await?,
+            asymmetric: pods
+                .iter()
+                .filter(|pod| pod.asymmetric_routing)
+                .map(|pod| pod.id)
+                .collect(),
+            avoided: router.avoided_pods.iter().copied().collect(),
+            extra_routes: router.routes.0.clone(),
+            ..Situation::default()
+        };
+        let (mut attached, mut homes) = (BTreeMap::new(), BTreeMap::new());
+        for port in interfaces(op.db(), router.id).await? {
+            op.tx.lock(port.network_id).await?;
+            let attachment = Attachment::read(op, port.id).await?;
+            situation.interfaces.push(attachment.describe(op, &router, &pods).await?);
+            homes.extend(attachment.port.pod_id.map(|home| (port.id, home)));
+            attached.insert(port.id, attachment);
+        }
+        let mut legs = BTreeMap::new();
+        for row in
+            leg::Entity::find().filter(leg::Column::RouterId.eq(router.id)).all(op.db()).await?
+        {
+            let attachment = Attachment::read(op, row.port_id).await?;
+            if let Some(pod) = attachment.port.pod_id {
+                legs.insert(
+                    Leg { purpose: row.purpose, interface: row.interface_id, pod },
+                    attachment,
+                );
+            }
+        }
+        situation.current = Plan { homes, legs: legs.keys().copied().collect() };
+        let gateway = match router.gateway_port_id {
+            Some(port) => Some(Attachment::read(op, port).await?),
+            None => None,
+        };
+        Ok(Self { router, situation, interfaces: attached, legs, gateway })
+    }
+
+    /// The prefixes of its interfaces and its gateway.
+    pub(crate) fn prefixes(&self) -> Vec<IpNet> {
+        let attached = self.interfaces.values().chain(&self.gateway);
+        attached.flat_map(|own| &own.addresses).map(|(subnet, _)| *subnet.cidr).collect()
+    }
+
+    /// The port by which a pod's part is attached to an interface's network or its stand-in.
+    pub(crate) fn port_in(&self, pod: PodId, interface: PortId) -> Option<PortId> {
+        let leg = |purpose| self.legs.get(&Leg { purpose, interface: Some(interface), pod });
+        let at_home = self.interfaces.get(&interface).filter(|own| own.port.pod_id == Some(pod));
+        at_home.or(leg(LegPurpose::Local)).or(leg(LegPurpose::StandIn)).map(|own| own.port.id)
+    }
+}
+
+impl Attachment {
+    pub(crate) async fn read(op: &Operation, id: PortId) -> Result<Self> {
+        let port = op.port(id).await?;
+        let subnets = subnet::of_network(op.db(), port.network_id).await?;
+        let addresses = ipam::of_port(op.db(), id).await?.into_iter().filter_map(|ip| {
+            Some((subnets.iter().find(|subnet| subnet.id == ip.subnet_id)?.clone(), *ip.address))
+        });
+        let addresses = addresses.collect();
+        Ok(Self { network: op.network(port.network_id).await?, port, addresses })
+    }
+
+    /// Its first address in the family of `like`.
+    pub(crate) fn address_like(&self, like: IpAddr) -> Option<IpAddr> {
+        self.addresses.iter().map(|(_, own)| *own).find(|own| own.is_ipv4() == like.is_ipv4())
+    }
+
+    async fn describe(
+        &self,
+        op: &Operation,
+        router: &RouterRow,
+        pods: &[Pod],
+    ) -> Result<Interface> {
+        let allowed = placement::reach(op, &self.network, pods).await?.into_iter();
+        let allowed = allowed.filter(|pod| zone::covers(&router.availability_zone_hints, pod));
+        let subnets = || self.addresses.iter().map(|(subnet, _)| subnet);
+        Ok(Interface {
+            id: self.port.id,
+            prefixes: subnets().map(|subnet| *subnet.cidr).collect(),
+            reach: allowed.map(|pod| pod.id).collect(),
+            used: pods_using(op.db(), self.network.id).await?,
+            expands: self.network.driver != NetworkType::Vlan,
+            is_transit: super::routers_on(op.db(), self.network.id).await?.len() > 1,
+            advertises: subnets().any(|subnet| subnet.ipv6_address_mode.is_some()),
+        })
+    }
+}
+
+/// In the order in which their networks are locked.
+pub(super) async fn interfaces(db: &Db, router: RouterId) -> Result<Vec<PortRow>> {
+    let ports = port::Entity::find()
+        .filter(port::Column::DeviceId.eq(router))
+        .filter(port::Column::Role.eq(PortRole::Interface));
+    Ok(ports.order_by_asc(port::Column::NetworkId).order_by_asc(port::Column::Id).all(db).await?)
+}
+
+pub(super) async fn hub(db: &Db, router: &RouterRow) -> Result<Option<PodId>> {
+    let Some(id) = router.gateway_port_id else { return Ok(None) };
+    let Some(port) = port::Entity::find_by_id(id).one(db).await? else { return Ok(None) };
+    let network = network::Entity::find_by_id(port.network_id).one(db).await?;
+    Ok(network.and_then(|network| network.home_pod_id))
+}
+
+pub(super) async fn pods_using(db: &Db, network: NetworkId) -> Result<BTreeSet<PodId>> {
+    let placed = port::Entity::find()
+        .filter(port::Column::NetworkId.eq(network))
+        .filter(port::Column::PodId.is_not_null())
+        .filter(port::Column::Role.is_in(TENANT_ROLES));
+    let pods = placed.select_only().column(port::Column::PodId).distinct().into_tuple::<PodId>();
+    Ok(pods.all(db).await?.into_iter().collect())
+}

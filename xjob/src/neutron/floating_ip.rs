@@ -1,0 +1,165 @@
+//! A floating IP's copy, and the placeholder for a port that is in another pod.
+
+use std::net::IpAddr;
+
+use serde::Deserialize;
+use serde_json::json;
+use trefoil_plugin::copy::{FloatingIpIntent, Target};
+use trefoil_store::table::{FloatingIpRow, Routing};
+use trefoil_store::value::{FloatingIpId, JobKind, NetworkId, ResourceType, SubnetId};
+
+use super::copy::Seen;
+use super::{BottomCopy, FixedIp};
+use crate::JobError;
+use crate::error::Result;
+use crate::run::{Next, Run};
+
+#[derive(Deserialize)]
+struct State {
+    floating_ip_address: IpAddr,
+    port_id: Option<String>,
+    fixed_ip_address: Option<IpAddr>,
+}
+
+#[derive(Deserialize)]
+struct Addresses {
+    fixed_ips: Vec<FixedIp>,
+}
+
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let (id, pod) = (run.resource(), run.pod.id);
+    let intent = run.write(|op| async move { op.floating_ip_intent(id, pod).await }).await?;
+    match &intent {
+        Some(intent @ FloatingIpIntent { wanted: Some(row), .. }) => keep(run, intent, row).await?,
+        Some(intent) => remove(run, id, intent).await?,
+        None => {}
+    }
+    Ok(Next::Rest)
+}
+
+/// What is outdated goes before anything is waited for, since the router's job may be waiting for
+/// just that.
+async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Result<()> {
+    let copy = BottomCopy::new(run, &intent.routing);
+    let mut seen = match copy.observe().await? {
+        Some(seen) => seen,
+        None => create(run, &copy, row).await?,
+    };
+    let address = row.fixed_ip_address.map(|address| *address);
+    let placeholder = fitting_placeholder(run, intent, address).await?;
+    let port = match &intent.target {
+        Some(Target::Port { bottom_id }) => Some(bottom_id.clone()),
+        _ => placeholder.as_ref().map(|port| port.id.clone()),
+    };
+    let state: State = seen.read()?;
+    let is_associated =
+        port.is_some() && (&state.port_id, state.fixed_ip_address) == (&port, address);
+    if state.port_id.is_some() && !is_associated {
+        seen = copy.set(json!({"port_id": null}), seen).await?;
+    }
+    if let Some(outdated) = intent.placeholder.as_ref().filter(|_| placeholder.is_none())
+        && !is_reusable(outdated, intent)
+    {
+        remove_placeholder(run, outdated).await?;
+        // Another one needs a routing of its own, which the next run finds.
+        if matches!(intent.target, Some(Target::Placeholder { .. })) {
+            return Err(JobError::Waiting);
+        }
+    }
+    record(run, row, state.floating_ip_address, is_associated).await?;
+
+    let (Some(target), Some(router), false) = (&intent.target, row.router_id, is_associated) else {
+        return Ok(());
+    };
+    // The router may be ready for this address even if its job has failed over something else.
+    let router = run.require(JobKind::Router, router).await;
+    let port = match (port, target, &intent.placeholder) {
+        (None, &Target::Placeholder { network, subnet }, Some(routing)) => {
+            Some(create_placeholder(run, routing, network, subnet, address).await?.id)
+        }
+        (port, ..) => port,
+    };
+    let associated = copy.set(json!({"port_id": port, "fixed_ip_address": address}), seen).await;
+    associated.map_err(|error| router.err().unwrap_or(error))?;
+    record(run, row, state.floating_ip_address, true).await
+}
+
+async fn record(
+    run: &Run,
+    row: &FloatingIpRow,
+    address: IpAddr,
+    is_associated: bool,
+) -> Result<()> {
+    run.write(|op| async move { op.floating_ip_realised(row, address, is_associated).await }).await
+}
+
+async fn create(run: &Run, copy: &BottomCopy<'_>, row: &FloatingIpRow) -> Result<Seen> {
+    let network_id = run.ready_network(row.floating_network_id).await?;
+    let address = match (row.floating_ip_address, row.subnet_id) {
+        (Some(address), _) => json!({"floating_ip_address": *address}),
+        (None, Some(id)) => json!({"subnet_id": run.needed(ResourceType::Subnet, id).await?}),
+        (None, None) => json!({}),
+    };
+    copy.create([json!({"floating_network_id": network_id}), address]).await
+}
+
+async fn remove(run: &Run, id: FloatingIpId, intent: &FloatingIpIntent) -> Result<()> {
+    BottomCopy::new(run, &intent.routing).delete().await?;
+    if let Some(placeholder) = &intent.placeholder {
+        remove_placeholder(run, placeholder).await?;
+    }
+    run.write(|op| async move { op.floating_ip_removed(id, &intent.routing).await }).await
+}
+
+/// The pod's placeholder, if it has one and that is the one wanted.
+async fn fitting_placeholder(
+    run: &Run,
+    intent: &FloatingIpIntent,
+    address: Option<IpAddr>,
+) -> Result<Option<Seen>> {
+    let (Some(Target::Placeholder { subnet, .. }), Some(routing)) =
+        (&intent.target, &intent.placeholder)
+    else {
+        return Ok(None);
+    };
+    let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(None) };
+    let subnet_id = run.bottom_id(ResourceType::Subnet, subnet).await?.unwrap_or_default();
+    let wanted = FixedIp { subnet_id, ip_address: address };
+    Ok(seen.read::<Addresses>()?.fixed_ips.contains(&wanted).then_some(seen))
+}
+
+/// Whether the routing is for the wanted network, and nothing has been made under it yet.
+fn is_reusable(routing: &Routing, intent: &FloatingIpIntent) -> bool {
+    let fits = matches!(
+        intent.target, Some(Target::Placeholder { network, .. }) if routing.network_id == Some(network)
+    );
+    fits && routing.bottom_id.is_none() && !routing.uncertain
+}
+
+/// Only with both port security and DHCP off does a pod leave the address to the real port.
+async fn create_placeholder(
+    run: &Run,
+    routing: &Routing,
+    network: NetworkId,
+    subnet: SubnetId,
+    ip_address: Option<IpAddr>,
+) -> Result<Seen> {
+    let network_id = run.ready_network(network).await?;
+    let subnet_id = run.needed(ResourceType::Subnet, subnet).await?;
+    let dhcp_off = [4, 6].map(
+        |version| json!({"opt_name": "dhcp_disabled", "opt_value": "true", "ip_version": version}),
+    );
+    let inert = json!({
+        "name": "trefoil-placeholder",
+        "port_security_enabled": false,
+        "security_groups": [],
+        "extra_dhcp_opts": dhcp_off,
+    });
+    let place = json!({"network_id": network_id, "fixed_ips": [FixedIp { subnet_id, ip_address }]});
+    BottomCopy::new(run, routing).create([inert, place]).await
+}
+
+async fn remove_placeholder(run: &Run, routing: &Routing) -> Result<()> {
+    BottomCopy::new(run, routing).delete().await?;
+    run.write(|op| async move { op.record_removal(routing, false).await }).await
+}

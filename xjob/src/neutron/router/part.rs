@@ -1,0 +1,231 @@
+//! One bottom router: its interfaces, its gateway and its routes.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trefoil_plugin::copy::{self, RouterPart};
+use trefoil_store::job::Job;
+use trefoil_store::table::Routing;
+use trefoil_store::value::{HostRoute, JobKind, PortId, ResourceType};
+
+use super::external::GatewayInfo;
+use crate::JobError;
+use crate::error::Result;
+use crate::neutron::BottomCopy;
+use crate::run::Run;
+
+/// A floating IP holds on to the interface and the gateway that it passes.
+const HOLDERS: &[JobKind] = &[JobKind::FloatingIp];
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+    admin_state_up: bool,
+}
+
+#[derive(Deserialize)]
+struct State {
+    routes: BTreeSet<HostRoute>,
+    external_gateway_info: Option<GatewayInfo>,
+}
+
+#[derive(Deserialize)]
+struct Port {
+    id: String,
+    device_id: String,
+    device_owner: String,
+}
+
+/// A router in the pod, as last seen.
+struct BottomRouter<'a> {
+    run: &'a Run,
+    id: String,
+    state: State,
+    /// The pod's ids of its interface ports.
+    ports: BTreeSet<String>,
+}
+
+/// A router in the pod, and what it should be.
+pub(super) struct Part<'a> {
+    wanted: &'a RouterPart,
+    router: BottomRouter<'a>,
+}
+
+impl<'a> Part<'a> {
+    pub(super) async fn open(run: &'a Run, wanted: &'a RouterPart) -> Result<Self> {
+        let attributes =
+            Attributes { name: wanted.name.clone(), admin_state_up: wanted.admin_state_up };
+        let seen = BottomCopy::new(run, &wanted.routing).converge(&attributes, json!({})).await?;
+        Ok(Self { wanted, router: BottomRouter::read(run, seen.read()?, seen.id).await? })
+    }
+
+    /// Takes off what is not wanted.
+    pub(super) async fn shed(&mut self) -> Result<()> {
+        let (run, router) = (self.router.run, &mut self.router);
+        let mut surplus = router.ports.clone();
+        for port in &self.wanted.ports {
+            surplus.remove(&run.bottom_id(ResourceType::Port, port).await?.unwrap_or_default());
+        }
+        let network = match &self.wanted.gateway {
+            Some(gateway) => run.bottom_id(ResourceType::Network, gateway.network).await?,
+            None => None,
+        };
+        let gateway = router.state.external_gateway_info.as_ref();
+        let loses_gateway = gateway.is_some_and(|seen| Some(&seen.network_id) != network.as_ref());
+        if loses_gateway || !surplus.is_empty() {
+            router.set_routes(&router.state.routes & &self.wanted.routes).await?;
+        }
+        if loses_gateway {
+            router.clear_gateway().await?;
+        } else if router.state.external_gateway_info.is_some() && !surplus.is_empty() {
+            await_spokes(run, self.wanted).await?;
+        }
+        router.detach(surplus).await
+    }
+
+    /// Adds what is missing.
+    pub(super) async fn complete(&mut self) -> Result<()> {
+        let RouterPart { ports, routes, way_out, untranslated, .. } = self.wanted;
+        let (mut ports, mut routes) = (ports.clone(), routes.clone());
+        // The hub's job has this one run again once it translates for all.
+        if way_out.is_disjoint(&self.router.state.routes) && !untranslated.is_empty() {
+            routes.retain(|route| !way_out.contains(route));
+        } else {
+            ports.retain(|port| !untranslated.contains(port));
+        }
+        let (mut attached, mut outcome) = (Vec::new(), Ok(()));
+        for port in ports {
+            let attaching = self.router.attach(port).await;
+            attached.extend(attaching.is_ok().then_some(port));
+            outcome = outcome.and(attaching);
+        }
+        let outcome =
+            outcome.and(self.set_gateway().await).and(self.router.set_routes(routes).await);
+
+        let (run, attached) = (self.router.run, &attached);
+        run.write(
+            |op| async move { op.ports_attached(run.resource(), run.pod.id, attached).await },
+        )
+        .await?;
+        outcome
+    }
+
+    async fn set_gateway(&mut self) -> Result<()> {
+        let (Some(gateway), run) = (&self.wanted.gateway, self.router.run) else { return Ok(()) };
+        let wanted = GatewayInfo::wanted(run, gateway).await?;
+        let seen = self.router.state.external_gateway_info.as_ref();
+        if !seen.is_some_and(|seen| wanted.is_met_by(seen)) {
+            self.router.update(json!({"external_gateway_info": wanted})).await?;
+        }
+        let seen = self.router.state.external_gateway_info.as_ref();
+        let addresses = &seen.map(GatewayInfo::addresses).unwrap_or_default();
+        run.write(|op| async move { op.gateway_realised(run.resource(), gateway, addresses).await })
+            .await
+    }
+}
+
+/// Takes a router apart and deletes it.
+pub(super) async fn remove(run: &Run, routing: &Routing) -> Result<()> {
+    let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(()) };
+    let mut router = BottomRouter::read(run, seen.read()?, seen.id).await?;
+    router.set_routes(BTreeSet::new()).await?;
+    if router.state.external_gateway_info.is_some() {
+        router.clear_gateway().await?;
+    }
+    router.detach(router.ports.clone()).await?;
+    Ok(run.neutron().delete("routers", &router.id).await?)
+}
+
+/// The hub stops translating for a subnet only after the other pods have stopped routing it.
+async fn await_spokes(run: &Run, hub: &RouterPart) -> Result<()> {
+    for &pod in &hub.spokes {
+        let record = Job { pod, ..run.lease.job }.record(run.db()).await?;
+        match record.filter(|record| record.completed < record.requested) {
+            Some(record) if record.failures == 0 => return Err(JobError::Waiting),
+            Some(_) => {
+                let why = format!("a former subnet stays attached until pod {pod} has caught up");
+                return Err(JobError::Failed(why));
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+impl<'a> BottomRouter<'a> {
+    async fn read(run: &'a Run, state: State, id: String) -> Result<Self> {
+        let ports: Vec<Port> = run.neutron().list("ports", &[("device_id", &id)]).await?;
+        let is_interface =
+            |port: &Port| port.device_id == id && port.device_owner.contains("router_interface");
+        let ports = ports.into_iter().filter(is_interface).map(|port| port.id).collect();
+        Ok(Self { run, id, state, ports })
+    }
+
+    async fn update(&mut self, changes: Value) -> Result<()> {
+        self.state = self.run.neutron().update("routers", &self.id, &changes).await?;
+        Ok(())
+    }
+
+    async fn set_routes(&mut self, routes: BTreeSet<HostRoute>) -> Result<()> {
+        if routes == self.state.routes {
+            return Ok(());
+        }
+        self.update(json!({"routes": routes})).await.map_err(|error| match error.refusal() {
+            Some(refusal) if refusal.kind == "RoutesExhausted" => JobError::Failed(format!(
+                "the router needs {} routes in this pod, more than its max_routes allows ({})",
+                routes.len(),
+                refusal.message
+            )),
+            _ => error,
+        })
+    }
+
+    async fn clear_gateway(&mut self) -> Result<()> {
+        let run = self.run;
+        run.when_free(HOLDERS, self.update(json!({"external_gateway_info": null}))).await
+    }
+
+    async fn attach(&mut self, port: PortId) -> Result<()> {
+        let (run, pod) = (self.run, self.run.pod.id);
+        let known = run.bottom_id(ResourceType::Port, port).await?;
+        if known.is_some_and(|id| self.ports.contains(&id)) {
+            return Ok(());
+        }
+        // Detaching deletes a port, so one that was on another part has to be made again.
+        run.write(
+            |op| async move { copy::refresh_in(&op.tx, ResourceType::Port, port, pod).await },
+        )
+        .await?;
+        run.require(JobKind::Port, port).await?;
+        let id = run.needed(ResourceType::Port, port).await?;
+        self.act("add_router_interface", &id).await?;
+        self.ports.insert(id);
+        Ok(())
+    }
+
+    async fn detach(&mut self, ports: BTreeSet<String>) -> Result<()> {
+        for port in ports {
+            let mut outcome = self.release(&port).await;
+            // A route that is still wanted can pass a port that is being replaced.
+            if matches!(&outcome, Err(JobError::Pod(e)) if e.is_kind("RouterInterfaceInUseByRoute"))
+            {
+                self.set_routes(BTreeSet::new()).await?;
+                outcome = self.release(&port).await;
+            }
+            outcome?;
+            self.ports.remove(&port);
+        }
+        Ok(())
+    }
+
+    async fn release(&self, port: &str) -> Result<()> {
+        self.run.when_free(HOLDERS, self.act("remove_router_interface", port)).await
+    }
+
+    async fn act(&self, action: &str, port: &str) -> Result<()> {
+        let request = self.run.neutron().client().put(&["routers", &self.id, action]);
+        request.body(&json!({"port_id": port})).send().await?;
+        Ok(())
+    }
+}
