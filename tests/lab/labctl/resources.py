@@ -25,6 +25,11 @@ def listed(endpoint: Endpoint, kind: str, **filters: str) -> list[Resource]:
     return list(endpoint("GET", _path(kind) + query)[_plural(kind)])
 
 
+def everybodys(endpoint: Endpoint, kind: str) -> list[Resource]:
+    """All projects' servers, volumes or snapshots, in detail."""
+    return list(endpoint("GET", f"{_path(kind)}/detail?all_tenants=1")[_plural(kind)])
+
+
 def show(endpoint: Endpoint, kind: str, id_: str) -> Resource:
     return dict(endpoint("GET", f"{_path(kind)}/{id_}")[kind])
 

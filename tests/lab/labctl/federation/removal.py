@@ -11,6 +11,8 @@ from .services import Agent, Relay, purge_agents, services
 
 # How the description of a copy begins.
 _MARKER = "trefoil:"
+# The metadata key of a server or volume that trefoil made.
+_MARKER_KEY = "trefoil:marker"
 
 
 def unfederate() -> None:
@@ -33,14 +35,22 @@ def remove_everything() -> None:
 
 def _delete_copies(pod: str) -> None:
     admin = Cloud("admin", pod)
+    _delete_marked(admin.nova, "server")
+    if Shape.required().cinder:
+        _delete_marked(admin.cinder, "snapshot")
+        _delete_marked(admin.cinder, "volume")
     for network in _copies(admin.neutron, "network"):
         for port in resources.listed(admin.neutron, "port", network_id=network["id"]):
-            if port["device_owner"].startswith("compute:") and port["device_id"]:
-                resources.delete(admin.nova, "server", port["device_id"])
             resources.delete(admin.neutron, "port", port["id"])
         resources.delete(admin.neutron, "network", network["id"])
     for group in _copies(admin.neutron, "security_group"):
         resources.delete(admin.neutron, "security_group", group["id"])
+
+
+def _delete_marked(endpoint: Endpoint, kind: str) -> None:
+    for found in resources.everybodys(endpoint, kind):
+        if _MARKER_KEY in found["metadata"]:
+            resources.delete(endpoint, kind, found["id"])
 
 
 def _copies(neutron: Endpoint, kind: str) -> list[Resource]:

@@ -12,6 +12,7 @@ from ..dataplane import Dataplane
 from ..error import LabError
 from ..namespace import Namespace
 from ..process import Command
+from ..progress import each
 from ..service import Component, Service, TcpService
 from .plan import BINARIES, Plan
 from .programs import AGENT, TREFOIL
@@ -121,7 +122,7 @@ class Agent(Service):
         elif Path("/run/netns", self._namespace).exists():
             # The agent's own purge needs Open vSwitch; the rest goes with the host.
             process.output("ip", "netns", "delete", self._namespace)
-        shutil.rmtree(self._state)
+        shutil.rmtree(self._state, ignore_errors=True)
 
     def _fetch(self, path: str) -> CompletedProcess[str]:
         header = f"Authorization: Bearer {self.credential()}"
@@ -162,8 +163,7 @@ def _listener(service: Service) -> str:
 
 
 def purge_agents() -> None:
-    for pod in layout.PODS:
-        Agent(pod).purge()
+    each(Agent.purge, map(Agent, layout.PODS))
 
 
 def services(pods: tuple[str, ...]) -> list[Component]:
