@@ -58,6 +58,9 @@ pub struct Observed {
     pub population: bool,
     /// The static entries, in the order of their MACs.
     pub remote_macs: Vec<RemoteMac>,
+    /// Whether the pod lets one direction of a flow pass the gateway's port without the other.
+    #[serde(default)]
+    pub exempt: bool,
     /// What the gateway has yet to do, in words. Empty when the data plane is as wanted.
     pub pending: Vec<String>,
 }

@@ -17,10 +17,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Context, Fault,
-    linux::{self, Linux},
+    linux::{self, Linux, Servers},
     networks::Networks,
     serve,
-    state::{Records, StateDir},
+    state::{Identity, Records, StateDir},
 };
 use crate::protocol::validate_credential;
 
@@ -54,6 +54,9 @@ pub struct Service {
     #[arg(long, value_name = "PORT", default_value_t = 4790)]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     vxlan_port: u16,
+    /// The pod's OVN northbound database, in which to exempt our ports from connection tracking
+    #[arg(long, value_name = "unix:PATH|tcp:HOST:PORT,...")]
+    ovn_nb: Option<Servers>,
     /// The pause between checks of everything against the wanted state
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
@@ -62,18 +65,20 @@ pub struct Service {
 
 /// Serves until SIGTERM or SIGINT, and leaves the networks forwarding.
 pub async fn run(installation: Installation, service: Service) -> Result<(), Fault> {
-    let Service { listen, credential_file, bridge, vxlan_port, repair_seconds } = service;
+    let Service { listen, credential_file, bridge, vxlan_port, ovn_nb, repair_seconds } = service;
     let mut terminate = signal(SignalKind::terminate()).context("handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("handle SIGINT")?;
     let credential = read_credential(&credential_file)?;
     let listener = TcpListener::bind(listen).await.context(format!("listen on {listen}"))?;
     let dir = StateDir::open(&installation.state_dir)?;
-    let namespace = dir.namespace(installation.namespace)?;
-    let data_plane = Linux::open(&namespace, installation.ovsdb, bridge, vxlan_port).await?;
-    dir.keep_namespace(&namespace)?;
+    let mut identity = dir.identity(installation.namespace)?;
+    let data_plane =
+        Linux::open(&identity, installation.ovsdb, ovn_nb.clone(), bridge, vxlan_port).await?;
+    change_northbound(&mut identity, ovn_nb).await;
+    dir.keep(&identity)?;
     let networks = Networks::new(Records::load(dir)?, data_plane);
     let address = listener.local_addr().context("read the listening address")?;
-    tracing::info!(%address, namespace, networks = networks.held().len(), "started");
+    tracing::info!(%address, namespace = identity.namespace, networks = networks.held().len(), "started");
 
     let stop = CancellationToken::new();
     let signalled = async {
@@ -92,8 +97,19 @@ pub async fn run(installation: Installation, service: Service) -> Result<(), Fau
 /// Removes all that the agent has made. The state goes last, so a failed purge can be repeated.
 pub async fn purge(installation: Installation) -> Result<(), Fault> {
     let dir = StateDir::open(&installation.state_dir)?;
-    linux::purge(&dir.namespace(installation.namespace)?, installation.ovsdb).await?;
+    linux::purge(&dir.identity(installation.namespace)?, installation.ovsdb).await?;
     dir.remove()
+}
+
+/// Another address is taken to be the same pod's. With none, the exemptions go.
+async fn change_northbound(identity: &mut Identity, ovn_nb: Option<Servers>) {
+    if ovn_nb.is_none()
+        && let Err(error) = linux::remove_exemptions(identity).await
+    {
+        tracing::warn!(%error, "exemptions remain; the next start or a purge will try again");
+        return;
+    }
+    identity.ovn_nb = ovn_nb;
 }
 
 fn read_credential(path: &Path) -> Result<SecretString, Fault> {

@@ -39,6 +39,8 @@ pub(super) struct Snapshot {
     /// The filter that lets gratuitous ARP and unsolicited NA past the suppression.
     pub(super) announcer: Part<()>,
     pub(super) entries: BTreeSet<Entry>,
+    /// The Neutron port whose connections OVN does not track. `None` unless the agent sees to that.
+    pub(super) exemption: Option<Part<Uuid>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -90,12 +92,15 @@ pub(super) enum Step {
     InstallAnnouncer,
     Add(Entry),
     Plug(Uuid),
+    /// Replaces any earlier exemption.
+    Exempt(Uuid),
     Unplug,
     Remove(Entry),
     /// Takes the [`Entry::Answered`] rows along.
     RemoveAnnouncer,
     /// Takes all other rows along.
     RemoveDevices,
+    RemoveExemption,
 }
 
 impl<T: Copy> Part<T> {
@@ -142,6 +147,7 @@ impl Snapshot {
             peers,
             population: devices.is_some_and(|devices| devices.suppressing),
             remote_macs: remote_macs.into_values().collect(),
+            exempt: self.exemption == Some(Part::Intact(wanted.port_id)),
             pending: pending.iter().map(Step::to_string).collect(),
         }
     }
@@ -170,6 +176,8 @@ impl fmt::Display for Step {
             Self::InstallAnnouncer => write!(out, "install the announce filter"),
             Self::Add(entry) => write!(out, "add {entry}"),
             Self::Plug(port) => write!(out, "plug port {port}"),
+            Self::Exempt(port) => write!(out, "exempt port {port} from connection tracking"),
+            Self::RemoveExemption => write!(out, "remove the exemption from connection tracking"),
             Self::Unplug => write!(out, "unplug the port"),
             Self::Remove(entry) => write!(out, "remove {entry}"),
             Self::RemoveAnnouncer => write!(out, "remove the announce filter"),

@@ -36,7 +36,7 @@ impl DataPlane for Memory {
 
 /// Takes one step, and refuses one that is out of order, as the kernel or OVSDB would.
 pub(super) fn take(network: &mut Snapshot, step: Step) -> Result<(), Fault> {
-    let Snapshot { border, devices, port, announcer, entries } = network;
+    let Snapshot { border, devices, port, announcer, entries, exemption } = network;
     let in_announcer = |entry: &Entry| matches!(entry, Entry::Answered(_));
     match (step, &mut *devices) {
         (Step::InstallBorder, _) => *border = true,
@@ -58,6 +58,8 @@ pub(super) fn take(network: &mut Snapshot, step: Step) -> Result<(), Fault> {
             entries.remove(&entry);
         }
         (Step::Plug(id), _) if !port.exists() => *port = Part::Intact(id),
+        (Step::Exempt(id), _) if exemption.is_some() => *exemption = Some(Part::Intact(id)),
+        (Step::RemoveExemption, _) if exemption.is_some() => *exemption = Some(Part::Absent),
         (Step::Unplug, _) => *port = Part::Absent,
         (Step::RemoveAnnouncer, _) if announcer.exists() => {
             *announcer = Part::Absent;

@@ -1,7 +1,8 @@
 //! The steps from what exists to what is wanted. No I/O.
 //!
 //! A plan may be cut short at any step, so the order matters: the port is unplugged first and
-//! plugged last, and a tenant's frames never meet a half-built or unfiltered bridge.
+//! plugged last, and a tenant's frames never meet a half-built or unfiltered bridge. Only the
+//! exemption comes later: it needs another machine, whose failure must hold up nothing else.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
@@ -38,7 +39,11 @@ pub(super) fn plan(wanted: &Wanted, seen: &Snapshot) -> Vec<Step> {
         (wanted.population && !suppressing, Step::Suppress(true)),
     ]));
     steps.extend(needed.difference(&present).copied().map(Step::Add));
-    steps.extend((!keep_port).then_some(Step::Plug(wanted.port_id)));
+    let unexempt = seen.exemption.is_some_and(|port| port != Part::Intact(wanted.port_id));
+    steps.extend(those([
+        (!keep_port, Step::Plug(wanted.port_id)),
+        (unexempt, Step::Exempt(wanted.port_id)),
+    ]));
     steps
 }
 
@@ -48,6 +53,7 @@ pub(super) fn teardown(seen: &Snapshot) -> Vec<Step> {
         (seen.port.exists(), Step::Unplug),
         (seen.announcer.exists(), Step::RemoveAnnouncer),
         (seen.devices.exists(), Step::RemoveDevices),
+        (seen.exemption.is_some_and(|port| port.exists()), Step::RemoveExemption),
     ])
 }
 
@@ -177,6 +183,28 @@ mod tests {
             let removals: Vec<_> = own.iter().rev().copied().map(Step::Remove).collect();
             prop_assert_eq!(plan(&grown, &built(&before)), additions);
             prop_assert_eq!(plan(&before, &built(&grown)), removals);
+        }
+
+        #[test]
+        fn the_exemption_follows_the_port_and_comes_last(
+            wanted in any_wanted(),
+            seen in any_snapshot(),
+            exempt in prop_oneof![
+                Just(Part::Absent),
+                Just(Part::Damaged),
+                (0..2u128).prop_map(|port| Part::Intact(Uuid::from_u128(port))),
+            ],
+        ) {
+            let mut expected = plan(&wanted, &seen);
+            if exempt != Part::Intact(wanted.port_id) {
+                expected.push(Step::Exempt(wanted.port_id));
+            }
+            let seen = Snapshot { exemption: Some(exempt), ..seen };
+            prop_assert_eq!(&plan(&wanted, &seen), &expected);
+
+            let seen = after(seen, &expected);
+            prop_assert!(seen.report(&wanted, &[]).exempt);
+            prop_assert_eq!(after(seen.clone(), &teardown(&seen)).exemption, Some(Part::Absent));
         }
 
         #[test]

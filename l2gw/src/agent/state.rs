@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Context, Fault};
+use super::{Context, Fault, linux::Servers};
 use crate::Wanted;
 
 /// Goes up when an older agent would misread the files.
@@ -42,9 +42,15 @@ pub(super) enum Record {
     Withdrawn { generation: u64, at: SystemTime },
 }
 
-#[derive(Serialize, Deserialize)]
-struct Identity {
-    namespace: String,
+/// Where the agent has made things, so that no later start abandons them.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub(super) namespace: String,
+    /// Tells this agent from those on other hosts, whose namespaces may have the same name.
+    #[serde(default = "Uuid::new_v4")]
+    pub(super) id: Uuid,
+    /// The database that may hold its exemptions.
+    pub(super) ovn_nb: Option<Servers>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,27 +72,28 @@ impl StateDir {
         Ok(Self { path: path.canonicalize().context(&doing)?, _lock: handle })
     }
 
-    /// The name of the agent's private namespace.
-    pub(super) fn namespace(&self, requested: Option<String>) -> Result<String, Fault> {
+    /// What an earlier start kept, or else a new identity.
+    pub(super) fn identity(&self, namespace: Option<String>) -> Result<Identity, Fault> {
         let path = self.path.join(IDENTITY);
         if !path.exists() {
             // From the path, so that an agent whose state was deleted finds what it had made.
             let hash = Sha256::digest(self.path.as_os_str().as_bytes());
-            return Ok(requested.unwrap_or_else(|| format!("trefoil-l2gw-{hash:.8x}")));
+            let namespace = namespace.unwrap_or_else(|| format!("trefoil-l2gw-{hash:.8x}"));
+            return Ok(Identity { namespace, id: Uuid::new_v4(), ovn_nb: None });
         }
-        let Identity { namespace } = read(&path)?;
-        match requested {
-            Some(requested) if requested != namespace => Err(Fault(format!(
-                "{} belongs to namespace {namespace}, not {requested}",
-                self.path.display()
+        let kept: Identity = read(&path)?;
+        match namespace {
+            Some(requested) if requested != kept.namespace => Err(Fault(format!(
+                "{} belongs to namespace {}, not {requested}",
+                self.path.display(),
+                kept.namespace
             ))),
-            _ => Ok(namespace),
+            _ => Ok(kept),
         }
     }
 
-    /// Settles the namespace for good, so that no later start abandons what is in it.
-    pub(super) fn keep_namespace(&self, name: &str) -> Result<(), Fault> {
-        write(&self.path.join(IDENTITY), &encode(&Identity { namespace: name.to_owned() })?)
+    pub(super) fn keep(&self, identity: &Identity) -> Result<(), Fault> {
+        write(&self.path.join(IDENTITY), &encode(identity)?)
     }
 
     /// Removes our files, and the directory unless it holds others.
@@ -226,15 +233,17 @@ mod tests {
     }
 
     #[test]
-    fn each_directory_has_its_own_namespace_and_keeps_it() {
+    fn each_directory_has_its_own_identity_and_keeps_it() {
         let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let [one, other] = dirs.each_ref().map(|dir| StateDir::open(dir.path()).unwrap());
-        assert_ne!(one.namespace(None).unwrap(), other.namespace(None).unwrap());
+        let [first, second] = [&one, &other].map(|dir| dir.identity(None).unwrap());
+        assert!(first.namespace != second.namespace && first.id != second.id);
 
-        one.keep_namespace("chosen").unwrap();
+        let chosen = one.identity(Some("chosen".into())).unwrap();
+        one.keep(&chosen).unwrap();
 
-        assert_eq!(one.namespace(None).unwrap(), "chosen");
-        let error = one.namespace(Some("another".into())).unwrap_err();
+        assert_eq!(one.identity(None).unwrap(), chosen);
+        let error = one.identity(Some("another".into())).unwrap_err();
         assert!(error.to_string().contains("belongs to namespace chosen"), "{error}");
     }
 }

@@ -21,6 +21,7 @@ use super::ip;
 use crate::programs::program;
 
 pub(super) const MTU: u32 = 1400;
+pub(super) const PURGE: &str = "$AGENT purge --state-dir state --ovsdb unix:db.sock";
 const CREDENTIAL: &str = "open-sesame";
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -33,6 +34,7 @@ pub(super) struct Site {
     agent: Option<Child>,
     ovsdb: Option<Child>,
     vswitchd: Option<Child>,
+    northbound: Option<Child>,
 }
 
 impl Site {
@@ -42,8 +44,16 @@ impl Site {
         let gateway = Drivers::new(PATIENCE).connect("linux", &url, &CREDENTIAL.into()).unwrap();
         let name = format!("l2gw-test-{:08x}", Uuid::new_v4().as_fields().0);
         let dir = tempfile::tempdir().unwrap();
-        let mut site =
-            Self { number, gateway, name, dir, agent: None, ovsdb: None, vswitchd: None };
+        let mut site = Self {
+            number,
+            gateway,
+            name,
+            dir,
+            agent: None,
+            ovsdb: None,
+            vswitchd: None,
+            northbound: None,
+        };
         site.run(&format!(
             "echo {CREDENTIAL} > credential
             ovsdb-tool create conf.db /usr/share/openvswitch/vswitch.ovsschema
@@ -65,7 +75,7 @@ impl Site {
             "ovs-vsctl --timeout=60 add-br br-int -- set bridge br-int datapath_type=netdev \\
                 -- add-port br-int tap",
         );
-        site.start_agent(3600).await;
+        site.start_agent().await;
         site
     }
 
@@ -98,10 +108,14 @@ impl Site {
         }
     }
 
-    pub(super) async fn start_agent(&mut self, repair_seconds: u32) {
+    pub(super) async fn start_agent(&mut self) {
+        self.start_agent_with("--repair-seconds 3600").await;
+    }
+
+    pub(super) async fn start_agent_with(&mut self, more: &str) {
         let options = "--state-dir state --credential-file credential --ovsdb unix:db.sock";
         let command = format!(
-            "$AGENT {options} --listen {}:9000 --namespace $PRIVATE --repair-seconds {repair_seconds}",
+            "$AGENT {options} --listen {}:9000 --namespace $PRIVATE {more}",
             self.tunnel_ip()
         );
         self.agent = Some(self.spawn("agent", &command));
@@ -119,6 +133,21 @@ impl Site {
 
     pub(super) fn stop_ovsdb(&mut self) {
         stop(&mut self.ovsdb, Signal::SIGTERM);
+    }
+
+    /// OVN's northbound database alone, also on TCP port 6641 of the host's loopback interface.
+    pub(super) async fn start_northbound(&mut self) {
+        self.run(
+            "ip -n $HOST link set lo up
+            test -e nb.db || ovsdb-tool create nb.db /usr/share/ovn/ovn-nb.ovsschema",
+        );
+        let server = "ovsdb-server nb.db --remote=punix:nb.sock --remote=ptcp:6641:127.0.0.1";
+        self.northbound = Some(self.spawn("northbound", server));
+        self.wait_for("ovn-nbctl init").await;
+    }
+
+    pub(super) fn stop_northbound(&mut self) {
+        stop(&mut self.northbound, Signal::SIGTERM);
     }
 
     pub(super) fn agent_log(&self) -> String {
@@ -161,6 +190,7 @@ impl Site {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(&self.dir);
         shell.env("OVS_RUNDIR", self.dir.path()).env("AGENT", agent_program());
+        shell.env("OVN_NB_DB", "unix:nb.sock");
         for namespace in ["HOST", "VM", "PRIVATE"] {
             shell.env(namespace, format!("{}-{}", self.name, namespace.to_lowercase()));
         }
@@ -170,7 +200,8 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        for process in [&mut self.agent, &mut self.vswitchd, &mut self.ovsdb] {
+        for process in [&mut self.agent, &mut self.vswitchd, &mut self.ovsdb, &mut self.northbound]
+        {
             stop(process, Signal::SIGKILL);
         }
         let _ =

@@ -5,11 +5,9 @@ use trefoil_l2gw::{Error, Wanted};
 
 use super::{
     ip,
-    site::{MTU, Site},
+    site::{MTU, PURGE, Site},
     wan::{NETWORK, Wan},
 };
-
-const PURGE: &str = "$AGENT purge --state-dir state --ovsdb unix:db.sock";
 
 /// The kernel's and the databases' numbers for the network's parts. Making one again changes them.
 fn identities(site: &Site) -> String {
@@ -90,7 +88,7 @@ async fn the_agent_repairs_and_sweeps_unasked() {
     let mut wan = Wan::stretched(2).await;
     let site = &mut wan.sites[0];
     site.stop_agent(Signal::SIGTERM);
-    site.start_agent(1).await;
+    site.start_agent_with("--repair-seconds 1").await;
 
     site.run(
         "ip -n $PRIVATE link del tfx5000
@@ -131,7 +129,7 @@ async fn packets_flow_without_the_agent_and_it_comes_back_to_the_same_devices() 
         site.run("ip -n $VM neighbour flush dev eth0");
         site.reaches(2, MTU).await;
 
-        site.start_agent(3600).await;
+        site.start_agent().await;
         converges(site).await;
         assert_eq!(identities(site), before);
     }
@@ -148,9 +146,12 @@ async fn after_a_reboot_the_agent_rebuilds_from_disk_even_if_ovsdb_is_late() {
     site.run("ip netns del $PRIVATE");
     site.wait_for("! ip -n $HOST link show tfo5000").await;
 
-    site.start_agent(3600).await;
+    site.start_agent().await;
     let error = site.gateway.observe(NETWORK).await.unwrap_err();
-    assert!(matches!(&error, Error::Transient(why) if why.contains("OVSDB at db.sock")), "{error}");
+    assert!(
+        matches!(&error, Error::Transient(why) if why.contains("OVSDB at unix:db.sock")),
+        "{error}"
+    );
     site.start_ovsdb().await;
 
     converges(site).await;
@@ -169,6 +170,8 @@ async fn withdrawal_and_purge_leave_nothing() {
     assert_eq!(withdrawn.run("ip netns exec $PRIVATE nft list tables"), "table bridge border\n");
 
     assert!(purged.fail(PURGE).contains("another agent is using it"));
+    purged.fail("$AGENT purge --state-dir other --ovsdb unix:db.sock --namespace $PRIVATE");
+    assert_eq!(purged.run("ovs-vsctl list-ports br-int"), "tap\ntfo5000\n");
     purged.stop_agent(Signal::SIGTERM);
     purged.run(&format!("{PURGE}; {PURGE}; test ! -e state; test ! -e /run/netns/$PRIVATE"));
 

@@ -5,42 +5,52 @@
 
 mod checksum;
 mod devices;
+mod exemptions;
 mod filters;
 mod namespace;
 mod netlink;
 mod ovsdb;
+mod servers;
 mod switch;
 mod tables;
 
 use std::{collections::BTreeSet, path::PathBuf};
 
 use async_trait::async_trait;
+use uuid::Uuid;
 
 use super::{
     Context, Fault,
     data_plane::{DataPlane, Entry, Part, Snapshot, Step},
+    state::Identity,
 };
 use devices::{Device, Kernel};
+use exemptions::Exemptions;
 use filters::Filters;
+pub(super) use servers::Servers;
 use switch::Switch;
 use tables::Tables;
 
 pub(super) struct Linux {
     kernel: Kernel,
     switch: Switch,
+    exemptions: Option<Exemptions>,
     bridge: String,
     vxlan_port: u16,
 }
 
 impl Linux {
     pub(super) async fn open(
-        namespace: &str,
+        identity: &Identity,
         ovsdb: PathBuf,
+        ovn_nb: Option<Servers>,
         bridge: String,
         vxlan_port: u16,
     ) -> Result<Self, Fault> {
-        let kernel = Kernel::open(namespace).await?;
-        let linux = Self { kernel, switch: Switch::new(ovsdb, namespace), bridge, vxlan_port };
+        let kernel = Kernel::open(&identity.namespace).await?;
+        let switch = Switch::new(ovsdb, &identity.namespace);
+        let exemptions = ovn_nb.map(|servers| Exemptions::new(servers, identity.id));
+        let linux = Self { kernel, switch, exemptions, bridge, vxlan_port };
         // A host without working nftables should fail now, and not at its first network.
         linux.filters().install_border().await?;
         Ok(linux)
@@ -48,6 +58,16 @@ impl Linux {
 
     fn filters(&self) -> Filters<'_> {
         Filters(&self.kernel.namespace)
+    }
+
+    fn exemptions(&self) -> &Exemptions {
+        self.exemptions.as_ref().expect("these steps are planned only where they were observed")
+    }
+
+    /// A database that cannot be read must not hold up the other parts. The exemption is the last
+    /// step of any plan, and will fail with the cause.
+    async fn exemption(&self, vni: u32) -> Option<Part<Uuid>> {
+        Some(self.exemptions.as_ref()?.observe(vni).await.unwrap_or(Part::Damaged))
     }
 
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
@@ -63,6 +83,8 @@ impl Linux {
             Step::InstallAnnouncer => filters.install_announcer(vni).await,
             Step::Plug(port_id) => self.switch.plug(&self.bridge, &port, port_id).await,
             Step::Unplug => self.switch.unplug(&port).await,
+            Step::Exempt(port_id) => self.exemptions().exempt(vni, port_id).await,
+            Step::RemoveExemption => self.exemptions().remove(vni).await,
             Step::RemoveAnnouncer => filters.remove_announcer(vni).await,
             Step::RemoveDevices => kernel.remove(vni).await,
             Step::Add(_) | Step::Remove(_) => self.change_entries(vni, &[step]).await,
@@ -93,6 +115,9 @@ impl DataPlane for Linux {
         let mut vnis = self.kernel.vnis().await?;
         vnis.extend(self.filters().vnis().await?);
         vnis.extend(self.switch.ports().await?.iter().filter_map(|name| Device::vni_of(name)));
+        if let Some(exemptions) = &self.exemptions {
+            vnis.extend(exemptions.vnis().await?);
+        }
         Ok(vnis)
     }
 
@@ -107,7 +132,8 @@ impl DataPlane for Linux {
         if let Part::Intact(_) = devices {
             entries.extend(Tables::of(&self.kernel, vni).await?.read().await?);
         }
-        Ok(Snapshot { border, devices, port, announcer, entries })
+        let exemption = self.exemption(vni).await;
+        Ok(Snapshot { border, devices, port, announcer, entries, exemption })
     }
 
     async fn execute(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
@@ -122,14 +148,20 @@ impl DataPlane for Linux {
     }
 }
 
-/// Removes the ports, the devices and the namespace. If OVSDB is down, the rest still goes.
-pub(super) async fn purge(namespace: &str, ovsdb: PathBuf) -> Result<(), Fault> {
-    let unplugged = Switch::new(ovsdb, namespace).unplug_all().await;
-    let kernel = Kernel::open(namespace).await?;
+/// Removes all that the agent has made. If a database is down, the rest still goes.
+pub(super) async fn purge(identity: &Identity, ovsdb: PathBuf) -> Result<(), Fault> {
+    // First, since this is what finds a namespace to be in use or not ours.
+    let kernel = Kernel::open(&identity.namespace).await?;
+    let unplugged = Switch::new(ovsdb, &identity.namespace).unplug_all().await;
     // They would go with the namespace, but only some time after we have returned.
     for vni in kernel.vnis().await? {
         kernel.remove(vni).await?;
     }
     kernel.namespace.remove()?;
-    unplugged
+    unplugged.and(remove_exemptions(identity).await)
+}
+
+pub(super) async fn remove_exemptions(identity: &Identity) -> Result<(), Fault> {
+    let Some(servers) = identity.ovn_nb.clone() else { return Ok(()) };
+    Exemptions::new(servers, identity.id).remove_all().await
 }

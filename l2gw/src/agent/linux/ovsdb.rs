@@ -1,20 +1,21 @@
 //! As much of OVSDB (RFC 7047) as we need: `transact`, and answering `echo` meanwhile.
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{io, slice, time::Duration};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    net::UnixStream,
     time::timeout,
 };
 
+use super::servers::Servers;
+
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// One database on a local server. Each transaction connects anew, so restarts need no handling.
+/// One database. Each transaction connects anew, so restarts need no handling.
 pub(super) struct Ovsdb {
-    pub(super) socket: PathBuf,
+    pub(super) servers: Servers,
     pub(super) database: &'static str,
 }
 
@@ -35,14 +36,26 @@ impl Ovsdb {
         operations: [Value; N],
     ) -> io::Result<[Outcome; N]> {
         let params = [json!(self.database)].into_iter().chain(operations).collect();
-        let exchange = async { transact(UnixStream::connect(&self.socket).await?, params).await };
+        let exchange = async { transact(self.servers.connect().await?, params).await };
         let outcomes = timeout(DEADLINE, exchange).await.unwrap_or_else(|late| Err(late.into()));
         outcomes
             .and_then(|all| all.try_into().map_err(|_| io::Error::other("results are missing")))
-            .map_err(|error| {
-                io::Error::other(format!("OVSDB at {}: {error}", self.socket.display()))
-            })
+            .map_err(|error| io::Error::other(format!("OVSDB at {}: {error}", self.servers)))
     }
+}
+
+pub(super) fn select(table: &str, conditions: Value, columns: &[&str]) -> Value {
+    json!({"op": "select", "table": table, "where": conditions, "columns": columns})
+}
+
+/// The `external_ids` of a row that belongs to that agent.
+pub(super) fn mark(owner: &str) -> Value {
+    json!(["map", [["trefoil-l2gw", owner]]])
+}
+
+/// A set of one is written as its member alone.
+pub(super) fn members(set: &Value) -> &[Value] {
+    set[1].as_array().filter(|_| set[0] == "set").map_or(slice::from_ref(set), Vec::as_slice)
 }
 
 async fn transact(

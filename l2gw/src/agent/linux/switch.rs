@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::ovsdb::Ovsdb;
+use super::{
+    ovsdb::{Ovsdb, mark, select},
+    servers::Servers,
+};
 use crate::agent::{Context, Fault, data_plane::Part};
 
 pub(super) struct Switch {
@@ -16,12 +19,12 @@ pub(super) struct Switch {
 
 impl Switch {
     pub(super) fn new(socket: PathBuf, owner: &str) -> Self {
-        let ovsdb = Ovsdb { socket, database: "Open_vSwitch" };
-        Self { ovsdb, mark: json!(["map", [["trefoil-l2gw", owner]]]) }
+        let ovsdb = Ovsdb { servers: Servers::at_socket(socket), database: "Open_vSwitch" };
+        Self { ovsdb, mark: mark(owner) }
     }
 
     pub(super) async fn ports(&self) -> Result<Vec<String>, Fault> {
-        let query = select("Port", json!([["external_ids", "includes", self.mark]]), "name");
+        let query = select("Port", json!([["external_ids", "includes", self.mark]]), &["name"]);
         let [ports] = self.ovsdb.transact([query]).await.context("list our ports")?;
         Ok(ports.rows.iter().filter_map(|row| row["name"].as_str()).map(String::from).collect())
     }
@@ -30,8 +33,12 @@ impl Switch {
     pub(super) async fn observe(&self, bridge: &str, name: &str) -> Result<Part<Uuid>, Fault> {
         let Some(port) = self.find(name).await? else { return Ok(Part::Absent) };
         let queries = [
-            select("Bridge", json!([["name", "==", bridge], ["ports", "includes", port]]), "name"),
-            select("Interface", json!([["name", "==", name]]), "external_ids"),
+            select(
+                "Bridge",
+                json!([["name", "==", bridge], ["ports", "includes", port]]),
+                &["name"],
+            ),
+            select("Interface", json!([["name", "==", name]]), &["external_ids"]),
         ];
         let [bridges, interfaces] =
             self.ovsdb.transact(queries).await.context(format!("read port {name}"))?;
@@ -75,14 +82,10 @@ impl Switch {
     /// A reference to the row of our port of that name.
     async fn find(&self, name: &str) -> Result<Option<Value>, Fault> {
         let ours = json!([["name", "==", name], ["external_ids", "includes", self.mark]]);
-        let found = self.ovsdb.transact([select("Port", ours, "_uuid")]).await;
+        let found = self.ovsdb.transact([select("Port", ours, &["_uuid"])]).await;
         let [ports] = found.context(format!("look for port {name}"))?;
         Ok(ports.rows.first().map(|row| row["_uuid"].clone()))
     }
-}
-
-fn select(table: &str, conditions: Value, column: &str) -> Value {
-    json!({"op": "select", "table": table, "where": conditions, "columns": [column]})
 }
 
 fn change_ports(bridge: Value, verb: &str, port: &Value) -> Value {
