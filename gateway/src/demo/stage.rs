@@ -78,8 +78,8 @@ impl Site {
     }
 }
 
-/// The defaults, except that an unused copy goes at once. `TREFOIL_` variables do not apply: they
-/// may name a real cloud.
+/// An unused copy goes at once, and there is quota for a server in each pod. `TREFOIL_` variables
+/// do not apply: they may name a real cloud.
 fn config(sim: &Sim, directory: &Directory) -> Outcome<Config> {
     let (database_url, auth_url) = (directory.database_url(), sim.auth_url());
     let text = format!(
@@ -94,6 +94,9 @@ fn config(sim: &Sim, directory: &Directory) -> Outcome<Config> {
         [network]
         vlan_ranges = ["physnet1:100:899"]
         copy_grace_seconds = 0
+        [compute]
+        quota_instances = 50
+        quota_cores = 100
         "#
     );
     Ok(Config::parse(&text, [])?)

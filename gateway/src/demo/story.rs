@@ -215,7 +215,7 @@ async fn eventually<T>(what: &str, look: impl AsyncFn() -> Outcome<Option<T>>) -
         if let Some(seen) = look().await? {
             return Ok(seen);
         }
-        tokio::time::sleep(Duration::from_millis(25)).await;
+        tokio::time::sleep(Duration::from_millis(50)).await;
     }
     Err(format!("gave up waiting for {what}").into())
 }

@@ -97,8 +97,8 @@ async fn bad_arguments_are_named_and_touch_nothing() {
     let port = taken.local_addr().unwrap().port().to_string();
 
     for (arguments, cause) in [
-        (&["--pods", "1"][..], "1 is not in 2..=32"),
-        (&["--pods", "33"], "33 is not in 2..=32"),
+        (&["--pods", "1"][..], "1 is not in 2..=16"),
+        (&["--pods", "17"], "17 is not in 2..=16"),
         (&["--pods", "many"], "invalid value 'many' for '--pods"),
         (&["--pod", "3"], "unexpected argument '--pod'"),
         (&["--dir", ""], "a value is required for '--dir"),
