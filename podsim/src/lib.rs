@@ -25,6 +25,7 @@ mod nova;
 mod placement;
 mod pod;
 mod quotas;
+mod schema;
 mod service;
 mod sim;
 mod table;

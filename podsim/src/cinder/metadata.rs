@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
-use crate::nova::schema;
+use crate::schema;
 use crate::table::{Row, fields};
 
 pub(super) fn is_valid(items: &Value) -> bool {

@@ -6,7 +6,7 @@ use super::listing::Listing;
 use super::{Cinder, metadata, now};
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
-use crate::nova::schema::{self, Field, any, optional_text};
+use crate::schema::{self, Field, any, optional_text};
 use crate::table::{Row, new_id};
 
 pub(super) const OWNER: &str = "os-extended-snapshot-attributes:project_id";

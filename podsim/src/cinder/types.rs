@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Cinder;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
-use crate::nova::schema::{self, Field, any, name, optional_text};
+use crate::schema::{self, Field, any, name, optional_text};
 use crate::table::{Row, fields, new_id};
 
 const IS_PUBLIC: &str = "os-volume-type-access:is_public";

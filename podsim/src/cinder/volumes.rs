@@ -6,7 +6,7 @@ use super::listing::Listing;
 use super::{Cinder, ZONE, metadata, now};
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
-use crate::nova::schema::{self, Field, any, optional_text, positive};
+use crate::schema::{self, Field, any, optional_text, positive};
 use crate::table::{Row, fields, new_id};
 
 pub(super) const OWNER: &str = "os-vol-tenant-attr:tenant_id";

@@ -78,14 +78,14 @@ impl Neutron {
         };
         let fixed_ip = json!({"subnet_id": subnet.id(), "ip_address": address.to_string()});
         let held = self[Kind::Port].get(port.id()).map_or(&[][..], |old| old.items("fixed_ips"));
-        if !holds(subnet) {
-            let message =
-                format!("IP address {address} is not a valid IP for the specified subnet.");
-            Err(Error::typed(400, "InvalidIpForSubnet", message))
-        } else if is_automatic(subnet) && !is_interface(port) && !held.contains(&fixed_ip) {
+        if is_automatic(subnet) && !is_interface(port) && !held.contains(&fixed_ip) {
             let message =
                 format!("{address} cannot be assigned: the subnet's addresses are automatic.");
             Err(Error::typed(400, "AllocationOnAutoAddressSubnet", message))
+        } else if !holds(subnet) {
+            let message =
+                format!("IP address {address} is not a valid IP for the specified subnet.");
+            Err(Error::typed(400, "InvalidIpForSubnet", message))
         } else if taken.contains(&fixed_ip) {
             let message =
                 format!("IP address {address} already allocated in subnet {}", subnet.id());

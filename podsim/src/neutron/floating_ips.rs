@@ -65,9 +65,6 @@ impl Neutron {
             return asked.map_or(Ok(()), |_| Err(bad_request("fixed_ip_address needs a port_id")));
         };
         let port = self.visible(Kind::Port, port, caller)?;
-        if port.text("device_owner").starts_with("network:") {
-            return Err(bad_request("the port is unable to be assigned a floating IP"));
-        }
         let fitting =
             ipv4_addresses(port).filter(|it| asked.is_none_or(|asked| it["ip_address"] == asked));
         let [fixed_ip] = fitting.collect::<Vec<_>>()[..] else {

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::addresses::ipv4_addresses;
 use super::interfaces::is_interface;
 use super::{Kind, Neutron, authorize};
 use crate::http::{Error, Result};
@@ -61,11 +60,6 @@ impl Neutron {
         }
         if changes.get("fixed_ips").or(changes.get("mac_address")).is_some() {
             row["fixed_ips"] = self.allocate(&row, Some(row.items("fixed_ips")))?;
-        }
-        let ipv4 = |port| ipv4_addresses(port).collect::<Vec<_>>();
-        if is_interface(old) && self.is_in_service(old) && ipv4(old) != ipv4(&row) {
-            let message = format!("IP updates for port {} are not allowed.", row.id());
-            return Err(Error::typed(400, "IPAddressChangeNotAllowed", message));
         }
         row["extra_dhcp_opts"] =
             merge_options(old.items("extra_dhcp_opts"), changes.items("extra_dhcp_opts"));

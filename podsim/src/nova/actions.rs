@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::boot::check_image;
 use super::servers::{self, HOST, require};
-use super::{ZONE, flavors, interfaces, quotas, schema};
+use super::{ZONE, flavors, interfaces, quotas};
 use crate::http::{Error, Request, Response, Result};
 use crate::pod::State;
+use crate::schema;
 use crate::table::{Row, fields, now};
 
 const SHELVED: &str = "SHELVED_OFFLOADED";

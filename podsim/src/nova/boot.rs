@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::schema::{self, Field, any, invalid, name, optional_text, positive, text};
 use super::{ZONE, build_servers, flavors, interfaces, key_pairs, links, quotas, volumes};
 use crate::IMAGE_ID;
 use crate::http::{Error, Request, Response, Result};
 use crate::neutron::Kind;
 use crate::pod::State;
+use crate::schema::{self, Field, any, invalid, name, optional_text, positive, text};
 use crate::table::{Row, new_id, now};
 
 const FIELDS: &[Field] = &[

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::schema::{self, Field, any, invalid, name, natural, optional_text, positive};
 use super::{Nova, links, listing};
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
+use crate::schema::{self, Field, any, invalid, name, natural, optional_text, positive};
 use crate::table::{Row, Table, fields, new_id};
 
 const PUBLIC: &str = "os-flavor-access:is_public";

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::ZONE;
-use super::schema::{self, Field, invalid, optional_text, text};
 use super::servers::{HOST, require};
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::neutron::{Kind, Neutron};
 use crate::pod::State;
+use crate::schema::{self, Field, invalid, optional_text, text};
 use crate::table::Row;
 
 const NIC: &[Field] =

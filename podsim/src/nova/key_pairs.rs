@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::{Value, json};
 
 use super::Nova;
-use super::schema::{self, Field, name, text};
 use crate::http::{Error, Request, Response, Result};
+use crate::schema::{self, Field, name, text};
 use crate::table::{Row, new_id, now};
 
 const FIELDS: &[Field] = &[

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Nova;
-use super::schema::{self, invalid};
 use super::servers::require;
 use crate::http::{Error, Request, Response, Result};
+use crate::schema::{self, invalid};
 use crate::table::{Row, fields};
 
 /// Those in which labels may change.

@@ -5,11 +5,11 @@ use std::cmp::Ordering;
 use regex::RegexBuilder;
 use serde_json::{Value, json};
 
-use super::schema::invalid;
 use super::servers::{self, HOST};
 use super::{Nova, interfaces};
 use crate::http::{Error, Request, Response, Result};
 use crate::pod::State;
+use crate::schema::invalid;
 use crate::table::{Row, compare, fields, is_spelled};
 
 pub(super) fn list_servers(pod: &State, request: &Request) -> Result {

@@ -11,7 +11,6 @@ mod labels;
 mod listing;
 mod quotas;
 mod scheduler;
-pub(crate) mod schema;
 mod server_groups;
 mod servers;
 mod volumes;

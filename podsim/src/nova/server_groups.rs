@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Nova;
-use super::schema::{self, Field, invalid, name};
 use crate::http::{Error, Request, Response, Result};
+use crate::schema::{self, Field, invalid, name};
 use crate::table::{Row, new_id};
 
 const OLD_FIELDS: &[Field] = &[("name", 1, name), ("policies", 1, Value::is_array)];

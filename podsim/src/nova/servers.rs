@@ -4,11 +4,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use super::schema::{self, Field, name, optional_text, text};
 use super::{actions, bookmark, flavors, interfaces, labels, links, volumes};
 use crate::http::{Error, Microversion, Request, Response, Result};
 use crate::neutron::Kind;
 use crate::pod::State;
+use crate::schema::{self, Field, name, optional_text, text};
 use crate::table::{Row, now};
 
 pub(super) const HOST: &str = "OS-EXT-SRV-ATTR:host";

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::boot::check_image;
-use super::schema::{self, Field, any, optional_text, text};
 use super::servers::require;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::pod::State;
+use crate::schema::{self, Field, any, optional_text, text};
 use crate::table::Row;
 
 const ATTACHMENT: &[Field] = &[

@@ -77,6 +77,9 @@ async fn provider_segments_are_checked_and_exclusive(it: &Subject) {
     // Neither the pods nor the lab's federation allocate these.
     let (vlan, vni) = (rand::random_range(900..1000), rand::random_range(200_000..300_000));
     let flat = json!({"provider:network_type": "flat", "provider:physical_network": "rack2"});
+    // It does not matter who has the one flat segment, as long as somebody does.
+    let base = json!({"project_id": it.owner.project_id});
+    it.admin.neutron.post("/v2.0/networks", json!({"network": merged(&base, &flat)})).await;
     let cases = vec![
         (segment("vlan", Some("physnet1"), vlan), 201, ""),
         (segment("vlan", Some("physnet1"), vlan), 409, "VlanIdInUse"),
@@ -87,7 +90,6 @@ async fn provider_segments_are_checked_and_exclusive(it: &Subject) {
         (segment("vxlan", None, vni), 409, "TunnelIdInUse"),
         (segment("vxlan", Some("physnet1"), vni + 1), 400, "InvalidInput"),
         (segment("gre", None, vni), 400, "InvalidInput"),
-        (flat.clone(), 201, ""),
         (flat, 409, "FlatNetworkInUse"),
         (json!({"provider:network_type": "vxlan", "mtu": 1451}), 400, "InvalidInput"),
         (
@@ -96,7 +98,6 @@ async fn provider_segments_are_checked_and_exclusive(it: &Subject) {
             "InvalidInput",
         ),
     ];
-    let base = json!({"project_id": it.owner.project_id});
     check_creations(&it.admin.neutron, "networks", base, cases).await;
 
     let segment = format!("provider:physical_network=physnet1&provider:segmentation_id={vlan}");

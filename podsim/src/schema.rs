@@ -1,4 +1,4 @@
-//! Checks of request bodies, whose fields come and go with microversions.
+//! Checks of Nova's and Cinder's request bodies, whose fields come and go with microversions.
 
 use serde_json::Value;
 
