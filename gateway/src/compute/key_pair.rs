@@ -67,7 +67,10 @@ async fn create(call: &Call) -> Outcome {
             format!("it must be letters, digits and '{punctuation}'"),
         ));
     }
-    let user_id = fields.text("user_id")?.filter(|id| !id.is_empty()).unwrap_or(&caller.user_id);
+    let user_id = match fields.text("user_id")? {
+None | Some("") => &caller.user_id,
+Some(_) => fields.name("user_id")?,
+};
     let limits = quota::limits(call, call.project_id()).await?;
     key_pair::check_new(plugin.db(), &caller, &limits, user_id, name).await?;
 

@@ -1,8 +1,13 @@
 //! Pods that refuse, lose replies, hang or are down.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
+use trefoil_plugin::Caller;
+use trefoil_plugin::compute::{boot, flavor};
+use trefoil_plugin::placement::Nic;
+use trefoil_plugin::scheduling::Health;
 
 use super::{eventually, in_pod, inside, on, ports, request, resync, texts};
 use crate::harness::{Federation, id};
@@ -149,4 +154,36 @@ async fn what_is_done_in_a_pod_itself_is_noticed() {
     assert_eq!(nova.server(id(&native[0])).await["status"], "SHUTOFF");
     nova.destroy(id(&native[1])).await;
     assert_eq!(nova.usage().await[0], 1);
+}
+
+#[tokio::test]
+async fn a_boot_whose_gateway_died_before_asking_the_pod_is_given_back() {
+    let top = Federation::start(1).await;
+    let (app, demo, nova) = (top.app(), top.demo(), top.demo().nova());
+    let network = demo.network("10.0.0.0/24").await;
+    nova.get("flavors/1").await.expect(200);
+    let caller = Caller::new(&demo.project_id, "user", &["member"]);
+    let request = boot::Request {
+        name: "vm".into(),
+        image_id: String::new(),
+        flavor: flavor::show(app.plugin.db(), &caller, "1").await.unwrap(),
+        zone: None,
+        nics: vec![Nic::Network { id: network.parse().unwrap(), fixed_ip: None }],
+        security_groups: Vec::new(),
+        group: None,
+        constraints: Vec::new(),
+        creates_volumes: false,
+        min_count: 2,
+        max_count: 2,
+    };
+    let (limits, health): (_, Health) = (&app.config.compute.quotas, Arc::new(|_, _| true));
+
+    let begun =
+        boot::begin(&app.plugin, &caller, &request, limits, &health, Duration::from_secs(1));
+
+    assert_eq!(begun.await.unwrap().servers.len(), 2);
+    eventually(async || nova.usage().await == [0; 3]).await;
+    top.settle().await;
+    assert!(ports(&demo).await.is_empty());
+    assert_eq!(top.sim.leftovers(), Vec::<String>::new());
 }

@@ -117,3 +117,18 @@ async fn bad_changes_are_refused() {
     }
     assert_eq!(ids(&admin, "").await, "12");
 }
+
+#[tokio::test]
+async fn a_flavor_that_a_pod_refuses_holds_up_no_other() {
+    let top = Federation::start(1).await;
+    let nova = top.admin().nova();
+    top.sim.pod("Pod1").nova().refuse_all("POST /flavors", 409, "");
+    nova.post("flavors", flavor("0", "refused", 64)).await.expect(200);
+
+    nova.boot(json!({"flavorRef": "1"})).await;
+    nova.try_boot(json!({"flavorRef": "0"})).await.refused(400, "badRequest");
+
+    top.sim.pod("Pod1").nova().heal();
+    resync(&top, "Pod1").await;
+    nova.boot(json!({"flavorRef": "0"})).await;
+}

@@ -1,5 +1,6 @@
 //! Nova's API, in front of simulated pods.
 
+pub(crate) mod bad_input;
 mod boot;
 mod faults;
 mod flavors;
@@ -112,11 +113,11 @@ pub(crate) fn on(network: &str, zone: &str) -> Value {
     json!({"networks": [{"uuid": network}], "availability_zone": zone})
 }
 
-fn inside(zone: &str) -> Value {
+pub(crate) fn inside(zone: &str) -> Value {
     json!({"availability_zone": zone})
 }
 
-fn texts<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
+pub(crate) fn texts<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
     items.iter().map(|item| item[field].as_str().unwrap()).collect()
 }
 
@@ -134,7 +135,7 @@ fn in_pod(top: &Federation, user: &User, region: &str) -> User {
 }
 
 /// Does now what the periodic resync would.
-async fn resync(top: &Federation, region: &str) {
+pub(crate) async fn resync(top: &Federation, region: &str) {
     let pod = top.pod_id(region).parse().unwrap();
     let enqueue = async |tx: Tx| {
         tx.enqueue(Job::new(JobKind::Resync, pod, pod), "");

@@ -9,14 +9,14 @@ use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
 use trefoil_plugin::copy::Key;
 use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::compute::{Boot, Change};
-use trefoil_store::value::{PortId, ResourceType, Timestamp};
+use trefoil_store::value::{Mac, PortId, ResourceType, Timestamp};
 use uuid::Uuid;
 
 use crate::error::Result;
 use crate::run::{Next, Run};
 use crate::service::PodService;
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
@@ -32,7 +32,7 @@ pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
     // Ports are attached late in a build, and a server in error may yet be rebuilt with its own.
     let has_its_ports = !seen.is_busy && seen.status != "ERROR";
     let loose =
-        if has_its_ports { loose_ports(run, nova, &boot, &server_id).await? } else { Vec::new() };
+        if has_its_ports { loose_ports(run, nova, &boot, &found).await? } else { Vec::new() };
     let boot = run.write(async |op| server::observe(&op, &boot, &seen, &loose).await).await?;
     Ok(boot
         .filter(|boot| seen.is_busy || !boot.pending.is_empty())
@@ -60,7 +60,7 @@ async fn loose_ports(
     run: &Run,
     nova: &PodService,
     boot: &Boot,
-    server_id: &str,
+    found: &PodServer,
 ) -> Result<Vec<PortId>> {
     #[derive(Deserialize)]
     struct Interface {
@@ -68,10 +68,12 @@ async fn loose_ports(
     }
 
     let ports = ports_of(run.db(), boot.id).await?;
-    if ports.is_empty() {
+    // The addresses are Nova's cached view. Asking for the truth makes it call Neutron.
+    let is_detaching = boot.pending.iter().any(|it| matches!(it.change, Change::Detach(_)));
+    if !is_detaching && ports.iter().all(|port| found.has_address_on(port.mac_address)) {
         return Ok(Vec::new());
     }
-    let path = ["servers", server_id, "os-interface"];
+    let path = ["servers", &found.id.to_string(), "os-interface"];
     let Some(attached) = nova.show::<Vec<Interface>>(&path, "interfaceAttachments").await? else {
         return Ok(Vec::new());
     };
@@ -88,7 +90,7 @@ async fn loose_ports(
 /// The longer nothing has changed, the less often the pod is asked.
 fn pause(boot: &Boot) -> Next {
     let quiet = Timestamp::now().since(boot.updated_at);
-    Next::LookAgain((quiet / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+    Next::LookAgain(quiet.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
 }
 
 #[derive(Deserialize)]
@@ -103,6 +105,7 @@ pub(super) struct PodServer {
     image: Value,
     flavor: EmbeddedFlavor,
     metadata: HashMap<String, String>,
+    addresses: HashMap<String, Vec<Value>>,
     #[serde(rename = "OS-EXT-SRV-ATTR:host")]
     host: Option<String>,
     #[serde(rename = "OS-EXT-STS:task_state")]
@@ -120,6 +123,10 @@ struct EmbeddedFlavor {
 impl PodServer {
     pub(super) fn is_marked(&self, marker: &str) -> bool {
         self.metadata.get(MARKER_KEY).is_some_and(|own| own == marker)
+    }
+
+    fn has_address_on(&self, mac: Mac) -> bool {
+        self.addresses.values().flatten().any(|it| it["OS-EXT-IPS-MAC:mac_addr"] == mac.to_string())
     }
 
     pub(super) fn seen(&self) -> Seen {
