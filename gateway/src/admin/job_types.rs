@@ -13,42 +13,35 @@ use crate::relay::Fault;
 const EVERY_POD: &str = "not_specified_pod";
 
 /// Tricircle's types for resources that the top does not have.
-const IDLE_TYPES: [&str; 4] = ["configure_route", "router_setup", "trunk_sync", "sfc_sync"];
+const IDLE_TYPES: [&str; 2] = ["trunk_sync", "sfc_sync"];
 
+#[derive(Clone, Copy)]
 pub(super) struct JobType {
     pub(super) name: &'static str,
-    subject: Subject,
+    /// Those of its `resource`.
+    pub(super) keys: &'static [&'static str],
 }
 
-enum Subject {
-    /// One resource in a pod, whose id is under this key.
-    Copy(&'static str, ResourceType, JobKind),
-    SecurityGroups,
-    Everything,
-}
-
-const NETWORK: JobType =
-    JobType::copy("update_network", "network_id", ResourceType::Network, JobKind::Network);
-const SUBNET: JobType =
-    JobType::copy("subnet_update", "subnet_id", ResourceType::Subnet, JobKind::Network);
-const GATEWAY: JobType =
-    JobType::copy("shadow_port_setup", "network_id", ResourceType::Network, JobKind::Gateway);
-const PORT: JobType = JobType::copy("port_delete", "port_id", ResourceType::Port, JobKind::Port);
-const GROUPS: JobType = JobType { name: "seg_rule_setup", subject: Subject::SecurityGroups };
-const OTHER: JobType = JobType { name: "resource_recycle", subject: Subject::Everything };
+const NETWORK: JobType = JobType { name: "update_network", keys: &["pod_id", "network_id"] };
+const SUBNET: JobType = JobType { name: "subnet_update", keys: &["pod_id", "subnet_id"] };
+const GATEWAY: JobType = JobType { name: "shadow_port_setup", keys: &["pod_id", "network_id"] };
+const PORT: JobType = JobType { name: "port_delete", keys: &["pod_id", "port_id"] };
+const ROUTER: JobType = JobType { name: "configure_route", keys: &["router_id"] };
+const INTERFACE: JobType =
+    JobType { name: "router_setup", keys: &["pod_id", "router_id", "network_id"] };
+const GROUPS: JobType = JobType { name: "seg_rule_setup", keys: &["project_id"] };
+const OTHER: JobType = JobType { name: "resource_recycle", keys: &["project_id"] };
 
 impl JobType {
-    pub(super) const ALL: [Self; 6] = [NETWORK, SUBNET, GATEWAY, PORT, GROUPS, OTHER];
-
-    const fn copy(name: &'static str, key: &'static str, of: ResourceType, kind: JobKind) -> Self {
-        Self { name, subject: Subject::Copy(key, of, kind) }
-    }
+    pub(super) const ALL: [Self; 8] =
+        [NETWORK, SUBNET, GATEWAY, PORT, ROUTER, INTERFACE, GROUPS, OTHER];
 
     pub(super) fn of(kind: JobKind) -> Self {
         match kind {
             JobKind::Network => NETWORK,
             JobKind::Gateway => GATEWAY,
             JobKind::Port => PORT,
+            JobKind::Router => ROUTER,
             JobKind::SecurityGroup => GROUPS,
             _ => OTHER,
         }
@@ -69,44 +62,48 @@ impl JobType {
         Ok(JobKind::ALL.iter().copied().filter(|&kind| Self::of(kind).name == name).collect())
     }
 
-    pub(super) fn keys(&self) -> Vec<&'static str> {
-        match self.subject {
-            Subject::Copy(key, ..) => vec!["pod_id", key],
-            Subject::SecurityGroups | Subject::Everything => vec!["project_id"],
-        }
+    pub(super) fn resource(self, job: &JobRecord) -> Value {
+        let value = |key| match key {
+            "pod_id" => json!(job.pod_id),
+            "project_id" => json!(job.project_id),
+            _ => json!(*job.resource_id),
+        };
+        self.keys.iter().map(|&key| (key, value(key))).collect()
     }
 
-    pub(super) fn resource(&self, job: &JobRecord) -> Value {
-        match self.subject {
-            Subject::Copy(key, ..) => json!({ "pod_id": job.pod_id, key: *job.resource_id }),
-            Subject::SecurityGroups | Subject::Everything => json!({"project_id": job.project_id}),
-        }
-    }
-
-    pub(super) fn order(
-        &self,
+    /// One for each thing that `resource` names.
+    pub(super) fn orders(
+        self,
         project_id: &str,
         resource: &BTreeMap<String, Option<String>>,
-    ) -> Result<JobOrder, Fault> {
-        let keys = self.keys();
-        let misfit = || {
-            let (name, keys) = (self.name, keys.join(" and "));
+    ) -> Result<Vec<JobOrder>, Fault> {
+        let value = |key: &str| resource.get(key).cloned().flatten();
+        let values: Option<Vec<_>> =
+            self.keys.iter().map(|&key| Some((key, value(key)?))).collect();
+        let values = values.filter(|values| values.len() == resource.len()).ok_or_else(|| {
+            let (name, keys) = (self.name, self.keys.join(" and "));
             Fault::bad_request(format!("The resource of a {name} job has exactly {keys}."))
+        })?;
+        if value("project_id").is_some_and(|named| named != project_id) {
+            return Err(Fault::bad_request("The resource's project_id differs from the job's."));
+        }
+
+        let pod_id = value("pod_id").filter(|pod| pod != EVERY_POD);
+        let order = |(key, top_id)| {
+            let (kind, of) = match key {
+                "project_id" if self.name == GROUPS.name => return Some(JobOrder::SecurityGroups),
+                "project_id" => return Some(JobOrder::Resync),
+                "network_id" if self.name == GATEWAY.name => {
+                    (JobKind::Gateway, ResourceType::Network)
+                }
+                "network_id" => (JobKind::Network, ResourceType::Network),
+                "subnet_id" => (JobKind::Network, ResourceType::Subnet),
+                "port_id" => (JobKind::Port, ResourceType::Port),
+                "router_id" => (JobKind::Router, ResourceType::Router),
+                _ => return None,
+            };
+            Some(JobOrder::Copy { kind, of, top_id, pod_id: pod_id.clone() })
         };
-        if resource.len() != keys.len() {
-            return Err(misfit());
-        }
-        let value = |key| resource.get(key).cloned().flatten().ok_or_else(misfit);
-        match self.subject {
-            Subject::Copy(key, of, kind) => {
-                let pod_id = Some(value("pod_id")?).filter(|pod| pod != EVERY_POD);
-                Ok(JobOrder::Copy { kind, of, top_id: value(key)?, pod_id })
-            }
-            _ if value("project_id")? != project_id => {
-                Err(Fault::bad_request("The resource's project_id differs from the job's."))
-            }
-            Subject::SecurityGroups => Ok(JobOrder::SecurityGroups),
-            Subject::Everything => Ok(JobOrder::Resync),
-        }
+        Ok(values.into_iter().filter_map(order).collect())
     }
 }

@@ -37,7 +37,7 @@ async fn list(Operator(admin): Operator, mut listing: Listing) -> Answer {
 }
 
 async fn schemas(_: Operator) -> Json<Value> {
-    let schemas = JobType::ALL.map(|known| json!({ "type": known.name, "resource": known.keys() }));
+    let schemas = JobType::ALL.map(|known| json!({ "type": known.name, "resource": known.keys }));
     Json(json!({ "schemas": schemas }))
 }
 
@@ -59,8 +59,8 @@ async fn create(Operator(admin): Operator, body: Bytes) -> Answer {
     if new.project_id.trim().is_empty() {
         return Err(Fault::bad_request("The job's project_id cannot be blank."));
     }
-    let order = JobType::named(&new.r#type)?.order(&new.project_id, &new.resource)?;
-    one(admin.order_job(&new.project_id, &order).await?)
+    let orders = JobType::named(&new.r#type)?.orders(&new.project_id, &new.resource)?;
+    one(admin.order_jobs(&new.project_id, &orders).await?)
 }
 
 async fn redo(Operator(admin): Operator, Id(id): Id<JobId>) -> Answer {

@@ -2,12 +2,14 @@
 
 mod answer;
 mod bindings;
+mod choice;
 mod gateways;
 mod health;
 mod job_types;
 mod jobs;
 mod pods;
 mod request;
+mod routers;
 mod routings;
 mod search;
 
@@ -33,6 +35,8 @@ pub(crate) fn routes() -> Router<App> {
         .merge(bindings::routes())
         .merge(routings::routes())
         .merge(jobs::routes())
+        .merge(choice::routes())
+        .merge(routers::routes())
         .method_not_allowed_fallback(async || Fault::method_not_allowed())
         .fallback(async |_: Authenticated| Fault::no_such_resource())
 }

@@ -78,6 +78,7 @@ fn view(pod: &Pod, capacities: &[Capacity]) -> Value {
         "maintenance": pod.maintenance,
         "resource_affinity_tag": pod.resource_affinity_tag,
         "capacity_threshold": pod.capacity_threshold,
+        "asymmetric_routing": pod.asymmetric_routing,
         "capacity": Map::from_iter(capacity),
     })
 }

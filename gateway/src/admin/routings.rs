@@ -1,6 +1,7 @@
 //! `/routings`
 
 use axum::body::Bytes;
+use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -35,8 +36,13 @@ async fn update(Operator(admin): Operator, Id(id): Id<i64>, body: Bytes) -> Answ
     one(admin.change_routing(id, &open(&body, "routing")?).await?)
 }
 
-async fn delete(Operator(admin): Operator, Id(id): Id<i64>) -> Result<(), Fault> {
-    Ok(admin.delete_routing(id).await?)
+async fn delete(
+    State(app): State<App>,
+    Operator(admin): Operator,
+    Id(id): Id<i64>,
+) -> Result<(), Fault> {
+    let service = app.cloud.service_identity().await?;
+    Ok(admin.delete_routing(id, &service.project_id).await?)
 }
 
 fn one(routing: Routing) -> Answer {

@@ -1,59 +1,97 @@
 //! Giving up on a copy in a pod that will never answer again.
+//!
+//! Each function records what the copy's job would, had it removed the copy, and returns false if
+//! the pod still needs the copy.
 
 use sea_orm::EntityTrait;
-use trefoil_store::table::{Routing, routing, subnet};
-use trefoil_store::value::{NetworkId, ResourceType, SubnetId};
+use trefoil_store::table::{Routing, port, routing, subnet};
+use trefoil_store::value::{FloatingIpId, GroupId, NetworkId, PortId, ResourceType, SubnetId};
 use uuid::Uuid;
 
-use crate::copy::NetworkIntent;
+use crate::copy::{NetworkIntent, Target};
 use crate::{Error, Operation, Result, segment};
 
-/// Records what the copy's job would, had it removed the copy. One that is still needed is refused.
-pub(super) async fn copy(op: &Operation, routing: Routing) -> Result<()> {
-    let top_id = routing.top_id.parse::<Uuid>().map_err(|_| needed(&routing))?;
-    let pod = routing.pod_id;
-    match (routing.resource_type, routing.network_id) {
-        (ResourceType::SecurityGroup, _) => {
-            let intent = op.group_intent(top_id.into(), pod).await?;
-            require(intent.is_none_or(|intent| intent.wanted.is_none()), &routing)?;
-            op.group_removed(top_id.into(), &routing).await
-        }
-        (ResourceType::Port, _) => {
-            op.port_removed(top_id.into(), &routing).await?;
-            // The routing of a port that is still in the pod has stayed.
-            let kept = routing::Entity::find_by_id(routing.id);
-            require(kept.one(op.db()).await?.is_none(), &routing)
-        }
-        (ResourceType::Network, _) => match op.network_intent(top_id.into(), pod).await? {
-            NetworkIntent::Remove(_) => op.network_removed(top_id.into(), pod).await,
-            NetworkIntent::Keep(_) | NetworkIntent::Nothing => Err(needed(&routing)),
-        },
-        (ResourceType::Subnet, Some(network)) => {
-            let is_kept = is_kept(op, network, &routing).await?;
-            let subnet = subnet::Entity::find_by_id(SubnetId::from(top_id));
-            require(!is_kept || subnet.one(op.db()).await?.is_none(), &routing)?;
-            op.record_removal(&routing, false).await
-        }
-        (ResourceType::GatewayPort, Some(network)) => {
-            let is_kept = is_kept(op, network, &routing).await?;
-            require(!is_kept || segment::pods(op.db(), network).await?.len() < 2, &routing)?;
-            op.disconnect_gateway(network, pod).await?;
-            op.record_removal(&routing, false).await
-        }
-        (ResourceType::Subnet | ResourceType::GatewayPort, None) => Err(needed(&routing)),
-    }
+pub(super) async fn copy(op: &Operation, routing: &Routing, service_project: &str) -> Result<()> {
+    let Routing { pod_id, resource_type, top_id, .. } = routing;
+    let needed = || {
+        let message = format!("Pod {pod_id} still needs its copy of {resource_type} {top_id}.");
+        Error::conflict("RoutingInUse", message)
+    };
+    let id: Uuid = top_id.parse().map_err(|_| needed())?;
+    let is_abandoned = match resource_type {
+        ResourceType::Network => network(op, routing, id.into()).await?,
+        ResourceType::Subnet => subnet(op, routing, id.into()).await?,
+        ResourceType::Port => port(op, routing, id.into()).await?,
+        ResourceType::SecurityGroup => group(op, routing, id.into()).await?,
+        ResourceType::GatewayPort => gateway_port(op, routing, id.into()).await?,
+        ResourceType::Router => router(op, routing, service_project).await?,
+        ResourceType::FloatingIp => floating_ip(op, routing, id.into()).await?,
+        ResourceType::Placeholder => placeholder(op, routing, id.into()).await?,
+        ResourceType::ExternalPort => external_port(op, routing, id.into()).await?,
+    };
+    if is_abandoned { Ok(()) } else { Err(needed()) }
 }
 
-async fn is_kept(op: &Operation, network: NetworkId, part: &Routing) -> Result<bool> {
+async fn network(op: &Operation, routing: &Routing, id: NetworkId) -> Result<bool> {
+    let intent = op.network_intent(id, routing.pod_id).await?;
+    when(matches!(intent, NetworkIntent::Remove(_)), op.network_removed(id, routing.pod_id)).await
+}
+
+async fn subnet(op: &Operation, routing: &Routing, id: SubnetId) -> Result<bool> {
+    let is_needed = keeps_network(op, routing).await?
+        && subnet::Entity::find_by_id(id).one(op.db()).await?.is_some();
+    when(!is_needed, op.record_removal(routing, false)).await
+}
+
+async fn port(op: &Operation, routing: &Routing, id: PortId) -> Result<bool> {
+    op.port_removed(id, routing).await?;
+    // That keeps the routing of a port which is still in the pod.
+    Ok(routing::Entity::find_by_id(routing.id).one(op.db()).await?.is_none())
+}
+
+async fn group(op: &Operation, routing: &Routing, id: GroupId) -> Result<bool> {
+    let intent = op.group_intent(id, routing.pod_id).await?;
+    when(intent.is_none_or(|intent| intent.wanted.is_none()), op.group_removed(id, routing)).await
+}
+
+async fn gateway_port(op: &Operation, routing: &Routing, network: NetworkId) -> Result<bool> {
+    let is_needed =
+        keeps_network(op, routing).await? && segment::pods(op.db(), network).await?.len() > 1;
+    let record = async {
+        op.disconnect_gateway(network, routing.pod_id).await?;
+        op.record_removal(routing, false).await
+    };
+    when(!is_needed, record).await
+}
+
+async fn router(op: &Operation, part: &Routing, service_project: &str) -> Result<bool> {
+    let Some(id) = part.parent_id.as_ref().and_then(|id| id.parse().ok()) else { return Ok(false) };
+    let stale = op.router_intent(id, part.pod_id, service_project).await?.stale;
+    when(stale.iter().any(|stale| stale.id == part.id), op.router_part_removed(id, part)).await
+}
+
+async fn floating_ip(op: &Operation, routing: &Routing, id: FloatingIpId) -> Result<bool> {
+    let wanted = op.floating_ip_intent(id, routing.pod_id).await?.and_then(|intent| intent.wanted);
+    when(wanted.is_none(), op.floating_ip_removed(id, routing)).await
+}
+
+async fn placeholder(op: &Operation, routing: &Routing, id: FloatingIpId) -> Result<bool> {
+    let target = op.floating_ip_intent(id, routing.pod_id).await?.and_then(|intent| intent.target);
+    let is_needed = matches!(target, Some(Target::Placeholder { .. }));
+    when(!is_needed, op.record_removal(routing, false)).await
+}
+
+async fn external_port(op: &Operation, routing: &Routing, id: PortId) -> Result<bool> {
+    let is_deleted = port::Entity::find_by_id(id).one(op.db()).await?.is_none();
+    when(is_deleted, op.external_port_removed(routing)).await
+}
+
+/// Whether the pod is to keep the network that `part` is a part of.
+async fn keeps_network(op: &Operation, part: &Routing) -> Result<bool> {
+    let Some(network) = part.network_id else { return Ok(false) };
     Ok(matches!(op.network_intent(network, part.pod_id).await?, NetworkIntent::Keep(_)))
 }
 
-fn require(is_unneeded: bool, routing: &Routing) -> Result<()> {
-    if is_unneeded { Ok(()) } else { Err(needed(routing)) }
-}
-
-fn needed(routing: &Routing) -> Error {
-    let Routing { pod_id, resource_type, top_id, .. } = routing;
-    let message = format!("Pod {pod_id} still needs its copy of {resource_type} {top_id}.");
-    Error::conflict("RoutingInUse", message)
+async fn when(is_unneeded: bool, record: impl Future<Output = Result<()>>) -> Result<bool> {
+    if is_unneeded { record.await.map(|()| true) } else { Ok(false) }
 }

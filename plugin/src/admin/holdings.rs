@@ -1,28 +1,32 @@
 //! What a pod holds, and the changes to the pod that this forbids.
 
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait};
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{
+    ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait, Select,
+};
 use trefoil_store::Db;
 use trefoil_store::table::compute::boot;
+use trefoil_store::table::volume::Kind;
 use trefoil_store::table::{Pod, connection, manual_routing, network, port, routing};
-use trefoil_store::value::PodId;
 
-use crate::{Error, Result, zone};
+use crate::{Error, Result, volume, zone};
 
 /// `what` completes "The pod cannot ...".
 pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
-    let routings = count::<routing::Entity>(db, routing::Column::PodId, pod.id).await?
-        + count::<manual_routing::Entity>(db, manual_routing::Column::PodId, pod.id).await?;
+    // What the pod had of its own is only listed at the top, and can be forgotten.
+    let booted = boot::Entity::find().filter(boot::Column::ReservationId.is_not_null());
+    let stored = volume::record::list(db, Some(pod.id), None).await?;
+    let made = |kind| stored.iter().filter(|it| it.kind == kind && !it.is_adopted()).count() as u64;
+    let external = network::Entity::find().filter(network::Column::HomePodId.eq(pod.id));
+    let routings = count(db, routing::Entity::find(), pod).await?
+        + count(db, manual_routing::Entity::find(), pod).await?;
     let counts = [
-        ("server", count::<boot::Entity>(db, boot::Column::PodId, pod.id).await?),
-        ("port", count::<port::Entity>(db, port::Column::PodId, pod.id).await?),
-        (
-            "external network",
-            count::<network::Entity>(db, network::Column::HomePodId, pod.id).await?,
-        ),
-        (
-            "L2 connection",
-            count::<connection::Entity>(db, connection::Column::PodId, pod.id).await?,
-        ),
+        ("server", count(db, booted, pod).await?),
+        ("volume", made(Kind::Volume)),
+        ("snapshot", made(Kind::Snapshot)),
+        ("port", count(db, port::Entity::find(), pod).await?),
+        ("external network", external.count(db).await?),
+        ("L2 connection", count(db, connection::Entity::find(), pod).await?),
         ("routing", routings),
     ];
     let held = counts.into_iter().filter(|&(_, count)| count > 0);
@@ -55,8 +59,8 @@ pub(super) async fn require_hints_to_cover(db: &Db, pod: &Pod) -> Result<()> {
     Ok(())
 }
 
-async fn count<E: EntityTrait<Model: Sync>>(db: &Db, column: E::Column, pod: PodId) -> Result<u64> {
-    Ok(E::find().filter(column.eq(pod)).count(db).await?)
+async fn count<E: EntityTrait<Model: Sync>>(db: &Db, rows: Select<E>, pod: &Pod) -> Result<u64> {
+    Ok(rows.filter(Expr::col("pod_id").eq(pod.id)).count(db).await?)
 }
 
 fn in_use(message: String) -> Error {

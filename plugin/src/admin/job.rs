@@ -90,14 +90,19 @@ impl Admin {
         find(self.db(), id).await
     }
 
-    /// An order may take several jobs. This returns the first.
-    pub async fn order_job(&self, project_id: &str, order: &JobOrder) -> Result<JobRecord> {
+    /// Each order must come to at least one job. This returns the very first.
+    pub async fn order_jobs(&self, project_id: &str, orders: &[JobOrder]) -> Result<JobRecord> {
         let first = self.write(|op| async move {
-            let jobs = order.jobs(op.db(), project_id).await?;
+            let mut jobs = Vec::new();
+            for order in orders {
+                let own =
+                    Some(order.jobs(op.db(), project_id).await?).filter(|own| !own.is_empty());
+                jobs.extend(own.ok_or_else(|| invalid(order.why_none(project_id)))?);
+            }
             for &job in &jobs {
                 op.tx.enqueue(job, if job.kind == JobKind::Resync { "" } else { project_id });
             }
-            jobs.first().copied().ok_or_else(|| invalid(order.why_none(project_id)))
+            jobs.first().copied().ok_or_else(|| invalid("no work has been named"))
         });
         let first: Job = first.await?;
         first.record(self.db()).await?.ok_or_else(|| missing("Pod", first.pod))

@@ -39,6 +39,10 @@ impl Plugin {
 }
 
 impl Admin {
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
     fn db(&self) -> &Db {
         self.plugin.db()
     }

@@ -33,6 +33,7 @@ pub struct PodChange {
     maintenance: Option<bool>,
     resource_affinity_tag: Option<Name>,
     capacity_threshold: Option<i64>,
+    asymmetric_routing: Option<bool>,
 }
 
 impl Admin {
@@ -106,6 +107,7 @@ impl PodChange {
         assign(&mut pod.maintenance, &self.maintenance);
         assign_name(&mut pod.resource_affinity_tag, &self.resource_affinity_tag);
         assign(&mut pod.capacity_threshold, &self.capacity_threshold);
+        assign(&mut pod.asymmetric_routing, &self.asymmetric_routing);
         pod
     }
 }
@@ -123,6 +125,7 @@ fn blank(tx: &Tx) -> Pod {
         maintenance: false,
         resource_affinity_tag: String::new(),
         capacity_threshold: 90,
+        asymmetric_routing: false,
         created_at: tx.now(),
     }
 }

@@ -14,13 +14,13 @@ use sea_orm::{
 use serde::Deserialize;
 use trefoil_store::Db;
 use trefoil_store::table::{
-    self, ManualRouting, manual_routing, network, port, routing, security_group, subnet,
+    self, ManualRouting, manual_routing, network, port, router, routing, security_group, subnet,
 };
 use trefoil_store::value::{PodId, ResourceType, Timestamp};
 
 use super::name::{Name, assign_name};
 use super::search::{Search, unknown_filter, unknown_marker};
-use super::{Admin, invalid, missing, pod, required};
+use super::{Admin, abandon, invalid, missing, pod, required};
 use crate::{Error, Result};
 
 /// Added to the key of a manual routing, so that the two tables share one range of ids.
@@ -148,11 +148,11 @@ impl Admin {
     }
 
     /// Never touches the pod. Deleting a managed routing gives up on removing its copy.
-    pub async fn delete_routing(&self, id: i64) -> Result<()> {
+    pub async fn delete_routing(&self, id: i64, service_project: &str) -> Result<()> {
         self.write(|op| async move {
             match get(op.db(), id).await? {
                 Stored::Manual(row) => Ok(op.tx.delete(row).await?),
-                Stored::Managed(row) => super::abandon::copy(&op, row).await,
+                Stored::Managed(row) => abandon::copy(&op, &row, service_project).await,
             }
         })
         .await
@@ -258,6 +258,7 @@ async fn is_at_the_top(db: &Db, resource_type: &str, id: &str) -> Result<bool> {
         Ok(ResourceType::Subnet) => any::<subnet::Entity>(db, has_id).await,
         Ok(ResourceType::Port) => any::<port::Entity>(db, has_id).await,
         Ok(ResourceType::SecurityGroup) => any::<security_group::Entity>(db, has_id).await,
+        Ok(ResourceType::Router) => any::<router::Entity>(db, has_id).await,
         _ => Ok(false),
     }
 }

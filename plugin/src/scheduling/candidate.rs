@@ -62,7 +62,7 @@ impl Candidate {
     }
 
     /// A percentage. A pod that has not been measured counts as empty.
-    pub(super) fn load(&self) -> u64 {
+    pub fn load(&self) -> u64 {
         self.scarcest(Workload::ALL).map_or(0, |(percent, _)| percent)
     }
 

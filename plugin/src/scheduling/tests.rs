@@ -23,6 +23,7 @@ fn pod(name: &str) -> Candidate {
         maintenance: false,
         resource_affinity_tag: String::new(),
         capacity_threshold: 90,
+        asymmetric_routing: false,
         created_at: Timestamp::now(),
     };
     Candidate { pod, capacities: Vec::new(), binding: None, objections: Vec::new() }

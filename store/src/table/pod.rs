@@ -24,6 +24,8 @@ pub struct Model {
     pub resource_affinity_tag: String,
     /// The percentage of any one resource at which the pod counts as full.
     pub capacity_threshold: i64,
+    /// The pod passes a flow of which its routers see only one direction.
+    pub asymmetric_routing: bool,
     pub created_at: Timestamp,
 }
 

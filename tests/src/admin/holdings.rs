@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Operator, at, boot, pod_path, refused, remove_server};
-use crate::harness::{Federation, id};
+use super::{Operator, at, pod_path, refused};
+use crate::compute::{eventually, on};
+use crate::harness::{AGENT_CREDENTIAL, Federation, id};
 
 #[tokio::test]
 async fn a_pod_stays_while_it_holds_anything() {
@@ -12,7 +13,7 @@ async fn a_pod_stays_while_it_holds_anything() {
     let network = demo.create("networks", json!({"availability_zone_hints": ["az1"]})).await;
     let subnet = json!({"network_id": id(&network), "cidr": "10.0.0.0/24", "ip_version": 4});
     demo.create("subnets", subnet).await;
-    let server = boot(&demo, "az1", id(&network)).await;
+    let server = demo.nova().boot(on(id(&network), "az1")).await;
     top.settle().await;
 
     refused(operator.delete(&pod).await, 409, "while it holds 1 server, ");
@@ -20,7 +21,7 @@ async fn a_pod_stays_while_it_holds_anything() {
     refused(operator.put(&pod, json!({"az_name": "az9"})).await, 409, id(&network));
     operator.update(&pod, json!({"region_name": "Pod1", "az_name": "az1", "dc_name": "dc"})).await;
 
-    remove_server(&demo, &server).await;
+    demo.nova().destroy(&server).await;
     top.settle().await;
     operator.delete(&pod).await.expect(200);
     assert_eq!(top.sim.leftovers(), [""; 0]);
@@ -30,7 +31,7 @@ async fn a_pod_stays_while_it_holds_anything() {
 async fn a_pod_changes_zone_if_its_networks_may_be_there() {
     let top = Federation::start(1).await;
     let (operator, demo) = (Operator::of(&top), top.demo());
-    let server = boot(&demo, "az1", &demo.network("10.0.0.0/24").await).await;
+    let server = demo.nova().boot(on(&demo.network("10.0.0.0/24").await, "az1")).await;
 
     operator.update(&pod_path(&top, "Pod1"), json!({"az_name": "az9"})).await;
 
@@ -43,7 +44,7 @@ async fn a_pod_that_is_gone_for_good_can_be_retired() {
     let top = Federation::start(2).await;
     let (operator, demo) = (Operator::of(&top), top.demo());
     let network = demo.network("10.0.0.0/24").await;
-    let server = boot(&demo, "az2", &network).await;
+    let server = demo.nova().boot(on(&network, "az2")).await;
     top.settle().await;
     let in_pod = format!("routings?all_projects=true&pod_id={}", top.pod_id("Pod2"));
     for routing in operator.list(&in_pod).await {
@@ -51,9 +52,8 @@ async fn a_pod_that_is_gone_for_good_can_be_retired() {
     }
 
     top.sim.pod("Pod2").neutron().refuse_all("*", 503, "ServiceUnavailable");
-    remove_server(&demo, &server).await;
-    super::eventually(async || demo.list(&format!("ports?device_id={server}")).await.is_empty())
-        .await;
+    demo.nova().destroy(&server).await;
+    eventually(async || demo.list(&format!("ports?device_id={server}")).await.is_empty()).await;
     demo.remove("networks", &network).await;
     refused(operator.delete(&pod_path(&top, "Pod2")).await, 409, "routings");
 
@@ -67,8 +67,8 @@ async fn a_pod_that_is_gone_for_good_can_be_retired() {
 /// Returns the network, and the path of `Pod2`'s gateway.
 async fn stretched(top: &Federation) -> (String, String) {
     let network = top.demo().network("10.0.0.0/24").await;
-    boot(&top.demo(), "az1", &network).await;
-    boot(&top.demo(), "az2", &network).await;
+    top.demo().nova().boot(on(&network, "az1")).await;
+    top.demo().nova().boot(on(&network, "az2")).await;
     top.settle().await;
     let gateways = Operator::of(top).list("l2_gateways").await;
     let is_pod2s = |gateway: &&Value| gateway["pod_id"] == top.pod_id("Pod2");
@@ -76,7 +76,6 @@ async fn stretched(top: &Federation) -> (String, String) {
 }
 
 async fn peers(top: &Federation, region: &str, network: &str) -> Vec<String> {
-    top.settle().await;
     let observed = top.agent(region).driver().observe(network.parse().unwrap()).await.unwrap();
     observed.iter().flat_map(|observed| &observed.peers).map(ToString::to_string).collect()
 }
@@ -89,15 +88,19 @@ async fn the_other_pods_hear_of_every_change_to_a_gateway() {
     assert_eq!(peers(&top, "Pod1", &network).await, ["192.0.2.2"]);
 
     let mut gateway = operator.update(&path, json!({"tunnel_ip": "192.0.2.22"})).await;
+    top.settle().await;
     assert_eq!(peers(&top, "Pod1", &network).await, ["192.0.2.22"]);
 
     operator.delete(&path).await.refused(409, "conflictingRequest");
     operator.delete(&format!("{path}?force=true")).await.expect(200);
-    assert_eq!(peers(&top, "Pod1", &network).await, [""; 0]);
+    eventually(async || peers(&top, "Pod1", &network).await.is_empty()).await;
+    let cut_off = format!("jobs?all_projects=true&status=FAIL&pod_id={}", top.pod_id("Pod2"));
+    eventually(async || operator.list(&cut_off).await.len() == 1).await;
 
     gateway.as_object_mut().unwrap().remove("id");
-    gateway["credential"] = crate::harness::AGENT_CREDENTIAL.into();
+    gateway["credential"] = AGENT_CREDENTIAL.into();
     operator.create("l2_gateways", gateway).await;
+    top.settle().await;
     assert_eq!(peers(&top, "Pod1", &network).await, ["192.0.2.22"]);
     assert_eq!(peers(&top, "Pod2", &network).await, ["192.0.2.1"]);
 }

@@ -1,13 +1,14 @@
 use serde_json::{Value, json};
 
-use super::{NOBODY, Operator, at, boot, eventually, refused, with};
+use super::{NOBODY, Operator, at, refused, with};
+use crate::compute::{eventually, on};
 use crate::harness::{Federation, id};
 
 /// A network of `demo`'s with a server in each of two pods.
 async fn stretched(top: &Federation) -> String {
     let network = top.demo().network("10.0.0.0/24").await;
-    boot(&top.demo(), "az1", &network).await;
-    boot(&top.demo(), "az2", &network).await;
+    top.demo().nova().boot(on(&network, "az1")).await;
+    top.demo().nova().boot(on(&network, "az2")).await;
     top.settle().await;
     network
 }
@@ -75,7 +76,7 @@ async fn a_bad_order_says_what_is_wrong() {
     let but = |changes| json!({"resource": with(&resource, &changes)});
 
     for (bad, cause) in [
-        (json!({"type": "router_setup"}), "no job type"),
+        (json!({"type": "trunk_sync"}), "no job type"),
         (json!({"project_id": " "}), "blank"),
         (json!({"project_id": top.alt().project_id}), "no routing"),
         (json!({"resource": {}}), "exactly pod_id and network_id"),
@@ -142,5 +143,5 @@ async fn lists_give_unfinished_jobs_first_on_every_page_size() {
     assert_eq!(Vec::from_iter(all.iter().map(|job| &job["status"])), ["RUNNING", "SUCCESS"]);
     assert_eq!(operator.walk(&format!("{networks}&limit=1")).await, all);
     assert!(operator.list("jobs").await.iter().all(|job| job["project_id"] == ""));
-    assert!(operator.list("jobs?all_projects=true&type=router_setup").await.is_empty());
+    assert!(operator.list("jobs?all_projects=true&type=trunk_sync").await.is_empty());
 }

@@ -2,18 +2,16 @@
 
 mod access;
 mod bindings;
+mod choice;
 mod gateways;
 mod holdings;
 mod jobs;
 mod pods;
 mod routings;
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
-use trefoil_podsim::IMAGE_ID;
 
-use crate::harness::{Federation, Reply, User, id};
+use crate::harness::{Federation, Reply, User};
 
 const NOBODY: &str = "00000000-0000-4000-8000-000000000000";
 
@@ -114,29 +112,4 @@ fn with(base: &Value, changes: &Value) -> Value {
 fn refused(reply: Reply, status: u16, cause: &str) {
     let body = reply.expect(status).to_string();
     assert!(body.contains(cause), "{body} does not mention {cause}");
-}
-
-/// Returns the server's id.
-async fn boot(user: &User, zone: &str, network: &str) -> String {
-    id(&try_boot(user, json!({"availability_zone": zone}), network).await.expect(202)["server"])
-        .into()
-}
-
-async fn try_boot(user: &User, fields: Value, network: &str) -> Reply {
-    let server = json!({"name": "vm", "flavorRef": "1", "imageRef": IMAGE_ID, "networks": [{"uuid": network}]});
-    user.post("/compute/v2.1/servers", json!({"server": with(&server, &fields)})).await
-}
-
-async fn remove_server(user: &User, server: &str) {
-    user.delete(&format!("/compute/v2.1/servers/{server}")).await.expect(204);
-}
-
-/// For what happens while some job cannot finish.
-async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
-    let wait = async {
-        while !holds().await {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(90), wait).await.expect("it never happened");
 }

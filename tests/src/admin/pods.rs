@@ -29,6 +29,7 @@ async fn a_pod_is_registered_changed_and_removed() {
         "vlan_ranges": ["physnet1:2000:2999", "physnet2:100:899"],
         "vni_ranges": ["1:4000"],
         "service_addresses": 2,
+        "asymmetric_routing": true,
     });
     operator.update(&at("pods", &pod), change.clone()).await;
     operator.update(&at("pods", &pod), json!({"dc_name": "Ghent"})).await;

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{NOBODY, Operator, at, boot, pod_path, refused, remove_server, with};
+use super::{NOBODY, Operator, at, pod_path, refused, with};
+use crate::compute::on;
 use crate::harness::{Federation, User};
 
 fn routing(top: &Federation, top_id: &str) -> Value {
@@ -69,7 +70,7 @@ async fn lists_are_scoped_filtered_and_paged_over_both_kinds() {
     let top = Federation::start(1).await;
     let (operator, demo) = (Operator::of(&top), top.demo());
     let network = demo.network("10.0.0.0/24").await;
-    boot(&demo, "az1", &network).await;
+    demo.nova().boot(on(&network, "az1")).await;
     top.settle().await;
     let own = operator.create("routings", routing(&top, "own")).await;
     let in_demo = json!({"project_id": demo.project_id});
@@ -108,7 +109,7 @@ async fn no_routing_makes_trefoil_touch_what_is_not_its_own() {
     let in_pod = User::new(pod.neutron().url(), "", demo.token.clone(), demo.project_id.clone());
     let foreign = in_pod.create("networks", json!({"name": "not trefoil's"})).await;
     let (used, unused) = (demo.network("10.0.0.0/24").await, demo.network("10.0.1.0/24").await);
-    let server = boot(&demo, "az1", &used).await;
+    let server = demo.nova().boot(on(&used, "az1")).await;
     let to_foreign = |top_id: &str| {
         let target = json!({"resource_type": "network", "bottom_id": foreign["id"]});
         with(&routing(&top, top_id), &target)
@@ -122,7 +123,7 @@ async fn no_routing_makes_trefoil_touch_what_is_not_its_own() {
     // To a job, this would look like the copy of a deleted network.
     let orphan = operator.create("routings", to_foreign(NOBODY)).await;
 
-    remove_server(&demo, &server).await;
+    demo.nova().destroy(&server).await;
     operator.resync().await;
     top.settle().await;
     operator.delete(&at("routings", &orphan)).await.expect(200);

@@ -62,8 +62,8 @@ def _jobs(stage: Stage, dead_pod_id: str) -> None:
         expect_equal("a job's kind", _json(f"job show {example['id']}")["kind"], example["kind"])
 
     def failed() -> list[str]:
-        jobs = _all_jobs(stage, pod_id=dead_pod_id, kind="flavor", status="FAIL")
-        return [found["id"] for found in jobs]
+        jobs = _all_jobs(stage, pod_id=dead_pod_id, status="FAIL")
+        return [found["id"] for found in jobs if found["kind"] == "flavor"]
 
     eventually("whether a job has failed in the pod that is not there", lambda: any(failed()), True)
     job = failed()[0]

@@ -1,0 +1,72 @@
+//! `/pod_choice`: where a boot would go, and why not elsewhere.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Json, Router};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use trefoil_plugin::scheduling::{self, Candidate, Objection};
+use trefoil_pods::Identity;
+
+use super::answer::Answer;
+use super::request::{Operator, open};
+use crate::http::Authenticated;
+use crate::{App, compute};
+
+pub(super) fn routes() -> Router<App> {
+    Router::new().route("/v1.0/pod_choice", post(explain))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Question {
+    project_id: Option<String>,
+    server: Map<String, Value>,
+    #[serde(default)]
+    scheduler_hints: Map<String, Value>,
+}
+
+async fn explain(State(app): State<App>, _: Operator, user: Authenticated, body: Bytes) -> Answer {
+    let Question { project_id, mut server, scheduler_hints } = open(&body, "pod_choice")?;
+    // Neither has a say in the choice, and the key pair would be looked up among the operator's.
+    server.insert("name".into(), "question".into());
+    server.remove("key_name");
+    let boot = json!({ "server": server, "os:scheduler_hints": scheduler_hints });
+    let user = match project_id {
+        Some(project_id) => as_member_of(project_id, user),
+        None => user,
+    };
+
+    let demand = compute::demand(&app, user, boot).await?;
+    let decision = scheduling::explain(app.store.read(), &demand).await?;
+    let chosen = decision.pod();
+    Ok(Json(json!({ "pod_choice": {
+        "pod_id": chosen.as_ref().ok().map(|pod| pod.id),
+        "region_name": chosen.as_ref().ok().map(|pod| &pod.region_name),
+        "refusal": chosen.as_ref().err().map(ToString::to_string),
+        "binds": decision.binds(),
+        "pods": Value::from_iter(decision.candidates.iter().map(view)),
+    }})))
+}
+
+/// An admin could use networks and flavors that the project cannot.
+fn as_member_of(project_id: String, user: Authenticated) -> Authenticated {
+    let identity =
+        Identity { project_id, roles: vec!["member".into()], ..Identity::clone(&user.identity) };
+    Authenticated { identity: Arc::new(identity), ..user }
+}
+
+fn view(candidate: &Candidate) -> Value {
+    let objection = |it: &Objection| json!({ "filter": it.filter(), "reason": it.to_string() });
+    json!({
+        "pod_id": candidate.pod.id,
+        "region_name": candidate.pod.region_name,
+        "az_name": candidate.pod.az_name,
+        "is_bound": candidate.is_bound(),
+        "percent_used": candidate.load(),
+        "ruled_out_by": Value::from_iter(candidate.objections.iter().map(objection)),
+    })
+}
