@@ -53,6 +53,11 @@ impl Error {
         Self::invalid("InvalidInput", format!("Invalid input for operation: {cause}."))
     }
 
+    /// For attributes of a request for `resource` that do not go together.
+    pub fn bad_request(resource: &str, cause: impl Display) -> Self {
+        Self::invalid("BadRequest", format!("Bad {resource} request: {cause}."))
+    }
+
     pub fn forbidden(message: impl Display) -> Self {
         Self::Forbidden(Reason::new("PolicyNotAuthorized", message))
     }

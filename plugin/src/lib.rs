@@ -12,11 +12,13 @@
 pub mod admin;
 pub mod compute;
 pub mod copy;
+pub mod floating_ip;
 pub mod listing;
 pub mod network;
 pub mod placement;
 pub mod port;
 pub mod quota;
+pub mod router;
 pub mod scheduling;
 pub mod security_group;
 pub mod segment;

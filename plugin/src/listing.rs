@@ -226,7 +226,7 @@ pub(crate) async fn grouped<E, K>(
 ) -> Result<Groups<K, E::Model>>
 where
     E: EntityTrait,
-    K: Copy + Eq + Hash + Into<Value>,
+    K: Clone + Eq + Hash + Into<Value>,
 {
     let mut groups = HashMap::<K, Vec<_>>::new();
     for batch in keys.chunks(BATCH) {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter};
 use trefoil_store::table::{
-    Quota, network, policy, port, quota, rule, security_group, subnet, subnet_pool,
+    Quota, floating_ip, network, policy, port, quota, router, rule, security_group, subnet,
+    subnet_pool,
 };
 use trefoil_store::value::{PortRole, QuotaResource};
 use trefoil_store::{Db, Written};
@@ -153,11 +154,13 @@ async fn used(db: &Db, project_id: &str, resource: QuotaResource) -> Result<u64>
         QuotaResource::Network => owned!(network).count(db),
         QuotaResource::Subnet => owned!(subnet).count(db),
         QuotaResource::SubnetPool => owned!(subnet_pool).count(db),
-        QuotaResource::Port => {
-            owned!(port).filter(port::Column::Role.ne(PortRole::Reservation)).count(db)
-        }
+        QuotaResource::Port => owned!(port)
+            .filter(port::Column::Role.is_not_in([PortRole::Reservation, PortRole::Leg]))
+            .count(db),
         QuotaResource::SecurityGroup => owned!(security_group).count(db),
         QuotaResource::SecurityGroupRule => owned!(rule).count(db),
+        QuotaResource::Router => owned!(router).count(db),
+        QuotaResource::FloatingIp => owned!(floating_ip).count(db),
         QuotaResource::RbacPolicy => owned!(policy).count(db),
     };
     Ok(count.await?)

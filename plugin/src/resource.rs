@@ -8,7 +8,8 @@ use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, ModelTrait, QueryFilter, Select,
 };
 use trefoil_store::table::{
-    GroupRow, NetworkRow, Policy, PortRow, Rule, Segment, SubnetPoolRow, SubnetRow,
+    FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow, RouterRow, Rule, Segment, SubnetPoolRow,
+    SubnetRow,
 };
 use trefoil_store::value::{NetworkId, PortId, Text, Timestamp};
 use trefoil_store::{Db, Written};
@@ -121,9 +122,11 @@ macro_rules! records {
 }
 
 records! {
+    FloatingIpRow: |row| Some(&row.project_id),
     GroupRow: |row| Some(&row.project_id),
     NetworkRow: |row| Some(&row.project_id),
     PortRow: |row| Some(&row.project_id),
+    RouterRow: |row| Some(&row.project_id),
     Rule: |row| Some(&row.project_id),
     Segment: |_row| None,
     SubnetPoolRow: |row| Some(&row.project_id),

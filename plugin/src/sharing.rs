@@ -7,14 +7,14 @@ use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, Que
 use trefoil_store::table::policy::{Column, Entity};
 use trefoil_store::table::{NetworkRow, Policy, port, subnet};
 use trefoil_store::value::{
-    Grant, NetworkId, PolicyId, QuotaResource, ResourceType, SharedObject, Text,
+    Grant, NetworkId, PolicyId, PortRole, QuotaResource, ResourceType, SharedObject, Text,
 };
 use trefoil_store::{Db, Tx};
 use uuid::Uuid;
 
 use crate::listing::grouped;
-use crate::network::Network;
-use crate::{Caller, Editable, Error, Managed, Operation, Record, Resource, Result, copy};
+use crate::network::{Network, refuse_if_adopted};
+use crate::{Caller, Editable, Error, Managed, Operation, Record, Resource, Result, copy, router};
 
 /// The target that stands for every project.
 pub const EVERYONE: &str = "*";
@@ -68,6 +68,9 @@ impl Managed for RbacPolicy {
         if !op.caller.speaks_for(&network.project_id) {
             return Err(Error::invalid_input("only a network's owner or an admin can share it"));
         }
+        if new.action == Grant::Shared {
+            refuse_if_adopted(&network, "sharing")?;
+        }
         let policy = Policy { project_id, ..policy(&network, new.action, &new.target_tenant) };
         check_unique(op.db(), &policy).await?;
         op.tx.insert(policy.clone()).await?;
@@ -115,8 +118,12 @@ pub(crate) async fn set_public(
     if wanted && policies.is_empty() {
         op.tx.insert(policy(network, action, EVERYONE)).await?;
     } else if !wanted {
+        let code = match action {
+            Grant::Shared => "InvalidSharedSetting",
+            Grant::External => "ExternalNetworkInUse",
+        };
         for policy in policies {
-            revoke(op, network, policy, "InvalidSharedSetting").await?;
+            revoke(op, network, policy, code).await?;
         }
     }
     Ok(())
@@ -207,18 +214,21 @@ async fn check_unused(
     code: &'static str,
 ) -> Result<()> {
     let grants = grants(db, network.id).await?.into_iter();
-    let grants = grants.filter(|(action, _)| *action == Grant::Shared);
+    let grants = grants.filter(|(action, _)| *action == revoked.action);
     let allowed: Vec<_> = grants.map(|(_, target)| target).collect();
-    if revoked.action != Grant::Shared || allowed.iter().any(|target| target == EVERYONE) {
+    if allowed.iter().any(|target| target == EVERYONE) {
         return Ok(());
     }
-    let ports = port::Entity::find().filter(port::Column::NetworkId.eq(network.id));
-    let ports = ports.select_only().column(port::Column::ProjectId).distinct();
-    let subnets = subnet::Entity::find().filter(subnet::Column::NetworkId.eq(network.id));
-    let subnets = subnets.select_only().column(subnet::Column::ProjectId).distinct();
-    let mut users: Vec<String> = ports.into_tuple().all(db).await?;
-    users.extend(subnets.into_tuple::<String>().all(db).await?);
-
+    let users = match revoked.action {
+        Grant::Shared => projects_on(db, network.id).await?,
+        Grant::External => router::projects_routing_to(db, network.id).await?,
+    };
+    if revoked.action == Grant::External && allowed.is_empty() && !users.is_empty() {
+        return Err(Error::conflict(
+            code,
+            format!("Routers have gateways on network {}.", network.id),
+        ));
+    }
     let depends = |user: &String| {
         [user, EVERYONE].contains(&revoked.target_tenant.as_str())
             && *user != network.project_id
@@ -229,6 +239,18 @@ async fn check_unused(
         return Err(Error::conflict(code, message));
     }
     Ok(())
+}
+
+async fn projects_on(db: &Db, network: NetworkId) -> Result<Vec<String>> {
+    let ports = port::Entity::find()
+        .filter(port::Column::NetworkId.eq(network))
+        .filter(port::Column::Role.ne(PortRole::External));
+    let ports = ports.select_only().column(port::Column::ProjectId).distinct();
+    let subnets = subnet::Entity::find().filter(subnet::Column::NetworkId.eq(network));
+    let subnets = subnets.select_only().column(subnet::Column::ProjectId).distinct();
+    let mut projects: Vec<String> = ports.into_tuple().all(db).await?;
+    projects.extend(subnets.into_tuple::<String>().all(db).await?);
+    Ok(projects)
 }
 
 /// Brings a network and its copies into line with its policies.

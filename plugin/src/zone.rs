@@ -1,6 +1,6 @@
 //! Availability zones, and the hints that name them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use sea_orm::{EntityTrait, QueryOrder};
 use trefoil_store::Db;
@@ -22,6 +22,10 @@ pub async fn pods(db: &Db) -> Result<Vec<Pod>> {
     let mut pods = pod::Entity::find().order_by_asc(pod::Column::RegionName).all(db).await?;
     pods.retain(|pod| !pod.is_top());
     Ok(pods)
+}
+
+pub(crate) async fn names_by_pod(db: &Db) -> Result<HashMap<PodId, String>> {
+    Ok(pods(db).await?.into_iter().map(|pod| (pod.id, pod.az_name)).collect())
 }
 
 pub async fn pod(db: &Db, id: PodId) -> Result<Pod> {

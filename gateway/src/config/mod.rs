@@ -175,7 +175,8 @@ fn read_quotas(keys: &mut Keys) -> Result<BTreeMap<QuotaResource, i64>, ConfigEr
     let read = |&resource| {
         let default = match resource {
             QuotaResource::SubnetPool => -1,
-            QuotaResource::SecurityGroup | QuotaResource::RbacPolicy => 10,
+            QuotaResource::SecurityGroup | QuotaResource::RbacPolicy | QuotaResource::Router => 10,
+            QuotaResource::FloatingIp => 50,
             QuotaResource::Network | QuotaResource::Subnet | QuotaResource::SecurityGroupRule => {
                 100
             }

@@ -50,6 +50,9 @@ impl Intake {
             return Err(Refusal::Nul);
         }
         if let Some(uri) = canonical(&head.uri, is_neutron) {
+            if head.uri.path().ends_with('/') {
+                head.extensions.insert(TrailingSlash);
+            }
             head.uri = uri;
         }
         Ok(Request::from_parts(head, body.into()))
@@ -76,6 +79,10 @@ fn holds_nul(json: &[u8]) -> bool {
         found
     })
 }
+
+/// Marks a request whose path has lost a slash at its end.
+#[derive(Clone, Copy)]
+pub(crate) struct TrailingSlash;
 
 /// The URI without doubled or trailing slashes, which clients make when they join a catalog's URL
 /// to a path, and without Neutron's optional `.json`. `None` if it is that already.

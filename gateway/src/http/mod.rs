@@ -5,6 +5,6 @@ mod intake;
 mod request_id;
 
 pub(crate) use auth::Authenticated;
-pub(crate) use intake::{Intake, intake};
+pub(crate) use intake::{Intake, TrailingSlash, intake};
 pub(crate) use request_id::RequestId;
 pub(crate) use request_id::identify;

@@ -19,7 +19,10 @@ pub(crate) use view::owned_by;
 use crate::port::Port;
 use crate::resource::assign;
 use crate::subnet::{self, Subnet};
-use crate::{Editable, Error, Managed, Operation, Result, copy, segment, sharing, zone};
+use crate::{
+    Editable, Error, Managed, Operation, Result, copy, floating_ip, placement, segment, sharing,
+    zone,
+};
 
 /// What IPv4 requires of any link.
 const MIN_MTU: u32 = 68;
@@ -105,10 +108,14 @@ impl Managed for Network {
     }
 
     async fn remove(op: &Operation, row: NetworkRow) -> Result<()> {
+        floating_ip::remove_idle(op, row.id).await?;
         let ports = port::Entity::find().filter(port::Column::NetworkId.eq(row.id));
         let in_use = ports.clone().filter(port::Column::Role.ne(PortRole::Reservation));
         if let Some(port) = in_use.one(op.db()).await? {
-            let message = format!("Network {} is still in use by port {}.", row.id, port.id);
+            let message = format!(
+                "There are one or more ports still in use on the network, such as {}.",
+                port.id
+            );
             return Err(Error::conflict("NetworkInUse", message));
         }
         for reservation in ports.all(op.db()).await? {
@@ -140,6 +147,13 @@ impl Editable for Network {
     ) -> Result<NetworkRow> {
         if change.shared.or(change.external).is_some() {
             op.caller.require_admin("set shared or router:external")?;
+        }
+        let alters_pod = change.mtu.is_some_and(|mtu| i64::from(mtu) != row.mtu)
+            || change.admin_state_up.is_some_and(|up| up != row.admin_state_up)
+            || change.port_security_enabled.is_some_and(|on| on != row.port_security_enabled)
+            || change.shared == Some(true);
+        if alters_pod {
+            refuse_if_adopted(&row, "MTU, state, port security and sharing")?;
         }
         let old_mtu = row.mtu;
         apply(op, &mut row, change).await?;
@@ -180,6 +194,29 @@ fn checked_mtu(mtu: u32, max: Option<u32>) -> Result<u32> {
         }
         _ => Ok(mtu),
     }
+}
+
+/// The pod of an external network. One that was made external after its creation gets it now.
+pub(crate) async fn ensure_home(op: &Operation, network: &mut NetworkRow) -> Result<Pod> {
+    if let Some(home) = network.home_pod_id {
+        return zone::pod(op.db(), home).await;
+    }
+    let home = home_pod(op, &network.availability_zone_hints, &zone::pods(op.db()).await?)?;
+    let home = zone::pod(op.db(), home).await?;
+    placement::check_reach(op, network, &home).await?;
+    network.home_pod_id = Some(home.id);
+    op.tx.save(network.clone()).await?;
+    op.want_network(network, home.id).await?;
+    Ok(home)
+}
+
+/// `what` completes "Its pod manages the network's ...".
+pub(crate) fn refuse_if_adopted(network: &NetworkRow, what: &str) -> Result<()> {
+    if network.driver == NetworkType::Adopted {
+        let message = format!("Network {} is adopted, so its pod manages its {what}.", network.id);
+        return Err(Error::conflict("NetworkIsAdopted", message));
+    }
+    Ok(())
 }
 
 fn home_pod(op: &Operation, hints: &[String], pods: &[Pod]) -> Result<PodId> {

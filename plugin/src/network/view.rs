@@ -1,6 +1,6 @@
 //! A network as callers see it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use sea_orm::sea_query::SelectStatement;
 use sea_orm::{
@@ -70,8 +70,7 @@ impl Resource for Network {
         let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
         let mut tags = Tags::of(db, &rows).await?;
         let shared = sharing::shared_with(db, &caller.project_id, &ids).await?;
-        let zones: HashMap<_, _> =
-            zone::pods(db).await?.into_iter().map(|pod| (pod.id, pod.az_name)).collect();
+        let zones = zone::names_by_pod(db).await?;
 
         let subnets = subnet::Entity::find().order_by_asc(subnet::Column::CreatedAt);
         let mut subnets =

@@ -8,7 +8,8 @@ use trefoil_store::value::{PortRole, SubnetId};
 use super::Port;
 use crate::resource::find;
 use crate::subnet::{self, Subnet};
-use crate::{Error, Operation, Record, Result, copy, ipam, security_group};
+use crate::topology::is_tenants;
+use crate::{Error, Operation, Record, Result, copy, floating_ip, ipam, security_group};
 
 /// One entry of `fixed_ips`, with either field or both.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +20,7 @@ pub struct IpRequest {
 
 /// Gives a new port its addresses. Unless it asks for some, it gets one of each IP version that
 /// the network has.
-pub(super) async fn assign(
+pub(crate) async fn assign(
     op: &Operation,
     port: &PortRow,
     requests: Option<&[IpRequest]>,
@@ -32,7 +33,7 @@ pub(super) async fn assign(
             take_any(op, port, &mut subnets, 6).await?;
         }
     }
-    for subnet in subnets.iter().filter(|subnet| subnet.is_automatic()) {
+    for subnet in subnets.iter().filter(|subnet| gets_unasked(port, subnet)) {
         take_automatic(op, port, subnet).await?;
     }
     Ok(())
@@ -40,13 +41,14 @@ pub(super) async fn assign(
 
 /// Changes a port's addresses to `requests`, keeping those that fit one. Addresses that follow
 /// from the MAC stay in any case, and follow a new MAC.
-pub(super) async fn reassign(
+pub(crate) async fn reassign(
     op: &Operation,
     port: &PortRow,
     requests: Option<&[IpRequest]>,
 ) -> Result<()> {
     let mut subnets = subnet::of_network(op.db(), port.network_id).await?;
-    let is_automatic = |id| subnets.iter().any(|subnet| subnet.id == id && subnet.is_automatic());
+    let is_automatic =
+        |id| subnets.iter().any(|subnet| subnet.id == id && gets_unasked(port, subnet));
     let mut spare = ipam::of_port(op.db(), port.id).await?;
     let mut unmet = Vec::new();
     let (exact, loose): (Vec<&IpRequest>, _) =
@@ -65,15 +67,23 @@ pub(super) async fn reassign(
         ipam::release(&op.tx, allocation).await?;
     }
     take_requested(op, port, &mut subnets, &unmet).await?;
-    for subnet in subnets.iter().filter(|subnet| subnet.is_automatic()) {
+    for subnet in subnets.iter().filter(|subnet| gets_unasked(port, subnet)) {
         take_automatic(op, port, subnet).await?;
     }
     announce(op, port).await
 }
 
-/// Every port of a network has an address on each subnet where hosts pick their own.
+/// Gives a port one more address.
+pub(crate) async fn add(op: &Operation, port: &PortRow, request: IpRequest) -> Result<()> {
+    let mut subnets = subnet::of_network(op.db(), port.network_id).await?;
+    take_requested(op, port, &mut subnets, &[request]).await?;
+    announce(op, port).await
+}
+
+/// Every host of a network has an address on each subnet where hosts pick their own.
 pub(crate) async fn give_automatic_addresses(op: &Operation, subnet: &SubnetRow) -> Result<()> {
-    for mut port in super::on_network(subnet.network_id).all(op.db()).await? {
+    let ports = super::on_network(subnet.network_id).all(op.db()).await?;
+    for mut port in ports.into_iter().filter(is_tenants) {
         take_automatic(op, &port, subnet).await?;
         port.touch(op.tx.now());
         op.save_port(&port).await?;
@@ -100,6 +110,7 @@ pub(crate) async fn withdraw_address(
 /// Tells everything that depends on a port's addresses that they have changed.
 async fn announce(op: &Operation, port: &PortRow) -> Result<()> {
     op.free_unless_copied(port.id).await?;
+    floating_ip::drop_stale(op, port.id).await?;
     security_group::member_changed(op, port).await?;
     if port.pod_id.is_some() {
         copy::refresh_gateways(&op.tx, port.network_id, &port.project_id).await?;
@@ -126,13 +137,14 @@ async fn take_requested(
     requests.sort_by_key(|request| request.ip_address.is_none());
     for request in requests {
         let subnet = &mut subnets[subnet_for(op, port, subnets, request).await?];
-        match (request.ip_address, subnet.is_automatic()) {
+        match (request.ip_address, gets_unasked(port, subnet)) {
             (None, true) => {}
             (Some(ip), true) => {
                 let message = format!("{ip} cannot be chosen: subnet {} uses SLAAC.", subnet.id);
                 return Err(Error::invalid("AllocationOnAutoAddressSubnet", message));
             }
             (Some(ip), false) => ipam::take(&op.tx, subnet, port.id, ip).await?,
+            (None, false) if subnet.is_automatic() => take_automatic(op, port, subnet).await?,
             (None, false) if ipam::take_next(&op.tx, subnet, port.id).await? => {}
             (None, false) => return Err(exhausted(subnet)),
         }
@@ -141,7 +153,7 @@ async fn take_requested(
 }
 
 /// The index of the subnet that a request is about.
-async fn subnet_for(
+pub(crate) async fn subnet_for(
     op: &Operation,
     port: &PortRow,
     subnets: &[SubnetRow],
@@ -151,13 +163,13 @@ async fn subnet_for(
         _ if subnets.is_empty() => Err(Error::invalid_input("the network has no subnets")),
         (None, None) => Err(Error::invalid_input("a fixed IP needs a subnet_id or an ip_address")),
         (None, Some(ip)) => {
-            subnets.iter().position(|subnet| ipam::is_host(*subnet.cidr, ip)).ok_or_else(|| {
+            subnets.iter().position(|subnet| may_have(port, subnet, ip)).ok_or_else(|| {
                 let message = format!("{ip} is not a valid IP for any subnet of the network.");
                 Error::invalid("InvalidIpForNetwork", message)
             })
         }
         (Some(id), ip) => match subnets.iter().position(|subnet| subnet.id == id) {
-            Some(index) => match ip.filter(|&ip| !ipam::is_host(*subnets[index].cidr, ip)) {
+            Some(index) => match ip.filter(|&ip| !may_have(port, &subnets[index], ip)) {
                 Some(ip) => {
                     let message = format!("{ip} is not a valid IP for subnet {id}.");
                     Err(Error::invalid("InvalidIpForSubnet", message))
@@ -173,7 +185,7 @@ async fn subnet_for(
     }
 }
 
-async fn take_any(
+pub(crate) async fn take_any(
     op: &Operation,
     port: &PortRow,
     subnets: &mut [SubnetRow],
@@ -191,6 +203,17 @@ async fn take_any(
 
 async fn take_automatic(op: &Operation, port: &PortRow, subnet: &SubnetRow) -> Result<()> {
     ipam::take(&op.tx, subnet, port.id, ipam::eui64(*subnet.cidr, port.mac_address)).await
+}
+
+/// Hosts pick their own addresses on a SLAAC subnet, and routers do not.
+fn gets_unasked(port: &PortRow, subnet: &SubnetRow) -> bool {
+    subnet.is_automatic() && is_tenants(port)
+}
+
+/// An IPv6 subnet's own address is for routers (RFC 4291).
+fn may_have(port: &PortRow, subnet: &SubnetRow, ip: IpAddr) -> bool {
+    ipam::is_host(*subnet.cidr, ip)
+        || ip.is_ipv6() && ip == subnet.cidr.network() && !is_tenants(port)
 }
 
 fn exhausted(subnet: &SubnetRow) -> Error {

@@ -6,7 +6,7 @@ use trefoil_store::value::PodId;
 
 use super::PortChange;
 use crate::resource::assign;
-use crate::{Error, Operation, Result, placement, zone};
+use crate::{Error, Operation, Result, placement, topology, zone};
 
 pub(crate) const UNBOUND: &str = "unbound";
 const FAILED: &str = "binding_failed";
@@ -37,7 +37,11 @@ pub(super) async fn apply(
     }
     assign(&mut row.vnic_type, &change.vnic_type);
     assign(&mut row.profile.0, &change.profile);
-    let Some(host) = change.host.as_ref().filter(|_| row.boot_id.is_none()) else { return Ok(()) };
+    let Some(host) =
+        change.host.as_ref().filter(|_| row.boot_id.is_none() && topology::is_tenants(row))
+    else {
+        return Ok(());
+    };
 
     if host.pod != row.pod_id || host.pod.is_none() {
         op.unplace(row, op.settings.copy_grace).await?;
@@ -75,18 +79,24 @@ pub(super) fn check_unbound(row: &PortRow) -> Result<()> {
     Ok(())
 }
 
+impl PortChange {
+    /// Whether it gives the port another device or binding.
+    pub(super) fn alters_device(&self, row: &PortRow) -> bool {
+        fn differs<T: PartialEq>(sent: Option<&T>, current: &T) -> bool {
+            sent.is_some_and(|sent| sent != current)
+        }
+        let BindingChange { host, vnic_type, profile } = &self.binding;
+        differs(self.device_id.as_ref(), &row.device_id)
+            || differs(self.device_owner.as_ref(), &row.device_owner)
+            || differs(host.as_ref().map(|host| &host.name), &row.host)
+            || differs(vnic_type.as_ref(), &row.vnic_type)
+            || differs(profile.as_ref(), &row.profile.0)
+    }
+}
+
 /// While a server has a port, the pod's Nova decides its device and its binding.
 pub(super) fn check_server_keeps_port(row: &PortRow, change: &PortChange) -> Result<()> {
-    fn differs<T: PartialEq>(sent: Option<&T>, current: &T) -> bool {
-        sent.is_some_and(|sent| sent != current)
-    }
-    let BindingChange { host, vnic_type, profile } = &change.binding;
-    let interferes = differs(change.device_id.as_ref(), &row.device_id)
-        || differs(change.device_owner.as_ref(), &row.device_owner)
-        || differs(host.as_ref().map(|host| &host.name), &row.host)
-        || differs(vnic_type.as_ref(), &row.vnic_type)
-        || differs(profile.as_ref(), &row.profile.0);
-    if row.boot_id.is_some() && interferes {
+    if row.boot_id.is_some() && change.alters_device(row) {
         let message = format!(
             "Port {} is attached to a server. Detach it to change its device or binding.",
             row.id

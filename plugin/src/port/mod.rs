@@ -1,9 +1,10 @@
 //! Ports. One that is in no pod exists only at the top.
 
-mod addresses;
+pub(crate) mod addresses;
 mod binding;
 mod reservation;
 mod security;
+mod service;
 mod view;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
@@ -19,12 +20,14 @@ pub use binding::{BindingChange, Host};
 pub(crate) use binding::{UNBOUND, unbind};
 pub(crate) use reservation::{end_reservation, reserve_for_pod, reserved};
 pub use security::PairRequest;
+pub(crate) use service::create_external;
 pub use view::{FixedIp, Port};
 
-use crate::network::Network;
+use crate::network::{Network, refuse_if_adopted};
 use crate::resource::assign;
 use crate::{
-    Editable, Error, Managed, Operation, Reason, Result, copy, ipam, security_group, sharing,
+    Editable, Error, Managed, Operation, Reason, Result, copy, floating_ip, ipam, router,
+    security_group, sharing,
 };
 
 #[derive(Clone, Debug)]
@@ -70,6 +73,7 @@ impl Managed for Port {
             let message = format!("Network {} is not shared with this project.", network.id);
             return Err(Error::Forbidden(Reason::new("HTTPForbidden", message)));
         }
+        refuse_if_adopted(&network, "ports")?;
         check_access(op, &network, change)?;
 
         let id = PortId::random();
@@ -97,6 +101,7 @@ impl Managed for Port {
         for allocation in ipam::of_port(op.db(), row.id).await? {
             ipam::release(&op.tx, allocation).await?;
         }
+        floating_ip::drop_stale(op, row.id).await?;
         ipam::release_mac(&op.tx, &row).await?;
         op.free_unless_copied(row.id).await?;
         Ok(op.tx.delete(row).await?)
@@ -104,7 +109,7 @@ impl Managed for Port {
 
     async fn check_removal(op: &Operation, row: &PortRow) -> Result<()> {
         op.require_owner_of_part(row, row.network_id, "delete a port").await?;
-        reservation::refuse_changes(row)
+        service::check_removal(row)
     }
 }
 
@@ -112,7 +117,7 @@ impl Editable for Port {
     type Change = PortChange;
 
     async fn edit(op: &Operation, mut row: PortRow, change: &PortChange) -> Result<PortRow> {
-        reservation::refuse_changes(&row)?;
+        service::check_change(&row, change)?;
         let network = op.network(row.network_id).await?;
         check_access(op, &network, change)?;
         binding::check_server_keeps_port(&row, change)?;
@@ -130,7 +135,9 @@ impl Editable for Port {
             row.mac_address = ipam::take_mac(&op.tx, network.id, row.id, new_mac).await?;
         }
         apply(&mut row, change)?;
-        if change.fixed_ips.is_some() || new_mac.is_some() {
+        if let (PortRole::Interface, Some(requests)) = (row.role, &change.fixed_ips) {
+            router::readdress(op, &row, requests).await?;
+        } else if change.fixed_ips.is_some() || new_mac.is_some() {
             addresses::reassign(op, &row, change.fixed_ips.as_deref()).await?;
         }
         security::revise(op, &row, change).await?;
@@ -152,7 +159,7 @@ impl Operation {
 
     /// Frees the addresses that a port has released, if no pod can have them.
     pub(crate) async fn free_unless_copied(&self, port: PortId) -> Result<()> {
-        if copy::all(self.db(), ResourceType::Port, port).await?.is_empty() {
+        if !copy::is_copied(self.db(), port).await? {
             ipam::free_released(&self.tx, port, (None, &[])).await?;
         }
         Ok(())
@@ -166,7 +173,7 @@ pub(crate) fn on_network(network: NetworkId) -> sea_orm::Select<port::Entity> {
         .filter(port::Column::Role.ne(PortRole::Reservation))
 }
 
-fn blank(id: PortId, network: &NetworkRow, mac_address: Mac, now: Timestamp) -> PortRow {
+pub(crate) fn blank(id: PortId, network: &NetworkRow, mac_address: Mac, now: Timestamp) -> PortRow {
     PortRow {
         id,
         project_id: network.project_id.clone(),

@@ -59,14 +59,6 @@ pub(crate) async fn end_reservation(op: &Operation, network: NetworkId, pod: Pod
     }
 }
 
-pub(super) fn refuse_changes(port: &PortRow) -> Result<()> {
-    if port.role == PortRole::Reservation {
-        let message = format!("Port {} holds a pod's DHCP addresses, and goes by itself.", port.id);
-        return Err(Error::conflict("ServicePortInUse", message));
-    }
-    Ok(())
-}
-
 fn needs_some(subnet: &SubnetRow) -> bool {
     subnet.enable_dhcp && !subnet.is_automatic()
 }

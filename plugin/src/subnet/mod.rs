@@ -19,9 +19,11 @@ use trefoil_store::value::{
 pub use usage::SubnetUsage;
 pub use view::Subnet;
 
-use crate::network::Network;
+use crate::network::{Network, refuse_if_adopted};
 use crate::resource::assign;
-use crate::{Editable, Error, Managed, Operation, Record, Result, copy, ipam, port, subnet_pool};
+use crate::{
+    Editable, Error, Managed, Operation, Record, Result, copy, ipam, port, subnet_pool, topology,
+};
 
 #[derive(Clone, Debug)]
 pub struct NewSubnet {
@@ -57,6 +59,7 @@ impl Managed for Subnet {
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Subnet).await?;
         let network = op.lock::<Network>(new.network_id).await?;
         op.caller.require_owner(&network.project_id, "add a subnet to a network")?;
+        refuse_if_adopted(&network, "subnets")?;
         let (cidr, subnetpool_id) = subnet_pool::choose_prefix(op, &project_id, new).await?;
 
         let gateway = Some(rules::default_gateway(cidr, new.cidr.is_none()));
@@ -96,7 +99,8 @@ impl Managed for Subnet {
     async fn remove(op: &Operation, row: SubnetRow) -> Result<()> {
         for allocation in ipam::of_subnet(op.db(), row.id).await? {
             let holder = op.port(allocation.port_id).await?;
-            if holder.role != PortRole::Reservation && !row.is_automatic() {
+            let has_it_unasked = row.is_automatic() && topology::is_tenants(&holder);
+            if holder.role != PortRole::Reservation && !has_it_unasked {
                 let message =
                     format!("Port {} still has an address in subnet {}.", holder.id, row.id);
                 return Err(Error::conflict("SubnetInUse", message));
@@ -109,7 +113,8 @@ impl Managed for Subnet {
     }
 
     async fn check_removal(op: &Operation, row: &SubnetRow) -> Result<()> {
-        op.require_owner_of_part(row, row.network_id, "delete a subnet").await
+        op.require_owner_of_part(row, row.network_id, "delete a subnet").await?;
+        refuse_if_adopted(&op.network(row.network_id).await?, "subnets")
     }
 }
 
@@ -117,21 +122,38 @@ impl Editable for Subnet {
     type Change = SubnetChange;
 
     async fn edit(op: &Operation, mut row: SubnetRow, change: &SubnetChange) -> Result<SubnetRow> {
+        let network = op.network(row.network_id).await?;
+        refuse_if_adopted(&network, "subnets")?;
         let old_gateway = row.gateway_ip;
         apply(&mut row, change);
-        rules::check(&row)?;
-        if let Some(gateway) = row.gateway_ip.filter(|&new| Some(new) != old_gateway)
-            && let Some(taken) = ipam::holder(op.db(), row.network_id, *gateway).await?
-            && !taken.released
-            && op.port(taken.port_id).await?.role == PortRole::Reservation
-        {
-            let message = format!("{gateway} is a pod's DHCP address (port {}).", taken.port_id);
-            return Err(Error::conflict("GatewayIpInUse", message));
+        if row.gateway_ip != old_gateway {
+            check_not_held(op, &row, old_gateway, &[PortRole::Interface]).await?;
+            check_not_held(op, &row, row.gateway_ip, &[PortRole::Reservation, PortRole::Leg])
+                .await?;
         }
+        rules::check(&row)?;
         op.tx.save(row.clone()).await?;
-        spread(op, op.network(row.network_id).await?).await?;
+        spread(op, network).await?;
         Ok(row)
     }
+}
+
+/// Fails if a port with one of `roles` has `gateway`.
+async fn check_not_held(
+    op: &Operation,
+    subnet: &SubnetRow,
+    gateway: Option<Text<IpAddr>>,
+    roles: &[PortRole],
+) -> Result<()> {
+    if let Some(gateway) = gateway
+        && let Some(taken) = ipam::holder(op.db(), subnet.network_id, *gateway).await?
+        && !taken.released
+        && roles.contains(&op.port(taken.port_id).await?.role)
+    {
+        let message = format!("Gateway IP {gateway} is in use by port {}.", taken.port_id);
+        return Err(Error::conflict("GatewayIpInUse", message));
+    }
+    Ok(())
 }
 
 /// Oldest first.

@@ -57,7 +57,7 @@ async fn pool_of(op: &Operation, new: &NewSubnet) -> Result<Option<SubnetPoolId>
 }
 
 fn bad_request(cause: &str) -> Error {
-    Error::invalid("BadRequest", format!("Bad subnets request: {cause}."))
+    Error::bad_request("subnets", cause)
 }
 
 fn checked_length(pool: &SubnetPoolRow, length: i64) -> Result<u8> {

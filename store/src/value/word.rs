@@ -172,5 +172,7 @@ words! {
         SecurityGroup = "security_group",
         SecurityGroupRule = "security_group_rule",
         RbacPolicy = "rbac_policy",
+        Router = "router",
+        FloatingIp = "floatingip",
     }
 }

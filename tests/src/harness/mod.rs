@@ -131,7 +131,8 @@ impl Federation {
             if jobs.is_empty() {
                 return;
             }
-            assert!(tokio::time::Instant::now() < deadline, "jobs never finished: {jobs:#?}");
+            let left: Vec<_> = jobs.iter().map(|job| (job.kind, &job.error)).collect();
+            assert!(tokio::time::Instant::now() < deadline, "jobs never finished: {left:?}");
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }

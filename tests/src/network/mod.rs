@@ -8,6 +8,7 @@ mod generated;
 mod lab;
 mod networks;
 mod projects;
+mod routers;
 mod script;
 
 use serde_json::Value;

@@ -7,7 +7,10 @@ use crate::harness::{Federation, envelope};
 
 #[tokio::test]
 async fn trefoil_answers_as_the_script_says() {
-    let top = Federation::start(1).await;
+    let top = Federation::start_with(1, |config| {
+        config.network.default_external_pod = Some("Pod1".into())
+    })
+    .await;
     assert_eq!(play(Player::new(top.admin(), top.demo(), top.alt())).await, 0);
 }
 
@@ -45,6 +48,8 @@ fn step(request: &'static str) -> Step {
     let [user, method, path] = [(); 3].map(|()| words.next().unwrap());
     let mut step = Step { user, method: method.parse().unwrap(), path: path.into(), body: None };
     let attributes = words.next().map(|text| text.parse::<Value>().unwrap());
-    step.body = attributes.map(|attributes| json!({ envelope(step.collection()): attributes }));
+    let is_bare = path.ends_with("_router_interface");
+    step.body = attributes
+        .map(|body| if is_bare { body } else { json!({ envelope(step.collection()): body }) });
     step
 }

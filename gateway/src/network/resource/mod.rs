@@ -1,8 +1,10 @@
 //! How each of the plugin's resources looks on the wire.
 
+mod floating_ip;
 mod network;
 mod policy;
 mod port;
+mod router;
 mod rule;
 mod security_group;
 mod segment;
@@ -10,6 +12,7 @@ mod subnet;
 mod subnet_pool;
 
 use axum::Router;
+use trefoil_plugin::floating_ip::FloatingIp;
 use trefoil_plugin::network::Network;
 use trefoil_plugin::port::Port;
 use trefoil_plugin::security_group::{SecurityGroup, SecurityGroupRule};
@@ -28,6 +31,8 @@ pub(super) fn routes() -> Router<App> {
         .merge(with_everything::<Subnet>())
         .merge(with_everything::<SubnetPool>())
         .merge(with_everything::<Port>())
+        .merge(with_everything::<trefoil_plugin::router::Router>().merge(router::actions()))
+        .merge(with_everything::<FloatingIp>())
         .merge(with_everything::<SecurityGroup>())
         .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))
         .merge(readable::<RbacPolicy>().merge(creatable::<RbacPolicy>()))

@@ -1,8 +1,8 @@
-use futures::future::try_join_all;
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::network::{Network, NetworkChange, NewNetwork, Provider};
 use trefoil_store::Written;
+use trefoil_store::value::{NetworkId, NetworkType};
 
 use crate::network::error::{NeutronError, Result};
 use crate::network::wire::convert::*;
@@ -75,22 +75,8 @@ impl Created for Network {
 
     /// Only an external network has a job this early. Its pod checks and completes its provider
     /// attributes, so it exists there or not at all.
-    async fn realise(
-        call: &Call,
-        Written { value, jobs }: Written<Vec<Self>>,
-    ) -> Result<Vec<Self>> {
-        if jobs.is_empty() {
-            return Ok(value);
-        }
-        let (app, caller) = (&call.app, &call.caller);
-        let ids = value.iter().map(|network| network.row.id);
-        if let Err(error) = try_join_all(jobs.iter().map(|&job| app.jobs.finish(job))).await {
-            for id in ids {
-                app.plugin.delete::<Self>(caller, id, None).await?;
-            }
-            return Err(error.into());
-        }
-        Ok(try_join_all(ids.map(|id| app.plugin.show(caller, id))).await?)
+    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+        if new.jobs.is_empty() { Ok(new.value) } else { call.insist(new, |it| it.row.id).await }
     }
 }
 
@@ -108,7 +94,19 @@ impl Updated for Network {
     }
 }
 
-fn hints(value: &Value) -> Read<Vec<String>> {
+/// Whether a pod, and not the top, chooses the addresses on any of `networks`.
+pub(super) async fn any_adopted(call: &Call, networks: Vec<NetworkId>) -> Result<bool> {
+    for id in networks {
+        if call.app.plugin.show::<Network>(&call.caller, id).await?.row.driver
+            == NetworkType::Adopted
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub(super) fn hints(value: &Value) -> Read<Vec<String>> {
     let hints = set(text_up_to(usize::MAX))(value)?;
     // Neutron keeps them as JSON in one column.
     if hints.iter().map(|hint| hint.len() + r#""", "#.len()).sum::<usize>() > TEXT_LIMIT {

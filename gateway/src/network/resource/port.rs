@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::port::{
-    BindingChange, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
+    BindingChange, FixedIp, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
 };
 
 use crate::network::error::Result;
@@ -36,15 +36,13 @@ impl Shown for Port {
 
     fn view(&self, caller: &Caller) -> Value {
         let row = &self.row;
-        let fixed_ips = (self.fixed_ips.iter())
-            .map(|ip| json!({ "subnet_id": ip.subnet_id, "ip_address": ip.ip_address }));
         let own = json!({
             "name": row.name,
             "network_id": row.network_id,
             "status": row.status,
             "admin_state_up": row.admin_state_up,
             "mac_address": row.mac_address,
-            "fixed_ips": fixed_ips.collect::<Value>(),
+            "fixed_ips": view_fixed_ips(&self.fixed_ips),
             "ip_allocation": row.ip_allocation,
             "device_id": row.device_id,
             "device_owner": row.device_owner,
@@ -122,7 +120,11 @@ impl Updated for Port {
     }
 }
 
-fn fixed_ips(value: &Value) -> Read<Vec<IpRequest>> {
+pub(super) fn view_fixed_ips(ips: &[FixedIp]) -> Value {
+    ips.iter().map(|ip| json!({ "subnet_id": ip.subnet_id, "ip_address": ip.ip_address })).collect()
+}
+
+pub(super) fn fixed_ips(value: &Value) -> Read<Vec<IpRequest>> {
     let request = |value: &Value| {
         let [subnet_id, ip_address] = partial_record(value, ["subnet_id", "ip_address"])?;
         Ok(IpRequest {

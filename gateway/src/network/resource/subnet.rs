@@ -93,7 +93,7 @@ fn pool(value: &Value) -> Read<IpRange> {
     Ok(IpRange { start: ip(start)?, end: ip(end)? })
 }
 
-fn route(value: &Value) -> Read<HostRoute> {
+pub(super) fn route(value: &Value) -> Read<HostRoute> {
     let [prefix, nexthop] = record(value, ["destination", "nexthop"])?;
     let destination = cidr(prefix)?;
     if destination != destination.trunc() || destination.addr().is_loopback() {

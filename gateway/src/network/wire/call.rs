@@ -6,9 +6,11 @@ use axum::extract::{FromRequest, RawPathParams, Request};
 use axum::http::header::IF_MATCH;
 use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
+use futures::future::try_join_all;
 use serde_json::Value;
-use trefoil_plugin::{Caller, Resource};
+use trefoil_plugin::{Caller, Managed, Resource};
 use trefoil_store::Written;
+use trefoil_store::job::Job;
 
 use super::Query;
 use crate::App;
@@ -90,5 +92,27 @@ impl Call {
     pub(crate) async fn deliver<T>(&self, written: Written<T>) -> T {
         self.app.jobs.hasten(&written.jobs).await;
         written.value
+    }
+
+    pub(crate) async fn finish(&self, jobs: &[Job]) -> Result<()> {
+        try_join_all(jobs.iter().map(|&job| self.app.jobs.finish(job))).await?;
+        Ok(())
+    }
+
+    /// For new resources that a pod has the last word on: returns them as the pod has completed
+    /// them, or deletes them again.
+    pub(crate) async fn insist<R: Managed>(
+        &self,
+        new: Written<Vec<R>>,
+        id: fn(&R) -> R::Id,
+    ) -> Result<Vec<R>> {
+        let (plugin, ids) = (&self.app.plugin, Vec::from_iter(new.value.iter().map(id)));
+        if let Err(error) = self.finish(&new.jobs).await {
+            for id in ids {
+                plugin.delete::<R>(&self.caller, id, None).await?;
+            }
+            return Err(error);
+        }
+        Ok(try_join_all(ids.into_iter().map(|id| plugin.show(&self.caller, id))).await?)
     }
 }

@@ -62,6 +62,15 @@ pub(crate) trait Updated: Shown + Editable {
     fn complete_change(_: &Call, _: &mut Self::Change) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
+
+    /// Brings a change to the pods that need it.
+    fn realise_change(
+        call: &Call,
+        _: &Self::Change,
+        changed: Written<Self>,
+    ) -> impl Future<Output = Result<Self>> + Send {
+        async { Ok(call.deliver(changed).await) }
+    }
 }
 
 pub(crate) fn readable<R: Shown>() -> Router<App> {
@@ -152,7 +161,7 @@ async fn update<R: Updated>(call: Call) -> Result<Json<Value>> {
 
     let (id, revision) = (call.id::<R>()?, call.revision()?);
     let written = call.app.plugin.update::<R>(&call.caller, id, &change, revision).await?;
-    let view = call.deliver(written).await.view(&call.caller);
+    let view = R::realise_change(&call, &change, written).await?.view(&call.caller);
     Ok(Json(json!({ R::ENVELOPE: call.query.select(view) })))
 }
 

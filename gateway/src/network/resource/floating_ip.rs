@@ -1,0 +1,64 @@
+use serde_json::{Value, json};
+use trefoil_plugin::Caller;
+use trefoil_plugin::floating_ip::{FloatingIp, FloatingIpChange, NewFloatingIp};
+use trefoil_plugin::port::IpRequest;
+use trefoil_store::Written;
+
+use super::network;
+use crate::network::error::Result;
+use crate::network::wire::convert::*;
+use crate::network::wire::view::{merged, project, standard};
+use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
+
+impl Shown for FloatingIp {
+    const PATH: &str = "floatingips";
+    const ENVELOPE: &str = "floatingip";
+    const FIXED: &[&str] =
+        &["floating_ip_address", "floating_network_id", "router_id", "status", "subnet_id"];
+
+    fn view(&self, _: &Caller) -> Value {
+        let row = &self.row;
+        let own = json!({
+            "floating_network_id": row.floating_network_id,
+            "floating_ip_address": row.floating_ip_address.as_deref(),
+            "status": row.status,
+            "port_id": row.port_id,
+            "fixed_ip_address": row.fixed_ip_address.as_deref(),
+            "router_id": row.router_id,
+            "tags": self.tags,
+        });
+        merged([own, standard!(row), project(&row.project_id)])
+    }
+}
+
+impl Created for FloatingIp {
+    fn read_new(body: &mut Attributes) -> Result<NewFloatingIp> {
+        Ok(NewFloatingIp {
+            project_id: body.project()?,
+            floating_network_id: body.require("floating_network_id", id)?,
+            address: IpRequest {
+                subnet_id: body.or_default("subnet_id", nullable(id))?,
+                ip_address: body.or_default("floating_ip_address", nullable(ip))?,
+            },
+            attributes: Self::read_change(body)?,
+        })
+    }
+
+    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+        let networks = new.value.iter().map(|floating_ip| floating_ip.row.floating_network_id);
+        match network::any_adopted(call, networks.collect()).await? {
+            true => call.insist(new, |floating_ip| floating_ip.row.id).await,
+            false => Ok(new.value),
+        }
+    }
+}
+
+impl Updated for FloatingIp {
+    fn read_change(body: &mut Attributes) -> Result<FloatingIpChange> {
+        Ok(FloatingIpChange {
+            description: body.get("description", text)?,
+            port_id: body.get("port_id", nullable(id))?,
+            fixed_ip_address: body.or_default("fixed_ip_address", nullable(ip))?,
+        })
+    }
+}

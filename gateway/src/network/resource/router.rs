@@ -1,0 +1,169 @@
+use axum::routing::put;
+use axum::{Json, Router as Routes};
+use serde_json::{Value, json};
+use trefoil_plugin::Caller;
+use trefoil_plugin::router::{
+    GatewayRequest, Interface, InterfaceRequest, NewRouter, RouteChange, Router, RouterChange,
+};
+use trefoil_store::Written;
+use trefoil_store::value::HostRoute;
+
+use super::{network, port, subnet};
+use crate::App;
+use crate::network::error::{NeutronError, Result};
+use crate::network::wire::convert::*;
+use crate::network::wire::view::{merged, project, standard};
+use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
+
+pub(super) fn actions() -> Routes<App> {
+    Routes::new()
+        .route("/routers/{id}/add_router_interface", put(add_interface))
+        .route("/routers/{id}/remove_router_interface", put(remove_interface))
+        .route("/routers/{id}/add_extraroutes", put(|call| change_routes(call, RouteChange::Add)))
+        .route(
+            "/routers/{id}/remove_extraroutes",
+            put(|call| change_routes(call, RouteChange::Remove)),
+        )
+}
+
+impl Shown for Router {
+    const PATH: &str = "routers";
+    const ENVELOPE: &str = "router";
+    const FIXED: &[&str] = &["availability_zone_hints", "availability_zones", "status"];
+
+    fn view(&self, _: &Caller) -> Value {
+        let row = &self.row;
+        let gateway = self.gateway.as_ref().map(|gateway| {
+            json!({
+                "network_id": gateway.network_id,
+                "enable_snat": row.enable_snat,
+                "external_fixed_ips": port::view_fixed_ips(&gateway.fixed_ips),
+            })
+        });
+        let own = json!({
+            "name": row.name,
+            "status": "ACTIVE",
+            "admin_state_up": row.admin_state_up,
+            "external_gateway_info": gateway,
+            "routes": *row.routes,
+            "availability_zone_hints": *row.availability_zone_hints,
+            "availability_zones": self.availability_zones,
+            "tags": self.tags,
+        });
+        merged([own, standard!(row), project(&row.project_id)])
+    }
+}
+
+impl Created for Router {
+    fn read_new(body: &mut Attributes) -> Result<NewRouter> {
+        body.get("routes", unsupported("A new router has no subnets to route through"))?;
+        Ok(NewRouter {
+            project_id: body.project()?,
+            availability_zone_hints: body.or_default("availability_zone_hints", network::hints)?,
+            attributes: Self::read_change(body)?,
+        })
+    }
+
+    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+        let networks = new.value.iter().filter_map(|router| router.gateway.as_ref());
+        match network::any_adopted(call, networks.map(|gateway| gateway.network_id).collect())
+            .await?
+        {
+            true => call.insist(new, |router| router.row.id).await,
+            false => Ok(new.value),
+        }
+    }
+}
+
+impl Updated for Router {
+    fn read_change(body: &mut Attributes) -> Result<RouterChange> {
+        Ok(RouterChange {
+            name: body.get("name", text)?,
+            description: body.get("description", text)?,
+            admin_state_up: body.get("admin_state_up", boolean)?,
+            gateway: body.get("external_gateway_info", gateway)?,
+            routes: body.get("routes", clearable(set(subnet::route)))?.map(RouteChange::Replace),
+        })
+    }
+
+    /// A gateway that the pod of an adopted network refuses is taken off again.
+    async fn realise_change(
+        call: &Call,
+        change: &RouterChange,
+        changed: Written<Self>,
+    ) -> Result<Self> {
+        let networks = change.gateway.iter().flatten().map(|gateway| gateway.network_id);
+        if !network::any_adopted(call, networks.collect()).await? {
+            return Ok(call.deliver(changed).await);
+        }
+        let (plugin, id) = (&call.app.plugin, changed.value.row.id);
+        if let Err(error) = call.finish(&changed.jobs).await {
+            let no_gateway = RouterChange { gateway: Some(None), ..RouterChange::default() };
+            // This fails if floating IPs use the gateway, and then the queue goes on trying.
+            _ = plugin.update::<Self>(&call.caller, id, &no_gateway, None).await;
+            return Err(error);
+        }
+        Ok(plugin.show(&call.caller, id).await?)
+    }
+}
+
+/// Null and an empty object both mean no gateway.
+fn gateway(value: &Value) -> Read<Option<GatewayRequest>> {
+    if value.is_null() || *value == json!({}) {
+        return Ok(None);
+    }
+    let keys = ["network_id", "enable_snat", "external_fixed_ips"];
+    let [Some(network_id), enable_snat, fixed_ips] = partial_record(value, keys)? else {
+        return Err(Refusal::new("A gateway needs a network_id"));
+    };
+    Ok(Some(GatewayRequest {
+        network_id: id(network_id)?,
+        enable_snat: enable_snat.map(boolean).transpose()?,
+        fixed_ips: fixed_ips.map(port::fixed_ips).transpose()?.unwrap_or_default(),
+    }))
+}
+
+async fn add_interface(call: Call) -> Result<Json<Value>> {
+    let (router, request) = (call.id::<Router>()?, interface_request(&call)?);
+    let added = call.app.plugin.add_interface(&call.caller, router, request).await?;
+    Ok(view_interface(&added.value))
+}
+
+async fn remove_interface(call: Call) -> Result<Json<Value>> {
+    let (router, request) = (call.id::<Router>()?, interface_request(&call)?);
+    let removed = call.app.plugin.remove_interface(&call.caller, router, request).await?;
+    Ok(view_interface(&call.deliver(removed).await))
+}
+
+fn interface_request(call: &Call) -> Result<InterfaceRequest> {
+    let read = || {
+        let mut body = Attributes::of(&call.json()?, "interface")?;
+        let port_id = body.or_default("port_id", nullable(id))?;
+        let subnet_id = body.or_default("subnet_id", nullable(id))?;
+        body.finish(|_| None).map(|()| InterfaceRequest { port_id, subnet_id })
+    };
+    read().map_err(|error: NeutronError| error.of_type("BadRequest"))
+}
+
+fn view_interface(Interface { port, subnets }: &Interface) -> Json<Value> {
+    let subnet_ids: Vec<_> = subnets.iter().map(|subnet| subnet.id).collect();
+    let own = json!({
+        "id": port.device_id,
+        "port_id": port.id,
+        "network_id": port.network_id,
+        "subnet_id": subnet_ids.first(),
+        "subnet_ids": subnet_ids,
+    });
+    Json(merged([own, project(&port.project_id)]))
+}
+
+async fn change_routes(call: Call, how: fn(Vec<HostRoute>) -> RouteChange) -> Result<Json<Value>> {
+    let mut body = Attributes::within(&call.json()?, Router::ENVELOPE)?;
+    let routes = body.require("routes", list(subnet::route))?;
+    body.finish(|_| None)?;
+
+    let change = RouterChange { routes: Some(how(routes)), ..RouterChange::default() };
+    let (id, revision) = (call.id::<Router>()?, call.revision()?);
+    let written = call.app.plugin.update::<Router>(&call.caller, id, &change, revision).await?;
+    Ok(Json(json!({ "router": call.deliver(written).await.view(&call.caller) })))
+}

@@ -1,0 +1,71 @@
+//! A router as callers see it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use sea_orm::{Condition, EntityTrait};
+use trefoil_store::Db;
+use trefoil_store::table::router::{Column, Entity};
+use trefoil_store::table::{RouterRow, port, routing};
+use trefoil_store::value::{NetworkId, RouterId};
+
+use crate::listing::{constant, grouped};
+use crate::port::{FixedIp, Port};
+use crate::tag::Tags;
+use crate::{Caller, Resource, Result, zone};
+
+#[derive(Clone, Debug)]
+pub struct Router {
+    pub row: RouterRow,
+    pub gateway: Option<Gateway>,
+    /// Where it has parts.
+    pub availability_zones: BTreeSet<String>,
+    pub tags: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Gateway {
+    pub network_id: NetworkId,
+    pub fixed_ips: Vec<FixedIp>,
+}
+
+impl Resource for Router {
+    type Id = RouterId;
+    type Entity = Entity;
+
+    const NAME: &str = "Router";
+    const NOT_FOUND: &str = "RouterNotFound";
+    const COLUMNS: &[&str] = &["admin_state_up"];
+
+    fn visible_to(caller: &Caller) -> Condition {
+        caller.owns(Column::ProjectId)
+    }
+
+    fn filter(_: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
+        Ok((name == "status").then(|| constant("ACTIVE", values)))
+    }
+
+    async fn load(db: &Db, caller: &Caller, rows: Vec<RouterRow>) -> Result<Vec<Self>> {
+        let mut tags = Tags::of(db, &rows).await?;
+        let zones = zone::names_by_pod(db).await?;
+        let ids: Vec<_> = rows.iter().map(|row| Some(row.id.to_string())).collect();
+        let (all, parent) = (routing::Entity::find(), routing::Column::ParentId);
+        let mut parts = grouped(db, all, parent, &ids, |part| part.parent_id.clone()).await?;
+
+        let ids: Vec<_> = rows.iter().filter_map(|row| row.gateway_port_id).collect();
+        let mut ports = grouped(db, port::Entity::find(), port::Column::Id, &ids, |port| port.id).await?;
+        let ports = Port::load(db, caller, ids.iter().flat_map(|&id| ports.take(id)).collect()).await?;
+        let mut gateways: HashMap<_, _> = (ports.into_iter())
+            .map(|Port { row, fixed_ips, .. }| (row.id, Gateway { network_id: row.network_id, fixed_ips }))
+            .collect();
+
+        let complete = |row: RouterRow| Self {
+            gateway: row.gateway_port_id.and_then(|port| gateways.remove(&port)),
+            availability_zones: (parts.take(Some(row.id.to_string())))
+                .filter_map(|part| zones.get(&part.pod_id).cloned())
+                .collect(),
+            tags: tags.take(&row),
+            row,
+        };
+        Ok(rows.into_iter().map(complete).collect())
+    }
+}
