@@ -68,9 +68,9 @@ async fn create(call: &Call) -> Outcome {
         ));
     }
     let user_id = match fields.text("user_id")? {
-None | Some("") => &caller.user_id,
-Some(_) => fields.name("user_id")?,
-};
+        None | Some("") => &caller.user_id,
+        Some(_) => fields.name("user_id")?,
+    };
     let limits = quota::limits(call, call.project_id()).await?;
     key_pair::check_new(plugin.db(), &caller, &limits, user_id, name).await?;
 
