@@ -73,6 +73,11 @@ class _Parser(argparse.ArgumentParser):
             help="hold clients' connections during restarts; default: as before, else not",
         )
         federate.add_argument(
+            "--asymmetric-routing",
+            action=argparse.BooleanOptionalAction,
+            help="let every pod route locally; default: as before, else not",
+        )
+        federate.add_argument(
             "--set",
             dest="settings",
             metavar="SECTION.KEY=VALUE",

@@ -1,9 +1,9 @@
 """OVN and the two chassis of a pod, which the `dataplane` script looks after."""
 
 import json
-import socket
 
 from . import layout, process
+from .error import LabError
 from .progress import say
 from .service import Component
 
@@ -25,8 +25,11 @@ class Dataplane(Component):
         return f"unix:{self._sockets}/nb.sock"
 
     def answers(self) -> bool:
-        with socket.socket(socket.AF_UNIX) as probe:
-            return probe.connect_ex(f"{self._sockets}/nb.sock") == 0
+        try:
+            script("check", self.scope)
+        except LabError:
+            return False
+        return True
 
     def start(self) -> None:
         script("up", self.scope)

@@ -24,6 +24,7 @@ class Plan:
     pods: list[str] = field(default_factory=list)
     database: str | None = None
     front: bool = False
+    asymmetric_routing: bool = False
     overrides: Settings = field(default_factory=dict)
 
     @classmethod

@@ -92,7 +92,10 @@ class Agent(Service):
 
     def command(self) -> Command:
         api = f"--listen={self.socket}", f"--credential-file={self._credential}"
-        return self.host.command(self._program, *api, *self._options)
+        argv = self.host.command(self._program, *api, *self._options)
+        if (plan := Plan.current()) and plan.asymmetric_routing:
+            argv.append(f"--ovn-nb={Dataplane(self.scope).address()}")
+        return argv
 
     def address(self) -> str:
         return f"http://{self.socket} in {self.host.name}"

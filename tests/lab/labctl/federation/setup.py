@@ -16,6 +16,7 @@ def federate(
     binaries: Path | None,
     database: str | None = None,
     front: bool | None = None,
+    asymmetric_routing: bool | None = None,
     fresh: bool = False,
     settings: Sequence[str] = (),
 ) -> None:
@@ -28,12 +29,16 @@ def federate(
             pods=list(shape.pods),
             database=database or (None if fresh else before.database),
             front=before.front if front is None else front,
+            asymmetric_routing=before.asymmetric_routing
+            if asymmetric_routing is None
+            else asymmetric_routing,
             overrides=amended(before.overrides, settings),
         )
         candidates.rehearse(plan, keeping_data=not fresh)
         if fresh:
             removal.remove_everything()
-        if candidates.is_new(programs.AGENT):
+        rerouted = plan.asymmetric_routing != before.asymmetric_routing
+        if rerouted or candidates.is_new(programs.AGENT):
             lifecycle.stop_all(map(Agent, layout.PODS))
         Trefoil(before).stop()
         if not plan.front:
@@ -50,7 +55,9 @@ def _register(plan: Plan) -> None:
     Trefoil(plan).register_in_catalog()
     admin_api = Cloud("admin").trefoil
     for pod in plan.pods:
-        _register_gateway(admin_api, _register_pod(admin_api, pod), Agent(pod))
+        pod_id = _register_pod(admin_api, pod)
+        resources.update(admin_api, "pod", pod_id, asymmetric_routing=plan.asymmetric_routing)
+        _register_gateway(admin_api, pod_id, Agent(pod))
 
 
 def _register_pod(admin_api: Endpoint, pod: str) -> str:
