@@ -5,7 +5,9 @@ mod copies;
 mod faults;
 mod gateways;
 mod groups;
+mod north_south;
 mod queue;
+mod routers;
 
 use serde_json::{Value, json};
 

@@ -1,0 +1,194 @@
+//! Gateways and floating IPs, with the external network in `Pod1`.
+
+use serde_json::{Value, json};
+
+use super::{address, eventually};
+use crate::harness::{Federation, User, id};
+
+fn flat(attributes: Value) -> Value {
+    let mut network = json!({
+        "router:external": true,
+        "provider:network_type": "flat",
+        "provider:physical_network": "public",
+    });
+    network.as_object_mut().unwrap().extend(attributes.as_object().unwrap().clone());
+    network
+}
+
+async fn public_network(admin: &User, attributes: Value) -> String {
+    let network = admin.create("networks", flat(attributes)).await;
+    let subnet = json!({
+        "network_id": id(&network), "cidr": "203.0.113.0/24", "ip_version": 4, "enable_dhcp": false,
+    });
+    admin.create("subnets", subnet).await;
+    id(&network).into()
+}
+
+impl Federation {
+    async fn public(&self) -> String {
+        public_network(&self.admin(), json!({"availability_zone_hints": ["Pod1"]})).await
+    }
+
+    async fn set_gateway(&self, router: &str, network: Option<&str>) -> Value {
+        let info = network.map(|network| json!({"network_id": network}));
+        self.demo().update("routers", router, json!({"external_gateway_info": info})).await
+    }
+
+    async fn float(&self, public: &str, port: &Value) -> Value {
+        let new = json!({"floating_network_id": public, "port_id": id(port)});
+        self.demo().create("floatingips", new).await
+    }
+
+    /// The port in the hub that a floating IP leads to.
+    fn target(&self, floating: &Value) -> Value {
+        let copy = self.copy("Pod1", "floatingips", id(floating));
+        assert_eq!(copy["floating_ip_address"], floating["floating_ip_address"]);
+        self.sim.pod("Pod1").get("ports", copy["port_id"].as_str().unwrap()).unwrap()
+    }
+}
+
+#[tokio::test]
+async fn a_floating_ip_follows_its_port_into_the_hub_and_out_again() {
+    let top = Federation::start(2).await;
+    let (public, net) = (top.public().await, top.net("10.0.1.0/24", &[]).await);
+    let router = top.router(&[&net]).await;
+    top.set_gateway(&router, Some(&public)).await;
+    let port = top.port_in(2, &net.id, json!({"name": "real"})).await;
+    let floating = top.float(&public, &port).await;
+
+    for (host, name) in [
+        ("pod2-host1", "trefoil-placeholder"),
+        ("pod1-host1", "real"),
+        ("pod2-host1", "trefoil-placeholder"),
+    ] {
+        top.bind(&port, host).await;
+        top.settle().await;
+        let target = top.target(&floating);
+        assert_eq!((target["name"].as_str(), address(&target)), (Some(name), address(&port)));
+        assert_eq!(top.demo().show("floatingips", id(&floating)).await["status"], "ACTIVE");
+    }
+    assert_eq!(top.part("Pod2", &router), [""; 0]);
+    assert_eq!(top.demo().list("ports?name=trefoil-placeholder").await.len(), 0);
+
+    top.demo().remove("ports", id(&port)).await;
+    top.settle().await;
+    assert_eq!(top.copy("Pod1", "floatingips", id(&floating))["port_id"], Value::Null);
+    top.dismantle().await;
+}
+
+#[tokio::test]
+async fn a_network_that_cannot_reach_the_hub_has_a_stand_in_there() {
+    let top = Federation::start(2).await;
+    let (public, net) = (top.public().await, top.net("10.0.1.0/24", &["az2"]).await);
+    let router = top.router(&[&net]).await;
+    let port = top.port_in(2, &net.id, json!({})).await;
+    let shown = top.set_gateway(&router, Some(&public)).await;
+    let floating = top.float(&public, &port).await;
+    top.settle().await;
+
+    let (hub, spoke) = (top.part("Pod1", &router), top.part("Pod2", &router));
+    let outside = &shown["external_gateway_info"]["external_fixed_ips"][0]["ip_address"];
+    assert_eq!((hub[0].as_str(), &json!(hub[2])), ("10.0.1.1", outside));
+    assert_eq!(hub[3..], ["0/25", "128/25"].map(|half| format!("10.0.1.{half} via {}", spoke[1])));
+    assert_eq!(spoke[2..], [format!("0.0.0.0/0 via {}", hub[1])]);
+    assert_eq!(address(&top.target(&floating)), address(&port));
+
+    top.demo().remove("floatingips", id(&floating)).await;
+    top.set_gateway(&router, None).await;
+    top.settle().await;
+    assert_eq!(top.part("Pod2", &router), ["10.0.1.1"]);
+    assert_eq!(top.sim.pod("Pod1").list("networks").len(), 1);
+    top.dismantle().await;
+}
+
+#[tokio::test]
+async fn no_subnet_has_a_way_out_while_the_hub_does_not_translate_for_it() {
+    let top = Federation::start(2).await;
+    let public = top.public().await;
+    let (old, new) =
+        (top.net("10.0.1.0/24", &["az2"]).await, top.net("10.0.2.0/24", &["az2"]).await);
+    top.port_in(2, &old.id, json!({})).await;
+    top.port_in(2, &new.id, json!({})).await;
+    let router = top.router(&[&old]).await;
+    let (hub, spoke) = (top.sim.pod("Pod1").neutron(), top.sim.pod("Pod2").neutron());
+    let has = |region, start: &str| top.part(region, &router).iter().any(|l| l.starts_with(start));
+    let add = "PUT /routers/*/add_router_interface";
+    let refused_thrice = async |service: &trefoil_podsim::Service, call| {
+        let before = service.count(call);
+        eventually(async || service.count(call) >= before + 3).await;
+    };
+
+    hub.refuse_all(add, 409, "Conflict");
+    top.set_gateway(&router, Some(&public)).await;
+    refused_thrice(hub, add).await;
+    eventually(async || has("Pod2", "100.64.")).await;
+    assert!(!has("Pod2", "0.0.0.0/0"));
+    hub.heal();
+    top.settle().await;
+    assert!(has("Pod2", "0.0.0.0/0"));
+
+    hub.refuse_all(add, 409, "Conflict");
+    top.interface(&router, "add", &new).await;
+    refused_thrice(hub, add).await;
+    assert!(has("Pod2", "0.0.0.0/0") && !has("Pod2", "10.0.2.1"));
+    hub.heal();
+    top.settle().await;
+    assert!(has("Pod2", "10.0.2.1"));
+
+    let remove = "PUT /routers/*/remove_router_interface";
+    spoke.refuse_all(remove, 409, "Conflict");
+    top.interface(&router, "remove", &new).await;
+    refused_thrice(spoke, remove).await;
+    assert!(top.part("Pod1", &router).contains(&"10.0.2.1".into()));
+    spoke.heal();
+    top.dismantle().await;
+}
+
+#[tokio::test]
+async fn a_gateway_that_the_pod_refuses_can_be_unset() {
+    let top = Federation::start(1).await;
+    let (public, router) = (top.public().await, top.router(&[]).await);
+    top.sim.pod("Pod1").neutron().refuse_all("PUT /routers/*", 409, "Conflict");
+    top.set_gateway(&router, Some(&public)).await;
+    eventually(async || top.sim.pod("Pod1").neutron().count("PUT /routers/*") > 0).await;
+
+    top.set_gateway(&router, None).await;
+
+    top.dismantle().await;
+}
+
+#[tokio::test]
+async fn an_adopted_network_gets_its_addresses_from_the_pod_and_stays_there() {
+    let top = Federation::start(1).await;
+    let (admin, pod) = (top.admin(), top.sim.pod("Pod1"));
+    let url = pod.neutron().url().trim_end_matches('/');
+    let local = User::new(url, "", admin.token.clone(), admin.project_id.clone());
+    let own = public_network(&local, json!({"name": "the pod's"})).await;
+    let taken = local.create("floatingips", json!({"floating_network_id": own})).await;
+    let before = (pod.list("networks"), pod.list("subnets"));
+
+    let public = admin.create("networks", flat(json!({"availability_zone_hints": ["Pod1"]}))).await;
+    let subnet = admin.show("subnets", public["subnets"][0].as_str().unwrap()).await;
+    assert_eq!(subnet["cidr"], "203.0.113.0/24");
+    let net = top.net("10.0.1.0/24", &[]).await;
+    let router = top.router(&[&net]).await;
+    let shown = top.set_gateway(&router, Some(id(&public))).await;
+    let port = top.port_in(1, &net.id, json!({})).await;
+    let floating = top.float(id(&public), &port).await;
+    top.settle().await;
+
+    let outside = &shown["external_gateway_info"]["external_fixed_ips"][0]["ip_address"];
+    assert_eq!(json!(top.part("Pod1", &router)[1]), *outside);
+    assert_eq!(address(&top.target(&floating)), address(&port));
+    let address = &taken["floating_ip_address"];
+    let twin =
+        json!({"floatingip": {"floating_network_id": id(&public), "floating_ip_address": address}});
+    assert_eq!(admin.post(&admin.neutron("floatingips"), twin).await.status, 409);
+    assert_eq!(admin.list("floatingips").await.len(), 1);
+
+    top.clear_away().await;
+    assert_eq!((pod.list("networks"), pod.list("subnets")), before);
+    local.remove("floatingips", id(&taken)).await;
+    local.remove("networks", &own).await;
+    top.assert_clean().await;
+}
