@@ -15,7 +15,8 @@ use crate::error::Result;
 use crate::run::{Next, Run};
 
 const RULES: &str = "security-group-rules";
-const RULES_PER_CALL: usize = 100;
+/// A pod takes a good part of a second per rule, and a call must end well within its deadline.
+const RULES_PER_CALL: usize = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
