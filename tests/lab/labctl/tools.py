@@ -1,10 +1,12 @@
 """Outside clients and test suites. They are installed in the lab's cache, never in the system."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import layout, process
+from .error import LabError
 from .progress import say
 
 
@@ -35,6 +37,36 @@ class PythonTool:
         process.run(pip, log, env=os.environ)
 
 
+@dataclass(frozen=True)
+class CondaTool:
+    """Packages from conda-forge, each as `name=version`."""
+
+    packages: tuple[str, ...]
+
+    def bin(self) -> Path:
+        """The directory with its programs, which are installed if need be."""
+        home = layout.CACHE / "+".join(self.packages).replace("=", "-")
+        if not (marker := home / "installed").exists():
+            self._install(home)
+            marker.touch()
+        return home / "bin"
+
+    def _install(self, home: Path) -> None:
+        wanted = " and ".join(self.packages)
+        if not (installer := _conda()):
+            raise LabError(f"installing {wanted} needs micromamba, mamba or conda on the PATH")
+        say(f"installing {wanted}")
+        shutil.rmtree(home, ignore_errors=True)
+        channel = "--override-channels", "--channel=conda-forge"
+        argv = [installer, "create", "--yes", f"--prefix={home}", *channel, *self.packages]
+        process.run([*argv], layout.CACHE / "conda-install.log", env=os.environ)
+
+
+def _conda() -> str | None:
+    return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+
+
+OPENTOFU = CondaTool(("opentofu=1.11.5", "terraform-provider-openstack=1.31.0"))
 TEMPEST = PythonTool("tempest", "47.0.0")
 TRICIRCLE_CLIENT = PythonTool("tricircleclient", "1.0.0", extends_system=True)
 
@@ -43,3 +75,7 @@ def install() -> None:
     """All of them, so that a lab without a network can use them."""
     for tool in TEMPEST, TRICIRCLE_CLIENT:
         tool.bin()
+    if _conda():
+        OPENTOFU.bin()
+    else:
+        say("without micromamba, mamba or conda there is no OpenTofu, and its scenario will fail")

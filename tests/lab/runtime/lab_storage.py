@@ -23,6 +23,9 @@ class Driver(driver.VolumeDriver):
     def clone_image(self, *args: Any, **kwargs: Any) -> tuple[None, bool]:
         return None, True
 
+    def retype(self, *args: Any, **kwargs: Any) -> tuple[bool, None]:
+        return True, None
+
     def copy_volume_to_image(
         self, context: Any, volume: Any, image_service: Any, image_meta: Any
     ) -> None:

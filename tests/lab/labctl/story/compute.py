@@ -112,6 +112,7 @@ def merged_lists(stage: Stage) -> None:
     resources.delete(demo.project.member("pod1").nova, "server", ids["b"])
     expect_equal("the page after a deleted server", page(marker=ids["b"]), "cd")
     expect("the deleted server to be 404", not nova.find(f"/servers/{ids['b']}"))
+    stage.resync()  # Nothing else tells the top of a server that nobody has asked for by its id.
     eventually("the servers that count", lambda: _used(nova, "Instances"), 3)
     path = f"/os-simple-tenant-usage/{demo.project.id}?start=2020-01-01T00:00:00"
     usages = nova("GET", path)["tenant_usage"]["server_usages"]

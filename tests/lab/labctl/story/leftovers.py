@@ -23,7 +23,7 @@ def nothing_left(stage: Stage) -> None:
     eventually("the routings", lambda: ours("routing"), [])
     eventually("the jobs that still fail", lambda: ours("job", status="FAIL"), [])
     for pod in layout.PODS:
-        eventually(f"what is left in {pod}", partial(_owned_in, pod, projects), [])
+        eventually(f"what is left in {pod}", partial(owned_in, pod, projects), [])
 
     networks = {network["id"] for network in stage.run.networks}
     eventually(
@@ -39,13 +39,13 @@ def nothing_left(stage: Stage) -> None:
     )
 
 
-def _owned_in(pod: str, projects: set[str]) -> list[str]:
+def owned_in(pod: str, projects: set[str]) -> list[str]:
     """A gateway's port is not the project's, but cannot outlast its network."""
     admin = Cloud("admin", pod)
-    servers = admin.nova("GET", "/servers/detail?all_tenants=1")["servers"]
+    servers = resources.everybodys(admin.nova, "server")
     found = [f"server {item['id']}" for item in servers if item["tenant_id"] in projects]
     if Shape.current().cinder:
-        volumes = admin.cinder("GET", "/volumes/detail?all_tenants=1")["volumes"]
+        volumes = resources.everybodys(admin.cinder, "volume")
         owner = "os-vol-tenant-attr:tenant_id"
         found += [f"volume {item['id']}" for item in volumes if item[owner] in projects]
     for kind in "network", "subnet", "port", "security_group", "rbac_policy":

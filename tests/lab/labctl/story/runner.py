@@ -18,6 +18,7 @@ from . import (
     headline,
     leftovers,
     network_types,
+    opentofu,
     placement,
     pod_choice,
     project,
@@ -26,6 +27,7 @@ from . import (
     sharing,
     stretching,
     tricircle_client,
+    volumes,
 )
 from .stage import Run, Stage
 
@@ -53,6 +55,9 @@ _SIDE_BY_SIDE: list[Scenario] = [
     compute.resize,
     compute.key_pair_and_group,
     compute.merged_lists,
+    volumes.volumes_follow,
+    volumes.volume_types,
+    opentofu.opentofu,
 ]
 # These change something that the whole lab has in common, or keep a pod fully busy.
 _ALONE: list[Scenario] = [
@@ -88,11 +93,13 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
 
 def _prepare(binaries: Path | None) -> None:
     shape = Shape.current()
-    if shape.pods != layout.PODS or not all(
-        each(lambda part: part.answers(), lifecycle.components(shape))
+    if (
+        shape.pods != layout.PODS
+        or not shape.cinder
+        or not all(each(lambda part: part.answers(), lifecycle.components(shape)))
     ):
         install.install()
-        lifecycle.up(len(layout.PODS), cinder=False)
+        lifecycle.up(len(layout.PODS), cinder=True)
     plan = Plan.current()
     if binaries or not plan or plan.pods != list(layout.PODS):
         setup.federate(binaries)

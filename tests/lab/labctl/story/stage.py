@@ -63,6 +63,13 @@ class Stage:
         pods = resources.listed(self.admin.trefoil, "pod")
         return {pod["region_name"].lower(): pod["pod_id"] for pod in pods}
 
+    def resync(self) -> None:
+        """Have the next periodic look at the pods happen now."""
+        project = {"project_id": self.demo.project.id}
+        resources.create(
+            self.admin.trefoil, "job", type="resource_recycle", resource=project, **project
+        )
+
     def clear(self) -> None:
         """Servers hold on to everything else, so they go before `cleanup` closes."""
         each(Tenant.delete_servers, self._tenants)
