@@ -15,7 +15,7 @@ use trefoil_store::table::Pod;
 
 use super::{Answer, Api, Fault, Microversion, Outcome, Query};
 use crate::App;
-use crate::http::Authenticated;
+use crate::http::{Authenticated, TrailingSlash};
 
 pub(crate) struct Call {
     pub(crate) api: &'static Api,
@@ -28,6 +28,7 @@ pub(crate) struct Call {
     pub(crate) body: Value,
     /// The entity tags on which the request depends.
     pub(crate) if_match: Option<String>,
+    pub(crate) ends_in_slash: bool,
     path: Vec<String>,
     has_project_in_url: bool,
 }
@@ -58,6 +59,7 @@ impl Call {
             head.headers.get(IF_MATCH).map(|it| String::from_utf8_lossy(it.as_bytes()).into());
         Ok(Self {
             if_match,
+            ends_in_slash: head.extensions.get::<TrailingSlash>().is_some(),
             api,
             app,
             user,
@@ -89,6 +91,7 @@ impl Call {
             body,
             path,
             if_match: None,
+            ends_in_slash: false,
             has_project_in_url: false,
         }
     }

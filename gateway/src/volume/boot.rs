@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use serde_json::Value;
 use trefoil_plugin::Operation;
-use trefoil_plugin::scheduling::Constraint;
+use trefoil_plugin::scheduling::{Constraint, Demand, Workload};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
@@ -90,7 +90,7 @@ impl Disks {
             let mut type_id = None;
             if let Some(reference) = device.text("volume_type")?.filter(|it| !it.is_empty()) {
                 let wanted = types::requested(call, reference).await?;
-                self.constraints.extend(catalog::constraints(&wanted, &call.pods().await?));
+                self.constraints.extend(constraints(call, &wanted).await?);
                 type_id = Some(wanted.id);
                 self.types.push((index, wanted));
             }
@@ -133,6 +133,19 @@ impl Disks {
             .push(NewVolume { size: size.ok_or_else(|| Fields::missing("volume_size"))?, type_id });
         Ok(())
     }
+}
+
+/// A boot's own affinity tag is its flavor's, so a type's becomes one more constraint.
+async fn constraints(call: &Call, wanted: &VolumeType) -> Result<Vec<Constraint>, Fault> {
+    let pods = call.pods().await?;
+    let mut alone = Demand::new(Workload::Volume, call.project_id(), call.app.pod_health());
+    catalog::narrow(&mut alone, wanted, &pods);
+    if let Some(tag) = &alone.affinity_tag {
+        let tagged = pods.iter().filter(|pod| pod.resource_affinity_tag == *tag).map(|pod| pod.id);
+        let reason = format!("volume type {} needs a pod of another kind", wanted.name);
+        alone.constraints.push(Constraint::only(tagged, reason));
+    }
+    Ok(alone.constraints)
 }
 
 /// Nova's statuses for Cinder's refusals.

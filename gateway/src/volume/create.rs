@@ -67,9 +67,8 @@ pub(super) async fn snapshot(call: &Call) -> Outcome {
     send(call, &volume.pod, &reserved, call.body.clone()).await
 }
 
-/// PostgreSQL stores no NUL.
 fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
-    Ok(fields.text("name")?.map(|name| name.trim().replace('\0', "")))
+    Ok(fields.text("name")?.map(|name| name.trim().into()))
 }
 
 async fn in_pod_terms(call: &Call, wanted: &Wanted, pod: &Pod) -> Result<Value, Fault> {

@@ -78,6 +78,8 @@ async fn serve(call: &Call) -> Outcome {
 
 async fn serve_kind(call: &Call, kind: Kind, path: &[&str]) -> Outcome {
     match (call.method.as_str(), path, kind) {
+        // Cinder takes that for an empty id.
+        (_, [], _) if call.ends_in_slash => Err(Fault::no_such_resource()),
         ("GET", [], _) => list::list(call, kind, false).await,
         ("GET", ["detail"], _) => list::list(call, kind, true).await,
         ("POST", [], Kind::Volume) => Box::pin(create::volume(call)).await,

@@ -33,8 +33,7 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
         None => None,
     };
     if let Some(wanted) = &volume_type {
-        demand.match_extra_specs(wanted.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
-        demand.constraints.extend(catalog::constraints(wanted, &call.pods().await?));
+        catalog::narrow(&mut demand, wanted, &call.pods().await?);
     }
 
     let source = match (volume.text("source_volid")?, volume.text("snapshot_id")?) {

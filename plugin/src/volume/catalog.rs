@@ -11,7 +11,7 @@ use trefoil_store::{Db, DbErr, Tx, Written};
 use uuid::Uuid;
 
 use super::record::survey_job;
-use crate::scheduling::{Constraint, hosting_pods};
+use crate::scheduling::{Constraint, Demand, hosting_pods};
 use crate::{Caller, Error, Plugin, Result};
 
 /// The spec that limits a type to some zones. The top's are meant, so pods never get it.
@@ -89,10 +89,11 @@ pub fn obstacle(volume_type: &VolumeType, pod: &Pod) -> Option<String> {
     Some(format!("volume type {name} is not available there ({obstacle})"))
 }
 
-/// What a type means for the choice among `pods`.
-pub fn constraints(volume_type: &VolumeType, pods: &[Pod]) -> Vec<Constraint> {
+/// Adds what a type means for the choice among `pods`.
+pub fn narrow(demand: &mut Demand, volume_type: &VolumeType, pods: &[Pod]) {
+    demand.match_extra_specs(volume_type.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
     let barred = |pod: &Pod| Some(Constraint::except([pod.id], obstacle(volume_type, pod)?));
-    pods.iter().filter_map(barred).collect()
+    demand.constraints.extend(pods.iter().filter_map(barred));
 }
 
 pub fn blank(name: &str) -> VolumeType {

@@ -33,6 +33,7 @@ mod security_groups;
 mod servers;
 mod subject;
 mod subnets;
+mod volumes;
 
 use serde_json::{Value, json};
 

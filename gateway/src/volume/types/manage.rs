@@ -143,7 +143,7 @@ fn specs(fields: Fields<'_>) -> Result<BTreeMap<String, String>, Fault> {
 
 fn short_text(fields: Fields<'_>, name: &str) -> Result<Option<String>, Fault> {
     match fields.text(name)? {
-        Some(text) if text.chars().count() > 255 || text.contains('\0') => {
+        Some(text) if text.chars().count() > 255 => {
             Err(Fields::invalid(name, "it must be text of at most 255 characters"))
         }
         text => Ok(text.map(String::from)),
