@@ -7,6 +7,7 @@ mod gateways;
 mod holdings;
 mod jobs;
 mod pods;
+mod routers;
 mod routings;
 
 use serde_json::{Value, json};
