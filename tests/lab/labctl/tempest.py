@@ -2,7 +2,6 @@
 
 import configparser
 import csv
-import os
 import random
 import re
 import subprocess
@@ -36,10 +35,6 @@ def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -
     with ExitStack() as cleanup:
         settings = _settings(suite, region, advertised)
         settings["network"]["public_network_id"] = _public_network(cleanup, admin)
-        if suite == "compute" and "router" not in advertised:
-            # Tempest would give each project a router along with its network.
-            settings["auth"]["create_isolated_networks"] = False
-            settings["compute"]["fixed_network_name"] = _shared_network(cleanup, admin)
         outcomes = _run(workspace, settings, tests, concurrency)
     return _judge(tests, outcomes)
 
@@ -137,15 +132,6 @@ def _public_network(cleanup: ExitStack, admin: Cloud) -> str:
         enable_dhcp=False,
     )
     return str(network["id"])
-
-
-def _shared_network(cleanup: ExitStack, admin: Cloud) -> str:
-    name = f"tempest-shared-{os.getpid()}"
-    network = resources.temporary(cleanup, admin.neutron, "network", name=name, shared=True)
-    resources.create(
-        admin.neutron, "subnet", network_id=network["id"], ip_version=4, cidr="10.98.0.0/22"
-    )
-    return name
 
 
 def _run(

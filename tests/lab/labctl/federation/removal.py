@@ -39,6 +39,10 @@ def _delete_copies(pod: str) -> None:
     if Shape.required().cinder:
         _delete_marked(admin.cinder, "snapshot")
         _delete_marked(admin.cinder, "volume")
+    for address in _copies(admin.neutron, "floatingip"):
+        resources.delete(admin.neutron, "floatingip", address["id"])
+    for router in _copies(admin.neutron, "router"):
+        _delete_router(admin.neutron, router["id"])
     for network in _copies(admin.neutron, "network"):
         for port in resources.listed(admin.neutron, "port", network_id=network["id"]):
             resources.delete(admin.neutron, "port", port["id"])
@@ -51,6 +55,14 @@ def _delete_marked(endpoint: Endpoint, kind: str) -> None:
     for found in resources.everybodys(endpoint, kind):
         if _MARKER_KEY in found["metadata"]:
             resources.delete(endpoint, kind, found["id"])
+
+
+def _delete_router(neutron: Endpoint, router_id: str) -> None:
+    resources.update(neutron, "router", router_id, routes=[])
+    for port in resources.listed(neutron, "port", device_id=router_id):
+        if port["device_owner"] != "network:router_gateway":
+            neutron("PUT", f"/routers/{router_id}/remove_router_interface", {"port_id": port["id"]})
+    resources.delete(neutron, "router", router_id)
 
 
 def _copies(neutron: Endpoint, kind: str) -> list[Resource]:
