@@ -34,8 +34,8 @@ pub(crate) struct Arguments {
     /// Where the database and clouds.yaml go [default: a temporary directory]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// How many pods to simulate, from 2 to 16
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(2..=16))]
+    /// How many pods to simulate, from 2 to 8
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = value_parser!(u8).range(2..=8))]
     pods: u8,
     /// The gateway's port on 127.0.0.1 [default: with --keep 19999 if it is free, or else any]
     #[arg(long, value_name = "PORT")]

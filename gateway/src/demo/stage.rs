@@ -78,7 +78,7 @@ impl Site {
     }
 }
 
-/// An unused copy goes at once, and there is quota for a server in each pod. `TREFOIL_` variables
+/// An unused copy goes at once, and the quota leaves room for more servers. `TREFOIL_` variables
 /// do not apply: they may name a real cloud.
 fn config(sim: &Sim, directory: &Directory) -> Outcome<Config> {
     let (database_url, auth_url) = (directory.database_url(), sim.auth_url());

@@ -15,6 +15,8 @@ use crate::programs::program;
 fn demo(arguments: &[&str]) -> Command {
     let mut command = Command::new(program("trefoil"));
     command.arg("demo").args(arguments).env_clear().kill_on_drop(true);
+    // A warning fails a test, and libraries' warnings include those about a busy machine.
+    command.env("RUST_LOG", "trefoil=warn");
     command
 }
 
@@ -97,8 +99,8 @@ async fn bad_arguments_are_named_and_touch_nothing() {
     let port = taken.local_addr().unwrap().port().to_string();
 
     for (arguments, cause) in [
-        (&["--pods", "1"][..], "1 is not in 2..=16"),
-        (&["--pods", "17"], "17 is not in 2..=16"),
+        (&["--pods", "1"][..], "1 is not in 2..=8"),
+        (&["--pods", "9"], "9 is not in 2..=8"),
         (&["--pods", "many"], "invalid value 'many' for '--pods"),
         (&["--pod", "3"], "unexpected argument '--pod'"),
         (&["--dir", ""], "a value is required for '--dir"),
