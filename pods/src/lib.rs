@@ -3,7 +3,7 @@
 //! Invariants:
 //!
 //! - Every call has a deadline, and a dead service costs only its own callers: each service of
-//!   each pod has its own circuit breaker and its own bound on concurrent calls.
+//!   each pod has its own circuit breaker and its own bounds on concurrent calls and writes.
 //! - A request that may have been acted on is never sent again, unless it is a `GET`. Other
 //!   retries belong to the caller, whom [`Error`] tells whether the pod may have acted.
 //! - Path segments and tokens may come from anyone. They cannot change where a request goes.

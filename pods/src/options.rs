@@ -30,6 +30,9 @@ pub struct Options {
     pub connect_timeout: Duration,
     /// Calls in flight to one service of one pod. Further ones wait, within their deadline.
     pub max_concurrent_calls: usize,
+    /// How many of those may be writes. A pod works on them side by side, so too many at once
+    /// all take longer than their deadlines.
+    pub max_concurrent_writes: usize,
     /// How long an open circuit breaker refuses calls before it lets one through.
     pub breaker_cooldown: Duration,
     /// The least time between two readings of the catalog in search of a missing endpoint.
@@ -45,6 +48,7 @@ impl Default for Options {
             timeout: Duration::from_secs(60),
             connect_timeout: Duration::from_secs(3),
             max_concurrent_calls: 32,
+            max_concurrent_writes: 8,
             breaker_cooldown: Duration::from_secs(2),
             catalog_refresh_gap: Duration::from_secs(2),
         }

@@ -8,7 +8,7 @@ use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use url::{Host, Url};
 
@@ -131,16 +131,18 @@ pub(crate) struct Peer {
     name: Arc<str>,
     http: Http,
     slots: Semaphore,
+    write_slots: Semaphore,
     breaker: Mutex<Breaker>,
 }
 
 impl Peer {
     pub(crate) fn new(name: &str, http: Http, options: &Options) -> Self {
-        let slots = options.max_concurrent_calls;
+        let slots = |most: usize| Semaphore::new(most.clamp(1, Semaphore::MAX_PERMITS));
         Self {
             name: name.into(),
             http,
-            slots: Semaphore::new(slots.clamp(1, Semaphore::MAX_PERMITS)),
+            slots: slots(options.max_concurrent_calls),
+            write_slots: slots(options.max_concurrent_writes),
             breaker: Mutex::new(Breaker::new(options.breaker_cooldown)),
         }
     }
@@ -158,7 +160,7 @@ impl Peer {
         if !self.breaker().admit(queued) {
             return Err(self.unavailable("its latest calls failed"));
         }
-        let Ok(_slot) = timeout(deadline, self.slots.acquire()).await else {
+        let Ok(_slots) = timeout(deadline, self.take_slots(&message.method)).await else {
             return Err(self.unavailable("too many calls are waiting for it"));
         };
 
@@ -183,6 +185,12 @@ impl Peer {
             "called"
         );
         outcome.map_err(|error| self.sort(&error))
+    }
+
+    /// Writes queue for their own slots first, so that waiting ones keep no read out.
+    async fn take_slots(&self, method: &Method) -> [Option<SemaphorePermit<'_>>; 2] {
+        let write = if method.is_safe() { None } else { self.write_slots.acquire().await.ok() };
+        [write, self.slots.acquire().await.ok()]
     }
 
     async fn exchange(&self, message: &Message) -> reqwest::Result<Reply> {

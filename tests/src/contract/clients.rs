@@ -235,6 +235,26 @@ async fn a_hanging_service_uses_up_only_its_own_slots() {
 }
 
 #[tokio::test]
+async fn writes_wait_for_each_other_and_keep_no_read_out() {
+    let limits =
+        Options { max_concurrent_calls: 3, max_concurrent_writes: 2, ..Options::default() };
+    let (sim, cloud) = start(limits).await;
+    let neutron = sim.pod("Pod1").neutron();
+    let hold = neutron.hold_all("POST");
+    let meanwhile = async {
+        eventually(async || (neutron.count("POST") >= 2).then_some(())).await;
+        list_networks(&cloud, "Pod1").await.unwrap();
+        create_network(&cloud, "Pod2").await.unwrap();
+        assert_eq!(neutron.count("POST"), 2);
+        hold.release().await;
+    };
+
+    let writes = join_all((0..5).map(|_| create_network(&cloud, "Pod1")));
+    assert!(tokio::join!(writes, meanwhile).0.iter().all(Result::is_ok));
+    assert_eq!(sim.pod("Pod1").list("networks").len(), 5);
+}
+
+#[tokio::test]
 async fn a_list_follows_the_pages_that_the_pod_imposes() {
     let (sim, cloud) = start(Options::default()).await;
     sim.pod("Pod1").set_page_size(2);
