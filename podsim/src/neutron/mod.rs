@@ -148,7 +148,7 @@ impl Neutron {
         row.merge(changes);
         match kind {
             Kind::Network => self.update_network(row, changes, caller),
-            Kind::Subnet => self.update_subnet(row, changes),
+            Kind::Subnet => self.update_subnet(row),
             Kind::Port => self.update_port(row, changes, caller),
             Kind::Group => self.update_group(row),
             Kind::Rule => Err(Error::new(501, "Rules cannot be changed.")),

@@ -36,10 +36,11 @@ impl Neutron {
         Ok(())
     }
 
-    pub(super) fn update_subnet(&mut self, row: Value, changes: &Value) -> Result<()> {
+    pub(super) fn update_subnet(&mut self, row: Value) -> Result<()> {
         check_family(&row)?;
         let old = &self.find(Kind::Subnet, row.id())?["gateway_ip"];
-        if changes["gateway_ip"].is_string()
+        if row["gateway_ip"].is_string()
+            && row["gateway_ip"] != *old
             && self.interfaces_on(row.id()).any(|(_, ip)| ip == old)
         {
             let message = format!("Current gateway ip {old} is in use by a router.");

@@ -92,7 +92,7 @@ async fn an_interface_takes_over_a_port_and_guards_it(it: &Subject) {
     delete(it, "routers", &router).await.refused(409, "RouterInUse");
     delete(it, "networks", &network).await.refused(409, "NetworkInUse");
     let cases = vec![
-        (json!({"gateway_ip": "10.0.0.1"}), 409, "GatewayIpInUse"),
+        (json!({"gateway_ip": "10.0.0.1"}), 200, ""),
         (json!({"gateway_ip": "10.0.0.254", "allocation_pools": []}), 409, "GatewayIpInUse"),
         (json!({"name": "renamed"}), 200, ""),
         (json!({"gateway_ip": null}), 200, ""),
