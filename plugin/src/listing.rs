@@ -121,13 +121,11 @@ fn filter<R: Resource>(caller: &Caller, name: &str, values: &[String]) -> Result
     if let Some(column) = column_of::<R>(name) {
         return any_of(column, name, values);
     }
-    if let Some(updated_at) = named::<R>("updated_at") {
-        if let Some(condition) = tag::filter(id_column::<R>(), name, values) {
-            return Ok(condition);
-        }
-        if let ("changed_since", Some(text)) = (name, values.first()) {
-            return Ok(Condition::all().add(updated_at.gte(time(text)?)));
-        }
+    if let Some(condition) = tag::filter(id_column::<R>(), name, values).filter(|_| R::HAS_TAGS) {
+        return Ok(condition);
+    }
+    if let ("changed_since", Some(column), [text, ..]) = (name, named::<R>("updated_at"), values) {
+        return Ok(Condition::all().add(column.gte(time(text)?)));
     }
     Err(Error::invalid("HTTPBadRequest", format!("'{name}' is not an attribute to filter by.")))
 }

@@ -33,6 +33,7 @@ pub trait Resource: Sized + Send + Sync + 'static {
     const NOT_FOUND: &'static str;
     /// The columns that lists are filtered and sorted by, beside those that all resources have.
     const COLUMNS: &'static [&'static str];
+    const HAS_TAGS: bool = true;
 
     /// The rows that a caller who is no admin can see.
     fn visible_to(caller: &Caller) -> Condition;

@@ -29,6 +29,7 @@ impl Resource for Segment {
 
     const NAME: &str = "Segment";
     const NOT_FOUND: &str = "SegmentNotFound";
+    const HAS_TAGS: bool = false;
     const COLUMNS: &[&str] = &["network_id", "network_type", "physical_network", "segmentation_id"];
 
     fn visible_to(_: &Caller) -> Condition {

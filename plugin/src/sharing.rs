@@ -43,6 +43,7 @@ impl Resource for RbacPolicy {
 
     const NAME: &str = "RBAC policy";
     const NOT_FOUND: &str = "RbacPolicyNotFound";
+    const HAS_TAGS: bool = false;
     const COLUMNS: &[&str] = &["object_type", "object_id", "action", "target_tenant"];
 
     fn visible_to(caller: &Caller) -> Condition {

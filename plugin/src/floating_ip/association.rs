@@ -33,7 +33,8 @@ pub(super) async fn begin(
             && other.fixed_ip_address == Some(target.address)
     };
     if let Some(rival) = of_port(op.db(), port.id).await?.iter().find(is_rival) {
-        let message = format!("{} of port {} already has floating IP {}.", target.address, port.id, rival.id);
+        let message =
+            format!("{} of port {} already has floating IP {}.", target.address, port.id, rival.id);
         return Err(Error::conflict("FloatingIPPortAlreadyAssociated", message));
     }
     (row.port_id, row.fixed_ip_address) = (Some(port.id), Some(target.address));
@@ -88,7 +89,8 @@ async fn router_for(op: &Operation, row: &FloatingIpRow, target: &AllocatedIp) -
     }
     candidates.into_iter().min().map(|(_, router)| router).ok_or_else(|| {
         let (network, subnet) = (row.floating_network_id, target.subnet_id);
-        let message = format!("No router leads from subnet {subnet} to external network {network}.");
+        let message =
+            format!("No router leads from subnet {subnet} to external network {network}.");
         Error::not_found("ExternalGatewayForFloatingIPNotFound", message)
     })
 }

@@ -83,7 +83,10 @@ impl Managed for FloatingIp {
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::FloatingIp).await?;
         let mut network = op.lock::<Network>(new.floating_network_id).await?;
         if !network.external {
-            return Err(bad_request(format!("network {} is not a valid external network", network.id)));
+            return Err(bad_request(format!(
+                "network {} is not a valid external network",
+                network.id
+            )));
         }
         network::ensure_home(op, &mut network).await?;
 

@@ -76,7 +76,8 @@ async fn add(
 
 async fn remove(op: &Operation, router: &mut RouterRow, port: PortRow) -> Result<()> {
     if let Some(user) = floating_ip::through(op.db(), router.id).await?.first() {
-        let message = format!("The gateway of router {} is in use by floating IP {}.", router.id, user.id);
+        let message =
+            format!("The gateway of router {} is in use by floating IP {}.", router.id, user.id);
         return Err(Error::conflict("RouterExternalGatewayInUseByFloatingIp", message));
     }
     router.gateway_port_id = None;

@@ -6,14 +6,15 @@ use trefoil_store::value::{Grant, NetworkId, PortId, PortRole, QuotaResource, Ro
 use trefoil_store::{Db, Written};
 
 use super::{
-    Router, bad_request, check_no_overlap, is_via, location_mismatch, ports, routes, save, subnets_of,
+    Router, bad_request, check_no_overlap, is_via, location_mismatch, ports, routes, save,
+    subnets_of,
 };
 use crate::port::{IpRequest, Port, addresses, blank};
 use crate::resource::find;
 use crate::subnet::Subnet;
 use crate::{
-    Caller, Error, Operation, Plugin, Record, Resource, Result, floating_ip, ipam, network, placement,
-    security_group, sharing, zone,
+    Caller, Error, Operation, Plugin, Record, Resource, Result, floating_ip, ipam, network,
+    placement, security_group, sharing, zone,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +63,8 @@ impl Plugin {
             let router = op.revise::<Router>(router, None).await?;
             let Interface { port, mut subnets } = locate(&op, &router, request).await?;
             let had = subnets.len();
-            subnets.retain(|subnet| request.port_id.is_some() || request.subnet_id == Some(subnet.id));
+            subnets
+                .retain(|subnet| request.port_id.is_some() || request.subnet_id == Some(subnet.id));
             check_unused(&op, &router, &subnets).await?;
 
             op.remove_legs(port.id).await?;
@@ -96,18 +98,22 @@ async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<
     check_subnets(op, router, &subnets, None).await?;
 
     let network = op.network(subnets[0].network_id).await?;
-    let mut port = match ipv6_port(op, router, network.id, None).await?.filter(|_| gateway.is_ipv6()) {
-        Some(port) => port,
-        None => {
-            op.require_room(&router.project_id, QuotaResource::Port, 1).await?;
-            let id = PortId::random();
-            let mac = ipam::take_mac(&op.tx, network.id, id, None).await?;
-            let port = PortRow { project_id: router.project_id.clone(), ..blank(id, &network, mac, op.tx.now()) };
-            let port = as_interface(port, router);
-            op.tx.insert(port.clone()).await?;
-            port
-        }
-    };
+    let mut port =
+        match ipv6_port(op, router, network.id, None).await?.filter(|_| gateway.is_ipv6()) {
+            Some(port) => port,
+            None => {
+                op.require_room(&router.project_id, QuotaResource::Port, 1).await?;
+                let id = PortId::random();
+                let mac = ipam::take_mac(&op.tx, network.id, id, None).await?;
+                let port = PortRow {
+                    project_id: router.project_id.clone(),
+                    ..blank(id, &network, mac, op.tx.now())
+                };
+                let port = as_interface(port, router);
+                op.tx.insert(port.clone()).await?;
+                port
+            }
+        };
     addresses::add(op, &port, IpRequest { subnet_id: Some(id), ip_address: Some(gateway) }).await?;
     port.touch(op.tx.now());
     op.save_port(&port).await?;
@@ -116,7 +122,8 @@ async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<
 
 async fn add_port(op: &Operation, router: &RouterRow, id: PortId) -> Result<Interface> {
     let port = op.revise::<Port>(id, None).await?;
-    let is_free = port.role == PortRole::Tenant && port.device_id.is_empty() && port.pod_id.is_none();
+    let is_free =
+        port.role == PortRole::Tenant && port.device_id.is_empty() && port.pod_id.is_none();
     if !is_free || !floating_ip::of_port(op.db(), id).await?.is_empty() {
         let message = format!("Port {id} already has a device, a host or a floating IP.");
         return Err(Error::conflict("PortInUse", message));
@@ -151,7 +158,11 @@ fn as_interface(port: PortRow, router: &RouterRow) -> PortRow {
 }
 
 /// Gives an interface other addresses, for an update of its port.
-pub(crate) async fn readdress(op: &Operation, port: &PortRow, requests: &[IpRequest]) -> Result<()> {
+pub(crate) async fn readdress(
+    op: &Operation,
+    port: &PortRow,
+    requests: &[IpRequest],
+) -> Result<()> {
     let id = port.device_id.parse().map_err(|_| Router::missing(&port.device_id))?;
     let router = find::<Router>(op.db(), &Caller::system(), id).await?;
     let mut left = subnets_of(op, port).await?;
@@ -174,7 +185,10 @@ async fn check_port(op: &Operation, router: &RouterRow, port: &PortRow) -> Resul
     if held.len() > ipv4
         && let Some(other) = ipv6_port(op, router, port.network_id, Some(port.id)).await?
     {
-        return Err(bad_request(format!("port {} already has this network's IPv6 subnets", other.id)));
+        return Err(bad_request(format!(
+            "port {} already has this network's IPv6 subnets",
+            other.id
+        )));
     }
     check_subnets(op, router, &subnets, Some(port.id)).await?;
     Ok(subnets)
@@ -186,9 +200,13 @@ async fn check_subnets(
     subnets: &[SubnetRow],
     except: Option<PortId>,
 ) -> Result<()> {
-    let awaits_another = |it: &&SubnetRow| it.ipv6_ra_mode.is_none() && it.ipv6_address_mode.is_some();
+    let awaits_another =
+        |it: &&SubnetRow| it.ipv6_ra_mode.is_none() && it.ipv6_address_mode.is_some();
     if let Some(subnet) = subnets.iter().find(awaits_another) {
-        return Err(bad_request(format!("subnet {} expects RAs from an external router", subnet.id)));
+        return Err(bad_request(format!(
+            "subnet {} expects RAs from an external router",
+            subnet.id
+        )));
     }
     check_no_overlap(op, router, subnets, except).await
 }
@@ -207,7 +225,8 @@ async fn check_unused(op: &Operation, router: &RouterRow, subnets: &[SubnetRow])
     let floating_ips = floating_ip::through(op.db(), router.id).await?;
     for subnet in subnets {
         let in_use = |code, user| {
-            let message = format!("The router's interface on subnet {} is in use by {user}.", subnet.id);
+            let message =
+                format!("The router's interface on subnet {} is in use by {user}.", subnet.id);
             Err(Error::conflict(code, message))
         };
         let mut targets = floating_ips.iter().filter_map(|row| row.fixed_ip_address);
@@ -222,14 +241,20 @@ async fn check_unused(op: &Operation, router: &RouterRow, subnets: &[SubnetRow])
 }
 
 /// The interface that a removal is about, read under its network's lock.
-async fn locate(op: &Operation, router: &RouterRow, request: InterfaceRequest) -> Result<Interface> {
+async fn locate(
+    op: &Operation,
+    router: &RouterRow,
+    request: InterfaceRequest,
+) -> Result<Interface> {
     let InterfaceRequest { port_id, subnet_id } = request;
-    let has_subnet = |subnets: &[SubnetRow]| subnet_id.is_none_or(|id| subnets.iter().any(|it| it.id == id));
+    let has_subnet =
+        |subnets: &[SubnetRow]| subnet_id.is_none_or(|id| subnets.iter().any(|it| it.id == id));
     if port_id.is_none() && subnet_id.is_none() {
         return Err(bad_request("give subnet_id or port_id"));
     }
     for port in ports(op, router).await?.iter().filter(|port| port.role == PortRole::Interface) {
-        if port_id == Some(port.id) || port_id.is_none() && has_subnet(&subnets_of(op, port).await?) {
+        if port_id == Some(port.id) || port_id.is_none() && has_subnet(&subnets_of(op, port).await?)
+        {
             op.tx.lock(port.network_id).await?;
             let subnets = subnets_of(op, port).await?;
             if !has_subnet(&subnets) {

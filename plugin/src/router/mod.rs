@@ -63,7 +63,9 @@ impl Managed for Router {
     }
 
     async fn remove(op: &Operation, mut row: RouterRow) -> Result<()> {
-        if let Some(port) = ports(op, &row).await?.iter().find(|port| port.role == PortRole::Interface) {
+        if let Some(port) =
+            ports(op, &row).await?.iter().find(|port| port.role == PortRole::Interface)
+        {
             let message = format!("Router {} still has an interface, port {}.", row.id, port.id);
             return Err(Error::conflict("RouterInUse", message));
         }
@@ -129,7 +131,8 @@ async fn check_no_overlap(
                     return Err(bad_request(format!("it already has a port on subnet {}", had.id)));
                 }
                 Some(new) => {
-                    let cause = format!("{} overlaps with {} of subnet {}", new.cidr, had.cidr, had.id);
+                    let cause =
+                        format!("{} overlaps with {} of subnet {}", new.cidr, had.cidr, had.id);
                     return Err(bad_request(cause));
                 }
                 None => {}

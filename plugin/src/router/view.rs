@@ -52,10 +52,14 @@ impl Resource for Router {
         let mut parts = grouped(db, all, parent, &ids, |part| part.parent_id.clone()).await?;
 
         let ids: Vec<_> = rows.iter().filter_map(|row| row.gateway_port_id).collect();
-        let mut ports = grouped(db, port::Entity::find(), port::Column::Id, &ids, |port| port.id).await?;
-        let ports = Port::load(db, caller, ids.iter().flat_map(|&id| ports.take(id)).collect()).await?;
+        let mut ports =
+            grouped(db, port::Entity::find(), port::Column::Id, &ids, |port| port.id).await?;
+        let ports =
+            Port::load(db, caller, ids.iter().flat_map(|&id| ports.take(id)).collect()).await?;
         let mut gateways: HashMap<_, _> = (ports.into_iter())
-            .map(|Port { row, fixed_ips, .. }| (row.id, Gateway { network_id: row.network_id, fixed_ips }))
+            .map(|Port { row, fixed_ips, .. }| {
+                (row.id, Gateway { network_id: row.network_id, fixed_ips })
+            })
             .collect();
 
         let complete = |row: RouterRow| Self {

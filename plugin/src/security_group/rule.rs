@@ -42,6 +42,7 @@ impl Resource for SecurityGroupRule {
 
     const NAME: &str = "Security group rule";
     const NOT_FOUND: &str = "SecurityGroupRuleNotFound";
+    const HAS_TAGS: bool = false;
     const COLUMNS: &[&str] = &[
         "security_group_id",
         "direction",

@@ -85,10 +85,16 @@ async fn no_route_shows_or_changes_what_another_project_has() {
         player.bind(&generator.label(collection), &id);
         owned.push((collection, id));
     }
+    let public = json!({"router:external": true, "availability_zone_hints": ["az1"]});
+    let public = top.admin().create("networks", public).await;
+    let subnet = json!({"network_id": id(&public), "ip_version": 4, "cidr": "198.51.100.0/24"});
+    top.admin().create("subnets", subnet).await;
+    demo.create("floatingips", json!({"floating_network_id": id(&public)})).await;
+    top.settle().await;
     let everything = async || {
         let mut all = Vec::new();
-        for collection in COLLECTIONS {
-            all.extend(demo.list(collection).await);
+        for collection in COLLECTIONS.iter().chain(&["floatingips"]) {
+            all.extend(demo.list(&format!("{collection}?project_id={}", demo.project_id)).await);
         }
         all
     };
@@ -101,7 +107,11 @@ async fn no_route_shows_or_changes_what_another_project_has() {
             assert!(!targets.iter().any(|target| text.contains(target)), "{route}: {text}");
             continue;
         }
-        let body = json!({ envelope(route.split('/').nth(3).unwrap()): {}, "tags": ["mine"] });
+        let body = match route.rsplit('_').next() {
+            Some("interface") => json!({"subnet_id": SOME_ID}),
+            Some("extraroutes") => json!({"router": {"routes": []}}),
+            _ => json!({ envelope(route.split('/').nth(3).unwrap()): {}, "tags": ["mine"] }),
+        };
         for path in targets.iter().map(|target| fill(route, target)) {
             for reply in
                 [alt.get(&path).await, alt.put(&path, body.clone()).await, alt.delete(&path).await]

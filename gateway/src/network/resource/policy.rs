@@ -33,7 +33,9 @@ impl Created for RbacPolicy {
             network_id: body.require("object_id", id)?,
             target_tenant: body.require("target_tenant", text)?,
             action: body.require("action", |action| {
-                text(action)?.parse().map_err(|why| Refusal::new(why).of_type("InvalidInput"))
+                text(action)?
+                    .parse()
+                    .map_err(|why| Refusal::new(why).of_type("InvalidActionForType"))
             })?,
         })
     }

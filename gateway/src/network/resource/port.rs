@@ -100,7 +100,7 @@ impl Updated for Port {
             device_id: body.get("device_id", text)?,
             device_owner: body.get("device_owner", text)?,
             port_security_enabled: body.get("port_security_enabled", boolean)?,
-            security_groups: body.get("security_groups", clearable(list(id)))?,
+            security_groups: body.get("security_groups", clearable(set(id)))?,
             allowed_address_pairs: body.get("allowed_address_pairs", clearable(list(pair)))?,
             extra_dhcp_opts: body.or_default("extra_dhcp_opts", clearable(options))?,
             binding: BindingChange {

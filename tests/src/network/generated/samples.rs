@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-pub(crate) const COLLECTIONS: [&str; 7] = [
+pub(crate) const COLLECTIONS: [&str; 8] = [
     "networks",
     "subnetpools",
     "subnets",
@@ -11,6 +11,7 @@ pub(crate) const COLLECTIONS: [&str; 7] = [
     "security-group-rules",
     "ports",
     "rbac-policies",
+    "routers",
 ];
 
 pub(crate) const TAGGED: [&str; 5] =
@@ -65,6 +66,11 @@ pub(crate) fn attributes(collection: &str) -> Value {
         "ports" => ports(),
         "security-groups" => json!({"name": ["web", "default", "Default"], "stateful": [true]}),
         "security-group-rules" => rules(),
+        "routers" => json!({
+            "admin_state_up": [false],
+            "external_gateway_info": [{}, {"network_id": "$networks"}, {"enable_snat": true}],
+            "routes": [[], [{"destination": "192.0.2.0/24", "nexthop": "10.1.0.9"}]],
+        }),
         _ => json!({
             "target_tenant": ["$alt", "$demo", "$admin", "nobody"],
             "action": ["access_as_shared", "access"],
@@ -220,6 +226,7 @@ pub(crate) fn queries(collection: &str) -> Vec<&'static str> {
             "mac_address=02:00:00:00:00:0A",
             "device_id=",
         ],
+        "routers" => &["admin_state_up=false"],
         "security-groups" => &["name=default", "shared=false"],
         "security-group-rules" => &["protocol=TCP", "ethertype=ipv6", "port_range_min=80"],
         _ => &["action=access_as_shared", "object_type=network", "target_tenant=$alt"],

@@ -27,14 +27,17 @@ const NOT_COMPARED: &[&str] = &[
 /// Whether trefoil is meant to answer this step differently.
 pub(super) fn is_deliberate(step: &Step) -> bool {
     let body = step.body.as_ref().map(Value::to_string).unwrap_or_default();
-    let has = |text| step.path.contains(text) || body.contains(text);
+    let has = |text: &str| step.path.contains(text) || body.contains(text);
     [
         // The lab's pods lack these filters, or have them for only some resources.
         has("changed_since") || step.path.ends_with('=') || has("_substr"),
         // They ignore an unknown marker on some resources, and so start again from the top.
         has("marker=nothing"),
-        // Zed lets any project add a subnet to a network that is shared with it.
-        step.user == "alt" && step.collection() == "subnets" && step.method != Method::GET,
+        // Zed lets any project add a subnet to a network that is shared with it, and hides other
+        // projects' subnets from the network's owner.
+        step.user != "demo" && step.collection() == "subnets" && step.method == Method::POST,
+        // Neutron puts no upper bound on numbers that it cannot store.
+        has("4294967296") || has(&u64::MAX.to_string()),
         // Zed takes a list of policies only as "rbac_policys".
         has("rbac_policies"),
         // This belongs to an extension that trefoil does not advertise.
@@ -52,6 +55,10 @@ pub(super) fn difference(
     if expected.status >= 500 && found.status < 500 {
         return None;
     }
+    let both_refuse = [expected, found].iter().all(|answer| (400..500).contains(&answer.status));
+    if both_refuse && may_have_two_faults(step, [expected.status, found.status]) {
+        return None;
+    }
     if (expected.status, &expected.error_type) != (found.status, &found.error_type) {
         let brief = |answer: &Answer| {
             let message = answer.body["NeutronError"]["message"].as_str().unwrap_or_default();
@@ -62,6 +69,16 @@ pub(super) fn difference(
     let [expected, found] = [stock.with_labels(&expected.body), ours.with_labels(&found.body)]
         .map(|body| comparable("", body, step));
     mismatch("", &expected, &found)
+}
+
+/// Either of two faults is a right one to name.
+fn may_have_two_faults(step: &Step, statuses: [u16; 2]) -> bool {
+    let Some(body) = &step.body else { return false };
+    let is_bulk = body[step.collection().replace('-', "_")].is_array();
+    let names_another_project =
+        step.user == "demo" && body.to_string().contains(r#""tenant_id":"$alt""#);
+    let is_stranger_with_bad_input = step.user == "alt" && statuses.contains(&400);
+    is_bulk || names_another_project || is_stranger_with_bad_input
 }
 
 /// `value`, the value of `key`, without what two equal clouds would not agree on.
@@ -83,6 +100,10 @@ fn comparable(key: &str, value: Value, step: &Step) -> Value {
         }
         Value::Number(number) if key.ends_with("_prefixlen") => number.to_string().into(),
         Value::Null if key == "description" => "".into(),
+        // Zed keeps a MAC as it was spelt.
+        Value::String(text) if key == "mac_address" && text.starts_with("02") => {
+            text.to_lowercase().replace('-', ":").into()
+        }
         Value::String(text) if is_generated(key, &text) => "generated".into(),
         value => value,
     }
@@ -101,7 +122,7 @@ fn is_compared(parent: &str, name: &str, value: &Value) -> bool {
 fn is_generated(key: &str, text: &str) -> bool {
     const EXPLICIT_ADDRESSES: &[&str] = &["10.1.200.", "192.0.2.", "fd01::200:", "fd09:"];
     match key {
-        "mac_address" => !text.starts_with("02:00:00"),
+        "mac_address" => true,
         "ip_address" => !EXPLICIT_ADDRESSES.iter().any(|start| text.starts_with(start)),
         // Default groups and rules have no labels.
         _ => text.parse::<uuid::Uuid>().is_ok(),

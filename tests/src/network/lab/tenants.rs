@@ -14,8 +14,8 @@ const NEUTRON: &str = "http://127.0.0.1:21696";
 const PASSWORD: &str = "trefoil-lab";
 
 /// In an order in which they can be deleted.
-const COLLECTIONS: [&str; 5] =
-    ["ports", "networks", "subnetpools", "security-groups", "rbac-policies"];
+const COLLECTIONS: [&str; 6] =
+    ["routers", "ports", "networks", "subnetpools", "security-groups", "rbac-policies"];
 
 pub(super) struct Tenants {
     keystone: User,
