@@ -25,6 +25,8 @@ def nothing_left(stage: Stage) -> None:
     for pod in layout.PODS:
         eventually(f"what is left in {pod}", partial(owned_in, pod, projects), [])
 
+    eventually("the routers' own networks", partial(_orphaned_helpers, stage), [])
+
     networks = {network["id"] for network in stage.run.networks}
     eventually(
         "the gateways that still hold a network",
@@ -48,7 +50,15 @@ def owned_in(pod: str, projects: set[str]) -> list[str]:
         volumes = resources.everybodys(admin.cinder, "volume")
         owner = "os-vol-tenant-attr:tenant_id"
         found += [f"volume {item['id']}" for item in volumes if item[owner] in projects]
-    for kind in "network", "subnet", "port", "security_group", "rbac_policy":
+    for kind in (
+        "network",
+        "subnet",
+        "port",
+        "security_group",
+        "rbac_policy",
+        "router",
+        "floatingip",
+    ):
         found += [
             f"{kind} {item['id']}"
             for item in resources.listed(admin.neutron, kind)
@@ -56,6 +66,19 @@ def owned_in(pod: str, projects: set[str]) -> list[str]:
             if item["project_id"] in projects and item.get("name") != "default"
         ]
     return found
+
+
+def _orphaned_helpers(stage: Stage) -> list[str]:
+    """Bridge networks and stand-ins, anywhere, whose router or interface has gone."""
+    top = stage.admin.neutron
+    owners = {item["id"] for kind in ("router", "port") for item in resources.listed(top, kind)}
+    return [
+        f"{network['name']} in {scope}"
+        for scope in layout.SCOPES
+        for network in resources.listed(Cloud("admin", scope).neutron, "network")
+        if network["name"].startswith(("trefoil-bridge-", "trefoil-stand-in-"))
+        and network["name"][-36:] not in owners
+    ]
 
 
 def _tag(network: Resource) -> _Tag:

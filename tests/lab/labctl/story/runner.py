@@ -15,9 +15,11 @@ from ..progress import each, say, verdict
 from ..shape import Shape
 from . import (
     compute,
+    east_west,
     headline,
     leftovers,
     network_types,
+    north_south,
     opentofu,
     placement,
     pod_choice,
@@ -51,6 +53,9 @@ _SIDE_BY_SIDE: list[Scenario] = [
     security_groups.stock_quotas,
     sharing.rbac,
     service_chain.forwarding,
+    east_west.expansion,
+    east_west.bridge,
+    north_south.outside,
     compute.interfaces,
     compute.resize,
     compute.key_pair_and_group,
@@ -64,6 +69,9 @@ _ALONE: list[Scenario] = [
     placement.twenty_first_boots,
     stretching.population,
     stretching.management_cut,
+    east_west.rehoming,
+    east_west.local_routing,
+    north_south.adoption,
     pod_choice.full_pod,
     tricircle_client.tricircle_client,
 ]

@@ -1,0 +1,111 @@
+"""SNAT and floating IPs, through an external network in pod1."""
+
+from .. import resources
+from ..api import Cloud, Endpoint, Resource
+from ..namespace import Namespace
+from . import tcp
+from .expect import eventually, expect, expect_equal
+from .guest import Guest
+from .router import Router, guests, network, open_group
+from .stage import Stage
+from .tenant import unique
+
+_INTERNET = Namespace("internet")
+_FAR_AWAY = "198.51.100.1"
+_PUBLIC: Resource = {
+    "router:external": True,
+    "provider:network_type": "flat",
+    "provider:physical_network": "public",
+}
+
+
+def outside(stage: Stage) -> None:
+    demo = stage.demo
+    public = _public_network(stage, stage.admin.neutron, availability_zone_hints=["Pod1"])
+    stretched, remote = network(stage, 1), network(stage, 2, "az3")
+    port = demo.port(stretched, security_groups=[open_group(stage)["id"]])
+    router = Router(stage, stretched)
+    gateway = router.set_gateway(public)
+
+    with _INTERNET.capture("any", "in", "ip and src net 10.0.0.0/8") as private:
+        (hidden,) = guests(stage, [("az3", remote)])
+        router.attach(remote)
+        _goes_out_as(hidden, gateway)
+        _is_public_as(hidden, _floating_ip(stage, public, hidden.port_id))
+
+        guest = demo.guest("az2", port)
+        _goes_out_as(guest, gateway)
+        floating = _floating_ip(stage, public, port["id"])
+        _is_public_as(guest, floating)
+        for zone in "az1", "az2":
+            demo.delete_server(guest.server_id)
+            guest = demo.guest(zone, port)
+            _is_public_as(guest, floating)
+        guest.reaches(hidden)
+    expect_equal("the packets that left with a private source", private.packets, 0)
+
+
+def adoption(stage: Stage) -> None:
+    pod = Cloud("admin", "pod1").neutron
+    own = _public_network(stage, pod)
+    taken = resources.temporary(stage.cleanup, pod, "floatingip", floating_network_id=own["id"])
+    stage.cleanup.callback(_check_untouched, stage, pod, own, taken)
+    public = resources.temporary(
+        stage.cleanup, stage.admin.neutron, "network", availability_zone_hints=["Pod1"], **_PUBLIC
+    )
+    expect_equal("the number of mirrored subnets", len(public["subnets"]), 1)
+
+    inside = network(stage, 1)
+    gateway = Router(stage, inside).set_gateway(public)
+    (guest,) = guests(stage, [("az2", inside)])
+    _goes_out_as(guest, gateway)
+    floating = _floating_ip(stage, public, guest.port_id)
+    _is_public_as(guest, floating)
+    expect("three addresses", len({gateway, floating, taken["floating_ip_address"]}) == 3)
+
+
+def _check_untouched(stage: Stage, pod: Endpoint, own: Resource, taken: Resource) -> None:
+    """Once the top has let go, the pod has its network and its own floating IP, and no more."""
+    routings = {"all_projects": "true", "bottom_id": own["id"]}
+    eventually(
+        "the routing", lambda: resources.listed(stage.admin.trefoil, "routing", **routings), []
+    )
+    ports = resources.listed(pod, "port", network_id=own["id"])
+    users = [port["device_id"] for port in ports if port["fixed_ips"]]
+    expect_equal("what has an address on the pod's network", users, [taken["id"]])
+    expect_equal("its name", resources.show(pod, "network", own["id"])["name"], own["name"])
+
+
+def _public_network(stage: Stage, neutron: Endpoint, **fields: object) -> Resource:
+    public = resources.temporary(
+        stage.cleanup, neutron, "network", name=unique("public"), **_PUBLIC, **fields
+    )
+    resources.create(
+        neutron,
+        "subnet",
+        network_id=public["id"],
+        cidr="203.0.113.0/24",
+        ip_version=4,
+        enable_dhcp=False,
+        allocation_pools=[{"start": "203.0.113.10", "end": "203.0.113.49"}],
+    )
+    # An earlier scenario's router may have had the same addresses.
+    _INTERNET.run("ip", "neighbour", "flush", "all")
+    return public
+
+
+def _floating_ip(stage: Stage, public: Resource, port_id: str) -> str:
+    created = stage.demo.create("floatingip", floating_network_id=public["id"], port_id=port_id)
+    return str(created["floating_ip_address"])
+
+
+def _goes_out_as(guest: Guest, address: str) -> None:
+    guest.await_reply(_FAR_AWAY)
+    eventually("the source outside", lambda: tcp.source_seen(guest, _INTERNET, _FAR_AWAY), address)
+
+
+def _is_public_as(guest: Guest, address: str) -> None:
+    """Seeing the client's own address shows that there is only one translation."""
+    _INTERNET.await_reply(address)
+    expect_equal("the source inside", tcp.source_seen(_INTERNET, guest, address), "203.0.113.1")
+    _goes_out_as(guest, address)
