@@ -36,6 +36,7 @@ pub(crate) async fn connect(url: &str) -> Result<Pools, OpenError> {
                     .busy_timeout(PATIENCE)
             });
             // SQLite has one writer. Queueing for one connection is fair; its busy handler is not.
+            options.map_sqlx_sqlite_pool_opts(|pool| pool.acquire_slow_threshold(PATIENCE));
             let writers = Database::connect(options.max_connections(1).clone()).await?;
             let readers =
                 Database::connect(options.max_connections(SQLITE_READERS).clone()).await?;

@@ -12,7 +12,7 @@ use trefoil_store::value::{
 use super::Key;
 use crate::topology::plan::{Leg, Via, everywhere};
 use crate::topology::{Attachment, Survey};
-use crate::{Operation, Result};
+use crate::{Operation, Result, ipam};
 
 #[derive(Default)]
 pub struct RouterIntent {
@@ -69,11 +69,14 @@ impl Operation {
             let homes = &survey.situation.current.homes;
             let active = survey.situation.active().map(|interface| interface.id);
             intent.homeless = active.filter(|id| !homes.contains_key(id)).collect();
-            gateway = survey.router.gateway_port_id.map(|port| port.to_string());
+            gateway = survey.router.gateway_port_id;
+        }
+        if let Some(gateway) = gateway {
+            self.free_if_unrealised(id, gateway).await?;
         }
         for child in super::children(self.db(), id).await? {
             let is_wanted = intent.parts.iter().any(|part| part.routing.id == child.id)
-                || gateway.as_ref() == Some(&child.top_id);
+                || gateway.is_some_and(|port| port.to_string() == child.top_id);
             match child.resource_type {
                 _ if is_wanted || child.pod_id != pod => {}
                 ResourceType::Router => intent.stale.push(child),
@@ -122,6 +125,16 @@ impl Operation {
             if !std::mem::take(&mut router.pending_subnets.0).is_empty() {
                 self.tx.save(router).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// Frees the addresses that a gateway has given up, if its pod has no part that could have them.
+    async fn free_if_unrealised(&self, router: RouterId, gateway: PortId) -> Result<()> {
+        let network = self.network(self.port(gateway).await?.network_id).await?;
+        let Some(hub) = network.home_pod_id else { return Ok(()) };
+        if Key::new(ResourceType::Router, router, hub).find(self.db()).await?.is_none() {
+            ipam::free_released(&self.tx, gateway, (None, &[])).await?;
         }
         Ok(())
     }

@@ -70,6 +70,12 @@ impl Survey {
             Some(port) => Some(Attachment::read(op, port).await?),
             None => None,
         };
+        // With nothing to translate for, a gateway needs its pod only to choose its address.
+        let is_adopted =
+            gateway.as_ref().is_some_and(|own| own.network.driver == NetworkType::Adopted);
+        if situation.active().next().is_none() && !is_adopted {
+            situation.hub = None;
+        }
         Ok(Self { router, situation, interfaces: attached, legs, gateway })
     }
 

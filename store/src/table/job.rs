@@ -25,6 +25,11 @@ pub struct Model {
 }
 
 impl Model {
+    /// Whether it has requests outstanding, and nothing has gone wrong with them so far.
+    pub fn is_under_way(&self) -> bool {
+        self.completed < self.requested && self.failures == 0
+    }
+
     pub fn job(&self) -> Job {
         Job::new(self.kind, *self.resource_id, self.pod_id)
     }

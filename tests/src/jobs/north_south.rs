@@ -53,6 +53,8 @@ async fn a_floating_ip_follows_its_port_into_the_hub_and_out_again() {
     let (public, net) = (top.public().await, top.net("10.0.1.0/24", &[]).await);
     let router = top.router(&[&net]).await;
     top.set_gateway(&router, Some(&public)).await;
+    top.settle().await;
+    assert_eq!(top.part("Pod1", &router), [""; 0], "a router without servers is in no pod");
     let port = top.port_in(2, &net.id, json!({"name": "real"})).await;
     let floating = top.float(&public, &port).await;
 
@@ -147,13 +149,18 @@ async fn no_subnet_has_a_way_out_while_the_hub_does_not_translate_for_it() {
 #[tokio::test]
 async fn a_gateway_that_the_pod_refuses_can_be_unset() {
     let top = Federation::start(1).await;
-    let (public, router) = (top.public().await, top.router(&[]).await);
+    let (public, net) = (top.public().await, top.net("10.0.1.0/24", &[]).await);
+    let router = top.router(&[&net]).await;
+    top.port_in(1, &net.id, json!({})).await;
+    top.sim.pod("Pod1").neutron().forget_calls();
     top.sim.pod("Pod1").neutron().refuse_all("PUT /routers/*", 409, "Conflict");
     top.set_gateway(&router, Some(&public)).await;
     eventually(async || top.sim.pod("Pod1").neutron().count("PUT /routers/*") > 0).await;
 
     top.set_gateway(&router, None).await;
+    top.settle().await;
 
+    assert_eq!(top.part("Pod1", &router), ["10.0.1.1"]);
     top.dismantle().await;
 }
 

@@ -7,8 +7,10 @@ use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::copy::{PortIntent, PortState, WantedPort};
+use trefoil_store::job::Job;
 use trefoil_store::table::{PortRow, Routing};
 use trefoil_store::value::{AddressPair, DhcpOption, JobKind, Mac, ResourceType, Timestamp};
+use uuid::Uuid;
 
 use super::copy::{Seen, differences};
 use super::{BottomCopy, FixedIp};
@@ -16,6 +18,7 @@ use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
 
+const PREREQUISITES_WAIT: Duration = Duration::from_secs(20);
 const FIRST_LOOK: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
@@ -59,12 +62,23 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     match &run.plugin().port_intent(id, run.pod.id).await? {
         Some(PortIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await,
         Some(PortIntent { routing, wanted: None }) => {
-            run.when_free(&[JobKind::Router], BottomCopy::new(run, routing).delete()).await?;
+            remove(run, routing).await?;
             run.write(|op| async move { op.port_removed(id, routing).await }).await?;
             Ok(Next::Rest)
         }
         None => Ok(Next::Rest),
     }
+}
+
+/// A router's port goes when the router's job detaches it, and cannot be deleted before.
+async fn remove(run: &Run, routing: &Routing) -> Result<()> {
+    if let Some(router) = routing.parent_id.as_ref().and_then(|id| id.parse::<Uuid>().ok())
+        && let Some(job) = Job::new(JobKind::Router, router, run.pod.id).record(run.db()).await?
+        && job.is_under_way()
+    {
+        return Err(JobError::Waiting);
+    }
+    run.when_free(&[JobKind::Router], BottomCopy::new(run, routing).delete()).await
 }
 
 async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next> {
@@ -91,8 +105,9 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next>
                 // A pod gives only a router's port the addresses that routers have.
                 fixed["device_owner"] = json!("network:router_interface");
             }
-            // A server can start without them, so their failures are their own.
-            join_all(wanted.prerequisites.iter().map(|&job| run.jobs.finish(job))).await;
+            // A server can start without them, so their failures and delays are their own.
+            let prerequisites = wanted.prerequisites.iter().map(|&job| run.jobs.finish(job));
+            _ = tokio::time::timeout(PREREQUISITES_WAIT, join_all(prerequisites)).await;
             Some(copy.create([json!(attributes), fixed]).await?)
         }
         (None, _) => None,

@@ -142,7 +142,7 @@ async fn await_spokes(run: &Run, hub: &RouterPart) -> Result<()> {
     for &pod in &hub.spokes {
         let record = Job { pod, ..run.lease.job }.record(run.db()).await?;
         match record.filter(|record| record.completed < record.requested) {
-            Some(record) if record.failures == 0 => return Err(JobError::Waiting),
+            Some(record) if record.is_under_way() => return Err(JobError::Waiting),
             Some(_) => {
                 let why = format!("a former subnet stays attached until pod {pod} has caught up");
                 return Err(JobError::Failed(why));
