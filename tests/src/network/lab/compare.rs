@@ -46,6 +46,11 @@ pub(super) fn is_deliberate(step: &Step) -> bool {
     .contains(&true)
 }
 
+/// Zed lets anybody who can see a resource change its tags. Trefoil lets only the owner.
+pub(super) fn is_tagging_by_a_stranger(step: &Step, found: &Answer) -> bool {
+    step.path.contains("/tags") && step.method != Method::GET && found.status == 403
+}
+
 pub(super) fn difference(
     step: &Step,
     (stock, expected): (&Player, &Answer),
@@ -78,7 +83,12 @@ fn may_have_two_faults(step: &Step, statuses: [u16; 2]) -> bool {
     let names_another_project =
         step.user == "demo" && body.to_string().contains(r#""tenant_id":"$alt""#);
     let is_stranger_with_bad_input = step.user == "alt" && statuses.contains(&400);
-    is_bulk || names_another_project || is_stranger_with_bad_input
+    let policy = &body["rbac_policy"];
+    let has_odd_policy = policy["action"] == "access" || policy["object_type"] == "port";
+    is_bulk
+        || has_odd_policy && statuses == [400, 400]
+        || names_another_project
+        || is_stranger_with_bad_input
 }
 
 /// `value`, the value of `key`, without what two equal clouds would not agree on.

@@ -44,7 +44,11 @@ async fn play(seed: u64, mut stock: Player) -> usize {
         if compare::is_deliberate(&step) {
             continue;
         }
-        let (expected, found) = tokio::join!(stock.send(&step), ours.send(&step));
+        let found = ours.send(&step).await;
+        if compare::is_tagging_by_a_stranger(&step, &found) {
+            continue;
+        }
+        let expected = stock.send(&step).await;
         for (stock_id, our_id) in expected.created(&step).iter().zip(found.created(&step)) {
             let label = generator.label(step.collection());
             stock.bind(&label, stock_id);
