@@ -114,15 +114,27 @@ impl Operation {
         resource: QuotaResource,
         count: u64,
     ) -> Result<()> {
-        self.lock_project(project_id).await?;
-        let limits = limits(self.db(), &self.settings, project_id).await?;
-        if let Some(&limit @ 0..) = limits.get(&resource)
-            && exceeds(used(self.db(), project_id, resource).await? + count, limit)
-        {
+        if self.room(project_id, resource).await?.is_some_and(|room| room < count) {
             let message = format!("Quota exceeded for resources: ['{resource}'].");
             return Err(Error::conflict("OverQuota", message));
         }
         Ok(())
+    }
+
+    /// How many more the project may have. `None` if there is no limit.
+    pub(crate) async fn room(
+        &self,
+        project_id: &str,
+        resource: QuotaResource,
+    ) -> Result<Option<u64>> {
+        self.lock_project(project_id).await?;
+        let limits = limits(self.db(), &self.settings, project_id).await?;
+        Ok(match limits.get(&resource).map(|&limit| u64::try_from(limit)) {
+            Some(Ok(limit)) => {
+                Some(limit.saturating_sub(used(self.db(), project_id, resource).await?))
+            }
+            _ => None,
+        })
     }
 }
 

@@ -19,6 +19,8 @@ pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> 
         ("DELETE", []) => relay_change(call, &item).await,
         ("POST", ["action"]) => action::perform(call, &item).await,
         (_, ["metadata", key @ ..]) => metadata(call, &item, key).await,
+        // Cinder would read `action.json` as `action`, past the checks above.
+        (_, [name, ..]) if name.contains('.') => Err(Fault::no_such_resource()),
         _ => call.relay(&item.pod).await,
     };
     View::load(call).await?.present(&item.pod, outcome)

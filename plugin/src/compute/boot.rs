@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use trefoil_store::Db;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{
     Boot, Change, Flavor, FlavorCopy, GroupPolicy, Limited, ServerGroup,
 };
-use trefoil_store::value::PortId;
+use trefoil_store::value::{PortId, QuotaResource};
 
 use super::quota::{self, Amounts};
 use super::{nic, server, server_group};
@@ -80,7 +79,7 @@ pub async fn begin(
     let reservation_id = &format!("r-{:08x}", rand::random::<u32>());
     let begin = async |op: Operation| {
         op.lock_project(&caller.project_id).await?;
-        let count = affordable(op.db(), caller, request, limits).await?;
+        let count = affordable(&op, request, limits).await?;
         let groups = &nic::security_groups(&op, &request.security_groups).await?;
         let demand = demand(&op, request, health.clone()).await?;
         let pod = scheduling::choose(&op.tx, &demand).await?;
@@ -119,7 +118,8 @@ pub async fn begin(
 }
 
 /// As many servers as the quotas allow, if that is at least `min_count`.
-async fn affordable(db: &Db, caller: &Caller, request: &Request, limits: &Amounts) -> Result<i64> {
+async fn affordable(op: &Operation, request: &Request, limits: &Amounts) -> Result<i64> {
+    let (db, caller) = (op.db(), &op.caller);
     let mut used = quota::usage(db, &caller.project_id).await?;
     if let Some(group) = &request.group {
         if group.project_id != caller.project_id {
@@ -138,6 +138,10 @@ async fn affordable(db: &Db, caller: &Caller, request: &Request, limits: &Amount
         quota::check(limits, &used, &wanted)
     };
     check(request.min_count)?;
-    let fitting = (request.min_count..=request.max_count).take_while(|&count| check(count).is_ok());
+    let ports = request.nics.iter().filter(|nic| matches!(nic, Nic::Network { .. })).count() as u64;
+    let room = op.room(&caller.project_id, QuotaResource::Port).await?;
+    let has_ports = |count: i64| room.is_none_or(|room| count.unsigned_abs() * ports <= room);
+    let counts = request.min_count..=request.max_count;
+    let fitting = counts.take_while(|&count| check(count).is_ok() && has_ports(count));
     Ok(fitting.last().unwrap_or(request.min_count))
 }

@@ -61,3 +61,17 @@ async fn a_refused_attachment_leaves_no_port() {
     assert!(ports(&demo).await.is_empty());
     assert!(top.sim.pod("Pod2").list("networks").is_empty());
 }
+
+#[tokio::test]
+async fn a_reader_cannot_detach_a_port() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    demo.network("10.0.0.0/24").await;
+    let server = demo.nova().boot(json!({"networks": "auto"})).await;
+    let path = format!("servers/{server}/os-interface/{}", id(&ports(&demo).await[0]));
+    top.sim.pod("Pod1").nova().forget_calls();
+
+    top.reader().nova().delete(&path).await.refused(403, "forbidden");
+
+    assert_eq!(top.sim.pod("Pod1").nova().count("DELETE"), 0);
+}

@@ -88,3 +88,15 @@ async fn only_an_admin_changes_quotas_or_sees_another_projects() {
     top.admin().nova().delete(&path).await.expect(202);
     assert_eq!(cores("").await, 20);
 }
+
+#[tokio::test]
+async fn a_boot_of_several_stops_at_the_port_quota() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    demo.network("10.0.0.0/24").await;
+    top.admin().update("quotas", &demo.project_id, json!({"port": 2})).await;
+
+    demo.nova().boot(json!({"networks": "auto", "min_count": 1, "max_count": 5})).await;
+
+    assert_eq!(top.sim.pod("Pod1").list("servers").len(), 2);
+}

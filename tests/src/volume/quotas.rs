@@ -119,3 +119,19 @@ async fn only_admins_set_quotas_and_not_below_what_is_used() {
     admin.delete(&path).await.expect(200);
     assert_eq!(cinder.get(&path).await.expect(200)["quota_set"]["volumes"], 10);
 }
+
+#[tokio::test]
+async fn a_format_suffix_does_not_get_an_action_past_the_quota() {
+    let top = Federation::start(1).await;
+    let (cinder, pod) = (top.demo().cinder(), top.sim.pod("Pod1").cinder());
+    let volume = cinder.create(json!({})).await;
+    pod.forget_calls();
+
+    let extend = json!({"os-extend": {"new_size": 9000}});
+    cinder
+        .post(&format!("volumes/{volume}/action.json"), extend)
+        .await
+        .refused(404, "itemNotFound");
+
+    assert_eq!(pod.count("POST"), 0);
+}

@@ -33,6 +33,10 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     let Some(server) = Server::locate(call, id).await? else {
         return history_of_deleted(call, below).await?.ok_or_else(|| server::missing(id).into());
     };
+    // A pod with Nova's legacy policy lets any role through, and the top would follow its change.
+    if !call.method.is_safe() {
+        call.user.caller().require_member()?;
+    }
     match (call.method.as_str(), below) {
         ("GET", []) => server.show().await,
         ("PUT", []) => server.present(server.relay().await?).await,
@@ -44,6 +48,8 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
         ("GET", ["os-security-groups"]) => security_group::list(&server).await,
         ("POST" | "PUT", ["os-volume_attachments", ..]) => server.attach_volume().await,
         ("GET", ["os-instance-actions", ..]) => server.translated(server.relay().await).await,
+        // A format suffix must not get a request past the arms above.
+        (_, [name, ..]) if name.contains('.') => Err(Fault::no_such_resource()),
         _ => server.relay().await,
     }
 }
