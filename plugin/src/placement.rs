@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::Db;
-use trefoil_store::table::{NetworkRow, Pod, PortRow, port};
+use trefoil_store::table::{NetworkRow, Pod, PortRow, RouterRow, port, router};
 use trefoil_store::value::{
     BootId, GroupId, IpAllocation, NetworkId, PodId, PortId, PortRole, ResourceType,
 };
@@ -14,7 +14,9 @@ use trefoil_store::value::{
 use crate::copy::{self, Key};
 use crate::network::{Network, driver};
 use crate::port::{IpRequest, NewPort, Port, PortChange};
-use crate::{Error, Managed, Operation, Record, Result, ipam, security_group, subnet, zone};
+use crate::{
+    Error, Managed, Operation, Record, Result, ipam, security_group, subnet, topology, zone,
+};
 
 /// One interface that a server asks for.
 #[derive(Clone, Copy, Debug)]
@@ -51,9 +53,12 @@ impl Operation {
         let (pods, mut obstacles) = (zone::pods(self.db()).await?, BTreeMap::new());
         for id in networks {
             let network = self.lock::<Network>(id).await?;
-            let home = home(self, &network).await?;
+            let (home, routers) =
+                (home(self, &network).await?, tied_routers(self, &network).await?);
             for pod in &pods {
-                obstacles.extend(obstacle(&network, home.as_ref(), pod).map(|why| (pod.id, why)));
+                let why =
+                    obstacle(&network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
+                obstacles.extend(why.map(|why| (pod.id, why)));
             }
         }
         Ok(obstacles)
@@ -208,7 +213,8 @@ pub async fn ports_of(db: &Db, boot: BootId) -> Result<Vec<PortRow>> {
 }
 
 pub(crate) async fn check_reach(op: &Operation, network: &NetworkRow, pod: &Pod) -> Result<()> {
-    match obstacle(network, home(op, network).await?.as_ref(), pod) {
+    let (home, routers) = (home(op, network).await?, tied_routers(op, network).await?);
+    match obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod)) {
         Some(why) => {
             Err(Error::invalid("NetworkOutOfReach", format!("The pod is out of reach: {why}.")))
         }
@@ -250,4 +256,19 @@ fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<Strin
     home.filter(|home| home.id != pod.id).map(|home| {
         format!("network {id} is {kind}, and stays in its own pod in zone {}", home.az_name)
     })
+}
+
+/// The routers that must be in the same pod as the network, because it cannot come to them.
+async fn tied_routers(op: &Operation, network: &NetworkRow) -> Result<Vec<RouterRow>> {
+    if driver(network.driver).spans_pods() {
+        return Ok(Vec::new());
+    }
+    let ids = topology::routers_on(op.db(), network.id).await?;
+    Ok(router::Entity::find().filter(router::Column::Id.is_in(ids)).all(op.db()).await?)
+}
+
+fn unrouted(routers: &[RouterRow], pod: &Pod) -> Option<String> {
+    let router = routers.iter().find(|it| !zone::covers(&it.availability_zone_hints, pod))?;
+    let (id, zone) = (router.id, &pod.az_name);
+    Some(format!("a local network has router {id}, whose availability zone hints lack {zone}"))
 }

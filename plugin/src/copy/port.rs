@@ -131,6 +131,10 @@ impl Operation {
     }
 }
 
-async fn placed(db: &trefoil_store::Db, id: PortId, pod: PodId) -> Result<Option<PortRow>> {
+pub(super) async fn placed(
+    db: &trefoil_store::Db,
+    id: PortId,
+    pod: PodId,
+) -> Result<Option<PortRow>> {
     Ok(port::Entity::find_by_id(id).one(db).await?.filter(|row| row.pod_id == Some(pod)))
 }

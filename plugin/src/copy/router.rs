@@ -40,7 +40,7 @@ pub struct RouterPart {
     /// private addresses would leak.
     pub untranslated: Vec<PortId>,
     /// At the hub: the pods that may be sending from subnets which it is about to detach.
-    pub spokes: Vec<PodId>,
+    pub spokes: BTreeSet<PodId>,
 }
 
 #[derive(PartialEq)]
@@ -207,11 +207,25 @@ impl Operation {
         }
         if situation.hub == Some(pod) {
             part.gateway = survey.gateway.as_ref().map(|port| wanted_gateway(&survey.router, port));
-            let all = super::children(self.db(), survey.router.id).await?.into_iter();
-            let others = all.map(|child| child.pod_id).collect::<BTreeSet<_>>().into_iter();
-            part.spokes = others.filter(|p| *p != pod && !situation.avoided.contains(p)).collect();
+            if survey.router.enable_snat {
+                part.spokes = self.pods_detaching(survey.router.id).await?;
+                part.spokes.retain(|other| *other != pod && !situation.avoided.contains(other));
+            }
         }
         Ok(part)
+    }
+
+    /// The pods in which the router still has a port that it no longer wants there.
+    async fn pods_detaching(&self, router: RouterId) -> Result<BTreeSet<PodId>> {
+        let mut pods = BTreeSet::new();
+        for child in super::children(self.db(), router).await? {
+            if let (ResourceType::Port, Ok(port)) = (child.resource_type, child.top_id.parse())
+                && super::port::placed(self.db(), port, child.pod_id).await?.is_none()
+            {
+                pods.insert(child.pod_id);
+            }
+        }
+        Ok(pods)
     }
 
     /// A part that has nothing yet.
@@ -226,7 +240,7 @@ impl Operation {
             gateway: None,
             way_out: BTreeSet::new(),
             untranslated: Vec::new(),
-            spokes: Vec::new(),
+            spokes: BTreeSet::new(),
         })
     }
 

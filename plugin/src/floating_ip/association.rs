@@ -27,12 +27,15 @@ pub(super) async fn begin(
     }
     let target = fixed_ip(op, &port, address).await?;
     let router = router_for(op, row, &target).await?;
-    let is_rival = |other: &&FloatingIpRow| {
-        other.id != row.id
-            && other.floating_network_id == row.floating_network_id
-            && other.fixed_ip_address == Some(target.address)
-    };
-    if let Some(rival) = of_port(op.db(), port.id).await?.iter().find(is_rival) {
+    // Neutron allows one per external network, but a pod has room for only one placeholder.
+    let hub = op.network(row.floating_network_id).await?.home_pod_id;
+    for rival in of_port(op.db(), port.id).await? {
+        if rival.id == row.id
+            || rival.fixed_ip_address != Some(target.address)
+            || op.network(rival.floating_network_id).await?.home_pod_id != hub
+        {
+            continue;
+        }
         let message =
             format!("{} of port {} already has floating IP {}.", target.address, port.id, rival.id);
         return Err(Error::conflict("FloatingIPPortAlreadyAssociated", message));

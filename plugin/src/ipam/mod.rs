@@ -75,6 +75,10 @@ pub(crate) async fn take_highest(tx: &Tx, subnet: &SubnetRow, port: PortId) -> R
     Ok(true)
 }
 
+pub(crate) async fn has_free(db: &Db, subnet: &SubnetRow) -> Result<bool> {
+    Ok(find_free(db, subnet, Search::downward(&pools(subnet))).await?.is_some())
+}
+
 pub(crate) async fn release(tx: &Tx, row: AllocatedIp) -> Result<()> {
     Ok(tx.save(AllocatedIp { released: true, ..row }).await?)
 }

@@ -18,7 +18,7 @@ pub use addresses::IpRequest;
 pub(crate) use addresses::{give_automatic_addresses, withdraw_address};
 pub use binding::{BindingChange, Host};
 pub(crate) use binding::{UNBOUND, unbind};
-pub(crate) use reservation::{end_reservation, reserve_for_pod, reserved};
+pub(crate) use reservation::{can_reserve, end_reservation, reserve_for_pod, reserved};
 pub use security::PairRequest;
 pub(crate) use service::create_external;
 pub use view::{FixedIp, Port};

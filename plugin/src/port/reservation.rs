@@ -44,6 +44,17 @@ pub(crate) async fn reserve_for_pod(
     Ok(has_reserved)
 }
 
+/// Whether a pod that does not have the network yet could be given addresses on it.
+pub(crate) async fn can_reserve(db: &Db, network: NetworkId) -> Result<bool> {
+    for mut subnet in subnet::of_network(db, network).await?.into_iter().filter(needs_some) {
+        subnet::fill_empty_pools(&mut subnet);
+        if !ipam::has_free(db, &subnet).await? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 pub(crate) async fn reserved(db: &Db, network: NetworkId, pod: PodId) -> Result<Vec<AllocatedIp>> {
     match find(db, network, pod).await? {
         Some(port) => ipam::of_port(db, port.id).await,

@@ -7,10 +7,13 @@ use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::{NetworkRow, Pod, PortRow, RouterRow, SubnetRow, leg, network, port};
-use trefoil_store::value::{LegPurpose, NetworkId, NetworkType, PodId, PortId, PortRole, RouterId};
+use trefoil_store::value::{
+    LegPurpose, NetworkId, NetworkType, PodId, PortId, PortRole, ResourceType, RouterId,
+};
 
 use super::plan::{Interface, Leg, Plan, Situation};
-use crate::{Operation, Result, ipam, placement, subnet, zone};
+use crate::port::can_reserve;
+use crate::{Operation, Result, copy, ipam, placement, subnet, zone};
 
 pub(super) const TENANT_ROLES: [PortRole; 2] = [PortRole::Tenant, PortRole::Server];
 
@@ -117,11 +120,17 @@ impl Attachment {
     ) -> Result<Interface> {
         let allowed = placement::reach(op, &self.network, pods).await?.into_iter();
         let allowed = allowed.filter(|pod| zone::covers(&router.availability_zone_hints, pod));
+        let mut reach: BTreeSet<_> = allowed.map(|pod| pod.id).collect();
+        // A full network cannot be expanded, since each pod needs addresses on it.
+        if !can_reserve(op.db(), self.network.id).await? {
+            let copies = copy::all(op.db(), ResourceType::Network, self.network.id).await?;
+            reach.retain(|&pod| copies.iter().any(|copy| copy.pod_id == pod));
+        }
         let subnets = || self.addresses.iter().map(|(subnet, _)| subnet);
         Ok(Interface {
             id: self.port.id,
             prefixes: subnets().map(|subnet| *subnet.cidr).collect(),
-            reach: allowed.map(|pod| pod.id).collect(),
+            reach,
             used: pods_using(op.db(), self.network.id).await?,
             expands: self.network.driver != NetworkType::Vlan,
             is_transit: super::routers_on(op.db(), self.network.id).await?.len() > 1,

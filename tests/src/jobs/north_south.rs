@@ -199,3 +199,62 @@ async fn an_adopted_network_gets_its_addresses_from_the_pod_and_stays_there() {
     local.remove("networks", &own).await;
     top.assert_clean().await;
 }
+
+#[tokio::test]
+async fn a_full_network_is_bridged_to_the_hub_instead_of_expanded() {
+    let top = Federation::start(2).await;
+    let (public, net) = (top.public().await, top.net("10.0.1.0/29", &[]).await);
+    let router = top.router(&[&net]).await;
+    for _ in 0..4 {
+        top.port_in(2, &net.id, json!({})).await;
+    }
+
+    top.set_gateway(&router, Some(&public)).await;
+    top.settle().await;
+
+    assert!(top.part("Pod2", &router)[2].starts_with("0.0.0.0/0 via 100.64."));
+    top.dismantle().await;
+}
+
+#[tokio::test]
+async fn a_dead_pod_holds_up_neither_the_hubs_gateway_nor_its_own_interfaces() {
+    let top = Federation::start(2).await;
+    let admin = top.admin();
+    let url = top.sim.pod("Pod1").neutron().url().trim_end_matches('/');
+    public_network(&User::new(url, "", admin.token.clone(), admin.project_id.clone()), json!({}))
+        .await;
+    let public = admin.create("networks", flat(json!({"availability_zone_hints": ["Pod1"]}))).await;
+    let (near, far) =
+        (top.net("10.0.1.0/24", &["az1"]).await, top.net("10.0.2.0/24", &["az2"]).await);
+    let router = top.router(&[&near, &far]).await;
+    top.port_in(1, &near.id, json!({})).await;
+    top.port_in(2, &far.id, json!({})).await;
+
+    top.sim.pod("Pod2").stop().await;
+    let shown = top.set_gateway(&router, Some(id(&public))).await;
+    top.interface(&router, "remove", &near).await;
+
+    assert_eq!(shown["external_gateway_info"]["external_fixed_ips"].as_array().unwrap().len(), 1);
+    eventually(async || !top.part("Pod1", &router).contains(&"10.0.1.1".into())).await;
+}
+
+#[tokio::test]
+async fn a_fixed_ip_has_one_floating_ip_from_a_pod() {
+    let top = Federation::start(1).await;
+    let (demo, net) = (top.demo(), top.net("10.0.1.0/24", &[]).await);
+    let vlan = json!({"provider:network_type": "vlan", "provider:physical_network": "physnet1", "availability_zone_hints": ["Pod1"]});
+    let (first, second) = (top.public().await, public_network(&top.admin(), vlan).await);
+    top.set_gateway(&top.router(&[&net]).await, Some(&first)).await;
+    let other = top.router(&[]).await;
+    let interface = demo.create("ports", json!({"network_id": net.id})).await;
+    let path = demo.neutron(&format!("routers/{other}/add_router_interface"));
+    demo.put(&path, json!({"port_id": id(&interface)})).await.expect(200);
+    top.set_gateway(&other, Some(&second)).await;
+    let port = demo.create("ports", json!({"network_id": net.id})).await;
+    top.float(&first, &port).await;
+
+    let twin = json!({"floatingip": {"floating_network_id": second, "port_id": id(&port)}});
+    let refusal = demo.post(&demo.neutron("floatingips"), twin).await;
+
+    refusal.refused(409, "FloatingIPPortAlreadyAssociated");
+}

@@ -238,3 +238,19 @@ async fn too_many_routes_for_a_pod_are_reported() {
     eventually(async || jobs().await.to_string().contains("needs 31 routes")).await;
     top.dismantle().await;
 }
+
+#[tokio::test]
+async fn a_local_network_stays_where_its_router_may_be() {
+    let top = Federation::start_with(2, |config| {
+        config.network.tenant_network_type = trefoil_store::value::NetworkType::Local;
+    })
+    .await;
+    let (demo, net) = (top.demo(), top.net("10.0.1.0/24", &[]).await);
+    let router = demo.create("routers", json!({"availability_zone_hints": ["az2"]})).await;
+    top.interface(id(&router), "add", &net).await;
+
+    let refusal = demo.nova().try_boot(crate::compute::on(&net.id, "az1")).await;
+
+    assert!(refusal.refused(400, "badRequest").contains(id(&router)));
+    demo.nova().boot(crate::compute::on(&net.id, "az2")).await;
+}

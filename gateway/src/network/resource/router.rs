@@ -97,13 +97,27 @@ impl Updated for Router {
             return Ok(call.deliver(changed).await);
         }
         let (plugin, id) = (&call.app.plugin, changed.value.row.id);
-        if let Err(error) = call.finish(&changed.jobs).await {
-            let no_gateway = RouterChange { gateway: Some(None), ..RouterChange::default() };
-            // This fails if floating IPs use the gateway, and then the queue goes on trying.
-            _ = plugin.update::<Self>(&call.caller, id, &no_gateway, None).await;
-            return Err(error);
+        // Only the hub has a say. Another pod's trouble must not cost the router its gateway.
+        let hub = plugin.router_homes(&Caller::system(), id).await?.hub;
+        let outcome = match changed
+            .jobs
+            .iter()
+            .find(|job| Some(job.pod) == hub && job.resource == uuid::Uuid::from(id))
+        {
+            Some(&job) => call.app.jobs.finish(job).await,
+            None => Ok(()),
+        };
+        let router: Self = plugin.show(&call.caller, id).await?;
+        let has_address = router.gateway.as_ref().is_some_and(|own| !own.fixed_ips.is_empty());
+        match outcome {
+            Err(error) if error.refusal().is_some() || !has_address => {
+                let no_gateway = RouterChange { gateway: Some(None), ..RouterChange::default() };
+                // This fails if floating IPs use the gateway, and then the queue goes on trying.
+                _ = plugin.update::<Self>(&call.caller, id, &no_gateway, None).await;
+                Err(error.into())
+            }
+            _ => Ok(router),
         }
-        Ok(plugin.show(&call.caller, id).await?)
     }
 }
 
