@@ -15,13 +15,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::job::Job;
-use trefoil_store::table::{FloatingIpRow, PortRow, RouterRow, floating_ip, port, router};
-use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, PortRole, ResourceType, RouterId};
+use trefoil_store::table::{FloatingIpRow, PortRow, RouterRow, floating_ip, router};
+use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType, RouterId};
 use trefoil_store::{Db, Written};
 
 pub(crate) use legs::local_gateways;
 pub(crate) use survey::{Attachment, Survey};
 
+use crate::router::interfaces_on;
 use crate::{Caller, Error, Operation, Plugin, Result, copy, zone};
 
 /// Where a router is, for operators.
@@ -153,10 +154,8 @@ pub(crate) fn is_tenants(port: &PortRow) -> bool {
 }
 
 pub(crate) async fn routers_on(db: &Db, network: NetworkId) -> Result<BTreeSet<RouterId>> {
-    let interfaces = port::Entity::find()
-        .filter(port::Column::NetworkId.eq(network))
-        .filter(port::Column::Role.eq(PortRole::Interface));
-    Ok(interfaces.all(db).await?.iter().filter_map(|port| port.device_id.parse().ok()).collect())
+    let interfaces = interfaces_on(db, network).await?;
+    Ok(interfaces.iter().filter_map(|port| port.device_id.parse().ok()).collect())
 }
 
 async fn existing(db: &Db, id: RouterId) -> Result<RouterRow> {
