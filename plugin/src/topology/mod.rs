@@ -22,7 +22,8 @@ use trefoil_store::{Db, Written};
 pub(crate) use legs::local_gateways;
 pub(crate) use survey::{Attachment, Survey};
 
-use crate::router::interfaces_on;
+use crate::resource::find;
+use crate::router::{Router, interfaces_on};
 use crate::{Caller, Error, Operation, Plugin, Result, copy, zone};
 
 /// Where a router is, for operators.
@@ -38,7 +39,7 @@ pub struct Homes {
 impl Plugin {
     pub async fn router_homes(&self, caller: &Caller, id: RouterId) -> Result<Homes> {
         caller.require_admin("see where a router is")?;
-        let router = existing(self.db(), id).await?;
+        let router = find::<Router>(self.db(), caller, id).await?;
         let interfaces = survey::interfaces(self.db(), id).await?;
         Ok(Homes {
             hub: survey::hub(self.db(), &router).await?,
@@ -57,7 +58,7 @@ impl Plugin {
         caller.require_admin("move a router")?;
         self.write(caller, |op| async move {
             op.tx.lock(id).await?;
-            let mut router = existing(op.db(), id).await?;
+            let mut router = find::<Router>(op.db(), caller, id).await?;
             for &pod in pods {
                 zone::pod(op.db(), pod).await.map_err(|error| match error {
                     Error::NotFound(reason) => Error::Invalid(reason),
@@ -156,9 +157,4 @@ pub(crate) fn is_tenants(port: &PortRow) -> bool {
 pub(crate) async fn routers_on(db: &Db, network: NetworkId) -> Result<BTreeSet<RouterId>> {
     let interfaces = interfaces_on(db, network).await?;
     Ok(interfaces.iter().filter_map(|port| port.device_id.parse().ok()).collect())
-}
-
-async fn existing(db: &Db, id: RouterId) -> Result<RouterRow> {
-    let missing = || Error::not_found("RouterNotFound", format!("Router {id} could not be found."));
-    router::Entity::find_by_id(id).one(db).await?.ok_or_else(missing)
 }
