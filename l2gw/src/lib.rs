@@ -12,6 +12,7 @@
 pub mod agent;
 mod driver;
 mod mac;
+mod ovsdb;
 mod protocol;
 
 pub use driver::{Driver, Drivers, Error};

@@ -9,11 +9,8 @@
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{
-    ovsdb::{Ovsdb, mark, members, select},
-    servers::Servers,
-};
 use crate::agent::{Context, Fault, data_plane::Part};
+use crate::ovsdb::{Ovsdb, Servers, mark, members, select};
 
 /// That of Neutron's own rules that allow traffic.
 const PRIORITY: u32 = 1002;

@@ -9,8 +9,6 @@ mod exemptions;
 mod filters;
 mod namespace;
 mod netlink;
-mod ovsdb;
-mod servers;
 mod switch;
 mod tables;
 
@@ -24,10 +22,10 @@ use super::{
     data_plane::{DataPlane, Entry, Part, Snapshot, Step},
     state::Identity,
 };
+pub(super) use crate::ovsdb::Servers;
 use devices::{Device, Kernel};
 use exemptions::Exemptions;
 use filters::Filters;
-pub(super) use servers::Servers;
 use switch::Switch;
 use tables::Tables;
 

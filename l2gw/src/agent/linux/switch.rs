@@ -5,11 +5,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{
-    ovsdb::{Ovsdb, mark, select},
-    servers::Servers,
-};
 use crate::agent::{Context, Fault, data_plane::Part};
+use crate::ovsdb::{Ovsdb, Servers, mark, select};
 
 pub(super) struct Switch {
     ovsdb: Ovsdb,

@@ -1,5 +1,7 @@
 //! As much of OVSDB (RFC 7047) as we need: `transact`, and answering `echo` meanwhile.
 
+mod servers;
+
 use std::{io, slice, time::Duration};
 
 use serde::Deserialize;
@@ -9,52 +11,60 @@ use tokio::{
     time::timeout,
 };
 
-use super::servers::Servers;
+pub(crate) use servers::Servers;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// One database. Each transaction connects anew, so restarts need no handling.
-pub(super) struct Ovsdb {
-    pub(super) servers: Servers,
-    pub(super) database: &'static str,
+pub(crate) struct Ovsdb {
+    pub(crate) servers: Servers,
+    pub(crate) database: &'static str,
 }
 
 /// The result of one operation.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Outcome {
-    pub(super) rows: Vec<Value>,
-    pub(super) count: u64,
+pub(crate) struct Outcome {
+    pub(crate) rows: Vec<Value>,
+    pub(crate) count: u64,
     error: Option<String>,
     details: Option<String>,
 }
 
 impl Ovsdb {
     /// Commits all of the operations or none, and returns an outcome for each.
-    pub(super) async fn transact<const N: usize>(
+    pub(crate) async fn transact<const N: usize>(
         &self,
         operations: [Value; N],
     ) -> io::Result<[Outcome; N]> {
+        let outcomes = self.transact_all(operations.into()).await?;
+        outcomes.try_into().map_err(|_| self.failure("results are missing"))
+    }
+
+    /// The same for any number of operations.
+    pub(crate) async fn transact_all(&self, operations: Vec<Value>) -> io::Result<Vec<Outcome>> {
         let params = [json!(self.database)].into_iter().chain(operations).collect();
         let exchange = async { transact(self.servers.connect().await?, params).await };
         let outcomes = timeout(DEADLINE, exchange).await.unwrap_or_else(|late| Err(late.into()));
-        outcomes
-            .and_then(|all| all.try_into().map_err(|_| io::Error::other("results are missing")))
-            .map_err(|error| io::Error::other(format!("OVSDB at {}: {error}", self.servers)))
+        outcomes.map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> io::Error {
+        io::Error::other(format!("OVSDB at {}: {cause}", self.servers))
     }
 }
 
-pub(super) fn select(table: &str, conditions: Value, columns: &[&str]) -> Value {
+pub(crate) fn select(table: &str, conditions: Value, columns: &[&str]) -> Value {
     json!({"op": "select", "table": table, "where": conditions, "columns": columns})
 }
 
 /// The `external_ids` of a row that belongs to that agent.
-pub(super) fn mark(owner: &str) -> Value {
+pub(crate) fn mark(owner: &str) -> Value {
     json!(["map", [["trefoil-l2gw", owner]]])
 }
 
 /// A set of one is written as its member alone.
-pub(super) fn members(set: &Value) -> &[Value] {
+pub(crate) fn members(set: &Value) -> &[Value] {
     set[1].as_array().filter(|_| set[0] == "set").map_or(slice::from_ref(set), Vec::as_slice)
 }
 

@@ -19,7 +19,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
 
 /// One server, or the members of a cluster: any of them takes a transaction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(in crate::agent) struct Servers(Vec<Server>);
+pub(crate) struct Servers(Vec<Server>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,12 +31,12 @@ enum Server {
 type Stream = Either<UnixStream, TcpStream>;
 
 impl Servers {
-    pub(super) fn at_socket(path: PathBuf) -> Self {
+    pub(crate) fn at_socket(path: PathBuf) -> Self {
         Self(vec![Server::Unix(path)])
     }
 
     /// Connects to the first that answers.
-    pub(super) async fn connect(&self) -> io::Result<Stream> {
+    pub(crate) async fn connect(&self) -> io::Result<Stream> {
         let mut outcome = Err(io::ErrorKind::NotFound.into());
         for server in &self.0 {
             outcome =
