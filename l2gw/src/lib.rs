@@ -17,4 +17,4 @@ mod protocol;
 
 pub use driver::{Driver, Drivers, Error};
 pub use mac::{InvalidMac, Mac};
-pub use protocol::{Held, Observed, RemoteMac, Wanted};
+pub use protocol::{Amendment, Claim, Counters, Held, Observed, RemoteMac, Role, Wanted};

@@ -1,17 +1,17 @@
 //! What a gateway is told and what it answers. The JSON form is the agent's wire format.
 
-use std::{collections::BTreeSet, net::IpAddr, ops::RangeInclusive};
+mod validation;
 
-use secrecy::{ExposeSecret, SecretString};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::Mac;
-
-const VNIS: RangeInclusive<u32> = 1..=0xff_ffff;
-/// From IPv4's minimum to the most that still fits a VXLAN packet over IPv6.
-const MTUS: RangeInclusive<u32> = 68..=65_465;
-const IPV6_MIN_MTU: u32 = 1280;
+pub(crate) use validation::validate_credential;
 
 /// The whole wanted state of one network at one gateway.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,12 +26,36 @@ pub struct Wanted {
     pub port_id: Uuid,
     /// This gateway's tunnel address.
     pub tunnel_ip: IpAddr,
-    /// The other pods' gateways. Each gets a copy of every flooded frame.
+    /// One gateway of each other pod. Each pod gets a copy of every flooded frame.
     pub peers: BTreeSet<IpAddr>,
     /// Whether to install `remote_macs` and answer ARP and ND for them, or only flood and learn.
     pub population: bool,
     /// The ports in other pods.
     pub remote_macs: Vec<RemoteMac>,
+    /// This pod's gateways, this one included, most preferred first. Empty if it is alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<IpAddr>,
+    /// For a peer, the other gateways of its pod. The one with the newest claim stands in for it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub standbys: BTreeMap<IpAddr, BTreeSet<IpAddr>>,
+    /// The UDP port of this network's tunnels, if it is not the gateway's usual one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub udp_port: Option<u16>,
+}
+
+/// A change to some remote MACs of a network, which leaves all else as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Amendment {
+    /// The generation that it applies to.
+    pub after: u64,
+    /// The generation that it makes.
+    pub generation: u64,
+    /// Each is added, or replaces the one with its MAC.
+    #[serde(default)]
+    pub set: Vec<RemoteMac>,
+    #[serde(default)]
+    pub remove: Vec<Mac>,
 }
 
 /// A port in another pod.
@@ -40,12 +64,12 @@ pub struct Wanted {
 pub struct RemoteMac {
     pub mac: Mac,
     pub ips: BTreeSet<IpAddr>,
-    /// The tunnel address of that pod's gateway.
+    /// That pod's address among the `peers`.
     pub peer: IpAddr,
 }
 
 /// One network as read back from a gateway's data plane. What is missing there is `None` or empty.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Observed {
     /// The generation that the gateway works towards.
     pub generation: u64,
@@ -53,6 +77,9 @@ pub struct Observed {
     pub mtu: Option<u32>,
     pub port_id: Option<Uuid>,
     pub tunnel_ip: Option<IpAddr>,
+    #[serde(default)]
+    pub udp_port: Option<u16>,
+    /// Where frames go: to a standby, if that has the newest claim.
     pub peers: BTreeSet<IpAddr>,
     /// Whether ARP and ND are being suppressed.
     pub population: bool,
@@ -63,6 +90,49 @@ pub struct Observed {
     pub exempt: bool,
     /// What the gateway has yet to do, in words. Empty when the data plane is as wanted.
     pub pending: Vec<String>,
+    #[serde(default)]
+    pub role: Role,
+    /// Whether it could forward: the network is built, and the pod has bound the port.
+    #[serde(default)]
+    pub ready: bool,
+    /// The newest claim among this pod's gateways that it knows of.
+    #[serde(default)]
+    pub claim: Option<Claim>,
+    /// For each other gateway of the network, whether heartbeats pass both ways.
+    #[serde(default)]
+    pub reachable: BTreeMap<IpAddr, bool>,
+    #[serde(default)]
+    pub counters: Counters,
+}
+
+/// Whether a gateway forwards a network. Of a pod's gateways, one does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Active,
+    Standby,
+}
+
+/// A gateway's right to forward a network for its pod. The greater claim is the newer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Claim {
+    pub number: u64,
+    pub holder: IpAddr,
+}
+
+/// A network's traffic to and from other pods, since its devices and filters were made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    pub sent_packets: u64,
+    pub sent_bytes: u64,
+    pub received_packets: u64,
+    pub received_bytes: u64,
+    /// Broadcast and multicast frames that were over the limit.
+    pub rate_limited: u64,
+    /// VXLAN packets from anyone but a peer with the newest claim.
+    pub rejected: u64,
 }
 
 /// A network that a gateway holds.
@@ -71,6 +141,8 @@ pub struct Held {
     pub network: Uuid,
     pub generation: u64,
     pub vni: u32,
+    #[serde(default)]
+    pub role: Role,
 }
 
 /// The body of every answer of the agent that is not a success.
@@ -91,6 +163,7 @@ pub(crate) enum Reason {
     NotHeld,
     Stale { generation: u64 },
     VniInUse { network: Uuid },
+    Diverged,
     Unavailable,
 }
 
@@ -101,74 +174,38 @@ impl Reason {
 }
 
 impl Wanted {
-    /// Names the first thing that no gateway could carry out.
-    pub(crate) fn validate(&self) -> Result<(), String> {
-        within("vni", self.vni, &VNIS)?;
-        within("mtu", self.mtu, &MTUS)?;
-        unicast("tunnel_ip", self.tunnel_ip)?;
-        self.validate_peers()?;
-        self.validate_remote_macs()
-    }
-
-    fn validate_peers(&self) -> Result<(), String> {
-        for &peer in &self.peers {
-            unicast("peers", peer)?;
-            if peer == self.tunnel_ip {
-                return Err(format!("peers: {peer} is this gateway's own tunnel address"));
-            }
-            if peer.is_ipv4() != self.tunnel_ip.is_ipv4() {
-                return Err(format!("peers: {peer} and tunnel_ip differ in IP version"));
-            }
+    /// What turns `earlier` into this, if remote MACs differ and nothing else does.
+    pub fn amendment_of(&self, earlier: &Self) -> Option<Amendment> {
+        if (Self { generation: earlier.generation, ..self.settings() }) != earlier.settings() {
+            return None;
         }
-        Ok(())
+        let mut gone: BTreeMap<_, _> = earlier.remote_macs.iter().map(|r| (r.mac, r)).collect();
+        let differs = |remote: &&RemoteMac| gone.remove(&remote.mac) != Some(remote);
+        let set: Vec<_> = self.remote_macs.iter().filter(differs).cloned().collect();
+        let remove: Vec<_> = gone.into_keys().collect();
+        let (after, generation) = (earlier.generation, self.generation);
+        let is_change = after < generation && !(set.is_empty() && remove.is_empty());
+        is_change.then_some(Amendment { after, generation, set, remove })
     }
 
-    fn validate_remote_macs(&self) -> Result<(), String> {
-        let (mut macs_seen, mut ips_seen) = (BTreeSet::new(), BTreeSet::new());
-        for RemoteMac { mac, ips, peer } in &self.remote_macs {
-            if !mac.is_unicast() {
-                return Err(format!("remote_macs: {mac} is not a unicast address"));
-            }
-            if !macs_seen.insert(mac) {
-                return Err(format!("remote_macs: {mac} is listed twice"));
-            }
-            if !self.peers.contains(peer) {
-                return Err(format!("remote_macs: {mac} is at {peer}, which is not a peer"));
-            }
-            for &ip in ips {
-                unicast("remote_macs", ip)?;
-                if !ips_seen.insert(ip) {
-                    return Err(format!("remote_macs: {ip} belongs to two MACs"));
-                }
-                if ip.is_ipv6() && self.mtu < IPV6_MIN_MTU {
-                    return Err(format!("remote_macs: {ip} needs an mtu of {IPV6_MIN_MTU}"));
-                }
-            }
+    /// A copy without the remote MACs.
+    pub(crate) fn settings(&self) -> Self {
+        Self {
+            peers: self.peers.clone(),
+            members: self.members.clone(),
+            standbys: self.standbys.clone(),
+            remote_macs: Vec::new(),
+            ..*self
         }
-        Ok(())
     }
-}
 
-/// A credential must fit an `Authorization` header unchanged.
-pub(crate) fn validate_credential(credential: &SecretString) -> Result<(), String> {
-    let text = credential.expose_secret();
-    if text.is_empty() || !text.bytes().all(|c| c.is_ascii_graphic()) {
-        return Err("the credential must be printable ASCII without spaces, and not empty".into());
+    /// This pod's other gateways, most preferred first.
+    pub(crate) fn siblings(&self) -> impl Iterator<Item = IpAddr> {
+        self.members.iter().copied().filter(|&member| member != self.tunnel_ip)
     }
-    Ok(())
-}
 
-fn within(field: &str, value: u32, range: &RangeInclusive<u32>) -> Result<(), String> {
-    if range.contains(&value) {
-        return Ok(());
+    /// All the gateways of that peer's pod.
+    pub(crate) fn pod_of(&self, peer: IpAddr) -> impl Iterator<Item = IpAddr> {
+        [peer].into_iter().chain(self.standbys.get(&peer).into_iter().flatten().copied())
     }
-    Err(format!("{field}: {value} is not between {} and {}", range.start(), range.end()))
-}
-
-fn unicast(field: &str, ip: IpAddr) -> Result<(), String> {
-    let broadcast = matches!(ip, IpAddr::V4(ip) if ip.is_broadcast());
-    if ip.is_unspecified() || ip.is_multicast() || broadcast {
-        return Err(format!("{field}: {ip} is not a unicast address"));
-    }
-    Ok(())
 }

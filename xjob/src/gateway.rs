@@ -156,5 +156,8 @@ fn wanted(link: &Link, port_id: &str, generation: u64) -> Result<Wanted> {
         peers: link.peers.clone(),
         population: link.gateway.population,
         remote_macs: link.remote_ports.iter().map(remote_mac).collect(),
+        members: Vec::new(),
+        standbys: Default::default(),
+        udp_port: None,
     })
 }

@@ -132,7 +132,7 @@ impl IntoResponse for Refusal {
             Reason::Invalid => StatusCode::BAD_REQUEST,
             Reason::Unauthorized => StatusCode::UNAUTHORIZED,
             Reason::NoSuchCall | Reason::NotHeld => StatusCode::NOT_FOUND,
-            Reason::Stale { .. } | Reason::VniInUse { .. } => StatusCode::CONFLICT,
+            Reason::Stale { .. } | Reason::VniInUse { .. } | Reason::Diverged => StatusCode::CONFLICT,
             Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
         (status, Json(self)).into_response()

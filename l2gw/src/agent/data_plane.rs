@@ -149,6 +149,7 @@ impl Snapshot {
             remote_macs: remote_macs.into_values().collect(),
             exempt: self.exemption == Some(Part::Intact(wanted.port_id)),
             pending: pending.iter().map(Step::to_string).collect(),
+            ..Observed::default()
         }
     }
 }

@@ -39,6 +39,7 @@ impl Networks {
             network,
             generation: wanted.generation,
             vni: wanted.vni,
+            role: crate::Role::Active,
         };
         self.records.held().map(summary).collect()
     }

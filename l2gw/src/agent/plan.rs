@@ -105,6 +105,9 @@ mod tests {
                 remote_macs: hosts.iter().map(|(&n, at)| remote_mac(n, *at.get(&peers))).collect(),
                 peers: peers.into_iter().collect(),
                 population,
+                members: Vec::new(),
+                standbys: Default::default(),
+                udp_port: None,
             }
         }
     }

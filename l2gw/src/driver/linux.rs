@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{Driver, Error};
 use crate::{
-    Held, Observed, Wanted,
+    Amendment, Held, Observed, Wanted,
     protocol::{Reason, Refusal, validate_credential},
 };
 
@@ -24,6 +24,16 @@ impl Driver for AgentClient {
     async fn apply(&self, network: Uuid, wanted: &Wanted) -> Result<Observed, Error> {
         let request = self.request(Method::PUT, &format!("/{network}")).json(wanted);
         self.read(self.send(request).await?.map_err(|refusal| self.refused(refusal))?).await
+    }
+
+    async fn amend(&self, network: Uuid, amendment: &Amendment) -> Result<bool, Error> {
+        let request = self.request(Method::PATCH, &format!("/{network}")).json(amendment);
+        match self.send(request).await? {
+            Ok(_) => Ok(true),
+            // An older agent does not know the call.
+            Err(Refusal { reason: Reason::Diverged | Reason::NoSuchCall, .. }) => Ok(false),
+            Err(refusal) => Err(self.refused(refusal)),
+        }
     }
 
     async fn withdraw(&self, network: Uuid, generation: u64) -> Result<(), Error> {
@@ -102,7 +112,7 @@ impl AgentClient {
         match reason {
             Reason::Stale { generation } => Error::Stale { generation },
             Reason::VniInUse { network } => Error::VniInUse { network },
-            Reason::Unavailable => Error::Transient(message),
+            Reason::Unavailable | Reason::Diverged => Error::Transient(message),
             Reason::Invalid | Reason::Unauthorized | Reason::NoSuchCall | Reason::NotHeld => {
                 Error::Permanent(message)
             }

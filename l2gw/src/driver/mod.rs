@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use secrecy::SecretString;
 use uuid::Uuid;
 
-use crate::{Held, Observed, Wanted};
+use crate::{Amendment, Held, Observed, Wanted};
 
 /// One gateway. Every call has a deadline and can be repeated.
 #[async_trait]
@@ -17,6 +17,13 @@ pub trait Driver: Send + Sync {
     ///
     /// The generation must be at least that of the last `apply`, and above that of a `withdraw`.
     async fn apply(&self, network: Uuid, wanted: &Wanted) -> Result<Observed, Error>;
+
+    /// Changes some remote MACs, at a cost that does not depend on how many others there are.
+    ///
+    /// False if the gateway cannot, or holds another generation than `after`: then `apply` the whole.
+    async fn amend(&self, _network: Uuid, _amendment: &Amendment) -> Result<bool, Error> {
+        Ok(false)
+    }
 
     /// Removes all that the gateway has for the network, which may be nothing.
     async fn withdraw(&self, network: Uuid, generation: u64) -> Result<(), Error>;

@@ -5,7 +5,7 @@ use std::{fs, path::Path, time::Duration};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use trefoil_l2gw::{Drivers, Error, Held, RemoteMac, Wanted, agent::SimulatedAgent};
+use trefoil_l2gw::{Drivers, Error, Held, RemoteMac, Role, Wanted, agent::SimulatedAgent};
 use uuid::Uuid;
 
 use super::ip;
@@ -24,6 +24,9 @@ fn wanted(generation: u64) -> Wanted {
         tunnel_ip: ip("192.0.2.1"),
         peers: [ip("192.0.2.2"), ip("192.0.2.3")].into(),
         population: true,
+        members: Vec::new(),
+        standbys: Default::default(),
+        udp_port: None,
         remote_macs: vec![RemoteMac {
             mac: "fa:16:3e:00:00:02".parse().unwrap(),
             ips: [ip("10.0.0.2"), ip("fd00::2")].into(),
@@ -73,7 +76,7 @@ async fn a_network_is_read_back_until_it_is_withdrawn() {
     assert_eq!(gateway.observe(BLUE).await, Ok(Some(observed)));
     assert_eq!(
         gateway.networks().await.unwrap(),
-        [Held { network: BLUE, generation: 3, vni: 5000 }]
+        [Held { network: BLUE, generation: 3, vni: 5000, role: Role::Active }]
     );
 
     gateway.withdraw(BLUE, 3).await.unwrap();

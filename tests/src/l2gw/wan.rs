@@ -54,6 +54,9 @@ impl Wan {
             tunnel_ip: site.tunnel_ip(),
             peers: others().map(Site::tunnel_ip).collect(),
             population: true,
+            members: Vec::new(),
+            standbys: Default::default(),
+            udp_port: None,
             remote_macs: others().map(|other| other.port_of(other.number)).collect(),
         }
     }
