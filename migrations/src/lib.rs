@@ -10,6 +10,7 @@ mod m0003_scheduling;
 mod m0004_compute;
 mod m0005_volume;
 mod m0006_routers;
+mod m0009_first_networks;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -26,6 +27,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0004_compute::Migration),
             Box::new(m0005_volume::Migration),
             Box::new(m0006_routers::Migration),
+            Box::new(m0009_first_networks::Migration),
         ]
     }
 }

@@ -23,13 +23,8 @@ impl NewTable<'_> {
     }
 
     pub(crate) fn optional(mut self, columns: impl IntoIterator<Item = ColumnDef>) -> Self {
-        for mut column in columns {
-            // Text must sort by its bytes everywhere, or pages would depend on the server's locale.
-            let is_string = matches!(column.get_column_type(), Some(ColumnType::String(_)));
-            if is_string && self.manager.get_database_backend() == DbBackend::Postgres {
-                column.extra(r#"COLLATE "C""#);
-            }
-            self.table.col(column);
+        for column in columns {
+            self.table.col(collated(self.manager, column));
         }
         self
     }
@@ -85,6 +80,25 @@ impl NewTable<'_> {
         );
         self
     }
+}
+
+/// Existing rows get the column's default, or null if it has none.
+pub(crate) async fn add_column(
+    manager: &SchemaManager<'_>,
+    table: Name,
+    column: &mut ColumnDef,
+) -> Result<(), DbErr> {
+    let column = collated(manager, column.take());
+    manager.alter_table(Table::alter().table(table).add_column(column).take()).await
+}
+
+/// Text must sort by its bytes everywhere, or pages would depend on the server's locale.
+fn collated(manager: &SchemaManager, mut column: ColumnDef) -> ColumnDef {
+    let is_string = matches!(column.get_column_type(), Some(ColumnType::String(_)));
+    if is_string && manager.get_database_backend() == DbBackend::Postgres {
+        column.extra(r#"COLLATE "C""#);
+    }
+    column
 }
 
 fn over(columns: &[Name]) -> IndexCreateStatement {

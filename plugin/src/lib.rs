@@ -12,6 +12,7 @@
 pub mod admin;
 pub mod compute;
 pub mod copy;
+pub mod first_network;
 pub mod floating_ip;
 pub mod listing;
 pub mod network;

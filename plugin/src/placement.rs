@@ -8,7 +8,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::Db;
 use trefoil_store::table::{NetworkRow, Pod, PortRow, RouterRow, port, router};
 use trefoil_store::value::{
-    BootId, GroupId, IpAllocation, NetworkId, PodId, PortId, PortRole, ResourceType,
+    BootId, GroupId, IpAllocation, NetworkId, NetworkType, PodId, PortId, PortRole, ResourceType,
 };
 
 use crate::copy::{self, Key};
@@ -251,6 +251,10 @@ fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<Strin
     if !zone::covers(hints, pod) {
         let (hints, zone) = (hints.join(", "), &pod.az_name);
         return Some(format!("network {id} has availability zone hints {hints}, without {zone}"));
+    }
+    let vni = network.segmentation_id.filter(|_| network.driver == NetworkType::SharedVxlan);
+    if vni.is_some_and(|vni| vni > pod.max_vni) {
+        return Some(format!("network {id} has a VNI above {}, the pod's highest", pod.max_vni));
     }
     let kind = if network.home_pod_id.is_some() { "external" } else { "local" };
     home.filter(|home| home.id != pod.id).map(|home| {

@@ -74,6 +74,7 @@ fn view(pod: &Pod, capacities: &[Capacity]) -> Value {
         "dc_name": pod.dc_name,
         "vlan_ranges": *pod.vlan_ranges,
         "vni_ranges": *pod.vni_ranges,
+        "max_vni": pod.max_vni,
         "service_addresses": pod.service_addresses,
         "maintenance": pod.maintenance,
         "resource_affinity_tag": pod.resource_affinity_tag,

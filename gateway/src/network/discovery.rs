@@ -15,6 +15,7 @@ use crate::App;
 /// according to this list, so it has only what works.
 const EXTENSIONS: &[(&str, &str)] = &[
     ("allowed-address-pairs", "Allowed Address Pairs"),
+    ("auto-allocated-topology", "Auto Allocated Topology Services"),
     ("availability_zone", "Availability Zone"),
     ("availability_zone_filter", "Availability Zone Filter Extension"),
     ("binding", "Port Binding"),

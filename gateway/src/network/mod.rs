@@ -3,6 +3,7 @@
 mod availability;
 mod discovery;
 mod error;
+mod first_network;
 mod quotas;
 mod resource;
 mod wire;
@@ -22,6 +23,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(discovery::routes())
         .merge(resource::routes())
         .merge(availability::routes())
+        .merge(first_network::routes())
         .merge(quotas::routes());
     Router::new()
         .route("/", get(discovery::versions))

@@ -72,6 +72,6 @@ async fn reset(call: Call) -> Result<StatusCode> {
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn project_id(call: &Call) -> Result<String> {
+pub(super) fn project_id(call: &Call) -> Result<String> {
     text(&call.parameter("project").into()).map_err(|why| NeutronError::refused("project_id", why))
 }

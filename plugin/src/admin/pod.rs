@@ -8,7 +8,7 @@ use serde::Deserialize;
 use trefoil_store::job::Job;
 use trefoil_store::table::pod::{Column, Entity};
 use trefoil_store::table::{Pod, gateway};
-use trefoil_store::value::{JobKind, Json, PodId, VlanRange, VniRange};
+use trefoil_store::value::{JobKind, PodId, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
 use super::holdings;
@@ -16,7 +16,7 @@ use super::name::{Name, assign_name};
 use super::{Admin, invalid, missing, unprocessable};
 use crate::resource::assign;
 use crate::scheduling::{self, capacity};
-use crate::{Error, Operation, Result};
+use crate::{Error, Operation, Result, zone};
 
 /// What is left out keeps its value or, for a new pod, gets the default.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -29,6 +29,7 @@ pub struct PodChange {
     dc_name: Option<Name>,
     vlan_ranges: Option<Vec<VlanRange>>,
     vni_ranges: Option<Vec<VniRange>>,
+    max_vni: Option<i64>,
     service_addresses: Option<i64>,
     maintenance: Option<bool>,
     resource_affinity_tag: Option<Name>,
@@ -42,13 +43,13 @@ impl Admin {
     }
 
     pub async fn pod(&self, id: PodId) -> Result<Pod> {
-        Entity::find_by_id(id).one(self.db()).await?.ok_or_else(|| missing("Pod", id))
+        zone::pod(self.db(), id).await
     }
 
     /// `own_region` is the one under which the catalog lists trefoil.
     pub async fn register_pod(&self, new: &PodChange, own_region: &str) -> Result<Pod> {
         self.write(|op| async move {
-            let pod = new.applied_to(blank(&op.tx));
+            let pod = new.applied_to(Pod::blank(op.tx.now()));
             check(&op, &pod, own_region).await?;
             op.tx.insert(pod.clone()).await?;
             resync(&op.tx, &pod);
@@ -103,30 +104,13 @@ impl PodChange {
         assign_name(&mut pod.dc_name, &self.dc_name);
         assign(&mut pod.vlan_ranges.0, &self.vlan_ranges);
         assign(&mut pod.vni_ranges.0, &self.vni_ranges);
+        assign(&mut pod.max_vni, &self.max_vni);
         assign(&mut pod.service_addresses, &self.service_addresses);
         assign(&mut pod.maintenance, &self.maintenance);
         assign_name(&mut pod.resource_affinity_tag, &self.resource_affinity_tag);
         assign(&mut pod.capacity_threshold, &self.capacity_threshold);
         assign(&mut pod.asymmetric_routing, &self.asymmetric_routing);
         pod
-    }
-}
-
-fn blank(tx: &Tx) -> Pod {
-    Pod {
-        id: PodId::random(),
-        region_name: String::new(),
-        az_name: String::new(),
-        pod_az_name: String::new(),
-        dc_name: String::new(),
-        vlan_ranges: Json::default(),
-        vni_ranges: Json::default(),
-        service_addresses: 1,
-        maintenance: false,
-        resource_affinity_tag: String::new(),
-        capacity_threshold: 90,
-        asymmetric_routing: false,
-        created_at: tx.now(),
     }
 }
 
@@ -162,6 +146,7 @@ async fn check(op: &Operation, pod: &Pod, own_region: &str) -> Result<()> {
     if pod.az_name.contains(':') || pod.pod_az_name.contains(':') {
         return Err(invalid("the name of an availability zone cannot contain ':'"));
     }
+    check_within("max_vni", pod.max_vni, 1..=(*VniRange::VALID.end()).into())?;
     check_within("service_addresses", pod.service_addresses, 1..=64)?;
     check_within("capacity_threshold", pod.capacity_threshold, 1..=100)?;
     check_apart("vlan_ranges", &pod.vlan_ranges, &op.settings.vlan_ranges, VlanRange::overlaps)?;

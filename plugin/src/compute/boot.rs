@@ -12,7 +12,7 @@ use super::quota::{self, Amounts};
 use super::{nic, server, server_group};
 use crate::placement::{Nic, Socket};
 use crate::scheduling::{self, Constraint, Demand, Health, Workload};
-use crate::{Caller, Error, Operation, Plugin, Result};
+use crate::{Caller, Error, Operation, Plugin, Result, first_network};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -21,6 +21,8 @@ pub struct Request {
     pub flavor: Flavor,
     pub zone: Option<String>,
     pub nics: Vec<Nic>,
+    /// In place of `nics`, the servers are on the project's first network, which may be new.
+    pub wants_first_network: bool,
     /// Names or ids, for the ports that the top makes.
     pub security_groups: Vec<String>,
     pub group: Option<ServerGroup>,
@@ -79,6 +81,7 @@ pub async fn begin(
     let reservation_id = &format!("r-{:08x}", rand::random::<u32>());
     let begin = async |op: Operation| {
         op.lock_project(&caller.project_id).await?;
+        let request = &with_first_network(&op, request).await?;
         let count = affordable(&op, request, limits).await?;
         let groups = &nic::security_groups(&op, &request.security_groups).await?;
         let demand = demand(&op, request, health.clone()).await?;
@@ -115,6 +118,15 @@ pub async fn begin(
         Ok(Begun { pod, servers })
     };
     Ok(plugin.write(caller, begin).await?.value)
+}
+
+async fn with_first_network(op: &Operation, request: &Request) -> Result<Request> {
+    let mut request = request.clone();
+    if request.wants_first_network {
+        let id = first_network::ensure(op, &op.caller.project_id).await?;
+        request.nics.push(Nic::Network { id, fixed_ip: None });
+    }
+    Ok(request)
 }
 
 /// As many servers as the quotas allow, if that is at least `min_count`.

@@ -20,7 +20,7 @@ use crate::port::Port;
 use crate::resource::assign;
 use crate::subnet::{self, Subnet};
 use crate::{
-    Editable, Error, Managed, Operation, Result, copy, floating_ip, placement, segment, sharing,
+    Editable, Error, Managed, Operation, Result, copy, first_network, floating_ip, placement, segment, sharing,
     zone,
 };
 
@@ -45,6 +45,7 @@ pub struct NetworkChange {
     pub mtu: Option<u32>,
     pub shared: Option<bool>,
     pub external: Option<bool>,
+    pub is_default: Option<bool>,
 }
 
 impl Managed for Network {
@@ -80,6 +81,7 @@ impl Managed for Network {
             mtu: 0,
             port_security_enabled: true,
             external: false,
+            is_default: false,
             availability_zone_hints: Json(hints.clone()),
             driver: kind,
             network_type: match kind {
@@ -181,7 +183,7 @@ async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> 
         sharing::set_public(op, row, Grant::External, external).await?;
         row.external = external;
     }
-    Ok(())
+    first_network::set_default(op, row, change.is_default).await
 }
 
 /// Where the pod decides (`max` is `None`), zero is kept until the pod has said how much it is.

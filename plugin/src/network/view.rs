@@ -40,7 +40,7 @@ impl Resource for Network {
 
     const NAME: &str = "Network";
     const NOT_FOUND: &str = "NetworkNotFound";
-    const COLUMNS: &[&str] = &["admin_state_up", "mtu", "port_security_enabled"];
+    const COLUMNS: &[&str] = &["admin_state_up", "is_default", "mtu", "port_security_enabled"];
 
     fn visible_to(caller: &Caller) -> Condition {
         let granted = sharing::granted(&caller.project_id, Grant::ALL);

@@ -37,50 +37,59 @@ impl Plugin {
         router: RouterId,
         request: InterfaceRequest,
     ) -> Result<Written<Interface>> {
-        self.write(caller, |op| async move {
-            op.lock_project(&find::<Router>(op.db(), caller, router).await?.project_id).await?;
-            let router = op.revise::<Router>(router, None).await?;
-            let interface = match (request.port_id, request.subnet_id) {
-                (Some(port), None) => add_port(&op, &router, port).await?,
-                (None, Some(subnet)) => add_subnet(&op, &router, subnet).await?,
-                _ => return Err(bad_request("give either subnet_id or port_id")),
-            };
-            check_network(&op, &router, &op.network(interface.port.network_id).await?).await?;
-            save(&op, &router).await?;
-            Ok(interface)
-        })
-        .await
+        self.write(caller, async |op| add(&op, router, request).await).await
     }
 
-    /// With a port, removes it whole. With only a subnet, takes just that one off its port.
     pub async fn remove_interface(
         &self,
         caller: &Caller,
         router: RouterId,
         request: InterfaceRequest,
     ) -> Result<Written<Interface>> {
-        self.write(caller, |op| async move {
-            let router = op.revise::<Router>(router, None).await?;
-            let Interface { port, mut subnets } = locate(&op, &router, request).await?;
-            let had = subnets.len();
-            subnets
-                .retain(|subnet| request.port_id.is_some() || request.subnet_id == Some(subnet.id));
-            check_unused(&op, &router, &subnets).await?;
-
-            op.remove_legs(port.id).await?;
-            if subnets.len() == had {
-                op.remove::<Port>(port.clone()).await?;
-            } else {
-                let held = ipam::of_port(op.db(), port.id).await?;
-                for ip in held.into_iter().filter(|ip| request.subnet_id == Some(ip.subnet_id)) {
-                    addresses::withdraw_address(&op, op.port(port.id).await?, ip).await?;
-                }
-            }
-            save(&op, &router).await?;
-            Ok(Interface { port, subnets })
-        })
-        .await
+        self.write(caller, async |op| remove(&op, router, request).await).await
     }
+}
+
+pub(crate) async fn add(
+    op: &Operation,
+    router: RouterId,
+    request: InterfaceRequest,
+) -> Result<Interface> {
+    op.lock_project(&find::<Router>(op.db(), &op.caller, router).await?.project_id).await?;
+    let router = op.revise::<Router>(router, None).await?;
+    let interface = match (request.port_id, request.subnet_id) {
+        (Some(port), None) => add_port(op, &router, port).await?,
+        (None, Some(subnet)) => add_subnet(op, &router, subnet).await?,
+        _ => return Err(bad_request("give either subnet_id or port_id")),
+    };
+    check_network(op, &router, &op.network(interface.port.network_id).await?).await?;
+    save(op, &router).await?;
+    Ok(interface)
+}
+
+/// With a port, removes it whole. With only a subnet, takes just that one off its port.
+pub(crate) async fn remove(
+    op: &Operation,
+    router: RouterId,
+    request: InterfaceRequest,
+) -> Result<Interface> {
+    let router = op.revise::<Router>(router, None).await?;
+    let Interface { port, mut subnets } = locate(op, &router, request).await?;
+    let had = subnets.len();
+    subnets.retain(|subnet| request.port_id.is_some() || request.subnet_id == Some(subnet.id));
+    check_unused(op, &router, &subnets).await?;
+
+    op.remove_legs(port.id).await?;
+    if subnets.len() == had {
+        op.remove::<Port>(port.clone()).await?;
+    } else {
+        let held = ipam::of_port(op.db(), port.id).await?;
+        for ip in held.into_iter().filter(|ip| request.subnet_id == Some(ip.subnet_id)) {
+            addresses::withdraw_address(op, op.port(port.id).await?, ip).await?;
+        }
+    }
+    save(op, &router).await?;
+    Ok(Interface { port, subnets })
 }
 
 async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<Interface> {

@@ -15,16 +15,7 @@ fn pod(name: &str) -> Candidate {
         id: id(name),
         region_name: name.into(),
         az_name: name[..1].into(),
-        pod_az_name: String::new(),
-        dc_name: String::new(),
-        vlan_ranges: Json::default(),
-        vni_ranges: Json::default(),
-        service_addresses: 1,
-        maintenance: false,
-        resource_affinity_tag: String::new(),
-        capacity_threshold: 90,
-        asymmetric_routing: false,
-        created_at: Timestamp::now(),
+        ..Pod::blank(Timestamp::now())
     };
     Candidate { pod, capacities: Vec::new(), binding: None, objections: Vec::new() }
 }

@@ -40,6 +40,24 @@ pub struct NewSubnet {
     pub attributes: SubnetChange,
 }
 
+impl NewSubnet {
+    /// With nothing else asked for.
+    pub fn on(network_id: NetworkId, ip_version: i64) -> Self {
+        Self {
+            project_id: None,
+            network_id,
+            ip_version,
+            cidr: None,
+            prefixlen: None,
+            subnetpool_id: None,
+            use_default_subnetpool: false,
+            ipv6_ra_mode: None,
+            ipv6_address_mode: None,
+            attributes: SubnetChange::default(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct SubnetChange {
     pub name: Option<String>,

@@ -184,7 +184,7 @@ fn no_prefixes() -> Error {
     Error::invalid("EmptySubnetPoolPrefixList", "A subnet pool needs at least one prefix.")
 }
 
-async fn default(db: &Db, ip_version: i64) -> Result<Option<SubnetPoolRow>> {
+pub(crate) async fn default(db: &Db, ip_version: i64) -> Result<Option<SubnetPoolRow>> {
     let defaults = Entity::find().filter(Column::IsDefault.eq(true));
     Ok(defaults.filter(Column::IpVersion.eq(ip_version)).one(db).await?)
 }

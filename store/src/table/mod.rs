@@ -3,6 +3,7 @@
 pub mod compute;
 pub mod connection;
 pub mod deployment;
+pub mod first_network;
 pub mod floating_ip;
 pub mod gateway;
 pub mod ip_allocation;
@@ -30,6 +31,7 @@ pub mod volume;
 
 pub use connection::Model as Connection;
 pub use deployment::Model as Deployment;
+pub use first_network::Model as FirstNetwork;
 pub use floating_ip::Model as FloatingIpRow;
 pub use gateway::Model as Gateway;
 pub use ip_allocation::Model as AllocatedIp;

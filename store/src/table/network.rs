@@ -13,6 +13,8 @@ pub struct Model {
     pub mtu: i64,
     pub port_security_enabled: bool,
     pub external: bool,
+    /// The external network that projects' first networks are routed to.
+    pub is_default: bool,
     pub availability_zone_hints: Json<Vec<String>>,
     pub driver: NetworkType,
     /// The driver's name or, for a provider network, the type in its pod.

@@ -16,6 +16,8 @@ pub struct Model {
     /// What the pod allocates from by itself.
     pub vlan_ranges: Json<Vec<VlanRange>>,
     pub vni_ranges: Json<Vec<VniRange>>,
+    /// The highest VNI that the pod accepts for a network.
+    pub max_vni: i64,
     /// How many addresses of a DHCP subnet the pod takes for its own ports.
     pub service_addresses: i64,
     /// The pod keeps what it has, and gets no new servers or volumes.
@@ -30,6 +32,26 @@ pub struct Model {
 }
 
 impl Model {
+    /// A nameless pod with every default.
+    pub fn blank(now: Timestamp) -> Self {
+        Self {
+            id: PodId::random(),
+            region_name: String::new(),
+            az_name: String::new(),
+            pod_az_name: String::new(),
+            dc_name: String::new(),
+            vlan_ranges: Json::default(),
+            vni_ranges: Json::default(),
+            max_vni: (*VniRange::VALID.end()).into(),
+            service_addresses: 1,
+            maintenance: false,
+            resource_affinity_tag: String::new(),
+            capacity_threshold: 90,
+            asymmetric_routing: false,
+            created_at: now,
+        }
+    }
+
     pub fn is_top(&self) -> bool {
         self.az_name.is_empty()
     }

@@ -165,6 +165,26 @@ async fn a_boot_that_names_no_network_gets_the_projects_only_one() {
 }
 
 #[tokio::test]
+async fn a_network_stays_out_of_a_pod_that_cannot_take_its_vni() {
+    let top = Federation::start(2).await;
+    let (admin, nova) = (top.admin(), top.admin().nova());
+    let pod = format!("/admin/v1.0/pods/{}", top.pod_id("Pod1"));
+    admin.put(&pod, json!({"pod": {"max_vni": 0}})).await.refused(400, "badRequest");
+    admin.put(&pod, json!({"pod": {"max_vni": 4095}})).await.expect(200);
+    let network = admin.create("networks", json!({"provider:network_type": "shared_vxlan"})).await;
+    let subnet = json!({"network_id": id(&network), "cidr": "10.0.0.0/24", "ip_version": 4});
+    admin.create("subnets", subnet).await;
+
+    let message = nova.try_boot(on(id(&network), "az1")).await.refused(400, "badRequest");
+    let anywhere = nova.boot(json!({"networks": [{"uuid": id(&network)}]})).await;
+
+    assert!(message.contains("VNI above 4095"), "{message}");
+    assert_eq!(nova.server(&anywhere).await["OS-EXT-AZ:availability_zone"], "az2");
+    // Between gateways the VNI is none of the pod's business.
+    nova.boot(on(&admin.network("10.1.0.0/24").await, "az1")).await;
+}
+
+#[tokio::test]
 async fn one_request_boots_as_many_servers_as_the_quota_allows() {
     let top = Federation::start(1).await;
     let (demo, nova) = (top.demo(), top.demo().nova());

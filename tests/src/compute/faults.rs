@@ -169,6 +169,7 @@ async fn a_boot_whose_gateway_died_before_asking_the_pod_is_given_back() {
         flavor: flavor::show(app.plugin.db(), &caller, "1").await.unwrap(),
         zone: None,
         nics: vec![Nic::Network { id: network.parse().unwrap(), fixed_ip: None }],
+        wants_first_network: false,
         security_groups: Vec::new(),
         group: None,
         constraints: Vec::new(),

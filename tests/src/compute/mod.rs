@@ -3,6 +3,7 @@
 pub(crate) mod bad_input;
 mod boot;
 mod faults;
+mod first_network;
 mod flavors;
 mod interfaces;
 mod key_pairs;

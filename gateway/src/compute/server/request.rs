@@ -1,8 +1,10 @@
 //! What the top needs to know of a boot request. The pod checks all the rest.
 
 use serde_json::{Map, Value};
+use trefoil_plugin::Error;
 use trefoil_plugin::compute::boot::Request;
 use trefoil_plugin::compute::{nic, server, server_group};
+use trefoil_plugin::first_network::Defaults;
 use trefoil_plugin::placement::Nic;
 use trefoil_plugin::scheduling::Constraint;
 use trefoil_store::table::compute::KeyPair;
@@ -35,7 +37,15 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
     let max_count = fields.number("max_count", min_count..=i64::MAX)?.unwrap_or(min_count);
     metadata::check(call, call.project_id(), fields.object("metadata")?).await?;
     let flavor = fields.id("flavorRef")?.ok_or_else(|| Fields::missing("flavorRef"))?;
-    let (nics, nic_fields) = nics(call, fields).await?.into_iter().unzip();
+    let (nics, mut nic_fields): (Vec<_>, Vec<_>) = nics(call, fields).await?.into_iter().unzip();
+    let wants_first_network = nics.is_empty() && call.body["server"]["networks"] == "auto";
+    if wants_first_network {
+        Defaults::read(db).await.map_err(|error| match error {
+            Error::Conflict(reason) => Fault::bad_request(reason.message),
+            error => error.into(),
+        })?;
+        nic_fields.push(Map::new());
+    }
     let zone = fields.text("availability_zone")?.and_then(|text| text.split(':').next());
     let disks = Disks::read(call, fields).await?;
 
@@ -45,6 +55,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         flavor: flavor::requested(call, &flavor).await?,
         zone: zone.filter(|zone| !zone.is_empty()).map(String::from),
         nics,
+        wants_first_network,
         security_groups: security_groups(fields)?,
         group: None,
         constraints: disks.constraints.clone(),
@@ -84,13 +95,8 @@ async fn nics(call: &Call, fields: Fields<'_>) -> Result<Vec<(Nic, Map<String, V
     if !listed.is_empty() {
         return listed.into_iter().map(listed_nic).collect();
     }
-    match nic::only_network(call.app.plugin.db(), call.project_id()).await? {
-        Some(id) => Ok(vec![(Nic::Network { id, fixed_ip: None }, Map::new())]),
-        None if word.is_some() => Err(Fault::bad_request(
-            "The project has no network, and none is allocated automatically. Create one.",
-        )),
-        None => Ok(Vec::new()),
-    }
+    let only = nic::only_network(call.app.plugin.db(), call.project_id()).await?;
+    Ok(Vec::from_iter(only.map(|id| (Nic::Network { id, fixed_ip: None }, Map::new()))))
 }
 
 fn listed_nic(entry: Fields<'_>) -> Result<(Nic, Map<String, Value>), Fault> {

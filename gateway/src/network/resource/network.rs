@@ -41,7 +41,8 @@ impl Shown for Network {
             "tags": self.tags,
         });
         let for_admins = if caller.is_admin() { provider_view(self) } else { Value::Null };
-        merged([own, standard!(row), project(&row.project_id), for_admins])
+        let external = row.external.then(|| json!({ "is_default": row.is_default })).into();
+        merged([own, standard!(row), project(&row.project_id), for_admins, external])
     }
 }
 
@@ -90,6 +91,7 @@ impl Updated for Network {
             mtu: body.get("mtu", natural)?,
             shared: body.get("shared", boolean)?,
             external: body.get("router:external", boolean)?,
+            is_default: body.get("is_default", boolean)?,
         })
     }
 }

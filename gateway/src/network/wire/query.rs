@@ -109,7 +109,7 @@ impl Query {
     }
 
     /// Those that are not empty.
-    fn values<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn values<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
         self.pairs()
             .filter(move |&(name, value)| name == wanted && !value.is_empty())
             .map(|pair| pair.1)

@@ -46,17 +46,21 @@ def federate(
         candidates.install()
         plan.save()
         lifecycle.start_all(services(shape.pods))
-        _register(plan)
+        Trefoil(plan).register_in_catalog()
+        register()
     zones = ", ".join(f"{layout.region(pod)} in {layout.zone(pod)}" for pod in shape.pods)
     say(f"region {layout.region(layout.SHARED)} federates {zones}")
 
 
-def _register(plan: Plan) -> None:
-    Trefoil(plan).register_in_catalog()
-    admin_api = Cloud("admin").trefoil
+def register() -> None:
+    """Tell the running trefoil of the pods and their gateways."""
+    plan, admin_api = Plan.current() or Plan(), Cloud("admin").trefoil
     for pod in plan.pods:
         pod_id = _register_pod(admin_api, pod)
-        resources.update(admin_api, "pod", pod_id, asymmetric_routing=plan.asymmetric_routing)
+        limits = {"max_vni": 4095} if pod == "pod3" else {}  # Its hosts tunnel with VXLAN.
+        resources.update(
+            admin_api, "pod", pod_id, asymmetric_routing=plan.asymmetric_routing, **limits
+        )
         _register_gateway(admin_api, pod_id, Agent(pod))
 
 

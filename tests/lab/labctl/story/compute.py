@@ -1,18 +1,19 @@
 """The parts of Nova's API in which the top has a share, and which Tempest's list leaves out."""
 
 from .. import resources
-from ..api import Cloud, Endpoint, Resource
+from ..api import Cloud
 from ..progress import each
 from .expect import eventually, expect, expect_equal, refused
+from .servers import act, boot, used
 from .stage import Stage
-from .tenant import Tenant, unique
+from .tenant import unique
 
 
 def interfaces(stage: Stage) -> None:
     demo, nova = stage.demo, stage.demo.cloud.nova
     first, second = demo.network(), demo.network(cidr="10.78.0.0/24")
     group, own = demo.group("added"), demo.port(first)
-    server = _boot(demo, "az2", networks=[{"port": own["id"]}])
+    server = boot(demo, "az2", networks=[{"port": own["id"]}])
     path = f"/servers/{server}/os-interface"
 
     made = nova("POST", path, {"interfaceAttachment": {"net_id": second["id"]}})
@@ -20,7 +21,7 @@ def interfaces(stage: Stage) -> None:
     port = resources.show(demo.cloud.neutron, "port", made["port_id"])
     expect_equal("its addresses", made["fixed_ips"], port["fixed_ips"])
     expect_equal("its device", port["device_id"], server)
-    _act(nova, server, addSecurityGroup={"name": group["name"]})
+    act(nova, server, addSecurityGroup={"name": group["name"]})
     shown = resources.show(nova, "server", server)
     expect_equal("its networks", set(shown["addresses"]), {first["name"], second["name"]})
     expect("the group to be shown", {"name": group["name"]} in shown["security_groups"])
@@ -30,7 +31,7 @@ def interfaces(stage: Stage) -> None:
     eventually("its interfaces", lambda: nova("GET", path)["interfaceAttachments"], [])
     eventually("its ports", lambda: demo.ports_of(server), [])
     expect("the top's port to have gone", not demo.cloud.neutron.find(f"/ports/{port['id']}"))
-    _boot(demo, "az1", networks=[{"port": own["id"]}])
+    boot(demo, "az1", networks=[{"port": own["id"]}])
 
 
 def resize(stage: Stage) -> None:
@@ -49,17 +50,17 @@ def resize(stage: Stage) -> None:
         admin.nova("PUT", quota, {"quota_set": {"cores": cores}})
 
     full = {str(number): "" for number in range(128)}
-    server = _boot(demo, "az1", metadata=full, networks=[{"uuid": demo.network()["id"]}])
-    _act(nova, server, resize={"flavorRef": flavor["id"]})
+    server = boot(demo, "az1", metadata=full, networks=[{"uuid": demo.network()["id"]}])
+    act(nova, server, resize={"flavorRef": flavor["id"]})
     resized = resources.await_status(nova, "server", server, "VERIFY_RESIZE")
     expect_equal("its extra specs", resized["flavor"]["extra_specs"], {"story": "yes"})
     expect_equal("its metadata", resized["metadata"], full)
     with refused(403, naming="cores"):
-        _boot(demo, "az2")
+        boot(demo, "az2")
 
-    _act(nova, server, revertResize=None)
+    act(nova, server, revertResize=None)
     resources.await_status(nova, "server", server, "ACTIVE")
-    eventually("the cores in use", lambda: _used(nova, "Cores"), 1)
+    eventually("the cores in use", lambda: used(nova, "Cores"), 1)
     expect_equal("its ports", len(demo.ports_of(server)), 1)
 
 
@@ -74,13 +75,13 @@ def key_pair_and_group(stage: Stage) -> None:
     hints = {"group": group["server_group"]["id"]}
     stage.cleanup.callback(nova.discard, f"/os-server-groups/{hints['group']}")
 
-    server = _boot(demo, "az2", hints, key_name=name)
+    server = boot(demo, "az2", hints, key_name=name)
     copy = in_pod2("GET", f"/os-keypairs/{name}")["keypair"]
     expect_equal("the pod's key", copy["fingerprint"], key["fingerprint"])
     groups = resources.show(nova, "server", server)["server_groups"]
     expect_equal("its groups", groups, [hints["group"]])
     with refused(400, naming="affinity"):
-        _boot(demo, "az1", hints)
+        boot(demo, "az1", hints)
 
     nova("DELETE", f"/os-keypairs/{name}")
     nova("DELETE", f"/os-server-groups/{hints['group']}")
@@ -94,7 +95,7 @@ def merged_lists(stage: Stage) -> None:
     nova = demo.cloud.nova
     zones = {"a": "az2", "b": "az1", "d": "az1"}
     ids = dict(
-        zip(zones, each(lambda name: _boot(demo, zones[name], name=name), zones), strict=True)
+        zip(zones, each(lambda name: boot(demo, zones[name], name=name), zones), strict=True)
     )
     native = resources.tiny_server("c", networks="none")
     in_pod2 = demo.project.member("pod2").nova
@@ -113,25 +114,7 @@ def merged_lists(stage: Stage) -> None:
     expect_equal("the page after a deleted server", page(marker=ids["b"]), "cd")
     expect("the deleted server to be 404", not nova.find(f"/servers/{ids['b']}"))
     stage.resync()  # Nothing else tells the top of a server that nobody has asked for by its id.
-    eventually("the servers that count", lambda: _used(nova, "Instances"), 3)
+    eventually("the servers that count", lambda: used(nova, "Instances"), 3)
     path = f"/os-simple-tenant-usage/{demo.project.id}?start=2020-01-01T00:00:00"
     usages = nova("GET", path)["tenant_usage"]["server_usages"]
     expect_equal("the servers billed", sorted(usage["name"] for usage in usages), list("abcd"))
-
-
-def _boot(tenant: Tenant, zone: str, hints: Resource | None = None, **fields: object) -> str:
-    """Returns the server's id once it is active."""
-    server = resources.tiny_server(unique("vm"), networks="none", availability_zone=zone) | fields
-    body = {"server": server, "os:scheduler_hints": hints or {}}
-    server_id: str = tenant.cloud.nova("POST", "/servers", body)["server"]["id"]
-    tenant.adopt(server_id)
-    resources.await_status(tenant.cloud.nova, "server", server_id, "ACTIVE")
-    return server_id
-
-
-def _act(nova: Endpoint, server_id: str, **action: object) -> None:
-    nova("POST", f"/servers/{server_id}/action", action)
-
-
-def _used(nova: Endpoint, resource: str) -> int:
-    return int(nova("GET", "/limits")["limits"]["absolute"][f"total{resource}Used"])

@@ -36,6 +36,8 @@ def shared_vxlan(stage: Stage) -> None:
 def low_vni(stage: Stage) -> None:
     """OVN takes no VNI above 4095 in a pod that tunnels with VXLAN; pods allocate up to 4000."""
     _share_vni(stage, random.randint(4001, 4095), ["pod1", "pod3"])
+    with refused(400, naming="VNI above 4095"):
+        stage.demo.boot("az3", stage.typed_network("shared_vxlan"))
 
 
 def mixed_vlan_vxlan(stage: Stage) -> None:

@@ -4,14 +4,16 @@ from .. import resources
 from ..api import Cloud, Endpoint, Resource
 from ..namespace import Namespace
 from . import tcp
-from .expect import eventually, expect, expect_equal
+from .expect import eventually, expect, expect_equal, refused
 from .guest import Guest
-from .router import Router, guests, network, open_group
+from .router import Router, await_advertisement, guests, network, open_group
+from .servers import boot
 from .stage import Stage
 from .tenant import unique
 
 _INTERNET = Namespace("internet")
 _FAR_AWAY = "198.51.100.1"
+_OUTSIDE_IPV6 = "2001:db8:113::1"
 _PUBLIC: Resource = {
     "router:external": True,
     "provider:network_type": "flat",
@@ -22,19 +24,28 @@ _PUBLIC: Resource = {
 def outside(stage: Stage) -> None:
     demo = stage.demo
     public = _public_network(stage, stage.admin.neutron, availability_zone_hints=["Pod1"])
-    stretched, remote = network(stage, 1), network(stage, 2, "az3")
+    ipv6 = {"cidr": "2001:db8:113::/64", "ip_version": 6, "gateway_ip": _OUTSIDE_IPV6}
+    resources.create(
+        stage.admin.neutron, "subnet", network_id=public["id"], enable_dhcp=False, **ipv6
+    )
+    stretched, remote = network(stage, 1, slaac=True), network(stage, 2, "az3", slaac=True)
     port = demo.port(stretched, security_groups=[open_group(stage)["id"]])
     router = Router(stage, stretched)
     gateway = router.set_gateway(public)
+    # IPv6 is not translated, so the outside needs a route, as it would from an operator.
+    _INTERNET.run("ip", "route", "replace", "fd00:77::/32", "via", router.outside_address(6))
+    stage.cleanup.callback(_INTERNET.run, "ip", "route", "delete", "fd00:77::/32")
 
     with _INTERNET.capture("any", "in", "ip and src net 10.0.0.0/8") as private:
         (hidden,) = guests(stage, [("az3", remote)])
         router.attach(remote)
         _goes_out_as(hidden, gateway)
         _is_public_as(hidden, _floating_ip(stage, public, hidden.port_id))
+        _is_public_over_ipv6(hidden)
 
         guest = demo.guest("az2", port)
         _goes_out_as(guest, gateway)
+        _is_public_over_ipv6(guest)
         floating = _floating_ip(stage, public, port["id"])
         _is_public_as(guest, floating)
         for zone in "az1", "az2":
@@ -56,12 +67,33 @@ def adoption(stage: Stage) -> None:
     expect_equal("the number of mirrored subnets", len(public["subnets"]), 1)
 
     inside = network(stage, 1)
-    gateway = Router(stage, inside).set_gateway(public)
+    router = Router(stage, inside)
+    gateway = router.set_gateway(public)
     (guest,) = guests(stage, [("az2", inside)])
+    addresses = [{"ip_address": taken["floating_ip_address"]}]
+    info = {"network_id": public["id"], "external_fixed_ips": addresses}
+    with refused(409, taken["floating_ip_address"]):
+        resources.update(stage.admin.neutron, "router", router.id, external_gateway_info=info)
+    expect_equal("the gateway after a refused change", router.outside_address(4), gateway)
     _goes_out_as(guest, gateway)
     floating = _floating_ip(stage, public, guest.port_id)
     _is_public_as(guest, floating)
     expect("three addresses", len({gateway, floating, taken["floating_ip_address"]}) == 3)
+
+
+def first_network(stage: Stage) -> None:
+    """A project without a network boots with `auto`, and reaches the outside from another pod."""
+    demo, admin = stage.demo, stage.admin.neutron
+    with refused(400, naming="default"):
+        boot(demo, "az2", networks="auto")
+    _public_network(stage, admin, availability_zone_hints=["Pod1"], is_default=True)
+    pool = {"prefixes": ["10.77.0.0/16"], "default_prefixlen": 24, "is_default": True}
+    resources.temporary(stage.cleanup, admin, "subnetpool", name="first", shared=True, **pool)
+    stage.cleanup.callback(admin.discard, f"/auto-allocated-topology/{demo.project.id}")
+
+    (guest,) = demo.plug("az2", boot(demo, "az2", networks="auto"))
+
+    guest.await_reply(_FAR_AWAY)
 
 
 def _check_untouched(stage: Stage, pod: Endpoint, own: Resource, taken: Resource) -> None:
@@ -102,6 +134,14 @@ def _floating_ip(stage: Stage, public: Resource, port_id: str) -> str:
 def _goes_out_as(guest: Guest, address: str) -> None:
     guest.await_reply(_FAR_AWAY)
     eventually("the source outside", lambda: tcp.source_seen(guest, _INTERNET, _FAR_AWAY), address)
+
+
+def _is_public_over_ipv6(guest: Guest) -> None:
+    await_advertisement(guest)
+    own = guest.address(6)
+    guest.await_reply(_OUTSIDE_IPV6)
+    expect_equal("the source outside", tcp.source_seen(guest, _INTERNET, _OUTSIDE_IPV6), own)
+    expect_equal("the source inside", tcp.source_seen(_INTERNET, guest, own), _OUTSIDE_IPV6)
 
 
 def _is_public_as(guest: Guest, address: str) -> None:

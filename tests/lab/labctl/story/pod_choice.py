@@ -1,9 +1,11 @@
-"""Two pods in one zone, and which of them a project's servers and volumes go to."""
+"""Which pod a server goes to, as pods fill up, are set aside, fail and join."""
 
-from .. import layout, resources
-from ..api import Cloud, Resource
+from .. import lifecycle, resources
+from ..api import ApiError, Cloud, Resource
+from ..federation import setup
 from ..progress import say
-from .expect import eventually, expect_equal
+from .expect import eventually, expect, expect_equal, refused
+from .servers import act, boot, pod_of, used
 from .stage import Stage
 from .tenant import Tenant, unique
 
@@ -16,7 +18,7 @@ def full_pod(stage: Stage) -> None:
     network, ping = tenant.network("az3"), tenant.ping_group()
     (first,) = tenant.plug("az3", tenant.boot("az3", network, groups=[ping]))
     _change_pod(stage, "pod2", az_name="az3")
-    expect_equal("the pod of a second server", _pod_of(tenant.boot("az3", network)), "pod3")
+    expect_equal("the pod of a second server", pod_of(tenant.boot("az3", network)), "pod3")
 
     _fill_both_hosts(stage, tenant)
     eventually(
@@ -26,7 +28,7 @@ def full_pod(stage: Stage) -> None:
     )
 
     server_id = tenant.boot("az3", network, groups=[ping])
-    expect_equal("the pod of the next server", _pod_of(server_id), "pod2")
+    expect_equal("the pod of the next server", pod_of(server_id), "pod2")
     # `plug` knows a pod by its usual zone.
     (second,) = tenant.plug("az2", server_id)
     expect_equal("the segments", stage.segments(network), ["pod2", "pod3"])
@@ -40,6 +42,90 @@ def full_pod(stage: Stage) -> None:
     tenant.delete_servers()
     eventually("the pods with a copy", lambda: stage.pods_holding(network), [])
     eventually("the segments", lambda: stage.segments(network), [])
+
+
+def pods_set_aside(stage: Stage) -> None:
+    """Pods 2 and 3 share a zone, first with a tag between them and then with maintenance."""
+    demo, nova = stage.demo, stage.admin.nova
+    size = {"vcpus": 1, "ram": 64, "disk": 1}
+    special = resources.temporary(stage.cleanup, nova, "flavor", name=unique("gpu"), **size)["id"]
+    specs = {"extra_specs": {"trefoil:resource_affinity_tag": "gpu"}}
+    nova("POST", f"/flavors/{special}/os-extra_specs", specs)
+    _change_pod(stage, "pod2", az_name="az3", resource_affinity_tag="gpu")
+
+    tagged, plain = boot(demo, "az3", flavorRef=special), boot(demo, "az3")
+    expect_equal("their pods", [pod_of(tagged), pod_of(plain)], ["pod2", "pod3"])
+    with refused(400, naming="gpu"):
+        boot(demo, "az1", flavorRef=special)
+
+    _change_pod(stage, "pod2", resource_affinity_tag="")
+    _change_pod(stage, "pod3", maintenance=True)
+    expect_equal("the pod of the next server", pod_of(boot(demo, "az3")), "pod2")
+    act(demo.cloud.nova, plain, pause=None)
+    resources.await_status(demo.cloud.nova, "server", plain, "PAUSED")
+    _change_pod(stage, "pod3", maintenance=False)
+    cinder = demo.cloud.cinder
+    volume = resources.temporary(stage.cleanup, cinder, "volume", size=1, availability_zone="az3")
+    resources.await_status(demo.project.member("pod2").cinder, "volume", volume["id"], "available")
+
+
+def dead_pod(stage: Stage) -> None:
+    demo, nova = stage.demo, stage.demo.cloud.nova
+    lost = boot(demo, "az3")
+    kept = boot(demo, "az1")
+
+    def statuses() -> dict[str, str]:
+        return {it["id"]: it["status"] for it in nova("GET", "/servers/detail")["servers"]}
+
+    lifecycle.stop("pod3/nova-api")
+    try:
+        expect_equal("the list", statuses(), {lost: "UNKNOWN", kept: "ACTIVE"})
+        stub = resources.show(nova, "server", lost)
+        expect_equal("the stub's zone", stub["OS-EXT-AZ:availability_zone"], "az3")
+        with refused(503, naming="pod"):
+            nova("DELETE", f"/servers/{lost}")
+        expect_equal("the servers that count", used(nova, "Instances"), 2)
+        elsewhere = boot(demo, None)
+    finally:
+        lifecycle.start("pod3/nova-api")
+    expect("a boot without a zone to avoid the dead pod", pod_of(elsewhere) != "pod3")
+    eventually("the list", statuses, dict.fromkeys([lost, kept, elsewhere], "ACTIVE"))
+
+
+def late_pod(stage: Stage) -> None:
+    """Pod 3 leaves, gets a server of its own, misses a new flavor, and is registered again."""
+    demo, nova = stage.demo, stage.demo.cloud.nova
+    stage.cleanup.callback(setup.register)
+    eventually("the refusal to remove pod3", lambda: _try_to_remove(stage, "pod3"), None)
+    size = {"vcpus": 1, "ram": 64, "disk": 1}
+    flavor = resources.temporary(
+        stage.cleanup, stage.admin.nova, "flavor", name=unique("missed"), **size
+    )
+    in_pod3 = demo.project.member("pod3").nova
+    own = resources.tiny_server(unique("native"), networks="none")
+    server_id = resources.create(in_pod3, "server", **own)["id"]
+    stage.cleanup.callback(resources.delete, in_pod3, "server", server_id)
+    resources.await_status(in_pod3, "server", server_id, "ACTIVE")
+    expect_equal("the servers", resources.listed(nova, "server"), [])
+
+    setup.register()
+
+    expect_equal("the servers", [it["id"] for it in resources.listed(nova, "server")], [server_id])
+    eventually("the servers that count", lambda: used(nova, "Instances"), 1)
+    path = f"/flavors/{flavor['id']}"
+    eventually("pod3 to have the flavor", lambda: bool(Cloud("admin", "pod3").nova.find(path)), True)
+    act(nova, server_id, pause=None)
+    resources.await_status(nova, "server", server_id, "PAUSED")
+    resources.delete(nova, "server", server_id)
+
+
+def _try_to_remove(stage: Stage, pod: str) -> object:
+    """Earlier scenarios' copies may take a moment to go."""
+    try:
+        stage.admin.trefoil("DELETE", f"/pods/{stage.pod_ids()[pod]}")
+    except ApiError as error:
+        return error.body
+    return None
 
 
 def _change_pod(stage: Stage, pod: str, **changes: object) -> None:
@@ -62,7 +148,7 @@ def _fill_both_hosts(stage: Stage, tenant: Tenant) -> None:
         server_id = resources.create(tenant.cloud.nova, "server", **server)["id"]
         tenant.adopt(server_id)
         resources.await_status(tenant.cloud.nova, "server", server_id, "ACTIVE")
-        expect_equal("the pod of a huge server", _pod_of(server_id), "pod3")
+        expect_equal("the pod of a huge server", pod_of(server_id), "pod3")
 
 
 def _choice(stage: Stage, tenant: Tenant, network: Resource) -> tuple[str, dict[str, list[str]]]:
@@ -74,8 +160,3 @@ def _choice(stage: Stage, tenant: Tenant, network: Resource) -> tuple[str, dict[
         for pod in choice["pods"]
     }
     return choice["region_name"], objections
-
-
-def _pod_of(server_id: str) -> str:
-    (pod,) = (pod for pod in layout.PODS if Cloud("admin", pod).nova.find(f"/servers/{server_id}"))
-    return pod
