@@ -6,13 +6,11 @@
 use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::table::{FloatingIpRow, Routing, floating_ip, router};
-use trefoil_store::value::{
-    FloatingIpId, LegPurpose, NetworkId, PodId, ResourceType, SubnetId, Text,
-};
+use trefoil_store::table::{FloatingIpRow, Routing, floating_ip, port};
+use trefoil_store::value::{FloatingIpId, NetworkId, PodId, ResourceType, SubnetId, Text};
 
 use super::Key;
-use crate::topology::{Attachment, Survey};
+use crate::topology::{Attachment, subnet_serving};
 use crate::{Operation, Result};
 
 pub struct FloatingIpIntent {
@@ -100,29 +98,23 @@ impl Operation {
         else {
             return Ok(None);
         };
-        self.tx.lock(router).await?;
-        let Some(router) = router::Entity::find_by_id(router).one(self.db()).await? else {
+        let Some(known) = port::Entity::find_by_id(port).one(self.db()).await? else {
             return Ok(None);
         };
-        let survey = Survey::take(self, router).await?;
-        let covers = |of: &Attachment| {
-            let mut subnets = of.addresses.iter().map(|(subnet, _)| subnet);
-            let subnet = subnets.find(|subnet| subnet.cidr.contains(&*address))?;
-            Some(Target::Placeholder { network: subnet.network_id, subnet: subnet.id })
+        let network = known.network_id;
+        self.tx.lock(network).await?;
+        let Some(subnet) = subnet_serving(self, router, hub, (network, *address)).await? else {
+            return Ok(None);
         };
-        let mut stand_ins =
-            survey.legs.iter().filter(|(leg, _)| leg.purpose == LegPurpose::StandIn);
-        if let Some(placeholder) = stand_ins.find_map(|(_, leg)| covers(leg)) {
+        let placeholder = Target::Placeholder { network: subnet.network_id, subnet: subnet.id };
+        if subnet.network_id != network {
             return Ok(Some(placeholder));
         }
-        let routed = survey.interfaces.values();
-        let mut routed = routed.filter(|i| survey.situation.current.routes_in(hub, i.port.id));
-        let Some(placeholder) = routed.find_map(covers) else { return Ok(None) };
 
         // The port's copy and a placeholder would have the same address, so one waits for the other.
         Ok(match Key::new(ResourceType::Port, port, hub).find(self.db()).await? {
             None => Some(placeholder),
-            Some(_) if self.port(port).await?.pod_id != Some(hub) => None,
+            Some(_) if super::port::placed(self.db(), port, hub).await?.is_none() => None,
             Some(copy) => copy.bottom_id.map(|bottom_id| Target::Port { bottom_id }),
         })
     }

@@ -20,7 +20,7 @@ use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType, Rout
 use trefoil_store::{Db, Written};
 
 pub(crate) use legs::local_gateways;
-pub(crate) use survey::{Attachment, Survey};
+pub(crate) use survey::{Attachment, Survey, subnet_serving};
 
 use crate::resource::find;
 use crate::router::{Router, interfaces_on};

@@ -13,6 +13,7 @@ use trefoil_store::value::{
 
 use super::plan::{Interface, Leg, Plan, Situation};
 use crate::port::can_reserve;
+use crate::router::interfaces_on;
 use crate::{Operation, Result, copy, ipam, placement, subnet, zone};
 
 pub(super) const TENANT_ROLES: [PortRole; 2] = [PortRole::Tenant, PortRole::Server];
@@ -137,6 +138,33 @@ impl Attachment {
             advertises: subnets().any(|subnet| subnet.ipv6_address_mode.is_some()),
         })
     }
+}
+
+/// The subnet through which a router's part in `pod` serves an address on `network`: the
+/// address's own, or its stand-in. The network must be locked, which keeps new plans off it.
+pub(crate) async fn subnet_serving(
+    op: &Operation,
+    router: RouterId,
+    pod: PodId,
+    (network, address): (NetworkId, IpAddr),
+) -> Result<Option<SubnetRow>> {
+    let mut interfaces = interfaces_on(op.db(), network).await?;
+    interfaces.retain(|interface| interface.device_id == router.to_string());
+    let mut ports: Vec<_> = interfaces.iter().map(|interface| interface.id).collect();
+    let legs = leg::Entity::find()
+        .filter(leg::Column::InterfaceId.is_in(ports.clone()))
+        .filter(leg::Column::Purpose.is_in([LegPurpose::Local, LegPurpose::StandIn]));
+    ports.extend(legs.all(op.db()).await?.iter().map(|leg| leg.port_id));
+    for id in ports {
+        let Attachment { port, addresses, .. } = Attachment::read(op, id).await?;
+        let mut subnets = addresses.into_iter().map(|(subnet, _)| subnet);
+        if port.pod_id == Some(pod)
+            && let Some(subnet) = subnets.find(|subnet| subnet.cidr.contains(&address))
+        {
+            return Ok(Some(subnet));
+        }
+    }
+    Ok(None)
 }
 
 /// In the order in which their networks are locked.
