@@ -46,7 +46,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     match &run.write(|op| async move { op.group_intent(id, pod).await }).await? {
         Some(GroupIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await?,
         Some(GroupIntent { routing, wanted: None }) => {
-            run.when_free(PORT_MAKERS, BottomCopy::new(run, routing).delete()).await?;
+            run.delete_when_free(PORT_MAKERS, routing).await?;
             run.write(|op| async move { op.group_removed(id, routing).await }).await?;
         }
         None => {}

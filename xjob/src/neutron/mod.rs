@@ -20,7 +20,10 @@ pub(crate) use copy::BottomCopy;
 use serde::{Deserialize, Serialize};
 use trefoil_plugin::copy::{Key, is_changing};
 use trefoil_pods::{Neutron, StatusCode};
+use trefoil_store::job::Job;
+use trefoil_store::table::Routing;
 use trefoil_store::value::{JobKind, NetworkId, ResourceType};
+use uuid::Uuid;
 
 use crate::JobError;
 use crate::error::Result;
@@ -56,6 +59,18 @@ impl Run {
     async fn ready_network(&self, id: NetworkId) -> Result<String> {
         let ready = self.require(JobKind::Network, id).await;
         self.needed(ResourceType::Network, id).await.map_err(|error| ready.err().unwrap_or(error))
+    }
+
+    /// Deletes a copy that others can hold on to. Its parent is known to, so the pod is spared
+    /// the question while the parent's job is under way.
+    async fn delete_when_free(&self, holders: &[JobKind], routing: &Routing) -> Result<()> {
+        let parent = routing.parent_id.as_ref().and_then(|id| id.parse::<Uuid>().ok());
+        for job in holders.iter().filter_map(|&kind| Some(Job::new(kind, parent?, self.pod.id))) {
+            if job.record(self.db()).await?.is_some_and(|record| record.is_under_way()) {
+                return Err(JobError::Waiting);
+            }
+        }
+        self.when_free(holders, BottomCopy::new(self, routing).delete()).await
     }
 
     /// Removes something that others can hold on to. That they do is no failure while jobs of

@@ -78,7 +78,7 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
 async fn remove(run: &Run, id: NetworkId, routing: &Routing) -> Result<()> {
     run.require(JobKind::Gateway, id).await?;
     if !routing.adopted {
-        run.when_free(PORT_MAKERS, BottomCopy::new(run, routing).delete()).await?;
+        run.delete_when_free(PORT_MAKERS, routing).await?;
     }
     run.write(|op| async move { op.network_removed(id, routing.pod_id).await }).await
 }

@@ -7,10 +7,8 @@ use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::copy::{PortIntent, PortState, WantedPort};
-use trefoil_store::job::Job;
 use trefoil_store::table::{PortRow, Routing};
 use trefoil_store::value::{AddressPair, DhcpOption, JobKind, Mac, ResourceType, Timestamp};
-use uuid::Uuid;
 
 use super::copy::{Seen, differences};
 use super::{BottomCopy, FixedIp};
@@ -62,23 +60,13 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     match &run.plugin().port_intent(id, run.pod.id).await? {
         Some(PortIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await,
         Some(PortIntent { routing, wanted: None }) => {
-            remove(run, routing).await?;
+            // A router's port goes when the router's job detaches it.
+            run.delete_when_free(&[JobKind::Router], routing).await?;
             run.write(|op| async move { op.port_removed(id, routing).await }).await?;
             Ok(Next::Rest)
         }
         None => Ok(Next::Rest),
     }
-}
-
-/// A router's port goes when the router's job detaches it, and cannot be deleted before.
-async fn remove(run: &Run, routing: &Routing) -> Result<()> {
-    if let Some(router) = routing.parent_id.as_ref().and_then(|id| id.parse::<Uuid>().ok())
-        && let Some(job) = Job::new(JobKind::Router, router, run.pod.id).record(run.db()).await?
-        && job.is_under_way()
-    {
-        return Err(JobError::Waiting);
-    }
-    run.when_free(&[JobKind::Router], BottomCopy::new(run, routing).delete()).await
 }
 
 async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next> {

@@ -60,6 +60,6 @@ async fn keep(run: &Run, wanted: &SubnetIntent, network_id: &str) -> Result<()> 
 }
 
 async fn remove(run: &Run, routing: &Routing) -> Result<()> {
-    run.when_free(PORT_MAKERS, BottomCopy::new(run, routing).delete()).await?;
+    run.delete_when_free(PORT_MAKERS, routing).await?;
     run.write(|op| async move { op.record_removal(routing, false).await }).await
 }
