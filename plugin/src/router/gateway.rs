@@ -2,13 +2,13 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
-use trefoil_store::table::{NetworkRow, PortRow, RouterRow, port, router};
-use trefoil_store::value::{NetworkId, NetworkType, PortRole};
+use trefoil_store::table::{NetworkRow, PortRow, RouterRow, ip_allocation, port, router};
+use trefoil_store::value::{NetworkId, NetworkType, PortRole, ResourceType};
 
 use super::{bad_request, check_no_overlap, location_mismatch};
 use crate::network::{self, Network};
 use crate::port::{IpRequest, Port, addresses, create_external};
-use crate::{Error, Operation, Record, Result, floating_ip, ipam, subnet, zone};
+use crate::{Error, Operation, Record, Result, copy, floating_ip, ipam, subnet, zone};
 
 #[derive(Clone, Debug)]
 pub struct GatewayRequest {
@@ -67,10 +67,26 @@ async fn add(
     check_no_overlap(op, router, &subnet::of_network(op.db(), network.id).await?, None).await?;
 
     let port = create_external(op, &network, "network:router_gateway", router.id.into()).await?;
+    inherit_addresses(op, router, &port).await?;
     let own = own_requests(op, router, &network, &port, requests).await?;
     let is_open = requests.is_empty() && network.driver != NetworkType::Adopted;
     addresses::assign(op, &port, (!is_open).then_some(&own)).await?;
     router.gateway_port_id = Some(port.id);
+    Ok(())
+}
+
+/// Lets a new gateway have the addresses that are still kept for the router's former ones. If the
+/// pod has them at all, it has them on this very router.
+async fn inherit_addresses(op: &Operation, router: &RouterRow, heir: &PortRow) -> Result<()> {
+    let mut former = copy::children(op.db(), router.id).await?;
+    former.retain(|child| child.resource_type == ResourceType::ExternalPort);
+    ip_allocation::Entity::update_many()
+        .col_expr(ip_allocation::Column::PortId, heir.id.into())
+        .filter(ip_allocation::Column::NetworkId.eq(heir.network_id))
+        .filter(ip_allocation::Column::PortId.is_in(former.into_iter().map(|port| port.top_id)))
+        .filter(ip_allocation::Column::Released.eq(true))
+        .exec(op.db())
+        .await?;
     Ok(())
 }
 

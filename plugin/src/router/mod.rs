@@ -1,8 +1,9 @@
 //! Routers, as tenants ask for them. [`crate::topology`] decides what the pods get.
 
 mod gateway;
-mod interface;
+pub(crate) mod interface;
 mod routes;
+mod undo;
 mod view;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
@@ -14,6 +15,7 @@ pub(crate) use gateway::{projects_routing_to, with_gateway_on};
 pub use interface::{Interface, InterfaceRequest};
 pub(crate) use interface::{interfaces_on, readdress};
 pub use routes::RouteChange;
+pub use undo::Undo;
 pub use view::{Gateway, Router};
 
 use crate::resource::assign;

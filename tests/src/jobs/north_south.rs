@@ -201,6 +201,50 @@ async fn an_adopted_network_gets_its_addresses_from_the_pod_and_stays_there() {
 }
 
 #[tokio::test]
+async fn a_gateway_change_that_the_pod_refuses_leaves_the_router_as_it_was() {
+    let top = Federation::start(2).await;
+    let admin = top.admin();
+    let url = top.sim.pod("Pod1").neutron().url().trim_end_matches('/');
+    let local = User::new(url, "", admin.token.clone(), admin.project_id.clone());
+    let own = public_network(&local, json!({})).await;
+    let taken = local.create("floatingips", json!({"floating_network_id": own})).await;
+    let adopted =
+        admin.create("networks", flat(json!({"availability_zone_hints": ["Pod1"]}))).await;
+    let on_vlan = |pod| {
+        json!({
+            "provider:network_type": "vlan",
+            "provider:physical_network": "physnet1",
+            "availability_zone_hints": [pod],
+        })
+    };
+    let near = public_network(&admin, on_vlan("Pod1")).await;
+    let far = public_network(&admin, on_vlan("Pod2")).await;
+    let net = top.net("10.0.1.0/24", &[]).await;
+    let router = top.router(&[&net]).await;
+    top.port_in(1, &net.id, json!({})).await;
+    let path = admin.neutron(&format!("routers/{router}"));
+    let addresses = json!([{"ip_address": taken["floating_ip_address"]}]);
+    let refused = json!({"network_id": id(&adopted), "external_fixed_ips": addresses});
+
+    for former in [None, Some(id(&adopted)), Some(&near), Some(&far)] {
+        let info = former.map(|network| json!({"network_id": network, "enable_snat": false}));
+        admin.update("routers", &router, json!({"external_gateway_info": info})).await;
+        let state = async || {
+            top.settle().await;
+            let mut shown = admin.show("routers", &router).await;
+            let parts = ["Pod1", "Pod2"].map(|pod| top.part(pod, &router));
+            (shown["name"].take(), shown["external_gateway_info"].take(), parts)
+        };
+        let before = state().await;
+
+        let change = json!({"router": {"name": "new", "external_gateway_info": refused}});
+        assert_eq!(admin.put(&path, change).await.status, 409);
+
+        assert_eq!(state().await, before, "from {former:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_full_network_is_bridged_to_the_hub_instead_of_expanded() {
     let top = Federation::start(2).await;
     let (public, net) = (top.public().await, top.net("10.0.1.0/29", &[]).await);

@@ -6,7 +6,9 @@ use trefoil_plugin::router::{
     GatewayRequest, Interface, InterfaceRequest, NewRouter, RouteChange, Router, RouterChange,
 };
 use trefoil_store::Written;
-use trefoil_store::value::HostRoute;
+use trefoil_store::job::Job;
+use trefoil_store::value::{HostRoute, JobKind, RouterId};
+use trefoil_xjob::JobError;
 
 use super::{network, port, subnet};
 use crate::App;
@@ -86,34 +88,37 @@ impl Updated for Router {
         })
     }
 
-    /// A gateway that the pod of an adopted network refuses is taken off again.
-    async fn realise_change(
+    /// A change is taken back if the pod of an adopted network does not accept its gateway.
+    async fn apply(
         call: &Call,
+        id: RouterId,
         change: &RouterChange,
-        changed: Written<Self>,
+        revision: Option<i64>,
     ) -> Result<Self> {
-        let networks = change.gateway.iter().flatten().map(|gateway| gateway.network_id);
-        if !network::any_adopted(call, networks.collect()).await? {
-            return Ok(call.deliver(changed).await);
+        let plugin = &call.app.plugin;
+        let changed = plugin.update_router(&call.caller, id, change, revision).await?;
+        let wanted = change.gateway.iter().flatten();
+        let networks = wanted.clone().map(|gateway| gateway.network_id).collect();
+        if !network::any_adopted(call, networks).await? {
+            return Ok(call.deliver(changed).await.0);
         }
-        let (plugin, id) = (&call.app.plugin, changed.value.row.id);
         // Only the hub has a say. Another pod's trouble must not cost the router its gateway.
         let hub = plugin.router_homes(&Caller::system(), id).await?.hub;
-        let outcome = match changed
-            .jobs
-            .iter()
-            .find(|job| Some(job.pod) == hub && job.resource == uuid::Uuid::from(id))
-        {
-            Some(&job) => call.app.jobs.finish(job).await,
+        let outcome = match hub {
+            Some(hub) => call.app.jobs.finish(Job::new(JobKind::Router, id, hub)).await,
             None => Ok(()),
         };
         let router: Self = plugin.show(&call.caller, id).await?;
         let has_address = router.gateway.as_ref().is_some_and(|own| !own.fixed_ips.is_empty());
+        let names_address = wanted.flat_map(|own| &own.fixed_ips).any(|ip| ip.ip_address.is_some());
+        let is_unconfirmed = |error: &JobError| names_address && matches!(error, JobError::Pod(_));
         match outcome {
-            Err(error) if error.refusal().is_some() || !has_address => {
-                let no_gateway = RouterChange { gateway: Some(None), ..RouterChange::default() };
-                // This fails if floating IPs use the gateway, and then the queue goes on trying.
-                _ = plugin.update::<Self>(&call.caller, id, &no_gateway, None).await;
+            Err(error) if error.refusal().is_some() || !has_address || is_unconfirmed(&error) => {
+                match plugin.undo_router_change(&changed.value.1).await {
+                    Ok(undone) => call.deliver(undone).await,
+                    // The queue goes on trying the new gateway.
+                    Err(cause) => tracing::warn!(%cause, "cannot restore a router's gateway"),
+                }
                 Err(error.into())
             }
             _ => Ok(router),

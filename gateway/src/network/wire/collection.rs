@@ -63,6 +63,19 @@ pub(crate) trait Updated: Shown + Editable {
         async { Ok(()) }
     }
 
+    /// Commits a change, and realises it.
+    fn apply(
+        call: &Call,
+        id: Self::Id,
+        change: &Self::Change,
+        revision: Option<i64>,
+    ) -> impl Future<Output = Result<Self>> + Send {
+        async move {
+            let changed = call.app.plugin.update(&call.caller, id, change, revision).await?;
+            Self::realise_change(call, change, changed).await
+        }
+    }
+
     /// Brings a change to the pods that need it.
     fn realise_change(
         call: &Call,
@@ -160,8 +173,7 @@ async fn update<R: Updated>(call: Call) -> Result<Json<Value>> {
     R::complete_change(&call, &mut change).await?;
 
     let (id, revision) = (call.id::<R>()?, call.revision()?);
-    let written = call.app.plugin.update::<R>(&call.caller, id, &change, revision).await?;
-    let view = R::realise_change(&call, &change, written).await?.view(&call.caller);
+    let view = R::apply(&call, id, &change, revision).await?.view(&call.caller);
     Ok(Json(json!({ R::ENVELOPE: call.query.select(view) })))
 }
 
