@@ -6,7 +6,10 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Boot, Change, boot};
-use trefoil_store::table::{GroupRow, NetworkRow, Pod, membership, network, port, security_group};
+use trefoil_store::table::{
+    FloatingIpRow, GroupRow, NetworkRow, Pod, floating_ip, membership, network, port,
+    security_group,
+};
 use trefoil_store::value::{Grant, GroupId, JobKind, NetworkId, PodId, PortId, Text};
 use trefoil_store::{Db, Written};
 use uuid::Uuid;
@@ -24,6 +27,8 @@ pub struct Wiring {
     /// The name of each port's network, by MAC address.
     pub networks: BTreeMap<String, String>,
     pub security_groups: BTreeMap<GroupId, String>,
+    /// By MAC address.
+    pub floating_ips: BTreeMap<String, Vec<FloatingIpRow>>,
 }
 
 /// The job that keeps a port's copy, and mirrors its state.
@@ -44,6 +49,9 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
     let ids: Vec<_> = ports.iter().map(|port| port.id).collect();
     let (all, column) = (membership::Entity::find(), membership::Column::PortId);
     let mut memberships = grouped(db, all, column, &ids, |row| row.port_id).await?;
+    let ids: Vec<_> = ids.into_iter().map(Some).collect();
+    let (all, column) = (floating_ip::Entity::find(), floating_ip::Column::PortId);
+    let mut floating_ips = grouped(db, all, column, &ids, |row| row.port_id).await?;
     let projects: BTreeSet<_> = ports.iter().map(|port| port.project_id.as_str()).collect();
     let groups =
         security_group::Entity::find().filter(security_group::Column::ProjectId.is_in(projects));
@@ -51,13 +59,16 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
         groups.all(db).await?.into_iter().map(|row| (row.id, row.name)).collect();
 
     let blank = |boot: Boot| {
-        (boot.id, Wiring { boot, networks: BTreeMap::new(), security_groups: BTreeMap::new() })
+        let (networks, security_groups, floating_ips) = Default::default();
+        (boot.id, Wiring { boot, networks, security_groups, floating_ips })
     };
     let mut wirings: HashMap<_, _> = boots.into_iter().map(blank).collect();
     for port in ports {
         let Some(wiring) = port.boot_id.and_then(|id| wirings.get_mut(&id)) else { continue };
         let name = networks.get(&port.network_id).cloned().unwrap_or_default();
         wiring.networks.insert(port.mac_address.to_string(), name);
+        let floating = floating_ips.take(Some(port.id)).collect();
+        wiring.floating_ips.insert(port.mac_address.to_string(), floating);
         let own = memberships.take(port.id).map(|row| row.security_group_id);
         wiring.security_groups.extend(own.filter_map(|id| Some((id, groups.get(&id)?.clone()))));
     }

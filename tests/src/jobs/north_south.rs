@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{address, eventually};
+use crate::compute::on;
 use crate::harness::{Federation, User, id};
 
 fn flat(attributes: Value) -> Value {
@@ -76,6 +77,28 @@ async fn a_floating_ip_follows_its_port_into_the_hub_and_out_again() {
     top.settle().await;
     assert_eq!(top.copy("Pod1", "floatingips", id(&floating))["port_id"], Value::Null);
     top.dismantle().await;
+}
+
+#[tokio::test]
+async fn a_server_shows_its_floating_ip_from_another_pod() {
+    let top = Federation::start(2).await;
+    let (public, net) = (top.public().await, top.net("10.0.1.0/24", &[]).await);
+    top.set_gateway(&top.router(&[&net]).await, Some(&public)).await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    let server = nova.boot(on(&net.id, "az2")).await;
+    let port = demo.list(&format!("ports?device_id={server}")).await.remove(0);
+    let shown = async || {
+        let addresses = nova.server(&server).await["addresses"].take();
+        let entries = addresses.as_object().unwrap().values().flat_map(|it| it.as_array().unwrap());
+        entries.map(|entry| json!([entry["OS-EXT-IPS:type"], entry["addr"]])).collect::<Value>()
+    };
+    let fixed = json!(["fixed", address(&port)]);
+
+    let floating = top.float(&public, &port).await;
+    assert_eq!(shown().await, json!([fixed, ["floating", floating["floating_ip_address"]]]));
+
+    demo.update("floatingips", id(&floating), json!({"port_id": null})).await;
+    assert_eq!(shown().await, json!([fixed]));
 }
 
 #[tokio::test]

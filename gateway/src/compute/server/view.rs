@@ -9,6 +9,7 @@ use super::ids;
 use crate::relay::{Call, Fault, marker};
 
 const ZONE: &str = "OS-EXT-AZ:availability_zone";
+const KIND: &str = "OS-EXT-IPS:type";
 const MAC: &str = "OS-EXT-IPS-MAC:mac_addr";
 
 /// The changes that need no records, which lists make before they sort.
@@ -57,10 +58,28 @@ fn apply(wiring: &Wiring, server: &mut Value) {
         for entry in entries.as_array().into_iter().flatten() {
             let network = entry[MAC].as_str().and_then(|mac| wiring.networks.get(mac));
             let listed = addresses.entry(network.unwrap_or(label)).or_insert(json!([]));
-            listed.as_array_mut().expect("it was inserted as a list").push(entry.clone());
+            let listed = listed.as_array_mut().expect("it was inserted as a list");
+            listed.extend(with_floating_ips(wiring, entry));
         }
     }
     replace(server, "addresses", addresses);
+}
+
+/// A pod knows only of the floating IPs that are in it, so the top's take the place of its own.
+fn with_floating_ips(wiring: &Wiring, entry: &Value) -> Vec<Value> {
+    let Some(floating_ips) = entry[MAC].as_str().and_then(|mac| wiring.floating_ips.get(mac))
+    else {
+        return vec![entry.clone()];
+    };
+    if entry[KIND] == "floating" {
+        return Vec::new();
+    }
+    let leading_here =
+        floating_ips.iter().filter(|row| json!(row.fixed_ip_address.as_deref()) == entry["addr"]);
+    let floating = leading_here.filter_map(|row| row.floating_ip_address).map(
+        |address| json!({ "version": 4, "addr": *address, KIND: "floating", MAC: entry[MAC] }),
+    );
+    [entry.clone()].into_iter().chain(floating).collect()
 }
 
 /// The microversion and the user's rights decide which fields there are, so none is added.
