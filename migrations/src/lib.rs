@@ -10,7 +10,10 @@ mod m0003_scheduling;
 mod m0004_compute;
 mod m0005_volume;
 mod m0006_routers;
+mod m0007_routed_networks;
+mod m0008_gateways;
 mod m0009_first_networks;
+mod m0010_locks;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -27,7 +30,10 @@ impl MigratorTrait for Migrator {
             Box::new(m0004_compute::Migration),
             Box::new(m0005_volume::Migration),
             Box::new(m0006_routers::Migration),
+            Box::new(m0007_routed_networks::Migration),
+            Box::new(m0008_gateways::Migration),
             Box::new(m0009_first_networks::Migration),
+            Box::new(m0010_locks::Migration),
         ]
     }
 }

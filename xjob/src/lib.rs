@@ -31,11 +31,11 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
-use trefoil_l2gw::Drivers;
 use trefoil_plugin::Plugin;
 use trefoil_pods::Cloud;
 
 pub use error::JobError;
+pub use gateway::{Inspection, Remote};
 pub use marker::Markers;
 
 #[derive(Clone, Debug)]
@@ -55,7 +55,7 @@ pub struct Settings {
 pub struct Jobs {
     plugin: Plugin,
     cloud: Cloud,
-    drivers: Drivers,
+    lines: gateway::Lines,
     markers: Markers,
     settings: Arc<Settings>,
     runs: TaskTracker,
@@ -67,7 +67,7 @@ impl Jobs {
     pub fn new(plugin: Plugin, cloud: Cloud, settings: Settings) -> Self {
         Self {
             markers: Markers::new(plugin.store().deployment()),
-            drivers: Drivers::new(gateway::DEADLINE),
+            lines: gateway::Lines::new(),
             settings: Arc::new(settings),
             runs: TaskTracker::new(),
             run_ended: Arc::default(),

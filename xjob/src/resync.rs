@@ -10,8 +10,14 @@ use crate::error::Result;
 use crate::run::{Next, Run};
 
 /// The jobs that look after a whole pod. Their resource is the pod.
-const POD_WIDE: [JobKind; 5] =
-    [JobKind::Capacity, JobKind::Flavor, JobKind::Server, JobKind::VolumeType, JobKind::Volume];
+const POD_WIDE: [JobKind; 6] = [
+    JobKind::Capacity,
+    JobKind::Flavor,
+    JobKind::Server,
+    JobKind::VolumeType,
+    JobKind::Volume,
+    JobKind::GatewayWatch,
+];
 const PAGE: u64 = 500;
 /// Between two copies' turns, so that a pod gets a trickle of calls and not a burst.
 const SPACING: Duration = Duration::from_millis(50);

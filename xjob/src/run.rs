@@ -75,6 +75,7 @@ impl Run {
             JobKind::Port => Box::pin(neutron::port::reconcile(self)),
             JobKind::SecurityGroup => Box::pin(neutron::group::reconcile(self)),
             JobKind::Gateway => Box::pin(gateway::reconcile(self)),
+            JobKind::GatewayWatch => Box::pin(gateway::watch(self)),
             JobKind::Router => Box::pin(neutron::router::reconcile(self)),
             JobKind::FloatingIp => Box::pin(neutron::floating_ip::reconcile(self)),
             JobKind::Resync => Box::pin(resync::reconcile(self)),

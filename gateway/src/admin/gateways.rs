@@ -1,16 +1,19 @@
 //! `/l2_gateways`
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::body::Bytes;
+use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trefoil_l2gw::Drivers;
+use trefoil_l2gw::{Drivers, Role, Switch};
 use trefoil_store::table::Gateway;
 use trefoil_store::value::GatewayId;
+use uuid::Uuid;
 
 use super::answer::Answer;
 use super::request::{Id, Operator, Parameters, Unfiltered, open};
@@ -20,6 +23,7 @@ pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/v1.0/l2_gateways", get(list).post(create))
         .route("/v1.0/l2_gateways/{id}", get(show).put(update).delete(delete))
+        .route("/v1.0/l2_gateways/{id}/status", get(status))
 }
 
 async fn list(Operator(admin): Operator, _: Parameters<Unfiltered>) -> Answer {
@@ -28,6 +32,34 @@ async fn list(Operator(admin): Operator, _: Parameters<Unfiltered>) -> Answer {
 
 async fn show(Operator(admin): Operator, Id(id): Id<GatewayId>) -> Answer {
     one(admin.gateway(id).await?)
+}
+
+/// Asks the gateway itself.
+async fn status(
+    State(app): State<App>,
+    Operator(admin): Operator,
+    Id(id): Id<GatewayId>,
+) -> Answer {
+    let gateway = admin.gateway(id).await?;
+    let connections = admin.connections_of(id).await?;
+    let wanted: BTreeSet<Uuid> = connections.iter().map(|it| it.network_id.into()).collect();
+    let held = app.jobs.held_by(&gateway).await;
+    let observed = held.as_ref().ok().map(|held| {
+        let networks: BTreeSet<_> = held.iter().map(|it| it.network).collect();
+        json!({
+            "networks": networks.len(),
+            "active": held.iter().filter(|it| it.role == Role::Active).count(),
+            "missing": Vec::from_iter(wanted.difference(&networks)),
+            "stray": Vec::from_iter(networks.difference(&wanted)),
+        })
+    });
+    Ok(Json(json!({ "status": {
+        "gateway_id": id,
+        "drained": gateway.drained,
+        "wanted": {"networks": wanted.len()},
+        "observed": observed,
+        "error": held.err(),
+    }})))
 }
 
 async fn create(Operator(admin): Operator, body: Bytes) -> Answer {
@@ -57,8 +89,8 @@ async fn delete(
 /// Calls nobody, so a gateway can be registered before it is installed.
 fn check_settings(gateway: &Gateway) -> Result<(), String> {
     static DRIVERS: LazyLock<Drivers> = LazyLock::new(|| Drivers::new(Duration::ZERO));
-    let driver =
-        DRIVERS.connect(&gateway.driver, &gateway.url, &gateway.credential.expose().into());
+    let (credential, ca) = (gateway.credential.expose().into(), gateway.ca_certificate.as_deref());
+    let driver = DRIVERS.of_kind(&gateway.driver, &gateway.url, &credential, ca, Switch::default());
     driver.map(drop).map_err(|error| error.to_string())
 }
 
@@ -76,5 +108,8 @@ fn view(gateway: &Gateway) -> Value {
         "host": gateway.host,
         "tunnel_ip": *gateway.tunnel_ip,
         "population": gateway.population,
+        "drained": gateway.drained,
+        "ca_certificate": gateway.ca_certificate,
+        "switch": gateway.switch.as_deref(),
     })
 }

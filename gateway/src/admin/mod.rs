@@ -3,6 +3,7 @@
 mod answer;
 mod bindings;
 mod choice;
+mod connections;
 mod gateways;
 mod health;
 mod job_types;
@@ -32,6 +33,7 @@ pub(crate) fn routes() -> Router<App> {
         .route("/v1.0", get(version))
         .merge(pods::routes())
         .merge(gateways::routes())
+        .merge(connections::routes())
         .merge(bindings::routes())
         .merge(routings::routes())
         .merge(jobs::routes())

@@ -41,13 +41,16 @@ impl Listing {
         if let Some(last) = items.last().filter(|_| items.len() as u64 == size) {
             let marker = last["id"].as_str().map_or_else(|| last["id"].to_string(), Into::into);
             let query = self.query.with("limit", size).with("marker", marker);
-            let query = Serializer::new(String::new()).extend_pairs(query.0).finish();
-            let next = json!({ "rel": "next", "href": format!("/v1.0/{collection}?{query}") });
-            page[format!("{collection}_links")] = json!([next]);
+            page[format!("{collection}_links")] = next_page(collection, query);
         }
         page[collection] = items.into();
         Json(page)
     }
+}
+
+pub(super) fn next_page(collection: &str, query: Query) -> Value {
+    let query = Serializer::new(String::new()).extend_pairs(query.0).finish();
+    json!([{ "rel": "next", "href": format!("/v1.0/{collection}?{query}") }])
 }
 
 fn limit(text: &str) -> Result<i64, Fault> {

@@ -1,14 +1,22 @@
 //! How the top talks to a gateway, whatever its kind.
 
 mod linux;
+mod vtep;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use async_trait::async_trait;
-use secrecy::SecretString;
+use reqwest::{Certificate, Client, ClientBuilder};
+use secrecy::{ExposeSecret, SecretString};
+use url::Url;
 use uuid::Uuid;
 
 use crate::{Amendment, Held, Observed, Wanted};
+pub use vtep::{SWITCH_UDP_PORT, Switch};
 
 /// One gateway. Every call has a deadline and can be repeated.
 #[async_trait]
@@ -50,27 +58,26 @@ pub enum Error {
     VniInUse { network: Uuid },
 }
 
-/// Makes drivers that share one pool of connections. Cheap to clone.
+/// Makes drivers that share pools of connections. Cheap to clone.
 #[derive(Clone)]
 pub struct Drivers {
-    http: reqwest::Client,
+    deadline: Duration,
+    http: Client,
+    /// A client for each certificate authority that gateways are registered with.
+    trusting: Arc<Mutex<HashMap<String, Client>>>,
 }
 
 impl Drivers {
-    /// `deadline` bounds each call of each driver.
+    /// `deadline` bounds each call to an agent. A switch has ten seconds for each transaction.
     pub fn new(deadline: Duration) -> Self {
         // This fails only if a provider is installed already, which is as good.
         #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let builder = || {
-            reqwest::Client::builder()
-                .timeout(deadline)
-                .redirect(reqwest::redirect::Policy::none())
-                .no_proxy()
-        };
         // A machine without CA certificates can still use plain HTTP.
-        let http = builder().build().or_else(|_| builder().tls_certs_only([]).build());
-        Self { http: http.expect("a client without certificates needs nothing of the system") }
+        let http =
+            client(deadline).build().or_else(|_| client(deadline).tls_certs_only([]).build());
+        let http = http.expect("a client without certificates needs nothing of the system");
+        Self { deadline, http, trusting: Arc::default() }
     }
 
     /// Checks a gateway's settings and returns its driver, without calling the gateway.
@@ -80,9 +87,63 @@ impl Drivers {
         url: &str,
         credential: &SecretString,
     ) -> Result<Arc<dyn Driver>, Error> {
+        self.of_kind(kind, url, credential, None, Switch::default())
+    }
+
+    /// The same with what only one kind has: an agent's `ca`, or the place on a `switch`.
+    pub fn of_kind(
+        &self,
+        kind: &str,
+        url: &str,
+        credential: &SecretString,
+        ca: Option<&str>,
+        switch: Switch,
+    ) -> Result<Arc<dyn Driver>, Error> {
         match kind {
-            "linux" => Ok(Arc::new(linux::AgentClient::new(self.http.clone(), url, credential)?)),
-            _ => Err(Error::Permanent(format!("unknown driver {kind:?}: expected \"linux\""))),
+            "linux" => self.agent(url, credential, ca),
+            "vtep" if ca.is_some() || !credential.expose_secret().is_empty() => {
+                Err(Error::Permanent("a switch takes no credential and no ca_certificate".into()))
+            }
+            "vtep" => Ok(Arc::new(vtep::SwitchClient::new(url, switch)?)),
+            _ => Err(Error::Permanent(format!(
+                "unknown driver {kind:?}: expected \"linux\" or \"vtep\""
+            ))),
         }
     }
+
+    /// `ca` is PEM, and is trusted in place of the system's certificate authorities.
+    pub fn agent(
+        &self,
+        url: &str,
+        credential: &SecretString,
+        ca: Option<&str>,
+    ) -> Result<Arc<dyn Driver>, Error> {
+        let http = match ca {
+            None => self.http.clone(),
+            Some(ca) if Url::parse(url).is_ok_and(|url| url.scheme() == "https") => {
+                self.trust(ca)?
+            }
+            Some(_) => return Err(Error::Permanent("a ca_certificate needs an https url".into())),
+        };
+        Ok(Arc::new(linux::AgentClient::new(http, url, credential)?))
+    }
+
+    fn trust(&self, ca: &str) -> Result<Client, Error> {
+        let mut clients = self.trusting.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = clients.get(ca) {
+            return Ok(known.clone());
+        }
+        // It is shown to whoever lists the gateways.
+        if ca.contains("PRIVATE KEY") {
+            return Err(Error::Permanent("the ca_certificate must not hold a private key".into()));
+        }
+        let roots = Certificate::from_pem_bundle(ca.as_bytes()).ok().filter(|it| !it.is_empty());
+        let new = roots.and_then(|roots| client(self.deadline).tls_certs_only(roots).build().ok());
+        let invalid = || Error::Permanent("the ca_certificate is not a PEM certificate".into());
+        Ok(clients.entry(ca.into()).or_insert(new.ok_or_else(invalid)?).clone())
+    }
+}
+
+fn client(deadline: Duration) -> ClientBuilder {
+    Client::builder().timeout(deadline).redirect(reqwest::redirect::Policy::none()).no_proxy()
 }

@@ -4,11 +4,11 @@
 //! the pod still needs the copy.
 
 use sea_orm::EntityTrait;
-use trefoil_store::table::{Routing, port, routing, subnet};
+use trefoil_store::table::{Routing, gateway, port, routing, subnet};
 use trefoil_store::value::{FloatingIpId, GroupId, NetworkId, PortId, ResourceType, SubnetId};
 use uuid::Uuid;
 
-use crate::copy::{NetworkIntent, Target};
+use crate::copy::{NetworkIntent, Target, gateway_of};
 use crate::{Error, Operation, Result, segment};
 
 pub(super) async fn copy(op: &Operation, routing: &Routing, service_project: &str) -> Result<()> {
@@ -23,7 +23,9 @@ pub(super) async fn copy(op: &Operation, routing: &Routing, service_project: &st
         ResourceType::Subnet => subnet(op, routing, id.into()).await?,
         ResourceType::Port => port(op, routing, id.into()).await?,
         ResourceType::SecurityGroup => group(op, routing, id.into()).await?,
-        ResourceType::GatewayPort => gateway_port(op, routing, id.into()).await?,
+        ResourceType::GatewayPort | ResourceType::SwitchBinding => {
+            gateway_part(op, routing).await?
+        }
         ResourceType::Router => router(op, routing, service_project).await?,
         ResourceType::FloatingIp => floating_ip(op, routing, id.into()).await?,
         ResourceType::Placeholder => placeholder(op, routing, id.into()).await?,
@@ -54,11 +56,20 @@ async fn group(op: &Operation, routing: &Routing, id: GroupId) -> Result<bool> {
     when(intent.is_none_or(|intent| intent.wanted.is_none()), op.group_removed(id, routing)).await
 }
 
-async fn gateway_port(op: &Operation, routing: &Routing, network: NetworkId) -> Result<bool> {
-    let is_needed =
-        keeps_network(op, routing).await? && segment::pods(op.db(), network).await?.len() > 1;
+async fn gateway_part(op: &Operation, routing: &Routing) -> Result<bool> {
+    let Some(network) = routing.network_id else { return Ok(false) };
+    let gateway = gateway_of(routing);
+    let is_registered = match gateway {
+        Some(id) => gateway::Entity::find_by_id(id).one(op.db()).await?.is_some(),
+        None => false,
+    };
+    let is_needed = is_registered
+        && keeps_network(op, routing).await?
+        && segment::pods(op.db(), network).await?.len() > 1;
     let record = async {
-        op.disconnect_gateway(network, routing.pod_id).await?;
+        if let Some(gateway) = gateway {
+            op.disconnect_gateway(network, gateway).await?;
+        }
         op.record_removal(routing, false).await
     };
     when(!is_needed, record).await

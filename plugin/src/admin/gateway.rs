@@ -2,25 +2,28 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder};
 use serde::Deserialize;
 use trefoil_store::Tx;
-use trefoil_store::table::gateway::{Column, Entity};
+use trefoil_store::table::gateway::{Column, Entity, Wiring};
 use trefoil_store::table::{Gateway, connection};
-use trefoil_store::value::{GatewayId, Text};
+use trefoil_store::value::{GatewayId, Json, Text};
 
 use super::name::{Name, assign_name};
-use super::{Admin, invalid, missing, pod, required};
+use super::{Admin, invalid, missing, pod, required, wiring};
 use crate::copy::refresh_gateways_of_pod;
 use crate::resource::assign;
-use crate::{Error, Result};
+use crate::{Error, Operation, Result};
 
 const NAME: &str = "L2 gateway";
+const SWITCH_DRIVER: &str = "vtep";
+/// What a text column holds on every engine.
+const MAX_TEXT: usize = 65_000;
 
 /// Says what is wrong with a gateway's settings in the eyes of its driver.
 pub type DriverCheck<'a> = &'a (dyn Fn(&Gateway) -> Result<(), String> + Sync);
 
-/// What is left out keeps its value. A new gateway has defaults for `driver` and `population`.
+/// What is left out keeps its value. An empty `ca_certificate` removes it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GatewayChange {
@@ -31,6 +34,9 @@ pub struct GatewayChange {
     host: Option<Name>,
     tunnel_ip: Option<IpAddr>,
     population: Option<bool>,
+    drained: Option<bool>,
+    ca_certificate: Option<String>,
+    switch: Option<Wiring>,
 }
 
 impl Admin {
@@ -49,7 +55,9 @@ impl Admin {
     ) -> Result<Gateway> {
         let pod_id = required("pod_id", &new.pod_id)?;
         required("url", &new.url)?;
-        required("credential", &new.credential)?;
+        if new.driver.as_deref() != Some(SWITCH_DRIVER) {
+            required("credential", &new.credential)?;
+        }
         required("host", &new.host)?;
         required("tunnel_ip", &new.tunnel_ip)?;
         self.write(|op| async move {
@@ -62,8 +70,14 @@ impl Admin {
                 host: String::new(),
                 tunnel_ip: Text(Ipv4Addr::UNSPECIFIED.into()),
                 population: true,
+                drained: false,
+                ca_certificate: None,
+                switch: None,
             });
-            check(&op.tx, &gateway, driver).await?;
+            check(&op, &gateway, driver).await?;
+            if gateway.drained {
+                check_relief(&op.tx, &gateway).await?;
+            }
             op.tx.insert(gateway.clone()).await?;
             refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
             Ok(gateway)
@@ -78,11 +92,19 @@ impl Admin {
         driver: DriverCheck<'_>,
     ) -> Result<Gateway> {
         self.write(|op| async move {
-            let gateway = change.applied_to(lock(&op.tx, id).await?);
+            let old = lock(&op.tx, id).await?;
+            let gateway = change.applied_to(old.clone());
             if change.pod_id.as_ref().is_some_and(|pod| pod.parse() != Ok(gateway.pod_id)) {
                 return Err(invalid("a gateway cannot move to another pod"));
             }
-            check(&op.tx, &gateway, driver).await?;
+            check(&op, &gateway, driver).await?;
+            if gateway.driver != old.driver {
+                return Err(invalid("a gateway's driver cannot change"));
+            }
+            wiring::check_change(&op, &old, &gateway).await?;
+            if gateway.drained && !old.drained {
+                check_relief(&op.tx, &gateway).await?;
+            }
             op.tx.save(gateway.clone()).await?;
             refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
             Ok(gateway)
@@ -90,18 +112,19 @@ impl Admin {
         .await
     }
 
-    /// With `force`, whatever state the gateway has for networks is left to the operator.
+    /// Jobs clear a drained gateway afterwards. With `force`, whatever state the gateway has for
+    /// networks is left to the operator.
     pub async fn remove_gateway(&self, id: GatewayId, force: bool) -> Result<()> {
         self.write(|op| async move {
             let gateway = lock(&op.tx, id).await?;
-            let own =
-                connection::Entity::delete_many().filter(connection::Column::GatewayId.eq(id));
-            let networks = own.exec(op.db()).await?.rows_affected;
-            if networks > 0 && !force {
-                return Err(Error::conflict(
-                    "L2GatewayInUse",
-                    format!("{NAME} {id} carries {networks} network(s); force=true cuts them off."),
-                ));
+            let own = connection::Column::GatewayId.eq(id);
+            let networks = connection::Entity::find().filter(own.clone()).count(op.db()).await?;
+            if force {
+                connection::Entity::delete_many().filter(own).exec(op.db()).await?;
+            } else if networks > 0 && !(gateway.drained && has_relief(&op.tx, &gateway).await?) {
+                let advice = "drain it first, or cut them off with force=true";
+                let message = format!("{NAME} {id} carries {networks} network(s); {advice}.");
+                return Err(Error::conflict("L2GatewayInUse", message));
             }
             refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
             Ok(op.tx.delete(gateway).await?)
@@ -118,17 +141,48 @@ impl GatewayChange {
         assign_name(&mut gateway.host, &self.host);
         assign(&mut gateway.tunnel_ip, &self.tunnel_ip.map(|ip| Text(ip.to_canonical())));
         assign(&mut gateway.population, &self.population);
+        assign(&mut gateway.drained, &self.drained);
+        let ca = self.ca_certificate.clone().map(|pem| Some(pem).filter(|pem| !pem.is_empty()));
+        assign(&mut gateway.ca_certificate, &ca);
+        assign(&mut gateway.switch, &self.switch.clone().map(|wiring| Some(Json(wiring))));
         gateway
     }
 }
 
-/// Waits for the transactions that are connecting a network to the gateway.
+/// Waits for the transactions that are taking one of a switch's VLANs.
 async fn lock(tx: &Tx, id: GatewayId) -> Result<Gateway> {
-    Entity::find_by_id(id).lock_exclusive().one(tx.db()).await?.ok_or_else(|| missing(NAME, id))
+    tx.lock(id).await?;
+    Entity::find_by_id(id).one(tx.db()).await?.ok_or_else(|| missing(NAME, id))
 }
 
-async fn check(tx: &Tx, gateway: &Gateway, driver: DriverCheck<'_>) -> Result<()> {
+/// Whether the pod has another gateway that is in service.
+async fn has_relief(tx: &Tx, gateway: &Gateway) -> Result<bool> {
+    let of_pod = Entity::find().filter(Column::PodId.eq(gateway.pod_id)).all(tx.db()).await?;
+    Ok(of_pod.iter().any(|other| other.id != gateway.id && !other.drained))
+}
+
+async fn check_relief(tx: &Tx, gateway: &Gateway) -> Result<()> {
+    if has_relief(tx, gateway).await? {
+        return Ok(());
+    }
+    let message = format!("The pod has no other {NAME} in service to take the networks over.");
+    Err(Error::conflict("L2GatewayInUse", message))
+}
+
+async fn check(op: &Operation, gateway: &Gateway, driver: DriverCheck<'_>) -> Result<()> {
+    let wiring = gateway.switch.as_ref().map(ToString::to_string);
+    let texts = [("ca_certificate", &gateway.ca_certificate), ("switch", &wiring)];
+    let is_unfit = |text: &String| text.len() > MAX_TEXT || text.contains('\0');
+    if let Some((name, _)) = texts.iter().find(|(_, text)| text.as_ref().is_some_and(is_unfit)) {
+        return Err(invalid(format!("{name} is too long, or is not text")));
+    }
     driver(gateway).map_err(invalid)?;
+    match (&gateway.switch, gateway.driver == SWITCH_DRIVER) {
+        (Some(switch), true) => wiring::check(op, gateway, switch).await?,
+        (None, true) => return Err(invalid("switch is required with the vtep driver")),
+        (Some(_), false) => return Err(invalid("only the vtep driver takes a switch")),
+        (None, false) => {}
+    }
     if gateway.host.is_empty() {
         return Err(invalid("host cannot be blank"));
     }
@@ -136,7 +190,7 @@ async fn check(tx: &Tx, gateway: &Gateway, driver: DriverCheck<'_>) -> Result<()
     if address.is_unspecified() || address.is_multicast() || address == Ipv4Addr::BROADCAST {
         return Err(invalid(format!("tunnel_ip: {address} is not a unicast address")));
     }
-    let others = Entity::find().filter(Column::Id.ne(gateway.id)).all(tx.db()).await?;
+    let others = Entity::find().filter(Column::Id.ne(gateway.id)).all(op.db()).await?;
     let clash = others.iter().find_map(|other| Some((other.id, clash(gateway, other)?)));
     clash.map_or(Ok(()), |(other, cause)| {
         Err(Error::conflict("L2GatewayConflict", format!("{NAME} {other} {cause}.")))
@@ -145,8 +199,12 @@ async fn check(tx: &Tx, gateway: &Gateway, driver: DriverCheck<'_>) -> Result<()
 
 /// Completes "The other gateway ...".
 fn clash(gateway: &Gateway, other: &Gateway) -> Option<&'static str> {
-    if other.pod_id == gateway.pod_id {
-        Some("serves that pod already")
+    let is_sibling = other.pod_id == gateway.pod_id;
+    if is_sibling && (other.switch.is_some() || gateway.switch.is_some()) {
+        // Nothing would keep the two from making a loop.
+        Some("serves that pod already, and a switch must be its pod's only gateway")
+    } else if is_sibling && other.host == gateway.host {
+        Some("is on that host already")
     } else if other.tunnel_ip == gateway.tunnel_ip {
         Some("has that tunnel_ip")
     } else if other.tunnel_ip.is_ipv4() != gateway.tunnel_ip.is_ipv4() {

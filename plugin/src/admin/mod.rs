@@ -2,6 +2,7 @@
 
 mod abandon;
 mod binding;
+mod connection;
 mod gateway;
 mod holdings;
 mod job;
@@ -9,6 +10,7 @@ mod name;
 mod pod;
 mod routing;
 mod search;
+mod wiring;
 
 use std::fmt::Display;
 
@@ -16,6 +18,7 @@ use trefoil_store::Db;
 
 use crate::{Caller, Error, Operation, Plugin, Result};
 pub use binding::BindingKey;
+pub use connection::{ConnectionSearch, connection_id};
 pub use gateway::{DriverCheck, GatewayChange};
 pub use job::{JobOrder, JobStatus};
 pub use pod::PodChange;

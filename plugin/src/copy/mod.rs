@@ -12,6 +12,7 @@ mod group;
 mod network;
 mod port;
 mod router;
+mod segment;
 
 use sea_orm::{
     ActiveModelTrait, ActiveValue, ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter,
@@ -25,11 +26,14 @@ use trefoil_store::{Db, Tx};
 pub use adoption::PodSubnet;
 pub use floating_ip::{FloatingIpIntent, Target};
 pub(crate) use gateway::refresh_gateways;
-pub use gateway::{GatewayIntent, Link, RemotePort, refresh_gateways_of_pod};
+pub use gateway::{
+    Attachment, GatewayIntent, Link, RemotePort, connection_to, gateway_of, refresh_gateways_of_pod,
+};
 pub use group::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
 pub use network::{NetworkIntent, SubnetIntent, WantedNetwork};
 pub use port::{PortIntent, PortState, WantedPort};
 pub use router::{RouterIntent, RouterPart, WantedGateway};
+pub use segment::{PodPort, SegmentState};
 
 use crate::{Operation, Result};
 
@@ -144,7 +148,9 @@ pub fn job_of(routing: &Routing) -> Option<Job> {
         ResourceType::Subnet => (JobKind::Network, routing.network_id?.into()),
         ResourceType::Port => (JobKind::Port, top_id),
         ResourceType::SecurityGroup => (JobKind::SecurityGroup, top_id),
-        ResourceType::GatewayPort => (JobKind::Gateway, top_id),
+        ResourceType::GatewayPort | ResourceType::SwitchBinding => {
+            (JobKind::Gateway, routing.network_id?.into())
+        }
         ResourceType::Router => (JobKind::Router, routing.parent_id.as_ref()?.parse().ok()?),
         ResourceType::FloatingIp | ResourceType::Placeholder => (JobKind::FloatingIp, top_id),
         ResourceType::ExternalPort => return None,

@@ -3,19 +3,22 @@ use sea_orm::entity::prelude::*;
 use crate::value::{GatewayId, NetworkId, PodId, Secret};
 
 /// A gateway that may hold state for a network. It repeats how the gateway was reached, so that the
-/// state can still be withdrawn after the operator has moved the gateway to another host.
+/// state can still be withdrawn after the operator has moved the gateway or removed it.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
-#[sea_orm(table_name = "l2_connections")]
+#[sea_orm(table_name = "gateway_connections")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub network_id: NetworkId,
     #[sea_orm(primary_key, auto_increment = false)]
-    pub pod_id: PodId,
     pub gateway_id: GatewayId,
+    pub pod_id: PodId,
     pub driver: String,
     pub url: String,
     pub credential: Secret,
+    pub ca_certificate: Option<String>,
     pub host: String,
+    /// The VLAN, from a switch's own range, on which a VXLAN pod hands the network over.
+    pub vlan: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -59,6 +59,8 @@ words! {
         SecurityGroup = "security_group",
         /// A network's connection to the pod's L2 gateway.
         Gateway = "l2_gateway",
+        /// Looks for gateways' ports that have been deleted in the pod. Its resource is the pod.
+        GatewayWatch = "l2_gateway_watch",
         /// Plans where a router is needed, and makes one pod's part of that.
         Router = "router",
         FloatingIp = "floatingip",
@@ -81,8 +83,10 @@ words! {
         Subnet = "subnet",
         Port = "port",
         SecurityGroup = "security_group",
-        /// The L2 gateway's port on a network. Its top id is the network's.
+        /// An L2 gateway's port on a network. The top id of a pod's first is the network's.
         GatewayPort = "l2_gateway_port",
+        /// A network on a hardware switch. The bottom id, if any, is a networking-l2gw gateway's.
+        SwitchBinding = "l2_switch_binding",
         /// The top id is the router's or, for a relay, that of the relay's one port.
         Router = "router",
         FloatingIp = "floatingip",
@@ -103,6 +107,8 @@ words! {
         Provider = "provider",
         /// An external network that its pod had before, and stays in charge of.
         Adopted = "adopted",
+        /// Made of the segments that an admin has declared. Nothing of trefoil's joins them.
+        Routed = "routed",
     }
 
     Ipv6Mode {
@@ -141,7 +147,17 @@ words! {
 
     IpAllocation {
         Immediate = "immediate",
+        /// The port gets its addresses when it is bound.
+        Deferred = "deferred",
         None = "none",
+    }
+
+    /// What a port has been promised, until its pod has bound it.
+    AddressClaim {
+        /// The pod is to choose its addresses.
+        Open = "open",
+        /// It has addresses that keep its server on one segment.
+        Pinned = "pinned",
     }
 
     Direction {

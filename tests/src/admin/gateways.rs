@@ -23,7 +23,10 @@ async fn a_gateway_is_registered_changed_and_removed_without_showing_its_credent
 
     let gateway = operator.create("l2_gateways", sent.clone()).await;
     sent.as_object_mut().unwrap().remove("credential");
-    let defaults = json!({"id": gateway["id"], "driver": "linux", "population": true});
+    let defaults = json!({
+        "id": gateway["id"], "driver": "linux", "population": true, "drained": false,
+        "ca_certificate": null, "switch": null,
+    });
     assert_eq!(gateway, with(&sent, &defaults));
 
     let (path, change) = (at("l2_gateways", &gateway), json!({"population": false, "host": "h2"}));
@@ -68,8 +71,8 @@ async fn settings_that_could_not_work_are_refused() {
         let without = with(&good, &json!({name: null}));
         refused(operator.post("l2_gateways", without).await, 400, &format!("{name} is required"));
     }
-    let second = with(&good, &json!({"pod_id": top.pod_id("Pod1")}));
-    refused(operator.post("l2_gateways", second).await, 409, "serves that pod already");
+    let second = with(&good, &json!({"pod_id": top.pod_id("Pod1"), "host": "pod1-host1"}));
+    refused(operator.post("l2_gateways", second).await, 409, "is on that host already");
 
     let gateway = operator.create("l2_gateways", good).await;
     for (bad, status, cause) in cases {

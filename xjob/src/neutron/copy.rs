@@ -125,6 +125,7 @@ impl<'a> BottomCopy<'a> {
             ResourceType::Network => "networks",
             ResourceType::Subnet => "subnets",
             ResourceType::Router => "routers",
+            ResourceType::SwitchBinding => "l2-gateways",
             ResourceType::FloatingIp => "floatingips",
             ResourceType::Port
             | ResourceType::GatewayPort

@@ -1,0 +1,191 @@
+//! What a pod's L2 gateways should know about one network, and the record of which do.
+//!
+//! Each gateway that carries the network has a *connection*, and a routing for what it needs in
+//! the pod: an agent's port, or a switch's binding. That routing's parent is the gateway.
+
+mod link;
+mod population;
+
+use std::collections::BTreeSet;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::job::Job;
+use trefoil_store::table::{
+    Connection, Gateway, Routing, connection, gateway, network, routing, segment as segments,
+};
+use trefoil_store::value::{GatewayId, JobKind, NetworkId, PodId, ResourceType};
+use trefoil_store::{Db, Tx};
+use uuid::Uuid;
+
+pub use link::{Attachment, Link};
+pub use population::RemotePort;
+
+use super::{Column, Key, within};
+use crate::{Error, Operation, Plugin, Result, segment};
+
+const PARTS: [ResourceType; 2] = [ResourceType::GatewayPort, ResourceType::SwitchBinding];
+
+pub struct GatewayIntent {
+    /// Whether the pod is one of several that have the network.
+    pub is_stretched: bool,
+    /// `None` unless it is stretched and the pod has a gateway.
+    pub link: Option<Link>,
+    /// All the pod's gateways, whether or not they are to carry the network.
+    pub gateways: Vec<Gateway>,
+    /// The gateways that may hold state for the network now.
+    pub connections: Vec<Connection>,
+    /// Their ports and bindings in the pod.
+    pub parts: Vec<Routing>,
+}
+
+impl GatewayIntent {
+    /// The gateways that are to carry the network, most preferred first.
+    pub fn members(&self) -> &[Gateway] {
+        self.link.as_ref().map_or(&[], |link| &link.members)
+    }
+
+    pub fn connection_of(&self, gateway: GatewayId) -> Option<&Connection> {
+        self.connections.iter().find(|connection| connection.gateway_id == gateway)
+    }
+
+    pub fn part_of(&self, gateway: GatewayId) -> Option<&Routing> {
+        self.parts.iter().find(|part| gateway_of(part) == Some(gateway))
+    }
+}
+
+/// The gateway whose port or binding that is.
+pub fn gateway_of(part: &Routing) -> Option<GatewayId> {
+    part.parent_id.as_ref()?.parse().ok()
+}
+
+/// The connection of a gateway as it is registered now.
+pub fn connection_to(gateway: &Gateway, network_id: NetworkId, vlan: Option<i64>) -> Connection {
+    let Gateway { id: gateway_id, pod_id, driver, url, credential, ca_certificate, host, .. } =
+        gateway.clone();
+    Connection {
+        network_id,
+        gateway_id,
+        pod_id,
+        driver,
+        url,
+        credential,
+        ca_certificate,
+        host,
+        vlan,
+    }
+}
+
+/// Has the gateways of a network, which must be locked, brought up to date.
+pub(crate) async fn refresh_gateways(tx: &Tx, network: NetworkId, project_id: &str) -> Result<()> {
+    let pods = segment::pods(tx.db(), network).await?;
+    if pods.len() > 1 {
+        for pod in pods {
+            tx.enqueue(Job::new(JobKind::Gateway, network, pod), project_id);
+        }
+    }
+    Ok(())
+}
+
+/// To be called when a pod's gateway comes, changes or goes.
+pub async fn refresh_gateways_of_pod(tx: &Tx, pod: PodId) -> Result<()> {
+    for segment in
+        segments::Entity::find().filter(segments::Column::PodId.eq(pod)).all(tx.db()).await?
+    {
+        if let Some(network) = network::Entity::find_by_id(segment.network_id).one(tx.db()).await? {
+            refresh_gateways(tx, network.id, &network.project_id).await?;
+        }
+    }
+    // Its own jobs may also be stuck on a network that it is leaving.
+    in_pod(tx.db(), pod, &PARTS).await?.iter().for_each(|routing| super::enqueue(tx, routing));
+    Ok(())
+}
+
+async fn in_pod(db: &Db, pod: PodId, kinds: &[ResourceType]) -> Result<Vec<Routing>> {
+    let in_pod = routing::Entity::find().filter(Column::PodId.eq(pod));
+    Ok(in_pod.filter(Column::ResourceType.is_in(kinds.to_vec())).all(db).await?)
+}
+
+impl Plugin {
+    pub async fn gateway_intent(&self, id: NetworkId, pod: PodId) -> Result<GatewayIntent> {
+        let db = self.db();
+        let pods = segment::pods(db, id).await?;
+        let is_stretched = pods.len() > 1 && pods.contains(&pod);
+        let concerned = gateway::Column::PodId.is_in(pods.into_iter().chain([pod]));
+        let mut gateways = gateway::Entity::find().filter(concerned).all(db).await?;
+        let link = if is_stretched { Link::read(db, id, pod, &gateways).await? } else { None };
+        gateways.retain(|gateway| gateway.pod_id == pod);
+        let connections = connection::Entity::find()
+            .filter(connection::Column::NetworkId.eq(id))
+            .filter(connection::Column::PodId.eq(pod));
+        Ok(GatewayIntent {
+            is_stretched,
+            link,
+            gateways,
+            connections: connections.all(db).await?,
+            parts: within(id, pod, &PARTS).all(db).await?,
+        })
+    }
+
+    /// The routings of all gateways' ports in a pod.
+    pub async fn gateway_ports(&self, pod: PodId) -> Result<Vec<Routing>> {
+        in_pod(self.db(), pod, &[ResourceType::GatewayPort]).await
+    }
+}
+
+impl Operation {
+    /// Records that a gateway is about to be told of the network. `needs_vlan` takes one from the
+    /// switch's own range.
+    pub async fn connect_gateway(
+        &self,
+        network: NetworkId,
+        gateway: &Gateway,
+        needs_vlan: bool,
+        service_project: &str,
+    ) -> Result<(Connection, Routing)> {
+        self.tx.lock(network).await?;
+        let known = connection::Entity::find_by_id((network, gateway.id)).one(self.db()).await?;
+        let vlan = match known.and_then(|known| known.vlan) {
+            None if needs_vlan => Some(self.free_vlan(gateway).await?),
+            vlan => vlan.filter(|_| needs_vlan),
+        };
+        let connection = connection_to(gateway, network, vlan);
+        self.disconnect_gateway(network, gateway.id).await?;
+        self.tx.insert(connection.clone()).await?;
+
+        let parts = within(network, gateway.pod_id, &PARTS).all(self.db()).await?;
+        if let Some(own) = parts.iter().find(|part| gateway_of(part) == Some(gateway.id)) {
+            return Ok((connection, own.clone()));
+        }
+        let kind = match gateway.switch {
+            Some(_) => ResourceType::SwitchBinding,
+            None => ResourceType::GatewayPort,
+        };
+        // A top id is unique in a pod, so only the first can go by the network's.
+        let is_taken = parts.iter().any(|part| part.top_id == network.to_string());
+        let top_id = if is_taken { Uuid::new_v4() } else { network.into() };
+        let key = Key::new(kind, top_id, gateway.pod_id).of(gateway.id);
+        Ok((connection, super::ensure(&self.tx, key, service_project, Some(network)).await?))
+    }
+
+    pub async fn gateway_part_removed(&self, network: NetworkId, part: &Routing) -> Result<()> {
+        self.tx.lock(network).await?;
+        self.record_removal(part, false).await
+    }
+
+    pub async fn disconnect_gateway(&self, network: NetworkId, gateway: GatewayId) -> Result<()> {
+        connection::Entity::delete_by_id((network, gateway)).exec(self.db()).await?;
+        Ok(())
+    }
+
+    async fn free_vlan(&self, switch: &Gateway) -> Result<i64> {
+        self.tx.lock(switch.id).await?;
+        let own = connection::Entity::find().filter(connection::Column::GatewayId.eq(switch.id));
+        let taken: BTreeSet<_> =
+            own.all(self.db()).await?.into_iter().filter_map(|it| it.vlan).collect();
+        let range = switch.switch.as_ref().and_then(|wiring| wiring.vlans().ids);
+        let free = range.into_iter().flatten().map(i64::from).find(|vlan| !taken.contains(vlan));
+        free.ok_or_else(|| {
+            Error::conflict("NoVlanAvailable", format!("Switch {} has no VLAN left.", switch.host))
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! A network's connections to one pod's L2 gateways: their tables, and what they need in the pod.
+
+mod handover;
+mod inspection;
+mod line;
+mod port;
+mod wanted;
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use trefoil_plugin::copy::{Attachment, GatewayIntent, Link, connection_to, gateway_of};
+use trefoil_store::table::{Connection, Gateway, Routing};
+use trefoil_store::value::{GatewayId, NetworkId, ResourceType};
+
+pub use inspection::{Inspection, Remote};
+pub(crate) use line::Lines;
+pub(crate) use port::watch;
+use wanted::wanted;
+
+use crate::JobError;
+use crate::error::Result;
+use crate::neutron::BottomCopy;
+use crate::run::{Next, Run};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+
+/// No gateway's trouble keeps another from being served.
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let network = run.resource();
+    let intent = &run.plugin().gateway_intent(network, run.pod.id).await?;
+    let mut outcomes = Vec::new();
+    if let Some(link) = &intent.link {
+        let members = link.members.iter().map(|gateway| connect(run, intent, link, gateway));
+        outcomes = join_all(members).await;
+    }
+
+    // Last, so that the others have stopped counting on these.
+    let holders = intent.connections.iter().map(|connection| Some(connection.gateway_id));
+    let mut former: Vec<_> = holders.chain(intent.parts.iter().map(gateway_of)).collect();
+    former.sort();
+    former.dedup();
+    former.retain(|&id| !intent.members().iter().any(|member| Some(member.id) == id));
+    outcomes.extend(join_all(former.iter().map(|&id| disconnect(run, network, intent, id))).await);
+    outcomes.into_iter().collect::<Result<()>>()?;
+
+    if intent.is_stretched && intent.link.is_none() {
+        let region = &run.pod.region_name;
+        return Err(JobError::Failed(format!(
+            "pod {region} has no L2 gateway, so its part of the network is cut off"
+        )));
+    }
+    Ok(Next::Rest)
+}
+
+async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gateway) -> Result<()> {
+    let known = intent.connection_of(gateway.id);
+    // Moving the port cuts the old host off, so one that is dead need not hold the move up.
+    if let Some(old) = known.filter(|old| old.host != gateway.host) {
+        try_to_withdraw(run, old).await;
+    }
+    let attachment = gateway.switch.as_ref().map(|wiring| link.attachment(wiring)).transpose();
+    let attachment =
+        attachment.map_err(|why| JobError::Failed(format!("switch {}: {why}", gateway.host)))?;
+    let needs_vlan = matches!(attachment, Some(Attachment::Handover(_)));
+    let is_current = |known: &&Connection| {
+        known.vlan.is_some() == needs_vlan
+            && **known == connection_to(gateway, link.network.id, known.vlan)
+    };
+    let (connection, part) = match known.filter(is_current).zip(intent.part_of(gateway.id)) {
+        Some((connection, part)) => (connection.clone(), part.clone()),
+        None => record(run, link.network.id, gateway, needs_vlan).await?,
+    };
+
+    let line = &run.jobs.lines.to(&connection, wanted::switch(link, gateway, &connection))?;
+    let send = |port_id: Option<String>| async move {
+        let wanted = wanted(link, gateway, port_id.as_deref(), generation(run) + 1)?;
+        line.send(wanted, is_change(run).await?).await
+    };
+    let bottom_id = &part.bottom_id;
+    // The tables come first where they can: they must follow even while the pod's API is down.
+    match attachment {
+        Some(Attachment::Vlan(_)) => send(None).await,
+        Some(Attachment::Handover(handover)) => {
+            let keep = handover::keep(run, &part, link, handover, &connection);
+            if bottom_id.is_some() {
+                let sent = send(None).await;
+                return keep.await.and(sent);
+            }
+            // Until the pod has taken the VLAN, it may still carry the network that had it before.
+            keep.await?;
+            send(None).await
+        }
+        None => {
+            let early =
+                if bottom_id.is_some() { Some(send(bottom_id.clone()).await) } else { None };
+            let port_id = port::keep(run, &part, link, &gateway.host).await?;
+            match early {
+                Some(outcome) if bottom_id.as_ref() == Some(&port_id) => outcome,
+                _ => send(Some(port_id)).await,
+            }
+        }
+    }
+}
+
+async fn record(
+    run: &Run,
+    network: NetworkId,
+    gateway: &Gateway,
+    needs_vlan: bool,
+) -> Result<(Connection, Routing)> {
+    let project = &run.jobs.cloud.service_identity().await?.project_id;
+    run.write(|op| async move {
+        port::start_watch(run, &op);
+        op.connect_gateway(network, gateway, needs_vlan, project).await
+    })
+    .await
+}
+
+async fn disconnect(
+    run: &Run,
+    network: NetworkId,
+    intent: &GatewayIntent,
+    id: Option<GatewayId>,
+) -> Result<()> {
+    if let Some(connection) = id.and_then(|id| intent.connection_of(id)) {
+        let has_url = |member: &Gateway| member.url == connection.url;
+        match intent.gateways.iter().find(|gateway| Some(gateway.id) == id) {
+            // The operator may have corrected its address or its credential since.
+            Some(gateway) if gateway.host == connection.host => {
+                withdraw(run, &connection_to(gateway, network, None)).await?;
+            }
+            // It has been registered anew, and its state is now the new member's.
+            _ if intent.members().iter().any(has_url) => {}
+            _ => try_to_withdraw(run, connection).await,
+        }
+        run.write(|op| async move { op.disconnect_gateway(network, connection.gateway_id).await })
+            .await?;
+    }
+    for part in intent.parts.iter().filter(|part| gateway_of(part) == id) {
+        match part.resource_type {
+            ResourceType::SwitchBinding => handover::remove(run, part).await?,
+            _ => BottomCopy::new(run, part).delete().await?,
+        }
+        run.write(|op| async move { op.gateway_part_removed(network, part).await }).await?;
+    }
+    Ok(())
+}
+
+async fn withdraw(run: &Run, from: &Connection) -> Result<()> {
+    run.jobs.lines.to(from, Default::default())?.withdraw(generation(run)).await
+}
+
+/// For a host that the operator has given up.
+async fn try_to_withdraw(run: &Run, from: &Connection) {
+    if let Err(error) = withdraw(run, from).await {
+        tracing::warn!(host = from.host, error = error.detail(), "cannot clear a former gateway");
+    }
+}
+
+/// Whether the run is the first try at a change. A resync or a retry checks everything.
+async fn is_change(run: &Run) -> Result<bool> {
+    let record = run.lease.job.record(run.db()).await?;
+    Ok(record.is_some_and(|job| job.completed < job.requested && job.failures == 0))
+}
+
+/// Each run has two generations, since it may withdraw and then apply. A gateway refuses those
+/// of a run that has been superseded.
+fn generation(run: &Run) -> u64 {
+    run.lease.fence.unsigned_abs() * 2
+}

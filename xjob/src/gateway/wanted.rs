@@ -1,0 +1,66 @@
+//! The top's intent in a gateway's terms.
+
+use std::net::IpAddr;
+
+use trefoil_l2gw::{Mac, RemoteMac, SWITCH_UDP_PORT, Switch, Wanted};
+use trefoil_plugin::copy::{Attachment, Link, RemotePort};
+use trefoil_store::table::{Connection, Gateway};
+use uuid::Uuid;
+
+use crate::JobError;
+use crate::error::Result;
+
+const IPV6_MIN_MTU: i64 = 1280;
+
+/// A switch has no port in the pod.
+pub(super) fn wanted(
+    link: &Link,
+    gateway: &Gateway,
+    port_id: Option<&str>,
+    generation: u64,
+) -> Result<Wanted> {
+    let network = &link.network;
+    let remote_mac = |RemotePort { mac, addresses, peer }: &RemotePort| {
+        let ips = addresses.iter().copied();
+        let ips = match gateway.switch {
+            // A row of a switch's table has room for one address, and only for ARP.
+            Some(_) => ips.filter(IpAddr::is_ipv4).take(1).collect(),
+            None => ips.filter(|ip| ip.is_ipv4() || network.mtu >= IPV6_MIN_MTU).collect(),
+        };
+        RemoteMac { mac: Mac(mac.0), ips, peer: *peer }
+    };
+    let address = |gateway: &Gateway| *gateway.tunnel_ip;
+    let standbys = link.peers.iter().filter(|pod| pod.len() > 1);
+    let standbys = standbys.map(|pod| (address(&pod[0]), pod[1..].iter().map(address).collect()));
+    let remote_ports = link.remote_ports.iter().filter(|_| gateway.population);
+
+    let invalid = |what| JobError::Failed(format!("the network's {what} is not valid"));
+    let vni = network.segmentation_id.and_then(|vni| vni.try_into().ok());
+    let port_id = port_id.map_or(Ok(Uuid::nil()), str::parse);
+    Ok(Wanted {
+        generation,
+        vni: vni.ok_or_else(|| invalid("VNI"))?,
+        mtu: network.mtu.try_into().map_err(|_| invalid("MTU"))?,
+        port_id: port_id.map_err(|_| invalid("gateway port id"))?,
+        tunnel_ip: address(gateway),
+        peers: link.peers.iter().map(|pod| address(&pod[0])).collect(),
+        population: gateway.population,
+        remote_macs: remote_ports.map(remote_mac).collect(),
+        // Left empty where they can be, since older agents know none of these three.
+        members: link.members.iter().filter(|_| link.members.len() > 1).map(address).collect(),
+        standbys: standbys.collect(),
+        udp_port: link.has_switch.then_some(SWITCH_UDP_PORT),
+    })
+}
+
+/// Where the network is on a gateway that is a switch.
+pub(super) fn switch(link: &Link, gateway: &Gateway, connection: &Connection) -> Switch {
+    let Some(wiring) = &gateway.switch else { return Switch::default() };
+    let vlan = match link.attachment(wiring) {
+        Ok(Attachment::Vlan(vlan)) => Some(vlan),
+        Ok(Attachment::Handover(_)) => connection.vlan,
+        Err(_) => None,
+    };
+    let vlan = vlan.and_then(|vlan| vlan.try_into().ok());
+    Switch { name: gateway.host.clone(), ports: wiring.ports.clone(), vlan }
+}
