@@ -8,6 +8,7 @@ const SERVICES: &[(&str, &str, &str)] = &[
     ("compute", "nova", "/compute/v2.1"),
     ("volumev3", "cinder", "/volume/v3"),
     ("block-storage", "cinder", "/volume/v3"),
+    ("placement", "placement", "/placement"),
     ("tricircle", "trefoil", "/admin/v1.0"),
 ];
 

@@ -17,6 +17,7 @@ mod compute;
 mod demo;
 mod http;
 mod network;
+mod placement;
 mod relay;
 mod server;
 mod volume;

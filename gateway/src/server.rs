@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::http::{Intake, identify, intake};
-use crate::{App, Config, StartError, admin, compute, network, volume};
+use crate::{App, Config, StartError, admin, compute, network, placement, volume};
 
 /// How long a stopping server waits for requests and jobs that are under way.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
@@ -26,6 +26,7 @@ pub fn routes() -> Router<App> {
         .nest(network::PREFIX, network::routes())
         .nest(compute::PREFIX, compute::routes())
         .nest(volume::PREFIX, volume::routes())
+        .nest(placement::PREFIX, placement::routes())
         .nest(admin::PREFIX, admin::routes())
 }
 

@@ -14,8 +14,10 @@ use trefoil_store::value::{
 use crate::copy::{self, Key};
 use crate::network::{Network, driver};
 use crate::port::{IpRequest, NewPort, Port, PortChange};
+use crate::segment::{HostLimits, Options};
 use crate::{
-    Error, Managed, Operation, Record, Result, ipam, security_group, subnet, topology, zone,
+    Error, Managed, Operation, Record, Result, ipam, security_group, segment, subnet, topology,
+    zone,
 };
 
 /// One interface that a server asks for.
@@ -58,14 +60,42 @@ impl Operation {
             for pod in &pods {
                 let why =
                     obstacle(&network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
+                let why = why.or(segment::obstacle(self.db(), &network, pod.id).await?);
                 obstacles.extend(why.map(|why| (pod.id, why)));
             }
         }
         Ok(obstacles)
     }
 
-    /// Gives a server an interface. The port's job then makes it ready in the pod.
-    pub async fn plug(&self, nic: Nic, socket: Socket<'_>) -> Result<PortRow> {
+    /// Gives a server interfaces, as the first of `remaining` like it. The ports' jobs then make
+    /// them ready in the pod.
+    pub(crate) async fn plug(
+        &self,
+        nics: &[Nic],
+        socket: Socket<'_>,
+        limits: &HostLimits,
+        remaining: i64,
+    ) -> Result<Vec<PortId>> {
+        let (options, pod) = (Options::read(self, nics, limits.clone()).await?, socket.pod.id);
+        let choices = options.choose(pod, remaining).ok_or_else(|| {
+            let why = options.obstacle(pod, 1).unwrap_or_default();
+            Error::invalid(
+                "NetworkOutOfReach",
+                format!("The server cannot have the interface: {why}."),
+            )
+        })?;
+        let mut ports = Vec::new();
+        for (&nic, choice) in nics.iter().zip(choices) {
+            let mut port = self.plug_one(nic, socket).await?;
+            if let Some(choice) = choice {
+                crate::port::claim(self, &mut port, choice).await?;
+            }
+            ports.push(port.id);
+        }
+        Ok(ports)
+    }
+
+    pub(crate) async fn plug_one(&self, nic: Nic, socket: Socket<'_>) -> Result<PortRow> {
         let mut port = match nic {
             Nic::Network { id, fixed_ip } => self.make_port(id, fixed_ip, socket).await?,
             Nic::Port(id) => self.claim_port(id, socket).await?,
@@ -114,6 +144,9 @@ impl Operation {
         port.device_id.clear();
         port.device_owner.clear();
         port.profile.0.clear();
+        crate::port::end_claim(self, &mut port).await?;
+        let network = self.network(port.network_id).await?;
+        crate::port::keep_with_addresses(self, &network, &mut port).await?;
         port.touch(self.tx.now());
         Ok(self.tx.save(port).await?)
     }
@@ -191,7 +224,12 @@ impl Operation {
         if port.boot_id.is_some() || !port.device_id.is_empty() {
             return Err(Error::conflict("PortInUse", format!("Port {id} is still in use.")));
         }
-        let needs_address = port.ip_allocation != IpAllocation::None;
+        // A deferred port gets its address with its server, if there is a segment to get it from.
+        let subnets = subnet::of_network(self.db(), port.network_id).await?;
+        let needs_address = match port.ip_allocation {
+            IpAllocation::Deferred => subnets.iter().all(|subnet| subnet.segment_id.is_none()),
+            other => other == IpAllocation::Immediate,
+        };
         if needs_address && ipam::of_port(self.db(), id).await?.is_empty() {
             let message = format!("Port {id} needs a fixed IP to be used by a server.");
             return Err(Error::invalid("PortRequiresFixedIP", message));
@@ -214,7 +252,8 @@ pub async fn ports_of(db: &Db, boot: BootId) -> Result<Vec<PortRow>> {
 
 pub(crate) async fn check_reach(op: &Operation, network: &NetworkRow, pod: &Pod) -> Result<()> {
     let (home, routers) = (home(op, network).await?, tied_routers(op, network).await?);
-    match obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod)) {
+    let why = obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
+    match why.or(segment::obstacle(op.db(), network, pod.id).await?) {
         Some(why) => {
             Err(Error::invalid("NetworkOutOfReach", format!("The pod is out of reach: {why}.")))
         }

@@ -3,6 +3,7 @@
 //! Servers live in the pods, and requests about them are relayed with the user's token. Flavors,
 //! key pairs, server groups and quotas live at the top.
 
+mod aggregate;
 mod discovery;
 mod flavor;
 mod key_pair;
@@ -72,6 +73,8 @@ async fn serve(call: &Call) -> Outcome {
         (_, ["os-keypairs", rest @ ..]) => Box::pin(key_pair::serve(call, rest)).await,
         (_, ["os-server-groups", rest @ ..]) => Box::pin(server_group::serve(call, rest)).await,
         (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
+        ("GET", ["os-aggregates"]) => aggregate::serve(call, None).await,
+        ("GET", ["os-aggregates", id]) => aggregate::serve(call, Some(id)).await,
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
         ("GET", ["os-availability-zone"]) => zone::list(call, false).await,
         ("GET", ["os-availability-zone", "detail"]) => zone::list(call, true).await,

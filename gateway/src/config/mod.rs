@@ -108,7 +108,7 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
         Ok(NetworkType::Vlan) if vlan_ranges.iter().all(|range| range.ids.is_none()) => {
             Err("type vlan needs a range in network.vlan_ranges".into())
         }
-        Ok(NetworkType::Provider | NetworkType::Adopted) | Err(_) => {
+        Ok(NetworkType::Provider | NetworkType::Adopted | NetworkType::Routed) | Err(_) => {
             Err(format!("'{text}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan"))
         }
         Ok(kind) => Ok(kind),
@@ -130,6 +130,8 @@ fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
         workers: keys.number("jobs.workers", 1..=4096)?.unwrap_or(16),
         lease: seconds(keys, "jobs.lease_seconds", 1, 30)?,
         resync: seconds(keys, "jobs.resync_seconds", 1, 300)?,
+        tick: Duration::from_millis(250),
+        orphan_grace: seconds(keys, "jobs.orphan_grace_seconds", 0, 3600)?,
         raise_quotas: keys.flag("pods.raise_quotas")?.unwrap_or(true),
     })
 }
@@ -203,7 +205,7 @@ fn http_url(text: &str) -> Result<Url, String> {
 
 fn database_url(text: &str) -> Result<SecretString, String> {
     match text.split_once("://") {
-        Some(("sqlite" | "postgres" | "postgresql", _)) => Ok(text.into()),
-        _ => Err("the URL must start with sqlite:// or postgres://".into()),
+        Some(("sqlite" | "postgres" | "postgresql" | "mysql", _)) => Ok(text.into()),
+        _ => Err("the URL must start with sqlite://, postgres:// or mysql://".into()),
     }
 }

@@ -50,6 +50,7 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("security-groups-normalized-cidr", "Normalized CIDR field for security group rules"),
     ("security-groups-shared-filtering", "Security group filtering on the shared field"),
     ("segment", "Segment"),
+    ("segments-peer-subnet-host-routes", "Segments peer-subnet host routes"),
     ("sort-key-validation", "Sort keys validation"),
     ("sorting", "Sorting support"),
     ("standard-attr-description", "Descriptions"),
@@ -57,6 +58,7 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("standard-attr-segment", "Standard Attribute Segment Extension"),
     ("standard-attr-tag", "Tags"),
     ("standard-attr-timestamp", "Timestamps"),
+    ("subnet-segmentid-writable", "Subnet SegmentID (writable)"),
     ("subnet_allocation", "Subnet pools"),
 ];
 

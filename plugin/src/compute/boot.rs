@@ -12,7 +12,8 @@ use super::quota::{self, Amounts};
 use super::{nic, server, server_group};
 use crate::placement::{Nic, Socket};
 use crate::scheduling::{self, Constraint, Demand, Health, Workload};
-use crate::{Caller, Error, Operation, Plugin, Result, first_network};
+use crate::segment::{HostLimits, Options};
+use crate::{Caller, Error, Operation, Plugin, Result, first_network, zone};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -20,6 +21,8 @@ pub struct Request {
     pub image_id: String,
     pub flavor: Flavor,
     pub zone: Option<String>,
+    /// The host that an admin has named.
+    pub host: Option<String>,
     pub nics: Vec<Nic>,
     /// In place of `nics`, the servers are on the project's first network, which may be new.
     pub wants_first_network: bool,
@@ -50,6 +53,14 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
     for (pod, reason) in op.obstacles(&request.nics).await? {
         demand.constraints.push(Constraint::except([pod], reason));
     }
+    let options = Options::read(op, &request.nics, host_limits(op, request).await?).await?;
+    for pod in zone::pods(op.db()).await? {
+        if demand.constraints.iter().all(|constraint| constraint.allows(pod.id))
+            && let Some(reason) = options.obstacle(pod.id, request.min_count)
+        {
+            demand.constraints.push(Constraint::except([pod.id], reason));
+        }
+    }
     for (&pod, copy) in flavor.copies.iter() {
         if let FlavorCopy::Barred(reason) = copy {
             demand.constraints.push(Constraint::except([pod], barred(flavor, reason)));
@@ -62,6 +73,21 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
         demand.constraints.push(Constraint::only([member.pod_id], reason));
     }
     Ok(demand)
+}
+
+/// A segment that the top pins must leave the pod a host that it may choose.
+async fn host_limits(op: &Operation, request: &Request) -> Result<HostLimits> {
+    let mut limits = HostLimits { only: request.host.clone(), ..HostLimits::default() };
+    if let Some(group) = &request.group {
+        let members = server_group::members(op.db(), group).await?.into_iter();
+        let mut hosts = members.map(|member| member.host).filter(|host| !host.is_empty());
+        match group.policy {
+            GroupPolicy::Affinity => limits.only = limits.only.or(hosts.next()),
+            GroupPolicy::AntiAffinity => limits.except.extend(hosts),
+            GroupPolicy::SoftAffinity | GroupPolicy::SoftAntiAffinity => {}
+        }
+    }
+    Ok(limits)
 }
 
 pub fn barred(flavor: &Flavor, reason: &str) -> String {
@@ -86,6 +112,8 @@ pub async fn begin(
         let groups = &nic::security_groups(&op, &request.security_groups).await?;
         let demand = demand(&op, request, health.clone()).await?;
         let pod = scheduling::choose(&op.tx, &demand).await?;
+        let hosts = host_limits(&op, request).await?;
+        let count = Options::read(&op, &request.nics, hosts.clone()).await?.capacity(pod.id, count);
 
         let mut servers = Vec::new();
         for number in 1..=count {
@@ -109,10 +137,7 @@ pub async fn begin(
             op.tx.insert(boot.clone()).await?;
             let socket =
                 Socket { boot: boot.id, project_id: &caller.project_id, pod: &pod, groups };
-            let mut ports = Vec::new();
-            for &nic in &request.nics {
-                ports.push(op.plug(nic, socket).await?.id);
-            }
+            let ports = op.plug(&request.nics, socket, &hosts, count - number + 1).await?;
             servers.push((boot, ports));
         }
         Ok(Begun { pod, servers })

@@ -10,15 +10,21 @@ use trefoil_store::table::{
     FloatingIpRow, GroupRow, NetworkRow, Pod, floating_ip, membership, network, port,
     security_group,
 };
-use trefoil_store::value::{Grant, GroupId, JobKind, NetworkId, PodId, PortId, Text};
+use trefoil_store::value::{
+    AddressClaim, Grant, GroupId, IpAllocation, JobKind, NetworkId, NetworkType, PodId, PortId,
+    Text,
+};
 use trefoil_store::{Db, Written};
 use uuid::Uuid;
 
 use super::server;
 use crate::listing::grouped;
+use crate::network::Network;
 use crate::placement::{Nic, Socket, ports_of};
 use crate::port::{Port, PortChange};
+use crate::resource::{complete, find};
 use crate::security_group::of_port;
+use crate::segment::{self, HostLimits};
 use crate::{Caller, Editable, Error, Operation, Plugin, Result, sharing};
 
 /// What the top knows better than a server's pod.
@@ -162,6 +168,40 @@ pub async fn set_security_group(
     plugin.write(caller, change).await
 }
 
+/// The hosts that a server's addresses let it move to. `None` if they tie it to no segment.
+pub async fn possible_hosts(plugin: &Plugin, boot: &Boot) -> Result<Option<BTreeSet<String>>> {
+    let (system, mut hosts) = (Caller::system(), None::<BTreeSet<_>>);
+    for row in ports_of(plugin.db(), boot.id).await? {
+        let network = find::<Network>(plugin.db(), &system, row.network_id).await?;
+        for supply in segment::supplies(plugin.db(), &network).await? {
+            let port: Port = complete(plugin.db(), &system, row.clone()).await?;
+            if port.segment_id == Some(supply.segment) {
+                let own = supply.compute_hosts;
+                hosts = Some(hosts.map_or(own.clone(), |others| &others & &own));
+            }
+        }
+    }
+    Ok(hosts)
+}
+
+/// Checks that a server's port on a routed network still has the address that it was promised.
+pub async fn check_address(plugin: &Plugin, id: PortId, nic: Option<&Nic>) -> Result<()> {
+    let system = Caller::system();
+    let row = find::<Port>(plugin.db(), &system, id).await?;
+    let network = find::<Network>(plugin.db(), &system, row.network_id).await?;
+    if network.driver != NetworkType::Routed
+        || row.ip_allocation == IpAllocation::None
+        || row.address_claim == Some(AddressClaim::Open)
+    {
+        return Ok(());
+    }
+    let port: Port = complete(plugin.db(), &system, row).await?;
+    if let Some(&Nic::Network { fixed_ip, .. }) = nic {
+        port.check_got(fixed_ip)?;
+    }
+    port.check_has_address()
+}
+
 /// Gives a running server a port, which its job takes back after `term` unless the pod has it.
 pub async fn attach(
     plugin: &Plugin,
@@ -175,7 +215,9 @@ pub async fn attach(
     let attach = async |op: Operation| {
         let mut boot = server::lock_existing(&op, boot).await?;
         let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
-        let port = op.plug(nic, socket).await?.id;
+        let only = Some(boot.host.clone()).filter(|host| !host.is_empty());
+        let limits = HostLimits { only, ..HostLimits::default() };
+        let port = op.plug(&[nic], socket, &limits, 1).await?[0];
         server::add_pending(&op, &mut boot, Change::Attach(port), term);
         server::save(&op, boot).await?;
         Ok(port)

@@ -105,6 +105,7 @@ impl Operation {
             project_id: network.project_id.clone(),
             name: seen.name.clone(),
             network_id: network.id,
+            segment_id: None,
             ip_version: ipam::version(seen.cidr.addr()),
             cidr: Text(seen.cidr),
             gateway_ip: seen.gateway_ip.map(Text),

@@ -4,6 +4,8 @@
 //! and deleted after the copy has gone, so the routings of a resource name every pod that has to
 //! hear of a change. Jobs read an *intent* from here, act on it, and report back.
 
+pub mod orphan;
+
 mod adoption;
 mod external;
 mod floating_ip;
@@ -90,6 +92,12 @@ pub(crate) async fn is_copied(db: &Db, port: PortId) -> Result<bool> {
 pub async fn by_bottom_ids(db: &Db, pod: PodId, bottom_ids: &[String]) -> Result<Vec<Routing>> {
     let in_pod = Entity::find().filter(Column::PodId.eq(pod));
     Ok(in_pod.filter(Column::BottomId.is_in(bottom_ids)).all(db).await?)
+}
+
+/// A pod's routings for any of `top_ids`, of any kind.
+pub async fn by_top_ids(db: &Db, pod: PodId, top_ids: &[String]) -> Result<Vec<Routing>> {
+    let in_pod = Entity::find().filter(Column::PodId.eq(pod));
+    Ok(in_pod.filter(Column::TopId.is_in(top_ids)).all(db).await?)
 }
 
 /// Finds a routing or writes it.

@@ -9,14 +9,16 @@ use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::job::Job;
-use trefoil_store::table::{NetworkRow, Routing, SubnetRow, network, port as ports, routing};
+use trefoil_store::table::{
+    NetworkRow, Routing, Segment, SubnetRow, network, port as ports, routing,
+};
 use trefoil_store::value::{
-    Grant, JobKind, NetworkId, NetworkType, PodId, ResourceType, Timestamp,
+    Grant, IpRange, JobKind, NetworkId, NetworkType, PodId, ResourceType, Timestamp,
 };
 
 use super::{Key, PORTS, enqueue, ensure, within};
 use crate::network::{Provider, driver};
-use crate::{Operation, Record, Result, port, sharing, subnet, topology};
+use crate::{Operation, Record, Result, port, segment, sharing, subnet, topology};
 
 pub enum NetworkIntent {
     Keep(Box<WantedNetwork>),
@@ -30,6 +32,8 @@ pub struct WantedNetwork {
     pub routing: Routing,
     pub network: NetworkRow,
     pub provider: Provider,
+    /// Those of a routed network that are in this pod. The copy is made with the first.
+    pub segments: Vec<Segment>,
     pub subnets: Vec<SubnetIntent>,
     /// The routings of deleted subnets.
     pub stale_subnets: Vec<Routing>,
@@ -43,7 +47,7 @@ pub struct SubnetIntent {
     /// The subnet's own, unless the pod routes by itself.
     pub gateway_ip: Option<IpAddr>,
     /// All that the pod may allocate by itself.
-    pub pool: Vec<IpAddr>,
+    pub pools: Vec<IpRange>,
 }
 
 impl Operation {
@@ -70,6 +74,7 @@ impl Operation {
     ) -> Result<()> {
         let in_pod = port::on_network(network.id).filter(ports::Column::PodId.eq(pod));
         if network.home_pod_id != Some(pod)
+            && segment::in_pod(self.db(), network, pod).await?.is_empty()
             && in_pod.one(self.db()).await?.is_none()
             && let Some(routing) = self.network_routing(network.id, pod).await?
         {
@@ -185,22 +190,33 @@ impl Operation {
         let reserved = port::reserved(self.db(), id, pod).await?;
         let mut stale_subnets = within(id, pod, &[ResourceType::Subnet]).all(self.db()).await?;
         let mut subnets = Vec::new();
-        let rows = subnet::of_network(self.db(), id).await?;
+        let segments = segment::in_pod(self.db(), &network, pod).await?;
+        let mut rows = subnet::of_network(self.db(), id).await?;
+        rows.retain(|row| row.segment_id.is_none_or(|id| segments.iter().any(|it| it.id == id)));
         let local = topology::local_gateways(self.db(), id, pod, &rows).await?;
         for subnet in rows {
             stale_subnets.retain(|routing| routing.top_id != subnet.id.to_string());
             let pool = reserved.iter().filter(|ip| ip.subnet_id == subnet.id);
-            let pool = pool.map(|ip| *ip.address).collect();
+            let pools = match subnet.segment_id {
+                Some(_) => subnet.allocation_pools.0.clone(),
+                None => pool.map(|ip| IpRange { start: *ip.address, end: *ip.address }).collect(),
+            };
             // Addresses are reserved only for pods in use, so an idle one waits for its next port.
             if routing.expires_at.is_none() {
                 let key = Key::new(ResourceType::Subnet, subnet.id, pod);
                 let routing = ensure(&self.tx, key, &subnet.project_id, Some(id)).await?;
                 let gateway_ip = local.get(&subnet.id).or(subnet.gateway_ip.as_deref()).copied();
-                subnets.push(SubnetIntent { routing, subnet, gateway_ip, pool });
+                subnets.push(SubnetIntent { routing, subnet, gateway_ip, pools });
             }
         }
+        let first_segment = segments.first().map(|first| Provider {
+            network_type: Some(first.network_type.clone()),
+            physical_network: Some(segment::physnet(first).into()),
+            segmentation_id: first.segmentation_id.and_then(|id| id.try_into().ok()),
+        });
         Ok(WantedNetwork {
-            provider: driver(network.driver).bottom(&network),
+            provider: first_segment.unwrap_or_else(|| driver(network.driver).bottom(&network)),
+            segments,
             grants: sharing::grants(self.db(), id).await?,
             routing,
             network,

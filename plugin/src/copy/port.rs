@@ -27,6 +27,8 @@ pub struct WantedPort {
     pub automatic_subnets: BTreeSet<SubnetId>,
     /// Whether it is to become a router's interface, which the router's job sees to.
     pub is_routers: bool,
+    /// Whether the pod also gives out addresses on the port's network.
+    pub shares_pools: bool,
     /// What should be in place before a server starts on it: its routers, and its floating IPs,
     /// whose placeholders have its address.
     pub prerequisites: Vec<Job>,
@@ -56,6 +58,7 @@ impl Plugin {
             return Ok(Some(PortIntent { routing, wanted: None }));
         };
         let subnets = subnet::of_network(db, row.network_id).await?.into_iter();
+        let shares_pools = subnets.as_slice().iter().any(|subnet| subnet.segment_id.is_some());
         let is_routers = !topology::is_tenants(&row);
         let automatic = subnets.filter(|subnet| subnet.is_automatic() && !is_routers);
         let mut prerequisites = Vec::new();
@@ -70,6 +73,7 @@ impl Plugin {
             automatic_subnets: automatic.map(|subnet| subnet.id).collect(),
             port: complete(db, &Caller::system(), row).await?,
             is_routers,
+            shares_pools,
             prerequisites,
         };
         Ok(Some(PortIntent { routing, wanted: Some(wanted) }))
@@ -110,6 +114,9 @@ impl Operation {
                 row.device_id.clone_from(&seen.device_id);
                 row.device_owner = format!("compute:{}", zone::pod(self.db(), pod).await?.az_name);
             }
+        }
+        if row.address_claim.is_some() && !seen.host.is_empty() {
+            self.claim_bound(&mut row, &seen.addresses).await?;
         }
         if row != known {
             row.touch(self.tx.now());

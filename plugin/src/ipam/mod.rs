@@ -9,9 +9,13 @@ mod search;
 use std::net::IpAddr;
 
 use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect, Select};
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, Order, PaginatorTrait, QueryFilter, QueryOrder,
+    QuerySelect, QueryTrait, Select,
+};
 use trefoil_store::table::{
     AllocatedIp, AllocatedMac, PortRow, SubnetRow, ip_allocation as ips, mac_allocation as macs,
+    port,
 };
 use trefoil_store::value::{Mac, NetworkId, PortId, SubnetId, Text};
 use trefoil_store::{Db, Tx};
@@ -77,6 +81,36 @@ pub(crate) async fn take_highest(tx: &Tx, subnet: &SubnetRow, port: PortId) -> R
 
 pub(crate) async fn has_free(db: &Db, subnet: &SubnetRow) -> Result<bool> {
     Ok(find_free(db, subnet, Search::downward(&pools(subnet))).await?.is_some())
+}
+
+pub(crate) fn pool_size(subnet: &SubnetRow) -> u128 {
+    let size = |Span { first, last }| (last - first).saturating_add(1);
+    pools(subnet).into_iter().map(size).fold(0, u128::saturating_add)
+}
+
+/// How much of the subnet's pools is not free or, with `ports`, is held by such ports.
+pub(crate) async fn count_in_pools(
+    db: &Db,
+    subnet: &SubnetRow,
+    ports: Option<Condition>,
+) -> Result<u64> {
+    let pools = subnet.allocation_pools.iter();
+    let pools =
+        pools.map(|pool| ips::Column::Ordinal.between(ordinal(pool.start), ordinal(pool.end)));
+    let holders = ports.map(|ports| {
+        let ports = port::Entity::find()
+            .filter(port::Column::NetworkId.eq(subnet.network_id))
+            .filter(ports);
+        let ids = ports.select_only().column(port::Column::Id).into_query();
+        Condition::all()
+            .add(ips::Column::Released.eq(false))
+            .add(ips::Column::PortId.in_subquery(ids))
+    });
+    let wanted = Condition::all()
+        .add(ips::Column::NetworkId.eq(subnet.network_id))
+        .add(pools.fold(Condition::any().add(crate::listing::nothing()), Condition::add))
+        .add_option(holders);
+    Ok(ips::Entity::find().filter(wanted).count(db).await?)
 }
 
 pub(crate) async fn release(tx: &Tx, row: AllocatedIp) -> Result<()> {

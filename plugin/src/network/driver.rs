@@ -14,6 +14,19 @@ pub struct Provider {
     pub segmentation_id: Option<u32>,
 }
 
+impl Provider {
+    /// Whether it asks for a segment in one pod, and not for one of the types that span pods.
+    pub fn is_segment(&self, settings: &Settings) -> bool {
+        let Some(physnet) = &self.physical_network else { return false };
+        let is_trunk = settings.vlan_ranges.iter().any(|range| range.physnet == *physnet);
+        physnet.contains('#')
+            || matches!(
+                (self.network_type.as_deref(), is_trunk),
+                (Some("flat"), _) | (Some("vlan"), false)
+            )
+    }
+}
+
 pub(crate) trait TypeDriver: Sync {
     /// The number that a new network takes from the top's pools, if it needs one.
     fn claim(&self, asked: &Provider, settings: &Settings) -> Result<Option<Claim>>;
@@ -43,6 +56,7 @@ pub(crate) fn driver(kind: NetworkType) -> &'static dyn TypeDriver {
         NetworkType::SharedVxlan => &SharedVxlan,
         NetworkType::MixedVlanVxlan => &Mixed,
         NetworkType::Provider | NetworkType::Adopted => &AsGiven,
+        NetworkType::Routed => &Routed,
     }
 }
 
@@ -51,12 +65,13 @@ pub(super) fn choose(asked: &Provider, settings: &Settings) -> Result<NetworkTyp
     match asked.network_type.as_deref().map(|name| (name, name.parse())) {
         None if *asked == Provider::default() => Ok(settings.tenant_network_type),
         None => Err(Error::invalid_input("provider attributes need provider:network_type")),
-        Some((name, Ok(NetworkType::Provider | NetworkType::Adopted) | Err(_))) => {
-            Err(Error::invalid_input(format!(
-                "network_type '{name}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan; \
-             only an external network can have a pod's own type"
-            )))
-        }
+        Some((
+            name,
+            Ok(NetworkType::Provider | NetworkType::Adopted | NetworkType::Routed) | Err(_),
+        )) => Err(Error::invalid_input(format!(
+            "network_type '{name}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan; \
+             flat needs a physical network, and only an external network can have another"
+        ))),
         Some((_, Ok(kind))) => Ok(kind),
     }
 }
@@ -168,6 +183,23 @@ impl TypeDriver for AsGiven {
 
     fn spans_pods(&self) -> bool {
         false
+    }
+}
+
+/// In the pods of its segments, which say what each copy is made of.
+struct Routed;
+
+impl TypeDriver for Routed {
+    fn claim(&self, _: &Provider, _: &Settings) -> Result<Option<Claim>> {
+        Ok(None)
+    }
+
+    fn bottom(&self, _: &NetworkRow) -> Provider {
+        Provider::default()
+    }
+
+    fn max_mtu(&self, settings: &Settings) -> Option<u32> {
+        Some(settings.vlan_mtu)
     }
 }
 

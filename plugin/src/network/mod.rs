@@ -12,7 +12,7 @@ use trefoil_store::value::{
 
 pub use driver::Provider;
 pub(crate) use driver::driver;
-pub(crate) use numbers::release_if_unused;
+pub(crate) use numbers::{hold_vlan, release_if_unused, release_numbers};
 pub use view::Network;
 pub(crate) use view::owned_by;
 
@@ -20,8 +20,8 @@ use crate::port::Port;
 use crate::resource::assign;
 use crate::subnet::{self, Subnet};
 use crate::{
-    Editable, Error, Managed, Operation, Result, copy, first_network, floating_ip, placement, segment, sharing,
-    zone,
+    Editable, Error, Managed, Operation, Result, copy, first_network, floating_ip, placement,
+    segment, sharing, zone,
 };
 
 /// What IPv4 requires of any link.
@@ -32,6 +32,8 @@ pub struct NewNetwork {
     pub project_id: Option<String>,
     pub availability_zone_hints: Vec<String>,
     pub provider: Provider,
+    /// In place of `provider`, for a routed network.
+    pub segments: Vec<Provider>,
     pub attributes: NetworkChange,
 }
 
@@ -53,7 +55,7 @@ impl Managed for Network {
 
     async fn insert(op: &Operation, new: &NewNetwork) -> Result<NetworkRow> {
         let (attributes, hints) = (&new.attributes, &new.availability_zone_hints);
-        if new.provider != Provider::default() {
+        if new.provider != Provider::default() || !new.segments.is_empty() {
             op.caller.require_admin("set provider attributes")?;
         }
         if [attributes.shared, attributes.external].contains(&Some(true)) {
@@ -65,6 +67,7 @@ impl Managed for Network {
         zone::check_hints(hints, &pods)?;
 
         let (kind, home_pod_id) = match attributes.external {
+            _ if !new.segments.is_empty() => (NetworkType::Routed, None),
             Some(true) => (NetworkType::Provider, Some(home_pod(op, hints, &pods)?)),
             _ => (driver::choose(&new.provider, &op.settings)?, None),
         };
@@ -105,6 +108,9 @@ impl Managed for Network {
         op.tx.insert(row.clone()).await?;
         if let Some(pod) = home_pod_id {
             op.want_network(&row, pod).await?;
+        }
+        for provider in &new.segments {
+            segment::declare(op, &row, provider, &Default::default()).await?;
         }
         Ok(row)
     }
@@ -180,6 +186,7 @@ async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> 
         sharing::set_public(op, row, Grant::Shared, shared).await?;
     }
     if let Some(external) = change.external.filter(|&external| external != row.external) {
+        refuse_if_routed(row, "be external")?;
         sharing::set_public(op, row, Grant::External, external).await?;
         row.external = external;
     }
@@ -219,6 +226,23 @@ pub(crate) fn refuse_if_adopted(network: &NetworkRow, what: &str) -> Result<()> 
         return Err(Error::conflict("NetworkIsAdopted", message));
     }
     Ok(())
+}
+
+/// `what` completes "It cannot ...".
+pub(crate) fn refuse_if_routed(network: &NetworkRow, what: &str) -> Result<()> {
+    if network.driver == NetworkType::Routed {
+        let cause = format!("the operator routes a network of segments, so it cannot {what}");
+        return Err(Error::invalid_input(cause));
+    }
+    Ok(())
+}
+
+impl Operation {
+    /// Starts a network's next revision, because one of its parts has changed.
+    pub(crate) async fn revise_network(&self, mut network: NetworkRow) -> Result<()> {
+        crate::Record::touch(&mut network, self.tx.now());
+        Ok(self.tx.save(network).await?)
+    }
 }
 
 fn home_pod(op: &Operation, hints: &[String], pods: &[Pod]) -> Result<PodId> {

@@ -50,7 +50,30 @@ pub(crate) async fn release_if_unused(tx: &Tx, id: NetworkId) -> Result<()> {
     if network::Entity::find_by_id(id).one(tx.db()).await?.is_none()
         && copies.one(tx.db()).await?.is_none()
     {
-        Entity::delete_many().filter(Column::NetworkId.eq(id)).exec(tx.db()).await?;
+        release_numbers(tx, id).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn release_numbers(tx: &Tx, id: NetworkId) -> Result<()> {
+    Entity::delete_many().filter(Column::NetworkId.eq(id)).exec(tx.db()).await?;
+    Ok(())
+}
+
+/// Keeps a segment's VLAN from other networks, if it is on a trunk that the top allocates on.
+pub(crate) async fn hold_vlan(
+    op: &Operation,
+    id: NetworkId,
+    physnet: &str,
+    tag: u32,
+) -> Result<()> {
+    if op.settings.vlan_ranges.iter().all(|range| range.physnet != physnet) {
+        return Ok(());
+    }
+    let pool = Pool::Vlan(physnet.into());
+    let holder = Entity::find_by_id((pool.to_string(), i64::from(tag))).one(op.db()).await?;
+    if holder.is_none_or(|holder| holder.network_id != id) {
+        allocate(op, id, &Claim::Exactly(pool, tag), &[]).await?;
     }
     Ok(())
 }

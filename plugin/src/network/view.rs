@@ -21,6 +21,8 @@ pub struct Network {
     /// With every project, or with the caller's.
     pub shared: bool,
     pub subnets: Vec<SubnetId>,
+    /// False if its subnets are on segments.
+    pub l2_adjacency: bool,
     /// Where it has copies.
     pub availability_zones: BTreeSet<String>,
     /// Empty unless the caller is an admin.
@@ -48,9 +50,17 @@ impl Resource for Network {
     }
 
     fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
-        let provider = |column| match caller.is_admin() {
-            true => any_of(column, name, values),
-            false => Ok(nothing()),
+        let provider = |column, of_segment| -> Result<Condition> {
+            if !caller.is_admin() {
+                return Ok(nothing());
+            }
+            let segments = segment::Entity::find()
+                .filter(segment::Column::Declared.eq(true))
+                .filter(any_of(of_segment, name, values)?)
+                .select_only()
+                .column(segment::Column::NetworkId);
+            let by_segment = Column::Id.in_subquery(segments.into_query());
+            Ok(Condition::any().add(any_of(column, name, values)?).add(by_segment))
         };
         Ok(Some(match name {
             "status" => constant("ACTIVE", values),
@@ -59,9 +69,13 @@ impl Resource for Network {
                 let shared = sharing::granted(&caller.project_id, &[Grant::Shared]);
                 whether(Column::Id.in_subquery(shared), name, values)?
             }
-            "provider:network_type" => provider(Column::NetworkType)?,
-            "provider:physical_network" => provider(Column::PhysicalNetwork)?,
-            "provider:segmentation_id" => provider(Column::SegmentationId)?,
+            "provider:network_type" => provider(Column::NetworkType, segment::Column::NetworkType)?,
+            "provider:physical_network" => {
+                provider(Column::PhysicalNetwork, segment::Column::PhysicalNetwork)?
+            }
+            "provider:segmentation_id" => {
+                provider(Column::SegmentationId, segment::Column::SegmentationId)?
+            }
             _ => return Ok(None),
         }))
     }
@@ -88,15 +102,19 @@ impl Resource for Network {
         let mut segments =
             grouped(db, segments, segment::Column::NetworkId, keys, |row| row.network_id).await?;
 
-        let complete = |row: NetworkRow| Self {
-            shared: shared.contains(&row.id),
-            subnets: subnets.take(row.id).map(|subnet| subnet.id).collect(),
-            availability_zones: (copies.take(Some(row.id)))
-                .filter_map(|copy| zones.get(&copy.pod_id).cloned())
-                .collect(),
-            segments: segments.take(row.id).collect(),
-            tags: tags.take(&row),
-            row,
+        let complete = |row: NetworkRow| {
+            let subnets = subnets.take(row.id);
+            Self {
+                l2_adjacency: subnets.as_slice().iter().all(|subnet| subnet.segment_id.is_none()),
+                shared: shared.contains(&row.id),
+                subnets: subnets.map(|subnet| subnet.id).collect(),
+                availability_zones: (copies.take(Some(row.id)))
+                    .filter_map(|copy| zones.get(&copy.pod_id).cloned())
+                    .collect(),
+                segments: segments.take(row.id).collect(),
+                tags: tags.take(&row),
+                row,
+            }
         };
         Ok(rows.into_iter().map(complete).collect())
     }

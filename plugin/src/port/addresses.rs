@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
+use sea_orm::{Condition, QueryFilter};
 use trefoil_store::table::{AllocatedIp, PortRow, SubnetRow};
-use trefoil_store::value::{PortRole, SubnetId};
+use trefoil_store::value::{NetworkId, PortRole, SubnetId};
 
 use super::Port;
 use crate::resource::find;
@@ -25,7 +26,16 @@ pub(crate) async fn assign(
     port: &PortRow,
     requests: Option<&[IpRequest]>,
 ) -> Result<()> {
-    let mut subnets = subnet::of_network(op.db(), port.network_id).await?;
+    assign_from(op, port, subnet::of_network(op.db(), port.network_id).await?, requests).await
+}
+
+/// As [`assign`], as though the network had only `subnets`.
+pub(super) async fn assign_from(
+    op: &Operation,
+    port: &PortRow,
+    mut subnets: Vec<SubnetRow>,
+    requests: Option<&[IpRequest]>,
+) -> Result<()> {
     match requests {
         Some(requests) => take_requested(op, port, &mut subnets, requests).await?,
         None => {
@@ -46,7 +56,16 @@ pub(crate) async fn reassign(
     port: &PortRow,
     requests: Option<&[IpRequest]>,
 ) -> Result<()> {
-    let mut subnets = subnet::of_network(op.db(), port.network_id).await?;
+    reassign_from(op, port, subnet::of_network(op.db(), port.network_id).await?, requests).await
+}
+
+/// As [`reassign`], as though the network had only `subnets`.
+pub(super) async fn reassign_from(
+    op: &Operation,
+    port: &PortRow,
+    mut subnets: Vec<SubnetRow>,
+    requests: Option<&[IpRequest]>,
+) -> Result<()> {
     let is_automatic =
         |id| subnets.iter().any(|subnet| subnet.id == id && gets_unasked(port, subnet));
     let mut spare = ipam::of_port(op.db(), port.id).await?;
@@ -80,9 +99,13 @@ pub(crate) async fn add(op: &Operation, port: &PortRow, request: IpRequest) -> R
     announce(op, port).await
 }
 
-/// Every host of a network has an address on each subnet where hosts pick their own.
+/// Every host of a network, or of a segment, has an address on each subnet there where hosts pick
+/// their own.
 pub(crate) async fn give_automatic_addresses(op: &Operation, subnet: &SubnetRow) -> Result<()> {
-    let ports = super::on_network(subnet.network_id).all(op.db()).await?;
+    let on_segment = subnet.segment_id.map(|segment| super::view::on_segments([segment]));
+    let ports =
+        super::on_network(subnet.network_id).filter(Condition::all().add_option(on_segment));
+    let ports = ports.all(op.db()).await?;
     for mut port in ports.into_iter().filter(is_tenants) {
         take_automatic(op, &port, subnet).await?;
         port.touch(op.tx.now());
@@ -108,7 +131,7 @@ pub(crate) async fn withdraw_address(
 }
 
 /// Tells everything that depends on a port's addresses that they have changed.
-async fn announce(op: &Operation, port: &PortRow) -> Result<()> {
+pub(crate) async fn announce(op: &Operation, port: &PortRow) -> Result<()> {
     op.free_unless_copied(port.id).await?;
     floating_ip::drop_stale(op, port.id).await?;
     security_group::member_changed(op, port).await?;
@@ -146,7 +169,7 @@ async fn take_requested(
             (Some(ip), false) => ipam::take(&op.tx, subnet, port.id, ip).await?,
             (None, false) if subnet.is_automatic() => take_automatic(op, port, subnet).await?,
             (None, false) if ipam::take_next(&op.tx, subnet, port.id).await? => {}
-            (None, false) => return Err(exhausted(subnet)),
+            (None, false) => return Err(exhausted(subnet.network_id)),
         }
     }
     Ok(())
@@ -196,7 +219,7 @@ pub(crate) async fn take_any(
         if ipam::take_next(&op.tx, subnet, port.id).await? {
             return Ok(());
         }
-        outcome = Err(exhausted(subnet));
+        outcome = Err(exhausted(subnet.network_id));
     }
     outcome
 }
@@ -216,7 +239,7 @@ fn may_have(port: &PortRow, subnet: &SubnetRow, ip: IpAddr) -> bool {
         || ip.is_ipv6() && ip == subnet.cidr.network() && !is_tenants(port)
 }
 
-fn exhausted(subnet: &SubnetRow) -> Error {
-    let message = format!("No more IP addresses available on network {}.", subnet.network_id);
+pub(super) fn exhausted(network: NetworkId) -> Error {
+    let message = format!("No more IP addresses available on network {network}.");
     Error::conflict("IpAddressGenerationFailure", message)
 }

@@ -71,7 +71,7 @@ pub(crate) fn unbind(row: &mut PortRow) {
 }
 
 pub(super) fn check_unbound(row: &PortRow) -> Result<()> {
-    if row.pod_id.is_some() {
+    if row.pod_id.is_some() && (row.boot_id.is_some() || !row.host.is_empty()) {
         let message =
             format!("The MAC address of port {} cannot change while it is bound.", row.id);
         return Err(Error::conflict("PortBound", message));

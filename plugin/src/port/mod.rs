@@ -3,6 +3,7 @@
 pub(crate) mod addresses;
 mod binding;
 mod reservation;
+mod routed;
 mod security;
 mod service;
 mod view;
@@ -18,7 +19,10 @@ pub use addresses::IpRequest;
 pub(crate) use addresses::{give_automatic_addresses, withdraw_address};
 pub use binding::{BindingChange, Host};
 pub(crate) use binding::{UNBOUND, unbind};
-pub(crate) use reservation::{can_reserve, end_reservation, reserve_for_pod, reserved};
+pub(crate) use reservation::{
+    can_reserve, end_reservation, reservation_of, reserve_for_pod, reserved,
+};
+pub(crate) use routed::{claim, end_claim, keep_with_addresses};
 pub use security::PairRequest;
 pub(crate) use service::create_external;
 pub use view::{FixedIp, Port};
@@ -27,7 +31,7 @@ use crate::network::{Network, refuse_if_adopted};
 use crate::resource::assign;
 use crate::{
     Editable, Error, Managed, Operation, Reason, Result, copy, floating_ip, ipam, router,
-    security_group, sharing,
+    security_group, segment, sharing,
 };
 
 #[derive(Clone, Debug)]
@@ -87,10 +91,14 @@ impl Managed for Port {
         let port_security_enabled =
             is_trusted(change).then_some(false).or(change.port_security_enabled);
         apply(&mut row, &PortChange { port_security_enabled, ..change.clone() })?;
-        addresses::assign(op, &row, change.fixed_ips.as_deref()).await?;
+        match &segment::supplies(op.db(), &network).await?[..] {
+            [] => addresses::assign(op, &row, change.fixed_ips.as_deref()).await?,
+            supplies => routed::assign(op, &network, supplies, &mut row, change).await?,
+        }
         op.tx.insert(row.clone()).await?;
         security::enrol(op, &row, change).await?;
         binding::apply(op, &network, &mut row, &change.binding).await?;
+        keep_with_addresses(op, &network, &mut row).await?;
         op.save_port(&row).await?;
         Ok(row)
     }
@@ -135,13 +143,17 @@ impl Editable for Port {
             row.mac_address = ipam::take_mac(&op.tx, network.id, row.id, new_mac).await?;
         }
         apply(&mut row, change)?;
-        if let (PortRole::Interface, Some(requests)) = (row.role, &change.fixed_ips) {
+        let supplies = segment::supplies(op.db(), &network).await?;
+        if !supplies.is_empty() {
+            routed::revise(op, &network, &supplies, &mut row, change, new_mac.is_some()).await?;
+        } else if let (PortRole::Interface, Some(requests)) = (row.role, &change.fixed_ips) {
             router::readdress(op, &row, requests).await?;
         } else if change.fixed_ips.is_some() || new_mac.is_some() {
             addresses::reassign(op, &row, change.fixed_ips.as_deref()).await?;
         }
         security::revise(op, &row, change).await?;
         binding::apply(op, &network, &mut row, &change.binding).await?;
+        keep_with_addresses(op, &network, &mut row).await?;
         op.save_port(&row).await?;
         if row.pod_id.is_some() && change.allowed_address_pairs.is_some() {
             copy::refresh_gateways(&op.tx, network.id, &network.project_id).await?;
@@ -186,6 +198,7 @@ pub(crate) fn blank(id: PortId, network: &NetworkRow, mac_address: Mac, now: Tim
         device_id: String::new(),
         device_owner: String::new(),
         ip_allocation: IpAllocation::Immediate,
+        address_claim: None,
         port_security_enabled: false,
         allowed_address_pairs: Json::default(),
         extra_dhcp_opts: Json::default(),

@@ -1,7 +1,8 @@
 //! Addresses for a pod's own DHCP and metadata ports.
 //!
 //! A pod takes them from its copy's allocation pool without asking, so that pool is made of
-//! addresses which the top has set aside. Each pod's are held by one port at the top.
+//! addresses which the top has set aside. Each pod's are held by one port at the top. On a segment
+//! the pod has the whole pool, and that port holds what the pod is seen to have taken.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
@@ -62,6 +63,18 @@ pub(crate) async fn reserved(db: &Db, network: NetworkId, pod: PodId) -> Result<
     }
 }
 
+/// The port that holds a pod's addresses, which is made if need be.
+pub(crate) async fn reservation_of(
+    op: &Operation,
+    network: &NetworkRow,
+    pod: PodId,
+) -> Result<PortId> {
+    match find(op.db(), network.id, pod).await? {
+        Some(port) => Ok(port.id),
+        None => create(op, network, pod).await,
+    }
+}
+
 /// Gives back the addresses of a pod whose copy has gone.
 pub(crate) async fn end_reservation(op: &Operation, network: NetworkId, pod: PodId) -> Result<()> {
     match find(op.db(), network, pod).await? {
@@ -71,7 +84,7 @@ pub(crate) async fn end_reservation(op: &Operation, network: NetworkId, pod: Pod
 }
 
 fn needs_some(subnet: &SubnetRow) -> bool {
-    subnet.enable_dhcp && !subnet.is_automatic()
+    subnet.enable_dhcp && !subnet.is_automatic() && subnet.segment_id.is_none()
 }
 
 async fn find(db: &Db, network: NetworkId, pod: PodId) -> Result<Option<PortRow>> {

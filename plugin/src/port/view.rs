@@ -1,13 +1,14 @@
 //! A port as callers see it.
 
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use sea_orm::sea_query::LikeExpr;
 use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::table::port::{Column, Entity};
-use trefoil_store::table::{PortRow, ip_allocation as ips, membership};
-use trefoil_store::value::{GroupId, Mac, PortId, SubnetId};
+use trefoil_store::table::{PortRow, ip_allocation as ips, membership, subnet};
+use trefoil_store::value::{GroupId, Mac, PortId, SegmentId, SubnetId};
 use uuid::Uuid;
 
 use crate::listing::{any_of, grouped, nothing};
@@ -19,6 +20,8 @@ pub struct Port {
     pub row: PortRow,
     /// IPv4 first, each version in ascending order.
     pub fixed_ips: Vec<FixedIp>,
+    /// On a routed network, the segment that its addresses are on.
+    pub segment_id: Option<SegmentId>,
     pub security_groups: Vec<GroupId>,
     pub tags: Vec<String>,
 }
@@ -27,6 +30,29 @@ pub struct Port {
 pub struct FixedIp {
     pub subnet_id: SubnetId,
     pub ip_address: IpAddr,
+}
+
+impl Port {
+    /// A pod may have given away an address just as the top promised it. Then the port has got
+    /// another, which will not do if it was asked for by name, or none.
+    pub fn check_got(&self, named: impl IntoIterator<Item = IpAddr>) -> Result<()> {
+        let has = |ip: &IpAddr| self.fixed_ips.iter().any(|own| own.ip_address == *ip);
+        match named.into_iter().find(|ip| !has(ip)) {
+            Some(ip) => {
+                let message = format!("IP address {ip} has just been given to another port.");
+                Err(crate::Error::conflict("IpAddressAlreadyAllocated", message))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// For a port that has been given an address, and may have lost it as in [`Self::check_got`].
+    pub fn check_has_address(&self) -> Result<()> {
+        if self.fixed_ips.is_empty() {
+            return Err(super::addresses::exhausted(self.row.network_id));
+        }
+        Ok(())
+    }
 }
 
 impl Resource for Port {
@@ -65,7 +91,10 @@ impl Resource for Port {
                 Condition::all().add(Column::Id.in_subquery(members.into_query()))
             }
             "binding:vnic_type" => any_of(Column::VnicType, name, values)?,
-            "binding:host_id" | "binding:vif_type" if !caller.is_admin() => nothing(),
+            "binding:host_id" | "binding:vif_type" | "segment_id" if !caller.is_admin() => {
+                nothing()
+            }
+            "segment_id" => on_segments(values.iter().filter_map(|text| text.parse().ok())),
             "binding:host_id" => any_of(Column::Host, name, values)?,
             "binding:vif_type" => any_of(Column::VifType, name, values)?,
             _ => return Ok(None),
@@ -78,13 +107,23 @@ impl Resource for Port {
         let mut ips = grouped(db, ipam::held(), ips::Column::PortId, &ids, |ip| ip.port_id).await?;
         let all = membership::Entity::find();
         let mut groups = grouped(db, all, membership::Column::PortId, &ids, |m| m.port_id).await?;
-        let complete = |row: PortRow| Self {
-            fixed_ips: (ips.take(row.id))
-                .map(|ip| FixedIp { subnet_id: ip.subnet_id, ip_address: *ip.address })
-                .collect(),
-            security_groups: groups.take(row.id).map(|row| row.security_group_id).collect(),
-            tags: tags.take(&row),
-            row,
+        let networks = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row.network_id)));
+        let routed = subnet::Entity::find().filter(subnet::Column::SegmentId.is_not_null());
+        let mut routed =
+            grouped(db, routed, subnet::Column::NetworkId, &networks, |it| it.network_id).await?;
+        let routed = networks.iter().flat_map(|&network| routed.take(network));
+        let segments: HashMap<_, _> = routed.map(|subnet| (subnet.id, subnet.segment_id)).collect();
+        let complete = |row: PortRow| {
+            let ips = ips.take(row.id);
+            Self {
+                segment_id: ips.as_slice().first().and_then(|ip| *segments.get(&ip.subnet_id)?),
+                fixed_ips: ips
+                    .map(|ip| FixedIp { subnet_id: ip.subnet_id, ip_address: *ip.address })
+                    .collect(),
+                security_groups: groups.take(row.id).map(|row| row.security_group_id).collect(),
+                tags: tags.take(&row),
+                row,
+            }
         };
         Ok(rows.into_iter().map(complete).collect())
     }
@@ -92,6 +131,15 @@ impl Resource for Port {
     fn guard(row: &PortRow) -> Uuid {
         row.network_id.into()
     }
+}
+
+/// The ports that have an address on one of `segments`.
+pub(super) fn on_segments(segments: impl IntoIterator<Item = SegmentId>) -> Condition {
+    let subnets = subnet::Entity::find().filter(subnet::Column::SegmentId.is_in(segments));
+    let subnets = subnets.select_only().column(subnet::Column::Id).into_query();
+    let ports = ipam::held().filter(ips::Column::SubnetId.in_subquery(subnets));
+    let ports = ports.select_only().column(ips::Column::PortId).into_query();
+    Condition::all().add(Column::Id.in_subquery(ports))
 }
 
 /// Each term is `ip_address=…`, `ip_address_substr=…` or `subnet_id=…`. For every key that is

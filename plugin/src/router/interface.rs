@@ -222,6 +222,7 @@ async fn check_subnets(
 
 async fn check_network(op: &Operation, router: &RouterRow, network: &NetworkRow) -> Result<()> {
     network::refuse_if_adopted(network, "router interfaces")?;
+    network::refuse_if_routed(network, "have router interfaces")?;
     let (hints, pods) = (&router.availability_zone_hints, zone::pods(op.db()).await?);
     let reach = placement::reach(op, network, &pods).await?;
     if hints.is_empty() || reach.iter().any(|pod| zone::covers(hints, pod)) {

@@ -1,5 +1,6 @@
 //! Subnets.
 
+mod routed;
 mod rules;
 mod usage;
 mod view;
@@ -12,8 +13,8 @@ use trefoil_store::Db;
 use trefoil_store::table::subnet::{Column, Entity};
 use trefoil_store::table::{NetworkRow, SubnetRow};
 use trefoil_store::value::{
-    HostRoute, IpRange, Ipv6Mode, Json, NetworkId, PortRole, QuotaResource, ResourceType, SubnetId,
-    SubnetPoolId, Text,
+    HostRoute, IpRange, Ipv6Mode, Json, NetworkId, PortRole, QuotaResource, ResourceType,
+    SegmentId, SubnetId, SubnetPoolId, Text,
 };
 
 pub use usage::SubnetUsage;
@@ -21,9 +22,7 @@ pub use view::Subnet;
 
 use crate::network::{Network, refuse_if_adopted};
 use crate::resource::assign;
-use crate::{
-    Editable, Error, Managed, Operation, Record, Result, copy, ipam, port, subnet_pool, topology,
-};
+use crate::{Editable, Error, Managed, Operation, Result, copy, ipam, port, subnet_pool, topology};
 
 #[derive(Clone, Debug)]
 pub struct NewSubnet {
@@ -68,6 +67,7 @@ pub struct SubnetChange {
     pub allocation_pools: Option<Vec<IpRange>>,
     pub dns_nameservers: Option<Vec<IpAddr>>,
     pub host_routes: Option<Vec<HostRoute>>,
+    pub segment_id: Option<Option<SegmentId>>,
 }
 
 impl Managed for Subnet {
@@ -86,6 +86,7 @@ impl Managed for Subnet {
             project_id,
             name: String::new(),
             network_id: network.id,
+            segment_id: new.attributes.segment_id.flatten(),
             ip_version: new.ip_version,
             cidr: Text(cidr),
             gateway_ip: gateway.map(Text),
@@ -104,9 +105,13 @@ impl Managed for Subnet {
         };
         apply(&mut row, &new.attributes);
         fill_empty_pools(&mut row);
+        let others = of_network(op.db(), network.id).await?;
+        routed::check_segment(op, &network, &row, &others).await?;
+        routed::add_routes(&mut row, &others);
         rules::check(&row)?;
-        rules::check_neighbours(&row, &of_network(op.db(), network.id).await?)?;
+        rules::check_neighbours(&row, &others)?;
         op.tx.insert(row.clone()).await?;
+        routed::reroute_others(op, &row).await?;
         if row.is_automatic() {
             port::give_automatic_addresses(op, &row).await?;
         }
@@ -126,12 +131,14 @@ impl Managed for Subnet {
             port::withdraw_address(op, holder, allocation).await?;
         }
         let network = op.network(row.network_id).await?;
-        op.tx.delete(row).await?;
+        op.tx.delete(row.clone()).await?;
+        routed::reroute_others(op, &row).await?;
         revise(op, network).await
     }
 
     async fn check_removal(op: &Operation, row: &SubnetRow) -> Result<()> {
         op.require_owner_of_part(row, row.network_id, "delete a subnet").await?;
+        routed::check_removal(op, row).await?;
         refuse_if_adopted(&op.network(row.network_id).await?, "subnets")
     }
 }
@@ -142,13 +149,18 @@ impl Editable for Subnet {
     async fn edit(op: &Operation, mut row: SubnetRow, change: &SubnetChange) -> Result<SubnetRow> {
         let network = op.network(row.network_id).await?;
         refuse_if_adopted(&network, "subnets")?;
-        let old_gateway = row.gateway_ip;
+        if let Some(segment) = change.segment_id {
+            routed::associate(op, &network, &mut row, segment).await?;
+        }
+        let (old, subnets) = (row.clone(), of_network(op.db(), network.id).await?);
         apply(&mut row, change);
-        if row.gateway_ip != old_gateway {
-            check_not_held(op, &row, old_gateway, &[PortRole::Interface]).await?;
+        if row.gateway_ip != old.gateway_ip {
+            routed::drop_routes(&mut row, &old, &subnets);
+            check_not_held(op, &row, old.gateway_ip, &[PortRole::Interface]).await?;
             check_not_held(op, &row, row.gateway_ip, &[PortRole::Reservation, PortRole::Leg])
                 .await?;
         }
+        routed::add_routes(&mut row, &subnets);
         rules::check(&row)?;
         op.tx.save(row.clone()).await?;
         spread(op, network).await?;
@@ -206,8 +218,7 @@ async fn spread(op: &Operation, network: NetworkRow) -> Result<()> {
     revise(op, network).await
 }
 
-async fn revise(op: &Operation, mut network: NetworkRow) -> Result<()> {
+async fn revise(op: &Operation, network: NetworkRow) -> Result<()> {
     copy::refresh(&op.tx, ResourceType::Network, network.id).await?;
-    network.touch(op.tx.now());
-    Ok(op.tx.save(network).await?)
+    op.revise_network(network).await
 }

@@ -4,8 +4,7 @@ use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter};
 use trefoil_store::table::{SubnetRow, ip_allocation};
 use trefoil_store::value::NetworkId;
 
-use crate::ipam::{self, Span};
-use crate::{Caller, Plugin, Result};
+use crate::{Caller, Plugin, Result, ipam};
 
 #[derive(Clone, Debug)]
 pub struct SubnetUsage {
@@ -34,12 +33,9 @@ impl Plugin {
 }
 
 fn total(subnet: &SubnetRow) -> u128 {
-    let size = |Span { first, last }| (last - first).saturating_add(1);
-    match &subnet.allocation_pools[..] {
-        [] => size(Span {
-            first: ipam::number(subnet.cidr.network()),
-            last: ipam::number(subnet.cidr.broadcast()),
-        }),
-        pools => pools.iter().map(ipam::span).map(size).fold(0, u128::saturating_add),
+    let host_bits = u32::from(subnet.cidr.max_prefix_len() - subnet.cidr.prefix_len());
+    match ipam::pool_size(subnet) {
+        0 => 1u128.checked_shl(host_bits).unwrap_or(u128::MAX),
+        size => size,
     }
 }

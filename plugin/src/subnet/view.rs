@@ -7,7 +7,7 @@ use trefoil_store::table::subnet::{Column, Entity};
 use trefoil_store::value::{Grant, SubnetId};
 use uuid::Uuid;
 
-use crate::listing::whether;
+use crate::listing::{any_of, nothing, whether};
 use crate::tag::Tags;
 use crate::{Caller, Resource, Result, network, sharing};
 
@@ -43,8 +43,12 @@ impl Resource for Subnet {
 
     fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
         let shared = sharing::granted(&caller.project_id, &[Grant::Shared]);
-        let filter = || whether(Column::NetworkId.in_subquery(shared), name, values);
-        (name == "shared").then(filter).transpose()
+        Ok(Some(match name {
+            "shared" => whether(Column::NetworkId.in_subquery(shared), name, values)?,
+            "segment_id" if caller.is_admin() => any_of(Column::SegmentId, name, values)?,
+            "segment_id" => nothing(),
+            _ => return Ok(None),
+        }))
     }
 
     async fn load(db: &Db, _: &Caller, rows: Vec<SubnetRow>) -> Result<Vec<Self>> {

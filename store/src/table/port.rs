@@ -2,8 +2,8 @@ use sea_orm::entity::prelude::*;
 use serde_json::Map;
 
 use crate::value::{
-    AddressPair, BootId, DhcpOption, IpAllocation, Json, Mac, NetworkId, PodId, PortId, PortRole,
-    Timestamp,
+    AddressClaim, AddressPair, BootId, DhcpOption, IpAllocation, Json, Mac, NetworkId, PodId,
+    PortId, PortRole, Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -21,6 +21,7 @@ pub struct Model {
     pub device_id: String,
     pub device_owner: String,
     pub ip_allocation: IpAllocation,
+    pub address_claim: Option<AddressClaim>,
     pub port_security_enabled: bool,
     pub allowed_address_pairs: Json<Vec<AddressPair>>,
     pub extra_dhcp_opts: Json<Vec<DhcpOption>>,

@@ -2,7 +2,7 @@ use sea_orm::entity::prelude::*;
 
 use crate::value::{NetworkId, PodId, SegmentId, Timestamp};
 
-/// One pod's part of a stretched network.
+/// A part of a network that is in one pod.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "segments")]
 pub struct Model {
@@ -10,6 +10,8 @@ pub struct Model {
     pub id: SegmentId,
     pub network_id: NetworkId,
     pub pod_id: PodId,
+    /// An admin has asked for it. Otherwise it is a pod's copy of a stretched network.
+    pub declared: bool,
     pub name: Option<String>,
     pub network_type: String,
     /// `<physical network in the pod>#<pod id>`.

@@ -4,7 +4,8 @@ use ipnet::IpNet;
 use sea_orm::entity::prelude::*;
 
 use crate::value::{
-    HostRoute, IpRange, Ipv6Mode, Json, NetworkId, SubnetId, SubnetPoolId, Text, Timestamp,
+    HostRoute, IpRange, Ipv6Mode, Json, NetworkId, SegmentId, SubnetId, SubnetPoolId, Text,
+    Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -15,6 +16,8 @@ pub struct Model {
     pub project_id: String,
     pub name: String,
     pub network_id: NetworkId,
+    /// Set on all subnets of a routed network.
+    pub segment_id: Option<SegmentId>,
     pub ip_version: i64,
     pub cidr: Text<IpNet>,
     pub gateway_ip: Option<Text<IpAddr>>,

@@ -73,6 +73,8 @@ words! {
         Leftovers = "compute_leftovers",
         Volume = "volume",
         VolumeType = "volume_type",
+        /// Collects marked copies that nothing stands for. Its resource is the pod.
+        Orphans = "orphans",
         /// Reads how full a pod is. Its resource is the pod.
         Capacity = "capacity",
     }

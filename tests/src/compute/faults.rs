@@ -168,6 +168,7 @@ async fn a_boot_whose_gateway_died_before_asking_the_pod_is_given_back() {
         image_id: String::new(),
         flavor: flavor::show(app.plugin.db(), &caller, "1").await.unwrap(),
         zone: None,
+        host: None,
         nics: vec![Nic::Network { id: network.parse().unwrap(), fixed_ip: None }],
         wants_first_network: false,
         security_groups: Vec::new(),

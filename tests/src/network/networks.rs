@@ -95,8 +95,15 @@ async fn segments_show_what_each_pod_made_of_a_network() {
         values(&segments, "physical_network"),
         json!([format!("#{}", top.pod_id("Pod1")), format!("physnet1#{}", top.pod_id("Pod2"))]),
     );
-    let renamed = admin.update("segments", id(&segments[0]), json!({"name": "east"})).await;
-    assert_eq!(renamed["name"], "east");
+    let path = admin.neutron(&format!("segments/{}", id(&segments[0])));
+    admin
+        .put(&path, json!({"segment": {"name": "east"}}))
+        .await
+        .refused(409, "SegmentIsRegistered");
+    admin.delete(&path).await.refused(409, "SegmentIsRegistered");
+    let subnet = json!({"network_id": network, "cidr": "10.1.0.0/24", "ip_version": 4, "segment_id": id(&segments[0])});
+    let refusal = admin.post(&admin.neutron("subnets"), json!({"subnet": subnet})).await;
+    refusal.refused(400, "SubnetCantAssociateToDynamicSegment");
     assert_eq!(admin.show("networks", &network).await["segments"].as_array().unwrap().len(), 2);
     assert_eq!(demo.show("networks", &network).await["availability_zones"], json!(["az1", "az2"]));
     assert!(demo.list(&query).await.is_empty());

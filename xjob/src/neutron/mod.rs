@@ -3,13 +3,17 @@
 pub(crate) mod floating_ip;
 pub(crate) mod group;
 pub(crate) mod network;
+pub(crate) mod orphans;
 pub(crate) mod port;
 pub(crate) mod router;
 
 mod adoption;
+mod aggregate;
 mod copy;
+mod forgotten;
 mod hosts;
 mod quota;
+mod segment;
 mod sharing;
 mod subnet;
 

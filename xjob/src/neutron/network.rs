@@ -7,7 +7,7 @@ use trefoil_plugin::network::Provider;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{JobKind, NetworkId, Timestamp};
 
-use super::{BottomCopy, PORT_MAKERS, adoption, sharing, subnet};
+use super::{BottomCopy, PORT_MAKERS, adoption, forgotten, segment, sharing, subnet};
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -33,21 +33,26 @@ struct Segmentation {
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
+    forgotten::spare_network(run, id).await?;
     match run.write(|op| async move { op.network_intent(id, pod).await }).await? {
         NetworkIntent::Keep(wanted) => {
-            keep(run, &wanted).await?;
+            let next = keep(run, &wanted).await?;
             let grace_left = wanted.routing.expires_at.map(|end| end.since(Timestamp::now()));
-            Ok(grace_left.map_or(Next::Rest, Next::LookAgain))
+            Ok(grace_left.map_or(next, Next::LookAgain))
         }
         NetworkIntent::Remove(routing) => remove(run, id, &routing).await.map(|()| Next::Rest),
         NetworkIntent::Nothing => Ok(Next::Rest),
     }
 }
 
-async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
+async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
     let WantedNetwork { network, routing, provider, .. } = wanted;
     if let Some(bottom_id) = routing.bottom_id.as_ref().filter(|_| routing.adopted) {
-        return adoption::mirror(run, network.id, bottom_id).await;
+        return adoption::mirror(run, network.id, bottom_id).await.map(|()| Next::Rest);
+    }
+    let is_routed = !wanted.segments.is_empty();
+    if is_routed {
+        segment::clear_if_stuck(run, wanted).await?;
     }
     let attributes = Attributes {
         name: network.name.clone(),
@@ -60,7 +65,7 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
     let seen = match BottomCopy::new(run, routing).converge(&attributes, json!(segmentation)).await
     {
         Ok(seen) => seen,
-        Err(refusal) => return adoption::adopt(run, wanted, refusal).await,
+        Err(refusal) => return adoption::adopt(run, wanted, refusal).await.map(|()| Next::Rest),
     };
 
     let Segmentation { network_type, physical_network, segmentation_id } = seen.read()?;
@@ -69,9 +74,12 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<()> {
     run.write(|op| async move { op.network_realised(id, pod, bottom, mtu).await }).await?;
 
     // Neither may keep the other from being done.
-    let subnets = subnet::reconcile(run, wanted, &seen.id).await;
+    let parts = match is_routed {
+        true => segment::reconcile(run, wanted, &seen.id).await,
+        false => subnet::reconcile(run, wanted, &seen.id).await.map(|()| Next::Rest),
+    };
     let sharing = sharing::reconcile(run, wanted, &seen).await;
-    subnets.and(sharing)
+    parts.and_then(|next| sharing.map(|()| next))
 }
 
 /// The pod deletes the subnets and the RBAC policies with the network.

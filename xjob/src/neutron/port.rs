@@ -8,13 +8,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::copy::{PortIntent, PortState, WantedPort};
 use trefoil_store::table::{PortRow, Routing};
-use trefoil_store::value::{AddressPair, DhcpOption, JobKind, Mac, ResourceType, Timestamp};
+use trefoil_store::value::{
+    AddressClaim, AddressPair, DhcpOption, JobKind, Mac, ResourceType, Timestamp,
+};
 
 use super::copy::{Seen, differences};
-use super::{BottomCopy, FixedIp};
+use super::{BottomCopy, FixedIp, forgotten, segment};
 use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
+use crate::service::PodService;
 
 const PREREQUISITES_WAIT: Duration = Duration::from_secs(20);
 const FIRST_LOOK: Duration = Duration::from_millis(500);
@@ -24,7 +27,9 @@ struct Attributes {
     name: String,
     admin_state_up: bool,
     mac_address: Mac,
-    fixed_ips: BTreeSet<FixedIp>,
+    /// `None` leaves them to the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fixed_ips: Option<BTreeSet<FixedIp>>,
     port_security_enabled: bool,
     security_groups: BTreeSet<String>,
     allowed_address_pairs: BTreeSet<AddressPair>,
@@ -58,8 +63,20 @@ struct Binding {
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let id = run.resource();
     match &run.plugin().port_intent(id, run.pod.id).await? {
-        Some(PortIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await,
+        Some(PortIntent { routing, wanted: Some(wanted) }) => {
+            let outcome = keep(run, routing, wanted).await;
+            if wanted.shares_pools && outcome.as_ref().is_err_and(is_collision) {
+                // That gives the port another address for the next try.
+                let network = wanted.port.row.network_id;
+                let bottom_id = run.needed(ResourceType::Network, network).await?;
+                segment::survey_addresses(run, network, &bottom_id).await?;
+            }
+            outcome
+        }
         Some(PortIntent { routing, wanted: None }) => {
+            if forgotten::spare_port(run, id, routing).await? {
+                return Ok(Next::Rest);
+            }
             // A router's port goes when the router's job detaches it.
             run.delete_when_free(&[JobKind::Router], routing).await?;
             run.write(|op| async move { op.port_removed(id, routing).await }).await?;
@@ -81,14 +98,16 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next>
     // The network's job may have failed over something that this port does not need, or even be
     // waiting for this port to leave a deleted subnet. So the port goes as far as it can.
     let attributes = attributes(run, wanted).await?;
-    let is_complete = attributes.fixed_ips.len() == port.fixed_ips.len();
+    let is_complete = attributes.fixed_ips.iter().flatten().count() == port.fixed_ips.len();
     let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
     let copy = BottomCopy::new(run, routing);
     let seen = match (copy.observe().await?, network_id) {
         (Some(seen), _) => Some(update(&copy, wanted, &attributes, seen).await?),
         (None, Some(network_id)) if is_complete => {
-            let fixed_ips = request(wanted, &attributes);
-            let mut fixed = json!({"network_id": network_id, "fixed_ips": fixed_ips});
+            let mut fixed = json!({"network_id": network_id});
+            if attributes.fixed_ips.is_some() {
+                fixed["fixed_ips"] = request(wanted, &attributes);
+            }
             if wanted.is_routers {
                 // A pod gives only a router's port the addresses that routers have.
                 fixed["device_owner"] = json!("network:router_interface");
@@ -107,7 +126,25 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next>
 
     let state = &state(&seen)?;
     run.write(|op| async move { op.port_realised(row, routing.pod_id, state).await }).await?;
+    let is_bound = !state.host.is_empty() && !state.device_id.is_empty();
+    if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
+        fail_server(run, &state.device_id).await?;
+    }
     Ok(if wanted.is_routers { Next::Rest } else { next_look(row, state, run.jobs.settings.resync) })
+}
+
+fn is_collision(error: &JobError) -> bool {
+    let kinds = ["IpAddressAlreadyAllocated", "IpAddressInUse"];
+    error.refusal().is_some_and(|refusal| kinds.contains(&refusal.kind.as_str()))
+}
+
+/// A pod gives a port its address as it binds it, or never. Nova would start the server regardless.
+async fn fail_server(run: &Run, server: &str) -> Result<()> {
+    tracing::warn!(server, "the pod has bound a deferred port without an address");
+    let nova = PodService::nova(&run.jobs.cloud, &run.pod);
+    let request = nova.request(trefoil_pods::Method::POST, &["servers", server, "action"]);
+    request.body(&json!({"os-resetState": {"state": "error"}})).send().await?;
+    Ok(())
 }
 
 /// Leaves out addresses on subnets that the pod does not have.
@@ -126,7 +163,7 @@ async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
         name: row.name.clone(),
         admin_state_up: row.admin_state_up,
         mac_address: row.mac_address,
-        fixed_ips,
+        fixed_ips: Some(fixed_ips).filter(|_| row.address_claim != Some(AddressClaim::Open)),
         port_security_enabled: row.port_security_enabled,
         security_groups,
         allowed_address_pairs: row.allowed_address_pairs.iter().cloned().collect(),
@@ -146,7 +183,7 @@ fn request(wanted: &WantedPort, attributes: &Attributes) -> Value {
     let automatic = wanted.port.fixed_ips.iter();
     let automatic = automatic.filter(|ip| wanted.automatic_subnets.contains(&ip.subnet_id));
     let automatic: Vec<_> = automatic.map(|ip| ip.ip_address).collect();
-    let asked = attributes.fixed_ips.iter().cloned().map(|ip| FixedIp {
+    let asked = attributes.fixed_ips.iter().flatten().cloned().map(|ip| FixedIp {
         ip_address: ip.ip_address.filter(|address| !automatic.contains(address)),
         ..ip
     });
@@ -188,7 +225,7 @@ fn state(seen: &Seen) -> Result<PortState> {
         vif_details: vif_details.unwrap_or_default(),
         profile: profile.unwrap_or_default(),
         mac: mac_address,
-        addresses: fixed_ips.into_iter().filter_map(|ip| ip.ip_address).collect(),
+        addresses: fixed_ips.into_iter().flatten().filter_map(|ip| ip.ip_address).collect(),
     })
 }
 
@@ -196,6 +233,8 @@ fn state(seen: &Seen) -> Result<PortState> {
 fn next_look(port: &PortRow, state: &PortState, resync: Duration) -> Next {
     let age = port.placed_at.map_or(Duration::ZERO, |placed| Timestamp::now().since(placed));
     let delay = FIRST_LOOK.max(age / 2);
-    let is_settled = (state.status == "ACTIVE") == port.admin_state_up;
+    let is_unbound = port.boot_id.is_none() && port.host.is_empty();
+    let is_settled = is_unbound
+        || (state.status == "ACTIVE") == port.admin_state_up && port.address_claim.is_none();
     if is_settled || delay >= resync { Next::Rest } else { Next::LookAgain(delay) }
 }

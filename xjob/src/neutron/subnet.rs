@@ -9,6 +9,7 @@ use trefoil_plugin::copy::{SubnetIntent, WantedNetwork};
 use trefoil_store::table::Routing;
 use trefoil_store::value::{HostRoute, IpRange, JobKind};
 
+use super::segment::Copies;
 use super::{BottomCopy, PORT_MAKERS};
 use crate::error::Result;
 use crate::run::Run;
@@ -21,30 +22,57 @@ struct Attributes {
     allocation_pools: BTreeSet<IpRange>,
     dns_nameservers: Vec<IpAddr>,
     host_routes: BTreeSet<HostRoute>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    segment_id: Option<String>,
 }
 
 /// Deletions go first, since a new subnet may have an old one's prefix. One subnet's failure does
 /// not stop the others.
 pub(super) async fn reconcile(run: &Run, wanted: &WantedNetwork, network_id: &str) -> Result<()> {
+    let removed = remove_stale(run, wanted).await;
+    removed.and(keep_all(run, wanted, network_id, &Copies::new()).await)
+}
+
+pub(super) async fn remove_stale(run: &Run, wanted: &WantedNetwork) -> Result<()> {
     let mut outcome = Ok(());
     for routing in &wanted.stale_subnets {
         outcome = outcome.and(remove(run, routing).await);
     }
-    for subnet in &wanted.subnets {
-        outcome = outcome.and(keep(run, subnet, network_id).await);
+    outcome
+}
+
+/// Leaves out the subnets of segments that the pod does not have yet.
+pub(super) async fn keep_all(
+    run: &Run,
+    wanted: &WantedNetwork,
+    network_id: &str,
+    segments: &Copies,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    for intent in &wanted.subnets {
+        let segment = intent.subnet.segment_id.map(|id| segments.get(&id).map(|it| it.id.clone()));
+        if segment != Some(None) {
+            outcome = outcome.and(keep(run, intent, network_id, segment.flatten()).await);
+        }
     }
     outcome
 }
 
-async fn keep(run: &Run, wanted: &SubnetIntent, network_id: &str) -> Result<()> {
-    let SubnetIntent { routing, subnet, gateway_ip, pool } = wanted;
+async fn keep(
+    run: &Run,
+    wanted: &SubnetIntent,
+    network_id: &str,
+    segment_id: Option<String>,
+) -> Result<()> {
+    let SubnetIntent { routing, subnet, gateway_ip, pools } = wanted;
     let attributes = Attributes {
         name: subnet.name.clone(),
         gateway_ip: *gateway_ip,
         enable_dhcp: subnet.enable_dhcp,
-        allocation_pools: pool.iter().map(|&ip| IpRange { start: ip, end: ip }).collect(),
+        allocation_pools: pools.iter().copied().collect(),
         dns_nameservers: subnet.dns_nameservers.0.clone(),
         host_routes: subnet.host_routes.iter().copied().collect(),
+        segment_id,
     };
     let mut fixed =
         json!({"network_id": network_id, "ip_version": subnet.ip_version, "cidr": *subnet.cidr});

@@ -1,7 +1,7 @@
 //! `POST /servers/{id}/action`.
 
 use serde_json::Value;
-use trefoil_plugin::compute::server;
+use trefoil_plugin::compute::{nic, server};
 use trefoil_store::table::compute::Change;
 
 use super::{Server, metadata, security_group};
@@ -13,6 +13,9 @@ pub(super) async fn perform(server: &Server<'_>) -> Outcome {
     let [action] = body.0.keys().collect::<Vec<_>>()[..] else {
         return Err(Fault::bad_request("Malformed request body: it must name one action."));
     };
+    if let "migrate" | "os-migrateLive" | "evacuate" | "unshelve" = action.as_str() {
+        check_move(server, action).await?;
+    }
     let outcome = match action.as_str() {
         "addSecurityGroup" => return security_group::change(server, action, true).await,
         "removeSecurityGroup" => return security_group::change(server, action, false).await,
@@ -31,6 +34,26 @@ pub(super) async fn perform(server: &Server<'_>) -> Outcome {
         server::refresh(&server.call.app.plugin, &server.boot).await?;
     }
     outcome
+}
+
+/// A pod's scheduler keeps a server on its segments, but it can be bypassed, and a live migration
+/// or an evacuation is accepted before it has been asked.
+async fn check_move(server: &Server<'_>, action: &str) -> Result<(), Fault> {
+    let Server { call, boot, .. } = server;
+    let Some(hosts) = nic::possible_hosts(&call.app.plugin, boot).await? else { return Ok(()) };
+    match call.body[action]["host"].as_str() {
+        // The pod refuses them without a word about its hosts.
+        _ if !call.user.caller().is_admin() => Ok(()),
+        Some(host) if !hosts.contains(host) => Err(Fault::bad_request(format!(
+            "The server cannot leave the segment of its addresses, which host {host} does not reach."
+        ))),
+        None if hosts.len() < 2 && matches!(action, "os-migrateLive" | "evacuate") => {
+            Err(Fault::bad_request(
+                "No valid host was found: no other reaches the segment of the server's addresses.",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 async fn resize(server: &Server<'_>) -> Outcome {

@@ -78,6 +78,7 @@ pub(super) fn refusal(error: trefoil_plugin::Error) -> Fault {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Launch<'a> {
     call: &'a Call,
     request: &'a BootRequest,
@@ -146,7 +147,10 @@ impl Launch<'_> {
         if ports.is_empty() {
             return Ok(json!("none"));
         }
-        let realised = ports.iter().map(|&port| interface::realise(self.call, self.pod, port));
+        let (Self { call, pod, .. }, nics) = (*self, &self.request.top.nics);
+        let realised = ports.iter().enumerate();
+        let realised =
+            realised.map(|(at, &port)| interface::realise(call, pod, port, nics.get(at)));
         let entries = join_all(realised).await.into_iter().zip(&self.request.nic_fields);
         let entry = |(bottom_id, fields): (Result<String, Fault>, _)| {
             let mut entry = Value::Object(Clone::clone(fields));

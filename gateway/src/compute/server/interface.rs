@@ -30,10 +30,18 @@ pub(super) async fn serve(server: &Server<'_>, path: &[&str]) -> Outcome {
 }
 
 /// Makes a placed port's copy, with all that it needs, and returns its id.
-pub(super) async fn realise(call: &Call, pod: &Pod, port: PortId) -> Result<String, Fault> {
+pub(super) async fn realise(
+    call: &Call,
+    pod: &Pod,
+    port: PortId,
+    nic: Option<&Nic>,
+) -> Result<String, Fault> {
     call.app.jobs.finish(nic::job(port, pod.id)).await?;
     let bottom_id = bottom_id(call, pod, port).await?;
-    bottom_id.ok_or_else(|| Fault::conflict(format!("Port {port} has just been deleted.")))
+    let bottom_id =
+        bottom_id.ok_or_else(|| Fault::conflict(format!("Port {port} has just been deleted.")))?;
+    nic::check_address(&call.app.plugin, port, nic).await.map_err(super::boot::refusal)?;
+    Ok(bottom_id)
 }
 
 async fn bottom_id(call: &Call, pod: &Pod, port: PortId) -> Result<Option<String>, Fault> {
@@ -46,13 +54,15 @@ async fn attach(server: &Server<'_>) -> Outcome {
     let body = call.body.as_object().map_or(Fields(&empty), Fields).only(&[ENVELOPE])?;
     let fields = body.object(ENVELOPE)?.unwrap_or(Fields(&empty));
     let nic = requested(server, fields).await?;
+    // Which segments the server reaches depends on the host that it has now.
+    app.jobs.hasten(&server::refresh(&app.plugin, boot).await?.jobs).await;
     let port = nic::attach(&app.plugin, &caller, boot, pod, nic, app.config.compute.hold);
     let port = port.await.map_err(|error| match error.reason().map(|reason| reason.code) {
         Some("OverQuota" | "IpAddressGenerationFailure") => super::boot::refusal(error),
         _ => error.into(),
     })?;
 
-    let outcome = match realise(call, pod, port).await {
+    let outcome = match realise(call, pod, port, Some(&nic)).await {
         Ok(bottom_id) => {
             let mut fields = fields.0.clone();
             fields.retain(|key, _| !["net_id", "fixed_ips"].contains(&key.as_str()));

@@ -54,6 +54,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         image_id: fields.text("imageRef")?.unwrap_or_default().into(),
         flavor: flavor::requested(call, &flavor).await?,
         zone: zone.filter(|zone| !zone.is_empty()).map(String::from),
+        host: named_host(call, fields)?.map(String::from),
         nics,
         wants_first_network,
         security_groups: security_groups(fields)?,
@@ -73,7 +74,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         }
         top.constraints.extend(neighbours(call, hints).await?);
     }
-    top.constraints.extend(chosen_host(call, fields).await?);
+    top.constraints.extend(chosen_host(call, top.host.as_deref()).await?);
     let key_pair = match fields.text("key_name")? {
         Some(name) => Some(key_pair::requested(call, name).await?),
         None => None,
@@ -142,11 +143,15 @@ fn check_repeatable(
     }
 }
 
-/// An admin may name a host, and with it a pod. For anybody else the pod refuses.
-async fn chosen_host(call: &Call, fields: Fields<'_>) -> Result<Option<Constraint>, Fault> {
+/// An admin may name a host. For anybody else the pod refuses.
+fn named_host<'a>(call: &Call, fields: Fields<'a>) -> Result<Option<&'a str>, Fault> {
     let forced = fields.text("availability_zone")?.and_then(|text| text.split(':').nth(1));
     let host = fields.text("host")?.or(forced).filter(|host| !host.is_empty());
-    let Some(host) = host.filter(|_| call.user.caller().is_admin()) else { return Ok(None) };
+    Ok(host.filter(|_| call.user.caller().is_admin()))
+}
+
+async fn chosen_host(call: &Call, host: Option<&str>) -> Result<Option<Constraint>, Fault> {
+    let Some(host) = host else { return Ok(None) };
     let pod = call.app.jobs.pod_of_host(host).await?;
     Ok(pod.map(|pod| Constraint::only([pod], format!("host {host} is in another pod"))))
 }

@@ -37,7 +37,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))
         .merge(readable::<RbacPolicy>().merge(creatable::<RbacPolicy>()))
         .merge(updatable::<RbacPolicy>())
-        .merge(readable::<Segment>().merge(updatable::<Segment>()))
+        .merge(readable::<Segment>().merge(creatable::<Segment>()).merge(updatable::<Segment>()))
 }
 
 fn with_everything<R: Created + Updated>() -> Router<App> {

@@ -34,7 +34,7 @@ impl Shown for Network {
             "port_security_enabled": row.port_security_enabled,
             "shared": self.shared,
             "router:external": row.external,
-            "l2_adjacency": true,
+            "l2_adjacency": self.l2_adjacency,
             "subnets": self.subnets,
             "availability_zone_hints": *row.availability_zone_hints,
             "availability_zones": self.availability_zones,
@@ -54,28 +54,45 @@ fn provider_view(Network { row, segments, .. }: &Network) -> Value {
             "provider:segmentation_id": id,
         })
     };
-    let mut view =
-        attributes(&row.network_type, row.physical_network.as_ref(), row.segmentation_id);
-    if !segments.is_empty() {
-        view["segments"] = (segments.iter())
-            .map(|it| attributes(&it.network_type, Some(&it.physical_network), it.segmentation_id))
-            .collect();
-    }
-    view
+    let mut listed: Vec<_> = (segments.iter())
+        .map(|it| attributes(&it.network_type, Some(&it.physical_network), it.segmentation_id))
+        .collect();
+    let own = match (row.driver, listed.len()) {
+        (NetworkType::Routed, 1) => listed.remove(0),
+        (NetworkType::Routed, _) => return json!({ "segments": listed }),
+        _ => attributes(&row.network_type, row.physical_network.as_ref(), row.segmentation_id),
+    };
+    merged([own, (!listed.is_empty()).then(|| json!({ "segments": listed })).into()])
 }
 
 impl Created for Network {
     fn read_new(body: &mut Attributes) -> Result<NewNetwork> {
+        let (provider, segments) = read_provider_or_segments(body)?;
         Ok(NewNetwork {
             project_id: body.project()?,
             availability_zone_hints: body.or_default("availability_zone_hints", hints)?,
-            provider: read_provider_or_segment(body)?,
+            provider,
+            segments,
             attributes: Self::read_change(body)?,
         })
     }
 
-    /// Only an external network has a job this early. Its pod checks and completes its provider
-    /// attributes, so it exists there or not at all.
+    async fn complete_new(call: &Call, new: &mut NewNetwork) -> Result<()> {
+        let names_pod = new.provider.physical_network.as_ref().is_some_and(|it| it.contains('#'));
+        if names_pod
+            || new.attributes.external != Some(true)
+                && new.provider.is_segment(call.app.plugin.settings())
+        {
+            new.segments.push(std::mem::take(&mut new.provider));
+        }
+        for segment in &mut new.segments {
+            super::segment::name_pod(call, segment).await?;
+        }
+        Ok(())
+    }
+
+    /// Only an external or a routed network has jobs this early. Its pods check and complete its
+    /// provider attributes, so it exists there or not at all.
     async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
         if new.jobs.is_empty() { Ok(new.value) } else { call.insist(new, |it| it.row.id).await }
     }
@@ -117,28 +134,32 @@ pub(super) fn hints(value: &Value) -> Read<Vec<String>> {
     Ok(hints)
 }
 
-/// Terraform sends the provider attributes as a list of one segment.
-fn read_provider_or_segment(body: &mut Attributes) -> Result<Provider> {
+/// A list of one segment, as Terraform sends, is the same as the provider attributes.
+fn read_provider_or_segments(body: &mut Attributes) -> Result<(Provider, Vec<Provider>)> {
     let provider = read_provider(body)?;
-    match &body.or_default("segments", list(|segment| Ok(segment.clone())))?[..] {
-        [] => Ok(provider),
-        [segment] if provider == Provider::default() => {
-            let mut segment = Attributes::of(segment, "segments")?;
-            let provider = read_provider(&mut segment)?;
-            segment.finish(|_| None).map(|()| provider)
+    let read = |segment: &Value| {
+        let mut segment = Attributes::of(segment, "segments")?;
+        let provider = read_provider(&mut segment)?;
+        segment.finish(|_| None).map(|()| provider)
+    };
+    let segments = body.or_default("segments", list(|segment| Ok(segment.clone())))?;
+    let mut segments = segments.iter().map(read).collect::<Result<Vec<_>>>()?;
+    match segments.len() {
+        0 => Ok((provider, segments)),
+        _ if provider != Provider::default() => {
+            let message = "Give either provider attributes or segments.";
+            Err(NeutronError::bad_request(message).of_type("SegmentsSetInConjunctionWithProviders"))
         }
-        _ => Err(NeutronError::bad_request(
-            "Give either provider attributes or one segment. Other segments are added as the \
-             network reaches pods.",
-        )
-        .of_type("InvalidInput")),
+        1 => Ok((segments.remove(0), segments)),
+        _ => Ok((provider, segments)),
     }
 }
 
 fn read_provider(body: &mut Attributes) -> Result<Provider> {
     Ok(Provider {
         network_type: body.get("provider:network_type", text_up_to(32))?,
-        physical_network: body.get("provider:physical_network", text_up_to(64))?,
+        physical_network: body
+            .get("provider:physical_network", super::segment::physical_network)?,
         segmentation_id: body.get("provider:segmentation_id", natural)?,
     })
 }

@@ -1,10 +1,13 @@
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::port::{
     BindingChange, FixedIp, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
 };
+use trefoil_store::Written;
+use trefoil_store::value::JobKind;
 
 use crate::network::error::Result;
 use crate::network::wire::convert::*;
@@ -31,8 +34,14 @@ const BLANKABLE_OPTIONS: &[&str] = &["router", "classless-static-route"];
 impl Shown for Port {
     const PATH: &str = "ports";
     const ENVELOPE: &str = "port";
-    const FIXED: &[&str] =
-        &["binding:vif_details", "binding:vif_type", "ip_allocation", "network_id", "status"];
+    const FIXED: &[&str] = &[
+        "binding:vif_details",
+        "binding:vif_type",
+        "ip_allocation",
+        "network_id",
+        "segment_id",
+        "status",
+    ];
 
     fn view(&self, caller: &Caller) -> Value {
         let row = &self.row;
@@ -61,7 +70,9 @@ impl Shown for Port {
                 "binding:vif_details": *row.vif_details,
             })
         });
-        merged([own, standard!(row), project(&row.project_id), for_admins.into()])
+        let segment = self.segment_id.filter(|_| caller.is_admin());
+        let segment = segment.map(|id| json!({ "segment_id": id }));
+        merged([own, standard!(row), project(&row.project_id), for_admins.into(), segment.into()])
     }
 
     fn spell_filter(name: &str, value: &Value) -> Read<String> {
@@ -85,6 +96,31 @@ impl Created for Port {
 
     async fn complete_new(call: &Call, new: &mut NewPort) -> Result<()> {
         Self::complete_change(call, &mut new.attributes).await
+    }
+
+    /// An address on a segment is the port's only once the segment's pod has the port.
+    async fn create(call: &Call, new: &[NewPort]) -> Result<Vec<Self>> {
+        let plugin = &call.app.plugin;
+        let mut created = plugin.create::<Self>(&call.caller, new).await?;
+        let on_segment: Vec<_> = created.value.iter().map(|it| it.segment_id.is_some()).collect();
+        if !on_segment.contains(&true) {
+            return Ok(call.deliver(created).await);
+        }
+        let others: Vec<_> = created.jobs.extract_if(.., |job| job.kind != JobKind::Port).collect();
+        let ports = call.insist(created, |port| port.row.id).await?;
+        let mut checked = ports.iter().zip(new).zip(on_segment).filter(|(_, is)| *is);
+        let checked = checked.try_for_each(|((port, new), _)| {
+            port.check_got(named(&new.attributes))?;
+            port.check_has_address()
+        });
+        if let Err(error) = checked {
+            for port in &ports {
+                call.deliver(plugin.delete::<Self>(&call.caller, port.row.id, None).await?).await;
+            }
+            return Err(error.into());
+        }
+        call.app.jobs.hasten(&others).await;
+        Ok(ports)
     }
 }
 
@@ -118,6 +154,24 @@ impl Updated for Port {
         }
         Ok(())
     }
+
+    async fn realise_change(
+        call: &Call,
+        change: &PortChange,
+        changed: Written<Self>,
+    ) -> Result<Self> {
+        let port = call.deliver(changed).await;
+        if port.segment_id.is_none() {
+            return Ok(port);
+        }
+        let port = call.app.plugin.show::<Self>(&call.caller, port.row.id).await?;
+        port.check_got(named(change))?;
+        Ok(port)
+    }
+}
+
+fn named(change: &PortChange) -> impl Iterator<Item = IpAddr> {
+    change.fixed_ips.iter().flatten().filter_map(|request| request.ip_address)
 }
 
 pub(super) fn view_fixed_ips(ips: &[FixedIp]) -> Value {

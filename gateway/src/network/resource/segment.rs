@@ -1,16 +1,19 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::segment::{Segment, SegmentChange};
+use trefoil_plugin::network::Provider;
+use trefoil_plugin::segment::{NewSegment, Segment, SegmentChange, qualify};
+use trefoil_store::Written;
 
 use crate::network::error::Result;
-use crate::network::wire::convert::{clearable, nullable, text};
+use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, standard};
-use crate::network::wire::{Attributes, Shown, Updated};
+use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 
 impl Shown for Segment {
     const PATH: &str = "segments";
     const ENVELOPE: &str = "segment";
-    const FIXED: &[&str] = &["network_id", "network_type", "physical_network", "segmentation_id"];
+    const FIXED: &[&str] =
+        &["hosts", "network_id", "network_type", "physical_network", "segmentation_id", "warnings"];
 
     fn view(&self, _: &Caller) -> Value {
         let row = &self.row;
@@ -21,7 +24,35 @@ impl Shown for Segment {
             "physical_network": row.physical_network,
             "segmentation_id": row.segmentation_id,
         });
-        merged([own, standard!(row)])
+        let hosts: Value = self.hosts.iter().map(|it| &*it.host).collect();
+        let reach = row.declared.then(|| json!({ "hosts": hosts, "warnings": self.warnings }));
+        merged([own, standard!(row), reach.into()])
+    }
+}
+
+impl Created for Segment {
+    fn read_new(body: &mut Attributes) -> Result<NewSegment> {
+        // Neutron takes a project, and shows none.
+        body.project()?;
+        Ok(NewSegment {
+            network_id: body.require("network_id", id)?,
+            provider: Provider {
+                network_type: Some(body.require("network_type", text_up_to(32))?),
+                physical_network: body
+                    .or_default("physical_network", nullable(physical_network))?,
+                segmentation_id: body.or_default("segmentation_id", nullable(natural))?,
+            },
+            attributes: Self::read_change(body)?,
+        })
+    }
+
+    async fn complete_new(call: &Call, new: &mut NewSegment) -> Result<()> {
+        name_pod(call, &mut new.provider).await
+    }
+
+    /// The segment's pod checks it, and chooses its VLAN id if it has none.
+    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+        call.insist(new, |it| it.row.id).await
     }
 }
 
@@ -32,4 +63,18 @@ impl Updated for Segment {
             description: body.get("description", clearable(text))?,
         })
     }
+}
+
+/// With or without `#<pod>`.
+pub(super) fn physical_network(value: &Value) -> Read<String> {
+    if plain(value).contains('#') { text(value) } else { text_up_to(64)(value) }
+}
+
+/// Completes a physical network that only one pod has.
+pub(super) async fn name_pod(call: &Call, segment: &mut Provider) -> Result<()> {
+    call.caller.require_admin("set provider attributes or create segments")?;
+    if let Some(physnet) = segment.physical_network.as_mut().filter(|it| !it.contains('#')) {
+        *physnet = qualify(physnet, &call.app.jobs.pods_with_physnet(physnet).await?)?;
+    }
+    Ok(())
 }

@@ -39,9 +39,7 @@ impl Shown for Subnet {
             "subnetpool_id": row.subnetpool_id,
             "tags": self.tags,
         });
-        // A subnet spans all the segments of its network.
-        let for_admins =
-            if caller.is_admin() { json!({ "segment_id": null }) } else { Value::Null };
+        let for_admins = caller.is_admin().then(|| json!({ "segment_id": row.segment_id })).into();
         merged([own, standard!(row), project(&row.project_id), for_admins])
     }
 
@@ -56,7 +54,6 @@ impl Shown for Subnet {
 
 impl Created for Subnet {
     fn read_new(body: &mut Attributes) -> Result<NewSubnet> {
-        body.get("segment_id", nullable(unsupported("A subnet cannot be tied to a segment")))?;
         Ok(NewSubnet {
             project_id: body.project()?,
             network_id: body.require("network_id", id)?,
@@ -84,6 +81,7 @@ impl Updated for Subnet {
             allocation_pools: body.get("allocation_pools", list(pool))?,
             dns_nameservers: body.get("dns_nameservers", clearable(set(ip)))?,
             host_routes: body.get("host_routes", clearable(set(route)))?,
+            segment_id: body.get("segment_id", nullable(id))?,
         })
     }
 }

@@ -46,6 +46,11 @@ pub(crate) trait Created: Shown + Managed {
         async { Ok(()) }
     }
 
+    /// Commits new resources, and realises them.
+    fn create(call: &Call, new: &[Self::New]) -> impl Future<Output = Result<Vec<Self>>> + Send {
+        async { Self::realise(call, call.app.plugin.create(&call.caller, new).await?).await }
+    }
+
     /// Brings what has just been created to the pods that need it.
     fn realise(
         call: &Call,
@@ -148,7 +153,7 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Json<Value>)> {
         R::complete_new(&call, new).await?;
     }
 
-    let created = R::realise(&call, call.app.plugin.create::<R>(&call.caller, &new).await?).await?;
+    let created = R::create(&call, &new).await?;
     let mut views = created.iter().map(|item| call.query.select(item.view(&call.caller)));
     let body = match bulk {
         Some(_) => json!({ plural::<R>(): views.collect::<Value>() }),

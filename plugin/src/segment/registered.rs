@@ -1,64 +1,13 @@
-//! Segments: each pod's part of a network that L2 gateways join. Only admins see them.
+//! Each pod's part of a network that L2 gateways join.
 
-use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Select};
 use trefoil_store::Db;
 use trefoil_store::table::segment::{Column, Entity};
 use trefoil_store::table::{NetworkRow, Segment as SegmentRow};
 use trefoil_store::value::{NetworkId, PodId, SegmentId};
-use uuid::Uuid;
 
-use crate::listing::nothing;
 use crate::network::Provider;
-use crate::resource::assign;
-use crate::{Caller, Editable, Operation, Record, Resource, Result, copy};
-
-#[derive(Clone, Debug)]
-pub struct Segment {
-    pub row: SegmentRow,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct SegmentChange {
-    pub name: Option<Option<String>>,
-    pub description: Option<String>,
-}
-
-impl Resource for Segment {
-    type Id = SegmentId;
-    type Entity = Entity;
-
-    const NAME: &str = "Segment";
-    const NOT_FOUND: &str = "SegmentNotFound";
-    const HAS_TAGS: bool = false;
-    const COLUMNS: &[&str] = &["network_id", "network_type", "physical_network", "segmentation_id"];
-
-    fn visible_to(_: &Caller) -> Condition {
-        nothing()
-    }
-
-    async fn load(_: &Db, _: &Caller, rows: Vec<SegmentRow>) -> Result<Vec<Self>> {
-        Ok(rows.into_iter().map(|row| Self { row }).collect())
-    }
-
-    fn guard(row: &SegmentRow) -> Uuid {
-        row.network_id.into()
-    }
-}
-
-impl Editable for Segment {
-    type Change = SegmentChange;
-
-    async fn edit(
-        op: &Operation,
-        mut row: SegmentRow,
-        change: &SegmentChange,
-    ) -> Result<SegmentRow> {
-        assign(&mut row.name, &change.name);
-        assign(&mut row.description, &change.description);
-        op.tx.save(row.clone()).await?;
-        Ok(row)
-    }
-}
+use crate::{Operation, Record, Result, copy};
 
 impl Operation {
     /// Records what a pod has made its copy of. The network must be locked.
@@ -73,6 +22,7 @@ impl Operation {
             id: SegmentId::random(),
             network_id: network.id,
             pod_id,
+            declared: false,
             name: None,
             network_type: bottom.network_type.clone().unwrap_or_default(),
             physical_network: format!("{physnet}#{pod_id}"),
@@ -112,12 +62,15 @@ impl Operation {
     }
 }
 
+/// The pods whose copies of a network are to be joined.
 pub(crate) async fn pods(db: &Db, network: NetworkId) -> Result<Vec<PodId>> {
-    let rows = Entity::find().filter(Column::NetworkId.eq(network)).all(db).await?;
-    Ok(rows.into_iter().map(|row| row.pod_id).collect())
+    Ok(of_network(network).all(db).await?.into_iter().map(|row| row.pod_id).collect())
 }
 
 async fn find(db: &Db, network: NetworkId, pod: PodId) -> Result<Option<SegmentRow>> {
-    let of_network = Entity::find().filter(Column::NetworkId.eq(network));
-    Ok(of_network.filter(Column::PodId.eq(pod)).one(db).await?)
+    Ok(of_network(network).filter(Column::PodId.eq(pod)).one(db).await?)
+}
+
+fn of_network(network: NetworkId) -> Select<Entity> {
+    Entity::find().filter(Column::NetworkId.eq(network)).filter(Column::Declared.eq(false))
 }

@@ -1,0 +1,173 @@
+//! What a pod says of its segments and of the addresses on them.
+//!
+//! The pod and the top both allocate on a segment's subnets, and the pod is the authority. If it
+//! has given away an address that a port at the top was about to get, that port gets another.
+
+use std::net::IpAddr;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use trefoil_store::table::{
+    AllocatedIp, PortRow, SegmentHost, SubnetRow, mac_allocation, network, segment, segment_host,
+};
+use trefoil_store::value::{AddressClaim, Mac, NetworkId, PodId, PortId, PortRole, SegmentId};
+
+use crate::port::{self, addresses};
+use crate::{Error, Operation, Record, Result, ipam, subnet};
+
+pub struct SegmentState {
+    pub id: SegmentId,
+    pub segmentation_id: Option<i64>,
+    /// By name.
+    pub hosts: Vec<SegmentHost>,
+}
+
+/// Any port of a network's copy, whether or not it is a copy itself.
+pub struct PodPort {
+    pub mac: Mac,
+    pub addresses: Vec<IpAddr>,
+}
+
+impl Operation {
+    /// Records what the pod has made of a segment. Returns what the operator should be warned of.
+    pub async fn segment_realised(
+        &self,
+        network: NetworkId,
+        seen: &SegmentState,
+    ) -> Result<Vec<&'static str>> {
+        self.tx.lock(network).await?;
+        let Some(mut row) = segment::Entity::find_by_id(seen.id).one(self.db()).await? else {
+            return Ok(Vec::new());
+        };
+        if row.segmentation_id != seen.segmentation_id {
+            row.segmentation_id = seen.segmentation_id;
+            self.tx.save(row).await?;
+        }
+        let own = segment_host::Column::SegmentId.eq(seen.id);
+        let known = segment_host::Entity::find().filter(own.clone());
+        if known.order_by_asc(segment_host::Column::Host).all(self.db()).await? != seen.hosts {
+            segment_host::Entity::delete_many().filter(own).exec(self.db()).await?;
+            self.tx.insert_all(seen.hosts.clone()).await?;
+        }
+        let mut subnets = subnet::of_network(self.db(), network).await?;
+        subnets.retain(|subnet| subnet.segment_id == Some(seen.id));
+        Ok(crate::segment::warnings(&seen.hosts, &subnets))
+    }
+
+    /// Records the addresses that the pod has chosen. Those of its own ports, such as for DHCP, go
+    /// to its reservation.
+    pub async fn addresses_seen(&self, id: NetworkId, pod: PodId, seen: &[PodPort]) -> Result<()> {
+        self.tx.lock(id).await?;
+        let Some(network) = network::Entity::find_by_id(id).one(self.db()).await? else {
+            return Ok(());
+        };
+        let mut supplies = crate::segment::supplies(self.db(), &network).await?;
+        supplies.retain(|supply| supply.pod == pod);
+        let subnets: Vec<_> = supplies.into_iter().flat_map(|supply| supply.subnets).collect();
+        if subnets.is_empty() {
+            return Ok(());
+        }
+        let ours = mac_allocation::Entity::find().filter(mac_allocation::Column::NetworkId.eq(id));
+        let ours: std::collections::HashSet<_> =
+            ours.all(self.db()).await?.into_iter().map(|row| row.address).collect();
+        let foreign = seen.iter().filter(|port| !ours.contains(&port.mac));
+        let foreign: Vec<_> = foreign.flat_map(|port| &port.addresses).copied().collect();
+
+        for held in port::reserved(self.db(), id, pod).await? {
+            if !foreign.contains(&held.address) {
+                self.tx.delete(held).await?;
+            }
+        }
+        let mut displaced = Vec::new();
+        if !foreign.is_empty() {
+            let reservation = port::reservation_of(self, &network, pod).await?;
+            displaced.extend(self.grant(reservation, &foreign, &subnets).await?);
+        }
+        let open = port::on_network(id)
+            .filter(trefoil_store::table::port::Column::PodId.eq(pod))
+            .filter(trefoil_store::table::port::Column::AddressClaim.eq(AddressClaim::Open));
+        for mut row in open.all(self.db()).await? {
+            if let Some(copy) = seen.iter().find(|copy| copy.mac == row.mac_address)
+                && !copy.addresses.is_empty()
+            {
+                displaced.extend(self.meet_claim(&mut row, &copy.addresses, &subnets).await?);
+                row.touch(self.tx.now());
+                self.tx.save(row).await?;
+            }
+        }
+        // Last, so that none of them is given an address that the pod has just been seen to use.
+        self.replace(displaced, &subnets).await
+    }
+
+    /// Follows a server's port that its pod has bound. The caller saves it.
+    pub(super) async fn claim_bound(&self, row: &mut PortRow, addresses: &[IpAddr]) -> Result<()> {
+        if row.address_claim != Some(AddressClaim::Open) {
+            row.address_claim = None;
+            return Ok(());
+        }
+        let subnets = subnet::of_network(self.db(), row.network_id).await?;
+        let displaced = self.meet_claim(row, addresses, &subnets).await?;
+        self.replace(displaced, &subnets).await
+    }
+
+    async fn meet_claim(
+        &self,
+        row: &mut PortRow,
+        addresses: &[IpAddr],
+        subnets: &[SubnetRow],
+    ) -> Result<Vec<AllocatedIp>> {
+        if addresses.is_empty() {
+            return Ok(Vec::new());
+        }
+        row.address_claim = None;
+        let displaced = self.grant(row.id, addresses, subnets).await?;
+        addresses::announce(self, row).await?;
+        Ok(displaced)
+    }
+
+    /// Gives a port addresses, whoever had them. Returns what other ports have lost by that.
+    async fn grant(
+        &self,
+        port: PortId,
+        addresses: &[IpAddr],
+        subnets: &[SubnetRow],
+    ) -> Result<Vec<AllocatedIp>> {
+        let mut displaced = Vec::new();
+        for &ip in addresses {
+            let Some(subnet) = subnets.iter().find(|it| it.cidr.contains(&ip)) else { continue };
+            match ipam::holder(self.db(), subnet.network_id, ip).await? {
+                Some(held) if held.port_id == port && !held.released => continue,
+                Some(held) => {
+                    self.tx.delete(held.clone()).await?;
+                    displaced.extend((!held.released).then_some(held));
+                }
+                None => {}
+            }
+            ipam::take(&self.tx, subnet, port, ip).await?;
+        }
+        Ok(displaced)
+    }
+
+    /// Gives ports other addresses on the same segment, as far as there are any.
+    async fn replace(&self, lost: Vec<AllocatedIp>, subnets: &[SubnetRow]) -> Result<()> {
+        for lost in lost {
+            let mut row = self.port(lost.port_id).await?;
+            let Some(old) = subnets.iter().find(|subnet| subnet.id == lost.subnet_id) else {
+                continue;
+            };
+            if row.role == PortRole::Reservation {
+                continue;
+            }
+            let mut beside = subnet::of_network(self.db(), row.network_id).await?;
+            beside.retain(|subnet| subnet.segment_id == old.segment_id);
+            beside.sort_by_key(|subnet| subnet.id != old.id);
+            match addresses::take_any(self, &row, &mut beside, old.ip_version).await {
+                Ok(()) | Err(Error::Conflict(_)) => {}
+                Err(error) => return Err(error),
+            }
+            row.touch(self.tx.now());
+            self.save_port(&row).await?;
+            addresses::announce(self, &row).await?;
+        }
+        Ok(())
+    }
+}
