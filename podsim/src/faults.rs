@@ -1,5 +1,7 @@
 //! The calls that a service has received, and what is to go wrong with coming ones.
 
+use std::time::Duration;
+
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -36,10 +38,29 @@ impl Call {
     }
 }
 
+/// What can befall a call without a test's further help.
+#[derive(Clone, Copy, Debug)]
+pub enum Mishap {
+    /// The connection breaks before the service has acted.
+    Drop,
+    /// It breaks afterwards.
+    LoseReply,
+    /// An error with this status, and nothing done.
+    Refuse(u16),
+    /// A 500, though the work is done.
+    FailAfterActing,
+    /// Waits before acting, and again before answering.
+    Delay { request: Duration, reply: Duration },
+    /// A proxy answers 504 at once, and the service acts after this long.
+    ActLate(Duration),
+}
+
+pub(crate) type Fate = Box<dyn FnMut(&Call) -> Option<Mishap> + Send>;
+
 #[derive(Clone)]
 pub(crate) enum Fault {
     Refuse(Error),
-    LoseReply,
+    Mishap(Mishap),
     HoldRequest(Gate),
     HoldReply(Gate),
 }
@@ -48,7 +69,7 @@ impl Fault {
     fn is_released(&self) -> bool {
         match self {
             Self::HoldRequest(gate) | Self::HoldReply(gate) => gate.released.is_cancelled(),
-            Self::Refuse(_) | Self::LoseReply => false,
+            Self::Refuse(_) | Self::Mishap(_) => false,
         }
     }
 }
@@ -110,6 +131,8 @@ const MAX_CALLS: usize = 20_000;
 #[derive(Default)]
 pub(crate) struct Script {
     pub(crate) calls: Vec<Call>,
+    /// Decides about the calls that no fault is meant for.
+    pub(crate) fate: Option<Fate>,
     faults: Vec<(String, Repeat, Fault)>,
 }
 
@@ -120,6 +143,7 @@ impl Script {
 
     pub(crate) fn clear_faults(&mut self) {
         self.faults.clear();
+        self.fate = None;
     }
 
     /// Logs the call, and returns the oldest fault that is meant for it.
@@ -129,11 +153,12 @@ impl Script {
         if self.calls.len() == MAX_CALLS {
             self.calls.drain(..MAX_CALLS / 2);
         }
+        let fault = match index.map(|index| (index, &self.faults[index])) {
+            Some((_, (_, Repeat::Always, fault))) => Some(fault.clone()),
+            Some((index, (_, Repeat::Once, _))) => Some(self.faults.remove(index).2),
+            None => self.fate.as_mut().and_then(|fate| fate(&call)).map(Fault::Mishap),
+        };
         self.calls.push(call);
-        let index = index?;
-        Some(match &self.faults[index] {
-            (_, Repeat::Always, fault) => fault.clone(),
-            (_, Repeat::Once, _) => self.faults.remove(index).2,
-        })
+        fault
     }
 }

@@ -30,7 +30,7 @@ mod service;
 mod sim;
 mod table;
 
-pub use faults::{Call, Hold};
+pub use faults::{Call, Hold, Mishap};
 pub use glance::IMAGE_ID;
 pub use keystone::PASSWORD;
 pub use pod::Pod;

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -12,9 +11,6 @@ use trefoil_store::job::{self, Lease};
 use trefoil_store::value::PodId;
 
 use crate::Jobs;
-
-/// How soon a delayed job, or one from another process, is noticed. Others start at once.
-const POLL: Duration = Duration::from_millis(250);
 
 /// How many workers each pod has.
 type Load = HashMap<PodId, usize>;
@@ -43,7 +39,7 @@ impl Jobs {
                 () = stop.cancelled() => {}
                 () = run_ended => {}
                 () = self.plugin.store().jobs_added() => {}
-                () = tokio::time::sleep(POLL) => {}
+                () = tokio::time::sleep(self.settings.tick) => {}
             }
         }
         self.runs.close();

@@ -8,14 +8,15 @@ use axum::extract::State;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use tokio::time::sleep;
 
 use super::{Backend, lock};
-use crate::Call;
 use crate::api::Api;
 use crate::faults::Fault;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::table::new_id;
+use crate::{Call, Mishap};
 
 pub(super) async fn serve(
     State(backend): State<Arc<Backend>>,
@@ -23,7 +24,8 @@ pub(super) async fn serve(
     body: Bytes,
 ) -> axum::response::Response {
     // A task of its own, because a real service goes on working when its client hangs up.
-    let exchange = tokio::spawn(async move { backend.exchange(head, &body).await });
+    let exchanges = backend.exchanges.clone();
+    let exchange = exchanges.spawn(async move { backend.exchange(head, &body).await });
     match exchange.await {
         Ok(Some(response)) => encode(response),
         Ok(None) => broken_connection(),
@@ -33,17 +35,35 @@ pub(super) async fn serve(
 
 impl Backend {
     /// `None` if the reply is to be lost.
-    async fn exchange(&self, head: Parts, body: &[u8]) -> Option<Response> {
+    async fn exchange(self: Arc<Self>, head: Parts, body: &[u8]) -> Option<Response> {
         let mut request = self.parse(head);
         let admission = self.admit(&mut request, body);
         let fault = lock(&self.script).receive(logged(&request));
-        let act = || admission.and_then(|()| self.act(&request));
+        let (backend, version) = (self.clone(), request.version);
+        let act = move || admission.and_then(|()| backend.act(&request));
+        let failure = |status| Err(Error::typed(status, "InjectedFault", "Injected fault."));
         let outcome = match fault {
             None => act(),
             Some(Fault::Refuse(error)) => Err(error),
-            Some(Fault::LoseReply) => {
+            Some(Fault::Mishap(Mishap::Refuse(status))) => failure(status),
+            Some(Fault::Mishap(Mishap::Drop)) => return None,
+            Some(Fault::Mishap(Mishap::LoseReply)) => {
                 let _ = act();
                 return None;
+            }
+            Some(Fault::Mishap(Mishap::FailAfterActing)) => act().and(failure(500)),
+            Some(Fault::Mishap(Mishap::Delay { request, reply })) => {
+                sleep(request).await;
+                let outcome = act();
+                sleep(reply).await;
+                outcome
+            }
+            Some(Fault::Mishap(Mishap::ActLate(delay))) => {
+                self.exchanges.spawn(async move {
+                    sleep(delay).await;
+                    let _ = act();
+                });
+                return Some(Response::empty(504));
             }
             Some(Fault::HoldRequest(gate)) => {
                 gate.pass().await;
@@ -60,7 +80,7 @@ impl Backend {
         };
         let response = outcome.unwrap_or_else(|error| self.api.error(error));
         Some(match *lock(&self.microversions) {
-            Some(range) => range.stamp(response, request.version),
+            Some(range) => range.stamp(response, version),
             None => response,
         })
     }

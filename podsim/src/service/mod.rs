@@ -7,12 +7,13 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
+use tokio_util::task::TaskTracker;
 
 use crate::api::{Api, Microversions};
 use crate::faults::{Fault, Gate, Repeat, Script};
 use crate::http::{Error, Request, Result};
 use crate::keystone::Keystone;
-use crate::{Call, Hold};
+use crate::{Call, Hold, Mishap};
 use port::Port;
 
 type Handler = Box<dyn Fn(&Request) -> Result + Send + Sync>;
@@ -30,6 +31,7 @@ struct Backend {
     handler: Handler,
     microversions: Mutex<Option<Microversions>>,
     script: Mutex<Script>,
+    exchanges: TaskTracker,
 }
 
 impl Service {
@@ -48,6 +50,7 @@ impl Service {
             handler: Box::new(handler),
             microversions: Mutex::new(api.microversions()),
             script: Mutex::default(),
+            exchanges: TaskTracker::new(),
         });
         for region in regions {
             lock(keystone).catalog.register(api, region, &backend.url);
@@ -94,7 +97,17 @@ impl Service {
 
     /// Acts on the next such call, and then breaks the connection.
     pub fn lose_next_reply(&self, pattern: &str) {
-        self.script().add(pattern, Repeat::Once, Fault::LoseReply);
+        self.script().add(pattern, Repeat::Once, Fault::Mishap(Mishap::LoseReply));
+    }
+
+    /// Has `fate` decide what befalls each call, until [`Self::heal`].
+    pub fn set_fate(&self, fate: impl FnMut(&Call) -> Option<Mishap> + Send + 'static) {
+        self.script().fate = Some(Box::new(fate));
+    }
+
+    /// Whether it has dealt with every call, even those whose clients have given up.
+    pub fn is_idle(&self) -> bool {
+        self.backend.exchanges.is_empty()
     }
 
     /// Keeps the next such call waiting before it is acted on.

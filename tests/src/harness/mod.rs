@@ -16,7 +16,7 @@ use trefoil_podsim::{PASSWORD, Sim};
 use trefoil_store::table::{JobRecord, job};
 use trefoil_store::value::Timestamp;
 
-use database::Database;
+pub(crate) use database::Database;
 pub(crate) use user::{Reply, User, envelope, id};
 
 pub(crate) const AGENT_CREDENTIAL: &str = "a-credential-for-simulated-agents";

@@ -16,8 +16,8 @@ use crate::error::Result;
 use crate::run::{Next, Run};
 use crate::service::PodService;
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const SHORTEST_PAUSE_TICKS: u32 = 8;
+const LONGEST_PAUSE_TICKS: u32 = 240;
 
 pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
     let Some(boot) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
@@ -36,7 +36,7 @@ pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
     let boot = run.write(async |op| server::observe(&op, &boot, &seen, &loose).await).await?;
     Ok(boot
         .filter(|boot| seen.is_busy || !boot.pending.is_empty())
-        .map_or(Next::Rest, |boot| pause(&boot)))
+        .map_or(Next::Rest, |boot| pause(run, &boot)))
 }
 
 /// Settles a boot whose answer was never recorded.
@@ -52,7 +52,7 @@ async fn search(run: &Run, nova: &PodService, boot: &Boot) -> Result<Next> {
         return Ok(Next::Rest);
     }
     let is_released = is_over && run.write(async |op| server::expire(&op, boot).await).await?;
-    Ok(if is_released { Next::Rest } else { pause(boot) })
+    Ok(if is_released { Next::Rest } else { pause(run, boot) })
 }
 
 /// The boot's ports that the pod's server does not have.
@@ -88,9 +88,13 @@ async fn loose_ports(
 }
 
 /// The longer nothing has changed, the less often the pod is asked.
-fn pause(boot: &Boot) -> Next {
-    let quiet = Timestamp::now().since(boot.updated_at);
-    Next::LookAgain(quiet.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+fn pause(run: &Run, boot: &Boot) -> Next {
+    let (now, tick) = (Timestamp::now(), run.jobs.settings.tick);
+    let quiet = now.since(boot.updated_at);
+    // What is held for a request of unknown outcome goes back as soon as its time is up.
+    let holds = boot.pending.iter().filter_map(|it| u64::try_from(it.until - now.millis()).ok());
+    let pause = holds.map(Duration::from_millis).fold(quiet, Ord::min);
+    Next::LookAgain(pause.clamp(tick * SHORTEST_PAUSE_TICKS, tick * LONGEST_PAUSE_TICKS))
 }
 
 #[derive(Deserialize)]

@@ -4,8 +4,6 @@ mod look;
 mod survey;
 mod types;
 
-use std::time::Duration;
-
 use trefoil_plugin::volume::record;
 use trefoil_pods::Error;
 use trefoil_store::table::Pod;
@@ -18,8 +16,8 @@ use crate::run::{Next, Run};
 use crate::{JobError, Jobs};
 use look::Look;
 
-const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const SHORTEST_PAUSE_TICKS: u32 = 4;
+const LONGEST_PAUSE_TICKS: u32 = 240;
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     match run.lease.job.kind {
@@ -48,7 +46,8 @@ async fn follow(run: &Run) -> Result<Next> {
     }
     // The older a volume, the less likely it is that anybody is waiting. Requests look for themselves.
     let pause = Timestamp::now().since(before.created_at) / 2;
-    Ok(Next::LookAgain(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)))
+    let tick = run.jobs.settings.tick;
+    Ok(Next::LookAgain(pause.clamp(tick * SHORTEST_PAUSE_TICKS, tick * LONGEST_PAUSE_TICKS)))
 }
 
 impl Jobs {

@@ -1,0 +1,175 @@
+//! The faults of one trial. Each seed has its own choice of kinds, since one that is always
+//! present would hide what another brings about.
+
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use trefoil_podsim::{Call, Mishap, Service};
+
+use super::world::{TENANTS, TIMEOUT, World};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Weather {
+    /// The share of calls that go wrong.
+    rate: f64,
+    faults: Vec<Fault>,
+    events: Vec<Event>,
+}
+
+/// What befalls one call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    Dropped,
+    ReplyLost,
+    Refused,
+    FailedAfterActing,
+    Slow,
+    /// A proxy gives up at once, and the pod acts a little later.
+    Late,
+    /// The pod acts after trefoil's deadline.
+    Overdue,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Event {
+    PodDown,
+    ServiceDown,
+    TokensExpire,
+    ReplicaStops,
+}
+
+impl Weather {
+    pub(super) fn choose(rng: &mut StdRng) -> Self {
+        use {Event::*, Fault::*};
+        let faults = [Dropped, ReplyLost, Refused, FailedAfterActing, Slow, Late, Overdue];
+        let odds = |fault| if matches!(fault, Late | Overdue) { 0.25 } else { 0.6 };
+        let events = [PodDown, ServiceDown, TokensExpire, ReplicaStops];
+        Self {
+            rate: rng.random_range(0.02..0.2),
+            faults: faults.into_iter().filter(|&fault| rng.random_bool(odds(fault))).collect(),
+            events: events.into_iter().filter(|_| rng.random_bool(0.6)).collect(),
+        }
+    }
+
+    /// Pods that take a moment over each call, so that a kill is likely to meet some.
+    pub(super) fn slow() -> Self {
+        Self { rate: 0.5, faults: vec![Fault::Slow], events: Vec::new() }
+    }
+
+    /// What a pod does after trefoil has looked again, only the next resync can find.
+    pub(super) fn needs_resync(&self) -> bool {
+        self.faults.iter().any(|fault| matches!(fault, Fault::Late | Fault::Overdue))
+    }
+
+    /// Until `stop`. It leaves everything up, and no call unfinished.
+    pub(super) async fn rage(&self, world: &World, mut rng: StdRng, stop: &CancellationToken) {
+        self.afflict_calls(world, &mut rng);
+        while stop.run_until_cancelled(sleep(millis(&mut rng, 600))).await.is_some() {
+            if let Some(&event) = self.events.choose(&mut rng) {
+                event.happen(world, &mut rng).await;
+            }
+        }
+        Self::default().afflict_calls(world, &mut rng);
+        while !services(world).iter().all(|(_, service)| service.is_idle()) {
+            sleep(Duration::from_millis(20)).await;
+        }
+        world.log.note("the faults have stopped");
+    }
+
+    fn afflict_calls(&self, world: &World, rng: &mut StdRng) {
+        for (name, service) in services(world) {
+            let (weather, log) = (self.clone(), world.log.clone());
+            let mut rng = StdRng::from_rng(rng);
+            service.set_fate(move |call: &Call| {
+                let rng = &mut rng;
+                let fault = weather.faults.choose(rng).filter(|_| rng.random_bool(weather.rate));
+                let mishap = fault.map(|fault| fault.mishap(rng));
+                fault.inspect(|fault| log.count(format!("call {fault:?}")));
+                if mishap.is_some() || call.method != "GET" {
+                    let Call { method, path, body, .. } = call;
+                    log.note(format!("    {name} {method} {path} {mishap:?} {body}"));
+                }
+                mishap
+            });
+        }
+    }
+}
+
+impl Fault {
+    fn mishap(self, rng: &mut StdRng) -> Mishap {
+        match self {
+            Self::Dropped => Mishap::Drop,
+            Self::ReplyLost => Mishap::LoseReply,
+            Self::Refused => Mishap::Refuse(*[409, 429, 500, 502, 503].choose(rng).unwrap()),
+            Self::FailedAfterActing => Mishap::FailAfterActing,
+            Self::Slow => Mishap::Delay { request: millis(rng, 60), reply: millis(rng, 60) },
+            Self::Late => Mishap::ActLate(millis(rng, 800)),
+            Self::Overdue => {
+                Mishap::Delay { request: TIMEOUT + millis(rng, 500), reply: Duration::ZERO }
+            }
+        }
+    }
+}
+
+impl Event {
+    async fn happen(self, world: &World, rng: &mut StdRng) {
+        match self {
+            Self::PodDown => {
+                let pod = world.sim.pods().choose(rng).unwrap();
+                world.log.note(format!("{} goes down", pod.region()));
+                world.log.count("pod down");
+                pod.stop().await;
+                sleep(millis(rng, 500)).await;
+                pod.start();
+            }
+            Self::ServiceDown => {
+                let services = services(world);
+                let (name, service) = services.choose(rng).unwrap();
+                world.log.note(format!("{name} goes down"));
+                world.log.count("service down");
+                service.stop().await;
+                sleep(millis(rng, 500)).await;
+                service.start();
+            }
+            Self::TokensExpire => {
+                let user = *["trefoil", TENANTS[0], TENANTS[1]].choose(rng).unwrap();
+                world.log.note(format!("{user}'s tokens expire"));
+                world.log.count("tokens expired");
+                world.sim.revoke_tokens(user);
+            }
+            Self::ReplicaStops => restart_a_replica(world, rng).await,
+        }
+    }
+}
+
+/// Kills `times` replicas, one after another, and then stops the trial's load.
+pub(super) async fn kill(world: &World, mut rng: StdRng, times: usize, stop: &CancellationToken) {
+    for _ in 0..times {
+        sleep(millis(&mut rng, 800)).await;
+        restart_a_replica(world, &mut rng).await;
+    }
+    stop.cancel();
+}
+
+async fn restart_a_replica(world: &World, rng: &mut StdRng) {
+    let mut replica = world.replicas.choose(rng).unwrap().lock().await;
+    replica.kill();
+    replica.start().await;
+}
+
+fn services(world: &World) -> Vec<(String, &Service)> {
+    let mut all = vec![("Keystone".to_owned(), world.sim.keystone())];
+    for pod in world.sim.pods() {
+        let own = [("Neutron", pod.neutron()), ("Nova", pod.nova()), ("Cinder", pod.cinder())];
+        all.extend(own.map(|(name, service)| (format!("{} {name}", pod.region()), service)));
+    }
+    all
+}
+
+fn millis(rng: &mut StdRng, most: u64) -> Duration {
+    Duration::from_millis(rng.random_range(0..most))
+}

@@ -1,0 +1,126 @@
+//! The steps that go to Nova's and Cinder's APIs.
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
+use reqwest::Method;
+use serde_json::{Value, json};
+use trefoil_podsim::IMAGE_ID;
+
+use super::{Tenant, Thing, nothing_else, path};
+use crate::chaos::client::Verdict;
+use crate::chaos::journal::{Change, EXISTS, label};
+use crate::harness::id;
+
+impl Tenant<'_> {
+    pub(super) async fn boot(&mut self) -> Option<Verdict> {
+        let port = self.maybe(0.3, "ports");
+        let network = self.pick("networks").filter(|_| port.is_none() || self.rng.random_bool(0.3));
+        let mut nics = Vec::from_iter(port.iter().map(|port| json!({"port": port.id})));
+        nics.extend(network.iter().map(|network| json!({"uuid": network.id})));
+        nics.first()?;
+        let flavor = self.rng.random_range(1..=2).to_string();
+        let mut body = json!({"imageRef": IMAGE_ID, "flavorRef": flavor, "networks": nics});
+        if self.rng.random_bool(0.8) {
+            body["availability_zone"] = json!(format!("az{}", self.pod_number()));
+        }
+        if let Some(group) = self.maybe(0.5, "security-groups") {
+            body["security_groups"] = json!([{"name": group.id}]);
+        }
+        let also = |server: &str| Vec::from_iter(port.map(|port| attached(&port.label, server)));
+        let sent = self.world.journal.tick();
+        let (verdict, server) = self.create("servers", body, &[], also).await;
+        if let Some(server) = server {
+            for port in self.ports_of(&server).await {
+                self.note_own_port(sent, port, &server);
+            }
+        }
+        Some(verdict)
+    }
+
+    pub(super) async fn attach_interface(&mut self) -> Option<Verdict> {
+        let server = self.pick("servers")?;
+        let (body, changes) = match self.maybe(0.5, "ports") {
+            Some(port) => (json!({"port_id": port.id}), vec![attached(&port.label, &server.label)]),
+            None => (json!({"net_id": self.pick("networks")?.id}), Vec::new()),
+        };
+        let (sent, path) = (self.world.journal.tick(), format!("{}/os-interface", server.path()));
+        let is_new = changes.is_empty();
+        let answer = self.ask(Method::POST, &path, json!({"interfaceAttachment": body}), changes);
+        let answer = answer.await;
+        if is_new && answer.verdict() == Verdict::Acknowledged {
+            let made = answer.content();
+            let port = json!({"id": made["port_id"], "network_id": made["net_id"]});
+            self.note_own_port(sent, port, &server);
+        }
+        Some(answer.verdict())
+    }
+
+    pub(super) async fn detach_interface(&mut self) -> Option<Verdict> {
+        let server = self.pick("servers")?;
+        let ports = self.ports_of(&server).await;
+        let Some(port) = ports.choose(&mut self.rng) else { return Some(Verdict::Refused) };
+        let attribute = if is_made_for_server(port) { EXISTS } else { "server" };
+        let change = Change::new(label(port), attribute, Value::Null);
+        let path = format!("{}/os-interface/{}", server.path(), id(port));
+        Some(self.ask(Method::DELETE, &path, Value::Null, vec![change]).await.verdict())
+    }
+
+    pub(super) async fn create_volume(&mut self) -> Option<Verdict> {
+        let beside = self.pick("servers").map(|server| server.body["availability_zone"].clone());
+        let body = json!({"size": self.rng.random_range(1..4), "availability_zone": beside});
+        Some(self.create("volumes", body, &[], nothing_else).await.0)
+    }
+
+    pub(super) async fn attach_volume(&mut self) -> Option<Verdict> {
+        let (server, volume) = self.neighbours()?;
+        let path = format!("{}/os-volume_attachments", server.path());
+        let body = json!({"volumeAttachment": {"volumeId": volume.id}});
+        let changes = vec![attached(&volume.label, &server.label)];
+        Some(self.ask(Method::POST, &path, body, changes).await.verdict())
+    }
+
+    pub(super) async fn detach_volume(&mut self) -> Option<Verdict> {
+        let (server, volume) = self.neighbours()?;
+        let path = format!("{}/os-volume_attachments/{}", server.path(), volume.id);
+        let changes = vec![Change::new(&volume.label, "server", Value::Null)];
+        Some(self.ask(Method::DELETE, &path, Value::Null, changes).await.verdict())
+    }
+
+    /// A server and a volume that are not known to be in different zones.
+    fn neighbours(&mut self) -> Option<(Thing, Thing)> {
+        let volume = self.pick("volumes")?;
+        let server = self.pick_if(|it| {
+            let zone = &it.body["availability_zone"];
+            it.collection == "servers"
+                && (zone.is_null() || *zone == volume.body["availability_zone"])
+        })?;
+        Some((server, volume))
+    }
+
+    /// None, if the request fails.
+    async fn ports_of(&self, server: &Thing) -> Vec<Value> {
+        let answer = self.client.get(&format!("{}?device_id={}", path("ports"), server.id)).await;
+        answer.body["ports"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// A port that trefoil has made for a server stays with it until somebody says otherwise.
+    fn note_own_port(&self, sent: u64, body: Value, server: &Thing) {
+        if !is_made_for_server(&body) {
+            return;
+        }
+        let port = id(&body).to_owned();
+        let exists = Change::new(&port, EXISTS, true).needing(&server.label);
+        let changes = vec![exists, attached(&port, &server.label)];
+        self.world.journal.record(sent, Verdict::Acknowledged, changes);
+        let thing = Thing { collection: "ports", id: port.clone(), label: port, body };
+        self.project.things.borrow_mut().push(thing);
+    }
+}
+
+fn attached(label: &str, server: &str) -> Change {
+    Change::new(label, "server", server).needing(server)
+}
+
+fn is_made_for_server(port: &Value) -> bool {
+    label(port) == id(port)
+}

@@ -1,0 +1,215 @@
+//! Three simulated pods with their agents, one database, and the replicas on it.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use reqwest::Method;
+use sea_orm::{ConnectionTrait, DatabaseConnection, QueryResult, Statement};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::sync::Mutex;
+use trefoil_gateway::Config;
+use trefoil_l2gw::Driver;
+use trefoil_l2gw::agent::SimulatedAgent;
+use trefoil_podsim::{PASSWORD, Sim};
+use trefoil_store::Store;
+
+use super::client::{ADMIN, Client, NEUTRON, NOVA};
+use super::journal::Journal;
+use super::log::Log;
+use super::replica::{Form, Replica};
+use super::trial::Plan;
+use crate::harness::{AGENT_CREDENTIAL, Database, id};
+
+pub(super) const PODS: usize = 3;
+pub(super) const TENANTS: [&str; 2] = ["demo", "alt"];
+/// How long a call to a pod may take.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) struct World {
+    /// First, so that they end before what they use.
+    pub(super) replicas: Vec<Mutex<Replica>>,
+    /// Of those that serve the APIs.
+    pub(super) urls: Vec<String>,
+    pub(super) sim: Sim,
+    pub(super) agents: Vec<(SimulatedAgent, Arc<dyn Driver>)>,
+    pub(super) http: reqwest::Client,
+    pub(super) journal: Journal,
+    pub(super) log: Log,
+    sql: DatabaseConnection,
+    _database: Database,
+    _directory: TempDir,
+}
+
+impl World {
+    pub(super) async fn start(plan: &Plan, log: Log) -> Self {
+        let (sim, directory) = (Sim::start(PODS).await.unwrap(), TempDir::new().unwrap());
+        let database = migrated_database(plan).await;
+        let mut replicas = Vec::new();
+        for form in forms(plan, &config(&sim, &database), &directory) {
+            let mut replica = Replica::new(form, log.clone());
+            replica.start().await;
+            replicas.push(replica);
+        }
+        let mut agents = Vec::new();
+        for _ in 0..PODS {
+            let agent = SimulatedAgent::start(AGENT_CREDENTIAL).await.unwrap();
+            let driver = agent.driver();
+            agents.push((agent, driver));
+        }
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        Self {
+            urls: replicas.iter().take(3).map(|replica| replica.url.clone()).collect(),
+            replicas: replicas.into_iter().map(Mutex::new).collect(),
+            http: http.timeout(Duration::from_secs(120)).build().unwrap(),
+            sql: sea_orm::Database::connect(database.url()).await.unwrap(),
+            journal: Journal::default(),
+            sim,
+            agents,
+            log,
+            _database: database,
+            _directory: directory,
+        }
+    }
+
+    pub(super) fn admin(&self) -> Client<'_> {
+        Client::new(self, "admin")
+    }
+
+    /// Does the operator's part, and returns the id of the external network, which is in `Pod1`.
+    pub(super) async fn federate(&self) -> String {
+        let admin = self.admin();
+        let post = async |root: &str, path: &str, body| {
+            admin.insist(Method::POST, &format!("{root}/{path}"), body).await
+        };
+        for (number, (agent, _)) in (1..).zip(&self.agents) {
+            let pod =
+                json!({"region_name": format!("Pod{number}"), "az_name": format!("az{number}")});
+            let gateway = json!({
+                "pod_id": post(ADMIN, "pods", json!({"pod": pod})).await["pod"]["pod_id"],
+                "url": agent.url(),
+                "credential": AGENT_CREDENTIAL,
+                "host": format!("pod{number}-host1"),
+                "tunnel_ip": format!("192.0.2.{number}"),
+            });
+            post(ADMIN, "l2_gateways", json!({"l2_gateway": gateway})).await;
+        }
+        admin.read(&format!("{NOVA}/flavors")).await;
+        let public = json!({"network": {
+            "router:external": true,
+            "provider:network_type": "flat",
+            "provider:physical_network": "public",
+            "availability_zone_hints": ["Pod1"],
+        }});
+        let public = id(&post(NEUTRON, "networks", public).await["network"]).to_owned();
+        let subnet = json!({
+            "network_id": public, "cidr": "203.0.113.0/28", "ip_version": 4, "enable_dhcp": false,
+        });
+        post(NEUTRON, "subnets", json!({"subnet": subnet})).await;
+        public
+    }
+
+    /// Does now what each pod's periodic resync would.
+    pub(super) async fn resync(&self) {
+        let project = self.sim.project_id("admin");
+        let job = json!({
+            "type": "resource_recycle", "project_id": project, "resource": {"project_id": project},
+        });
+        self.admin().send(Method::POST, &format!("{ADMIN}/jobs"), &json!({"job": job})).await;
+    }
+
+    pub(super) async fn query(&self, sql: &str) -> Vec<QueryResult> {
+        let statement = Statement::from_string(self.sql.get_database_backend(), sql);
+        self.sql.query_all_raw(statement).await.unwrap()
+    }
+
+    /// The jobs that are running or will run, but for those that always will.
+    pub(super) async fn open_jobs(&self) -> Vec<String> {
+        let sql = "SELECT kind, resource_id, error FROM jobs WHERE leased_until IS NOT NULL \
+            OR completed < requested OR failures > 0 \
+            OR due_at IS NOT NULL AND kind NOT IN ('resync', 'capacity', 'l2_gateway_watch')";
+        let describe = |row: &QueryResult| {
+            let column = |at| row.try_get_by_index::<Option<String>>(at).unwrap();
+            (0..3).filter_map(column).collect::<Vec<_>>().join(" ")
+        };
+        self.query(sql).await.iter().map(describe).collect()
+    }
+}
+
+/// Migrating would take longer than a trial, so each gets a copy of one file.
+async fn migrated_database(plan: &Plan) -> Database {
+    static TEMPLATE: OnceLock<Vec<u8>> = OnceLock::new();
+
+    let database = match plan.planted_bug {
+        Some(_) => Database::Sqlite(TempDir::new().unwrap()),
+        None => Database::create().await,
+    };
+    let url = database.url();
+    let Some(path) = url.strip_prefix("sqlite://") else { return database };
+    match TEMPLATE.get() {
+        Some(template) => std::fs::write(path, template).unwrap(),
+        None => {
+            let store = Store::open(&url).await.unwrap();
+            store.read().execute_unprepared("PRAGMA wal_checkpoint(TRUNCATE)").await.unwrap();
+            store.close().await.unwrap();
+            _ = TEMPLATE.set(std::fs::read(path).unwrap());
+        }
+    }
+    if let Some(bug) = plan.planted_bug {
+        sea_orm::Database::connect(url).await.unwrap().execute_unprepared(bug).await.unwrap();
+    }
+    database
+}
+
+fn forms(plan: &Plan, config: &str, directory: &TempDir) -> Vec<Form> {
+    if plan.real_kills.is_some() {
+        let path = directory.path().join("trefoil.toml");
+        std::fs::write(&path, config).unwrap();
+        let form = |command| Form::Process { command, config: path.clone() };
+        return ["serve", "serve", "serve", "xjob"].map(form).into();
+    }
+    let mut config = Config::parse(config, []).unwrap();
+    config.jobs.tick = Duration::from_millis(50);
+    config.clients.breaker_cooldown = Duration::from_millis(50);
+    config.clients.catalog_refresh_gap = Duration::ZERO;
+    vec![Form::Thread(config.into()); 2]
+}
+
+/// Pools and quotas are small, so that numbers are used again and limits are reached.
+fn config(sim: &Sim, database: &Database) -> String {
+    let (database, keystone, timeout) = (database.url(), sim.auth_url(), TIMEOUT.as_secs());
+    let hold = 2 * timeout + 1;
+    format!(
+        r#"
+        [database]
+        url = "{database}"
+        [keystone]
+        auth_url = "{keystone}"
+        username = "trefoil"
+        password = "{PASSWORD}"
+        project_name = "service"
+        [pods]
+        timeout_seconds = {timeout}
+        [jobs]
+        lease_seconds = {timeout}
+        resync_seconds = 3600
+        [network]
+        vlan_ranges = ["physnet1:100:102"]
+        vni_ranges = ["1000:1015"]
+        copy_grace_seconds = 0
+        [quotas]
+        network = 4
+        subnet = 6
+        port = 24
+        router = 2
+        floatingip = 3
+        security_group = 4
+        [compute]
+        hold_seconds = {hold}
+        quota_instances = 5
+        [volume]
+        hold_seconds = {hold}
+        quota_volumes = 3
+        "#
+    )
+}
