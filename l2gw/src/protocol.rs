@@ -204,6 +204,11 @@ impl Wanted {
         self.members.iter().copied().filter(|&member| member != self.tunnel_ip)
     }
 
+    /// All of the network's gateways but this one.
+    pub(crate) fn other_gateways(&self) -> impl Iterator<Item = IpAddr> {
+        self.siblings().chain(self.peers.iter().flat_map(|&peer| self.pod_of(peer)))
+    }
+
     /// All the gateways of that peer's pod.
     pub(crate) fn pod_of(&self, peer: IpAddr) -> impl Iterator<Item = IpAddr> {
         [peer].into_iter().chain(self.standbys.get(&peer).into_iter().flatten().copied())

@@ -13,25 +13,25 @@ use axum::{
     routing::get,
 };
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use super::{Context, Shared};
+use super::{Context, Shared, steering::Helm};
 use crate::{
-    Held, Observed, Wanted,
+    Held, Observed,
     protocol::{Reason, Refusal},
 };
 
 /// Room for more than 100,000 remote MACs in one network.
 const MAX_BODY_BYTES: usize = 32 << 20;
 
-pub(super) fn router(networks: Shared, credential: SecretString) -> Router {
+pub(super) fn router(networks: Shared, helm: Helm, credential: SecretString) -> Router {
     let no_such_call = || async { Reason::NoSuchCall.because("no such path or method") };
     Router::new()
-        .route("/v1/networks", get(list))
-        .route("/v1/networks/{network}", get(observe).put(apply).delete(withdraw))
+        .route("/v1/networks", get(list).with_state(helm))
+        .route("/v1/networks/{network}", get(observe).put(apply).patch(amend).delete(withdraw))
         .method_not_allowed_fallback(no_such_call)
         .fallback(no_such_call)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
@@ -55,8 +55,9 @@ async fn authenticate(
     Ok(next.run(request).await)
 }
 
-async fn list(State(networks): State<Shared>) -> Json<Vec<Held>> {
-    Json(networks.lock().await.held())
+/// It waits for no change, so it also tells a busy agent from a dead one.
+async fn list(State(helm): State<Helm>) -> Json<Vec<Held>> {
+    Json(helm.held())
 }
 
 async fn observe(
@@ -74,6 +75,17 @@ async fn apply(
     let wanted = parse(&body.map_err(invalid)?)?;
     let mut networks = networks.lock_owned().await;
     to_the_end(network, async move { networks.apply(network, wanted).await }).await.map(Json)
+}
+
+async fn amend(
+    State(networks): State<Shared>,
+    NetworkId(network): NetworkId,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<StatusCode, Refusal> {
+    let amendment = parse(&body.map_err(invalid)?)?;
+    let mut networks = networks.lock_owned().await;
+    to_the_end(network, async move { networks.amend(network, amendment).await }).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Deserialize)]
@@ -104,11 +116,11 @@ async fn to_the_end<T: Send + 'static>(
     tokio::spawn(logged).await.context("finish the change")?
 }
 
-fn parse(body: &[u8]) -> Result<Wanted, Refusal> {
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     let mut json = serde_json::Deserializer::from_slice(body);
-    let wanted = serde_path_to_error::deserialize(&mut json).map_err(invalid)?;
+    let parsed = serde_path_to_error::deserialize(&mut json).map_err(invalid)?;
     json.end().map_err(invalid)?;
-    Ok(wanted)
+    Ok(parsed)
 }
 
 fn invalid(why: impl ToString) -> Refusal {
@@ -132,7 +144,9 @@ impl IntoResponse for Refusal {
             Reason::Invalid => StatusCode::BAD_REQUEST,
             Reason::Unauthorized => StatusCode::UNAUTHORIZED,
             Reason::NoSuchCall | Reason::NotHeld => StatusCode::NOT_FOUND,
-            Reason::Stale { .. } | Reason::VniInUse { .. } | Reason::Diverged => StatusCode::CONFLICT,
+            Reason::Stale { .. } | Reason::VniInUse { .. } | Reason::Diverged => {
+                StatusCode::CONFLICT
+            }
             Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
         (status, Json(self)).into_response()

@@ -17,10 +17,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Context, Fault,
+    failover::Heartbeats,
     linux::{self, Linux, Servers},
     networks::Networks,
+    plan::Options,
     serve,
     state::{Identity, Records, StateDir},
+    tls::{self, TlsListener},
 };
 use crate::protocol::validate_credential;
 
@@ -47,13 +50,30 @@ pub struct Service {
     /// A file with the credential that callers must present
     #[arg(long, value_name = "FILE")]
     credential_file: PathBuf,
+    /// The API's certificate and any intermediate ones, in PEM. Without it the API is plain HTTP
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// Open vSwitch's integration bridge
     #[arg(long, value_name = "NAME", default_value = "br-int")]
     bridge: String,
-    /// The UDP port between gateways, the same at all of them
-    #[arg(long, value_name = "PORT", default_value_t = 4790)]
+    /// The UDP port of networks that name none, the same at all gateways
+    #[arg(long, value_name = "PORT", default_value_t = Options::DEFAULT.udp_port)]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     vxlan_port: u16,
+    /// The UDP port of the heartbeats, the same at all gateways
+    #[arg(long, value_name = "PORT", default_value_t = 9797)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    heartbeat_port: u16,
+    /// How long the active gateway's agent may be away, while its host answers, before a takeover
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    restart_seconds: u32,
+    /// The broadcast and multicast frames that each network may send in a second, or 0 for any
+    #[arg(long, value_name = "FRAMES", default_value_t = Options::DEFAULT.broadcast_limit)]
+    #[arg(value_parser = value_parser!(u32).range(..=1_000_000))]
+    broadcast_limit: u32,
     /// The pod's OVN northbound database, in which to exempt our ports from connection tracking
     #[arg(long, value_name = "unix:PATH|tcp:HOST:PORT,...")]
     ovn_nb: Option<Servers>,
@@ -65,22 +85,28 @@ pub struct Service {
 
 /// Serves until SIGTERM or SIGINT, and leaves the networks forwarding.
 pub async fn run(installation: Installation, service: Service) -> Result<(), Fault> {
-    let Service { listen, credential_file, bridge, vxlan_port, ovn_nb, repair_seconds } = service;
+    let Service { listen, credential_file, bridge, ovn_nb, repair_seconds, .. } = service;
     let mut terminate = signal(SignalKind::terminate()).context("handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("handle SIGINT")?;
     let credential = read_credential(&credential_file)?;
+    let tls = service.tls_cert.zip(service.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
+    let tls = tls.transpose()?;
     let listener = TcpListener::bind(listen).await.context(format!("listen on {listen}"))?;
     let dir = StateDir::open(&installation.state_dir)?;
     let mut identity = dir.identity(installation.namespace)?;
-    let data_plane =
-        Linux::open(&identity, installation.ovsdb, ovn_nb.clone(), bridge, vxlan_port).await?;
+    let data_plane = Linux::open(&identity, installation.ovsdb, ovn_nb.clone(), bridge).await?;
     change_northbound(&mut identity, ovn_nb).await;
     dir.keep(&identity)?;
-    let networks = Networks::new(Records::load(dir)?, data_plane);
+    let restart = Duration::from_secs(service.restart_seconds.into());
+    let heartbeats = Heartbeats::new(service.heartbeat_port, restart);
+    let options =
+        Options { udp_port: service.vxlan_port, broadcast_limit: service.broadcast_limit };
+    let networks = Networks::new(Records::load(dir)?, data_plane, heartbeats.clone(), options);
     let address = listener.local_addr().context("read the listening address")?;
-    tracing::info!(%address, namespace = identity.namespace, networks = networks.held().len(), "started");
+    tracing::info!(%address, namespace = identity.namespace, networks = networks.helm.held().len(), "started");
 
     let stop = CancellationToken::new();
+    let beating = heartbeats.start(stop.clone())?;
     let signalled = async {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -90,8 +116,16 @@ pub async fn run(installation: Installation, service: Service) -> Result<(), Fau
         stop.cancel();
     };
     let repair_interval = Duration::from_secs(repair_seconds.into());
-    let served = serve(listener, credential, networks, repair_interval, stop.clone());
-    tokio::join!(served, stop.run_until_cancelled(signalled)).0.context("serve")
+    let served = async {
+        let Some(acceptor) = tls else {
+            tracing::warn!("without --tls-cert, the credential crosses the network in the clear");
+            return serve(listener, credential, networks, repair_interval, stop.clone()).await;
+        };
+        let listener = TlsListener::new(listener, acceptor);
+        serve(listener, credential, networks, repair_interval, stop.clone()).await
+    };
+    tokio::join!(served, stop.run_until_cancelled(signalled)).0.context("serve")?;
+    beating.join().map_err(|_| Fault("the heartbeats have failed".into()))
 }
 
 /// Removes all that the agent has made. The state goes last, so a failed purge can be repeated.

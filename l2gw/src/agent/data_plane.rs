@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::Fault;
-use crate::{Mac, Observed, RemoteMac, Wanted};
+use crate::{Counters, Mac, Observed, RemoteMac, Role, Wanted};
 
 /// Where frames are forwarded. It knows networks only by VNI, and decides nothing.
 #[async_trait]
@@ -24,20 +24,33 @@ pub(super) trait DataPlane: Send + Sync {
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault>;
 
-    /// Takes the steps in order, up to the first that fails.
-    async fn execute(&self, vni: u32, steps: &[Step]) -> Result<(), Fault>;
+    async fn take(&self, vni: u32, step: Step) -> Result<(), Fault>;
+
+    /// At least the entries that depend on the election. Fails if the network is not built.
+    ///
+    /// This and the following wait for nothing but the kernel.
+    fn steered_entries(&self, vni: u32) -> Result<BTreeSet<Entry>, Fault>;
+
+    /// Takes [`Step::Add`] and [`Step::Remove`] in order, and in bulk.
+    fn change_entries(&self, vni: u32, steps: &[Step]) -> Result<(), Fault>;
+
+    /// Teaches the pod that these MACs are behind this gateway, and stops its other gateways.
+    fn announce(&self, vni: u32, macs: &[Mac]) -> Result<(), Fault>;
 }
 
 /// What exists of one network.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Snapshot {
-    /// Whether the filter that keeps DHCP and router advertisements in their pod is whole.
+    /// Whether the filters that all networks share are whole.
     pub(super) border: bool,
     pub(super) devices: Part<Devices>,
     /// The Neutron port that the veth is plugged in as.
     pub(super) port: Part<Uuid>,
-    /// The filter that lets gratuitous ARP and unsolicited NA past the suppression.
-    pub(super) announcer: Part<()>,
+    /// Whether the pod passes frames through the port, as far as can be told.
+    pub(super) bound: bool,
+    pub(super) filter: Part<Filter>,
+    pub(super) guard: Part<Guard>,
+    pub(super) counters: Counters,
     pub(super) entries: BTreeSet<Entry>,
     /// The Neutron port whose connections OVN does not track. `None` unless the agent sees to that.
     pub(super) exemption: Option<Part<Uuid>>,
@@ -56,6 +69,7 @@ pub(super) enum Part<T> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Devices {
     pub(super) tunnel_ip: IpAddr,
+    pub(super) udp_port: u16,
     /// `None` unless they agree on it.
     pub(super) mtu: Option<u32>,
     /// Whether all are joined, up and set as [`Step::Configure`] leaves them.
@@ -63,9 +77,31 @@ pub(super) struct Devices {
     pub(super) suppressing: bool,
 }
 
+/// What frames from the pod pass before the bridge.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Filter {
+    /// Whether it lets gratuitous ARP and unsolicited NA past the suppression.
+    pub(super) announces: bool,
+    /// Whether it closes when another of the pod's gateways announces a takeover.
+    pub(super) yields: bool,
+    /// Frames a second, or 0 for no limit.
+    pub(super) broadcast_limit: u32,
+}
+
+/// What packets from the WAN pass before the VXLAN device.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Guard {
+    pub(super) udp_port: u16,
+    pub(super) ipv6: bool,
+}
+
 /// A row in a forwarding table. Each kind relies on the kinds before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Entry {
+    /// The guard lets this gateway's packets in.
+    Admitted(IpAddr),
+    /// The guard is in force.
+    Guarded,
     /// This peer gets a copy of each flooded frame.
     Flood(IpAddr),
     /// The VXLAN device sends this MAC's frames to this peer.
@@ -74,8 +110,10 @@ pub(super) enum Entry {
     Bridge(Mac),
     /// The bridge answers ARP or ND for this address.
     Neighbour(IpAddr, Mac),
-    /// The announcer leaves ARP for this address to the bridge.
+    /// The filter leaves ARP for this address to the bridge.
     Answered(Ipv4Addr),
+    /// The filter drops every frame: this gateway stands by.
+    Closed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,21 +122,28 @@ pub(super) enum Step {
     /// Leaves the devices down.
     CreateDevices {
         tunnel_ip: IpAddr,
+        udp_port: u16,
     },
     Configure {
         mtu: u32,
     },
     Suppress(bool),
-    InstallAnnouncer,
+    /// Replaces any earlier filter, and its entries, without a gap.
+    InstallFilter {
+        filter: Filter,
+        closed: bool,
+    },
+    InstallGuard(Guard),
+    /// An [`Entry::Tunnel`] replaces any other for its MAC.
     Add(Entry),
     Plug(Uuid),
     /// Replaces any earlier exemption.
     Exempt(Uuid),
     Unplug,
     Remove(Entry),
-    /// Takes the [`Entry::Answered`] rows along.
-    RemoveAnnouncer,
-    /// Takes all other rows along.
+    /// This and the next two take their entries along.
+    RemoveFilter,
+    RemoveGuard,
     RemoveDevices,
     RemoveExemption,
 }
@@ -116,7 +161,32 @@ impl<T: Copy> Part<T> {
     }
 }
 
+impl Entry {
+    pub(super) fn is_in_filter(self) -> bool {
+        matches!(self, Self::Answered(_) | Self::Closed)
+    }
+
+    pub(super) fn is_in_guard(self) -> bool {
+        matches!(self, Self::Admitted(_) | Self::Guarded)
+    }
+}
+
 impl Snapshot {
+    pub(super) fn is_ready(&self) -> bool {
+        self.is_plugged() && self.bound
+    }
+
+    pub(super) fn role(&self) -> Role {
+        // Of a pod's several gateways, one that has lost its filter may have been the standby.
+        let open = self.filter.intact().is_some() && !self.entries.contains(&Entry::Closed);
+        if self.is_plugged() && open { Role::Active } else { Role::Standby }
+    }
+
+    /// The port is plugged in last, so all else has been built.
+    fn is_plugged(&self) -> bool {
+        self.port.intact().is_some() && self.devices.intact().is_some_and(|it| it.configured)
+    }
+
     /// The snapshot in the protocol's terms.
     pub(super) fn report(&self, wanted: &Wanted, pending: &[Step]) -> Observed {
         let mut peers = BTreeSet::new();
@@ -134,7 +204,7 @@ impl Snapshot {
                         remote.ips.insert(ip);
                     }
                 }
-                Entry::Bridge(_) | Entry::Answered(_) => {}
+                _ => {}
             }
         }
         let devices = self.devices.intact();
@@ -144,11 +214,15 @@ impl Snapshot {
             mtu: devices.and_then(|devices| devices.mtu),
             port_id: self.port.intact(),
             tunnel_ip: devices.map(|devices| devices.tunnel_ip),
+            udp_port: devices.map(|devices| devices.udp_port),
             peers,
             population: devices.is_some_and(|devices| devices.suppressing),
             remote_macs: remote_macs.into_values().collect(),
             exempt: self.exemption == Some(Part::Intact(wanted.port_id)),
             pending: pending.iter().map(Step::to_string).collect(),
+            role: self.role(),
+            ready: self.is_ready(),
+            counters: self.counters,
             ..Observed::default()
         }
     }
@@ -157,11 +231,14 @@ impl Snapshot {
 impl fmt::Display for Entry {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Admitted(peer) => write!(out, "admission of {peer}"),
+            Self::Guarded => write!(out, "the check of senders"),
+            Self::Closed => write!(out, "the standby's block"),
             Self::Flood(peer) => write!(out, "flooding to {peer}"),
             Self::Tunnel(mac, peer) => write!(out, "tunnel entry {mac} at {peer}"),
             Self::Bridge(mac) => write!(out, "bridge entry {mac}"),
             Self::Neighbour(ip, mac) => write!(out, "neighbour {ip} at {mac}"),
-            Self::Answered(ip) => write!(out, "announce filter entry {ip}"),
+            Self::Answered(ip) => write!(out, "filter entry {ip}"),
         }
     }
 }
@@ -170,18 +247,22 @@ impl fmt::Display for Step {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::InstallBorder => write!(out, "install the border filter"),
-            Self::CreateDevices { tunnel_ip } => write!(out, "create the devices at {tunnel_ip}"),
+            Self::CreateDevices { tunnel_ip, .. } => {
+                write!(out, "create the devices at {tunnel_ip}")
+            }
             Self::Configure { mtu } => write!(out, "bring the devices up with MTU {mtu}"),
             Self::Suppress(true) => write!(out, "start suppressing ARP and ND"),
             Self::Suppress(false) => write!(out, "stop suppressing ARP and ND"),
-            Self::InstallAnnouncer => write!(out, "install the announce filter"),
+            Self::InstallFilter { .. } => write!(out, "install the filter"),
+            Self::InstallGuard(_) => write!(out, "install the guard"),
             Self::Add(entry) => write!(out, "add {entry}"),
             Self::Plug(port) => write!(out, "plug port {port}"),
             Self::Exempt(port) => write!(out, "exempt port {port} from connection tracking"),
             Self::RemoveExemption => write!(out, "remove the exemption from connection tracking"),
             Self::Unplug => write!(out, "unplug the port"),
             Self::Remove(entry) => write!(out, "remove {entry}"),
-            Self::RemoveAnnouncer => write!(out, "remove the announce filter"),
+            Self::RemoveFilter => write!(out, "remove the filter"),
+            Self::RemoveGuard => write!(out, "remove the guard"),
             Self::RemoveDevices => write!(out, "remove the devices"),
         }
     }

@@ -1,22 +1,28 @@
 //! The gateway agent: keeps each network's wanted state on disk, and the data plane equal to it.
 //!
 //! A request, a restart and a periodic repair all run the same loop: read the network back from the
-//! [`DataPlane`], [`plan`] the difference, and carry it out.
+//! [`DataPlane`], [`plan`] the difference, and carry it out. Beside it, the [`failover`]
+//! election says which of a pod's gateways forwards, and [`steering`] follows that at once.
 
 mod api;
+mod catalog;
 mod daemon;
 mod data_plane;
+mod failover;
 mod linux;
 mod memory;
 mod networks;
 mod plan;
 mod simulated;
 mod state;
+mod steering;
+mod tls;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
+use axum::serve::Listener;
 use secrecy::SecretString;
-use tokio::{net::TcpListener, sync::Mutex};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use daemon::{Installation, Service, purge, run};
@@ -25,6 +31,8 @@ pub use simulated::SimulatedAgent;
 
 /// How soon a repair that failed is first tried again.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
+/// The pause between looks at a network that the election waits for.
+const UNREADY_PAUSE: Duration = Duration::from_millis(500);
 
 /// A failure of the host: its kernel, Open vSwitch or disk. The text says what was being done.
 #[derive(Debug, thiserror::Error)]
@@ -47,14 +55,15 @@ type Shared = Arc<Mutex<Networks>>;
 
 /// Answers requests and repairs the data plane until `stop`, then leaves it forwarding.
 async fn serve(
-    listener: TcpListener,
+    listener: impl Listener<Addr = SocketAddr>,
     credential: SecretString,
     networks: Networks,
     repair_interval: Duration,
     stop: CancellationToken,
 ) -> io::Result<()> {
+    let helm = networks.helm.clone();
     let networks = Arc::new(Mutex::new(networks));
-    let api = axum::serve(listener, api::router(networks.clone(), credential))
+    let api = axum::serve(listener, api::router(networks.clone(), helm.clone(), credential))
         .with_graceful_shutdown(stop.clone().cancelled_owned());
     let api = async {
         // A client that never finishes its request must not keep the agent from stopping.
@@ -67,7 +76,12 @@ async fn serve(
             () = patience => Ok(()),
         }
     };
-    let (served, ()) = tokio::join!(api, keep_repairing(&networks, repair_interval, &stop));
+    let (served, ..) = tokio::join!(
+        api,
+        stop.run_until_cancelled(helm.keep_steering()),
+        keep_repairing(&networks, repair_interval, &stop),
+        keep_watching(&networks, &stop),
+    );
     // Waits for a change whose caller has hung up.
     drop(networks.lock().await);
     served
@@ -88,6 +102,16 @@ async fn keep_repairing(networks: &Shared, interval: Duration, stop: &Cancellati
     }
 }
 
+async fn keep_watching(networks: &Shared, stop: &CancellationToken) {
+    while stop.run_until_cancelled(tokio::time::sleep(UNREADY_PAUSE)).await.is_some() {
+        let unready = networks.lock().await.unready();
+        for network in unready.into_iter().take_while(|_| !stop.is_cancelled()) {
+            // The periodic repair meets the same failure, and logs it.
+            let _ = networks.lock().await.repair(network).await;
+        }
+    }
+}
+
 /// One pass over everything, letting requests in between networks. True if all went well.
 async fn repair(networks: &Shared, stop: &CancellationToken) -> bool {
     let mut sound = true;
@@ -95,7 +119,7 @@ async fn repair(networks: &Shared, stop: &CancellationToken) -> bool {
         tracing::warn!(%error, "sweep failed");
         sound = false;
     }
-    let held = networks.lock().await.held();
+    let held = networks.lock().await.helm.held();
     for network in held.iter().map(|held| held.network).take_while(|_| !stop.is_cancelled()) {
         if let Err(error) = networks.lock().await.repair(network).await {
             tracing::warn!(%network, %error, "repair failed");

@@ -4,52 +4,62 @@
 //! gone. So a crash leaves nothing that a repair would not finish, and a VNI passes to another
 //! network only once it is clean.
 
-use std::time::{Duration, SystemTime};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use uuid::Uuid;
 
 use super::{
     Fault,
-    data_plane::{DataPlane, Step},
-    plan::{plan, teardown},
-    state::{Record, Records},
+    data_plane::{DataPlane, Entry, Snapshot, Step},
+    failover::{Arbiter, Condition, Standing},
+    plan::{self, Options, plan, teardown},
+    state::Records,
+    steering::Helm,
 };
 use crate::{
-    Held, Observed, Wanted,
+    Amendment, Observed, Role, Wanted,
     protocol::{Reason, Refusal},
 };
 
 /// Far longer than any call can be in flight.
 const REMEMBER_WITHDRAWALS: Duration = Duration::from_secs(3600);
 /// A step can undo more than it says: the kernel drops a bridge's neighbours when its ports change.
-const MAX_ROUNDS: usize = 3;
+/// And the election may turn between two rounds.
+const MAX_ROUNDS: usize = 5;
 
 pub(super) struct Networks {
     records: Records,
-    data_plane: Box<dyn DataPlane>,
+    pub(super) helm: Helm,
+    options: Options,
+    /// Those whose data plane was as wanted when it was last read.
+    sound: BTreeSet<Uuid>,
+    /// Those that the election waits for, mostly until the pod has bound their port.
+    unready: BTreeSet<Uuid>,
 }
 
 impl Networks {
-    pub(super) fn new(records: Records, data_plane: impl DataPlane + 'static) -> Self {
-        Self { records, data_plane: Box::new(data_plane) }
+    pub(super) fn new(
+        records: Records,
+        data_plane: impl DataPlane + 'static,
+        arbiter: Arc<dyn Arbiter>,
+        options: Options,
+    ) -> Self {
+        let catalog = records.catalog.clone();
+        catalog.each(|_, settings| arbiter.configure(settings));
+        let helm = Helm { catalog, data_plane: Arc::new(data_plane), arbiter };
+        Self { records, helm, options, sound: BTreeSet::new(), unready: BTreeSet::new() }
     }
 
-    pub(super) fn held(&self) -> Vec<Held> {
-        let summary = |(network, wanted): (Uuid, &Wanted)| Held {
-            network,
-            generation: wanted.generation,
-            vni: wanted.vni,
-            role: crate::Role::Active,
-        };
-        self.records.held().map(summary).collect()
+    pub(super) fn unready(&self) -> Vec<Uuid> {
+        self.unready.iter().copied().collect()
     }
 
     pub(super) async fn observe(&self, network: Uuid) -> Result<Observed, Refusal> {
-        let Some(wanted) = self.records.wanted(network) else {
+        let Some(wanted) = self.helm.catalog.with(network, |held| held.wanted()) else {
             return Err(Reason::NotHeld.because(format!("network {network} is not held here")));
         };
-        let seen = self.data_plane.observe(wanted.vni).await?;
-        Ok(seen.report(wanted, &plan(wanted, &seen)))
+        let seen = self.helm.data_plane.observe(wanted.vni).await?;
+        Ok(self.report(&wanted, &seen, &self.plan(&wanted, &seen)))
     }
 
     pub(super) async fn apply(
@@ -58,87 +68,167 @@ impl Networks {
         wanted: Wanted,
     ) -> Result<Observed, Refusal> {
         wanted.validate().map_err(|why| Reason::Invalid.because(why))?;
-        match self.records.get(network) {
-            Some(Record::Held(held)) if wanted.generation < held.generation => {
-                return Err(stale(held.generation));
-            }
-            Some(&Record::Withdrawn { generation, .. }) if wanted.generation <= generation => {
-                return Err(stale(generation));
-            }
-            _ => {}
-        }
-        if let Some(holder) = self.holder_of(wanted.vni).filter(|&holder| holder != network) {
+        let before = self.settings(network);
+        self.refuse_stale(network, before.as_ref(), wanted.generation)?;
+        let holder = self.helm.catalog.holder_of(wanted.vni);
+        if let Some(holder) = holder.filter(|&holder| holder != network) {
             let message = format!("VNI {} is in use by network {holder}", wanted.vni);
             return Err(Reason::VniInUse { network: holder }.because(message));
         }
-        if let Some(before) = self.records.wanted(network).filter(|held| held.vni != wanted.vni) {
-            self.clear(before.vni).await?;
+        let former_vni = before.map(|before| before.vni).filter(|&vni| vni != wanted.vni);
+        if let Some(vni) = former_vni {
+            self.sound.remove(&network);
+            self.clear(vni).await?;
         }
-        self.records.put(network, Record::Held(wanted.clone())).await?;
-        Ok(self.converge(&wanted).await?)
+        self.records.hold(network, &wanted).await?;
+        former_vni.into_iter().for_each(|vni| self.helm.arbiter.forget(vni));
+        self.helm.arbiter.configure(&wanted);
+        let seen = self.converge(network, &wanted).await?;
+        Ok(self.report(&wanted, &seen, &[]))
+    }
+
+    /// Trusts the data plane to be as it was last left, so nothing is read back.
+    pub(super) async fn amend(&mut self, network: Uuid, change: Amendment) -> Result<(), Refusal> {
+        if change.generation <= change.after {
+            return Err(Reason::Invalid.because("generation: it must be greater than `after`"));
+        }
+        let settings = self.settings(network);
+        self.refuse_stale(network, settings.as_ref(), change.generation)?;
+        let diverged = |why: &str| Reason::Diverged.because(format!("{why}; send the whole state"));
+        let settings = match settings.filter(|_| self.sound.contains(&network)) {
+            Some(held) if held.generation == change.generation => return Ok(()),
+            Some(held) if held.generation == change.after => held,
+            _ => return Err(diverged(&format!("generation {} is not in force", change.after))),
+        };
+        let displaced = self.helm.catalog.with(network, |held| held.displaced_by(&change));
+        let displaced = displaced.transpose().map_err(|why| Reason::Invalid.because(why))?;
+        let steps = |helm: &Helm| {
+            let steering = helm.arbiter.steering(settings.vni);
+            plan::amend(&settings, &steering, displaced.as_deref().unwrap_or_default(), &change.set)
+        };
+        let undecided = || diverged("a peer's active gateway is not known yet");
+        steps(&self.helm).ok_or_else(undecided)?;
+        self.records.amend(network, &change).await?;
+        // Planned anew, since a peer may have failed over while the disk was written.
+        self.sound.remove(&network);
+        self.helm
+            .data_plane
+            .change_entries(settings.vni, &steps(&self.helm).ok_or_else(undecided)?)?;
+        self.sound.insert(network);
+        Ok(())
     }
 
     pub(super) async fn withdraw(&mut self, network: Uuid, generation: u64) -> Result<(), Refusal> {
-        match self.records.get(network) {
-            Some(Record::Held(held)) if generation < held.generation => {
-                return Err(stale(held.generation));
+        let held = self.settings(network);
+        match &held {
+            Some(held) if generation < held.generation => return Err(stale(held.generation)),
+            Some(held) => {
+                self.sound.remove(&network);
+                self.clear(held.vni).await?;
             }
-            Some(Record::Held(held)) => self.clear(held.vni).await?,
-            Some(&Record::Withdrawn { generation: last, .. }) if generation <= last => {
-                return Ok(());
-            }
+            None if self.records.withdrawn_at(network) >= Some(generation) => return Ok(()),
             // Recorded even so: the call that would have built the network may be on its way.
-            Some(Record::Withdrawn { .. }) | None => {}
+            None => {}
         }
-        let withdrawn = Record::Withdrawn { generation, at: SystemTime::now() };
-        Ok(self.records.put(network, withdrawn).await?)
+        self.records.withdraw(network, generation).await?;
+        self.unready.remove(&network);
+        held.into_iter().for_each(|held| self.helm.arbiter.forget(held.vni));
+        Ok(())
     }
 
-    pub(super) async fn repair(&self, network: Uuid) -> Result<(), Fault> {
-        match self.records.wanted(network) {
-            Some(wanted) => self.converge(wanted).await.map(drop),
+    pub(super) async fn repair(&mut self, network: Uuid) -> Result<(), Fault> {
+        match self.helm.catalog.with(network, |held| held.wanted()) {
+            Some(wanted) => self.converge(network, &wanted).await.map(drop),
             None => Ok(()),
         }
     }
 
     /// Removes what belongs to no network, and forgets old withdrawals.
     pub(super) async fn sweep(&mut self) -> Result<(), Fault> {
-        for vni in self.data_plane.survey().await? {
-            if self.holder_of(vni).is_none() {
+        for vni in self.helm.data_plane.survey().await? {
+            if self.helm.catalog.holder_of(vni).is_none() {
                 self.clear(vni).await?;
             }
         }
         self.records.forget_withdrawals(REMEMBER_WITHDRAWALS)
     }
 
-    fn holder_of(&self, vni: u32) -> Option<Uuid> {
-        self.records.held().find(|(_, wanted)| wanted.vni == vni).map(|(network, _)| network)
+    fn settings(&self, network: Uuid) -> Option<Wanted> {
+        self.helm.catalog.with(network, |held| held.settings.clone())
     }
 
-    async fn converge(&self, wanted: &Wanted) -> Result<Observed, Fault> {
+    fn refuse_stale(
+        &self,
+        id: Uuid,
+        held: Option<&Wanted>,
+        generation: u64,
+    ) -> Result<(), Refusal> {
+        let newer = held.map(|held| held.generation).filter(|&last| generation < last);
+        let withdrawn = self.records.withdrawn_at(id).filter(|&last| generation <= last);
+        newer.or(withdrawn).map_or(Ok(()), |last| Err(stale(last)))
+    }
+
+    async fn converge(&mut self, network: Uuid, wanted: &Wanted) -> Result<Snapshot, Fault> {
+        let vni = wanted.vni;
+        self.sound.remove(&network);
+        self.unready.remove(&network);
         let mut rounds = 0;
         loop {
-            let seen = self.data_plane.observe(wanted.vni).await?;
-            let steps = plan(wanted, &seen);
+            let seen = self.helm.data_plane.observe(vni).await.inspect_err(|_| {
+                // Frames flow without Open vSwitch's database, but not without the devices.
+                if self.helm.data_plane.steered_entries(vni).is_err() {
+                    self.helm.arbiter.report(vni, Condition { ready: false, role: Role::Standby });
+                }
+            })?;
+            let ready = seen.is_ready();
+            self.helm.arbiter.report(vni, Condition { ready, role: seen.role() });
+            let steps = self.plan(wanted, &seen);
+            if !ready && seen.port.exists() && wanted.members.len() > 1 {
+                self.unready.insert(network);
+            } else {
+                self.unready.remove(&network);
+            }
             match steps.first() {
-                None => return Ok(seen.report(wanted, &steps)),
+                None => {
+                    self.sound.insert(network);
+                    return Ok(seen);
+                }
                 Some(step) if rounds == MAX_ROUNDS => {
                     return Err(Fault(format!("cannot {step}: something keeps undoing it")));
                 }
-                Some(_) => self.execute(wanted.vni, &steps).await?,
+                Some(_) => self.execute(vni, &steps).await?,
+            }
+            if steps.contains(&Step::Remove(Entry::Closed)) {
+                self.helm.arbiter.announce(vni);
             }
             rounds += 1;
         }
     }
 
+    fn plan(&self, wanted: &Wanted, seen: &Snapshot) -> Vec<Step> {
+        plan(wanted, self.options, &self.helm.arbiter.steering(wanted.vni), seen)
+    }
+
+    fn report(&self, wanted: &Wanted, seen: &Snapshot, pending: &[Step]) -> Observed {
+        let Standing { claim, reachable } = self.helm.arbiter.standing(wanted.vni);
+        Observed { claim, reachable, ..seen.report(wanted, pending) }
+    }
+
     async fn clear(&self, vni: u32) -> Result<(), Fault> {
-        self.execute(vni, &teardown(&self.data_plane.observe(vni).await?)).await
+        self.execute(vni, &teardown(&self.helm.data_plane.observe(vni).await?)).await
     }
 
     async fn execute(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
         let Some(first) = steps.first() else { return Ok(()) };
         tracing::info!(vni, steps = steps.len(), %first, "changing the data plane");
-        self.data_plane.execute(vni, steps).await
+        let on_entry = |step: &Step| matches!(step, Step::Add(_) | Step::Remove(_));
+        for run in steps.chunk_by(|one, next| on_entry(one) && on_entry(next)) {
+            match *run {
+                [step] if !on_entry(&step) => self.helm.data_plane.take(vni, step).await?,
+                _ => self.helm.data_plane.change_entries(vni, run)?,
+            }
+        }
+        Ok(())
     }
 }
 

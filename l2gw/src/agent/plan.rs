@@ -4,22 +4,58 @@
 //! plugged last, and a tenant's frames never meet a half-built or unfiltered bridge. Only the
 //! exemption comes later: it needs another machine, whose failure must hold up nothing else.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
-use super::data_plane::{Entry, Part, Snapshot, Step};
-use crate::Wanted;
+use super::{
+    data_plane::{Entry, Filter, Guard, Part, Snapshot, Step},
+    failover::Steering,
+};
+use crate::{RemoteMac, Role, Wanted};
 
-pub(super) fn plan(wanted: &Wanted, seen: &Snapshot) -> Vec<Step> {
-    let kept = seen.devices.intact().filter(|devices| devices.tunnel_ip == wanted.tunnel_ip);
-    // The port and the announcer refer to the devices, and do not follow them to new ones.
+/// The agent's own settings, which hold for all its networks.
+#[derive(Clone, Copy)]
+pub(super) struct Options {
+    pub(super) udp_port: u16,
+    pub(super) broadcast_limit: u32,
+}
+
+impl Options {
+    pub(super) const DEFAULT: Self = Self { udp_port: 4790, broadcast_limit: 1000 };
+}
+
+/// For each peer, the gateway of its pod that frames go to and come from.
+type Targets = BTreeMap<IpAddr, IpAddr>;
+
+pub(super) fn plan(
+    wanted: &Wanted,
+    options: Options,
+    steering: &Steering,
+    seen: &Snapshot,
+) -> Vec<Step> {
+    let (tunnel_ip, udp_port) = (wanted.tunnel_ip, wanted.udp_port.unwrap_or(options.udp_port));
+    let (announces, yields) = (wanted.population, wanted.members.len() > 1);
+    let filter = Filter { announces, yields, broadcast_limit: options.broadcast_limit };
+    let guard = Guard { udp_port, ipv6: tunnel_ip.is_ipv6() };
+    let closed = steering.role.unwrap_or(seen.role()) == Role::Standby;
+
+    let kept =
+        seen.devices.intact().filter(|it| (it.tunnel_ip, it.udp_port) == (tunnel_ip, udp_port));
+    // The port and the filter refer to the devices, and do not follow them to new ones.
     let keep_port = kept.is_some() && seen.port == Part::Intact(wanted.port_id);
-    let keep_announcer = kept.is_some() && wanted.population && seen.announcer == Part::Intact(());
+    let keep_filter = kept.is_some() && seen.filter == Part::Intact(filter);
+    let keep_guard = seen.guard == Part::Intact(guard);
     let survives = |entry: &Entry| match entry {
-        Entry::Answered(_) => keep_announcer,
+        _ if entry.is_in_filter() => keep_filter,
+        _ if entry.is_in_guard() => keep_guard,
         _ => kept.is_some(),
     };
     let present: BTreeSet<Entry> = seen.entries.iter().copied().filter(survives).collect();
-    let needed = entries(wanted);
+    let targets = targets(wanted, steering, &seen.entries);
+    let mut needed = remote_entries(wanted, &targets, &wanted.remote_macs);
+    needed.extend(peer_entries(&targets, closed).chain([Entry::Guarded]));
     let configured = kept.is_some_and(|kept| kept.configured && kept.mtu == Some(wanted.mtu));
     let suppressing = kept.is_some_and(|kept| kept.suppressing);
 
@@ -27,18 +63,20 @@ pub(super) fn plan(wanted: &Wanted, seen: &Snapshot) -> Vec<Step> {
         (!seen.border, Step::InstallBorder),
         (!keep_port && seen.port.exists(), Step::Unplug),
         (suppressing && !wanted.population, Step::Suppress(false)),
-        (!keep_announcer && seen.announcer.exists(), Step::RemoveAnnouncer),
+        (kept.is_none() && seen.filter.exists(), Step::RemoveFilter),
         (kept.is_none() && seen.devices.exists(), Step::RemoveDevices),
+        (!keep_guard && seen.guard.exists(), Step::RemoveGuard),
     ]);
-    let stale = present.iter().rev().filter(|entry| !needed.contains(entry));
-    steps.extend(stale.copied().map(Step::Remove));
+    steps.extend(removals(&present, &needed));
     steps.extend(those([
-        (kept.is_none(), Step::CreateDevices { tunnel_ip: wanted.tunnel_ip }),
+        (!keep_guard, Step::InstallGuard(guard)),
+        (kept.is_none(), Step::CreateDevices { tunnel_ip, udp_port }),
+        (!keep_filter, Step::InstallFilter { filter, closed }),
         (!configured, Step::Configure { mtu: wanted.mtu }),
-        (wanted.population && !keep_announcer, Step::InstallAnnouncer),
         (wanted.population && !suppressing, Step::Suppress(true)),
     ]));
-    steps.extend(needed.difference(&present).copied().map(Step::Add));
+    let missing = needed.difference(&present).filter(|&&it| keep_filter || it != Entry::Closed);
+    steps.extend(missing.copied().map(Step::Add));
     let unexempt = seen.exemption.is_some_and(|port| port != Part::Intact(wanted.port_id));
     steps.extend(those([
         (!keep_port, Step::Plug(wanted.port_id)),
@@ -47,28 +85,95 @@ pub(super) fn plan(wanted: &Wanted, seen: &Snapshot) -> Vec<Step> {
     steps
 }
 
+/// The steps that follow a turn of the election. A peer's new gateway is in place before its old
+/// one goes.
+pub(super) fn steer(wanted: &Wanted, steering: &Steering, seen: &BTreeSet<Entry>) -> Vec<Step> {
+    let closed = steering.role.map_or(seen.contains(&Entry::Closed), |role| role == Role::Standby);
+    let targets = targets(wanted, steering, seen);
+    let is_steered =
+        |it: &Entry| matches!(it, Entry::Admitted(_) | Entry::Flood(_) | Entry::Closed);
+    let present: BTreeSet<Entry> = seen.iter().copied().filter(is_steered).collect();
+    let needed: BTreeSet<Entry> = peer_entries(&targets, closed).collect();
+    let successors: BTreeMap<IpAddr, IpAddr> = (targets.iter())
+        .flat_map(|(&peer, &to)| wanted.pod_of(peer).map(move |from| (from, to)))
+        .filter(|(from, to)| from != to)
+        .collect();
+    let moved = seen.iter().filter_map(|entry| match entry {
+        Entry::Tunnel(mac, from) => Some(Entry::Tunnel(*mac, *successors.get(from)?)),
+        _ => None,
+    });
+    let additions = needed.difference(&present).copied().chain(moved).map(Step::Add);
+    additions.chain(removals(&present, &needed)).collect()
+}
+
+/// The steps that replace some remote MACs by others. `None` if only the data plane can tell where
+/// one of them is to be sent.
+pub(super) fn amend(
+    wanted: &Wanted,
+    steering: &Steering,
+    before: &[RemoteMac],
+    after: &[RemoteMac],
+) -> Option<Vec<Step>> {
+    let is_known = |RemoteMac { peer, .. }: &RemoteMac| {
+        steering.holders.contains_key(peer) || !wanted.standbys.contains_key(peer)
+    };
+    before.iter().chain(after).all(is_known).then(|| {
+        let targets = targets(wanted, steering, &BTreeSet::new());
+        let [present, needed] = [before, after].map(|some| remote_entries(wanted, &targets, some));
+        let additions = needed.difference(&present).copied().map(Step::Add);
+        removals(&present, &needed).chain(additions).collect()
+    })
+}
+
 /// The steps that leave nothing of a network.
 pub(super) fn teardown(seen: &Snapshot) -> Vec<Step> {
     those([
         (seen.port.exists(), Step::Unplug),
-        (seen.announcer.exists(), Step::RemoveAnnouncer),
+        (seen.filter.exists(), Step::RemoveFilter),
         (seen.devices.exists(), Step::RemoveDevices),
+        (seen.guard.exists(), Step::RemoveGuard),
         (seen.exemption.is_some_and(|port| port.exists()), Step::RemoveExemption),
     ])
 }
 
-fn entries(wanted: &Wanted) -> BTreeSet<Entry> {
-    let mut entries: BTreeSet<Entry> = wanted.peers.iter().copied().map(Entry::Flood).collect();
-    for remote in wanted.remote_macs.iter().filter(|_| wanted.population) {
-        entries.extend([Entry::Tunnel(remote.mac, remote.peer), Entry::Bridge(remote.mac)]);
-        for &ip in &remote.ips {
-            entries.insert(Entry::Neighbour(ip, remote.mac));
+/// Until a pod's claim is known, as after a restart, frames keep going where they went.
+fn targets(wanted: &Wanted, steering: &Steering, seen: &BTreeSet<Entry>) -> Targets {
+    let target = |&peer: &IpAddr| {
+        let as_found = || wanted.pod_of(peer).find(|&it| seen.contains(&Entry::Flood(it)));
+        (peer, steering.holders.get(&peer).copied().or_else(as_found).unwrap_or(peer))
+    };
+    wanted.peers.iter().map(target).collect()
+}
+
+/// A standby has all its tables, but lets nothing in from either side.
+fn peer_entries(targets: &Targets, closed: bool) -> impl Iterator<Item = Entry> {
+    let admitted = targets.values().copied().map(Entry::Admitted).filter(move |_| !closed);
+    targets
+        .values()
+        .copied()
+        .map(Entry::Flood)
+        .chain(admitted)
+        .chain(closed.then_some(Entry::Closed))
+}
+
+fn remote_entries(wanted: &Wanted, targets: &Targets, remotes: &[RemoteMac]) -> BTreeSet<Entry> {
+    let mut entries = Vec::new();
+    for &RemoteMac { mac, ref ips, peer } in remotes.iter().filter(|_| wanted.population) {
+        entries
+            .extend([Entry::Tunnel(mac, *targets.get(&peer).unwrap_or(&peer)), Entry::Bridge(mac)]);
+        for &ip in ips {
+            entries.push(Entry::Neighbour(ip, mac));
             if let IpAddr::V4(ip) = ip {
-                entries.insert(Entry::Answered(ip));
+                entries.push(Entry::Answered(ip));
             }
         }
     }
-    entries
+    entries.into_iter().collect()
+}
+
+fn removals(present: &BTreeSet<Entry>, needed: &BTreeSet<Entry>) -> impl Iterator<Item = Step> {
+    let stale: Vec<_> = present.difference(needed).copied().map(Step::Remove).collect();
+    stale.into_iter().rev()
 }
 
 fn those<const N: usize>(steps: [(bool, Step); N]) -> Vec<Step> {
@@ -81,7 +186,13 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
-    use crate::{Mac, RemoteMac, agent::memory::take};
+    use crate::{Mac, agent::memory::take};
+
+    /// For a gateway that is alone in its pod, as its peers are.
+    fn plan(wanted: &Wanted, seen: &Snapshot) -> Vec<Step> {
+        let steering = Steering { role: Some(Role::Active), ..Steering::default() };
+        super::plan(wanted, Options::DEFAULT, &steering, seen)
+    }
 
     fn remote_mac(host: u8, peer: IpAddr) -> RemoteMac {
         let ips = [[10, 0, 0, host].into(), [0xfd00, 0, 0, 0, 0, 0, 0, host.into()].into()];
@@ -113,24 +224,25 @@ mod tests {
     }
 
     prop_compose! {
-        /// A network caught at any step of a change, and then perhaps damaged.
-        fn any_snapshot()(
-            (first, second) in (any_wanted(), any_wanted()),
-            (cut, damage) in (any::<Index>(), 0..8),
-        ) -> Snapshot {
-            let built = built(&first);
-            let steps = plan(&second, &built);
-            let mut seen = after(built, &steps[..cut.index(steps.len() + 1)]);
-            match damage {
-                0 => seen.border = false,
-                1 => seen.devices = Part::Damaged,
-                2 => seen.port = Part::Damaged,
-                3 => seen.announcer = Part::Damaged,
-                _ => {}
+            /// A network caught at any step of a change, and then perhaps damaged.
+            fn any_snapshot()(
+                (first, second) in (any_wanted(), any_wanted()),
+                (cut, damage) in (any::<Index>(), 0..8),
+            ) -> Snapshot {
+                let built = built(&first);
+                let steps = plan(&second, &built);
+                let mut seen = after(built, &steps[..cut.index(steps.len() + 1)]);
+                match damage {
+                    0 => seen.border = false,
+                    1 => seen.devices = Part::Damaged,
+                    2 => seen.port = Part::Damaged,
+                    3 => seen.filter = Part::Damaged,
+    4 => seen.guard = Part::Damaged,
+                    _ => {}
+                }
+                seen
             }
-            seen
         }
-    }
 
     fn built(wanted: &Wanted) -> Snapshot {
         after(Snapshot::default(), &plan(wanted, &Snapshot::default()))
@@ -166,7 +278,7 @@ mod tests {
         ) {
             let steps = plan(&wanted, &seen);
             if let Some(at) = steps.iter().position(|step| matches!(step, Step::Plug(_))) {
-                let unplugged = Snapshot { port: Part::Absent, ..built(&wanted) };
+                let unplugged = Snapshot { port: Part::Absent, bound: false, ..built(&wanted) };
                 prop_assert_eq!(after(seen, &steps[..at]), unplugged);
             }
         }
@@ -184,6 +296,8 @@ mod tests {
             own.push(Entry::Answered([10, 0, 0, 99].into()));
             let additions: Vec<_> = own.iter().copied().map(Step::Add).collect();
             let removals: Vec<_> = own.iter().rev().copied().map(Step::Remove).collect();
+            let amended = amend(&before, &Steering::default(), &[], &[newcomer]);
+            prop_assert_eq!(amended.as_ref(), Some(&additions));
             prop_assert_eq!(plan(&grown, &built(&before)), additions);
             prop_assert_eq!(plan(&before, &built(&grown)), removals);
         }
@@ -208,6 +322,29 @@ mod tests {
             let seen = after(seen, &expected);
             prop_assert!(seen.report(&wanted, &[]).exempt);
             prop_assert_eq!(after(seen.clone(), &teardown(&seen)).exemption, Some(Part::Absent));
+        }
+
+        #[test]
+        fn steering_ends_where_a_repair_would_and_a_restart_leaves_it_there(
+            mut wanted in any_wanted(),
+            turns in collection::vec((any::<bool>(), any::<bool>()), 1..4),
+        ) {
+            let (peer, standby) = (*wanted.peers.first().unwrap(), IpAddr::from([192, 0, 2, 99]));
+            wanted.members = vec![wanted.tunnel_ip, [192, 0, 2, 98].into()];
+            wanted.standbys.insert(peer, [standby].into());
+            let mut seen = built(&wanted);
+            for (active, failed_over) in turns {
+                let role = if active { Role::Active } else { Role::Standby };
+                let holders = [(peer, if failed_over { standby } else { peer })].into();
+                let steering = Steering { role: Some(role), holders };
+                seen = after(seen.clone(), &steer(&wanted, &steering, &seen.entries));
+
+                prop_assert_eq!(seen.role(), role);
+                for steering in [steering, Steering::default()] {
+                    prop_assert_eq!(super::plan(&wanted, Options::DEFAULT, &steering, &seen), []);
+                    prop_assert_eq!(steer(&wanted, &steering, &seen.entries), []);
+                }
+            }
         }
 
         #[test]

@@ -14,8 +14,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     Context, Fault,
-    memory::Memory,
+    memory::{ByPreference, Memory},
     networks::Networks,
+    plan::Options,
     serve,
     state::{Records, StateDir},
 };
@@ -26,6 +27,8 @@ const REPAIR_INTERVAL: Duration = Duration::from_secs(3600);
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// An agent for demonstrations and tests. It stops when dropped.
+///
+/// It sends no heartbeats: of a pod's gateways, the most preferred is always the active one.
 pub struct SimulatedAgent {
     address: SocketAddr,
     credential: SecretString,
@@ -52,8 +55,9 @@ impl SimulatedAgent {
             Some(path) => Records::load(StateDir::open(path)?)?,
             None => Records::default(),
         };
-        let networks = Networks::new(records, Memory::default());
-        for held in networks.held() {
+        let arbiter = Arc::new(ByPreference::default());
+        let mut networks = Networks::new(records, Memory::default(), arbiter, Options::DEFAULT);
+        for held in networks.helm.held() {
             networks.repair(held.network).await?;
         }
         let listener = TcpListener::bind(address).await.context(format!("listen on {address}"))?;

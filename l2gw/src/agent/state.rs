@@ -1,4 +1,7 @@
 //! The state directory: one file for each network, replaced atomically and synced.
+//!
+//! Amendments are appended to a journal beside it. They are folded in once they outnumber the
+//! network's remote MACs, so on average each costs the same at any size.
 
 use std::{
     collections::BTreeMap,
@@ -13,13 +16,19 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Context, Fault, linux::Servers};
-use crate::Wanted;
+use super::{
+    Context, Fault,
+    catalog::{Catalog, Network},
+    linux::Servers,
+};
+use crate::{Amendment, Wanted};
 
 /// Goes up when an older agent would misread the files.
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "agent.json";
 const NETWORKS: &str = "networks";
+/// Even the smallest network's journal may have so many amendments.
+const SHORT_JOURNAL: usize = 100;
 
 /// A state directory that no other agent is using.
 pub(super) struct StateDir {
@@ -30,15 +39,18 @@ pub(super) struct StateDir {
 /// The last word on each network.
 #[derive(Default)]
 pub(super) struct Records {
-    records: BTreeMap<Uuid, Record>,
+    pub(super) catalog: Catalog,
+    withdrawals: BTreeMap<Uuid, (u64, SystemTime)>,
+    /// How many amendments each journal holds.
+    journals: BTreeMap<Uuid, usize>,
     /// Without one, nothing outlives the process.
     dir: Option<StateDir>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Record {
-    Held(Wanted),
+enum Record<W = Wanted> {
+    Held(W),
     Withdrawn { generation: u64, at: SystemTime },
 }
 
@@ -117,61 +129,94 @@ impl StateDir {
 impl Records {
     /// Fails on a file that it cannot read, since going on without it would cut that network.
     pub(super) fn load(dir: StateDir) -> Result<Self, Fault> {
-        let mut records = BTreeMap::new();
+        let mut records = Self::default();
         let networks = dir.path.join(NETWORKS);
         let doing = format!("list {}", networks.display());
-        for entry in fs::read_dir(&networks).context(&doing)? {
-            let path = entry.context(&doing)?.path();
+        let entries: io::Result<Vec<_>> = fs::read_dir(&networks).context(&doing)?.collect();
+        for path in entries.context(doing)?.iter().map(|entry| entry.path()) {
             let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json"));
-            if let Some(network) = name.and_then(|name| name.parse().ok()) {
-                records.insert(network, read(&path)?);
+            let Some(id) = name.and_then(|name| name.parse().ok()) else { continue };
+            match read::<Record>(&path)? {
+                Record::Held(wanted) => {
+                    let mut network = Network::new(&wanted);
+                    if replay(&journal_of(&path), &mut network)? {
+                        write_record(&path, &encode(&Record::Held(network.wanted()))?)?;
+                    }
+                    records.catalog.insert(id, network);
+                }
+                Record::Withdrawn { generation, at } => {
+                    records.withdrawals.insert(id, (generation, at));
+                }
             }
         }
-        Ok(Self { records, dir: Some(dir) })
+        Ok(Self { dir: Some(dir), ..records })
     }
 
-    pub(super) fn get(&self, network: Uuid) -> Option<&Record> {
-        self.records.get(&network)
+    /// The generation of its withdrawal.
+    pub(super) fn withdrawn_at(&self, id: Uuid) -> Option<u64> {
+        self.withdrawals.get(&id).map(|&(generation, _)| generation)
     }
 
-    pub(super) fn wanted(&self, network: Uuid) -> Option<&Wanted> {
-        self.get(network)?.wanted()
-    }
-
-    pub(super) fn held(&self) -> impl Iterator<Item = (Uuid, &Wanted)> {
-        self.records.iter().filter_map(|(&network, record)| Some((network, record.wanted()?)))
-    }
-
-    /// Returns once the record would survive a power cut.
-    pub(super) async fn put(&mut self, network: Uuid, record: Record) -> Result<(), Fault> {
-        if let Some(dir) = self.dir.as_ref().filter(|_| self.get(network) != Some(&record)) {
-            let (path, bytes) = (dir.file_of(network), encode(&record)?);
-            tokio::task::spawn_blocking(move || write(&path, &bytes)).await.context("save")??;
+    /// This and the next two return once the change would survive a power cut.
+    pub(super) async fn hold(&mut self, id: Uuid, wanted: &Wanted) -> Result<(), Fault> {
+        let network = Network::new(wanted);
+        if self.catalog.with(id, |held| *held == network) != Some(true) {
+            self.save(id, &Record::Held(wanted)).await?;
+            self.catalog.insert(id, network);
+            self.withdrawals.remove(&id);
         }
-        self.records.insert(network, record);
+        Ok(())
+    }
+
+    pub(super) async fn amend(&mut self, id: Uuid, amendment: &Amendment) -> Result<(), Fault> {
+        let room = self.catalog.with(id, |held| held.size()).unwrap_or(0).max(SHORT_JOURNAL);
+        if let Some(journal) = self.dir.as_ref().map(|dir| journal_of(&dir.file_of(id))) {
+            if self.journals.get(&id).is_some_and(|&length| length >= room)
+                && let Some(wanted) = self.catalog.with(id, |held| held.wanted())
+            {
+                self.save(id, &Record::Held(&wanted)).await?;
+            }
+            let mut line = serde_json::to_vec(amendment).context("encode the amendment")?;
+            line.push(b'\n');
+            // A failure may leave half a line, after which the journal takes no more.
+            let length = self.journals.insert(id, usize::MAX).unwrap_or(0);
+            let written = tokio::task::spawn_blocking(move || append(&journal, &line, length == 0));
+            written.await.context("save")??;
+            self.journals.insert(id, length + 1);
+        }
+        self.catalog.with(id, |held| held.amend(amendment));
+        Ok(())
+    }
+
+    pub(super) async fn withdraw(&mut self, id: Uuid, generation: u64) -> Result<(), Fault> {
+        let at = SystemTime::now();
+        self.save(id, &Record::Withdrawn { generation, at }).await?;
+        self.catalog.remove(id);
+        self.withdrawals.insert(id, (generation, at));
         Ok(())
     }
 
     pub(super) fn forget_withdrawals(&mut self, older_than: Duration) -> Result<(), Fault> {
-        let expired = |_: &Uuid, record: &mut Record| match record {
-            Record::Withdrawn { at, .. } => at.elapsed().is_ok_and(|age| age >= older_than),
-            Record::Held(_) => false,
+        let expired = |_: &Uuid, (_, at): &mut (u64, SystemTime)| {
+            at.elapsed().is_ok_and(|age| age >= older_than)
         };
-        for (network, _) in self.records.extract_if(.., expired) {
+        for (network, _) in self.withdrawals.extract_if(.., expired) {
             if let Some(path) = self.dir.as_ref().map(|dir| dir.file_of(network)) {
                 fs::remove_file(&path).context(format!("remove {}", path.display()))?;
             }
         }
         Ok(())
     }
-}
 
-impl Record {
-    fn wanted(&self) -> Option<&Wanted> {
-        match self {
-            Self::Held(wanted) => Some(wanted),
-            Self::Withdrawn { .. } => None,
+    async fn save(&mut self, id: Uuid, record: &Record<&Wanted>) -> Result<(), Fault> {
+        if let Some(dir) = &self.dir {
+            let (path, bytes) = (dir.file_of(id), encode(record)?);
+            tokio::task::spawn_blocking(move || write_record(&path, &bytes))
+                .await
+                .context("save")??;
+            self.journals.remove(&id);
         }
+        Ok(())
     }
 }
 
@@ -192,6 +237,47 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Fault> {
             .context(doing);
     }
     serde_json::from_value(state).context(doing)
+}
+
+/// Applies the journal, if there is one. A crash may have cut its last line short, or have kept it
+/// from being removed once it was folded in.
+fn replay(journal: &Path, network: &mut Network) -> Result<bool, Fault> {
+    let bytes = match fs::read(journal) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+        read => read.context(format!("read {}", journal.display()))?,
+    };
+    for line in bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+        let amendment: Amendment =
+            serde_json::from_slice(line).context(format!("read {}", journal.display()))?;
+        if amendment.after == network.settings.generation {
+            network.amend(&amendment);
+        }
+    }
+    Ok(true)
+}
+
+fn journal_of(record: &Path) -> PathBuf {
+    record.with_extension("log")
+}
+
+fn append(path: &Path, line: &[u8], is_first: bool) -> Result<(), Fault> {
+    let add = || -> io::Result<()> {
+        let mut file = File::options().create(true).append(true).open(path)?;
+        file.write_all(line)?;
+        file.sync_data()?;
+        path.parent().filter(|_| is_first).map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+    };
+    add().context(format!("write {}", path.display()))
+}
+
+/// Replaces a network's file, which makes its journal void.
+fn write_record(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
+    write(path, bytes)?;
+    let journal = journal_of(path);
+    match fs::remove_file(&journal) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.context(format!("remove {}", journal.display())),
+    }
 }
 
 fn encode(state: &impl Serialize) -> Result<Vec<u8>, Fault> {
@@ -223,13 +309,16 @@ mod tests {
         let mut records = load();
         for (network, age) in [(old, 2 * hour), (recent, hour / 2)] {
             let withdrawn = Record::Withdrawn { generation: 1, at: SystemTime::now() - age };
-            records.put(network, withdrawn).await.unwrap();
+            records.save(network, &withdrawn).await.unwrap();
         }
+
+        drop(records);
+        let mut records = load();
 
         records.forget_withdrawals(hour).unwrap();
 
         drop(records);
-        assert_eq!(load().records.into_keys().collect::<Vec<_>>(), [recent]);
+        assert_eq!(load().withdrawals.into_keys().collect::<Vec<_>>(), [recent]);
     }
 
     #[test]

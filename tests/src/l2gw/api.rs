@@ -11,11 +11,11 @@ use uuid::Uuid;
 use super::ip;
 
 const CREDENTIAL: &str = "open-sesame";
-const BLUE: Uuid = Uuid::from_u128(1);
-const RED: Uuid = Uuid::from_u128(2);
+pub(super) const BLUE: Uuid = Uuid::from_u128(1);
+pub(super) const RED: Uuid = Uuid::from_u128(2);
 const DEADLINE: Duration = Duration::from_secs(30);
 
-fn wanted(generation: u64) -> Wanted {
+pub(super) fn wanted(generation: u64) -> Wanted {
     Wanted {
         generation,
         vni: 5000,
@@ -35,11 +35,11 @@ fn wanted(generation: u64) -> Wanted {
     }
 }
 
-async fn agent() -> SimulatedAgent {
+pub(super) async fn agent() -> SimulatedAgent {
     SimulatedAgent::start(CREDENTIAL).await.unwrap()
 }
 
-async fn agent_in(dir: &Path) -> Result<SimulatedAgent, String> {
+pub(super) async fn agent_in(dir: &Path) -> Result<SimulatedAgent, String> {
     let started = SimulatedAgent::start_at(([127, 0, 0, 1], 0).into(), CREDENTIAL, Some(dir));
     started.await.map_err(|fault| fault.to_string())
 }
@@ -183,6 +183,7 @@ async fn only_the_health_check_is_open() {
             (Method::GET, "/v1/networks"),
             (Method::GET, &network),
             (Method::PUT, &network),
+            (Method::PATCH, &network),
             (Method::DELETE, &network),
             (Method::POST, &network),
             (Method::GET, "/elsewhere"),
@@ -225,6 +226,11 @@ async fn a_bad_request_is_told_why_and_changes_nothing() {
         (with("peers", json!(["192.0.2.1"])), "own tunnel address"),
         (with("peers", json!(["2001:db8::2"])), "differ in IP version"),
         (with("peers", json!(["192.0.2.3"])), "192.0.2.2, which is not a peer"),
+        (with("udp_port", json!(0)), "udp_port: 0 is not between"),
+        (with("members", json!(["192.0.2.7"])), "members: 192.0.2.1 must be listed once"),
+        (with("members", json!(["192.0.2.1", "192.0.2.2"])), "members: 192.0.2.2 is listed twice"),
+        (with("standbys", json!({"192.0.2.7": []})), "standbys: 192.0.2.7 is not a peer"),
+        (with("standbys", json!({"192.0.2.2": ["192.0.2.1"]})), "own tunnel address"),
         (remotes(&[remote("02:00:00:00:00:+a", "10.0.0.1")]), "remote_macs[0].mac"),
         (remotes(&[remote("01:00:5e:00:00:01", "10.0.0.1")]), "01:00:5e:00:00:01 is not a unicast"),
         (remotes(&[remote(a, "224.0.0.1")]), "224.0.0.1 is not a unicast"),

@@ -1,13 +1,17 @@
 //! The L2 gateway agent: its API over a simulated data plane and, as root, the real thing.
 //!
-//! The ignored tests need root, Open vSwitch, OVN, nftables, iproute2, ethtool, ping and python3.
+//! The ignored tests need root, Open vSwitch, OVN, nftables, iproute2, ethtool, ping, openssl and python3.
 
+mod amendments;
 mod api;
 mod exemption;
+mod failover;
 mod frames;
+mod isolation;
 mod packets;
 mod site;
 mod upkeep;
+mod vtep;
 mod wan;
 
 use std::net::IpAddr;

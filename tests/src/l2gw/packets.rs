@@ -57,7 +57,7 @@ async fn population_keeps_arp_and_nd_off_the_wan_until_it_is_switched_off() {
     let [arp, solicitations] = cold_resolutions().await;
     assert!(arp >= 4 && solicitations >= 4, "two each to two peers: {arp} and {solicitations}");
     assert_eq!(site.run("ip -n $PRIVATE neighbour show nud permanent"), "");
-    assert_eq!(site.run("ip netns exec $PRIVATE nft list tables"), "table bridge border\n");
+    assert!(!site.run("ip netns exec $PRIVATE nft list ruleset").contains("fwd"));
     assert!(!site.run("bridge -n $PRIVATE fdb show").contains("static"));
 }
 

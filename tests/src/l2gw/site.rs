@@ -21,9 +21,10 @@ use super::ip;
 use crate::programs::program;
 
 pub(super) const MTU: u32 = 1400;
-pub(super) const PURGE: &str = "$AGENT purge --state-dir state --ovsdb unix:db.sock";
-const CREDENTIAL: &str = "open-sesame";
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(super) const PURGE: &str =
+    "nsenter --net=/run/netns/$HOST $AGENT purge --state-dir state --ovsdb unix:db.sock";
+pub(super) const CREDENTIAL: &str = "open-sesame";
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Site {
     pub(super) number: u8,
@@ -106,6 +107,16 @@ impl Site {
             let ping = format!("ping -c 1 -W 0.5 -M do -s {} {address}", size - headers);
             self.wait_for(&format!("ip netns exec $VM {ping}")).await;
         }
+    }
+
+    /// Sends frames, in hexadecimal, from the VM.
+    pub(super) fn send(&self, frames: &[String]) {
+        self.run(&format!(
+            "ip netns exec $VM python3 -c 'import socket, sys
+out = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+for frame in sys.argv[1:]: out.sendto(bytes.fromhex(frame), (\"eth0\", 0))' {}",
+            frames.join(" ")
+        ));
     }
 
     pub(super) async fn start_agent(&mut self) {

@@ -24,7 +24,8 @@ fn settings(site: &Site) -> String {
         "bridge -n $PRIVATE fdb show | grep -E 'static|dst.*permanent' | sort
         ip -n $PRIVATE neighbour show nud permanent | sort
         ip netns exec $PRIVATE nft list table bridge border
-        ip netns exec $PRIVATE nft list table netdev net5000
+        ip netns exec $PRIVATE nft --stateless list table netdev net5000
+        ip netns exec $HOST nft --stateless list ruleset | sort
         ip netns exec $PRIVATE ethtool -k tfi5000 | grep tx-checksumming
         ip -n $PRIVATE -details link show tfx5000 | grep -o 'neigh_suppress o[nf]*'
         for device in tfi5000 tfb5000 tfx5000; do
@@ -66,8 +67,14 @@ async fn every_kind_of_damage_is_reported_and_mended() {
         "ip -n $PRIVATE neighbour del fd00::2 dev tfb5000",
         "ip netns exec $PRIVATE nft flush ruleset",
         "ip netns exec $PRIVATE nft flush chain bridge border forward",
-        "ip netns exec $PRIVATE nft flush chain netdev net5000 announce",
+        "ip netns exec $PRIVATE nft flush chain netdev net5000 local",
         "ip netns exec $PRIVATE nft flush set netdev net5000 populated",
+        "ip netns exec $PRIVATE nft add element netdev net5000 standby { tfi5000 }",
+        "ip netns exec $HOST nft flush ruleset",
+        "ip netns exec $HOST nft flush chain inet trefoil-l2gw-$PRIVATE input",
+        "ip netns exec $HOST nft flush chain inet trefoil-l2gw-$PRIVATE net5000",
+        "ip netns exec $HOST nft flush map inet trefoil-l2gw-$PRIVATE tunnels",
+        "ip netns exec $HOST nft add element inet trefoil-l2gw-$PRIVATE peers5000 { 192.0.2.9 }",
         "ovs-vsctl del-port tfo5000",
         "ovs-vsctl remove interface tfo5000 external_ids iface-id",
     ] {
@@ -114,6 +121,12 @@ async fn a_repeated_or_small_change_rebuilds_nothing() {
     site.gateway.apply(NETWORK, &wanted).await.unwrap();
     let logged = site.agent_log().split_off(log.len());
     assert!(logged.lines().count() == 1 && logged.contains("steps=5"), "{logged}");
+
+    let moved =
+        Wanted { generation: 2, remote_macs: vec![wan.sites[1].port_of(8)], ..wanted.clone() };
+    assert_eq!(site.gateway.amend(NETWORK, &moved.amendment_of(&wanted).unwrap()).await, Ok(true));
+    let seen = site.gateway.observe(NETWORK).await.unwrap().unwrap();
+    assert_eq!((seen.remote_macs, seen.pending), (moved.remote_macs, Vec::new()));
     assert_eq!(identities(site), before);
 }
 
@@ -169,11 +182,14 @@ async fn withdrawal_and_purge_leave_nothing() {
     assert_eq!(withdrawn.run("ip -n $PRIVATE -brief link | cut -d' ' -f1"), "lo\n");
     assert_eq!(withdrawn.run("ip netns exec $PRIVATE nft list tables"), "table bridge border\n");
 
+    assert!(!withdrawn.run("ip netns exec $HOST nft list ruleset").contains("5000"));
+
     assert!(purged.fail(PURGE).contains("another agent is using it"));
     purged.fail("$AGENT purge --state-dir other --ovsdb unix:db.sock --namespace $PRIVATE");
     assert_eq!(purged.run("ovs-vsctl list-ports br-int"), "tap\ntfo5000\n");
     purged.stop_agent(Signal::SIGTERM);
     purged.run(&format!("{PURGE}; {PURGE}; test ! -e state; test ! -e /run/netns/$PRIVATE"));
+    assert_eq!(purged.run("ip netns exec $HOST nft list tables"), "");
 
     for site in &wan.sites {
         assert!(!site.run("ip -n $HOST link; ovs-vsctl list interface").contains("tfo"));

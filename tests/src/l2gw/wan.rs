@@ -87,17 +87,11 @@ impl Wan {
             Mac([2, 0, a, b, c, d])
         });
         let from = |mac: Mac| {
-            let count = |site| Counter::new(site, "$VM", "netdev", &format!("ether saddr {mac}"));
+            let count = |site| Counter::arriving(site, &format!("ether saddr {mac}"));
             self.sites.iter().map(count).collect::<Vec<_>>()
         };
         let (probes, markers) = (from(probe), from(marker));
-        self.sites[0].run(&format!(
-            "ip netns exec $VM python3 -c 'import socket, sys
-out = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-for frame in sys.argv[1:]: out.sendto(bytes.fromhex(frame), (\"eth0\", 0))' {} {}",
-            frame.hex(probe),
-            Frame::udp4(9).hex(marker),
-        ));
+        self.sites[0].send(&[frame.hex(probe), Frame::udp4(9).hex(marker)]);
         // The marker follows the probe, so once it is everywhere, the probe has been there too.
         for (site, marker) in self.sites.iter().zip(&markers).skip(1) {
             site.eventually("the marker arrives", async || marker.packets() > 0).await;
@@ -121,7 +115,17 @@ pub(super) struct Counter<'a> {
 impl<'a> Counter<'a> {
     /// The VXLAN packets that a site sends whose inner frame matches.
     pub(super) fn leaving(site: &'a Site, inner: &str) -> Self {
-        Self::new(site, "$HOST", "inet", &format!("udp dport 4790 {inner}"))
+        Self::new(site, "$HOST", "output", &format!("udp dport 4790 {inner}"))
+    }
+
+    /// The frames that a site's VM receives.
+    pub(super) fn arriving(site: &'a Site, matching: &str) -> Self {
+        Self::new(site, "$VM", "ingress device eth0", matching)
+    }
+
+    /// The packets that the host's own stack takes in.
+    pub(super) fn delivered(site: &'a Site, matching: &str) -> Self {
+        Self::new(site, "$HOST", "input", matching)
     }
 
     pub(super) fn packets(&self) -> u64 {
@@ -130,8 +134,8 @@ impl<'a> Counter<'a> {
         words.nth(1).unwrap().parse().unwrap()
     }
 
-    fn new(site: &'a Site, namespace: &str, family: &str, matching: &str) -> Self {
-        let hook = if family == "netdev" { "ingress device eth0" } else { "output" };
+    fn new(site: &'a Site, namespace: &str, hook: &str, matching: &str) -> Self {
+        let family = if hook.starts_with("ingress") { "netdev" } else { "inet" };
         let nft = format!("ip netns exec {namespace} nft");
         let table = format!("table {family} count{}", rand::random::<u32>());
         site.run(&format!(

@@ -16,9 +16,12 @@ use super::{
     namespace::Namespace,
     netlink::{Link, Netlink},
 };
-use crate::agent::{
-    Context, Fault,
-    data_plane::{Devices, Part},
+use crate::{
+    Counters,
+    agent::{
+        Context, Fault,
+        data_plane::{Devices, Part},
+    },
 };
 
 /// With the userspace datapath, the host's own stack also hears what arrives at the outer end.
@@ -44,7 +47,7 @@ impl Device {
         all.iter().find_map(|device| name.strip_prefix(device.prefix())?.parse().ok())
     }
 
-    fn prefix(self) -> &'static str {
+    pub(super) fn prefix(self) -> &'static str {
         match self {
             Self::Outer => "tfo",
             Self::Inner => "tfi",
@@ -57,7 +60,7 @@ impl Device {
 /// Our ways into the host's network namespace and the private one.
 pub(super) struct Kernel {
     pub(super) namespace: Namespace,
-    pub(super) private: Netlink,
+    private: Netlink,
     host: Netlink,
     offload: ChecksumOffload,
 }
@@ -89,17 +92,18 @@ impl Kernel {
         Ok(links.iter().filter_map(|link| Device::vni_of(&link.name)).collect())
     }
 
-    pub(super) async fn observe(&self, vni: u32, udp_port: u16) -> Result<Part<Devices>, Fault> {
+    /// The counters are those of the VXLAN device.
+    pub(super) async fn observe(&self, vni: u32) -> Result<(Part<Devices>, Counters), Fault> {
         let doing = format!("read the devices of VNI {vni}");
         let (inner, bridge, vxlan) = match self.private_links(vni).await.context(&doing)? {
-            (None, None, None) => return Ok(Part::Absent),
+            (None, None, None) => return Ok((Part::Absent, Counters::default())),
             (Some(inner), Some(bridge), Some(vxlan)) => (inner, bridge, vxlan),
-            _ => return Ok(Part::Damaged),
+            _ => return Ok((Part::Damaged, Counters::default())),
         };
         let outer = self.host.link(&Device::Outer.name(vni)).await.context(&doing)?;
         let outer = outer.filter(|outer| inner.peer == Some(outer.index));
-        let (Some(outer), Some(tunnel_ip)) = (outer, tunnel_ip(&vxlan, vni, udp_port)) else {
-            return Ok(Part::Damaged);
+        let (Some(outer), Some((tunnel_ip, udp_port))) = (outer, tunnel_end(&vxlan, vni)) else {
+            return Ok((Part::Damaged, vxlan.counters));
         };
         let all = [&outer, &inner, &bridge, &vxlan];
         let configured = all.iter().all(|link| link.flags.contains(LinkFlags::Up))
@@ -110,7 +114,8 @@ impl Kernel {
         let mtu = all.iter().all(|link| link.mtu == outer.mtu).then_some(outer.mtu);
         let suppressing = matches!(&vxlan.port_data, Some(InfoPortData::BridgePort(settings))
             if settings.contains(&InfoBridgePort::NeighSupress(true)));
-        Ok(Part::Intact(Devices { tunnel_ip, mtu, configured, suppressing }))
+        let devices = Devices { tunnel_ip, udp_port, mtu, configured, suppressing };
+        Ok((Part::Intact(devices), vxlan.counters))
     }
 
     pub(super) async fn create(&self, vni: u32, local: IpAddr, udp_port: u16) -> Result<(), Fault> {
@@ -179,17 +184,19 @@ impl Kernel {
     }
 }
 
-/// The device's local address, provided that it is a tunnel for this VNI and port.
-fn tunnel_ip(vxlan: &Link, vni: u32, udp_port: u16) -> Option<IpAddr> {
+/// The device's local address and port, provided that it is a tunnel for this VNI.
+fn tunnel_end(vxlan: &Link, vni: u32) -> Option<(IpAddr, u16)> {
     let Some(InfoData::Vxlan(settings)) = &vxlan.data else { return None };
-    if !(settings.contains(&InfoVxlan::Id(vni)) && settings.contains(&InfoVxlan::Port(udp_port))) {
-        return None;
+    let (mut local, mut udp_port) = (None, None);
+    for setting in settings {
+        match *setting {
+            InfoVxlan::Local(ip) => local = Some(ip.into()),
+            InfoVxlan::Local6(ip) => local = Some(ip.into()),
+            InfoVxlan::Port(port) => udp_port = Some(port),
+            _ => {}
+        }
     }
-    settings.iter().find_map(|setting| match *setting {
-        InfoVxlan::Local(ip) => Some(ip.into()),
-        InfoVxlan::Local6(ip) => Some(ip.into()),
-        _ => None,
-    })
+    local.zip(udp_port).filter(|_| settings.contains(&InfoVxlan::Id(vni)))
 }
 
 fn is_deaf(outer: &Link) -> bool {

@@ -1,197 +1,182 @@
-//! The packet filters in the private namespace, through the `nft` program.
+//! The packet filters in the private namespace.
 //!
 //! A filter is whole if its chains and the comments on its rules are as written here. So when a
 //! rule changes, change its comment too, and an upgraded agent will replace it.
 
-use std::{collections::BTreeSet, io, net::Ipv4Addr, process::Stdio, time::Duration};
+use std::{io, net::Ipv4Addr};
 
-use serde::Deserialize;
-use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
+use nix::libc::{self, NF_ACCEPT, NF_DROP, c_int};
 
-use super::{devices::Device, namespace::Namespace};
-use crate::agent::{
-    Context, Fault,
-    data_plane::{Entry, Part},
+use super::{
+    announcement::TAKEOVER,
+    channel::Channel,
+    devices::Device,
+    nftables::{Field, Hook, Rule, SetOf, Table},
 };
+use crate::agent::data_plane::{Entry, Filter, Part};
 
-const DEADLINE: Duration = Duration::from_secs(20);
+/// Unlike the Ethernet header's field, it also matches behind a VLAN tag.
+const PROTOCOL: Field = Field::Meta(libc::NFT_META_PROTOCOL);
+pub(super) const TRANSPORT: Field = Field::Meta(libc::NFT_META_L4PROTO);
+pub(super) const DEVICE: Field = Field::Meta(libc::NFT_META_IIFNAME);
+pub(super) const PORT: Field = Field::Transport(2, 2);
+pub(super) const UDP: &[u8] = &[libc::IPPROTO_UDP as u8];
+const DESTINATION: Field = Field::Ethernet(0, 6);
+const ETHER_TYPE: Field = Field::Ethernet(12, 2);
+const ICMP_TYPE: Field = Field::Transport(0, 1);
+const ARP_TARGET: Field = Field::Network(24, 4);
+const ICMPV6: &[u8] = &[libc::IPPROTO_ICMPV6 as u8];
+const IPV4: &[u8] = &[0x08, 0x00];
+const ARP: &[u8] = &[0x08, 0x06];
+const IPV6: &[u8] = &[0x86, 0xdd];
+
+const CHAIN: &str = "local";
+const STANDBY: &str = "standby";
+const POPULATED: &str = "populated";
+
+pub(super) struct Filters(pub(super) Channel);
 
 /// Nothing reaches or leaves the namespace's own stack, and each pod keeps its DHCP and its routers.
-/// At priority 0, `br_netfilter` would take IP packets away before the `forward` chain saw them.
-/// `meta protocol`, unlike `ether type`, also matches behind a VLAN tag.
-const BORDER: &str = r#"
-    add table bridge border
-    delete table bridge border
-    table bridge border {
-        chain input { type filter hook input priority -200; policy drop; }
-        chain output { type filter hook output priority -200; policy drop; }
-        chain forward {
-            type filter hook forward priority -200; policy accept;
-            meta protocol ip udp dport { 67, 68 } drop comment "dhcp"
-            meta protocol ip6 udp dport { 546, 547 } drop comment "dhcpv6"
-            meta protocol ip6 icmpv6 type { nd-router-solicit, nd-router-advert } drop comment "ra"
-        }
-    }"#;
-const BORDER_OUTLINE: [&str; 6] =
-    ["input drop", "output drop", "forward accept", "dhcp", "dhcpv6", "ra"];
-const ANNOUNCER_OUTLINE: [&str; 4] = ["populated", "announce accept", "arp", "unsolicited na"];
-
-pub(super) struct Filters<'a>(pub(super) &'a Namespace);
-
-/// What `nft --json list` prints. Each item has one field.
-#[derive(Deserialize)]
-struct Listing {
-    nftables: Vec<Item>,
+fn border() -> [(&'static str, c_int, c_int, Vec<Rule>); 3] {
+    let udp = |name, protocol, low: u16, high: u16| {
+        let rule = Rule::named(name).is(PROTOCOL, protocol).is(TRANSPORT, UDP);
+        rule.between(PORT, &low.to_be_bytes(), &high.to_be_bytes()).discard()
+    };
+    let icmpv6 = Rule::named("ra").is(PROTOCOL, IPV6).is(TRANSPORT, ICMPV6);
+    let routers = icmpv6.between(ICMP_TYPE, &[133], &[134]).discard();
+    let forward = vec![udp("dhcp", IPV4, 67, 68), udp("dhcpv6", IPV6, 546, 547), routers];
+    [
+        ("input", libc::NF_BR_LOCAL_IN, NF_DROP, Vec::new()),
+        ("output", libc::NF_BR_LOCAL_OUT, NF_DROP, Vec::new()),
+        ("forward", libc::NF_BR_FORWARD, NF_ACCEPT, forward),
+    ]
 }
 
-#[derive(Deserialize)]
-struct Item {
-    table: Option<Table>,
-    set: Option<Set>,
-    chain: Option<Chain>,
-    rule: Option<Rule>,
+/// What a frame from the pod meets before the bridge does.
+fn rules(filter: Filter, vxlan: u32) -> Vec<Rule> {
+    // The match on the device's type is what makes `nft` list the other fields by name.
+    let ethernet = |name: &str| {
+        Rule::named(name).is(Field::Meta(libc::NFT_META_IIFTYPE), &libc::ARPHRD_ETHER.to_ne_bytes())
+    };
+    let mut rules = Vec::new();
+    if filter.yields {
+        // The kernel gives way by itself, since this agent may be dead when another takes over.
+        let takeover = ethernet("takeover").is(Field::Ethernet(6, 6), &TAKEOVER.0);
+        rules.push(takeover.add_to(DEVICE, STANDBY).discard());
+    }
+    rules.push(Rule::named("standby").is_in(DEVICE, STANDBY).discard());
+    if filter.broadcast_limit > 0 {
+        let named = ethernet(&format!("limit {}", filter.broadcast_limit));
+        let flooded = named.has_bits(DESTINATION, &[1, 0, 0, 0, 0, 0]);
+        rules.push(flooded.exceeds(filter.broadcast_limit).count().discard());
+    }
+    if filter.announces {
+        // Suppression also swallows gratuitous ARP and unsolicited NA, so a moved virtual address
+        // would go unnoticed. These hand them straight to the VXLAN device.
+        let arp = ethernet("arp").is(DESTINATION, &[0xff; 6]).is(ETHER_TYPE, ARP);
+        rules.push(arp.is_not_in(ARP_TARGET, POPULATED).forward_to(vxlan));
+        let to_all = ethernet("unsolicited na").is(DESTINATION, &[0x33, 0x33, 0, 0, 0, 1]);
+        let icmpv6 = to_all.is(ETHER_TYPE, IPV6).is(TRANSPORT, ICMPV6);
+        rules.push(icmpv6.is(ICMP_TYPE, &[136]).forward_to(vxlan));
+    }
+    rules
 }
 
-#[derive(Deserialize)]
-struct Table {
-    name: String,
-}
-
-#[derive(Deserialize)]
-struct Set {
-    name: String,
-    #[serde(default)]
-    elem: Vec<serde_json::Value>,
-}
-
-#[derive(Deserialize)]
-struct Chain {
-    name: String,
-    #[serde(default)]
-    policy: String,
-}
-
-#[derive(Deserialize)]
-struct Rule {
-    #[serde(default)]
-    comment: String,
-}
-
-impl Filters<'_> {
+impl Filters {
     /// Replaces the filter in one transaction, so no frame passes without it.
-    pub(super) async fn install_border(&self) -> Result<(), Fault> {
-        self.load(BORDER).await.context("install the border filter")
+    pub(super) fn install_border(&self) -> io::Result<()> {
+        let table = self.border_table();
+        let mut change = table.change().empty_table();
+        for (name, number, policy, rules) in border() {
+            // At priority 0, `br_netfilter` would take IP packets away before we saw them.
+            let hook = Hook { number, priority: -200, device: None, policy };
+            change = change.chain(name, Some(hook), &rules);
+        }
+        change.commit()
     }
 
-    pub(super) async fn border_is_whole(&self) -> Result<bool, Fault> {
-        let items = self.list("table bridge border").await?;
-        Ok(has_outline(&items, &BORDER_OUTLINE))
+    pub(super) fn border_is_whole(&self) -> io::Result<bool> {
+        for (name, _, policy, rules) in border() {
+            let chain = self.border_table().chain(name)?;
+            if !chain.is_some_and(|chain| chain.policy == Some(policy) && chain.consists_of(&rules))
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
-    /// Suppression also swallows gratuitous ARP and unsolicited NA, so a moved virtual address would
-    /// go unnoticed. This filter hands them straight to the VXLAN device.
-    pub(super) async fn install_announcer(&self, vni: u32) -> Result<(), Fault> {
-        let (inner, vxlan) = (Device::Inner.name(vni), Device::Vxlan.name(vni));
-        let script = format!(
-            r#"table netdev net{vni} {{
-                set populated {{ type ipv4_addr; }}
-                chain announce {{
-                    type filter hook ingress device {inner} priority 0; policy accept;
-                    ether daddr ff:ff:ff:ff:ff:ff arp daddr ip != @populated \
-                        fwd to {vxlan} comment "arp"
-                    ether daddr 33:33:00:00:00:01 icmpv6 type nd-neighbor-advert \
-                        fwd to {vxlan} comment "unsolicited na"
-                }}
-            }}"#
-        );
-        self.load(&script).await.context(format!("install the announce filter of VNI {vni}"))
-    }
-
-    pub(super) async fn remove_announcer(&self, vni: u32) -> Result<(), Fault> {
-        let removed = self.load(&format!("delete table netdev net{vni}")).await;
-        removed.context(format!("remove the announce filter of VNI {vni}"))
-    }
-
-    pub(super) async fn announcer(&self, vni: u32) -> Result<(Part<()>, BTreeSet<Entry>), Fault> {
-        let items = self.list(&format!("table netdev net{vni}")).await?;
-        let elements = items.iter().flat_map(|item| &item.set).flat_map(|set| &set.elem);
-        let entries: Option<_> =
-            elements.map(|ip| ip.as_str()?.parse().ok().map(Entry::Answered)).collect();
-        Ok(match entries {
-            _ if items.is_empty() => (Part::Absent, BTreeSet::new()),
-            Some(entries) if has_outline(&items, &ANNOUNCER_OUTLINE) => (Part::Intact(()), entries),
-            _ => (Part::Damaged, BTreeSet::new()),
-        })
-    }
-
-    pub(super) async fn change_answered(
+    /// `vxlan` is the index of the network's VXLAN device.
+    pub(super) fn install(
         &self,
         vni: u32,
-        add: &[Ipv4Addr],
-        delete: &[Ipv4Addr],
-    ) -> Result<(), Fault> {
-        for (verb, ips) in [("delete", delete), ("add", add)] {
-            if !ips.is_empty() {
-                let ips = ips.iter().map(Ipv4Addr::to_string).collect::<Vec<_>>().join(", ");
-                let script = format!("{verb} element netdev net{vni} populated {{ {ips} }}");
-                self.load(&script)
-                    .await
-                    .context(format!("change the announce filter of VNI {vni}"))?;
+        vxlan: u32,
+        filter: Filter,
+        closed: bool,
+    ) -> io::Result<()> {
+        let (table, inner) = (self.table(vni), Device::Inner.name(vni));
+        let number = libc::NF_NETDEV_INGRESS;
+        let hook = Hook { number, priority: 0, device: Some(&inner), policy: NF_ACCEPT };
+        let sets = table.change().empty_table().set(STANDBY, SetOf::DeviceNames);
+        let change =
+            sets.set(POPULATED, SetOf::Ipv4).chain(CHAIN, Some(hook), &rules(filter, vxlan));
+        if closed { change.add(STANDBY, &[inner_key(vni)]) } else { change }.commit()
+    }
+
+    pub(super) fn remove(&self, vni: u32) -> io::Result<()> {
+        self.table(vni).remove()
+    }
+
+    /// The network's filter, its entries, and how many frames were over its limit.
+    pub(super) fn observe(&self, vni: u32) -> io::Result<(Part<Filter>, Vec<Entry>, u64)> {
+        let table = self.table(vni);
+        let Some(chain) = table.chain(CHAIN)? else {
+            return Ok((if table.exists()? { Part::Damaged } else { Part::Absent }, Vec::new(), 0));
+        };
+        let has = |comment: &str| chain.comments.iter().any(|found| found == comment);
+        let limit = chain.comments.iter().find_map(|c| c.strip_prefix("limit ")?.parse().ok());
+        let (announces, yields) = (has("arp"), has("takeover"));
+        let filter = Filter { announces, yields, broadcast_limit: limit.unwrap_or(0) };
+        let whole = chain.policy == Some(NF_ACCEPT) && chain.consists_of(&rules(filter, 0));
+        let answered = |key: &[u8]| <[u8; 4]>::try_from(key).ok().map(Ipv4Addr::from);
+        match table.elements(POPULATED, |key| answered(key).map(Entry::Answered))? {
+            Some(mut entries) if whole => {
+                entries.extend(self.is_closed(vni)?.then_some(Entry::Closed));
+                Ok((Part::Intact(filter), entries, chain.packets))
             }
-        }
-        Ok(())
-    }
-
-    /// The networks that have an announce filter.
-    pub(super) async fn vnis(&self) -> Result<Vec<u32>, Fault> {
-        let tables = self.list("tables netdev").await?.into_iter().filter_map(|item| item.table);
-        Ok(tables.filter_map(|table| table.name.strip_prefix("net")?.parse().ok()).collect())
-    }
-
-    async fn load(&self, script: &str) -> io::Result<()> {
-        self.nft(&["--file", "-"], &format!("{script}\n")).await.map(drop)
-    }
-
-    /// Empty if there is no such thing.
-    async fn list(&self, what: &str) -> Result<Vec<Item>, Fault> {
-        let doing = format!("list nftables' {what}");
-        match self.nft(&["--json", "list", what], "").await {
-            Err(error) if error.to_string().starts_with("Error: No such file") => Ok(Vec::new()),
-            listed => {
-                let listing = serde_json::from_slice::<Listing>(&listed.context(&doing)?);
-                Ok(listing.context(doing)?.nftables)
-            }
+            _ => Ok((Part::Damaged, Vec::new(), chain.packets)),
         }
     }
 
-    async fn nft(&self, arguments: &[&str], input: &str) -> io::Result<Vec<u8>> {
-        let mut command = Command::new("nft");
-        command.args(arguments).env("LC_ALL", "C").kill_on_drop(true);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let started = self.0.enter(|| command.spawn());
-        let mut child = started.map_err(|error| io::Error::other(format!("nft: {error}")))?;
-        let mut stdin = child.stdin.take().expect("stdin is piped");
-        let feed = async move { stdin.write_all(input.as_bytes()).await };
-        let (fed, output) =
-            timeout(DEADLINE, async { tokio::join!(feed, child.wait_with_output()) }).await?;
-        let output = output?;
-        if !output.status.success() {
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            let complaint = complaint.lines().next().unwrap_or("nft failed without a word");
-            return Err(io::Error::other(complaint.to_owned()));
-        }
-        fed.map(|()| output.stdout)
+    pub(super) fn is_closed(&self, vni: u32) -> io::Result<bool> {
+        self.table(vni).contains(STANDBY, &inner_key(vni))
+    }
+
+    pub(super) fn set_closed(&self, vni: u32, closed: bool) -> io::Result<()> {
+        self.table(vni).set_presence(STANDBY, &[inner_key(vni)], closed)
+    }
+
+    pub(super) fn set_answered(&self, vni: u32, ips: &[Vec<u8>], answered: bool) -> io::Result<()> {
+        self.table(vni).set_presence(POPULATED, ips, answered)
+    }
+
+    /// The networks that have a filter.
+    pub(super) fn vnis(&self) -> io::Result<Vec<u32>> {
+        let names = self.table(0).family_names()?;
+        Ok(names.iter().filter_map(|name| name.strip_prefix("net")?.parse().ok()).collect())
+    }
+
+    fn table(&self, vni: u32) -> Table<'_> {
+        Table { channel: &self.0, family: libc::NFPROTO_NETDEV, name: format!("net{vni}") }
+    }
+
+    fn border_table(&self) -> Table<'_> {
+        Table { channel: &self.0, family: libc::NFPROTO_BRIDGE, name: "border".into() }
     }
 }
 
-/// Whether the sets, chains and rules are these and no others. Versions of `nft` differ in order.
-fn has_outline(items: &[Item], expected: &[&str]) -> bool {
-    let describe = |item: &Item| match item {
-        Item { set: Some(set), .. } => Some(set.name.clone()),
-        Item { chain: Some(chain), .. } => Some(format!("{} {}", chain.name, chain.policy)),
-        Item { rule: Some(rule), .. } => Some(rule.comment.clone()),
-        Item { .. } => None,
-    };
-    let found: Vec<String> = items.iter().filter_map(describe).collect();
-    found.len() == expected.len() && expected.iter().all(|line| found.iter().any(|f| f == line))
+fn inner_key(vni: u32) -> Vec<u8> {
+    let mut name = Device::Inner.name(vni).into_bytes();
+    name.resize(libc::IFNAMSIZ, 0);
+    name
 }

@@ -3,18 +3,23 @@
 //! All but one end of each veth is in a private network namespace. In the host's own, a bridge
 //! would let tenants reach the host, and would subject their traffic to the host's firewall.
 
+mod announcement;
+mod channel;
 mod checksum;
 mod devices;
 mod exemptions;
 mod filters;
+mod guards;
 mod namespace;
 mod netlink;
+mod nftables;
 mod switch;
 mod tables;
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, io, mem, path::PathBuf};
 
 use async_trait::async_trait;
+use nix::libc::NETLINK_NETFILTER;
 use uuid::Uuid;
 
 use super::{
@@ -23,18 +28,25 @@ use super::{
     state::Identity,
 };
 pub(super) use crate::ovsdb::Servers;
+use crate::{Counters, Mac};
+use announcement::Announcer;
+use channel::Channel;
 use devices::{Device, Kernel};
 use exemptions::Exemptions;
 use filters::Filters;
+use guards::Guards;
 use switch::Switch;
-use tables::Tables;
+use tables::{Tables, octets};
 
 pub(super) struct Linux {
     kernel: Kernel,
+    tables: Tables,
+    filters: Filters,
+    guards: Guards,
+    announcer: Announcer,
     switch: Switch,
     exemptions: Option<Exemptions>,
     bridge: String,
-    vxlan_port: u16,
 }
 
 impl Linux {
@@ -43,19 +55,27 @@ impl Linux {
         ovsdb: PathBuf,
         ovn_nb: Option<Servers>,
         bridge: String,
-        vxlan_port: u16,
     ) -> Result<Self, Fault> {
         let kernel = Kernel::open(&identity.namespace).await?;
+        let private = kernel.namespace.enter(|| {
+            Ok((Tables::open()?, Filters(Channel::open(NETLINK_NETFILTER)?), Announcer::open()?))
+        });
+        let (tables, filters, announcer) = private.context("open netlink")?;
+        let guards = Guards::open(&identity.namespace).context("open netlink")?;
         let switch = Switch::new(ovsdb, &identity.namespace);
         let exemptions = ovn_nb.map(|servers| Exemptions::new(servers, identity.id));
-        let linux = Self { kernel, switch, exemptions, bridge, vxlan_port };
+        let linux = Self { kernel, tables, filters, guards, announcer, switch, exemptions, bridge };
         // A host without working nftables should fail now, and not at its first network.
-        linux.filters().install_border().await?;
+        linux.install_border().context(Step::InstallBorder)?;
         Ok(linux)
     }
 
-    fn filters(&self) -> Filters<'_> {
-        Filters(&self.kernel.namespace)
+    /// Leaves alone what is whole: a frame that meets a filter as it is replaced can be lost.
+    fn install_border(&self) -> io::Result<()> {
+        if !self.filters.border_is_whole()? {
+            self.filters.install_border()?;
+        }
+        if self.guards.base_is_whole()? { Ok(()) } else { self.guards.install_base() }
     }
 
     fn exemptions(&self) -> &Exemptions {
@@ -68,41 +88,43 @@ impl Linux {
         Some(self.exemptions.as_ref()?.observe(vni).await.unwrap_or(Part::Damaged))
     }
 
-    async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
-        let (kernel, filters) = (&self.kernel, self.filters());
-        let port = Device::Outer.name(vni);
-        match step {
-            Step::InstallBorder => filters.install_border().await,
-            Step::CreateDevices { tunnel_ip } => {
-                kernel.create(vni, tunnel_ip, self.vxlan_port).await
-            }
-            Step::Configure { mtu } => kernel.configure(vni, mtu).await,
-            Step::Suppress(on) => kernel.suppress(vni, on).await,
-            Step::InstallAnnouncer => filters.install_announcer(vni).await,
-            Step::Plug(port_id) => self.switch.plug(&self.bridge, &port, port_id).await,
-            Step::Unplug => self.switch.unplug(&port).await,
-            Step::Exempt(port_id) => self.exemptions().exempt(vni, port_id).await,
-            Step::RemoveExemption => self.exemptions().remove(vni).await,
-            Step::RemoveAnnouncer => filters.remove_announcer(vni).await,
-            Step::RemoveDevices => kernel.remove(vni).await,
-            Step::Add(_) | Step::Remove(_) => self.change_entries(vni, &[step]).await,
+    /// Adds the filters and the entries. It does not wait, so no steering comes in between.
+    fn read_tables(&self, vni: u32, seen: Snapshot) -> io::Result<Snapshot> {
+        let border = self.filters.border_is_whole()? && self.guards.base_is_whole()?;
+        let (filter, mut entries, rate_limited) = self.filters.observe(vni)?;
+        let (guard, admitted, rejected) = self.guards.observe(vni)?;
+        entries.extend(admitted);
+        if let Part::Intact(_) = seen.devices {
+            entries.extend(self.tables.forwarding(vni)?);
+            entries.extend(self.tables.neighbours(vni)?);
         }
+        let counters = Counters { rate_limited, rejected, ..seen.counters };
+        Ok(Snapshot {
+            border,
+            filter,
+            guard,
+            counters,
+            entries: entries.into_iter().collect(),
+            ..seen
+        })
     }
 
-    /// A run of additions and removals costs one look-up of the devices and one run of `nft`.
-    async fn change_entries(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
-        let tables = Tables::of(&self.kernel, vni).await?;
-        let (mut answered, mut unanswered) = (Vec::new(), Vec::new());
-        for &step in steps {
-            match step {
-                Step::Add(Entry::Answered(ip)) => answered.push(ip),
-                Step::Remove(Entry::Answered(ip)) => unanswered.push(ip),
-                Step::Add(entry) => tables.add(entry).await.context(step)?,
-                Step::Remove(entry) => tables.remove(entry).await.context(step)?,
-                _ => {}
-            }
+    /// The entries are all of one kind.
+    fn set_presence(&self, vni: u32, entries: &[Entry], present: bool) -> io::Result<()> {
+        let key = |entry: &Entry| match *entry {
+            Entry::Admitted(ip) => Some(octets(ip)),
+            Entry::Answered(ip) => Some(octets(ip.into())),
+            _ => None,
+        };
+        let keys: Vec<_> = entries.iter().filter_map(key).collect();
+        match entries.first() {
+            Some(Entry::Admitted(_)) => self.guards.set_admitted(vni, &keys, present),
+            // It goes only with its guard.
+            Some(Entry::Guarded) => self.guards.post(vni),
+            Some(Entry::Answered(_)) => self.filters.set_answered(vni, &keys, present),
+            Some(Entry::Closed) => self.filters.set_closed(vni, present),
+            _ => self.tables.set_presence(vni, entries, present),
         }
-        self.filters().change_answered(vni, &answered, &unanswered).await
     }
 }
 
@@ -111,7 +133,8 @@ impl DataPlane for Linux {
     async fn survey(&self) -> Result<BTreeSet<u32>, Fault> {
         self.kernel.namespace.keep_named()?;
         let mut vnis = self.kernel.vnis().await?;
-        vnis.extend(self.filters().vnis().await?);
+        vnis.extend(self.filters.vnis().context("list the filters")?);
+        vnis.extend(self.guards.vnis().context("list the guards")?);
         vnis.extend(self.switch.ports().await?.iter().filter_map(|name| Device::vni_of(name)));
         if let Some(exemptions) = &self.exemptions {
             vnis.extend(exemptions.vnis().await?);
@@ -120,29 +143,75 @@ impl DataPlane for Linux {
     }
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault> {
-        let (filters, port) = (self.filters(), Device::Outer.name(vni));
-        let (border, (announcer, mut entries), port, devices) = tokio::try_join!(
-            filters.border_is_whole(),
-            filters.announcer(vni),
-            self.switch.observe(&self.bridge, &port),
-            self.kernel.observe(vni, self.vxlan_port),
+        let name = Device::Outer.name(vni);
+        let ((port, bound), exemption, (devices, counters)) = tokio::try_join!(
+            self.switch.observe(&self.bridge, &name),
+            async { Ok(self.exemption(vni).await) },
+            self.kernel.observe(vni),
         )?;
-        if let Part::Intact(_) = devices {
-            entries.extend(Tables::of(&self.kernel, vni).await?.read().await?);
-        }
-        let exemption = self.exemption(vni).await;
-        Ok(Snapshot { border, devices, port, announcer, entries, exemption })
+        let seen = Snapshot { devices, port, bound, counters, exemption, ..Snapshot::default() };
+        self.read_tables(vni, seen).context(format!("read the tables of VNI {vni}"))
     }
 
-    async fn execute(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
-        let on_entry = |step: &Step| matches!(step, Step::Add(_) | Step::Remove(_));
-        for run in steps.chunk_by(|one, next| on_entry(one) && on_entry(next)) {
-            match *run {
-                [step] if !on_entry(&step) => self.take(vni, step).await?,
-                _ => self.change_entries(vni, run).await?,
+    async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
+        let (kernel, port) = (&self.kernel, Device::Outer.name(vni));
+        match step {
+            Step::InstallBorder => self.install_border().context(step),
+            Step::CreateDevices { tunnel_ip, udp_port } => {
+                kernel.create(vni, tunnel_ip, udp_port).await
             }
+            Step::Configure { mtu } => kernel.configure(vni, mtu).await,
+            Step::Suppress(on) => kernel.suppress(vni, on).await,
+            Step::InstallFilter { filter, closed } => {
+                let vxlan = self.tables.index_of(Device::Vxlan, vni).context(step)?;
+                self.filters.install(vni, vxlan, filter, closed).context(step)
+            }
+            Step::InstallGuard(guard) => self.guards.install(vni, guard).context(step),
+            Step::Plug(port_id) => self.switch.plug(&self.bridge, &port, port_id).await,
+            Step::Unplug => self.switch.unplug(&port).await,
+            Step::Exempt(port_id) => self.exemptions().exempt(vni, port_id).await,
+            Step::RemoveExemption => self.exemptions().remove(vni).await,
+            Step::RemoveFilter => self.filters.remove(vni).context(step),
+            Step::RemoveGuard => self.guards.remove(vni).context(step),
+            Step::RemoveDevices => kernel.remove(vni).await,
+            Step::Add(_) | Step::Remove(_) => self.change_entries(vni, &[step]),
         }
-        Ok(())
+    }
+
+    fn steered_entries(&self, vni: u32) -> Result<BTreeSet<Entry>, Fault> {
+        let read = || -> io::Result<_> {
+            let mut entries = self.tables.forwarding(vni)?;
+            entries.retain(|entry| !matches!(entry, Entry::Bridge(_)));
+            entries.extend(self.guards.admitted(vni)?.into_iter().flatten());
+            entries.extend(self.filters.is_closed(vni)?.then_some(Entry::Closed));
+            Ok(entries.into_iter().collect())
+        };
+        read().context(format!("read the tables of VNI {vni}"))
+    }
+
+    /// A table that is missing keeps no other from being changed.
+    fn change_entries(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
+        let parts = |step: &Step| match *step {
+            Step::Add(entry) => Some((true, entry)),
+            Step::Remove(entry) => Some((false, entry)),
+            _ => None,
+        };
+        let kind =
+            |step: &Step| parts(step).map(|(present, entry)| (present, mem::discriminant(&entry)));
+        let mut outcome = Ok(());
+        for run in steps.chunk_by(|one, next| kind(one) == kind(next)) {
+            let entries: Vec<_> = run.iter().filter_map(parts).map(|(_, entry)| entry).collect();
+            let changed = self.set_presence(vni, &entries, matches!(run[0], Step::Add(_)));
+            outcome = outcome.and(changed.context(run[0]));
+        }
+        outcome
+    }
+
+    fn announce(&self, vni: u32, macs: &[Mac]) -> Result<(), Fault> {
+        let inner = self.tables.index_of(Device::Inner, vni);
+        inner
+            .and_then(|inner| self.announcer.announce(inner, macs))
+            .context("announce the remote MACs")
     }
 }
 
@@ -155,6 +224,8 @@ pub(super) async fn purge(identity: &Identity, ovsdb: PathBuf) -> Result<(), Fau
     for vni in kernel.vnis().await? {
         kernel.remove(vni).await?;
     }
+    let guards = Guards::open(&identity.namespace).and_then(|guards| guards.remove_all());
+    guards.context("remove the guards")?;
     kernel.namespace.remove()?;
     unplugged.and(remove_exemptions(identity).await)
 }

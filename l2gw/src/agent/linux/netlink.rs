@@ -1,19 +1,16 @@
-//! Route netlink behind a few verbs.
+//! Network devices, through route netlink, behind a few verbs.
 
 use std::io;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use nix::libc::ENODEV;
 use rtnetlink::{
     Handle,
-    packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload},
-    packet_route::{
-        RouteNetlinkMessage,
-        link::{InfoData, InfoPortData, LinkAttribute, LinkFlags, LinkInfo, LinkMessage},
-        neighbour::NeighbourMessage,
-    },
+    packet_route::link::{InfoData, InfoPortData, LinkAttribute, LinkFlags, LinkInfo, LinkMessage},
 };
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::Counters;
 
 /// A socket in the network namespace in which it was opened.
 pub(super) struct Netlink {
@@ -31,6 +28,7 @@ pub(super) struct Link {
     pub(super) bridge: Option<u32>,
     /// For a veth, the index of its other end.
     pub(super) peer: Option<u32>,
+    pub(super) counters: Counters,
     pub(super) data: Option<InfoData>,
     pub(super) port_data: Option<InfoPortData>,
 }
@@ -75,35 +73,6 @@ impl Netlink {
         let Some(link) = self.link(name).await? else { return Ok(()) };
         self.handle.link().del(link.index).execute().await.map_err(os_error)
     }
-
-    pub(super) async fn neighbours(
-        &self,
-        like: NeighbourMessage,
-    ) -> io::Result<Vec<NeighbourMessage>> {
-        let mut request = self.handle.neighbours().get();
-        *request.message_mut() = like;
-        request.execute().try_collect().await.map_err(os_error)
-    }
-
-    /// `mode` is `NLM_F_REPLACE` or `NLM_F_APPEND`. The crate's own builder cannot append.
-    pub(super) async fn add_neighbour(&self, row: NeighbourMessage, mode: u16) -> io::Result<()> {
-        let mut request = NetlinkMessage::from(RouteNetlinkMessage::NewNeighbour(row));
-        request.header.flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | mode;
-        let mut replies = self.handle.clone().request(request).map_err(os_error)?;
-        while let Some(reply) = replies.next().await {
-            if let NetlinkPayload::Error(error) = reply.payload {
-                return Err(error.to_io());
-            }
-        }
-        Ok(())
-    }
-
-    pub(super) async fn remove_neighbour(&self, row: NeighbourMessage) -> io::Result<()> {
-        match self.handle.neighbours().del(row).execute().await.map_err(os_error) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed,
-        }
-    }
 }
 
 impl From<LinkMessage> for Link {
@@ -112,6 +81,15 @@ impl From<LinkMessage> for Link {
         for attribute in attributes {
             match attribute {
                 LinkAttribute::IfName(name) => link.name = name,
+                LinkAttribute::Stats64(seen) => {
+                    link.counters = Counters {
+                        sent_packets: seen.tx_packets,
+                        sent_bytes: seen.tx_bytes,
+                        received_packets: seen.rx_packets,
+                        received_bytes: seen.rx_bytes,
+                        ..Counters::default()
+                    };
+                }
                 LinkAttribute::Mtu(mtu) => link.mtu = mtu,
                 LinkAttribute::Controller(index) => link.bridge = Some(index),
                 LinkAttribute::Link(index) => link.peer = Some(index),

@@ -26,9 +26,14 @@ impl Switch {
         Ok(ports.rows.iter().filter_map(|row| row["name"].as_str()).map(String::from).collect())
     }
 
-    /// The Neutron port that the device is plugged in as.
-    pub(super) async fn observe(&self, bridge: &str, name: &str) -> Result<Part<Uuid>, Fault> {
-        let Some(port) = self.find(name).await? else { return Ok(Part::Absent) };
+    /// The Neutron port that the device is plugged in as, and whether the pod has bound it. Only
+    /// OVN says so; without it, a port is taken to be bound.
+    pub(super) async fn observe(
+        &self,
+        bridge: &str,
+        name: &str,
+    ) -> Result<(Part<Uuid>, bool), Fault> {
+        let Some(port) = self.find(name).await? else { return Ok((Part::Absent, false)) };
         let queries = [
             select(
                 "Bridge",
@@ -36,14 +41,14 @@ impl Switch {
                 &["name"],
             ),
             select("Interface", json!([["name", "==", name]]), &["external_ids"]),
+            select("Open_vSwitch", json!([]), &["external_ids"]),
         ];
-        let [bridges, interfaces] =
+        let [bridges, interfaces, host] =
             self.ovsdb.transact(queries).await.context(format!("read port {name}"))?;
-        let port_id = interfaces.rows.first().and_then(|row| {
-            let pairs = row["external_ids"][1].as_array()?;
-            pairs.iter().find(|pair| pair[0] == "iface-id")?[1].as_str()?.parse().ok()
-        });
-        Ok(port_id.filter(|_| !bridges.rows.is_empty()).map_or(Part::Damaged, Part::Intact))
+        let port_id = external_id(&interfaces.rows, "iface-id").and_then(|id| id.parse().ok());
+        let port = port_id.filter(|_| !bridges.rows.is_empty()).map_or(Part::Damaged, Part::Intact);
+        let has_ovn = external_id(&host.rows, "ovn-remote").is_some();
+        Ok((port, !has_ovn || external_id(&interfaces.rows, "ovn-installed") == Some("true")))
     }
 
     pub(super) async fn plug(&self, bridge: &str, name: &str, port_id: Uuid) -> Result<(), Fault> {
@@ -83,6 +88,10 @@ impl Switch {
         let [ports] = found.context(format!("look for port {name}"))?;
         Ok(ports.rows.first().map(|row| row["_uuid"].clone()))
     }
+}
+
+fn external_id<'a>(rows: &'a [Value], key: &str) -> Option<&'a str> {
+    rows.first()?["external_ids"][1].as_array()?.iter().find(|pair| pair[0] == key)?[1].as_str()
 }
 
 fn change_ports(bridge: Value, verb: &str, port: &Value) -> Value {

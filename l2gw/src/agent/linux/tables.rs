@@ -1,146 +1,226 @@
-//! One network's forwarding and neighbour tables. To netlink, all their rows are neighbours.
+//! The networks' forwarding and neighbour tables. To netlink, all their rows are neighbours.
 
-use std::{io, net::IpAddr};
-
-use nix::libc::{NUD_NOARP, NUD_PERMANENT};
-use rtnetlink::{
-    packet_core::{NLM_F_APPEND, NLM_F_REPLACE},
-    packet_route::{
-        AddressFamily,
-        neighbour::{
-            NeighbourAddress, NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
-        },
-    },
+use std::{
+    collections::BTreeMap,
+    io,
+    net::IpAddr,
+    sync::{Mutex, MutexGuard},
 };
+
+use nix::libc::{self, NDA_DST, NDA_LLADDR, NUD_NOARP, NUD_PERMANENT, RTM_NEWNEIGH};
 
 use super::{
-    devices::{Device, Kernel},
-    netlink::Netlink,
+    channel::{APPEND, Attributes, CREATE, Channel, DUMP, REPLACE, Requests, attribute, if_found},
+    devices::Device,
 };
-use crate::{
-    Mac,
-    agent::{Context, Fault, data_plane::Entry},
-};
+use crate::{Mac, agent::data_plane::Entry};
 
-pub(super) struct Tables<'a> {
-    netlink: &'a Netlink,
-    bridge: u32,
-    vxlan: u32,
+const BRIDGE: u8 = libc::AF_BRIDGE as u8;
+const NTF_STICKY: u8 = 0x40;
+/// Their refusals, should all fail, fit the socket's buffer.
+const ROWS_AT_ONCE: usize = 128;
+
+pub(super) struct Tables {
+    channel: Channel,
+    changes: Channel,
+    /// The kernel has one neighbour table for all devices, and walks all of it for any dump. So it
+    /// is read once and then followed by its notifications. `None` after some were lost.
+    neighbours: Mutex<Option<Neighbours>>,
 }
 
-impl<'a> Tables<'a> {
-    pub(super) async fn of(kernel: &'a Kernel, vni: u32) -> Result<Self, Fault> {
-        let netlink = &kernel.private;
-        let index =
-            async |name: String| netlink.index_of(&name).await.context(format!("find {name}"));
-        let bridge = index(Device::Bridge.name(vni)).await?;
-        Ok(Self { netlink, bridge, vxlan: index(Device::Vxlan.name(vni)).await? })
+/// The permanent ones, by the index of their device.
+type Neighbours = BTreeMap<(u32, IpAddr), Mac>;
+
+struct Row {
+    family: u8,
+    device: u32,
+    state: u16,
+    flags: u8,
+    mac: Option<Mac>,
+    ip: Option<IpAddr>,
+}
+
+impl Tables {
+    /// Of the network namespace that the thread is in.
+    pub(super) fn open() -> io::Result<Self> {
+        Ok(Self {
+            channel: Channel::open(libc::NETLINK_ROUTE)?,
+            changes: Channel::subscribe(libc::NETLINK_ROUTE, libc::RTNLGRP_NEIGH)?,
+            neighbours: Mutex::default(),
+        })
+    }
+
+    pub(super) fn index_of(&self, device: Device, vni: u32) -> io::Result<u32> {
+        let name = Attributes::default().text(libc::IFLA_IFNAME, &device.name(vni));
+        let mut index = None;
+        self.channel.ask(&Requests::one(libc::RTM_GETLINK, 0, &[0; 16], &name), |_, link| {
+            index = link.get(4..8).and_then(|index| index.try_into().ok());
+        })?;
+        index.map(u32::from_ne_bytes).ok_or_else(|| io::Error::from_raw_os_error(libc::ENODEV))
     }
 
     /// The rows that were configured, by us or by anyone. What the kernel has learnt is left out.
-    pub(super) async fn read(&self) -> Result<Vec<Entry>, Fault> {
-        let mut on_bridge = NeighbourMessage::default();
-        on_bridge.attributes.push(NeighbourAttribute::IfIndex(self.bridge));
-        let mut rows = self.netlink.neighbours(on_bridge).await.context("read the neighbours")?;
-        rows.extend(self.forwarding_rows().await.context("read the forwarding table")?);
-        Ok(rows.iter().filter_map(configured).collect())
+    pub(super) fn forwarding(&self, vni: u32) -> io::Result<Vec<Entry>> {
+        let rows = self.forwarding_rows(self.index_of(Device::Vxlan, vni)?)?;
+        Ok(rows.iter().filter_map(Row::configured).collect())
     }
 
-    pub(super) async fn add(&self, entry: Entry) -> io::Result<()> {
-        let mode = if matches!(entry, Entry::Flood(_)) { NLM_F_APPEND } else { NLM_F_REPLACE };
-        self.netlink.add_neighbour(self.row(entry)?, mode).await
-    }
-
-    pub(super) async fn remove(&self, entry: Entry) -> io::Result<()> {
-        self.netlink.remove_neighbour(self.row(entry)?).await?;
-        match entry {
-            Entry::Flood(peer) => self.forget(peer).await,
-            _ => Ok(()),
-        }
-    }
-
-    /// What was learnt from a former peer would draw frames to it for minutes.
-    async fn forget(&self, peer: IpAddr) -> io::Result<()> {
-        for row in self.forwarding_rows().await? {
-            if let Some(mac) = mac_of(&row).filter(|_| ip_of(&row) == Some(peer)) {
-                self.netlink.remove_neighbour(self.row(Entry::Tunnel(mac, peer))?).await?;
+    pub(super) fn neighbours(&self, vni: u32) -> io::Result<Vec<Entry>> {
+        let bridge = self.index_of(Device::Bridge, vni)?;
+        let mut known = self.follow();
+        let all = match &mut *known {
+            Some(all) => all,
+            None => {
+                let mut all = Neighbours::new();
+                self.dump(libc::AF_UNSPEC as u8, 0, |row| note(&mut all, RTM_NEWNEIGH, &row))?;
+                known.insert(all)
             }
+        };
+        let least = IpAddr::from([0; 4]);
+        let own = all.range((bridge, least)..(bridge + 1, least));
+        Ok(own.map(|(&(_, ip), &mac)| Entry::Neighbour(ip, mac)).collect())
+    }
+
+    /// Adds the rows or removes them, whether or not they are there.
+    pub(super) fn set_presence(
+        &self,
+        vni: u32,
+        entries: &[Entry],
+        present: bool,
+    ) -> io::Result<()> {
+        let bridge = self.index_of(Device::Bridge, vni)?;
+        let vxlan = self.index_of(Device::Vxlan, vni)?;
+        let mut rows: Vec<_> = entries.iter().filter_map(|&e| Row::of(e, bridge, vxlan)).collect();
+        if !present && entries.iter().any(|entry| matches!(entry, Entry::Flood(_))) {
+            // What was learnt from a former peer would draw frames to it for minutes.
+            let is_former = |peer: &IpAddr| entries.contains(&Entry::Flood(*peer));
+            let learnt = self.forwarding_rows(vxlan)?.into_iter().filter_map(|row| {
+                Row::of(Entry::Tunnel(row.mac?, row.ip.filter(is_former)?), bridge, vxlan)
+            });
+            rows.extend(learnt);
+        }
+        for rows in rows.chunks(ROWS_AT_ONCE) {
+            let mut requests = Requests::default();
+            for row in rows {
+                let (kind, flags) = match (present, row.mac) {
+                    (false, _) => (libc::RTM_DELNEIGH, 0),
+                    (true, Some(Mac::ZERO)) => (RTM_NEWNEIGH, CREATE | APPEND),
+                    (true, _) => (RTM_NEWNEIGH, CREATE | REPLACE),
+                };
+                requests.push(kind, flags, &row.header(), &row.attributes());
+            }
+            if_found(self.channel.ask(&requests, |_, _| {}))?;
+            drop(self.follow());
         }
         Ok(())
     }
 
+    fn follow(&self) -> MutexGuard<'_, Option<Neighbours>> {
+        let mut known = self.neighbours.lock().expect("no holder panics");
+        let followed = self.changes.drain(|kind, body| {
+            if let Some(all) = known.as_mut().filter(|_| body.first() != Some(&BRIDGE))
+                && let Some(row) = Row::parse(body)
+            {
+                note(all, kind, &row);
+            }
+        });
+        known.take_if(|_| followed.is_err());
+        known
+    }
+
     /// The VXLAN device's own rows, and the bridge's rows that point at it.
-    async fn forwarding_rows(&self) -> io::Result<Vec<NeighbourMessage>> {
-        let mut on_vxlan = NeighbourMessage::default();
-        on_vxlan.header.family = AddressFamily::Bridge;
-        on_vxlan.header.ifindex = self.vxlan;
-        self.netlink.neighbours(on_vxlan).await
+    fn forwarding_rows(&self, vxlan: u32) -> io::Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.dump(BRIDGE, vxlan, |row| rows.push(row))?;
+        Ok(rows)
     }
 
-    fn row(&self, entry: Entry) -> io::Result<NeighbourMessage> {
-        let mut row = NeighbourMessage::default();
-        let header = &mut row.header;
-        (header.family, header.ifindex) = (AddressFamily::Bridge, self.vxlan);
-        (header.state, header.flags) = (NeighbourState::Permanent, NeighbourFlags::Own);
-        let (mac, ip) = match entry {
-            Entry::Flood(peer) => (Mac::ZERO, Some(peer)),
-            Entry::Tunnel(mac, peer) => (mac, Some(peer)),
-            Entry::Bridge(mac) => {
-                // A bridge says "noarp" for static. Unless it is sticky too, one local frame from
-                // this MAC would move the row to the veth, where it would never age.
-                header.state = NeighbourState::Noarp;
-                header.flags = NeighbourFlags::Controller | NeighbourFlags::Sticky;
-                (mac, None)
-            }
+    fn dump(&self, family: u8, device: u32, mut each: impl FnMut(Row)) -> io::Result<()> {
+        let like = Row { family, device, state: 0, flags: 0, mac: None, ip: None };
+        let request = Requests::one(libc::RTM_GETNEIGH, DUMP, &like.header(), &like.attributes());
+        self.channel.ask(&request, |_, body| Row::parse(body).into_iter().for_each(&mut each))
+    }
+}
+
+fn note(all: &mut Neighbours, kind: u16, row: &Row) {
+    let Some(ip) = row.ip else { return };
+    match row.mac.filter(|_| kind == RTM_NEWNEIGH && row.state & NUD_PERMANENT != 0) {
+        Some(mac) => all.insert((row.device, ip), mac),
+        None => all.remove(&(row.device, ip)),
+    };
+}
+
+impl Row {
+    /// `None` for the entries that nftables holds.
+    fn of(entry: Entry, bridge: u32, vxlan: u32) -> Option<Self> {
+        let (state, flags) = (NUD_PERMANENT, libc::NTF_SELF);
+        let own = Self { family: BRIDGE, device: vxlan, state, flags, mac: None, ip: None };
+        Some(match entry {
+            Entry::Flood(peer) => Self { mac: Some(Mac::ZERO), ip: Some(peer), ..own },
+            Entry::Tunnel(mac, peer) => Self { mac: Some(mac), ip: Some(peer), ..own },
+            // A bridge says "noarp" for static. Unless it is sticky too, one local frame from
+            // this MAC would move the row to the veth, where it would never age.
+            Entry::Bridge(mac) => Self {
+                mac: Some(mac),
+                state: NUD_NOARP,
+                flags: libc::NTF_MASTER | NTF_STICKY,
+                ..own
+            },
             Entry::Neighbour(ip, mac) => {
-                header.family =
-                    if ip.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
-                (header.ifindex, header.flags) = (self.bridge, NeighbourFlags::empty());
-                (mac, Some(ip))
+                let family = if ip.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 } as u8;
+                Self { family, device: bridge, state, flags: 0, mac: Some(mac), ip: Some(ip) }
             }
-            Entry::Answered(_) => return Err(io::Error::other("that table belongs to nftables")),
-        };
-        row.attributes.push(NeighbourAttribute::LinkLayerAddress(mac.0.to_vec()));
-        row.attributes.extend(ip.map(|ip| {
-            NeighbourAttribute::Destination(match ip {
-                IpAddr::V4(ip) => NeighbourAddress::Inet(ip),
-                IpAddr::V6(ip) => NeighbourAddress::Inet6(ip),
-            })
-        }));
-        Ok(row)
+            Entry::Admitted(_) | Entry::Guarded | Entry::Answered(_) | Entry::Closed => {
+                return None;
+            }
+        })
     }
-}
 
-fn configured(row: &NeighbourMessage) -> Option<Entry> {
-    let in_state = |bits: u16| u16::from(row.header.state) & bits != 0;
-    let mac = mac_of(row)?;
-    if row.header.family != AddressFamily::Bridge {
-        return in_state(NUD_PERMANENT).then_some(Entry::Neighbour(ip_of(row)?, mac));
-    }
-    match ip_of(row) {
-        Some(peer) if mac == Mac::ZERO => Some(Entry::Flood(peer)),
-        Some(peer) => in_state(NUD_PERMANENT | NUD_NOARP).then_some(Entry::Tunnel(mac, peer)),
-        // A bridge's permanent rows are its ports' own addresses.
-        None => in_state(NUD_NOARP).then_some(Entry::Bridge(mac)),
-    }
-}
-
-fn mac_of(row: &NeighbourMessage) -> Option<Mac> {
-    row.attributes.iter().find_map(|attribute| match attribute {
-        NeighbourAttribute::LinkLayerAddress(octets) => octets[..].try_into().ok().map(Mac),
-        _ => None,
-    })
-}
-
-fn ip_of(row: &NeighbourMessage) -> Option<IpAddr> {
-    row.attributes.iter().find_map(|attribute| match attribute {
-        NeighbourAttribute::Destination(NeighbourAddress::Inet(ip)) => Some((*ip).into()),
-        NeighbourAttribute::Destination(NeighbourAddress::Inet6(ip)) => Some((*ip).into()),
-        // In a forwarding table only the length tells the version.
-        NeighbourAttribute::Destination(NeighbourAddress::Other(octets)) => {
-            let v4 = <[u8; 4]>::try_from(&octets[..]).map(IpAddr::from);
-            v4.or_else(|_| <[u8; 16]>::try_from(&octets[..]).map(IpAddr::from)).ok()
+    fn configured(&self) -> Option<Entry> {
+        let (mac, in_state) = (self.mac?, |bits: u16| self.state & bits != 0);
+        match self.ip {
+            Some(peer) if mac == Mac::ZERO => Some(Entry::Flood(peer)),
+            Some(peer) => in_state(NUD_PERMANENT | NUD_NOARP).then_some(Entry::Tunnel(mac, peer)),
+            // A bridge's permanent rows are its ports' own addresses.
+            None => in_state(NUD_NOARP).then_some(Entry::Bridge(mac)),
         }
-        _ => None,
-    })
+    }
+
+    fn parse(body: &[u8]) -> Option<Self> {
+        let (&[family, _, _, _, a, b, c, d, e, f, flags, _], rest) = body.split_first_chunk()?;
+        Some(Self {
+            family,
+            device: u32::from_ne_bytes([a, b, c, d]),
+            state: u16::from_ne_bytes([e, f]),
+            flags,
+            mac: attribute(rest, &[NDA_LLADDR]).and_then(|mac| mac.try_into().ok()).map(Mac),
+            ip: attribute(rest, &[NDA_DST]).and_then(address),
+        })
+    }
+
+    fn header(&self) -> [u8; 12] {
+        let ([a, b, c, d], [e, f]) = (self.device.to_ne_bytes(), self.state.to_ne_bytes());
+        [self.family, 0, 0, 0, a, b, c, d, e, f, self.flags, 0]
+    }
+
+    fn attributes(&self) -> Attributes {
+        let mut all = Attributes::default();
+        if let Some(Mac(mac)) = &self.mac {
+            all = all.bytes(NDA_LLADDR, mac);
+        }
+        self.ip.into_iter().fold(all, |all, ip| all.bytes(NDA_DST, &octets(ip)))
+    }
+}
+
+/// Only the length tells the version.
+pub(super) fn address(octets: &[u8]) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok()
+}
+
+pub(super) fn octets(ip: IpAddr) -> Vec<u8> {
+    match ip {
+        IpAddr::V4(ip) => ip.octets().into(),
+        IpAddr::V6(ip) => ip.octets().into(),
+    }
 }

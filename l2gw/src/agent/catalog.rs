@@ -1,0 +1,127 @@
+//! The wanted state in memory, arranged so that one remote MAC changes without a look at the rest.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use uuid::Uuid;
+
+use crate::{Amendment, Mac, RemoteMac, Wanted};
+
+/// The networks that are held. Clones share them.
+#[derive(Clone, Default)]
+pub(super) struct Catalog(Arc<Mutex<Shelves>>);
+
+#[derive(Default)]
+struct Shelves {
+    networks: BTreeMap<Uuid, Network>,
+    holders: BTreeMap<u32, Uuid>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Network {
+    /// Without the remote MACs.
+    pub(super) settings: Wanted,
+    /// The peer and the addresses of each.
+    remotes: BTreeMap<Mac, (IpAddr, Box<[IpAddr]>)>,
+    owners: BTreeMap<IpAddr, Mac>,
+}
+
+impl Catalog {
+    pub(super) fn with<T>(&self, id: Uuid, work: impl FnOnce(&mut Network) -> T) -> Option<T> {
+        self.lock().networks.get_mut(&id).map(work)
+    }
+
+    pub(super) fn at<T>(&self, vni: u32, work: impl FnOnce(&mut Network) -> T) -> Option<T> {
+        self.with(self.holder_of(vni)?, work)
+    }
+
+    pub(super) fn holder_of(&self, vni: u32) -> Option<Uuid> {
+        self.lock().holders.get(&vni).copied()
+    }
+
+    pub(super) fn each<T>(&self, read: impl Fn(Uuid, &Wanted) -> T) -> Vec<T> {
+        self.lock().networks.iter().map(|(&id, network)| read(id, &network.settings)).collect()
+    }
+
+    pub(super) fn insert(&self, id: Uuid, network: Network) {
+        self.remove(id);
+        let mut shelves = self.lock();
+        shelves.holders.insert(network.settings.vni, id);
+        shelves.networks.insert(id, network);
+    }
+
+    pub(super) fn remove(&self, id: Uuid) {
+        let mut shelves = self.lock();
+        if let Some(former) = shelves.networks.remove(&id) {
+            shelves.holders.remove(&former.settings.vni);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Shelves> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+impl Network {
+    pub(super) fn new(wanted: &Wanted) -> Self {
+        let all = || wanted.remote_macs.iter();
+        Self {
+            settings: wanted.settings(),
+            remotes: all().map(|remote| (remote.mac, packed(remote))).collect(),
+            owners: all().flat_map(|it| it.ips.iter().map(|&ip| (ip, it.mac))).collect(),
+        }
+    }
+
+    pub(super) fn wanted(&self) -> Wanted {
+        let remote_macs = self.remotes.keys().filter_map(|&mac| self.remote(mac)).collect();
+        Wanted { remote_macs, ..self.settings.clone() }
+    }
+
+    pub(super) fn macs(&self) -> Vec<Mac> {
+        self.remotes.keys().copied().collect()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.remotes.len()
+    }
+
+    /// The remote MACs that the amendment would replace or remove, or why it cannot be made.
+    pub(super) fn displaced_by(&self, amendment: &Amendment) -> Result<Vec<RemoteMac>, String> {
+        let Amendment { set, remove, .. } = amendment;
+        self.settings.validate_remote_macs("set", set)?;
+        let mut touched: BTreeSet<Mac> = remove.iter().copied().collect();
+        if let Some(remote) = set.iter().find(|remote| !touched.insert(remote.mac)) {
+            return Err(format!("set: {} is also to be removed", remote.mac));
+        }
+        let is_taken = |ip: &&IpAddr| self.owners.get(ip).is_some_and(|mac| !touched.contains(mac));
+        if let Some(ip) = set.iter().flat_map(|remote| &remote.ips).find(is_taken) {
+            return Err(format!("set: {ip} belongs to two MACs"));
+        }
+        Ok(touched.into_iter().filter_map(|mac| self.remote(mac)).collect())
+    }
+
+    pub(super) fn amend(&mut self, Amendment { generation, set, remove, .. }: &Amendment) {
+        self.settings.generation = *generation;
+        for mac in remove.iter().chain(set.iter().map(|remote| &remote.mac)) {
+            for ip in self.remotes.remove(mac).iter().flat_map(|(_, ips)| ips) {
+                self.owners.remove(ip);
+            }
+        }
+        for remote in set {
+            self.remotes.insert(remote.mac, packed(remote));
+            self.owners.extend(remote.ips.iter().map(|&ip| (ip, remote.mac)));
+        }
+    }
+
+    fn remote(&self, mac: Mac) -> Option<RemoteMac> {
+        let (peer, ips) = self.remotes.get(&mac)?;
+        Some(RemoteMac { mac, ips: ips.iter().copied().collect(), peer: *peer })
+    }
+}
+
+fn packed(remote: &RemoteMac) -> (IpAddr, Box<[IpAddr]>) {
+    (remote.peer, remote.ips.iter().copied().collect())
+}

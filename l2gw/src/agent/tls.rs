@@ -1,0 +1,81 @@
+//! TLS for the agent's API.
+
+use std::{io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
+
+use axum::serve::Listener;
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::timeout,
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use super::{Context, Fault};
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
+/// Further callers wait in the kernel's queue, and use none of our file descriptors.
+const MAX_HANDSHAKES: usize = 256;
+
+/// Handshakes run side by side, so a caller that stalls holds up no other.
+pub(super) struct TlsListener {
+    tcp: TcpListener,
+    acceptor: TlsAcceptor,
+    handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
+}
+
+pub(super) fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, Fault> {
+    let doing = format!("use the certificate {}", certificate.display());
+    let chain = CertificateDer::pem_file_iter(certificate).context(&doing)?;
+    let chain = chain.collect::<Result<Vec<_>, _>>().context(&doing)?;
+    let key =
+        PrivateKeyDer::from_pem_file(key).context(format!("use the key {}", key.display()))?;
+    #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config =
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config =
+        config.and_then(|config| config.with_no_client_auth().with_single_cert(chain, key));
+    Ok(Arc::new(config.context(doing)?).into())
+}
+
+impl TlsListener {
+    pub(super) fn new(tcp: TcpListener, acceptor: TlsAcceptor) -> Self {
+        Self { tcp, acceptor, handshakes: JoinSet::new() }
+    }
+}
+
+impl Listener for TlsListener {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            let has_room = self.handshakes.len() < MAX_HANDSHAKES;
+            tokio::select! {
+                (stream, caller) = Listener::accept(&mut self.tcp), if has_room => {
+                    // A long answer goes in several records, which must not wait for one another.
+                    let _ = stream.set_nodelay(true);
+                    let handshake = timeout(HANDSHAKE_DEADLINE, self.acceptor.accept(stream));
+                    self.handshakes.spawn(async move {
+                        let shaken = handshake.await.map_err(io::Error::from).flatten();
+                        let log = |error: &_| tracing::info!(%caller, %error, "no TLS handshake");
+                        Some((shaken.inspect_err(log).ok()?, caller))
+                    });
+                }
+                Some(done) = self.handshakes.join_next() => {
+                    if let Ok(Some(accepted)) = done {
+                        return accepted;
+                    }
+                }
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.tcp.local_addr()
+    }
+}
