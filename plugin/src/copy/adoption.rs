@@ -8,11 +8,12 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Deserialize;
 use trefoil_store::table::{NetworkRow, Routing, SubnetRow, network, routing};
 use trefoil_store::value::{
-    HostRoute, IpRange, Ipv6Mode, Json, NetworkId, NetworkType, PodId, ResourceType, SubnetId, Text,
+    Grant, HostRoute, IpRange, Ipv6Mode, Json, NetworkId, NetworkType, PodId, ResourceType,
+    SubnetId, Text,
 };
 
 use super::{Key, Presence, within};
-use crate::{Error, Operation, Record, Result, ipam, port, subnet, tag};
+use crate::{Error, Operation, Record, Result, ipam, port, sharing, subnet, tag, topology};
 
 /// A subnet of the pod's own.
 #[derive(Clone, Debug, Deserialize)]
@@ -31,7 +32,13 @@ pub struct PodSubnet {
 
 impl Operation {
     /// Makes the pod's network `bottom_id` stand for a new external network.
-    pub async fn adopt(&self, id: NetworkId, routing: &Routing, bottom_id: &str) -> Result<()> {
+    pub async fn adopt(
+        &self,
+        id: NetworkId,
+        routing: &Routing,
+        bottom_id: &str,
+        is_shared: bool,
+    ) -> Result<()> {
         self.tx.lock(id).await?;
         self.tx.lock(bottom_id).await?;
         let network = self.network(id).await?;
@@ -42,6 +49,10 @@ impl Operation {
             || port::on_network(id).one(self.db()).await?.is_some()
         {
             return Err(Error::conflict("NetworkInUse", "only an empty network can adopt a pod's"));
+        }
+        let grants = sharing::grants(self.db(), id).await?;
+        if !is_shared && grants.iter().any(|(action, _)| *action == Grant::Shared) {
+            return Err(Error::invalid_input("the pod does not share the network to be adopted"));
         }
         self.tx.save(NetworkRow { driver: NetworkType::Adopted, ..network }).await?;
         self.record_presence(routing.id, &Presence::Known(bottom_id.into())).await?;
@@ -76,6 +87,13 @@ impl Operation {
             self.mirror_subnet(&network, pod, seen, old).await?;
         }
         for gone in known {
+            // A pod takes automatic addresses from its ports as their subnet goes.
+            for held in ipam::of_subnet(self.db(), gone.id).await? {
+                let holder = self.port(held.port_id).await?;
+                if topology::is_tenants(&holder) {
+                    port::withdraw_address(self, holder, held).await?;
+                }
+            }
             if ipam::of_subnet(self.db(), gone.id).await?.is_empty() {
                 if let Some(copy) = copy_of(&gone) {
                     self.record_removal(copy, false).await?;
@@ -133,7 +151,11 @@ impl Operation {
                 let routing =
                     super::ensure(&self.tx, key, &row.project_id, Some(network.id)).await?;
                 self.record_presence(routing.id, &Presence::Known(seen.id.clone())).await?;
-                Ok(self.tx.insert(row).await?)
+                self.tx.insert(row.clone()).await?;
+                if row.is_automatic() {
+                    port::give_automatic_addresses(self, &row).await?;
+                }
+                Ok(())
             }
         }
     }

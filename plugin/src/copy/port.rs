@@ -8,7 +8,9 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::{Map, Value};
 use trefoil_store::job::Job;
 use trefoil_store::table::{PortRow, Routing, floating_ip, port};
-use trefoil_store::value::{JobKind, Json, Mac, PodId, PortId, ResourceType, SubnetId};
+use trefoil_store::value::{
+    AddressClaim, JobKind, Json, Mac, PodId, PortId, ResourceType, SubnetId,
+};
 
 use super::Key;
 use crate::port::{Port, UNBOUND};
@@ -115,7 +117,8 @@ impl Operation {
                 row.device_owner = format!("compute:{}", zone::pod(self.db(), pod).await?.az_name);
             }
         }
-        if row.address_claim.is_some() && !seen.host.is_empty() {
+        // The pod of an adopted network chooses addresses without waiting for a host.
+        if row.address_claim.is_some_and(|it| it == AddressClaim::Open || !seen.host.is_empty()) {
             self.claim_bound(&mut row, &seen.addresses).await?;
         }
         if row != known {

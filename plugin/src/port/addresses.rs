@@ -142,7 +142,7 @@ pub(crate) async fn announce(op: &Operation, port: &PortRow) -> Result<()> {
 }
 
 impl IpRequest {
-    fn is_met_by(&self, held: &AllocatedIp) -> bool {
+    pub(super) fn is_met_by(&self, held: &AllocatedIp) -> bool {
         *self != Self::default()
             && self.subnet_id.is_none_or(|id| id == held.subnet_id)
             && self.ip_address.is_none_or(|address| address == *held.address)

@@ -1,6 +1,7 @@
 //! Ports. One that is in no pod exists only at the top.
 
 pub(crate) mod addresses;
+mod adopted;
 mod binding;
 mod reservation;
 mod routed;
@@ -11,7 +12,7 @@ mod view;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{NetworkRow, PortRow, port};
 use trefoil_store::value::{
-    DhcpOption, GroupId, IpAllocation, Json, Mac, NetworkId, PortId, PortRole, QuotaResource,
+    DhcpOption, GroupId, IpAllocation, Json, Mac, NetworkId, NetworkType, PortId, PortRole, QuotaResource,
     ResourceType, Timestamp,
 };
 
@@ -27,7 +28,7 @@ pub use security::PairRequest;
 pub(crate) use service::create_external;
 pub use view::{FixedIp, Port};
 
-use crate::network::{Network, refuse_if_adopted};
+use crate::network::Network;
 use crate::resource::assign;
 use crate::{
     Editable, Error, Managed, Operation, Reason, Result, copy, floating_ip, ipam, router,
@@ -77,7 +78,6 @@ impl Managed for Port {
             let message = format!("Network {} is not shared with this project.", network.id);
             return Err(Error::Forbidden(Reason::new("HTTPForbidden", message)));
         }
-        refuse_if_adopted(&network, "ports")?;
         check_access(op, &network, change)?;
 
         let id = PortId::random();
@@ -92,6 +92,9 @@ impl Managed for Port {
             is_trusted(change).then_some(false).or(change.port_security_enabled);
         apply(&mut row, &PortChange { port_security_enabled, ..change.clone() })?;
         match &segment::supplies(op.db(), &network).await?[..] {
+            [] if network.driver == NetworkType::Adopted => {
+                adopted::assign(op, &mut row, change.fixed_ips.as_deref()).await?
+            }
             [] => addresses::assign(op, &row, change.fixed_ips.as_deref()).await?,
             supplies => routed::assign(op, &network, supplies, &mut row, change).await?,
         }
@@ -132,8 +135,11 @@ impl Editable for Port {
         if change.mac_address.is_some() {
             op.caller.require_admin("change a port's MAC address")?;
         }
-        if change.fixed_ips.is_some() {
+        if let Some(requests) = &change.fixed_ips {
             op.caller.require_owner(&network.project_id, "change fixed IPs on a network")?;
+            if network.driver == NetworkType::Adopted {
+                adopted::check_keeps_addresses(op, &network, &row, requests).await?;
+            }
         }
 
         let new_mac = change.mac_address.filter(|&mac| mac != row.mac_address);

@@ -7,7 +7,7 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::{AllocatedIp, NetworkRow, PortRow, SubnetRow, port};
-use trefoil_store::value::{NetworkId, PodId, PortId, PortRole};
+use trefoil_store::value::{NetworkId, NetworkType, PodId, PortId, PortRole};
 
 use super::{Port, blank};
 use crate::{Error, Operation, Result, ipam, subnet, zone};
@@ -18,6 +18,9 @@ pub(crate) async fn reserve_for_pod(
     network: &NetworkRow,
     pod: PodId,
 ) -> Result<bool> {
+    if network.driver == NetworkType::Adopted {
+        return Ok(false);
+    }
     let needed = zone::pod(op.db(), pod).await?.service_addresses;
     let held = reserved(op.db(), network.id, pod).await?;
     let mut holder = held.first().map(|ip| ip.port_id);

@@ -11,7 +11,7 @@ use trefoil_store::value::{AddressClaim, IpAllocation, NetworkType};
 use super::addresses::{self, announce, subnet_for};
 use super::{IpRequest, PortChange};
 use crate::segment::{self, Choice, Supply};
-use crate::{Error, Operation, Result, ipam, subnet};
+use crate::{Error, Operation, Result, ipam, subnet, topology};
 
 /// Gives a new port its addresses, if it asks for some or has a host.
 pub(super) async fn assign(
@@ -107,13 +107,16 @@ pub(crate) async fn keep_with_addresses(
     network: &NetworkRow,
     row: &mut PortRow,
 ) -> Result<()> {
-    if network.driver != NetworkType::Routed {
-        return Ok(());
-    }
-    let supplies = segment::supplies(op.db(), network).await?;
-    let is_bound = row.boot_id.is_some() || !row.host.is_empty();
-    let pod = own(op, &supplies, row).await?.map(|supply| supply.pod);
-    let pod = pod.or(row.pod_id.filter(|_| is_bound));
+    let pod = match network.driver {
+        NetworkType::Routed => {
+            let supplies = segment::supplies(op.db(), network).await?;
+            let is_bound = row.boot_id.is_some() || !row.host.is_empty();
+            let pod = own(op, &supplies, row).await?.map(|supply| supply.pod);
+            pod.or(row.pod_id.filter(|_| is_bound))
+        }
+        NetworkType::Adopted if topology::is_tenants(row) => network.home_pod_id,
+        _ => return Ok(()),
+    };
     if pod != row.pod_id {
         op.unplace(row, op.settings.copy_grace).await?;
         if let Some(pod) = pod {

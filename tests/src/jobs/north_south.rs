@@ -224,6 +224,54 @@ async fn an_adopted_network_gets_its_addresses_from_the_pod_and_stays_there() {
 }
 
 #[tokio::test]
+async fn the_pod_of_an_adopted_network_addresses_its_ports() {
+    let top = Federation::start(2).await;
+    let (admin, demo, nova) = (top.admin(), top.demo(), top.demo().nova());
+    let url = top.sim.pod("Pod1").neutron().url().trim_end_matches('/');
+    let local = User::new(url, "", admin.token.clone(), admin.project_id.clone());
+    let own = public_network(&local, json!({})).await;
+    let rival = local.create("ports", json!({"network_id": own})).await;
+    let shared = flat(json!({"availability_zone_hints": ["Pod1"], "shared": true}));
+    let refusal = admin.post(&admin.neutron("networks"), json!({"network": shared})).await;
+    assert!(refusal.refused(400, "InvalidInput").contains("does not share"));
+    top.settle().await;
+    local.update("networks", &own, json!({"shared": true})).await;
+    let public = admin.create("networks", shared).await;
+    let asking = |ip: Value| json!({"network_id": id(&public), "fixed_ips": [ip]});
+
+    let open = demo.create("ports", json!({"network_id": id(&public)})).await;
+    let by_subnet = demo.create("ports", asking(json!({"subnet_id": public["subnets"][0]}))).await;
+    let named = admin.create("ports", asking(json!({"ip_address": "203.0.113.77"}))).await;
+    let server = nova.boot(json!({"networks": [{"uuid": id(&public)}]})).await;
+    let booted = demo.list(&format!("ports?device_id={server}")).await.remove(0);
+    for port in [&open, &by_subnet, &named, &booted] {
+        assert_eq!(address(&top.copy("Pod1", "ports", id(port))), address(port));
+    }
+    let taken = asking(json!({"ip_address": address(&rival)}));
+    assert_eq!(admin.post(&admin.neutron("ports"), json!({"port": taken})).await.status, 409);
+    assert_eq!(admin.list("ports").await.len(), 4);
+
+    admin.update("ports", id(&open), json!({"fixed_ips": open["fixed_ips"]})).await;
+    let other = json!({"port": {"fixed_ips": [{"ip_address": "203.0.113.78"}]}});
+    let path = admin.neutron(&format!("ports/{}", id(&open)));
+    admin.put(&path, other).await.refused(409, "NetworkIsAdopted");
+
+    nova.destroy(&server).await;
+    nova.destroy(&nova.boot(json!({"networks": [{"port": id(&open)}]})).await).await;
+    top.settle().await;
+    assert_eq!(address(&top.copy("Pod1", "ports", id(&open))), address(&open));
+
+    for port in [&open, &by_subnet, &named] {
+        admin.remove("ports", id(port)).await;
+    }
+    admin.remove("networks", id(&public)).await;
+    top.settle().await;
+    local.remove("ports", id(&rival)).await;
+    local.remove("networks", &own).await;
+    top.assert_clean().await;
+}
+
+#[tokio::test]
 async fn a_gateway_change_that_the_pod_refuses_leaves_the_router_as_it_was() {
     let top = Federation::start(2).await;
     let admin = top.admin();

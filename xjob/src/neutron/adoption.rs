@@ -17,6 +17,7 @@ const SEGMENT_IN_USE: [&str; 3] = ["FlatNetworkInUse", "VlanIdInUse", "TunnelIdI
 struct PodNetwork {
     id: String,
     description: String,
+    shared: bool,
     #[serde(rename = "router:external")]
     is_external: bool,
     #[serde(rename = "provider:network_type")]
@@ -39,7 +40,8 @@ pub(super) async fn adopt(run: &Run, wanted: &WantedNetwork, refusal: JobError) 
         return Err(refusal);
     };
     let (id, routing) = (wanted.network.id, &wanted.routing);
-    match run.write(|op| async move { op.adopt(id, routing, &found.id).await }).await {
+    match run.write(|op| async move { op.adopt(id, routing, &found.id, found.shared).await }).await
+    {
         Err(JobError::Top(trefoil_plugin::Error::Conflict(_))) => Err(refusal),
         adopted => adopted,
     }?;

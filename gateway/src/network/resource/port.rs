@@ -7,8 +7,9 @@ use trefoil_plugin::port::{
     BindingChange, FixedIp, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
 };
 use trefoil_store::Written;
-use trefoil_store::value::JobKind;
+use trefoil_store::value::{IpAllocation, JobKind};
 
+use super::network;
 use crate::network::error::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
@@ -98,17 +99,24 @@ impl Created for Port {
         Self::complete_change(call, &mut new.attributes).await
     }
 
-    /// An address on a segment is the port's only once the segment's pod has the port.
+    /// An address on a segment or an adopted network is the port's only once the pod has the port.
     async fn create(call: &Call, new: &[NewPort]) -> Result<Vec<Self>> {
         let plugin = &call.app.plugin;
         let mut created = plugin.create::<Self>(&call.caller, new).await?;
-        let on_segment: Vec<_> = created.value.iter().map(|it| it.segment_id.is_some()).collect();
-        if !on_segment.contains(&true) {
+        let mut needs_pod = Vec::new();
+        for Self { row, segment_id, .. } in &created.value {
+            let may_be_adopted = row.pod_id.is_some() && row.ip_allocation != IpAllocation::None;
+            needs_pod.push(
+                segment_id.is_some()
+                    || may_be_adopted && network::any_adopted(call, vec![row.network_id]).await?,
+            );
+        }
+        if !needs_pod.contains(&true) {
             return Ok(call.deliver(created).await);
         }
         let others: Vec<_> = created.jobs.extract_if(.., |job| job.kind != JobKind::Port).collect();
         let ports = call.insist(created, |port| port.row.id).await?;
-        let mut checked = ports.iter().zip(new).zip(on_segment).filter(|(_, is)| *is);
+        let mut checked = ports.iter().zip(new).zip(needs_pod).filter(|(_, is)| *is);
         let checked = checked.try_for_each(|((port, new), _)| {
             port.check_got(named(&new.attributes))?;
             port.check_has_address()
