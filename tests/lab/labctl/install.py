@@ -19,24 +19,26 @@ _PACKAGES = """
     python3-amqp python3-fixtures python3-memcache python3-pymysql python3-venv
     mariadb-server rabbitmq-server memcached uwsgi-core uwsgi-plugin-python3
     ovn-central ovn-host openvswitch-switch openvswitch-vtep
-    busybox ethtool iproute2 iputils-ping jq nftables procps socat tcpdump
+    busybox curl ethtool iproute2 iputils-ping jq nftables openssl procps socat tcpdump
 """
 # Unpacked, not installed: only their paste pipelines and schemas are wanted.
 _UNPACKED = ["glance-common", "neutron-common", "nova-common", "cinder-common"]
+# Unpacked too, so that the other pods' Neutron cannot see it.
+L2GW_PLUGIN = CACHE / "networking-l2gw"
 
 
-def _missing() -> list[str]:
+def _missing(packages: str = _PACKAGES) -> list[str]:
     listing = subprocess.run(
         [
             "dpkg-query",
             "--show",
             "--showformat=${Package} ${db:Status-Status}\n",
-            *_PACKAGES.split(),
+            *packages.split(),
         ],
         capture_output=True,
         text=True,
     ).stdout.splitlines()
-    return [package for package in _PACKAGES.split() if f"{package} installed" not in listing]
+    return [package for package in packages.split() if f"{package} installed" not in listing]
 
 
 def _apt(*args: str, cwd: str | None = None) -> None:
@@ -79,26 +81,36 @@ def _install(packages: list[str]) -> None:
         subprocess.run(["systemctl", "disable", *enabled], check=False)
 
 
-def _unpack() -> None:
+def unpack(packages: list[str], target: Path) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-        _apt("download", *_UNPACKED, "-o", "APT::Sandbox::User=root", cwd=scratch)
+        _apt("download", *packages, "-o", "APT::Sandbox::User=root", cwd=scratch)
         tree = Path(scratch, "tree")
         for archive in Path(scratch).glob("*.deb"):
             subprocess.run(["dpkg", "--extract", archive, tree], check=True)
-        tree.rename(DIST)
+        tree.rename(target)
 
 
 def install() -> None:
     packages = _missing()
-    if packages or not DIST.exists():
+    if packages or not (DIST.exists() and L2GW_PLUGIN.exists()):
         _apt("update")
     if packages:
         _install(packages)
     if not DIST.exists():
-        _unpack()
+        unpack(_UNPACKED, DIST)
+    if not L2GW_PLUGIN.exists():
+        unpack(["python3-networking-l2gw"], L2GW_PLUGIN)
     tools.install()
     say("everything is installed")
+
+
+def add(packages: str) -> None:
+    """Installs packages that only one scenario needs."""
+    if missing := _missing(packages):
+        say(f"installing {', '.join(missing)}")
+        _apt("update")
+        _install(missing)
 
 
 def require() -> None:

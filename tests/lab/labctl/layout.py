@@ -21,15 +21,19 @@ IMAGE_ID = "11111111-1111-4111-8111-111111111111"
 _SHARED_PORTS = {
     "trefoil_behind_front": 19998,
     "trefoil": 19999,
+    "horizon": 20080,
     "memcached": 20211,
     "glance": 20292,
     "mariadb": 20306,
     "epmd": 20369,
     "keystone": 20500,
+    "switch1": 20641,
+    "switch2": 20642,
     "rabbitmq": 20672,
     "erlang": 20673,
+    "l2gw_neutron": 24696,
 }
-_POD_PORTS = {"neutron": 696, "nova": 774, "cinder": 776, "placement": 778, "l2gw": 790}
+_POD_PORTS = {"neutron": 696, "nova": 774, "cinder": 776, "placement": 778, "l2gw": 790, "l2gw2": 791}
 
 
 def number(pod: str) -> int:

@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -122,6 +122,17 @@ class Daemon:
         """Leaves its sockets open and unanswered, until it is stopped."""
         if pid := self.pid():
             os.killpg(pid, signal.SIGSTOP)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Requests wait, and are answered afterwards."""
+        if not (pid := self.pid()):
+            raise LabError(f"nothing runs in {self.home}")
+        try:
+            self.freeze()
+            yield
+        finally:
+            os.killpg(pid, signal.SIGCONT)
 
     def stop(self, grace: float) -> None:
         if pid := self.pid():

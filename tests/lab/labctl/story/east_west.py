@@ -72,17 +72,19 @@ def local_routing(stage: Stage) -> None:
     if plan and not plan.asymmetric_routing:
         stage.cleanup.callback(setup.federate, BINARIES, asymmetric_routing=False)
         setup.federate(BINARIES, asymmetric_routing=True)
-    left, right = network(stage, 1), network(stage, 2)
+    left, right = network(stage, 1, slaac=True), network(stage, 2, slaac=True)
     router = Router(stage, left, right)
     places = [("az1", left), ("az1", right), ("az2", left), ("az2", right)]
     group = open_group(stage)
     servers = each(lambda place: (place[0], stage.demo.boot(*place, groups=[group])), places)
     # A lease taken earlier would name the home's gateway until it is renewed.
-    eventually("the pods' own gateways", lambda: _distinct_gateways(stage, left, right), 4)
+    eventually("the pods' own gateways", lambda: _distinct_gateways(stage, left, right), 8)
     (left1,), (right1,), (left2,), (right2,) = each(lambda vm: stage.demo.plug(*vm), servers)
 
-    converse(left1, right2)
-    converse(left2, right1)
+    each(await_advertisement, [left1, right1, left2, right2])
+    for version in 4, 6:
+        converse(left1, right2, version)
+        converse(left2, right1, version)
     expect_equal("the router's pods", router.pods(), ["pod1", "pod2"])
     expect("no bridge network", not router.has_bridge())
 
@@ -92,6 +94,7 @@ def local_routing(stage: Stage) -> None:
     for first, second in (left1, right1), (left2, right2):
         first.forget_neighbours()
         converse(first, second)
+        converse(first, second, version=6)
 
 
 def _distinct_gateways(stage: Stage, *networks: Resource) -> int:

@@ -58,11 +58,16 @@ def outside(stage: Stage) -> None:
 
 def adoption(stage: Stage) -> None:
     pod = Cloud("admin", "pod1").neutron
-    own = _public_network(stage, pod)
+    own = _public_network(stage, pod, shared=True)
     taken = resources.temporary(stage.cleanup, pod, "floatingip", floating_network_id=own["id"])
     stage.cleanup.callback(_check_untouched, stage, pod, own, taken)
     public = resources.temporary(
-        stage.cleanup, stage.admin.neutron, "network", availability_zone_hints=["Pod1"], **_PUBLIC
+        stage.cleanup,
+        stage.admin.neutron,
+        "network",
+        availability_zone_hints=["Pod1"],
+        shared=True,
+        **_PUBLIC,
     )
     expect_equal("the number of mirrored subnets", len(public["subnets"]), 1)
 
@@ -78,7 +83,10 @@ def adoption(stage: Stage) -> None:
     _goes_out_as(guest, gateway)
     floating = _floating_ip(stage, public, guest.port_id)
     _is_public_as(guest, floating)
-    expect("three addresses", len({gateway, floating, taken["floating_ip_address"]}) == 3)
+    (direct,) = guests(stage, [("az1", public)])
+    _is_public_as(direct, direct.address())
+    given = {gateway, floating, direct.address(), taken["floating_ip_address"]}
+    expect("four addresses", len(given) == 4)
 
 
 def first_network(stage: Stage) -> None:

@@ -1,9 +1,11 @@
 """A tenant's router in a scenario, and what the routing scenarios have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from ipaddress import ip_address
 
 from .. import layout, resources
-from ..api import Cloud, Resource
+from ..api import Cloud, Endpoint, Resource
 from ..progress import each, wait_for
 from . import tcp
 from .expect import expect_equal
@@ -19,20 +21,27 @@ class Router:
         created = stage.demo.create("router", name=unique("router"))
         self.id: str = created["id"]
         self._name: str = created["name"]
-        stage.cleanup.callback(self._detach_all)
+        stage.cleanup.callback(detach_all, self._neutron, self.id)
         for network in networks:
             self.attach(network)
 
     def attach(self, network: Resource) -> None:
         for subnet in resources.listed(self._neutron, "subnet", network_id=network["id"]):
-            self._interface("add", subnet_id=subnet["id"])
+            self._act("add_router_interface", {"subnet_id": subnet["id"]})
+
+    def change_routes(self, verb: str, routes: Sequence[Mapping[str, str]]) -> None:
+        self._act(f"{verb}_extraroutes", {"router": {"routes": routes}})
 
     def set_gateway(self, network: Resource) -> str:
-        """Returns its address there."""
+        """Returns its IPv4 address there."""
         info = {"network_id": network["id"]}
         resources.update(self._neutron, "router", self.id, external_gateway_info=info)
+        return self.outside_address(4)
+
+    def outside_address(self, version: int) -> str:
         shown = resources.show(self._neutron, "router", self.id)["external_gateway_info"]
-        return str(shown["external_fixed_ips"][0]["ip_address"])
+        addresses = (str(fixed["ip_address"]) for fixed in shown["external_fixed_ips"])
+        return next(address for address in addresses if ip_address(address).version == version)
 
     def pods(self) -> list[str]:
         """A pod is listed once for each part that it has."""
@@ -43,19 +52,34 @@ class Router:
         ]
 
     def has_bridge(self) -> bool:
-        name = f"trefoil-bridge-{self.id}"
-        return bool(resources.listed(self._stage.admin.neutron, "network", name=name))
+        return bool(self._bridges())
+
+    def bridge_prefixes(self) -> list[str]:
+        """Those of IPv4."""
+        ipv4 = partial(resources.listed, self._stage.admin.neutron, "subnet", ip_version="4")
+        return [it["cidr"] for bridge in self._bridges() for it in ipv4(network_id=bridge["id"])]
+
+    def errors(self) -> list[str]:
+        """One for each pod in which its job is failing."""
+        return [job["error"] for job in self._stage.jobs(self.id, "router") if job["attempts"]]
 
     def avoid(self, pod: str) -> None:
         avoided = [self._stage.pod_ids()[pod]]
         resources.update(self._stage.admin.trefoil, "router", self.id, avoided_pods=avoided)
 
-    def _detach_all(self) -> None:
-        for port in resources.listed(self._neutron, "port", device_id=self.id):
-            self._interface("remove", port_id=port["id"])
+    def _bridges(self) -> list[Resource]:
+        name = f"trefoil-bridge-{self.id}"
+        return resources.listed(self._stage.admin.neutron, "network", name=name)
 
-    def _interface(self, verb: str, **which: str) -> None:
-        self._neutron("PUT", f"/routers/{self.id}/{verb}_router_interface", which)
+    def _act(self, action: str, body: Resource) -> None:
+        self._neutron("PUT", f"/routers/{self.id}/{action}", body)
+
+
+def detach_all(neutron: Endpoint, router_id: str) -> None:
+    if ports := resources.listed(neutron, "port", device_id=router_id):
+        resources.update(neutron, "router", router_id, routes=[])
+    for port in ports:
+        neutron("PUT", f"/routers/{router_id}/remove_router_interface", {"port_id": port["id"]})
 
 
 def network(stage: Stage, number: int, *hints: str, slaac: bool = False) -> Resource:

@@ -46,6 +46,21 @@ class Stage:
         self.demo.subnet(network)
         return network
 
+    def external_network(self, region: str, cidr: str) -> Resource:
+        """One that leads nowhere, and so leaves the pod's flat network to other scenarios."""
+        neutron, name = self.admin.neutron, unique("external")
+        fields: Resource = {"router:external": True, "availability_zone_hints": [region]}
+        network = resources.temporary(self.cleanup, neutron, "network", name=name, **fields)
+        place = {"network_id": network["id"], "cidr": cidr, "ip_version": 4}
+        resources.create(neutron, "subnet", enable_dhcp=False, **place)
+        return network
+
+    def jobs(self, resource_id: str, kind: str) -> list[Resource]:
+        """Those about one of `demo`'s resources."""
+        own = {"all_projects": "true", "project_id": self.demo.project.id}
+        jobs = resources.listed(self.admin.trefoil, "job", **own)
+        return [job for job in jobs if (job["resource_id"], job["kind"]) == (resource_id, kind)]
+
     def copies(self, network: Resource, pod: str) -> list[Resource]:
         return resources.listed(Cloud("admin", pod).neutron, "network", name=network["name"])
 
