@@ -9,7 +9,7 @@ use crate::api::Api;
 use crate::cinder::Cinder;
 use crate::http::{Request, Result};
 use crate::keystone::Keystone;
-use crate::neutron::{Kind, Neutron};
+use crate::neutron::{Backend, Kind, Neutron};
 use crate::nova::{self, Nova};
 use crate::service::lock;
 use crate::table::{Row, Table};
@@ -52,9 +52,7 @@ impl Pod {
             neutron: launch(Api::Neutron, |pod, request| pod.neutron.handle(request))?,
             nova: launch(Api::Nova, nova::handle)?,
             cinder: launch(Api::Cinder, |pod, request| pod.cinder.handle(request))?,
-            placement: launch(Api::Placement, |pod, request| {
-                placement::handle(&pod.nova, request)
-            })?,
+            placement: launch(Api::Placement, |pod, request| placement::handle(pod, request))?,
             region,
             state,
         })
@@ -145,7 +143,20 @@ impl Pod {
                 ));
             }
         }
+        let state = self.state();
+        let aggregates = state.neutron.aggregates.names();
+        leftovers.extend(aggregates.map(|name| format!("{} aggregate {name}", self.region)));
         leftovers
+    }
+
+    pub fn set_backend(&self, backend: Backend) {
+        self.state().neutron.backend = backend;
+    }
+
+    /// The physical networks that a host reaches. A host that Nova lacks is a network node.
+    pub fn set_physnets(&self, host: &str, physnets: &[&str]) {
+        let physnets = physnets.iter().map(ToString::to_string).collect();
+        self.state().neutron.physnets.insert(host.into(), physnets);
     }
 
     /// Lowers the default quotas to those that the services are shipped with.
@@ -154,6 +165,11 @@ impl Pod {
         state.neutron.quotas.use_stock = true;
         state.nova.quotas.use_stock = true;
         state.cinder.quotas.use_stock = true;
+    }
+
+    /// Gives Neutron networking-l2gw's API, with one switch.
+    pub fn add_l2gw_plugin(&self, device: &str) {
+        self.state().neutron.l2gw.device = Some(device.into());
     }
 
     /// The most items that a service puts on one page.

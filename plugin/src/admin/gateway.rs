@@ -172,9 +172,9 @@ async fn check_relief(tx: &Tx, gateway: &Gateway) -> Result<()> {
 async fn check(op: &Operation, gateway: &Gateway, driver: DriverCheck<'_>) -> Result<()> {
     let wiring = gateway.switch.as_ref().map(ToString::to_string);
     let texts = [("ca_certificate", &gateway.ca_certificate), ("switch", &wiring)];
-    let is_unfit = |text: &String| text.len() > MAX_TEXT || text.contains('\0');
+    let is_unfit = |text: &String| text.len() > MAX_TEXT;
     if let Some((name, _)) = texts.iter().find(|(_, text)| text.as_ref().is_some_and(is_unfit)) {
-        return Err(invalid(format!("{name} is too long, or is not text")));
+        return Err(invalid(format!("{name} is too long")));
     }
     driver(gateway).map_err(invalid)?;
     match (&gateway.switch, gateway.driver == SWITCH_DRIVER) {

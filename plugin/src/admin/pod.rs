@@ -13,7 +13,7 @@ use trefoil_store::{Db, Tx};
 
 use super::holdings;
 use super::name::{Name, assign_name};
-use super::{Admin, invalid, missing, unprocessable};
+use super::{Admin, invalid, missing, unprocessable, wiring};
 use crate::resource::assign;
 use crate::scheduling::{self, capacity};
 use crate::{Error, Operation, Result, zone};
@@ -150,6 +150,7 @@ async fn check(op: &Operation, pod: &Pod, own_region: &str) -> Result<()> {
     check_within("service_addresses", pod.service_addresses, 1..=64)?;
     check_within("capacity_threshold", pod.capacity_threshold, 1..=100)?;
     check_apart("vlan_ranges", &pod.vlan_ranges, &op.settings.vlan_ranges, VlanRange::overlaps)?;
+    wiring::check_pod(op, pod).await?;
     check_apart("vni_ranges", &pod.vni_ranges, &op.settings.vni_ranges, VniRange::overlaps)?;
     let others = Entity::find().filter(Column::Id.ne(pod.id)).all(op.db()).await?;
     clash(pod, &others, own_region).map_or(Ok(()), |text| Err(Error::conflict("PodExists", text)))

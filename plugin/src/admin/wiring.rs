@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::gateway::Wiring;
-use trefoil_store::table::{Gateway, connection};
+use trefoil_store::table::{Gateway, Pod, connection, gateway};
 use trefoil_store::value::VlanRange;
 
 use super::invalid;
@@ -30,6 +30,18 @@ pub(super) async fn check(op: &Operation, switch: &Gateway, wiring: &Wiring) -> 
         Some(other) => Err(invalid(format!("switch.l2gw: the VLANs {own} overlap {other}"))),
         None => Ok(()),
     }
+}
+
+/// The same from the other side, for a pod whose ranges change.
+pub(super) async fn check_pod(op: &Operation, pod: &Pod) -> Result<()> {
+    let gateways = gateway::Entity::find().filter(gateway::Column::PodId.eq(pod.id));
+    for wiring in gateways.all(op.db()).await?.into_iter().filter_map(|gateway| gateway.switch) {
+        let set_aside = wiring.vlans();
+        if let Some(own) = pod.vlan_ranges.iter().find(|own| own.overlaps(&set_aside)) {
+            return Err(invalid(format!("vlan_ranges: {own} overlaps its switch's {set_aside}")));
+        }
+    }
+    Ok(())
 }
 
 /// The VLANs that networks have been given must stay the switch's own, on the same trunk.

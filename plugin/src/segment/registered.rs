@@ -42,6 +42,8 @@ impl Operation {
         if row != known {
             row.touch(self.tx.now());
             self.tx.save(row).await?;
+            // A switch must let go of the former VLAN, which the pod may now give to anybody.
+            copy::refresh_gateways(&self.tx, network.id, &network.project_id).await?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod addresses;
 mod attributes;
 mod floating_ips;
 mod interfaces;
+mod l2_gateways;
 mod listing;
 mod networks;
 mod ports;
@@ -12,20 +13,24 @@ mod routers;
 mod rules;
 mod schema;
 mod security_groups;
+mod segments;
 mod service_ports;
 mod sharing;
 mod subnets;
 
+use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
 use serde_json::{Value, json};
 
+use crate::aggregates::Aggregates;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::pod::hosts;
 use crate::quotas::Quotas;
 use crate::table::{Row, Table, new_id, now};
 pub(crate) use schema::Kind;
+pub use segments::Backend;
 
 pub(crate) struct Neutron {
     /// The pod's number, which decides its hosts and its type of tenant network.
@@ -34,16 +39,30 @@ pub(crate) struct Neutron {
     pub(crate) quotas: Quotas,
     /// The most items that a page of a list holds.
     pub(crate) page_size: Option<usize>,
+    pub(crate) backend: Backend,
+    /// By host.
+    pub(crate) physnets: BTreeMap<String, Vec<String>>,
+    pub(crate) aggregates: Aggregates,
+    pub(crate) l2gw: l2_gateways::L2Gateways,
 }
 
 impl Neutron {
     pub(crate) fn new(number: usize) -> Self {
         let quotas = Quotas::new(quotas::STOCK);
-        Self { number, tables: Default::default(), quotas, page_size: None }
+        Self {
+            number,
+            tables: Default::default(),
+            quotas,
+            page_size: None,
+            backend: Backend::Ovn,
+            physnets: segments::stock_physnets(hosts(number)),
+            aggregates: Aggregates::default(),
+            l2gw: Default::default(),
+        }
     }
 
     pub(crate) fn tables(&mut self) -> impl Iterator<Item = (&'static str, &mut Table)> {
-        Kind::ALL.into_iter().map(Kind::collection).zip(&mut self.tables)
+        Kind::ALL.into_iter().map(Kind::collection).zip(&mut self.tables).chain(self.l2gw.tables())
     }
 
     pub(crate) fn handle(&mut self, request: &Request) -> Result {
@@ -52,6 +71,9 @@ impl Neutron {
             return match segments[0] {
                 "agents" => Ok(self.agents(request)),
                 "quotas" => self.handle_quotas(request),
+                l2_gateways::GATEWAYS | l2_gateways::CONNECTIONS => {
+                    self.handle_l2_gateways(request)
+                }
                 _ => Err(request.not_simulated()),
             };
         };
@@ -95,15 +117,6 @@ impl Neutron {
         Ok(response)
     }
 
-    /// One on each host, for admins to see.
-    fn agents(&self, request: &Request) -> Response {
-        let is_wanted = |host: &String| {
-            request.caller.is_admin() && request.param("host").is_none_or(|wanted| wanted == host)
-        };
-        let agents = hosts(self.number).into_iter().filter(is_wanted);
-        Response::ok(json!({"agents": agents.map(|host| json!({"host": host})).collect::<Value>()}))
-    }
-
     pub(crate) fn create(&mut self, kind: Kind, body: &Value, caller: &Caller) -> Result<Value> {
         kind.check_create(body)?;
         let named = body["project_id"].as_str().or(body["tenant_id"].as_str());
@@ -111,12 +124,15 @@ impl Neutron {
         if !caller.controls(project) {
             return Err(Error::bad_request("Only admins may create resources for other projects."));
         }
-        self.check_quota(kind, project, 1)?;
+        if kind != Kind::Segment {
+            self.check_quota(kind, project, 1)?;
+        }
         let row = new_row(kind, project, body);
         let id = row.id().to_owned();
         match kind {
             Kind::Network => self.create_network(row, body, caller),
             Kind::Subnet => self.create_subnet(row, caller),
+            Kind::Segment => self.create_segment(row, caller),
             Kind::Port => self.create_port(row, body, caller),
             Kind::Group => self.create_group(row),
             Kind::Rule => self.create_rule(row, caller),
@@ -149,6 +165,10 @@ impl Neutron {
         match kind {
             Kind::Network => self.update_network(row, changes, caller),
             Kind::Subnet => self.update_subnet(row),
+            Kind::Segment => {
+                self[kind].put(row);
+                Ok(())
+            }
             Kind::Port => self.update_port(row, changes, caller),
             Kind::Group => self.update_group(row),
             Kind::Rule => Err(Error::new(501, "Rules cannot be changed.")),
@@ -167,6 +187,7 @@ impl Neutron {
             Kind::Subnet => self.release_subnet(&row)?,
             Kind::Group => self.release_group(&row, caller)?,
             Kind::Policy => self.release_policy(&row)?,
+            Kind::Segment => self.release_segment(id)?,
             Kind::Port => self.release_port(&row)?,
             Kind::Router => self.release_router(id)?,
             Kind::FloatingIp => self[Kind::Port].remove_with("device_id", id),
@@ -219,6 +240,7 @@ impl Neutron {
                 let subnets = self[Kind::Subnet].with("network_id", row.id());
                 view["subnets"] = subnets.map(Row::id).collect();
                 view["router:external"] = self.is_external(row.id()).into();
+                self.show_segments(&mut view);
             }
             Kind::Group => {
                 let rules = self[Kind::Rule].with("security_group_id", row.id());

@@ -3,12 +3,14 @@
 mod access;
 mod bindings;
 mod choice;
+mod connections;
 mod gateways;
 mod holdings;
 mod jobs;
 mod pods;
 mod routers;
 mod routings;
+mod upgrade;
 
 use serde_json::{Value, json};
 

@@ -2,11 +2,13 @@
 //! pods and L2 gateways.
 
 mod database;
+pub(crate) mod switch;
 mod user;
 
 use std::time::Duration;
 
 use sea_orm::EntityTrait;
+use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tracing_subscriber::EnvFilter;
@@ -57,18 +59,26 @@ impl Federation {
 
         let mut top = Self { sim, server, members: Vec::new(), _database: database };
         for number in 1..=pods {
-            top.members.push(top.register(number).await);
+            let agent = SimulatedAgent::start(AGENT_CREDENTIAL).await.unwrap();
+            top.members.push(top.register(number, agent).await);
         }
         top
     }
 
-    async fn register(&self, number: usize) -> Member {
+    /// Tells a new database of the same pods and gateways.
+    pub(crate) async fn register_again(mut self) -> Self {
+        for (number, member) in (1..).zip(std::mem::take(&mut self.members)) {
+            self.members.push(self.register(number, member.agent).await);
+        }
+        self
+    }
+
+    async fn register(&self, number: usize, agent: SimulatedAgent) -> Member {
         let (admin, region) = (self.admin(), format!("Pod{number}"));
         let pod = json!({"pod": {"region_name": region, "az_name": format!("az{number}")}});
         let pod = admin.post("/admin/v1.0/pods", pod).await.expect(200);
         let pod_id = pod["pod"]["pod_id"].as_str().unwrap().to_owned();
 
-        let agent = SimulatedAgent::start(AGENT_CREDENTIAL).await.unwrap();
         let gateway = json!({"l2_gateway": {
             "pod_id": pod_id,
             "driver": "linux",
@@ -79,6 +89,27 @@ impl Federation {
         }});
         admin.post("/admin/v1.0/l2_gateways", gateway).await.expect(200);
         Member { region, pod_id, agent }
+    }
+
+    /// Stops trefoil, and starts it again with whatever `meanwhile` does to its settings or files.
+    pub(crate) async fn restart(self, meanwhile: impl AsyncFnOnce(&mut Config)) -> Self {
+        let mut config = Config::clone(&self.app().config);
+        self.server.stop().await;
+        meanwhile(&mut config).await;
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        Self { server: Server::start(config, listener).await.unwrap(), ..self }
+    }
+
+    /// The settings that a `trefoil` program needs to join this federation, as variables.
+    pub(crate) fn environment(&self) -> [(&str, String); 6] {
+        [
+            ("TREFOIL_API__LISTEN", "127.0.0.1:0".into()),
+            ("TREFOIL_DATABASE__URL", self.app().config.database_url.expose_secret().into()),
+            ("TREFOIL_KEYSTONE__AUTH_URL", self.sim.auth_url()),
+            ("TREFOIL_KEYSTONE__USERNAME", "trefoil".into()),
+            ("TREFOIL_KEYSTONE__PASSWORD", PASSWORD.into()),
+            ("TREFOIL_KEYSTONE__PROJECT_NAME", "service".into()),
+        ]
     }
 
     pub(crate) fn app(&self) -> &App {

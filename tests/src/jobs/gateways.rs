@@ -6,17 +6,17 @@ use trefoil_l2gw::Observed;
 use super::{address, eventually};
 use crate::harness::{Federation, id};
 
-async fn observe(top: &Federation, region: &str, network: &str) -> Option<Observed> {
+pub(super) async fn observe(top: &Federation, region: &str, network: &str) -> Option<Observed> {
     top.agent(region).driver().observe(network.parse().unwrap()).await.unwrap()
 }
 
 /// A gateway's static entries, as `MAC addresses peer`, sorted.
-async fn table(top: &Federation, region: &str, network: &str) -> Vec<String> {
+pub(super) async fn table(top: &Federation, region: &str, network: &str) -> Vec<String> {
     let entries = observe(top, region, network).await.unwrap().remote_macs.into_iter();
     entries.map(|entry| format!("{} {:?} {}", entry.mac, entry.ips, entry.peer)).collect()
 }
 
-fn entries<const N: usize>(ports: [(&Value, usize); N]) -> Vec<String> {
+pub(super) fn entries<const N: usize>(ports: [(&Value, usize); N]) -> Vec<String> {
     let mut entries = ports.map(|(port, pod)| {
         format!("{} {{{}}} 192.0.2.{pod}", port["mac_address"].as_str().unwrap(), address(port))
     });
@@ -24,7 +24,7 @@ fn entries<const N: usize>(ports: [(&Value, usize); N]) -> Vec<String> {
     entries.into()
 }
 
-async fn gateway_path(top: &Federation, region: &str) -> String {
+pub(super) async fn gateway_path(top: &Federation, region: &str) -> String {
     let all = top.admin().get("/admin/v1.0/l2_gateways").await.expect(200);
     let mut all = all["l2_gateways"].as_array().unwrap().iter();
     let gateway = all.find(|gateway| gateway["pod_id"] == top.pod_id(region)).unwrap();

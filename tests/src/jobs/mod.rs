@@ -8,8 +8,13 @@ mod groups;
 mod north_south;
 mod queue;
 mod routers;
+mod standbys;
+mod switches;
+mod tap;
 
 use serde_json::{Value, json};
+use trefoil_store::job::Job;
+use trefoil_store::value::{JobKind, PodId};
 
 use crate::harness::{Federation, id};
 
@@ -71,13 +76,14 @@ impl Federation {
         self.admin().remove("networks", network).await;
     }
 
-    async fn resync(&self, region: &str) {
-        use trefoil_store::job::Job;
-        use trefoil_store::value::{JobKind, PodId};
+    pub(crate) async fn resync(&self, region: &str) {
+        self.run_pod_job(JobKind::Resync, region).await;
+    }
 
+    async fn run_pod_job(&self, kind: JobKind, region: &str) {
         let pod: PodId = self.pod_id(region).parse().unwrap();
         let enqueue = |tx: trefoil_store::Tx| async move {
-            tx.enqueue(Job::new(JobKind::Resync, pod, pod), "");
+            tx.enqueue(Job::new(kind, pod, pod), "");
             Ok::<_, trefoil_store::DbErr>(())
         };
         self.app().store.write(enqueue).await.unwrap();

@@ -9,6 +9,7 @@ use trefoil_plugin::copy::{Link, Presence};
 use trefoil_store::table::gateway::Handover;
 use trefoil_store::table::{Connection, Routing};
 
+use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
 
@@ -113,7 +114,12 @@ async fn delete(run: &Run, gateway: &PodGateway) -> Result<()> {
 /// Like the next, it does not rely on the pod to apply the filter.
 async fn gateways(run: &Run, binding: &Routing) -> Result<Vec<PodGateway>> {
     let marker = marker(run, binding);
-    let found: Vec<PodGateway> = run.neutron().list(GATEWAYS, &[("name", &marker)]).await?;
+    let found: Vec<PodGateway> = match run.neutron().list(GATEWAYS, &[("name", &marker)]).await {
+        Err(error) if error.is_not_found() => {
+            return Err(JobError::Failed("the pod's Neutron has no networking-l2gw".into()));
+        }
+        found => found?,
+    };
     Ok(found.into_iter().filter(|gateway| gateway.name == marker).collect())
 }
 

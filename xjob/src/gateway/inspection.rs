@@ -72,8 +72,11 @@ impl Jobs {
         });
         let remotes = remotes.collect();
         let vlan = switch.as_ref().and_then(|switch| switch.vlan);
+        // Its settings may be newer than the job's last run.
+        let current = member.map(|(_, gateway)| connection_to(gateway, network_id, None));
         let observed = async {
-            let line = self.lines.to(&connection, switch.unwrap_or_default())?;
+            let to = current.as_ref().unwrap_or(&connection);
+            let line = self.lines.to(to, switch.unwrap_or_default())?;
             line.call(line.driver.observe(network_id.into())).await
         };
         let observed = observed.await.map_err(|error| error.to_string());

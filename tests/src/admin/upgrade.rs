@@ -1,0 +1,46 @@
+//! A database from before pods could have several gateways.
+
+use sea_orm::{ConnectionTrait, EntityTrait};
+use trefoil_migrations::{Migrator, MigratorTrait};
+use trefoil_plugin::copy::{connection_to, gateway_of};
+use trefoil_store::Store;
+use trefoil_store::table::{connection, gateway, routing};
+use uuid::Uuid;
+
+#[tokio::test]
+async fn gateways_keep_their_connections_and_their_ports() {
+    let (database, dir) = (crate::harness::Database::create().await, tempfile::tempdir().unwrap());
+    // That schema never ran on MySQL.
+    let url = Some(database.url()).filter(|url| url.starts_with("postgres"));
+    let url = url.unwrap_or_else(|| format!("sqlite://{}/old.db?mode=rwc", dir.path().display()));
+    let old = sea_orm::Database::connect(&url).await.unwrap();
+    Migrator::up(&old, Some(6)).await.unwrap();
+    let network = Uuid::new_v4();
+    for number in 1..=2 {
+        let (pod, gateway) = (Uuid::new_v4(), Uuid::new_v4());
+        let access = format!("'linux', 'http://agent{number}', 'secret', 'host{number}'");
+        let rows = format!(
+            "INSERT INTO pods VALUES
+                ('{pod}', 'Pod{number}', 'az', '', '', '[]', '[]', 1, false, '', 90, false, 0);
+            INSERT INTO l2_gateways VALUES ('{gateway}', '{pod}', {access}, '192.0.2.{number}', true);
+            INSERT INTO l2_connections VALUES ('{network}', '{pod}', '{gateway}', {access});
+            INSERT INTO routings VALUES ({number}, 'l2_gateway_port', '{network}', '{pod}',
+                'service', false, false, 0, 0, 'port{number}', '{network}', NULL, NULL)"
+        );
+        old.execute_unprepared(&rows).await.unwrap();
+    }
+    old.close().await.unwrap();
+
+    let store = Store::open(&url).await.unwrap();
+
+    let gateways = gateway::Entity::find().all(store.read()).await.unwrap();
+    let connections = connection::Entity::find().all(store.read()).await.unwrap();
+    let ports = routing::Entity::find().all(store.read()).await.unwrap();
+    assert_eq!([gateways.len(), connections.len(), ports.len()], [2; 3]);
+    for gateway in &gateways {
+        assert!(!gateway.drained && gateway.switch.is_none() && gateway.ca_certificate.is_none());
+        assert!(connections.contains(&connection_to(gateway, network.into(), None)));
+        let port = ports.iter().find(|port| port.pod_id == gateway.pod_id).unwrap();
+        assert_eq!(gateway_of(port), Some(gateway.id));
+    }
+}

@@ -1,0 +1,152 @@
+//! Pods behind hardware switches. `Pod1` has Geneve networks, `Pod2` VLANs and `Pod3` VXLAN.
+
+use serde_json::{Value, json};
+
+use super::eventually;
+use super::gateways::{gateway_path, observe};
+use super::standbys::stretch;
+use crate::harness::switch::{SwitchDatabase, TUNNEL_IP};
+use crate::harness::{Federation, id};
+
+/// Puts a switch in place of a pod's agent, and returns its path.
+async fn install(top: &Federation, region: &str, url: &str, switch: Value) -> String {
+    top.admin().delete(&gateway_path(top, region).await).await.expect(200);
+    let gateway = json!({"l2_gateway": {
+        "pod_id": top.pod_id(region), "driver": "vtep", "url": url, "host": "border",
+        "tunnel_ip": TUNNEL_IP, "switch": switch,
+    }});
+    top.admin().post("/admin/v1.0/l2_gateways", gateway).await.expect(200);
+    gateway_path(top, region).await
+}
+
+fn wiring(vlans: Option<(u16, u16)>) -> Value {
+    let handover = vlans.map(|(first, last)| {
+        json!({"device": "tor", "interfaces": ["up"], "first_vlan": first, "last_vlan": last})
+    });
+    json!({"physical_network": "physnet1", "ports": ["p0"], "l2gw": handover})
+}
+
+/// A network in `Pod1` and in pod `number`, whose jobs may never succeed.
+async fn start_stretching(top: &Federation, number: usize) -> (String, [Value; 2]) {
+    let network = top.demo().network("10.0.0.0/24").await;
+    let first = top.start_port_in(1, &network, json!({})).await;
+    let second = top.start_port_in(number, &network, json!({})).await;
+    (network, [first, second])
+}
+
+async fn await_complaint(top: &Federation, text: &str) {
+    let jobs = async || top.admin().get("/admin/v1.0/jobs?all_projects=true").await.expect(200);
+    eventually(async || jobs().await.to_string().contains(text)).await;
+}
+
+fn handed_over(top: &Federation) -> Vec<Value> {
+    let connections = top.sim.pod("Pod3").list("l2-gateway-connections");
+    connections.iter().map(|connection| connection["segmentation_id"].clone()).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs Open vSwitch"]
+async fn a_vlan_pods_switch_maps_the_pods_vlan_to_the_networks_vni() {
+    let (top, database) = (Federation::start(2).await, SwitchDatabase::start().await);
+    let empty = database.dump();
+    install(&top, "Pod2", &database.url(), wiring(None)).await;
+
+    let (network, [a, b]) = stretch(&top).await;
+
+    let (name, copy) = (format!("trefoil-{network}"), top.copy("Pod2", "networks", &network));
+    let binding = format!("{} {name}", copy["provider:segmentation_id"]);
+    assert_eq!(database.control("list-bindings border p0"), binding);
+    let seen = observe(&top, "Pod1", &network).await.unwrap();
+    let vni = database.control(&format!("get logical_switch {name} tunnel_key"));
+    assert_eq!((seen.udp_port, seen.vni.to_string()), (Some(4789), vni));
+    let macs = database.control(&format!("list-remote-macs {name}"));
+    assert!(macs.contains(a["mac_address"].as_str().unwrap()), "{macs}");
+    assert!(top.sim.pod("Pod2").find("ports", "device_owner", "trefoil:l2gw").is_empty());
+    let shown = top.admin().get("/admin/v1.0/l2_connections").await.expect(200);
+    assert!(shown["l2_connections"].as_array().unwrap().iter().all(|it| it["in_sync"] == true));
+
+    top.remove_all(&[&a, &b], &network).await;
+    top.assert_clean().await;
+    assert_eq!(database.dump(), empty);
+}
+
+#[tokio::test]
+#[ignore = "needs Open vSwitch"]
+async fn a_vxlan_pod_hands_each_network_over_on_a_vlan_of_its_own() {
+    let (top, database) = (Federation::start(3).await, SwitchDatabase::start().await);
+    let pod = top.sim.pod("Pod3");
+    pod.add_l2gw_plugin("tor");
+    let path = install(&top, "Pod3", &database.url(), wiring(Some((950, 951)))).await;
+    pod.neutron().lose_next_reply("POST /l2-gateways");
+    pod.neutron().lose_next_reply("POST /l2-gateway-connections");
+
+    let (first, [a, b]) = start_stretching(&top, 3).await;
+    top.settle().await;
+    let (second, [c, d]) = start_stretching(&top, 3).await;
+    top.settle().await;
+    assert_eq!(
+        (handed_over(&top), pod.list("l2-gateways").len()),
+        (vec![950.into(), 951.into()], 2)
+    );
+    let bindings = format!("0950 trefoil-{first} 0951 trefoil-{second}");
+    assert_eq!(database.control("list-bindings border p0"), bindings);
+    let narrower = json!({"l2_gateway": {"switch": wiring(Some((950, 950)))}});
+    assert!(
+        top.admin().put(&path, narrower).await.refused(409, "conflictingRequest").contains("951")
+    );
+
+    let (third, [e, f]) = start_stretching(&top, 3).await;
+    await_complaint(&top, "has no VLAN left").await;
+    top.remove_all(&[&a, &b], &first).await;
+    top.settle().await;
+    let bindings = format!("0950 trefoil-{third} 0951 trefoil-{second}");
+    assert_eq!(database.control("list-bindings border p0"), bindings);
+
+    top.remove_all(&[&c, &d], &second).await;
+    top.remove_all(&[&e, &f], &third).await;
+    top.assert_clean().await;
+    assert_eq!(database.control("list-ls"), "");
+}
+
+#[tokio::test]
+async fn a_pods_connection_is_removed_even_if_its_switch_is_given_up() {
+    let top = Federation::start(3).await;
+    top.sim.pod("Pod3").add_l2gw_plugin("tor");
+    let path = install(&top, "Pod3", "unix:/dev/null/db.sock", wiring(Some((950, 950)))).await;
+    let (network, [a, b]) = start_stretching(&top, 3).await;
+    await_complaint(&top, "OVSDB at unix:/dev/null").await;
+    assert_eq!(handed_over(&top), [950]);
+
+    top.admin().delete(&format!("{path}?force=true")).await.expect(200);
+    top.remove_all(&[&a, &b], &network).await;
+    top.assert_clean().await;
+}
+
+#[tokio::test]
+async fn operators_are_told_why_a_switch_cannot_take_a_network() {
+    let elsewhere = json!({"physical_network": "rack1", "ports": ["p0"]});
+    for (number, wiring, cause) in [
+        (2, elsewhere, "has the network on physnet1, not on its trunk"),
+        (3, wiring(None), "needs the switch's l2gw setting"),
+    ] {
+        let top = Federation::start(number).await;
+        install(&top, &format!("Pod{number}"), "unix:/dev/null/db.sock", wiring).await;
+        let (_, [_, port]) = start_stretching(&top, number).await;
+        await_complaint(&top, cause).await;
+        top.demo().remove("ports", id(&port)).await;
+        top.settle().await;
+    }
+}
+
+#[tokio::test]
+async fn a_pod_that_turns_out_to_lack_the_plugin_can_still_let_the_network_go() {
+    let top = Federation::start(3).await;
+    install(&top, "Pod3", "unix:/dev/null/db.sock", wiring(Some((950, 950)))).await;
+    let (network, [a, b]) = start_stretching(&top, 3).await;
+    await_complaint(&top, "no networking-l2gw").await;
+
+    let path = gateway_path(&top, "Pod3").await;
+    top.admin().delete(&format!("{path}?force=true")).await.expect(200);
+    top.remove_all(&[&a, &b], &network).await;
+    top.assert_clean().await;
+}
