@@ -87,9 +87,14 @@ class _Parser(argparse.ArgumentParser):
         )
         self._command("unfederate", removal.unfederate, "remove trefoil and all that it made")
         for name, action in ("cut", outage.cut), ("heal", outage.heal):
-            command = self._command(name, action, f"{name} a pod's WAN or management path")
+            command = self._command(name, action, f"{name} a path of a pod or of one host")
             command.add_argument("pod", metavar="POD", choices=layout.PODS)
             command.add_argument("path", choices=outage.PATHS)
+            command.add_argument("--host", type=int, choices=(1, 2))
+        for name, host_action in ("crash", outage.crash), ("boot", outage.boot):
+            command = self._command(name, host_action, f"{name} one host of a federated pod")
+            command.add_argument("pod", metavar="POD", choices=layout.PODS)
+            command.add_argument("host", type=int, choices=(1, 2))
 
     def _add_tools(self) -> None:
         env = self._command("env", clients.print_exports, "print OS_* exports")

@@ -126,8 +126,10 @@ def _select(shape: Shape, target: str) -> list[Component]:
         name = component.name
         if not wanted:
             return component.stops_with_pod
-        if wanted == "dataplane" and name == federation.Agent.name:
+        if wanted == "dataplane" and isinstance(component, federation.Agent):
             return True  # It lives in the namespace of a host.
+        if isinstance(component, federation.Agent | federation.Relay):
+            return wanted == name  # So that one host's can be stopped alone.
         return wanted in (name, name.partition("-")[0], name.rstrip("12"))
 
     chosen = [found for found in components(shape) if found.scope == scope and is_meant(found)]

@@ -1,30 +1,66 @@
-"""Cutting a pod off: from the other pods' packets, or its agent from trefoil."""
+"""Cutting off a pod or one of its hosts, and crashing a host."""
 
-from . import dataplane
+import contextlib
+from collections.abc import Iterator
+
+from . import dataplane, layout
 from .error import LabError
-from .federation.services import Relay
+from .federation.services import HOST_NUMBERS, Agent, Relay
 from .progress import say
 
-PATHS = "wan", "management"
+# Between pods; between a pod's own hosts; from trefoil to the agents.
+PATHS = "wan", "fabric", "management"
 
 
-def cut(pod: str, path: str) -> None:
-    if path == "wan":
-        dataplane.script("cut", pod)
-    else:
-        _relay(pod).cut()
-    say(f"the {path} path of {pod} is cut")
+def cut(pod: str, path: str, host: int | None = None) -> None:
+    _set_path("cut", pod, path, host)
+    say(f"the {path} path of {_name(pod, host)} is cut")
 
 
-def heal(pod: str, path: str) -> None:
-    if path == "wan":
-        dataplane.script("heal", pod)
-    else:
-        _relay(pod).heal()
-    say(f"the {path} path of {pod} is healed")
+def heal(pod: str, path: str, host: int | None = None) -> None:
+    _set_path("heal", pod, path, host)
+    say(f"the {path} path of {_name(pod, host)} is healed")
 
 
-def _relay(pod: str) -> Relay:
-    if not (relay := Relay(pod)).running():
-        raise LabError(f"{relay.label} is not running; see `lab status`")
-    return relay
+@contextlib.contextmanager
+def cut_off(pod: str, host: int | None, *paths: str) -> Iterator[None]:
+    with contextlib.ExitStack() as healing:
+        for path in paths:
+            cut(pod, path, host)
+            healing.callback(heal, pod, path, host)
+        yield
+
+
+def crash(pod: str, host: int) -> None:
+    """As a loss of power: only the disk remains. The host's plugged servers go too."""
+    agent = Agent(pod, host)
+    dataplane.script("crash", pod, agent.host.name)
+    agent.daemon.freeze()  # So that it gets no chance to tell anybody.
+    agent.daemon.stop(grace=0)
+    Relay(pod, host).stop()
+    agent.lose_kernel_state()
+    say(f"{agent.host.name} has crashed")
+
+
+def boot(pod: str, host: int) -> None:
+    for component in dataplane.Dataplane(pod), Agent(pod, host), Relay(pod, host):
+        component.start()
+
+
+def _set_path(action: str, pod: str, path: str, host: int | None) -> None:
+    if path == "wan" and not host:
+        dataplane.script(action, pod)
+        return
+    for number in [host] if host else HOST_NUMBERS:
+        if path != "management":
+            dataplane.script(action, pod, f"host{number}", path)
+        elif not (relay := Relay(pod, number)).running():
+            raise LabError(f"{relay.label} is not running; see `lab status`")
+        elif action == "cut":
+            relay.cut()
+        else:
+            relay.heal()
+
+
+def _name(pod: str, host: int | None) -> str:
+    return layout.hosts(pod)[host - 1] if host else pod

@@ -7,7 +7,7 @@ from ..api import Cloud, Endpoint, Resource
 from ..progress import each, say
 from ..shape import Shape
 from .plan import HOME
-from .services import Agent, Relay, purge_agents, services
+from .services import Relay, agents, purge_agents, services
 
 # How the description of a copy begins.
 _MARKER = "trefoil:"
@@ -27,8 +27,8 @@ def remove_everything() -> None:
     purge_agents()
     each(_delete_copies, shape.pods)
     _remove_from_catalog()
-    for pod in layout.PODS:
-        for service in Agent(pod), Relay(pod):
+    for agent in agents(*layout.PODS):
+        for service in agent, Relay(agent.scope, agent.number):
             shutil.rmtree(service.home, ignore_errors=True)
     shutil.rmtree(HOME, ignore_errors=True)
 

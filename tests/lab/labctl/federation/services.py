@@ -1,10 +1,9 @@
-"""Trefoil itself, and in each pod an agent and the relay through which trefoil reaches it."""
+"""Trefoil itself, and on each host an agent and the relay through which trefoil reaches it."""
 
 import json
 import secrets
 import shutil
 from pathlib import Path
-from subprocess import CompletedProcess
 from typing import Any
 
 from .. import layout, probes, process
@@ -14,8 +13,11 @@ from ..namespace import Namespace
 from ..process import Command
 from ..progress import each
 from ..service import Component, Service, TcpService
+from . import authority
 from .plan import BINARIES, Plan
 from .programs import AGENT, TREFOIL
+
+HOST_NUMBERS = 1, 2
 
 
 class Trefoil(Service):
@@ -62,25 +64,28 @@ class Front(TcpService):
 
 
 class Agent(Service):
-    """Runs on a pod's first host, and listens on that host's own loopback interface."""
+    """Runs on one of a pod's hosts, and listens on that host's own loopback interface."""
 
-    name = "l2gw"
     needs = ("dataplane",)
     stops_with_pod = False
 
-    def __init__(self, pod: str) -> None:
+    def __init__(self, pod: str, number: int = 1) -> None:
+        self.name = _numbered("l2gw", number)
         super().__init__(pod)
-        self.host = Namespace(layout.hosts(pod)[0])
-        self.tunnel_ip = f"10.251.0.{layout.number(pod)}1"
+        self.number = number
+        self.host = Namespace(layout.hosts(pod)[number - 1])
+        self.tunnel_ip = f"10.251.0.{layout.number(pod)}{number}"
         self.socket = layout.url(self.name, pod).removeprefix("http://")
+        self.url = f"https://{self.socket}"
+        self.private = Namespace(f"{pod}-{self.name}")
+        self.state = self.home / "state"
         self._credential = self.home / "credential"
-        self._state = self.home / "state"
+        self._certificate, self._key = self.home / "certificate.pem", self.home / "key.pem"
         self._program = str(BINARIES / AGENT)
-        self._namespace = layout.namespace(f"{pod}-l2gw")
         self._options = [
-            f"--state-dir={self._state}",
-            f"--ovsdb=unix:{layout.home(pod, 'host1')}/db.sock",
-            f"--namespace={self._namespace}",
+            f"--state-dir={self.state}",
+            f"--ovsdb=unix:{layout.home(pod, f'host{number}')}/db.sock",
+            f"--namespace={layout.namespace(self.private.name)}",
         ]
 
     def initialise(self) -> None:
@@ -88,28 +93,42 @@ class Agent(Service):
         self._credential.write_text(secrets.token_hex())
 
     def configure(self) -> None:
-        self._state.mkdir(exist_ok=True)
+        self.state.mkdir(exist_ok=True)
+        if not self._certificate.exists():
+            authority.issue(self.host.name, self._certificate, self._key)
 
     def command(self) -> Command:
         api = f"--listen={self.socket}", f"--credential-file={self._credential}"
-        argv = self.host.command(self._program, *api, *self._options)
+        tls = f"--tls-cert={self._certificate}", f"--tls-key={self._key}"
+        argv = self.host.command(self._program, *api, *tls, *self._options)
         if (plan := Plan.current()) and plan.asymmetric_routing:
             argv.append(f"--ovn-nb={Dataplane(self.scope).address()}")
         return argv
 
     def address(self) -> str:
-        return f"http://{self.socket} in {self.host.name}"
+        return f"{self.url} in {self.host.name}"
 
     def answers(self) -> bool:
-        return self._fetch("/healthz").returncode == 0
+        return self.host.attempt(*_curl(self.url + "/healthz")).returncode == 0
 
     def credential(self) -> str:
         return self._credential.read_text()
 
+    def registration(self) -> dict[str, object]:
+        """What the Admin API needs to know, but for the pod."""
+        return {
+            "host": self.host.name,
+            "tunnel_ip": self.tunnel_ip,
+            "url": self.url,
+            "credential": self.credential(),
+            "ca_certificate": authority.CERTIFICATE.read_text(),
+        }
+
     def get(self, path: str) -> Any:
         """None for a 404. Asks from inside the host, so it works with the management path cut."""
-        answer = self._fetch(path)
-        if " 404 " in answer.stderr:
+        header = f"Authorization: Bearer {self.credential()}"
+        answer = self.host.attempt(*_curl(self.url + path), "--header", header)
+        if "error: 404" in answer.stderr:
             return None
         if answer.returncode:
             raise LabError(f"{self.label}: GET {path}: {answer.stderr.strip() or 'no answer'}")
@@ -118,38 +137,44 @@ class Agent(Service):
     def purge(self) -> None:
         """Stop, and remove the devices and the namespace that a stopped agent leaves forwarding."""
         self.stop()
-        if not self._state.exists():
+        if not self.state.exists():
             return
         if Dataplane(self.scope).answers():
-            process.run([self._program, "purge", *self._options], self.home / "setup.log")
-        elif Path("/run/netns", self._namespace).exists():
+            purge = self.host.command(self._program, "purge", *self._options)
+            process.run(purge, self.home / "setup.log")
+        else:
             # The agent's own purge needs Open vSwitch; the rest goes with the host.
-            process.output("ip", "netns", "delete", self._namespace)
-        shutil.rmtree(self._state, ignore_errors=True)
+            self.lose_kernel_state()
+        shutil.rmtree(self.state, ignore_errors=True)
 
-    def _fetch(self, path: str) -> CompletedProcess[str]:
-        header = f"Authorization: Bearer {self.credential()}"
-        url = f"http://{self.socket}{path}"
-        wget = "timeout", "20", "busybox", "wget", "-qO-"
-        return self.host.attempt(*wget, "--header", header, url)
+    def lose_kernel_state(self) -> None:
+        if Path(self.private.path).exists():
+            process.output("ip", "netns", "delete", layout.namespace(self.private.name))
 
 
-class Relay(Service):
-    """The management path: the agent's port, on the loopback interface that trefoil sees."""
+class Relay(TcpService):
+    """The management path: an agent's port, on the loopback interface that trefoil sees."""
 
-    name = "relay"
-    port = "l2gw"
-    needs = ("l2gw",)
     stops_with_pod = False
     grace = 0
 
+    def __init__(self, pod: str, number: int = 1) -> None:
+        self.name = _numbered("relay", number)
+        super().__init__(pod)
+        self._agent = Agent(pod, number)
+        self.port = self._agent.name
+        self.needs = (self._agent.name,)
+
     def command(self) -> Command:
-        agent = Agent(self.scope)
-        inside = " ".join(agent.host.command("socat", "STDIO", f"TCP:{agent.socket}"))
+        inside = " ".join(self._agent.host.command("socat", "STDIO", f"TCP:{self._agent.socket}"))
         return ["socat", _listener(self), "EXEC:" + inside.replace(":", r"\:") + ",nofork"]
 
     def answers(self) -> bool:
-        return probes.serving(self.address() + "/healthz")
+        try:
+            process.output(*_curl(self._agent.url + "/healthz"))
+        except LabError:
+            return False
+        return True
 
     def cut(self) -> None:
         """Requests get no answer, as behind a broken link."""
@@ -165,13 +190,26 @@ def _listener(service: Service) -> str:
     return f"TCP-LISTEN:{service.port_number()},bind=127.0.0.1,reuseaddr,nodelay,fork,backlog=128"
 
 
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}{number}"
+
+
+def _curl(url: str) -> list[str]:
+    return ["curl", "-sSf", "--max-time", "20", "--cacert", str(authority.CERTIFICATE), url]
+
+
+def agents(*pods: str) -> list[Agent]:
+    return [Agent(pod, number) for pod in pods for number in HOST_NUMBERS]
+
+
 def purge_agents() -> None:
-    each(Agent.purge, map(Agent, layout.PODS))
+    each(Agent.purge, agents(*layout.PODS))
 
 
 def services(pods: tuple[str, ...]) -> list[Component]:
     """Those in `pods` and trefoil; none unless the lab is federated."""
     if not (plan := Plan.current()):
         return []
-    gateways = [kind(pod) for pod in plan.pods if pod in pods for kind in (Agent, Relay)]
-    return [*gateways, Trefoil(plan), *([Front()] if plan.front else [])]
+    gateways = agents(*(pod for pod in plan.pods if pod in pods))
+    relays = [Relay(agent.scope, agent.number) for agent in gateways]
+    return [*gateways, *relays, Trefoil(plan), *([Front()] if plan.front else [])]

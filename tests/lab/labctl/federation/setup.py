@@ -9,7 +9,7 @@ from ..progress import say
 from ..shape import Shape
 from . import programs, removal
 from .plan import Plan, amended
-from .services import Agent, Front, Trefoil, services
+from .services import Front, Trefoil, agents, services
 
 
 def federate(
@@ -39,7 +39,7 @@ def federate(
             removal.remove_everything()
         rerouted = plan.asymmetric_routing != before.asymmetric_routing
         if rerouted or candidates.is_new(programs.AGENT):
-            lifecycle.stop_all(map(Agent, layout.PODS))
+            lifecycle.stop_all(agents(*layout.PODS))
         Trefoil(before).stop()
         if not plan.front:
             Front().stop()
@@ -61,7 +61,7 @@ def register() -> None:
         resources.update(
             admin_api, "pod", pod_id, asymmetric_routing=plan.asymmetric_routing, **limits
         )
-        _register_gateway(admin_api, pod_id, Agent(pod))
+        register_agents(admin_api, pod, pod_id)
 
 
 def _register_pod(admin_api: Endpoint, pod: str) -> str:
@@ -79,13 +79,10 @@ def _register_pod(admin_api: Endpoint, pod: str) -> str:
     return str(registered["pod_id"])
 
 
-def _register_gateway(admin_api: Endpoint, pod_id: str, agent: Agent) -> None:
-    access = {"url": f"http://{agent.socket}", "credential": agent.credential()}
-    known = {gateway["pod_id"]: gateway for gateway in resources.listed(admin_api, "l2_gateway")}
-    if pod_id in known:
-        resources.update(admin_api, "l2_gateway", known[pod_id]["id"], **access)
-    else:
-        place = {"pod_id": pod_id, "host": agent.host.name, "tunnel_ip": agent.tunnel_ip}
-        resources.create(
-            admin_api, "l2_gateway", driver="linux", population=True, **place, **access
-        )
+def register_agents(admin_api: Endpoint, pod: str, pod_id: str) -> None:
+    known = {found["host"]: found["id"] for found in resources.listed(admin_api, "l2_gateway")}
+    for agent in agents(pod):
+        if gateway_id := known.get(agent.host.name):
+            resources.update(admin_api, "l2_gateway", gateway_id, **agent.registration())
+        else:
+            resources.create(admin_api, "l2_gateway", pod_id=pod_id, **agent.registration())
