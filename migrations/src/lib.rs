@@ -14,6 +14,7 @@ mod m0007_routed_networks;
 mod m0008_gateways;
 mod m0009_first_networks;
 mod m0010_locks;
+mod m0011_orphans;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -34,6 +35,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0008_gateways::Migration),
             Box::new(m0009_first_networks::Migration),
             Box::new(m0010_locks::Migration),
+            Box::new(m0011_orphans::Migration),
         ]
     }
 }

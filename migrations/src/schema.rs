@@ -1,7 +1,8 @@
 //! A short way to declare tables. Released migrations depend on it: add to it, never change it.
 
+use sea_orm::sqlx::mysql::MySqlDatabaseError;
+use sea_orm::{DbBackend, RuntimeErr};
 use sea_orm_migration::prelude::*;
-use sea_orm_migration::sea_orm::DbBackend;
 
 type Name = &'static str;
 
@@ -24,7 +25,7 @@ impl NewTable<'_> {
 
     pub(crate) fn optional(mut self, columns: impl IntoIterator<Item = ColumnDef>) -> Self {
         for column in columns {
-            self.table.col(collated(self.manager, column));
+            self.table.col(for_engine(self.manager, column));
         }
         self
     }
@@ -60,9 +61,9 @@ impl NewTable<'_> {
     }
 
     pub(crate) async fn create(self) -> Result<(), DbErr> {
-        self.manager.create_table(self.table).await?;
+        resumable(self.manager.create_table(self.table).await)?;
         for index in self.indexes {
-            self.manager.create_index(index).await?;
+            resumable(self.manager.create_index(index).await)?;
         }
         Ok(())
     }
@@ -88,17 +89,31 @@ pub(crate) async fn add_column(
     table: Name,
     column: &mut ColumnDef,
 ) -> Result<(), DbErr> {
-    let column = collated(manager, column.take());
-    manager.alter_table(Table::alter().table(table).add_column(column).take()).await
+    let column = for_engine(manager, column.take());
+    resumable(manager.alter_table(Table::alter().table(table).add_column(column).take()).await)
 }
 
-/// Text must sort by its bytes everywhere, or pages would depend on the server's locale.
-fn collated(manager: &SchemaManager, mut column: ColumnDef) -> ColumnDef {
-    let is_string = matches!(column.get_column_type(), Some(ColumnType::String(_)));
-    if is_string && manager.get_database_backend() == DbBackend::Postgres {
-        column.extra(r#"COLLATE "C""#);
+/// MySQL commits each change to the schema alone, so an interrupted migration finds some done.
+pub(crate) fn resumable(outcome: Result<(), DbErr>) -> Result<(), DbErr> {
+    const TABLE_COLUMN_OR_INDEX_EXISTS: [u16; 3] = [1050, 1060, 1061];
+
+    let Err(DbErr::Exec(RuntimeErr::SqlxError(cause))) = &outcome else { return outcome };
+    let refusal = cause.as_database_error().and_then(|refusal| refusal.try_downcast_ref());
+    match refusal.map(MySqlDatabaseError::number) {
+        Some(number) if TABLE_COLUMN_OR_INDEX_EXISTS.contains(&number) => Ok(()),
+        _ => outcome,
     }
-    column
+}
+
+fn for_engine(manager: &SchemaManager, mut column: ColumnDef) -> ColumnDef {
+    match (manager.get_database_backend(), column.get_column_type()) {
+        // Text must sort by its bytes everywhere, or pages would depend on the server's locale.
+        // On MySQL that is a setting of the whole database.
+        (DbBackend::Postgres, Some(ColumnType::String(_))) => column.extra(r#"COLLATE "C""#).take(),
+        // Its plain text ends at 64 KiB.
+        (DbBackend::MySql, Some(ColumnType::Text)) => column.custom("MEDIUMTEXT").take(),
+        _ => column,
+    }
 }
 
 fn over(columns: &[Name]) -> IndexCreateStatement {

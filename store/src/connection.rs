@@ -5,6 +5,8 @@ use sea_orm::{
     QueryResult, Statement,
 };
 
+use crate::dialect;
+
 /// Somewhere to run a query. One type serves inside and outside transactions, so that the code
 /// which reads rows need not be generic.
 #[derive(Clone)]
@@ -40,10 +42,30 @@ impl ConnectionTrait for Db {
     }
 
     async fn query_one_raw(&self, statement: Statement) -> Result<Option<QueryResult>, DbErr> {
-        forward!(self, connection => connection.query_one_raw(statement).await)
+        match &self.0 {
+            Via::Pool(pool) => persistently(|| pool.query_one_raw(statement.clone())).await,
+            Via::Transaction(transaction) => transaction.query_one_raw(statement).await,
+        }
     }
 
     async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
-        forward!(self, connection => connection.query_all_raw(statement).await)
+        match &self.0 {
+            Via::Pool(pool) => persistently(|| pool.query_all_raw(statement.clone())).await,
+            Via::Transaction(transaction) => transaction.query_all_raw(statement).await,
+        }
     }
+}
+
+/// After a restart of the server, a pool hands out each of its dead connections once.
+async fn persistently<T, F>(read: impl Fn() -> F) -> Result<T, DbErr>
+where
+    F: Future<Output = Result<T, DbErr>>,
+{
+    for _ in 0..dialect::SERVER_CONNECTIONS {
+        match read().await {
+            Err(error) if dialect::lost_connection(&error) => {}
+            outcome => return outcome,
+        }
+    }
+    read().await
 }

@@ -17,7 +17,7 @@ use uuid::Uuid;
 use crate::table::JobRecord;
 use crate::table::job::{Column, Entity};
 use crate::value::{JobId, JobKind, PodId, Text, Timestamp};
-use crate::{Db, Tx};
+use crate::{Db, Tx, dialect};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Job {
@@ -71,7 +71,7 @@ pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), Db
         .into_active_model()
     });
     let old = |column: Column| Expr::col((Entity, column));
-    let new = |column: Column| Expr::col(("excluded", column));
+    let new = |column: Column| dialect::proposed(tx.db(), column);
     let earlier = Expr::case(old(Column::DueAt).lt(new(Column::DueAt)), old(Column::DueAt))
         .finally(new(Column::DueAt));
     let merge = OnConflict::columns([Column::ResourceId, Column::PodId, Column::Kind])
@@ -123,6 +123,11 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// One that nobody holds, for a run on a [rehearsal](crate::Store::rehearse).
+    pub fn imagined(job: Job) -> Self {
+        Self { job, fence: 0, failures: 0, requested: 0 }
+    }
+
     /// Claims `job` if it is due and free.
     pub async fn claim_due(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
         Self::claim(tx, job.row().filter(is_due(tx.now())), term).await

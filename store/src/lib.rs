@@ -17,6 +17,7 @@ mod store;
 mod transaction;
 
 pub use connection::Db;
+pub use dialect::is_outage;
 pub use sea_orm::DbErr;
 pub use store::{OpenError, Store, TxError, Written};
 pub use transaction::Tx;

@@ -13,17 +13,22 @@ use crate::table::{Deployment, deployment};
 use crate::value::Text;
 use crate::{Db, Tx};
 
-/// How often a transaction is run before its lost races become an error.
-const ATTEMPTS: u32 = 12;
+/// How often a transaction is run before its failure is final. After a restart of the server, it
+/// may meet every connection of the pool, dead.
+const ATTEMPTS: u32 = dialect::SERVER_CONNECTIONS + 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("the URL must start with sqlite:// or postgres://")]
+    #[error("the URL must start with sqlite://, postgres:// or mysql://")]
     UnknownEngine,
     #[error("an in-memory database would lose everything at exit; name a file")]
     InMemory,
+    #[error("the server is too old: trefoil needs MySQL 8.0.17 or MariaDB 10.6")]
+    OldMysql,
     #[error("the database was written by a newer trefoil (it has migration {0})")]
     TooNew(String),
+    #[error("the schema is not up to date; run `trefoil db upgrade`")]
+    TooOld,
     #[error(transparent)]
     Database(#[from] DbErr),
 }
@@ -56,6 +61,7 @@ struct Shared {
     reader: Db,
     deployment: Deployment,
     jobs_added: Notify,
+    is_rehearsal: bool,
 }
 
 impl Store {
@@ -63,10 +69,29 @@ impl Store {
     pub async fn open(url: &str) -> Result<Self, OpenError> {
         let pools = dialect::connect(url).await?;
         let tx = Tx::begin(&pools.writers).await?;
-        let deployment = upgrade(&tx).await?;
+        let deployment = dialect::alone_with_schema(tx.db(), upgrade(&tx)).await?;
         tx.commit().await?;
-        let reader = Db(Via::Pool(pools.readers.clone()));
-        Ok(Self(Arc::new(Shared { pools, reader, deployment, jobs_added: Notify::new() })))
+        Ok(Self::over(pools, deployment, false))
+    }
+
+    /// Connects to a database that is up to date, and undoes every transaction at its end.
+    pub async fn rehearse(url: &str) -> Result<Self, OpenError> {
+        let pools = dialect::connect(url).await?;
+        let tx = Tx::begin(&pools.writers).await?;
+        if check_known(&tx).await? < Migrator::migrations().len() {
+            return Err(OpenError::TooOld);
+        }
+        let deployment = deployment::Entity::find().one(tx.db()).await?;
+        Ok(Self::over(pools, deployment.ok_or(OpenError::TooOld)?, true))
+    }
+
+    fn over(pools: Pools, deployment: Deployment, is_rehearsal: bool) -> Self {
+        let (reader, jobs_added) = (Db(Via::Pool(pools.readers.clone())), Notify::new());
+        Self(Arc::new(Shared { pools, reader, deployment, jobs_added, is_rehearsal }))
+    }
+
+    pub fn is_rehearsal(&self) -> bool {
+        self.0.is_rehearsal
     }
 
     /// For reading outside a transaction.
@@ -74,8 +99,8 @@ impl Store {
         &self.0.reader
     }
 
-    /// Runs `work` in a transaction, again if it loses a race. So `work` must have no effect
-    /// outside the transaction, and it must not wait for the network or start another one.
+    /// Runs `work` in a transaction, again if it loses a race or its connection. So `work` must
+    /// have no effect outside the transaction, and must not wait for the network or start another.
     pub async fn write<T, E, F>(&self, work: impl Fn(Tx) -> F) -> Result<Written<T>, E>
     where
         F: Future<Output = Result<T, E>>,
@@ -84,8 +109,7 @@ impl Store {
         let mut attempt = 1;
         loop {
             match self.attempt(&work).await {
-                Err(error)
-                    if attempt < ATTEMPTS && error.database().is_some_and(dialect::lost_race) => {}
+                Err(error) if attempt < ATTEMPTS && error.database().is_some_and(may_pass) => {}
                 outcome => return outcome,
             }
             let pause = rand::random_range(0..1u64 << attempt.min(7));
@@ -101,6 +125,9 @@ impl Store {
     {
         let tx = Tx::begin(&self.0.pools.writers).await?;
         let value = work(tx.clone()).await?;
+        if self.is_rehearsal() {
+            return Ok(Written { value, jobs: Vec::new() });
+        }
         let wakes_workers = tx.has_jobs();
         let jobs = tx.commit().await?;
         if wakes_workers {
@@ -129,14 +156,22 @@ impl Store {
     }
 }
 
-async fn upgrade(tx: &Tx) -> Result<Deployment, OpenError> {
-    tx.lock("schema").await?;
-    let known = Migrator::migrations();
-    for applied in Migrator::get_migration_models(tx.raw()).await? {
-        if !known.iter().any(|migration| migration.name() == applied.version) {
-            return Err(OpenError::TooNew(applied.version));
-        }
+fn may_pass(error: &DbErr) -> bool {
+    dialect::lost_race(error) || dialect::lost_connection(error)
+}
+
+/// Returns how many migrations the database has had.
+async fn check_known(tx: &Tx) -> Result<usize, OpenError> {
+    let (known, applied) =
+        (Migrator::migrations(), Migrator::get_migration_models(tx.raw()).await?);
+    match applied.iter().find(|had| known.iter().all(|known| known.name() != had.version)) {
+        Some(unknown) => Err(OpenError::TooNew(unknown.version.clone())),
+        None => Ok(applied.len()),
     }
+}
+
+async fn upgrade(tx: &Tx) -> Result<Deployment, OpenError> {
+    check_known(tx).await?;
     Migrator::up(tx.raw(), None).await?;
 
     if let Some(deployment) = deployment::Entity::find().one(tx.db()).await? {

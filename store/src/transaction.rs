@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbErr, EntityTrait,
-    IntoActiveModel, ModelTrait, QueryTrait,
+    IntoActiveModel, ModelTrait, QueryTrait, RuntimeErr,
 };
 
 use crate::connection::Via;
@@ -130,7 +130,11 @@ impl Tx {
         };
         let transaction = Arc::into_inner(transaction)
             .ok_or_else(|| DbErr::Custom("a transaction outlived its work".into()))?;
-        transaction.commit().await?;
+        transaction.commit().await.map_err(|error| match dialect::lost_connection(&error) {
+            // It may have been committed, so it must not be run again.
+            true => DbErr::Conn(RuntimeErr::Internal(format!("during a commit: {error}"))),
+            false => error,
+        })?;
         Ok(requests
             .into_iter()
             .filter(|(_, request)| request.changed)

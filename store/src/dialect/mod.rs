@@ -1,19 +1,24 @@
 //! Everything that differs between database engines.
 
+mod failure;
+mod mysql;
+
 use std::time::Duration;
 
+use sea_orm::sea_query::{Expr, Func, IntoIden};
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, DbBackend,
-    DbErr, RuntimeErr, SqlErr, SqliteTransactionMode, Statement, TransactionOptions,
-    TransactionTrait,
+    DbErr, SqliteTransactionMode, Statement, TransactionOptions, TransactionTrait,
 };
 
 use crate::{Db, OpenError};
+pub use failure::is_outage;
+pub(crate) use failure::{lost_connection, lost_race};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const SQLITE_READERS: u32 = 4;
-const SERVER_CONNECTIONS: u32 = 16;
+pub(crate) const SERVER_CONNECTIONS: u32 = 16;
 
 pub(crate) struct Pools {
     pub(crate) readers: DatabaseConnection,
@@ -42,8 +47,9 @@ pub(crate) async fn connect(url: &str) -> Result<Pools, OpenError> {
                 Database::connect(options.max_connections(SQLITE_READERS).clone()).await?;
             Ok(Pools { readers, writers })
         }
-        Some("postgres" | "postgresql") => {
+        Some("postgres" | "postgresql" | "mysql") => {
             options
+                .map_sqlx_mysql_pool_opts(mysql::read_committed)
                 .max_connections(SERVER_CONNECTIONS)
                 .test_before_acquire_if_idle_for(Duration::from_secs(1));
             let pool = Database::connect(options).await?;
@@ -60,30 +66,32 @@ pub(crate) async fn begin(pool: &DatabaseConnection) -> Result<DatabaseTransacti
 }
 
 pub(crate) async fn lock(db: &Db, name: &str) -> Result<(), DbErr> {
-    // An immediate SQLite transaction already excludes every other writer.
-    if db.get_database_backend() == DbBackend::Postgres {
-        let sql = "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))";
-        db.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, [name.into()]))
-            .await?;
-    }
-    Ok(())
+    let backend = db.get_database_backend();
+    let sql = match backend {
+        DbBackend::Postgres => "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))",
+        DbBackend::MySql => mysql::LOCK,
+        // An immediate SQLite transaction already excludes every other writer.
+        _ => return Ok(()),
+    };
+    db.execute_raw(Statement::from_sql_and_values(backend, sql, [name.into()])).await.map(drop)
 }
 
-/// Whether the transaction failed only because another one got in its way.
-pub(crate) fn lost_race(error: &DbErr) -> bool {
-    const SERIALIZATION_FAILURE: &str = "40001";
-    const DEADLOCK: &str = "40P01";
-
-    if let Some(SqlErr::UniqueConstraintViolation(_) | SqlErr::ForeignKeyConstraintViolation(_)) =
-        error.sql_err()
-    {
-        return true;
+/// Runs `change` while no other process may change the schema.
+pub(crate) async fn alone_with_schema<T>(
+    db: &Db,
+    change: impl Future<Output = Result<T, OpenError>>,
+) -> Result<T, OpenError> {
+    if db.get_database_backend() == DbBackend::MySql {
+        return mysql::alone_with_schema(db, change).await;
     }
-    let (DbErr::Exec(RuntimeErr::SqlxError(cause)) | DbErr::Query(RuntimeErr::SqlxError(cause))) =
-        error
-    else {
-        return false;
-    };
-    let code = cause.as_database_error().and_then(|refusal| refusal.code());
-    matches!(code.as_deref(), Some(SERIALIZATION_FAILURE | DEADLOCK))
+    lock(db, "schema").await?;
+    change.await
+}
+
+/// In an upsert, the value that the row would have had if it had been new.
+pub(crate) fn proposed(db: &Db, column: impl IntoIden) -> Expr {
+    match db.get_database_backend() {
+        DbBackend::MySql => Func::cust("VALUES").arg(Expr::col(column.into_iden())).into(),
+        _ => Expr::col(("excluded", column.into_iden())),
+    }
 }
