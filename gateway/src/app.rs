@@ -10,6 +10,7 @@ use trefoil_store::{OpenError, Store};
 use trefoil_xjob::Jobs;
 
 use crate::Config;
+use crate::http::RateLimit;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -31,16 +32,29 @@ pub struct App {
     pub jobs: Jobs,
     /// Where clients reach the gateway, without a trailing slash.
     pub public_url: Arc<str>,
+    pub(crate) rate_limit: RateLimit,
 }
 
 impl App {
     /// Opens the database and migrates it. `address` is the one that the listener really got.
     pub async fn open(config: Config, address: SocketAddr) -> Result<Self, StartError> {
         let store = Store::open(config.database_url.expose_secret()).await?;
+        Self::over(store, config, address)
+    }
+
+    /// One that changes nothing in the database, for [`Jobs::audit`].
+    pub async fn for_audit(config: Config) -> Result<Self, StartError> {
+        let (store, address) =
+            (Store::rehearse(config.database_url.expose_secret()).await?, config.api.listen);
+        Self::over(store, config, address)
+    }
+
+    fn over(store: Store, config: Config, address: SocketAddr) -> Result<Self, StartError> {
         let cloud = Cloud::new(config.credentials.clone(), config.clients.clone())?;
         let plugin = Plugin::new(store.clone(), config.network.clone());
         let jobs = Jobs::new(plugin.clone(), cloud.clone(), config.jobs.clone());
         let public_url = config.api.public_url_at(address).into();
-        Ok(Self { config: Arc::new(config), store, plugin, cloud, jobs, public_url })
+        let rate_limit = RateLimit::new(config.api.project_requests_per_second);
+        Ok(Self { config: Arc::new(config), store, plugin, cloud, jobs, public_url, rate_limit })
     }
 }

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 
 /// Failures in a row that open the breaker.
 const THRESHOLD: u32 = 3;
+/// For how long an answer shows that a service is alive, and a failure that it is not.
+const ANSWER_HOLDS: Duration = Duration::from_secs(1);
+const FAILURE_HOLDS: Duration = Duration::from_secs(30);
 
 pub(crate) struct Breaker {
     cooldown: Duration,
@@ -25,6 +28,13 @@ impl Breaker {
 
     pub(crate) fn would_admit(&self, now: Instant) -> bool {
         self.last_attempt.is_none_or(|attempt| now.duration_since(attempt) >= self.cooldown)
+    }
+
+    /// `None` if there has been no news of late.
+    pub(crate) fn is_answering(&self, now: Instant) -> Option<bool> {
+        let has_answered = self.failures == 0;
+        let holds = if has_answered { ANSWER_HOLDS } else { FAILURE_HOLDS };
+        self.last_evidence.filter(|&time| now.duration_since(time) < holds).map(|_| has_answered)
     }
 
     /// An open breaker admits one probe per cooldown, so an abandoned probe cannot jam it.

@@ -10,7 +10,7 @@ use crate::catalog::{Catalog, Endpoint};
 use crate::keystone::Keystone;
 use crate::request::Actor;
 use crate::tokens::Validator;
-use crate::transport::{self, Http, Peer};
+use crate::transport::{self, Http, Message, Peer};
 use crate::{
     CatalogChange, CatalogEntry, Client, Credentials, Error, Identity, Neutron, Options, Service,
     SetupError, TokenError, registration,
@@ -18,7 +18,10 @@ use crate::{
 
 /// Clones are cheap, and share tokens, connections and circuit breakers.
 #[derive(Clone)]
-pub struct Cloud(Arc<Shared>);
+pub struct Cloud(Arc<Shared>, Option<Withheld>);
+
+/// The calls that would have changed a pod.
+type Withheld = Arc<Mutex<Vec<String>>>;
 
 type Peers = HashMap<(String, Service), Arc<Peer>>;
 
@@ -38,14 +41,36 @@ impl Cloud {
             return Err(SetupError::AuthUrl);
         }
         let http = Http::new(&options)?;
-        Ok(Self(Arc::new(Shared {
+        let shared = Shared {
             keystone: Keystone::new(credentials, http.clone(), &options),
             validator: Validator::new(&options),
             catalog: Catalog::new(&options),
             peers: Mutex::default(),
             http,
             options,
-        })))
+        };
+        Ok(Self(Arc::new(shared), None))
+    }
+
+    /// A clone that reads from the pods as usual, and fails any other call without sending it.
+    #[must_use]
+    pub fn withholding_changes(&self) -> Self {
+        Self(self.0.clone(), Some(Withheld::default()))
+    }
+
+    /// The calls that [`Self::withholding_changes`] has kept back: method, path and body.
+    pub fn withheld(&self) -> Vec<String> {
+        self.1.iter().flat_map(|calls| lock(calls).clone()).collect()
+    }
+
+    /// Whether `message` must not be sent. If so, it is noted.
+    pub(crate) fn withholds(&self, message: &Message) -> bool {
+        let Some(calls) = self.1.as_ref().filter(|_| !message.method.is_safe()) else {
+            return false;
+        };
+        let body = String::from_utf8_lossy(message.json.as_deref().unwrap_or_default());
+        lock(calls).push(format!("{} {} {body}", message.method, message.url.path()).trim().into());
+        true
     }
 
     /// Finds out whose token this is. Concurrent calls for one token ask Keystone once.
@@ -97,6 +122,21 @@ impl Cloud {
         peer.is_none_or(|peer| peer.is_healthy())
     }
 
+    /// Whether the service is alive now. Only one that has not been heard from costs a wait.
+    pub async fn is_answering(&self, region: &str, service: Service) -> bool {
+        let (peer, asking) = (self.peer(region, service), self.as_service(region, service));
+        let probe = asking.version_document().deadline(self.options().probe_timeout).raw();
+        match peer.is_answering() {
+            Some(true) => true,
+            Some(false) => {
+                // So that a later caller learns of its return. The deadline ends the task.
+                tokio::spawn(probe);
+                false
+            }
+            None => probe.await.is_ok() || peer.is_answering() == Some(true),
+        }
+    }
+
     pub fn is_keystone_healthy(&self) -> bool {
         self.keystone().is_healthy()
     }
@@ -135,6 +175,10 @@ impl Cloud {
     }
 
     fn peers(&self) -> MutexGuard<'_, Peers> {
-        self.0.peers.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.peers)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

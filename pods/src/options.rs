@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustls::pki_types::CertificateDer;
 use secrecy::SecretString;
 use url::Url;
 
@@ -28,6 +29,10 @@ pub struct Options {
     /// The deadline of a call that sets none.
     pub timeout: Duration,
     pub connect_timeout: Duration,
+    /// How long a service has to show that it is alive.
+    pub probe_timeout: Duration,
+    /// Certificate authorities to trust beside the system's.
+    pub authorities: Vec<CertificateDer<'static>>,
     /// Calls in flight to one service of one pod. Further ones wait, within their deadline.
     pub max_concurrent_calls: usize,
     /// How many of those may be writes. A pod works on them side by side, so too many at once
@@ -47,6 +52,8 @@ impl Default for Options {
             token_cache_time: Duration::from_secs(300),
             timeout: Duration::from_secs(60),
             connect_timeout: Duration::from_secs(3),
+            probe_timeout: Duration::from_secs(5),
+            authorities: Vec::new(),
             max_concurrent_calls: 32,
             max_concurrent_writes: 8,
             breaker_cooldown: Duration::from_secs(2),

@@ -174,6 +174,9 @@ impl Request {
         let message = Message { method: self.method, url, headers: self.headers, json: self.json };
 
         let peer = cloud.peer(region, service);
+        if cloud.withholds(&message) {
+            return Err(peer.unavailable("changes are being withheld"));
+        }
         match actor {
             Actor::Service => {
                 let keystone = cloud.keystone();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use reqwest::header::{self, HeaderMap, HeaderValue};
-use reqwest::{Method, StatusCode, redirect};
+use reqwest::{Certificate, Method, StatusCode, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -39,10 +39,12 @@ impl Http {
                 .pool_idle_timeout(IDLE_CONNECTION_LIFE)
                 .redirect(redirect::Policy::none())
         };
+        let own = options.authorities.iter().map(|der| Certificate::from_der(der));
+        let own = own.collect::<Result<Vec<_>, _>>()?;
         // A machine without CA certificates can still reach plain HTTP services.
         let build = |builder: &dyn Fn() -> reqwest::ClientBuilder| {
-            let without_authorities = |_| builder().tls_certs_only([]).build();
-            builder().build().or_else(without_authorities)
+            let without_authorities = |_| builder().tls_certs_only(own.clone()).build();
+            builder().tls_certs_merge(own.clone()).build().or_else(without_authorities)
         };
         Ok(Self { loopback: build(&|| builder().no_proxy())?, remote: build(&builder)? })
     }
@@ -149,6 +151,10 @@ impl Peer {
 
     pub(crate) fn is_healthy(&self) -> bool {
         self.breaker().would_admit(Instant::now())
+    }
+
+    pub(crate) fn is_answering(&self) -> Option<bool> {
+        self.breaker().is_answering(Instant::now())
     }
 
     pub(crate) fn unavailable(&self, reason: &str) -> Error {

@@ -12,6 +12,7 @@
 //!   so a lost reply creates nothing twice.
 //! - A failed job is tried again for ever, and keeps its error where operators can read it.
 
+mod audit;
 mod capacity;
 mod compute;
 mod error;
@@ -34,6 +35,7 @@ use tokio_util::task::TaskTracker;
 use trefoil_plugin::Plugin;
 use trefoil_pods::Cloud;
 
+pub use audit::Difference;
 pub use error::JobError;
 pub use gateway::{Inspection, Remote};
 pub use marker::Markers;
@@ -46,6 +48,11 @@ pub struct Settings {
     pub lease: Duration,
     /// How often everything in a pod is looked at again.
     pub resync: Duration,
+    /// How soon a delayed job, or one from another process, is noticed. The pauses between a job's
+    /// runs are multiples of this.
+    pub tick: Duration,
+    /// How long an unused copy that the top knows nothing of stays in its pod.
+    pub orphan_grace: Duration,
     /// Whether to raise a project's quotas in a pod when its copies need that.
     pub raise_quotas: bool,
 }

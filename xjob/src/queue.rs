@@ -46,13 +46,13 @@ impl Jobs {
         self.runs.wait().await;
     }
 
-    /// No pod gets more than half of the workers, so one that hangs leaves some for the others.
+    /// No pod gets more than half of the workers, and none has to do without any, however many hang.
     async fn claim(&self, load: &Load) -> Result<Vec<Lease>, DbErr> {
         let (workers, term) = (self.settings.workers, self.settings.lease);
-        let (share, free) = (workers.div_ceil(2), workers.saturating_sub(load.values().sum()));
-        if free == 0 {
-            return Ok(Vec::new());
-        }
+        let (share, free) = match workers.saturating_sub(load.values().sum()) {
+            0 => (1, workers),
+            free => (workers.div_ceil(2), free),
+        };
         let busy: Vec<_> = load.keys().copied().filter(|pod| load[pod] >= share).collect();
         let mut due = job::due(self.plugin.db(), &busy, free as u64).await?;
         let mut load = load.clone();

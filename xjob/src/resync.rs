@@ -10,13 +10,14 @@ use crate::error::Result;
 use crate::run::{Next, Run};
 
 /// The jobs that look after a whole pod. Their resource is the pod.
-const POD_WIDE: [JobKind; 6] = [
+const POD_WIDE: &[JobKind] = &[
     JobKind::Capacity,
     JobKind::Flavor,
     JobKind::Server,
     JobKind::VolumeType,
     JobKind::Volume,
     JobKind::GatewayWatch,
+    JobKind::Orphans,
 ];
 const PAGE: u64 = 500;
 /// Between two copies' turns, so that a pod gets a trickle of calls and not a burst.
@@ -30,7 +31,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         return Ok(Next::Rest);
     }
     run.write(|op| async move {
-        for kind in POD_WIDE {
+        for &kind in POD_WIDE {
             op.tx.schedule(Job::new(kind, pod, pod), "", op.tx.now());
         }
         Ok(job::prune(&op.tx, op.tx.now() - HISTORY).await?)

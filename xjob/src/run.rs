@@ -15,9 +15,6 @@ use uuid::Uuid;
 use crate::error::Result;
 use crate::{JobError, Jobs, capacity, compute, gateway, neutron, resync, retry, volume};
 
-/// How soon a job that is [`JobError::Waiting`] looks again.
-const WAIT: Duration = Duration::from_millis(250);
-
 /// What follows a run that has succeeded.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Next {
@@ -57,7 +54,8 @@ impl Run {
             async move {
                 let value = working.await?;
                 // Last, because transactions lock job rows after everything else.
-                if self.lease.is_held(&tx).await? { Ok(value) } else { Err(JobError::Superseded) }
+                let is_held = self.jobs.is_auditing() || self.lease.is_held(&tx).await?;
+                if is_held { Ok(value) } else { Err(JobError::Superseded) }
             }
         };
         Ok(self.plugin().store().write(fenced).await?.value)
@@ -69,7 +67,7 @@ impl Run {
     }
 
     /// Boxed, since reconcilers start other runs.
-    fn reconcile(&self) -> BoxFuture<'_, Result<Next>> {
+    pub(crate) fn reconcile(&self) -> BoxFuture<'_, Result<Next>> {
         match self.lease.job.kind {
             JobKind::Network => Box::pin(neutron::network::reconcile(self)),
             JobKind::Port => Box::pin(neutron::port::reconcile(self)),
@@ -78,6 +76,7 @@ impl Run {
             JobKind::GatewayWatch => Box::pin(gateway::watch(self)),
             JobKind::Router => Box::pin(neutron::router::reconcile(self)),
             JobKind::FloatingIp => Box::pin(neutron::floating_ip::reconcile(self)),
+            JobKind::Orphans => Box::pin(neutron::orphans::collect(self)),
             JobKind::Resync => Box::pin(resync::reconcile(self)),
             JobKind::Capacity => Box::pin(capacity::reconcile(self)),
             JobKind::Server | JobKind::Flavor | JobKind::Leftovers => {
@@ -127,12 +126,15 @@ impl Jobs {
         if let Some(error) = outcome.as_ref().err().filter(|e| !matches!(e, JobError::Waiting)) {
             tracing::warn!(error = error.detail(), failures = lease.failures + 1, "job failed");
         }
+        let tick = self.settings.tick;
         let record = |tx| async move {
             match outcome {
                 Ok(Next::Rest) => lease.succeed(&tx, None).await,
                 Ok(Next::LookAgain(delay)) => lease.succeed(&tx, Some(*delay)).await,
-                Err(JobError::Waiting) => lease.postpone(&tx, WAIT).await,
-                Err(error) => lease.fail(&tx, &error.detail(), retry::delay(lease.failures)).await,
+                Err(JobError::Waiting) => lease.postpone(&tx, tick).await,
+                Err(error) => {
+                    lease.fail(&tx, &error.detail(), retry::delay(lease.failures, tick)).await
+                }
             }
         };
         let recorded = self.plugin.store().write(record).await;

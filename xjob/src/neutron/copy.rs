@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use trefoil_plugin::copy::Presence;
+use trefoil_plugin::copy::{Presence, orphan};
 use trefoil_store::table::Routing;
 use trefoil_store::value::ResourceType;
 
@@ -43,14 +43,20 @@ impl<'a> BottomCopy<'a> {
     }
 
     pub(crate) async fn observe(&self) -> Result<Option<Seen>> {
-        match &self.routing.bottom_id {
-            Some(id) => {
-                let body = self.run.neutron().show(self.collection(), id).await?;
-                body.map(Seen::new).transpose()
-            }
-            None if self.routing.uncertain => self.find_by_marker().await,
-            None => Ok(None),
+        let (run, pod) = (self.run, self.routing.pod_id);
+        if let Some(id) = &self.routing.bottom_id {
+            return match run.neutron().show(self.collection(), id).await? {
+                Some(body) => Seen::new(body).map(Some),
+                // A restored database can name a copy that has been replaced since.
+                None => self.find_by_marker().await,
+            };
         }
+        if self.routing.uncertain {
+            run.write(async |op| op.expect_orphan(pod, self.name()).await).await?;
+        } else if orphan::find(run.db(), pod, self.name()).await?.is_none() {
+            return Ok(None);
+        }
+        self.find_by_marker().await
     }
 
     /// Creates the copy from the attributes of all `parts`.
@@ -91,7 +97,7 @@ impl<'a> BottomCopy<'a> {
         Ok(())
     }
 
-    /// Settles a create call whose answer was lost.
+    /// Finds a copy whose id was never recorded, as when the answer to a create call was lost.
     async fn find_by_marker(&self) -> Result<Option<Seen>> {
         let (neutron, marker) = (self.run.neutron(), self.marker());
         let project_id = self.routing.project_id.as_str();
@@ -120,19 +126,27 @@ impl<'a> BottomCopy<'a> {
         self.run.jobs.markers.sign(&self.routing.top_id)
     }
 
+    fn name(&self) -> orphan::Name<'_> {
+        (self.collection(), &self.routing.top_id)
+    }
+
     fn collection(&self) -> &'static str {
-        match self.routing.resource_type {
-            ResourceType::Network => "networks",
-            ResourceType::Subnet => "subnets",
-            ResourceType::Router => "routers",
-            ResourceType::SwitchBinding => "l2-gateways",
-            ResourceType::FloatingIp => "floatingips",
-            ResourceType::Port
-            | ResourceType::GatewayPort
-            | ResourceType::Placeholder
-            | ResourceType::ExternalPort => "ports",
-            ResourceType::SecurityGroup => "security-groups",
-        }
+        collection(self.routing.resource_type)
+    }
+}
+
+pub(super) fn collection(kind: ResourceType) -> &'static str {
+    match kind {
+        ResourceType::Network => "networks",
+        ResourceType::Subnet => "subnets",
+        ResourceType::Router => "routers",
+        ResourceType::SwitchBinding => "l2-gateways",
+        ResourceType::FloatingIp => "floatingips",
+        ResourceType::Port
+        | ResourceType::GatewayPort
+        | ResourceType::Placeholder
+        | ResourceType::ExternalPort => "ports",
+        ResourceType::SecurityGroup => "security-groups",
     }
 }
 

@@ -50,6 +50,7 @@ class Plan:
             "api.public_url": layout.url("trefoil"),
             "api.region": layout.region(layout.SHARED),
             "database.url": self.database or f"sqlite://{SQLITE}",
+            "jobs.orphan_grace_seconds": 0,
             "network.copy_grace_seconds": 5,
             "network.default_external_pod": layout.region(layout.PODS[0]),
             "network.vlan_ranges": ["physnet1:100:899"],

@@ -13,6 +13,7 @@ use super::external::GatewayInfo;
 use crate::JobError;
 use crate::error::Result;
 use crate::neutron::BottomCopy;
+use crate::neutron::forgotten::{self, PodPort};
 use crate::run::Run;
 
 /// A floating IP holds on to the interface and the gateway that it passes.
@@ -28,13 +29,6 @@ struct Attributes {
 struct State {
     routes: BTreeSet<HostRoute>,
     external_gateway_info: Option<GatewayInfo>,
-}
-
-#[derive(Deserialize)]
-struct Port {
-    id: String,
-    device_id: String,
-    device_owner: String,
 }
 
 /// A router in the pod, as last seen.
@@ -155,10 +149,10 @@ async fn await_spokes(run: &Run, hub: &RouterPart) -> Result<()> {
 
 impl<'a> BottomRouter<'a> {
     async fn read(run: &'a Run, state: State, id: String) -> Result<Self> {
-        let ports: Vec<Port> = run.neutron().list("ports", &[("device_id", &id)]).await?;
-        let is_interface =
-            |port: &Port| port.device_id == id && port.device_owner.contains("router_interface");
-        let ports = ports.into_iter().filter(is_interface).map(|port| port.id).collect();
+        let mut ports: Vec<PodPort> = run.neutron().list("ports", &[("device_id", &id)]).await?;
+        ports.retain(|port| port.device_id == id && port.device_owner.contains("router_interface"));
+        forgotten::spare_router(run, &ports).await?;
+        let ports = ports.into_iter().map(|port| port.id).collect();
         Ok(Self { run, id, state, ports })
     }
 

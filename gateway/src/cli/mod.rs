@@ -1,5 +1,8 @@
 //! The command line.
 
+mod audit;
+
+use std::fmt;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +11,10 @@ use clap::{Args, Parser, Subcommand};
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::field::Field;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use trefoil_pods::Cloud;
 use trefoil_store::Store;
 
@@ -23,6 +29,8 @@ enum Command {
     Serve(ConfigFile),
     /// Run the jobs alone
     Xjob(ConfigFile),
+    /// Print how the pods and their gateways differ from the top, and change nothing
+    Audit(audit::Arguments),
     /// Show the main job at work, on simulated pods
     Demo(demo::Arguments),
     /// Manage the database
@@ -66,7 +74,7 @@ pub async fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("trefoil: {error}");
-            ExitCode::FAILURE
+            if error.is::<audit::Differs>() { audit::DIFFERS.into() } else { ExitCode::FAILURE }
         }
     }
 }
@@ -77,6 +85,7 @@ async fn run(command: Command) -> Outcome {
     match command {
         Command::Serve(file) => serve(file.load()?).await,
         Command::Xjob(file) => run_jobs(file.load()?).await,
+        Command::Audit(arguments) => audit::run(arguments).await,
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Db(Db::Upgrade(file)) => upgrade(file.load()?).await,
         Command::Catalog(Catalog::Register(file)) => register(file.load()?).await,
@@ -88,9 +97,21 @@ fn start_logging(level: &str) {
     let default = |_| EnvFilter::new(format!("warn,trefoil={level}"));
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(default))
+        .fmt_fields(debug_fn(write_field).delimited(" "))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .init();
+}
+
+/// Errors quote what users and pods have sent, and that must not pass for a line of its own.
+fn write_field(line: &mut Writer, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    if field.name() != "message" {
+        write!(line, "{field}=")?;
+    }
+    format!("{value:?}").chars().try_for_each(|letter| match letter.is_control() {
+        true => write!(line, "{}", letter.escape_default()),
+        false => line.write_char(letter),
+    })
 }
 
 /// Starts listening for SIGTERM and SIGINT at once. The future resolves when one has come.

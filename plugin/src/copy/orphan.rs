@@ -1,0 +1,103 @@
+//! What a pod holds in the top's name, though the top has no record of it.
+//!
+//! That comes about in two ways. A pod carries out a call long after the top has given up on it,
+//! and the result is of no use to anybody. Or the database has been restored from a backup, and
+//! has forgotten what tenants are still using.
+
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::Db;
+use trefoil_store::table::orphan::{Column, Entity};
+use trefoil_store::table::{OrphanRow, Pod, network, port};
+use trefoil_store::value::{NetworkId, PodId, PortId, ResourceType, Timestamp};
+use uuid::Uuid;
+
+use super::Key;
+use crate::compute::server;
+use crate::placement::{Nic, Socket};
+use crate::{Operation, Result};
+
+/// How long after it was sent a call is still taken to be capable of an effect.
+const PATIENCE: Duration = Duration::from_secs(24 * 3600);
+
+/// A collection, and the top id in the marker.
+pub type Name<'a> = (&'a str, &'a str);
+
+pub async fn find(
+    db: &Db,
+    pod: PodId,
+    (collection, top_id): Name<'_>,
+) -> Result<Option<OrphanRow>> {
+    Ok(Entity::find_by_id((pod, collection.to_owned(), top_id.to_owned())).one(db).await?)
+}
+
+/// The pod's id for a network's copy that is due to go only because no known port needs it.
+pub async fn idle_copy(db: &Db, id: NetworkId, pod: PodId) -> Result<Option<String>> {
+    let routing = Key::new(ResourceType::Network, id, pod).find(db).await?;
+    let due = routing.filter(|it| it.expires_at.is_some_and(|end| end <= Timestamp::now()));
+    let Some(bottom_id) = due.and_then(|routing| routing.bottom_id) else { return Ok(None) };
+    Ok(network::Entity::find_by_id(id).one(db).await?.map(|_| bottom_id))
+}
+
+/// Whether the top has the port, and has not put it anywhere.
+pub async fn is_free(db: &Db, id: PortId) -> Result<bool> {
+    let port = port::Entity::find_by_id(id).one(db).await?;
+    Ok(port.is_some_and(|port| port.pod_id.is_none() && port.device_id.is_empty()))
+}
+
+impl Operation {
+    pub async fn expect_orphan(&self, pod: PodId, name: Name<'_>) -> Result<()> {
+        let row = OrphanRow { is_expected: true, ..self.orphan(pod, name) };
+        match find(self.db(), pod, name).await? {
+            Some(_) => Ok(self.tx.save(row).await?),
+            None => Ok(self.tx.insert(row).await?),
+        }
+    }
+
+    /// Brings the pod's records in line with what it has, and returns them.
+    pub async fn note_orphans(&self, pod: PodId, seen: &[Name<'_>]) -> Result<Vec<OrphanRow>> {
+        let is_about = |row: &OrphanRow, name: &Name| (&*row.collection, &*row.top_id) == *name;
+        let mut rows = Vec::new();
+        for row in Entity::find().filter(Column::PodId.eq(pod)).all(self.db()).await? {
+            if seen.iter().any(|name| is_about(&row, name)) {
+                rows.push(row);
+            } else if !row.is_expected || self.tx.now().since(row.since) > PATIENCE {
+                self.tx.delete(row).await?;
+            }
+        }
+        for name in seen {
+            if !rows.iter().any(|row| is_about(row, name)) {
+                self.tx.insert(self.orphan(pod, *name)).await?;
+                rows.push(self.orphan(pod, *name));
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Gives an idle copy of a network more time.
+    pub async fn prolong_copy(&self, id: NetworkId, pod: PodId, time: Duration) -> Result<()> {
+        self.tx.lock(id).await?;
+        match Key::new(ResourceType::Network, id, pod).find(self.db()).await? {
+            Some(routing) if routing.expires_at.is_some() => {
+                self.expire_network(routing, self.tx.now() + time).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Records that a free port is in fact a server's. False if there is no such server.
+    pub async fn reattach(&self, id: PortId, pod: &Pod, server_id: Uuid) -> Result<bool> {
+        let Some(boot) = server::find(self.db(), server_id).await? else { return Ok(false) };
+        self.lock_project(&boot.project_id).await?;
+        let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
+        self.plug_one(Nic::Port(id), socket).await?;
+        self.attach(boot.id, &server_id.to_string(), &pod.az_name).await?;
+        Ok(true)
+    }
+
+    fn orphan(&self, pod_id: PodId, (collection, top_id): Name) -> OrphanRow {
+        let (collection, top_id) = (collection.into(), top_id.into());
+        OrphanRow { pod_id, collection, top_id, is_expected: false, since: self.tx.now() }
+    }
+}

@@ -1,0 +1,41 @@
+"""Changes made in a pod behind the top's back."""
+
+import json
+import subprocess
+
+from .. import resources
+from ..api import Cloud
+from ..federation.plan import BINARIES, HOME
+from .expect import eventually, expect, expect_equal
+from .stage import Stage
+
+
+def drift(stage: Stage) -> None:
+    demo, pod = stage.demo, Cloud("admin", "pod3").neutron
+    network = demo.network()
+    server = demo.boot("az3", network)
+    resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
+    eventually("the audit's findings", lambda: _findings(network["id"], server), [])
+
+    (copy,) = stage.copies(network, "pod3")
+    resources.update(pod, "network", copy["id"], mtu=1300)
+    marked = {name: copy[name] for name in ("description", "project_id")}
+    twin = resources.temporary(stage.cleanup, pod, "network", **marked)
+
+    found = _findings(network["id"], server)
+    for words in '{"mtu":1442}', f"copy {twin['id']} has no record, and is unused":
+        expect(f"{words} among {found}", any(words in finding for finding in found))
+    expect_equal("the MTU after the audit", resources.show(pod, "network", copy["id"])["mtu"], 1300)
+
+    stage.resync()
+    eventually("the twin", lambda: pod.find(f"/networks/{twin['id']}"), None)
+    eventually("the MTU", lambda: resources.show(pod, "network", copy["id"])["mtu"], 1442)
+
+
+def _findings(*ids: str) -> list[str]:
+    """Those about these resources. Other scenarios' may be changing."""
+    command = [str(BINARIES / "trefoil"), "audit", "--json", f"--config={HOME / 'trefoil.toml'}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    expect(f"the audit to run: {done.stderr}", done.returncode in (0, 3))
+    lines = [f"{found['subject']}: {found['finding']}" for found in json.loads(done.stdout)]
+    return [line for line in lines if any(id_ in line for id_ in ids)]
