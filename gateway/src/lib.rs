@@ -15,6 +15,7 @@ mod app;
 mod catalog;
 mod compute;
 mod demo;
+mod health;
 mod http;
 mod network;
 mod placement;

@@ -7,12 +7,11 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::get;
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::http::{Intake, identify, intake};
+use crate::http::{Intake, Reception, identify, intake};
 use crate::{App, Config, StartError, admin, compute, network, placement, volume};
 
 /// How long a stopping server waits for requests and jobs that are under way.
@@ -58,9 +57,13 @@ impl Server {
             .layer(DefaultBodyLimit::disable())
             .layer(from_fn_with_state(rules, intake))
             .layer(from_fn(identify));
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let stopping = server.running.token().clone().cancelled_owned();
-        tasks.spawn(axum::serve(listener, service).with_graceful_shutdown(stopping).into_future());
+        let reception = Reception {
+            service,
+            tls: app.config.api.tls.clone().map(Into::into),
+            patience: app.config.api.header_timeout,
+            stop: server.running.token().clone(),
+        };
+        tasks.spawn(reception.listen(listener, tasks.clone()));
         Ok(server)
     }
 

@@ -5,7 +5,6 @@ mod bindings;
 mod choice;
 mod connections;
 mod gateways;
-mod health;
 mod job_types;
 mod jobs;
 mod pods;

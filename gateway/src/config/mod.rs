@@ -1,5 +1,6 @@
 //! The configuration: a TOML file, overridden by `TREFOIL_<SECTION>__<KEY>` variables.
 
+mod api;
 mod compute;
 mod keys;
 #[cfg(test)]
@@ -7,7 +8,6 @@ mod tests;
 mod volume;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use trefoil_pods::{Credentials, Options};
 use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
 use url::Url;
 
+pub use api::Api;
 pub use compute::Compute;
 pub use keys::ConfigError;
 use keys::Keys;
@@ -33,14 +34,6 @@ pub struct Config {
     pub compute: Compute,
     pub volume: Volume,
     pub jobs: trefoil_xjob::Settings,
-}
-
-#[derive(Clone, Debug)]
-pub struct Api {
-    pub listen: SocketAddr,
-    pub public_url: Option<Url>,
-    pub region: String,
-    pub max_body_bytes: usize,
 }
 
 impl Config {
@@ -75,29 +68,6 @@ impl Config {
         let credentials = read_credentials(keys)?;
         let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
         Ok(Self { api, database_url, credentials, clients, network, compute, volume, jobs })
-    }
-}
-
-impl Api {
-    fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
-        let address = |text: &str| {
-            text.parse().map_err(|_| format!("'{text}' is not an address like 127.0.0.1:19999"))
-        };
-        let listen = keys.get_with("api.listen", address)?;
-        Ok(Self {
-            listen: listen.unwrap_or((Ipv4Addr::LOCALHOST, 19999).into()),
-            public_url: keys.get_with("api.public_url", http_url)?,
-            region: keys.get("api.region")?.unwrap_or_else(|| "Central".into()),
-            max_body_bytes: keys.number("api.max_body_bytes", 1024..=1 << 30)?.unwrap_or(1 << 20),
-        })
-    }
-
-    /// Where clients reach a gateway that is bound to `address`, without a trailing slash.
-    pub(crate) fn public_url_at(&self, address: SocketAddr) -> String {
-        match &self.public_url {
-            Some(url) => url.as_str().trim_end_matches('/').into(),
-            None => format!("http://{address}"),
-        }
     }
 }
 
@@ -147,6 +117,9 @@ fn read_clients(keys: &mut Keys) -> Result<Options, ConfigError> {
         token_cache_size: token_cache_size.unwrap_or(10_000),
         token_cache_time: seconds(keys, "keystone.token_cache_seconds", 0, 300)?,
         timeout: seconds(keys, "pods.timeout_seconds", 1, 60)?,
+        authorities: keys.get_with("pods.ca_file", api::certificates)?.unwrap_or_default(),
+        max_concurrent_calls: keys.number("pods.max_calls", 1..=4096)?.unwrap_or(32),
+        max_concurrent_writes: keys.number("pods.max_writes", 1..=4096)?.unwrap_or(8),
         ..Options::default()
     })
 }

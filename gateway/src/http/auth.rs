@@ -1,9 +1,10 @@
 //! Who is calling. Refusals are those of keystonemiddleware, which all OpenStack APIs share.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Json;
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, OriginalUri};
 use axum::http::StatusCode;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::request::Parts;
@@ -14,6 +15,7 @@ use trefoil_plugin::Caller;
 use trefoil_pods::{Client, Identity, Service, TokenError};
 
 use super::RequestId;
+use super::intake::Refusal;
 use crate::App;
 
 /// A request with a valid, project-scoped token.
@@ -44,6 +46,11 @@ impl FromRequestParts<App> for Authenticated {
         let token = request.headers.get("x-auth-token").and_then(|token| token.to_str().ok());
         let token = token.ok_or_else(|| refuse(app, TokenError::Invalid))?;
         let identity = app.cloud.validate(token).await.map_err(|error| refuse(app, error))?;
+        if !app.rate_limit.admits(&identity.project_id, Instant::now()).await {
+            let original = request.extensions.get::<OriginalUri>().map(|uri| uri.path());
+            let refusal = Refusal::TooFast(app.rate_limit.per_second);
+            return Err(refusal.into_response(original.unwrap_or_default()));
+        }
         let request_id = request.extensions.get().copied().unwrap_or_else(RequestId::random);
         Ok(Self { identity, token: token.into(), request_id })
     }

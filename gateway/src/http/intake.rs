@@ -17,6 +17,8 @@ use crate::network::{self, NeutronError};
 
 /// How long a client may take to send its body.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
+/// The deepest body that the APIs define, a bulk of ports with their binding profiles, has six levels.
+const MAX_DEPTH: usize = 32;
 
 #[derive(Clone)]
 pub(crate) struct Intake {
@@ -26,9 +28,9 @@ pub(crate) struct Intake {
 }
 
 pub(crate) async fn intake(State(intake): State<Intake>, request: Request, next: Next) -> Response {
-    let is_neutron = request.uri().path().starts_with(network::PREFIX);
+    let uri = request.uri().clone();
     let outcome = async {
-        let request = intake.admit(request, is_neutron).await?;
+        let request = intake.admit(request).await?;
         if request.method().is_safe() {
             return Ok(next.run(request).await);
         }
@@ -36,11 +38,11 @@ pub(crate) async fn intake(State(intake): State<Intake>, request: Request, next:
         let change = intake.changes.spawn(next.run(request).in_current_span());
         change.await.map_err(|_| Refusal::Panicked)
     };
-    outcome.await.unwrap_or_else(|refusal: Refusal| refusal.into_response(is_neutron))
+    outcome.await.unwrap_or_else(|refusal: Refusal| refusal.into_response(uri.path()))
 }
 
 impl Intake {
-    async fn admit(&self, request: Request, is_neutron: bool) -> Result<Request, Refusal> {
+    async fn admit(&self, request: Request) -> Result<Request, Refusal> {
         let (mut head, body) = request.into_parts();
         let body = tokio::time::timeout(BODY_DEADLINE, self.read(body)).await;
         let body = body.map_err(|_| Refusal::Incomplete)??;
@@ -49,7 +51,10 @@ impl Intake {
         {
             return Err(Refusal::Nul);
         }
-        if let Some(uri) = canonical(&head.uri, is_neutron) {
+        if depth(&body) > MAX_DEPTH {
+            return Err(Refusal::TooDeep);
+        }
+        if let Some(uri) = canonical(&head.uri, head.uri.path().starts_with(network::PREFIX)) {
             if head.uri.path().ends_with('/') {
                 head.extensions.insert(TrailingSlash);
             }
@@ -80,6 +85,22 @@ fn holds_nul(json: &[u8]) -> bool {
     })
 }
 
+/// How deeply JSON text nests its lists and objects.
+fn depth(json: &[u8]) -> usize {
+    let (mut depth, mut deepest, mut in_text, mut escaped) = (0usize, 0, false, false);
+    for &byte in json {
+        match byte {
+            b'"' if !escaped => in_text = !in_text,
+            b'[' | b'{' if !in_text => depth += 1,
+            b']' | b'}' if !in_text => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        escaped = !escaped && byte == b'\\';
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
 /// Marks a request whose path has lost a slash at its end.
 #[derive(Clone, Copy)]
 pub(crate) struct TrailingSlash;
@@ -97,9 +118,13 @@ fn canonical(uri: &Uri, is_neutron: bool) -> Option<Uri> {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+pub(super) enum Refusal {
     #[error("The request body is larger than the limit of {0} bytes.")]
     TooLarge(usize),
+    #[error("The request body is nested more than {MAX_DEPTH} levels deep.")]
+    TooDeep,
+    #[error("The project is sending more than its limit of {0} requests a second.")]
+    TooFast(u32),
     #[error("The request body did not arrive in full.")]
     Incomplete,
     #[error("The request contains a NUL character.")]
@@ -109,13 +134,15 @@ enum Refusal {
 }
 
 impl Refusal {
-    fn into_response(self, is_neutron: bool) -> Response {
+    /// In the shape of the API that `path` belongs to.
+    pub(super) fn into_response(self, path: &str) -> Response {
         let (status, kind) = match self {
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "overLimit"),
-            Self::Incomplete | Self::Nul => (StatusCode::BAD_REQUEST, "badRequest"),
+            Self::TooFast(_) => (StatusCode::TOO_MANY_REQUESTS, "overLimit"),
+            Self::Incomplete | Self::Nul | Self::TooDeep => (StatusCode::BAD_REQUEST, "badRequest"),
             Self::Panicked => (StatusCode::INTERNAL_SERVER_ERROR, "computeFault"),
         };
-        if is_neutron {
+        if path.starts_with(network::PREFIX) {
             return NeutronError::http(status, self.to_string()).into_response();
         }
         // Nova, Cinder and the Admin API share this shape.
@@ -134,6 +161,19 @@ mod tests {
             [(r"a\u0000", true), (r"\\u0000", false), (r"\\\u0000", true), ("u0000", false)]
         {
             assert_eq!(holds_nul(json.as_bytes()), expected, "{json}");
+        }
+    }
+
+    #[test]
+    fn brackets_in_text_are_no_nesting() {
+        for (json, expected) in [
+            ("1", 0),
+            (r#"{"a":[[],{}]}"#, 3),
+            (r#"["[[\"[["]"#, 1),
+            (r#"["\\",[]]"#, 2),
+            ("]][", 1),
+        ] {
+            assert_eq!(depth(json.as_bytes()), expected, "{json}");
         }
     }
 

@@ -8,6 +8,7 @@ use trefoil_plugin::Error;
 use trefoil_xjob::JobError;
 
 use super::wire::convert::Refusal;
+use crate::relay::Fault;
 
 pub(super) type Result<T, E = NeutronError> = std::result::Result<T, E>;
 
@@ -56,9 +57,8 @@ impl From<Error> for NeutronError {
             Error::Stale(reason) => (StatusCode::PRECONDITION_FAILED, reason),
             Error::Exhausted(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
             Error::Database(cause) => {
-                tracing::error!(%cause, "a database request failed");
-                let message = "The request failed because of an internal error.";
-                return Self::http(StatusCode::INTERNAL_SERVER_ERROR, message);
+                let Fault { status, message } = cause.into();
+                return Self::http(status, message);
             }
         };
         Self { status, kind: reason.code.into(), message: reason.message }
@@ -67,6 +67,9 @@ impl From<Error> for NeutronError {
 
 impl From<JobError> for NeutronError {
     fn from(error: JobError) -> Self {
+        if let JobError::Top(refusal @ Error::Invalid(_)) = error {
+            return refusal.into();
+        }
         match error.refusal().filter(|refusal| refusal.status.is_client_error()) {
             Some(refusal) => Self::http(refusal.status, error.to_string()).of_type(&refusal.kind),
             None => {

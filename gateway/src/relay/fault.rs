@@ -126,7 +126,11 @@ impl From<JobError> for Fault {
 
 impl From<DbErr> for Fault {
     fn from(error: DbErr) -> Self {
-        Self::internal(error)
+        if !trefoil_store::is_outage(&error) {
+            return Self::internal(error);
+        }
+        tracing::warn!(%error, "the database does not answer");
+        Self::unavailable("The database is temporarily unavailable.")
     }
 }
 

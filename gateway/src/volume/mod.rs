@@ -22,11 +22,12 @@ mod zone;
 
 use axum::Router;
 use axum::http::StatusCode;
+use serde_json::json;
 use trefoil_pods::Service;
 use trefoil_store::table::volume::Kind;
 
 use crate::App;
-use crate::relay::{self, Api, Call, Fault, Microversion, Outcome};
+use crate::relay::{self, Answer, Api, Call, Fault, Microversion, Outcome};
 pub(crate) use locate::require_same_pod;
 
 pub(crate) const PREFIX: &str = "/volume";
@@ -69,6 +70,11 @@ async fn serve(call: &Call) -> Outcome {
         ("GET", ["os-availability-zone"]) => zone::list(call).await,
         ("GET", ["extensions"]) => discovery::extensions(call).await,
         ("GET", ["resource_filters"]) => call.relay_to_any().await,
+        ("GET", [collection] | [collection, "detail"])
+            if let Some(envelope) = unmade(collection) =>
+        {
+            Ok(Answer::ok(json!({ envelope: [] })))
+        }
         (_, [collection, ..]) if discovery::PER_POD.contains(collection) => {
             Err(per_pod(collection))
         }
@@ -86,6 +92,15 @@ async fn serve_kind(call: &Call, kind: Kind, path: &[&str]) -> Outcome {
         ("POST", [], Kind::Snapshot) => Box::pin(create::snapshot(call)).await,
         (_, [], _) => Err(Fault::method_not_allowed()),
         (_, [id, below @ ..], _) => Box::pin(item::serve(call, kind, id, below)).await,
+    }
+}
+
+/// The envelope of a collection that the top has none of. Horizon lists these on every volume page.
+fn unmade(collection: &str) -> Option<&str> {
+    match collection {
+        "os-volume-transfer" | "volume-transfers" => Some("transfers"),
+        "backups" | "groups" | "group_snapshots" => Some(collection),
+        _ => None,
     }
 }
 

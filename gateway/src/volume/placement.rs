@@ -61,7 +61,9 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
     if let Some(hints) = hints.or(volume.object("scheduler_hints")?) {
         demand.constraints.extend(neighbours(call, hints).await?);
     }
-    Ok(Wanted { demand, size: size.ok_or_else(|| Fields::missing("size"))?, volume_type, source })
+    let size = size.ok_or_else(|| Fields::missing("size"))?;
+    call.app.pass_over_silent_pods(&mut demand).await?;
+    Ok(Wanted { demand, size, volume_type, source })
 }
 
 /// To be on the same host as a volume or server is to be in its pod.

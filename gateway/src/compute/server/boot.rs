@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::boot::{self, Begun};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::scheduling::Demand;
+use trefoil_plugin::scheduling::{Demand, Health};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::PortId;
@@ -24,7 +24,8 @@ use crate::relay::{Answer, Call, Fault, Fields, Microversion, Outcome};
 pub(super) async fn boot(call: &Call) -> Outcome {
     let (app, request) = (&call.app, request::read(call).await?);
     let limits = quota::limits(call, call.project_id()).await?;
-    let (caller, health, hold) = (call.user.caller(), app.pod_health(), app.config.compute.hold);
+    let (caller, hold) = (call.user.caller(), app.config.compute.hold);
+    let health = health(call, &request).await?;
     let begun = boot::begin(&app.plugin, &caller, &request.top, &limits, &health, hold).await;
     let Begun { pod, servers } = begun.map_err(refusal)?;
     let launch = Launch { call, request: &request, pod: &pod };
@@ -62,9 +63,24 @@ pub(super) async fn boot(call: &Call) -> Outcome {
 }
 
 pub(crate) async fn demand(call: &Call) -> Result<Demand, Fault> {
-    let (app, request) = (&call.app, request::read(call).await?);
+    demand_of(call, &request::read(call).await?).await
+}
+
+async fn demand_of(call: &Call, request: &BootRequest) -> Result<Demand, Fault> {
+    let app = &call.app;
     let demand = async |op| boot::demand(&op, &request.top, app.pod_health()).await;
-    Ok(app.plugin.write(&call.user.caller(), demand).await.map_err(refusal)?.value)
+    let mut demand = app.plugin.write(&call.user.caller(), demand).await.map_err(refusal)?.value;
+    app.pass_over_silent_pods(&mut demand).await?;
+    Ok(demand)
+}
+
+/// Pods are worth asking only where there is a choice.
+async fn health(call: &Call, request: &BootRequest) -> Result<Health, Fault> {
+    let (pods, zone) = (call.pods().await?, request.top.zone.as_ref());
+    match pods.iter().filter(|pod| zone.is_none_or(|zone| *zone == pod.az_name)).count() {
+        0 | 1 => Ok(call.app.pod_health()),
+        _ => Ok(demand_of(call, request).await?.health),
+    }
 }
 
 /// Nova's statuses for what the top's networks refuse.

@@ -116,14 +116,17 @@ fn plural<R: Shown>() -> String {
 }
 
 async fn list<R: Shown>(call: Call) -> Result<Json<Value>> {
-    let listing = call.query.listing(R::spell_filter)?;
+    let mut listing = call.query.listing(R::spell_filter)?;
+    let (asked, most) = (listing.limit, call.app.config.api.max_page_size);
+    listing.limit = Some(asked.map_or(most, |asked| asked.min(most)));
     R::prepare_list(&call, &listing).await?;
     let page = call.app.plugin.list::<R>(&call.caller, &listing).await?;
     let items: Vec<_> = page.items.iter().map(|item| item.view(&call.caller)).collect();
 
     let mut body = json!({});
-    if let Some(links) = call.query.links(&call.url(R::PATH), &listing, &items) {
-        body[format!("{}_links", plural::<R>())] = links;
+    if asked.is_some() || page.has_more {
+        body[format!("{}_links", plural::<R>())] =
+            call.query.links(&call.url(R::PATH), &listing, &items);
     }
     body[plural::<R>()] = items.into_iter().map(|item| call.query.select(item)).collect();
     Ok(Json(body))
@@ -138,7 +141,7 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Json<Value>)> {
     let body = call.json()?;
     let bulk = body.get(plural::<R>());
     let bodies = match bulk {
-        Some(items) => bulk_items(items, R::ENVELOPE)?,
+        Some(items) => bulk_items(items, R::ENVELOPE, call.app.config.api.max_bulk_size)?,
         None => vec![Attributes::within(&body, R::ENVELOPE)?],
     };
     let read = |mut body: Attributes| {
@@ -163,9 +166,13 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Json<Value>)> {
 }
 
 /// Each item may have an envelope of its own.
-fn bulk_items(items: &Value, envelope: &str) -> Result<Vec<Attributes>> {
+fn bulk_items(items: &Value, envelope: &str, most: usize) -> Result<Vec<Attributes>> {
     let items = items.as_array().filter(|items| !items.is_empty());
     let items = items.ok_or_else(|| NeutronError::bad_request("Resources required, in a list"))?;
+    if items.len() > most {
+        let message = format!("One request can create {most} resources, not {}.", items.len());
+        return Err(NeutronError::http(StatusCode::PAYLOAD_TOO_LARGE, message));
+    }
     items.iter().map(|item| Attributes::of(item.get(envelope).unwrap_or(item), envelope)).collect()
 }
 

@@ -61,12 +61,15 @@ impl Query {
     }
 
     /// Links to the pages around `items`. Like Neutron's, they may lead to an empty page.
-    pub(super) fn links(&self, url: &str, listing: &Listing, items: &[Value]) -> Option<Value> {
-        let is_full = items.len() as u64 >= listing.limit?;
+    pub(super) fn links(&self, url: &str, listing: &Listing, items: &[Value]) -> Value {
+        let is_full = listing.limit.is_some_and(|limit| items.len() as u64 >= limit);
+        // A marker counts only beside a limit, so a list that was cut unasked links with one.
+        let imposed = listing.limit.filter(|_| matches!(self.limit(), Ok(None)));
         let link = |rel, marker: Option<&Value>, reverse: Option<&str>| {
             let kept = self.pairs().filter(|(name, _)| !["marker", "page_reverse"].contains(name));
             let query = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs(kept)
+                .extend_pairs(imposed.map(|limit| ("limit", limit.to_string())))
                 .extend_pairs(marker.and_then(|item| item["id"].as_str()).map(|id| ("marker", id)))
                 .extend_pairs(reverse.map(|value| ("page_reverse", value)))
                 .finish();
@@ -75,7 +78,7 @@ impl Query {
         let next = (is_full || listing.reverse).then(|| link("next", items.last(), None));
         let previous =
             (is_full || !listing.reverse).then(|| link("previous", items.first(), Some("True")));
-        Some(next.into_iter().chain(previous).collect())
+        next.into_iter().chain(previous).collect()
     }
 
     fn limit(&self) -> Result<Option<u64>> {

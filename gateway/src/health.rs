@@ -1,0 +1,52 @@
+//! Which pods are answering, for the choice of one.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use trefoil_plugin::scheduling::{self, Demand, Health, Workload};
+use trefoil_pods::Service;
+use trefoil_store::DbErr;
+use trefoil_store::table::Pod;
+
+use crate::App;
+
+impl App {
+    /// As the circuit breakers see it.
+    pub fn pod_health(&self) -> Health {
+        let cloud = self.cloud.clone();
+        Arc::new(move |pod, workload| {
+            services(workload).iter().all(|&service| cloud.is_healthy(&pod.region_name, service))
+        })
+    }
+
+    /// A breaker opens only after minutes if its pod hangs. So while another pod could take
+    /// `demand`, the chosen one has to answer first.
+    pub(crate) async fn pass_over_silent_pods(&self, demand: &mut Demand) -> Result<(), DbErr> {
+        loop {
+            let decision = scheduling::explain(self.plugin.db(), demand).await?;
+            let able = decision.candidates.iter().filter(|it| it.objections.is_empty()).count();
+            match decision.pod() {
+                Ok(pod) if able > 1 && !self.is_answering(pod, &demand.workloads).await => {
+                    let (silent, health) = (pod.id, demand.health.clone());
+                    demand.health =
+                        Arc::new(move |pod, work| pod.id != silent && health(pod, work));
+                }
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    async fn is_answering(&self, pod: &Pod, workloads: &[Workload]) -> bool {
+        let needed = workloads.iter().flat_map(|&workload| services(workload));
+        let asking: Vec<_> =
+            needed.map(|&it| self.cloud.is_answering(&pod.region_name, it)).collect();
+        !join_all(asking).await.contains(&false)
+    }
+}
+
+fn services(workload: Workload) -> &'static [Service] {
+    match workload {
+        Workload::Server => &[Service::Compute, Service::Network],
+        Workload::Volume => &[Service::Volume],
+    }
+}

@@ -1,0 +1,197 @@
+//! A database that knows less than the pods hold. These use SQLite, whose backup is one statement.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use sea_orm::ConnectionTrait;
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::assert_has;
+use crate::compute::{eventually, on, resync};
+use crate::harness::{Federation, User, id};
+
+struct Shelf(TempDir);
+
+impl Shelf {
+    /// With no grace for anything, so that whatever can be deleted soon is.
+    async fn start() -> (Self, Federation) {
+        let shelf = Self(TempDir::new().unwrap());
+        let top = Federation::start_with(2, |config| {
+            config.database_url = shelf.url("live").into();
+            config.jobs.orphan_grace = Duration::ZERO;
+        });
+        let top = top.await;
+        (shelf, top)
+    }
+
+    fn url(&self, name: &str) -> String {
+        format!("sqlite://{}", self.0.path().join(name).display())
+    }
+
+    async fn back_up(&self, top: &Federation) {
+        top.settle().await;
+        let live = sea_orm::Database::connect(top.app().config.database_url.expose_secret()).await;
+        let sql = format!("VACUUM INTO '{}'", self.0.path().join("backup").display());
+        live.unwrap().execute_unprepared(&sql).await.unwrap();
+    }
+
+    async fn switch_to(&self, name: &str, top: Federation) -> Federation {
+        top.settle().await;
+        top.restart(async |config| config.database_url = self.url(name).into()).await
+    }
+}
+
+/// The ids of what the pods hold, and of the networks that their gateways carry.
+async fn holdings(top: &Federation) -> BTreeSet<String> {
+    let collections = [
+        "networks",
+        "subnets",
+        "ports",
+        "security-groups",
+        "routers",
+        "floatingips",
+        "servers",
+        "volumes",
+    ];
+    let mut held = BTreeSet::new();
+    for pod in top.sim.pods() {
+        for collection in collections {
+            held.extend(pod.list(collection).iter().map(|it| format!("{collection} {}", id(it))));
+        }
+        let carried = top.agent(pod.region()).driver().networks().await.unwrap();
+        held.extend(carried.iter().map(|it| format!("{} carries {}", pod.region(), it.network)));
+    }
+    held
+}
+
+async fn attach(user: &User, router: &Value, network: &str) {
+    let subnet = user.show("networks", network).await["subnets"][0].take();
+    let path = user.neutron(&format!("routers/{}/add_router_interface", id(router)));
+    user.put(&path, json!({"subnet_id": subnet})).await.expect(200);
+}
+
+/// A routed network over both pods, with servers, a floating IP and a volume.
+async fn build(top: &Federation) -> String {
+    let (admin, demo) = (top.admin(), top.demo());
+    let public = json!({"router:external": true, "availability_zone_hints": ["az1"]});
+    let public = admin.create("networks", public).await;
+    let subnet = json!({"network_id": id(&public), "ip_version": 4, "cidr": "203.0.113.0/24"});
+    admin.create("subnets", subnet).await;
+    let network = demo.network("10.0.0.0/24").await;
+    let gateway = json!({"external_gateway_info": {"network_id": id(&public)}});
+    attach(&demo, &demo.create("routers", gateway).await, &network).await;
+    demo.nova().boot(on(&network, "az1")).await;
+    let far = demo.nova().boot(on(&network, "az2")).await;
+    let port = demo.list(&format!("ports?device_id={far}")).await.remove(0);
+    demo.create("floatingips", json!({"floating_network_id": id(&public), "port_id": id(&port)}))
+        .await;
+    demo.cinder().create(json!({})).await;
+    top.settle().await;
+    network
+}
+
+async fn resync_twice(top: &Federation) {
+    for region in ["Pod1", "Pod2"].repeat(2) {
+        resync(top, region).await;
+    }
+}
+
+#[tokio::test]
+async fn what_was_built_after_a_backup_outlives_its_restoration() {
+    let (shelf, top) = Shelf::start().await;
+    shelf.back_up(&top).await;
+    let (network, held) = (build(&top).await, holdings(&top).await);
+
+    let top = shelf.switch_to("backup", top).await;
+    resync_twice(&top).await;
+
+    assert_eq!(&held - &holdings(&top).await, BTreeSet::new());
+    assert_eq!(top.demo().nova().servers("").await.len(), 2);
+    let found = top.audit().await;
+    assert_has(&found, &[&format!("Pod2: network {network}"), "has no record, and is in use"]);
+    assert_has(&found, &[&format!("network {network} is held, but has no record")]);
+}
+
+#[tokio::test]
+async fn an_empty_database_touches_nothing() {
+    let (shelf, top) = Shelf::start().await;
+    build(&top).await;
+    let held = holdings(&top).await;
+
+    let top = shelf.switch_to("empty", top).await.register_again().await;
+    resync_twice(&top).await;
+
+    assert_eq!(holdings(&top).await, held);
+}
+
+#[tokio::test]
+async fn a_network_stays_connected_for_a_server_that_the_backup_lacks() {
+    let (shelf, top) = Shelf::start().await;
+    let (nova, network) = (top.demo().nova(), top.demo().network("10.0.0.0/24").await);
+    // The removal of a security group would fail for as long as that server is in it.
+    top.demo().update("networks", &network, json!({"port_security_enabled": false})).await;
+    nova.boot(on(&network, "az1")).await;
+    let known = nova.boot(on(&network, "az2")).await;
+    shelf.back_up(&top).await;
+    nova.boot(on(&network, "az2")).await;
+    nova.destroy(&known).await;
+    top.settle().await;
+    let held = holdings(&top).await;
+
+    let top = shelf.switch_to("backup", top).await;
+    top.resync("Pod2").await;
+    eventually(async || top.demo().list(&format!("ports?device_id={known}")).await.is_empty())
+        .await;
+    let segments = format!("segments?network_id={network}");
+    top.settle().await;
+
+    assert_eq!(holdings(&top).await, held);
+    assert_eq!(top.admin().list(&segments).await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_port_that_has_moved_to_a_later_server_stays_with_it() {
+    let (shelf, top) = Shelf::start().await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    let port = demo.create("ports", json!({"network_id": demo.network("10.0.0.0/24").await})).await;
+    let request = json!({"networks": [{"port": id(&port)}], "availability_zone": "az1"});
+    // This keeps the network in the pod.
+    nova.boot(on(port["network_id"].as_str().unwrap(), "az1")).await;
+    let first = nova.boot(request.clone()).await;
+    shelf.back_up(&top).await;
+    nova.destroy(&first).await;
+    top.settle().await;
+    let (second, held) = (nova.boot(request).await, holdings(&top).await);
+
+    let top = shelf.switch_to("backup", top).await;
+    resync_twice(&top).await;
+
+    assert_eq!(holdings(&top).await, held);
+    assert_eq!(top.demo().show("ports", id(&port)).await["device_id"], second);
+}
+
+#[tokio::test]
+async fn a_router_keeps_an_interface_that_the_backup_lacks_and_says_so() {
+    let (shelf, top) = Shelf::start().await;
+    let (demo, router) = (top.demo(), top.demo().create("routers", json!({})).await);
+    for cidr in ["10.0.0.0/24", "10.1.0.0/24"] {
+        let network = demo.network(cidr).await;
+        attach(&demo, &router, &network).await;
+        demo.nova().boot(on(&network, "az1")).await;
+        if cidr == "10.0.0.0/24" {
+            shelf.back_up(&top).await;
+        }
+    }
+    top.settle().await;
+    let held = holdings(&top).await;
+
+    let top = shelf.switch_to("backup", top).await;
+    top.resync("Pod1").await;
+
+    let failed = "/admin/v1.0/jobs?all_projects=true&status=fail";
+    let errors = async || top.admin().get(failed).await.expect(200).to_string();
+    eventually(async || errors().await.contains("no record of its interface")).await;
+    assert_eq!(holdings(&top).await, held);
+}
