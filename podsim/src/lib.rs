@@ -10,10 +10,11 @@
 //! - A route that is not simulated answers 404 and says so; it never pretends to succeed.
 //!
 //! Unlike in a real pod, work finishes at once, a bound port is `ACTIVE` with nothing plugged into
-//! it, a deleted server leaves no record, and there are no routed networks.
+//! it, and a deleted server leaves no record.
 //!
 //! This crate knows no other part of trefoil, so it cannot share their mistakes.
 
+mod aggregates;
 mod api;
 mod cinder;
 mod faults;
@@ -33,6 +34,7 @@ mod table;
 pub use faults::{Call, Hold, Mishap};
 pub use glance::IMAGE_ID;
 pub use keystone::PASSWORD;
+pub use neutron::Backend;
 pub use pod::Pod;
 pub use service::Service;
 pub use sim::Sim;

@@ -4,10 +4,15 @@ use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
 use crate::nova::{Host, Nova};
+use crate::pod::State;
 use crate::table::{Row, fields};
 
-pub(crate) fn handle(nova: &Nova, request: &Request) -> Result {
+pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
     request.caller.require_admin("placement")?;
+    if let Some(response) = pod.neutron.aggregates.handle_placement(request) {
+        return Ok(response);
+    }
+    let nova = &pod.nova;
     let host = |id: &str| {
         let missing = || Error::not_found(format!("No resource provider with uuid {id} found"));
         nova.hosts.iter().find(|host| host.id == id).ok_or_else(missing)
@@ -21,6 +26,9 @@ pub(crate) fn handle(nova: &Nova, request: &Request) -> Result {
             host(id)?;
             let inventories: Value = fields(&nova.host_size()).map(inventory).collect();
             json!({"resource_provider_generation": 1, "inventories": inventories})
+        }
+        ("GET", ["resource_providers", id, "aggregates"]) => {
+            host(id).map(|_| json!({"aggregates": []}))?
         }
         ("GET", ["resource_providers", id, "usages"]) => {
             json!({"resource_provider_generation": 1, "usages": nova.usage(&host(id)?.name)})

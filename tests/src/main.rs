@@ -10,4 +10,6 @@ mod jobs;
 mod l2gw;
 mod network;
 mod programs;
+mod resilience;
+mod routed;
 mod volume;

@@ -15,8 +15,7 @@ use crate::table::Row;
 impl Neutron {
     /// The `fixed_ips` of a port that asks for `wanted`, or leaves the choice to Neutron.
     pub(super) fn allocate(&self, port: &Value, wanted: Option<&[Value]>) -> Result<Value> {
-        let subnets: Vec<_> =
-            self[Kind::Subnet].with("network_id", port.text("network_id")).collect();
+        let subnets = self.usable_subnets(port, wanted)?;
         let mut taken = self.taken(port);
         let mut granted = Vec::new();
         for request in wanted.unwrap_or_default() {
@@ -67,8 +66,11 @@ impl Neutron {
                 Error::typed(400, "InvalidIpForNetwork", message)
             })?,
         };
-        if subnet["network_id"] != port["network_id"] {
-            return Err(invalid_input(format!("subnet {} is on another network", subnet.id())));
+        if !subnets.contains(&subnet) {
+            return Err(invalid_input(format!(
+                "subnet {} is on another network or segment",
+                subnet.id()
+            )));
         }
         let Some(address) = address else {
             return match is_automatic(subnet) {
@@ -106,12 +108,12 @@ impl Neutron {
         others.flat_map(|other| other.items("fixed_ips")).cloned().collect()
     }
 
-    /// OVN serves metadata from one address of each IPv4 subnet that has DHCP.
+    /// OVN serves metadata from one address of each subnet that has DHCP.
     pub(super) fn address_metadata_port(&mut self, subnet: &Value) {
         let mut ports = self[Kind::Port].with("network_id", subnet.text("network_id"));
         let port = ports.find(|port| port["device_owner"] == METADATA_OWNER).cloned();
         drop(ports);
-        let Some(port) = port.filter(|_| subnet["ip_version"] == 4) else { return };
+        let Some(port) = port.filter(|_| !is_automatic(subnet)) else { return };
         let fixed_ips = port.items("fixed_ips").iter().cloned();
         let (own, mut others): (Vec<_>, _) =
             fixed_ips.partition(|it| it["subnet_id"] == subnet.id());
@@ -124,8 +126,17 @@ impl Neutron {
 
     /// A new SLAAC subnet reaches the ports that exist already.
     pub(super) fn add_automatic_addresses(&mut self, subnet: &Value) {
-        for port in self[Kind::Port].iter_mut().filter(|_| is_automatic(subnet)) {
-            if port["network_id"] == subnet["network_id"] && !is_interface(port) {
+        let gets_one = |port: &&Value| {
+            let usable =
+                self.usable_subnets(port, Some(port.items("fixed_ips"))).unwrap_or_default();
+            is_automatic(subnet)
+                && !is_interface(port)
+                && usable.iter().any(|it| it.id() == subnet.id())
+        };
+        let ports = self[Kind::Port].with("network_id", subnet.text("network_id")).filter(gets_one);
+        let ids: Vec<_> = ports.map(|port| port.id().to_owned()).collect();
+        for id in ids {
+            if let Some(port) = self[Kind::Port].get_mut(&id) {
                 port["fixed_ips"] =
                     [port.items("fixed_ips"), &[eui64(subnet, port)]].concat().into();
             }

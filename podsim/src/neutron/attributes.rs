@@ -38,7 +38,17 @@ pub(super) const NETWORK: &[Attribute] = &[
     ("provider:segmentation_id", Value::is_u64, CreateOnly),
 ];
 
+pub(super) const SEGMENT: &[Attribute] = &[
+    ("name", text, Mutable),
+    ("description", text, Mutable),
+    ("network_id", id, Required),
+    ("network_type", text, Required),
+    ("physical_network", text, CreateOnly),
+    ("segmentation_id", Value::is_u64, CreateOnly),
+];
+
 pub(super) const SUBNET: &[Attribute] = &[
+    ("segment_id", |it| it.is_null() || id(it), Mutable),
     ("name", text, Mutable),
     ("description", text, Mutable),
     ("network_id", id, Required),

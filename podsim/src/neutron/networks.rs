@@ -12,9 +12,9 @@ use crate::http::{Error, Result};
 use crate::keystone::Caller;
 use crate::table::{Row, fields};
 
-const TYPE: &str = "provider:network_type";
-const PHYSNET: &str = "provider:physical_network";
-const SEGMENT_ID: &str = "provider:segmentation_id";
+pub(super) const TYPE: &str = "provider:network_type";
+pub(super) const PHYSNET: &str = "provider:physical_network";
+pub(super) const SEGMENT_ID: &str = "provider:segmentation_id";
 
 const TRUNK: &str = "physnet1";
 const FLAT_PHYSNETS: [&str; 3] = ["public", "rack1", "rack2"];
@@ -36,6 +36,7 @@ impl Neutron {
         self.default_group(row.text("project_id"));
         self.follow_flags(&row, body)?;
         self.add_metadata_port(&row);
+        self.add_first_segment(&row);
         self[Kind::Network].put(row);
         Ok(())
     }
@@ -70,6 +71,10 @@ impl Neutron {
         self[Kind::Port].remove_with("network_id", id);
         self[Kind::Subnet].remove_with("network_id", id);
         self[Kind::Policy].remove_with("object_id", id);
+        for segment in self[Kind::Segment].clone().with("network_id", id) {
+            self.aggregates.forget_segment(segment.id());
+        }
+        self[Kind::Segment].remove_with("network_id", id);
         Ok(())
     }
 
@@ -83,7 +88,7 @@ impl Neutron {
         Ok(())
     }
 
-    fn allocate_segment(&self, body: &Value) -> Result<Value> {
+    pub(super) fn allocate_segment(&self, body: &Value) -> Result<Value> {
         let (physnet, asked) = (body[PHYSNET].as_str(), body.number(SEGMENT_ID));
         let kind = match body[TYPE].as_str() {
             Some(kind) => kind,
@@ -96,29 +101,45 @@ impl Neutron {
         let (physnet, id) = match (kind, physnet, asked) {
             ("local", None, None) => (None, None),
             ("flat", Some(physnet), None) if FLAT_PHYSNETS.contains(&physnet) => {
-                if self[Kind::Network].with(PHYSNET, physnet).next().is_some() {
+                if self[Kind::Segment]
+                    .with("physical_network", physnet)
+                    .any(|it| it["network_type"] == kind)
+                {
                     let message = format!("Physical network {physnet} is in use.");
                     return Err(Error::typed(409, "FlatNetworkInUse", message));
                 }
                 (Some(physnet), None)
             }
-            ("vlan", Some(TRUNK), None | Some(1..=4094)) | ("vlan", None, None) => {
-                (Some(TRUNK), Some(self.claim(kind, asked, first_vlan..=first_vlan + 999)?))
+            ("vlan", Some(TRUNK), None | Some(1..=4094)) | ("vlan", None, None) => (
+                Some(TRUNK),
+                Some(self.claim(kind, Some(TRUNK), asked, first_vlan..=first_vlan + 999)?),
+            ),
+            ("vlan", Some(rack @ ("rack1" | "rack2")), None | Some(1..=4094)) => {
+                let pool = if rack == "rack1" { 4000..=4009 } else { 4010..=4019 };
+                (physnet, Some(self.claim(kind, physnet, asked, pool)?))
             }
             ("geneve", None, None | Some(1..0x100_0000)) => {
-                (None, Some(self.claim(kind, asked, 1..=4000)?))
+                (None, Some(self.claim(kind, None, asked, 1..=4000)?))
             }
             ("vxlan", None, None | Some(1..0x100_0000)) => {
-                (None, Some(self.claim(kind, asked, 1000..=4000)?))
+                (None, Some(self.claim(kind, None, asked, 1000..=4000)?))
             }
             _ => return Err(invalid_input(format!("this pod has no such {kind} segment"))),
         };
         Ok(json!({TYPE: kind, PHYSNET: physnet, SEGMENT_ID: id}))
     }
 
-    fn claim(&self, kind: &str, asked: Option<i64>, mut pool: RangeInclusive<i64>) -> Result<i64> {
-        let taken = self[Kind::Network].with(TYPE, kind).filter_map(|it| it.number(SEGMENT_ID));
-        let taken: Vec<_> = taken.collect();
+    fn claim(
+        &self,
+        kind: &str,
+        physnet: Option<&str>,
+        asked: Option<i64>,
+        mut pool: RangeInclusive<i64>,
+    ) -> Result<i64> {
+        let taken = self[Kind::Segment]
+            .with("network_type", kind)
+            .filter(|it| it["physical_network"].as_str() == physnet);
+        let taken: Vec<_> = taken.filter_map(|it| it.number("segmentation_id")).collect();
         match asked {
             Some(id) if taken.contains(&id) => {
                 let error = if kind == "vlan" { "VlanIdInUse" } else { "TunnelIdInUse" };

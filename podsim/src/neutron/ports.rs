@@ -33,7 +33,14 @@ impl Neutron {
             row["security_groups"] = json!([default_group]);
         }
         let wanted = body["fixed_ips"].as_array().map(Vec::as_slice);
-        row["ip_allocation"] = if wanted == Some(&[]) { "none" } else { "immediate" }.into();
+        let is_deferred =
+            self.is_routed(row.text("network_id")) && row.text("binding:host_id").is_empty();
+        row["ip_allocation"] = match wanted {
+            Some([]) => "none",
+            None if is_deferred => "deferred",
+            _ => "immediate",
+        }
+        .into();
         row["fixed_ips"] = self.allocate(&row, wanted)?;
         self.save_port(row, body, caller)
     }
@@ -60,6 +67,8 @@ impl Neutron {
         }
         if changes.get("fixed_ips").or(changes.get("mac_address")).is_some() {
             row["fixed_ips"] = self.allocate(&row, Some(row.items("fixed_ips")))?;
+        } else {
+            row["fixed_ips"] = self.addresses_on(old, row.text("binding:host_id"))?;
         }
         row["extra_dhcp_opts"] =
             merge_options(old.items("extra_dhcp_opts"), changes.items("extra_dhcp_opts"));

@@ -10,6 +10,7 @@ use crate::table::fields;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Network,
+    Segment,
     Subnet,
     Port,
     Group,
@@ -20,8 +21,9 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Network,
+        Self::Segment,
         Self::Subnet,
         Self::Port,
         Self::Group,
@@ -57,6 +59,7 @@ impl Kind {
     fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
             Self::Network => ("networks", "network", "Network"),
+            Self::Segment => ("segments", "segment", "Segment"),
             Self::Subnet => ("subnets", "subnet", "Subnet"),
             Self::Port => ("ports", "port", "Port"),
             Self::Group => ("security-groups", "security_group", "SecurityGroup"),
@@ -70,6 +73,7 @@ impl Kind {
     fn attributes(self) -> impl Iterator<Item = &'static Attribute> {
         let own = match self {
             Self::Network => attributes::NETWORK,
+            Self::Segment => attributes::SEGMENT,
             Self::Subnet => attributes::SUBNET,
             Self::Port => attributes::PORT,
             Self::Group => attributes::GROUP,
@@ -84,6 +88,7 @@ impl Kind {
     /// Whether only admins see the field.
     pub(super) fn hides(self, field: &str) -> bool {
         field.starts_with("provider:")
+            || field == "segments"
             || field.starts_with("binding:") && field != "binding:vnic_type"
             || self == Self::Subnet && field == "segment_id"
     }
@@ -133,6 +138,7 @@ impl Kind {
                 "availability_zone_hints": [], "availability_zones": [],
                 "ipv4_address_scope": null, "ipv6_address_scope": null,
             }),
+            Self::Segment => json!({"name": null, "physical_network": null}),
             Self::Subnet => json!({
                 "name": "", "enable_dhcp": true, "dns_nameservers": [], "host_routes": [],
                 "ipv6_ra_mode": null, "ipv6_address_mode": null, "subnetpool_id": null,

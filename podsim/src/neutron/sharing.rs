@@ -22,7 +22,7 @@ impl Neutron {
                 Kind::Rule => {
                     self.owned(Kind::Group, row.text("security_group_id"), caller).is_ok()
                 }
-                Kind::Policy | Kind::Router | Kind::FloatingIp => false,
+                Kind::Segment | Kind::Policy | Kind::Router | Kind::FloatingIp => false,
             }
     }
 

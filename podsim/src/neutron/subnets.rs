@@ -15,6 +15,7 @@ impl Neutron {
     pub(super) fn create_subnet(&mut self, mut row: Value, caller: &Caller) -> Result<()> {
         self.visible(Kind::Network, row.text("network_id"), caller)?;
         authorize(self.owns_network(&row, caller), "subnets")?;
+        authorize(caller.is_admin() || row["segment_id"].is_null(), "segment_id")?;
         let Ok(net) = row.text("cidr").parse::<IpNet>().map(|net| net.trunc()) else {
             return Err(bad_request("a subnet needs a cidr"));
         };
@@ -51,6 +52,7 @@ impl Neutron {
 
     fn save_subnet(&mut self, mut row: Value) -> Result<()> {
         check_pools(&row)?;
+        self.check_segment(&row)?;
         for (list, most, error) in [
             ("dns_nameservers", 5, "DNSNameServersExhausted"),
             ("host_routes", 20, "HostRoutesExhausted"),
@@ -64,8 +66,13 @@ impl Neutron {
             }
             row[list] = row.items(list).into();
         }
+        let is_new = self[Kind::Subnet].get(row.id()).is_none();
         self[Kind::Subnet].put(row.clone());
-        self.address_metadata_port(&row);
+        // An IPv6 subnet is left out until it is first updated.
+        if !is_new || row["ip_version"] == 4 {
+            self.address_metadata_port(&row);
+        }
+        self.follow_subnets(row.text("network_id"), None);
         Ok(())
     }
 
@@ -76,7 +83,15 @@ impl Neutron {
                 && !matches!(port.text("device_owner"), "network:distributed" | "network:dhcp")
         };
         let is_routed = self.interfaces_on(subnet.id()).next().is_some();
-        if is_routed || !is_automatic(subnet) && self[Kind::Port].iter().any(is_in_the_way) {
+        let has_no_other =
+            |port: &Value| matches!(port.items("fixed_ips"), [only] if is_on_it(only));
+        let ties_a_port = is_automatic(subnet)
+            && subnet["segment_id"].is_string()
+            && self[Kind::Port].iter().any(has_no_other);
+        if is_routed
+            || ties_a_port
+            || !is_automatic(subnet) && self[Kind::Port].iter().any(is_in_the_way)
+        {
             let message = format!("Ports have addresses on subnet {}.", subnet.id());
             return Err(Error::typed(409, "SubnetInUse", message));
         }
@@ -84,6 +99,7 @@ impl Neutron {
             let others = port.items("fixed_ips").iter().filter(|fixed_ip| !is_on_it(fixed_ip));
             port["fixed_ips"] = others.cloned().collect();
         }
+        self.follow_subnets(subnet.text("network_id"), Some(subnet));
         Ok(())
     }
 }

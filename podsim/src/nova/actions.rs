@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::boot::check_image;
+use super::scheduler::choose_host;
 use super::servers::{self, HOST, require};
 use super::{ZONE, flavors, interfaces, quotas};
 use crate::http::{Error, Request, Response, Result};
@@ -28,6 +29,7 @@ fn transition(action: &str) -> Option<(&'static [&'static str], &'static str)> {
         "os-migrateLive" => (&["ACTIVE"], "ACTIVE"),
         "shelve" => (&["ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED"], SHELVED),
         "unshelve" => (&[SHELVED], "ACTIVE"),
+        "os-resetState" => (&["BUILD", "ACTIVE", "SHUTOFF", "ERROR"], "ERROR"),
         _ => return None,
     })
 }
@@ -45,7 +47,7 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
     }
     let unknown = || Error::bad_request(format!("Action {action} is unknown or not simulated."));
     let (from, to) = transition(action).ok_or_else(unknown)?;
-    if let "migrate" | "os-migrateLive" = action {
+    if let "migrate" | "os-migrateLive" | "os-resetState" = action {
         request.caller.require_admin("os_compute_api:os-migrate-server")?;
     }
     require(request, server, action, from)?;
@@ -54,14 +56,14 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
         "resize" => resize(pod, request, server, options)?,
         "migrate" | "os-migrateLive" => {
             remember(server);
-            server[HOST] = pod.nova.choose_host(server, server.text(HOST))?.into();
+            server[HOST] = choose_host(pod, server, server.text(HOST))?.into();
         }
         "revertResize" => server.merge(&server["_before"].clone()),
         "shelve" => server[HOST] = Value::Null,
         "unshelve" if options["availability_zone"].as_str().is_some_and(|zone| zone != ZONE) => {
             return Err(Error::bad_request("The requested availability zone is not available"));
         }
-        "unshelve" => server[HOST] = pod.nova.choose_host(server, "")?.into(),
+        "unshelve" => server[HOST] = choose_host(pod, server, "")?.into(),
         _ => {}
     }
     server["status"] = to.into();
@@ -93,7 +95,7 @@ fn resize(pod: &State, request: &Request, server: &mut Value, options: &Value) -
     quotas::check_resize(&pod.nova, server, &flavor)?;
     remember(server);
     server["_flavor"] = flavor;
-    server[HOST] = pod.nova.choose_host(server, "")?.into();
+    server[HOST] = choose_host(pod, server, "")?.into();
     Ok(())
 }
 

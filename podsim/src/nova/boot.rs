@@ -124,6 +124,7 @@ fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
         "OS-EXT-SRV-ATTR:hostname": body.get("hostname").unwrap_or(&body["name"]),
         "OS-EXT-SRV-ATTR:reservation_id": format!("r-{}", &new_id()[..8]),
         "OS-EXT-SRV-ATTR:user_data": body["user_data"],
+        "_host": body["host"],
         "_image": body.text("imageRef"),
         "_flavor": flavors::requested(&pod.nova, request, &body["flavorRef"])?,
         "_group": server_group(pod, request)?,

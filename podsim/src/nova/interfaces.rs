@@ -111,6 +111,9 @@ pub(super) fn plug(pod: &mut State, server: &mut Value, nic: &Value) -> Result<S
             id.as_str().unwrap_or_default().to_owned()
         }
     };
+    let fixed_ips =
+        pod.neutron.addresses_on(pod.neutron.find(Kind::Port, &id)?, server.text(HOST))?;
+    pod.neutron.amend(Kind::Port, &id, &json!({"fixed_ips": fixed_ips}));
     bind(pod, server, &id);
     Ok(id)
 }

@@ -80,6 +80,10 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
         (_, ["os-quota-sets", project, rest @ ..]) => {
             quotas::handle(&mut pod.nova, request, project, rest)
         }
+        (_, ["os-aggregates", rest @ ..]) => {
+            let hosts = pod.nova.hosts.each_ref().map(|host| host.name.clone());
+            pod.neutron.aggregates.handle_nova(request, rest, &hosts)
+        }
         ("GET", ["limits"]) => Ok(quotas::limits(&pod.nova, request)),
         ("GET", ["os-simple-tenant-usage", rest @ ..]) => {
             quotas::usage(&pod.nova, request, rest.first().copied())

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::servers::HOST;
 use super::{Nova, interfaces};
 use crate::http::{Error, Result};
+use crate::neutron::Kind;
 use crate::pod::State;
 use crate::table::{Row, fields, now};
 
@@ -33,16 +34,43 @@ pub(crate) fn build_servers(pod: &mut State) {
 }
 
 fn build(pod: &mut State, server: &mut Value) -> Result<()> {
-    server[HOST] = pod.nova.choose_host(server, "")?.into();
+    server[HOST] = choose_host(pod, server, "")?.into();
     for nic in server["_nics"].clone().as_array().into_iter().flatten() {
         interfaces::plug(pod, server, nic)?;
     }
     Ok(())
 }
 
+/// A host other than `except`. Like Nova, it heeds segments and counts no addresses.
+pub(super) fn choose_host(pod: &State, server: &Value, except: &str) -> Result<String> {
+    let (neutron, is_new) = (&pod.neutron, server["status"] == "BUILD");
+    let nics = server.items("_nics").iter().filter(|_| is_new);
+    let requested = nics.map(|nic| neutron[Kind::Port].get(nic.text("port")).unwrap_or(nic));
+    let mut hosts: Vec<_> = pod.nova.hosts.iter().map(|host| &*host.name).collect();
+    hosts.retain(|&host| {
+        host != except && (!is_new || server["_host"].as_str().is_none_or(|it| it == host))
+    });
+    for port in requested.chain(neutron[Kind::Port].with("device_id", server.id())) {
+        let network = port["network_id"].as_str().unwrap_or(port.text("uuid"));
+        let first = port["fixed_ips"][0]["subnet_id"].as_str();
+        let subnets = neutron[Kind::Subnet].with("network_id", network);
+        let subnets = subnets.filter(|subnet| first.is_none_or(|first| first == subnet.id()));
+        let segments = subnets.filter_map(|subnet| subnet["segment_id"].as_str());
+        let aggregates: Option<Vec<_>> =
+            segments.map(|it| neutron.aggregates.hosts_of(it)).collect();
+        // A segment without an aggregate fails the whole request.
+        hosts.retain(|&host| {
+            aggregates
+                .as_ref()
+                .is_some_and(|all| all.is_empty() || all.concat().contains(&host.into()))
+        });
+    }
+    pod.nova.emptiest(server, hosts)
+}
+
 impl Nova {
-    /// The emptiest host, other than `except`, that has room and suits the server's group.
-    pub(super) fn choose_host(&self, server: &Value, except: &str) -> Result<String> {
+    /// The emptiest of `hosts` that has room and suits the server's group.
+    fn emptiest(&self, server: &Value, hosts: Vec<&str>) -> Result<String> {
         let group = self.groups.get(server.text("_group"));
         let members = self.servers.with("_group", server.text("_group"));
         let others = members.filter(|member| member.id() != server.id());
@@ -54,8 +82,8 @@ impl Nova {
         };
         let needs = CLASSES.iter().map(|(class, field)| (*class, server["_flavor"].number(field)));
         let needs: Value = needs.collect();
-        let hosts = self.hosts.iter().map(|host| &*host.name).filter(suits_group);
-        let hosts = hosts.filter(|host| *host != except && self.has_room(host, &needs));
+        let hosts = hosts.into_iter().filter(suits_group);
+        let hosts = hosts.filter(|host| self.has_room(host, &needs));
         let host = hosts.min_by_key(|host| self.servers.with(HOST, host).count());
         host.map(String::from).ok_or_else(|| Error::bad_request("No valid host was found. "))
     }

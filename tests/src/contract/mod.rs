@@ -30,6 +30,7 @@ mod networks;
 mod ports;
 mod routers;
 mod security_groups;
+mod segments;
 mod servers;
 mod subject;
 mod subnets;

@@ -10,8 +10,16 @@ use super::generated::{Generator, Player};
 use crate::harness::{Federation, User, envelope, id};
 
 /// Routes that answer a `GET` without a token. They show only versions and health.
-const OPEN: &[&str] =
-    &["/healthz", "/readyz", "/network", "/compute", "/volume", "/admin", "/admin/v1.0"];
+const OPEN: &[&str] = &[
+    "/healthz",
+    "/readyz",
+    "/network",
+    "/compute",
+    "/volume",
+    "/placement",
+    "/admin",
+    "/admin/v1.0",
+];
 
 /// Nova's and Cinder's APIs each have one route for all paths, which checks the token first.
 const RELAYED: &[(&str, &str)] =
@@ -66,6 +74,7 @@ async fn every_route_checks_access() {
         admitted(&stranger, "/", &METHODS, &[401]).await,
         admitted(&top.reader(), "/network", &METHODS[1..], &[403]).await,
         admitted(&top.demo(), "/admin", &METHODS, &[401, 403]).await,
+        admitted(&top.demo(), "/placement/", &METHODS, &[403]).await,
     ];
 
     assert_eq!(unchecked.concat(), [""; 0]);

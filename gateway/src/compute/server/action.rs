@@ -36,8 +36,8 @@ pub(super) async fn perform(server: &Server<'_>) -> Outcome {
     outcome
 }
 
-/// A pod's scheduler keeps a server on its segments, but it can be bypassed, and a live migration
-/// or an evacuation is accepted before it has been asked.
+/// A pod's scheduler keeps a server on its segments, but it can be bypassed, and a move is
+/// accepted before it has been asked.
 async fn check_move(server: &Server<'_>, action: &str) -> Result<(), Fault> {
     let Server { call, boot, .. } = server;
     let Some(hosts) = nic::possible_hosts(&call.app.plugin, boot).await? else { return Ok(()) };
@@ -47,11 +47,9 @@ async fn check_move(server: &Server<'_>, action: &str) -> Result<(), Fault> {
         Some(host) if !hosts.contains(host) => Err(Fault::bad_request(format!(
             "The server cannot leave the segment of its addresses, which host {host} does not reach."
         ))),
-        None if hosts.len() < 2 && matches!(action, "os-migrateLive" | "evacuate") => {
-            Err(Fault::bad_request(
-                "No valid host was found: no other reaches the segment of the server's addresses.",
-            ))
-        }
+        None if hosts.len() < 2 && action != "unshelve" => Err(Fault::bad_request(
+            "No valid host was found: no other reaches the segment of the server's addresses.",
+        )),
         _ => Ok(()),
     }
 }

@@ -47,19 +47,19 @@ def _boot(stage: Stage, zone: str, network: Resource, group: Resource) -> Guest:
     options = (
         f"--network {network['name']} --security-group {group['name']} --availability-zone {zone}"
     )
-    server_id = _json(
+    server_id = cli_json(
         demo.cloud, f"server create --flavor 1 --image tiny {options} {unique('vm')}"
     )["id"]
     demo.adopt(server_id)
     (guest,) = demo.plug(zone, server_id)
-    server = _json(demo.cloud, f"server show {server_id}")
+    server = cli_json(demo.cloud, f"server show {server_id}")
     expect_equal("the server's zone", server["OS-EXT-AZ:availability_zone"], zone)
     expect_equal("the server's addresses", server["addresses"], {network["name"]: guest.addresses})
     return guest
 
 
 def _check_segments(stage: Stage, network: Resource) -> None:
-    shown = _json(stage.admin, f"network show {network['id']}")
+    shown = cli_json(stage.admin, f"network show {network['id']}")
     expect_equal("the network's type", shown["provider:network_type"], "mixed_vlan_vxlan")
     pod_ids = stage.pod_ids()
     tags = {
@@ -69,18 +69,18 @@ def _check_segments(stage: Stage, network: Resource) -> None:
         ("geneve", f"#{pod_ids['pod1']}", tags["pod1"]),
         ("vlan", f"physnet1#{pod_ids['pod2']}", tags["pod2"]),
     ]
-    rows = _json(stage.admin, f"network segment list --long --network {network['id']}")
+    rows = cli_json(stage.admin, f"network segment list --long --network {network['id']}")
     found = sorted((row["Network Type"], row["Physical Network"], row["Segment"]) for row in rows)
     expect_equal("the segments", found, wanted)
 
 
 def _create(stage: Stage, kind: str, command: str) -> Resource:
-    created: Resource = _json(stage.demo.cloud, command)
+    created: Resource = cli_json(stage.demo.cloud, command)
     stage.cleanup.callback(resources.delete, stage.demo.cloud.neutron, kind, created["id"])
     return created
 
 
-def _json(cloud: Cloud, command: str) -> Any:
+def cli_json(cloud: Cloud, command: str) -> Any:
     return json.loads(_openstack(cloud, command, "--format=json"))
 
 

@@ -24,6 +24,7 @@ def nothing_left(stage: Stage) -> None:
     eventually("the jobs that still fail", lambda: ours("job", status="FAIL"), [])
     for pod in layout.PODS:
         eventually(f"what is left in {pod}", partial(owned_in, pod, projects), [])
+        eventually(f"the aggregates of no segment in {pod}", partial(_stray_aggregates, pod), [])
 
     eventually("the routers' own networks", partial(_orphaned_helpers, stage), [])
 
@@ -33,7 +34,7 @@ def nothing_left(stage: Stage) -> None:
         lambda: [pod for pod in layout.PODS if Gateway(pod).networks() & networks],
         [],
     )
-    tags = {_tag(network) for network in stage.run.networks if network["provider:segmentation_id"]}
+    tags = {_tag(it) for it in stage.run.networks if it.get("provider:segmentation_id")}
     eventually(
         "the tags that are not back in their pools",
         lambda: [tag for tag in tags if not _is_released(stage, tag, networks)],
@@ -68,6 +69,13 @@ def owned_in(pod: str, projects: set[str]) -> list[str]:
     return found
 
 
+def _stray_aggregates(pod: str) -> list[str]:
+    admin, prefix = Cloud("admin", pod), "Neutron segment id "
+    names = [found["name"] for found in admin.nova("GET", "/os-aggregates")["aggregates"]]
+    wanted = {prefix + segment["id"] for segment in resources.listed(admin.neutron, "segment")}
+    return [name for name in names if name.startswith(prefix) and name not in wanted]
+
+
 def _orphaned_helpers(stage: Stage) -> list[str]:
     """Bridge networks and stand-ins, anywhere, whose router or interface has gone."""
     top = stage.admin.neutron
@@ -96,7 +104,7 @@ def _is_released(stage: Stage, tag: _Tag, former_holders: set[str]) -> bool:
         if error.status != 409:
             raise
         return any(
-            network["provider:segmentation_id"] == provider["provider:segmentation_id"]
+            network.get("provider:segmentation_id") == provider["provider:segmentation_id"]
             for network in resources.listed(neutron, "network")
             if network["id"] not in former_holders
         )

@@ -1,0 +1,233 @@
+"""Routed networks. In each pod, host1 reaches `rack1` and host2 `rack2`."""
+
+import ipaddress
+from dataclasses import dataclass
+
+from .. import layout, resources
+from ..api import ApiError, Cloud, Resource
+from ..progress import each
+from .expect import eventually, expect, expect_equal, refused
+from .guest import Guest
+from .headline import cli_json
+from .rack_router import RackRouter
+from .servers import act, boot
+from .stage import Stage
+from .tenant import unique
+
+_HOST = "OS-EXT-SRV-ATTR:host"
+
+
+@dataclass
+class Rack:
+    pod: str
+    host: str
+    segment: Resource
+    subnet: Resource
+
+
+def routed_network(stage: Stage) -> None:
+    """Over two racks in each of two pods, of which one has a single address to give."""
+    demo, network = stage.demo, _network(stage)
+    small = _rack(stage, network, "pod1", 1, "10.81.1.0/24", _pool("10.81.1.2", "10.81.1.3"))
+    east = _rack(stage, network, "pod1", 2, "10.81.2.0/24")
+    west = [_rack(stage, network, "pod2", rack, f"10.82.{rack}.0/24") for rack in (1, 2)]
+    racks = [small, east, *west]
+    shown = resources.show(demo.cloud.neutron, "network", network["id"])
+    expect_equal("l2_adjacency", shown["l2_adjacency"], False)
+    deferred = demo.port(network)
+    expect_equal("the port", (deferred["ip_allocation"], deferred["fixed_ips"]), ("deferred", []))
+    addressed = demo.port(network, fixed_ips=[{"ip_address": "10.81.2.50"}])
+
+    def launch(request: tuple[str | None, Resource, list[Rack]]) -> Guest:
+        zone, nic, allowed = request
+        server = boot(demo, zone, networks=[nic])
+        rack = _rack_of(stage, server, allowed)
+        (guest,) = demo.plug(layout.zone(rack.pod), server)
+        _check_lease(guest, rack, racks)
+        return guest
+
+    requests: list[tuple[str | None, Resource, list[Rack]]] = [
+        ("az2", {"uuid": network["id"]}, west),
+        ("az2", {"port": deferred["id"]}, west),
+        (None, {"port": addressed["id"]}, [east]),
+        (None, {"uuid": network["id"], "fixed_ip": "10.82.2.60"}, west[1:]),
+    ]
+    *others, in_east, by_address = each(launch, requests)
+    expect_equal("the fixed IP", by_address.addresses, ["10.82.2.60"])
+
+    expect("nothing but a router to join the pods", in_east.is_ignored_by(by_address.address()))
+    router = RackRouter(stage.cleanup)
+    for rack in racks:
+        router.connect(rack.pod, rack.host, rack.segment, rack.subnet)
+    for guest in [*others, by_address]:
+        in_east.reaches_at_mtu(guest, network["mtu"])
+
+    # The full rack's host is the emptier one, which the pod's Nova would choose.
+    last = demo.port(network, fixed_ips=[{"subnet_id": small.subnet["id"]}])
+    with refused(409, naming="No more IP addresses"):
+        demo.port(network, fixed_ips=[{"subnet_id": small.subnet["id"]}])
+    _rack_of(stage, boot(demo, "az1", networks=[{"uuid": network["id"]}]), [east])
+    _check_inventory(stage, small, total=3, reserved=3, used=0)
+    _check_inventory(stage, east, total=254, reserved=2, used=2)
+
+    _check_attachments(stage, in_east.server_id, network, east, unreachable=last)
+    _check_moves(stage, in_east.server_id, east, elsewhere=small.host)
+
+
+def routed_last_address(stage: Stage) -> None:
+    """Also what the lab's pods cannot have."""
+    demo, neutron, network = stage.demo, stage.admin.neutron, _network(stage)
+    rack = _rack(stage, network, "pod3", 2, "10.83.2.0/24", _pool("10.83.2.2", "10.83.2.4"))
+    another = {"network_id": network["id"], "network_type": "vlan"}
+    with refused(400, naming=f"rack1#{stage.pod_ids()['pod2']} (Pod2)"):
+        resources.create(neutron, "segment", physical_network="rack1", **another)
+    with refused(409, naming="Pod Pod3 cannot have several segments"):
+        resources.create(neutron, "segment", physical_network="rack2#Pod3", **another)
+
+    def attempt(_: int) -> str:
+        try:
+            server = boot(demo, None, networks=[{"uuid": network["id"]}])
+        except ApiError as error:
+            expect(f"({error}) to say why", error.status == 400 and "no free addr" in str(error))
+            return ""
+        _rack_of(stage, server, [rack])
+        return str(demo.ports_of(server)[0]["fixed_ips"][0]["ip_address"])
+
+    outcomes = each(attempt, range(4))
+    expect_equal("the boots refused", outcomes.count(""), 2)
+    expect_equal("the addresses given", len(set(outcomes) - {""}), 2)
+
+
+def routed_ipv6(stage: Stage) -> None:
+    """Segments without IPv4, for which a pod's Neutron makes no aggregate. One has two hosts."""
+    demo, network = stage.demo, _network(stage)
+    slaac = {"ipv6_address_mode": "slaac", "gateway_ip": "fd81:2::1"}
+    east = _rack(stage, network, "pod1", 2, "fd81:2::/64", slaac)
+    west = _rack(stage, network, "pod3", None, "fd83::/64", {"gateway_ip": "fd83::1"})
+    near, far = each(lambda zone: demo.guest(zone, network), ["az1", "az3"])
+    _rack_of(stage, near.server_id, [east])
+    router = RackRouter(stage.cleanup)
+    for rack in east, west:
+        router.connect(rack.pod, rack.host, rack.segment, rack.subnet)
+    near.reaches(far, version=6)
+
+    (other,) = set(west.segment["hosts"]) - {_host(stage, far.server_id)}
+    live = {"host": other, "block_migration": "auto"}
+    act(stage.admin.nova, far.server_id, **{"os-migrateLive": live})
+    eventually("its host", lambda: _host(stage, far.server_id), other)
+    resources.await_status(demo.cloud.nova, "server", far.server_id, "ACTIVE")
+
+    demo.delete_server(near.server_id)
+    resources.delete(stage.admin.neutron, "subnet", east.subnet["id"])
+    eventually(
+        "the copies' subnets", lambda: [it["subnets"] for it in stage.copies(network, "pod1")], [[]]
+    )
+
+
+def _network(stage: Stage) -> Resource:
+    return stage.demo.create("network", name=unique("routed"))
+
+
+def _pool(start: str, end: str) -> Resource:
+    return {"allocation_pools": [{"start": start, "end": end}]}
+
+
+def _rack(
+    stage: Stage,
+    network: Resource,
+    pod: str,
+    number: int | None,
+    cidr: str,
+    more: Resource | None = None,
+) -> Rack:
+    """Without a number, the segment is on the trunk that both hosts reach."""
+    neutron, physnet = stage.admin.neutron, f"rack{number}" if number else "physnet1"
+    hosts = [f"{pod}-host{number}"] if number else layout.hosts(pod)
+    place = {"network_type": "vlan", "physical_network": f"{physnet}#{stage.pod_ids()[pod]}"}
+    segment = resources.create(neutron, "segment", network_id=network["id"], **place)
+    expect_equal("the segment's hosts", (segment["hosts"], segment["warnings"]), (hosts, []))
+    subnet = resources.create(
+        neutron,
+        "subnet",
+        project_id=network["project_id"],
+        network_id=network["id"],
+        segment_id=segment["id"],
+        cidr=cidr,
+        ip_version=ipaddress.ip_network(cidr).version,
+        **(more or {}),
+    )
+    return Rack(pod, hosts[0], segment, subnet)
+
+
+def _host(stage: Stage, server: str) -> str:
+    return str(resources.show(stage.admin.nova, "server", server)[_HOST])
+
+
+def _rack_of(stage: Stage, server: str, allowed: list[Rack]) -> Rack:
+    """Checks that the server's host and its addresses, at the top and in its pod, agree."""
+    host = _host(stage, server)
+    rack = next((rack for rack in allowed if rack.host == host), None)
+    expect(f"server {server} not to be on {host}", rack)
+    assert rack
+
+    def addresses(cloud: Cloud) -> list[str]:
+        ports = resources.listed(cloud.neutron, "port", device_id=server)
+        return sorted(fixed["ip_address"] for port in ports for fixed in port["fixed_ips"])
+
+    eventually("its addresses", lambda: addresses(stage.admin), addresses(Cloud("admin", rack.pod)))
+    ports = resources.listed(stage.admin.neutron, "port", device_id=server)
+    expect_equal("its segment", {port["segment_id"] for port in ports}, {rack.segment["id"]})
+    return rack
+
+
+def _check_lease(guest: Guest, own: Rack, racks: list[Rack]) -> None:
+    """Plugging it in has set its address and routes from DHCP."""
+    leased = guest.run("ip", "-4", "-brief", "address", "show", "eth0").split()[2:]
+    expect_equal("its lease", leased, [f"{guest.address()}/24"])
+    lines = (line.split() for line in guest.run("ip", "-4", "route").splitlines())
+    routes = {words[0]: words[2] for words in lines if words[1] == "via"}
+    metadata = ipaddress.ip_address(routes.pop("169.254.169.254"))
+    expect("metadata on its own subnet", metadata in ipaddress.ip_network(own.subnet["cidr"]))
+    remote = ["default", *(rack.subnet["cidr"] for rack in racks if rack is not own)]
+    expect_equal("its routes", routes, dict.fromkeys(remote, own.subnet["gateway_ip"]))
+
+
+def _check_inventory(stage: Stage, rack: Rack, **wanted: int) -> None:
+    segment = rack.segment["id"]
+    (row,) = cli_json(stage.admin, f"resource provider inventory list {segment}")
+    expect_equal("its class", (row["resource_class"], row["allocation_ratio"]), ("IPV4_ADDRESS", 1))
+    expect_equal("its inventory", {name: row[name] for name in wanted}, wanted)
+    aggregates = stage.admin.nova("GET", "/os-aggregates")["aggregates"]
+    hosts = [found["hosts"] for found in aggregates if found["name"].endswith(segment)]
+    expect_equal("its aggregate", hosts, [[rack.host]])
+
+
+def _check_attachments(
+    stage: Stage, server: str, network: Resource, own: Rack, unreachable: Resource
+) -> None:
+    cloud, path = stage.demo.cloud, f"/servers/{server}/os-interface"
+    with refused(400, naming="host does not reach"):
+        cloud.nova("POST", path, {"interfaceAttachment": {"port_id": unreachable["id"]}})
+    after = resources.show(cloud.neutron, "port", unreachable["id"])
+    expect_equal("the refused port", after, unreachable)
+    cloud.nova("POST", path, {"interfaceAttachment": {"net_id": network["id"]}})
+    expect_equal("its interfaces", len(cloud.nova("GET", path)["interfaceAttachments"]), 2)
+    _rack_of(stage, server, [own])
+
+
+def _check_moves(stage: Stage, server: str, own: Rack, elsewhere: str) -> None:
+    nova = stage.admin.nova
+    for action, options in {
+        "migrate": {},
+        "os-migrateLive": {"block_migration": "auto"},
+        "evacuate": {},
+    }.items():
+        with refused(400, naming="cannot leave the segment"):
+            act(nova, server, **{action: {"host": elsewhere, **options}})
+    with refused(400, naming="No valid host"):
+        act(nova, server, migrate=None)
+    act(stage.demo.cloud.nova, server, resize={"flavorRef": "2"})
+    resources.await_status(nova, "server", server, "VERIFY_RESIZE")
+    act(nova, server, confirmResize=None)
+    resources.await_status(nova, "server", server, "ACTIVE")
+    _rack_of(stage, server, [own])
