@@ -97,7 +97,8 @@ def server(mac: str, address: str, vni: int, switch_ip: str) -> Iterator[Namespa
             "ethtool -K wan tx off",
             f"ip address add {HOST_TUNNEL_IP}/24 dev wan",
             "ip link set wan up",
-            f"ip link add eth0 address {mac} up type vxlan id {vni} remote {switch_ip} dstport 4789",
+            f"ip link add eth0 type vxlan id {vni} remote {switch_ip} dstport 4789",
+            f"ip link set eth0 address {mac} up",
             f"ip address add {address} dev eth0",
         ):
             host.run(*line.split())

@@ -8,7 +8,18 @@ from .plan import HOME
 
 CERTIFICATE = HOME / "ca.pem"
 _KEY = HOME / "ca.key"
-_NEW = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 3650".split()
+_NEW = [
+    "openssl",
+    "req",
+    "-x509",
+    "-newkey",
+    "ec",
+    "-pkeyopt",
+    "ec_paramgen_curve:P-256",
+    "-noenc",
+    "-days",
+    "3650",
+]
 _lock = threading.Lock()
 
 

@@ -93,7 +93,7 @@ def l2gw_plugin(stage: Stage) -> None:
     settings = border.registration(l2gw=handover | vlans)
     resources.create(admin_api, "l2_gateway", pod_id=pod["pod_id"], **settings)
 
-    # This server comes first: the plugin gives its switch only the ports that it finds at the start.
+    # This server comes first: the plugin tells its switch only of ports that exist already.
     network = stage.typed_network("mixed_vlan_vxlan")
     bound: Resource = {"binding:host_id": l2gw_pod.HOST, "device_owner": "compute:az4"}
     bound |= {"network_id": network["id"], "project_id": stage.demo.project.id}

@@ -1,25 +1,23 @@
 """What crosses the operator's trunk on a `vlan` network, which has no gateway to filter it."""
 
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
-from .. import layout, resources
-from ..api import Resource
-from ..namespace import Namespace
-from ..progress import each, say
-from .expect import eventually, expect_equal
+from .. import dataplane, layout, resources
+from ..api import Cloud, Resource
+from ..progress import each
+from .expect import expect_equal
 from .guest import Guest
 from .router import Router, await_advertisement
 from .stage import Stage
 
-_KINDS = {
-    "DHCP request": "udp dst port 67",
-    "DHCP reply": "udp dst port 68",
-    "DHCPv6 reply": "udp dst port 546",
-    "solicitation": "icmp6 and ip6[40] = 133",
-    "advertisement": "icmp6 and ip6[40] = 134",
-}
+_QUESTIONS = "udp dst port 67 or (icmp6 and ip6[40] = 133)"
+_DHCP_REPLIES = "udp dst port 68 or udp dst port 546"
+_ADVERTISEMENTS = "icmp6 and ip6[40] = 134"
+_ADVERTISEMENT_SECONDS = 4
 
 
 def vlan_trunk(stage: Stage) -> None:
@@ -27,40 +25,60 @@ def vlan_trunk(stage: Stage) -> None:
     modes = {"ipv6_ra_mode": "slaac", "ipv6_address_mode": "slaac"}
     place = {"network_id": network["id"], "cidr": "fd00:77::/64", "ip_version": 6}
     resources.create(demo.cloud.neutron, "subnet", **place, **modes)
-    router = Router(stage, network)
-    ping = demo.ping_group()
-    secured: Resource = {"security_groups": [ping["id"]]}
-    unsecured: Resource = {"port_security_enabled": False}
-    places = [("az1", secured), ("az2", secured), ("az1", unsecured), ("az2", unsecured)]
+    Router(stage, network)
+    secured: Resource = {"security_groups": [demo.ping_group()["id"]]}
+    places = [("az1", secured), ("az2", secured), ("az2", {"port_security_enabled": False})]
     guests = each(lambda it: demo.guest(it[0], demo.port(network, **it[1])), places)
-    first, second, open_first, open_second = guests
-    first.reaches(second)
-    open_first.reaches(open_second)
+    near, far, far_unsecured = guests
+    near.reaches(far)
     each(await_advertisement, guests)
-    say(f"{router.pods()}")
-    for guest in guests:
-        say(guest.run("ip", "-6", "route"))
-    listeners = {g.name: g for g in guests}
-    for g in guests:
-        for what, act in ("lease", _lease), ("solicit", await_advertisement), ("announce", _announce):
-            say(f"{g.name} {what} {_heard(listeners, lambda: act(g))}")
-    for guest in guests:
-        say(guest.run("ip", "-6", "route"))
+
+    def ask() -> None:
+        near.run("busybox", "udhcpc", "-ieth0", "-fqn", "-T1", "-s", "/bin/true")
+        await_advertisement(near)
+
+    questions = f"ether src {near.mac} and ({_QUESTIONS})"
+    expect_equal("the questions that crossed", _heard(ask, (far_unsecured, questions)), [0])
+
+    routers = [_hurry_router(stage, network, pod) for pod in ("pod1", "pod2")]
+    listeners = [
+        (guest, f"ether src {mac} and {_ADVERTISEMENTS}")
+        for guest in (near, far_unsecured)
+        for mac in routers
+    ]
+    heard = _heard(partial(time.sleep, 3 * _ADVERTISEMENT_SECONDS), *listeners)
+    own_router_only = [True, False, False, True]
+    expect_equal("who hears which router", [count > 0 for count in heard], own_router_only)
+
+    announce = partial(near.run, sys.executable, "-S", str(layout.SOURCE / "runtime/announce.py"))
+    listeners = [
+        (guest, f"ether src {near.mac} and ({kind})")
+        for guest in (far, far_unsecured)
+        for kind in (_DHCP_REPLIES, _ADVERTISEMENTS)
+    ]
+    expect_equal(
+        "what a tenant's own server gets across", _heard(announce, *listeners), [0, 1, 2, 1]
+    )
 
 
-def _lease(guest: Guest) -> None:
-    guest.run("busybox", "udhcpc", "-ieth0", "-fqn", "-T1", "-s", "/bin/true")
+def _hurry_router(stage: Stage, network: Resource, pod: str) -> str:
+    """Has the pod's router advertise every few seconds instead of minutes, and returns its MAC."""
+    (copy,) = stage.copies(network, pod)
+    interfaces = {"network_id": copy["id"], "device_owner": "network:router_interface"}
+    (port,) = resources.listed(Cloud("admin", pod).neutron, "port", **interfaces)
+    intervals = {"min": _ADVERTISEMENT_SECONDS - 1, "max": _ADVERTISEMENT_SECONDS}
+    settings = (f"ipv6_ra_configs:{end}_interval={seconds}" for end, seconds in intervals.items())
+    change = "ovn-nbctl", "--wait=hv", "set", "logical_router_port", f"lrp-{port['id']}"
+    dataplane.script("exec", pod, "host1", *change, *settings)
+    return str(port["mac_address"])
 
 
-def _announce(guest: Guest) -> None:
-    guest.run(sys.executable, "-S", str(layout.SOURCE / "runtime/announce.py"))
-
-
-def _heard(listeners, action):
+def _heard(action: Callable[[], object], *listeners: tuple[Guest, str]) -> list[int]:
+    """How many packets that match its expression each guest receives during `action`."""
     with ExitStack() as listening:
-        heard = {
-            (n, kind): listening.enter_context(g.capture("eth0", "in", expression))
-            for n, g in listeners.items() for kind, expression in _KINDS.items() if 1
-        }
+        captures = [
+            listening.enter_context(guest.capture("eth0", "in", expression))
+            for guest, expression in listeners
+        ]
         action()
-    return {k: c.packets for k, c in heard.items() if c.packets}
+    return [capture.packets for capture in captures]
