@@ -60,6 +60,10 @@ async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gatew
         try_to_withdraw(run, old).await;
     }
     let attachment = gateway.switch.as_ref().map(|wiring| link.attachment(wiring)).transpose();
+    // The pod has made the network anew, and may give the VLAN that is still bound to anybody.
+    if let (Err(_), Some(known)) = (&attachment, known) {
+        withdraw(run, known).await?;
+    }
     let attachment =
         attachment.map_err(|why| JobError::Failed(format!("switch {}: {why}", gateway.host)))?;
     let needs_vlan = matches!(attachment, Some(Attachment::Handover(_)));
