@@ -65,7 +65,8 @@ def _hurry_router(stage: Stage, network: Resource, pod: str) -> str:
     """Has the pod's router advertise every few seconds instead of minutes, and returns its MAC."""
     (copy,) = stage.copies(network, pod)
     interfaces = {"network_id": copy["id"], "device_owner": "network:router_interface"}
-    (port,) = resources.listed(Cloud("admin", pod).neutron, "port", **interfaces)
+    ports = resources.listed(Cloud("admin", pod).neutron, "port", **interfaces)
+    (port,) = (it for it in ports if any(":" in ip["ip_address"] for ip in it["fixed_ips"]))
     intervals = {"min": _ADVERTISEMENT_SECONDS - 1, "max": _ADVERTISEMENT_SECONDS}
     settings = (f"ipv6_ra_configs:{end}_interval={seconds}" for end, seconds in intervals.items())
     change = "ovn-nbctl", "--wait=hv", "set", "logical_router_port", f"lrp-{port['id']}"
