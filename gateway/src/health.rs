@@ -22,18 +22,19 @@ impl App {
     /// A breaker opens only after minutes if its pod hangs. So while another pod could take
     /// `demand`, the chosen one has to answer first.
     pub(crate) async fn pass_over_silent_pods(&self, demand: &mut Demand) -> Result<(), DbErr> {
-        loop {
-            let decision = scheduling::explain(self.plugin.db(), demand).await?;
-            let able = decision.candidates.iter().filter(|it| it.objections.is_empty()).count();
-            match decision.pod() {
-                Ok(pod) if able > 1 && !self.is_answering(pod, &demand.workloads).await => {
-                    let (silent, health) = (pod.id, demand.health.clone());
-                    demand.health =
-                        Arc::new(move |pod, work| pod.id != silent && health(pod, work));
-                }
-                _ => return Ok(()),
+        let db = self.plugin.db();
+        let mut decision = scheduling::explain(db, demand).await?;
+        while let Ok(pod) = decision.pod() {
+            let (chosen, health) = (pod.id, demand.health.clone());
+            let health: Health = Arc::new(move |pod, work| pod.id != chosen && health(pod, work));
+            let without = Demand { health, ..demand.clone() };
+            let next = scheduling::explain(db, &without).await?;
+            if next.pod().is_err() || self.is_answering(pod, &demand.workloads).await {
+                break;
             }
+            (*demand, decision) = (without, next);
         }
+        Ok(())
     }
 
     async fn is_answering(&self, pod: &Pod, workloads: &[Workload]) -> bool {

@@ -125,7 +125,14 @@ impl Cloud {
     /// Whether the service is alive now. Only one that has not been heard from costs a wait.
     pub async fn is_answering(&self, region: &str, service: Service) -> bool {
         let (peer, asking) = (self.peer(region, service), self.as_service(region, service));
-        let probe = asking.version_document().deadline(self.options().probe_timeout).raw();
+        // A service whose database hangs still tells its version, so a list is the better question.
+        let probe = match service {
+            Service::Network => asking.get(&["networks"]),
+            Service::Compute => asking.get(&["flavors"]),
+            Service::Volume => asking.get(&["types"]),
+            Service::Placement | Service::Image => asking.version_document(),
+        };
+        let probe = probe.query(&[("limit", "1")]).deadline(self.options().probe_timeout).raw();
         match peer.is_answering() {
             Some(true) => true,
             Some(false) => {

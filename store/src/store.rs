@@ -67,7 +67,7 @@ struct Shared {
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str) -> Result<Self, OpenError> {
-        let pools = dialect::connect(url).await?;
+        let pools = dialect::connect(url, true).await?;
         let tx = Tx::begin(&pools.writers).await?;
         let deployment = dialect::alone_with_schema(tx.db(), upgrade(&tx)).await?;
         tx.commit().await?;
@@ -76,9 +76,13 @@ impl Store {
 
     /// Connects to a database that is up to date, and undoes every transaction at its end.
     pub async fn rehearse(url: &str) -> Result<Self, OpenError> {
-        let pools = dialect::connect(url).await?;
+        let pools = dialect::connect(url, false).await?;
         let tx = Tx::begin(&pools.writers).await?;
-        if check_known(&tx).await? < Migrator::migrations().len() {
+        // Any other look at the migrations would create their table.
+        let applied = Migrator::get_applied_migrations_read_only(tx.raw()).await;
+        if applied.is_ok_and(|applied| applied.is_empty())
+            || check_known(&tx).await? < Migrator::migrations().len()
+        {
             return Err(OpenError::TooOld);
         }
         let deployment = deployment::Entity::find().one(tx.db()).await?;

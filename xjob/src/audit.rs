@@ -72,7 +72,7 @@ impl Jobs {
         let search = self.imagined(Job::new(JobKind::Orphans, pod.id, pod.id), pod);
         let orphans = orphans::find(&search).await?.into_iter().map(|orphan| {
             let state = if orphan.is_in_use { "in use" } else { "unused" };
-            let finding = format!("copy {} has no record, and is {state}", orphan.id);
+            let finding = format!("copy {} has no record, and is {state}", orphan.found.id);
             (format!("{} {}", orphan.collection.trim_end_matches('s'), orphan.top_id), finding)
         });
         let routings = copy::page_of_pod(self.plugin.db(), pod.id, 0, i64::MAX as u64).await?;

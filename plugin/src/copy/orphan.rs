@@ -4,6 +4,7 @@
 //! and the result is of no use to anybody. Or the database has been restored from a backup, and
 //! has forgotten what tenants are still using.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
@@ -15,6 +16,7 @@ use uuid::Uuid;
 
 use super::Key;
 use crate::compute::server;
+use crate::network::driver;
 use crate::placement::{Nic, Socket};
 use crate::{Operation, Result};
 
@@ -40,10 +42,11 @@ pub async fn idle_copy(db: &Db, id: NetworkId, pod: PodId) -> Result<Option<Stri
     Ok(network::Entity::find_by_id(id).one(db).await?.map(|_| bottom_id))
 }
 
-/// Whether the top has the port, and has not put it anywhere.
-pub async fn is_free(db: &Db, id: PortId) -> Result<bool> {
+/// Whether the top has the port, and knows of nothing that keeps a server in `pod` from having it.
+pub async fn is_free(db: &Db, id: PortId, pod: PodId) -> Result<bool> {
     let port = port::Entity::find_by_id(id).one(db).await?;
-    Ok(port.is_some_and(|port| port.pod_id.is_none() && port.device_id.is_empty()))
+    let port = port.filter(|port| port.pod_id.is_none_or(|own| own == pod));
+    Ok(port.is_some_and(|port| port.boot_id.is_none() && port.device_id.is_empty()))
 }
 
 impl Operation {
@@ -55,24 +58,45 @@ impl Operation {
         }
     }
 
-    /// Brings the pod's records in line with what it has, and returns them.
-    pub async fn note_orphans(&self, pod: PodId, seen: &[Name<'_>]) -> Result<Vec<OrphanRow>> {
-        let is_about = |row: &OrphanRow, name: &Name| (&*row.collection, &*row.top_id) == *name;
-        let mut rows = Vec::new();
-        for row in Entity::find().filter(Column::PodId.eq(pod)).all(self.db()).await? {
-            if seen.iter().any(|name| is_about(&row, name)) {
-                rows.push(row);
-            } else if !row.is_expected || self.tx.now().since(row.since) > PATIENCE {
-                self.tx.delete(row).await?;
+    /// Brings the pod's records in line with its orphans, each with whether it is in use.
+    pub async fn note_orphans(
+        &self,
+        pod: PodId,
+        seen: &BTreeMap<Name<'_>, bool>,
+    ) -> Result<Vec<OrphanRow>> {
+        let (mut new, mut rows) = (seen.clone(), Vec::new());
+        for mut row in Entity::find().filter(Column::PodId.eq(pod)).all(self.db()).await? {
+            let name = seen.keys().find(|name| **name == (&*row.collection, &*row.top_id));
+            let is_awaited = row.is_expected && self.tx.now().since(row.since) < PATIENCE;
+            match name.and_then(|name| new.remove(name)) {
+                Some(is_in_use) => {
+                    if is_in_use {
+                        row.since = self.tx.now();
+                        self.tx.save(row.clone()).await?;
+                    }
+                    rows.push(row);
+                }
+                None if is_awaited => {}
+                None => self.tx.delete(row).await?,
             }
         }
-        for name in seen {
-            if !rows.iter().any(|row| is_about(row, name)) {
-                self.tx.insert(self.orphan(pod, *name)).await?;
-                rows.push(self.orphan(pod, *name));
-            }
-        }
-        Ok(rows)
+        let new: Vec<_> = new.into_keys().map(|name| self.orphan(pod, name)).collect();
+        self.tx.insert_all(new.clone()).await?;
+        Ok([rows, new].concat())
+    }
+
+    /// Takes back a copy of one of the top's networks. It stays if it turns out to have servers.
+    pub async fn readmit_copy(&self, id: NetworkId, pod: PodId, time: Duration) -> Result<()> {
+        self.tx.lock(id).await?;
+        let network = network::Entity::find_by_id(id).one(self.db()).await?;
+        let known = Key::new(ResourceType::Network, id, pod).find(self.db()).await?;
+        let Some(network) =
+            network.filter(|it| driver(it.driver).uses_gateways() && known.is_none())
+        else {
+            return Ok(());
+        };
+        self.want_network(&network, pod).await?;
+        self.release_network(&network, pod, time).await
     }
 
     /// Gives an idle copy of a network more time.

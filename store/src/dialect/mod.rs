@@ -25,7 +25,7 @@ pub(crate) struct Pools {
     pub(crate) writers: DatabaseConnection,
 }
 
-pub(crate) async fn connect(url: &str) -> Result<Pools, OpenError> {
+pub(crate) async fn connect(url: &str, may_create: bool) -> Result<Pools, OpenError> {
     let mut options = ConnectOptions::new(url);
     options.sqlx_logging(false).acquire_timeout(PATIENCE);
     match url.split_once(':').map(|(scheme, _)| scheme) {
@@ -33,9 +33,9 @@ pub(crate) async fn connect(url: &str) -> Result<Pools, OpenError> {
             Err(OpenError::InMemory)
         }
         Some("sqlite") => {
-            options.test_before_acquire(false).map_sqlx_sqlite_opts(|sqlite| {
+            options.test_before_acquire(false).map_sqlx_sqlite_opts(move |sqlite| {
                 sqlite
-                    .create_if_missing(true)
+                    .create_if_missing(may_create)
                     .journal_mode(SqliteJournalMode::Wal)
                     .synchronous(SqliteSynchronous::Full)
                     .busy_timeout(PATIENCE)

@@ -15,6 +15,7 @@ pub struct Model {
     pub top_id: String,
     /// The top has given up on a call to create it, which the pod may yet carry out.
     pub is_expected: bool,
+    /// When it was first expected or seen, or last seen in use.
     pub since: Timestamp,
 }
 

@@ -76,7 +76,10 @@ def exclusive() -> contextlib.AbstractContextManager[None]:
 def locked(name: str, shared: bool = False) -> Iterator[None]:
     LAB_DIR.mkdir(parents=True, exist_ok=True)
     with (LAB_DIR / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        # Whoever waits holds the door, or sharers that overlap would keep the others out for ever.
+        with (LAB_DIR / f"{name}.door").open("w") as door:
+            fcntl.flock(door, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
         yield
 
 

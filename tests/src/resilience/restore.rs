@@ -152,6 +152,52 @@ async fn a_network_stays_connected_for_a_server_that_the_backup_lacks() {
 }
 
 #[tokio::test]
+async fn a_pod_that_joined_a_network_after_the_backup_is_connected_again() {
+    let (shelf, top) = Shelf::start().await;
+    let (nova, network) = (top.demo().nova(), top.demo().network("10.0.0.0/24").await);
+    nova.boot(on(&network, "az1")).await;
+    shelf.back_up(&top).await;
+    nova.boot(on(&network, "az2")).await;
+    top.settle().await;
+    let held = holdings(&top).await;
+
+    let top = shelf.switch_to("backup", top).await;
+    resync_twice(&top).await;
+
+    assert_eq!(holdings(&top).await, held);
+    assert_eq!(top.admin().list(&format!("segments?network_id={network}")).await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_port_that_was_waiting_in_its_pod_stays_with_the_server_that_got_it() {
+    let (shelf, top) = Shelf::start().await;
+    let (admin, network) = (top.admin(), top.admin().network("10.0.0.0/24").await);
+    let port = json!({"network_id": network, "binding:host_id": "pod1-host1"});
+    let port = admin.create("ports", port).await;
+    shelf.back_up(&top).await;
+    let server = admin
+        .nova()
+        .boot(json!({"networks": [{"port": id(&port)}], "availability_zone": "az1"}))
+        .await;
+
+    let top = shelf.switch_to("backup", top).await;
+    resync_twice(&top).await;
+
+    eventually(async || top.admin().show("ports", id(&port)).await["device_id"] == server).await;
+    assert_eq!(top.sim.pod("Pod1").find("ports", "device_id", &server).len(), 1);
+}
+
+#[tokio::test]
+async fn an_audit_makes_no_database() {
+    let (shelf, top) = Shelf::start().await;
+
+    let audit = top.command(&["audit"]).env("TREFOIL_DATABASE__URL", shelf.url("absent")).output();
+
+    assert_eq!(audit.await.unwrap().status.code(), Some(1));
+    assert!(!shelf.0.path().join("absent").exists());
+}
+
+#[tokio::test]
 async fn a_port_that_has_moved_to_a_later_server_stays_with_it() {
     let (shelf, top) = Shelf::start().await;
     let (demo, nova) = (top.demo(), top.demo().nova());

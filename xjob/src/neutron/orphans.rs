@@ -1,6 +1,6 @@
 //! Finding the marked copies in a pod that no routing stands for, and collecting them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use trefoil_plugin::copy::{self, orphan};
@@ -18,17 +18,16 @@ const LOOKUP_BATCH: usize = 500;
 
 pub(crate) struct Orphan {
     pub(crate) collection: &'static str,
-    pub(crate) id: String,
     pub(crate) top_id: String,
     pub(crate) is_in_use: bool,
-    is_a_servers: bool,
+    pub(crate) found: Listed,
 }
 
 /// What any of the collections may have.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-struct Listed {
-    id: String,
+pub(crate) struct Listed {
+    pub(crate) id: String,
     project_id: String,
     description: Option<String>,
     status: Option<String>,
@@ -41,23 +40,41 @@ struct Listed {
 }
 
 pub(crate) async fn collect(run: &Run) -> Result<Next> {
-    let orphans = find(run).await?;
-    let names = &Vec::from_iter(orphans.iter().map(Orphan::name));
-    let rows = run.write(async |op| op.note_orphans(run.pod.id, names).await).await?;
-    let (grace, mut outcome) = (run.jobs.settings.orphan_grace, Ok(Next::Rest));
+    let (orphans, pod, settings) = (find(run).await?, run.pod.id, &run.jobs.settings);
+    let seen = &orphans.iter().map(|orphan| (orphan.name(), orphan.is_in_use)).collect();
+    let rows = run.write(async |op| op.note_orphans(pod, seen).await).await?;
+    let rows: HashMap<_, _> = rows.iter().map(|it| ((&*it.collection, &*it.top_id), it)).collect();
+    // Then even an expected orphan may be a later copy, which the backup has never heard of.
+    let is_restored = orphans.iter().any(|it| it.is_in_use && !rows[&it.name()].is_expected);
+
+    let mut outcome = Ok(Next::Rest);
     for orphan in &orphans {
-        let row = rows.iter().find(|row| (&*row.collection, &*row.top_id) == orphan.name());
-        let is_due = row.is_some_and(|row| match row.is_expected {
-            true => !orphan.is_a_servers,
-            false => !orphan.is_in_use && Timestamp::now().since(row.since) >= grace,
-        });
+        let row = rows[&orphan.name()];
+        let is_due = match (row.is_expected, orphan.is_in_use) {
+            (true, false) => true,
+            (true, true) => !is_restored && !orphan.found.device_owner.starts_with("compute:"),
+            (false, false) => Timestamp::now().since(row.since) >= settings.orphan_grace,
+            (false, true) => false,
+        };
         if is_due {
-            tracing::info!(orphan.collection, orphan.id, "collecting an orphan");
-            let deletion = run.neutron().delete(orphan.collection, &orphan.id).await;
-            outcome = outcome.and_then(|next| Ok(deletion.map(|()| next)?));
+            outcome = outcome.and(delete(run, orphan).await.map(|()| Next::Rest));
+        } else if orphan.is_in_use
+            && let ("networks", Ok(id)) = (orphan.collection, orphan.top_id.parse())
+        {
+            run.write(async |op| op.readmit_copy(id, pod, settings.resync).await).await?;
         }
     }
     outcome
+}
+
+/// Unless another job has claimed it since it was found.
+async fn delete(run: &Run, Orphan { collection, top_id, found, .. }: &Orphan) -> Result<()> {
+    let routings = copy::by_top_ids(run.db(), run.pod.id, std::slice::from_ref(top_id)).await?;
+    if !routings.iter().any(|routing| explains(routing, collection, found)) {
+        tracing::info!(collection, id = found.id, "collecting an orphan");
+        run.neutron().delete(collection, &found.id).await?;
+    }
+    Ok(())
 }
 
 pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
@@ -82,11 +99,10 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
                 if !own.any(|routing| explains(routing, collection, found)) {
                     orphans.push(Orphan {
                         collection,
-                        id: found.id.clone(),
                         top_id: top_id.clone(),
                         // Whoever was given a floating IP's address may rely on it at any time.
                         is_in_use: collection == "floatingips" || in_use.contains(&found.id),
-                        is_a_servers: found.device_owner.starts_with("compute:"),
+                        found: Listed::clone(found),
                     });
                 }
             }

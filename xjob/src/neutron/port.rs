@@ -62,6 +62,9 @@ struct Binding {
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let id = run.resource();
+    if forgotten::spare_port(run, id).await? {
+        return Ok(Next::Rest);
+    }
     match &run.plugin().port_intent(id, run.pod.id).await? {
         Some(PortIntent { routing, wanted: Some(wanted) }) => {
             let outcome = keep(run, routing, wanted).await;
@@ -74,9 +77,6 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
             outcome
         }
         Some(PortIntent { routing, wanted: None }) => {
-            if forgotten::spare_port(run, id, routing).await? {
-                return Ok(Next::Rest);
-            }
             // A router's port goes when the router's job detaches it.
             run.delete_when_free(&[JobKind::Router], routing).await?;
             run.write(|op| async move { op.port_removed(id, routing).await }).await?;
