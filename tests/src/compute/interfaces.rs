@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{inside, ports, texts};
+use super::{eventually, in_pod, inside, on, ports, resync, texts};
 use crate::harness::{Federation, id};
 
 fn attachment(fields: Value) -> Value {
@@ -74,4 +74,37 @@ async fn a_reader_cannot_detach_a_port() {
     top.reader().nova().delete(&path).await.refused(403, "forbidden");
 
     assert_eq!(top.sim.pod("Pod1").nova().count("DELETE"), 0);
+}
+
+#[tokio::test]
+async fn a_port_is_freed_though_the_request_that_detached_it_never_ends() {
+    let top = Federation::start(1).await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    let server = nova.boot(on(&demo.network("10.0.0.0/24").await, "az1")).await;
+    let interfaces = format!("servers/{server}/os-interface");
+    let path = format!("{interfaces}/{}", id(&ports(&demo).await[0]));
+    top.settle().await;
+    let _reply = top.sim.pod("Pod1").nova().hold_next_reply("DELETE /servers/*/os-interface/*");
+
+    let is_freed =
+        async || nova.get(&interfaces).await.status == 200 && ports(&demo).await.is_empty();
+    tokio::select! {
+        reply = nova.delete(&path) => panic!("the port outlasted the request: {reply:?}"),
+        () = eventually(is_freed) => {}
+    }
+}
+
+#[tokio::test]
+async fn a_port_that_its_pod_has_detached_unasked_is_freed_by_the_resync() {
+    let top = Federation::start(1).await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    let server = nova.boot(on(&demo.network("10.0.0.0/24").await, "az1")).await;
+    top.settle().await;
+    let copy = top.sim.pod("Pod1").find("ports", "device_id", &server).remove(0);
+    let path = format!("/v2.1/servers/{server}/os-interface/{}", id(&copy));
+    in_pod(&top, &demo, "Pod1").delete(&path).await.expect(202);
+
+    resync(&top, "Pod1").await;
+
+    assert!(ports(&demo).await.is_empty());
 }

@@ -9,7 +9,7 @@ use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
 use trefoil_plugin::copy::Key;
 use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::compute::{Boot, Change};
-use trefoil_store::value::{Mac, PortId, ResourceType, Timestamp};
+use trefoil_store::value::{PortId, ResourceType, Timestamp};
 use uuid::Uuid;
 
 use crate::error::Result;
@@ -129,7 +129,7 @@ impl PodServer {
         self.metadata.get(MARKER_KEY).is_some_and(|own| own == marker)
     }
 
-    fn has_address_on(&self, mac: Mac) -> bool {
+    pub(super) fn has_address_on(&self, mac: impl ToString) -> bool {
         self.addresses.values().flatten().any(|it| it["OS-EXT-IPS-MAC:mac_addr"] == mac.to_string())
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use trefoil_plugin::compute::server;
+use trefoil_plugin::compute::{nic, server};
 use trefoil_plugin::{Operation, Result};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
@@ -12,6 +12,8 @@ use crate::run::Run;
 use crate::service::PodService;
 use crate::{JobError, Jobs};
 
+const BATCH: usize = 500;
+
 /// A list is no proof, so a server that differs or is missing only gets its own job.
 pub(super) async fn survey(run: &Run, nova: &PodService) -> Result<(), JobError> {
     let servers = nova.list::<PodServer>("servers", &[("all_tenants", "1")]).await?;
@@ -19,10 +21,18 @@ pub(super) async fn survey(run: &Run, nova: &PodService) -> Result<(), JobError>
     let mut unseen: HashMap<_, _> =
         boots.iter().filter_map(|boot| Some((*boot.server_id?, boot))).collect();
     let mut doubtful = Vec::new();
-    for found in &servers {
-        match unseen.remove(&found.id) {
-            Some(boot) => doubtful.extend((found.seen().applied_to(boot) != *boot).then_some(boot)),
-            None => run.write(async |op| adopt(&run.jobs, &op, &run.pod, found).await).await?,
+    for batch in servers.chunks(BATCH) {
+        let wirings = nic::wiring(run.db(), batch.iter().map(|found| found.id).collect()).await?;
+        for found in batch {
+            let Some(boot) = unseen.remove(&found.id) else {
+                run.write(async |op| adopt(&run.jobs, &op, &run.pod, found).await).await?;
+                continue;
+            };
+            let mut macs = wirings.get(&found.id).into_iter().flat_map(|it| it.networks.keys());
+            if found.seen().applied_to(boot) != *boot || !macs.all(|mac| found.has_address_on(mac))
+            {
+                doubtful.push(boot);
+            }
         }
     }
     doubtful.extend(unseen.into_values());

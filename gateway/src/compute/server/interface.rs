@@ -116,10 +116,18 @@ async fn show_or_detach(server: &Server<'_>, port_id: &str) -> Outcome {
     let unattached = || Fault::not_found(format!("Port {port} is not attached."));
     let bottom_id = bottom_id(call, pod, port).await?.ok_or_else(unattached)?;
     let path = ["servers", id, "os-interface", &bottom_id];
-    let outcome = call.send(call.request(pod, call.method.clone(), &path)).await;
-    if call.method == Method::DELETE && outcome.as_ref().err().is_none_or(Fault::may_have_acted) {
-        server::hold(plugin, boot, Change::Detach(port), hold).await?;
-        server::refresh(plugin, boot).await?;
+    let request = call.request(pod, call.method.clone(), &path);
+    if call.method != Method::DELETE {
+        return call.send(request).await;
     }
+    // First, or a crash after the pod has acted would leave the port the server's for good.
+    server::hold(plugin, boot, Change::Detach(port), hold).await?;
+    let outcome = call.send(request).await;
+    match &outcome {
+        Err(fault) if !fault.may_have_acted() => {
+            server::end(plugin, boot, Change::Detach(port)).await?
+        }
+        _ => server::refresh(plugin, boot).await?,
+    };
     outcome
 }
