@@ -46,8 +46,12 @@ impl<'a> Client<'a> {
         if is_change {
             self.world.log.note(format!("{} > {method} {path} {body}", self.user));
         }
+        let mut may_log_in = true;
         let answer = loop {
             match self.send_once(method.clone(), path, body).await {
+                Ok(answer) if answer.status == Some(401) && std::mem::take(&mut may_log_in) => {
+                    self.token.replace(self.world.sim.token(self.user));
+                }
                 Ok(answer) => break answer,
                 Err(error) if error.is_connect() => {
                     tokio::time::sleep(Duration::from_millis(10)).await;
@@ -56,10 +60,8 @@ impl<'a> Client<'a> {
             }
         };
         let line = format!("{} < {method} {path} {:?} {}", self.user, answer.status, answer.gist());
-        match answer.status {
-            Some(401) => drop(self.token.replace(self.world.sim.token(self.user))),
-            Some(500) => self.world.journal.internal_error(&line),
-            _ => {}
+        if answer.status == Some(500) {
+            self.world.journal.internal_error(&line);
         }
         if is_change {
             self.world.log.note(line);
@@ -89,7 +91,7 @@ impl<'a> Client<'a> {
 
     /// For what must work, since no fault is being injected. A breaker may still be open.
     pub(super) async fn insist(&self, method: Method, path: &str, body: Value) -> Value {
-        for _ in 0..20 {
+        for _ in 0..100 {
             let answer = self.send(method.clone(), path, &body).await;
             match answer.status {
                 Some(200..300) => return answer.body,

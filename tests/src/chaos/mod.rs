@@ -17,29 +17,34 @@ mod world;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use log::Tally;
 use trial::Plan;
 
 #[test]
 fn a_few_seeds_lose_and_leak_nothing() {
-    run_all((0..3).map(Plan::simulated), 3);
+    run_all((1..4).map(Plan::simulated), 3);
 }
 
 #[test]
 #[ignore = "takes as long as it is told to"]
 fn seeds() {
-    let seeds = setting("TREFOIL_CHAOS_SEEDS").map_or(0..8, |text| range(&text));
+    let seeds = setting("TREFOIL_CHAOS_SEEDS").map_or(4..8, |text| range(&text));
     let repeats = number("TREFOIL_CHAOS_REPEATS", 1);
     let plans = seeds.flat_map(|seed| (0..repeats).map(move |_| Plan::simulated(seed)));
+    // Trials that have begun by then are finished.
+    let minutes = number("TREFOIL_CHAOS_MINUTES", usize::MAX) as u64;
+    let started = Instant::now();
+    let plans = plans.take_while(|_| started.elapsed().as_secs() / 60 < minutes);
     run_all(plans, number("TREFOIL_CHAOS_AT_ONCE", 4));
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes as long as it is told to"]
 fn real_kills() {
-    const PER_TRIAL: usize = 20;
-    let kills = number("TREFOIL_CHAOS_KILLS", PER_TRIAL);
+    const PER_TRIAL: usize = 50;
+    let kills = number("TREFOIL_CHAOS_KILLS", 5);
     let first = setting("TREFOIL_CHAOS_SEEDS").map_or(0, |text| range(&text).start);
     let shares = (0..kills).step_by(PER_TRIAL).map(|done| PER_TRIAL.min(kills - done));
     let tally = run_all((first..).zip(shares).map(|(seed, n)| Plan::with_processes(seed, n)), 1);
@@ -54,12 +59,15 @@ fn run_all(plans: impl Iterator<Item = Plan> + Send, at_once: usize) -> Tally {
         while let Some(plan) = next() {
             let outcome = trial::run(&plan);
             total.lock().unwrap().merge(&outcome.tally);
+            if setting("TREFOIL_CHAOS_KEEP").is_some() {
+                outcome.save(&plan);
+            }
             if !outcome.findings.is_empty() {
                 println!("{}", outcome.report(&plan));
                 failed.lock().unwrap().push(plan.seed);
             }
             let done = done.fetch_add(1, Relaxed) + 1;
-            if done.is_multiple_of(100) {
+            if done.is_multiple_of(10) {
                 println!("{done} trials, {} failed", failed.lock().unwrap().len());
             }
         }
@@ -68,6 +76,7 @@ fn run_all(plans: impl Iterator<Item = Plan> + Send, at_once: usize) -> Tally {
     let (total, failed) = (total.into_inner().unwrap(), failed.into_inner().unwrap());
     println!("{} trials, {} failed\n{total}", done.into_inner(), failed.len());
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+    assert!(total.of("request Acknowledged") > 0, "nothing was put to the test");
     total
 }
 

@@ -1,7 +1,8 @@
 //! One trial: load under faults, a check, the deletion of everything, and another check.
 
+use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -15,20 +16,22 @@ use super::log::{Log, Tally};
 use super::snapshot::Snapshot;
 use super::weather::{self, Weather};
 use super::workload::{self, Project, Tenant};
-use super::world::{TENANTS, World};
+use super::world::{OpenJob, TENANTS, World, timeout};
 
 /// Those of one project race each other for its resources.
 const USERS_PER_PROJECT: usize = 2;
-const STEPS_PER_USER: usize = 20;
-/// Only keeps a job that can never succeed from hanging the trial.
-const PATIENCE: Duration = Duration::from_secs(60);
-const RESYNC_INTERVAL: Duration = Duration::from_secs(6);
+/// A job that has run this often since the faults stopped is going round in circles.
+const MOST_RUNS: usize = 150;
+/// Only keeps a job that nobody runs from hanging the trial.
+const PATIENCE: Duration = Duration::from_secs(300);
 /// One finds what a pod did late, and the next whatever that was in the way of.
 const RESYNCS: usize = 2;
 
 pub(super) struct Plan {
     pub(super) seed: u64,
     pub(super) weather: Weather,
+    pub(super) projects: usize,
+    pub(super) steps_per_user: usize,
     /// With a number, the replicas are processes, and the load lasts for that many kills.
     pub(super) real_kills: Option<usize>,
     /// SQL that makes the product misbehave.
@@ -46,11 +49,20 @@ pub(super) struct Outcome {
 impl Plan {
     pub(super) fn simulated(seed: u64) -> Self {
         let weather = Weather::choose(&mut StdRng::seed_from_u64(!seed));
-        Self { seed, weather, real_kills: None, planted_bug: None }
+        // Short trials end more often in the midst of something. Long ones fill pools and quotas.
+        let (projects, steps_per_user) = if seed.is_multiple_of(20) { (2, 25) } else { (1, 10) };
+        Self { seed, weather, projects, steps_per_user, real_kills: None, planted_bug: None }
     }
 
     pub(super) fn with_processes(seed: u64, kills: usize) -> Self {
-        Self { seed, weather: Weather::slow(), real_kills: Some(kills), planted_bug: None }
+        let (weather, real_kills) = (Weather::slow(), Some(kills));
+        Self {
+            weather,
+            projects: 2,
+            steps_per_user: usize::MAX,
+            real_kills,
+            ..Self::simulated(seed)
+        }
     }
 }
 
@@ -85,8 +97,8 @@ async fn load(plan: &Plan, world: &World, public: &str) {
     let (mut seeds, stop) = (StdRng::seed_from_u64(plan.seed), &CancellationToken::new());
     let mut rng = || StdRng::from_rng(&mut seeds);
     let projects = TENANTS.map(|name| Project::new(name, public));
-    let steps = if plan.real_kills.is_some() { usize::MAX } else { STEPS_PER_USER };
-    let users = projects.iter().flat_map(|project| [project; USERS_PER_PROJECT]);
+    let steps = plan.steps_per_user;
+    let users = projects[..plan.projects].iter().flat_map(|project| [project; USERS_PER_PROJECT]);
     let users: Vec<_> = users.map(|own| Tenant::new(world, own, rng()).work(steps, stop)).collect();
     let users = async {
         join_all(users).await;
@@ -102,49 +114,60 @@ async fn converge(
     world: &World,
     check: fn(&Snapshot) -> Vec<Finding>,
 ) -> (Snapshot, Vec<Finding>) {
-    let may_resync = plan.weather.needs_resync();
-    let mut resyncs = if may_resync { RESYNCS } else { 0 };
+    let mut resyncs = 0;
     loop {
-        let stuck = await_jobs(world, may_resync).await;
+        let stuck = await_jobs(world).await;
         let snapshot = Snapshot::take(world).await;
         let mut findings: Vec<_> = stuck.iter().map(|job| Promise::JobsEnd.broken(job)).collect();
         findings.extend(check(&snapshot));
-        if findings.is_empty() || resyncs == 0 || !stuck.is_empty() {
+        if findings.is_empty() || resyncs == RESYNCS || !has_acted_late(plan, world) {
             return (snapshot, findings);
         }
         world.log.note(format!("a resync is needed: {findings:?}"));
         world.log.count("resync needed");
         world.resync().await;
-        resyncs -= 1;
+        resyncs += 1;
     }
 }
 
-/// Returns those that never end.
-async fn await_jobs(world: &World, may_resync: bool) -> Vec<String> {
-    let (started, mut resynced) = (Instant::now(), Instant::now());
+/// A machine that is short of CPU makes calls late all by itself.
+fn has_acted_late(plan: &Plan, world: &World) -> bool {
+    let (log, signs) = (world.log.text(), ["did not answer in time", "has taken the job over"]);
+    plan.weather.needs_resync() || signs.iter().any(|sign| log.contains(sign))
+}
+
+/// Returns those that never end. That goes by their runs, since a machine may be of any speed.
+async fn await_jobs(world: &World) -> Vec<String> {
+    let (started, mut runs) = (Instant::now(), HashMap::<_, HashSet<_>>::new());
     loop {
         let open = world.open_jobs().await;
-        if open.is_empty() || started.elapsed() > PATIENCE {
-            return open;
+        for job in &open {
+            runs.entry(job.text.clone()).or_default().insert(job.fence);
         }
-        if may_resync && resynced.elapsed() > RESYNC_INTERVAL && started.elapsed() < PATIENCE / 2 {
-            world.resync().await;
-            resynced = Instant::now();
+        let count = |job: &OpenJob| runs[&job.text].len();
+        let keeps_failing = |job: &OpenJob| job.failures > 0 && count(job) > 5;
+        let is_endless = open.iter().any(|job| count(job) > MOST_RUNS);
+        if open.iter().all(keeps_failing) || is_endless || started.elapsed() > PATIENCE {
+            return open.into_iter().map(|job| job.text).collect();
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        tokio::time::sleep(timeout() / 20).await;
     }
 }
 
 impl Outcome {
-    /// Also writes the timeline and the state to files, which it names.
     pub(super) fn report(&self, plan: &Plan) -> String {
         let findings: String = self.findings.iter().map(|it| format!("  {it}\n")).collect();
-        let stem = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("chaos-{}", plan.seed));
-        let timeline = stem.with_extension("log");
-        std::fs::create_dir_all(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        std::fs::write(&timeline, self.log.text() + &findings).unwrap();
+        format!("seed {} failed; see {}\n{findings}", plan.seed, self.save(plan).display())
+    }
+
+    /// Writes the timeline to a file, which it returns, and the state beside it.
+    pub(super) fn save(&self, plan: &Plan) -> PathBuf {
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
+        let timeline = directory.join(format!("chaos-{}.log", plan.seed));
+        std::fs::create_dir_all(directory).unwrap();
+        std::fs::write(&timeline, self.log.text()).unwrap();
         let state = serde_json::to_vec(&self.settled).unwrap();
-        std::fs::write(stem.with_extension("json"), state).unwrap();
-        format!("seed {} failed; see {}\n{findings}", plan.seed, timeline.display())
+        std::fs::write(timeline.with_extension("json"), state).unwrap();
+        timeline
     }
 }

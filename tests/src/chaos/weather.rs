@@ -6,15 +6,16 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
+use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use trefoil_podsim::{Call, Mishap, Service};
 
-use super::world::{TENANTS, TIMEOUT, World};
+use super::world::{TENANTS, World, timeout};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Weather {
-    /// The share of calls that go wrong.
+    /// The share of changes that go wrong. Reads are many, and a third as unlucky.
     rate: f64,
     faults: Vec<Fault>,
     events: Vec<Event>,
@@ -32,6 +33,8 @@ enum Fault {
     Late,
     /// The pod acts after trefoil's deadline.
     Overdue,
+    /// The pod acts, and a replica stops before the reply: the worst moment, if it is the caller.
+    Fatal,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,11 +48,11 @@ enum Event {
 impl Weather {
     pub(super) fn choose(rng: &mut StdRng) -> Self {
         use {Event::*, Fault::*};
-        let faults = [Dropped, ReplyLost, Refused, FailedAfterActing, Slow, Late, Overdue];
+        let faults = [Dropped, ReplyLost, Refused, FailedAfterActing, Slow, Late, Overdue, Fatal];
         let odds = |fault| if matches!(fault, Late | Overdue) { 0.25 } else { 0.6 };
         let events = [PodDown, ServiceDown, TokensExpire, ReplicaStops];
         Self {
-            rate: rng.random_range(0.02..0.2),
+            rate: rng.random_range(0.03..0.25),
             faults: faults.into_iter().filter(|&fault| rng.random_bool(odds(fault))).collect(),
             events: events.into_iter().filter(|_| rng.random_bool(0.6)).collect(),
         }
@@ -57,7 +60,7 @@ impl Weather {
 
     /// Pods that take a moment over each call, so that a kill is likely to meet some.
     pub(super) fn slow() -> Self {
-        Self { rate: 0.5, faults: vec![Fault::Slow], events: Vec::new() }
+        Self { rate: 0.9, faults: vec![Fault::Slow], events: Vec::new() }
     }
 
     /// What a pod does after trefoil has looked again, only the next resync can find.
@@ -67,29 +70,38 @@ impl Weather {
 
     /// Until `stop`. It leaves everything up, and no call unfinished.
     pub(super) async fn rage(&self, world: &World, mut rng: StdRng, stop: &CancellationToken) {
-        self.afflict_calls(world, &mut rng);
-        while stop.run_until_cancelled(sleep(millis(&mut rng, 600))).await.is_some() {
-            if let Some(&event) = self.events.choose(&mut rng) {
-                event.happen(world, &mut rng).await;
-            }
+        // Calls set events off, and not the clock, so that a slow machine does not get more.
+        let (alarm, mut events) = mpsc::channel(1);
+        self.afflict_calls(world, &mut rng, &alarm);
+        while let Some(Some(event)) = stop.run_until_cancelled(events.recv()).await {
+            event.happen(world, &mut rng).await;
         }
-        Self::default().afflict_calls(world, &mut rng);
+        Self::default().afflict_calls(world, &mut rng, &alarm);
         while !services(world).iter().all(|(_, service)| service.is_idle()) {
             sleep(Duration::from_millis(20)).await;
         }
         world.log.note("the faults have stopped");
     }
 
-    fn afflict_calls(&self, world: &World, rng: &mut StdRng) {
+    fn afflict_calls(&self, world: &World, rng: &mut StdRng, alarm: &mpsc::Sender<Event>) {
         for (name, service) in services(world) {
-            let (weather, log) = (self.clone(), world.log.clone());
+            let (weather, log, alarm) = (self.clone(), world.log.clone(), alarm.clone());
             let mut rng = StdRng::from_rng(rng);
             service.set_fate(move |call: &Call| {
                 let rng = &mut rng;
-                let fault = weather.faults.choose(rng).filter(|_| rng.random_bool(weather.rate));
+                let is_read = call.method == "GET";
+                let rate = if is_read { weather.rate / 3.0 } else { weather.rate };
+                let fault = weather.faults.choose(rng).filter(|_| rng.random_bool(rate));
+                // A restart is costly, so it is kept for when something is at stake.
+                let fault = fault.filter(|&&fault| fault != Fault::Fatal || !is_read);
+                let event = match fault {
+                    Some(Fault::Fatal) => Some(&Event::ReplicaStops),
+                    _ => weather.events.choose(rng).filter(|_| rng.random_bool(rate / 5.0)),
+                };
+                _ = event.map(|&event| alarm.try_send(event));
                 let mishap = fault.map(|fault| fault.mishap(rng));
                 fault.inspect(|fault| log.count(format!("call {fault:?}")));
-                if mishap.is_some() || call.method != "GET" {
+                if mishap.is_some() || !is_read {
                     let Call { method, path, body, .. } = call;
                     log.note(format!("    {name} {method} {path} {mishap:?} {body}"));
                 }
@@ -107,9 +119,10 @@ impl Fault {
             Self::Refused => Mishap::Refuse(*[409, 429, 500, 502, 503].choose(rng).unwrap()),
             Self::FailedAfterActing => Mishap::FailAfterActing,
             Self::Slow => Mishap::Delay { request: millis(rng, 60), reply: millis(rng, 60) },
+            Self::Fatal => Mishap::Delay { request: Duration::ZERO, reply: millis(rng, 60) },
             Self::Late => Mishap::ActLate(millis(rng, 800)),
             Self::Overdue => {
-                Mishap::Delay { request: TIMEOUT + millis(rng, 500), reply: Duration::ZERO }
+                Mishap::Delay { request: timeout() + millis(rng, 500), reply: Duration::ZERO }
             }
         }
     }
@@ -148,8 +161,14 @@ impl Event {
 
 /// Kills `times` replicas, one after another, and then stops the trial's load.
 pub(super) async fn kill(world: &World, mut rng: StdRng, times: usize, stop: &CancellationToken) {
+    let answered = || world.log.tally().of("request Acknowledged");
     for _ in 0..times {
-        sleep(millis(&mut rng, 800)).await;
+        // However slow the machine, tenants get something done between two kills.
+        let before = answered();
+        while answered() < before + 2 {
+            sleep(Duration::from_millis(20)).await;
+        }
+        sleep(millis(&mut rng, 200)).await;
         restart_a_replica(world, &mut rng).await;
     }
     stop.cancel();

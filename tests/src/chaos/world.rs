@@ -23,8 +23,6 @@ use crate::harness::{AGENT_CREDENTIAL, Database, id};
 
 pub(super) const PODS: usize = 3;
 pub(super) const TENANTS: [&str; 2] = ["demo", "alt"];
-/// How long a call to a pod may take.
-pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct World {
     /// First, so that they end before what they use.
@@ -39,6 +37,13 @@ pub(super) struct World {
     sql: DatabaseConnection,
     _database: Database,
     _directory: TempDir,
+}
+
+pub(super) struct OpenJob {
+    pub(super) text: String,
+    pub(super) failures: i64,
+    /// Changes with each run.
+    pub(super) fence: i64,
 }
 
 impl World {
@@ -124,16 +129,23 @@ impl World {
     }
 
     /// The jobs that are running or will run, but for those that always will.
-    pub(super) async fn open_jobs(&self) -> Vec<String> {
-        let sql = "SELECT kind, resource_id, error FROM jobs WHERE leased_until IS NOT NULL \
+    pub(super) async fn open_jobs(&self) -> Vec<OpenJob> {
+        let sql = "SELECT kind, resource_id, error, failures, fence FROM jobs WHERE leased_until IS NOT NULL \
             OR completed < requested OR failures > 0 \
             OR due_at IS NOT NULL AND kind NOT IN ('resync', 'capacity', 'l2_gateway_watch')";
         let describe = |row: &QueryResult| {
-            let column = |at| row.try_get_by_index::<Option<String>>(at).unwrap();
-            (0..3).filter_map(column).collect::<Vec<_>>().join(" ")
+            let (kind, resource, error, failures, fence): (String, String, Option<String>, _, _) =
+                row.try_get_many_by_index().unwrap();
+            let text = format!("{kind} {resource} {}", error.unwrap_or_default());
+            OpenJob { text, failures, fence }
         };
         self.query(sql).await.iter().map(describe).collect()
     }
+}
+
+/// How long a call to a pod may take. Leases, holds and the pace of jobs are in proportion.
+pub(super) fn timeout() -> Duration {
+    Duration::from_secs(super::number("TREFOIL_CHAOS_TIMEOUT_SECONDS", 2) as u64)
 }
 
 /// Migrating would take longer than a trial, so each gets a copy of one file.
@@ -169,7 +181,7 @@ fn forms(plan: &Plan, config: &str, directory: &TempDir) -> Vec<Form> {
         return ["serve", "serve", "serve", "xjob"].map(form).into();
     }
     let mut config = Config::parse(config, []).unwrap();
-    config.jobs.tick = Duration::from_millis(50);
+    config.jobs.tick = timeout() / 40;
     config.clients.breaker_cooldown = Duration::from_millis(50);
     config.clients.catalog_refresh_gap = Duration::ZERO;
     vec![Form::Thread(config.into()); 2]
@@ -177,7 +189,7 @@ fn forms(plan: &Plan, config: &str, directory: &TempDir) -> Vec<Form> {
 
 /// Pools and quotas are small, so that numbers are used again and limits are reached.
 fn config(sim: &Sim, database: &Database) -> String {
-    let (database, keystone, timeout) = (database.url(), sim.auth_url(), TIMEOUT.as_secs());
+    let (database, keystone, timeout) = (database.url(), sim.auth_url(), timeout().as_secs());
     let hold = 2 * timeout + 1;
     format!(
         r#"

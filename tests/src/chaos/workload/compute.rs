@@ -14,14 +14,16 @@ use crate::harness::id;
 impl Tenant<'_> {
     pub(super) async fn boot(&mut self) -> Option<Verdict> {
         let port = self.maybe(0.3, "ports");
-        let network = self.pick("networks").filter(|_| port.is_none() || self.rng.random_bool(0.3));
+        let network =
+            self.network_with_subnet().filter(|_| port.is_none() || self.rng.random_bool(0.3));
         let mut nics = Vec::from_iter(port.iter().map(|port| json!({"port": port.id})));
         nics.extend(network.iter().map(|network| json!({"uuid": network.id})));
         nics.first()?;
         let flavor = self.rng.random_range(1..=2).to_string();
         let mut body = json!({"imageRef": IMAGE_ID, "flavorRef": flavor, "networks": nics});
         if self.rng.random_bool(0.8) {
-            body["availability_zone"] = json!(format!("az{}", self.pod_number()));
+            let hint = network.and_then(|it| it.body["availability_zone_hints"].get(0).cloned());
+            body["availability_zone"] = hint.unwrap_or(json!(format!("az{}", self.pod_number())));
         }
         if let Some(group) = self.maybe(0.5, "security-groups") {
             body["security_groups"] = json!([{"name": group.id}]);
@@ -41,7 +43,7 @@ impl Tenant<'_> {
         let server = self.pick("servers")?;
         let (body, changes) = match self.maybe(0.5, "ports") {
             Some(port) => (json!({"port_id": port.id}), vec![attached(&port.label, &server.label)]),
-            None => (json!({"net_id": self.pick("networks")?.id}), Vec::new()),
+            None => (json!({"net_id": self.network_with_subnet()?.id}), Vec::new()),
         };
         let (sent, path) = (self.world.journal.tick(), format!("{}/os-interface", server.path()));
         let is_new = changes.is_empty();

@@ -69,30 +69,31 @@ enum Step {
     Delete,
 }
 
+/// Steps that need much are seldom possible, and make up for it when they are.
 const WEIGHTS: [(Step, u32); 23] = [
-    (Step::Network, 3),
+    (Step::Network, 2),
     (Step::Subnet, 2),
     (Step::Port, 5),
     (Step::Group, 2),
-    (Step::Rule, 4),
+    (Step::Rule, 5),
     (Step::Router, 1),
     (Step::FloatingIp, 3),
-    (Step::Boot, 10),
+    (Step::Boot, 12),
     (Step::Volume, 2),
-    (Step::Rename, 4),
+    (Step::Rename, 3),
     (Step::ChangeSubnet, 1),
     (Step::ChangeGroups, 4),
-    (Step::ChangeAddress, 2),
-    (Step::Bind, 3),
+    (Step::ChangeAddress, 4),
+    (Step::Bind, 5),
     (Step::AddToRouter, 6),
-    (Step::RemoveFromRouter, 2),
-    (Step::SetGateway, 1),
-    (Step::Associate, 3),
-    (Step::AttachInterface, 4),
-    (Step::DetachInterface, 3),
-    (Step::AttachVolume, 3),
-    (Step::DetachVolume, 2),
-    (Step::Delete, 14),
+    (Step::RemoveFromRouter, 3),
+    (Step::SetGateway, 2),
+    (Step::Associate, 8),
+    (Step::AttachInterface, 8),
+    (Step::DetachInterface, 8),
+    (Step::AttachVolume, 8),
+    (Step::DetachVolume, 4),
+    (Step::Delete, 10),
 ];
 
 impl Project {
@@ -107,18 +108,24 @@ impl<'a> Tenant<'a> {
     }
 
     pub(super) async fn work(mut self, steps: usize, stop: &CancellationToken) {
+        // Most steps need a network and a server.
         self.create_network().await;
+        self.count(Step::Boot).await;
         let mut taken = 0;
         while taken < steps && !stop.is_cancelled() {
             let step = WEIGHTS.choose_weighted(&mut self.rng, |it| it.1).unwrap().0;
-            if let Some(verdict) = Box::pin(self.take(step)).await {
-                self.world.log.count(format!("request {verdict:?}"));
-                if verdict == Verdict::Acknowledged {
-                    self.world.log.count(format!("step {step:?}"));
-                }
-                taken += 1;
-            }
+            taken += self.count(step).await;
         }
+    }
+
+    /// Takes the step if it can, and returns how many steps that was.
+    async fn count(&mut self, step: Step) -> usize {
+        let Some(verdict) = Box::pin(self.take(step)).await else { return 0 };
+        self.world.log.count(format!("request {verdict:?}"));
+        if verdict == Verdict::Acknowledged {
+            self.world.log.count(format!("step {step:?}"));
+        }
+        1
     }
 
     /// `None` if the project lacks what the step needs.
@@ -213,6 +220,11 @@ impl<'a> Tenant<'a> {
         let things = self.project.things.borrow();
         let fitting: Vec<_> = things.iter().filter(|thing| fits(thing)).collect();
         fitting.choose(&mut self.rng).map(|&thing| thing.clone())
+    }
+
+    fn network_with_subnet(&mut self) -> Option<Thing> {
+        let subnet = self.pick("subnets")?;
+        self.pick_if(|thing| thing.id == subnet.body["network_id"])
     }
 
     fn maybe(&mut self, odds: f64, collection: &str) -> Option<Thing> {

@@ -60,7 +60,7 @@ impl Tenant<'_> {
     }
 
     pub(super) async fn create_port(&mut self) -> Option<Verdict> {
-        let mut body = json!({"network_id": self.pick("networks")?.id});
+        let mut body = json!({"network_id": self.network_with_subnet()?.id});
         if let Some(group) = self.maybe(0.5, "security-groups") {
             body["security_groups"] = json!([group.id]);
         }
