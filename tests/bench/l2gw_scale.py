@@ -42,13 +42,6 @@ def _until(holds: Callable[[], object]) -> None:
     sys.exit("gave up waiting")
 
 
-@contextmanager
-def _timed(what: str) -> Iterator[None]:
-    started = time.monotonic()
-    yield
-    print(f"{what}: {time.monotonic() - started:.2f} s", flush=True)
-
-
 def _remote(number: int, peer: int) -> dict[str, object]:
     """With an IPv4 and an IPv6 address."""
     a, b, c = (number + 1).to_bytes(3, "big")
@@ -68,7 +61,7 @@ class Host:
         _run(*f"ip -n {self.name} link set wan up".split())
         (self._home / "credential").write_text(_CREDENTIAL)
         _run("ovsdb-tool", "create", self._home / "db", "/usr/share/openvswitch/vswitch.ovsschema")
-        self._spawn("ovsdb-server", "db", "--remote=punix:db.sock")
+        self._ovsdb = self._spawn("ovsdb-server", "db", "--remote=punix:db.sock")
         vsctl = "ovs-vsctl", f"--db=unix:{self._home}/db.sock", "--no-wait"
         _until((self._home / "db.sock").exists)
         _run(*vsctl, "--retry", "init", "--", "add-br", "br-int")
@@ -121,7 +114,7 @@ class Host:
             vni: json.dumps({**shared, "vni": vni, "port_id": str(uuid.UUID(int=vni))}).encode()
             for vni in range(1, networks + 1)
         }
-        with _timed(what):
+        with self.timed(what):
             answers = [self.call("PUT", vni, body) for vni, body in bodies.items()]
         if any(len(json.loads(answer)["remote_macs"]) != macs for answer in answers):
             sys.exit(f"{self.name} does not hold what it was sent")
@@ -139,6 +132,23 @@ class Host:
         """An agent checks its networks in order, and takes an amendment only for one that it has."""
         repeat = {"after": self._generation - 1, "generation": self._generation}
         return not self.call("PATCH", vni, json.dumps(repeat).encode(), tolerated=409)
+
+    @contextmanager
+    def timed(self, what: str) -> Iterator[None]:
+        """Processor time is what the clock would show on an idle machine, but for the disk."""
+        started, before = time.monotonic(), self._processor_seconds()
+        yield
+        elapsed, after = time.monotonic() - started, self._processor_seconds()
+        used = ", ".join(f"{who} {after[who] - before[who]:.2f}" for who in after)
+        print(f"{what}: {elapsed:.2f} s (processor: {used})", flush=True)
+
+    def _processor_seconds(self) -> dict[str, float]:
+        def times(child: subprocess.Popen[bytes]) -> list[float]:
+            fields = Path(f"/proc/{child.pid}/stat").read_text().split()
+            return [int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields[13:15]]
+
+        user, kernel = times(self._agent)
+        return {"agent": user, "kernel": kernel, "ovsdb-server": sum(times(self._ovsdb))}
 
     def peak_mib(self) -> float:
         status = Path(f"/proc/{self._agent.pid}/status").read_text()
@@ -159,9 +169,9 @@ def scale(host: Callable[[int], Host], networks: int, macs: int) -> None:
     many.sync(f"first build of {networks} networks with {macs} MACs each", networks, macs, peer)
     many.sync("full resync", networks, macs, peer)
     peak = many.peak_mib()
-    with _timed("restart of the agent, until it has checked every network"):
-        many.stop()
-        many.start()
+    many.stop()
+    many.start()
+    with many.timed("check of every network after a restart"):
         _until(lambda: many.has_checked(networks))
     print(f"peak memory: {max(peak, many.peak_mib()):.0f} MiB")
     small.sync("first build of one network with 10 MACs", 1, 10, peer)
@@ -193,7 +203,9 @@ def takeover(host: Callable[[int], Host], networks: int, macs: int) -> None:
         )
 
     # The agents turn their networks in the order of the VNIs.
-    with _timed(f"takeover of {networks} networks, from the cut until the last is in the kernel"):
+    with standby.timed(
+        f"takeover of {networks} networks, from the cut until the last is in the kernel"
+    ):
         _run("ip", "link", "set", active.name, "nomaster")
         _until(lambda: has_turned(standby, networks) and has_turned(far, networks))
     if not all(has_turned(it, vni) for it in (standby, far) for vni in range(1, networks + 1)):

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -70,6 +70,9 @@ pub struct Service {
     /// How long the active gateway's agent may be away, while its host answers, before a takeover
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     restart_seconds: u32,
+    /// An address in the pod's own network. While none of them answers a ping, the standby is preferred
+    #[arg(long, value_name = "ADDRESS")]
+    track: Vec<IpAddr>,
     /// The broadcast and multicast frames that each network may send in a second, or 0 for any
     #[arg(long, value_name = "FRAMES", default_value_t = Options::DEFAULT.broadcast_limit)]
     #[arg(value_parser = value_parser!(u32).range(..=1_000_000))]
@@ -94,11 +97,11 @@ pub async fn run(installation: Installation, service: Service) -> Result<(), Fau
     let listener = TcpListener::bind(listen).await.context(format!("listen on {listen}"))?;
     let dir = StateDir::open(&installation.state_dir)?;
     let mut identity = dir.identity(installation.namespace)?;
-    let data_plane = Linux::open(&identity, installation.ovsdb, ovn_nb.clone(), bridge).await?;
+    let data_plane = Linux::open(&identity, installation.ovsdb, ovn_nb.clone(), bridge)?;
     change_northbound(&mut identity, ovn_nb).await;
     dir.keep(&identity)?;
     let restart = Duration::from_secs(service.restart_seconds.into());
-    let heartbeats = Heartbeats::new(service.heartbeat_port, restart);
+    let heartbeats = Heartbeats::new(service.heartbeat_port, restart, service.track);
     let options =
         Options { udp_port: service.vxlan_port, broadcast_limit: service.broadcast_limit };
     let networks = Networks::new(Records::load(dir)?, data_plane, heartbeats.clone(), options);

@@ -144,6 +144,7 @@ impl Arbiter for ByPreference {
 
     fn standing(&self, vni: u32) -> Standing {
         lock(&self.0).get(&vni).map_or_else(Standing::default, |wanted| Standing {
+            is_detached: false,
             claim: wanted.siblings().next().map(|_| Claim { number: 1, holder: wanted.members[0] }),
             reachable: wanted.other_gateways().map(|other| (other, true)).collect(),
         })

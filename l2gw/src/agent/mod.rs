@@ -33,6 +33,8 @@ pub use simulated::SimulatedAgent;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 /// The pause between looks at a network that the election waits for.
 const UNREADY_PAUSE: Duration = Duration::from_millis(500);
+/// While changes come in, routine checks are this far apart, or they would take every other turn.
+const COURTESY: Duration = Duration::from_millis(100);
 
 /// A failure of the host: its kernel, Open vSwitch or disk. The text says what was being done.
 #[derive(Debug, thiserror::Error)]
@@ -121,6 +123,9 @@ async fn repair(networks: &Shared, stop: &CancellationToken) -> bool {
     }
     let held = networks.lock().await.helm.held();
     for network in held.iter().map(|held| held.network).take_while(|_| !stop.is_cancelled()) {
+        if networks.lock().await.can_wait(network, COURTESY) {
+            tokio::time::sleep(COURTESY).await;
+        }
         if let Err(error) = networks.lock().await.repair(network).await {
             tracing::warn!(%network, %error, "repair failed");
             sound = false;

@@ -4,7 +4,11 @@
 //! gone. So a crash leaves nothing that a repair would not finish, and a VNI passes to another
 //! network only once it is clean.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use uuid::Uuid;
 
@@ -35,6 +39,7 @@ pub(super) struct Networks {
     sound: BTreeSet<Uuid>,
     /// Those that the election waits for, mostly until the pod has bound their port.
     unready: BTreeSet<Uuid>,
+    last_change: Option<Instant>,
 }
 
 impl Networks {
@@ -47,11 +52,23 @@ impl Networks {
         let catalog = records.catalog.clone();
         catalog.each(|_, settings| arbiter.configure(settings));
         let helm = Helm { catalog, data_plane: Arc::new(data_plane), arbiter };
-        Self { records, helm, options, sound: BTreeSet::new(), unready: BTreeSet::new() }
+        Self {
+            records,
+            helm,
+            options,
+            sound: BTreeSet::new(),
+            unready: BTreeSet::new(),
+            last_change: None,
+        }
     }
 
     pub(super) fn unready(&self) -> Vec<Uuid> {
         self.unready.iter().copied().collect()
+    }
+
+    /// Whether changes are coming in, and nothing is known to be wrong with the network.
+    pub(super) fn can_wait(&self, network: Uuid, lull: Duration) -> bool {
+        self.sound.contains(&network) && self.last_change.is_some_and(|at| at.elapsed() < lull)
     }
 
     pub(super) async fn observe(&self, network: Uuid) -> Result<Observed, Refusal> {
@@ -67,6 +84,7 @@ impl Networks {
         network: Uuid,
         wanted: Wanted,
     ) -> Result<Observed, Refusal> {
+        self.last_change = Some(Instant::now());
         wanted.validate().map_err(|why| Reason::Invalid.because(why))?;
         let before = self.settings(network);
         self.refuse_stale(network, before.as_ref(), wanted.generation)?;
@@ -89,6 +107,7 @@ impl Networks {
 
     /// Trusts the data plane to be as it was last left, so nothing is read back.
     pub(super) async fn amend(&mut self, network: Uuid, change: Amendment) -> Result<(), Refusal> {
+        self.last_change = Some(Instant::now());
         if change.generation <= change.after {
             return Err(Reason::Invalid.because("generation: it must be greater than `after`"));
         }
@@ -210,8 +229,13 @@ impl Networks {
     }
 
     fn report(&self, wanted: &Wanted, seen: &Snapshot, pending: &[Step]) -> Observed {
-        let Standing { claim, reachable } = self.helm.arbiter.standing(wanted.vni);
-        Observed { claim, reachable, ..seen.report(wanted, pending) }
+        let Standing { is_detached, claim, reachable } = self.helm.arbiter.standing(wanted.vni);
+        Observed {
+            claim,
+            reachable,
+            ready: seen.is_ready() && !is_detached,
+            ..seen.report(wanted, pending)
+        }
     }
 
     async fn clear(&self, vni: u32) -> Result<(), Fault> {

@@ -111,6 +111,23 @@ async fn a_gateway_whose_agent_stays_dead_is_stopped_and_refused() {
 
 #[tokio::test]
 #[ignore = "needs root"]
+async fn a_gateway_that_has_lost_its_own_pod_hands_over() {
+    let mut wan = pod_of_two().await;
+    wan.sites[0].run("ip address add 2001:db8::fe/64 dev wan nodad");
+    wan.sites[0].stop_agent(Signal::SIGTERM);
+    wan.sites[0].start_agent_with("--track 192.0.2.253 --track 2001:db8::fe").await;
+    is_active(&wan, 0).await;
+
+    wan.sites[0].run("ip address del 2001:db8::fe/64 dev wan");
+    is_active(&wan, 1).await;
+    assert!(!wan.sites[0].gateway.observe(NETWORK).await.unwrap().unwrap().ready);
+
+    wan.sites[0].run("ip address add 192.0.2.253/24 dev wan");
+    is_active(&wan, 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
 async fn a_restart_of_every_agent_leaves_the_claim_where_it_was() {
     let mut wan = pod_of_two().await;
     prefer(&wan, [1, 0]).await;

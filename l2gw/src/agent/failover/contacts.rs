@@ -51,6 +51,8 @@ pub(super) struct Contacts {
     /// For how many ticks a host whose agent is silent is trusted to go on forwarding.
     restart: u64,
     all: BTreeMap<Path, Contact>,
+    /// When an address in the pod's own network last answered. `None` if none is tracked.
+    last_from_pod: Option<u64>,
 }
 
 #[derive(Default)]
@@ -67,8 +69,8 @@ struct Contact {
 }
 
 impl Contacts {
-    pub(super) fn new(restart: u64) -> Self {
-        Self { now: 0, restart, all: BTreeMap::new() }
+    pub(super) fn new(restart: u64, tracks: bool) -> Self {
+        Self { now: 0, restart, all: BTreeMap::new(), last_from_pod: tracks.then_some(0) }
     }
 
     /// Counts one more network that uses the path.
@@ -100,6 +102,15 @@ impl Contacts {
 
     pub(super) fn echo(&mut self, path: Path) {
         self.all.entry(path).and_modify(|contact| contact.last_sign = self.now);
+    }
+
+    pub(super) fn echo_from_pod(&mut self) {
+        self.last_from_pod = Some(self.now);
+    }
+
+    /// Heartbeats cross the WAN, and so say nothing of the host's link to its own pod.
+    pub(super) fn reaches_pod(&self) -> bool {
+        self.last_from_pod.is_none_or(|last| self.now - last < SILENT)
     }
 
     /// `None` while it is silent.

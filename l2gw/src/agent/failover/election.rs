@@ -41,10 +41,10 @@ pub(super) struct Election {
 }
 
 impl Election {
-    pub(super) fn new(run: u32, restart_ticks: u64) -> Self {
+    pub(super) fn new(run: u32, restart_ticks: u64, tracks: bool) -> Self {
         Self {
             run,
-            contacts: Contacts::new(restart_ticks),
+            contacts: Contacts::new(restart_ticks, tracks),
             seats: BTreeMap::new(),
             switches: SWITCHES,
             told: BTreeMap::new(),
@@ -89,6 +89,7 @@ impl Election {
     pub(super) fn standing(&self, vni: u32) -> Standing {
         let reachable = |path: Path| (path.1, self.contacts.is_mutual(path));
         Standing {
+            is_detached: !self.contacts.reaches_pod(),
             claim: self.seats.get(&vni).and_then(|seat| seat.claim),
             reachable: self.paths_of(vni).into_iter().map(reachable).collect(),
         }
@@ -111,6 +112,10 @@ impl Election {
 
     pub(super) fn echo(&mut self, path: Path) {
         self.contacts.echo(path);
+    }
+
+    pub(super) fn echo_from_pod(&mut self) {
+        self.contacts.echo_from_pod();
     }
 
     /// Lets time pass, and returns a heartbeat or several for every other gateway.

@@ -39,6 +39,7 @@ const ECHO_V6: [u8; 8] = [128, 0, 0, 0, b't', b'f', 0, 0];
 pub(in crate::agent) struct Heartbeats {
     election: Mutex<Election>,
     port: u16,
+    tracked: Vec<IpAddr>,
     news: Notify,
     turns: Notify,
 }
@@ -46,7 +47,6 @@ pub(in crate::agent) struct Heartbeats {
 /// The sockets at one tunnel address.
 struct Endpoint {
     udp: UdpSocket,
-    /// A raw socket, which takes the same calls.
     icmp: UdpSocket,
 }
 
@@ -54,10 +54,11 @@ struct Endpoint {
 type Endpoints = BTreeMap<IpAddr, Option<(Arc<Endpoint>, AbortOnDropHandle<()>)>>;
 
 impl Heartbeats {
-    pub(in crate::agent) fn new(port: u16, restart: Duration) -> Arc<Self> {
+    pub(in crate::agent) fn new(port: u16, restart: Duration, tracked: Vec<IpAddr>) -> Arc<Self> {
         let restart = restart.div_duration_f64(TICK) as u64;
-        let election = Mutex::new(Election::new(Uuid::new_v4().as_fields().0, restart));
-        Arc::new(Self { election, port, news: Notify::new(), turns: Notify::new() })
+        let run = Uuid::new_v4().as_fields().0;
+        let election = Mutex::new(Election::new(run, restart, !tracked.is_empty()));
+        Arc::new(Self { election, port, tracked, news: Notify::new(), turns: Notify::new() })
     }
 
     /// The thread ends on `stop`, and a panic in it stops the agent.
@@ -68,6 +69,11 @@ impl Heartbeats {
         let doing = "start the heartbeats";
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.context(doing)?;
+        for &address in &self.tracked {
+            let _within = runtime.enter();
+            let socket = icmp_socket(address).context(format!("track {address}"))?;
+            runtime.spawn(self.clone().track(address, socket));
+        }
         let beat = move || {
             let _at_the_end = stop.clone().drop_guard();
             runtime.block_on(stop.run_until_cancelled(self.beat()));
@@ -94,8 +100,22 @@ impl Heartbeats {
                 }
             }
             for (local, other) in late {
-                let request = if other.is_ipv4() { ECHO_V4 } else { ECHO_V6 };
-                let _ = at(local).map(|from| from.icmp.try_send_to(&request, (other, 0).into()));
+                at(local).into_iter().for_each(|from| request_echo(&from.icmp, other));
+            }
+        }
+    }
+
+    async fn track(self: Arc<Self>, address: IpAddr, socket: UdpSocket) {
+        let (mut ticks, mut packet) = (interval(TICK), [0; 128]);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => request_echo(&socket, address),
+                replier = echo_reply(&socket, &mut packet) => {
+                    if replier == Some(address) {
+                        self.with(Election::echo_from_pod);
+                    }
+                }
             }
         }
     }
@@ -132,11 +152,9 @@ impl Heartbeats {
                         self.with(|election| election.hear((local, sender.ip()), &beat));
                     }
                 }
-                received = endpoint.icmp.recv_from(&mut packet) => {
-                    if let Ok((length, sender)) = received
-                        && is_echo_reply(local, &packet[..length])
-                    {
-                        self.with(|election| election.echo((local, sender.ip())));
+                replier = echo_reply(&endpoint.icmp, &mut packet) => {
+                    if let Some(replier) = replier {
+                        self.with(|election| election.echo((local, replier)));
                     }
                 }
             }
@@ -196,21 +214,30 @@ impl Endpoint {
         setsockopt(&udp, sockopt::RcvBufForce, &BACKLOG)?;
         // What waits for a dead neighbour's MAC counts against the buffer too.
         setsockopt(&udp, sockopt::SndBufForce, &BACKLOG)?;
-        let (family, protocol) = match local {
-            IpAddr::V4(_) => (AddressFamily::Inet, SockProtocol::Icmp),
-            IpAddr::V6(_) => (AddressFamily::Inet6, SockProtocol::IcmpV6),
-        };
-        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-        let icmp = socket(family, SockType::Raw, flags, protocol)?;
+        let icmp = icmp_socket(local)?;
         bind(icmp.as_raw_fd(), &SockaddrStorage::from(std::net::SocketAddr::new(local, 0)))?;
-        Ok(Self { udp: UdpSocket::from_std(udp)?, icmp: UdpSocket::from_std(icmp.into())? })
+        Ok(Self { udp: UdpSocket::from_std(udp)?, icmp })
     }
 }
 
-/// Over IPv4, the packet comes with its IP header.
-fn is_echo_reply(local: IpAddr, packet: &[u8]) -> bool {
-    match (local, packet.first()) {
-        (IpAddr::V4(_), Some(first)) => packet.get(usize::from(first & 0xf) * 4) == Some(&0),
-        (_, first) => first == Some(&129),
-    }
+/// A raw socket for addresses like that one. It takes the same calls as one for UDP.
+fn icmp_socket(like: IpAddr) -> io::Result<UdpSocket> {
+    let (family, protocol) = match like {
+        IpAddr::V4(_) => (AddressFamily::Inet, SockProtocol::Icmp),
+        IpAddr::V6(_) => (AddressFamily::Inet6, SockProtocol::IcmpV6),
+    };
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    UdpSocket::from_std(socket(family, SockType::Raw, flags, protocol)?.into())
+}
+
+fn request_echo(socket: &UdpSocket, from: IpAddr) {
+    let _ = socket.try_send_to(if from.is_ipv4() { &ECHO_V4 } else { &ECHO_V6 }, (from, 0).into());
+}
+
+/// The sender of the next packet, if that is an echo reply. Over IPv4 it comes with its IP header.
+async fn echo_reply(socket: &UdpSocket, packet: &mut [u8]) -> Option<IpAddr> {
+    let (length, sender) = socket.recv_from(packet).await.ok()?;
+    let (at, reply) =
+        if sender.is_ipv4() { (usize::from(packet[0] & 0xf) * 4, 0) } else { (0, 129) };
+    (packet[..length].get(at) == Some(&reply)).then(|| sender.ip())
 }

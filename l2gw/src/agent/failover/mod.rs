@@ -62,6 +62,8 @@ pub(super) struct Steering {
 /// What an operator is told.
 #[derive(Default)]
 pub(super) struct Standing {
+    /// Whether the host has lost its own pod's network.
+    pub(super) is_detached: bool,
     pub(super) claim: Option<Claim>,
     pub(super) reachable: BTreeMap<IpAddr, bool>,
 }

@@ -23,6 +23,8 @@ pub(super) struct Seat {
     pub(super) wanted: Wanted,
     /// `None` until the data plane has been read, as after a restart.
     pub(super) role: Option<Role>,
+    built: Option<bool>,
+    /// Built, and in touch with its own pod.
     ready: Option<bool>,
     pub(super) claim: Option<Claim>,
     /// The other pods' claims, by their address among the peers.
@@ -36,6 +38,7 @@ pub(super) struct Seat {
     outdone: Spell,
     vacant: Spell,
     holder_is_mute: Spell,
+    holder_is_deaf: Spell,
 }
 
 struct Heard {
@@ -64,6 +67,7 @@ impl Seat {
         Self {
             wanted,
             role: None,
+            built: None,
             ready: None,
             claim: None,
             theirs: BTreeMap::new(),
@@ -74,6 +78,7 @@ impl Seat {
             outdone: Spell::default(),
             vacant: Spell::default(),
             holder_is_mute: Spell::default(),
+            holder_is_deaf: Spell::default(),
         }
     }
 
@@ -89,9 +94,7 @@ impl Seat {
 
     pub(super) fn report(&mut self, Condition { ready, role }: Condition) {
         self.role.get_or_insert(role);
-        // What was announced through a port that was not yet bound went nowhere.
-        self.must_announce |= self.ready == Some(false) && ready && !self.is_alone();
-        self.ready = Some(ready);
+        self.built = Some(ready);
     }
 
     pub(super) fn others(&self) -> impl Iterator<Item = IpAddr> {
@@ -152,6 +155,10 @@ impl Seat {
             |other| self.notice_of(other, contacts).is_some() && contacts.is_mutual((me, other));
         let peers = self.wanted.peers.iter();
         self.reach = peers.filter(|&&peer| self.wanted.pod_of(peer).any(answers)).count();
+        let ready = self.built.map(|built| built && contacts.reaches_pod());
+        // What was announced while it was not ready went nowhere.
+        self.must_announce |= (self.ready, ready) == (Some(false), Some(true)) && !self.is_alone();
+        self.ready = ready;
         if self.is_alone() {
             (self.claim, self.role) = (None, Some(Role::Active));
         } else {
@@ -185,7 +192,7 @@ impl Seat {
         };
     }
 
-    /// The gateway that the holder passes the network to. Nobody takes it from a holder that lives.
+    /// The gateway that the holder passes the network to. Nobody takes it from a holder that can.
     fn successor(&mut self, contacts: &Contacts, switches: &mut usize) -> Option<IpAddr> {
         let me = self.wanted.tunnel_ip;
         let holds = self.claim.is_some_and(|claim| claim.holder == me);
@@ -212,7 +219,14 @@ impl Seat {
             Some(holder) => {
                 let mute = contacts.session((me, holder)).is_some()
                     && self.notice_of(holder, contacts).is_none();
+                // One that is heard but hears nobody has stopped, and knows of no successor.
+                let deaf = !contacts.is_mutual((me, holder))
+                    && self
+                        .notice_of(holder, contacts)
+                        .is_some_and(|it| !it.forwarding && it.reach == 0);
+                let deaf = self.holder_is_deaf.lasts(deaf, now, PATIENCE);
                 let gone = self.holder_is_mute.lasts(mute, now, STEADY)
+                    || deaf
                     || contacts.is_gone(me, holder, self.others());
                 let better =
                     self.sibling(contacts, |other, it| it.reach > 0 && self.prefers(other, me));

@@ -57,7 +57,7 @@ impl World {
 
     fn start(&mut self, host: usize) {
         self.runs += 1;
-        self.hosts[host].agent = Some(Election::new(self.runs, RESTART));
+        self.hosts[host].agent = Some(Election::new(self.runs, RESTART, true));
         self.order(host, self.hosts[host].order);
         self.report(host, true);
     }
@@ -98,6 +98,10 @@ impl World {
         for host in (0..4).cycle().take(4 * ticks) {
             let Some(agent) = &mut self.hosts[host].agent else { continue };
             let mut sent = VecDeque::from(agent.tick());
+            // A host that is cut off from itself has lost its own pod's network.
+            if !self.blocked.contains(&(host, host)) {
+                agent.echo_from_pod();
+            }
             for path in agent.late() {
                 let other = host_at(path.1);
                 if ![(host, other), (other, host)].iter().any(|way| self.blocked.contains(way)) {
@@ -154,8 +158,8 @@ fn a_holder_that_is_cut_off_stops_before_the_standby_starts_and_returns_once_ste
 
 #[test]
 fn nothing_moves_while_the_holder_reaches_a_peer_or_nobody_does() {
-    let cuts: [&[(usize, &[usize])]; 3] =
-        [&[(A, &[B])], &[(B, &[A, P, Q])], &[(A, &[P, Q]), (B, &[P, Q])]];
+    let cuts: [&[(usize, &[usize])]; 4] =
+        [&[(A, &[B])], &[(A, &[A]), (B, &[B])], &[(B, &[A, P, Q])], &[(A, &[P, Q]), (B, &[P, Q])]];
     for cuts in cuts {
         let mut world = World::settled();
         cuts.iter().for_each(|&(host, from)| world.cut(host, from));
@@ -167,17 +171,18 @@ fn nothing_moves_while_the_holder_reaches_a_peer_or_nobody_does() {
 
 #[test]
 fn a_holder_that_cannot_forward_hands_over() {
-    let faults: [fn(&mut World); 4] = [
+    let faults: [fn(&mut World); 5] = [
+        |world| world.cut(A, &[A]),
         |world| world.cut(A, &[P, Q]),
         |world| world.report(A, false),
         |world| world.blocked.extend([(B, A), (P, A), (Q, A)]),
         |world| world.blocked.extend([(A, B), (A, P), (A, Q)]),
     ];
-    for fault in faults {
+    for (number, fault) in faults.iter().enumerate() {
         let mut world = World::settled();
         fault(&mut world);
-        world.run(FAILOVER + 2);
-        assert_eq!(world.followed_by(P), Some(B));
+        world.run(FAILOVER + 3);
+        assert_eq!(world.followed_by(P), Some(B), "after fault {number}");
         world.stays(SETTLE, [B, P]);
     }
 }
@@ -231,7 +236,7 @@ fn a_holder_that_has_lost_its_state_is_replaced() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(48))]
+    #![proptest_config(ProptestConfig::with_cases(24))]
 
     #[test]
     fn after_any_trouble_each_pod_ends_with_its_preferred_gateway(

@@ -66,16 +66,17 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
-    pub(super) async fn open(name: &str) -> Result<Self, Fault> {
+    pub(super) fn open(name: &str) -> Result<Self, Fault> {
         let doing = format!("use network namespace {name}");
         let namespace = Namespace::open(name)?;
         let private = namespace.enter(Netlink::open).context(&doing)?;
         // A mistaken name must not get somebody's namespace filtered, or purged.
-        let in_use =
-            |link: &Link| link.flags & (LinkFlags::Up | LinkFlags::Loopback) == LinkFlags::Up;
-        let mut links = private.links().await.context(&doing)?.into_iter().filter(in_use);
-        if let Some(foreign) = links.find(|link| Device::vni_of(&link.name).is_none()) {
-            return Err(format!("its device {} is not a gateway's", foreign.name)).context(doing);
+        let is_foreign = |(name, flags): &(String, LinkFlags)| {
+            *flags & (LinkFlags::Up | LinkFlags::Loopback) == LinkFlags::Up
+                && Device::vni_of(name).is_none()
+        };
+        if let Some((name, _)) = private.links().context(&doing)?.into_iter().find(is_foreign) {
+            return Err(format!("its device {name} is not a gateway's")).context(doing);
         }
         let offload = namespace.enter(|| {
             // No addresses for our devices. Disabling IPv6 would also forbid IPv6 neighbours.
@@ -87,9 +88,9 @@ impl Kernel {
         Ok(Self { namespace, private, host: Netlink::open().context("open netlink")?, offload })
     }
 
-    pub(super) async fn vnis(&self) -> Result<BTreeSet<u32>, Fault> {
-        let links = self.private.links().await.context("list the devices")?;
-        Ok(links.iter().filter_map(|link| Device::vni_of(&link.name)).collect())
+    pub(super) fn vnis(&self) -> Result<BTreeSet<u32>, Fault> {
+        let links = self.private.links().context("list the devices")?;
+        Ok(links.iter().filter_map(|(name, _)| Device::vni_of(name)).collect())
     }
 
     /// The counters are those of the VXLAN device.

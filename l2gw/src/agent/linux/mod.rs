@@ -50,13 +50,13 @@ pub(super) struct Linux {
 }
 
 impl Linux {
-    pub(super) async fn open(
+    pub(super) fn open(
         identity: &Identity,
         ovsdb: PathBuf,
         ovn_nb: Option<Servers>,
         bridge: String,
     ) -> Result<Self, Fault> {
-        let kernel = Kernel::open(&identity.namespace).await?;
+        let kernel = Kernel::open(&identity.namespace)?;
         let private = kernel.namespace.enter(|| {
             Ok((Tables::open()?, Filters(Channel::open(NETLINK_NETFILTER)?), Announcer::open()?))
         });
@@ -132,7 +132,7 @@ impl Linux {
 impl DataPlane for Linux {
     async fn survey(&self) -> Result<BTreeSet<u32>, Fault> {
         self.kernel.namespace.keep_named()?;
-        let mut vnis = self.kernel.vnis().await?;
+        let mut vnis = self.kernel.vnis()?;
         vnis.extend(self.filters.vnis().context("list the filters")?);
         vnis.extend(self.guards.vnis().context("list the guards")?);
         vnis.extend(self.switch.ports().await?.iter().filter_map(|name| Device::vni_of(name)));
@@ -218,10 +218,10 @@ impl DataPlane for Linux {
 /// Removes all that the agent has made. If a database is down, the rest still goes.
 pub(super) async fn purge(identity: &Identity, ovsdb: PathBuf) -> Result<(), Fault> {
     // First, since this is what finds a namespace to be in use or not ours.
-    let kernel = Kernel::open(&identity.namespace).await?;
+    let kernel = Kernel::open(&identity.namespace)?;
     let unplugged = Switch::new(ovsdb, &identity.namespace).unplug_all().await;
     // They would go with the namespace, but only some time after we have returned.
-    for vni in kernel.vnis().await? {
+    for vni in kernel.vnis()? {
         kernel.remove(vni).await?;
     }
     let guards = Guards::open(&identity.namespace).and_then(|guards| guards.remove_all());

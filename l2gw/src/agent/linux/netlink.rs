@@ -3,18 +3,20 @@
 use std::io;
 
 use futures::TryStreamExt;
-use nix::libc::ENODEV;
+use nix::libc::{ENODEV, IFLA_IFNAME, NETLINK_ROUTE, RTM_GETLINK};
 use rtnetlink::{
     Handle,
     packet_route::link::{InfoData, InfoPortData, LinkAttribute, LinkFlags, LinkInfo, LinkMessage},
 };
 use tokio_util::task::AbortOnDropHandle;
 
+use super::channel::{Attributes, Channel, DUMP, Requests, attribute, text};
 use crate::Counters;
 
 /// A socket in the network namespace in which it was opened.
 pub(super) struct Netlink {
     handle: Handle,
+    lists: Channel,
     _connection: AbortOnDropHandle<()>,
 }
 
@@ -37,11 +39,21 @@ impl Netlink {
     pub(super) fn open() -> io::Result<Self> {
         // With strict checking, the kernel applies a dump's filter.
         let (connection, handle, _) = rtnetlink::new_connection_with_strict_check()?;
-        Ok(Self { handle, _connection: AbortOnDropHandle::new(tokio::spawn(connection)) })
+        let lists = Channel::open(NETLINK_ROUTE)?;
+        Ok(Self { handle, lists, _connection: AbortOnDropHandle::new(tokio::spawn(connection)) })
     }
 
-    pub(super) async fn links(&self) -> io::Result<Vec<Link>> {
-        self.handle.link().get().execute().map_ok(Link::from).try_collect().await.map_err(os_error)
+    /// The name and flags of each. Parsed in full, thousands of devices would take tens of megabytes.
+    pub(super) fn links(&self) -> io::Result<Vec<(String, LinkFlags)>> {
+        let mut links = Vec::new();
+        let request = Requests::one(RTM_GETLINK, DUMP, &[0; 16], &Attributes::default());
+        self.lists.ask(&request, |_, body| {
+            if let Some((&[.., a, b, c, d, _, _, _, _], rest)) = body.split_first_chunk::<16>() {
+                let flags = LinkFlags::from_bits_retain(u32::from_ne_bytes([a, b, c, d]));
+                links.extend(attribute(rest, &[IFLA_IFNAME]).map(|name| (text(name), flags)));
+            }
+        })?;
+        Ok(links)
     }
 
     pub(super) async fn link(&self, name: &str) -> io::Result<Option<Link>> {
