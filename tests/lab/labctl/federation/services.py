@@ -101,6 +101,7 @@ class Agent(Service):
         api = f"--listen={self.socket}", f"--credential-file={self._credential}"
         tls = f"--tls-cert={self._certificate}", f"--tls-key={self._key}"
         argv = self.host.command(self._program, *api, *tls, *self._options)
+        argv.append(f"--track=10.250.{layout.number(self.scope)}.254")
         if (plan := Plan.current()) and plan.asymmetric_routing:
             argv.append(f"--ovn-nb={Dataplane(self.scope).address()}")
         return argv

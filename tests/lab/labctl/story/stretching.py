@@ -5,6 +5,7 @@ import itertools
 from contextlib import ExitStack
 
 from .. import outage
+from ..api import Resource
 from ..progress import each
 from .expect import eventually, expect, expect_equal
 from .gateway import Gateway
@@ -42,15 +43,15 @@ def population(stage: Stage) -> None:
     network, gateway = stage.demo.network(), Gateway("pod1")
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     gateway.await_population(network, pod2=far)
-    expect_equal("ARP requests on the WAN", _arp_on_wan(gateway, near, far), 0)
+    expect_equal("ARP requests on the WAN", _arp_on_wan(gateway, network, near, far), 0)
 
     with gateway.population_off():
         eventually("the remote MACs in pod1", lambda: gateway.remote_macs(network), {})
         Gateway("pod2").await_population(network, pod1=near)
-        expect("ARP requests on the WAN", _arp_on_wan(gateway, near, far))
+        expect("ARP requests on the WAN", _arp_on_wan(gateway, network, near, far))
 
     gateway.await_population(network, pod2=far)
-    expect_equal("ARP requests on the WAN", _arp_on_wan(gateway, near, far), 0)
+    expect_equal("ARP requests on the WAN", _arp_on_wan(gateway, network, near, far), 0)
 
 
 def management_cut(stage: Stage) -> None:
@@ -84,14 +85,15 @@ def _broadcast(sender: Guest, guests: list[Guest]) -> dict[str, int]:
     return {name: capture.packets for name, capture in heard.items()}
 
 
-def _arp_on_wan(gateway: Gateway, near: Guest, far: Guest) -> int:
+def _arp_on_wan(gateway: Gateway, network: Resource, near: Guest, far: Guest) -> int:
     """How many ARP broadcasts leave `gateway` when `near` pings `far` with a cold cache."""
     frame = 16  # Its offset: the UDP and VXLAN headers come first.
     target = int(ipaddress.ip_address(far.address()))
     request = (
         f"udp[{frame}] = 0xff and udp[{frame + 12}:2] = 0x806 and udp[{frame + 38}:4] = {target}"
     )
-    with gateway.agent.host.capture("wan", "out", f"udp dst port 4790 and {request}") as capture:
+    active, _ = gateway.settled(network)
+    with active.host.capture("wan", "out", f"udp dst port 4790 and {request}") as capture:
         near.forget_neighbours()
         near.reaches(far)
     return capture.packets

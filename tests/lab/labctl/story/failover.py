@@ -1,0 +1,170 @@
+"""Real packets while gateways are drained, cut off, lost, restarted and damaged."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from .. import layout, outage, resources
+from ..api import Cloud, Resource
+from ..federation.plan import Plan
+from ..federation.services import Agent, Trefoil, agents
+from ..pod_services import Neutron
+from ..progress import each
+from .expect import eventually, expect, expect_equal
+from .flow import flow
+from .gateway import Gateway, observed, registered_with
+from .guest import Guest
+from .stage import Stage
+
+# Well beyond the silence after which a standby takes over from a lost host.
+_ABSENCE = 4
+
+
+def failover(stage: Stage) -> None:
+    network, near, far = _stretched(stage)
+    gateway = Gateway("pod1")
+    (port,) = resources.listed(Cloud("admin", "pod1").neutron, "port", mac_address=near.mac)
+    # The host that fails must not take the guest along.
+    failing, spare = sorted(gateway.agents, key=lambda it: it.host.name == port["binding:host_id"])
+
+    @contextlib.contextmanager
+    def moving_to(agent: Agent, event: str) -> Iterator[None]:
+        with flow(event, near, far.address()) as loss:
+            yield
+            peers = partial(Gateway("pod2").peers, network)
+            eventually("the gateway that pod2 sends to", peers, [agent.tunnel_ip])
+        expect_equal("the duplicated pings", loss.duplicated, 0)
+        # A former gateway that still answered ARP would now draw the frames to itself.
+        for guest, other in (near, far), (far, near):
+            guest.forget_neighbours()
+            guest.reaches(other)
+
+    with contextlib.ExitStack() as drained:
+        drained.enter_context(registered_with([failing], "drained", True))
+        expect_equal("the active host", gateway.settled(network)[0].host.name, spare.host.name)
+        with moving_to(failing, "planned switch"):
+            drained.close()
+            drained.enter_context(registered_with([spare], "drained", True))
+        gateway.settled(network)
+
+        with _without_control_plane():
+            for path in "wan", "fabric":
+                with contextlib.ExitStack() as cut:
+                    with moving_to(spare, f"active gateway cut off from the {path}"):
+                        cut.enter_context(outage.cut_off("pod1", failing.number, path))
+                    expect_equal("its role", observed(failing, network)["role"], "standby")
+                    with moving_to(failing, "return after the cut"):
+                        cut.close()
+
+        with contextlib.ExitStack() as down:
+            with _without_control_plane(), moving_to(spare, "active host lost"):
+                down.callback(outage.boot, "pod1", failing.number)
+                outage.crash("pod1", failing.number)
+            with _trefoil().daemon.paused(), moving_to(failing, "return after the reboot"):
+                down.close()
+
+
+def hitless(stage: Stage) -> None:
+    network, near, far = _stretched(stage)
+    everyone, (active, _) = agents("pod1", "pod2"), Gateway("pod1").settled(network)
+
+    def holders() -> list[str]:
+        return [(observed(agent, network)["claim"] or {}).get("holder") for agent in everyone]
+
+    before = holders()
+    for event, stopped, grace in [
+        ("restart of the active agent", [active], 10),
+        ("restart of all agents", everyone, 10),
+        ("crash of the active agent", [active], 0),
+    ]:
+        with flow(event, near, far.address()) as loss:
+            try:
+                if not grace:
+                    active.daemon.freeze()  # So that it is killed, and does not stop by itself.
+                for agent in stopped:
+                    agent.daemon.stop(grace)
+                time.sleep(_ABSENCE)
+            finally:
+                each(Agent.start, stopped)
+            eventually("the holders of the claims", holders, before)
+            time.sleep(_ABSENCE)
+        expect_equal(f"the pings lost to the {event}", loss.lost, 0)
+
+    with flow("restart of trefoil", near, far.address()) as loss:
+        _trefoil().stop()
+        try:
+            time.sleep(_ABSENCE)
+        finally:
+            _trefoil().start()
+        stage.resync()
+        time.sleep(_ABSENCE)
+    expect_equal("the pings lost to trefoil's restart", loss.lost, 0)
+
+
+def wan_cut(stage: Stage) -> None:
+    """While pod1 hears nothing, pod2 changes its active gateway and pod3 leaves."""
+    network, near, far = _stretched(stage)
+    old, new = Gateway("pod2").settled(network)
+    (third,) = stage.demo.pingable_guests(network, "az3")
+    third.reaches(far)
+
+    with contextlib.ExitStack() as drained:
+        with outage.cut_off("pod1", None, "wan"):
+            expect("the cut to stop pings", near.is_ignored_by(far.address()))
+            drained.enter_context(registered_with([old], "drained", True))
+            Gateway("pod2").settled(network, in_touch=False)
+            stage.demo.delete_server(third.server_id)
+            expect("pod1 to have missed it", old.tunnel_ip in Gateway("pod1").peers(network))
+
+        eventually("pod1's peers", partial(Gateway("pod1").peers, network), [new.tunnel_ip])
+        Gateway("pod1").await_population(network, pod2=far)
+        near.reaches(far)
+        for agent in agents("pod1", "pod2"):
+            eventually(f"what {agent.label} has to do", partial(_pending, agent, network), [])
+
+
+def damaged_gateway(stage: Stage) -> None:
+    network, near, far = _stretched(stage)
+    (first, _), (second, standby) = (Gateway(pod).settled(network) for pod in ("pod1", "pod2"))
+    vni = observed(first, network)["vni"]
+
+    first.private.run("bridge", "fdb", "del", far.mac, "dev", f"tfx{vni}", "self")
+    first.private.run("ip", "neighbour", "del", far.address(), "dev", f"tfb{vni}")
+    standby.private.run("nft", "delete", "table", "netdev", f"net{vni}")
+    second.private.run("ip", "link", "del", f"tfx{vni}")
+    damaged = first, standby, second
+    expect("the damage to show", any(_pending(agent, network) for agent in damaged))
+
+    for agent in damaged:
+        eventually(f"what {agent.label} has to do", partial(_pending, agent, network), [])
+    Gateway("pod1").await_population(network, pod2=far)
+    Gateway("pod2").settled(network)
+    near.reaches(far)
+
+
+def _stretched(stage: Stage) -> tuple[Resource, Guest, Guest]:
+    network = stage.demo.network()
+    near, far = stage.demo.pingable_guests(network, "az1", "az2")
+    Gateway("pod1").await_population(network, pod2=far)
+    Gateway("pod2").await_population(network, pod1=near)
+    for pod in layout.PODS[:2]:
+        Gateway(pod).settled(network)
+    near.reaches(far)
+    return network, near, far
+
+
+def _pending(agent: Agent, network: Resource) -> list[str]:
+    return list(observed(agent, network)["pending"])
+
+
+def _trefoil() -> Trefoil:
+    plan = Plan.current()
+    assert plan
+    return Trefoil(plan)
+
+
+@contextlib.contextmanager
+def _without_control_plane() -> Iterator[None]:
+    with _trefoil().daemon.paused(), Neutron("pod1").daemon.paused():
+        yield
