@@ -15,7 +15,7 @@ from .tenant import unique
 _NETWORKS, _ROUTERS = "/project/networks/", "/project/routers/"
 _GROUPS, _FLOATING_IPS = "/project/security_groups/", "/project/floating_ips/"
 _INSTANCES, _VOLUMES = "/project/instances/", "/project/volumes/"
-_FAILED_CALL = re.compile(r':\d+ "(\w+ \S+) HTTP/1.1" ([45]\d\d)')
+_CALL = re.compile(layout.url("trefoil") + r' "(\w+ \S+) HTTP/1.1" (\d+)')
 
 
 def horizon(stage: Stage) -> None:
@@ -37,7 +37,9 @@ def horizon(stage: Stage) -> None:
     _look_as_admin(stage, network, router)
     user.delete_all(server, volume)
 
-    failed = set(_FAILED_CALL.findall(service.daemon.log.read_text()))
+    calls = _CALL.findall(service.daemon.log.read_text())
+    expect("Horizon to have logged its calls to trefoil", calls)
+    failed = {(request, status) for request, status in calls if int(status) >= 400}
     expect_equal("Horizon's calls that failed", sorted(failed), [])
 
 
