@@ -16,6 +16,7 @@ use trefoil_plugin::compute::{nic, server};
 use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
+use trefoil_store::value::AddressClaim;
 use uuid::Uuid;
 
 use crate::relay::{Answer, Call, Fault, Fields, Outcome};
@@ -123,7 +124,10 @@ impl<'a> Server<'a> {
     async fn show(&self) -> Outcome {
         match self.fetch().await {
             Ok(answer) => {
-                if answer.body["server"]["status"] != self.boot.status {
+                let status = &answer.body["server"]["status"];
+                if *status != self.boot.status
+                    || status == "ACTIVE" && self.awaits_address().await?
+                {
                     self.catch_up().await?;
                 }
                 self.present(answer).await
@@ -138,6 +142,12 @@ impl<'a> Server<'a> {
                 Err(fault)
             }
         }
+    }
+
+    /// Whether the top has yet to learn an address that the pod was left to choose.
+    async fn awaits_address(&self) -> Result<bool, Fault> {
+        let ports = ports_of(self.call.app.plugin.db(), self.boot.id).await?;
+        Ok(ports.iter().any(|port| port.address_claim == Some(AddressClaim::Open)))
     }
 
     async fn catch_up(&self) -> Result<(), Fault> {
