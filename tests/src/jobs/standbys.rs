@@ -12,7 +12,7 @@ use super::tap::Tap;
 use crate::harness::{AGENT_CREDENTIAL, Federation, id};
 
 /// Registers a gateway on the second host of `Pod1`, and returns its path.
-async fn add_gateway(top: &Federation, url: &str) -> String {
+pub(super) async fn add_gateway(top: &Federation, url: &str) -> String {
     let gateway = json!({"l2_gateway": {
         "pod_id": top.pod_id("Pod1"), "url": url, "credential": AGENT_CREDENTIAL,
         "host": "pod1-host2", "tunnel_ip": "192.0.2.101",
@@ -21,7 +21,7 @@ async fn add_gateway(top: &Federation, url: &str) -> String {
     format!("/admin/v1.0/l2_gateways/{}", id(&gateway["l2_gateway"]))
 }
 
-async fn agent() -> SimulatedAgent {
+pub(super) async fn agent() -> SimulatedAgent {
     SimulatedAgent::start(AGENT_CREDENTIAL).await.unwrap()
 }
 

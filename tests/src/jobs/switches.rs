@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::eventually;
 use super::gateways::{gateway_path, observe};
-use super::standbys::stretch;
+use super::standbys::{add_gateway, agent, stretch};
 use crate::harness::switch::{SwitchDatabase, TUNNEL_IP};
 use crate::harness::{Federation, id};
 
@@ -106,6 +106,27 @@ async fn a_vxlan_pod_hands_each_network_over_on_a_vlan_of_its_own() {
     top.remove_all(&[&e, &f], &third).await;
     top.assert_clean().await;
     assert_eq!(database.control("list-ls"), "");
+}
+
+#[tokio::test]
+#[ignore = "needs Open vSwitch"]
+async fn draining_a_dead_agent_points_the_switch_at_the_other() {
+    let (top, database) = (Federation::start(2).await, SwitchDatabase::start().await);
+    install(&top, "Pod2", &database.url(), wiring(None)).await;
+    let (first, second) = (gateway_path(&top, "Pod1").await, agent().await);
+    let second_path = add_gateway(&top, &second.url()).await;
+    let drained = |state| json!({"l2_gateway": {"drained": state}});
+    top.admin().put(&first, drained(true)).await.expect(200);
+    let (network, _) = stretch(&top).await;
+    assert_eq!(observe(&top, "Pod1", &network).await, None, "a switch knows one agent per pod");
+
+    second.stop().await.unwrap();
+    top.admin().put(&first, drained(false)).await.expect(200);
+    top.admin().put(&second_path, drained(true)).await.expect(200);
+
+    let rows = || database.control(&format!("list-remote-macs trefoil-{network}"));
+    eventually(async || rows().ends_with("unknown-dst -> vxlan_over_ipv4/192.0.2.1")).await;
+    eventually(async || observe(&top, "Pod1", &network).await.is_some()).await;
 }
 
 #[tokio::test]
