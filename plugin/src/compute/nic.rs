@@ -225,6 +225,26 @@ pub async fn attach(
     Ok(plugin.write(caller, attach).await?.value)
 }
 
+/// Starts the `term` anew, just before the pod is asked. Making the port ready may have used it up.
+pub async fn renew_attach(
+    plugin: &Plugin,
+    boot: &Boot,
+    port: PortId,
+    term: Duration,
+) -> Result<()> {
+    let renew = async |op: Operation| {
+        let mut boot = server::lock_existing(&op, boot).await?;
+        if ports_of(op.db(), boot.id).await?.iter().all(|row| row.id != port) {
+            let message = "The attachment took too long and was called off.";
+            return Err(Error::conflict("AttachmentExpired", message));
+        }
+        boot.pending.0.retain(|pending| pending.change != Change::Attach(port));
+        server::add_pending(&op, &mut boot, Change::Attach(port), term);
+        server::save(&op, boot).await
+    };
+    plugin.write(&Caller::system(), renew).await.map(drop)
+}
+
 /// The pod has answered the request to attach `port`.
 pub async fn end_attach(
     plugin: &Plugin,

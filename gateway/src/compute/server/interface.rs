@@ -62,7 +62,12 @@ async fn attach(server: &Server<'_>) -> Outcome {
         _ => error.into(),
     })?;
 
-    let outcome = match realise(call, pod, port, Some(&nic)).await {
+    let ready = async {
+        let bottom_id = realise(call, pod, port, Some(&nic)).await?;
+        nic::renew_attach(&app.plugin, boot, port, app.config.compute.hold).await?;
+        Ok::<_, Fault>(bottom_id)
+    };
+    let outcome = match ready.await {
         Ok(bottom_id) => {
             let mut fields = fields.0.clone();
             fields.retain(|key, _| !["net_id", "fixed_ips"].contains(&key.as_str()));
