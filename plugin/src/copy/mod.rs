@@ -85,7 +85,9 @@ pub(crate) async fn children(db: &Db, parent: impl ToString) -> Result<Vec<Routi
 
 /// Whether any pod may have a port's addresses.
 pub(crate) async fn is_copied(db: &Db, port: PortId) -> Result<bool> {
-    Ok(Entity::find().filter(Column::TopId.eq(port)).one(db).await?.is_some())
+    // A relay router goes by the id of its port, whose addresses it does not hold once that is gone.
+    let copies = Entity::find().filter(Column::ResourceType.ne(ResourceType::Router));
+    Ok(copies.filter(Column::TopId.eq(port)).one(db).await?.is_some())
 }
 
 /// The routings of those of `bottom_ids` that are copies, for translating a pod's answer.

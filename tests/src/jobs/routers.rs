@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use sea_orm::EntityTrait;
 use serde_json::{Value, json};
+use trefoil_store::table::mac_allocation;
 
 use super::{address, eventually};
 use crate::harness::{Federation, id};
@@ -253,4 +255,23 @@ async fn a_local_network_stays_where_its_router_may_be() {
 
     assert!(refusal.refused(400, "badRequest").contains(id(&router)));
     demo.nova().boot(crate::compute::on(&net.id, "az2")).await;
+}
+
+#[tokio::test]
+async fn a_relays_addresses_are_freed_though_it_outlasts_its_port() {
+    let top = Federation::start(2).await;
+    let net = top.net("fd00:1::/64", &[]).await;
+    top.router(&[&net]).await;
+    top.port_in(1, &net.id, json!({})).await;
+    let (away, pod) = (top.port_in(2, &net.id, json!({})).await, top.sim.pod("Pod2"));
+    pod.neutron().refuse_all("DELETE /routers/*", 503, "Unavailable");
+
+    top.demo().remove("ports", id(&away)).await;
+    eventually(async || pod.list("networks").is_empty()).await;
+    assert_eq!(pod.list("routers").len(), 1);
+    pod.neutron().heal();
+
+    top.settle().await;
+    let macs = mac_allocation::Entity::find().all(top.app().store.read()).await.unwrap();
+    assert!(macs.iter().all(|mac| !mac.released), "{macs:?}");
 }
