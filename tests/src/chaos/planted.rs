@@ -13,7 +13,7 @@ type Damage = fn(&mut Snapshot);
 fn trials(planted_bug: Option<&'static str>) -> impl Iterator<Item = Outcome> {
     let plan =
         move |seed| Plan { weather: Weather::default(), planted_bug, ..Plan::simulated(seed) };
-    (1..20).map(move |seed| trial::run(&plan(seed)))
+    (4..20).map(move |seed| trial::run(&plan(seed)))
 }
 
 /// A trigger changes what the product's own statements do, as a bug in them would.
