@@ -52,7 +52,7 @@ impl Pod {
             neutron: launch(Api::Neutron, |pod, request| pod.neutron.handle(request))?,
             nova: launch(Api::Nova, nova::handle)?,
             cinder: launch(Api::Cinder, |pod, request| pod.cinder.handle(request))?,
-            placement: launch(Api::Placement, |pod, request| placement::handle(pod, request))?,
+            placement: launch(Api::Placement, placement::handle)?,
             region,
             state,
         })
