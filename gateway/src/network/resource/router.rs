@@ -105,15 +105,14 @@ impl Updated for Router {
         // Only the hub has a say. Another pod's trouble must not cost the router its gateway.
         let hub = plugin.router_homes(&Caller::system(), id).await?.hub;
         let outcome = match hub {
-            Some(hub) => call.app.jobs.finish(Job::new(JobKind::Router, id, hub)).await,
+            Some(hub) => hubs_answer(call, Job::new(JobKind::Router, id, hub)).await,
             None => Ok(()),
         };
         let router: Self = plugin.show(&call.caller, id).await?;
         let has_address = router.gateway.as_ref().is_some_and(|own| !own.fixed_ips.is_empty());
         let names_address = wanted.flat_map(|own| &own.fixed_ips).any(|ip| ip.ip_address.is_some());
-        let is_unconfirmed = |error: &JobError| names_address && matches!(error, JobError::Pod(_));
         match outcome {
-            Err(error) if error.refusal().is_some() || !has_address || is_unconfirmed(&error) => {
+            Err(error) if error.refusal().is_some() || !has_address || names_address => {
                 match plugin.undo_router_change(&changed.value.1).await {
                     Ok(undone) => call.deliver(undone).await,
                     // The queue goes on trying the new gateway.
@@ -123,6 +122,14 @@ impl Updated for Router {
             }
             _ => Ok(router),
         }
+    }
+}
+
+/// A run that another worker has made leaves only the text of its error, without the pod's status.
+async fn hubs_answer(call: &Call, job: Job) -> Result<(), JobError> {
+    match call.app.jobs.finish(job).await {
+        Err(JobError::Failed(_)) => call.app.jobs.finish(job).await,
+        outcome => outcome,
     }
 }
 
