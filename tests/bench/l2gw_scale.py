@@ -53,7 +53,7 @@ class Host:
     def __init__(self, cleanup: ExitStack, program: Path, number: int) -> None:
         self.number, self.name, self._program = number, f"host{number}", program
         self._home = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
-        self._cleanup, self._generation = cleanup, 0
+        self._cleanup, self._generation, self.last_vni = cleanup, 0, 0
         self._api = http.client.HTTPConnection(_address(number), 9797, timeout=600)
         _run("ip", "netns", "add", self.name)
         _run(*f"ip link add {self.name} up master wan type veth peer wan netns {self.name}".split())
@@ -100,7 +100,7 @@ class Host:
 
     def sync(self, what: str, networks: int, macs: int, peer: int, **more: object) -> None:
         """Sends every network whole, with a new generation."""
-        self._generation += 1
+        self._generation, self.last_vni = self._generation + 1, networks
         shared = {
             "generation": self._generation,
             "mtu": 1442,
@@ -120,16 +120,16 @@ class Host:
             sys.exit(f"{self.name} does not hold what it was sent")
 
     def change_one_port(self, peer: int) -> float:
-        """Replaces a port of the first network by another. Returns the milliseconds taken."""
+        """Replaces a port of the last network, which the kernel finds last. In milliseconds."""
         after, self._generation = self._generation, self._generation + 1
         new, old = (_remote(0xF00000 + number, peer) for number in (after + 1, after))
         change = {"after": after, "generation": after + 1, "set": [new], "remove": [old["mac"]]}
         started = time.perf_counter()
-        self.call("PATCH", 1, json.dumps(change).encode())
+        self.call("PATCH", self.last_vni, json.dumps(change).encode())
         return (time.perf_counter() - started) * 1000
 
     def has_checked(self, vni: int) -> bool:
-        """An agent checks its networks in order, and takes an amendment only for one that it has."""
+        """An agent checks its networks in order, and amends none that it has not checked."""
         repeat = {"after": self._generation - 1, "generation": self._generation}
         return not self.call("PATCH", vni, json.dumps(repeat).encode(), tolerated=409)
 
@@ -184,7 +184,7 @@ def scale(host: Callable[[int], Host], networks: int, macs: int) -> None:
     turns = [[it.change_one_port(peer) for it in sizes.values()] for _ in range(_CHANGES)]
     for (size, it), times in zip(sizes.items(), zip(*turns, strict=True), strict=True):
         print(f"one changed port at {size}: median {statistics.median(times):.2f} ms")
-        if pending := json.loads(it.call("GET", 1))["pending"]:
+        if pending := json.loads(it.call("GET", it.last_vni))["pending"]:
             sys.exit(f"the changes left {pending}")
 
 
@@ -223,7 +223,7 @@ def main() -> None:
         unshare = "unshare", "--net", "--pid", "--mount-proc", "--kill-child"
         os.execvp("unshare", [*unshare, sys.executable, *sys.argv])
     _run("mount", "--mkdir", "-t", "tmpfs", "tmpfs", "/run/netns")
-    _run(*"ip link add wan up address 02:00:00:00:00:fe type bridge mcast_snooping 0".split())
+    _run("ip", "link", "add", "wan", "up", "address", "02:00:00:00:00:fe", "type", "bridge")
     _run("ip", "address", "add", f"{_address(254)}/24", "dev", "wan")
     with ExitStack() as cleanup:
         program, measure = options.program.resolve(), takeover if options.takeover else scale

@@ -69,7 +69,7 @@ def hitless(stage: Stage) -> None:
     network, near, far = _stretched(stage)
     everyone, (active, _) = agents("pod1", "pod2"), Gateway("pod1").settled(network)
 
-    def holders() -> list[str]:
+    def holders() -> list[str | None]:
         return [(observed(agent, network)["claim"] or {}).get("holder") for agent in everyone]
 
     before = holders()
