@@ -33,7 +33,14 @@ _SHARED_PORTS = {
     "erlang": 20673,
     "l2gw_neutron": 24696,
 }
-_POD_PORTS = {"neutron": 696, "nova": 774, "cinder": 776, "placement": 778, "l2gw": 790, "l2gw2": 791}
+_POD_PORTS = {
+    "neutron": 696,
+    "nova": 774,
+    "cinder": 776,
+    "placement": 778,
+    "l2gw": 790,
+    "l2gw2": 791,
+}
 
 
 def number(pod: str) -> int:

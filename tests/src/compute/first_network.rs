@@ -63,7 +63,7 @@ async fn parallel_first_boots_share_one_routed_network() {
     join_all(servers.iter().map(|server| nova.destroy(server))).await;
     top.settle().await;
     demo.delete(&topology(&demo)).await.expect(204);
-    assert_eq!([own_networks(&demo).await, demo.list("routers").await].concat(), [json!(0); 0]);
+    assert!(own_networks(&demo).await.is_empty() && demo.list("routers").await.is_empty());
 }
 
 #[tokio::test]

@@ -113,7 +113,9 @@ def late_pod(stage: Stage) -> None:
     expect_equal("the servers", [it["id"] for it in resources.listed(nova, "server")], [server_id])
     eventually("the servers that count", lambda: used(nova, "Instances"), 1)
     path = f"/flavors/{flavor['id']}"
-    eventually("pod3 to have the flavor", lambda: bool(Cloud("admin", "pod3").nova.find(path)), True)
+    eventually(
+        "pod3 to have the flavor", lambda: bool(Cloud("admin", "pod3").nova.find(path)), True
+    )
     act(nova, server_id, pause=None)
     resources.await_status(nova, "server", server_id, "PAUSED")
     resources.delete(nova, "server", server_id)

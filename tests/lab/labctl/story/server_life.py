@@ -3,7 +3,7 @@
 import base64
 
 from .. import resources
-from ..api import ApiError, Cloud
+from ..api import ApiError, Cloud, Resource
 from ..progress import each
 from .expect import eventually, expect, expect_equal, refused
 from .servers import act, boot, pod_of, used
@@ -15,7 +15,11 @@ _HOST = "OS-EXT-SRV-ATTR:host"
 def boot_fields(stage: Stage) -> None:
     demo, nova = stage.demo, stage.demo.cloud.nova
     network, user_data = demo.network(), base64.b64encode(b"#!/bin/sh\n").decode()
-    fields = {"description": "three of them", "tags": ["a", "b"], "accessIPv4": "192.0.2.1"}
+    fields: Resource = {
+        "description": "three of them",
+        "tags": ["a", "b"],
+        "accessIPv4": "192.0.2.1",
+    }
     stage.cleanup.callback(stage.admin.nova.discard, quota := f"/os-quota-sets/{demo.project.id}")
     stage.admin.nova("PUT", quota, {"quota_set": {"instances": 3}})
 
@@ -74,7 +78,7 @@ def migration(stage: Stage) -> None:
         resources.await_status(admin, "server", server, "ACTIVE")
         eventually("its port's host", lambda: _bound_to(stage, moving.port_id), at)
         demo.unplug(server)
-        still.reaches(*demo.plug("az2", server))
+        still.reaches(demo.plug("az2", server)[0])
 
     first = host()
     (second,) = {"pod2-host1", "pod2-host2"} - {first}
