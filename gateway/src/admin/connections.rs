@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use trefoil_l2gw::{Mac, Observed, RemoteMac};
+use trefoil_l2gw::{Mac, Observed, RemoteMac, Role};
 use trefoil_plugin::admin::{ConnectionSearch, connection_id};
 use trefoil_xjob::{Inspection, Remote};
 
@@ -104,7 +104,10 @@ fn is_in_sync(inspection: &Inspection) -> bool {
     let pods = |peers: &BTreeSet<IpAddr>| -> BTreeSet<_> {
         peers.iter().map(|&peer| remote_at(inspection, peer).map(|it| it.pod_id)).collect()
     };
+    // Standbys with nothing pending may still be waiting for their ports, or for each other.
+    let is_served = observed.ready && (observed.role == Role::Active || observed.claim.is_some());
     observed.pending.is_empty()
+        && (wanted.members.is_empty() || is_served)
         && observed.vni == wanted.vni
         && observed.mtu.is_none_or(|mtu| mtu == wanted.mtu)
         && observed.port_id.unwrap_or_default() == wanted.port_id

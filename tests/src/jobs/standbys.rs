@@ -139,6 +139,26 @@ async fn a_silent_gateway_keeps_no_change_from_the_other_and_can_be_given_up() {
 }
 
 #[tokio::test]
+async fn a_second_gateway_waits_until_the_first_knows_of_it() {
+    let (top, second) = (Federation::start(2).await, agent().await);
+    let (path, (network, _)) = (gateway_path(&top, "Pod1").await, stretch(&top).await);
+    let credential = |text| json!({"l2_gateway": {"credential": text}});
+    top.admin().put(&path, credential("wrong")).await.expect(200);
+
+    add_gateway(&top, &second.url()).await;
+    let job =
+        format!("/admin/v1.0/jobs?all_projects=true&kind=l2_gateway&pod_id={}", top.pod_id("Pod1"));
+    let attempts = async || top.admin().get(&job).await.expect(200)["jobs"][0]["attempts"].as_u64();
+    let before = attempts().await.unwrap();
+    eventually(async || attempts().await >= Some(before + 2)).await;
+    assert_eq!(second.driver().networks().await.unwrap(), []);
+
+    top.admin().put(&path, credential(AGENT_CREDENTIAL)).await.expect(200);
+    top.settle().await;
+    assert!(second.driver().observe(network.parse().unwrap()).await.unwrap().is_some());
+}
+
+#[tokio::test]
 async fn one_changed_port_is_all_that_a_gateway_is_sent() {
     let top = Federation::start(2).await;
     let tap = Tap::before(top.agent("Pod1").address()).await;

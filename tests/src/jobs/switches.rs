@@ -127,6 +127,9 @@ async fn draining_a_dead_agent_points_the_switch_at_the_other() {
     let rows = || database.control(&format!("list-remote-macs trefoil-{network}"));
     eventually(async || rows().ends_with("unknown-dst -> vxlan_over_ipv4/192.0.2.1")).await;
     eventually(async || observe(&top, "Pod1", &network).await.is_some()).await;
+    // Its port goes, in case the agent is only cut off from trefoil.
+    let ports = || top.sim.pod("Pod1").find("ports", "binding:host_id", "pod1-host2");
+    eventually(async || ports().iter().all(|port| port["device_owner"] != "trefoil:l2gw")).await;
 }
 
 #[tokio::test]

@@ -62,6 +62,10 @@ impl Jobs {
             let port = intent.part_of(gateway_id).filter(|_| gateway.switch.is_none());
             wanted(link, gateway, port.and_then(|port| port.bottom_id.as_deref()), 0).ok()
         });
+        let wanted = wanted.map(|wanted| match wanted.population {
+            true => wanted,
+            false => Wanted { remote_macs: Vec::new(), ..wanted },
+        });
         let switch = member.map(|(link, gateway)| switch(link, gateway, &connection));
         let remotes = member.into_iter().flat_map(|(link, _)| link.peers.iter().flatten());
         let remotes = remotes.map(|remote| Remote {

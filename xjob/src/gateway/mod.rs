@@ -31,8 +31,16 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let intent = &run.plugin().gateway_intent(network, run.pod.id).await?;
     let mut outcomes = Vec::new();
     if let Some(link) = &intent.link {
-        let members = link.members.iter().map(|gateway| connect(run, intent, link, gateway));
-        outcomes = join_all(members).await;
+        let (known, new): (Vec<_>, Vec<_>) =
+            link.members.iter().partition(|member| intent.connection_of(member.id).is_some());
+        let serve = |gateways: Vec<_>| {
+            join_all(gateways.into_iter().map(|gateway| connect(run, intent, link, gateway)))
+        };
+        outcomes = serve(known).await;
+        // One that believes itself alone always forwards, so it must hear of a second one first.
+        if !matches!(outcomes[..], [Err(_)]) {
+            outcomes.extend(serve(new).await);
+        }
     }
 
     // Last, so that the others have stopped counting on these.
@@ -127,28 +135,46 @@ async fn disconnect(
     intent: &GatewayIntent,
     id: Option<GatewayId>,
 ) -> Result<()> {
-    if let Some(connection) = id.and_then(|id| intent.connection_of(id)) {
-        let has_url = |member: &Gateway| member.url == connection.url;
-        match intent.gateways.iter().find(|gateway| Some(gateway.id) == id) {
-            // The operator may have corrected its address or its credential since.
-            Some(gateway) if gateway.host == connection.host => {
-                withdraw(run, &connection_to(gateway, network, None)).await?;
-            }
-            // It has been registered anew, and its state is now the new member's.
-            _ if intent.members().iter().any(has_url) => {}
-            _ => try_to_withdraw(run, connection).await,
-        }
-        run.write(|op| async move { op.disconnect_gateway(network, connection.gateway_id).await })
-            .await?;
-    }
+    let connection = id.and_then(|id| intent.connection_of(id));
+    let withdrawn = match connection {
+        Some(connection) => clear(run, intent, connection).await,
+        None => Ok(()),
+    };
+    // A VLAN is free only once the pod has let go of it too.
+    let (early, late) = match connection.filter(|_| withdrawn.is_ok()) {
+        Some(connection) if connection.vlan.is_some() => (None, Some(connection)),
+        connection => (connection, None),
+    };
+    forget(run, early).await?;
     for part in intent.parts.iter().filter(|part| gateway_of(part) == id) {
         match part.resource_type {
+            ResourceType::SwitchBinding if withdrawn.is_err() => continue,
             ResourceType::SwitchBinding => handover::remove(run, part).await?,
+            // This also stops an agent that cannot be reached but still forwards.
             _ => BottomCopy::new(run, part).delete().await?,
         }
         run.write(|op| async move { op.gateway_part_removed(network, part).await }).await?;
     }
+    forget(run, late).await?;
+    withdrawn
+}
+
+async fn clear(run: &Run, intent: &GatewayIntent, connection: &Connection) -> Result<()> {
+    match intent.gateways.iter().find(|gateway| gateway.id == connection.gateway_id) {
+        // The operator may have corrected its address or its credential since.
+        Some(gateway) if gateway.host == connection.host => {
+            return withdraw(run, &connection_to(gateway, connection.network_id, None)).await;
+        }
+        // It has been registered anew, and its state is now the new member's.
+        _ if intent.members().iter().any(|member| member.url == connection.url) => {}
+        _ => try_to_withdraw(run, connection).await,
+    }
     Ok(())
+}
+
+async fn forget(run: &Run, connection: Option<&Connection>) -> Result<()> {
+    let Some(&Connection { network_id, gateway_id, .. }) = connection else { return Ok(()) };
+    run.write(|op| async move { op.disconnect_gateway(network_id, gateway_id).await }).await
 }
 
 async fn withdraw(run: &Run, from: &Connection) -> Result<()> {

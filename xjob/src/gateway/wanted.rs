@@ -32,7 +32,9 @@ pub(super) fn wanted(
     let address = |gateway: &Gateway| *gateway.tunnel_ip;
     let standbys = link.peers.iter().filter(|pod| pod.len() > 1);
     let standbys = standbys.map(|pod| (address(&pod[0]), pod[1..].iter().map(address).collect()));
-    let remote_ports = link.remote_ports.iter().filter(|_| gateway.population);
+    // A gateway that takes over announces them to its pod, even if it does not install them.
+    let needs_ports = gateway.population || link.members.len() > 1;
+    let remote_ports = link.remote_ports.iter().filter(|_| needs_ports);
 
     let invalid = |what| JobError::Failed(format!("the network's {what} is not valid"));
     let vni = network.segmentation_id.and_then(|vni| vni.try_into().ok());

@@ -25,7 +25,7 @@ pub struct Link {
     /// of preference there is no change here.
     pub peers: Vec<Vec<Gateway>>,
     pub has_switch: bool,
-    /// Empty if no member is to be populated.
+    /// Empty if the pod's one gateway is not to be populated.
     pub remote_ports: Vec<RemotePort>,
 }
 
@@ -71,9 +71,9 @@ impl Link {
             peers.sort_by_key(|peer| peer.tunnel_ip);
             addresses.insert(pod, *peers[0].tunnel_ip);
         }
-        let is_populated = members.iter().any(|member| member.population);
+        let needs_ports = members.len() > 1 || members.iter().any(|member| member.population);
         let remote_ports =
-            if is_populated { remote_ports(db, id, &addresses).await? } else { Vec::new() };
+            if needs_ports { remote_ports(db, id, &addresses).await? } else { Vec::new() };
         let peers = by_pod.into_values().collect();
         Ok(Some(Self {
             network,
@@ -108,8 +108,9 @@ impl Link {
 fn rank(network: NetworkId, gateway: GatewayId) -> u64 {
     let words = [Uuid::from(network).as_u64_pair(), Uuid::from(gateway).as_u64_pair()];
     words.into_iter().flat_map(<[u64; 2]>::from).fold(0, |state, word| {
-        let mixed = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        mixed ^ mixed >> 29
+        let round = |bits: u64, odd: u64| (bits ^ bits >> 30).wrapping_mul(odd);
+        let mixed = round(round(state ^ word, 0xbf58_476d_1ce4_e5b9), 0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
     })
 }
 
