@@ -100,7 +100,11 @@ impl Heartbeats {
                 }
             }
             for (local, other) in late {
-                at(local).into_iter().for_each(|from| request_echo(&from.icmp, other));
+                match at(local) {
+                    Some(from) => request_echo(&from.icmp, other),
+                    // Being unable to ask is no sign of being cut off.
+                    None => self.with(|election| election.echo((local, other))),
+                }
             }
         }
     }

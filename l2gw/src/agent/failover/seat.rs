@@ -207,9 +207,19 @@ impl Seat {
         // Both must have been told of a new order, or they would pass the network to and fro.
         let better =
             |other, it: &Notice| it.asks && it.reach >= self.reach && self.prefers(other, me);
-        let better = self.sibling(contacts, better)?;
+        let better =
+            self.sibling(contacts, better).filter(|_| self.peers_would_follow(contacts))?;
         *switches = switches.checked_sub(1)?;
         Some(better)
+    }
+
+    /// A peer whose agent is away, or was never told of our standby, would go on sending to us.
+    fn peers_would_follow(&self, contacts: &Contacts) -> bool {
+        self.wanted.peers.iter().all(|peer| {
+            let active = self.theirs.get(peer).map_or(*peer, |claim| claim.holder);
+            self.notice_of(active, contacts).is_some()
+                || contacts.is_lost((self.wanted.tunnel_ip, active))
+        })
     }
 
     fn may_claim(&mut self, contacts: &Contacts, informed: bool) -> bool {

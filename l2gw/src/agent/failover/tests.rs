@@ -227,6 +227,20 @@ fn a_new_order_takes_effect_once_both_have_it() {
 }
 
 #[test]
+fn a_planned_switch_waits_for_a_peer_whose_agent_is_away() {
+    let mut world = World::settled();
+    world.hosts[P].agent = None;
+    world.run(FAILOVER);
+
+    [A, B].into_iter().for_each(|host| world.order(host, [B, A]));
+    world.stays(FAILOVER, [A, P]);
+
+    world.start(P);
+    world.run(FAILOVER);
+    assert_eq!((world.active(), world.followed_by(P)), (vec![B, P], Some(B)));
+}
+
+#[test]
 fn a_holder_that_has_lost_its_state_is_replaced() {
     let mut world = World::settled();
     world.agent(A).forget(VNI);

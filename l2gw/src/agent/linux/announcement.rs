@@ -15,7 +15,7 @@ use crate::Mac;
 
 /// The sender of the frame on which the pod's other gateways stop forwarding.
 pub(super) const TAKEOVER: Mac = Mac(*b"\x02l2gw\x01");
-const RARP: u16 = 0x8035;
+pub(super) const RARP: u16 = 0x8035;
 
 /// Sends through the devices of the network namespace in which it was opened, and hears nothing.
 pub(super) struct Announcer(OwnedFd);

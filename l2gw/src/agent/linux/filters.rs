@@ -8,7 +8,7 @@ use std::{io, net::Ipv4Addr};
 use nix::libc::{self, NF_ACCEPT, NF_DROP, c_int};
 
 use super::{
-    announcement::TAKEOVER,
+    announcement::{RARP, TAKEOVER},
     channel::Channel,
     devices::Device,
     nftables::{Field, Hook, Rule, SetOf, Table},
@@ -62,7 +62,7 @@ fn rules(filter: Filter, vxlan: u32) -> Vec<Rule> {
     if filter.yields {
         // The kernel gives way by itself, since this agent may be dead when another takes over.
         let takeover = ethernet("takeover").is(Field::Ethernet(6, 6), &TAKEOVER.0);
-        rules.push(takeover.add_to(DEVICE, STANDBY).discard());
+        rules.push(takeover.is(ETHER_TYPE, &RARP.to_be_bytes()).add_to(DEVICE, STANDBY).discard());
     }
     rules.push(Rule::named("standby").is_in(DEVICE, STANDBY).discard());
     if filter.broadcast_limit > 0 {
