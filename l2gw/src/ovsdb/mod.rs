@@ -68,6 +68,11 @@ pub(crate) fn members(set: &Value) -> &[Value] {
     set[1].as_array().filter(|_| set[0] == "set").map_or(slice::from_ref(set), Vec::as_slice)
 }
 
+/// The keys and values of a map.
+pub(crate) fn pairs(map: &Value) -> impl Iterator<Item = (&Value, &Value)> {
+    map[1].as_array().into_iter().flatten().map(|pair| (&pair[0], &pair[1]))
+}
+
 async fn transact(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     params: Value,

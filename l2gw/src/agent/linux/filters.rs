@@ -64,7 +64,7 @@ fn rules(filter: Filter, vxlan: u32) -> Vec<Rule> {
         let takeover = ethernet("takeover").is(Field::Ethernet(6, 6), &TAKEOVER.0);
         rules.push(takeover.is(ETHER_TYPE, &RARP.to_be_bytes()).add_to(DEVICE, STANDBY).discard());
     }
-    rules.push(Rule::named("standby").is_in(DEVICE, STANDBY).discard());
+    rules.push(Rule::named("standby").among(DEVICE, STANDBY).discard());
     if filter.broadcast_limit > 0 {
         let named = ethernet(&format!("limit {}", filter.broadcast_limit));
         let flooded = named.has_bits(DESTINATION, &[1, 0, 0, 0, 0, 0]);
@@ -74,7 +74,7 @@ fn rules(filter: Filter, vxlan: u32) -> Vec<Rule> {
         // Suppression also swallows gratuitous ARP and unsolicited NA, so a moved virtual address
         // would go unnoticed. These hand them straight to the VXLAN device.
         let arp = ethernet("arp").is(DESTINATION, &[0xff; 6]).is(ETHER_TYPE, ARP);
-        rules.push(arp.is_not_in(ARP_TARGET, POPULATED).forward_to(vxlan));
+        rules.push(arp.outside(ARP_TARGET, POPULATED).forward_to(vxlan));
         let to_all = ethernet("unsolicited na").is(DESTINATION, &[0x33, 0x33, 0, 0, 0, 1]);
         let icmpv6 = to_all.is(ETHER_TYPE, IPV6).is(TRANSPORT, ICMPV6);
         rules.push(icmpv6.is(ICMP_TYPE, &[136]).forward_to(vxlan));

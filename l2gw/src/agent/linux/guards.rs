@@ -45,8 +45,8 @@ fn rules(vni: u32, Guard { udp_port, ipv6 }: Guard) -> [Rule; 3] {
     let udp = Rule::named(format!("port {udp_port}")).is(TRANSPORT, UDP);
     let of_family = Rule::named(name).is(Field::Meta(libc::NFT_META_NFPROTO), &[family as u8]);
     [
-        udp.is_not(PORT, &udp_port.to_be_bytes()).pass(),
-        of_family.is_in(sender, &peers(vni)).pass(),
+        udp.differs(PORT, &udp_port.to_be_bytes()).pass(),
+        of_family.among(sender, &peers(vni)).pass(),
         Rule::named("strangers").count().discard(),
     ]
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::agent::{Context, Fault, data_plane::Part};
-use crate::ovsdb::{Ovsdb, Servers, mark, select};
+use crate::ovsdb::{Ovsdb, Servers, mark, pairs, select};
 
 pub(super) struct Switch {
     ovsdb: Ovsdb,
@@ -91,7 +91,7 @@ impl Switch {
 }
 
 fn external_id<'a>(rows: &'a [Value], key: &str) -> Option<&'a str> {
-    rows.first()?["external_ids"][1].as_array()?.iter().find(|pair| pair[0] == key)?[1].as_str()
+    pairs(&rows.first()?["external_ids"]).find(|(own, _)| *own == key)?.1.as_str()
 }
 
 fn change_ports(bridge: Value, verb: &str, port: &Value) -> Value {

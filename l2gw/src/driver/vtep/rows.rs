@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::ovsdb::{Ovsdb, members, select};
+use crate::ovsdb::{Ovsdb, members, pairs, select};
 
 /// The key in `other_config` that makes a logical switch ours. Its value is the network's id.
 pub(super) const MARK: &str = "trefoil-network";
@@ -198,10 +198,6 @@ fn text(value: &Value) -> String {
 
 fn address(value: &Value) -> Option<IpAddr> {
     value.as_str()?.parse().ok()
-}
-
-fn pairs(map: &Value) -> impl Iterator<Item = (&Value, &Value)> {
-    map[1].as_array().into_iter().flatten().map(|pair| (&pair[0], &pair[1]))
 }
 
 fn entry<'a>(map: &'a Value, key: &str) -> Option<&'a str> {

@@ -41,7 +41,7 @@ impl Rule {
         self.load(field).compare(libc::NFT_CMP_EQ, bytes)
     }
 
-    pub(in super::super) fn is_not(self, field: Field, bytes: &[u8]) -> Self {
+    pub(in super::super) fn differs(self, field: Field, bytes: &[u8]) -> Self {
         self.load(field).compare(libc::NFT_CMP_NEQ, bytes)
     }
 
@@ -56,11 +56,11 @@ impl Rule {
         self.load(field).then("bitwise", masked).compare(libc::NFT_CMP_EQ, bits)
     }
 
-    pub(in super::super) fn is_in(self, field: Field, set: &str) -> Self {
+    pub(in super::super) fn among(self, field: Field, set: &str) -> Self {
         self.load(field).then("lookup", lookup(set))
     }
 
-    pub(in super::super) fn is_not_in(self, field: Field, set: &str) -> Self {
+    pub(in super::super) fn outside(self, field: Field, set: &str) -> Self {
         self.load(field).then("lookup", lookup(set).number(5, libc::NFT_LOOKUP_F_INV))
     }
 
