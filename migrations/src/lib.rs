@@ -15,6 +15,7 @@ mod m0008_gateways;
 mod m0009_first_networks;
 mod m0010_locks;
 mod m0011_orphans;
+mod m0012_host_states;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -36,6 +37,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0009_first_networks::Migration),
             Box::new(m0010_locks::Migration),
             Box::new(m0011_orphans::Migration),
+            Box::new(m0012_host_states::Migration),
         ]
     }
 }

@@ -73,11 +73,11 @@ impl Operation {
         &self,
         nics: &[Nic],
         socket: Socket<'_>,
-        limits: &HostLimits,
+        limits: &mut HostLimits,
         remaining: i64,
     ) -> Result<Vec<PortId>> {
         let (options, pod) = (Options::read(self, nics, limits.clone()).await?, socket.pod.id);
-        let choices = options.choose(pod, remaining).ok_or_else(|| {
+        let choices = options.choose(pod, remaining, limits).ok_or_else(|| {
             let why = options.obstacle(pod, 1).unwrap_or_default();
             Error::invalid(
                 "NetworkOutOfReach",

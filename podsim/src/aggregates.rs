@@ -57,6 +57,17 @@ impl Aggregates {
                 }
                 self.create(name, Vec::new())
             }
+            ("POST", [id, "action"]) if request.body["remove_host"].is_object() => {
+                let host = &request.body["remove_host"]["host"];
+                let found =
+                    self.aggregates.iter_mut().find(|it| it.number("id") == id.parse().ok());
+                let found = found.filter(|it| it.items("hosts").contains(host));
+                let found =
+                    found.ok_or_else(|| Error::not_found("The aggregate has no such host."))?;
+                found["hosts"] =
+                    found.items("hosts").iter().filter(|it| *it != host).cloned().collect();
+                found.clone()
+            }
             ("POST", [id, "action"]) => {
                 let host = &request.open("add_host")?["host"];
                 let found =

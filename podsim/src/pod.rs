@@ -149,6 +149,11 @@ impl Pod {
         leftovers
     }
 
+    /// Nova's scheduler passes over it from now on.
+    pub fn disable_host(&self, name: &str) {
+        self.state().nova.hosts.iter_mut().for_each(|host| host.is_enabled &= host.name != name);
+    }
+
     pub fn set_backend(&self, backend: Backend) {
         self.state().neutron.backend = backend;
     }

@@ -80,11 +80,9 @@ async fn host_limits(op: &Operation, request: &Request) -> Result<HostLimits> {
     let mut limits = HostLimits { only: request.host.clone(), ..HostLimits::default() };
     if let Some(group) = &request.group {
         let members = server_group::members(op.db(), group).await?.into_iter();
-        let mut hosts = members.map(|member| member.host).filter(|host| !host.is_empty());
-        match group.policy {
-            GroupPolicy::Affinity => limits.only = limits.only.or(hosts.next()),
-            GroupPolicy::AntiAffinity => limits.except.extend(hosts),
-            GroupPolicy::SoftAffinity | GroupPolicy::SoftAntiAffinity => {}
+        limits.policy = Some(group.policy);
+        for member in members.filter(|member| !member.host.is_empty()) {
+            limits.add_member(member.host);
         }
     }
     Ok(limits)
@@ -112,7 +110,7 @@ pub async fn begin(
         let groups = &nic::security_groups(&op, &request.security_groups).await?;
         let demand = demand(&op, request, health.clone()).await?;
         let pod = scheduling::choose(&op.tx, &demand).await?;
-        let hosts = host_limits(&op, request).await?;
+        let mut hosts = host_limits(&op, request).await?;
         let count = Options::read(&op, &request.nics, hosts.clone()).await?.capacity(pod.id, count);
 
         let mut servers = Vec::new();
@@ -137,7 +135,7 @@ pub async fn begin(
             op.tx.insert(boot.clone()).await?;
             let socket =
                 Socket { boot: boot.id, project_id: &caller.project_id, pod: &pod, groups };
-            let ports = op.plug(&request.nics, socket, &hosts, count - number + 1).await?;
+            let ports = op.plug(&request.nics, socket, &mut hosts, count - number + 1).await?;
             servers.push((boot, ports));
         }
         Ok(Begun { pod, servers })

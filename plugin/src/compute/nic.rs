@@ -216,8 +216,8 @@ pub async fn attach(
         let mut boot = server::lock_existing(&op, boot).await?;
         let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
         let only = Some(boot.host.clone()).filter(|host| !host.is_empty());
-        let limits = HostLimits { only, ..HostLimits::default() };
-        let port = op.plug(&[nic], socket, &limits, 1).await?[0];
+        let mut limits = HostLimits { only, ..HostLimits::default() };
+        let port = op.plug(&[nic], socket, &mut limits, 1).await?[0];
         server::add_pending(&op, &mut boot, Change::Attach(port), term);
         server::save(&op, boot).await?;
         Ok(port)

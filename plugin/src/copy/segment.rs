@@ -19,6 +19,8 @@ pub struct SegmentState {
     pub segmentation_id: Option<i64>,
     /// By name.
     pub hosts: Vec<SegmentHost>,
+    /// Otherwise what is known of the hosts as compute hosts stands.
+    pub has_heard_nova: bool,
 }
 
 /// Any port of a network's copy, whether or not it is a copy itself.
@@ -44,13 +46,20 @@ impl Operation {
         }
         let own = segment_host::Column::SegmentId.eq(seen.id);
         let known = segment_host::Entity::find().filter(own.clone());
-        if known.order_by_asc(segment_host::Column::Host).all(self.db()).await? != seen.hosts {
+        let known = known.order_by_asc(segment_host::Column::Host).all(self.db()).await?;
+        let mut hosts = seen.hosts.clone();
+        for host in hosts.iter_mut().filter(|_| !seen.has_heard_nova) {
+            if let Some(old) = known.iter().find(|old| old.host == host.host) {
+                (host.runs_servers, host.is_up) = (old.runs_servers, old.is_up);
+            }
+        }
+        if known != hosts {
             segment_host::Entity::delete_many().filter(own).exec(self.db()).await?;
-            self.tx.insert_all(seen.hosts.clone()).await?;
+            self.tx.insert_all(hosts.clone()).await?;
         }
         let mut subnets = subnet::of_network(self.db(), network).await?;
         subnets.retain(|subnet| subnet.segment_id == Some(seen.id));
-        Ok(crate::segment::warnings(&seen.hosts, &subnets))
+        Ok(crate::segment::warnings(&hosts, &subnets))
     }
 
     /// Records the addresses that the pod has chosen. Those of its own ports, such as for DHCP, go
@@ -69,7 +78,9 @@ impl Operation {
         let ours = mac_allocation::Entity::find().filter(mac_allocation::Column::NetworkId.eq(id));
         let ours: std::collections::HashSet<_> =
             ours.all(self.db()).await?.into_iter().map(|row| row.address).collect();
-        let foreign = seen.iter().filter(|port| !ours.contains(&port.mac));
+        // A copy may have been deleted, and its MAC freed, since the pod was asked.
+        let foreign =
+            seen.iter().filter(|port| !ours.contains(&port.mac) && !ipam::is_generated(port.mac));
         let foreign: Vec<_> = foreign.flat_map(|port| &port.addresses).copied().collect();
 
         for held in port::reserved(self.db(), id, pod).await? {

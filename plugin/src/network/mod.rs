@@ -12,7 +12,7 @@ use trefoil_store::value::{
 
 pub use driver::Provider;
 pub(crate) use driver::driver;
-pub(crate) use numbers::{hold_vlan, release_if_unused, release_numbers};
+pub(crate) use numbers::{hold_vlan, release_if_unused};
 pub use view::Network;
 pub(crate) use view::owned_by;
 

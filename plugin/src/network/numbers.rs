@@ -55,7 +55,7 @@ pub(crate) async fn release_if_unused(tx: &Tx, id: NetworkId) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn release_numbers(tx: &Tx, id: NetworkId) -> Result<()> {
+async fn release_numbers(tx: &Tx, id: NetworkId) -> Result<()> {
     Entity::delete_many().filter(Column::NetworkId.eq(id)).exec(tx.db()).await?;
     Ok(())
 }

@@ -9,7 +9,7 @@ use sea_orm::{
 use trefoil_store::Db;
 use trefoil_store::table::network::{Column, Entity};
 use trefoil_store::table::{NetworkRow, Segment, routing, segment, subnet};
-use trefoil_store::value::{Grant, NetworkId, ResourceType, SubnetId};
+use trefoil_store::value::{Grant, NetworkId, NetworkType, ResourceType, SubnetId};
 
 use crate::listing::{any_of, constant, grouped, nothing, whether};
 use crate::tag::Tags;
@@ -60,7 +60,8 @@ impl Resource for Network {
                 .select_only()
                 .column(segment::Column::NetworkId);
             let by_segment = Column::Id.in_subquery(segments.into_query());
-            Ok(Condition::any().add(any_of(column, name, values)?).add(by_segment))
+            let own = any_of(column, name, values)?.add(Column::Driver.ne(NetworkType::Routed));
+            Ok(Condition::any().add(own).add(by_segment))
         };
         Ok(Some(match name {
             "status" => constant("ACTIVE", values),

@@ -73,10 +73,9 @@ pub(super) async fn make_routed(op: &Operation, network: &mut NetworkRow) -> Res
             "it is in use as a stretched or local network"
         }
         _ => {
+            // It keeps its type's name and its number, in case the pod refuses the segment.
             network.driver = NetworkType::Routed;
-            network.network_type = NetworkType::Routed.to_string();
-            network.segmentation_id = None;
-            return network::release_numbers(&op.tx, id).await;
+            return Ok(());
         }
     };
     Err(Error::invalid_input(format!("network {id} cannot be given segments: {cause}")))
@@ -120,7 +119,7 @@ pub(crate) async fn declare(
 }
 
 pub(super) async fn withdraw(op: &Operation, row: SegmentRow) -> Result<()> {
-    let (db, network) = (op.db(), op.network(row.network_id).await?);
+    let (db, mut network) = (op.db(), op.network(row.network_id).await?);
     let in_use = |cause: String| {
         let message = format!("Segment {} cannot be deleted: {cause}.", row.id);
         Err(Error::conflict("SegmentInUse", message))
@@ -146,6 +145,13 @@ pub(super) async fn withdraw(op: &Operation, row: SegmentRow) -> Result<()> {
     op.tx.delete(row).await?;
     copy::refresh_in(&op.tx, ResourceType::Network, network.id, pod).await?;
     op.release_network(&network, pod, std::time::Duration::ZERO).await?;
+    let copies = copy::all(db, ResourceType::Network, network.id).await?;
+    if of_network(db, network.id).await?.is_empty()
+        && copies.iter().all(|it| it.bottom_id.is_none())
+    {
+        // No pod has ever had it as a routed network, so it is again what it was created as.
+        network.driver = network.network_type.parse().unwrap_or(network.driver);
+    }
     op.revise_network(network).await
 }
 

@@ -8,7 +8,7 @@ use trefoil_store::table::{SubnetRow, port, segment, subnet};
 use trefoil_store::value::SegmentId;
 
 use super::Segment;
-use super::supply::pods_own;
+use super::supply;
 use crate::listing::Listing;
 use crate::network::Network;
 use crate::resource::{complete, find};
@@ -77,15 +77,13 @@ impl Plugin {
             if size == 0 {
                 continue;
             }
-            let taken = ipam::count_in_pools(db, &subnet, None).await?;
+            let taken = supply::taken(db, &subnet, provider.segment.row.pod_id).await?;
             let used = ipam::count_in_pools(db, &subnet, Some(servers())).await?;
-            let own = ipam::count_in_pools(db, &subnet, Some(pods_own())).await?;
             let gateway = u64::from(subnet.gateway_ip.is_some());
-            let unseen_dhcp = u64::from(subnet.enable_dhcp && own == 0);
 
             let sum = inventories.entry(class(&subnet)).or_default();
             sum.total = size.saturating_add((sum.total + gateway).into()).min(MOST) as u64;
-            sum.reserved += gateway + unseen_dhcp + taken.saturating_sub(used);
+            sum.reserved += gateway + taken.saturating_sub(used);
             sum.used += used;
         }
         Ok(inventories)

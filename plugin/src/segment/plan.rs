@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 
+use trefoil_store::table::compute::GroupPolicy;
 use trefoil_store::value::{IpAllocation, NetworkId, PodId, SegmentId};
 
 use super::{Supply, supplies};
@@ -30,9 +31,23 @@ pub(crate) enum Choice {
 pub(crate) struct HostLimits {
     pub(crate) only: Option<String>,
     pub(crate) except: BTreeSet<String>,
+    /// That of the server's group.
+    pub(crate) policy: Option<GroupPolicy>,
+}
+
+impl HostLimits {
+    /// Takes into account a member of the group that is on `host`.
+    pub(crate) fn add_member(&mut self, host: String) {
+        match self.policy {
+            Some(GroupPolicy::Affinity) => _ = self.only.get_or_insert(host),
+            Some(GroupPolicy::AntiAffinity) => _ = self.except.insert(host),
+            _ => {}
+        }
+    }
 }
 
 /// The routed networks of one server, as they are now.
+#[derive(Clone)]
 pub(crate) struct Options {
     /// One for each interface; `None` unless its network is routed.
     needs: Vec<Option<(NetworkId, Need)>>,
@@ -92,8 +107,10 @@ impl Options {
         if !self.is_routed() {
             return most;
         }
-        let mut rooms = self.rooms();
-        (0..most).take_while(|_| self.take_best(pod, &mut rooms).is_some()).count() as i64
+        let (mut left, mut rooms) = (self.clone(), self.rooms());
+        let mut take =
+            || left.take_best(pod, &mut rooms).map(|(host, _)| left.limits.add_member(host));
+        (0..most).take_while(|_| take().is_some()).count() as i64
     }
 
     /// Why the pod cannot take `count` such servers, in words for tenants.
@@ -136,7 +153,13 @@ impl Options {
     }
 
     /// A choice for each interface of the next of `remaining` servers. `None` if it does not fit.
-    pub(crate) fn choose(&self, pod: PodId, remaining: i64) -> Option<Vec<Option<Choice>>> {
+    /// If it is pinned, `limits` become those of the server after it.
+    pub(crate) fn choose(
+        &self,
+        pod: PodId,
+        remaining: i64,
+        limits: &mut HostLimits,
+    ) -> Option<Vec<Option<Choice>>> {
         if !self.is_routed() {
             return Some(vec![None; self.needs.len()]);
         }
@@ -147,7 +170,12 @@ impl Options {
                 false => Choice::Pin(supply.segment),
             })
         };
-        Some(self.take_best(pod, &mut self.rooms())?.into_iter().map(choice).collect())
+        let (host, picks) = self.take_best(pod, &mut self.rooms())?;
+        let choices: Vec<_> = picks.into_iter().map(choice).collect();
+        if choices.iter().any(|choice| matches!(choice, Some(Choice::Pin(_)))) {
+            limits.add_member(host);
+        }
+        Some(choices)
     }
 
     fn may_leave_to_pod(&self, network: NetworkId, pod: PodId, servers: i64) -> bool {
@@ -163,16 +191,19 @@ impl Options {
             })
     }
 
-    /// Fits a server onto the host that leaves the most room, and takes that out of `rooms`.
-    fn take_best(&self, pod: PodId, rooms: &mut Vec<i64>) -> Option<Picks> {
+    /// Fits a server onto the living host that leaves the most room, and takes that out of `rooms`.
+    fn take_best(&self, pod: PodId, rooms: &mut Vec<i64>) -> Option<(String, Picks)> {
         let in_pod = self.supplies.iter().filter(|supply| supply.pod == pod);
         let hosts: BTreeSet<_> = in_pod.flat_map(|supply| &supply.compute_hosts).collect();
         let hosts = hosts.into_iter().rev().filter(|host| self.allows(host));
-        let fits = hosts.filter_map(|host| self.fit(pod, host, rooms.clone()));
-        let (picks, left) =
-            fits.max_by_key(|(picks, left)| picks.iter().flatten().map(|&at| left[at]).min())?;
+        let fits = hosts.filter_map(|host| Some((host, self.fit(pod, host, rooms.clone())?)));
+        // A host may be back by now, so one that was down is still the last resort.
+        let (host, (picks, left)) = fits.max_by_key(|(host, (picks, left))| {
+            let is_up = self.supplies.iter().all(|supply| !supply.down_hosts.contains(*host));
+            (is_up, picks.iter().flatten().map(|&at| left[at]).min())
+        })?;
         *rooms = left;
-        Some(picks)
+        Some((host.clone(), picks))
     }
 
     fn fit(&self, pod: PodId, host: &str, mut rooms: Vec<i64>) -> Option<(Picks, Vec<i64>)> {
@@ -203,7 +234,7 @@ impl Options {
     }
 
     fn allows(&self, host: &str) -> bool {
-        let HostLimits { only, except } = &self.limits;
+        let HostLimits { only, except, .. } = &self.limits;
         only.as_ref().is_none_or(|only| only == host) && !except.contains(host)
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Supply {
     pub(crate) subnets: Vec<SubnetRow>,
     pub(crate) hosts: BTreeSet<String>,
     pub(crate) compute_hosts: BTreeSet<String>,
+    /// Those that were disabled or dead when the pod was last asked.
+    pub(crate) down_hosts: BTreeSet<String>,
     /// How many more ports can be promised their addresses. Negative if too many have been.
     pub(crate) room: i64,
 }
@@ -49,6 +51,7 @@ pub(crate) async fn supplies(db: &Db, network: &NetworkRow) -> Result<Vec<Supply
             pod: segment.pod_id,
             room: free(db, &subnets, segment.pod_id).await? - claimed as i64,
             compute_hosts: compute_hosts.collect(),
+            down_hosts: hosts.iter().filter(|it| !it.is_up).map(|it| it.host.clone()).collect(),
             hosts: hosts.into_iter().map(|it| it.host).collect(),
             subnets,
         });
@@ -71,22 +74,23 @@ pub(crate) async fn open_claims(db: &Db, network: NetworkId, pod: PodId) -> Resu
     Ok(claims.count(db).await?)
 }
 
-/// The addresses that the pod's own ports have.
-pub(super) fn pods_own() -> Condition {
-    Condition::all().add(port::Column::Role.eq(PortRole::Reservation))
+/// How much of a subnet's pools is not free. What the pod's DHCP service has not been seen to take,
+/// it is still going to.
+pub(super) async fn taken(db: &Db, subnet: &SubnetRow, pod: PodId) -> Result<u64> {
+    let mut taken = ipam::count_in_pools(db, subnet, None).await?;
+    if subnet.enable_dhcp {
+        let pods_own = Condition::all().add(port::Column::Role.eq(PortRole::Reservation));
+        let seen = ipam::count_in_pools(db, subnet, Some(pods_own)).await?;
+        taken += zone::pod(db, pod).await?.service_addresses.unsigned_abs().saturating_sub(seen);
+    }
+    Ok(taken)
 }
 
 /// A port needs an address of each IP version, so the scarcer one counts. SLAAC never runs out.
 async fn free(db: &Db, subnets: &[SubnetRow], pod: PodId) -> Result<i64> {
-    let for_services = zone::pod(db, pod).await?.service_addresses.unsigned_abs();
     let mut by_version = [None::<i64>; 2];
     for subnet in subnets.iter().filter(|subnet| !subnet.is_automatic()) {
-        let mut taken = ipam::count_in_pools(db, subnet, None).await?;
-        if subnet.enable_dhcp {
-            // What the pod's DHCP service has not been seen to take, it is still going to.
-            let seen = ipam::count_in_pools(db, subnet, Some(pods_own())).await?;
-            taken += for_services.saturating_sub(seen);
-        }
+        let taken = taken(db, subnet, pod).await?;
         let free = ipam::pool_size(subnet).saturating_sub(taken.into());
         let sum = by_version[usize::from(subnet.ip_version == 6)].get_or_insert(0);
         *sum = sum.saturating_add(free.try_into().unwrap_or(i64::MAX));

@@ -165,8 +165,8 @@ impl Neutron {
             self.aggregates.forget_segment(segment);
         }
         for segment in counted {
-            let hosts = self.physnets.keys().filter(|host| self.reaches(host, segment));
-            let hosts = hosts.cloned().collect();
+            let hosts = crate::pod::hosts(self.number).into_iter();
+            let hosts = hosts.filter(|host| self.reaches(host, segment)).collect();
             self.aggregates.add_segment(segment, hosts);
         }
     }

@@ -42,6 +42,7 @@ pub(crate) struct Nova {
 pub(crate) struct Host {
     pub(crate) id: String,
     pub(crate) name: String,
+    pub(crate) is_enabled: bool,
 }
 
 impl Nova {
@@ -51,7 +52,7 @@ impl Nova {
             flavors: flavors::stock(),
             key_pairs: Table::default(),
             groups: Table::default(),
-            hosts: hosts(pod).map(|name| Host { id: new_id(), name }),
+            hosts: hosts(pod).map(|name| Host { id: new_id(), name, is_enabled: true }),
             host_vcpus: 1000,
             quotas: Quotas::new(quotas::STOCK),
             page_size: 1000,
@@ -83,6 +84,16 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
         (_, ["os-aggregates", rest @ ..]) => {
             let hosts = pod.nova.hosts.each_ref().map(|host| host.name.clone());
             pod.neutron.aggregates.handle_nova(request, rest, &hosts)
+        }
+        ("GET", ["os-services"]) => {
+            request.caller.require_admin("os_compute_api:os-services")?;
+            let service = |host: &Host| {
+                let status = if host.is_enabled { "enabled" } else { "disabled" };
+                json!({"binary": "nova-compute", "host": host.name, "status": status, "state": "up"})
+            };
+            Ok(Response::ok(
+                json!({"services": pod.nova.hosts.iter().map(service).collect::<Value>()}),
+            ))
         }
         ("GET", ["limits"]) => Ok(quotas::limits(&pod.nova, request)),
         ("GET", ["os-simple-tenant-usage", rest @ ..]) => {

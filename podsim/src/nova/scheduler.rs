@@ -46,7 +46,8 @@ pub(super) fn choose_host(pod: &State, server: &Value, except: &str) -> Result<S
     let (neutron, is_new) = (&pod.neutron, server["status"] == "BUILD");
     let nics = server.items("_nics").iter().filter(|_| is_new);
     let requested = nics.map(|nic| neutron[Kind::Port].get(nic.text("port")).unwrap_or(nic));
-    let mut hosts: Vec<_> = pod.nova.hosts.iter().map(|host| &*host.name).collect();
+    let mut hosts: Vec<_> =
+        pod.nova.hosts.iter().filter(|host| host.is_enabled).map(|host| &*host.name).collect();
     hosts.retain(|&host| {
         host != except && (!is_new || server["_host"].as_str().is_none_or(|it| it == host))
     });

@@ -12,6 +12,8 @@ pub struct Model {
     pub host: String,
     /// False once the pod's Nova is known not to have the host.
     pub runs_servers: bool,
+    /// Its compute service is enabled and alive.
+    pub is_up: bool,
     pub serves_dhcp: bool,
 }
 

@@ -266,3 +266,37 @@ async fn a_server_moves_only_within_its_segment() {
     nova.act(&server, live).await.expect(202);
     assert_eq!(landing(&top, &server).await.0, "pod2-host2");
 }
+
+#[tokio::test]
+async fn a_rack_that_is_down_is_not_pinned() {
+    let top = Federation::start(1).await;
+    let network = Routed::new(&top).await;
+    top.sim.pod("Pod1").disable_host("pod1-host1");
+    network.rack(1, 1, 24).await;
+    network.rack(1, 2, 29).await;
+
+    assert_eq!(landing(&top, &top.demo().nova().boot(network.nic()).await).await.0, "pod1-host2");
+}
+
+#[tokio::test]
+async fn the_servers_of_one_request_are_pinned_as_their_group_demands() {
+    let top = Federation::start(1).await;
+    let (nova, network) = (top.demo().nova(), Routed::new(&top).await);
+    network.rack(1, 1, 29).await;
+    network.rack(1, 2, 29).await;
+
+    for (policy, hosts) in [("affinity", 1), ("anti-affinity", 2)] {
+        let group = json!({"server_group": {"name": policy, "policy": policy}});
+        let group = nova.post("os-server-groups", group).await.expect(200)["server_group"].take();
+        let server = json!({"name": "vm", "flavorRef": "1", "imageRef": trefoil_podsim::IMAGE_ID, "min_count": 2});
+        let hints = json!({"group": id(&group)});
+        let request = json!({"server": with(server, network.nic()), "os:scheduler_hints": hints});
+        nova.post("servers", request).await.expect(202);
+        let group = nova.get(&format!("os-server-groups/{}", id(&group))).await.expect(200);
+        let mut used = BTreeSet::new();
+        for member in group["server_group"]["members"].as_array().unwrap() {
+            used.insert(landing(&top, member.as_str().unwrap()).await.0);
+        }
+        assert_eq!(used.len(), hosts, "{policy}");
+    }
+}

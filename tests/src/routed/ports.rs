@@ -105,3 +105,20 @@ async fn the_pod_has_the_last_word_on_an_address() {
     named.refused(409, "IpAddressAlreadyAllocated");
     assert_eq!(top.demo().list("ports").await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_port_keeps_its_address_if_the_pod_does_not_grant_the_new_one() {
+    let top = Federation::start(1).await;
+    let (admin, network, pod) = (top.admin(), Routed::new(&top).await, behind(&top, "Pod1"));
+    network.rack(1, 1, 24).await;
+    let port = network.port(at("10.1.1.8")).await;
+    let copy = json!({"network_id": id(&pod.list("networks").await[0])});
+    pod.create("ports", with(copy, at("10.1.1.9"))).await;
+
+    let taken = try_update(&admin, "ports", id(&port), at("10.1.1.9")).await;
+    taken.refused(409, "IpAddressAlreadyAllocated");
+    top.sim.pod("Pod1").stop().await;
+    assert_eq!(try_update(&admin, "ports", id(&port), at("10.1.1.7")).await.status, 503);
+
+    assert_eq!(addresses(&admin.show("ports", id(&port)).await), ["10.1.1.8"]);
+}

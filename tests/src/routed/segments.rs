@@ -209,3 +209,33 @@ async fn a_second_segment_on_the_same_hosts_adds_addresses() {
     assert_eq!(network.port(bound_to("pod1-host1")).await["segment_id"], added);
     assert_eq!(top.admin().list("segments?host=pod1-host1").await.len(), 2);
 }
+
+#[tokio::test]
+async fn a_refused_first_segment_leaves_the_network_as_it_was() {
+    let top = Federation::start(2).await;
+    let (admin, network) = (top.admin(), Routed::new(&top).await);
+    let before = admin.show("networks", &network.id).await;
+
+    try_create(&admin, "segments", network.segment_on(2, 9)).await.refused(400, "InvalidInput");
+
+    let after = admin.show("networks", &network.id).await;
+    assert_eq!(after["provider:segmentation_id"], before["provider:segmentation_id"]);
+    network.subnet("", "10.0.0.0/24", json!({"segment_id": null})).await;
+    landing(&top, &top.demo().nova().boot(network.nic()).await).await;
+}
+
+#[tokio::test]
+async fn a_pods_aggregate_loses_a_host_that_leaves_the_segment() {
+    let top = Federation::start(1).await;
+    let (network, pod) = (Routed::new(&top).await, top.sim.pod("Pod1"));
+    pod.set_physnets("pod1-host2", &["rack1"]);
+    pod.set_physnets("pod1-network-node", &["rack1"]);
+    let rack = network.rack(1, 1, 24).await;
+
+    pod.set_physnets("pod1-host1", &[]);
+    top.admin().update("subnets", &rack.subnet, json!({"name": "recabled"})).await;
+
+    top.settle().await;
+    assert_eq!(pod.nova().count("POST /os-aggregates/*/action"), 1, "none for the network node");
+    assert_eq!(landing(&top, &top.demo().nova().boot(network.nic()).await).await.0, "pod1-host2");
+}

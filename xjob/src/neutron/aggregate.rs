@@ -4,7 +4,7 @@
 //! there, Nova refuses every server on the network. So this waits for them, and makes what Neutron
 //! has left out. Neutron deletes them with the segment, whoever made them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -29,13 +29,21 @@ struct Aggregate {
     hosts: BTreeSet<String>,
 }
 
-/// Returns those of `hosts` that Nova has; `None` if there is nothing to schedule.
+#[derive(Deserialize)]
+struct ComputeService {
+    host: String,
+    status: String,
+    state: String,
+}
+
+/// Returns those of `hosts` that Nova has, each with whether it is up. `None` if there is nothing
+/// to schedule.
 pub(super) async fn keep(
     run: &Run,
     segment_id: &str,
     subnets: &[&SubnetIntent],
     hosts: &BTreeSet<&str>,
-) -> Result<Option<BTreeSet<String>>> {
+) -> Result<Option<BTreeMap<String, bool>>> {
     let (cloud, region) = (&run.jobs.cloud, &run.pod.region_name);
     if subnets.is_empty() {
         return Ok(None);
@@ -55,22 +63,26 @@ pub(super) async fn keep(
 
     let name = format!("Neutron segment id {segment_id}");
     let nova = PodService::nova(cloud, &run.pod);
-    let mut aggregate = find_or_create(&nova, &name).await?;
+    let aggregate = find_or_create(&nova, &name).await?;
     provider.join(&name, &aggregate.uuid).await?;
-    for &host in hosts {
-        if !aggregate.hosts.contains(host) {
-            let path = ["os-aggregates", &aggregate.id.to_string(), "action"];
-            let adding =
-                nova.request(Method::POST, &path).body(&json!({"add_host": {"host": host}}));
-            match adding.send().await {
-                // A network node.
-                Err(error) if error.is_not_found() => continue,
-                reply => drop(reply?),
-            }
-            aggregate.hosts.insert(host.into());
-        }
+
+    let services = nova.request(Method::GET, &["os-services"]).query(&[("binary", "nova-compute")]);
+    let services: Vec<ComputeService> = services.send().await?.open("services")?;
+    let members: BTreeMap<_, _> = (services.into_iter())
+        .filter(|it| hosts.contains(it.host.as_str()))
+        .map(|it| (it.host, it.status == "enabled" && it.state == "up"))
+        .collect();
+    let missing = members.keys().filter(|host| !aggregate.hosts.contains(*host));
+    // No host at all is more likely a Neutron that has lost sight of its agents.
+    let gone =
+        aggregate.hosts.iter().filter(|host| !hosts.is_empty() && !members.contains_key(*host));
+    let mut actions = Vec::from_iter(missing.map(|host| json!({"add_host": {"host": host}})));
+    actions.extend(gone.map(|host| json!({"remove_host": {"host": host}})));
+    for action in actions {
+        let path = ["os-aggregates", &aggregate.id.to_string(), "action"];
+        nova.request(Method::POST, &path).body(&action).send().await?;
     }
-    Ok(Some(aggregate.hosts))
+    Ok(Some(members))
 }
 
 async fn find_or_create(nova: &PodService, name: &str) -> Result<Aggregate, Error> {

@@ -171,13 +171,15 @@ async fn mirror(
     let host = |host: &&str| SegmentHost {
         segment_id: segment.id,
         host: (*host).into(),
-        runs_servers: members.is_none_or(|members| members.contains(*host)),
+        runs_servers: members.is_none_or(|members| members.contains_key(*host)),
+        is_up: members.is_none_or(|members| members.get(*host) != Some(&false)),
         serves_dhcp: agents.iter().any(|agent| agent.host == *host && agent.serves_dhcp()),
     };
     let seen = &SegmentState {
         id: segment.id,
         segmentation_id: copy.segmentation_id,
         hosts: hosts.iter().map(host).collect(),
+        has_heard_nova: in_nova.is_ok(),
     };
     let record = |op: trefoil_plugin::Operation| async move {
         op.segment_realised(segment.network_id, seen).await

@@ -3,11 +3,11 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
+use trefoil_plugin::compute::nic;
 use trefoil_plugin::port::{
     BindingChange, FixedIp, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
 };
-use trefoil_store::Written;
-use trefoil_store::value::{IpAllocation, JobKind};
+use trefoil_store::value::{IpAllocation, JobKind, PortId};
 
 use super::network;
 use crate::network::error::Result;
@@ -163,19 +163,44 @@ impl Updated for Port {
         Ok(())
     }
 
-    async fn realise_change(
+    /// New addresses on a segment are the port's only once the pod has them. Otherwise it gets its
+    /// old ones back.
+    async fn apply(
         call: &Call,
+        id: PortId,
         change: &PortChange,
-        changed: Written<Self>,
+        revision: Option<i64>,
     ) -> Result<Self> {
-        let port = call.deliver(changed).await;
-        if port.segment_id.is_none() {
-            return Ok(port);
+        let (plugin, caller) = (&call.app.plugin, &call.caller);
+        let before = match change.fixed_ips {
+            Some(_) => Some(plugin.show::<Self>(caller, id).await?),
+            None => None,
+        };
+        let changed = plugin.update::<Self>(caller, id, change, revision).await?;
+        let pod = changed.value.segment_id.and(changed.value.row.pod_id);
+        let Some((before, pod)) = before.zip(pod) else { return Ok(call.deliver(changed).await) };
+        let granted: Result<Self> = async {
+            call.finish(&[nic::job(id, pod)]).await?;
+            let port = plugin.show::<Self>(caller, id).await?;
+            port.check_got(named(change))?;
+            Ok(port)
         }
-        let port = call.app.plugin.show::<Self>(&call.caller, port.row.id).await?;
-        port.check_got(named(change))?;
-        Ok(port)
+        .await;
+        if granted.is_err() {
+            let fixed_ips = Some(before.fixed_ips.iter().map(again).collect());
+            let back = PortChange { fixed_ips, ..PortChange::default() };
+            call.deliver(plugin.update::<Self>(caller, id, &back, None).await?).await;
+        } else {
+            call.deliver(changed).await;
+        }
+        granted
     }
+}
+
+/// The request for an address that a port has had. One that follows from the MAC cannot be named.
+fn again(&FixedIp { subnet_id, ip_address }: &FixedIp) -> IpRequest {
+    let is_derived = matches!(ip_address, IpAddr::V6(ip) if ip.octets()[11..13] == [0xff, 0xfe]);
+    IpRequest { subnet_id: Some(subnet_id), ip_address: (!is_derived).then_some(ip_address) }
 }
 
 fn named(change: &PortChange) -> impl Iterator<Item = IpAddr> {
