@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sea_orm::{EntityTrait, QueryOrder};
+use sea_orm::EntityTrait;
 use trefoil_store::Db;
 use trefoil_store::table::{Pod, pod};
 use trefoil_store::value::PodId;
 
+use crate::scheduling::hosting_pods;
 use crate::{Caller, Error, Plugin, Result};
 
 impl Plugin {
@@ -19,8 +20,8 @@ impl Plugin {
 
 /// The pods that can host something, by region.
 pub async fn pods(db: &Db) -> Result<Vec<Pod>> {
-    let mut pods = pod::Entity::find().order_by_asc(pod::Column::RegionName).all(db).await?;
-    pods.retain(|pod| !pod.is_top());
+    let mut pods = hosting_pods(db).await?;
+    pods.sort_by(|a, b| a.region_name.cmp(&b.region_name));
     Ok(pods)
 }
 

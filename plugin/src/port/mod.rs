@@ -12,8 +12,8 @@ mod view;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{NetworkRow, PortRow, port};
 use trefoil_store::value::{
-    DhcpOption, GroupId, IpAllocation, Json, Mac, NetworkId, NetworkType, PortId, PortRole, QuotaResource,
-    ResourceType, Timestamp,
+    DhcpOption, GroupId, IpAllocation, Json, Mac, NetworkId, NetworkType, PortId, PortRole,
+    QuotaResource, ResourceType, Timestamp,
 };
 
 pub use addresses::IpRequest;
