@@ -88,7 +88,7 @@ async fn a_malformed_body_is_refused_with_its_cause() {
     for (body, status, cause) in [
         ("", 400, "invalid data"),
         ("{\"network\": {", 400, "line 1"),
-        (&deep, 400, "invalid data"),
+        (&deep, 400, "nested more than 32"),
         (&large, 413, "larger than"),
         ("[]", 400, "Unable to find 'network'"),
         (r#"{"network": null}"#, 400, "'network'"),
