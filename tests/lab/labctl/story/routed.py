@@ -98,6 +98,29 @@ def routed_last_address(stage: Stage) -> None:
     expect_equal("the addresses given", len(set(outcomes) - {""}), 2)
 
 
+def routed_intersection(stage: Stage) -> None:
+    """Two networks have one rack in common. Then its pod gives the last address away unasked."""
+    demo, wide, narrow = stage.demo, _network(stage), _network(stage)
+    _rack(stage, wide, "pod2", 1, "10.84.1.0/24")
+    _rack(stage, wide, "pod2", 2, "10.84.2.0/24")
+    common = _rack(stage, narrow, "pod2", 2, "10.85.2.0/24", _pool("10.85.2.2", "10.85.2.4"))
+    both = [{"uuid": wide["id"]}, {"uuid": narrow["id"]}]
+
+    server = boot(demo, None, networks=both)
+    expect_equal("its host", _host(stage, server), common.host)
+    addresses = sorted(port["fixed_ips"][0]["ip_address"][:8] for port in demo.ports_of(server))
+    expect_equal("its subnets", addresses, ["10.84.2.", "10.85.2."])
+    with refused(400, naming="No pod"):
+        boot(demo, None, networks=[both[0] | {"fixed_ip": "10.84.1.9"}, both[1]])
+
+    (copy,) = stage.copies(narrow, "pod2")
+    thief: Resource = {"network_id": copy["id"], "fixed_ips": [{"subnet_id": copy["subnets"][0]}]}
+    resources.temporary(stage.cleanup, Cloud("admin", "pod2").neutron, "port", **thief)
+    with refused(400, naming="address"):
+        boot(demo, None, networks=both[1:])
+    expect_equal("the servers", len(resources.listed(demo.cloud.nova, "server")), 1)
+
+
 def routed_ipv6(stage: Stage) -> None:
     """Segments without IPv4, for which a pod's Neutron makes no aggregate. One has two hosts."""
     demo, network = stage.demo, _network(stage)

@@ -85,6 +85,7 @@ _SIDE_BY_SIDE: list[Scenario] = [
     north_south.outside,
     routed.routed_network,
     routed.routed_last_address,
+    routed.routed_intersection,
     routed.routed_ipv6,
     compute.interfaces,
     compute.resize,
