@@ -11,6 +11,7 @@ use axum::routing::any;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
+use trefoil_plugin::segment::ResourceProvider;
 
 use crate::App;
 use crate::http::Authenticated;
@@ -21,7 +22,7 @@ pub(crate) const PREFIX: &str = "/placement";
 const VERSION_HEADER: &str = "openstack-api-version";
 /// Microversions are 1.0 to 1.`NEWEST`.
 const NEWEST: u32 = 39;
-const CLASSES: [&str; 2] = ["IPV4_ADDRESS", "IPV6_ADDRESS"];
+const CLASSES: [&str; 2] = [ResourceProvider::IPV4, ResourceProvider::IPV6];
 
 pub(crate) fn routes() -> Router<App> {
     Router::new().route("/", any(receive)).route("/{*path}", any(receive))

@@ -1,6 +1,7 @@
 //! Declared segments as Placement sees them, counted from the top's own records.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter};
 use trefoil_store::Db;
@@ -35,9 +36,16 @@ pub struct Inventory {
 }
 
 impl ResourceProvider {
-    /// Neutron's name for it, which is also that of its aggregate.
+    pub const IPV4: &str = "IPV4_ADDRESS";
+    pub const IPV6: &str = "IPV6_ADDRESS";
+
     pub fn name(&self) -> String {
-        format!("Neutron segment id {}", self.segment.row.id)
+        Self::name_for(self.segment.row.id)
+    }
+
+    /// Neutron's name for a segment's provider, which is also that of its aggregate.
+    pub fn name_for(segment_id: impl Display) -> String {
+        format!("Neutron segment id {segment_id}")
     }
 }
 
@@ -125,5 +133,5 @@ fn servers() -> Condition {
 }
 
 fn class(subnet: &SubnetRow) -> &'static str {
-    if subnet.ip_version == 4 { "IPV4_ADDRESS" } else { "IPV6_ADDRESS" }
+    if subnet.ip_version == 4 { ResourceProvider::IPV4 } else { ResourceProvider::IPV6 }
 }

@@ -67,19 +67,13 @@ async fn create(
     for &cidr in prefixes {
         let new = NewSubnet {
             project_id: Some(project_id.into()),
-            network_id: network.id,
-            ip_version: ipam::version(cidr.addr()),
             cidr: Some(cidr),
-            prefixlen: None,
-            subnetpool_id: None,
-            use_default_subnetpool: false,
-            ipv6_ra_mode: None,
-            ipv6_address_mode: None,
             attributes: SubnetChange {
                 gateway_ip: Some(None),
                 enable_dhcp: Some(false),
                 ..SubnetChange::default()
             },
+            ..NewSubnet::on(network.id, ipam::version(cidr.addr()))
         };
         rows.push(Subnet::insert(&op, &new).await?);
     }

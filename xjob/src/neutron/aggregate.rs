@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use trefoil_plugin::copy::SubnetIntent;
+use trefoil_plugin::segment::ResourceProvider;
 use trefoil_pods::{Client, Error, Method, Request, Service};
 
 use crate::error::Result;
@@ -61,7 +62,7 @@ pub(super) async fn keep(
         provider.await_neutron(is_new).await?;
     }
 
-    let name = format!("Neutron segment id {segment_id}");
+    let name = ResourceProvider::name_for(segment_id);
     let nova = PodService::nova(cloud, &run.pod);
     let aggregate = find_or_create(&nova, &name).await?;
     provider.join(&name, &aggregate.uuid).await?;
@@ -108,7 +109,9 @@ impl Provider<'_> {
         let mut seen = self.read("inventories").await?;
         let patience = if is_new || seen.is_none() { PATIENCE } else { Duration::ZERO };
         let deadline = Instant::now() + patience;
-        while seen.is_none_or(|it| it.get("IPV4_ADDRESS").is_none()) && Instant::now() < deadline {
+        while seen.is_none_or(|it| it.get(ResourceProvider::IPV4).is_none())
+            && Instant::now() < deadline
+        {
             tokio::time::sleep(POLL).await;
             seen = self.read("inventories").await?;
         }
