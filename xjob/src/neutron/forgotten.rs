@@ -4,8 +4,10 @@
 
 use serde::Deserialize;
 use trefoil_plugin::copy::{self, orphan};
-use trefoil_store::value::{NetworkId, PortId, ResourceType};
+use trefoil_store::table::Routing;
+use trefoil_store::value::{NetworkId, PortId};
 
+use super::BottomCopy;
 use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
@@ -38,12 +40,12 @@ pub(super) async fn spare_network(run: &Run, id: NetworkId) -> Result<()> {
 }
 
 /// Gives a port that the top holds to be free back to the server that has it. True if there is one.
-pub(super) async fn spare_port(run: &Run, id: PortId) -> Result<bool> {
+pub(super) async fn spare_port(run: &Run, id: PortId, routing: &Routing) -> Result<bool> {
     if !orphan::is_free(run.db(), id, run.pod.id).await? {
         return Ok(false);
     }
-    let Some(copy) = run.bottom_id(ResourceType::Port, id).await? else { return Ok(false) };
-    let port = run.neutron().show("ports", &copy).await?.filter(PodPort::is_a_servers);
+    let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(false) };
+    let port = Some(seen.read::<PodPort>()?).filter(PodPort::is_a_servers);
     let Some(server) = port.and_then(|port| port.device_id.parse().ok()) else { return Ok(false) };
     run.jobs.adopt_server(&run.pod, server).await?;
     run.write(async |op| op.reattach(id, &run.pod, server).await).await

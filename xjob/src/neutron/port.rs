@@ -62,10 +62,14 @@ struct Binding {
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let id = run.resource();
-    if forgotten::spare_port(run, id).await? {
+    let intent = run.plugin().port_intent(id, run.pod.id).await?;
+    // After the intent, or a port that is freed between the two reads would not be looked at.
+    if let Some(intent) = &intent
+        && forgotten::spare_port(run, id, &intent.routing).await?
+    {
         return Ok(Next::Rest);
     }
-    match &run.plugin().port_intent(id, run.pod.id).await? {
+    match &intent {
         Some(PortIntent { routing, wanted: Some(wanted) }) => {
             let outcome = keep(run, routing, wanted).await;
             if wanted.shares_pools && outcome.as_ref().is_err_and(is_collision) {
