@@ -10,7 +10,9 @@ use trefoil_store::{OpenError, Store};
 use trefoil_xjob::Jobs;
 
 use crate::Config;
+use crate::console::Attempts;
 use crate::http::RateLimit;
+use crate::metrics::Metrics;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -20,6 +22,8 @@ pub enum StartError {
     Clients(#[from] SetupError),
     #[error("cannot listen (api.listen): {0}")]
     Listen(#[from] std::io::Error),
+    #[error("cannot listen (metrics.listen): {0}")]
+    MetricsListen(std::io::Error),
 }
 
 /// Clones are cheap.
@@ -33,6 +37,8 @@ pub struct App {
     /// Where clients reach the gateway, without a trailing slash.
     pub public_url: Arc<str>,
     pub(crate) rate_limit: RateLimit,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) sign_ins: Arc<Attempts>,
 }
 
 impl App {
@@ -43,7 +49,7 @@ impl App {
     }
 
     /// One that changes nothing in the database, for [`Jobs::audit`].
-    pub async fn for_audit(config: Config) -> Result<Self, StartError> {
+    pub(crate) async fn for_audit(config: Config) -> Result<Self, StartError> {
         let (store, address) =
             (Store::rehearse(config.database_url.expose_secret()).await?, config.api.listen);
         Self::over(store, config, address)
@@ -55,6 +61,8 @@ impl App {
         let jobs = Jobs::new(plugin.clone(), cloud.clone(), config.jobs.clone());
         let public_url = config.api.public_url_at(address).into();
         let rate_limit = RateLimit::new(config.api.project_requests_per_second);
-        Ok(Self { config: Arc::new(config), store, plugin, cloud, jobs, public_url, rate_limit })
+        let (config, metrics) = (Arc::new(config), Arc::new(Metrics::new(&cloud, &jobs)));
+        let sign_ins = Arc::new(Attempts::new());
+        Ok(Self { config, store, plugin, cloud, jobs, public_url, rate_limit, metrics, sign_ins })
     }
 }

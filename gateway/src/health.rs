@@ -12,7 +12,7 @@ use crate::App;
 
 impl App {
     /// As the circuit breakers see it.
-    pub fn pod_health(&self) -> Health {
+    pub(crate) fn pod_health(&self) -> Health {
         let cloud = self.cloud.clone();
         Arc::new(move |pod, workload| {
             services(workload).iter().all(|&service| cloud.is_healthy(&pod.region_name, service))

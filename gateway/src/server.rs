@@ -5,28 +5,32 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::http::{Intake, Reception, identify, intake};
-use crate::{App, Config, StartError, admin, compute, network, placement, volume};
+use crate::{
+    App, Config, StartError, admin, compute, console, metrics, network, placement, volume,
+};
 
 /// How long a stopping server waits for requests and jobs that are under way.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
 
-/// Every route of the gateway.
+/// The routes of the APIs. The console and the metrics come on top, as configured.
 pub fn routes() -> Router<App> {
-    Router::new()
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
+    probes()
         .nest(network::PREFIX, network::routes())
         .nest(compute::PREFIX, compute::routes())
         .nest(volume::PREFIX, volume::routes())
         .nest(placement::PREFIX, placement::routes())
         .nest(admin::PREFIX, admin::routes())
+}
+
+fn probes() -> Router<App> {
+    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready))
 }
 
 /// Keystone and the pods are left out: no other replica would do better while they are down.
@@ -46,17 +50,25 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config, listener: TcpListener) -> Result<Self, StartError> {
-        let server = Self::without_apis(App::open(config, listener.local_addr()?).await?);
+        let server = Self::without_apis(App::open(config, listener.local_addr()?).await?).await?;
         let (app, tasks) = (&server.app, &server.tasks);
 
+        let mut routes = routes();
+        if app.config.observability.console {
+            routes = routes.merge(console::routes());
+        }
+        if app.config.observability.metrics_listen.is_none() {
+            routes = routes.merge(metrics::routes());
+        }
+        let routes = routes.route_layer(map_response(metrics::keep_route));
         let rules =
             Intake { max_body_bytes: app.config.api.max_body_bytes, changes: tasks.clone() };
         // The outer router has no routes, so that its layers run before a route is chosen.
         let service = Router::new()
-            .fallback_service(routes().with_state(app.clone()))
+            .fallback_service(routes.with_state(app.clone()))
             .layer(DefaultBodyLimit::disable())
             .layer(from_fn_with_state(rules, intake))
-            .layer(from_fn(identify));
+            .layer(from_fn_with_state(app.metrics.requests.clone(), identify));
         let reception = Reception {
             service,
             tls: app.config.api.tls.clone().map(Into::into),
@@ -67,12 +79,24 @@ impl Server {
         Ok(server)
     }
 
-    /// Runs only the jobs.
-    pub fn without_apis(app: App) -> Self {
+    /// Runs only the jobs, and the metrics' own listener if there is to be one.
+    pub(crate) async fn without_apis(app: App) -> Result<Self, StartError> {
         let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+        if let Some(address) = app.config.observability.metrics_listen {
+            let listener = TcpListener::bind(address).await.map_err(StartError::MetricsListen)?;
+            let address = listener.local_addr().map_err(StartError::MetricsListen)?;
+            let reception = Reception {
+                service: probes().merge(metrics::routes()).with_state(app.clone()),
+                tls: None,
+                patience: app.config.api.header_timeout,
+                stop: stopping.clone(),
+            };
+            tasks.spawn(reception.listen(listener, tasks.clone()));
+            tracing::info!("metrics at http://{address}/metrics");
+        }
         let (jobs, stop) = (app.jobs.clone(), stopping.clone());
         tasks.spawn(async move { jobs.run(stop).await });
-        Self { app, tasks, running: stopping.drop_guard() }
+        Ok(Self { app, tasks, running: stopping.drop_guard() })
     }
 
     pub fn app(&self) -> &App {

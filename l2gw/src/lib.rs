@@ -15,6 +15,6 @@ mod mac;
 mod ovsdb;
 mod protocol;
 
-pub use driver::{Driver, Drivers, Error, SWITCH_UDP_PORT, Switch};
+pub use driver::{Driver, Drivers, Error, PathMtu, SWITCH_UDP_PORT, Switch};
 pub use mac::{InvalidMac, Mac};
 pub use protocol::{Amendment, Claim, Counters, Held, Observed, RemoteMac, Role, Wanted};

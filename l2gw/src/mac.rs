@@ -17,7 +17,7 @@ impl Mac {
     pub(crate) const ZERO: Self = Self([0; 6]);
 
     /// Whether the address can be one station's. Only those can be populated.
-    pub fn is_unicast(self) -> bool {
+    pub(crate) fn is_unicast(self) -> bool {
         self != Self::ZERO && self.0[0] & 1 == 0
     }
 }

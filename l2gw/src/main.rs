@@ -1,10 +1,18 @@
 //! `trefoil-l2gw`, the Linux gateway agent.
 
-use std::{io::IsTerminal, process::ExitCode};
+mod config_file;
 
-use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use std::{
+    env,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use trefoil_l2gw::agent::{self, Installation, Service};
+use trefoil_telemetry::{LogFormat, start_logging};
 
 /// Joins a pod's tenant networks to other pods over VXLAN.
 ///
@@ -15,27 +23,47 @@ use trefoil_l2gw::agent::{self, Installation, Service};
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    /// A TOML file whose keys are these options. The command line overrides it
+    #[arg(long = "config", value_name = "FILE", global = true)]
+    _config: Option<PathBuf>,
     #[command(flatten)]
     installation: Option<Installation>,
     #[command(flatten)]
     service: Option<Service>,
+    /// How to write the log: text or json
+    #[arg(long, value_name = "FORMAT", default_value = "text", env = "TREFOIL_LOG__FORMAT")]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Removes all that a stopped agent has made: ports, devices, namespace and state
     Purge(Installation),
+    /// Prints a script that completes these options in a shell
+    Completions { shell: Shell },
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
-    let outcome = match Cli::parse() {
+    let cli = match config_file::expand(&Cli::command(), env::args_os().collect()) {
+        Ok(arguments) => Cli::parse_from(arguments),
+        Err(fault) => {
+            eprintln!("trefoil-l2gw: {fault}");
+            // As for a wrong argument.
+            return ExitCode::from(2);
+        }
+    };
+    start_logging(cli.log_format, "info");
+    let outcome = match cli {
         Cli { command: Some(Command::Purge(installation)), .. } => agent::purge(installation).await,
+        Cli { command: Some(Command::Completions { shell }), .. } => {
+            // Writing straight to a pipe that has been closed would panic.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "trefoil-l2gw", &mut script);
+            return io::stdout()
+                .write_all(&script)
+                .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        }
         Cli { installation: Some(installation), service: Some(service), .. } => {
             agent::run(installation, service).await
         }

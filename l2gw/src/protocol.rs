@@ -206,7 +206,12 @@ impl Wanted {
 
     /// All of the network's gateways but this one.
     pub(crate) fn other_gateways(&self) -> impl Iterator<Item = IpAddr> {
-        self.siblings().chain(self.peers.iter().flat_map(|&peer| self.pod_of(peer)))
+        self.siblings().chain(self.remote_gateways())
+    }
+
+    /// Those of the other pods.
+    pub(crate) fn remote_gateways(&self) -> impl Iterator<Item = IpAddr> {
+        self.peers.iter().flat_map(|&peer| self.pod_of(peer))
     }
 
     /// All the gateways of that peer's pod.

@@ -16,6 +16,9 @@ mod m0009_first_networks;
 mod m0010_locks;
 mod m0011_orphans;
 mod m0012_host_states;
+mod m0013_job_origins;
+mod m0014_fingerprints;
+mod m0015_tunnel_ports;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -38,6 +41,9 @@ impl MigratorTrait for Migrator {
             Box::new(m0010_locks::Migration),
             Box::new(m0011_orphans::Migration),
             Box::new(m0012_host_states::Migration),
+            Box::new(m0013_job_origins::Migration),
+            Box::new(m0014_fingerprints::Migration),
+            Box::new(m0015_tunnel_ports::Migration),
         ]
     }
 }

@@ -71,7 +71,7 @@ impl Caller {
     }
 
     /// The project that a new resource will belong to.
-    pub fn owner_of_new(&self, requested: Option<&str>) -> Result<String> {
+    pub(crate) fn owner_of_new(&self, requested: Option<&str>) -> Result<String> {
         self.require_member()?;
         let project_id = requested.unwrap_or(&self.project_id);
         if !self.speaks_for(project_id) {
@@ -82,7 +82,7 @@ impl Caller {
     }
 
     /// The rows of the caller's project. Further ways to see a row can be added to it.
-    pub fn owns(&self, project_id: impl ColumnTrait) -> Condition {
+    pub(crate) fn owns(&self, project_id: impl ColumnTrait) -> Condition {
         Condition::any().add(project_id.eq(&self.project_id))
     }
 

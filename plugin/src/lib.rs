@@ -4,8 +4,8 @@
 //!
 //! - Every change runs in one [`Operation`], which checks access and quota, and commits together
 //!   with the jobs that carry the change to the pods.
-//! - Locks are taken in the order project, network, security group. A network's lock also guards
-//!   its subnets, ports and segments.
+//! - Locks are taken in the order project, router, network, security group. A network's lock also
+//!   guards its subnets, ports and segments.
 //! - A deleted resource goes at once. Its routings stay until the pods are clean, and so do its
 //!   addresses, VLAN id and VNI.
 
@@ -33,6 +33,7 @@ pub mod zone;
 mod access;
 mod error;
 mod ipam;
+mod reach;
 mod resource;
 mod tag;
 

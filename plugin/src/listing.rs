@@ -16,7 +16,7 @@ use crate::resource::{find, visible};
 use crate::{Caller, Error, Resource, Result, Row, tag};
 
 /// Values per `IN`, which keeps a statement within every engine's limit on parameters.
-const BATCH: usize = 5000;
+pub(crate) const BATCH: usize = 5000;
 
 /// Attributes that every resource is listed by if it has the column, and their columns.
 const STANDARD: &[(&str, &str)] = &[
@@ -68,12 +68,12 @@ impl Listing {
 
 type Column<R> = <<R as Resource>::Entity as EntityTrait>::Column;
 
-pub(crate) async fn rows<R: Resource>(
+pub(crate) async fn page<R: Resource>(
     db: &Db,
     caller: &Caller,
     listing: &Listing,
-) -> Result<Page<Row<R>>> {
-    let mut query = visible::<R>(caller)?;
+) -> Result<Page<R>> {
+    let mut query = visible::<R>(db, caller)?;
     for (name, values) in &listing.filters {
         query = query.filter(filter::<R>(caller, name, values)?);
     }
@@ -83,13 +83,19 @@ pub(crate) async fn rows<R: Resource>(
         query = query.filter(after::<R>(&find::<R>(db, caller, id).await?, &order));
     }
     for (column, ascending) in order {
-        query = match ascending {
-            true => query.order_by_with_nulls(column, Order::Asc, NullOrdering::First),
-            false => query.order_by_with_nulls(column, Order::Desc, NullOrdering::Last),
+        let (order, nulls) = match ascending {
+            true => (Order::Asc, NullOrdering::First),
+            false => (Order::Desc, NullOrdering::Last),
+        };
+        // Saying where nulls go keeps the servers from reading an index in its order. That costs an
+        // admin a sort, but spares a tenant PostgreSQL's walk through everybody else's rows.
+        query = match column.def().is_null() || !caller.is_admin() {
+            true => query.order_by_with_nulls(column, order, nulls),
+            false => query.order_by(column, order),
         };
     }
     let limit = listing.limit.map(|limit| limit.min(u32::MAX.into()));
-    let mut items = query.limit(limit.map(|limit| limit + 1)).all(db).await?;
+    let mut items = R::fetch(db, caller, query.limit(limit.map(|limit| limit + 1))).await?;
     let has_more = limit.is_some_and(|limit| items.len() as u64 > limit);
     if has_more {
         items.pop();
@@ -206,7 +212,8 @@ fn after<R: Resource>(marker: &Row<R>, order: &[(Column<R>, bool)]) -> Condition
             (true, true) => Condition::all().add(column.is_not_null()),
             (true, false) => nothing(),
             (false, true) => Condition::all().add(column.gt(value.clone())),
-            (false, false) => Condition::any().add(column.lt(value.clone())).add(column.is_null()),
+            (false, false) => (Condition::any().add(column.lt(value.clone())))
+                .add_option(column.def().is_null().then(|| column.is_null())),
         };
         later = later.add(tied.clone().add(beyond));
         tied = tied.add(if is_null { column.is_null() } else { column.eq(value) });
@@ -238,6 +245,10 @@ where
 pub(crate) struct Groups<K, T>(HashMap<K, Vec<T>>);
 
 impl<K: Eq + Hash, T> Groups<K, T> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
+        self.0.values().flatten()
+    }
+
     pub(crate) fn take(&mut self, key: K) -> std::vec::IntoIter<T> {
         self.0.remove(&key).unwrap_or_default().into_iter()
     }

@@ -1,24 +1,20 @@
 //! Putting ports into pods, which is what makes a pod need a network and security groups.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::Db;
-use trefoil_store::table::{NetworkRow, Pod, PortRow, RouterRow, port, router};
+use trefoil_store::table::{NetworkRow, Pod, PortRow, port};
 use trefoil_store::value::{
-    BootId, GroupId, IpAllocation, NetworkId, NetworkType, PodId, PortId, PortRole, ResourceType,
+    BootId, GroupId, IpAllocation, NetworkId, PodId, PortId, PortRole, ResourceType,
 };
 
 use crate::copy::{self, Key};
-use crate::network::{Network, driver};
+use crate::network::Network;
 use crate::port::{IpRequest, NewPort, Port, PortChange};
 use crate::segment::{HostLimits, Options};
-use crate::{
-    Error, Managed, Operation, Record, Result, ipam, security_group, segment, subnet, topology,
-    zone,
-};
+use crate::{Error, Managed, Operation, Record, Result, ipam, reach, security_group, subnet};
 
 /// One interface that a server asks for.
 #[derive(Clone, Copy, Debug)]
@@ -42,31 +38,6 @@ pub struct Socket<'a> {
 }
 
 impl Operation {
-    /// The pods that `nics` rule out, each with why. It holds until the transaction ends.
-    pub async fn obstacles(&self, nics: &[Nic]) -> Result<BTreeMap<PodId, String>> {
-        self.lock_project(&self.caller.project_id).await?;
-        let mut networks = BTreeSet::new();
-        for nic in nics {
-            networks.insert(match *nic {
-                Nic::Network { id, .. } => id,
-                Nic::Port(id) => self.lock::<Port>(id).await?.network_id,
-            });
-        }
-        let (pods, mut obstacles) = (zone::pods(self.db()).await?, BTreeMap::new());
-        for id in networks {
-            let network = self.lock::<Network>(id).await?;
-            let (home, routers) =
-                (home(self, &network).await?, tied_routers(self, &network).await?);
-            for pod in &pods {
-                let why =
-                    obstacle(&network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
-                let why = why.or(segment::obstacle(self.db(), &network, pod.id).await?);
-                obstacles.extend(why.map(|why| (pod.id, why)));
-            }
-        }
-        Ok(obstacles)
-    }
-
     /// Gives a server interfaces, as the first of `remaining` like it. The ports' jobs then make
     /// them ready in the pod.
     pub(crate) async fn plug(
@@ -101,7 +72,7 @@ impl Operation {
             Nic::Port(id) => self.claim_port(id, socket).await?,
         };
         let network = self.lock::<Network>(port.network_id).await?;
-        check_reach(self, &network, socket.pod).await?;
+        reach::check(self, &network, socket.pod).await?;
         if port.pod_id != Some(socket.pod.id) {
             self.unplace(&mut port, self.settings.copy_grace).await?;
             crate::port::unbind(&mut port);
@@ -131,7 +102,7 @@ impl Operation {
     /// Takes a port from its server. One that was made for the server is deleted.
     ///
     /// If that leaves the pod without a port on the network, its copy goes after `grace`.
-    pub async fn unplug(&self, port: &PortRow, grace: Duration) -> Result<()> {
+    pub(crate) async fn unplug(&self, port: &PortRow, grace: Duration) -> Result<()> {
         let boot = port.boot_id;
         let port = self.reread(port).await?;
         let Some(mut port) = port.filter(|port| port.boot_id == boot) else { return Ok(()) };
@@ -151,7 +122,7 @@ impl Operation {
         Ok(self.tx.save(port).await?)
     }
 
-    pub async fn unplug_all(&self, boot: BootId, grace: Duration) -> Result<()> {
+    pub(crate) async fn unplug_all(&self, boot: BootId, grace: Duration) -> Result<()> {
         for port in ports_of(self.db(), boot).await? {
             self.unplug(&port, grace).await?;
         }
@@ -248,70 +219,4 @@ impl Operation {
 pub async fn ports_of(db: &Db, boot: BootId) -> Result<Vec<PortRow>> {
     let ports = port::Entity::find().filter(port::Column::BootId.eq(boot));
     Ok(ports.order_by_asc(port::Column::PlacedAt).order_by_asc(port::Column::Id).all(db).await?)
-}
-
-pub(crate) async fn check_reach(op: &Operation, network: &NetworkRow, pod: &Pod) -> Result<()> {
-    let (home, routers) = (home(op, network).await?, tied_routers(op, network).await?);
-    let why = obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
-    match why.or(segment::obstacle(op.db(), network, pod.id).await?) {
-        Some(why) => {
-            Err(Error::invalid("NetworkOutOfReach", format!("The pod is out of reach: {why}.")))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Those of `pods` that a network may be in.
-pub(crate) async fn reach<'a>(
-    op: &Operation,
-    network: &NetworkRow,
-    pods: &'a [Pod],
-) -> Result<Vec<&'a Pod>> {
-    let home = home(op, network).await?;
-    Ok(pods.iter().filter(|pod| obstacle(network, home.as_ref(), pod).is_none()).collect())
-}
-
-/// The one pod that a network is tied to, if it cannot span pods and has been used.
-async fn home(op: &Operation, network: &NetworkRow) -> Result<Option<Pod>> {
-    if driver(network.driver).spans_pods() {
-        return Ok(None);
-    }
-    let copies = copy::all(op.db(), ResourceType::Network, network.id).await?;
-    let living = copies.iter().find(|copy| copy.expires_at.is_none_or(|end| end > op.tx.now()));
-    match network.home_pod_id.or(living.map(|copy| copy.pod_id)) {
-        Some(pod) => zone::pod(op.db(), pod).await.map(Some),
-        None => Ok(None),
-    }
-}
-
-/// Why a network cannot be in `pod`, in words for tenants.
-fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<String> {
-    let (id, hints) = (network.id, &network.availability_zone_hints);
-    if !zone::covers(hints, pod) {
-        let (hints, zone) = (hints.join(", "), &pod.az_name);
-        return Some(format!("network {id} has availability zone hints {hints}, without {zone}"));
-    }
-    let vni = network.segmentation_id.filter(|_| network.driver == NetworkType::SharedVxlan);
-    if vni.is_some_and(|vni| vni > pod.max_vni) {
-        return Some(format!("network {id} has a VNI above {}, the pod's highest", pod.max_vni));
-    }
-    let kind = if network.home_pod_id.is_some() { "external" } else { "local" };
-    home.filter(|home| home.id != pod.id).map(|home| {
-        format!("network {id} is {kind}, and stays in its own pod in zone {}", home.az_name)
-    })
-}
-
-/// The routers that must be in the same pod as the network, because it cannot come to them.
-async fn tied_routers(op: &Operation, network: &NetworkRow) -> Result<Vec<RouterRow>> {
-    if driver(network.driver).spans_pods() {
-        return Ok(Vec::new());
-    }
-    let ids = topology::routers_on(op.db(), network.id).await?;
-    Ok(router::Entity::find().filter(router::Column::Id.is_in(ids)).all(op.db()).await?)
-}
-
-fn unrouted(routers: &[RouterRow], pod: &Pod) -> Option<String> {
-    let router = routers.iter().find(|it| !zone::covers(&it.availability_zone_hints, pod))?;
-    let (id, zone) = (router.id, &pod.az_name);
-    Some(format!("a local network has router {id}, whose availability zone hints lack {zone}"))
 }

@@ -36,7 +36,7 @@ pub trait Resource: Sized + Send + Sync + 'static {
     const HAS_TAGS: bool = true;
 
     /// The rows that a caller who is no admin can see.
-    fn visible_to(caller: &Caller) -> Condition;
+    fn visible_to(db: &Db, caller: &Caller) -> Condition;
 
     /// A filter that is not a column. `None` if there is none of that name.
     fn filter(_caller: &Caller, _name: &str, _values: &[String]) -> Result<Option<Condition>> {
@@ -49,6 +49,15 @@ pub trait Resource: Sized + Send + Sync + 'static {
         caller: &Caller,
         rows: Vec<Row<Self>>,
     ) -> impl Future<Output = Result<Vec<Self>>> + Send;
+
+    /// The completed rows of `query`.
+    fn fetch(
+        db: &Db,
+        caller: &Caller,
+        query: Select<Self::Entity>,
+    ) -> impl Future<Output = Result<Vec<Self>>> + Send {
+        async { Self::load(db, caller, query.all(db).await?).await }
+    }
 
     /// What to lock before changing `row`.
     fn guard(row: &Row<Self>) -> Uuid {
@@ -65,6 +74,15 @@ pub trait Managed: Resource {
     type New: Send + Sync;
 
     fn insert(op: &Operation, new: &Self::New) -> impl Future<Output = Result<Row<Self>>> + Send;
+
+    /// Completes the rows that have just been inserted for `new`.
+    fn load_new(
+        op: &Operation,
+        _new: &[Self::New],
+        rows: Vec<Row<Self>>,
+    ) -> impl Future<Output = Result<Vec<Self>>> + Send {
+        Self::load(op.db(), &op.caller, rows)
+    }
 
     /// `row` has been read under its guard.
     fn remove(op: &Operation, row: Row<Self>) -> impl Future<Output = Result<()>> + Send;
@@ -163,18 +181,18 @@ impl Plugin {
             for new in new {
                 rows.push(R::insert(&op, new).await?);
             }
-            R::load(op.db(), caller, rows).await
+            R::load_new(&op, new, rows).await
         })
         .await
     }
 
     pub async fn show<R: Resource>(&self, caller: &Caller, id: R::Id) -> Result<R> {
-        complete(self.db(), caller, find::<R>(self.db(), caller, id).await?).await
+        let query = with_id::<R>(self.db(), caller, id)?;
+        R::fetch(self.db(), caller, query).await?.pop().ok_or_else(|| R::missing(id))
     }
 
     pub async fn list<R: Resource>(&self, caller: &Caller, listing: &Listing) -> Result<Page<R>> {
-        let Page { items, has_more } = listing::rows::<R>(self.db(), caller, listing).await?;
-        Ok(Page { items: R::load(self.db(), caller, items).await?, has_more })
+        listing::page(self.db(), caller, listing).await
     }
 
     /// With `revision`, fails unless the resource is at that revision.
@@ -212,6 +230,9 @@ impl Operation {
     /// Reads a row that the caller can see, under its guard.
     pub async fn lock<R: Resource>(&self, id: R::Id) -> Result<Row<R>> {
         let row = find::<R>(self.db(), &self.caller, id).await?;
+        if self.tx.holds(R::guard(&row)) {
+            return Ok(row);
+        }
         self.tx.lock(R::guard(&row)).await?;
         find::<R>(self.db(), &self.caller, id).await
     }
@@ -275,15 +296,18 @@ fn check_revision(row: &impl Record, wanted: Option<i64>) -> Result<()> {
 }
 
 /// All rows that the caller can see.
-pub(crate) fn visible<R: Resource>(caller: &Caller) -> Result<Select<R::Entity>> {
+pub(crate) fn visible<R: Resource>(db: &Db, caller: &Caller) -> Result<Select<R::Entity>> {
     caller.require_reader()?;
     let all = R::Entity::find();
-    Ok(if caller.is_admin() { all } else { all.filter(R::visible_to(caller)) })
+    Ok(if caller.is_admin() { all } else { all.filter(R::visible_to(db, caller)) })
+}
+
+fn with_id<R: Resource>(db: &Db, caller: &Caller, id: R::Id) -> Result<Select<R::Entity>> {
+    Ok(visible::<R>(db, caller)?.filter(listing::id_column::<R>().eq(Text(id.into()))))
 }
 
 pub(crate) async fn find<R: Resource>(db: &Db, caller: &Caller, id: R::Id) -> Result<Row<R>> {
-    let has_id = listing::id_column::<R>().eq(Text(id.into()));
-    visible::<R>(caller)?.filter(has_id).one(db).await?.ok_or_else(|| R::missing(id))
+    with_id::<R>(db, caller, id)?.one(db).await?.ok_or_else(|| R::missing(id))
 }
 
 pub(crate) async fn complete<R: Resource>(db: &Db, caller: &Caller, row: Row<R>) -> Result<R> {

@@ -13,7 +13,7 @@ use trefoil_store::{Db, Tx};
 use uuid::Uuid;
 
 use crate::listing::grouped;
-use crate::network::{Network, refuse_if_adopted};
+use crate::network::{Network, refuse_if_adopted, set_external};
 use crate::{Caller, Editable, Error, Managed, Operation, Record, Resource, Result, copy, router};
 
 /// The target that stands for every project.
@@ -46,7 +46,7 @@ impl Resource for RbacPolicy {
     const HAS_TAGS: bool = false;
     const COLUMNS: &[&str] = &["object_type", "object_id", "action", "target_tenant"];
 
-    fn visible_to(caller: &Caller) -> Condition {
+    fn visible_to(_: &Db, caller: &Caller) -> Condition {
         caller.owns(Column::ProjectId)
     }
 
@@ -257,7 +257,7 @@ async fn projects_on(db: &Db, network: NetworkId) -> Result<Vec<String>> {
 /// Brings a network and its copies into line with its policies.
 async fn settle(op: &Operation, mut network: NetworkRow) -> Result<()> {
     let grants = grants(op.db(), network.id).await?;
-    network.external = grants.iter().any(|(action, _)| *action == Grant::External);
+    set_external(&mut network, grants.iter().any(|(action, _)| *action == Grant::External))?;
     network.touch(op.tx.now());
     copy::refresh(&op.tx, ResourceType::Network, network.id).await?;
     Ok(op.tx.save(network).await?)

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sea_orm::EntityTrait;
+use sea_orm::sea_query::ExprTrait;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
-use trefoil_store::table::{Pod, pod};
+use trefoil_store::table::Pod;
+use trefoil_store::table::pod::{self, Column};
 use trefoil_store::value::PodId;
 
 use crate::scheduling::hosting_pods;
@@ -25,8 +27,24 @@ pub async fn pods(db: &Db) -> Result<Vec<Pod>> {
     Ok(pods)
 }
 
-pub(crate) async fn names_by_pod(db: &Db) -> Result<HashMap<PodId, String>> {
-    Ok(pods(db).await?.into_iter().map(|pod| (pod.id, pod.az_name)).collect())
+/// Those of [`pods`] that any of `hints` names.
+pub(crate) async fn named_by(db: &Db, hints: &[String]) -> Result<Vec<Pod>> {
+    if hints.is_empty() {
+        return Ok(Vec::new());
+    }
+    let ids = hints.iter().filter_map(|hint| hint.parse::<PodId>().ok());
+    let by_name = Column::AzName.is_in(hints).or(Column::RegionName.is_in(hints));
+    let named = pod::Entity::find().filter(by_name.or(Column::Id.is_in(ids)));
+    Ok(named.filter(Column::AzName.ne("")).all(db).await?)
+}
+
+/// The zone of each of `pods`.
+pub(crate) async fn names_of(db: &Db, pods: BTreeSet<PodId>) -> Result<HashMap<PodId, String>> {
+    if pods.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let pods = pod::Entity::find().filter(Column::Id.is_in(pods)).all(db).await?;
+    Ok(pods.into_iter().map(|pod| (pod.id, pod.az_name)).collect())
 }
 
 pub async fn pod(db: &Db, id: PodId) -> Result<Pod> {
@@ -35,7 +53,7 @@ pub async fn pod(db: &Db, id: PodId) -> Result<Pod> {
 }
 
 /// Whether a resource with these hints may be in `pod`. No hints means anywhere.
-pub fn covers(hints: &[String], pod: &Pod) -> bool {
+pub(crate) fn covers(hints: &[String], pod: &Pod) -> bool {
     hints.is_empty() || hints.iter().any(|hint| names(hint, pod))
 }
 

@@ -11,6 +11,17 @@ const THRESHOLD: u32 = 3;
 /// For how long an answer shows that a service is alive, and a failure that it is not.
 const ANSWER_HOLDS: Duration = Duration::from_secs(1);
 const FAILURE_HOLDS: Duration = Duration::from_secs(30);
+/// For how long operators are told how the last call went. Routine jobs call more often than this.
+const NEWS_HOLDS: Duration = Duration::from_secs(900);
+
+/// How the latest calls to a service went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Answering,
+    /// The last call failed, but too few have for the breaker to open.
+    Failing,
+    Open,
+}
 
 pub(crate) struct Breaker {
     cooldown: Duration,
@@ -35,6 +46,16 @@ impl Breaker {
         let has_answered = self.failures == 0;
         let holds = if has_answered { ANSWER_HOLDS } else { FAILURE_HOLDS };
         self.last_evidence.filter(|&time| now.duration_since(time) < holds).map(|_| has_answered)
+    }
+
+    /// `None` if there has been no news for long.
+    pub(crate) fn standing(&self, now: Instant) -> Option<Standing> {
+        self.last_evidence.filter(|&time| now.duration_since(time) < NEWS_HOLDS)?;
+        Some(match self.failures {
+            0 => Standing::Answering,
+            1..THRESHOLD => Standing::Failing,
+            _ => Standing::Open,
+        })
     }
 
     /// An open breaker admits one probe per cooldown, so an abandoned probe cannot jam it.

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use crate::keystone::Keystone;
-use crate::{Error, Options, transport};
+use crate::{Cloud, Error, Options, transport};
 
 /// How long it may take to notice that an endpoint has moved.
 const MAX_AGE: Duration = Duration::from_secs(300);
@@ -28,6 +28,20 @@ pub enum Service {
 }
 
 impl Service {
+    pub const ALL: [Self; 5] =
+        [Self::Network, Self::Compute, Self::Volume, Self::Placement, Self::Image];
+
+    /// Its name in metrics and in the Admin API.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Network => "network",
+            Self::Compute => "compute",
+            Self::Volume => "volume",
+            Self::Placement => "placement",
+            Self::Image => "image",
+        }
+    }
+
     fn of_type(catalog_type: &str) -> Option<Self> {
         match catalog_type {
             "network" => Some(Self::Network),
@@ -175,11 +189,7 @@ impl Catalog {
     }
 
     async fn read(&self, keystone: &Keystone) -> Result<(), Error> {
-        let listing = async {
-            let message = keystone.message(Method::GET, &["auth", "catalog"])?;
-            keystone.call(message).await?.checked()?.json::<Listing>()
-        };
-        let listing = Box::pin(listing)
+        let listing = Box::pin(Listing::read(keystone))
             .await
             .map_err(|error| error.before_sending("the service user cannot read the catalog"))?;
         let session = keystone.session().await?;
@@ -208,7 +218,26 @@ struct ListedEndpoint {
     url: String,
 }
 
+impl Cloud {
+    /// The public URL of each type of service in `region`, as the catalog has them now.
+    pub async fn public_urls(&self, region: &str) -> Result<HashMap<String, String>, Error> {
+        let is_wanted = |it: &ListedEndpoint| {
+            it.interface == "public" && it.region_id.as_deref() == Some(region)
+        };
+        let services = Listing::read(self.keystone()).await?.catalog.into_iter();
+        let urls = services.filter_map(|service| {
+            Some((service.r#type, service.endpoints.into_iter().find(is_wanted)?.url))
+        });
+        Ok(urls.collect())
+    }
+}
+
 impl Listing {
+    async fn read(keystone: &Keystone) -> Result<Self, Error> {
+        let message = keystone.message(Method::GET, &["auth", "catalog"])?;
+        keystone.call(message).await?.checked()?.json()
+    }
+
     fn endpoints(self, interface: &str, service_project: &str) -> Endpoints {
         let mut endpoints = Endpoints::new();
         for listed in self.catalog {

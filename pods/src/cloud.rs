@@ -3,17 +3,19 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use prometheus_client::registry::Registry;
 use secrecy::SecretString;
 use url::Url;
 
 use crate::catalog::{Catalog, Endpoint};
 use crate::keystone::Keystone;
+use crate::metrics::CallMetrics;
 use crate::request::Actor;
 use crate::tokens::Validator;
 use crate::transport::{self, Http, Message, Peer};
 use crate::{
     CatalogChange, CatalogEntry, Client, Credentials, Error, Identity, Neutron, Options, Service,
-    SetupError, TokenError, registration,
+    SetupError, Standing, TokenError, registration,
 };
 
 /// Clones are cheap, and share tokens, connections and circuit breakers.
@@ -32,6 +34,7 @@ struct Shared {
     validator: Validator,
     catalog: Catalog,
     peers: Mutex<Peers>,
+    metrics: CallMetrics,
 }
 
 impl Cloud {
@@ -41,11 +44,14 @@ impl Cloud {
             return Err(SetupError::AuthUrl);
         }
         let http = Http::new(&options)?;
+        let metrics = CallMetrics::new();
+        let meter = metrics.meter("", "identity");
         let shared = Shared {
-            keystone: Keystone::new(credentials, http.clone(), &options),
+            keystone: Keystone::new(credentials, http.clone(), meter, &options),
             validator: Validator::new(&options),
             catalog: Catalog::new(&options),
             peers: Mutex::default(),
+            metrics,
             http,
             options,
         };
@@ -76,6 +82,20 @@ impl Cloud {
     /// Finds out whose token this is. Concurrent calls for one token ask Keystone once.
     pub async fn validate(&self, token: &str) -> Result<Arc<Identity>, TokenError> {
         self.0.validator.validate(self.keystone(), token).await
+    }
+
+    /// A new token for another account in the same Keystone.
+    pub async fn log_in(
+        &self,
+        account: &Credentials,
+    ) -> Result<(SecretString, Arc<Identity>), Error> {
+        let session = self.keystone().log_in(account).await?;
+        Ok((session.token, session.identity))
+    }
+
+    /// Other processes go on accepting the token for as long as they have cached it.
+    pub async fn revoke(&self, token: &str) -> Result<(), Error> {
+        self.0.validator.revoke(self.keystone(), token).await
     }
 
     /// How many validations the cache holds.
@@ -114,6 +134,11 @@ impl Cloud {
         self.find(region, service).await?.url(None)
     }
 
+    /// Whether the catalog has no such service in `region`. One that cannot be read says nothing.
+    pub async fn lacks(&self, region: &str, service: Service) -> bool {
+        matches!(self.find(region, service).await, Err(Error::NoEndpoint { .. }))
+    }
+
     /// Whether a call would be sent now. A failing service counts as healthy again whenever
     /// its breaker is ready for a probe, so callers that avoid it still notice its return.
     pub fn is_healthy(&self, region: &str, service: Service) -> bool {
@@ -144,8 +169,24 @@ impl Cloud {
         }
     }
 
-    pub fn is_keystone_healthy(&self) -> bool {
-        self.keystone().is_healthy()
+    /// The status with which `url` answers a `GET` that has no token.
+    pub async fn knock(&self, url: Url) -> Result<reqwest::StatusCode, Error> {
+        let peer = Peer::new("The endpoint", self.0.http.clone(), self.options());
+        let message = Message::new(reqwest::Method::GET, url);
+        Ok(peer.send(&message, self.options().timeout).await?.status)
+    }
+
+    /// Calls nobody. `None` if this process has not called the service of late.
+    pub fn standing(&self, region: &str, service: Service) -> Option<Standing> {
+        self.peers().get(&(region.into(), service))?.standing()
+    }
+
+    pub fn keystone_standing(&self) -> Option<Standing> {
+        self.keystone().standing()
+    }
+
+    pub fn register_metrics(&self, registry: &mut Registry) {
+        self.0.metrics.register(registry);
     }
 
     /// Makes the catalog list `entries` in `region` on all three interfaces, and returns what
@@ -176,7 +217,8 @@ impl Cloud {
         let mut peers = self.peers();
         let peer = peers.entry((region.into(), service)).or_insert_with(|| {
             let name = format!("{service} in {region}");
-            Arc::new(Peer::new(&name, self.0.http.clone(), self.options()))
+            let meter = self.0.metrics.meter(region, service.as_str());
+            Arc::new(Peer::new(&name, self.0.http.clone(), self.options()).metered(meter))
         });
         peer.clone()
     }

@@ -10,9 +10,10 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use url::Url;
 
+use crate::metrics::Meter;
 use crate::tokens::TokenBody;
 use crate::transport::{self, Http, Message, Peer};
-use crate::{Credentials, Error, Identity, Options, Reply};
+use crate::{Credentials, Error, Identity, Options, Reply, Standing};
 
 /// The share of a token's life after which it is renewed.
 const RENEW_AFTER: f64 = 0.75;
@@ -30,16 +31,21 @@ pub(crate) struct Keystone {
 }
 
 pub(crate) struct Session {
-    token: SecretString,
+    pub(crate) token: SecretString,
     pub(crate) identity: Arc<Identity>,
     started: Instant,
     lifetime: Duration,
 }
 
 impl Keystone {
-    pub(crate) fn new(credentials: Credentials, http: Http, options: &Options) -> Self {
+    pub(crate) fn new(
+        credentials: Credentials,
+        http: Http,
+        meter: Meter,
+        options: &Options,
+    ) -> Self {
         Self {
-            peer: Peer::new("Keystone", http, options),
+            peer: Peer::new("Keystone", http, options).metered(meter),
             url: transport::versioned(&credentials.auth_url, "v3"),
             credentials,
             timeout: options.timeout,
@@ -48,8 +54,8 @@ impl Keystone {
         }
     }
 
-    pub(crate) fn is_healthy(&self) -> bool {
-        self.peer.is_healthy()
+    pub(crate) fn standing(&self) -> Option<Standing> {
+        self.peer.standing()
     }
 
     /// A message for Keystone's own API.
@@ -100,7 +106,7 @@ impl Keystone {
             (None, Some((at, error))) if *at >= asked => return Err(error.clone()),
             _ => {}
         }
-        match self.log_in().await {
+        match self.log_in(&self.credentials).await {
             Ok(session) => {
                 let mut current = self.session.write().unwrap_or_else(PoisonError::into_inner);
                 Ok(current.insert(Arc::new(session)).clone())
@@ -123,8 +129,8 @@ impl Keystone {
         current.take_if(|session| Arc::ptr_eq(session, rejected));
     }
 
-    async fn log_in(&self) -> Result<Session, Error> {
-        let account = &self.credentials;
+    /// The account's `auth_url` plays no part.
+    pub(crate) async fn log_in(&self, account: &Credentials) -> Result<Session, Error> {
         let request = json!({"auth": {
             "identity": {"methods": ["password"], "password": {"user": {
                 "name": account.username,

@@ -14,8 +14,10 @@
 mod breaker;
 mod catalog;
 mod cloud;
+mod direct;
 mod error;
 mod keystone;
+mod metrics;
 mod neutron;
 mod options;
 mod registration;
@@ -23,8 +25,10 @@ mod request;
 mod tokens;
 mod transport;
 
+pub use breaker::Standing;
 pub use catalog::Service;
 pub use cloud::Cloud;
+pub use direct::Direct;
 pub use error::{Error, Outage, Refusal, SetupError};
 pub use neutron::Neutron;
 pub use options::{Credentials, Options};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::Method;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName};
 use secrecy::SecretString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,19 +26,11 @@ pub struct Client {
     region: String,
     service: Service,
     actor: Actor,
-    request_id: Option<HeaderValue>,
 }
 
 impl Client {
     pub(crate) fn new(cloud: Cloud, region: &str, service: Service, actor: Actor) -> Self {
-        Self { cloud, region: region.into(), service, actor, request_id: None }
-    }
-
-    /// Has the pod log every call under this id, which it ignores unless it is `req-<uuid>`.
-    #[must_use]
-    pub fn with_request_id(mut self, request_id: &str) -> Self {
-        self.request_id = HeaderValue::from_str(request_id).ok();
-        self
+        Self { cloud, region: region.into(), service, actor }
     }
 
     /// Each of `path`'s segments is percent-encoded. One that could still lead elsewhere
@@ -70,16 +62,12 @@ impl Client {
     }
 
     fn request_to(&self, method: Method, target: Target) -> Request {
-        let mut headers = HeaderMap::new();
-        if let Some(request_id) = &self.request_id {
-            headers.insert("x-openstack-request-id", request_id.clone());
-        }
         Request {
             client: self.clone(),
             method,
             target,
             query: Vec::new(),
-            headers,
+            headers: HeaderMap::new(),
             json: None,
             deadline: self.cloud.options().timeout,
             flaw: None,

@@ -81,6 +81,16 @@ impl Validator {
         identity.map_err(Arc::unwrap_or_clone)
     }
 
+    pub(crate) async fn revoke(&self, keystone: &Keystone, token: &str) -> Result<(), Error> {
+        let message = keystone.message(Method::DELETE, &["auth", "tokens"])?;
+        let reply = keystone.call(message.with_token("x-subject-token", &token.into())?).await;
+        self.cache.invalidate(&TokenHash::from(Sha256::digest(token))).await;
+        match reply?.checked() {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) async fn cached(&self) -> u64 {
         self.cache.run_pending_tasks().await;
         self.cache.entry_count()

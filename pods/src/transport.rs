@@ -10,9 +10,11 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
+use trefoil_telemetry::RequestId;
 use url::{Host, Url};
 
-use crate::breaker::Breaker;
+use crate::breaker::{Breaker, Standing};
+use crate::metrics::{Meter, Outcome};
 use crate::{Error, Options, Outage, SetupError};
 
 /// Below Apache's five seconds of keep-alive, so that a `POST`, which cannot be sent again,
@@ -135,6 +137,7 @@ pub(crate) struct Peer {
     slots: Semaphore,
     write_slots: Semaphore,
     breaker: Mutex<Breaker>,
+    meter: Meter,
 }
 
 impl Peer {
@@ -146,7 +149,13 @@ impl Peer {
             slots: slots(options.max_concurrent_calls),
             write_slots: slots(options.max_concurrent_writes),
             breaker: Mutex::new(Breaker::new(options.breaker_cooldown)),
+            meter: Meter::unread(),
         }
+    }
+
+    /// Has its calls show in the metrics.
+    pub(crate) fn metered(self, meter: Meter) -> Self {
+        Self { meter, ..self }
     }
 
     pub(crate) fn is_healthy(&self) -> bool {
@@ -157,6 +166,10 @@ impl Peer {
         self.breaker().is_answering(Instant::now())
     }
 
+    pub(crate) fn standing(&self) -> Option<Standing> {
+        self.breaker().standing(Instant::now())
+    }
+
     pub(crate) fn unavailable(&self, reason: &str) -> Error {
         Error::Transient(Outage::new(&self.name, reason))
     }
@@ -164,9 +177,11 @@ impl Peer {
     pub(crate) async fn send(&self, message: &Message, deadline: Duration) -> Result<Reply, Error> {
         let queued = Instant::now();
         if !self.breaker().admit(queued) {
+            self.meter.not_sent();
             return Err(self.unavailable("its latest calls failed"));
         }
         let Ok(_slots) = timeout(deadline, self.take_slots(&message.method)).await else {
+            self.meter.not_sent();
             return Err(self.unavailable("too many calls are waiting for it"));
         };
 
@@ -174,6 +189,7 @@ impl Peer {
         let remaining = deadline.saturating_sub(sent - queued);
         let Ok(outcome) = timeout(remaining, self.exchange(message)).await else {
             self.breaker().timed_out(sent, Instant::now());
+            self.meter.sent(Outcome::Timeout, sent.elapsed());
             let outage = Outage::new(&self.name, "it did not answer in time");
             let cause = format!("{} {} took {deadline:?}", message.method, message.url);
             return Err(Error::Unknown(outage.caused_by(cause)));
@@ -182,15 +198,26 @@ impl Peer {
             Ok(reply) if !reply.is_from_a_proxy() => self.breaker().answered(Instant::now()),
             _ => self.breaker().failed(Instant::now()),
         }
-        tracing::debug!(
-            peer = &*self.name,
-            method = %message.method,
-            path = message.url.path(),
-            status = outcome.as_ref().ok().map(|reply| reply.status.as_u16()),
-            elapsed = ?sent.elapsed(),
-            "called"
-        );
+        let counted = match &outcome {
+            Ok(reply) if reply.status.is_server_error() => Outcome::Failed,
+            Ok(reply) if reply.status.is_client_error() => Outcome::Refused,
+            Ok(_) => Outcome::Success,
+            Err(_) => Outcome::Unreachable,
+        };
+        self.meter.sent(counted, sent.elapsed());
+        self.log(message, outcome.as_ref().ok(), sent.elapsed());
         outcome.map_err(|error| self.sort(&error))
+    }
+
+    /// Neutron leaves the global request id out of its lines about changes, so ours gives its own id.
+    fn log(&self, message: &Message, reply: Option<&Reply>, took: Duration) {
+        let (peer, method, path) = (&*self.name, &message.method, message.url.path());
+        let (status, millis) = (reply.map(|reply| reply.status.as_u16()), took.as_millis());
+        let in_pod = reply.and_then(|reply| reply.headers.get(RequestId::HEADER)?.to_str().ok());
+        match method.is_safe() {
+            true => tracing::debug!(peer, status, millis, in_pod, "called {method} {path}"),
+            false => tracing::info!(peer, status, millis, in_pod, "called {method} {path}"),
+        }
     }
 
     /// Writes queue for their own slots first, so that waiting ones keep no read out.
@@ -214,6 +241,10 @@ impl Peer {
         let mut request = client
             .request(message.method.clone(), message.url.clone())
             .header(header::ACCEPT, "application/json");
+        // The service logs it as the global request id, and passes it on to those that it calls.
+        if let Some(id) = RequestId::current() {
+            request = request.header(RequestId::HEADER, id.to_string());
+        }
         if let Some(json) = &message.json {
             request = request.header(header::CONTENT_TYPE, "application/json").body(json.clone());
         }

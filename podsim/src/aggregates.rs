@@ -77,7 +77,7 @@ impl Aggregates {
                 if found.items("hosts").contains(host) {
                     return Err(Error::conflict(format!("The aggregate has host {host} already.")));
                 }
-                found["hosts"] = [found.items("hosts"), std::slice::from_ref(host)].concat().into();
+                found.append("hosts", host.clone());
                 found.clone()
             }
             _ => return Err(request.not_simulated()),

@@ -18,8 +18,6 @@ pub struct Call {
     pub body: Value,
     /// The name of the token's user. Empty without a valid token.
     pub user: String,
-    /// The minor number of the microversion, in an API that has them.
-    pub microversion: u32,
     pub request_id: Option<String>,
 }
 

@@ -177,6 +177,11 @@ impl Pod {
         self.state().neutron.l2gw.device = Some(device.into());
     }
 
+    /// Neutron stops listing it, and works as before.
+    pub fn hide_extension(&self, alias: &str) {
+        self.state().neutron.extensions.retain(|&it| it != alias);
+    }
+
     /// The most items that a service puts on one page.
     pub fn set_page_size(&self, items: usize) {
         let mut state = self.state();
@@ -207,7 +212,7 @@ impl Pod {
         nova::build_servers(&mut state);
     }
 
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
 }

@@ -50,11 +50,19 @@ pub(crate) fn name(value: &Value) -> bool {
 }
 
 pub(crate) fn natural(value: &Value) -> bool {
-    value.is_u64() || value.as_str().is_some_and(|text| text.parse::<u32>().is_ok())
+    stored_integer(value).is_some_and(|number| number >= 0)
 }
 
 pub(crate) fn positive(value: &Value) -> bool {
-    natural(value) && value != 0 && value != "0"
+    stored_integer(value).is_some_and(|number| number > 0)
+}
+
+/// Nova and Cinder take digits for a number, and keep sizes in columns of 32 bits.
+fn stored_integer(value: &Value) -> Option<i32> {
+    match value.as_str() {
+        Some(text) => text.parse::<u32>().ok()?.try_into().ok(),
+        None => value.as_i64()?.try_into().ok(),
+    }
 }
 
 pub(crate) fn metadata(value: &Value) -> bool {
@@ -77,4 +85,23 @@ pub(crate) fn trim(row: &Value, request: &Request, arrivals: &[(&str, Microversi
     let is_later = |field: &str| arrivals.iter().any(|it| it.0 == field && it.1 > request.version);
     view.keep(|field| !field.starts_with('_') && !is_later(field));
     view
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_spelling_of_zero_is_positive() {
+        assert!(![json!(0), json!("0"), json!("00"), json!("+0")].iter().any(positive));
+        assert!([json!(1), json!("1"), json!("010")].iter().all(positive));
+    }
+
+    #[test]
+    fn a_size_fits_in_32_bits() {
+        assert!([json!(i32::MAX), json!("2147483647")].iter().all(natural));
+        assert!(![json!(1_u64 << 31), json!("2147483648"), json!(u64::MAX)].iter().any(natural));
+    }
 }

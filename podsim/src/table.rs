@@ -54,6 +54,8 @@ pub(crate) trait Row {
     fn items(&self, field: &str) -> &[Value];
     /// Takes numerals too, as OpenStack's APIs do.
     fn number(&self, field: &str) -> Option<i64>;
+    /// Adds to a list, which need not exist yet.
+    fn append(&mut self, field: &str, item: Value);
     /// Overwrites fields with those of `other`.
     fn merge(&mut self, other: &Value);
     fn keep(&mut self, wanted: impl Fn(&str) -> bool);
@@ -74,6 +76,10 @@ impl Row for Value {
 
     fn number(&self, field: &str) -> Option<i64> {
         self[field].as_i64().or_else(|| self.text(field).parse().ok())
+    }
+
+    fn append(&mut self, field: &str, item: Value) {
+        self[field] = [self.items(field), &[item]].concat().into();
     }
 
     fn merge(&mut self, other: &Value) {

@@ -7,11 +7,12 @@
 
 use std::time::Duration;
 
-use sea_orm::sea_query::{Expr, ExprTrait, LockBehavior, LockType, OnConflict};
+use sea_orm::sea_query::{Expr, ExprTrait, Func, LockBehavior, LockType, OnConflict};
 use sea_orm::{
     ColumnTrait, Condition, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, QueryFilter,
     QueryOrder, QuerySelect, QueryTrait, Select,
 };
+use trefoil_telemetry::RequestId;
 use uuid::Uuid;
 
 use crate::table::JobRecord;
@@ -48,6 +49,13 @@ pub(crate) struct Request {
     pub(crate) project_id: String,
     pub(crate) due: Timestamp,
     pub(crate) changed: bool,
+    origin: Option<RequestId>,
+}
+
+impl Request {
+    pub(crate) fn new(project_id: &str, due: Timestamp, changed: bool) -> Self {
+        Self { project_id: project_id.into(), due, changed, origin: RequestId::current() }
+    }
 }
 
 /// Adds requests to the table. Where a job is there already, the earlier time wins.
@@ -62,11 +70,15 @@ pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), Db
             requested: request.changed.into(),
             completed: 0,
             fence: 0,
+            fingerprint: None,
+            is_unchanged: false,
             failures: 0,
             updated_at: tx.now(),
             due_at: Some(request.due),
             leased_until: None,
             error: None,
+            request_id: request.origin.map(Text),
+            pending_since: request.changed.then_some(tx.now()),
         }
         .into_active_model()
     });
@@ -74,7 +86,13 @@ pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), Db
     let new = |column: Column| dialect::proposed(tx.db(), column);
     let earlier = Expr::case(old(Column::DueAt).lt(new(Column::DueAt)), old(Column::DueAt))
         .finally(new(Column::DueAt));
+    // A resync must not take an unfinished job away from the request that is waiting for it.
+    let is_kept = new(Column::Requested).eq(0).and(old(Column::PendingSince).is_not_null());
+    let origin = Expr::case(is_kept, old(Column::RequestId)).finally(new(Column::RequestId));
+    let since = Func::coalesce([old(Column::PendingSince), new(Column::PendingSince)]);
     let merge = OnConflict::columns([Column::ResourceId, Column::PodId, Column::Kind])
+        .value(Column::RequestId, origin)
+        .value(Column::PendingSince, since)
         .value(Column::Requested, old(Column::Requested).add(new(Column::Requested)))
         .value(Column::DueAt, earlier)
         .update_column(Column::UpdatedAt)
@@ -84,26 +102,82 @@ pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), Db
 
 /// Jobs that are waiting for a worker, oldest first, leaving out those of `busy` pods.
 pub async fn due(db: &Db, busy: &[PodId], limit: u64) -> Result<Vec<Job>, DbErr> {
-    let rows = Entity::find()
-        .filter(is_due(Timestamp::now()))
-        .filter(Column::PodId.is_not_in(busy.iter().copied()))
-        .order_by_asc(Column::DueAt)
-        .limit(limit)
-        .all(db)
-        .await?;
-    Ok(rows.iter().map(JobRecord::job).collect())
+    let now = Timestamp::now();
+    let mut jobs = Vec::new();
+    // One query for both would read through every job that is at rest.
+    for (condition, time) in
+        [(is_abandoned(now), Column::LeasedUntil), (is_waiting(now), Column::DueAt)]
+    {
+        let free = Entity::find().filter(Column::PodId.is_not_in(busy.iter().copied()));
+        let oldest = free.filter(condition).order_by_asc(time).limit(limit);
+        jobs.extend(oldest.all(db).await?.iter().map(JobRecord::job));
+    }
+    jobs.truncate(limit as usize);
+    Ok(jobs)
 }
 
-fn is_due(now: Timestamp) -> Condition {
-    let waiting = Column::DueAt.lte(now).and(Column::LeasedUntil.is_null());
-    Condition::any().add(waiting).add(Column::LeasedUntil.lt(now))
+fn is_abandoned(now: Timestamp) -> Expr {
+    Column::LeasedUntil.lt(now)
 }
 
-/// Forgets jobs that succeeded before `time` and have not been asked for since.
-pub async fn prune(tx: &Tx, time: Timestamp) -> Result<(), DbErr> {
+/// Jobs whose time has come, and that nobody has claimed.
+pub fn is_waiting(now: Timestamp) -> Expr {
+    // Asked plainly, SQLite would look through all the jobs that have no lease.
+    let lease = Func::coalesce([Expr::col(Column::LeasedUntil), Expr::val(0i64)]);
+    Column::DueAt.lte(now).and(Expr::from(lease).eq(0i64))
+}
+
+/// Jobs with a request that no run has dealt with yet.
+pub fn is_outstanding() -> Expr {
+    Column::Completed.into_expr().lt(Column::Requested.into_expr())
+}
+
+/// [`JobRecord::is_under_way`] in SQL.
+pub fn is_under_way() -> Expr {
+    Column::Failures.eq(0).and(is_outstanding())
+}
+
+/// Jobs whose pod is behind: they have requests outstanding, or have failed.
+pub fn is_pending() -> Condition {
+    // A range, since SQLite would not use the index for `IS NOT NULL`.
+    let indexed = Column::PendingSince.between(0, i64::MAX);
+    Condition::all().add(indexed).add(is_outstanding().or(Column::Failures.gt(0)))
+}
+
+/// A pod's jobs for any of `resources`.
+pub async fn of_resources(
+    db: &Db,
+    pod: PodId,
+    resources: impl IntoIterator<Item = Uuid>,
+) -> Result<Vec<JobRecord>, DbErr> {
+    let found = Entity::find().filter(Column::ResourceId.is_in(resources.into_iter().map(Text)));
+    Ok(found.all(db).await?.into_iter().filter(|record| record.pod_id == pod).collect())
+}
+
+pub async fn note_fingerprint(
+    tx: &Tx,
+    record: &JobRecord,
+    fingerprint: Option<i64>,
+) -> Result<(), DbErr> {
+    let is_unchanged = fingerprint.is_some() && fingerprint == record.fingerprint;
+    if (fingerprint, is_unchanged) == (record.fingerprint, record.is_unchanged) {
+        return Ok(());
+    }
+    Entity::update_many()
+        .col_expr(Column::Fingerprint, fingerprint.into())
+        .col_expr(Column::IsUnchanged, is_unchanged.into())
+        .filter(Column::Id.eq(record.id))
+        .exec(tx.db())
+        .await
+        .map(drop)
+}
+
+/// Forgets a pod's jobs that succeeded before `time` and have not been asked for since.
+pub async fn prune(tx: &Tx, pod: PodId, time: Timestamp) -> Result<(), DbErr> {
+    let next = Func::coalesce([Expr::col(Column::DueAt), Expr::col(Column::LeasedUntil)]);
     Entity::delete_many()
-        .filter(Column::DueAt.is_null())
-        .filter(Column::LeasedUntil.is_null())
+        .filter(Column::PodId.eq(pod))
+        .filter(Expr::from(next).is_null())
         .filter(Column::UpdatedAt.lt(time))
         .exec(tx.db())
         .await
@@ -118,26 +192,31 @@ pub struct Lease {
     pub fence: i64,
     /// How many runs in a row have failed.
     pub failures: i64,
+    pub request_id: Option<RequestId>,
+    /// When the oldest change that this run carries was made. `None` for a routine look.
+    pub changed_at: Option<Timestamp>,
     /// The requests that this run will have dealt with.
     requested: i64,
+    claimed_at: Timestamp,
 }
 
 impl Lease {
     /// One that nobody holds, for a run on a [rehearsal](crate::Store::rehearse).
     pub fn imagined(job: Job) -> Self {
-        Self { job, fence: 0, failures: 0, requested: 0 }
+        let (request_id, changed_at, claimed_at) = (None, None, Timestamp::now());
+        Self { job, fence: 0, failures: 0, request_id, changed_at, requested: 0, claimed_at }
     }
 
     /// Claims `job` if it is due and free.
     pub async fn claim_due(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
-        Self::claim(tx, job.row().filter(is_due(tx.now())), term).await
+        Self::claim(tx, job.row().filter(is_waiting(tx.now()).or(is_abandoned(tx.now()))), term)
+            .await
     }
 
     /// Claims `job` if it is free and has requests outstanding, even while it is backing off.
     pub async fn claim_early(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
         let free = Column::LeasedUntil.is_null().or(Column::LeasedUntil.lt(tx.now()));
-        let outstanding = Expr::col(Column::Completed).lt(Expr::col(Column::Requested));
-        Self::claim(tx, job.row().filter(free).filter(outstanding), term).await
+        Self::claim(tx, job.row().filter(free).filter(is_outstanding()), term).await
     }
 
     async fn claim(tx: &Tx, row: Select<Entity>, term: Duration) -> Result<Option<Self>, DbErr> {
@@ -151,7 +230,10 @@ impl Lease {
             job: row.job(),
             fence: row.fence,
             failures: row.failures,
+            request_id: row.request_id.map(|id| *id),
+            changed_at: row.pending_since.filter(|_| row.completed < row.requested),
             requested: row.requested,
+            claimed_at: tx.now(),
         };
         tx.save(row).await?;
         Ok(Some(lease))
@@ -175,6 +257,13 @@ impl Lease {
             row.completed = self.requested;
             row.failures = 0;
             row.error = None;
+            // What is still outstanding was asked for during this run.
+            row.pending_since = (row.completed < row.requested).then_some(self.claimed_at);
+            // A job about a whole pod goes on by the clock for ever, which is no request's doing.
+            let is_pod_wide = self.job.resource == Uuid::from(self.job.pod);
+            if is_pod_wide && look_again.is_some() && row.due_at.is_none() {
+                row.request_id = None;
+            }
         })
         .await
     }
@@ -187,6 +276,7 @@ impl Lease {
     pub async fn fail(&self, tx: &Tx, error: &str, retry: Duration) -> Result<(), DbErr> {
         self.end(tx, Some(retry), |row| {
             row.failures += 1;
+            row.pending_since.get_or_insert(tx.now());
             row.error = Some(error.replace('\0', ""));
         })
         .await

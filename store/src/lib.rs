@@ -12,7 +12,11 @@ pub mod table;
 pub mod value;
 
 mod connection;
+mod deferred;
 mod dialect;
+mod open;
+mod postgres;
+mod sqlite;
 mod store;
 mod transaction;
 

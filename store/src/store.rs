@@ -1,15 +1,20 @@
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sea_orm::{DbErr, EntityTrait};
+use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, EntityTrait};
 use tokio::sync::Notify;
 use trefoil_migrations::{Migrator, MigratorTrait};
 use uuid::Uuid;
 
 use crate::connection::Via;
-use crate::dialect::{self, Pools};
+use crate::dialect;
 use crate::job::Job;
+use crate::open::Open;
+use crate::postgres::Postgres;
+use crate::sqlite::{Queue, Sqlite};
 use crate::table::{Deployment, deployment};
+use crate::transaction::Boxed;
 use crate::value::Text;
 use crate::{Db, Tx};
 
@@ -57,27 +62,33 @@ pub struct Written<T> {
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    pools: Pools,
+    engine: Engine,
     reader: Db,
     deployment: Deployment,
     jobs_added: Notify,
     is_rehearsal: bool,
 }
 
+enum Engine {
+    Mysql(DatabaseConnection),
+    Postgres(Arc<Postgres>),
+    Sqlite(Arc<Sqlite>, Queue),
+}
+
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str) -> Result<Self, OpenError> {
-        let pools = dialect::connect(url, true).await?;
-        let tx = Tx::begin(&pools.writers).await?;
+        let pool = dialect::connect(url, true).await?;
+        let tx = Tx::new(Via::Transaction(Open::begin(&pool).await?), 1);
         let deployment = dialect::alone_with_schema(tx.db(), upgrade(&tx)).await?;
         tx.commit().await?;
-        Ok(Self::over(pools, deployment, false))
+        Self::over(pool, deployment, false).await
     }
 
     /// Connects to a database that is up to date, and undoes every transaction at its end.
     pub async fn rehearse(url: &str) -> Result<Self, OpenError> {
-        let pools = dialect::connect(url, false).await?;
-        let tx = Tx::begin(&pools.writers).await?;
+        let pool = dialect::connect(url, false).await?;
+        let tx = Tx::new(Via::Transaction(Open::begin(&pool).await?), 1);
         // Any other look at the migrations would create their table.
         let applied = Migrator::get_applied_migrations_read_only(tx.raw()).await;
         if applied.is_ok_and(|applied| applied.is_empty())
@@ -86,12 +97,30 @@ impl Store {
             return Err(OpenError::TooOld);
         }
         let deployment = deployment::Entity::find().one(tx.db()).await?;
-        Ok(Self::over(pools, deployment.ok_or(OpenError::TooOld)?, true))
+        tx.abandon().await?;
+        Self::over(pool, deployment.ok_or(OpenError::TooOld)?, true).await
     }
 
-    fn over(pools: Pools, deployment: Deployment, is_rehearsal: bool) -> Self {
-        let (reader, jobs_added) = (Db(Via::Pool(pools.readers.clone())), Notify::new());
-        Self(Arc::new(Shared { pools, reader, deployment, jobs_added, is_rehearsal }))
+    async fn over(
+        pool: DatabaseConnection,
+        deployment: Deployment,
+        is_rehearsal: bool,
+    ) -> Result<Self, OpenError> {
+        let (via, engine) = match pool.get_database_backend() {
+            DbBackend::Sqlite => {
+                let options = pool.get_sqlite_connection_pool().connect_options();
+                let sqlite = Sqlite::new(options.get_filename().into());
+                pool.close().await?;
+                (Via::File(sqlite.clone()), Engine::Sqlite(sqlite.clone(), Queue::new(sqlite)))
+            }
+            DbBackend::Postgres => {
+                let server = Postgres::new(pool.get_postgres_connection_pool().clone());
+                (Via::Postgres(server.clone()), Engine::Postgres(server))
+            }
+            _ => (Via::Pool(pool.clone()), Engine::Mysql(pool)),
+        };
+        let (reader, jobs_added) = (Db::new(via), Notify::new());
+        Ok(Self(Arc::new(Shared { engine, reader, deployment, jobs_added, is_rehearsal })))
     }
 
     pub fn is_rehearsal(&self) -> bool {
@@ -103,6 +132,11 @@ impl Store {
         &self.0.reader
     }
 
+    /// How many queries have been made outside transactions.
+    pub fn reads(&self) -> u64 {
+        self.read().0.queries.load(Ordering::Relaxed)
+    }
+
     /// Runs `work` in a transaction, again if it loses a race or its connection. So `work` must
     /// have no effect outside the transaction, and must not wait for the network or start another.
     pub async fn write<T, E, F>(&self, work: impl Fn(Tx) -> F) -> Result<Written<T>, E>
@@ -112,7 +146,7 @@ impl Store {
     {
         let mut attempt = 1;
         loop {
-            match self.attempt(&work).await {
+            match self.attempt(&work, attempt).await {
                 Err(error) if attempt < ATTEMPTS && error.database().is_some_and(may_pass) => {}
                 outcome => return outcome,
             }
@@ -122,22 +156,37 @@ impl Store {
         }
     }
 
-    async fn attempt<T, E, F>(&self, work: &impl Fn(Tx) -> F) -> Result<Written<T>, E>
+    async fn attempt<T, E, F>(&self, work: &impl Fn(Tx) -> F, attempt: u32) -> Result<Written<T>, E>
     where
         F: Future<Output = Result<T, E>>,
         E: TxError,
     {
-        let tx = Tx::begin(&self.0.pools.writers).await?;
-        let value = work(tx.clone()).await?;
-        if self.is_rehearsal() {
-            return Ok(Written { value, jobs: Vec::new() });
-        }
+        let tx = self.begin(attempt).await?;
+        let value = match work(tx.clone()).await {
+            Ok(value) if !self.is_rehearsal() => value,
+            outcome => {
+                tx.abandon().await?;
+                return outcome.map(|value| Written { value, jobs: Vec::new() });
+            }
+        };
         let wakes_workers = tx.has_jobs();
         let jobs = tx.commit().await?;
         if wakes_workers {
             self.0.jobs_added.notify_one();
         }
         Ok(Written { value, jobs })
+    }
+
+    /// Boxed, or every transaction's future would hold a copy of the drivers' code.
+    fn begin(&self, attempt: u32) -> Boxed<'_, Tx> {
+        Box::pin(async move {
+            let via = match &self.0.engine {
+                Engine::Mysql(pool) => Via::Transaction(Open::begin(pool).await?),
+                Engine::Postgres(server) => Via::Transaction(Open::begin_on(server).await?),
+                Engine::Sqlite(_, queue) => Via::Group(queue.join().await?),
+            };
+            Ok(Tx::new(via, attempt))
+        })
     }
 
     /// Resolves once this process has added or moved a job. Other processes' jobs must be polled.
@@ -151,12 +200,16 @@ impl Store {
 
     /// Checks that the database answers.
     pub async fn ping(&self) -> Result<(), DbErr> {
-        self.0.pools.readers.ping().await
+        self.read().execute_unprepared("SELECT 1 FROM deployment").await.map(drop)
     }
 
     pub async fn close(&self) -> Result<(), DbErr> {
-        self.0.pools.readers.close_by_ref().await?;
-        self.0.pools.writers.close_by_ref().await
+        match &self.0.engine {
+            Engine::Mysql(pool) => pool.close_by_ref().await?,
+            Engine::Postgres(server) => server.close().await,
+            Engine::Sqlite(sqlite, _) => sqlite.close(),
+        }
+        Ok(())
     }
 }
 

@@ -1,13 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sea_orm::{
-    ActiveModelTrait, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbErr, EntityTrait,
-    IntoActiveModel, ModelTrait, QueryTrait, RuntimeErr,
+    ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, EntityName,
+    EntityTrait, IntoActiveModel, ModelTrait, QueryTrait, RuntimeErr, Statement, StatementBuilder,
 };
 
 use crate::connection::Via;
+use crate::deferred::Deferred;
 use crate::job::{self, Job, Request};
 use crate::value::Timestamp;
 use crate::{Db, dialect};
@@ -15,13 +17,17 @@ use crate::{Db, dialect};
 /// Rows per `INSERT`, which keeps a statement within every engine's limit on parameters.
 const BATCH: usize = 500;
 
+pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = Result<T, DbErr>> + Send + 'a>>;
+
 type ActiveOf<M> = <<M as ModelTrait>::Entity as EntityTrait>::ActiveModel;
 
-/// An open transaction; see [`Store::write`](crate::Store::write).
+/// An open transaction; see [`Store::write`](crate::Store::write). Locks, inserts and saves may be
+/// sent only with a later statement, which then has their error.
 #[derive(Clone)]
 pub struct Tx {
     db: Db,
     now: Timestamp,
+    attempt: u32,
     pending: Arc<Mutex<Pending>>,
 }
 
@@ -32,9 +38,13 @@ struct Pending {
 }
 
 impl Tx {
-    pub(crate) async fn begin(pool: &DatabaseConnection) -> Result<Self, DbErr> {
-        let db = Db(Via::Transaction(Arc::new(dialect::begin(pool).await?)));
-        Ok(Self { db, now: Timestamp::now(), pending: Arc::default() })
+    pub(crate) fn new(via: Via, attempt: u32) -> Self {
+        Self { db: Db::new(via), now: Timestamp::now(), attempt, pending: Arc::default() }
+    }
+
+    /// Whether no run of this work has lost a race yet. Until then it may count on luck.
+    pub fn is_first_attempt(&self) -> bool {
+        self.attempt == 1
     }
 
     pub fn db(&self) -> &Db {
@@ -49,9 +59,22 @@ impl Tx {
     /// Waits for every other transaction that has locked `name`, and keeps new ones waiting until
     /// this one ends. What was read before the call may be out of date after it.
     pub async fn lock(&self, name: impl Display) -> Result<(), DbErr> {
+        if self.holds(&name) {
+            return Ok(());
+        }
         let name = name.to_string();
-        let is_new = self.pending().locks.insert(name.clone());
-        if is_new { dialect::lock(&self.db, &name).await } else { Ok(()) }
+        self.pending().locks.insert(name.clone());
+        let defer = |deferred: &mut Deferred, _| {
+            deferred.lock(name);
+            Vec::new()
+        };
+        self.send(defer).await
+    }
+
+    /// Whether [`Self::lock`] would change nothing, so that what has been read since is current.
+    pub fn holds(&self, name: impl Display) -> bool {
+        !dialect::needs_locks(self.db.get_database_backend())
+            || self.pending().locks.contains(&name.to_string())
     }
 
     pub async fn insert<M>(&self, row: M) -> Result<(), DbErr>
@@ -68,7 +91,7 @@ impl Tx {
         let rows: Vec<_> = rows.into_iter().map(IntoActiveModel::into_active_model).collect();
         for batch in rows.chunks(BATCH) {
             let insert = M::Entity::insert_many(batch.iter().cloned()).into_query();
-            self.db.execute(&insert).await?;
+            self.write(M::Entity::default().table_name(), &insert).await?;
         }
         Ok(())
     }
@@ -79,7 +102,30 @@ impl Tx {
         M: ModelTrait + IntoActiveModel<ActiveOf<M>>,
     {
         let update = M::Entity::update(row.into_active_model().reset_all()).validate()?;
-        self.db.execute(&update.into_query()).await.map(drop)
+        self.write(M::Entity::default().table_name(), &update.into_query()).await
+    }
+
+    /// As [`Self::save`] for one column, which spares the indexes of the others.
+    pub async fn save_column<M>(
+        &self,
+        row: M,
+        column: <M::Entity as EntityTrait>::Column,
+    ) -> Result<(), DbErr>
+    where
+        M: ModelTrait + IntoActiveModel<ActiveOf<M>>,
+    {
+        let mut row = row.into_active_model();
+        row.reset(column);
+        let update = M::Entity::update(row).validate()?;
+        self.write(M::Entity::default().table_name(), &update.into_query()).await
+    }
+
+    async fn write(&self, table: &'static str, write: &impl StatementBuilder) -> Result<(), DbErr> {
+        let write = self.db.get_database_backend().build(write);
+        match &self.db.0.via {
+            Via::Transaction(open) => open.send(|deferred, _| deferred.write(table, write)).await,
+            _ => self.db.execute_raw(write).await.map(drop),
+        }
     }
 
     pub async fn delete<M>(&self, row: M) -> Result<(), DbErr>
@@ -92,12 +138,12 @@ impl Tx {
 
     /// Says that intent has changed: `job` must run again before its pod counts as up to date.
     pub fn enqueue(&self, job: Job, project_id: &str) {
-        self.request(job, Request { project_id: project_id.into(), due: self.now, changed: true });
+        self.request(job, Request::new(project_id, self.now, true));
     }
 
     /// Has `job` run no later than `due`, without making anybody wait for it.
     pub fn schedule(&self, job: Job, project_id: &str, due: Timestamp) {
-        self.request(job, Request { project_id: project_id.into(), due, changed: false });
+        self.request(job, Request::new(project_id, due, false));
     }
 
     fn request(&self, job: Job, request: Request) {
@@ -111,26 +157,38 @@ impl Tx {
         !self.pending().jobs.is_empty()
     }
 
-    pub(crate) fn raw(&self) -> &DatabaseTransaction {
-        match &self.db.0 {
-            Via::Transaction(transaction) => transaction,
-            Via::Pool(_) => unreachable!("a Tx is only ever made around a transaction"),
+    async fn send(
+        &self,
+        pick: impl FnOnce(&mut Deferred, DbBackend) -> Vec<Statement>,
+    ) -> Result<(), DbErr> {
+        match &self.db.0.via {
+            Via::Transaction(open) => open.send(pick).await,
+            _ => Ok(()),
         }
+    }
+
+    /// For migrations.
+    pub(crate) fn raw(&self) -> &DatabaseTransaction {
+        let transaction = match &self.db.0.via {
+            Via::Transaction(open) => open.as_orm(),
+            _ => None,
+        };
+        transaction.expect("a store is opened through sea-orm")
     }
 
     /// Returns the jobs that were enqueued. They are written last and in order, so that two
     /// transactions hold the same job rows only briefly, and never crosswise.
-    pub(crate) async fn commit(self) -> Result<Vec<Job>, DbErr> {
+    pub(crate) fn commit(self) -> Boxed<'static, Vec<Job>> {
+        Box::pin(self.write_jobs_and_commit())
+    }
+
+    async fn write_jobs_and_commit(self) -> Result<Vec<Job>, DbErr> {
         let requests: Vec<_> = std::mem::take(&mut self.pending().jobs).into_iter().collect();
         for batch in requests.chunks(BATCH) {
             job::merge(&self, batch).await?;
         }
-        let Via::Transaction(transaction) = self.db.0 else {
-            unreachable!("a Tx is only ever made around a transaction")
-        };
-        let transaction = Arc::into_inner(transaction)
-            .ok_or_else(|| DbErr::Custom("a transaction outlived its work".into()))?;
-        transaction.commit().await.map_err(|error| match dialect::lost_connection(&error) {
+        self.send(Deferred::take).await?;
+        self.end(true).await.map_err(|error| match dialect::lost_connection(&error) {
             // It may have been committed, so it must not be run again.
             true => DbErr::Conn(RuntimeErr::Internal(format!("during a commit: {error}"))),
             false => error,
@@ -140,6 +198,19 @@ impl Tx {
             .filter(|(_, request)| request.changed)
             .map(|(job, _)| job)
             .collect())
+    }
+
+    pub(crate) fn abandon(self) -> Boxed<'static, ()> {
+        Box::pin(self.end(false))
+    }
+
+    async fn end(self, is_kept: bool) -> Result<(), DbErr> {
+        match Arc::into_inner(self.db.0).map(|link| link.via) {
+            Some(Via::Transaction(open)) if is_kept => open.commit().await,
+            Some(Via::Group(member)) => member.end(is_kept).await,
+            Some(_) => Ok(()),
+            None => Err(DbErr::Custom("a transaction outlived its work".into())),
+        }
     }
 
     fn pending(&self) -> MutexGuard<'_, Pending> {

@@ -15,6 +15,11 @@ pub(crate) fn program(name: &str) -> PathBuf {
     DIRECTORY.join(name)
 }
 
+/// A program's output with single spaces between words.
+pub(crate) fn squeezed(text: &str) -> String {
+    text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ") + "\n").collect()
+}
+
 fn build() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     // Naming this test too keeps the features of the libraries, so that none is built again.

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use trefoil_l2gw::{Observed, RemoteMac, Wanted};
 use trefoil_plugin::compute::server;
 use trefoil_plugin::volume::record;
 use trefoil_plugin::{Caller, copy, zone};
@@ -84,7 +83,7 @@ impl Jobs {
     }
 
     async fn audit_servers(&self, pod: &Pod) -> Result<Findings> {
-        if !self.offers(pod, Service::Compute).await? {
+        if self.cloud.lacks(&pod.region_name, Service::Compute).await {
             return Ok(Findings::new());
         }
         let boots = server::in_pod(self.plugin.db(), pod.id).await?;
@@ -95,7 +94,7 @@ impl Jobs {
     }
 
     async fn audit_volumes(&self, pod: &Pod) -> Result<Findings> {
-        if !self.offers(pod, Service::Volume).await? {
+        if self.cloud.lacks(&pod.region_name, Service::Volume).await {
             return Ok(Findings::new());
         }
         let cinder = PodService::cinder(&self.cloud, pod);
@@ -150,13 +149,6 @@ impl Jobs {
         let jobs = Self { cloud: self.cloud.withholding_changes(), ..self.clone() };
         Run { jobs, lease: Lease::imagined(job), pod: pod.clone() }
     }
-
-    async fn offers(&self, pod: &Pod, service: Service) -> Result<bool> {
-        match self.cloud.endpoint(&pod.region_name, service).await {
-            Err(trefoil_pods::Error::NoEndpoint { .. }) => Ok(false),
-            found => Ok(found.map(|_| true)?),
-        }
-    }
 }
 
 async fn compare(api: &PodService, collection: &str, known: BTreeSet<Uuid>) -> Result<Findings> {
@@ -175,18 +167,11 @@ async fn compare(api: &PodService, collection: &str, known: BTreeSet<Uuid>) -> R
 }
 
 fn flaw(inspection: &Inspection) -> Option<&'static str> {
-    let macs = |macs: &[RemoteMac]| BTreeSet::from_iter(macs.iter().map(|it| it.mac));
-    let is_met = |wanted: &Wanted, seen: &Observed| {
-        seen.pending.is_empty()
-            && seen.vni == wanted.vni
-            && seen.peers.len() == wanted.peers.len()
-            && (!wanted.population || macs(&seen.remote_macs) == macs(&wanted.remote_macs))
-    };
     match (&inspection.wanted, &inspection.observed) {
         (_, Err(_)) => Some("could not be compared"),
         (None, _) => Some("is yet to be withdrawn"),
         (Some(_), Ok(None)) => Some("is missing"),
-        (Some(wanted), Ok(Some(seen))) => (!is_met(wanted, seen)).then_some("is not as wanted"),
+        (Some(_), Ok(Some(_))) => (!inspection.is_in_sync()).then_some("is not as wanted"),
     }
 }
 

@@ -1,7 +1,5 @@
 //! Running jobs for a request that waits for them.
 
-use std::pin::pin;
-
 use futures::{StreamExt, stream};
 use trefoil_store::job::{Job, Lease};
 use trefoil_store::value::{JobKind, Timestamp};
@@ -23,9 +21,9 @@ impl Jobs {
         if self.is_auditing() {
             return Ok(());
         }
-        let (mut at_first, mut own_error) = (None, None);
+        let (mut at_first, mut own_error) = (None, None::<JobError>);
         loop {
-            let run_ended = pin!(self.run_ended.notified());
+            let mut ends = self.run_ended.subscribe();
             let Some(record) = job.record(store.read()).await? else { return Ok(()) };
             let (requested, failures) =
                 *at_first.get_or_insert((record.requested, record.failures));
@@ -33,7 +31,10 @@ impl Jobs {
                 return Ok(());
             }
             if record.failures >= failures + TRIES {
-                return Err(own_error.unwrap_or(JobError::Failed(record.error.unwrap_or_default())));
+                let last = JobError::from_detail(record.error.unwrap_or_default());
+                let says_more =
+                    |own: &JobError| last.refusal().is_none() || own.detail() == last.detail();
+                return Err(own_error.filter(says_more).unwrap_or(last));
             }
             let claim = |tx| async move { Lease::claim_early(&tx, job, term).await };
             let is_free = record.leased_until.is_none_or(|end| end < Timestamp::now());
@@ -45,6 +46,7 @@ impl Jobs {
                     Err(crash) => return Err(JobError::Failed(crash.to_string())),
                 }
             } else {
+                let run_ended = async { while ends.recv().await.is_ok_and(|it| it != job) {} };
                 // Another process's run gives no signal.
                 _ = tokio::time::timeout(self.settings.tick * 2 / 5, run_ended).await;
             }

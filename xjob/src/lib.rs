@@ -19,6 +19,7 @@ mod error;
 mod gateway;
 mod inline;
 mod marker;
+mod metrics;
 mod neutron;
 mod queue;
 mod resync;
@@ -30,15 +31,19 @@ mod volume;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::broadcast;
 use tokio_util::task::TaskTracker;
 use trefoil_plugin::Plugin;
 use trefoil_pods::Cloud;
+use trefoil_store::job::Job;
 
 pub use audit::Difference;
 pub use error::JobError;
-pub use gateway::{Inspection, Remote};
+pub use gateway::{Inspection, MacEntry, Remote};
 pub use marker::Markers;
+
+/// Whoever has missed more ends of runs than this looks at the table again.
+const ENDS_KEPT: usize = 256;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -64,9 +69,11 @@ pub struct Jobs {
     cloud: Cloud,
     lines: gateway::Lines,
     markers: Markers,
+    metrics: metrics::RunMetrics,
     settings: Arc<Settings>,
     runs: TaskTracker,
-    run_ended: Arc<Notify>,
+    /// Names each job whose run in this process has ended.
+    run_ended: broadcast::Sender<Job>,
 }
 
 impl Jobs {
@@ -75,9 +82,10 @@ impl Jobs {
         Self {
             markers: Markers::new(plugin.store().deployment()),
             lines: gateway::Lines::new(),
+            metrics: metrics::RunMetrics::new(),
             settings: Arc::new(settings),
             runs: TaskTracker::new(),
-            run_ended: Arc::default(),
+            run_ended: broadcast::Sender::new(ENDS_KEPT),
             plugin,
             cloud,
         }

@@ -1,13 +1,12 @@
 //! Taking jobs from the table as they fall due.
 
 use std::collections::HashMap;
-use std::pin::pin;
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 use trefoil_store::DbErr;
-use trefoil_store::job::{self, Lease};
+use trefoil_store::job::{self, Job, Lease};
 use trefoil_store::value::PodId;
 
 use crate::Jobs;
@@ -19,9 +18,10 @@ impl Jobs {
     /// Works through the queue until `stop`, and then waits for the runs that are under way.
     pub async fn run(&self, stop: CancellationToken) {
         let (mut running, mut load) = (FuturesUnordered::new(), Load::new());
+        let mut overtaking = FuturesUnordered::new();
         while !stop.is_cancelled() {
             // A job that was asked for again during a run is free only when that run ends.
-            let run_ended = pin!(self.run_ended.notified());
+            let mut ends = self.run_ended.subscribe();
             let leases = self.claim(&load).await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "cannot read the queue");
                 Vec::new()
@@ -32,12 +32,17 @@ impl Jobs {
                 *load.entry(pod).or_default() += 1;
                 running.push(self.start(lease).map(move |_| pod));
             }
+            match self.claim_overtaking(running.len(), overtaking.len()).await {
+                Ok(leases) => overtaking.extend(leases.into_iter().map(|lease| self.start(lease))),
+                Err(error) => tracing::warn!(%error, "cannot read the queue"),
+            }
             tokio::select! {
                 biased;
+                Some(_) = overtaking.next() => {}
                 Some(pod) = running.next() => *load.entry(pod).or_insert(1) -= 1,
                 () = async {}, if may_be_more => {}
                 () = stop.cancelled() => {}
-                () = run_ended => {}
+                _ = ends.recv() => {}
                 () = self.plugin.store().jobs_added() => {}
                 () = tokio::time::sleep(self.settings.tick) => {}
             }
@@ -48,7 +53,7 @@ impl Jobs {
 
     /// No pod gets more than half of the workers, and none has to do without any, however many hang.
     async fn claim(&self, load: &Load) -> Result<Vec<Lease>, DbErr> {
-        let (workers, term) = (self.settings.workers, self.settings.lease);
+        let workers = self.settings.workers;
         let (share, free) = match workers.saturating_sub(load.values().sum()) {
             0 => (1, workers),
             free => (workers.div_ceil(2), free),
@@ -61,10 +66,25 @@ impl Jobs {
             *taken += 1;
             *taken <= share
         });
+        self.lease_all(&due).await
+    }
+
+    /// Changes to gateways' tables have as many workers again. They need nothing of a pod, and must
+    /// not wait behind the jobs that do.
+    async fn claim_overtaking(&self, busy: usize, overtaking: usize) -> Result<Vec<Lease>, DbErr> {
+        let (workers, free) = (self.settings.workers, self.settings.workers - overtaking);
+        // Until then no pod has used up its share.
+        if busy < workers.div_ceil(2) || free == 0 {
+            return Ok(Vec::new());
+        }
+        self.lease_all(&self.plugin.gateway_changes_due(free as u64).await?).await
+    }
+
+    async fn lease_all(&self, due: &[Job]) -> Result<Vec<Lease>, DbErr> {
         if due.is_empty() {
             return Ok(Vec::new());
         }
-        let due = &due;
+        let term = self.settings.lease;
         let claim_all = |tx| async move {
             let mut leases = Vec::new();
             for &job in due {

@@ -9,7 +9,8 @@ use trefoil_plugin::{Caller, Operation, Plugin, zone};
 use trefoil_store::Db;
 use trefoil_store::job::{Job, Lease};
 use trefoil_store::table::Pod;
-use trefoil_store::value::JobKind;
+use trefoil_store::value::{JobKind, Timestamp};
+use trefoil_telemetry::RequestId;
 use uuid::Uuid;
 
 use crate::error::Result;
@@ -92,6 +93,8 @@ impl Jobs {
     pub(crate) fn start(&self, lease: Lease) -> JoinHandle<Result<()>> {
         let Job { kind, resource, pod } = lease.job;
         let span = tracing::info_span!(parent: None, "job", %kind, %resource, %pod);
+        // A run that no request has asked for can be followed into the pod all the same.
+        let request_id = lease.request_id.unwrap_or_else(RequestId::random);
         let jobs = self.clone();
         let running = async move {
             let outcome = tokio::select! {
@@ -99,10 +102,10 @@ impl Jobs {
                 () = jobs.keep_until_lost(&lease) => Err(JobError::Superseded),
             };
             let recorded = jobs.record(&lease, &outcome).await;
-            jobs.run_ended.notify_waiters();
+            _ = jobs.run_ended.send(lease.job);
             outcome.and(recorded)
         };
-        self.runs.spawn(running.instrument(span))
+        self.runs.spawn(request_id.scope(running.instrument(span)))
     }
 
     async fn execute(&self, lease: &Lease) -> Result<Next> {
@@ -123,9 +126,7 @@ impl Jobs {
     }
 
     async fn record(&self, lease: &Lease, outcome: &Result<Next>) -> Result<()> {
-        if let Some(error) = outcome.as_ref().err().filter(|e| !matches!(e, JobError::Waiting)) {
-            tracing::warn!(error = error.detail(), failures = lease.failures + 1, "job failed");
-        }
+        self.report(lease, outcome);
         let tick = self.settings.tick;
         let record = |tx| async move {
             match outcome {
@@ -140,5 +141,24 @@ impl Jobs {
         let recorded = self.plugin.store().write(record).await;
         recorded.inspect_err(|error| tracing::warn!(%error, "cannot record the job's end"))?;
         Ok(())
+    }
+
+    fn report(&self, lease: &Lease, outcome: &Result<Next>) {
+        let kind = lease.job.kind;
+        match outcome {
+            Ok(_) => {
+                self.metrics.ended(kind, "success");
+                if let Some(changed_at) = lease.changed_at {
+                    let after = Timestamp::now().since(changed_at);
+                    self.metrics.converged(kind, after);
+                    tracing::info!(millis = after.as_millis(), "job done");
+                }
+            }
+            Err(JobError::Waiting) => self.metrics.ended(kind, "waiting"),
+            Err(error) => {
+                self.metrics.ended(kind, "failure");
+                tracing::warn!(error = error.detail(), failures = lease.failures + 1, "job failed");
+            }
+        }
     }
 }

@@ -12,7 +12,7 @@ use trefoil_plugin::scheduling::{self, Candidate, Objection};
 use trefoil_pods::Identity;
 
 use super::answer::Answer;
-use super::request::{Operator, open};
+use super::request::open;
 use crate::http::Authenticated;
 use crate::{App, compute};
 
@@ -29,7 +29,9 @@ struct Question {
     scheduler_hints: Map<String, Value>,
 }
 
-async fn explain(State(app): State<App>, _: Operator, user: Authenticated, body: Bytes) -> Answer {
+async fn explain(State(app): State<App>, user: Authenticated, body: Bytes) -> Answer {
+    // `Operator` beside `Authenticated` would count the request twice against the rate limit.
+    app.plugin.admin(user.caller())?;
     let Question { project_id, mut server, scheduler_hints } = open(&body, "pod_choice")?;
     // Neither has a say in the choice, and the key pair would be looked up among the operator's.
     server.insert("name".into(), "question".into());

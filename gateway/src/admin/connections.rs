@@ -2,15 +2,14 @@
 //! for each network, beside what it says that it has.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 
 use axum::extract::State;
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use trefoil_l2gw::{Mac, Observed, RemoteMac, Role};
+use trefoil_l2gw::{Mac, RemoteMac};
 use trefoil_plugin::admin::{ConnectionSearch, connection_id};
-use trefoil_xjob::{Inspection, Remote};
+use trefoil_xjob::{Inspection, MacEntry};
 
 use super::answer::Answer;
 use super::request::{Operator, Parameters};
@@ -75,7 +74,7 @@ fn connection(inspection: &Inspection) -> Value {
             "remote_macs": wanted.remote_macs.len(),
         })
     });
-    let observed = observed(inspection).map(|observed| {
+    let observed = inspection.seen().map(|observed| {
         let members = inspection.wanted.iter().flat_map(|wanted| &wanted.members);
         let reachable = members.filter_map(|ip| Some((ip, observed.reachable.get(ip)?)));
         json!({
@@ -93,35 +92,15 @@ fn connection(inspection: &Inspection) -> Value {
         })
     });
     let id = connection_id(&inspection.connection);
-    json!({"id": id, "wanted": wanted, "observed": observed, "in_sync": is_in_sync(inspection)})
-}
-
-/// The role plays no part: a standby that has taken over is doing as it should.
-fn is_in_sync(inspection: &Inspection) -> bool {
-    let Some((wanted, observed)) = inspection.wanted.as_ref().zip(observed(inspection)) else {
-        return false;
-    };
-    let pods = |peers: &BTreeSet<IpAddr>| -> BTreeSet<_> {
-        peers.iter().map(|&peer| remote_at(inspection, peer).map(|it| it.pod_id)).collect()
-    };
-    // Standbys with nothing pending may still be waiting for their ports, or for each other.
-    let is_served = observed.ready && (observed.role == Role::Active || observed.claim.is_some());
-    observed.pending.is_empty()
-        && (wanted.members.is_empty() || is_served)
-        && observed.vni == wanted.vni
-        && observed.mtu.is_none_or(|mtu| mtu == wanted.mtu)
-        && observed.port_id.unwrap_or_default() == wanted.port_id
-        && wanted.udp_port.is_none_or(|port| observed.udp_port == Some(port))
-        && pods(&observed.peers) == pods(&wanted.peers)
-        && entries(inspection).values().all(|&entry| agrees(inspection, entry))
+    json!({"id": id, "wanted": wanted, "observed": observed, "in_sync": inspection.is_in_sync()})
 }
 
 fn remote_connections(inspection: &Inspection) -> Vec<Value> {
-    let observed = observed(inspection);
+    let observed = inspection.seen();
     let mut addresses: BTreeSet<_> = inspection.remotes.iter().map(|it| it.tunnel_ip).collect();
     addresses.extend(observed.iter().flat_map(|observed| &observed.peers));
     let row = |address| {
-        let remote = remote_at(inspection, address);
+        let remote = inspection.remote_at(address);
         let observed = observed.map(|observed| {
             let is_mute = remote.is_some_and(|remote| remote.is_switch);
             let reachable = observed.reachable.get(&address).filter(|_| !is_mute);
@@ -134,42 +113,14 @@ fn remote_connections(inspection: &Inspection) -> Vec<Value> {
 }
 
 fn remote_macs(inspection: &Inspection) -> Vec<Value> {
-    let pod = |entry: &RemoteMac| remote_at(inspection, entry.peer).map(|remote| remote.pod_id);
-    let row = |(mac, entry @ (wanted, observed)): (Mac, Entry)| {
+    let pod = |entry: &RemoteMac| inspection.pod_at(entry.peer);
+    let row = |(mac, entry @ (wanted, observed)): (Mac, MacEntry)| {
         json!({
             "mac": mac,
             "wanted": wanted.map(|it| json!({"ips": it.ips, "pod_id": pod(it)})),
             "observed": observed.map(|it| json!({"ips": it.ips, "pod_id": pod(it), "tunnel_ip": it.peer})),
-            "in_sync": agrees(inspection, entry),
+            "in_sync": inspection.agrees(entry),
         })
     };
-    entries(inspection).into_iter().map(row).collect()
-}
-
-/// A remote MAC as it is wanted and as it is observed.
-type Entry<'a> = (Option<&'a RemoteMac>, Option<&'a RemoteMac>);
-
-fn entries(inspection: &Inspection) -> BTreeMap<Mac, Entry<'_>> {
-    let mut entries = BTreeMap::<_, Entry>::new();
-    for wanted in inspection.wanted.iter().flat_map(|wanted| &wanted.remote_macs) {
-        entries.entry(wanted.mac).or_default().0 = Some(wanted);
-    }
-    for observed in observed(inspection).into_iter().flat_map(|observed| &observed.remote_macs) {
-        entries.entry(observed.mac).or_default().1 = Some(observed);
-    }
-    entries
-}
-
-/// Any gateway of the right pod will do, since the gateways settle that among themselves.
-fn agrees(inspection: &Inspection, (wanted, observed): Entry) -> bool {
-    let pod = |entry: &RemoteMac| remote_at(inspection, entry.peer).map(|remote| remote.pod_id);
-    wanted.zip(observed).is_some_and(|(a, b)| a.ips == b.ips && pod(a) == pod(b))
-}
-
-fn observed(inspection: &Inspection) -> Option<&Observed> {
-    inspection.observed.as_ref().ok()?.as_ref()
-}
-
-fn remote_at(inspection: &Inspection, address: IpAddr) -> Option<&Remote> {
-    inspection.remotes.iter().find(|remote| remote.tunnel_ip == address)
+    inspection.mac_entries().into_iter().map(row).collect()
 }

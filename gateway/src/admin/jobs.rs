@@ -76,7 +76,7 @@ fn one(job: JobRecord) -> Answer {
     Ok(Json(json!({ "job": view(&job) })))
 }
 
-fn view(job: &JobRecord) -> Value {
+pub(super) fn view(job: &JobRecord) -> Value {
     let job_type = JobType::of(job.kind);
     json!({
         "id": job.id,
@@ -90,6 +90,8 @@ fn view(job: &JobRecord) -> Value {
         "pod_id": job.pod_id,
         "attempts": job.failures,
         "error": job.error,
+        "request_id": job.request_id.map(|id| id.to_string()),
+        "pending_since": job.pending_since.map(time),
         "next_run": job.due_at.map(time),
     })
 }

@@ -5,13 +5,19 @@ mod bindings;
 mod choice;
 mod connections;
 mod gateways;
+mod health;
 mod job_types;
 mod jobs;
+mod lost_pod;
+mod networks;
+mod openapi;
 mod pods;
 mod request;
 mod routers;
 mod routings;
 mod search;
+mod trace;
+mod tunnels;
 
 use axum::extract::State;
 use axum::routing::get;
@@ -31,13 +37,17 @@ pub(crate) fn routes() -> Router<App> {
         .route("/", get(versions))
         .route("/v1.0", get(version))
         .merge(pods::routes())
+        .merge(lost_pod::routes())
         .merge(gateways::routes())
         .merge(connections::routes())
         .merge(bindings::routes())
         .merge(routings::routes())
         .merge(jobs::routes())
         .merge(choice::routes())
+        .merge(networks::routes())
+        .merge(openapi::routes())
         .merge(routers::routes())
+        .merge(trace::routes())
         .method_not_allowed_fallback(async || Fault::method_not_allowed())
         .fallback(async |_: Authenticated| Fault::no_such_resource())
 }

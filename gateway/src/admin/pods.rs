@@ -1,17 +1,22 @@
 //! `/pods`
 
+use std::collections::BTreeMap;
+
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use trefoil_plugin::admin::Backlog;
 use trefoil_plugin::scheduling::capacity;
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Capacity;
 use trefoil_store::value::PodId;
 
 use super::answer::{self, BareFault, time};
-use super::request::{Id, Operator, Parameters, Unfiltered, open};
+use super::health;
+use super::request::{Id, Operator, Parameters, open};
 use crate::App;
 use crate::relay::Fault;
 
@@ -23,13 +28,25 @@ pub(super) fn routes() -> Router<App> {
         .route("/v1.0/pods/{id}", get(show).put(update).delete(delete))
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Freshness {
+    /// Whether to call the pods first.
+    #[serde(default)]
+    probe: bool,
+}
+
 async fn list(
     State(app): State<App>,
     Operator(admin): Operator<401>,
-    _: Parameters<Unfiltered>,
+    Parameters(Freshness { probe }): Parameters<Freshness>,
 ) -> Answer {
-    let (pods, capacities) = (admin.pods().await?, capacities(&app).await?);
-    Ok(Json(json!({ "pods": Value::from_iter(pods.iter().map(|pod| view(pod, &capacities))) })))
+    let (pods, figures) = (admin.pods().await?, Figures::read(&app).await?);
+    if probe {
+        health::probe(&app.cloud, &pods, &figures.capacities).await;
+    }
+    let views = pods.iter().map(|pod| view(&app, pod, &figures));
+    Ok(Json(json!({ "pods": Value::from_iter(views) })))
 }
 
 async fn show(State(app): State<App>, Operator(admin): Operator<401>, Id(id): Id<PodId>) -> Answer {
@@ -55,15 +72,25 @@ async fn delete(Operator(admin): Operator<401>, Id(id): Id<PodId>) -> Answer {
 }
 
 async fn one(app: &App, pod: Pod) -> Answer {
-    Ok(Json(json!({ "pod": view(&pod, &capacities(app).await?) })))
+    Ok(Json(json!({ "pod": view(app, &pod, &Figures::read(app).await?) })))
 }
 
-async fn capacities(app: &App) -> Result<Vec<Capacity>, Fault> {
-    Ok(capacity::all(app.store.read()).await?)
+/// Those of all pods.
+struct Figures {
+    capacities: Vec<Capacity>,
+    backlogs: BTreeMap<PodId, Backlog>,
 }
 
-fn view(pod: &Pod, capacities: &[Capacity]) -> Value {
-    let own = capacities.iter().filter(|capacity| capacity.pod_id == pod.id);
+impl Figures {
+    async fn read(app: &App) -> Result<Self, Fault> {
+        let capacities = capacity::all(app.store.read()).await?;
+        Ok(Self { capacities, backlogs: app.plugin.backlogs().await? })
+    }
+}
+
+fn view(app: &App, pod: &Pod, figures: &Figures) -> Value {
+    let backlog = figures.backlogs.get(&pod.id).copied().unwrap_or_default();
+    let own = figures.capacities.iter().filter(|capacity| capacity.pod_id == pod.id);
     let capacity = own.map(|capacity| (capacity.workload.to_string(), capacity_view(capacity)));
     json!({
         "pod_id": pod.id,
@@ -81,6 +108,7 @@ fn view(pod: &Pod, capacities: &[Capacity]) -> Value {
         "capacity_threshold": pod.capacity_threshold,
         "asymmetric_routing": pod.asymmetric_routing,
         "capacity": Map::from_iter(capacity),
+        "health": health::view(&app.cloud, pod, backlog),
     })
 }
 

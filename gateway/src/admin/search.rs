@@ -1,4 +1,4 @@
-//! The query and the pages of routings and jobs.
+//! The query and the pages of networks, routings and jobs.
 
 use std::num::IntErrorKind::{NegOverflow, PosOverflow};
 
@@ -7,7 +7,6 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use serde_json::{Value, json};
 use trefoil_plugin::admin::Search;
-use url::form_urlencoded::Serializer;
 
 use super::request::Parameters;
 use crate::App;
@@ -49,7 +48,7 @@ impl Listing {
 }
 
 pub(super) fn next_page(collection: &str, query: Query) -> Value {
-    let query = Serializer::new(String::new()).extend_pairs(query.0).finish();
+    let query = query.encode();
     json!([{ "rel": "next", "href": format!("/v1.0/{collection}?{query}") }])
 }
 

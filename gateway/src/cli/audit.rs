@@ -1,15 +1,11 @@
 //! `trefoil audit`
 
-use std::io::{self, Write};
-
 use clap::Args;
+use trefoil_operator::{Exit, Failure, print, print_json, printable};
 use trefoil_xjob::Difference;
 
 use super::{ConfigFile, Outcome};
 use crate::App;
-
-/// The exit status of an audit that has findings. 1 is any other failure, and 2 a wrong argument.
-pub(super) const DIFFERS: u8 = 3;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -20,21 +16,19 @@ pub(super) struct Arguments {
     json: bool,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("differences found: {0}")]
-pub(super) struct Differs(usize);
-
 pub(super) async fn run(Arguments { file, json }: Arguments) -> Outcome {
     let differences = App::for_audit(file.load()?).await?.jobs.audit().await?;
-    let mut out = io::stdout().lock();
     if json {
-        writeln!(out, "{}", serde_json::to_string_pretty(&differences)?)?;
+        print_json(&differences)?;
     } else if differences.is_empty() {
-        writeln!(out, "The pods and their gateways are as the top wants them.")?;
+        print("The pods and their gateways are as the top wants them.")?;
     } else {
         for Difference { region, subject, finding } in &differences {
-            writeln!(out, "{region}: {subject}: {finding}")?;
+            print(printable(&format!("{region}: {subject}: {finding}")))?;
         }
     }
-    if differences.is_empty() { Ok(()) } else { Err(Differs(differences.len()).into()) }
+    match differences.len() {
+        0 => Ok(()),
+        count => Err(Failure::new(Exit::Findings, format!("differences found: {count}")).into()),
+    }
 }

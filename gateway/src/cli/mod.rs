@@ -1,22 +1,24 @@
 //! The command line.
 
 mod audit;
+mod doctor;
+mod findings;
+mod init;
+mod trace;
 
-use std::fmt;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::field::Field;
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::field::MakeExt;
-use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use trefoil_operator::{Account, Admin, Connection, Exit, Failure, print};
 use trefoil_pods::Cloud;
 use trefoil_store::Store;
+use trefoil_telemetry::{LogFormat, start_logging};
 
 use crate::config::ConfigError;
 use crate::{App, Config, Server, StartError, demo, register_catalog};
@@ -25,10 +27,18 @@ use crate::{App, Config, Server, StartError, demo, register_catalog};
 #[derive(Parser)]
 #[command(name = "trefoil", version)]
 enum Command {
+    /// Write a configuration from clouds.yaml or the OS_* variables, and register pods
+    Init(trefoil_operator::init::Arguments),
     /// Run the APIs and the jobs
     Serve(ConfigFile),
     /// Run the jobs alone
     Xjob(ConfigFile),
+    #[command(flatten)]
+    Operator(trefoil_operator::Command),
+    /// Check Keystone, the database, the pods and their gateways, and say how to mend what fails
+    Doctor(doctor::Arguments),
+    /// Say why one port or server cannot reach another
+    Trace(trace::Arguments),
     /// Print how the pods and their gateways differ from the top, and change nothing
     Audit(audit::Arguments),
     /// Show the main job at work, on simulated pods
@@ -39,6 +49,8 @@ enum Command {
     /// Manage trefoil's entries in Keystone's catalog
     #[command(subcommand)]
     Catalog(Catalog),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: Shell },
 }
 
 #[derive(Subcommand)]
@@ -74,17 +86,26 @@ pub async fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("trefoil: {error}");
-            if error.is::<audit::Differs>() { audit::DIFFERS.into() } else { ExitCode::FAILURE }
+            error.downcast_ref().map_or(Exit::Failed, |failure: &Failure| failure.exit).into()
         }
     }
 }
 
 async fn run(command: Command) -> Outcome {
-    let is_service = matches!(command, Command::Serve(_) | Command::Xjob(_));
-    start_logging(if is_service { "info" } else { "warn" });
+    if !matches!(command, Command::Serve(_) | Command::Xjob(_)) {
+        start_logging(LogFormat::Text, "warn");
+    }
     match command {
-        Command::Serve(file) => serve(file.load()?).await,
-        Command::Xjob(file) => run_jobs(file.load()?).await,
+        Command::Serve(file) => serve(load_and_log(&file)?).await,
+        Command::Xjob(file) => run_jobs(load_and_log(&file)?).await,
+        Command::Init(arguments) => init::run(arguments).await,
+        Command::Operator(command) => {
+            let admin = connect(command.connection()).await?;
+            Ok(command.run(&admin).await?)
+        }
+        Command::Completions { shell } => completions(shell),
+        Command::Doctor(arguments) => doctor::run(arguments).await,
+        Command::Trace(arguments) => trace::run(arguments).await,
         Command::Audit(arguments) => audit::run(arguments).await,
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Db(Db::Upgrade(file)) => upgrade(file.load()?).await,
@@ -92,26 +113,31 @@ async fn run(command: Command) -> Outcome {
     }
 }
 
-/// `RUST_LOG` overrides `level`.
-fn start_logging(level: &str) {
-    let default = |_| EnvFilter::new(format!("warn,trefoil={level}"));
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(default))
-        .fmt_fields(debug_fn(write_field).delimited(" "))
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .init();
+/// A service logs as its configuration says, so it starts to only once that has been read.
+fn load_and_log(file: &ConfigFile) -> Result<Config, ConfigError> {
+    let config = file.load()?;
+    start_logging(config.observability.log_format, "warn,trefoil=info");
+    Ok(config)
 }
 
-/// Errors quote what users and pods have sent, and that must not pass for a line of its own.
-fn write_field(line: &mut Writer, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
-    if field.name() != "message" {
-        write!(line, "{field}=")?;
+pub(crate) async fn connect(connection: &Connection) -> Result<Admin, Failure> {
+    let service_user = || {
+        let Config { api, credentials, clients, .. } = Config::load(connection.config.as_deref())?;
+        Ok(Account::service(&credentials, &clients, &api.region, &api.public_url_at(api.listen)))
+    };
+    connection.open(service_user).await
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::new(Exit::Usage, error.to_string())
     }
-    format!("{value:?}").chars().try_for_each(|letter| match letter.is_control() {
-        true => write!(line, "{}", letter.escape_default()),
-        false => line.write_char(letter),
-    })
+}
+
+fn completions(shell: Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "trefoil", &mut script);
+    Ok(print(String::from_utf8(script)?.trim_end())?)
 }
 
 /// Starts listening for SIGTERM and SIGINT at once. The future resolves when one has come.
@@ -135,7 +161,8 @@ async fn serve(config: Config) -> Outcome {
 
 async fn run_jobs(config: Config) -> Outcome {
     let address = config.api.listen;
-    until_stopped(Server::without_apis(App::open(config, address).await?), "running jobs").await
+    let server = Server::without_apis(App::open(config, address).await?).await?;
+    until_stopped(server, "running jobs").await
 }
 
 async fn until_stopped(server: Server, activity: &str) -> Outcome {
@@ -150,19 +177,17 @@ async fn until_stopped(server: Server, activity: &str) -> Outcome {
 async fn upgrade(config: Config) -> Outcome {
     let store = Store::open(config.database_url.expose_secret()).await.map_err(StartError::from)?;
     store.close().await?;
-    println!("The database is up to date.");
-    Ok(())
+    Ok(print("The database is up to date.")?)
 }
 
 async fn register(Config { api, credentials, clients, .. }: Config) -> Outcome {
-    if api.public_url.is_none() && (api.listen.ip().is_unspecified() || api.listen.port() == 0) {
+    let Some(url) = api.told_url() else {
         return Err(format!("clients cannot reach {}; set api.public_url", api.listen).into());
-    }
-    let (cloud, url) = (Cloud::new(credentials, clients)?, api.public_url_at(api.listen));
+    };
+    let cloud = Cloud::new(credentials, clients)?;
     let changes = register_catalog(&cloud, &api.region, &url).await;
     for change in changes.map_err(|error| error.detail())? {
-        println!("{change}");
+        print(change)?;
     }
-    println!("Region {} is served by {url}.", api.region);
-    Ok(())
+    Ok(print(format!("Region {} is served by {url}.", api.region))?)
 }

@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 use trefoil_plugin::segment::ResourceProvider;
-use trefoil_store::value::Timestamp;
 use uuid::Uuid;
 
-use crate::relay::{Answer, Call, Fault, Outcome};
+use crate::relay::{Answer, Call, Fault, Outcome, time};
 
 pub(super) async fn serve(call: &Call, id: Option<&str>) -> Outcome {
     let providers = call.app.plugin.resource_providers(&call.user.caller(), None).await?;
@@ -24,7 +23,6 @@ pub(super) async fn serve(call: &Call, id: Option<&str>) -> Outcome {
 /// Its UUID is the segment's, and its number the first 48 bits of that.
 fn view(call: &Call, provider: &ResourceProvider) -> Value {
     let (row, hosts) = (&provider.segment.row, provider.segment.hosts.iter());
-    let time = |time: Timestamp| time.utc().format("%Y-%m-%dT%H:%M:%S%.6f").to_string();
     let mut view = json!({
         "id": Uuid::from(row.id).as_u64_pair().0 >> 16,
         "name": provider.name(),

@@ -8,8 +8,8 @@ use trefoil_store::table::compute::{CopyKind, KeyPair, PodCopy};
 use trefoil_store::value::{Text, Timestamp};
 use uuid::Uuid;
 
-use super::{at, bad_reference, check_query, is_word, pod_quota, quota};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, Paging};
+use super::{at, bad_reference, check_query, pod_quota, quota};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, Paging, is_word, time};
 
 const PATH: &str = "os-keypairs";
 
@@ -74,14 +74,7 @@ async fn create(call: &Call) -> Outcome {
     let limits = quota::limits(call, call.project_id()).await?;
     key_pair::check_new(plugin.db(), &caller, &limits, user_id, name).await?;
 
-    let mut answer = Err(Fault::unavailable("No pod is registered."));
-    for pod in call.pods_by_health().await? {
-        answer = examine(call, &pod, user_id).await;
-        if !answer.as_ref().is_err_and(Fault::is_outage) {
-            break;
-        }
-    }
-    let mut answer = answer?;
+    let mut answer = call.ask_any(|pod| async move { examine(call, &pod, user_id).await }).await?;
     let made = Fields::open(&answer.body, "keypair")?;
     let key = KeyPair {
         id: Text(Uuid::new_v4()),
@@ -194,7 +187,7 @@ fn detailed(call: &Call, key: &KeyPair) -> Value {
     // Nova shows a row number, which nothing can be looked up by.
     view["id"] = json!(key.id.as_fields().0 >> 1);
     view["user_id"] = json!(key.user_id);
-    view["created_at"] = json!(key.created_at.utc().format("%Y-%m-%dT%H:%M:%S%.6f").to_string());
+    view["created_at"] = json!(time(key.created_at));
     view["updated_at"] = Value::Null;
     view["deleted_at"] = Value::Null;
     view["deleted"] = json!(false);

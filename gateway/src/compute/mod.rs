@@ -12,7 +12,6 @@ mod pod_quota;
 mod quota;
 mod server;
 mod server_group;
-
 mod usage;
 mod zone;
 
@@ -85,10 +84,7 @@ async fn serve(call: &Call) -> Outcome {
         }
         // All pods share one image catalog.
         ("GET", ["extensions", ..]) | (_, ["images", ..]) => call.relay_to_any().await,
-        (_, [collection, ..]) if PER_POD.contains(collection) => Err(Fault::new(
-            StatusCode::NOT_IMPLEMENTED,
-            format!("Each pod has its own {collection}: ask in the pod's region."),
-        )),
+        (_, [collection, ..]) if PER_POD.contains(collection) => Err(Fault::per_pod(collection)),
         (_, ["os-quota-class-sets", ..]) => Err(Fault::new(
             StatusCode::NOT_IMPLEMENTED,
             "Default quotas are set in trefoil's configuration.",
@@ -114,10 +110,4 @@ fn bad_reference(error: Error) -> Fault {
         Error::NotFound(reason) => Fault::bad_request(reason.message),
         error => error.into(),
     }
-}
-
-/// Whether `text` is 1 to 255 ASCII letters, digits and `punctuation`.
-fn is_word(text: &str, punctuation: &str) -> bool {
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
-    (1..=255).contains(&text.len()) && text.chars().all(is_allowed)
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use trefoil_store::table::Pod;
 
 use super::at;
-use crate::relay::{Answer, Call, Fault, Outcome, Paging, Query};
+use crate::relay::{Answer, Call, Fault, Outcome, Paging, Query, one_or_many};
 
 /// Each total, and what a server's hours are multiplied by for it.
 const TOTALS: [(&str, Option<&str>); 4] = [
@@ -60,10 +60,8 @@ async fn read(call: &Call, pod: &Pod, envelope: &str) -> Result<Vec<Record>, Fau
     loop {
         let request = at(call, 40, pod, Method::GET, &call.path()).query(&query.0);
         let body = call.send(request).await?.body;
-        let projects =
-            body[envelope].as_array().map_or(std::slice::from_ref(&body[envelope]), Vec::as_slice);
         let known = records.len();
-        for project in projects {
+        for project in one_or_many(&body[envelope]) {
             for server in project["server_usages"].as_array().into_iter().flatten() {
                 let (start, stop) = (project["start"].clone(), project["stop"].clone());
                 records.push(Record { server: server.clone(), start, stop });

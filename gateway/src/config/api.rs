@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use trefoil_operator::certificates;
 use url::Url;
 
 use super::{ConfigError, Keys, http_url, seconds};
@@ -47,6 +48,12 @@ impl Api {
         })
     }
 
+    /// The public URL, if the settings alone tell it.
+    pub(crate) fn told_url(&self) -> Option<String> {
+        let is_definite = !self.listen.ip().is_unspecified() && self.listen.port() != 0;
+        (self.public_url.is_some() || is_definite).then(|| self.public_url_at(self.listen))
+    }
+
     /// Where clients reach a gateway that is bound to `address`, without a trailing slash.
     pub(crate) fn public_url_at(&self, address: SocketAddr) -> String {
         match (&self.public_url, &self.tls) {
@@ -73,13 +80,5 @@ fn read_tls(keys: &mut Keys) -> Result<Option<Arc<ServerConfig>>, ConfigError> {
     match (chain, tls) {
         (Some(_), None) => Err(ConfigError::Missing { key: "api.tls_key_file" }),
         (_, tls) => Ok(tls.map(Arc::new)),
-    }
-}
-
-/// All in a PEM file, and at least one.
-pub(super) fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(format!("{path} holds no PEM certificate")),
-        found => found.map_err(|cause| format!("cannot read certificates from {path}: {cause}")),
     }
 }

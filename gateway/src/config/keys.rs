@@ -1,11 +1,12 @@
 //! The keys that a file and the environment set, each with the place that set it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use toml::de::{DeTable, DeValue};
+use trefoil_operator::{NOT_TEXT, is_garbled};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -13,8 +14,8 @@ pub enum ConfigError {
     Unreadable { path: String, cause: std::io::Error },
     #[error("{place}: {reason}")]
     Syntax { place: Place, reason: String },
-    #[error("{place}: unknown key {key}")]
-    Unknown { place: Place, key: String },
+    #[error("{place}: unknown key {key}{advice}")]
+    Unknown { place: Place, key: String, advice: String },
     #[error("{place}: {key}: {reason}")]
     Invalid { place: Place, key: String, reason: String },
     #[error("{key} is required; set it in the configuration file or as {}", variable(key))]
@@ -49,7 +50,11 @@ enum Text {
 }
 
 /// Reading a key removes it, so those left at the end are the unknown ones.
-pub(super) struct Keys(BTreeMap<String, (Place, Text)>);
+pub(super) struct Keys {
+    unread: BTreeMap<String, (Place, Text)>,
+    /// Every key that has been asked for.
+    pub(super) known: BTreeSet<String>,
+}
 
 impl Keys {
     pub(super) fn from_toml(text: &str) -> Result<Self, ConfigError> {
@@ -70,15 +75,19 @@ impl Keys {
                 return Err(ConfigError::Syntax { place: line(section.span().start), reason });
             };
             for (name, value) in entries {
-                let (key, place) = (format!("{section}.{name}"), line(name.span().start));
+                let (key, place) =
+                    (format!("{section}.{name}").to_lowercase(), line(name.span().start));
                 let Some(value) = text_of(value.get_ref()) else {
                     let reason = "expected text, a whole number, true, false or a list".into();
                     return Err(ConfigError::Invalid { place, key, reason });
                 };
-                keys.insert(key, (place, value));
+                if let Some((other, _)) = keys.insert(key.clone(), (place.clone(), value)) {
+                    let reason = format!("it is also set on {other}");
+                    return Err(ConfigError::Invalid { place, key, reason });
+                }
             }
         }
-        Ok(Self(keys))
+        Ok(Self { unread: keys, known: BTreeSet::new() })
     }
 
     /// Takes `TREFOIL_<SECTION>__<KEY>`. Variables without the double underscore are not keys.
@@ -86,7 +95,7 @@ impl Keys {
         for (name, value) in variables {
             if let Some(key) = name.strip_prefix(VARIABLE_PREFIX).filter(|key| key.contains("__")) {
                 let key = key.to_lowercase().replacen("__", ".", 1);
-                self.0.insert(key, (Place::Variable(name), Text::One(value)));
+                self.unread.insert(key, (Place::Variable(name), Text::One(value)));
             }
         }
     }
@@ -105,6 +114,7 @@ impl Keys {
     ) -> Result<Option<T>, ConfigError> {
         self.take(key, |value| match value {
             Text::One(text) if text.is_empty() => Err("the value is empty".into()),
+            Text::One(text) if is_garbled(&text) => Err(NOT_TEXT.into()),
             Text::One(text) => parse(&text),
             Text::List(_) => Err("expected one value, not a list".into()),
         })
@@ -152,10 +162,15 @@ impl Keys {
         })
     }
 
-    pub(super) fn refuse_unread(mut self) -> Result<(), ConfigError> {
-        self.0
-            .pop_first()
-            .map_or(Ok(()), |(key, (place, _))| Err(ConfigError::Unknown { place, key }))
+    pub(super) fn refuse_unread(&mut self) -> Result<(), ConfigError> {
+        let Some((key, (place, _))) = self.unread.pop_first() else { return Ok(()) };
+        let name = |key: &str| key.rsplit('.').next().map(|name| name.replace('-', "_"));
+        let namesakes = self.known.iter().filter(|known| name(known) == name(&key));
+        let advice = match Vec::from_iter(namesakes.map(String::as_str)).join(" or ") {
+            none if none.is_empty() => none,
+            namesakes => format!("; did you mean {namesakes}?"),
+        };
+        Err(ConfigError::Unknown { place, key, advice })
     }
 
     fn take<T>(
@@ -163,7 +178,8 @@ impl Keys {
         key: &str,
         parse: impl FnOnce(Text) -> Result<T, String>,
     ) -> Result<Option<T>, ConfigError> {
-        let Some((key, (place, value))) = self.0.remove_entry(key) else { return Ok(None) };
+        self.known.insert(key.into());
+        let Some((key, (place, value))) = self.unread.remove_entry(key) else { return Ok(None) };
         parse(value).map(Some).map_err(|reason| ConfigError::Invalid { place, key, reason })
     }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod compute;
 mod keys;
+mod observability;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -12,6 +13,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use secrecy::SecretString;
+use trefoil_operator::{certificates, read_text};
 use trefoil_pods::{Credentials, Options};
 use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
 use url::Url;
@@ -20,6 +22,7 @@ pub use api::Api;
 pub use compute::Compute;
 pub use keys::ConfigError;
 use keys::Keys;
+pub use observability::Observability;
 pub use volume::Volume;
 
 #[derive(Clone, Debug)]
@@ -34,13 +37,14 @@ pub struct Config {
     pub compute: Compute,
     pub volume: Volume,
     pub jobs: trefoil_xjob::Settings,
+    pub observability: Observability,
 }
 
 impl Config {
     /// Reads `file`, if there is one, and this process's environment.
     pub fn load(file: Option<&Path>) -> Result<Self, ConfigError> {
         let read = |path: &Path| {
-            std::fs::read_to_string(path).map_err(|cause| ConfigError::Unreadable {
+            read_text(path).map_err(|cause| ConfigError::Unreadable {
                 path: path.display().to_string(),
                 cause,
             })
@@ -57,32 +61,47 @@ impl Config {
     ) -> Result<Self, ConfigError> {
         let mut keys = Keys::from_toml(toml)?;
         keys.override_with(variables);
+        Self::read(&mut keys)
+    }
 
-        let api = Api::read(&mut keys)?;
+    fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
+        let api = Api::read(keys)?;
         let database_url = keys.get_with("database.url", database_url)?;
-        let network = read_network(&mut keys)?;
-        let compute = Compute::read(&mut keys)?;
-        let volume = Volume::read(&mut keys)?;
-        let clients = read_clients(&mut keys)?;
-        let jobs = read_jobs(&mut keys)?;
+        let network = read_network(keys)?;
+        let compute = Compute::read(keys)?;
+        let volume = Volume::read(keys)?;
+        let clients = read_clients(keys)?;
+        let jobs = read_jobs(keys)?;
+        let observability = Observability::read(keys)?;
         let credentials = read_credentials(keys)?;
         let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
-        Ok(Self { api, database_url, credentials, clients, network, compute, volume, jobs })
+        Ok(Self {
+            api,
+            database_url,
+            credentials,
+            clients,
+            network,
+            compute,
+            volume,
+            jobs,
+            observability,
+        })
     }
 }
 
 fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError> {
     let vlan_ranges = keys.ranges("network.vlan_ranges", VlanRange::overlaps)?.unwrap_or_default();
     let vni_ranges = keys.ranges("network.vni_ranges", VniRange::overlaps)?;
-    let tenant_type = keys.get_with("network.tenant_network_type", |text| match text.parse() {
-        Ok(NetworkType::Vlan) if vlan_ranges.iter().all(|range| range.ids.is_none()) => {
-            Err("type vlan needs a range in network.vlan_ranges".into())
-        }
-        Ok(NetworkType::Provider | NetworkType::Adopted | NetworkType::Routed) | Err(_) => {
-            Err(format!("'{text}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan"))
-        }
-        Ok(kind) => Ok(kind),
-    })?;
+    let tenant_type =
+        keys.get_with("network.tenant_network_type", |text| match text.to_lowercase().parse() {
+            Ok(NetworkType::Vlan) if vlan_ranges.iter().all(|range| range.ids.is_none()) => {
+                Err("type vlan needs a range in network.vlan_ranges".into())
+            }
+            Ok(NetworkType::Provider | NetworkType::Adopted | NetworkType::Routed) | Err(_) => {
+                Err(format!("'{text}' is not one of local, vlan, shared_vxlan, mixed_vlan_vxlan"))
+            }
+            Ok(kind) => Ok(kind),
+        })?;
     Ok(trefoil_plugin::Settings {
         tenant_network_type: tenant_type.unwrap_or(NetworkType::MixedVlanVxlan),
         vlan_ranges,
@@ -107,8 +126,8 @@ fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
 }
 
 fn read_clients(keys: &mut Keys) -> Result<Options, ConfigError> {
-    let interface = keys.get_with("keystone.interface", |text| match text {
-        "public" | "internal" | "admin" => Ok(text.into()),
+    let interface = keys.get_with("keystone.interface", |text| match &*text.to_lowercase() {
+        known @ ("public" | "internal" | "admin") => Ok(known.into()),
         _ => Err(format!("'{text}' is not one of public, internal, admin")),
     })?;
     let token_cache_size = keys.number("keystone.token_cache_size", 0..=10_000_000)?;
@@ -117,7 +136,7 @@ fn read_clients(keys: &mut Keys) -> Result<Options, ConfigError> {
         token_cache_size: token_cache_size.unwrap_or(10_000),
         token_cache_time: seconds(keys, "keystone.token_cache_seconds", 0, 300)?,
         timeout: seconds(keys, "pods.timeout_seconds", 1, 60)?,
-        authorities: keys.get_with("pods.ca_file", api::certificates)?.unwrap_or_default(),
+        authorities: keys.get_with("pods.ca_file", certificates)?.unwrap_or_default(),
         max_concurrent_calls: keys.number("pods.max_calls", 1..=4096)?.unwrap_or(32),
         max_concurrent_writes: keys.number("pods.max_writes", 1..=4096)?.unwrap_or(8),
         ..Options::default()
@@ -126,7 +145,7 @@ fn read_clients(keys: &mut Keys) -> Result<Options, ConfigError> {
 
 /// These are the only required keys. They are read last, so that a misspelt one is reported as
 /// unknown, with its line, and not as missing.
-fn read_credentials(mut keys: Keys) -> Result<Credentials, ConfigError> {
+fn read_credentials(keys: &mut Keys) -> Result<Credentials, ConfigError> {
     let auth_url = keys.get_with("keystone.auth_url", http_url)?;
     let username = keys.get("keystone.username")?;
     let password = keys.get::<String>("keystone.password")?;

@@ -1,4 +1,7 @@
+use std::collections::BTreeSet;
+
 use secrecy::ExposeSecret;
+use trefoil_operator::init::SAMPLE;
 
 use super::*;
 
@@ -80,4 +83,42 @@ fn passwords_stay_out_of_messages() {
     let config = parse("[database]\nurl = 'postgres://me:hunter2@db/trefoil'", &[]).unwrap();
     let text = format!("{broken} {config:?}");
     assert!(text.starts_with("line 4 ") && !text.contains("hunter2"), "{text}");
+}
+
+#[test]
+fn letter_case_does_not_matter_but_cannot_hide_a_second_value() {
+    let config = parse("Interface = 'Internal'\n[JOBS]\nWorkers = 3", &[]).unwrap();
+    assert_eq!((config.jobs.workers, &*config.clients.interface), (3, "internal"));
+    let error = parse("Password = 'other'", &[]).unwrap_err().to_string();
+    assert!(error.contains("line 4 ") && error.contains("line 6 "), "{error}");
+}
+
+#[test]
+fn a_key_in_the_wrong_section_is_shown_its_own() {
+    let error = parse("workers = 3", &[]).unwrap_err().to_string();
+    assert!(error.ends_with("keystone.workers; did you mean jobs.workers?"), "{error}");
+}
+
+#[test]
+fn the_sample_has_every_key_with_its_default() {
+    let mut keys = Keys::from_toml(SAMPLE).unwrap();
+    let defaults = format!("{:?}", Config::read(&mut keys).unwrap());
+
+    let (mut section, mut is_example) = ("", false);
+    let (mut shown, mut spelt_out) = (BTreeSet::new(), String::new());
+    for line in SAMPLE.lines() {
+        if line.starts_with("# ") {
+            is_example = line.ends_with("Example:");
+        } else if let Some((name, value)) = line.trim_start_matches('#').split_once(" = ") {
+            shown.insert(format!("{section}.{name}"));
+            if !is_example {
+                spelt_out += &format!("{section}.{name} = {value}\n");
+            }
+        } else {
+            section =
+                Some(line.trim_matches(['[', ']'])).filter(|it| !it.is_empty()).unwrap_or(section);
+        }
+    }
+    assert_eq!(shown, keys.known, "packaging/trefoil.toml must list the keys that are read");
+    assert_eq!(format!("{:?}", Config::parse(&spelt_out, []).unwrap()), defaults);
 }

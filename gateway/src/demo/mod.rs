@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use clap::value_parser;
 use tokio::net::TcpListener;
+use trefoil_podsim::PASSWORD;
 
 use crate::cli::stop_signal;
 use directory::Directory;
@@ -94,6 +95,9 @@ async fn tell(stage: &Stage, directory: &Directory, keep: bool) -> Outcome {
 fn invite(stage: &Stage, clouds: &Path) {
     let quoted = clouds.display().to_string().replace('\'', r"'\''");
     heading(&format!("Serving at {} until Ctrl-C", stage.url()));
+    let console = format!("{}{}", stage.url(), crate::console::PREFIX);
+    say(&format!("The console is at {console} (user admin, password {PASSWORD}, project admin)."));
+    say("");
     say("In another terminal, with python-openstackclient installed:");
     say("");
     say(&format!("export OS_CLIENT_CONFIG_FILE='{quoted}' OS_CLOUD=demo"));

@@ -2,6 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 
+use trefoil_operator::Table;
+
 const BOLD: &str = "1";
 const DIM: &str = "2";
 const GREEN: &str = "32";
@@ -24,17 +26,12 @@ pub(super) fn confirm(text: &str) {
 }
 
 pub(super) fn table<const N: usize>(title: &str, header: [&str; N], rows: &[[String; N]]) {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].len()).fold(header[column].len(), usize::max)
-    });
-    let line = |cells: [&str; N]| {
-        let padded = cells.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
-        padded.collect::<String>().trim_end().to_owned()
-    };
+    let lines = Table::of(header, rows.iter().cloned()).lines();
+    let mut lines = lines.iter().map(|line| format!("  {line}"));
     print("");
     say(title);
-    aside(&line(header));
-    rows.iter().for_each(|row| say(&line(row.each_ref().map(String::as_str))));
+    aside(&lines.next().unwrap_or_default());
+    lines.for_each(|line| say(&line));
 }
 
 fn styled(style: &str, text: &str) -> String {

@@ -13,8 +13,8 @@ use secrecy::SecretString;
 use serde_json::json;
 use trefoil_plugin::Caller;
 use trefoil_pods::{Client, Identity, Service, TokenError};
+use trefoil_telemetry::RequestId;
 
-use super::RequestId;
 use super::intake::Refusal;
 use crate::App;
 
@@ -31,11 +31,9 @@ impl Authenticated {
         Caller::new(&self.identity.project_id, &self.identity.user_id, &self.identity.roles)
     }
 
-    /// A client for a pod's service that acts as this user, under this request's id.
+    /// A client for a pod's service that acts as this user.
     pub(crate) fn client(&self, app: &App, region: &str, service: Service) -> Client {
-        app.cloud
-            .as_user(region, service, &self.token, &self.identity.project_id)
-            .with_request_id(&self.request_id.to_string())
+        app.cloud.as_user(region, service, &self.token, &self.identity.project_id)
     }
 }
 

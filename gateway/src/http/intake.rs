@@ -2,18 +2,17 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures::TryStreamExt;
-use serde_json::json;
 use tokio_util::task::TaskTracker;
-use tracing::Instrument;
+use trefoil_telemetry::RequestId;
 
 use crate::network::{self, NeutronError};
+use crate::relay::Fault;
 
 /// How long a client may take to send its body.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
@@ -35,7 +34,8 @@ pub(crate) async fn intake(State(intake): State<Intake>, request: Request, next:
             return Ok(next.run(request).await);
         }
         // Hyper drops a handler whose client hangs up, which would leave a change half made.
-        let change = intake.changes.spawn(next.run(request).in_current_span());
+        let id = RequestId::current().unwrap_or_else(RequestId::random);
+        let change = intake.changes.spawn(id.scope(next.run(request)));
         change.await.map_err(|_| Refusal::Panicked)
     };
     outcome.await.unwrap_or_else(|refusal: Refusal| refusal.into_response(uri.path()))
@@ -136,18 +136,16 @@ pub(super) enum Refusal {
 impl Refusal {
     /// In the shape of the API that `path` belongs to.
     pub(super) fn into_response(self, path: &str) -> Response {
-        let (status, kind) = match self {
-            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "overLimit"),
-            Self::TooFast(_) => (StatusCode::TOO_MANY_REQUESTS, "overLimit"),
-            Self::Incomplete | Self::Nul | Self::TooDeep => (StatusCode::BAD_REQUEST, "badRequest"),
-            Self::Panicked => (StatusCode::INTERNAL_SERVER_ERROR, "computeFault"),
+        let status = match self {
+            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::TooFast(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::Incomplete | Self::Nul | Self::TooDeep => StatusCode::BAD_REQUEST,
+            Self::Panicked => StatusCode::INTERNAL_SERVER_ERROR,
         };
         if path.starts_with(network::PREFIX) {
             return NeutronError::http(status, self.to_string()).into_response();
         }
-        // Nova, Cinder and the Admin API share this shape.
-        let fault = json!({ kind: { "code": status.as_u16(), "message": self.to_string() } });
-        (status, Json(fault)).into_response()
+        Fault::new(status, self.to_string()).into_response()
     }
 }
 

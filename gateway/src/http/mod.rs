@@ -10,5 +10,4 @@ pub(crate) use auth::Authenticated;
 pub(crate) use intake::{Intake, TrailingSlash, intake};
 pub(crate) use listener::Reception;
 pub(crate) use rate::RateLimit;
-pub(crate) use request_id::RequestId;
 pub(crate) use request_id::identify;

@@ -21,7 +21,7 @@ impl RateLimit {
         Self { per_second, debts: Cache::builder().time_to_idle(BURST * 2).build() }
     }
 
-    pub(super) async fn admits(&self, project_id: &str, now: Instant) -> bool {
+    pub(crate) async fn admits(&self, project_id: &str, now: Instant) -> bool {
         let Some(price) = Duration::from_secs(1).checked_div(self.per_second) else { return true };
         let paid = self.debts.get_with_by_ref(project_id, async { Arc::new(now.into()) }).await;
         let mut paid = paid.lock().unwrap_or_else(PoisonError::into_inner);

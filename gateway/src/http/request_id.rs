@@ -1,58 +1,50 @@
-//! Gives each request an id, a tracing span and a line in the log.
+//! Gives each request an id, a line in the log and a place in the metrics.
 
-use std::fmt;
 use std::time::Instant;
 
-use axum::extract::Request;
-use axum::http::HeaderValue;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use tracing::Instrument;
-use uuid::Uuid;
+use tracing::field::display;
+use trefoil_telemetry::RequestId;
 
-const HEADER: &str = "x-openstack-request-id";
+use crate::metrics::RequestMetrics;
 
-/// Written `req-<uuid>`. Every request has one among its extensions.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct RequestId(Uuid);
-
-impl RequestId {
-    pub(super) fn random() -> Self {
-        Self(Uuid::new_v4())
-    }
-
-    fn parse(header: &HeaderValue) -> Option<Self> {
-        header.to_str().ok()?.strip_prefix("req-")?.parse().ok().map(Self)
-    }
-}
-
-impl fmt::Display for RequestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "req-{}", self.0)
-    }
-}
-
-pub(crate) async fn identify(mut request: Request, next: Next) -> Response {
-    let id = RequestId::random();
-    // As elsewhere in OpenStack, a client's own id is logged beside ours and never replaces it.
-    let global = request.headers().get(HEADER).and_then(RequestId::parse);
-    let span = tracing::info_span!("request", %id, global = global.map(tracing::field::display));
-    request.extensions_mut().insert(id);
+/// The request's own id, which its answer carries, is put among its extensions.
+pub(crate) async fn identify(
+    State(metrics): State<RequestMetrics>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let own = RequestId::random();
+    // As elsewhere in OpenStack, a client's id is the one that is passed on, but not the one answered.
+    let global = id_in(request.headers());
+    request.extensions_mut().insert(own);
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let started = Instant::now();
 
-    let mut response = next.run(request).instrument(span.clone()).await;
+    let serve = async move {
+        let mut response = next.run(request).await;
 
-    let (path, status) = (uri.path(), response.status().as_u16());
-    let millis = started.elapsed().as_millis();
-    // Nova files a server's actions under the pod's request id, so a relayed one is kept.
-    let in_pod = response.headers().get(HEADER).and_then(RequestId::parse);
-    let in_pod = in_pod.map(tracing::field::display);
-    span.in_scope(|| match path {
-        "/healthz" | "/readyz" => tracing::debug!(status, millis, "{method} {path}"),
-        _ => tracing::info!(status, millis, in_pod, "{method} {path}"),
-    });
-    let value = id.to_string().parse().expect("a request id is ASCII");
-    response.headers_mut().entry(HEADER).or_insert(value);
-    response
+        let (path, status, took) = (uri.path(), response.status().as_u16(), started.elapsed());
+        metrics.record(&method, path, &response, took);
+        let (millis, own_id) = (took.as_millis(), global.map(|_| display(own)));
+        // Nova files a server's actions under the pod's request id, so a relayed one is kept.
+        let in_pod = id_in(response.headers()).map(display);
+        match path {
+            "/healthz" | "/readyz" | "/metrics" => {
+                tracing::debug!(status, millis, "{method} {path}")
+            }
+            _ => tracing::info!(status, millis, own_id, in_pod, "{method} {path}"),
+        }
+        let value = HeaderValue::try_from(own.to_string()).expect("a request id is ASCII");
+        response.headers_mut().entry(RequestId::HEADER).or_insert(value);
+        response
+    };
+    global.unwrap_or(own).scope(serve).await
+}
+
+fn id_in(headers: &HeaderMap) -> Option<RequestId> {
+    headers.get(RequestId::HEADER)?.to_str().ok()?.parse().ok()
 }

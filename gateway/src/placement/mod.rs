@@ -15,7 +15,7 @@ use trefoil_plugin::segment::ResourceProvider;
 
 use crate::App;
 use crate::http::Authenticated;
-use crate::relay::{Fault, Query};
+use crate::relay::{Fault, Query, version_asked_of};
 
 pub(crate) const PREFIX: &str = "/placement";
 
@@ -84,17 +84,12 @@ fn check_method(head: &Parts) -> Result<(), Fault> {
 }
 
 fn negotiate(head: &Parts) -> Result<u32, Fault> {
-    let entries = head.headers.get_all(VERSION_HEADER).iter().filter_map(|it| it.to_str().ok());
-    let mut entries = entries.flat_map(|header| header.split(',')).rev();
-    let asked = entries.find_map(|entry| {
-        let (service, version) = entry.trim().split_once(' ')?;
-        service.eq_ignore_ascii_case("placement").then(|| version.trim())
-    });
+    let asked = version_asked_of("placement", &head.headers);
     let numbers = |text: &str| {
         let (major, minor) = text.split_once('.')?;
         major.parse::<u32>().ok().zip(minor.parse::<u32>().ok())
     };
-    match asked.map(|text| (text, numbers(text))) {
+    match asked.as_deref().map(|text| (text, numbers(text))) {
         None => Ok(0),
         Some(("latest", _)) => Ok(NEWEST),
         Some((_, Some((1, minor @ ..=NEWEST)))) => Ok(minor),

@@ -6,6 +6,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 use trefoil_pods::Reply;
+use trefoil_store::value::Timestamp;
 use url::Url;
 
 use super::call::is_project_id;
@@ -43,6 +44,11 @@ impl IntoResponse for Answer {
             body => (self.status, self.headers, Json(body)).into_response(),
         }
     }
+}
+
+/// As Nova and Cinder show a column of their databases.
+pub(crate) fn time(time: Timestamp) -> String {
+    time.utc().format("%Y-%m-%dT%H:%M:%S%.6f").to_string()
 }
 
 impl Call {

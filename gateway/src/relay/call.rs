@@ -164,18 +164,21 @@ impl Call {
         self.send(self.forward(pod)).await
     }
 
-    /// The pods that are answering first, for what any of them can do.
-    pub(crate) async fn pods_by_health(&self) -> Result<Vec<Pod>, Fault> {
-        let mut pods = self.pods().await?;
-        pods.sort_by_key(|pod| !self.app.cloud.is_healthy(&pod.region_name, self.api.service));
-        Ok(pods)
-    }
-
     /// Has the first pod that works answer a request that changes nothing of its own.
     pub(crate) async fn relay_to_any(&self) -> Outcome {
+        self.ask_any(|pod| async move { self.relay(&pod).await }).await
+    }
+
+    /// Asks one pod after another, the healthy ones first, until one answers or refuses.
+    pub(crate) async fn ask_any<F>(&self, ask: impl Fn(Pod) -> F) -> Outcome
+    where
+        F: Future<Output = Outcome>,
+    {
+        let mut pods = self.pods().await?;
+        pods.sort_by_key(|pod| !self.app.cloud.is_healthy(&pod.region_name, self.api.service));
         let mut outcome = Err(Fault::unavailable("No pod is registered."));
-        for pod in self.pods_by_health().await? {
-            outcome = self.relay(&pod).await;
+        for pod in pods {
+            outcome = ask(pod).await;
             if !outcome.as_ref().is_err_and(Fault::is_outage) {
                 break;
             }

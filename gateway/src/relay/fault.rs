@@ -48,6 +48,12 @@ impl Fault {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "The method is not allowed for this resource.")
     }
 
+    /// For what the top leaves to the pods' own APIs.
+    pub(crate) fn per_pod(what: &str) -> Self {
+        let message = format!("Each pod has its own {what}: ask in the pod's region.");
+        Self::new(StatusCode::NOT_IMPLEMENTED, message)
+    }
+
     /// The cause goes to the log, and the client gets only its request id.
     pub(crate) fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "a request failed");
@@ -63,6 +69,11 @@ impl Fault {
     /// Whether a pod may have done what it was asked. The top's own failure may have come after.
     pub(crate) fn may_have_acted(&self) -> bool {
         [StatusCode::BAD_GATEWAY, StatusCode::INTERNAL_SERVER_ERROR].contains(&self.status)
+    }
+
+    /// Recasts a failure to prepare a pod: whatever the pod did, the request itself was not sent.
+    pub(crate) fn before_sending(self) -> Self {
+        if self.is_outage() { Self::unavailable(self.message) } else { self }
     }
 
     fn envelope(&self) -> &'static str {

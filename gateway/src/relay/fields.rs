@@ -23,6 +23,15 @@ impl<'a> Fields<'a> {
         value.as_object().map(Self).ok_or_else(|| Self::invalid(name, "it must be an object"))
     }
 
+    /// The one key of a body that is posted to `/action`.
+    pub(crate) fn action(body: &'a Value) -> Result<&'a str, Fault> {
+        let mut names = Self::of(body, "body")?.0.keys();
+        match (names.next(), names.next()) {
+            (Some(name), None) => Ok(name),
+            _ => Err(Fault::bad_request("Malformed request body: it must name one action.")),
+        }
+    }
+
     pub(crate) fn invalid(name: &str, cause: impl Display) -> Fault {
         Fault::bad_request(format!("Invalid input for field/attribute {name}: {cause}."))
     }
@@ -45,6 +54,16 @@ impl<'a> Fields<'a> {
 
     pub(crate) fn text(self, name: &str) -> Result<Option<&'a str>, Fault> {
         self.typed(name, "a string", Value::as_str)
+    }
+
+    /// A string that fits a column of Nova's or Cinder's.
+    pub(crate) fn short_text(self, name: &str) -> Result<Option<&'a str>, Fault> {
+        match self.text(name)? {
+            Some(text) if text.chars().count() > 255 => {
+                Err(Self::invalid(name, "it must be text of at most 255 characters"))
+            }
+            text => Ok(text),
+        }
     }
 
     pub(crate) fn required_text(self, name: &str) -> Result<&'a str, Fault> {
@@ -110,6 +129,17 @@ impl<'a> Fields<'a> {
         let wrong = || Self::invalid(name, format!("it must be {kind}"));
         self.get(name).map(|value| read(value).ok_or_else(wrong)).transpose()
     }
+}
+
+/// Whether `text` is 1 to 255 ASCII letters, digits and `punctuation`.
+pub(crate) fn is_word(text: &str, punctuation: &str) -> bool {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
+    (1..=255).contains(&text.len()) && text.chars().all(is_allowed)
+}
+
+/// The items of what may be given as one value or as a list.
+pub(crate) fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 fn scalar(value: &Value) -> Option<String> {

@@ -5,63 +5,16 @@
 //! repeats an item, even where [`Order`] and a pod's database disagree.
 
 use std::collections::VecDeque;
+use std::mem::take;
 
 use axum::http::Method;
-use futures::future::{join_all, try_join_all};
-use serde_json::{Value, json};
+use futures::future::join_all;
+use serde_json::Value;
 use trefoil_pods::Error;
 use trefoil_store::table::Pod;
 
-use super::{Answer, Call, Fault, Order, Query};
-
-/// The longest page, as in a default Nova or Cinder.
-const MAX_LIMIT: usize = 1000;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Paging {
-    pub(crate) limit: usize,
-    /// Counted from the marker.
-    pub(crate) offset: usize,
-    pub(crate) marker: Option<String>,
-}
-
-impl Paging {
-    /// Reads `limit` and `marker`.
-    pub(crate) fn read(query: &Query) -> Result<Self, Fault> {
-        let limit = query.count("limit")?.unwrap_or(MAX_LIMIT).min(MAX_LIMIT);
-        let marker = query.get("marker").filter(|marker| !marker.is_empty()).map(String::from);
-        Ok(Self { limit, offset: 0, marker })
-    }
-
-    /// The page of a list that is at hand in full.
-    pub(crate) fn cut<T>(&self, items: Vec<T>, id: impl Fn(&T) -> &str) -> Result<Vec<T>, Fault> {
-        let after = |marker: &str| {
-            let position = items.iter().position(|item| id(item) == marker);
-            position.map(|at| at + 1).ok_or_else(|| self.unknown_marker())
-        };
-        let start = self.marker.as_deref().map_or(Ok(0), after)?;
-        Ok(items.into_iter().skip(start).skip(self.offset).take(self.limit).collect())
-    }
-
-    pub(crate) fn unknown_marker(&self) -> Fault {
-        Fault::bad_request(format!("marker [{}] not found", self.marker.as_deref().unwrap_or("")))
-    }
-
-    fn span(&self) -> usize {
-        self.offset.saturating_add(self.limit)
-    }
-
-    /// The reply for a page of `items`, which links to the next if it is full.
-    pub(crate) fn answer(&self, call: &Call, envelope: &str, items: Vec<Value>) -> Answer {
-        let last = items.last().filter(|_| items.len() == self.limit);
-        let links = last.and_then(|item| item["id"].as_str()).map(|id| call.next_links(id));
-        let mut body = json!({ envelope: items });
-        if let Some(links) = links {
-            body[format!("{envelope}_links")] = links;
-        }
-        Answer::ok(body)
-    }
-}
+use super::paging::MAX_LIMIT;
+use super::{Call, Fault, Order, Paging, Query};
 
 /// Puts an item into the top's terms before it is compared, and says whether to keep it.
 type Adapt<'a> = &'a (dyn Fn(&Pod, &mut Value) -> bool + Sync);
@@ -80,6 +33,10 @@ pub(crate) struct Merge<'a> {
 pub(crate) struct Merging<'a> {
     merge: Merge<'a>,
     sources: Vec<Source>,
+    /// The indexes of the sources that have items, in the order of their first ones.
+    queue: VecDeque<usize>,
+    /// The indexes of those that have yet to take their places there.
+    unplaced: Vec<usize>,
 }
 
 struct Source {
@@ -109,7 +66,8 @@ impl<'a> Merge<'a> {
                 outcome => outcome?,
             }
         }
-        Ok(Merging { merge: self, sources })
+        let unplaced = (0..sources.len()).collect();
+        Ok(Merging { merge: self, sources, queue: VecDeque::new(), unplaced })
     }
 
     async fn fill(&self, source: &mut Source) -> Result<(), Fault> {
@@ -119,8 +77,7 @@ impl<'a> Merge<'a> {
                 Err(Error::NoEndpoint { .. }) => Value::Null,
                 reply => self.call.adopt(reply?)?.body,
             };
-            let mut items: Vec<Value> =
-                serde_json::from_value(body[self.envelope].take()).unwrap_or_default();
+            let mut items = body[self.envelope].as_array_mut().map(take).unwrap_or_default();
             let marker = items.last().and_then(|item| item["id"].as_str());
             let marker = marker.filter(|&marker| source.query.get("marker") != Some(marker));
             source.has_more =
@@ -175,10 +132,17 @@ impl Merging<'_> {
     }
 
     async fn next(&mut self) -> Result<Option<(usize, Value)>, Fault> {
-        try_join_all(self.sources.iter_mut().map(|source| self.merge.fill(source))).await?;
-        let heads = self.sources.iter().enumerate();
-        let heads = heads.filter_map(|(index, source)| Some((index, source.items.front()?)));
-        let first = heads.min_by(|(_, a), (_, b)| self.merge.order.compare(a, b)).map(|it| it.0);
-        Ok(first.and_then(|index| Some((index, self.sources[index].items.pop_front()?))))
+        for index in self.unplaced.drain(..) {
+            self.merge.fill(&mut self.sources[index]).await?;
+            let Some(head) = self.sources[index].items.front() else { continue };
+            let place = self.queue.partition_point(|&other| {
+                let ordering = self.merge.order.compare(&self.sources[other].items[0], head);
+                ordering.then(other.cmp(&index)).is_lt()
+            });
+            self.queue.insert(place, index);
+        }
+        let Some(index) = self.queue.pop_front() else { return Ok(None) };
+        self.unplaced.push(index);
+        Ok(self.sources[index].items.pop_front().map(|item| (index, item)))
     }
 }

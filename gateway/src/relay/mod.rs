@@ -13,6 +13,7 @@ mod first_run;
 pub(crate) mod marker;
 mod merge;
 mod order;
+mod paging;
 mod query;
 mod version;
 
@@ -30,15 +31,16 @@ use trefoil_pods::Service;
 
 use crate::http::Authenticated;
 use crate::{App, Config};
-pub(crate) use answer::Answer;
+pub(crate) use answer::{Answer, time};
 pub(crate) use call::Call;
 pub(crate) use fault::Fault;
-pub(crate) use fields::Fields;
-pub(crate) use merge::{Merge, Paging};
+pub(crate) use fields::{Fields, is_word, one_or_many};
+pub(crate) use merge::Merge;
 pub(crate) use order::{Order, SortKey};
-pub(crate) use query::Query;
-pub(crate) use version::Microversion;
+pub(crate) use paging::Paging;
+pub(crate) use query::{Query, boolean};
 use version::PodVersions;
+pub(crate) use version::{Microversion, version_asked_of};
 
 pub(crate) type Outcome = Result<Answer, Fault>;
 

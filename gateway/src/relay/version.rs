@@ -16,6 +16,8 @@ use crate::App;
 
 const HEADER: &str = "OpenStack-API-Version";
 
+/// How long it may take to notice that an older pod has been registered.
+const COMMON_MAX_AGE: Duration = Duration::from_secs(1);
 /// How long it may take to notice that a pod has been upgraded.
 const MAX_AGE: Duration = Duration::from_secs(300);
 /// How long a pod that did not answer is left alone.
@@ -54,7 +56,11 @@ impl fmt::Display for Microversion {
 
 /// The newest microversion of each region.
 #[derive(Default)]
-pub(super) struct PodVersions(Mutex<HashMap<String, Known>>);
+pub(super) struct PodVersions {
+    regions: Mutex<HashMap<String, Known>>,
+    /// What all pods had, and when. It spares most requests the list of pods.
+    common: Mutex<Option<(Microversion, Instant)>>,
+}
 
 struct Known {
     newest: Option<Microversion>,
@@ -69,8 +75,13 @@ impl PodVersions {
         headers: &HeaderMap,
     ) -> Result<Microversion, Fault> {
         let Some(text) = requested(api, headers) else { return Ok(api.oldest) };
-        let newest = self.newest(api, app).await?;
-        match Microversion::parse(&text) {
+        let asked = Microversion::parse(&text);
+        let common = lock(&self.common).filter(|(_, found)| found.elapsed() < COMMON_MAX_AGE);
+        let newest = match common.zip(asked) {
+            Some(((newest, _), asked)) if asked <= newest => newest,
+            _ => self.newest(api, app).await?,
+        };
+        match asked {
             Some(version) if (api.oldest..=newest).contains(&version) => Ok(version),
             Some(version) => Err(Fault::new(
                 StatusCode::NOT_ACCEPTABLE,
@@ -92,7 +103,9 @@ impl PodVersions {
     pub(super) async fn newest(&self, api: &Api, app: &App) -> Result<Microversion, Fault> {
         let pods = hosting_pods(app.plugin.db()).await?;
         let each = join_all(pods.iter().map(|pod| self.of(api, app, &pod.region_name))).await;
-        Ok(each.into_iter().flatten().fold(api.newest, Ord::min))
+        let newest = each.into_iter().flatten().fold(api.newest, Ord::min);
+        *lock(&self.common) = Some((newest, Instant::now()));
+        Ok(newest)
     }
 
     async fn of(&self, api: &Api, app: &App, region: &str) -> Option<Microversion> {
@@ -115,8 +128,12 @@ impl PodVersions {
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<String, Known>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.regions)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Nova describes one version, and Cinder a list of one.
@@ -125,18 +142,22 @@ fn newest_in(document: &Value) -> Option<Microversion> {
     Microversion::parse(described["version"].as_str()?)
 }
 
-/// The common header may name several services, and its last word on ours wins.
 fn requested(api: &Api, headers: &HeaderMap) -> Option<String> {
-    let values = |name: &str| {
-        let values = headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
-        values.collect::<Vec<_>>().join(",")
-    };
-    let common = values(HEADER).rsplit(',').find_map(|entry| {
-        let (service, version) = entry.trim().split_once(' ')?;
-        service.eq_ignore_ascii_case(api.name).then(|| version.trim().to_owned())
-    });
-    let legacy = || Some(values(api.legacy_header?).rsplit(',').next()?.trim().to_owned());
-    common.or_else(legacy).filter(|text| !text.is_empty())
+    let legacy = || Some(joined(headers, api.legacy_header?).rsplit(',').next()?.trim().to_owned());
+    version_asked_of(api.name, headers).or_else(legacy).filter(|text| !text.is_empty())
+}
+
+/// The common header may name several services, and its last word on `service` wins.
+pub(crate) fn version_asked_of(service: &str, headers: &HeaderMap) -> Option<String> {
+    joined(headers, HEADER).rsplit(',').find_map(|entry| {
+        let (named, version) = entry.trim().split_once(' ')?;
+        named.eq_ignore_ascii_case(service).then(|| version.trim().to_owned())
+    })
+}
+
+fn joined(headers: &HeaderMap, name: &str) -> String {
+    let values = headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
+    values.collect::<Vec<_>>().join(",")
 }
 
 #[cfg(test)]

@@ -8,18 +8,15 @@ use uuid::Uuid;
 
 use super::locate::Located;
 use super::view::View;
-use super::{LARGEST, attachment, item, pod_quota, quota, types};
+use super::{LARGEST, attachment, item, pod_quota, types, usage};
 use crate::relay::{Call, Fault, Fields, Outcome};
 
 const UPLOAD: &str = "os-volume_upload_image";
 
 pub(super) async fn perform(call: &Call, item: &Located) -> Outcome {
-    let mut names = Fields::of(&call.body, "body")?.0.keys();
-    let (Some(name), None) = (names.next(), names.next()) else {
-        return Err(Fault::bad_request("Malformed request body: it must name one action."));
-    };
+    let name = Fields::action(&call.body)?;
     let fields = || Fields::open(&call.body, name);
-    match (item.record.kind, name.as_str()) {
+    match (item.record.kind, name) {
         (Kind::Volume, "os-extend") => {
             let size = fields()?.number("new_size", 1..=LARGEST)?;
             let size = size.ok_or_else(|| Fields::missing("new_size"))?;
@@ -50,7 +47,7 @@ async fn with_claim(
 ) -> Outcome {
     let (project_id, terms) = (&volume.project_id, &call.app.config.volume.terms);
     let take = |op| async move { record::claim(&op, terms, volume, size, type_id).await };
-    let claim = quota::take(call, project_id, take).await?;
+    let claim = usage::take(call, project_id, take).await?;
     let outcome = pod_quota::send(call, pod, project_id, body).await;
     if !outcome.as_ref().is_err_and(Fault::may_have_acted) {
         let end = |op| async move { record::end_claim(&op, volume, claim).await };

@@ -11,7 +11,7 @@ use trefoil_store::value::{BootId, Text};
 use uuid::Uuid;
 
 use super::locate::locate;
-use super::{LARGEST, pod_quota, quota, types};
+use super::{LARGEST, pod_quota, types, usage};
 use crate::relay::{Call, Fault, Fields};
 
 const MAPPINGS: &str = "block_device_mapping_v2";
@@ -72,7 +72,7 @@ impl Disks {
             }
             Ok(())
         };
-        quota::take(call, call.project_id(), reserve).await.map_err(as_novas)?;
+        usage::take(call, call.project_id(), reserve).await.map_err(as_novas)?;
         // Nova asks Cinder only after it has accepted the boot, which is too late for a second try.
         pod_quota::raise(call, pod, call.project_id()).await;
         Ok(())

@@ -13,7 +13,7 @@ use trefoil_store::table::volume::{Kind, Record};
 use super::locate::locate;
 use super::placement::{self, Wanted};
 use super::view::View;
-use super::{item, pod_quota, quota, types, zone};
+use super::{item, pod_quota, types, usage, zone};
 use crate::relay::{Answer, Call, Fault, Fields, Outcome, marker};
 
 pub(super) async fn volume(call: &Call) -> Outcome {
@@ -36,13 +36,12 @@ pub(super) async fn volume(call: &Call) -> Outcome {
         let new = Record { name: name.clone(), size: wanted.size, type_id, ..blank };
         Ok((record::reserve(&op, &call.app.config.volume.terms, new).await?, pod))
     };
-    let (reserved, pod) = quota::take(call, call.project_id(), reserve).await?;
+    let (reserved, pod) = usage::take(call, call.project_id(), reserve).await?;
     match in_pod_terms(call, wanted, &pod).await {
         Ok(body) => send(call, &pod, &reserved, body).await,
         Err(fault) => {
             release(call, &reserved).await?;
-            // Nothing has been sent, so no failure up to here may look as if it had.
-            Err(if fault.is_outage() { Fault::unavailable(fault.message) } else { fault })
+            Err(fault.before_sending())
         }
     }
 }
@@ -63,12 +62,12 @@ pub(super) async fn snapshot(call: &Call) -> Outcome {
     };
     let terms = &call.app.config.volume.terms;
     let reserve = |op| async move { record::reserve(&op, terms, new.clone()).await };
-    let reserved = quota::take(call, call.project_id(), reserve).await?;
+    let reserved = usage::take(call, call.project_id(), reserve).await?;
     send(call, &volume.pod, &reserved, call.body.clone()).await
 }
 
 fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
-    Ok(fields.text("name")?.map(|name| name.trim().into()))
+    Ok(fields.short_text("name")?.map(|name| name.trim().into()))
 }
 
 async fn in_pod_terms(call: &Call, wanted: &Wanted, pod: &Pod) -> Result<Value, Fault> {
@@ -105,7 +104,7 @@ async fn confirm(call: &Call, pod: &Pod, reserved: &Record, answer: Answer) -> O
 
 /// The reply was lost, so the pod is searched for the marker.
 async fn recover(call: &Call, pod: &Pod, reserved: &Record, fault: Fault) -> Outcome {
-    quota::recount_in(call, pod, Some(call.project_id())).await;
+    usage::recount_in(call, pod, Some(call.project_id())).await;
     let found = record::get(call.app.plugin.db(), *reserved.id).await?;
     let Some(id) = found.and_then(|record| record.bottom_id) else {
         call.enqueue(reserved.job(), call.project_id()).await?;

@@ -17,11 +17,11 @@ mod quota;
 mod sorting;
 mod summary;
 mod types;
+mod usage;
 mod view;
 mod zone;
 
 use axum::Router;
-use axum::http::StatusCode;
 use serde_json::json;
 use trefoil_pods::Service;
 use trefoil_store::table::volume::Kind;
@@ -76,7 +76,7 @@ async fn serve(call: &Call) -> Outcome {
             Ok(Answer::ok(json!({ envelope: [] })))
         }
         (_, [collection, ..]) if discovery::PER_POD.contains(collection) => {
-            Err(per_pod(collection))
+            Err(Fault::per_pod(collection))
         }
         _ => Err(Fault::no_such_resource()),
     }
@@ -102,9 +102,4 @@ fn unmade(collection: &str) -> Option<&str> {
         "backups" | "groups" | "group_snapshots" => Some(collection),
         _ => None,
     }
-}
-
-fn per_pod(what: &str) -> Fault {
-    let message = format!("Each pod has its own {what}: ask in the pod's region.");
-    Fault::new(StatusCode::NOT_IMPLEMENTED, message)
 }

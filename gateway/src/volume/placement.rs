@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::locate::{Located, locate};
 use super::{LARGEST, attachment, types};
-use crate::relay::{Call, Fault, Fields};
+use crate::relay::{Call, Fault, Fields, one_or_many};
 
 pub(super) struct Wanted {
     pub(super) demand: Demand,
@@ -69,8 +69,7 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
 /// To be on the same host as a volume or server is to be in its pod.
 async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Constraint>, Fault> {
     let mut constraints = Vec::new();
-    let named = hints.get("same_host").into_iter();
-    let named = named.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    let named = hints.get("same_host").into_iter().flat_map(one_or_many);
     for id in named.filter_map(Value::as_str) {
         constraints.push(locate(call, Kind::Volume, id).await?.constraint());
     }

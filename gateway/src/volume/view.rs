@@ -5,7 +5,7 @@ use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
 
-use crate::relay::{Call, Fault, Outcome, marker};
+use crate::relay::{Call, Fault, Outcome, marker, time};
 
 const VOLUME_PROJECT: &str = "os-vol-tenant-attr:tenant_id";
 const SNAPSHOT_PROJECT: &str = "os-extended-snapshot-attributes:project_id";
@@ -82,7 +82,7 @@ impl View {
             "status": "unknown",
             "size": record.size,
             "metadata": {},
-            "created_at": record.created_at.utc().format("%Y-%m-%dT%H:%M:%S%.6f").to_string(),
+            "created_at": time(record.created_at),
             "updated_at": null,
         });
         if record.kind == Kind::Snapshot {

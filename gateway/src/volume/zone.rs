@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::http::Method;
 use serde_json::{Value, json};
-use trefoil_pods::{Error, Service};
+use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 
 use crate::relay::{Answer, Call, Fault, Outcome};
@@ -13,8 +13,7 @@ use crate::relay::{Answer, Call, Fault, Outcome};
 pub(super) async fn list(call: &Call) -> Outcome {
     let (cloud, mut zones) = (&call.app.cloud, BTreeMap::<_, bool>::new());
     for Pod { region_name, az_name, maintenance, .. } in call.pods().await? {
-        let endpoint = cloud.endpoint(&region_name, Service::Volume).await;
-        if !matches!(endpoint, Err(Error::NoEndpoint { .. })) {
+        if !cloud.lacks(&region_name, Service::Volume).await {
             let is_healthy = cloud.is_healthy(&region_name, Service::Volume);
             *zones.entry(az_name).or_default() |= is_healthy && !maintenance;
         }

@@ -30,6 +30,7 @@ const MAX_BODY_BYTES: usize = 32 << 20;
 pub(super) fn router(networks: Shared, helm: Helm, credential: SecretString) -> Router {
     let no_such_call = || async { Reason::NoSuchCall.because("no such path or method") };
     Router::new()
+        .route("/v1/path-mtu", get(super::path_mtu::measure).with_state(helm.clone()))
         .route("/v1/networks", get(list).with_state(helm))
         .route("/v1/networks/{network}", get(observe).put(apply).patch(amend).delete(withdraw))
         .method_not_allowed_fallback(no_such_call)

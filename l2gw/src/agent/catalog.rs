@@ -84,6 +84,10 @@ impl Network {
         self.remotes.keys().copied().collect()
     }
 
+    pub(super) fn macs_with_peers(&self) -> impl Iterator<Item = (Mac, IpAddr)> {
+        self.remotes.iter().map(|(&mac, &(peer, _))| (mac, peer))
+    }
+
     pub(super) fn size(&self) -> usize {
         self.remotes.len()
     }

@@ -18,14 +18,14 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Context, Fault,
     failover::Heartbeats,
-    linux::{self, Linux, Servers},
+    linux::{self, Linux},
     networks::Networks,
     plan::Options,
     serve,
     state::{Identity, Records, StateDir},
     tls::{self, TlsListener},
 };
-use crate::protocol::validate_credential;
+use crate::{ovsdb::Servers, protocol::validate_credential};
 
 /// Where one agent keeps what it makes.
 #[derive(Args)]
@@ -151,7 +151,8 @@ async fn change_northbound(identity: &mut Identity, ovn_nb: Option<Servers>) {
 
 fn read_credential(path: &Path) -> Result<SecretString, Fault> {
     let doing = format!("use the credential file {}", path.display());
-    let credential = SecretString::from(fs::read_to_string(path).context(&doing)?.trim());
+    let bytes = fs::read(path).context(&doing)?;
+    let credential = SecretString::from(encoding_rs::UTF_8.decode(&bytes).0.trim());
     validate_credential(&credential).context(doing)?;
     Ok(credential)
 }

@@ -7,7 +7,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    net::{IpAddr, Ipv4Addr},
+    net::IpAddr,
 };
 
 use async_trait::async_trait;
@@ -34,8 +34,18 @@ pub(super) trait DataPlane: Send + Sync {
     /// Takes [`Step::Add`] and [`Step::Remove`] in order, and in bulk.
     fn change_entries(&self, vni: u32, steps: &[Step]) -> Result<(), Fault>;
 
-    /// Teaches the pod that these MACs are behind this gateway, and stops its other gateways.
-    fn announce(&self, vni: u32, macs: &[Mac]) -> Result<(), Fault>;
+    /// The same for many networks' turns at once. After a failure, any of the steps may be done.
+    fn turn(&self, turns: &[(u32, Vec<Step>)]) -> Result<(), Fault> {
+        turns.iter().try_for_each(|(vni, steps)| self.change_entries(*vni, steps))
+    }
+
+    /// Teaches the pod that these MACs are behind this gateway, and stops the one that has the key.
+    fn announce(&self, vni: u32, key: u64, macs: &[Mac]) -> Result<(), Fault>;
+
+    /// False of a simulation, whose tunnel addresses are made up.
+    fn carries_packets(&self) -> bool {
+        true
+    }
 }
 
 /// What exists of one network.
@@ -86,6 +96,8 @@ pub(super) struct Filter {
     pub(super) yields: bool,
     /// Frames a second, or 0 for no limit.
     pub(super) broadcast_limit: u32,
+    /// Whether an earlier version has made it. It works, so its role counts, but it is replaced.
+    pub(super) outdated: bool,
 }
 
 /// What packets from the WAN pass before the VXLAN device.
@@ -110,8 +122,8 @@ pub(super) enum Entry {
     Bridge(Mac),
     /// The bridge answers ARP or ND for this address.
     Neighbour(IpAddr, Mac),
-    /// The filter leaves ARP for this address to the bridge.
-    Answered(Ipv4Addr),
+    /// The filter closes on the announcement of a takeover that has this key.
+    Key(u64),
     /// The filter drops every frame: this gateway stands by.
     Closed,
 }
@@ -163,7 +175,16 @@ impl<T: Copy> Part<T> {
 
 impl Entry {
     pub(super) fn is_in_filter(self) -> bool {
-        matches!(self, Self::Answered(_) | Self::Closed)
+        matches!(self, Self::Key(_) | Self::Closed)
+    }
+
+    /// Whether the election decides it. The remote MACs' tunnels follow from these.
+    pub(super) fn is_steered(self) -> bool {
+        matches!(self, Self::Admitted(_) | Self::Flood(_) | Self::Key(_) | Self::Closed)
+    }
+
+    pub(super) fn key(self) -> Option<u64> {
+        if let Self::Key(key) = self { Some(key) } else { None }
     }
 
     pub(super) fn is_in_guard(self) -> bool {
@@ -174,6 +195,10 @@ impl Entry {
 impl Snapshot {
     pub(super) fn is_ready(&self) -> bool {
         self.is_plugged() && self.bound
+    }
+
+    pub(super) fn key(&self) -> Option<u64> {
+        self.entries.iter().find_map(|entry| entry.key())
     }
 
     pub(super) fn role(&self) -> Role {
@@ -238,7 +263,7 @@ impl fmt::Display for Entry {
             Self::Tunnel(mac, peer) => write!(out, "tunnel entry {mac} at {peer}"),
             Self::Bridge(mac) => write!(out, "bridge entry {mac}"),
             Self::Neighbour(ip, mac) => write!(out, "neighbour {ip} at {mac}"),
-            Self::Answered(ip) => write!(out, "filter entry {ip}"),
+            Self::Key(_) => write!(out, "the key for a takeover"),
         }
     }
 }

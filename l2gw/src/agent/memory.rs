@@ -1,4 +1,4 @@
-//! A data plane that keeps the tables and forwards nothing, and an election without heartbeats.
+//! A data plane that keeps the tables and forwards nothing.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,33 +10,34 @@ use async_trait::async_trait;
 use super::{
     Fault,
     data_plane::{DataPlane, Devices, Entry, Part, Snapshot, Step},
-    failover::{Arbiter, Condition, Standing, Steering},
 };
-use crate::{Claim, Mac, Role, Wanted};
+use crate::Mac;
 
 #[derive(Default)]
 pub(super) struct Memory(Mutex<BTreeMap<u32, Snapshot>>);
 
-/// Takes every gateway to be alive, so that the most preferred is active.
-#[derive(Default)]
-pub(super) struct ByPreference(Mutex<BTreeMap<u32, Wanted>>);
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().expect("no holder panics")
+impl Memory {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, Snapshot>> {
+        self.0.lock().expect("no holder panics")
+    }
 }
 
 #[async_trait]
 impl DataPlane for Memory {
+    fn carries_packets(&self) -> bool {
+        false
+    }
+
     async fn survey(&self) -> Result<BTreeSet<u32>, Fault> {
-        Ok(lock(&self.0).keys().copied().collect())
+        Ok(self.lock().keys().copied().collect())
     }
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault> {
-        Ok(lock(&self.0).get(&vni).cloned().unwrap_or_default())
+        Ok(self.lock().get(&vni).cloned().unwrap_or_default())
     }
 
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
-        let mut networks = lock(&self.0);
+        let mut networks = self.lock();
         let network = networks.entry(vni).or_default();
         let outcome = take(network, step);
         let exists = network.devices.exists() || network.port.exists() || network.guard.exists();
@@ -47,15 +48,15 @@ impl DataPlane for Memory {
     }
 
     fn steered_entries(&self, vni: u32) -> Result<BTreeSet<Entry>, Fault> {
-        Ok(lock(&self.0).get(&vni).map(|network| network.entries.clone()).unwrap_or_default())
+        Ok(self.lock().get(&vni).map(|network| network.entries.clone()).unwrap_or_default())
     }
 
     fn change_entries(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
-        let mut networks = lock(&self.0);
+        let mut networks = self.lock();
         steps.iter().try_for_each(|&step| take(networks.entry(vni).or_default(), step))
     }
 
-    fn announce(&self, _: u32, _: &[Mac]) -> Result<(), Fault> {
+    fn announce(&self, _: u32, _: u64, _: &[Mac]) -> Result<(), Fault> {
         Ok(())
     }
 }
@@ -116,41 +117,4 @@ pub(super) fn take(network: &mut Snapshot, step: Step) -> Result<(), Fault> {
         _ => return Err(Fault(format!("cannot {step}: out of order"))),
     }
     Ok(())
-}
-
-#[async_trait]
-impl Arbiter for ByPreference {
-    fn configure(&self, wanted: &Wanted) {
-        lock(&self.0).insert(wanted.vni, wanted.settings());
-    }
-
-    fn forget(&self, vni: u32) {
-        lock(&self.0).remove(&vni);
-    }
-
-    fn report(&self, _: u32, _: Condition) {}
-
-    fn announce(&self, _: u32) {}
-
-    fn steering(&self, vni: u32) -> Steering {
-        lock(&self.0).get(&vni).map_or_else(Steering::default, |wanted| {
-            let is_first = wanted.members.first().is_none_or(|&first| first == wanted.tunnel_ip);
-            Steering {
-                role: Some(if is_first { Role::Active } else { Role::Standby }),
-                holders: wanted.peers.iter().map(|&peer| (peer, peer)).collect(),
-            }
-        })
-    }
-
-    fn standing(&self, vni: u32) -> Standing {
-        lock(&self.0).get(&vni).map_or_else(Standing::default, |wanted| Standing {
-            is_detached: false,
-            claim: wanted.siblings().next().map(|_| Claim { number: 1, holder: wanted.members[0] }),
-            reachable: wanted.other_gateways().map(|other| (other, true)).collect(),
-        })
-    }
-
-    async fn turned(&self) -> BTreeMap<u32, bool> {
-        std::future::pending().await
-    }
 }

@@ -51,7 +51,7 @@ impl Networks {
     ) -> Self {
         let catalog = records.catalog.clone();
         catalog.each(|_, settings| arbiter.configure(settings));
-        let helm = Helm { catalog, data_plane: Arc::new(data_plane), arbiter };
+        let helm = Helm::new(catalog, Arc::new(data_plane), arbiter);
         Self {
             records,
             helm,
@@ -191,16 +191,18 @@ impl Networks {
         let vni = wanted.vni;
         self.sound.remove(&network);
         self.unready.remove(&network);
+        self.helm.forget(vni);
         let mut rounds = 0;
         loop {
             let seen = self.helm.data_plane.observe(vni).await.inspect_err(|_| {
                 // Frames flow without Open vSwitch's database, but not without the devices.
                 if self.helm.data_plane.steered_entries(vni).is_err() {
-                    self.helm.arbiter.report(vni, Condition { ready: false, role: Role::Standby });
+                    let broken = Condition { ready: false, role: Role::Standby, key: None };
+                    self.helm.arbiter.report(vni, broken);
                 }
             })?;
             let ready = seen.is_ready();
-            self.helm.arbiter.report(vni, Condition { ready, role: seen.role() });
+            self.helm.arbiter.report(vni, Condition { ready, role: seen.role(), key: seen.key() });
             let steps = self.plan(wanted, &seen);
             if !ready && seen.port.exists() && wanted.members.len() > 1 {
                 self.unready.insert(network);
@@ -210,6 +212,7 @@ impl Networks {
             match steps.first() {
                 None => {
                     self.sound.insert(network);
+                    self.helm.remember(vni, &seen.entries);
                     return Ok(seen);
                 }
                 Some(step) if rounds == MAX_ROUNDS => {
@@ -239,6 +242,7 @@ impl Networks {
     }
 
     async fn clear(&self, vni: u32) -> Result<(), Fault> {
+        self.helm.forget(vni);
         self.execute(vni, &teardown(&self.helm.data_plane.observe(vni).await?)).await
     }
 

@@ -13,7 +13,7 @@ use super::{
     data_plane::{Entry, Filter, Guard, Part, Snapshot, Step},
     failover::Steering,
 };
-use crate::{RemoteMac, Role, Wanted};
+use crate::{Mac, RemoteMac, Role, Wanted};
 
 /// The agent's own settings, which hold for all its networks.
 #[derive(Clone, Copy)]
@@ -37,7 +37,8 @@ pub(super) fn plan(
 ) -> Vec<Step> {
     let (tunnel_ip, udp_port) = (wanted.tunnel_ip, wanted.udp_port.unwrap_or(options.udp_port));
     let (announces, yields) = (wanted.population, wanted.members.len() > 1);
-    let filter = Filter { announces, yields, broadcast_limit: options.broadcast_limit };
+    let broadcast_limit = options.broadcast_limit;
+    let filter = Filter { announces, yields, broadcast_limit, outdated: false };
     let guard = Guard { udp_port, ipv6: tunnel_ip.is_ipv6() };
     let closed = steering.role.unwrap_or(seen.role()) == Role::Standby;
 
@@ -56,6 +57,7 @@ pub(super) fn plan(
     let targets = targets(wanted, steering, &seen.entries);
     let mut needed = remote_entries(wanted, &targets, &wanted.remote_macs);
     needed.extend(peer_entries(&targets, closed).chain([Entry::Guarded]));
+    needed.extend(key_entry(wanted, steering, &seen.entries, closed));
     let configured = kept.is_some_and(|kept| kept.configured && kept.mtu == Some(wanted.mtu));
     let suppressing = kept.is_some_and(|kept| kept.suppressing);
 
@@ -90,10 +92,9 @@ pub(super) fn plan(
 pub(super) fn steer(wanted: &Wanted, steering: &Steering, seen: &BTreeSet<Entry>) -> Vec<Step> {
     let closed = steering.role.map_or(seen.contains(&Entry::Closed), |role| role == Role::Standby);
     let targets = targets(wanted, steering, seen);
-    let is_steered =
-        |it: &Entry| matches!(it, Entry::Admitted(_) | Entry::Flood(_) | Entry::Closed);
-    let present: BTreeSet<Entry> = seen.iter().copied().filter(is_steered).collect();
-    let needed: BTreeSet<Entry> = peer_entries(&targets, closed).collect();
+    let present: BTreeSet<Entry> = seen.iter().copied().filter(|it| it.is_steered()).collect();
+    let needed: BTreeSet<Entry> =
+        peer_entries(&targets, closed).chain(key_entry(wanted, steering, seen, closed)).collect();
     let successors: BTreeMap<IpAddr, IpAddr> = (targets.iter())
         .flat_map(|(&peer, &to)| wanted.pod_of(peer).map(move |from| (from, to)))
         .filter(|(from, to)| from != to)
@@ -104,6 +105,25 @@ pub(super) fn steer(wanted: &Wanted, steering: &Steering, seen: &BTreeSet<Entry>
     });
     let additions = needed.difference(&present).copied().chain(moved).map(Step::Add);
     additions.chain(removals(&present, &needed)).collect()
+}
+
+/// The same without a look at the data plane, which was whole and has only been steered since.
+/// `left` has the steered entries as that left them, and `remotes` each remote MAC with its peer.
+pub(super) fn steer_unseen(
+    wanted: &Wanted,
+    steering: &Steering,
+    left: &BTreeSet<Entry>,
+    remotes: impl Iterator<Item = (Mac, IpAddr)>,
+) -> Vec<Step> {
+    let mut steps = steer(wanted, steering, left);
+    let mut moved = targets(wanted, steering, left);
+    moved.retain(|_, to| !left.contains(&Entry::Flood(*to)));
+    if wanted.population && !moved.is_empty() {
+        let follow = |(mac, peer)| Some(Step::Add(Entry::Tunnel(mac, *moved.get(&peer)?)));
+        let at = steps.partition_point(|step| matches!(step, Step::Add(_)));
+        steps.splice(at..at, remotes.filter_map(follow));
+    }
+    steps
 }
 
 /// The steps that replace some remote MACs by others. `None` if only the data plane can tell where
@@ -156,17 +176,23 @@ fn peer_entries(targets: &Targets, closed: bool) -> impl Iterator<Item = Entry> 
         .chain(closed.then_some(Entry::Closed))
 }
 
+/// A gateway that forwards can be stopped by whoever replaces its claim.
+fn key_entry(
+    wanted: &Wanted,
+    steering: &Steering,
+    seen: &BTreeSet<Entry>,
+    closed: bool,
+) -> Option<Entry> {
+    let key = steering.key.or_else(|| seen.iter().find_map(|entry| entry.key()));
+    key.filter(|_| !closed && wanted.members.len() > 1).map(Entry::Key)
+}
+
 fn remote_entries(wanted: &Wanted, targets: &Targets, remotes: &[RemoteMac]) -> BTreeSet<Entry> {
     let mut entries = Vec::new();
     for &RemoteMac { mac, ref ips, peer } in remotes.iter().filter(|_| wanted.population) {
         entries
             .extend([Entry::Tunnel(mac, *targets.get(&peer).unwrap_or(&peer)), Entry::Bridge(mac)]);
-        for &ip in ips {
-            entries.push(Entry::Neighbour(ip, mac));
-            if let IpAddr::V4(ip) = ip {
-                entries.push(Entry::Answered(ip));
-            }
-        }
+        entries.extend(ips.iter().map(|&ip| Entry::Neighbour(ip, mac)));
     }
     entries.into_iter().collect()
 }
@@ -186,7 +212,7 @@ mod tests {
     use uuid::Uuid;
 
     use super::*;
-    use crate::{Mac, agent::memory::take};
+    use crate::agent::memory::take;
 
     /// For a gateway that is alone in its pod, as its peers are.
     fn plan(wanted: &Wanted, seen: &Snapshot) -> Vec<Step> {
@@ -224,25 +250,25 @@ mod tests {
     }
 
     prop_compose! {
-            /// A network caught at any step of a change, and then perhaps damaged.
-            fn any_snapshot()(
-                (first, second) in (any_wanted(), any_wanted()),
-                (cut, damage) in (any::<Index>(), 0..8),
-            ) -> Snapshot {
-                let built = built(&first);
-                let steps = plan(&second, &built);
-                let mut seen = after(built, &steps[..cut.index(steps.len() + 1)]);
-                match damage {
-                    0 => seen.border = false,
-                    1 => seen.devices = Part::Damaged,
-                    2 => seen.port = Part::Damaged,
-                    3 => seen.filter = Part::Damaged,
-    4 => seen.guard = Part::Damaged,
-                    _ => {}
-                }
-                seen
+        /// A network caught at any step of a change, and then perhaps damaged.
+        fn any_snapshot()(
+            (first, second) in (any_wanted(), any_wanted()),
+            (cut, damage) in (any::<Index>(), 0..8),
+        ) -> Snapshot {
+            let built = built(&first);
+            let steps = plan(&second, &built);
+            let mut seen = after(built, &steps[..cut.index(steps.len() + 1)]);
+            match damage {
+                0 => seen.border = false,
+                1 => seen.devices = Part::Damaged,
+                2 => seen.port = Part::Damaged,
+                3 => seen.filter = Part::Damaged,
+                4 => seen.guard = Part::Damaged,
+                _ => {}
             }
+            seen
         }
+    }
 
     fn built(wanted: &Wanted) -> Snapshot {
         after(Snapshot::default(), &plan(wanted, &Snapshot::default()))
@@ -293,7 +319,6 @@ mod tests {
 
             let mut own = vec![Entry::Tunnel(newcomer.mac, peer), Entry::Bridge(newcomer.mac)];
             own.extend(newcomer.ips.iter().map(|&ip| Entry::Neighbour(ip, newcomer.mac)));
-            own.push(Entry::Answered([10, 0, 0, 99].into()));
             let additions: Vec<_> = own.iter().copied().map(Step::Add).collect();
             let removals: Vec<_> = own.iter().rev().copied().map(Step::Remove).collect();
             let amended = amend(&before, &Steering::default(), &[], &[newcomer]);
@@ -336,9 +361,15 @@ mod tests {
             for (active, failed_over) in turns {
                 let role = if active { Role::Active } else { Role::Standby };
                 let holders = [(peer, if failed_over { standby } else { peer })].into();
-                let steering = Steering { role: Some(role), holders };
+                let key = active.then_some(1 + u64::from(failed_over));
+                let steering = Steering { role: Some(role), holders, key, replaced_key: 0 };
+                let left = seen.entries.iter().copied().filter(|it| it.is_steered()).collect();
+                let remotes = wanted.remote_macs.iter().map(|it| (it.mac, it.peer));
+                let unseen = after(seen.clone(), &steer_unseen(&wanted, &steering, &left, remotes));
                 seen = after(seen.clone(), &steer(&wanted, &steering, &seen.entries));
 
+                prop_assert_eq!(&unseen, &seen);
+                prop_assert_eq!(seen.key(), key);
                 prop_assert_eq!(seen.role(), role);
                 for steering in [steering, Steering::default()] {
                     prop_assert_eq!(super::plan(&wanted, Options::DEFAULT, &steering, &seen), []);

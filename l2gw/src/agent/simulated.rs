@@ -14,7 +14,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     Context, Fault,
-    memory::{ByPreference, Memory},
+    failover::ByPreference,
+    memory::Memory,
     networks::Networks,
     plan::Options,
     serve,

@@ -19,9 +19,8 @@ use uuid::Uuid;
 use super::{
     Context, Fault,
     catalog::{Catalog, Network},
-    linux::Servers,
 };
-use crate::{Amendment, Wanted};
+use crate::{Amendment, Wanted, ovsdb::Servers};
 
 /// Goes up when an older agent would misread the files.
 const FORMAT: u32 = 1;

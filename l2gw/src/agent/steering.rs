@@ -2,15 +2,30 @@
 //!
 //! This does not queue behind requests and repairs, which may be waiting for a database. It changes
 //! only entries in the kernel, and a repair that it crosses reads them again before it ends.
+//!
+//! A lost host turns all its networks at once, and reading one back takes the kernel a walk over
+//! all. So a network that was whole is steered from memory, in a batch with others.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
 
 use tokio::{task::yield_now, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Fault, catalog::Catalog, data_plane::DataPlane, failover::Arbiter, plan};
+use super::{
+    Fault,
+    catalog::Catalog,
+    data_plane::{DataPlane, Entry, Step},
+    failover::Arbiter,
+    plan,
+};
 use crate::{Held, Role, Wanted};
 
+/// Requests get a turn after so many.
+const NETWORKS_AT_ONCE: usize = 64;
 /// The pauses before each round of announcements. Any frame can be lost.
 const ROUNDS: [u64; 4] = [0, 200, 800, 2000];
 /// Open vSwitch and OVN drop what comes much faster.
@@ -23,9 +38,29 @@ pub(super) struct Helm {
     pub(super) catalog: Catalog,
     pub(super) data_plane: Arc<dyn DataPlane>,
     pub(super) arbiter: Arc<dyn Arbiter>,
+    /// The steered entries of the networks that are whole, and that nothing else is changing.
+    left: Arc<Mutex<BTreeMap<u32, BTreeSet<Entry>>>>,
 }
 
 impl Helm {
+    pub(super) fn new(
+        catalog: Catalog,
+        data_plane: Arc<dyn DataPlane>,
+        arbiter: Arc<dyn Arbiter>,
+    ) -> Self {
+        Self { catalog, data_plane, arbiter, left: Arc::default() }
+    }
+
+    /// To be called as soon as a network has been read back whole.
+    pub(super) fn remember(&self, vni: u32, seen: &BTreeSet<Entry>) {
+        self.left().insert(vni, seen.iter().copied().filter(|it| it.is_steered()).collect());
+    }
+
+    /// To be called before anything else changes a network's steered entries.
+    pub(super) fn forget(&self, vni: u32) {
+        self.left().remove(&vni);
+    }
+
     pub(super) fn held(&self) -> Vec<Held> {
         self.catalog.each(|network, &Wanted { generation, vni, .. }| {
             let role = self.arbiter.steering(vni).role.unwrap_or(Role::Standby);
@@ -36,19 +71,55 @@ impl Helm {
     pub(super) async fn keep_steering(&self) {
         let mut announcing = BTreeMap::<u32, AbortOnDropHandle<()>>::new();
         loop {
-            for (vni, announce) in self.arbiter.turned().await {
-                // A network that is not built yet is steered as it is built.
-                if let Err(error) = self.steer(vni) {
-                    tracing::debug!(vni, %error, "not steered");
-                }
-                if announce {
-                    let task = tokio::spawn(self.clone().keep_announcing(vni));
-                    announcing.insert(vni, AbortOnDropHandle::new(task));
-                }
+            let turned = self.arbiter.turned().await;
+            for vnis in Vec::from_iter(turned.keys().copied()).chunks(NETWORKS_AT_ONCE) {
+                self.steer_all(vnis);
                 yield_now().await;
+            }
+            // Only now, or their repetitions would hold up the networks that have yet to turn.
+            for (vni, _) in turned.into_iter().filter(|&(_, announce)| announce) {
+                let task = tokio::spawn(self.clone().keep_announcing(vni));
+                announcing.insert(vni, AbortOnDropHandle::new(task));
             }
             announcing.retain(|_, task| !task.is_finished());
         }
+    }
+
+    fn steer_all(&self, vnis: &[u32]) {
+        let turns = Vec::from_iter(vnis.iter().filter_map(|&vni| Some((vni, self.recall(vni)?))));
+        if let Err(error) = self.data_plane.turn(&turns) {
+            tracing::debug!(%error, "steering one network at a time");
+            vnis.iter().for_each(|&vni| self.forget(vni));
+        }
+        for &vni in vnis {
+            let is_steered = self.left().contains_key(&vni);
+            // A network that is not built yet is steered as it is built.
+            if !is_steered && let Err(error) = self.steer(vni) {
+                tracing::debug!(vni, %error, "not steered");
+            }
+        }
+    }
+
+    /// The steps of a network's turn, which count as taken. `None` if it has to be read back.
+    fn recall(&self, vni: u32) -> Option<Vec<Step>> {
+        let (steering, mut all) = (self.arbiter.steering(vni), self.left());
+        let left = all.get_mut(&vni)?;
+        // Since its last claim, a successor's announcement may have closed it.
+        let is_new = |key| !left.contains(&Entry::Key(key));
+        if steering.role == Some(Role::Active) && steering.key.is_some_and(is_new) {
+            left.insert(Entry::Closed);
+        }
+        let steps = self.catalog.at(vni, |network| {
+            plan::steer_unseen(&network.settings, &steering, left, network.macs_with_peers())
+        })?;
+        for step in &steps {
+            match *step {
+                Step::Add(entry) if entry.is_steered() => left.insert(entry),
+                Step::Remove(entry) => left.remove(&entry),
+                _ => continue,
+            };
+        }
+        Some(steps)
     }
 
     fn steer(&self, vni: u32) -> Result<(), Fault> {
@@ -65,25 +136,26 @@ impl Helm {
             if pause > 0 {
                 sleep(Duration::from_millis(pause)).await;
             }
-            if let Err(error) = self.announce(vni, pause > 0).await {
+            if let Err(error) = self.announce(vni).await {
                 tracing::warn!(vni, %error, "the pod was not told of the takeover");
             }
         }
     }
 
-    async fn announce(&self, vni: u32, again: bool) -> Result<(), Fault> {
+    async fn announce(&self, vni: u32) -> Result<(), Fault> {
         let Some(macs) = self.catalog.at(vni, |network| network.macs()) else { return Ok(()) };
-        if again {
-            // A rival's last announcement may have shut the gate since.
-            self.steer(vni)?;
-        }
         for burst in macs.chunks(MACS_AT_ONCE).chain(macs.is_empty().then_some(&[][..])) {
-            if self.arbiter.steering(vni).role != Some(Role::Active) {
+            let steering = self.arbiter.steering(vni);
+            if steering.role != Some(Role::Active) {
                 break;
             }
-            self.data_plane.announce(vni, burst)?;
+            self.data_plane.announce(vni, steering.replaced_key, burst)?;
             sleep(BETWEEN_BURSTS).await;
         }
         Ok(())
+    }
+
+    fn left(&self) -> MutexGuard<'_, BTreeMap<u32, BTreeSet<Entry>>> {
+        self.left.lock().expect("no holder panics")
     }
 }

@@ -1,13 +1,15 @@
 //! The `linux` driver: a client of the agent's HTTP API.
 
+use std::net::IpAddr;
+
 use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 use uuid::Uuid;
 
-use super::{Driver, Error};
+use super::{Driver, Error, PathMtu};
 use crate::{
     Amendment, Held, Observed, Wanted,
     protocol::{Reason, Refusal, validate_credential},
@@ -52,6 +54,24 @@ impl Driver for AgentClient {
     async fn networks(&self) -> Result<Vec<Held>, Error> {
         let request = self.request(Method::GET, "");
         self.read(self.send(request).await?.map_err(|refusal| self.refused(refusal))?).await
+    }
+
+    async fn path_mtu(&self, from: IpAddr, to: IpAddr) -> Result<PathMtu, Error> {
+        #[derive(Deserialize)]
+        struct Measured {
+            mtu: Option<u32>,
+        }
+
+        let request = self.http.get(format!("{}/v1/path-mtu?from={from}&to={to}", self.url));
+        match self.send(request.bearer_auth(self.credential.expose_secret())).await? {
+            Ok(response) => {
+                let Measured { mtu } = self.read(response).await?;
+                Ok(mtu.map_or(PathMtu::Silent, PathMtu::Bytes))
+            }
+            // An older agent does not know the call.
+            Err(Refusal { reason: Reason::NoSuchCall, .. }) => Ok(PathMtu::NotMeasured),
+            Err(refusal) => Err(self.refused(refusal)),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod vtep;
 
 use std::{
     collections::HashMap,
+    net::IpAddr,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -40,6 +41,21 @@ pub trait Driver: Send + Sync {
     async fn observe(&self, network: Uuid) -> Result<Option<Observed>, Error>;
 
     async fn networks(&self) -> Result<Vec<Held>, Error>;
+
+    /// Probes the way from its own tunnel address to another gateway's, and changes nothing.
+    async fn path_mtu(&self, _from: IpAddr, _to: IpAddr) -> Result<PathMtu, Error> {
+        Ok(PathMtu::NotMeasured)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PathMtu {
+    /// The largest IP packet that was answered.
+    Bytes(u32),
+    /// No probe was answered.
+    Silent,
+    /// The gateway cannot send probes.
+    NotMeasured,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,6 +13,7 @@ use tokio::{
 
 pub(crate) use servers::Servers;
 
+const CHUNK: usize = 64 << 10;
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// One database. Each transaction connects anew, so restarts need no handling.
@@ -73,6 +74,11 @@ pub(crate) fn pairs(map: &Value) -> impl Iterator<Item = (&Value, &Value)> {
     map[1].as_array().into_iter().flatten().map(|pair| (&pair[0], &pair[1]))
 }
 
+/// The text that a map has under the key.
+pub(crate) fn entry<'a>(map: &'a Value, key: &str) -> Option<&'a str> {
+    pairs(map).find(|pair| pair.0 == key)?.1.as_str()
+}
+
 async fn transact(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     params: Value,
@@ -105,16 +111,19 @@ async fn transact(
 /// Messages follow one another without framing: one ends where its JSON does.
 async fn receive(stream: &mut (impl AsyncRead + Unpin), unread: &mut Vec<u8>) -> io::Result<Value> {
     loop {
-        let mut messages = serde_json::Deserializer::from_slice(unread).into_iter();
-        match messages.next() {
-            Some(Ok(message)) => {
-                unread.drain(..messages.byte_offset());
-                return Ok(message);
+        // Or a long reply would be parsed from its start after every read.
+        if unread.len() < CHUNK || unread.trim_ascii_end().ends_with(b"}") {
+            let mut messages = serde_json::Deserializer::from_slice(unread).into_iter();
+            match messages.next() {
+                Some(Ok(message)) => {
+                    unread.drain(..messages.byte_offset());
+                    return Ok(message);
+                }
+                Some(Err(error)) if !error.is_eof() => return Err(error.into()),
+                Some(Err(_)) | None => {}
             }
-            Some(Err(error)) if !error.is_eof() => return Err(error.into()),
-            Some(Err(_)) | None => {}
         }
-        unread.reserve(64 << 10);
+        unread.reserve(CHUNK);
         if stream.read_buf(unread).await? == 0 {
             return Err(io::Error::other("the server closed the connection"));
         }

@@ -8,7 +8,7 @@ use trefoil_store::table::connection::{Column, Entity};
 use trefoil_store::value::{GatewayId, NetworkId, PodId};
 
 use super::{Admin, invalid};
-use crate::Result;
+use crate::{Result, copy};
 
 /// Small, since each connection on a page is a call to its gateway.
 const DEFAULT_LIMIT: u64 = 200;
@@ -26,6 +26,10 @@ pub struct ConnectionSearch {
 }
 
 impl ConnectionSearch {
+    pub fn of_network(id: NetworkId) -> Self {
+        Self { network_id: Some(id), limit: Some(MAX_LIMIT), ..Self::default() }
+    }
+
     pub fn page_size(&self) -> u64 {
         self.limit.filter(|&limit| limit > 0).map_or(DEFAULT_LIMIT, |it| Ord::min(it, MAX_LIMIT))
     }
@@ -60,6 +64,6 @@ impl Admin {
     }
 
     pub async fn connections_of(&self, gateway: GatewayId) -> Result<Vec<Connection>> {
-        Ok(Entity::find().filter(Column::GatewayId.eq(gateway)).all(self.db()).await?)
+        copy::carried_by(self.db(), gateway).await
     }
 }

@@ -3,7 +3,7 @@
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect};
 use trefoil_store::Db;
-use trefoil_store::job::Job;
+use trefoil_store::job::{Job, is_outstanding, is_pending};
 use trefoil_store::table::job::{Column, Entity};
 use trefoil_store::table::{JobRecord, routing};
 use trefoil_store::value::{JobId, JobKind, ResourceType};
@@ -45,10 +45,9 @@ impl JobStatus {
 
     /// [`Self::of`] in SQL.
     fn column() -> Expr {
-        let waiting = Expr::col(Column::Completed).lt(Expr::col(Column::Requested));
         Expr::case(Column::LeasedUntil.is_not_null(), Self::Running.as_str())
             .case(Column::Failures.gt(0), Self::Fail.as_str())
-            .case(waiting.or(Column::Fence.eq(0)), Self::New.as_str())
+            .case(is_outstanding().or(Column::Fence.eq(0)), Self::New.as_str())
             .finally(Self::Success.as_str())
             .into()
     }
@@ -197,6 +196,9 @@ fn filter(name: &str, value: &str) -> Result<Expr> {
         "kind" => Ok(Column::Kind.eq(value.parse::<JobKind>().map_err(invalid)?)),
         "pod_id" => Ok(Column::PodId.eq(value)),
         "resource_id" => Ok(Column::ResourceId.eq(value)),
+        "pending" if value.eq_ignore_ascii_case("true") => Ok(is_pending().into()),
+        "pending" => Err(invalid("pending can only be true")),
+        "request_id" => Ok(Column::RequestId.eq(value)),
         _ => unknown_filter(name),
     }
 }

@@ -1,12 +1,15 @@
-//! What operators manage: pods, their L2 gateways, bindings, routings and jobs.
+//! What operators manage: pods, their L2 gateways, bindings, routings and jobs, and what they watch.
 
 mod abandon;
 mod binding;
 mod connection;
+mod figures;
 mod gateway;
 mod holdings;
 mod job;
+mod lost_pod;
 mod name;
+mod network;
 mod pod;
 mod routing;
 mod search;
@@ -19,8 +22,11 @@ use trefoil_store::Db;
 use crate::{Caller, Error, Operation, Plugin, Result};
 pub use binding::BindingKey;
 pub use connection::{ConnectionSearch, connection_id};
+pub use figures::{Backlog, PoolUse};
 pub use gateway::{DriverCheck, GatewayChange};
 pub use job::{JobOrder, JobStatus};
+pub use lost_pod::Losses;
+pub use network::{NetworkDetail, NetworkSummary, SyncState};
 pub use pod::PodChange;
 pub use routing::{Routing, RoutingChange};
 pub use search::Search;

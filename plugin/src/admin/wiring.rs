@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::gateway::Wiring;
-use trefoil_store::table::{Gateway, Pod, connection, gateway};
+use trefoil_store::table::{Gateway, Pod, gateway};
 use trefoil_store::value::VlanRange;
 
 use super::invalid;
 use super::name::Name;
-use crate::{Error, Operation, Result, zone};
+use crate::{Error, Operation, Result, copy, zone};
 
 pub(super) async fn check(op: &Operation, switch: &Gateway, wiring: &Wiring) -> Result<()> {
     if !switch.tunnel_ip.is_ipv4() {
@@ -47,10 +47,9 @@ pub(super) async fn check_pod(op: &Operation, pod: &Pod) -> Result<()> {
 /// The VLANs that networks have been given must stay the switch's own, on the same trunk.
 pub(super) async fn check_change(op: &Operation, old: &Gateway, new: &Gateway) -> Result<()> {
     let (Some(before), Some(after)) = (&old.switch, &new.switch) else { return Ok(()) };
-    let own = connection::Entity::find().filter(connection::Column::GatewayId.eq(old.id));
     let range = after.vlans().ids.filter(|_| before.physical_network == after.physical_network);
     let is_kept = |vlan: &i64| range.iter().any(|range| range.contains(&(*vlan as u32)));
-    let connections = own.all(op.db()).await?;
+    let connections = copy::carried_by(op.db(), old.id).await?;
     let lost = connections.iter().filter_map(|it| it.vlan).find(|vlan| !is_kept(vlan));
     let is_moved = before.physical_network != after.physical_network && !connections.is_empty();
     let cause = match lost {

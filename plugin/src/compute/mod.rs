@@ -8,3 +8,5 @@ pub mod nic;
 pub mod quota;
 pub mod server;
 pub mod server_group;
+
+mod wiring;

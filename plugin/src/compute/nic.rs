@@ -1,24 +1,19 @@
 //! A server's part in the top's networks.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::job::Job;
-use trefoil_store::table::compute::{Boot, Change, boot};
-use trefoil_store::table::{
-    FloatingIpRow, GroupRow, NetworkRow, Pod, floating_ip, membership, network, port,
-    security_group,
-};
+use trefoil_store::table::compute::{Boot, Change};
+use trefoil_store::table::{GroupRow, NetworkRow, Pod, network, security_group};
 use trefoil_store::value::{
     AddressClaim, Grant, GroupId, IpAllocation, JobKind, NetworkId, NetworkType, PodId, PortId,
-    Text,
 };
 use trefoil_store::{Db, Written};
-use uuid::Uuid;
 
 use super::server;
-use crate::listing::grouped;
+pub use super::wiring::{Wiring, wiring};
 use crate::network::Network;
 use crate::placement::{Nic, Socket, ports_of};
 use crate::port::{Port, PortChange};
@@ -27,63 +22,15 @@ use crate::security_group::of_port;
 use crate::segment::{self, HostLimits};
 use crate::{Caller, Editable, Error, Operation, Plugin, Result, sharing};
 
-/// What the top knows better than a server's pod.
-pub struct Wiring {
-    pub boot: Boot,
-    /// The name of each port's network, by MAC address.
-    pub networks: BTreeMap<String, String>,
-    pub security_groups: BTreeMap<GroupId, String>,
-    /// By MAC address.
-    pub floating_ips: BTreeMap<String, Vec<FloatingIpRow>>,
-}
-
 /// The job that keeps a port's copy, and mirrors its state.
 pub fn job(port: PortId, pod: PodId) -> Job {
     Job::new(JobKind::Port, port, pod)
 }
 
-/// By server id, for those of `servers` that have a record.
-pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>> {
-    let ids = servers.into_iter().map(Text);
-    let boots = boot::Entity::find().filter(boot::Column::ServerId.is_in(ids)).all(db).await?;
-    let ids = boots.iter().map(|boot| boot.id);
-    let ports = port::Entity::find().filter(port::Column::BootId.is_in(ids)).all(db).await?;
-
-    let ids: BTreeSet<_> = ports.iter().map(|port| port.network_id).collect();
-    let networks = network::Entity::find().filter(network::Column::Id.is_in(ids)).all(db).await?;
-    let networks: HashMap<_, _> = networks.into_iter().map(|row| (row.id, row.name)).collect();
-    let ids: Vec<_> = ports.iter().map(|port| port.id).collect();
-    let (all, column) = (membership::Entity::find(), membership::Column::PortId);
-    let mut memberships = grouped(db, all, column, &ids, |row| row.port_id).await?;
-    let ids: Vec<_> = ids.into_iter().map(Some).collect();
-    let (all, column) = (floating_ip::Entity::find(), floating_ip::Column::PortId);
-    let mut floating_ips = grouped(db, all, column, &ids, |row| row.port_id).await?;
-    let projects: BTreeSet<_> = ports.iter().map(|port| port.project_id.as_str()).collect();
-    let groups =
-        security_group::Entity::find().filter(security_group::Column::ProjectId.is_in(projects));
-    let groups: HashMap<_, _> =
-        groups.all(db).await?.into_iter().map(|row| (row.id, row.name)).collect();
-
-    let blank = |boot: Boot| {
-        let (networks, security_groups, floating_ips) = Default::default();
-        (boot.id, Wiring { boot, networks, security_groups, floating_ips })
-    };
-    let mut wirings: HashMap<_, _> = boots.into_iter().map(blank).collect();
-    for port in ports {
-        let Some(wiring) = port.boot_id.and_then(|id| wirings.get_mut(&id)) else { continue };
-        let name = networks.get(&port.network_id).cloned().unwrap_or_default();
-        wiring.networks.insert(port.mac_address.to_string(), name);
-        let floating = floating_ips.take(Some(port.id)).collect();
-        wiring.floating_ips.insert(port.mac_address.to_string(), floating);
-        let own = memberships.take(port.id).map(|row| row.security_group_id);
-        wiring.security_groups.extend(own.filter_map(|id| Some((id, groups.get(&id)?.clone()))));
-    }
-    Ok(wirings.into_values().filter_map(|it| Some((*it.boot.server_id?, it))).collect())
-}
-
 /// The project's own networks and those shared with it.
 pub async fn usable_networks(db: &Db, project_id: &str) -> Result<Vec<NetworkRow>> {
-    let is_shared = network::Column::Id.in_subquery(sharing::granted(project_id, &[Grant::Shared]));
+    let is_shared =
+        db.is_among(network::Column::Id, sharing::granted(project_id, &[Grant::Shared]));
     let usable =
         sea_orm::Condition::any().add(network::Column::ProjectId.eq(project_id)).add(is_shared);
     Ok(network::Entity::find().filter(usable).order_by_asc(network::Column::Id).all(db).await?)
@@ -173,12 +120,14 @@ pub async fn possible_hosts(plugin: &Plugin, boot: &Boot) -> Result<Option<BTree
     let (system, mut hosts) = (Caller::system(), None::<BTreeSet<_>>);
     for row in ports_of(plugin.db(), boot.id).await? {
         let network = find::<Network>(plugin.db(), &system, row.network_id).await?;
-        for supply in segment::supplies(plugin.db(), &network).await? {
-            let port: Port = complete(plugin.db(), &system, row.clone()).await?;
-            if port.segment_id == Some(supply.segment) {
-                let own = supply.compute_hosts;
-                hosts = Some(hosts.map_or(own.clone(), |others| &others & &own));
-            }
+        let supplies = segment::supplies(plugin.db(), &network).await?;
+        if supplies.is_empty() {
+            continue;
+        }
+        let port: Port = complete(plugin.db(), &system, row).await?;
+        if let Some(supply) = supplies.into_iter().find(|it| Some(it.segment) == port.segment_id) {
+            let own = supply.compute_hosts;
+            hosts = Some(hosts.map(|others| &others & &own).unwrap_or(own));
         }
     }
     Ok(hosts)

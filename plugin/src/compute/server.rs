@@ -6,10 +6,10 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, JoinType, QueryFilter, QuerySelect};
 
-use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change, Flavor, Limited, Pending, boot};
+use trefoil_store::table::{Pod, pod};
 use trefoil_store::value::{BootId, Json, PodId, PortId, Text, Timestamp};
 use trefoil_store::{Db, DbErr, Written};
 use uuid::Uuid;
@@ -67,12 +67,28 @@ pub async fn find(db: &Db, server_id: Uuid) -> Result<Option<Boot>, DbErr> {
     boot::Entity::find().filter(boot::Column::ServerId.eq(Text(server_id))).one(db).await
 }
 
+/// As [`find`], with the server's pod from the same query.
+pub async fn locate(db: &Db, server_id: Uuid) -> Result<Option<(Boot, Pod)>, DbErr> {
+    let home = boot::Entity::belongs_to(pod::Entity).from(boot::Column::PodId).to(pod::Column::Id);
+    let query = boot::Entity::find().filter(boot::Column::ServerId.eq(Text(server_id)));
+    let found =
+        query.join(JoinType::InnerJoin, home.into()).select_also(pod::Entity).one(db).await?;
+    Ok(found.and_then(|(boot, pod)| Some((boot, pod?))))
+}
+
 pub async fn in_pod(db: &Db, pod: PodId) -> Result<Vec<Boot>, DbErr> {
     boot::Entity::find().filter(boot::Column::PodId.eq(pod)).all(db).await
 }
 
 pub async fn of_project(db: &Db, project_id: &str) -> Result<Vec<Boot>, DbErr> {
     boot::Entity::find().filter(boot::Column::ProjectId.eq(project_id)).all(db).await
+}
+
+/// The project's servers that their pods have been asked to delete.
+pub async fn being_deleted(db: &Db, project_id: &str) -> Result<Vec<Boot>, DbErr> {
+    let own = boot::Entity::find().filter(boot::Column::ProjectId.eq(project_id));
+    let changing = own.filter(boot::Column::Pending.ne("[]")).all(db).await?;
+    Ok(changing.into_iter().filter(|boot| is_pending(boot, Change::Delete)).collect())
 }
 
 pub async fn of_reservation(db: &Db, reservation_id: &str) -> Result<Vec<Boot>, DbErr> {
@@ -194,7 +210,9 @@ pub async fn observe(
             op.unplug(&port, op.settings.copy_grace).await?;
             continue;
         }
-        if (&updated.status, &updated.host) != (&boot.status, &boot.host) {
+        // If the pod's answer was lost, nobody else has the port's new binding read.
+        let is_attaching = boot.pending.iter().any(|it| it.change == Change::Attach(port.id));
+        if is_attaching || (&updated.status, &updated.host) != (&boot.status, &boot.host) {
             op.tx.enqueue(nic::job(port.id, boot.pod_id), &port.project_id);
         }
         kept.push(port.id);

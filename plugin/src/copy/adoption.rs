@@ -13,7 +13,7 @@ use trefoil_store::value::{
 };
 
 use super::{Key, Presence, within};
-use crate::{Error, Operation, Record, Result, ipam, port, sharing, subnet, tag, topology};
+use crate::{Error, Operation, Record, Result, ipam, port, sharing, subnet, tag};
 
 /// A subnet of the pod's own.
 #[derive(Clone, Debug, Deserialize)]
@@ -90,7 +90,7 @@ impl Operation {
             // A pod takes automatic addresses from its ports as their subnet goes.
             for held in ipam::of_subnet(self.db(), gone.id).await? {
                 let holder = self.port(held.port_id).await?;
-                if topology::is_tenants(&holder) {
+                if holder.is_tenants() {
                     port::withdraw_address(self, holder, held).await?;
                 }
             }

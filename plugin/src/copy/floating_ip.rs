@@ -5,6 +5,7 @@
 
 use std::net::IpAddr;
 
+use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{FloatingIpRow, Routing, floating_ip, port};
 use trefoil_store::value::{FloatingIpId, NetworkId, PodId, ResourceType, SubnetId, Text};
@@ -30,6 +31,22 @@ pub enum Target {
 }
 
 impl Operation {
+    /// To be called after any change to a floating IP, and before its row is deleted.
+    pub(crate) async fn floating_ip_changed(&self, row: &FloatingIpRow) -> Result<()> {
+        if let Some(pod) = self.network(row.floating_network_id).await?.home_pod_id {
+            let key = Key::new(ResourceType::FloatingIp, row.id, pod);
+            super::enqueue(&self.tx, &super::ensure(&self.tx, key, &row.project_id, None).await?);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn refresh_floating_ips(&self, which: Expr) -> Result<()> {
+        for row in floating_ip::Entity::find().filter(which).all(self.db()).await? {
+            super::refresh(&self.tx, ResourceType::FloatingIp, row.id).await?;
+        }
+        Ok(())
+    }
+
     /// `None` if the pod neither has nor needs the floating IP.
     pub async fn floating_ip_intent(
         &self,

@@ -5,18 +5,18 @@
 //! exactly those. Only a group's rules about itself keep the pod's own mechanism for the members in
 //! that pod, which spares a change of rules for each server that joins.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
 use trefoil_store::table::{Routing, Rule, ip_allocation, membership, port, rule, security_group};
-use trefoil_store::value::{Direction, Ethertype, GroupId, PodId, ResourceType};
+use trefoil_store::value::{Direction, Ethertype, GroupId, PodId, ResourceType, Text};
 
 use super::Key;
 use crate::security_group::protocol_number;
-use crate::{Operation, Result, ipam};
+use crate::{Operation, Plugin, Result, ipam};
 
 /// Pods keep the name `default` for the group that they make themselves.
 const NAME_OF_DEFAULT: &str = "trefoil-default";
@@ -29,7 +29,8 @@ pub struct GroupIntent {
 
 pub struct WantedGroup {
     pub name: String,
-    pub rules: BTreeSet<BottomRule>,
+    /// See [`Plugin::bottom_rules`].
+    pub rules: Vec<Rule>,
 }
 
 /// A rule in a form in which equal meanings are equal values.
@@ -85,7 +86,7 @@ impl Operation {
         let wanted = match group {
             Some(group) if has_member_in(self.db(), id, pod).await? => Some(WantedGroup {
                 name: if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name },
-                rules: self.bottom_rules(id, pod).await?,
+                rules: self.settled_rules(id).await?,
             }),
             _ => None,
         };
@@ -97,27 +98,50 @@ impl Operation {
         self.record_removal(routing, has_member_in(self.db(), id, routing.pod_id).await?).await
     }
 
-    async fn bottom_rules(&self, id: GroupId, pod: PodId) -> Result<BTreeSet<BottomRule>> {
+    /// Waits for changes of members that are under way, which may not have seen this copy's routing.
+    async fn settled_rules(&self, id: GroupId) -> Result<Vec<Rule>> {
         let rules = rule::Entity::find().filter(rule::Column::SecurityGroupId.eq(id));
+        let rules = rules.all(self.db()).await?;
+        for remote in remote_groups(&rules) {
+            self.tx.lock(remote).await?;
+        }
+        Ok(rules)
+    }
+}
+
+impl Plugin {
+    /// Takes no lock, since new members would wait for it while a large group is read. Whoever
+    /// joins or leaves after the [intent](Operation::group_intent) has the job run again.
+    pub async fn bottom_rules(
+        &self,
+        id: GroupId,
+        pod: PodId,
+        rules: &[Rule],
+    ) -> Result<BTreeSet<BottomRule>> {
+        let mut members = BTreeMap::new();
+        for remote in remote_groups(rules) {
+            let except_in = (remote == id).then_some(pod);
+            members.insert(remote, addresses(self.db(), remote, except_in).await?);
+        }
         let mut bottom = BTreeSet::new();
-        for rule in rules.all(self.db()).await? {
+        for rule in rules {
             let remotes = match rule.remote_group_id {
                 None => vec![rule.remote_ip_prefix.map(|prefix| *prefix).into()],
                 Some(remote) => {
-                    // A change of members that is under way may not have seen this copy's routing.
-                    self.tx.lock(remote).await?;
-                    let is_itself = remote == id;
-                    let addresses = addresses(self.db(), remote, is_itself.then_some(pod)).await?;
-                    let prefixes =
-                        merged(&addresses, rule.ethertype).into_iter().map(Remote::Prefix);
-                    prefixes.chain(is_itself.then_some(Remote::Itself)).collect()
+                    let prefixes = merged(&members[&remote], rule.ethertype);
+                    let itself = (remote == id).then_some(Remote::Itself);
+                    prefixes.into_iter().map(Remote::Prefix).chain(itself).collect()
                 }
             };
-            let traffic = Traffic::of(&rule);
+            let traffic = Traffic::of(rule);
             bottom.extend(remotes.into_iter().map(|remote| BottomRule { traffic, remote }));
         }
         Ok(bottom)
     }
+}
+
+fn remote_groups(rules: &[Rule]) -> BTreeSet<GroupId> {
+    rules.iter().filter_map(|rule| rule.remote_group_id).collect()
 }
 
 fn members(group: GroupId) -> Select<port::Entity> {
@@ -139,7 +163,8 @@ async fn addresses(db: &Db, group: GroupId, except_in: Option<PodId>) -> Result<
     let ports = members(group).apply_if(except_in, |ports, pod| ports.filter(elsewhere(pod)));
     let ports = ports.select_only().column(port::Column::Id).into_query();
     let held = ipam::held().filter(ip_allocation::Column::PortId.in_subquery(ports));
-    Ok(held.all(db).await?.into_iter().map(|ip| *ip.address).collect())
+    let held = held.select_only().column(ip_allocation::Column::Address);
+    Ok(held.into_tuple::<Text<IpAddr>>().all(db).await?.into_iter().map(|ip| *ip).collect())
 }
 
 /// The fewest prefixes that cover exactly the addresses of one version.

@@ -19,7 +19,7 @@ mod segment;
 use sea_orm::{
     ActiveModelTrait, ActiveValue, ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter,
 };
-use trefoil_store::job::Job;
+use trefoil_store::job::{Job, is_under_way};
 use trefoil_store::table::routing::{Column, Entity};
 use trefoil_store::table::{Routing, job};
 use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType};
@@ -27,10 +27,8 @@ use trefoil_store::{Db, Tx};
 
 pub use adoption::PodSubnet;
 pub use floating_ip::{FloatingIpIntent, Target};
-pub(crate) use gateway::refresh_gateways;
-pub use gateway::{
-    Attachment, GatewayIntent, Link, RemotePort, connection_to, gateway_of, refresh_gateways_of_pod,
-};
+pub use gateway::{Attachment, GatewayIntent, Link, RemotePort, connection_to, gateway_of};
+pub(crate) use gateway::{carried_by, refresh_gateways, refresh_gateways_of_pod};
 pub use group::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
 pub use network::{NetworkIntent, SubnetIntent, WantedNetwork};
 pub use port::{PortIntent, PortState, WantedPort};
@@ -74,7 +72,11 @@ impl Key {
 }
 
 /// A resource's routings in all pods.
-pub async fn all(db: &Db, kind: ResourceType, top_id: impl ToString) -> Result<Vec<Routing>> {
+pub(crate) async fn all(
+    db: &Db,
+    kind: ResourceType,
+    top_id: impl ToString,
+) -> Result<Vec<Routing>> {
     Ok(of_resource(kind, &top_id.to_string()).all(db).await?)
 }
 
@@ -103,7 +105,7 @@ pub async fn by_top_ids(db: &Db, pod: PodId, top_ids: &[String]) -> Result<Vec<R
 }
 
 /// Finds a routing or writes it.
-pub async fn ensure(
+pub(crate) async fn ensure(
     tx: &Tx,
     key: Key,
     project_id: &str,
@@ -133,7 +135,7 @@ pub async fn ensure(
 }
 
 /// Has every copy of a resource brought up to date.
-pub async fn refresh(tx: &Tx, kind: ResourceType, top_id: impl ToString) -> Result<()> {
+pub(crate) async fn refresh(tx: &Tx, kind: ResourceType, top_id: impl ToString) -> Result<()> {
     all(tx.db(), kind, top_id).await?.iter().for_each(|routing| enqueue(tx, routing));
     Ok(())
 }
@@ -176,13 +178,12 @@ pub async fn page_of_pod(db: &Db, pod: PodId, after: i64, size: u64) -> Result<V
 
 /// Whether a job of these kinds is about to change the pod, and may free what another wants gone.
 pub async fn is_changing(db: &Db, pod: PodId, kinds: &[JobKind]) -> Result<bool> {
-    use sea_orm::sea_query::{Expr, ExprTrait};
+    use sea_orm::sea_query::ExprTrait;
     let outstanding = job::Entity::find()
         .filter(job::Column::DueAt.is_not_null().or(job::Column::LeasedUntil.is_not_null()))
         .filter(job::Column::PodId.eq(pod))
         .filter(job::Column::Kind.is_in(kinds.to_vec()))
-        .filter(job::Column::Failures.eq(0))
-        .filter(Expr::col(job::Column::Completed).lt(Expr::col(job::Column::Requested)));
+        .filter(is_under_way());
     Ok(outstanding.one(db).await?.is_some())
 }
 
@@ -193,18 +194,26 @@ pub enum Presence {
     /// A create call is about to go out, or its answer was lost.
     Uncertain,
     Known(String),
+    /// A delete call is about to go out, or may still be carried out. So it is never used again.
+    Doomed(String),
+}
+
+pub fn is_doomed(routing: &Routing) -> bool {
+    routing.uncertain && routing.bottom_id.is_some()
 }
 
 impl Operation {
     /// Leaves the routing's other columns alone, since requests change those at any time.
     pub async fn record_presence(&self, routing: i64, presence: &Presence) -> Result<()> {
-        let bottom_id = match presence {
-            Presence::Known(id) => Some(id.clone()),
-            _ => None,
+        let (bottom_id, is_uncertain) = match presence {
+            Presence::Absent => (None, false),
+            Presence::Uncertain => (None, true),
+            Presence::Known(id) => (Some(id.clone()), false),
+            Presence::Doomed(id) => (Some(id.clone()), true),
         };
         Entity::update_many()
             .col_expr(Column::BottomId, bottom_id.into())
-            .col_expr(Column::Uncertain, (*presence == Presence::Uncertain).into())
+            .col_expr(Column::Uncertain, is_uncertain.into())
             .col_expr(Column::UpdatedAt, self.tx.now().into())
             .filter(Column::Id.eq(routing))
             .exec(self.db())

@@ -4,21 +4,22 @@
 //! and the result is of no use to anybody. Or the database has been restored from a backup, and
 //! has forgotten what tenants are still using.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::orphan::{Column, Entity};
-use trefoil_store::table::{OrphanRow, Pod, network, port};
-use trefoil_store::value::{NetworkId, PodId, PortId, ResourceType, Timestamp};
+use trefoil_store::table::{OrphanRow, Pod, network, port, subnet};
+use trefoil_store::value::{NetworkId, PodId, PortId, ResourceType, SubnetId, Timestamp};
 use uuid::Uuid;
 
 use super::Key;
 use crate::compute::server;
 use crate::network::driver;
 use crate::placement::{Nic, Socket};
-use crate::{Operation, Result};
+use crate::{Operation, Result, ipam};
 
 /// How long after it was sent a call is still taken to be capable of an effect.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
@@ -42,13 +43,6 @@ pub async fn idle_copy(db: &Db, id: NetworkId, pod: PodId) -> Result<Option<Stri
     Ok(network::Entity::find_by_id(id).one(db).await?.map(|_| bottom_id))
 }
 
-/// Whether the top has the port, and knows of nothing that keeps a server in `pod` from having it.
-pub async fn is_free(db: &Db, id: PortId, pod: PodId) -> Result<bool> {
-    let port = port::Entity::find_by_id(id).one(db).await?;
-    let port = port.filter(|port| port.pod_id.is_none_or(|own| own == pod));
-    Ok(port.is_some_and(|port| port.boot_id.is_none() && port.device_id.is_empty()))
-}
-
 impl Operation {
     pub async fn expect_orphan(&self, pod: PodId, name: Name<'_>) -> Result<()> {
         let row = OrphanRow { is_expected: true, ..self.orphan(pod, name) };
@@ -64,11 +58,11 @@ impl Operation {
         pod: PodId,
         seen: &BTreeMap<Name<'_>, bool>,
     ) -> Result<Vec<OrphanRow>> {
-        let (mut new, mut rows) = (seen.clone(), Vec::new());
+        let mut rows = Vec::new();
         for mut row in Entity::find().filter(Column::PodId.eq(pod)).all(self.db()).await? {
-            let name = seen.keys().find(|name| **name == (&*row.collection, &*row.top_id));
+            let is_in_use = seen.get(&(&*row.collection, &*row.top_id)).copied();
             let is_awaited = row.is_expected && self.tx.now().since(row.since) < PATIENCE;
-            match name.and_then(|name| new.remove(name)) {
+            match is_in_use {
                 Some(is_in_use) => {
                     if is_in_use {
                         row.since = self.tx.now();
@@ -77,12 +71,43 @@ impl Operation {
                     rows.push(row);
                 }
                 None if is_awaited => {}
-                None => self.tx.delete(row).await?,
+                None => self.forget_orphan(row).await?,
             }
         }
-        let new: Vec<_> = new.into_keys().map(|name| self.orphan(pod, name)).collect();
+        let known: BTreeSet<Name> = rows.iter().map(|it| (&*it.collection, &*it.top_id)).collect();
+        let new = seen.keys().filter(|name| !known.contains(*name));
+        let new: Vec<_> = new.map(|&name| self.orphan(pod, name)).collect();
         self.tx.insert_all(new.clone()).await?;
         Ok([rows, new].concat())
+    }
+
+    /// Keeps others from the addresses of a port that only its pod remembers, until that has gone.
+    pub async fn withhold_addresses(&self, id: PortId, held: &[(SubnetId, IpAddr)]) -> Result<()> {
+        if port::Entity::find_by_id(id).one(self.db()).await?.is_some() {
+            return Ok(());
+        }
+        for &(subnet, address) in held {
+            if let Some(subnet) = subnet::Entity::find_by_id(subnet).one(self.db()).await? {
+                self.tx.lock(subnet.network_id).await?;
+                ipam::withhold(&self.tx, &subnet, id, address).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a pod that is being deleted.
+    pub(crate) async fn forget_orphans(&self, pod: PodId) -> Result<()> {
+        for row in Entity::find().filter(Column::PodId.eq(pod)).all(self.db()).await? {
+            self.forget_orphan(row).await?;
+        }
+        Ok(())
+    }
+
+    async fn forget_orphan(&self, row: OrphanRow) -> Result<()> {
+        if let ("ports", Ok(id)) = (&*row.collection, row.top_id.parse()) {
+            self.free_unless_copied(id).await?;
+        }
+        Ok(self.tx.delete(row).await?)
     }
 
     /// Takes back a copy of one of the top's networks. It stays if it turns out to have servers.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use sea_orm::sea_query::ExprTrait;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait};
 use serde_json::{Map, Value};
 use trefoil_store::job::Job;
 use trefoil_store::table::{PortRow, Routing, floating_ip, port};
@@ -21,6 +21,10 @@ pub struct PortIntent {
     pub routing: Routing,
     /// `None` if the copy is to go.
     pub wanted: Option<WantedPort>,
+    /// Whether the top has the port, and could give it to a server.
+    pub is_tenants: bool,
+    /// Whether, besides, the top knows of nothing that keeps a server in this pod from having it.
+    pub is_free: bool,
 }
 
 pub struct WantedPort {
@@ -56,19 +60,25 @@ impl Plugin {
         let Some(routing) = Key::new(ResourceType::Port, id, pod).find(db).await? else {
             return Ok(None);
         };
-        let Some(row) = placed(db, id, pod).await? else {
-            return Ok(Some(PortIntent { routing, wanted: None }));
-        };
+        let row = port::Entity::find_by_id(id).one(db).await?;
+        let is_tenants = row.as_ref().is_some_and(PortRow::is_tenants);
+        let is_free = row.as_ref().is_some_and(|row| {
+            row.pod_id.is_none_or(|own| own == pod)
+                && row.boot_id.is_none()
+                && row.device_id.is_empty()
+        });
+        let intent =
+            PortIntent { routing, wanted: None, is_tenants, is_free: is_free && is_tenants };
+        let Some(row) = row.filter(|row| row.pod_id == Some(pod)) else { return Ok(Some(intent)) };
         let subnets = subnet::of_network(db, row.network_id).await?.into_iter();
         let shares_pools = subnets.as_slice().iter().any(|subnet| subnet.segment_id.is_some());
-        let is_routers = !topology::is_tenants(&row);
+        let is_routers = !is_tenants;
         let automatic = subnets.filter(|subnet| subnet.is_automatic() && !is_routers);
         let mut prerequisites = Vec::new();
         if !is_routers {
             let routers = topology::routers_on(db, row.network_id).await?.into_iter();
             prerequisites.extend(routers.map(|router| Job::new(JobKind::Router, router, pod)));
-            let floating = floating_ip::Entity::find().filter(floating_ip::Column::PortId.eq(id));
-            let floating = floating.all(db).await?.into_iter();
+            let floating = crate::floating_ip::of_port(db, id).await?.into_iter();
             prerequisites.extend(floating.map(|row| Job::new(JobKind::FloatingIp, row.id, pod)));
         }
         let wanted = WantedPort {
@@ -78,7 +88,7 @@ impl Plugin {
             shares_pools,
             prerequisites,
         };
-        Ok(Some(PortIntent { routing, wanted: Some(wanted) }))
+        Ok(Some(PortIntent { wanted: Some(wanted), ..intent }))
     }
 }
 
@@ -94,7 +104,7 @@ impl Operation {
         if super::all(self.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
             ipam::free_released(&self.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
         }
-        if !topology::is_tenants(wanted) {
+        if !wanted.is_tenants() {
             return Ok(());
         }
         let waiting = floating_ip::Column::Status.ne("ACTIVE");

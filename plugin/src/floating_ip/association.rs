@@ -8,7 +8,7 @@ use trefoil_store::value::{PortId, RouterId};
 
 use super::{bad_request, of_port, save};
 use crate::port::Port;
-use crate::{Error, Operation, Record, Result, ipam, router, subnet, topology};
+use crate::{Error, Operation, Record, Result, ipam, router, subnet};
 
 pub(super) const DOWN: &str = "DOWN";
 
@@ -22,7 +22,7 @@ pub(super) async fn begin(
     if port.project_id != row.project_id && !op.caller.is_admin() {
         return Err(bad_request(format!("port {} belongs to another project", port.id)));
     }
-    if !topology::is_tenants(&port) {
+    if !port.is_tenants() {
         return Err(bad_request(format!("port {} is part of a network's own services", port.id)));
     }
     let target = fixed_ip(op, &port, address).await?;

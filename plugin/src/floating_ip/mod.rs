@@ -59,7 +59,7 @@ impl Resource for FloatingIp {
         "router_id",
     ];
 
-    fn visible_to(caller: &Caller) -> Condition {
+    fn visible_to(_: &Db, caller: &Caller) -> Condition {
         caller.owns(Column::ProjectId)
     }
 

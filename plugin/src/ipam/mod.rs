@@ -15,7 +15,7 @@ use sea_orm::{
 };
 use trefoil_store::table::{
     AllocatedIp, AllocatedMac, PortRow, SubnetRow, ip_allocation as ips, mac_allocation as macs,
-    port,
+    port, subnet,
 };
 use trefoil_store::value::{Mac, NetworkId, PortId, SubnetId, Text};
 use trefoil_store::{Db, Tx};
@@ -67,7 +67,7 @@ pub(crate) async fn take_next(tx: &Tx, subnet: &mut SubnetRow, port: PortId) -> 
     let Some(ip) = find_free(tx.db(), subnet, search).await? else { return Ok(false) };
     tx.insert(allocation(subnet, port, ip)).await?;
     subnet.last_allocated = Some(Text(ip));
-    tx.save(subnet.clone()).await?;
+    tx.save_column(subnet.clone(), subnet::Column::LastAllocated).await?;
     Ok(true)
 }
 
@@ -117,6 +117,14 @@ pub(crate) async fn release(tx: &Tx, row: AllocatedIp) -> Result<()> {
     Ok(tx.save(AllocatedIp { released: true, ..row }).await?)
 }
 
+/// Records that a pod has an address for a port that has gone, unless another port holds it.
+pub(crate) async fn withhold(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) -> Result<()> {
+    if holder(tx.db(), subnet.network_id, ip).await?.is_none() {
+        tx.insert(AllocatedIp { released: true, ..allocation(subnet, port, ip) }).await?;
+    }
+    Ok(())
+}
+
 /// Gives a port the MAC that it asks for, or a random one.
 pub(crate) async fn take_mac(
     tx: &Tx,
@@ -128,7 +136,12 @@ pub(crate) async fn take_mac(
         let ([a, b, c], [d, e, f]) = (MAC_PREFIX, rand::random::<[u8; 3]>());
         let address = wanted.unwrap_or(Mac([a, b, c, d, e, f]));
         let row = AllocatedMac { network_id, address, port_id, released: false };
-        match macs::Entity::find_by_id((network_id, address)).one(tx.db()).await? {
+        // A random one is nearly always free. If not, its key has the transaction run again.
+        let holder = match wanted.is_none() && tx.is_first_attempt() {
+            true => None,
+            false => macs::Entity::find_by_id((network_id, address)).one(tx.db()).await?,
+        };
+        match holder {
             None => tx.insert(row).await?,
             Some(own) if own.port_id == port_id => tx.save(row).await?,
             Some(_) if wanted.is_none() => continue,

@@ -7,12 +7,12 @@ mod view;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{NetworkRow, Pod, port};
 use trefoil_store::value::{
-    Grant, Json, NetworkId, NetworkType, PodId, PortRole, QuotaResource, ResourceType,
+    Grant, Json, NetworkId, NetworkType, PodId, QuotaResource, ResourceType,
 };
 
 pub use driver::Provider;
 pub(crate) use driver::driver;
-pub(crate) use numbers::{hold_vlan, release_if_unused};
+pub(crate) use numbers::{Pool, hold_vlan, release_if_unused};
 pub use view::Network;
 pub(crate) use view::owned_by;
 
@@ -20,7 +20,7 @@ use crate::port::Port;
 use crate::resource::assign;
 use crate::subnet::{self, Subnet};
 use crate::{
-    Editable, Error, Managed, Operation, Result, copy, first_network, floating_ip, placement,
+    Editable, Error, Managed, Operation, Resource, Result, copy, first_network, floating_ip, reach,
     segment, sharing, zone,
 };
 
@@ -63,7 +63,10 @@ impl Managed for Network {
         }
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Network).await?;
         op.ensure_default_group(&project_id).await?;
-        let pods = zone::pods(op.db()).await?;
+        let pods = match attributes.external == Some(true) || new.provider != Provider::default() {
+            true => zone::pods(op.db()).await?,
+            false => zone::named_by(op.db(), hints).await?,
+        };
         zone::check_hints(hints, &pods)?;
 
         let (kind, home_pod_id) = match attributes.external {
@@ -115,18 +118,30 @@ impl Managed for Network {
         Ok(row)
     }
 
+    async fn load_new(
+        op: &Operation,
+        new: &[NewNetwork],
+        rows: Vec<NetworkRow>,
+    ) -> Result<Vec<Self>> {
+        let is_bare =
+            |new: &NewNetwork| new.segments.is_empty() && new.attributes.shared != Some(true);
+        match new.iter().all(is_bare) {
+            true => Ok(rows.into_iter().map(Self::bare).collect()),
+            false => Self::load(op.db(), &op.caller, rows).await,
+        }
+    }
+
     async fn remove(op: &Operation, row: NetworkRow) -> Result<()> {
         floating_ip::remove_idle(op, row.id).await?;
-        let ports = port::Entity::find().filter(port::Column::NetworkId.eq(row.id));
-        let in_use = ports.clone().filter(port::Column::Role.ne(PortRole::Reservation));
-        if let Some(port) = in_use.one(op.db()).await? {
+        if let Some(port) = crate::port::on_network(row.id).one(op.db()).await? {
             let message = format!(
                 "There are one or more ports still in use on the network, such as {}.",
                 port.id
             );
             return Err(Error::conflict("NetworkInUse", message));
         }
-        for reservation in ports.all(op.db()).await? {
+        let reservations = port::Entity::find().filter(port::Column::NetworkId.eq(row.id));
+        for reservation in reservations.all(op.db()).await? {
             op.remove::<Port>(reservation).await?;
         }
         for subnet in subnet::of_network(op.db(), row.id).await? {
@@ -186,11 +201,20 @@ async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> 
         sharing::set_public(op, row, Grant::Shared, shared).await?;
     }
     if let Some(external) = change.external.filter(|&external| external != row.external) {
-        refuse_if_routed(row, "be external")?;
+        set_external(row, external)?;
         sharing::set_public(op, row, Grant::External, external).await?;
-        row.external = external;
     }
     first_network::set_default(op, row, change.is_default).await
+}
+
+/// Follows `router:external`, or the RBAC policies that stand for it.
+pub(crate) fn set_external(row: &mut NetworkRow, external: bool) -> Result<()> {
+    if external && !row.external {
+        refuse_if_routed(row, "be external")?;
+    }
+    row.external = external;
+    row.is_default &= external;
+    Ok(())
 }
 
 /// Where the pod decides (`max` is `None`), zero is kept until the pod has said how much it is.
@@ -212,7 +236,7 @@ pub(crate) async fn ensure_home(op: &Operation, network: &mut NetworkRow) -> Res
     }
     let home = home_pod(op, &network.availability_zone_hints, &zone::pods(op.db()).await?)?;
     let home = zone::pod(op.db(), home).await?;
-    placement::check_reach(op, network, &home).await?;
+    reach::check(op, network, &home).await?;
     network.home_pod_id = Some(home.id);
     op.tx.save(network.clone()).await?;
     op.want_network(network, home.id).await?;
@@ -254,5 +278,51 @@ fn home_pod(op: &Operation, hints: &[String], pods: &[Pod]) -> Result<PodId> {
             "an external network is in one pod, so its availability zone hint must name exactly \
              one, by region or id",
         )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trefoil_store::value::Timestamp;
+
+    use super::*;
+
+    fn network(driver: NetworkType) -> NetworkRow {
+        NetworkRow {
+            id: NetworkId::random(),
+            project_id: "project".into(),
+            name: String::new(),
+            admin_state_up: true,
+            mtu: 1500,
+            port_security_enabled: true,
+            external: false,
+            is_default: false,
+            availability_zone_hints: Json::default(),
+            driver,
+            network_type: driver.to_string(),
+            physical_network: None,
+            segmentation_id: None,
+            home_pod_id: None,
+            description: String::new(),
+            revision: 1,
+            created_at: Timestamp::now(),
+            updated_at: Timestamp::now(),
+        }
+    }
+
+    #[test]
+    fn a_network_is_the_default_only_while_it_is_external() {
+        let mut row =
+            NetworkRow { external: true, is_default: true, ..network(NetworkType::Provider) };
+        set_external(&mut row, true).unwrap();
+        assert!(row.is_default);
+        set_external(&mut row, false).unwrap();
+        assert!(!row.is_default);
+    }
+
+    #[test]
+    fn a_routed_network_cannot_become_external() {
+        assert!(set_external(&mut network(NetworkType::Routed), true).is_err());
+        assert!(set_external(&mut network(NetworkType::Routed), false).is_ok());
     }
 }

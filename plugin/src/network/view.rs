@@ -30,6 +30,14 @@ pub struct Network {
     pub tags: Vec<String>,
 }
 
+impl Network {
+    /// One that no other table has heard of.
+    pub(super) fn bare(row: NetworkRow) -> Self {
+        let (subnets, availability_zones, segments, tags) = Default::default();
+        Self { row, shared: false, subnets, l2_adjacency: true, availability_zones, segments, tags }
+    }
+}
+
 /// The ids of the networks of the caller's project.
 pub(crate) fn owned_by(caller: &Caller) -> SelectStatement {
     let own = Entity::find().filter(caller.owns(Column::ProjectId));
@@ -44,9 +52,9 @@ impl Resource for Network {
     const NOT_FOUND: &str = "NetworkNotFound";
     const COLUMNS: &[&str] = &["admin_state_up", "is_default", "mtu", "port_security_enabled"];
 
-    fn visible_to(caller: &Caller) -> Condition {
+    fn visible_to(db: &Db, caller: &Caller) -> Condition {
         let granted = sharing::granted(&caller.project_id, Grant::ALL);
-        caller.owns(Column::ProjectId).add(Column::Id.in_subquery(granted))
+        caller.owns(Column::ProjectId).add(db.is_among(Column::Id, granted))
     }
 
     fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
@@ -85,7 +93,6 @@ impl Resource for Network {
         let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
         let mut tags = Tags::of(db, &rows).await?;
         let shared = sharing::shared_with(db, &caller.project_id, &ids).await?;
-        let zones = zone::names_by_pod(db).await?;
 
         let subnets = subnet::Entity::find().order_by_asc(subnet::Column::CreatedAt);
         let mut subnets =
@@ -97,6 +104,7 @@ impl Resource for Network {
         let keys: Vec<_> = ids.iter().copied().map(Some).collect();
         let mut copies =
             grouped(db, copies, routing::Column::NetworkId, &keys, |row| row.network_id).await?;
+        let zones = zone::names_of(db, copies.all().map(|copy| copy.pod_id).collect()).await?;
 
         let segments = segment::Entity::find().order_by_asc(segment::Column::CreatedAt);
         let keys = if caller.is_admin() { &ids[..] } else { &[] };

@@ -9,7 +9,6 @@ use trefoil_store::value::{NetworkId, PortRole, SubnetId};
 use super::Port;
 use crate::resource::find;
 use crate::subnet::{self, Subnet};
-use crate::topology::is_tenants;
 use crate::{Error, Operation, Record, Result, copy, floating_ip, ipam, security_group};
 
 /// One entry of `fixed_ips`, with either field or both.
@@ -106,7 +105,7 @@ pub(crate) async fn give_automatic_addresses(op: &Operation, subnet: &SubnetRow)
     let ports =
         super::on_network(subnet.network_id).filter(Condition::all().add_option(on_segment));
     let ports = ports.all(op.db()).await?;
-    for mut port in ports.into_iter().filter(is_tenants) {
+    for mut port in ports.into_iter().filter(PortRow::is_tenants) {
         take_automatic(op, &port, subnet).await?;
         port.touch(op.tx.now());
         op.save_port(&port).await?;
@@ -230,13 +229,13 @@ async fn take_automatic(op: &Operation, port: &PortRow, subnet: &SubnetRow) -> R
 
 /// Hosts pick their own addresses on a SLAAC subnet, and routers do not.
 fn gets_unasked(port: &PortRow, subnet: &SubnetRow) -> bool {
-    subnet.is_automatic() && is_tenants(port)
+    subnet.is_automatic() && port.is_tenants()
 }
 
 /// An IPv6 subnet's own address is for routers (RFC 4291).
 fn may_have(port: &PortRow, subnet: &SubnetRow, ip: IpAddr) -> bool {
     ipam::is_host(*subnet.cidr, ip)
-        || ip.is_ipv6() && ip == subnet.cidr.network() && !is_tenants(port)
+        || ip.is_ipv6() && ip == subnet.cidr.network() && !port.is_tenants()
 }
 
 pub(super) fn exhausted(network: NetworkId) -> Error {

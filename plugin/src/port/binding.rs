@@ -6,7 +6,7 @@ use trefoil_store::value::PodId;
 
 use super::PortChange;
 use crate::resource::assign;
-use crate::{Error, Operation, Result, placement, topology, zone};
+use crate::{Error, Operation, Result, reach, zone};
 
 pub(crate) const UNBOUND: &str = "unbound";
 const FAILED: &str = "binding_failed";
@@ -37,8 +37,7 @@ pub(super) async fn apply(
     }
     assign(&mut row.vnic_type, &change.vnic_type);
     assign(&mut row.profile.0, &change.profile);
-    let Some(host) =
-        change.host.as_ref().filter(|_| row.boot_id.is_none() && topology::is_tenants(row))
+    let Some(host) = change.host.as_ref().filter(|_| row.boot_id.is_none() && row.is_tenants())
     else {
         return Ok(());
     };
@@ -49,7 +48,7 @@ pub(super) async fn apply(
         match host.pod {
             Some(pod) => {
                 let pod = zone::pod(op.db(), pod).await?;
-                placement::check_reach(op, network, &pod).await?;
+                reach::check(op, network, &pod).await?;
                 op.place(network, row, pod.id).await?;
             }
             None if host.name.is_empty() => {}

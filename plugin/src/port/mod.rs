@@ -3,6 +3,7 @@
 pub(crate) mod addresses;
 mod adopted;
 mod binding;
+mod parts;
 mod reservation;
 mod routed;
 mod security;
@@ -13,7 +14,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{NetworkRow, PortRow, port};
 use trefoil_store::value::{
     DhcpOption, GroupId, IpAllocation, Json, Mac, NetworkId, NetworkType, PortId, PortRole,
-    QuotaResource, ResourceType, Timestamp,
+    QuotaResource, ResourceType,
 };
 
 pub use addresses::IpRequest;
@@ -72,7 +73,11 @@ impl Managed for Port {
 
     async fn insert(op: &Operation, new: &NewPort) -> Result<PortRow> {
         let change = &new.attributes;
-        let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Port).await?;
+        let project_id = op.caller.owner_of_new(new.project_id.as_deref())?;
+        // Before anything is read, so that both locks go in one statement.
+        op.lock_project(&project_id).await?;
+        op.tx.lock(new.network_id).await?;
+        op.require_room(&project_id, QuotaResource::Port, 1).await?;
         let network = op.lock::<Network>(new.network_id).await?;
         if !sharing::may_use(op.db(), &op.caller, &network).await? {
             let message = format!("Network {} is not shared with this project.", network.id);
@@ -80,9 +85,7 @@ impl Managed for Port {
         }
         check_access(op, &network, change)?;
 
-        let id = PortId::random();
-        let mac = ipam::take_mac(&op.tx, network.id, id, change.mac_address).await?;
-        let mut row = blank(id, &network, mac, op.tx.now());
+        let mut row = blank(op, &network, change.mac_address).await?;
         row.project_id = project_id;
         row.port_security_enabled = network.port_security_enabled;
         if change.fixed_ips.as_ref().is_some_and(Vec::is_empty) {
@@ -98,11 +101,14 @@ impl Managed for Port {
             [] => addresses::assign(op, &row, change.fixed_ips.as_deref()).await?,
             supplies => routed::assign(op, &network, supplies, &mut row, change).await?,
         }
+        let inserted = row.clone();
         op.tx.insert(row.clone()).await?;
         security::enrol(op, &row, change).await?;
         binding::apply(op, &network, &mut row, &change.binding).await?;
         keep_with_addresses(op, &network, &mut row).await?;
-        op.save_port(&row).await?;
+        if row != inserted || row.pod_id.is_some() {
+            op.save_port(&row).await?;
+        }
         Ok(row)
     }
 
@@ -191,8 +197,15 @@ pub(crate) fn on_network(network: NetworkId) -> sea_orm::Select<port::Entity> {
         .filter(port::Column::Role.ne(PortRole::Reservation))
 }
 
-pub(crate) fn blank(id: PortId, network: &NetworkRow, mac_address: Mac, now: Timestamp) -> PortRow {
-    PortRow {
+/// A port that is yet to be inserted. Its MAC is taken already.
+pub(crate) async fn blank(
+    op: &Operation,
+    network: &NetworkRow,
+    mac: Option<Mac>,
+) -> Result<PortRow> {
+    let (id, now) = (PortId::random(), op.tx.now());
+    let mac_address = ipam::take_mac(&op.tx, network.id, id, mac).await?;
+    Ok(PortRow {
         id,
         project_id: network.project_id.clone(),
         name: String::new(),
@@ -220,7 +233,7 @@ pub(crate) fn blank(id: PortId, network: &NetworkRow, mac_address: Mac, now: Tim
         revision: 1,
         created_at: now,
         updated_at: now,
-    }
+    })
 }
 
 fn apply(row: &mut PortRow, change: &PortChange) -> Result<()> {

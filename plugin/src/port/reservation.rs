@@ -99,15 +99,13 @@ async fn find(db: &Db, network: NetworkId, pod: PodId) -> Result<Option<PortRow>
 }
 
 async fn create(op: &Operation, network: &NetworkRow, pod: PodId) -> Result<PortId> {
-    let id = PortId::random();
-    let mac = ipam::take_mac(&op.tx, network.id, id, None).await?;
     let row = PortRow {
         role: PortRole::Reservation,
         device_id: "reserved_dhcp_port".into(),
         device_owner: "network:dhcp".into(),
         pod_id: Some(pod),
-        ..blank(id, network, mac, op.tx.now())
+        ..blank(op, network, None).await?
     };
-    op.tx.insert(row).await?;
-    Ok(id)
+    op.tx.insert(row.clone()).await?;
+    Ok(row.id)
 }

@@ -11,7 +11,7 @@ use trefoil_store::value::{AddressClaim, IpAllocation, NetworkType};
 use super::addresses::{self, announce, subnet_for};
 use super::{IpRequest, PortChange};
 use crate::segment::{self, Choice, Supply};
-use crate::{Error, Operation, Result, ipam, subnet, topology};
+use crate::{Error, Operation, Result, ipam, subnet};
 
 /// Gives a new port its addresses, if it asks for some or has a host.
 pub(super) async fn assign(
@@ -114,7 +114,7 @@ pub(crate) async fn keep_with_addresses(
             let pod = own(op, &supplies, row).await?.map(|supply| supply.pod);
             pod.or(row.pod_id.filter(|_| is_bound))
         }
-        NetworkType::Adopted if topology::is_tenants(row) => network.home_pod_id,
+        NetworkType::Adopted if row.is_tenants() => network.home_pod_id,
         _ => return Ok(()),
     };
     if pod != row.pod_id {

@@ -35,15 +35,13 @@ pub(super) fn apply(row: &mut PortRow, change: &PortChange) -> Result<()> {
 /// Puts a new port into the groups that it asks for, or into its project's default group.
 pub(super) async fn enrol(op: &Operation, row: &PortRow, change: &PortChange) -> Result<()> {
     let default = op.ensure_default_group(&row.project_id).await?;
-    let groups = match &change.security_groups {
-        Some(groups) if !groups.is_empty() && !row.port_security_enabled => {
-            return Err(needs_security());
-        }
-        Some(groups) => groups.clone(),
-        None if row.port_security_enabled => vec![default],
-        None => Vec::new(),
-    };
-    security_group::set_memberships(op, row, &groups).await
+    match &change.security_groups {
+        Some(groups) if groups.is_empty() => Ok(()),
+        Some(_) if !row.port_security_enabled => Err(needs_security()),
+        Some(groups) => security_group::set_memberships(op, row, groups).await,
+        None if row.port_security_enabled => security_group::join_own(op, row, default).await,
+        None => Ok(()),
+    }
 }
 
 pub(super) async fn revise(op: &Operation, row: &PortRow, change: &PortChange) -> Result<()> {

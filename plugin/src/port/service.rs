@@ -1,11 +1,11 @@
 //! Ports that belong to routers and floating IPs, and change only through those.
 
 use trefoil_store::table::{NetworkRow, PortRow};
-use trefoil_store::value::{PortId, PortRole};
+use trefoil_store::value::PortRole;
 use uuid::Uuid;
 
 use super::{PortChange, blank};
-use crate::{Error, Operation, Result, ipam};
+use crate::{Error, Operation, Result};
 
 /// A port, as yet without addresses, for the gateway or floating IP `device`. As in Neutron it
 /// belongs to no project.
@@ -15,15 +15,13 @@ pub(crate) async fn create_external(
     device_owner: &str,
     device: Uuid,
 ) -> Result<PortRow> {
-    let id = PortId::random();
-    let mac = ipam::take_mac(&op.tx, network.id, id, None).await?;
     let port = PortRow {
         project_id: String::new(),
         role: PortRole::External,
         device_id: device.to_string(),
         device_owner: device_owner.into(),
         status: "ACTIVE".into(),
-        ..blank(id, network, mac, op.tx.now())
+        ..blank(op, network, None).await?
     };
     op.tx.insert(port.clone()).await?;
     op.hold_externally(&port, device).await?;

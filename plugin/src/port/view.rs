@@ -1,18 +1,17 @@
 //! A port as callers see it.
 
-use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use sea_orm::sea_query::LikeExpr;
-use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
 use trefoil_store::table::port::{Column, Entity};
 use trefoil_store::table::{PortRow, ip_allocation as ips, membership, subnet};
 use trefoil_store::value::{GroupId, Mac, PortId, SegmentId, SubnetId};
 use uuid::Uuid;
 
-use crate::listing::{any_of, grouped, nothing};
-use crate::tag::Tags;
+use super::parts;
+use crate::listing::{any_of, nothing};
 use crate::{Caller, Resource, Result, ipam, network};
 
 #[derive(Clone, Debug)]
@@ -72,8 +71,10 @@ impl Resource for Port {
         "port_security_enabled",
     ];
 
-    fn visible_to(caller: &Caller) -> Condition {
-        caller.owns(Column::ProjectId).add(Column::NetworkId.in_subquery(network::owned_by(caller)))
+    fn visible_to(db: &Db, caller: &Caller) -> Condition {
+        caller
+            .owns(Column::ProjectId)
+            .add(db.is_among(Column::NetworkId, network::owned_by(caller)))
     }
 
     fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
@@ -102,30 +103,11 @@ impl Resource for Port {
     }
 
     async fn load(db: &Db, _: &Caller, rows: Vec<PortRow>) -> Result<Vec<Self>> {
-        let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
-        let mut tags = Tags::of(db, &rows).await?;
-        let mut ips = grouped(db, ipam::held(), ips::Column::PortId, &ids, |ip| ip.port_id).await?;
-        let all = membership::Entity::find();
-        let mut groups = grouped(db, all, membership::Column::PortId, &ids, |m| m.port_id).await?;
-        let networks = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row.network_id)));
-        let routed = subnet::Entity::find().filter(subnet::Column::SegmentId.is_not_null());
-        let mut routed =
-            grouped(db, routed, subnet::Column::NetworkId, &networks, |it| it.network_id).await?;
-        let routed = networks.iter().flat_map(|&network| routed.take(network));
-        let segments: HashMap<_, _> = routed.map(|subnet| (subnet.id, subnet.segment_id)).collect();
-        let complete = |row: PortRow| {
-            let ips = ips.take(row.id);
-            Self {
-                segment_id: ips.as_slice().first().and_then(|ip| *segments.get(&ip.subnet_id)?),
-                fixed_ips: ips
-                    .map(|ip| FixedIp { subnet_id: ip.subnet_id, ip_address: *ip.address })
-                    .collect(),
-                security_groups: groups.take(row.id).map(|row| row.security_group_id).collect(),
-                tags: tags.take(&row),
-                row,
-            }
-        };
-        Ok(rows.into_iter().map(complete).collect())
+        parts::load(db, rows).await
+    }
+
+    async fn fetch(db: &Db, _: &Caller, query: Select<Entity>) -> Result<Vec<Self>> {
+        parts::fetch(db, query).await
     }
 
     fn guard(row: &PortRow) -> Uuid {

@@ -13,8 +13,8 @@ use crate::port::{IpRequest, Port, addresses, blank};
 use crate::resource::find;
 use crate::subnet::Subnet;
 use crate::{
-    Caller, Error, Operation, Plugin, Record, Resource, Result, floating_ip, ipam, network,
-    placement, security_group, sharing, zone,
+    Caller, Error, Operation, Plugin, Record, Resource, Result, floating_ip, ipam, network, reach,
+    security_group, sharing, zone,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -112,11 +112,9 @@ async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<
             Some(port) => port,
             None => {
                 op.require_room(&router.project_id, QuotaResource::Port, 1).await?;
-                let id = PortId::random();
-                let mac = ipam::take_mac(&op.tx, network.id, id, None).await?;
                 let port = PortRow {
                     project_id: router.project_id.clone(),
-                    ..blank(id, &network, mac, op.tx.now())
+                    ..blank(op, &network, None).await?
                 };
                 let port = as_interface(port, router);
                 op.tx.insert(port.clone()).await?;
@@ -224,8 +222,8 @@ async fn check_network(op: &Operation, router: &RouterRow, network: &NetworkRow)
     network::refuse_if_adopted(network, "router interfaces")?;
     network::refuse_if_routed(network, "have router interfaces")?;
     let (hints, pods) = (&router.availability_zone_hints, zone::pods(op.db()).await?);
-    let reach = placement::reach(op, network, &pods).await?;
-    if hints.is_empty() || reach.iter().any(|pod| zone::covers(hints, pod)) {
+    let allowed = reach::among(op, network, &pods).await?;
+    if hints.is_empty() || allowed.iter().any(|pod| zone::covers(hints, pod)) {
         return Ok(());
     }
     Err(location_mismatch(network.id))

@@ -36,7 +36,7 @@ impl Resource for Router {
     const NOT_FOUND: &str = "RouterNotFound";
     const COLUMNS: &[&str] = &["admin_state_up"];
 
-    fn visible_to(caller: &Caller) -> Condition {
+    fn visible_to(_: &Db, caller: &Caller) -> Condition {
         caller.owns(Column::ProjectId)
     }
 
@@ -46,10 +46,10 @@ impl Resource for Router {
 
     async fn load(db: &Db, caller: &Caller, rows: Vec<RouterRow>) -> Result<Vec<Self>> {
         let mut tags = Tags::of(db, &rows).await?;
-        let zones = zone::names_by_pod(db).await?;
         let ids: Vec<_> = rows.iter().map(|row| Some(row.id.to_string())).collect();
         let (all, parent) = (routing::Entity::find(), routing::Column::ParentId);
         let mut parts = grouped(db, all, parent, &ids, |part| part.parent_id.clone()).await?;
+        let zones = zone::names_of(db, parts.all().map(|part| part.pod_id).collect()).await?;
 
         let ids: Vec<_> = rows.iter().filter_map(|row| row.gateway_port_id).collect();
         let mut ports =

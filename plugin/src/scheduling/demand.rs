@@ -37,7 +37,10 @@ impl Demand {
     }
 
     /// Takes the affinity tag from a flavor's or volume type's extra specs, if they have one.
-    pub fn match_extra_specs<'a>(&mut self, specs: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    pub(crate) fn match_extra_specs<'a>(
+        &mut self,
+        specs: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) {
         let tags = specs.into_iter().filter(|(_, tag)| !tag.is_empty()).filter_map(|(key, tag)| {
             Some((AFFINITY_KEYS.iter().position(|known| *known == key)?, tag))
         });
@@ -61,11 +64,11 @@ impl Constraint {
         Self { pods: pods.into_iter().collect(), are_allowed: true, reason: reason.into() }
     }
 
-    pub fn except(pods: impl IntoIterator<Item = PodId>, reason: impl Into<String>) -> Self {
+    pub(crate) fn except(pods: impl IntoIterator<Item = PodId>, reason: impl Into<String>) -> Self {
         Self { are_allowed: false, ..Self::only(pods, reason) }
     }
 
-    pub fn allows(&self, pod: PodId) -> bool {
+    pub(crate) fn allows(&self, pod: PodId) -> bool {
         self.pods.contains(&pod) == self.are_allowed
     }
 }

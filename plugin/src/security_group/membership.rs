@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::table::membership::{Column, Entity};
-use trefoil_store::table::{GroupRow, Membership, PortRow, rule};
+use trefoil_store::table::{GroupRow, Membership, PortRow, routing, rule};
 use trefoil_store::value::{GroupId, PortId, ResourceType};
 
 use super::SecurityGroup;
@@ -34,15 +34,23 @@ pub(crate) async fn set_memberships(
         } else {
             return Err(SecurityGroup::missing(group.id));
         }
-        notify(op, port, &group).await?;
+        notify(op, port, group.id, &group.project_id).await?;
     }
     Ok(())
+}
+
+/// Puts a new port into a group that is known to be its project's. Should the group have gone
+/// meanwhile, the foreign key has the transaction run again.
+pub(crate) async fn join_own(op: &Operation, port: &PortRow, group: GroupId) -> Result<()> {
+    op.tx.lock(group).await?;
+    op.tx.insert(Membership { port_id: port.id, security_group_id: group }).await?;
+    notify(op, port, group, &port.project_id).await
 }
 
 /// To be called when a port's addresses change, after it enters a pod and before it leaves one.
 pub(crate) async fn member_changed(op: &Operation, port: &PortRow) -> Result<()> {
     for group in of_port(op.db(), port.id).await? {
-        notify(op, port, &lock(op, group).await?).await?;
+        notify(op, port, group, &lock(op, group).await?.project_id).await?;
     }
     Ok(())
 }
@@ -52,20 +60,21 @@ async fn lock(op: &Operation, group: GroupId) -> Result<GroupRow> {
     find::<SecurityGroup>(op.db(), &Caller::system(), group).await
 }
 
-async fn notify(op: &Operation, port: &PortRow, group: &GroupRow) -> Result<()> {
+async fn notify(op: &Operation, port: &PortRow, group: GroupId, owner: &str) -> Result<()> {
     if let Some(pod) = port.pod_id {
-        let key = copy::Key::new(ResourceType::SecurityGroup, group.id, pod);
-        copy::enqueue(&op.tx, &copy::ensure(&op.tx, key, &group.project_id, None).await?);
+        let key = copy::Key::new(ResourceType::SecurityGroup, group, pod);
+        copy::enqueue(&op.tx, &copy::ensure(&op.tx, key, owner, None).await?);
     }
-    refresh_dependants(op, group.id).await
+    refresh_dependants(op, group).await
 }
 
 /// Has every group that admits the members of `group` worked out again, wherever it is.
 pub(super) async fn refresh_dependants(op: &Operation, group: GroupId) -> Result<()> {
     let rules = rule::Entity::find().filter(rule::Column::RemoteGroupId.eq(group));
-    let rules = rules.all(op.db()).await?;
-    for dependant in rules.iter().map(|rule| rule.security_group_id).collect::<BTreeSet<_>>() {
-        copy::refresh(&op.tx, ResourceType::SecurityGroup, dependant).await?;
-    }
+    let dependants = rules.select_only().column(rule::Column::SecurityGroupId).into_query();
+    let copies = routing::Entity::find()
+        .filter(routing::Column::ResourceType.eq(ResourceType::SecurityGroup))
+        .filter(op.db().is_among(routing::Column::TopId, dependants));
+    copies.all(op.db()).await?.iter().for_each(|routing| copy::enqueue(&op.tx, routing));
     Ok(())
 }

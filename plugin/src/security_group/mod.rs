@@ -10,7 +10,7 @@ use trefoil_store::table::security_group::{Column, Entity};
 use trefoil_store::table::{GroupRow, Rule, membership as members, rule as rules};
 use trefoil_store::value::{Direction, Ethertype, GroupId, QuotaResource, ResourceType};
 
-pub(crate) use membership::{member_changed, of_port, set_memberships};
+pub(crate) use membership::{join_own, member_changed, of_port, set_memberships};
 pub use protocol::protocol_number;
 pub use rule::{NewRule, SecurityGroupRule};
 
@@ -48,7 +48,7 @@ impl Resource for SecurityGroup {
     const NOT_FOUND: &str = "SecurityGroupNotFound";
     const COLUMNS: &[&str] = &[];
 
-    fn visible_to(caller: &Caller) -> Condition {
+    fn visible_to(_: &Db, caller: &Caller) -> Condition {
         caller.owns(Column::ProjectId)
     }
 

@@ -54,10 +54,10 @@ impl Resource for SecurityGroupRule {
         "remote_group_id",
     ];
 
-    fn visible_to(caller: &Caller) -> Condition {
-        let groups = security_group::Entity::find().filter(SecurityGroup::visible_to(caller));
+    fn visible_to(db: &Db, caller: &Caller) -> Condition {
+        let groups = security_group::Entity::find().filter(SecurityGroup::visible_to(db, caller));
         let groups = groups.select_only().column(security_group::Column::Id).into_query();
-        caller.owns(Column::ProjectId).add(Column::SecurityGroupId.in_subquery(groups))
+        caller.owns(Column::ProjectId).add(db.is_among(Column::SecurityGroupId, groups))
     }
 
     async fn load(_: &Db, _: &Caller, rows: Vec<Rule>) -> Result<Vec<Self>> {

@@ -15,7 +15,7 @@ use sea_orm::{
 use trefoil_store::Db;
 use trefoil_store::table::segment::{Column, Entity};
 use trefoil_store::table::{Segment as SegmentRow, SegmentHost, SubnetRow, segment_host, subnet};
-use trefoil_store::value::{NetworkId, SegmentId};
+use trefoil_store::value::{NetworkId, PodId, SegmentId};
 use uuid::Uuid;
 
 pub(crate) use declared::{declare, in_pod, obstacle, of_network};
@@ -62,7 +62,7 @@ impl Resource for Segment {
     const HAS_TAGS: bool = false;
     const COLUMNS: &[&str] = &["network_id", "network_type", "physical_network", "segmentation_id"];
 
-    fn visible_to(_: &Caller) -> Condition {
+    fn visible_to(_: &Db, _: &Caller) -> Condition {
         nothing()
     }
 
@@ -130,6 +130,12 @@ impl Editable for Segment {
         op.tx.save(row.clone()).await?;
         Ok(row)
     }
+}
+
+/// The networks that have declared segments in a pod.
+pub async fn routed_networks(db: &Db, pod: PodId) -> Result<Vec<NetworkId>> {
+    let declared = Entity::find().filter(Column::PodId.eq(pod)).filter(Column::Declared.eq(true));
+    Ok(declared.select_only().column(Column::NetworkId).distinct().into_tuple().all(db).await?)
 }
 
 fn refuse_if_registered(SegmentRow { id, declared, .. }: &SegmentRow) -> Result<()> {

@@ -22,7 +22,7 @@ pub use view::Subnet;
 
 use crate::network::{Network, refuse_if_adopted};
 use crate::resource::assign;
-use crate::{Editable, Error, Managed, Operation, Result, copy, ipam, port, subnet_pool, topology};
+use crate::{Editable, Error, Managed, Operation, Result, copy, ipam, port, subnet_pool};
 
 #[derive(Clone, Debug)]
 pub struct NewSubnet {
@@ -122,7 +122,7 @@ impl Managed for Subnet {
     async fn remove(op: &Operation, row: SubnetRow) -> Result<()> {
         for allocation in ipam::of_subnet(op.db(), row.id).await? {
             let holder = op.port(allocation.port_id).await?;
-            let has_it_unasked = row.is_automatic() && topology::is_tenants(&holder);
+            let has_it_unasked = row.is_automatic() && holder.is_tenants();
             if holder.role != PortRole::Reservation && !has_it_unasked {
                 let message =
                     format!("Port {} still has an address in subnet {}.", holder.id, row.id);

@@ -34,11 +34,11 @@ impl Resource for Subnet {
         "subnetpool_id",
     ];
 
-    fn visible_to(caller: &Caller) -> Condition {
+    fn visible_to(db: &Db, caller: &Caller) -> Condition {
         let shared = sharing::granted(&caller.project_id, &[Grant::Shared]);
         (caller.owns(Column::ProjectId))
-            .add(Column::NetworkId.in_subquery(network::owned_by(caller)))
-            .add(Column::NetworkId.in_subquery(shared))
+            .add(db.is_among(Column::NetworkId, network::owned_by(caller)))
+            .add(db.is_among(Column::NetworkId, shared))
     }
 
     fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {

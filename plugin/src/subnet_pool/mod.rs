@@ -56,7 +56,7 @@ impl Resource for SubnetPool {
         "is_default",
     ];
 
-    fn visible_to(caller: &Caller) -> Condition {
+    fn visible_to(_: &Db, caller: &Caller) -> Condition {
         caller.owns(Column::ProjectId).add(Column::Shared.eq(true))
     }
 

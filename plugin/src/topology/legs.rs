@@ -111,22 +111,20 @@ impl Survey {
         subnets: &[SubnetRow],
         address: Option<IpAddr>,
     ) -> Result<()> {
-        let id = PortId::random();
-        let mac = ipam::take_mac(&op.tx, network.id, id, None).await?;
         let mut port = PortRow {
             role: PortRole::Leg,
             device_owner: DEVICE_OWNER.into(),
             status: "ACTIVE".into(),
-            ..port::blank(id, network, mac, op.tx.now())
+            ..port::blank(op, network, None).await?
         };
         for subnet in subnets {
             match address {
-                Some(address) => ipam::take(&op.tx, subnet, id, address).await?,
+                Some(address) => ipam::take(&op.tx, subnet, port.id, address).await?,
                 None => take_any(op, &port, subnet).await?,
             }
         }
         op.tx.insert(port.clone()).await?;
-        op.tx.insert(self.row(id, leg)).await?;
+        op.tx.insert(self.row(port.id, leg)).await?;
         op.place(network, &mut port, leg.pod).await?;
         copy::refresh(&op.tx, ResourceType::Network, network.id).await
     }

@@ -13,10 +13,10 @@ mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait};
 use trefoil_store::job::Job;
-use trefoil_store::table::{FloatingIpRow, PortRow, RouterRow, floating_ip, router};
-use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType, RouterId};
+use trefoil_store::table::{PortRow, RouterRow, floating_ip, router};
+use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, RouterId};
 use trefoil_store::{Db, Written};
 
 pub(crate) use legs::local_gateways;
@@ -96,27 +96,11 @@ impl Operation {
         self.replan_routers_on(self.port(interface).await?.network_id, None).await
     }
 
-    /// To be called after any change to a floating IP, and before its row is deleted.
-    pub(crate) async fn floating_ip_changed(&self, row: &FloatingIpRow) -> Result<()> {
-        if let Some(pod) = self.network(row.floating_network_id).await?.home_pod_id {
-            let key = copy::Key::new(ResourceType::FloatingIp, row.id, pod);
-            copy::enqueue(&self.tx, &copy::ensure(&self.tx, key, &row.project_id, None).await?);
-        }
-        Ok(())
-    }
-
     /// To be called when a tenant's port enters `pod` or leaves it.
     pub(crate) async fn port_moved(&self, port: &PortRow, pod: PodId) -> Result<()> {
-        if is_tenants(port) {
+        if port.is_tenants() {
             self.replan_routers_on(port.network_id, Some(pod)).await?;
             self.refresh_floating_ips(floating_ip::Column::PortId.eq(port.id)).await?;
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn refresh_floating_ips(&self, which: sea_orm::sea_query::Expr) -> Result<()> {
-        for row in floating_ip::Entity::find().filter(which).all(self.db()).await? {
-            copy::refresh(&self.tx, ResourceType::FloatingIp, row.id).await?;
         }
         Ok(())
     }
@@ -147,11 +131,6 @@ impl Operation {
         }
         Ok(())
     }
-}
-
-/// Whether a port is one that routers are there for, and not a part of one.
-pub(crate) fn is_tenants(port: &PortRow) -> bool {
-    survey::TENANT_ROLES.contains(&port.role)
 }
 
 pub(crate) async fn routers_on(db: &Db, network: NetworkId) -> Result<BTreeSet<RouterId>> {

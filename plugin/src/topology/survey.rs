@@ -14,9 +14,7 @@ use trefoil_store::value::{
 use super::plan::{Interface, Leg, Plan, Situation};
 use crate::port::can_reserve;
 use crate::router::interfaces_on;
-use crate::{Operation, Result, copy, ipam, placement, subnet, zone};
-
-pub(super) const TENANT_ROLES: [PortRole; 2] = [PortRole::Tenant, PortRole::Server];
+use crate::{Operation, Result, copy, ipam, reach, subnet, zone};
 
 pub(crate) struct Survey {
     pub(crate) router: RouterRow,
@@ -119,7 +117,7 @@ impl Attachment {
         router: &RouterRow,
         pods: &[Pod],
     ) -> Result<Interface> {
-        let allowed = placement::reach(op, &self.network, pods).await?.into_iter();
+        let allowed = reach::among(op, &self.network, pods).await?.into_iter();
         let allowed = allowed.filter(|pod| zone::covers(&router.availability_zone_hints, pod));
         let mut reach: BTreeSet<_> = allowed.map(|pod| pod.id).collect();
         // A full network cannot be expanded, since each pod needs addresses on it.
@@ -186,7 +184,7 @@ pub(super) async fn pods_using(db: &Db, network: NetworkId) -> Result<BTreeSet<P
     let placed = port::Entity::find()
         .filter(port::Column::NetworkId.eq(network))
         .filter(port::Column::PodId.is_not_null())
-        .filter(port::Column::Role.is_in(TENANT_ROLES));
+        .filter(port::Column::Role.is_in(PortRole::TENANTS));
     let pods = placed.select_only().column(port::Column::PodId).distinct().into_tuple::<PodId>();
     Ok(pods.all(db).await?.into_iter().collect())
 }

@@ -59,6 +59,9 @@ impl Cinder {
                 }
                 json!({"quota_set": self.quotas.of(project)})
             }
+            ("GET", ["os-quota-sets", _, "defaults"]) => {
+                json!({"quota_set": self.quotas.defaults()})
+            }
             ("GET", ["os-availability-zone"]) => {
                 json!({"availabilityZoneInfo": [{"zoneName": ZONE, "zoneState": {"available": true}}]})
             }

@@ -190,7 +190,7 @@ fn summary(request: &Request, mut volumes: Vec<Value>) -> Response {
         let mut values = json!({});
         for (key, value) in volumes.iter().flat_map(|volume| fields(&volume["metadata"])) {
             if !values.items(key).contains(value) {
-                values[key] = [values.items(key), std::slice::from_ref(value)].concat().into();
+                values.append(key, value.clone());
             }
         }
         summary["metadata"] = values;

@@ -137,8 +137,8 @@ impl Neutron {
         let ids: Vec<_> = ports.map(|port| port.id().to_owned()).collect();
         for id in ids {
             if let Some(port) = self[Kind::Port].get_mut(&id) {
-                port["fixed_ips"] =
-                    [port.items("fixed_ips"), &[eui64(subnet, port)]].concat().into();
+                let address = eui64(subnet, port);
+                port.append("fixed_ips", address);
             }
         }
     }

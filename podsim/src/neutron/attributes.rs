@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use crate::schema::text;
 use crate::table::{Row, fields};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,10 +131,6 @@ fn each(list: &Value, accepts: fn(&Value) -> bool) -> bool {
     list.as_array().is_some_and(|items| {
         items.iter().enumerate().all(|(at, item)| accepts(item) && !items[..at].contains(item))
     })
-}
-
-fn text(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.chars().count() <= 255)
 }
 
 fn id(value: &Value) -> bool {

@@ -1,7 +1,9 @@
 //! Neutron with ML2/OVN: routes, ownership, and the steps that all resources share.
 
 mod addresses;
+mod agents;
 mod attributes;
+mod extensions;
 mod floating_ips;
 mod interfaces;
 mod l2_gateways;
@@ -29,8 +31,8 @@ use crate::keystone::Caller;
 use crate::pod::hosts;
 use crate::quotas::Quotas;
 use crate::table::{Row, Table, new_id, now};
+pub use agents::Backend;
 pub(crate) use schema::Kind;
-pub use segments::Backend;
 
 pub(crate) struct Neutron {
     /// The pod's number, which decides its hosts and its type of tenant network.
@@ -44,6 +46,7 @@ pub(crate) struct Neutron {
     pub(crate) physnets: BTreeMap<String, Vec<String>>,
     pub(crate) aggregates: Aggregates,
     pub(crate) l2gw: l2_gateways::L2Gateways,
+    pub(crate) extensions: Vec<&'static str>,
 }
 
 impl Neutron {
@@ -55,9 +58,10 @@ impl Neutron {
             quotas,
             page_size: None,
             backend: Backend::Ovn,
-            physnets: segments::stock_physnets(hosts(number)),
+            physnets: agents::stock_physnets(hosts(number)),
             aggregates: Aggregates::default(),
             l2gw: Default::default(),
+            extensions: extensions::STOCK.into(),
         }
     }
 
@@ -70,6 +74,7 @@ impl Neutron {
         let Some(kind) = Kind::of(segments[0]) else {
             return match segments[0] {
                 "agents" => Ok(self.agents(request)),
+                "extensions" if segments.len() == 1 => Ok(self.list_extensions()),
                 "quotas" => self.handle_quotas(request),
                 l2_gateways::GATEWAYS | l2_gateways::CONNECTIONS => {
                     self.handle_l2_gateways(request)

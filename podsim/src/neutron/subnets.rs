@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::addresses::{cidr, is_automatic, number, pools, spell, usable};
+use super::service_ports::METADATA_OWNER;
 use super::{Kind, Neutron, authorize, bad_request, invalid_input};
 use crate::http::{Error, Result};
 use crate::keystone::Caller;
@@ -80,7 +81,7 @@ impl Neutron {
         let is_on_it = |fixed_ip: &Value| fixed_ip["subnet_id"] == subnet.id();
         let is_in_the_way = |port: &Value| {
             port.items("fixed_ips").iter().any(is_on_it)
-                && !matches!(port.text("device_owner"), "network:distributed" | "network:dhcp")
+                && !matches!(port.text("device_owner"), METADATA_OWNER | "network:dhcp")
         };
         let is_routed = self.interfaces_on(subnet.id()).next().is_some();
         let has_no_other =

@@ -81,6 +81,9 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
 fn rebuild(server: &mut Value, options: &Value) -> Result<()> {
     let image = options["imageRef"].as_str();
     check_image(image.ok_or_else(|| schema::invalid("imageRef", "It is a required property"))?)?;
+    if let Some(items) = options.get("metadata").filter(|items| !schema::metadata(items)) {
+        return Err(schema::invalid("metadata", &format!("Value: {items}")));
+    }
     let mut changes = options.clone();
     changes.keep(|field| matches!(field, "name" | "metadata" | "description" | "key_name"));
     server.merge(&changes);
@@ -110,4 +113,18 @@ pub(super) fn history(server: &Value) -> Response {
         action.merge(&json!({"instance_uuid": server.id(), "project_id": server["tenant_id"]}));
     }
     Response::ok(json!({"instanceActions": actions}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::IMAGE_ID;
+
+    #[test]
+    fn a_rebuild_refuses_metadata_that_is_no_map() {
+        let mut server = json!({"metadata": {"a": "1"}});
+        let refusal = rebuild(&mut server, &json!({"imageRef": IMAGE_ID, "metadata": "text"}));
+        assert_eq!(refusal.unwrap_err().status, 400);
+        assert_eq!(server["metadata"], json!({"a": "1"}));
+    }
 }

@@ -106,8 +106,7 @@ pub(super) fn plug(pod: &mut State, server: &mut Value, nic: &Value) -> Result<S
                 port["security_groups"] = server["_security_groups"].clone();
             }
             let id = pod.neutron.create(Kind::Port, &port, &owner)?["id"].take();
-            server["_own_ports"] =
-                [server.items("_own_ports"), std::slice::from_ref(&id)].concat().into();
+            server.append("_own_ports", id.clone());
             id.as_str().unwrap_or_default().to_owned()
         }
     };
@@ -212,7 +211,7 @@ pub(super) fn addresses(neutron: &Neutron, server: &str, extended: bool) -> Valu
                 entry["OS-EXT-IPS:type"] = "fixed".into();
                 entry["OS-EXT-IPS-MAC:mac_addr"] = port["mac_address"].clone();
             }
-            addresses[name] = [addresses.items(name), &[entry]].concat().into();
+            addresses.append(name, entry);
         }
     }
     addresses

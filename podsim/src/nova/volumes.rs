@@ -68,7 +68,7 @@ fn attach(pod: &mut State, server: &mut Value, volume: &str, options: &Value) ->
         "delete_on_termination": options["delete_on_termination"] == true,
     });
     pod.cinder.attach(volume, server.id(), attachment.text("device"));
-    server["_volumes"] = [attached, std::slice::from_ref(&attachment)].concat().into();
+    server.append("_volumes", attachment.clone());
     attachment
 }
 

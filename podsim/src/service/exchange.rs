@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::body::{Body, Bytes};
 use axum::extract::State;
@@ -10,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{Backend, lock};
+use super::{Responder, lock};
 use crate::api::Api;
 use crate::faults::Fault;
 use crate::http::{Error, Request, Response, Result};
@@ -19,28 +20,32 @@ use crate::table::new_id;
 use crate::{Call, Mishap};
 
 pub(super) async fn serve(
-    State(backend): State<Arc<Backend>>,
+    State(responder): State<Arc<Responder>>,
     head: Parts,
     body: Bytes,
 ) -> axum::response::Response {
+    let is_kept = responder.keeps_connections.load(Relaxed);
+    if is_kept && responder.is_down.load(Relaxed) {
+        return broken_connection();
+    }
     // A task of its own, because a real service goes on working when its client hangs up.
-    let exchanges = backend.exchanges.clone();
-    let exchange = exchanges.spawn(async move { backend.exchange(head, &body).await });
+    let exchanges = responder.exchanges.clone();
+    let exchange = exchanges.spawn(async move { responder.exchange(head, &body).await });
     match exchange.await {
-        Ok(Some(response)) => encode(response),
+        Ok(Some(response)) => encode(response, is_kept),
         Ok(None) => broken_connection(),
-        Err(panic) => encode(Response::new(500, panic.to_string().into())),
+        Err(panic) => encode(Response::new(500, panic.to_string().into()), is_kept),
     }
 }
 
-impl Backend {
+impl Responder {
     /// `None` if the reply is to be lost.
     async fn exchange(self: Arc<Self>, head: Parts, body: &[u8]) -> Option<Response> {
         let mut request = self.parse(head);
         let admission = self.admit(&mut request, body);
         let fault = lock(&self.script).receive(logged(&request));
-        let (backend, version) = (self.clone(), request.version);
-        let act = move || admission.and_then(|()| backend.act(&request));
+        let (responder, version) = (self.clone(), request.version);
+        let act = move || admission.and_then(|()| responder.act(&request));
         let failure = |status| Err(Error::typed(status, "InjectedFault", "Injected fault."));
         let outcome = match fault {
             None => act(),
@@ -150,16 +155,15 @@ fn logged(request: &Request) -> Call {
         query: request.query.clone(),
         body: request.body.clone(),
         user: request.caller.user_name.clone(),
-        microversion: request.version,
         request_id: request.header("x-openstack-request-id").map(String::from),
     }
 }
 
-fn encode(Response { status, headers, body }: Response) -> axum::response::Response {
-    // No connection outlives its call, so an outage takes effect at once.
+fn encode(Response { status, headers, body }: Response, is_kept: bool) -> axum::response::Response {
+    // Ordinarily no connection outlives its call, so that all that an outage does is refuse.
     let mut response = axum::response::Response::builder()
         .status(status)
-        .header("connection", "close")
+        .header("connection", if is_kept { "keep-alive" } else { "close" })
         .header("x-openstack-request-id", format!("req-{}", new_id()));
     for (name, value) in headers {
         response = response.header(name, value);

@@ -4,6 +4,7 @@ mod exchange;
 mod port;
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
@@ -21,10 +22,10 @@ type Handler = Box<dyn Fn(&Request) -> Result + Send + Sync>;
 /// Faults and counts select calls by a pattern such as `POST /networks`: see [`Call::matches`].
 pub struct Service {
     port: Port,
-    backend: Arc<Backend>,
+    responder: Arc<Responder>,
 }
 
-struct Backend {
+struct Responder {
     api: Api,
     url: String,
     keystone: Arc<Mutex<Keystone>>,
@@ -32,6 +33,8 @@ struct Backend {
     microversions: Mutex<Option<Microversions>>,
     script: Mutex<Script>,
     exchanges: TaskTracker,
+    keeps_connections: AtomicBool,
+    is_down: AtomicBool,
 }
 
 impl Service {
@@ -43,7 +46,7 @@ impl Service {
         handler: impl Fn(&Request) -> Result + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let port = Port::reserve()?;
-        let backend = Arc::new(Backend {
+        let responder = Arc::new(Responder {
             api,
             url: format!("http://{}", port.address()),
             keystone: keystone.clone(),
@@ -51,31 +54,41 @@ impl Service {
             microversions: Mutex::new(api.microversions()),
             script: Mutex::default(),
             exchanges: TaskTracker::new(),
+            keeps_connections: false.into(),
+            is_down: false.into(),
         });
         for region in regions {
-            lock(keystone).catalog.register(api, region, &backend.url);
+            lock(keystone).catalog.register(api, region, &responder.url);
         }
-        let service = Self { port, backend };
+        let service = Self { port, responder };
         service.listen()?;
         Ok(service)
     }
 
     fn listen(&self) -> io::Result<()> {
-        self.port.open(Router::new().fallback(exchange::serve).with_state(self.backend.clone()))
+        self.port.open(Router::new().fallback(exchange::serve).with_state(self.responder.clone()))
     }
 
     /// The scheme, host and port.
     pub fn url(&self) -> &str {
-        &self.backend.url
+        &self.responder.url
+    }
+
+    /// Lets a connection outlive its call, as real services do. In an outage such a connection
+    /// breaks, so that a client cannot tell whether its call was acted on.
+    pub fn keep_connections(&self) {
+        self.responder.keeps_connections.store(true, Relaxed);
     }
 
     /// From now on connections are refused.
     pub async fn stop(&self) {
+        self.responder.is_down.store(true, Relaxed);
         self.port.close().await;
     }
 
     /// Ends an outage. The service still holds what it held.
     pub fn start(&self) {
+        self.responder.is_down.store(false, Relaxed);
         self.listen().expect("the port is reserved");
     }
 
@@ -107,7 +120,7 @@ impl Service {
 
     /// Whether it has dealt with every call, even those whose clients have given up.
     pub fn is_idle(&self) -> bool {
-        self.backend.exchanges.is_empty()
+        self.responder.exchanges.is_empty()
     }
 
     /// Keeps the next such call waiting before it is acted on.
@@ -138,7 +151,7 @@ impl Service {
 
     /// Makes this an older release, whose highest microversion has this minor number.
     pub fn set_max_microversion(&self, minor: u32) {
-        let mut microversions = lock(&self.backend.microversions);
+        let mut microversions = lock(&self.responder.microversions);
         microversions.as_mut().expect("this API has no microversions").max = minor;
     }
 
@@ -156,7 +169,7 @@ impl Service {
     }
 
     fn script(&self) -> MutexGuard<'_, Script> {
-        lock(&self.backend.script)
+        lock(&self.responder.script)
     }
 }
 

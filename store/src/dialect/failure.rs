@@ -12,6 +12,7 @@ pub(crate) fn lost_race(error: &DbErr) -> bool {
         error.sql_err(),
         Some(SqlErr::UniqueConstraintViolation(_) | SqlErr::ForeignKeyConstraintViolation(_))
     ) || matches!(state(error).as_deref(), Some(SERIALIZATION_FAILURE | DEADLOCK))
+        || cause(error).is_some_and(crate::sqlite::is_conflict)
 }
 
 /// Whether a connection that used to work has ended, as all do when the server restarts.

@@ -2,30 +2,30 @@
 
 mod failure;
 mod mysql;
+mod statement;
 
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
-use sea_orm::sea_query::{Expr, Func, IntoIden};
-use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
+use sea_orm::sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, DbBackend,
-    DbErr, SqliteTransactionMode, Statement, TransactionOptions, TransactionTrait,
+    DbErr, SqliteTransactionMode, TransactionOptions, TransactionTrait,
 };
 
 use crate::{Db, OpenError};
 pub use failure::is_outage;
 pub(crate) use failure::{lost_connection, lost_race};
+pub(crate) use statement::{joined, joins_writes, locks, needs_locks, proposed, with_plain_limit};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const SQLITE_READERS: u32 = 4;
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PREPARED_STATEMENTS: usize = 256;
 pub(crate) const SERVER_CONNECTIONS: u32 = 16;
+/// A connection that has been idle for longer is pinged before its next use.
+pub(crate) const TRUSTED_WHILE_IDLE: Duration = Duration::from_secs(1);
 
-pub(crate) struct Pools {
-    pub(crate) readers: DatabaseConnection,
-    pub(crate) writers: DatabaseConnection,
-}
-
-pub(crate) async fn connect(url: &str, may_create: bool) -> Result<Pools, OpenError> {
+pub(crate) async fn connect(url: &str, may_create: bool) -> Result<DatabaseConnection, OpenError> {
     let mut options = ConnectOptions::new(url);
     options.sqlx_logging(false).acquire_timeout(PATIENCE);
     match url.split_once(':').map(|(scheme, _)| scheme) {
@@ -33,29 +33,34 @@ pub(crate) async fn connect(url: &str, may_create: bool) -> Result<Pools, OpenEr
             Err(OpenError::InMemory)
         }
         Some("sqlite") => {
-            options.test_before_acquire(false).map_sqlx_sqlite_opts(move |sqlite| {
+            if may_create {
+                create_private(url);
+            }
+            options.max_connections(1).map_sqlx_sqlite_opts(move |sqlite| {
                 sqlite
                     .create_if_missing(may_create)
                     .journal_mode(SqliteJournalMode::Wal)
                     .synchronous(SqliteSynchronous::Full)
                     .busy_timeout(PATIENCE)
             });
-            // SQLite has one writer. Queueing for one connection is fair; its busy handler is not.
-            options.map_sqlx_sqlite_pool_opts(|pool| pool.acquire_slow_threshold(PATIENCE));
-            let writers = Database::connect(options.max_connections(1).clone()).await?;
-            let readers =
-                Database::connect(options.max_connections(SQLITE_READERS).clone()).await?;
-            Ok(Pools { readers, writers })
+            Ok(Database::connect(options).await?)
         }
         Some("postgres" | "postgresql" | "mysql") => {
             options
                 .map_sqlx_mysql_pool_opts(mysql::read_committed)
+                .map_sqlx_postgres_opts(|it| it.statement_cache_capacity(PREPARED_STATEMENTS))
                 .max_connections(SERVER_CONNECTIONS)
-                .test_before_acquire_if_idle_for(Duration::from_secs(1));
-            let pool = Database::connect(options).await?;
-            Ok(Pools { readers: pool.clone(), writers: pool })
+                .test_before_acquire_if_idle_for(TRUSTED_WHILE_IDLE);
+            Ok(Database::connect(options).await?)
         }
         _ => Err(OpenError::UnknownEngine),
+    }
+}
+
+/// The database holds credentials. A failure here shows again when it is opened.
+fn create_private(url: &str) {
+    if let Ok(options) = url.parse::<SqliteConnectOptions>() {
+        _ = File::options().write(true).create_new(true).mode(0o600).open(options.get_filename());
     }
 }
 
@@ -63,17 +68,6 @@ pub(crate) async fn begin(pool: &DatabaseConnection) -> Result<DatabaseTransacti
     let sqlite_transaction_mode = Some(SqliteTransactionMode::Immediate);
     pool.begin_with_options(TransactionOptions { sqlite_transaction_mode, ..Default::default() })
         .await
-}
-
-pub(crate) async fn lock(db: &Db, name: &str) -> Result<(), DbErr> {
-    let backend = db.get_database_backend();
-    let sql = match backend {
-        DbBackend::Postgres => "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))",
-        DbBackend::MySql => mysql::LOCK,
-        // An immediate SQLite transaction already excludes every other writer.
-        _ => return Ok(()),
-    };
-    db.execute_raw(Statement::from_sql_and_values(backend, sql, [name.into()])).await.map(drop)
 }
 
 /// Runs `change` while no other process may change the schema.
@@ -84,14 +78,8 @@ pub(crate) async fn alone_with_schema<T>(
     if db.get_database_backend() == DbBackend::MySql {
         return mysql::alone_with_schema(db, change).await;
     }
-    lock(db, "schema").await?;
-    change.await
-}
-
-/// In an upsert, the value that the row would have had if it had been new.
-pub(crate) fn proposed(db: &Db, column: impl IntoIden) -> Expr {
-    match db.get_database_backend() {
-        DbBackend::MySql => Func::cust("VALUES").arg(Expr::col(column.into_iden())).into(),
-        _ => Expr::col(("excluded", column.into_iden())),
+    for lock in locks(db.get_database_backend(), vec!["schema".into()]) {
+        db.execute_raw(lock).await?;
     }
+    change.await
 }

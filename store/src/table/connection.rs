@@ -19,6 +19,8 @@ pub struct Model {
     pub host: String,
     /// The VLAN, from a switch's own range, on which a VXLAN pod hands the network over.
     pub vlan: Option<i64>,
+    /// The port that a switch has forced on the network, in place of the agents' own.
+    pub udp_port: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

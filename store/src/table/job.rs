@@ -1,4 +1,5 @@
 use sea_orm::entity::prelude::*;
+use trefoil_telemetry::RequestId;
 
 use crate::job::Job;
 use crate::value::{JobId, JobKind, PodId, Text, Timestamp};
@@ -16,12 +17,20 @@ pub struct Model {
     pub requested: i64,
     pub completed: i64,
     pub fence: i64,
+    /// Of its copies, when a resync last had it run.
+    pub fingerprint: Option<i64>,
+    /// The last resync has found that fingerprint again.
+    pub is_unchanged: bool,
     /// How many runs in a row have failed, the last with `error`.
     pub failures: i64,
     pub error: Option<String>,
     pub due_at: Option<Timestamp>,
     pub leased_until: Option<Timestamp>,
     pub updated_at: Timestamp,
+    /// The request, or the run of another job, that last asked for this one.
+    pub request_id: Option<Text<RequestId>>,
+    /// The time of the oldest outstanding request or, without one, of the first failure.
+    pub pending_since: Option<Timestamp>,
 }
 
 impl Model {

@@ -45,3 +45,9 @@ pub struct Model {
 pub enum Relation {}
 
 impl ActiveModelBehavior for ActiveModel {}
+
+impl Model {
+    pub fn is_tenants(&self) -> bool {
+        PortRole::TENANTS.contains(&self.role)
+    }
+}

@@ -194,3 +194,8 @@ words! {
         FloatingIp = "floatingip",
     }
 }
+
+impl PortRole {
+    /// The roles of the ports that routers are there for. The others are trefoil's own.
+    pub const TENANTS: [Self; 2] = [Self::Tenant, Self::Server];
+}

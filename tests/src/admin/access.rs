@@ -1,8 +1,8 @@
 use reqwest::Method;
 use serde_json::json;
 
-use super::{NOBODY, Operator, full};
-use crate::harness::Federation;
+use super::{Operator, full};
+use crate::harness::{Federation, NOBODY};
 
 #[tokio::test]
 async fn only_admins_get_past_the_version_documents() {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
-use super::{NOBODY, Operator, at, pod_path, refused};
-use crate::harness::Federation;
+use super::{Operator, at, pod_path, refused};
+use crate::harness::{Federation, NOBODY};
 
 #[tokio::test]
 async fn a_project_has_one_active_binding_in_each_zone() {

@@ -2,12 +2,10 @@
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use trefoil_store::job::Job;
 use trefoil_store::value::JobKind;
 
-use super::{NOBODY, Operator, pod_path, refused, with};
-use crate::compute::on;
-use crate::harness::{Federation, Reply, User, id};
+use super::{Operator, pod_path, refused};
+use crate::harness::{Federation, NOBODY, Reply, User, id, merged, on};
 
 struct Zone {
     top: Federation,
@@ -44,7 +42,7 @@ impl Zone {
     }
 
     async fn try_boot(&self, fields: Value) -> Reply {
-        self.demo.nova().try_boot(with(&on(&self.network, "az1"), &fields)).await
+        self.demo.nova().try_boot(merged(&on(&self.network, "az1"), &fields)).await
     }
 
     async fn create_volume(&self, size: u64) -> &str {
@@ -67,20 +65,15 @@ impl Zone {
 
     /// Instead of waiting for the job's next run.
     async fn read_capacity(&self, region: &str) -> Value {
-        let (app, pod) = (self.top.app(), self.top.pod_id(region).parse().unwrap());
-        let job = Job::new(JobKind::Capacity, pod, pod);
-        let enqueue = async |tx: trefoil_store::Tx| {
-            tx.enqueue(job, "");
-            Ok::<_, trefoil_store::DbErr>(())
-        };
-        app.store.write(enqueue).await.unwrap();
+        self.top.enqueue_pod_job(JobKind::Capacity, region).await;
         self.top.settle().await;
         self.operator.show(&pod_path(&self.top, region)).await["capacity"].take()
     }
 
     /// Asks where [`Self::try_boot`] would go.
     async fn try_ask(&self, fields: Value) -> Reply {
-        let server = with(&with(&on(&self.network, "az1"), &json!({"flavorRef": "1"})), &fields);
+        let server =
+            merged(&merged(&on(&self.network, "az1"), &json!({"flavorRef": "1"})), &fields);
         let question = json!({"project_id": self.demo.project_id, "server": server});
         self.operator.post("pod_choice", question).await
     }

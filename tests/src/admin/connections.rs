@@ -2,19 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{NOBODY, Operator, at, full, refused};
-use crate::compute::on;
-use crate::harness::Federation;
+use super::{Operator, at, full, refused, stretched};
+use crate::harness::{Federation, NOBODY};
 
 const VIEWS: [&str; 3] = ["l2_connections", "l2_remote_connections", "l2_remote_macs"];
 
 /// Returns a network in `Pod1` and `Pod2`, and the filter for the first's part of it.
-async fn stretched(top: &Federation) -> (String, String) {
-    let network = top.demo().network("10.0.0.0/24").await;
-    for zone in ["az1", "az2"] {
-        top.demo().nova().boot(on(&network, zone)).await;
-    }
-    top.settle().await;
+async fn network_and_filter(top: &Federation) -> (String, String) {
+    let network = stretched(top, &["az1", "az2"]).await;
     let filter = format!("network_id={network}&pod_id={}", top.pod_id("Pod1"));
     (network, filter)
 }
@@ -27,7 +22,7 @@ async fn only(operator: &Operator, view: &str, filter: &str) -> Value {
 #[tokio::test]
 async fn wanted_state_is_shown_beside_observed_state() {
     let top = Federation::start(2).await;
-    let (operator, (network, filter)) = (Operator::of(&top), stretched(&top).await);
+    let (operator, (network, filter)) = (Operator::of(&top), network_and_filter(&top).await);
 
     let connection = only(&operator, "l2_connections", &filter).await;
     let (wanted, observed) = (&connection["wanted"], &connection["observed"]);
@@ -63,7 +58,7 @@ async fn wanted_state_is_shown_beside_observed_state() {
 #[tokio::test]
 async fn a_gateway_that_cannot_be_asked_spoils_only_its_own_rows() {
     let top = Federation::start(2).await;
-    let (operator, (_, filter)) = (Operator::of(&top), stretched(&top).await);
+    let (operator, (_, filter)) = (Operator::of(&top), network_and_filter(&top).await);
     let gateway = json!({"id": only(&operator, "l2_connections", &filter).await["gateway_id"]});
     let path = at("l2_gateways", &gateway);
 
@@ -81,8 +76,8 @@ async fn a_gateway_that_cannot_be_asked_spoils_only_its_own_rows() {
 async fn the_views_are_paged_and_refuse_what_they_should() {
     let top = Federation::start(2).await;
     let operator = Operator::of(&top);
-    stretched(&top).await;
-    stretched(&top).await;
+    stretched(&top, &["az1", "az2"]).await;
+    stretched(&top, &["az1", "az2"]).await;
 
     for view in VIEWS {
         let all = operator.list(view).await;

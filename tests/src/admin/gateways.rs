@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{NOBODY, Operator, at, refused, with};
-use crate::harness::{AGENT_CREDENTIAL, Federation};
+use super::{Operator, at, refused};
+use crate::harness::{AGENT_CREDENTIAL, Federation, NOBODY, merged};
 
 const CA: &str = include_str!("ca.pem");
 
@@ -33,14 +33,14 @@ async fn a_gateway_is_registered_changed_and_removed_without_showing_its_credent
         "id": gateway["id"], "driver": "linux", "population": true, "drained": false,
         "ca_certificate": null, "switch": null,
     });
-    assert_eq!(gateway, with(&sent, &defaults));
+    assert_eq!(gateway, merged(&sent, &defaults));
 
     let (path, change) = (at("l2_gateways", &gateway), json!({"population": false, "host": "h2"}));
-    let changed = with(&gateway, &change);
+    let changed = merged(&gateway, &change);
     assert_eq!(operator.update(&path, change).await, changed);
     assert_eq!(operator.update(&path, json!({"credential": "y".repeat(40)})).await, changed);
     let secured = json!({"url": "https://127.0.0.1:1", "ca_certificate": CA});
-    assert_eq!(operator.update(&path, secured.clone()).await, with(&changed, &secured));
+    assert_eq!(operator.update(&path, secured.clone()).await, merged(&changed, &secured));
     let plain = json!({"url": sent["url"], "ca_certificate": ""});
     assert_eq!(operator.update(&path, plain).await, changed);
     assert_eq!(operator.show(&path).await, changed);
@@ -86,13 +86,13 @@ async fn settings_that_could_not_work_are_refused() {
     ];
 
     for (bad, status, cause) in &cases {
-        refused(operator.post("l2_gateways", with(&good, bad)).await, *status, cause);
+        refused(operator.post("l2_gateways", merged(&good, bad)).await, *status, cause);
     }
     for name in good.as_object().unwrap().keys() {
-        let without = with(&good, &json!({name: null}));
+        let without = merged(&good, &json!({name: null}));
         refused(operator.post("l2_gateways", without).await, 400, &format!("{name} is required"));
     }
-    let second = with(&good, &json!({"pod_id": top.pod_id("Pod1"), "host": "pod1-host1"}));
+    let second = merged(&good, &json!({"pod_id": top.pod_id("Pod1"), "host": "pod1-host1"}));
     refused(operator.post("l2_gateways", second).await, 409, "is on that host already");
 
     let gateway = operator.create("l2_gateways", good).await;
@@ -116,8 +116,8 @@ async fn a_switch_must_be_described_fully_and_be_alone() {
         "pod_id": agent["pod_id"], "driver": "vtep", "url": "tcp:127.0.0.1:1", "host": "border",
         "tunnel_ip": "192.0.2.201", "switch": wiring,
     });
-    let wired = |change: Value| json!({"switch": with(&wiring, &change)});
-    let handing = |change: Value| wired(json!({"l2gw": with(&handover, &change)}));
+    let wired = |change: Value| json!({"switch": merged(&wiring, &change)});
+    let handing = |change: Value| wired(json!({"l2gw": merged(&handover, &change)}));
 
     for (bad, status, cause) in [
         (json!({"switch": null}), 400, "switch is required"),
@@ -136,7 +136,7 @@ async fn a_switch_must_be_described_fully_and_be_alone() {
         (handing(json!({"first_vlan": 899})), 400, "overlap physnet1:100:899"),
         (handing(json!({"last_vlan": 2000})), 400, "overlap physnet1:2000:2999"),
     ] {
-        refused(operator.post("l2_gateways", with(&good, &bad)).await, status, cause);
+        refused(operator.post("l2_gateways", merged(&good, &bad)).await, status, cause);
     }
 
     let switch = operator.create("l2_gateways", good).await;

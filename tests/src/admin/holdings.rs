@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Operator, at, pod_path, refused};
-use crate::compute::{eventually, on};
-use crate::harness::{AGENT_CREDENTIAL, Federation, id};
+use super::{Operator, at, pod_path, refused, stretched};
+use crate::harness::{AGENT_CREDENTIAL, Federation, eventually, id, on};
 
 #[tokio::test]
 async fn a_pod_stays_while_it_holds_anything() {
@@ -65,11 +64,8 @@ async fn a_pod_that_is_gone_for_good_can_be_retired() {
 }
 
 /// Returns the network, and the path of `Pod2`'s gateway.
-async fn stretched(top: &Federation) -> (String, String) {
-    let network = top.demo().network("10.0.0.0/24").await;
-    top.demo().nova().boot(on(&network, "az1")).await;
-    top.demo().nova().boot(on(&network, "az2")).await;
-    top.settle().await;
+async fn network_and_gateway(top: &Federation) -> (String, String) {
+    let network = stretched(top, &["az1", "az2"]).await;
     let gateways = Operator::of(top).list("l2_gateways").await;
     let is_pod2s = |gateway: &&Value| gateway["pod_id"] == top.pod_id("Pod2");
     (network, at("l2_gateways", gateways.iter().find(is_pod2s).unwrap()))
@@ -84,7 +80,7 @@ async fn peers(top: &Federation, region: &str, network: &str) -> Vec<String> {
 async fn the_other_pods_hear_of_every_change_to_a_gateway() {
     let top = Federation::start(2).await;
     let operator = Operator::of(&top);
-    let (network, path) = stretched(&top).await;
+    let (network, path) = network_and_gateway(&top).await;
     assert_eq!(peers(&top, "Pod1", &network).await, ["192.0.2.2"]);
 
     let mut gateway = operator.update(&path, json!({"tunnel_ip": "192.0.2.22"})).await;

@@ -1,17 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{NOBODY, Operator, at, refused, with};
-use crate::compute::{eventually, on};
-use crate::harness::{Federation, id};
-
-/// A network of `demo`'s with a server in each of two pods.
-async fn stretched(top: &Federation) -> String {
-    let network = top.demo().network("10.0.0.0/24").await;
-    top.demo().nova().boot(on(&network, "az1")).await;
-    top.demo().nova().boot(on(&network, "az2")).await;
-    top.settle().await;
-    network
-}
+use super::{Operator, at, refused, stretched};
+use crate::harness::{Federation, NOBODY, eventually, id, merged};
 
 fn order(top: &Federation, job_type: &str, resource: Value) -> Value {
     json!({"type": job_type, "project_id": top.demo().project_id, "resource": resource})
@@ -20,7 +10,7 @@ fn order(top: &Federation, job_type: &str, resource: Value) -> Value {
 #[tokio::test]
 async fn an_ordered_job_repairs_its_copies() {
     let top = Federation::start(2).await;
-    let (operator, network) = (Operator::of(&top), stretched(&top).await);
+    let (operator, network) = (Operator::of(&top), stretched(&top, &["az1", "az2"]).await);
     let subnet = &top.demo().list("subnets").await[0];
     let port = &top.demo().list("ports?device_owner=compute:az1").await[0];
     let project = json!({"project_id": top.demo().project_id});
@@ -50,7 +40,7 @@ async fn an_ordered_job_repairs_its_copies() {
 async fn every_job_has_the_resource_keys_of_its_type_and_can_be_ordered_again() {
     let top = Federation::start(2).await;
     let operator = Operator::of(&top);
-    stretched(&top).await;
+    stretched(&top, &["az1", "az2"]).await;
     let schemas = operator.get("jobs/schemas").await.expect(200)["schemas"].take();
 
     let jobs = operator.list(&format!("jobs?project_id={}", top.demo().project_id)).await;
@@ -70,10 +60,10 @@ async fn every_job_has_the_resource_keys_of_its_type_and_can_be_ordered_again() 
 #[tokio::test]
 async fn a_bad_order_says_what_is_wrong() {
     let top = Federation::start(3).await;
-    let (operator, network) = (Operator::of(&top), stretched(&top).await);
+    let (operator, network) = (Operator::of(&top), stretched(&top, &["az1", "az2"]).await);
     let resource = json!({"pod_id": top.pod_id("Pod1"), "network_id": network});
     let good = order(&top, "update_network", resource.clone());
-    let but = |changes| json!({"resource": with(&resource, &changes)});
+    let but = |changes| json!({"resource": merged(&resource, &changes)});
 
     for (bad, cause) in [
         (json!({"type": "trunk_sync"}), "no job type"),
@@ -87,7 +77,7 @@ async fn a_bad_order_says_what_is_wrong() {
         (but(json!({"pod_id": "x"})), "no pod"),
         (json!({"type": "seg_rule_setup", "resource": {"project_id": "other"}}), "differs"),
     ] {
-        refused(operator.post("jobs", with(&good, &bad)).await, 400, cause);
+        refused(operator.post("jobs", merged(&good, &bad)).await, 400, cause);
     }
     for query in ["type=x", "status=x", "kind=x", "marker=x", &format!("marker={NOBODY}")] {
         operator.get(&format!("jobs?{query}")).await.refused(400, "badRequest");
@@ -97,7 +87,7 @@ async fn a_bad_order_says_what_is_wrong() {
 #[tokio::test]
 async fn a_failed_job_shows_its_error_and_can_be_redone_or_deleted() {
     let top = Federation::start(2).await;
-    let (operator, network) = (Operator::of(&top), stretched(&top).await);
+    let (operator, network) = (Operator::of(&top), stretched(&top, &["az1", "az2"]).await);
     let neutron = top.sim.pod("Pod2").neutron();
     neutron.refuse_all("PUT /networks/*", 409, "NotToday");
     top.demo().update("networks", &network, json!({"name": "renamed"})).await;
@@ -127,7 +117,7 @@ async fn a_failed_job_shows_its_error_and_can_be_redone_or_deleted() {
 #[tokio::test]
 async fn lists_give_unfinished_jobs_first_on_every_page_size() {
     let top = Federation::start(2).await;
-    let (operator, network) = (Operator::of(&top), stretched(&top).await);
+    let (operator, network) = (Operator::of(&top), stretched(&top, &["az1", "az2"]).await);
     let hold = top.sim.pod("Pod2").neutron().hold_all("*");
     let resource = json!({"pod_id": top.pod_id("Pod2"), "network_id": network});
     let running = operator.create("jobs", order(&top, "update_network", resource)).await;

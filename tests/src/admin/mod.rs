@@ -7,16 +7,18 @@ mod connections;
 mod gateways;
 mod holdings;
 mod jobs;
+mod lost_pod;
+mod networks;
+mod openapi;
 mod pods;
 mod routers;
 mod routings;
+mod schema;
 mod upgrade;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Federation, Reply, User};
-
-const NOBODY: &str = "00000000-0000-4000-8000-000000000000";
+use crate::harness::{Federation, Reply, User, merged, on};
 
 /// An admin's client for the Admin API. Paths start after `/admin/v1.0/`.
 struct Operator(User);
@@ -63,7 +65,7 @@ impl Operator {
     async fn resync(&self) {
         let resource = json!({"project_id": self.0.project_id});
         let job = json!({"type": "resource_recycle", "resource": resource});
-        self.create("jobs", with(&job, &resource)).await;
+        self.create("jobs", merged(&job, &resource)).await;
     }
 
     /// Follows the links from a first page to the end.
@@ -99,15 +101,18 @@ fn at(collection: &str, item: &Value) -> String {
     }
 }
 
-fn pod_path(top: &Federation, region: &str) -> String {
-    format!("pods/{}", top.pod_id(region))
+/// A network of `demo`'s with a server in each of `zones`, once the jobs are done.
+async fn stretched(top: &Federation, zones: &[&str]) -> String {
+    let network = top.demo().network("10.0.0.0/24").await;
+    for zone in zones {
+        top.demo().nova().boot(on(&network, zone)).await;
+    }
+    top.settle().await;
+    network
 }
 
-/// `base`, with the attributes of `changes` in place of its own.
-fn with(base: &Value, changes: &Value) -> Value {
-    let mut merged = base.as_object().unwrap().clone();
-    merged.extend(changes.as_object().unwrap().clone());
-    merged.into()
+fn pod_path(top: &Federation, region: &str) -> String {
+    format!("pods/{}", top.pod_id(region))
 }
 
 /// Checks an error's status, and that its body mentions `cause`.

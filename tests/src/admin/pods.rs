@@ -1,8 +1,8 @@
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{NOBODY, Operator, at, pod_path, refused, with};
-use crate::harness::Federation;
+use super::{Operator, at, pod_path, refused};
+use crate::harness::{Federation, NOBODY, merged};
 
 #[tokio::test]
 async fn a_pod_is_registered_changed_and_removed() {
@@ -21,7 +21,7 @@ async fn a_pod_is_registered_changed_and_removed() {
         "maintenance": false,
         "capacity_threshold": 90,
     });
-    assert_eq!(with(&pod, &expected), pod);
+    assert_eq!(merged(&pod, &expected), pod);
 
     let change = json!({
         "region_name": "West",
@@ -34,7 +34,7 @@ async fn a_pod_is_registered_changed_and_removed() {
     operator.update(&at("pods", &pod), change.clone()).await;
     operator.update(&at("pods", &pod), json!({"dc_name": "Ghent"})).await;
     let changed = operator.show(&at("pods", &pod)).await;
-    assert_eq!(with(&changed, &change), changed);
+    assert_eq!(merged(&changed, &change), changed);
     assert_eq!(operator.list("pods").await[0]["dc_name"], "Ghent");
 
     assert_eq!(operator.delete(&at("pods", &pod)).await.expect(200), json!({}));
@@ -93,7 +93,7 @@ async fn bad_attributes_are_named_and_change_nothing() {
         (json!({"region_name": 7}), "region_name"),
         (json!({"pod_id": NOBODY}), "pod_id"),
     ] {
-        let new = with(&json!({"region_name": "New", "az_name": "az2"}), &bad);
+        let new = merged(&json!({"region_name": "New", "az_name": "az2"}), &bad);
         refused(operator.post("pods", new).await, 400, cause);
         refused(operator.put(&pod_path(&top, "Pod1"), bad).await, 400, cause);
     }

@@ -1,8 +1,7 @@
 use serde_json::json;
 
-use super::{NOBODY, Operator, at, refused};
-use crate::compute::on;
-use crate::harness::{Federation, id};
+use super::{Operator, at, refused};
+use crate::harness::{Federation, NOBODY, id, on};
 
 #[tokio::test]
 async fn an_operator_moves_a_subnets_home_out_of_a_pod() {

@@ -1,8 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{NOBODY, Operator, at, pod_path, refused, with};
-use crate::compute::on;
-use crate::harness::{Federation, User};
+use super::{Operator, at, pod_path, refused};
+use crate::harness::{Federation, NOBODY, merged, on};
 
 fn routing(top: &Federation, top_id: &str) -> Value {
     json!({
@@ -20,7 +19,7 @@ async fn an_operators_routing_is_written_changed_and_deleted() {
     let operator = Operator::of(&top);
 
     let created = operator.create("routings", routing(&top, "top")).await;
-    assert_eq!(with(&created, &routing(&top, "top")), created);
+    assert_eq!(merged(&created, &routing(&top, "top")), created);
     assert!(created["id"].is_i64() && created["managed"] == false);
     refused(operator.delete(&pod_path(&top, "Pod1")).await, 409, "holds 1 routing.");
 
@@ -51,11 +50,11 @@ async fn bad_routings_are_refused() {
     ];
     for name in good.as_object().unwrap().keys() {
         cases.push((json!({name: " "}), 400, name.trim_end_matches("_id")));
-        let without = with(&good, &json!({name: null}));
+        let without = merged(&good, &json!({name: null}));
         refused(operator.post("routings", without).await, 400, &format!("{name} is required"));
     }
     for (bad, status, cause) in cases {
-        refused(operator.post("routings", with(&good, &bad)).await, status, cause);
+        refused(operator.post("routings", merged(&good, &bad)).await, status, cause);
         refused(operator.put(&at("routings", &first), bad).await, status, cause);
     }
     assert_eq!(operator.show(&at("routings", &first)).await, first);
@@ -74,7 +73,7 @@ async fn lists_are_scoped_filtered_and_paged_over_both_kinds() {
     top.settle().await;
     let own = operator.create("routings", routing(&top, "own")).await;
     let in_demo = json!({"project_id": demo.project_id});
-    operator.create("routings", with(&routing(&top, "demo's"), &in_demo)).await;
+    operator.create("routings", merged(&routing(&top, "demo's"), &in_demo)).await;
 
     assert_eq!(operator.list("routings").await, std::slice::from_ref(&own));
     let all = operator.list("routings?all_projects=true&limit=0").await;
@@ -106,13 +105,13 @@ async fn lists_are_scoped_filtered_and_paged_over_both_kinds() {
 async fn no_routing_makes_trefoil_touch_what_is_not_its_own() {
     let top = Federation::start(1).await;
     let (operator, demo, pod) = (Operator::of(&top), top.demo(), top.sim.pod("Pod1"));
-    let in_pod = User::new(pod.neutron().url(), "", demo.token.clone(), demo.project_id.clone());
+    let in_pod = demo.at(pod.neutron().url());
     let foreign = in_pod.create("networks", json!({"name": "not trefoil's"})).await;
     let (used, unused) = (demo.network("10.0.0.0/24").await, demo.network("10.0.1.0/24").await);
     let server = demo.nova().boot(on(&used, "az1")).await;
     let to_foreign = |top_id: &str| {
         let target = json!({"resource_type": "network", "bottom_id": foreign["id"]});
-        with(&routing(&top, top_id), &target)
+        merged(&routing(&top, top_id), &target)
     };
 
     let managed = format!("routings?all_projects=true&top_id={used}&resource_type=network");

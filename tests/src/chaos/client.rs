@@ -37,7 +37,11 @@ pub(super) enum Verdict {
 
 impl<'a> Client<'a> {
     pub(super) fn new(world: &'a World, user: &'static str) -> Self {
-        Self { world, user, token: world.sim.token(user).into(), turn: Cell::new(0) }
+        Self::with_token(world, user, world.sim.token(user))
+    }
+
+    pub(super) fn with_token(world: &'a World, user: &'static str, token: String) -> Self {
+        Self { world, user, token: token.into(), turn: Cell::new(0) }
     }
 
     /// Goes to the replicas in turn, and past those that are down.
@@ -91,11 +95,13 @@ impl<'a> Client<'a> {
 
     /// For what must work, since no fault is being injected. A breaker may still be open.
     pub(super) async fn insist(&self, method: Method, path: &str, body: Value) -> Value {
-        for _ in 0..100 {
+        for earlier_tries in 0..100 {
             let answer = self.send(method.clone(), path, &body).await;
             match answer.status {
                 Some(200..300) => return answer.body,
-                None | Some(401 | 502 | 503) => {}
+                // A machine that is short of CPU has made an answer late.
+                Some(404) if method == Method::DELETE && earlier_tries > 0 => return answer.body,
+                None | Some(401 | 502..=504) => {}
                 Some(status) => panic!("{method} {path} answered {status}: {}", answer.body),
             }
             tokio::time::sleep(Duration::from_millis(100)).await;

@@ -21,6 +21,8 @@ pub(super) struct Change {
     pub(super) value: Value,
     /// Labels. When one of them goes, the attribute is cleared without anybody's asking.
     pub(super) needs: Vec<String>,
+    /// A label and an attribute, any later change of which may clear this one.
+    pub(super) rests_on: Option<(String, &'static str)>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,12 +47,17 @@ impl Change {
             attribute: attribute.into(),
             value: value.into(),
             needs: vec![],
+            rests_on: None,
         }
     }
 
     pub(super) fn needing(mut self, label: &str) -> Self {
         self.needs.push(label.into());
         self
+    }
+
+    pub(super) fn resting_on(self, label: &str, attribute: &'static str) -> Self {
+        Self { rests_on: Some((label.into(), attribute)), ..self.needing(label) }
     }
 }
 

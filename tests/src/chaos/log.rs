@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 use std::io;
+use std::mem::take;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -34,6 +35,11 @@ impl Log {
         self.text.lock().unwrap().clone()
     }
 
+    /// Leaves the log empty.
+    pub(super) fn take(&self) -> (String, Tally) {
+        (take(&mut self.text.lock().unwrap()), take(&mut self.tally.lock().unwrap()))
+    }
+
     pub(super) fn tally(&self) -> Tally {
         self.tally.lock().unwrap().clone()
     }
@@ -54,6 +60,11 @@ impl io::Write for Log {
 impl Tally {
     pub(super) fn of(&self, event: &str) -> usize {
         self.0.get(event).copied().unwrap_or(0)
+    }
+
+    /// Of all events whose names begin so.
+    pub(super) fn all_of(&self, prefix: &str) -> usize {
+        self.0.iter().filter(|(event, _)| event.starts_with(prefix)).map(|(_, count)| count).sum()
     }
 
     pub(super) fn merge(&mut self, other: &Self) {

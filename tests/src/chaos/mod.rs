@@ -2,6 +2,7 @@
 //!
 //! `docs/resilience-tests.md` has the method and the commands.
 
+mod campaign;
 mod check;
 mod client;
 mod journal;
@@ -15,16 +16,14 @@ mod workload;
 mod world;
 
 use std::ops::Range;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-use log::Tally;
+use campaign::run_all;
 use trial::Plan;
 
 #[test]
 fn a_few_seeds_lose_and_leak_nothing() {
-    run_all((1..4).map(Plan::simulated), 3);
+    run_all((1..4).map(Plan::simulated), 2, 2);
 }
 
 #[test]
@@ -37,7 +36,7 @@ fn seeds() {
     let minutes = number("TREFOIL_CHAOS_MINUTES", usize::MAX) as u64;
     let started = Instant::now();
     let plans = plans.take_while(|_| started.elapsed().as_secs() / 60 < minutes);
-    run_all(plans, number("TREFOIL_CHAOS_AT_ONCE", 4));
+    run_all(plans, number("TREFOIL_CHAOS_AT_ONCE", 4), number("TREFOIL_CHAOS_PER_WORLD", 20));
 }
 
 #[test]
@@ -47,37 +46,8 @@ fn real_kills() {
     let kills = number("TREFOIL_CHAOS_KILLS", 5);
     let first = setting("TREFOIL_CHAOS_SEEDS").map_or(0, |text| range(&text).start);
     let shares = (0..kills).step_by(PER_TRIAL).map(|done| PER_TRIAL.min(kills - done));
-    let tally = run_all((first..).zip(shares).map(|(seed, n)| Plan::with_processes(seed, n)), 1);
-    assert_eq!(tally.of("kill -9"), kills);
-}
-
-fn run_all(plans: impl Iterator<Item = Plan> + Send, at_once: usize) -> Tally {
-    let (plans, total) = (Mutex::new(plans), Mutex::new(Tally::default()));
-    let (done, failed) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-    let next = || plans.lock().unwrap().next();
-    let work = || {
-        while let Some(plan) = next() {
-            let outcome = trial::run(&plan);
-            total.lock().unwrap().merge(&outcome.tally);
-            if setting("TREFOIL_CHAOS_KEEP").is_some() {
-                outcome.save(&plan);
-            }
-            if !outcome.findings.is_empty() {
-                println!("{}", outcome.report(&plan));
-                failed.lock().unwrap().push(plan.seed);
-            }
-            let done = done.fetch_add(1, Relaxed) + 1;
-            if done.is_multiple_of(10) {
-                println!("{done} trials, {} failed", failed.lock().unwrap().len());
-            }
-        }
-    };
-    std::thread::scope(|scope| (0..at_once).for_each(|_| drop(scope.spawn(work))));
-    let (total, failed) = (total.into_inner().unwrap(), failed.into_inner().unwrap());
-    println!("{} trials, {} failed\n{total}", done.into_inner(), failed.len());
-    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    assert!(total.of("request Acknowledged") > 0, "nothing was put to the test");
-    total
+    let tally = run_all((first..).zip(shares).map(|(seed, n)| Plan::with_processes(seed, n)), 1, 1);
+    assert_eq!(tally.of("fault kill -9"), kills);
 }
 
 fn setting(name: &str) -> Option<String> {

@@ -13,7 +13,7 @@ type Damage = fn(&mut Snapshot);
 fn trials(planted_bug: Option<&'static str>) -> impl Iterator<Item = Outcome> {
     let plan =
         move |seed| Plan { weather: Weather::default(), planted_bug, ..Plan::simulated(seed) };
-    (4..20).map(move |seed| trial::run(&plan(seed)))
+    (4..20).map(move |seed| trial::run(plan(seed)))
 }
 
 /// A trigger changes what the product's own statements do, as a bug in them would.
@@ -35,6 +35,13 @@ fn a_top_that_never_frees_a_vni_is_caught() {
     let bug = "CREATE TRIGGER bug BEFORE DELETE ON segment_allocations \
         BEGIN SELECT RAISE(IGNORE); END";
     is_caught(bug, Promise::NothingLeft);
+}
+
+#[test]
+fn a_job_that_can_never_succeed_is_caught() {
+    let bug = "CREATE TRIGGER bug BEFORE DELETE ON routings \
+        BEGIN SELECT RAISE(ABORT, 'planted'); END";
+    is_caught(bug, Promise::JobsEnd);
 }
 
 #[test]

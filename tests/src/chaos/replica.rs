@@ -102,8 +102,8 @@ impl Replica {
             assert_eq!(child.try_wait().unwrap(), None, "a replica has ended by itself");
         }
         self.log.count(match self.form {
-            Form::Thread(_) => "replica stopped",
-            Form::Process { .. } => "kill -9",
+            Form::Thread(_) => "fault replica stopped",
+            Form::Process { .. } => "fault kill -9",
         });
         self.end();
     }

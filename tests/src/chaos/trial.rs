@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -12,16 +13,17 @@ use rand::rngs::StdRng;
 use tokio_util::sync::CancellationToken;
 
 use super::check::{self, Finding, Promise};
+use super::journal::Journal;
 use super::log::{Log, Tally};
 use super::snapshot::Snapshot;
 use super::weather::{self, Weather};
 use super::workload::{self, Project, Tenant};
 use super::world::{OpenJob, TENANTS, World, timeout};
 
-/// Those of one project race each other for its resources.
-const USERS_PER_PROJECT: usize = 2;
 /// A job that has run this often since the faults stopped is going round in circles.
 const MOST_RUNS: usize = 150;
+/// A job that has failed more often than this since another last ended will not recover.
+const MOST_FAILURES: i64 = 2;
 /// Only keeps a job that nobody runs from hanging the trial.
 const PATIENCE: Duration = Duration::from_secs(300);
 /// One finds what a pod did late, and the next whatever that was in the way of.
@@ -31,6 +33,8 @@ pub(super) struct Plan {
     pub(super) seed: u64,
     pub(super) weather: Weather,
     pub(super) projects: usize,
+    /// Those of one project race each other for its resources.
+    pub(super) users_per_project: usize,
     pub(super) steps_per_user: usize,
     /// With a number, the replicas are processes, and the load lasts for that many kills.
     pub(super) real_kills: Option<usize>,
@@ -43,15 +47,22 @@ pub(super) struct Outcome {
     pub(super) tally: Tally,
     /// As it was when the faults had stopped and the jobs had ended.
     pub(super) settled: Option<Snapshot>,
-    log: Log,
+    timeline: String,
 }
 
 impl Plan {
     pub(super) fn simulated(seed: u64) -> Self {
         let weather = Weather::choose(&mut StdRng::seed_from_u64(!seed));
         // Short trials end more often in the midst of something. Long ones fill pools and quotas.
-        let (projects, steps_per_user) = if seed.is_multiple_of(20) { (2, 25) } else { (1, 10) };
-        Self { seed, weather, projects, steps_per_user, real_kills: None, planted_bug: None }
+        let steps = super::number("TREFOIL_CHAOS_STEPS", 10);
+        let (projects, users_per_project, steps_per_user) = match seed % 20 {
+            0 => (2, 2, steps * 5 / 2),
+            // Two projects meet on the networks that they share.
+            5 | 10 | 15 => (2, 1, steps),
+            _ => (1, 2, steps),
+        };
+        let (real_kills, planted_bug) = (None, None);
+        Self { seed, weather, projects, users_per_project, steps_per_user, real_kills, planted_bug }
     }
 
     pub(super) fn with_processes(seed: u64, kills: usize) -> Self {
@@ -59,6 +70,7 @@ impl Plan {
         Self {
             weather,
             projects: 2,
+            users_per_project: 2,
             steps_per_user: usize::MAX,
             real_kills,
             ..Self::simulated(seed)
@@ -66,22 +78,47 @@ impl Plan {
     }
 }
 
-pub(super) fn run(plan: &Plan) -> Outcome {
-    let (log, mut settled) = (Log::new(), None);
-    log.note(format!("seed {}: {:?}", plan.seed, plan.weather));
-    let trial = AssertUnwindSafe(Box::pin(trial(plan, log.clone(), &mut settled))).catch_unwind();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let findings = runtime.block_on(trial).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map_or("a panic", String::as_str);
-        vec![Promise::Answers.broken(message)]
-    });
-    Outcome { findings, tally: log.tally(), settled, log }
+pub(super) fn run(plan: Plan) -> Outcome {
+    let mut outcome = None;
+    run_series([plan], |_, own| outcome = Some(own));
+    outcome.expect("each plan has an outcome")
 }
 
-async fn trial(plan: &Plan, log: Log, settled: &mut Option<Snapshot>) -> Vec<Finding> {
-    let world = &World::start(plan, log).await;
-    let public = world.federate().await;
-    load(plan, world, &public).await;
+/// A trial that passes leaves its world empty, and the next is spared the start. A failure ends
+/// the series.
+pub(super) fn run_series(
+    plans: impl IntoIterator<Item = Plan>,
+    mut report: impl FnMut(&Plan, Outcome),
+) {
+    let series = async {
+        let (log, mut world) = (Log::new(), None);
+        for plan in plans {
+            log.note(format!("seed {}: {:?}", plan.seed, plan.weather));
+            let mut settled = None;
+            let attempt = Box::pin(async {
+                if world.is_none() {
+                    world = Some(World::start(&plan, log.clone()).await);
+                }
+                trial(&plan, world.as_mut().expect("it has been started"), &mut settled).await
+            });
+            let findings = AssertUnwindSafe(attempt).catch_unwind().await.unwrap_or_else(|panic| {
+                let message = panic.downcast_ref::<String>().map_or("a panic", String::as_str);
+                vec![Promise::Answers.broken(message)]
+            });
+            let (has_failed, (timeline, tally)) = (!findings.is_empty(), log.take());
+            report(&plan, Outcome { findings, tally, settled, timeline });
+            if has_failed {
+                break;
+            }
+        }
+    };
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(series);
+}
+
+async fn trial(plan: &Plan, world: &mut World, settled: &mut Option<Snapshot>) -> Vec<Finding> {
+    world.journal = Journal::default();
+    let world = &*world;
+    load(plan, world, &world.external_network().await).await;
 
     let (snapshot, findings) = converge(plan, world, check::settled).await;
     *settled = Some(snapshot);
@@ -96,9 +133,11 @@ async fn trial(plan: &Plan, log: Log, settled: &mut Option<Snapshot>) -> Vec<Fin
 async fn load(plan: &Plan, world: &World, public: &str) {
     let (mut seeds, stop) = (StdRng::seed_from_u64(plan.seed), &CancellationToken::new());
     let mut rng = || StdRng::from_rng(&mut seeds);
-    let projects = TENANTS.map(|name| Project::new(name, public));
+    let shared = Rc::default();
+    let projects = TENANTS.map(|name| Project::new(name, public, Rc::clone(&shared)));
     let steps = plan.steps_per_user;
-    let users = projects[..plan.projects].iter().flat_map(|project| [project; USERS_PER_PROJECT]);
+    let users =
+        projects[..plan.projects].iter().flat_map(|project| vec![project; plan.users_per_project]);
     let users: Vec<_> = users.map(|own| Tenant::new(world, own, rng()).work(steps, stop)).collect();
     let users = async {
         join_all(users).await;
@@ -139,18 +178,25 @@ fn has_acted_late(plan: &Plan, world: &World) -> bool {
 /// Returns those that never end. That goes by their runs, since a machine may be of any speed.
 async fn await_jobs(world: &World) -> Vec<String> {
     let (started, mut runs) = (Instant::now(), HashMap::<_, HashSet<_>>::new());
+    let mut earlier_failures = HashMap::new();
     loop {
         let open = world.open_jobs().await;
+        // A job that has ended may be the one that the others failed for.
+        if earlier_failures.keys().any(|name| open.iter().all(|job| job.name != *name)) {
+            earlier_failures.clear();
+        }
         for job in &open {
-            runs.entry(job.text.clone()).or_default().insert(job.fence);
+            runs.entry(job.name.clone()).or_default().insert(job.fence);
+            earlier_failures.entry(job.name.clone()).or_insert(job.failures);
         }
-        let count = |job: &OpenJob| runs[&job.text].len();
-        let keeps_failing = |job: &OpenJob| job.failures > 0 && count(job) > 5;
-        let is_endless = open.iter().any(|job| count(job) > MOST_RUNS);
+        let keeps_failing =
+            |job: &OpenJob| job.failures > earlier_failures[&job.name] + MOST_FAILURES;
+        let is_endless = open.iter().any(|job| runs[&job.name].len() > MOST_RUNS);
         if open.iter().all(keeps_failing) || is_endless || started.elapsed() > PATIENCE {
-            return open.into_iter().map(|job| job.text).collect();
+            return open.iter().map(|job| format!("{} {}", job.name, job.error)).collect();
         }
-        tokio::time::sleep(timeout() / 20).await;
+        // The longer it has taken, the more likely that all wait for a lease or a hold to end.
+        tokio::time::sleep((started.elapsed() / 4).clamp(timeout() / 20, timeout() / 4)).await;
     }
 }
 
@@ -165,7 +211,7 @@ impl Outcome {
         let directory = Path::new(env!("CARGO_TARGET_TMPDIR"));
         let timeline = directory.join(format!("chaos-{}.log", plan.seed));
         std::fs::create_dir_all(directory).unwrap();
-        std::fs::write(&timeline, self.log.text()).unwrap();
+        std::fs::write(&timeline, &self.timeline).unwrap();
         let state = serde_json::to_vec(&self.settled).unwrap();
         std::fs::write(timeline.with_extension("json"), state).unwrap();
         timeline

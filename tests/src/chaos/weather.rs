@@ -70,6 +70,10 @@ impl Weather {
 
     /// Until `stop`. It leaves everything up, and no call unfinished.
     pub(super) async fn rage(&self, world: &World, mut rng: StdRng, stop: &CancellationToken) {
+        for (_, service) in services(world) {
+            service.keep_connections();
+            service.forget_calls();
+        }
         // Calls set events off, and not the clock, so that a slow machine does not get more.
         let (alarm, mut events) = mpsc::channel(1);
         self.afflict_calls(world, &mut rng, &alarm);
@@ -100,7 +104,7 @@ impl Weather {
                 };
                 _ = event.map(|&event| alarm.try_send(event));
                 let mishap = fault.map(|fault| fault.mishap(rng));
-                fault.inspect(|fault| log.count(format!("call {fault:?}")));
+                fault.inspect(|fault| log.count(format!("fault {fault:?}")));
                 if mishap.is_some() || !is_read {
                     let Call { method, path, body, .. } = call;
                     log.note(format!("    {name} {method} {path} {mishap:?} {body}"));
@@ -134,7 +138,7 @@ impl Event {
             Self::PodDown => {
                 let pod = world.sim.pods().choose(rng).unwrap();
                 world.log.note(format!("{} goes down", pod.region()));
-                world.log.count("pod down");
+                world.log.count("fault pod down");
                 pod.stop().await;
                 sleep(millis(rng, 500)).await;
                 pod.start();
@@ -143,7 +147,7 @@ impl Event {
                 let services = services(world);
                 let (name, service) = services.choose(rng).unwrap();
                 world.log.note(format!("{name} goes down"));
-                world.log.count("service down");
+                world.log.count("fault service down");
                 service.stop().await;
                 sleep(millis(rng, 500)).await;
                 service.start();
@@ -151,7 +155,7 @@ impl Event {
             Self::TokensExpire => {
                 let user = *["trefoil", TENANTS[0], TENANTS[1]].choose(rng).unwrap();
                 world.log.note(format!("{user}'s tokens expire"));
-                world.log.count("tokens expired");
+                world.log.count("fault tokens expired");
                 world.sim.revoke_tokens(user);
             }
             Self::ReplicaStops => restart_a_replica(world, rng).await,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::Method;
 use sea_orm::{ConnectionTrait, DatabaseConnection, QueryResult, Statement};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 use trefoil_gateway::Config;
@@ -34,13 +34,16 @@ pub(super) struct World {
     pub(super) http: reqwest::Client,
     pub(super) journal: Journal,
     pub(super) log: Log,
+    /// It never expires, so each replica asks Keystone about it once.
+    admin_token: String,
     sql: DatabaseConnection,
     _database: Database,
     _directory: TempDir,
 }
 
 pub(super) struct OpenJob {
-    pub(super) text: String,
+    pub(super) name: String,
+    pub(super) error: String,
     pub(super) failures: i64,
     /// Changes with each run.
     pub(super) fence: i64,
@@ -63,7 +66,8 @@ impl World {
             agents.push((agent, driver));
         }
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-        Self {
+        let world = Self {
+            admin_token: sim.token("admin"),
             urls: replicas.iter().take(3).map(|replica| replica.url.clone()).collect(),
             replicas: replicas.into_iter().map(Mutex::new).collect(),
             http: http.timeout(Duration::from_secs(120)).build().unwrap(),
@@ -74,43 +78,48 @@ impl World {
             log,
             _database: database,
             _directory: directory,
-        }
+        };
+        world.federate().await;
+        world
     }
 
     pub(super) fn admin(&self) -> Client<'_> {
-        Client::new(self, "admin")
+        Client::with_token(self, "admin", self.admin_token.clone())
     }
 
-    /// Does the operator's part, and returns the id of the external network, which is in `Pod1`.
-    pub(super) async fn federate(&self) -> String {
-        let admin = self.admin();
-        let post = async |root: &str, path: &str, body| {
-            admin.insist(Method::POST, &format!("{root}/{path}"), body).await
-        };
+    async fn post(&self, root: &str, path: &str, body: Value) -> Value {
+        self.admin().insist(Method::POST, &format!("{root}/{path}"), body).await
+    }
+
+    async fn federate(&self) {
         for (number, (agent, _)) in (1..).zip(&self.agents) {
             let pod =
                 json!({"region_name": format!("Pod{number}"), "az_name": format!("az{number}")});
             let gateway = json!({
-                "pod_id": post(ADMIN, "pods", json!({"pod": pod})).await["pod"]["pod_id"],
+                "pod_id": self.post(ADMIN, "pods", json!({"pod": pod})).await["pod"]["pod_id"],
                 "url": agent.url(),
                 "credential": AGENT_CREDENTIAL,
                 "host": format!("pod{number}-host1"),
                 "tunnel_ip": format!("192.0.2.{number}"),
             });
-            post(ADMIN, "l2_gateways", json!({"l2_gateway": gateway})).await;
+            self.post(ADMIN, "l2_gateways", json!({"l2_gateway": gateway})).await;
         }
-        admin.read(&format!("{NOVA}/flavors")).await;
+        self.admin().read(&format!("{NOVA}/flavors")).await;
+    }
+
+    /// Creates one in `Pod1`, and returns its id.
+    pub(super) async fn external_network(&self) -> String {
         let public = json!({"network": {
             "router:external": true,
             "provider:network_type": "flat",
             "provider:physical_network": "public",
             "availability_zone_hints": ["Pod1"],
         }});
-        let public = id(&post(NEUTRON, "networks", public).await["network"]).to_owned();
+        let public = id(&self.post(NEUTRON, "networks", public).await["network"]).to_owned();
         let subnet = json!({
             "network_id": public, "cidr": "203.0.113.0/28", "ip_version": 4, "enable_dhcp": false,
         });
-        post(NEUTRON, "subnets", json!({"subnet": subnet})).await;
+        self.post(NEUTRON, "subnets", json!({"subnet": subnet})).await;
         public
     }
 
@@ -130,14 +139,15 @@ impl World {
 
     /// The jobs that are running or will run, but for those that always will.
     pub(super) async fn open_jobs(&self) -> Vec<OpenJob> {
-        let sql = "SELECT kind, resource_id, error, failures, fence FROM jobs WHERE leased_until IS NOT NULL \
-            OR completed < requested OR failures > 0 \
+        let sql = "SELECT kind, resource_id, pod_id, error, failures, fence FROM jobs \
+            WHERE leased_until IS NOT NULL OR completed < requested OR failures > 0 \
             OR due_at IS NOT NULL AND kind NOT IN ('resync', 'capacity', 'l2_gateway_watch')";
         let describe = |row: &QueryResult| {
-            let (kind, resource, error, failures, fence): (String, String, Option<String>, _, _) =
-                row.try_get_many_by_index().unwrap();
-            let text = format!("{kind} {resource} {}", error.unwrap_or_default());
-            OpenJob { text, failures, fence }
+            let text =
+                |index| row.try_get_by_index::<Option<String>>(index).unwrap().unwrap_or_default();
+            let number = |index| row.try_get_by_index(index).unwrap();
+            let name = format!("{} {} in {}", text(0), text(1), text(2));
+            OpenJob { name, error: text(3), failures: number(4), fence: number(5) }
         };
         self.query(sql).await.iter().map(describe).collect()
     }

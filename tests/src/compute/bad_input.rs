@@ -1,31 +1,10 @@
 //! No body makes the gateway fail, whatever stands in place of any of its parts.
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 use trefoil_podsim::IMAGE_ID;
 
-use super::{on, request};
-use crate::harness::Federation;
-
-/// `body` with each of its values, at any depth, replaced in turn by each odd one.
-pub(crate) fn mutations(body: &Value) -> Vec<Value> {
-    let mut all = vec![json!(null), json!(-1.5), json!(u64::MAX), json!([[]]), json!({"": {}})];
-    all.extend([json!(""), json!("../é\n"), json!("x".repeat(300))]);
-    let mut replace = |inner: &Value, put: &dyn Fn(&mut Value, Value)| {
-        for mutation in mutations(inner) {
-            let mut changed = body.clone();
-            put(&mut changed, mutation);
-            all.push(changed);
-        }
-    };
-    for (key, inner) in body.as_object().into_iter().flatten() {
-        replace(inner, &|body, odd| body[key] = odd);
-    }
-    for (index, inner) in body.as_array().into_iter().flatten().enumerate() {
-        replace(inner, &|body, odd| body[index] = odd);
-    }
-    all
-}
+use crate::harness::{Federation, mutations, on, request};
 
 #[tokio::test]
 async fn odd_values_are_never_a_server_error() {

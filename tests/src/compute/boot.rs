@@ -6,10 +6,8 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use trefoil_store::table::compute::Limited;
 
-use super::{inside, on, ports, request, texts};
-use crate::harness::{Federation, id};
-
-const NOBODY: &str = "00000000-0000-4000-8000-000000000000";
+use super::ports;
+use crate::harness::{Federation, NOBODY, id, inside, on, request, texts};
 
 #[tokio::test]
 async fn a_server_shows_only_the_tops_names_and_leaves_nothing_behind() {

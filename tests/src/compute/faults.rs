@@ -9,8 +9,8 @@ use trefoil_plugin::compute::{boot, flavor};
 use trefoil_plugin::placement::Nic;
 use trefoil_plugin::scheduling::Health;
 
-use super::{eventually, in_pod, inside, on, ports, request, resync, texts};
-use crate::harness::{Federation, id};
+use super::{in_pod, ports};
+use crate::harness::{Federation, eventually, id, inside, on, request, texts};
 
 #[tokio::test]
 async fn a_boot_that_a_pod_refuses_gives_everything_back() {
@@ -83,7 +83,7 @@ async fn a_server_that_is_listed_before_its_boot_is_answered_is_counted_once() {
     let meanwhile = async {
         reply.reached().await;
         nova.server(id(&nova.servers("").await[0])).await;
-        resync(&top, "Pod1").await;
+        top.resync_and_settle("Pod1").await;
         reply.release().await;
     };
 
@@ -148,7 +148,7 @@ async fn what_is_done_in_a_pod_itself_is_noticed() {
     }
     assert_eq!(nova.servers("").await.len(), 2);
     nova.act(id(&native[0]), json!({"os-stop": null})).await.expect(202);
-    resync(&top, "Pod2").await;
+    top.resync_and_settle("Pod2").await;
 
     assert_eq!((ports(&demo).await.len(), nova.usage().await[0]), (0, 2));
     assert_eq!(nova.server(id(&native[0])).await["status"], "SHUTOFF");

@@ -3,8 +3,7 @@
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::texts;
-use crate::harness::{Federation, User, id};
+use crate::harness::{Federation, User, id, texts};
 
 /// Returns the default external network's id.
 async fn set_defaults(admin: &User) -> String {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Nova, in_pod, resync, texts};
-use crate::harness::Federation;
+use super::in_pod;
+use crate::harness::{Federation, Nova, texts};
 
 fn flavor(id: &str, name: &str, ram: i64) -> Value {
     json!({"flavor": {"id": id, "name": name, "ram": ram, "vcpus": 1, "disk": 1}})
@@ -47,7 +47,7 @@ async fn an_admins_changes_reach_a_pod_that_was_down() {
     admin.delete("flavors/2/os-extra_specs/b").await.expect(200);
     admin.put("flavors/2", json!({"flavor": {"description": "new"}})).await.expect(200);
     pod.start();
-    resync(&top, "Pod2").await;
+    top.resync_and_settle("Pod2").await;
 
     for region in ["Pod1", "Pod2"] {
         let [seen] = &top.sim.pod(region).list("flavors")[..] else { panic!("not one flavor") };
@@ -129,6 +129,6 @@ async fn a_flavor_that_a_pod_refuses_holds_up_no_other() {
     nova.try_boot(json!({"flavorRef": "0"})).await.refused(400, "badRequest");
 
     top.sim.pod("Pod1").nova().heal();
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
     nova.boot(json!({"flavorRef": "0"})).await;
 }

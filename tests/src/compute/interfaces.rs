@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{eventually, in_pod, inside, on, ports, resync, texts};
-use crate::harness::{Federation, id};
+use super::{in_pod, ports};
+use crate::harness::{Federation, eventually, id, inside, on, texts};
 
 fn attachment(fields: Value) -> Value {
     json!({"interfaceAttachment": fields})
@@ -104,7 +104,7 @@ async fn a_port_that_its_pod_has_detached_unasked_is_freed_by_the_resync() {
     let path = format!("/v2.1/servers/{server}/os-interface/{}", id(&copy));
     in_pod(&top, &demo, "Pod1").delete(&path).await.expect(202);
 
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
 
     assert!(ports(&demo).await.is_empty());
 }
@@ -131,4 +131,23 @@ async fn an_attachment_whose_port_has_been_given_back_is_not_acknowledged() {
 
     answer.refused(409, "conflictingRequest");
     assert_eq!(pod.nova().count("POST /servers/*/os-interface"), 0);
+}
+
+#[tokio::test]
+async fn a_port_names_its_server_though_the_reply_to_its_attachment_was_lost() {
+    let hold = std::time::Duration::from_secs(3);
+    let top = Federation::start_with(1, |config| config.compute.hold = hold).await;
+    let (demo, nova) = (top.demo(), top.demo().nova());
+    // A port that is to come up would be watched until it does.
+    let disabled =
+        json!({"network_id": demo.network("10.0.0.0/24").await, "admin_state_up": false});
+    let port = demo.create("ports", disabled).await;
+    let server = nova.boot(inside("az1")).await;
+    top.settle().await;
+    top.sim.pod("Pod1").nova().lose_next_reply("POST /servers/*/os-interface");
+
+    let path = format!("servers/{server}/os-interface");
+    nova.post(&path, attachment(json!({"port_id": id(&port)}))).await.refused(502, "computeFault");
+
+    eventually(async || demo.show("ports", id(&port)).await["device_id"] == server).await;
 }

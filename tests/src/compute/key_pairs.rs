@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Nova, in_pod};
-use crate::harness::Federation;
+use super::in_pod;
+use crate::harness::{Federation, Nova};
 
 /// Has a key pair generated, and returns its public key.
 async fn generate(nova: &Nova, name: &str) -> Value {

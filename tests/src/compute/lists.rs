@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Nova, inside, texts};
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, Nova, id, inside, texts};
 
 const BY_NAME: &str = "sort_key=display_name&sort_dir=asc";
 

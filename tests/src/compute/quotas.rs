@@ -3,8 +3,7 @@
 use futures::future::join_all;
 use serde_json::{Map, Value, json};
 
-use super::inside;
-use crate::harness::{Federation, Reply};
+use crate::harness::{Federation, Reply, inside};
 
 async fn set(top: &Federation, limits: Value) -> Reply {
     let path = format!("os-quota-sets/{}", top.demo().project_id);

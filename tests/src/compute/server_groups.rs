@@ -3,8 +3,7 @@
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Nova, inside, request};
-use crate::harness::{Federation, Reply, id};
+use crate::harness::{Federation, Nova, Reply, id, inside, request};
 
 async fn create(nova: &Nova, policy: &str) -> String {
     let body = json!({"server_group": {"name": "group", "policy": policy}});

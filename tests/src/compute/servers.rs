@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use trefoil_podsim::IMAGE_ID;
 
-use super::{inside, on, ports, texts};
-use crate::harness::{Federation, id};
+use super::ports;
+use crate::harness::{Federation, id, inside, on, texts};
 
 const MARKER: &str = "trefoil:marker";
 

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::inside;
-use crate::harness::Federation;
+use crate::harness::{Federation, inside};
 
 const VERSION: &str = "OpenStack-API-Version";
 

@@ -269,16 +269,18 @@ async fn a_list_follows_the_pages_that_the_pod_imposes() {
 async fn a_user_calls_with_their_own_token_and_cannot_stray_from_the_path() {
     let (sim, cloud) = start(Options::default()).await;
     let (token, project) = (sim.token("demo").into(), sim.project_id("demo"));
-    let client = cloud.as_user("Pod1", Service::Compute, &token, &project).with_request_id("req-1");
+    let client = cloud.as_user("Pod1", Service::Compute, &token, &project);
 
     for segment in ["..", "", "a/b", "a\nb"] {
         let error = client.get(&["servers", segment]).send().await.unwrap_err();
         assert_eq!(error.status().unwrap(), 400);
     }
-    assert!(client.get(&["servers", "a?b#c"]).send().await.unwrap_err().is_not_found());
+    let id = trefoil_telemetry::RequestId::random();
+    let reply = id.scope(client.get(&["servers", "a?b#c"]).send()).await;
+    assert!(reply.unwrap_err().is_not_found());
 
     let calls = sim.pod("Pod1").nova().calls("*");
     let [call] = &calls[..] else { panic!("{calls:?}") };
     assert_eq!((&*call.path, &*call.user), ("/servers/a?b#c", "demo"));
-    assert_eq!(call.request_id.as_deref(), Some("req-1"));
+    assert_eq!(call.request_id, Some(id.to_string()));
 }

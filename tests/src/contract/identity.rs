@@ -3,8 +3,8 @@
 use serde_json::json;
 use trefoil_pods::{CatalogChange, CatalogEntry, Error, Service, TokenError};
 
-use super::subject::subject_token;
 use super::{Subject, column};
+use crate::harness::keystone::subject_token;
 
 contracts![
     a_token_tells_its_user_project_and_implied_roles,

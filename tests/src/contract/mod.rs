@@ -36,9 +36,9 @@ mod subject;
 mod subnets;
 mod volumes;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::harness::{Reply, User, envelope};
+use crate::harness::{Reply, User, merged, texts};
 use subject::Subject;
 
 /// Attributes, and the status and error type that they are answered with.
@@ -46,16 +46,11 @@ type Case = (Value, u16, &'static str);
 
 /// Tries to create `base` with each case's attributes on top.
 async fn check_creations(user: &User, collection: &str, base: Value, cases: Vec<Case>) {
-    let path = user.neutron(collection);
-    check(cases, |attributes| {
-        user.post(&path, json!({envelope(collection): merged(&base, attributes)}))
-    })
-    .await;
+    check(cases, |attributes| user.try_create(collection, merged(&base, attributes))).await;
 }
 
 async fn check_updates(user: &User, collection: &str, id: &str, cases: Vec<Case>) {
-    let path = user.neutron(&format!("{collection}/{id}"));
-    check(cases, |attributes| user.put(&path, json!({envelope(collection): attributes}))).await;
+    check(cases, |attributes| user.try_update(collection, id, attributes.clone())).await;
 }
 
 /// Reports every case that is answered otherwise, since a run against the lab takes a while.
@@ -73,11 +68,6 @@ async fn check<C: IntoFuture<Output = Reply>>(cases: Vec<Case>, call: impl Fn(&V
     assert!(surprises.is_empty(), "{}", surprises.join("\n"));
 }
 
-fn merged(base: &Value, more: &Value) -> Value {
-    let fields = [base, more].into_iter().flat_map(|it| it.as_object().unwrap().clone());
-    fields.collect()
-}
-
 /// Checks the fields that `expected` has, and no others.
 #[track_caller]
 fn assert_has(actual: &Value, expected: Value) {
@@ -88,5 +78,5 @@ fn assert_has(actual: &Value, expected: Value) {
 
 /// One text field of each item.
 fn column<'a>(items: &'a Value, field: &str) -> Vec<&'a str> {
-    items.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap()).collect()
+    texts(items.as_array().unwrap(), field)
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use trefoil_pods::Service;
 
-use super::{Subject, assert_has, check_creations, check_updates, column, merged};
-use crate::harness::id;
+use super::{Subject, assert_has, check_creations, check_updates, column};
+use crate::harness::{id, merged};
 
 contracts![
     each_pod_has_its_own_type_of_tenant_network,

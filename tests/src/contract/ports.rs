@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Subject, assert_has, check_creations, check_updates, merged};
-use crate::harness::id;
+use super::{Subject, assert_has, check_creations, check_updates};
+use crate::harness::{id, merged};
 
 contracts![
     a_port_can_be_made_for_a_project_with_given_addresses,

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Subject, assert_has, check, check_creations, check_updates, column, merged};
-use crate::harness::{Reply, id};
+use super::{Subject, assert_has, check, check_creations, check_updates, column};
+use crate::harness::{Reply, id, merged};
 
 contracts![
     an_interface_takes_over_a_port_and_guards_it,
@@ -66,7 +66,7 @@ async fn attached_router(it: &Subject) -> (String, String, String) {
 }
 
 async fn delete(it: &Subject, collection: &str, id: &str) -> Reply {
-    it.admin.neutron.delete(&it.admin.neutron.neutron(&format!("{collection}/{id}"))).await
+    it.admin.neutron.try_remove(collection, id).await
 }
 
 fn gateway(info: Value) -> Value {

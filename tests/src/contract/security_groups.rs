@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Subject, assert_has, check_creations, check_updates, merged};
-use crate::harness::id;
+use super::{Subject, assert_has, check_creations, check_updates};
+use crate::harness::{id, merged};
 
 contracts![
     a_project_has_a_default_group_that_it_cannot_replace,

@@ -8,11 +8,9 @@ use serde_json::{Value, json};
 use trefoil_pods::{Cloud, Credentials, Options, Service};
 use trefoil_podsim::{IMAGE_ID, PASSWORD, Sim};
 
-use super::{column, merged};
-use crate::harness::{Reply, User, id};
-
-const LAB_AUTH_URL: &str = "http://127.0.0.1:20500/v3";
-const LAB_PASSWORD: &str = "trefoil-lab";
+use super::column;
+use crate::harness::keystone::{LAB_AUTH_URL, LAB_PASSWORD, add_user, log_in, subject_token};
+use crate::harness::{Reply, User, id, merged};
 
 pub(super) struct Subject {
     /// Unique to this run, for naming what all projects see.
@@ -57,7 +55,7 @@ impl Subject {
             let name = format!("{name}-{role}");
             match &sim {
                 Some(sim) => sim.add_user(&name, &name, &["member"]),
-                None => add_member(&keystone, &name, password).await,
+                None => _ = add_user(&keystone, &name, password, "member").await,
             }
             Account::new(&cloud, log_in(&keystone, &name, &name, password).await).await
         };
@@ -210,33 +208,8 @@ pub(super) fn credentials(auth_url: &str, password: &str) -> Credentials {
     }
 }
 
-pub(super) fn subject_token(login: &Reply) -> String {
-    login.headers["x-subject-token"].to_str().unwrap().into()
-}
-
 async fn client(cloud: &Cloud, region: &str, service: Service, token: &str, project: &str) -> User {
     let url = cloud.endpoint(region, service).await.unwrap();
     let url = url.as_str().trim_end_matches('/').trim_end_matches("/v2.0");
     User::new(url, "", token.into(), project.into())
-}
-
-/// Asks for an unscoped token if `project` is empty.
-async fn log_in(keystone: &User, user: &str, project: &str, password: &str) -> Reply {
-    let user = json!({"name": user, "domain": {"id": "default"}, "password": password});
-    let mut auth = json!({"identity": {"methods": ["password"], "password": {"user": user}}});
-    if !project.is_empty() {
-        auth["scope"] = json!({"project": {"name": project, "domain": {"id": "default"}}});
-    }
-    keystone.post("/auth/tokens?nocatalog", json!({"auth": auth})).await
-}
-
-async fn add_member(keystone: &User, name: &str, password: &str) {
-    let project = keystone.post("/projects", json!({"project": {"name": name}})).await.expect(201);
-    let user = json!({"user": {"name": name, "password": password}});
-    let user = keystone.post("/users", user).await.expect(201);
-    let roles = keystone.get("/roles?name=member").await.expect(200);
-    let (project, user, role) =
-        (id(&project["project"]), id(&user["user"]), id(&roles["roles"][0]));
-    let grant = format!("/projects/{project}/users/{user}/roles/{role}");
-    keystone.request(reqwest::Method::PUT, &grant).await.expect(204);
 }

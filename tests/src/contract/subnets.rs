@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Subject, assert_has, check_creations, check_updates, column, merged};
-use crate::harness::{User, id};
+use super::{Subject, assert_has, check_creations, check_updates, column};
+use crate::harness::{User, id, merged};
 
 contracts![
     the_metadata_port_takes_a_pool_address_wherever_dhcp_is_on,

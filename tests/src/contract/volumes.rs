@@ -5,9 +5,7 @@ use trefoil_pods::Service;
 
 use super::subject::{Account, eventually};
 use super::{Subject, assert_has, check};
-use crate::compute::texts;
-use crate::harness::{User, id};
-use crate::volume::Cinder;
+use crate::harness::{Cinder, NOBODY, User, id, texts};
 
 contracts![
     volumes_and_snapshots_are_checked_and_listed,
@@ -50,7 +48,6 @@ async fn volumes_and_snapshots_are_checked_and_listed(it: &Subject) {
     let snapshot = owner.snapshot(&volume).await;
     ready(owner, &format!("snapshots/{snapshot}")).await;
 
-    let unknown = "00000000-0000-4000-8000-000000000000";
     let cases = vec![
         (json!({"size": 0}), 400, "badRequest"),
         (json!({"size": null}), 400, "badRequest"),
@@ -59,8 +56,8 @@ async fn volumes_and_snapshots_are_checked_and_listed(it: &Subject) {
         (json!({"availability_zone": "az1"}), 400, "badRequest"),
         (json!({"source_volid": volume}), 400, "badRequest"),
         (json!({"snapshot_id": snapshot}), 400, "badRequest"),
-        (json!({"snapshot_id": unknown}), 404, "itemNotFound"),
-        (json!({"volume_type": unknown}), 404, "itemNotFound"),
+        (json!({"snapshot_id": NOBODY}), 404, "itemNotFound"),
+        (json!({"volume_type": NOBODY}), 404, "itemNotFound"),
     ];
     check(cases, |fields| owner.try_create(fields.clone())).await;
     owner.act(&volume, json!({"os-extend": {"new_size": 2}})).await.refused(400, "badRequest");
@@ -81,7 +78,7 @@ async fn volumes_and_snapshots_are_checked_and_listed(it: &Subject) {
         assert_has(&listed[0], json!({project: it.owner.project_id, "size": 2}));
         let page = owner.get(&format!("{collection}?limit=1&with_count=true")).await.expect(200);
         assert!(page[format!("{collection}_links")].is_array() && page["count"] == 1, "{page}");
-        owner.get(&format!("{collection}?marker={unknown}")).await.refused(404, "itemNotFound");
+        owner.get(&format!("{collection}?marker={NOBODY}")).await.refused(404, "itemNotFound");
         owner.get(&format!("{collection}?sort=colour")).await.refused(400, "badRequest");
     }
     remove(owner, &volume).await;

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::process::Command;
 
-use crate::programs::program;
+use crate::programs::{program, squeezed};
 
 /// With an empty environment: the demo needs nothing installed.
 fn demo(arguments: &[&str]) -> Command {
@@ -25,7 +25,7 @@ async fn succeed(command: &mut Command) -> String {
     let Output { status, stdout, stderr } = command.output().await.unwrap();
     let (stdout, stderr) = (String::from_utf8(stdout).unwrap(), String::from_utf8_lossy(&stderr));
     assert!(status.success() && stderr.is_empty(), "{status}\n{stdout}\n{stderr}");
-    stdout.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ") + "\n").collect()
+    squeezed(&stdout)
 }
 
 async fn is_refused(command: &mut Command, cause: &str) {

@@ -1,25 +1,34 @@
 //! A whole federation in one process: the real gateway, jobs and database, in front of simulated
 //! pods and L2 gateways.
 
+mod cinder;
 mod database;
+mod jobs;
+mod json;
+pub(crate) mod keystone;
+mod nova;
 pub(crate) mod switch;
 mod user;
 
 use std::time::Duration;
 
-use sea_orm::EntityTrait;
 use secrecy::ExposeSecret;
 use serde_json::json;
 use tokio::net::TcpListener;
+use tokio::process::Command;
 use tracing_subscriber::EnvFilter;
 use trefoil_gateway::{App, Config, Server};
 use trefoil_l2gw::agent::SimulatedAgent;
 use trefoil_podsim::{PASSWORD, Sim};
-use trefoil_store::table::{JobRecord, job};
-use trefoil_store::value::Timestamp;
 
+use crate::programs::program;
+
+pub(crate) use cinder::Cinder;
 pub(crate) use database::Database;
-pub(crate) use user::{Reply, User, envelope, id};
+pub(crate) use jobs::eventually;
+pub(crate) use json::{NOBODY, id, merged, mutations, texts};
+pub(crate) use nova::{Nova, inside, on, request};
+pub(crate) use user::{Reply, User, envelope};
 
 pub(crate) const AGENT_CREDENTIAL: &str = "a-credential-for-simulated-agents";
 
@@ -112,6 +121,19 @@ impl Federation {
         ]
     }
 
+    /// The `trefoil` program, with this federation's settings and nothing else.
+    pub(crate) fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(program("trefoil"));
+        command.args(words).env_clear().envs(self.environment()).kill_on_drop(true);
+        command
+    }
+
+    pub(crate) fn calls_that_change(&self) -> usize {
+        let services =
+            self.sim.pods().iter().flat_map(|pod| [pod.neutron(), pod.nova(), pod.cinder()]);
+        services.flat_map(|service| service.calls("*")).filter(|call| call.method != "GET").count()
+    }
+
     pub(crate) fn app(&self) -> &App {
         self.server.app()
     }
@@ -153,27 +175,10 @@ impl Federation {
         User::new(self.url(), "/network", self.sim.token(name), self.sim.project_id(project))
     }
 
-    /// Waits until every change has reached the pods, and no job is running or due.
-    pub(crate) async fn settle(&self) {
-        let deadline = tokio::time::Instant::now() + PATIENCE;
-        loop {
-            let mut jobs = job::Entity::find().all(self.app().store.read()).await.unwrap();
-            jobs.retain(is_outstanding);
-            if jobs.is_empty() {
-                return;
-            }
-            let left: Vec<_> = jobs.iter().map(|job| (job.kind, &job.error)).collect();
-            assert!(tokio::time::Instant::now() < deadline, "jobs never finished: {left:?}");
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
+    /// An admin's calls to a pod's Neutron, behind the top's back.
+    pub(crate) fn pod_neutron(&self, region: &str) -> User {
+        self.admin().at(self.sim.pod(region).neutron().url())
     }
-}
-
-fn is_outstanding(job: &JobRecord) -> bool {
-    job.completed < job.requested
-        || job.failures > 0
-        || job.leased_until.is_some()
-        || job.due_at.is_some_and(|due| due <= Timestamp::now())
 }
 
 /// The defaults, but for waits that would only slow tests down.

@@ -41,6 +41,15 @@ impl SwitchDatabase {
         Vec::from_iter(output.split_whitespace()).join(" ")
     }
 
+    /// Every row once trefoil's notes of withdrawn networks are taken out.
+    pub(crate) fn dump_without_withdrawals(&self) -> String {
+        let notes = self.control("get global . other_config");
+        for key in notes.split(['{', ' ', '=']).filter(|it| it.starts_with("trefoil-withdrawn-")) {
+            self.control(&format!("remove global . other_config {key}"));
+        }
+        self.dump()
+    }
+
     /// Every row, with its id.
     pub(crate) fn dump(&self) -> String {
         run(self.dir.path(), "ovsdb-client dump --format=csv unix:db.sock")

@@ -5,6 +5,8 @@ use reqwest::header::HeaderMap;
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
 
+use super::id;
+
 #[derive(Clone)]
 pub(crate) struct User {
     pub(crate) project_id: String,
@@ -29,6 +31,11 @@ impl User {
         Self { project_id, token, http: http.build().unwrap(), url: url.into(), neutron_prefix }
     }
 
+    /// The same user at a service that is not the top's.
+    pub(crate) fn at(&self, url: &str) -> Self {
+        Self::new(url, "", self.token.clone(), self.project_id.clone())
+    }
+
     pub(crate) fn request(&self, method: Method, path: &str) -> Call {
         let request = self.http.request(method, format!("{}{path}", self.url));
         Call(request.header("X-Auth-Token", &self.token))
@@ -51,12 +58,14 @@ impl User {
     }
 }
 
-/// Neutron's resources, without their envelopes. These panic unless they succeed.
+/// Neutron's resources, without their envelopes. Those without `try_` panic unless they succeed.
 impl User {
+    pub(crate) fn try_create(&self, collection: &str, attributes: Value) -> Call {
+        self.post(&self.neutron(collection), json!({ envelope(collection): attributes }))
+    }
+
     pub(crate) async fn create(&self, collection: &str, attributes: Value) -> Value {
-        let name = envelope(collection);
-        let reply = self.post(&self.neutron(collection), json!({ &name: attributes })).await;
-        reply.expect(201)[name].take()
+        self.try_create(collection, attributes).await.expect(201)[envelope(collection)].take()
     }
 
     pub(crate) async fn show(&self, collection: &str, id: &str) -> Value {
@@ -71,13 +80,21 @@ impl User {
         serde_json::from_value(items).unwrap()
     }
 
+    pub(crate) fn try_update(&self, collection: &str, id: &str, attributes: Value) -> Call {
+        let path = self.neutron(&format!("{collection}/{id}"));
+        self.put(&path, json!({ envelope(collection): attributes }))
+    }
+
     pub(crate) async fn update(&self, collection: &str, id: &str, attributes: Value) -> Value {
-        let (name, path) = (envelope(collection), self.neutron(&format!("{collection}/{id}")));
-        self.put(&path, json!({ &name: attributes })).await.expect(200)[name].take()
+        self.try_update(collection, id, attributes).await.expect(200)[envelope(collection)].take()
+    }
+
+    pub(crate) fn try_remove(&self, collection: &str, id: &str) -> Call {
+        self.delete(&self.neutron(&format!("{collection}/{id}")))
     }
 
     pub(crate) async fn remove(&self, collection: &str, id: &str) {
-        self.delete(&self.neutron(&format!("{collection}/{id}"))).await.expect(204);
+        self.try_remove(collection, id).await.expect(204);
     }
 
     /// Creates a network with one subnet, and returns the network's id.
@@ -97,11 +114,6 @@ impl User {
 
 pub(crate) fn envelope(collection: &str) -> String {
     collection.replace('-', "_").replace("ies", "y").trim_end_matches('s').into()
-}
-
-#[track_caller]
-pub(crate) fn id(resource: &Value) -> &str {
-    resource["id"].as_str().expect("the resource has no id")
 }
 
 /// A request that is sent when it is awaited.

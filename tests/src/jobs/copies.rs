@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::json;
 
-use super::{address, eventually};
-use crate::harness::{Federation, id};
+use super::address;
+use crate::harness::{Federation, eventually, id, merged};
 
 #[tokio::test]
 async fn each_type_gets_its_own_kind_of_copy_and_leaves_nothing() {
@@ -158,9 +158,8 @@ async fn updates_reach_every_copy_and_a_resync_then_changes_nothing() {
     });
     demo.update("ports", id(&port), change).await;
     let modes = json!({"ipv6_ra_mode": "slaac", "ipv6_address_mode": "slaac"});
-    let mut slaac = json!({"network_id": network, "cidr": "fd00::/64", "ip_version": 6});
-    slaac.as_object_mut().unwrap().extend(modes.as_object().unwrap().clone());
-    demo.create("subnets", slaac).await;
+    let slaac = json!({"network_id": network, "cidr": "fd00::/64", "ip_version": 6});
+    demo.create("subnets", merged(&slaac, &modes)).await;
     top.settle().await;
 
     for region in ["Pod1", "Pod2"] {

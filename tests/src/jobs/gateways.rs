@@ -1,10 +1,12 @@
 //! What the L2 gateways are told.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use trefoil_l2gw::Observed;
 
-use super::{address, eventually};
-use crate::harness::{Federation, id};
+use super::address;
+use crate::harness::{Federation, eventually, id};
 
 pub(super) async fn observe(top: &Federation, region: &str, network: &str) -> Option<Observed> {
     top.agent(region).driver().observe(network.parse().unwrap()).await.unwrap()
@@ -124,6 +126,26 @@ async fn tables_follow_while_their_own_pod_is_down() {
 }
 
 #[tokio::test]
+async fn tables_follow_while_hanging_pods_hold_every_worker() {
+    let top = Federation::start_with(2, |config| {
+        config.jobs.workers = 2;
+        config.clients.timeout = Duration::from_secs(3600);
+    })
+    .await;
+    let (admin, network) = (top.admin(), top.demo().network("10.0.0.0/24").await);
+    top.port_in(1, &network, json!({})).await;
+    top.port_in(2, &network, json!({})).await;
+
+    let _holds =
+        ["Pod1", "Pod2"].map(|region| top.sim.pod(region).neutron().hold_all("POST /ports"));
+    for (host, listed) in [("pod1-host1", 1), ("pod2-host1", 13), ("pod2-host1", 25)] {
+        let ports = vec![json!({"network_id": network, "binding:host_id": host}); 12];
+        admin.post(&admin.neutron("ports"), json!({"ports": ports})).await.expect(201);
+        eventually(async || table(&top, "Pod1", &network).await.len() == listed).await;
+    }
+}
+
+#[tokio::test]
 async fn operators_are_told_of_a_pod_that_has_no_gateway() {
     let top = Federation::start(2).await;
     top.admin().delete(&gateway_path(&top, "Pod2").await).await.expect(200);
@@ -131,8 +153,7 @@ async fn operators_are_told_of_a_pod_that_has_no_gateway() {
     top.port_in(1, &network, json!({})).await;
     let port = top.start_port_in(2, &network, json!({})).await;
 
-    let jobs = async || top.admin().get("/admin/v1.0/jobs?all_projects=true").await.expect(200);
-    eventually(async || jobs().await.to_string().contains("pod Pod2 has no L2 gateway")).await;
+    top.await_complaint("pod Pod2 has no L2 gateway").await;
 
     top.demo().remove("ports", id(&port)).await;
     top.settle().await;

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::eventually;
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, eventually, id};
 
 /// Whom a group's copy lets in over IPv4: prefixes, and `itself` for its members in that pod.
 fn admitted(top: &Federation, region: &str, group: &Value) -> Vec<String> {
@@ -36,6 +35,21 @@ async fn the_default_group_admits_its_members_in_every_pod() {
     assert_eq!(admitted(&top, "Pod1", &default), ["10.0.0.20/31", "10.0.0.22/32", "itself"]);
     assert_eq!(admitted(&top, "Pod2", &default), ["10.0.0.10/32", "itself"]);
     assert_eq!(top.demo().list("security-groups").await, [default], "tenants see none of this");
+}
+
+#[tokio::test]
+async fn a_member_that_is_in_no_pod_is_admitted_too() {
+    let top = Federation::start(1).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    let default = top.demo().list("security-groups").await.remove(0);
+    top.port_in(1, &network, member(&default, 10)).await;
+
+    let mut virtual_address = member(&default, 30);
+    virtual_address["network_id"] = json!(network);
+    top.demo().create("ports", virtual_address).await;
+    top.settle().await;
+
+    assert_eq!(admitted(&top, "Pod1", &default), ["10.0.0.30/32", "itself"]);
 }
 
 #[tokio::test]

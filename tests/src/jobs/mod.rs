@@ -13,10 +13,8 @@ mod switches;
 mod tap;
 
 use serde_json::{Value, json};
-use trefoil_store::job::Job;
-use trefoil_store::value::{JobKind, PodId};
 
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, eventually, id};
 
 impl Federation {
     /// Creates a port of `demo`'s on the second host of pod `number`, and waits for the jobs.
@@ -69,38 +67,21 @@ impl Federation {
         assert_eq!(segment_allocation::Entity::find().all(db).await.unwrap(), []);
     }
 
+    /// Waits until the Admin API's list of jobs mentions `text`.
+    async fn await_complaint(&self, text: &str) {
+        let jobs =
+            async || self.admin().get("/admin/v1.0/jobs?all_projects=true").await.expect(200);
+        eventually(async || jobs().await.to_string().contains(text)).await;
+    }
+
     async fn remove_all(&self, ports: &[&Value], network: &str) {
         for port in ports {
             self.demo().remove("ports", id(port)).await;
         }
         self.admin().remove("networks", network).await;
     }
-
-    pub(crate) async fn resync(&self, region: &str) {
-        self.run_pod_job(JobKind::Resync, region).await;
-    }
-
-    async fn run_pod_job(&self, kind: JobKind, region: &str) {
-        let pod: PodId = self.pod_id(region).parse().unwrap();
-        let enqueue = |tx: trefoil_store::Tx| async move {
-            tx.enqueue(Job::new(kind, pod, pod), "");
-            Ok::<_, trefoil_store::DbErr>(())
-        };
-        self.app().store.write(enqueue).await.unwrap();
-    }
 }
 
 fn address(port: &Value) -> &str {
     port["fixed_ips"][0]["ip_address"].as_str().unwrap()
-}
-
-/// Waits for something that a delayed job brings about.
-async fn eventually(holds: impl AsyncFn() -> bool) {
-    for _ in 0..3000 {
-        if holds().await {
-            return;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-    }
-    panic!("it never came about");
 }

@@ -2,18 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{address, eventually};
-use crate::compute::on;
-use crate::harness::{Federation, User, id};
+use super::address;
+use crate::harness::{Federation, User, eventually, id, merged, on};
 
 fn flat(attributes: Value) -> Value {
-    let mut network = json!({
+    let network = json!({
         "router:external": true,
         "provider:network_type": "flat",
         "provider:physical_network": "public",
     });
-    network.as_object_mut().unwrap().extend(attributes.as_object().unwrap().clone());
-    network
+    merged(&network, &attributes)
 }
 
 async fn public_network(admin: &User, attributes: Value) -> String {
@@ -191,8 +189,7 @@ async fn a_gateway_that_the_pod_refuses_can_be_unset() {
 async fn an_adopted_network_gets_its_addresses_from_the_pod_and_stays_there() {
     let top = Federation::start(1).await;
     let (admin, pod) = (top.admin(), top.sim.pod("Pod1"));
-    let url = pod.neutron().url().trim_end_matches('/');
-    let local = User::new(url, "", admin.token.clone(), admin.project_id.clone());
+    let local = top.pod_neutron("Pod1");
     let own = public_network(&local, json!({"name": "the pod's"})).await;
     let taken = local.create("floatingips", json!({"floating_network_id": own})).await;
     let before = (pod.list("networks"), pod.list("subnets"));
@@ -227,8 +224,7 @@ async fn an_adopted_network_gets_its_addresses_from_the_pod_and_stays_there() {
 async fn the_pod_of_an_adopted_network_addresses_its_ports() {
     let top = Federation::start(2).await;
     let (admin, demo, nova) = (top.admin(), top.demo(), top.demo().nova());
-    let url = top.sim.pod("Pod1").neutron().url().trim_end_matches('/');
-    let local = User::new(url, "", admin.token.clone(), admin.project_id.clone());
+    let local = top.pod_neutron("Pod1");
     let own = public_network(&local, json!({})).await;
     let rival = local.create("ports", json!({"network_id": own})).await;
     let shared = flat(json!({"availability_zone_hints": ["Pod1"], "shared": true}));
@@ -275,8 +271,7 @@ async fn the_pod_of_an_adopted_network_addresses_its_ports() {
 async fn a_gateway_change_that_the_pod_refuses_leaves_the_router_as_it_was() {
     let top = Federation::start(2).await;
     let admin = top.admin();
-    let url = top.sim.pod("Pod1").neutron().url().trim_end_matches('/');
-    let local = User::new(url, "", admin.token.clone(), admin.project_id.clone());
+    let local = top.pod_neutron("Pod1");
     let own = public_network(&local, json!({})).await;
     let taken = local.create("floatingips", json!({"floating_network_id": own})).await;
     let adopted =
@@ -335,9 +330,7 @@ async fn a_full_network_is_bridged_to_the_hub_instead_of_expanded() {
 async fn a_dead_pod_holds_up_neither_the_hubs_gateway_nor_its_own_interfaces() {
     let top = Federation::start(2).await;
     let admin = top.admin();
-    let url = top.sim.pod("Pod1").neutron().url().trim_end_matches('/');
-    public_network(&User::new(url, "", admin.token.clone(), admin.project_id.clone()), json!({}))
-        .await;
+    public_network(&top.pod_neutron("Pod1"), json!({})).await;
     let public = admin.create("networks", flat(json!({"availability_zone_hints": ["Pod1"]}))).await;
     let (near, far) =
         (top.net("10.0.1.0/24", &["az1"]).await, top.net("10.0.2.0/24", &["az2"]).await);

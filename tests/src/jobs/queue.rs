@@ -7,7 +7,7 @@ use trefoil_store::table::JobRecord;
 use trefoil_store::value::JobKind;
 use trefoil_store::{DbErr, Store, Tx};
 
-use crate::harness::Federation;
+use crate::harness::{Federation, eventually};
 
 const LONG: Duration = Duration::from_secs(3600);
 
@@ -87,7 +87,7 @@ async fn a_stalled_worker_loses_its_job_and_cannot_end_it() {
     let queue = Queue::start().await;
     queue.enqueue().await;
     let stalled = queue.claim(Duration::ZERO).await.unwrap();
-    super::eventually(async || queue.times_due().await == 1).await;
+    eventually(async || queue.times_due().await == 1).await;
 
     let successor = queue.claim(LONG).await.unwrap();
     queue.succeed(&stalled).await;

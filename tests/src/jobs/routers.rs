@@ -6,8 +6,8 @@ use sea_orm::EntityTrait;
 use serde_json::{Value, json};
 use trefoil_store::table::mac_allocation;
 
-use super::{address, eventually};
-use crate::harness::{Federation, id};
+use super::address;
+use crate::harness::{Federation, eventually, id, on};
 
 /// A network of `demo`'s with its one subnet.
 pub(super) struct Net {
@@ -236,8 +236,7 @@ async fn too_many_routes_for_a_pod_are_reported() {
         .update("routers", &router, json!({"routes": Vec::from_iter((0..30).map(route))}))
         .await;
 
-    let jobs = async || top.admin().get("/admin/v1.0/jobs?all_projects=true").await.expect(200);
-    eventually(async || jobs().await.to_string().contains("needs 31 routes")).await;
+    top.await_complaint("needs 31 routes").await;
     top.dismantle().await;
 }
 
@@ -251,10 +250,10 @@ async fn a_local_network_stays_where_its_router_may_be() {
     let router = demo.create("routers", json!({"availability_zone_hints": ["az2"]})).await;
     top.interface(id(&router), "add", &net).await;
 
-    let refusal = demo.nova().try_boot(crate::compute::on(&net.id, "az1")).await;
+    let refusal = demo.nova().try_boot(on(&net.id, "az1")).await;
 
     assert!(refusal.refused(400, "badRequest").contains(id(&router)));
-    demo.nova().boot(crate::compute::on(&net.id, "az2")).await;
+    demo.nova().boot(on(&net.id, "az2")).await;
 }
 
 #[tokio::test]

@@ -1,15 +1,13 @@
 //! Pods with more than one L2 gateway, and the upkeep of gateways' tables and ports.
 
-use reqwest::Method;
 use serde_json::{Value, json};
 use trefoil_l2gw::Role;
 use trefoil_l2gw::agent::SimulatedAgent;
 use trefoil_store::value::JobKind;
 
-use super::eventually;
 use super::gateways::{entries, gateway_path, observe, table};
 use super::tap::Tap;
-use crate::harness::{AGENT_CREDENTIAL, Federation, id};
+use crate::harness::{AGENT_CREDENTIAL, Federation, eventually, id};
 
 /// Registers a gateway on the second host of `Pod1`, and returns its path.
 pub(super) async fn add_gateway(top: &Federation, url: &str) -> String {
@@ -129,9 +127,8 @@ async fn a_silent_gateway_keeps_no_change_from_the_other_and_can_be_given_up() {
     let d = top.start_port_in(2, &network, json!({})).await;
     let all = entries([(&b, 2), (&c, 2), (&d, 2)]);
     eventually(async || table(&top, "Pod1", &network).await == all).await;
-    let jobs = async || top.admin().get("/admin/v1.0/jobs?all_projects=true").await.expect(200);
     let complaint = format!("{} does not answer", tap.url);
-    eventually(async || jobs().await.to_string().contains(&complaint)).await;
+    top.await_complaint(&complaint).await;
 
     top.admin().delete(&format!("{path}?force=true")).await.expect(200);
     top.settle().await;
@@ -156,6 +153,26 @@ async fn a_second_gateway_waits_until_the_first_knows_of_it() {
     top.admin().put(&path, credential(AGENT_CREDENTIAL)).await.expect(200);
     top.settle().await;
     assert!(second.driver().observe(network.parse().unwrap()).await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_lone_gateway_that_is_out_of_reach_and_drained_is_cut_off_for_a_second() {
+    let (top, second) = (Federation::start(2).await, agent().await);
+    let (path, (network, _)) = (gateway_path(&top, "Pod1").await, stretch(&top).await);
+    let old = observe(&top, "Pod1", &network).await.unwrap().port_id.unwrap().to_string();
+    top.admin().put(&path, json!({"l2_gateway": {"credential": "wrong"}})).await.expect(200);
+
+    add_gateway(&top, &second.url()).await;
+    top.admin().put(&path, json!({"l2_gateway": {"drained": true}})).await.expect(200);
+
+    eventually(async || active_networks(&second).await == [network.clone()]).await;
+    assert!(top.sim.pod("Pod1").list("ports").iter().all(|port| id(port) != old));
+
+    let back = json!({"l2_gateway": {"credential": AGENT_CREDENTIAL}});
+    top.admin().put(&path, back).await.expect(200);
+    top.settle().await;
+    assert_eq!(observe(&top, "Pod1", &network).await.unwrap().role, Role::Standby);
+    assert_eq!(port_hosts(&top), ["pod1-host1", "pod1-host2"]);
 }
 
 #[tokio::test]
@@ -189,12 +206,9 @@ async fn a_port_that_is_deleted_in_the_pod_is_replaced() {
     let top = Federation::start(2).await;
     let (network, _) = stretch(&top).await;
     let old = observe(&top, "Pod1", &network).await.unwrap().port_id.unwrap();
-    let url = format!("{}/v2.0/ports/{old}", top.sim.pod("Pod1").neutron().url());
-    let request = reqwest::Client::new().request(Method::DELETE, url);
-    let reply = request.header("X-Auth-Token", top.sim.token("admin")).send().await.unwrap();
-    assert_eq!(reply.status(), 204);
+    top.pod_neutron("Pod1").remove("ports", &old.to_string()).await;
 
-    top.run_pod_job(JobKind::GatewayWatch, "Pod1").await;
+    top.enqueue_pod_job(JobKind::GatewayWatch, "Pod1").await;
     top.settle().await;
 
     let ports = top.sim.pod("Pod1").find("ports", "device_owner", "trefoil:l2gw");

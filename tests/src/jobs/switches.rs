@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::eventually;
 use super::gateways::{gateway_path, observe};
 use super::standbys::{add_gateway, agent, stretch};
 use crate::harness::switch::{SwitchDatabase, TUNNEL_IP};
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, eventually, id};
 
 /// Puts a switch in place of a pod's agent, and returns its path.
 async fn install(top: &Federation, region: &str, url: &str, switch: Value) -> String {
@@ -32,11 +31,6 @@ async fn start_stretching(top: &Federation, number: usize) -> (String, [Value; 2
     let first = top.start_port_in(1, &network, json!({})).await;
     let second = top.start_port_in(number, &network, json!({})).await;
     (network, [first, second])
-}
-
-async fn await_complaint(top: &Federation, text: &str) {
-    let jobs = async || top.admin().get("/admin/v1.0/jobs?all_projects=true").await.expect(200);
-    eventually(async || jobs().await.to_string().contains(text)).await;
 }
 
 fn handed_over(top: &Federation) -> Vec<Value> {
@@ -67,7 +61,32 @@ async fn a_vlan_pods_switch_maps_the_pods_vlan_to_the_networks_vni() {
 
     top.remove_all(&[&a, &b], &network).await;
     top.assert_clean().await;
-    assert_eq!(database.dump(), empty);
+    assert_eq!(database.dump_without_withdrawals(), empty);
+}
+
+#[tokio::test]
+#[ignore = "needs Open vSwitch"]
+async fn a_network_keeps_a_switchs_port_for_as_long_as_it_is_stretched() {
+    let (top, database) = (Federation::start(3).await, SwitchDatabase::start().await);
+    install(&top, "Pod2", &database.url(), wiring(None)).await;
+    let (network, [_, behind_switch]) = stretch(&top).await;
+    let third = top.port_in(3, &network, json!({})).await;
+    let leave = async |port: &Value| {
+        top.demo().remove("ports", id(port)).await;
+        top.settle().await;
+    };
+    let ports = async || {
+        let port = async |region| observe(&top, region, &network).await.unwrap().udp_port;
+        [port("Pod1").await, port("Pod3").await]
+    };
+
+    leave(&behind_switch).await;
+    assert_eq!(database.control("list-ls"), "");
+    assert_eq!(ports().await, [Some(4789); 2]);
+
+    leave(&third).await;
+    top.port_in(3, &network, json!({})).await;
+    assert_eq!(ports().await, [Some(4790); 2]);
 }
 
 #[tokio::test]
@@ -96,7 +115,7 @@ async fn a_vxlan_pod_hands_each_network_over_on_a_vlan_of_its_own() {
     );
 
     let (third, [e, f]) = start_stretching(&top, 3).await;
-    await_complaint(&top, "has no VLAN left").await;
+    top.await_complaint("has no VLAN left").await;
     top.remove_all(&[&a, &b], &first).await;
     top.settle().await;
     let bindings = format!("0950 trefoil-{third} 0951 trefoil-{second}");
@@ -138,7 +157,7 @@ async fn a_pods_connection_is_removed_even_if_its_switch_is_given_up() {
     top.sim.pod("Pod3").add_l2gw_plugin("tor");
     let path = install(&top, "Pod3", "unix:/dev/null/db.sock", wiring(Some((950, 950)))).await;
     let (network, [a, b]) = start_stretching(&top, 3).await;
-    await_complaint(&top, "OVSDB at unix:/dev/null").await;
+    top.await_complaint("OVSDB at unix:/dev/null").await;
     assert_eq!(handed_over(&top), [950]);
 
     top.admin().delete(&format!("{path}?force=true")).await.expect(200);
@@ -156,7 +175,7 @@ async fn operators_are_told_why_a_switch_cannot_take_a_network() {
         let top = Federation::start(number).await;
         install(&top, &format!("Pod{number}"), "unix:/dev/null/db.sock", wiring).await;
         let (_, [_, port]) = start_stretching(&top, number).await;
-        await_complaint(&top, cause).await;
+        top.await_complaint(cause).await;
         top.demo().remove("ports", id(&port)).await;
         top.settle().await;
     }
@@ -167,7 +186,7 @@ async fn a_pod_that_turns_out_to_lack_the_plugin_can_still_let_the_network_go() 
     let top = Federation::start(3).await;
     install(&top, "Pod3", "unix:/dev/null/db.sock", wiring(Some((950, 950)))).await;
     let (network, [a, b]) = start_stretching(&top, 3).await;
-    await_complaint(&top, "no networking-l2gw").await;
+    top.await_complaint("no networking-l2gw").await;
 
     let path = gateway_path(&top, "Pod3").await;
     top.admin().delete(&format!("{path}?force=true")).await.expect(200);

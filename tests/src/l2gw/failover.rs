@@ -1,7 +1,9 @@
 //! Two real gateways in one pod, and a third in another.
 
+use std::net::Ipv6Addr;
+
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Role, Wanted};
+use trefoil_l2gw::{Mac, Role, Wanted};
 
 use super::{
     frames::Frame,
@@ -107,6 +109,50 @@ async fn a_gateway_whose_agent_stays_dead_is_stopped_and_refused() {
     first.run("ip netns exec $PRIVATE nft flush chain netdev net5000 local");
     assert_eq!(wan.copies_of(&Frame::udp4(7)).await, [0, 1, 1]);
     far.eventually("it counts the copy", async || rejected().await > before).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_takeover_frame_stops_a_gateway_only_with_the_key_of_its_present_claim() {
+    let wan = pod_of_two().await;
+    let first = &wan.sites[0];
+    let key = || -> Ipv6Addr {
+        let set = first.run("ip netns exec $PRIVATE nft list set netdev net5000 keys");
+        set.split_whitespace().find_map(|word| word.parse().ok()).expect(&set)
+    };
+    let send = |key| first.send(&[Frame::takeover(key).hex(Mac(*b"\x02l2gw\x01"))]);
+    let announced = key();
+    for site in [1, 0] {
+        prefer(&wan, [site, 1 - site]).await;
+        is_active(&wan, site).await;
+    }
+
+    [Ipv6Addr::UNSPECIFIED, announced].into_iter().for_each(send);
+    is_active(&wan, 0).await;
+
+    send(key());
+    stands_by(first).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn an_earlier_versions_filter_is_replaced_without_a_change_of_role() {
+    let mut wan = pod_of_two().await;
+    wan.sites[0].stop_agent(Signal::SIGTERM);
+    wan.sites[0].run(
+        "ip netns exec $PRIVATE nft 'flush chain netdev net5000 local
+        add rule netdev net5000 local ether saddr 02:6c:32:67:77:01 drop comment takeover
+        add rule netdev net5000 local iifname @standby drop comment standby'",
+    );
+    let before = wan.sites[0].agent_log().len();
+
+    wan.sites[0].start_agent().await;
+
+    let first = &wan.sites[0];
+    first.wait_for("ip netns exec $PRIVATE nft list chain netdev net5000 local | grep keys").await;
+    is_active(&wan, 0).await;
+    let since = first.agent_log().split_off(before);
+    assert!(!since.contains("changing role"), "{since}");
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Hand-made Ethernet frames, all for every station. Each is the part from the EtherType on.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::Ipv6Addr;
 
 use trefoil_l2gw::Mac;
 
@@ -32,10 +32,16 @@ impl Frame {
         Self::ipv6(ICMPV6, &[&[kind, 0, 0, 0, 0, 0, 0, 0], &LINK_LOCAL.octets()[..]].concat())
     }
 
-    pub(super) fn gratuitous_arp(ip: Ipv4Addr) -> Self {
-        let station = [&[2, 0, 0, 0, 0, 0x99], &ip.octets()[..]].concat();
-        let rest = [&[8, 6, 0, 1, 8, 0, 6, 4, 0, 1], &station[..], &station[..]].concat();
+    pub(super) fn arp(sender: [u8; 4], target: [u8; 4]) -> Self {
+        let head = [8, 6, 0, 1, 8, 0, 6, 4, 0, 1, 2, 0, 0, 0, 0, 0x99];
+        let rest = [&head[..], &sender, &[0; 6], &target].concat();
         Self { destination: Mac([0xff; 6]), rest }
+    }
+
+    /// From the right MAC, and with the right key, it stops a gateway.
+    pub(super) fn takeover(key: Ipv6Addr) -> Self {
+        let rest = [&[0x80, 0x35, 0, 1, 8, 0, 6, 4, 0, 3][..], &[0; 20], &key.octets(), &[0; 2]];
+        Self { destination: Mac([0xff; 6]), rest: rest.concat() }
     }
 
     pub(super) fn in_vlan(self, vlan: u8) -> Self {

@@ -57,7 +57,7 @@ async fn a_storm_is_cut_to_the_limit_and_unicast_is_not() {
     let source = Mac([2, 0, 0, 0, 0, 0x77]);
     let heard = Counter::arriving(far, &format!("ether saddr {source}"));
 
-    let storm = [Frame::udp4(7), Frame::udp6(7), Frame::gratuitous_arp([10, 0, 0, 99].into())];
+    let storm = [Frame::udp4(7), Frame::udp6(7), Frame::arp([10, 0, 0, 99], [10, 0, 0, 99])];
     near.send(&storm.iter().cycle().take(90).map(|frame| frame.hex(source)).collect::<Vec<_>>());
 
     let accounted = async || counters(near).await.rate_limited + heard.packets() >= 90;

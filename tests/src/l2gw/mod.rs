@@ -9,6 +9,7 @@ mod failover;
 mod frames;
 mod isolation;
 mod packets;
+mod path_mtu;
 mod site;
 mod upkeep;
 mod vtep;

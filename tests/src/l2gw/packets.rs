@@ -21,13 +21,16 @@ const NEIGHBOUR_SOLICITATION: &str = "@th,224,16 0x86dd @th,288,8 58 @th,560,8 1
 async fn three_pods_carry_full_frames_and_each_broadcast_once() {
     let wan = Wan::with_sites(3).await;
     let unsolicited_na = Frame::icmp6(136);
-    let moved_address = Frame::gratuitous_arp([10, 0, 0, 100].into());
+    let moved_address = Frame::arp([10, 0, 0, 100], [10, 0, 0, 100]);
+    let (probe, unknown) =
+        (Frame::arp([0; 4], [10, 0, 0, 2]), Frame::arp([10, 0, 0, 1], [10, 0, 0, 9]));
 
     for population in [false, true] {
         wan.apply(|_, wanted| wanted.population = population).await;
 
         wan.all_reach_all(MTU).await;
-        for frame in [&Frame::udp4(7), &Frame::udp6(7), &moved_address, &unsolicited_na] {
+        let data = [Frame::udp4(7), Frame::udp6(7)];
+        for frame in data.iter().chain([&moved_address, &unsolicited_na, &probe, &unknown]) {
             assert_eq!(wan.copies_of(frame).await, [0, 1, 1], "population {population}");
         }
     }

@@ -68,7 +68,6 @@ async fn every_kind_of_damage_is_reported_and_mended() {
         "ip netns exec $PRIVATE nft flush ruleset",
         "ip netns exec $PRIVATE nft flush chain bridge border forward",
         "ip netns exec $PRIVATE nft flush chain netdev net5000 local",
-        "ip netns exec $PRIVATE nft flush set netdev net5000 populated",
         "ip netns exec $PRIVATE nft add element netdev net5000 standby { tfi5000 }",
         "ip netns exec $HOST nft flush ruleset",
         "ip netns exec $HOST nft flush chain inet trefoil-l2gw-$PRIVATE input",
@@ -120,7 +119,7 @@ async fn a_repeated_or_small_change_rebuilds_nothing() {
     wanted.remote_macs.push(wan.sites[1].port_of(9));
     site.gateway.apply(NETWORK, &wanted).await.unwrap();
     let logged = site.agent_log().split_off(log.len());
-    assert!(logged.lines().count() == 1 && logged.contains("steps=5"), "{logged}");
+    assert!(logged.lines().count() == 1 && logged.contains("steps=4"), "{logged}");
 
     let moved =
         Wanted { generation: 2, remote_macs: vec![wan.sites[1].port_of(8)], ..wanted.clone() };

@@ -77,7 +77,7 @@ async fn a_network_comes_changes_and_goes_without_touching_other_rows() {
     database.control(&format!("add-ucast-local {name} 02:00:00:00:00:09 {TUNNEL_IP}"));
     for _ in 0..2 {
         driver.withdraw(BLUE, 4).await.unwrap();
-        assert_eq!(database.dump(), untouched);
+        assert_eq!(database.dump_without_withdrawals(), untouched);
     }
     assert_eq!(driver.observe(BLUE).await.unwrap(), None);
 }
@@ -117,6 +117,33 @@ async fn calls_that_race_leave_each_row_once() {
         futures::future::join_all(all.iter().map(|wanted| driver.apply(BLUE, wanted))).await;
         assert_eq!(driver.observe(BLUE).await.unwrap().unwrap().remote_macs, all[0].remote_macs);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Open vSwitch"]
+async fn a_late_call_does_not_bring_a_withdrawn_network_back() {
+    let database = SwitchDatabase::start().await;
+    let (driver, old) = (driver(&database, 100), format!("trefoil-withdrawn-{RED}-1"));
+    database.control(&format!("set global . other_config:theirs=1 other_config:{old}=1"));
+    converge(&*driver, &wanted(1, &[1], &[])).await;
+
+    driver.withdraw(BLUE, 4).await.unwrap();
+    let late = driver.apply(BLUE, &wanted(4, &[1], &[])).await;
+    assert_eq!(late, Err(Error::Stale { generation: 4 }));
+    let notes = database.control("get global . other_config");
+    assert!(notes.contains("theirs") && !notes.contains(&old), "{notes}");
+
+    // Whichever step of the late call the withdrawal comes before.
+    for pause in 0..20 {
+        let late = wanted(10 + 2 * pause, &[1], &[]);
+        let withdraw = async {
+            tokio::time::sleep(Duration::from_micros(200 * pause)).await;
+            while driver.withdraw(BLUE, late.generation + 1).await.is_err() {}
+        };
+        let _ = tokio::join!(driver.apply(BLUE, &late), withdraw);
+        assert_eq!(driver.networks().await.unwrap(), []);
+    }
+    converge(&*driver, &wanted(100, &[1], &[])).await;
 }
 
 #[tokio::test]

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::generated::samples::COLLECTIONS;
 use super::generated::{Generator, Player};
-use crate::harness::{Federation, User, envelope, id};
+use crate::harness::{Federation, NOBODY, User, envelope, id};
 
-/// Routes that answer a `GET` without a token. They show only versions and health.
+/// Routes that answer a `GET` without a token. They show only versions, health and a description.
 const OPEN: &[&str] = &[
     "/healthz",
     "/readyz",
@@ -19,18 +19,18 @@ const OPEN: &[&str] = &[
     "/placement",
     "/admin",
     "/admin/v1.0",
+    "/admin/v1.0/openapi.json",
 ];
 
 /// Nova's and Cinder's APIs each have one route for all paths, which checks the token first.
 const RELAYED: &[(&str, &str)] =
     &[("/compute/{*path}", "/compute/v2.1/{*path}"), ("/volume/{*path}", "/volume/v3/{*path}")];
 
-const METHODS: [Method; 5] =
+pub(crate) const METHODS: [Method; 5] =
     [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
-const SOME_ID: &str = "00000000-0000-4000-8000-000000000000";
 
 /// The paths of the real router. Axum lists them nowhere but in its `Debug` text.
-fn routes() -> BTreeSet<String> {
+pub(crate) fn routes() -> BTreeSet<String> {
     let text = format!("{:?}", trefoil_gateway::routes());
     let paths = text.split('"').filter(|part| part.starts_with('/') && *part != "/");
     let versioned = |path| RELAYED.iter().find(|pair| pair.0 == path).map_or(path, |pair| pair.1);
@@ -55,7 +55,7 @@ async fn admitted(user: &User, prefix: &str, methods: &[Method], refusals: &[u16
             if method == Method::GET && OPEN.contains(&route.as_str()) {
                 continue;
             }
-            let status = user.request(method.clone(), &fill(route, SOME_ID)).await.status;
+            let status = user.request(method.clone(), &fill(route, NOBODY)).await.status;
             let has_no_handler = status == 405 || status == 404 && route.contains("fallback");
             if !refusals.contains(&status) && !has_no_handler {
                 admitted.push(format!("{method} {route}: {status}"));
@@ -117,7 +117,7 @@ async fn no_route_shows_or_changes_what_another_project_has() {
             continue;
         }
         let body = match route.rsplit('_').next() {
-            Some("interface") => json!({"subnet_id": SOME_ID}),
+            Some("interface") => json!({"subnet_id": NOBODY}),
             Some("extraroutes") => json!({"router": {"routes": []}}),
             _ => json!({ envelope(route.split('/').nth(3).unwrap()): {}, "tags": ["mine"] }),
         };

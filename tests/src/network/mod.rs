@@ -1,6 +1,6 @@
 //! Neutron's API, as clients see it.
 
-mod access;
+pub(crate) mod access;
 mod addresses;
 mod bad_input;
 mod conventions;

@@ -3,22 +3,17 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use trefoil_l2gw::{Amendment, Observed};
 
 use super::assert_has;
-use crate::compute::{eventually, on, resync};
-use crate::harness::{Federation, User, id};
+use crate::harness::{Federation, eventually, id, on};
 
 /// Another network in Pod1 with the marker of its only one.
 async fn twin(top: &Federation, project_id: &str) -> Value {
     let marker = &top.sim.pod("Pod1").list("networks")[0]["description"];
-    top.inside("Pod1")
+    top.pod_neutron("Pod1")
         .create("networks", json!({"description": marker, "project_id": project_id}))
         .await
-}
-
-fn writes(top: &Federation) -> usize {
-    let services = top.sim.pods().iter().flat_map(|pod| [pod.neutron(), pod.nova(), pod.cinder()]);
-    services.flat_map(|service| service.calls("*")).filter(|call| call.method != "GET").count()
 }
 
 #[tokio::test]
@@ -35,11 +30,13 @@ async fn an_audit_names_each_difference_and_a_resync_removes_them() {
 
     pod.tamper("networks", id(&pod.list("networks")[0]), &json!({"mtu": 1300}));
     let group = pod.find("security-groups", "name", "trefoil-default").remove(0);
-    top.inside("Pod1").remove("security-group-rules", id(&group["security_group_rules"][0])).await;
-    let in_nova = User::new(pod.nova().url(), "", demo.token.clone(), demo.project_id.clone());
+    top.pod_neutron("Pod1")
+        .remove("security-group-rules", id(&group["security_group_rules"][0]))
+        .await;
+    let in_nova = demo.at(pod.nova().url());
     in_nova.delete(&format!("/v2.1/servers/{}", servers[0])).await.expect(204);
     let twin = twin(&top, &demo.project_id).await;
-    let (writes_before, ports_before) = (writes(&top), demo.list("ports").await);
+    let (writes_before, ports_before) = (top.calls_that_change(), demo.list("ports").await);
 
     let found = top.audit().await;
 
@@ -47,11 +44,31 @@ async fn an_audit_names_each_difference_and_a_resync_removes_them() {
     assert_has(&found, &["Pod1: security_group", "needs POST /v2.0/security-group-rules"]);
     assert_has(&found, &[&format!("Pod1: server {}: is gone", servers[0])]);
     assert_has(&found, &[id(&twin), "has no record, and is unused"]);
-    assert_eq!((writes(&top), demo.list("ports").await), (writes_before, ports_before));
+    assert_eq!((top.calls_that_change(), demo.list("ports").await), (writes_before, ports_before));
 
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
     eventually(async || top.audit().await.is_empty()).await;
     assert!(demo.list(&format!("ports?device_id={}", servers[0])).await.is_empty());
+}
+
+#[tokio::test]
+async fn an_audit_finds_a_gateway_that_answers_for_the_wrong_address() {
+    let top = Federation::start(2).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    for zone in ["az1", "az2"] {
+        top.demo().nova().boot(on(&network, zone)).await;
+    }
+    top.settle().await;
+    let (driver, network) = (top.agent("Pod1").driver(), network.parse().unwrap());
+    let mut held = driver.observe(network).await.unwrap().unwrap();
+    held.remote_macs[0].ips = ["10.0.0.250".parse().unwrap()].into();
+    let Observed { generation: after, remote_macs: set, .. } = held;
+    let wrong = Amendment { after, generation: after + 1, set, remove: Vec::new() };
+    assert!(driver.amend(network, &wrong).await.unwrap());
+
+    let found = top.audit().await;
+
+    assert_has(&found, &["Pod1: l2_gateway", &format!("network {network} is not as wanted")]);
 }
 
 #[tokio::test]
@@ -76,8 +93,8 @@ async fn a_copy_that_was_deleted_in_its_pod_is_made_again() {
         .await;
     top.settle().await;
     let copies = || pod.find("ports", "mac_address", port["mac_address"].as_str().unwrap());
-    top.inside("Pod1").remove("ports", id(&copies()[0])).await;
-    top.inside("Pod1").remove("networks", id(&pod.list("networks")[0])).await;
+    top.pod_neutron("Pod1").remove("ports", id(&copies()[0])).await;
+    top.pod_neutron("Pod1").remove("networks", id(&pod.list("networks")[0])).await;
 
     top.resync("Pod1").await;
 
@@ -93,11 +110,11 @@ async fn an_orphan_has_its_grace_and_a_strangers_resource_is_never_one() {
         (twin(&top, &top.demo().project_id).await, twin(&top, &top.alt().project_id).await);
     let exists = |top: &Federation, it| top.sim.pod("Pod1").get("networks", id(it)).is_some();
 
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
     assert!(exists(&top, &orphan));
 
     let top = top.restart(async |config| config.jobs.orphan_grace = Duration::ZERO).await;
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
     assert_eq!([exists(&top, &orphan), exists(&top, &strangers)], [false, true]);
     assert_eq!(top.sim.pod("Pod1").list("networks").len(), 2);
 }
@@ -112,7 +129,7 @@ async fn what_a_pod_creates_after_the_top_has_given_up_goes_without_grace() {
     late.release().await;
     assert_eq!(pod.list("networks").len(), 2);
 
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
 
     assert_eq!(pod.list("networks"), in_use);
 }

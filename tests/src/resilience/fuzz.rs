@@ -7,8 +7,7 @@ use trefoil_podsim::IMAGE_ID;
 use trefoil_store::value::{Mac, VlanRange, VniRange};
 
 use super::{exchange, raw_request, status};
-use crate::compute::on;
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, id, on};
 
 /// What parsers stumble over.
 const SPLINTERS: &[&str] = &[

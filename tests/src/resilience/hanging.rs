@@ -6,8 +6,7 @@ use futures::future::join_all;
 use serde_json::json;
 use trefoil_podsim::Hold;
 
-use crate::compute::{eventually, on};
-use crate::harness::{Federation, User, id};
+use crate::harness::{Federation, User, eventually, id, on};
 
 fn hang(top: &Federation, region: &str) -> [Hold; 3] {
     let pod = top.sim.pod(region);

@@ -9,8 +9,7 @@ use tempfile::TempDir;
 use trefoil_pods::{Cloud, Options};
 
 use super::{Replica, exchange, raw_request, status};
-use crate::compute::texts;
-use crate::harness::Federation;
+use crate::harness::{Federation, texts};
 
 #[tokio::test]
 async fn a_body_that_is_too_large_too_deep_or_too_many_is_refused_with_its_limit() {
@@ -132,5 +131,14 @@ async fn the_listener_speaks_tls_and_clients_trust_the_configured_authority() {
             !output.status.success() && said.contains(name) && said.contains(complaint),
             "{said}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_question_about_the_choice_of_pod_counts_as_one_request() {
+    let top = Federation::start_with(0, |config| config.api.project_requests_per_second = 1).await;
+    // The burst allows five.
+    for _ in 0..4 {
+        top.admin().post("/admin/v1.0/pod_choice", json!({})).await.expect(400);
     }
 }

@@ -17,19 +17,12 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::task::JoinHandle;
 
 use crate::harness::{Federation, User};
-use crate::programs::program;
 
 impl Federation {
-    fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(program("trefoil"));
-        command.args(words).env_clear().envs(self.environment()).kill_on_drop(true);
-        command
-    }
-
     /// What `trefoil audit` finds, a line each.
     async fn audit(&self) -> Vec<String> {
         let output = self.command(&["audit", "--json"]).output().await.unwrap();
@@ -40,12 +33,6 @@ impl Federation {
             ["region", "subject", "finding"].map(|key| it[key].as_str().unwrap().to_owned())
         };
         found.iter().map(|it| line(it).join(": ")).collect()
-    }
-
-    /// An admin's calls to a pod's Neutron, behind the top's back.
-    fn inside(&self, region: &str) -> User {
-        let admin = self.admin();
-        User::new(self.sim.pod(region).neutron().url(), "", admin.token, admin.project_id)
     }
 }
 

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use sea_orm::{ConnectionTrait, DbBackend, TransactionTrait};
 use serde_json::json;
 use tokio::process::Command;
+use trefoil_migrations::{Migrator, MigratorTrait};
 use trefoil_store::{DbErr, Store, Tx};
 
 use super::Replica;
-use crate::compute::{eventually, inside, texts};
-use crate::harness::{Database, Federation, id};
+use crate::harness::{Database, Federation, eventually, id, inside, on, texts};
 
 #[tokio::test]
 async fn replicas_that_start_together_migrate_once() {
@@ -22,6 +23,35 @@ async fn replicas_that_start_together_migrate_once() {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
     Store::rehearse(&empty.url()).await.unwrap();
+}
+
+/// Each migration is cut off when all its statements have run, so that any of them is repeated.
+#[tokio::test]
+async fn a_migration_that_was_interrupted_is_resumed() {
+    let database = Database::create().await;
+    let mut options = sea_orm::ConnectOptions::new(database.url());
+    options.max_connections(1).map_sqlx_sqlite_opts(|sqlite| sqlite.create_if_missing(true));
+    let db = sea_orm::Database::connect(options).await.unwrap();
+    for migration in Migrator::migrations() {
+        if db.get_database_backend() == DbBackend::MySql {
+            // The changes to the schema stay, and only the record of them is missing.
+            Migrator::up(&db, Some(1)).await.unwrap();
+            let sql =
+                format!("DELETE FROM seaql_migrations WHERE version = '{}'", migration.name());
+            assert_eq!(db.execute_unprepared(&sql).await.unwrap().rows_affected(), 1);
+        } else {
+            let tx = db.begin().await.unwrap();
+            Migrator::up(&tx, Some(1)).await.unwrap();
+            tx.rollback().await.unwrap();
+        }
+        let pending = Migrator::get_pending_migrations(&db).await.unwrap();
+        assert_eq!(pending[0].name(), migration.name());
+        Migrator::up(&db, Some(1)).await.unwrap_or_else(|it| panic!("{}: {it}", migration.name()));
+    }
+
+    let top = Federation::start_with(1, |config| config.database_url = database.url().into()).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    top.demo().nova().boot(on(&network, "az1")).await;
 }
 
 #[tokio::test]
@@ -94,6 +124,18 @@ async fn a_database_restart_costs_no_later_request() {
 
     join_all(before.iter().map(|port| demo.show("ports", id(port)))).await;
     some_ports().await;
-    demo.nova().boot(crate::compute::on(&network, "az1")).await;
+    demo.nova().boot(on(&network, "az1")).await;
     top.settle().await;
+}
+
+#[tokio::test]
+async fn the_commands_that_prepare_a_deployment_need_no_reader() {
+    let top = Federation::start(0).await;
+    for words in [["db", "upgrade"], ["catalog", "register"]] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = top.command(&words);
+        command.env("TREFOIL_API__PUBLIC_URL", top.url()).stdout(writer);
+        assert!(command.status().await.unwrap().success(), "{words:?}");
+    }
 }

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::assert_has;
-use crate::compute::{eventually, on, resync};
-use crate::harness::{Federation, User, id};
+use crate::harness::{Federation, User, eventually, id, on};
 
 struct Shelf(TempDir);
 
@@ -94,7 +93,7 @@ async fn build(top: &Federation) -> String {
 
 async fn resync_twice(top: &Federation) {
     for region in ["Pod1", "Pod2"].repeat(2) {
-        resync(top, region).await;
+        top.resync_and_settle(region).await;
     }
 }
 
@@ -240,4 +239,29 @@ async fn a_router_keeps_an_interface_that_the_backup_lacks_and_says_so() {
     let errors = async || top.admin().get(failed).await.expect(200).to_string();
     eventually(async || errors().await.contains("no record of its interface")).await;
     assert_eq!(holdings(&top).await, held);
+}
+
+#[tokio::test]
+async fn a_forgotten_servers_address_is_not_handed_out_while_it_lives() {
+    let (shelf, top) = Shelf::start().await;
+    let (nova, network) = (top.demo().nova(), top.demo().network("10.0.0.0/24").await);
+    nova.boot(on(&network, "az1")).await;
+    shelf.back_up(&top).await;
+    let server = nova.boot(on(&network, "az2")).await;
+    let port = top.demo().list(&format!("ports?device_id={server}")).await.remove(0);
+    let address = &port["fixed_ips"][0]["ip_address"];
+
+    let top = shelf.switch_to("backup", top).await;
+    top.resync_and_settle("Pod2").await;
+
+    let demo = top.demo();
+    let next = demo.create("ports", json!({"network_id": network})).await;
+    assert_ne!(next["fixed_ips"][0]["ip_address"], *address);
+    let twin = json!({"network_id": network, "fixed_ips": [{"ip_address": address}]});
+    let refusal = demo.post(&demo.neutron("ports"), json!({"port": twin})).await;
+    refusal.refused(409, "IpAddressAlreadyAllocated");
+
+    demo.nova().destroy(&server).await;
+    resync_twice(&top).await;
+    demo.create("ports", twin).await;
 }

@@ -5,8 +5,7 @@ use trefoil_podsim::PASSWORD;
 use url::form_urlencoded::byte_serialize;
 
 use super::{Replica, exchange, raw_request, status};
-use crate::compute::{on, texts};
-use crate::harness::{AGENT_CREDENTIAL, Federation, User, id};
+use crate::harness::{AGENT_CREDENTIAL, Federation, User, id, on, texts};
 
 const NASTY: &str =
     "x'); DROP TABLE ports; -- \\\" %_ &all_tenants=1 #?/../ \u{1b}[2J 🌿\r\nFORGED: line";

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::compute::{eventually, inside};
+use crate::harness::{eventually, inside};
 
 fn on_port(port: &Value) -> Value {
     json!({"networks": [{"port": id(port)}]})
@@ -24,7 +24,7 @@ async fn an_address_decides_the_pod_and_the_host() {
     let port = on_port(&network.port(at("10.2.2.9")).await);
 
     for (request, address) in [(fixed, "10.2.2.8"), (port, "10.2.2.9")] {
-        let elsewhere = nova.try_boot(with(request.clone(), inside("az1"))).await;
+        let elsewhere = nova.try_boot(merged(&request, &inside("az1"))).await;
         assert!(elsewhere.refused(400, "badRequest").contains("is in another pod"));
         let (host, ports) = landing(&top, &nova.boot(request).await).await;
         assert_eq!((&*host, addresses(&ports[0])), ("pod2-host2", vec![address]));
@@ -87,9 +87,9 @@ async fn exhausted_segments_and_pods_are_avoided_until_none_is_left() {
 
     nova.destroy(&servers[1]).await;
     top.settle().await;
-    let two = with(network.nic(), json!({"min_count": 2}));
+    let two = merged(&network.nic(), &json!({"min_count": 2}));
     assert!(nova.try_boot(two).await.refused(400, "badRequest").contains("for only 1"));
-    nova.boot(with(network.nic(), json!({"max_count": 3}))).await;
+    nova.boot(merged(&network.nic(), &json!({"max_count": 3}))).await;
     assert_eq!(nova.servers("").await.len(), 2);
 }
 
@@ -130,10 +130,10 @@ async fn an_address_that_the_pod_is_yet_to_choose_is_claimed() {
     let rack = Rack { subnet: network.subnet(&segment, "10.0.0.0/24", pools).await, segment };
     pod.pause_builds();
     let server = top.demo().nova().boot(network.nic()).await;
-    try_remove(&admin, "subnets", &rack.subnet).await.refused(409, "SubnetInUse");
+    admin.try_remove("subnets", &rack.subnet).await.refused(409, "SubnetInUse");
 
     network.fill(&rack, 4).await;
-    let last = try_create(&admin, "ports", network.port_with(at("10.0.0.6"))).await;
+    let last = admin.try_create("ports", network.port_with(at("10.0.0.6"))).await;
     last.refused(409, "IpAddressGenerationFailure");
     top.alt().nova().try_boot(network.nic()).await.refused(400, "badRequest");
 
@@ -164,7 +164,7 @@ async fn a_boot_that_ends_without_an_address_fails() {
     pod.pause_builds();
     let server = nova.boot(network.nic()).await;
 
-    behind(&top, "Pod1").remove("subnets", id(&pod.list("subnets")[0])).await;
+    top.pod_neutron("Pod1").remove("subnets", id(&pod.list("subnets")[0])).await;
     pod.resume_builds();
 
     eventually(async || nova.server(&server).await["status"] == "ERROR").await;
@@ -181,7 +181,7 @@ async fn several_interfaces_need_one_host_that_reaches_them_all() {
     }
     let both = json!({"networks": [{"uuid": front.id}, {"uuid": back.id}]});
 
-    let apart = nova.try_boot(with(both.clone(), inside("az1"))).await.refused(400, "badRequest");
+    let apart = nova.try_boot(merged(&both, &inside("az1"))).await.refused(400, "badRequest");
     assert!(apart.contains("for every interface"), "{apart}");
     assert_eq!(landing(&top, &nova.boot(both).await).await.0, "pod2-host2");
 }
@@ -192,14 +192,14 @@ async fn a_pinned_segment_respects_a_named_host_and_anti_affinity() {
     let (nova, network) = (top.admin().nova(), Routed::new(&top).await);
     network.rack(1, 1, 24).await;
     network.rack(1, 2, 29).await;
-    let named = nova.boot(with(network.nic(), json!({"host": "pod1-host2"}))).await;
+    let named = nova.boot(merged(&network.nic(), &json!({"host": "pod1-host2"}))).await;
     assert_eq!(landing(&top, &named).await.0, "pod1-host2");
 
     let group = json!({"server_group": {"name": "apart", "policy": "anti-affinity"}});
     let group = nova.post("os-server-groups", group).await.expect(200)["server_group"].take();
-    let server = with(
-        network.nic(),
-        json!({"name": "vm", "flavorRef": "1", "imageRef": trefoil_podsim::IMAGE_ID}),
+    let server = merged(
+        &network.nic(),
+        &json!({"name": "vm", "flavorRef": "1", "imageRef": trefoil_podsim::IMAGE_ID}),
     );
     let request = json!({"server": server, "os:scheduler_hints": {"group": id(&group)}});
     for expected in ["pod1-host1", "pod1-host2"] {
@@ -242,7 +242,7 @@ async fn a_server_moves_only_within_its_segment() {
     for (pod, rack) in [(1, 1), (1, 2), (2, 1)] {
         network.rack(pod, rack, 24).await;
     }
-    let server = nova.boot(with(network.nic(), inside("az1"))).await;
+    let server = nova.boot(merged(&network.nic(), &inside("az1"))).await;
     assert_eq!(landing(&top, &server).await.0, "pod1-host1");
 
     for action in [
@@ -260,7 +260,7 @@ async fn a_server_moves_only_within_its_segment() {
     nova.act(&server, json!({"confirmResize": null})).await.expect(204);
     assert_eq!(landing(&top, &server).await.0, "pod1-host1");
 
-    let server = nova.boot(with(network.nic(), inside("az2"))).await;
+    let server = nova.boot(merged(&network.nic(), &inside("az2"))).await;
     assert_eq!(landing(&top, &server).await.0, "pod2-host1");
     let live = json!({"os-migrateLive": {"host": "pod2-host2", "block_migration": "auto"}});
     nova.act(&server, live).await.expect(202);
@@ -290,7 +290,8 @@ async fn the_servers_of_one_request_are_pinned_as_their_group_demands() {
         let group = nova.post("os-server-groups", group).await.expect(200)["server_group"].take();
         let server = json!({"name": "vm", "flavorRef": "1", "imageRef": trefoil_podsim::IMAGE_ID, "min_count": 2});
         let hints = json!({"group": id(&group)});
-        let request = json!({"server": with(server, network.nic()), "os:scheduler_hints": hints});
+        let request =
+            json!({"server": merged(&server, &network.nic()), "os:scheduler_hints": hints});
         nova.post("servers", request).await.expect(202);
         let group = nova.get(&format!("os-server-groups/{}", id(&group))).await.expect(200);
         let mut used = BTreeSet::new();

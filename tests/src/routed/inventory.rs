@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::compute::texts;
+use crate::harness::{Reply, User, texts};
 
 async fn ask(user: &User, version: &str, path: &str) -> Reply {
     let request = user.get(&format!("/placement/{path}"));

@@ -8,7 +8,7 @@ mod subnets;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Federation, Reply, User, envelope, id};
+use crate::harness::{Federation, id, merged};
 
 /// A shared network of the admin's.
 struct Routed<'a> {
@@ -44,7 +44,7 @@ impl<'a> Routed<'a> {
     }
 
     async fn subnet(&self, segment: &str, cidr: &str, more: Value) -> String {
-        let subnet = with(self.subnet_on(segment, cidr), more);
+        let subnet = merged(&self.subnet_on(segment, cidr), &more);
         id(&self.top.admin().create("subnets", subnet).await).into()
     }
 
@@ -57,7 +57,7 @@ impl<'a> Routed<'a> {
 
     /// The request for a port of `demo`'s.
     fn port_with(&self, more: Value) -> Value {
-        with(json!({"network_id": self.id, "project_id": self.top.demo().project_id}), more)
+        merged(&json!({"network_id": self.id, "project_id": self.top.demo().project_id}), &more)
     }
 
     async fn port(&self, more: Value) -> Value {
@@ -76,11 +76,6 @@ impl<'a> Routed<'a> {
     }
 }
 
-fn with(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    base
-}
-
 fn at(address: &str) -> Value {
     json!({"fixed_ips": [{"ip_address": address}]})
 }
@@ -92,28 +87,6 @@ fn bound_to(host: &str) -> Value {
 fn addresses(port: &Value) -> Vec<&str> {
     let fixed_ips = port["fixed_ips"].as_array().unwrap();
     fixed_ips.iter().map(|ip| ip["ip_address"].as_str().unwrap()).collect()
-}
-
-async fn try_create(user: &User, collection: &str, attributes: Value) -> Reply {
-    user.post(&user.neutron(collection), json!({envelope(collection): attributes})).await
-}
-
-async fn try_update(user: &User, collection: &str, id: &str, attributes: Value) -> Reply {
-    user.put(
-        &user.neutron(&format!("{collection}/{id}")),
-        json!({envelope(collection): attributes}),
-    )
-    .await
-}
-
-async fn try_remove(user: &User, collection: &str, id: &str) -> Reply {
-    user.delete(&user.neutron(&format!("{collection}/{id}"))).await
-}
-
-/// An admin's calls to a pod's Neutron, behind the top's back.
-fn behind(top: &Federation, region: &str) -> User {
-    let (admin, url) = (top.admin(), top.sim.pod(region).neutron().url());
-    User::new(url, "", admin.token, admin.project_id)
 }
 
 /// A server's host and ports, once it is active.

@@ -12,7 +12,7 @@ async fn a_deferred_port_gets_addresses_from_the_segment_of_its_first_host() {
     network.subnet(&west.segment, "fd00:2::/112", json!({})).await;
     let port = demo.create("ports", json!({"network_id": network.id})).await;
     assert_eq!((&port["ip_allocation"], addresses(&port).len()), (&json!("deferred"), 0));
-    let bind = async |host| try_update(&admin, "ports", id(&port), bound_to(host)).await;
+    let bind = async |host| admin.try_update("ports", id(&port), bound_to(host)).await;
 
     bind("pod1-host2").await.refused(409, "HostNotConnectedToAnySegment");
     bind("nowhere").await.refused(409, "HostNotConnectedToAnySegment");
@@ -46,15 +46,19 @@ async fn requested_addresses_are_on_one_segment_that_the_host_reaches() {
 
     for (change, status, kind) in [
         (json!({"fixed_ips": [from(&east), from(&west)]}), 400, "FixedIpsSubnetsNotOnSameSegment"),
-        (with(at("10.2.1.9"), bound_to("pod1-host1")), 400, "InvalidIpForNetwork"),
-        (with(json!({"fixed_ips": [from(&west)]}), bound_to("pod1-host1")), 400, "InvalidInput"),
+        (merged(&at("10.2.1.9"), &bound_to("pod1-host1")), 400, "InvalidIpForNetwork"),
+        (
+            merged(&json!({"fixed_ips": [from(&west)]}), &bound_to("pod1-host1")),
+            400,
+            "InvalidInput",
+        ),
         (at("10.7.7.7"), 400, "InvalidIpForNetwork"),
         (json!({"fixed_ips": [{}]}), 400, "InvalidInput"),
         (bound_to("pod1-host1"), 409, "IpAddressGenerationFailure"),
         // The pod's metadata port has it.
         (at("10.2.1.2"), 409, "IpAddressAlreadyAllocated"),
     ] {
-        try_create(&admin, "ports", network.port_with(change)).await.refused(status, kind);
+        admin.try_create("ports", network.port_with(change)).await.refused(status, kind);
     }
     assert_eq!(network.port(json!({"fixed_ips": []})).await["ip_allocation"], "none");
     assert_eq!(network.port(bound_to("pod2-host1")).await["ip_allocation"], "immediate");
@@ -77,7 +81,7 @@ async fn an_address_is_held_in_its_segments_pod_for_as_long_as_the_port_has_it()
         .update(
             "ports",
             id(&port),
-            with(at("10.2.1.9"), json!({"mac_address": "02:00:00:00:00:01"})),
+            merged(&at("10.2.1.9"), &json!({"mac_address": "02:00:00:00:00:01"})),
         )
         .await;
     assert_eq!(held().await, [0, 1]);
@@ -85,23 +89,23 @@ async fn an_address_is_held_in_its_segments_pod_for_as_long_as_the_port_has_it()
     assert_eq!(held().await, [0, 0]);
 
     top.sim.pod("Pod1").stop().await;
-    assert_eq!(try_create(&admin, "ports", network.port_with(at("10.1.1.8"))).await.status, 503);
+    assert_eq!(admin.try_create("ports", network.port_with(at("10.1.1.8"))).await.status, 503);
     network.port(at("10.2.1.9")).await;
 }
 
 #[tokio::test]
 async fn the_pod_has_the_last_word_on_an_address() {
     let top = Federation::start(1).await;
-    let (admin, network, pod) = (top.admin(), Routed::new(&top).await, behind(&top, "Pod1"));
+    let (admin, network, pod) = (top.admin(), Routed::new(&top).await, top.pod_neutron("Pod1"));
     let rack = network.rack(1, 1, 24).await;
     let copy = json!({"network_id": id(&pod.list("networks").await[0])});
 
-    pod.create("ports", with(copy.clone(), at("10.1.1.3"))).await;
+    pod.create("ports", merged(&copy, &at("10.1.1.3"))).await;
     let port = network.port(json!({"fixed_ips": [{"subnet_id": rack.subnet}]})).await;
     assert_eq!(addresses(&port), ["10.1.1.4"]);
 
-    pod.create("ports", with(copy, at("10.1.1.9"))).await;
-    let named = try_create(&admin, "ports", network.port_with(at("10.1.1.9"))).await;
+    pod.create("ports", merged(&copy, &at("10.1.1.9"))).await;
+    let named = admin.try_create("ports", network.port_with(at("10.1.1.9"))).await;
     named.refused(409, "IpAddressAlreadyAllocated");
     assert_eq!(top.demo().list("ports").await.len(), 1);
 }
@@ -109,16 +113,16 @@ async fn the_pod_has_the_last_word_on_an_address() {
 #[tokio::test]
 async fn a_port_keeps_its_address_if_the_pod_does_not_grant_the_new_one() {
     let top = Federation::start(1).await;
-    let (admin, network, pod) = (top.admin(), Routed::new(&top).await, behind(&top, "Pod1"));
+    let (admin, network, pod) = (top.admin(), Routed::new(&top).await, top.pod_neutron("Pod1"));
     network.rack(1, 1, 24).await;
     let port = network.port(at("10.1.1.8")).await;
     let copy = json!({"network_id": id(&pod.list("networks").await[0])});
-    pod.create("ports", with(copy, at("10.1.1.9"))).await;
+    pod.create("ports", merged(&copy, &at("10.1.1.9"))).await;
 
-    let taken = try_update(&admin, "ports", id(&port), at("10.1.1.9")).await;
+    let taken = admin.try_update("ports", id(&port), at("10.1.1.9")).await;
     taken.refused(409, "IpAddressAlreadyAllocated");
     top.sim.pod("Pod1").stop().await;
-    assert_eq!(try_update(&admin, "ports", id(&port), at("10.1.1.7")).await.status, 503);
+    assert_eq!(admin.try_update("ports", id(&port), at("10.1.1.7")).await.status, 503);
 
     assert_eq!(addresses(&admin.show("ports", id(&port)).await), ["10.1.1.8"]);
 }

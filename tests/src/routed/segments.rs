@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trefoil_podsim::Backend;
 
 use super::*;
-use crate::compute::{resync, texts};
+use crate::harness::{eventually, texts};
 
 fn provider(physnet: &str, vlan: u32) -> Value {
     json!({
@@ -58,7 +58,7 @@ async fn a_network_is_created_with_all_its_segments_or_not_at_all() {
     let admin = top.admin();
     let segments = |last| json!({"segments": [provider("rack1#Pod1", 11), provider("rack2#Pod1", 12), provider(last, 13)]});
 
-    try_create(&admin, "networks", segments("nowhere#Pod2")).await.refused(400, "InvalidInput");
+    admin.try_create("networks", segments("nowhere#Pod2")).await.refused(400, "InvalidInput");
     top.settle().await;
     assert_eq!((top.sim.leftovers(), admin.list("networks").await), (vec![], vec![]));
 
@@ -73,17 +73,17 @@ async fn a_physical_network_needs_its_pod_unless_only_one_has_it() {
     let admin = top.admin();
 
     let refusal =
-        try_create(&admin, "networks", provider("rack2", 11)).await.refused(400, "InvalidInput");
+        admin.try_create("networks", provider("rack2", 11)).await.refused(400, "InvalidInput");
     for region in ["Pod1", "Pod2"] {
         assert!(refusal.contains(&format!("rack2#{} ({region})", top.pod_id(region))), "{refusal}");
     }
-    try_create(&admin, "networks", provider("rack9", 11)).await.refused(400, "InvalidInput");
+    admin.try_create("networks", provider("rack9", 11)).await.refused(400, "InvalidInput");
 
     top.sim.pod("Pod1").set_physnets("pod1-host2", &["physnet1"]);
     let network = admin.create("networks", provider("rack2", 11)).await;
     assert_eq!(network["provider:physical_network"], format!("rack2#{}", top.pod_id("Pod2")));
     top.sim.pod("Pod1").stop().await;
-    assert_eq!(try_create(&admin, "networks", provider("rack2", 12)).await.status, 503);
+    assert_eq!(admin.try_create("networks", provider("rack2", 12)).await.status, 503);
 }
 
 #[tokio::test]
@@ -91,7 +91,7 @@ async fn a_bad_segment_is_refused() {
     let top = Federation::start(2).await;
     let (admin, network) = (top.admin(), Routed::new(&top).await);
     let base = network.segment_on(1, 1);
-    admin.create("segments", with(base.clone(), json!({"segmentation_id": 11}))).await;
+    admin.create("segments", merged(&base, &json!({"segmentation_id": 11}))).await;
     let stretched = admin.network("10.0.0.0/24").await;
     let hinted = admin.create("networks", json!({"availability_zone_hints": ["az2"]})).await;
     let trunk = admin.create("networks", provider("physnet1", 100)).await;
@@ -99,7 +99,7 @@ async fn a_bad_segment_is_refused() {
 
     for (change, status, kind) in [
         (json!({"segmentation_id": 11}), 409, "VlanIdInUse"),
-        (with(physnet("physnet1#Pod1"), json!({"segmentation_id": 100})), 409, "VlanIdInUse"),
+        (merged(&physnet("physnet1#Pod1"), &json!({"segmentation_id": 100})), 409, "VlanIdInUse"),
         (json!({"segmentation_id": 4095}), 400, "InvalidInput"),
         (json!({"segmentation_id": -1}), 400, "HTTPBadRequest"),
         (json!({"network_type": "geneve"}), 400, "InvalidInput"),
@@ -117,12 +117,19 @@ async fn a_bad_segment_is_refused() {
         (json!({"network_id": id(&trunk)}), 400, "InvalidInput"),
         (json!({"network_id": top.pod_id("Pod1")}), 404, "NetworkNotFound"),
     ] {
-        let reply = try_create(&admin, "segments", with(base.clone(), change.clone())).await;
+        let reply = admin.try_create("segments", merged(&base, &change)).await;
         assert_eq!((reply.status, reply.kind()), (status, kind), "{change}: {}", reply.body);
     }
-    try_create(&top.demo(), "segments", base).await.refused(403, "PolicyNotAuthorized");
+    top.demo().try_create("segments", base).await.refused(403, "PolicyNotAuthorized");
     let external = json!({"router:external": true});
-    try_update(&admin, "networks", &network.id, external).await.refused(400, "InvalidInput");
+    admin.try_update("networks", &network.id, external).await.refused(400, "InvalidInput");
+    let policy = json!({
+        "object_type": "network",
+        "object_id": network.id,
+        "action": "access_as_external",
+        "target_tenant": "*",
+    });
+    admin.try_create("rbac-policies", policy).await.refused(400, "InvalidInput");
     top.settle().await;
     assert_eq!(
         (admin.list("segments").await.len(), top.demo().list("segments").await.len()),
@@ -161,9 +168,8 @@ async fn hosts_are_learnt_from_the_pods_and_gaps_are_reported() {
 
     pod.set_physnets("pod1-host2", &[]);
     pod.set_physnets("pod1-network-node", &["rack1"]);
-    resync(&top, "Pod1").await;
-    crate::compute::eventually(async || admin.list("segments?host=pod1-host2").await.is_empty())
-        .await;
+    top.resync_and_settle("Pod1").await;
+    eventually(async || admin.list("segments?host=pod1-host2").await.is_empty()).await;
     assert_eq!(reach(&first).await, json!([["pod1-host1", "pod1-network-node"], []]));
     assert_eq!(reach(&second).await, json!([[], ["No host reaches the segment.", no_dhcp]]));
     let (host, _) = landing(&top, &top.demo().nova().boot(network.nic()).await).await;
@@ -179,16 +185,16 @@ async fn a_pod_that_cannot_have_several_segments_on_a_host_is_named() {
     // A stock Neutron would take minutes to refuse, so one with OVN is not even asked.
     for (backend, is_asked) in [(Backend::Ovn, false), (Backend::OpenVswitch, true)] {
         pod.set_backend(backend);
-        let reply = try_create(&admin, "segments", network.segment_on(1, 1)).await;
+        let reply = admin.try_create("segments", network.segment_on(1, 1)).await;
         let message = reply.refused(409, "SeveralSegmentsPerHostUnsupported");
         assert!(message.contains("Pod Pod1"), "{message}");
         assert_eq!(pod.neutron().count("POST /segments") > 0, is_asked);
     }
 
-    let trunk = with(network.segment_on(1, 1), json!({"physical_network": "physnet1#Pod1"}));
+    let trunk = merged(&network.segment_on(1, 1), &json!({"physical_network": "physnet1#Pod1"}));
     let subnet = network.subnet_on(id(&admin.create("segments", trunk).await), "10.9.0.0/24");
     let message =
-        try_create(&admin, "subnets", subnet).await.refused(409, "HostConnectedToMultipleSegments");
+        admin.try_create("subnets", subnet).await.refused(409, "HostConnectedToMultipleSegments");
     assert!(message.contains("pod Pod1"), "{message}");
 }
 
@@ -216,7 +222,7 @@ async fn a_refused_first_segment_leaves_the_network_as_it_was() {
     let (admin, network) = (top.admin(), Routed::new(&top).await);
     let before = admin.show("networks", &network.id).await;
 
-    try_create(&admin, "segments", network.segment_on(2, 9)).await.refused(400, "InvalidInput");
+    admin.try_create("segments", network.segment_on(2, 9)).await.refused(400, "InvalidInput");
 
     let after = admin.show("networks", &network.id).await;
     assert_eq!(after["provider:segmentation_id"], before["provider:segmentation_id"]);

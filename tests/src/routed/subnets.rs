@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::compute::texts;
+use crate::harness::{on, texts};
 
 fn routes(subnet: &Value) -> Vec<String> {
     let route =
@@ -39,17 +39,17 @@ async fn subnets_are_all_on_segments_and_only_in_their_own_pods() {
         (json!(network.id), 404, "SegmentNotFound"),
         (json!("rack1"), 400, "HTTPBadRequest"),
     ] {
-        let subnet = with(network.subnet_on("", "10.9.0.0/24"), json!({"segment_id": segment}));
-        try_create(&admin, "subnets", subnet).await.refused(status, kind);
+        let subnet = merged(&network.subnet_on("", "10.9.0.0/24"), &json!({"segment_id": segment}));
+        admin.try_create("subnets", subnet).await.refused(status, kind);
     }
-    let moved = try_update(&admin, "subnets", &east.subnet, json!({"segment_id": empty})).await;
+    let moved = admin.try_update("subnets", &east.subnet, json!({"segment_id": empty})).await;
     moved.refused(400, "SubnetsNotAllAssociatedWithSegments");
     admin.update("subnets", &east.subnet, json!({"segment_id": east.segment})).await;
     let router = admin.create("routers", json!({})).await;
     let attach = admin.neutron(&format!("routers/{}/add_router_interface", id(&router)));
     admin.put(&attach, json!({"subnet_id": east.subnet})).await.refused(400, "InvalidInput");
 
-    try_remove(&admin, "segments", &west.segment).await.refused(409, "SegmentInUse");
+    admin.try_remove("segments", &west.segment).await.refused(409, "SegmentInUse");
     admin.remove("subnets", &west.subnet).await;
     admin.remove("segments", &west.segment).await;
     top.settle().await;
@@ -63,12 +63,12 @@ async fn the_one_subnet_of_a_provider_network_can_be_put_on_its_segment() {
     let network = demo.create("networks", json!({})).await;
     let network = Routed { top: &top, id: id(&network).into() };
     let segment = network.segment(2, 1).await;
-    try_create(&demo, "subnets", network.subnet_on(&segment, "10.0.0.0/24")).await.expect(403);
+    demo.try_create("subnets", network.subnet_on(&segment, "10.0.0.0/24")).await.expect(403);
     let subnet = network.subnet("", "10.0.0.0/24", json!({"segment_id": null})).await;
     let port = network.port(json!({})).await;
-    demo.nova().try_boot(crate::compute::on(&network.id, "az1")).await.expect(400);
+    demo.nova().try_boot(on(&network.id, "az1")).await.expect(400);
     let associate =
-        async |to: Value| try_update(&admin, "subnets", &subnet, json!({"segment_id": to})).await;
+        async |to: Value| admin.try_update("subnets", &subnet, json!({"segment_id": to})).await;
 
     let second = network.segment(2, 2).await;
     associate(json!(segment)).await.refused(400, "NoUpdateSubnetWhenMultipleSegmentsOnNetwork");
@@ -155,7 +155,7 @@ async fn a_segment_with_only_ipv6_takes_servers_and_can_be_emptied() {
 
     let (host, ports) = landing(&top, &server).await;
     assert!(host == "pod1-host2" && addresses(&ports[0])[0].starts_with("fd00:2::"), "{ports:?}");
-    try_remove(&admin, "subnets", &slaac).await.refused(409, "SubnetInUse");
+    admin.try_remove("subnets", &slaac).await.refused(409, "SubnetInUse");
     nova.destroy(&server).await;
     admin.remove("subnets", &slaac).await;
     top.settle().await;

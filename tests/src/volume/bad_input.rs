@@ -3,8 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::compute::bad_input::mutations;
-use crate::harness::Federation;
+use crate::harness::{Federation, mutations};
 
 #[tokio::test]
 async fn odd_values_are_never_a_server_error() {
@@ -47,4 +46,14 @@ async fn odd_values_are_never_a_server_error() {
     }
     let made = ["volumes", "snapshots"].map(|it| top.sim.pod("Pod1").list(it).len() as i64);
     assert_eq!(cinder.usage().await[..2], made);
+}
+
+#[tokio::test]
+async fn a_text_that_no_column_holds_is_refused_before_it_is_recorded() {
+    let (top, long) = (Federation::start(1).await, "x".repeat(70_000));
+    let volume = top.demo().cinder().try_create(json!({"name": long})).await;
+    let server = top.demo().nova().try_boot(json!({"imageRef": long})).await;
+    for reply in [volume, server] {
+        assert!(reply.refused(400, "badRequest").contains("at most 255 characters"));
+    }
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::homes;
-use crate::compute::{eventually, inside, resync, texts};
-use crate::harness::Federation;
+use crate::harness::{Federation, eventually, inside, texts};
 
 #[tokio::test]
 async fn what_was_made_despite_a_lost_reply_is_found_and_kept() {
@@ -30,7 +29,7 @@ async fn a_survey_during_a_creation_counts_the_volume_once() {
     let reply = top.sim.pod("Pod1").cinder().hold_next_reply("POST /volumes");
     let survey = async {
         reply.reached().await;
-        resync(&top, "Pod1").await;
+        top.resync_and_settle("Pod1").await;
         assert_eq!(cinder.usage().await, [1, 0, 1]);
         reply.release().await;
     };

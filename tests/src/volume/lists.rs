@@ -2,9 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Cinder;
-use crate::compute::texts;
-use crate::harness::{Federation, id};
+use crate::harness::{Cinder, Federation, id, texts};
 
 /// Volumes `a` to `g`, spread over three pods whose pages hold two. Sizes fall as names rise.
 async fn seven_volumes() -> (Federation, Cinder) {

@@ -3,9 +3,7 @@
 use futures::future::join_all;
 use serde_json::json;
 
-use super::Cinder;
-use crate::compute::inside;
-use crate::harness::Federation;
+use crate::harness::{Cinder, Federation, inside};
 
 #[tokio::test]
 async fn concurrent_creations_in_several_pods_stop_at_the_limit() {

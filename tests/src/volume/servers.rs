@@ -4,13 +4,12 @@ use serde_json::{Value, json};
 use trefoil_podsim::IMAGE_ID;
 
 use super::homes;
-use crate::compute::{inside, texts};
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, id, inside, merged, texts};
 
 /// A boot from `device`.
-pub(super) fn from(source_type: &str, uuid: &str, mut device: Value) -> Value {
+pub(super) fn from(source_type: &str, uuid: &str, device: Value) -> Value {
     let root = json!({"source_type": source_type, "uuid": uuid, "destination_type": "volume"});
-    device.as_object_mut().unwrap().extend(root.as_object().unwrap().clone());
+    let mut device = merged(&device, &root);
     device["boot_index"] = 0.into();
     json!({"imageRef": "", "block_device_mapping_v2": [device]})
 }

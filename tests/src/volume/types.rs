@@ -3,10 +3,9 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use super::homes;
 use super::servers::from;
-use super::{Cinder, homes};
-use crate::compute::{inside, resync, texts};
-use crate::harness::{Federation, id};
+use crate::harness::{Cinder, Federation, id, inside, texts};
 
 /// A pod's types of this name.
 fn copies(top: &Federation, region: &str, name: &str) -> Vec<Value> {
@@ -40,7 +39,7 @@ async fn an_admins_changes_reach_every_pod_even_one_that_was_down() {
         );
     }
     admin.delete(&path).await.expect(202);
-    resync(&top, "Pod2").await;
+    top.resync_and_settle("Pod2").await;
     assert_eq!(texts(&admin.list("types").await, "name"), ["__DEFAULT__"]);
     assert!(top.sim.pods().iter().all(|pod| pod.list("types").len() == 1));
 }
@@ -73,7 +72,7 @@ async fn a_lost_reply_makes_no_second_type() {
 
     top.admin().cinder().create_type(json!({"name": "ssd"})).await;
 
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
     assert_eq!(
         (copies(&top, "Pod1", "ssd").len(), top.admin().cinder().list("types").await.len()),
         (1, 2)
@@ -89,7 +88,7 @@ async fn pods_own_types_are_adopted_and_keep_their_back_ends() {
         Cinder::in_pod(&top, &top.admin(), region).create_type(own).await;
     }
 
-    resync(&top, "Pod1").await;
+    top.resync_and_settle("Pod1").await;
 
     let backend =
         |region| copies(&top, region, "ssd")[0]["extra_specs"]["volume_backend_name"].clone();
@@ -105,7 +104,7 @@ async fn an_encrypted_type_is_not_copied_without_its_encryption() {
     top.settle().await;
     let own = Cinder::in_pod(&top, &top.admin(), "Pod2").create_type(json!({"name": "luks"})).await;
     top.sim.pod("Pod2").tamper("types", &own, &json!({"_encryption": {"provider": "luks"}}));
-    resync(&top, "Pod2").await;
+    top.resync_and_settle("Pod2").await;
     let cinder = top.demo().cinder();
 
     assert!(copies(&top, "Pod1", "luks").is_empty());

@@ -3,9 +3,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Cinder, homes};
-use crate::compute::{inside, texts};
-use crate::harness::Federation;
+use super::homes;
+use crate::harness::{Cinder, Federation, inside, texts};
 
 #[tokio::test]
 async fn a_volume_reads_back_in_the_tops_terms() {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use trefoil_plugin::scheduling::Workload;
 use trefoil_plugin::scheduling::capacity::{self, Reading};
-use trefoil_pods::{Cloud, Error, Service};
+use trefoil_pods::{Cloud, Service};
 
 use crate::error::Result;
 use crate::run::{Next, Run};
@@ -34,7 +34,7 @@ async fn read(cloud: &Cloud, region: &str, workload: Workload) -> Reading {
         Workload::Server => (Service::Compute, Service::Placement),
         Workload::Volume => (Service::Volume, Service::Volume),
     };
-    if let Err(Error::NoEndpoint { .. }) = cloud.endpoint(region, needed).await {
+    if cloud.lacks(region, needed).await {
         return Reading::NotOffered;
     }
     let source = cloud.as_service(region, source);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use moka::future::Cache;
 use tokio::time::{sleep, timeout};
 use trefoil_l2gw::{Amendment, Driver, Drivers, Error, Switch, Wanted};
-use trefoil_store::table::Connection;
+use trefoil_store::table::{Connection, JobRecord};
 use trefoil_store::value::NetworkId;
 
 use super::DEADLINE;
@@ -30,8 +30,14 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 pub(crate) struct Lines {
     drivers: Drivers,
     /// By URL and network.
-    last_sent: Cache<(String, NetworkId), Arc<Wanted>>,
+    last_sent: Cache<(String, NetworkId), Arc<Sent>>,
     silent: Cache<String, ()>,
+}
+
+struct Sent {
+    wanted: Wanted,
+    /// The job's at the time. A resync changes it when a gateway's port looks different in the pod.
+    fingerprint: Option<i64>,
 }
 
 /// To one gateway, about one network.
@@ -43,8 +49,8 @@ pub(super) struct Line<'a> {
 
 impl Lines {
     pub(crate) fn new() -> Self {
-        let size = |_: &_, sent: &Arc<Wanted>| {
-            u32::try_from(sent.remote_macs.len() + 4).unwrap_or(u32::MAX)
+        let size = |_: &_, sent: &Arc<Sent>| {
+            u32::try_from(sent.wanted.remote_macs.len() + 4).unwrap_or(u32::MAX)
         };
         let last_sent = Cache::builder().weigher(size).max_capacity(REMEMBERED_MACS);
         Self {
@@ -64,11 +70,15 @@ impl Lines {
 }
 
 impl Line<'_> {
-    /// Unless `may_amend`, the gateway is sent everything and checks everything.
-    pub(super) async fn send(&self, wanted: Wanted, may_amend: bool) -> Result<()> {
-        let network = self.key.1.into();
-        let last = self.lines.last_sent.remove(&self.key).await.filter(|_| may_amend);
-        let is_amended = match last.and_then(|last| amendment(&last, &wanted)) {
+    /// True if an amendment was enough, which only the first try at a change may send. On a resync
+    /// or a retry the gateway is sent everything and checks everything.
+    pub(super) async fn send(&self, wanted: Wanted, job: Option<JobRecord>) -> Result<bool> {
+        let (network, fingerprint) =
+            (self.key.1.into(), job.as_ref().and_then(|it| it.fingerprint));
+        let is_change = job.is_some_and(|job| job.completed < job.requested && job.failures == 0);
+        let last = self.lines.last_sent.remove(&self.key).await;
+        let last = last.filter(|last| is_change && last.fingerprint == fingerprint);
+        let is_amended = match last.and_then(|last| amendment(&last.wanted, &wanted)) {
             Some(amendment) => self.call(self.driver.amend(network, &amendment)).await?,
             None => false,
         };
@@ -79,8 +89,8 @@ impl Line<'_> {
                 return Err(JobError::Failed(format!("gateway {url} has yet to {steps}")));
             }
         }
-        self.lines.last_sent.insert(self.key.clone(), Arc::new(wanted)).await;
-        Ok(())
+        self.lines.last_sent.insert(self.key.clone(), Arc::new(Sent { wanted, fingerprint })).await;
+        Ok(is_amended)
     }
 
     pub(super) async fn withdraw(&self, generation: u64) -> Result<()> {

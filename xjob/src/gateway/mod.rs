@@ -1,9 +1,11 @@
 //! A network's connections to one pod's L2 gateways: their tables, and what they need in the pod.
 
+mod agreement;
 mod handover;
 mod inspection;
 mod line;
 mod port;
+mod replacement;
 mod wanted;
 
 use std::time::Duration;
@@ -13,6 +15,7 @@ use trefoil_plugin::copy::{Attachment, GatewayIntent, Link, connection_to, gatew
 use trefoil_store::table::{Connection, Gateway, Routing};
 use trefoil_store::value::{GatewayId, NetworkId, ResourceType};
 
+pub use agreement::MacEntry;
 pub use inspection::{Inspection, Remote};
 pub(crate) use line::Lines;
 pub(crate) use port::watch;
@@ -38,7 +41,8 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         };
         outcomes = serve(known).await;
         // One that believes itself alone always forwards, so it must hear of a second one first.
-        if !matches!(outcomes[..], [Err(_)]) {
+        let is_unaware = matches!(outcomes[..], [Err(_)]) && !new.is_empty();
+        if !is_unaware || replacement::cut_off_if_dead(run, intent, link).await? {
             outcomes.extend(serve(new).await);
         }
     }
@@ -75,41 +79,46 @@ async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gatew
     let attachment =
         attachment.map_err(|why| JobError::Failed(format!("switch {}: {why}", gateway.host)))?;
     let needs_vlan = matches!(attachment, Some(Attachment::Handover(_)));
+    let udp_port = wanted::udp_port(link).map(i64::from);
     let is_current = |known: &&Connection| {
-        known.vlan.is_some() == needs_vlan
-            && **known == connection_to(gateway, link.network.id, known.vlan)
+        let current = connection_to(gateway, link.network.id, known.vlan);
+        known.vlan.is_some() == needs_vlan && **known == Connection { udp_port, ..current }
     };
     let (connection, part) = match known.filter(is_current).zip(intent.part_of(gateway.id)) {
         Some((connection, part)) => (connection.clone(), part.clone()),
-        None => record(run, link.network.id, gateway, needs_vlan).await?,
+        None => record(run, link.network.id, gateway, needs_vlan, udp_port).await?,
     };
 
     let line = &run.jobs.lines.to(&connection, wanted::switch(link, gateway, &connection))?;
     let send = |port_id: Option<String>| async move {
         let wanted = wanted(link, gateway, port_id.as_deref(), generation(run) + 1)?;
-        line.send(wanted, is_change(run).await?).await
+        line.send(wanted, run.lease.job.record(run.db()).await?).await
     };
     let bottom_id = &part.bottom_id;
     // The tables come first where they can: they must follow even while the pod's API is down.
     match attachment {
-        Some(Attachment::Vlan(_)) => send(None).await,
+        Some(Attachment::Vlan(_)) => send(None).await.map(drop),
         Some(Attachment::Handover(handover)) => {
             let keep = handover::keep(run, &part, link, handover, &connection);
             if bottom_id.is_some() {
                 let sent = send(None).await;
-                return keep.await.and(sent);
+                return keep.await.and(sent.map(drop));
             }
             // Until the pod has taken the VLAN, it may still carry the network that had it before.
             keep.await?;
-            send(None).await
+            send(None).await.map(drop)
         }
         None => {
             let early =
                 if bottom_id.is_some() { Some(send(bottom_id.clone()).await) } else { None };
+            // After an amendment the pod is not asked: the next port's change would wait for it.
+            if matches!(early, Some(Ok(true))) || early.is_some() && run.is_vouched_for().await? {
+                return early.transpose().map(drop);
+            }
             let port_id = port::keep(run, &part, link, &gateway.host).await?;
             match early {
-                Some(outcome) if bottom_id.as_ref() == Some(&port_id) => outcome,
-                _ => send(Some(port_id)).await,
+                Some(outcome) if bottom_id.as_ref() == Some(&port_id) => outcome.map(drop),
+                _ => send(Some(port_id)).await.map(drop),
             }
         }
     }
@@ -120,11 +129,12 @@ async fn record(
     network: NetworkId,
     gateway: &Gateway,
     needs_vlan: bool,
+    udp_port: Option<i64>,
 ) -> Result<(Connection, Routing)> {
     let project = &run.jobs.cloud.service_identity().await?.project_id;
     run.write(|op| async move {
         port::start_watch(run, &op);
-        op.connect_gateway(network, gateway, needs_vlan, project).await
+        op.connect_gateway(network, gateway, needs_vlan, udp_port, project).await
     })
     .await
 }
@@ -186,12 +196,6 @@ async fn try_to_withdraw(run: &Run, from: &Connection) {
     if let Err(error) = withdraw(run, from).await {
         tracing::warn!(host = from.host, error = error.detail(), "cannot clear a former gateway");
     }
-}
-
-/// Whether the run is the first try at a change. A resync or a retry checks everything.
-async fn is_change(run: &Run) -> Result<bool> {
-    let record = run.lease.job.record(run.db()).await?;
-    Ok(record.is_some_and(|job| job.completed < job.requested && job.failures == 0))
 }
 
 /// Each run has two generations, since it may withdraw and then apply. A gateway refuses those

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::Operation;
-use trefoil_plugin::copy::{Link, job_of};
+use trefoil_plugin::copy::{Link, Presence, job_of};
 use trefoil_store::job::Job;
 use trefoil_store::table::Routing;
 use trefoil_store::value::JobKind;
@@ -86,6 +86,8 @@ pub(crate) async fn watch(run: &Run) -> Result<Next> {
     if !missing.is_empty() {
         run.write(|op| async move {
             for (port, job) in missing.iter().filter_map(|port| Some((port, job_of(port)?))) {
+                // Or the job would take this for a change of the tables alone.
+                op.record_presence(port.id, &Presence::Uncertain).await?;
                 op.tx.enqueue(job, &port.project_id);
             }
             Ok(())

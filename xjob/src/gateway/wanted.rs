@@ -51,8 +51,14 @@ pub(super) fn wanted(
         // Left empty where they can be, since older agents know none of these three.
         members: link.members.iter().filter(|_| link.members.len() > 1).map(address).collect(),
         standbys: standbys.collect(),
-        udp_port: link.has_switch.then_some(SWITCH_UDP_PORT),
+        udp_port: udp_port(link),
     })
+}
+
+/// `None` leaves it to the agents.
+pub(super) fn udp_port(link: &Link) -> Option<u16> {
+    let kept = link.udp_port.and_then(|port| port.try_into().ok());
+    link.has_switch.then_some(SWITCH_UDP_PORT).or(kept)
 }
 
 /// Where the network is on a gateway that is a switch.

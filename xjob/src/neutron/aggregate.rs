@@ -50,7 +50,7 @@ pub(super) async fn keep(
         return Ok(None);
     }
     for service in [Service::Compute, Service::Placement] {
-        if let Err(Error::NoEndpoint { .. }) = cloud.endpoint(region, service).await {
+        if cloud.lacks(region, service).await {
             return Ok(None);
         }
     }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use trefoil_plugin::copy::{Presence, orphan};
+use trefoil_plugin::copy::{Presence, is_doomed, orphan};
 use trefoil_store::table::Routing;
 use trefoil_store::value::ResourceType;
 
@@ -87,14 +87,27 @@ impl<'a> BottomCopy<'a> {
 
     /// Succeeds too if there is no copy. The routing is the caller's to remove.
     pub(crate) async fn delete(&self) -> Result<()> {
-        let id = match &self.routing.bottom_id {
-            Some(id) => Some(id.clone()),
-            None => self.observe().await?.map(|seen| seen.id),
-        };
-        if let Some(id) = id {
+        if let Some(id) = self.id().await? {
             self.run.neutron().delete(self.collection(), &id).await?;
         }
         Ok(())
+    }
+
+    /// As [`Self::delete`], for a copy that may be wanted again before a pod that acts late has
+    /// deleted it. From here on it [`is_doomed`].
+    pub(crate) async fn delete_for_good(&self) -> Result<()> {
+        let Some(id) = self.id().await? else { return Ok(()) };
+        if !is_doomed(self.routing) {
+            self.record(Presence::Doomed(id.clone())).await?;
+        }
+        Ok(self.run.neutron().delete(self.collection(), &id).await?)
+    }
+
+    async fn id(&self) -> Result<Option<String>> {
+        Ok(match &self.routing.bottom_id {
+            Some(id) => Some(id.clone()),
+            None => self.observe().await?.map(|seen| seen.id),
+        })
     }
 
     /// Finds a copy whose id was never recorded, as when the answer to a create call was lost.

@@ -2,35 +2,20 @@
 //!
 //! A database that was restored from a backup has forgotten the latest servers and interfaces.
 
-use serde::Deserialize;
 use trefoil_plugin::copy::{self, orphan};
-use trefoil_store::table::Routing;
 use trefoil_store::value::{NetworkId, PortId};
 
-use super::BottomCopy;
+use super::copy::Seen;
+use super::listed::Listed;
 use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
 
-#[derive(Deserialize)]
-pub(super) struct PodPort {
-    pub(super) id: String,
-    pub(super) device_id: String,
-    pub(super) device_owner: String,
-    description: Option<String>,
-}
-
-impl PodPort {
-    fn is_a_servers(&self) -> bool {
-        self.device_owner.starts_with("compute:") && !self.device_id.is_empty()
-    }
-}
-
 /// Keeps a network in the pod, gateway and all, for as long as an unknown server is on it.
 pub(super) async fn spare_network(run: &Run, id: NetworkId) -> Result<()> {
     let Some(copy) = orphan::idle_copy(run.db(), id, run.pod.id).await? else { return Ok(()) };
-    let mut ports: Vec<PodPort> = run.neutron().list("ports", &[("network_id", &copy)]).await?;
-    ports.retain(PodPort::is_a_servers);
+    let mut ports: Vec<Listed> = run.neutron().list("ports", &[("network_id", &copy)]).await?;
+    ports.retain(Listed::is_a_servers);
     if let Some(port) = first_unknown(run, &ports).await? {
         tracing::warn!(port = port.id, "keeping a network for a port that the top does not know");
         let time = run.jobs.settings.resync;
@@ -40,22 +25,16 @@ pub(super) async fn spare_network(run: &Run, id: NetworkId) -> Result<()> {
 }
 
 /// Gives a port that the top holds to be free back to the server that has it. True if there is one.
-pub(super) async fn spare_port(run: &Run, id: PortId, routing: &Routing) -> Result<bool> {
-    if !orphan::is_free(run.db(), id, run.pod.id).await? {
-        return Ok(false);
-    }
-    let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(false) };
-    let port = Some(seen.read::<PodPort>()?).filter(PodPort::is_a_servers);
+pub(super) async fn spare_port(run: &Run, id: PortId, seen: &Seen) -> Result<bool> {
+    let port = Some(seen.read::<Listed>()?).filter(Listed::is_a_servers);
     let Some(server) = port.and_then(|port| port.device_id.parse().ok()) else { return Ok(false) };
     run.jobs.adopt_server(&run.pod, server).await?;
     run.write(async |op| op.reattach(id, &run.pod, server).await).await
 }
 
 /// Fails if any of a router's interfaces is the top's work and has no record.
-pub(super) async fn spare_router(run: &Run, interfaces: &[PodPort]) -> Result<()> {
-    let is_marked = |port: &&PodPort| {
-        port.description.as_ref().is_some_and(|text| run.jobs.markers.read(text).is_some())
-    };
+pub(super) async fn spare_router(run: &Run, interfaces: &[Listed]) -> Result<()> {
+    let is_marked = |port: &&Listed| port.top_id(run).is_some();
     match first_unknown(run, interfaces.iter().filter(is_marked)).await? {
         Some(port) => Err(JobError::Failed(format!(
             "the router is left as it is, since the database has no record of its interface {}; \
@@ -68,13 +47,19 @@ pub(super) async fn spare_router(run: &Run, interfaces: &[PodPort]) -> Result<()
 
 async fn first_unknown<'a>(
     run: &Run,
-    ports: impl IntoIterator<Item = &'a PodPort>,
-) -> Result<Option<&'a PodPort>> {
+    ports: impl IntoIterator<Item = &'a Listed>,
+) -> Result<Option<&'a Listed>> {
     let mut ports = Vec::from_iter(ports);
     if !ports.is_empty() {
         let ids: Vec<_> = ports.iter().map(|port| port.id.clone()).collect();
         let known = copy::by_bottom_ids(run.db(), run.pod.id, &ids).await?;
         ports.retain(|port| known.iter().all(|it| it.bottom_id.as_ref() != Some(&port.id)));
     }
-    Ok(ports.pop())
+    // One that was deleted just after it was listed only seems to have no record.
+    for port in ports {
+        if run.neutron().show::<Listed>("ports", &port.id).await?.is_some() {
+            return Ok(Some(port));
+        }
+    }
+    Ok(None)
 }

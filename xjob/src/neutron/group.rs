@@ -59,7 +59,8 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> 
     let group = BottomCopy::new(run, routing).converge(&attributes, json!({})).await?;
     let Contents { security_group_rules } = group.read()?;
     let seen = security_group_rules.into_iter().map(|rule| (rule.meaning(&group.id), rule.id));
-    let (missing, surplus) = plan(&wanted.rules, seen);
+    let rules = run.plugin().bottom_rules(run.resource(), run.pod.id, &wanted.rules).await?;
+    let (missing, surplus) = plan(&rules, seen);
 
     // Adding first keeps members in while their prefixes are merged anew. But whoever has left
     // is shut out even if adding fails.

@@ -1,5 +1,6 @@
 //! Copies in the pods' Neutron.
 
+pub(crate) mod fingerprint;
 pub(crate) mod floating_ip;
 pub(crate) mod group;
 pub(crate) mod network;
@@ -12,6 +13,7 @@ mod aggregate;
 mod copy;
 mod forgotten;
 mod hosts;
+mod listed;
 mod quota;
 mod segment;
 mod sharing;

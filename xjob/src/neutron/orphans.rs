@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
 use trefoil_plugin::copy::{self, orphan};
 use trefoil_store::table::Routing;
-use trefoil_store::value::Timestamp;
+use trefoil_store::value::{SubnetId, Timestamp};
 
+use super::FixedIp;
 use super::copy::collection;
+use super::listed::Listed;
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -23,22 +24,6 @@ pub(crate) struct Orphan {
     pub(crate) found: Listed,
 }
 
-/// What any of the collections may have.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Listed {
-    pub(crate) id: String,
-    project_id: String,
-    description: Option<String>,
-    status: Option<String>,
-    device_id: String,
-    device_owner: String,
-    network_id: String,
-    port_id: Option<String>,
-    fixed_ips: Vec<super::FixedIp>,
-    security_groups: Vec<String>,
-}
-
 pub(crate) async fn collect(run: &Run) -> Result<Next> {
     let (orphans, pod, settings) = (find(run).await?, run.pod.id, &run.jobs.settings);
     let seen = &orphans.iter().map(|orphan| (orphan.name(), orphan.is_in_use)).collect();
@@ -47,7 +32,7 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
     // Then even an expected orphan may be a later copy, which the backup has never heard of.
     let is_restored = orphans.iter().any(|it| it.is_in_use && !rows[&it.name()].is_expected);
 
-    let mut outcome = Ok(Next::Rest);
+    let (mut outcome, mut forgotten_ports) = (Ok(Next::Rest), Vec::new());
     for orphan in &orphans {
         let row = rows[&orphan.name()];
         let is_due = match (row.is_expected, orphan.is_in_use) {
@@ -58,13 +43,33 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
         };
         if is_due {
             outcome = outcome.and(delete(run, orphan).await.map(|()| Next::Rest));
+        } else if orphan.collection == "ports" && !row.is_expected {
+            forgotten_ports.push(orphan);
         } else if orphan.is_in_use
             && let ("networks", Ok(id)) = (orphan.collection, orphan.top_id.parse())
         {
             run.write(async |op| op.readmit_copy(id, pod, settings.resync).await).await?;
         }
     }
-    outcome
+    withhold_addresses(run, &forgotten_ports).await.and(outcome)
+}
+
+/// Keeps the top from handing out what these ports of the pod have.
+async fn withhold_addresses(run: &Run, ports: &[&Orphan]) -> Result<()> {
+    if ports.is_empty() {
+        return Ok(());
+    }
+    // By their markers, since the top may have forgotten these copies too.
+    let subnets = list(run, "subnets").await?;
+    let subnets: HashMap<&str, SubnetId> =
+        subnets.iter().filter_map(|it| Some((&*it.id, it.top_id(run)?.parse().ok()?))).collect();
+    for Orphan { top_id, found: port, .. } in ports {
+        let Ok(id) = top_id.parse() else { continue };
+        let address = |ip: &FixedIp| Some((*subnets.get(&*ip.subnet_id)?, ip.ip_address?));
+        let held = &Vec::from_iter(port.fixed_ips.iter().filter_map(address));
+        run.write(async |op| op.withhold_addresses(id, held).await).await?;
+    }
+    Ok(())
 }
 
 /// Unless another job has claimed it since it was found.
@@ -87,9 +92,7 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
                 in_use.extend(found.holds());
             }
         }
-        let top_id =
-            |it: &Listed| Some(run.jobs.markers.read(it.description.as_ref()?)?.to_owned());
-        let marked: Vec<_> = listed.iter().filter_map(|it| Some((it, top_id(it)?))).collect();
+        let marked: Vec<_> = listed.iter().filter_map(|it| Some((it, it.top_id(run)?))).collect();
         // The routings are read after the list, so a copy that was being made has its own by now.
         for batch in marked.chunks(LOOKUP_BATCH) {
             let top_ids: Vec<_> = batch.iter().map(|(_, top_id)| top_id.clone()).collect();
@@ -106,6 +109,12 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
                     });
                 }
             }
+        }
+        // One that was deleted just after it was listed only seems to have no record.
+        if orphans.iter().any(|it| it.collection == collection) {
+            let left: HashSet<_> =
+                list(run, collection).await?.into_iter().map(|it| it.id).collect();
+            orphans.retain(|it| it.collection != collection || left.contains(&it.found.id));
         }
     }
     Ok(orphans)
@@ -136,20 +145,5 @@ fn explains(routing: &Routing, name: &str, found: &Listed) -> bool {
 impl Orphan {
     fn name(&self) -> orphan::Name<'_> {
         (self.collection, &self.top_id)
-    }
-}
-
-impl Listed {
-    /// Of a port. A pod's own DHCP and metadata ports go with their network.
-    fn is_in_use(&self) -> bool {
-        let is_the_pods = ["network:dhcp", "network:distributed"].contains(&&*self.device_owner);
-        !is_the_pods && (!self.device_id.is_empty() || self.status.as_deref() == Some("ACTIVE"))
-    }
-
-    /// The ids of a port and of all that it needs.
-    fn holds(&self) -> impl Iterator<Item = String> {
-        let subnets = self.fixed_ips.iter().map(|ip| &ip.subnet_id);
-        let direct = [&self.id, &self.device_id, &self.network_id].into_iter();
-        direct.chain(subnets).chain(&self.security_groups).cloned()
     }
 }

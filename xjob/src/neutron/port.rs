@@ -6,10 +6,10 @@ use std::time::Duration;
 use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use trefoil_plugin::copy::{PortIntent, PortState, WantedPort};
-use trefoil_store::table::{PortRow, Routing};
+use trefoil_plugin::copy::{PortIntent, PortState, WantedPort, is_doomed};
+use trefoil_store::table::PortRow;
 use trefoil_store::value::{
-    AddressClaim, AddressPair, DhcpOption, JobKind, Mac, ResourceType, Timestamp,
+    AddressClaim, AddressPair, DhcpOption, JobKind, Mac, PortId, ResourceType, Timestamp,
 };
 
 use super::copy::{Seen, differences};
@@ -62,35 +62,51 @@ struct Binding {
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let id = run.resource();
-    let intent = run.plugin().port_intent(id, run.pod.id).await?;
-    // After the intent, or a port that is freed between the two reads would not be looked at.
-    if let Some(intent) = &intent
-        && forgotten::spare_port(run, id, &intent.routing).await?
+    let mut intent = run.plugin().port_intent(id, run.pod.id).await?;
+    if let Some(doomed) = intent.as_ref().filter(|intent| is_doomed(&intent.routing)) {
+        remove(run, id, doomed).await?;
+        intent = run.plugin().port_intent(id, run.pod.id).await?;
+    }
+    let Some(intent) = &intent else { return Ok(Next::Rest) };
+    let copy = BottomCopy::new(run, &intent.routing);
+    let seen = if intent.is_free { copy.observe().await? } else { None };
+    if let Some(seen) = &seen
+        && forgotten::spare_port(run, id, seen).await?
     {
         return Ok(Next::Rest);
     }
-    match &intent {
-        Some(PortIntent { routing, wanted: Some(wanted) }) => {
-            let outcome = keep(run, routing, wanted).await;
-            if wanted.shares_pools && outcome.as_ref().is_err_and(is_collision) {
-                // That gives the port another address for the next try.
-                let network = wanted.port.row.network_id;
-                let bottom_id = run.needed(ResourceType::Network, network).await?;
-                segment::survey_addresses(run, network, &bottom_id).await?;
-            }
-            outcome
-        }
-        Some(PortIntent { routing, wanted: None }) => {
-            // A router's port goes when the router's job detaches it.
-            run.delete_when_free(&[JobKind::Router], routing).await?;
-            run.write(|op| async move { op.port_removed(id, routing).await }).await?;
-            Ok(Next::Rest)
-        }
-        None => Ok(Next::Rest),
+    let Some(wanted) = &intent.wanted else {
+        return remove(run, id, intent).await.map(|()| Next::Rest);
+    };
+    let outcome = keep(run, &copy, wanted, seen).await;
+    if wanted.shares_pools && outcome.as_ref().is_err_and(is_collision) {
+        // That gives the port another address for the next try.
+        let network = wanted.port.row.network_id;
+        let bottom_id = run.needed(ResourceType::Network, network).await?;
+        segment::survey_addresses(run, network, &bottom_id).await?;
     }
+    outcome
 }
 
-async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next> {
+async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
+    let routing = &intent.routing;
+    if intent.is_tenants {
+        // It may come back to this pod for a server, from which a late call must not take it.
+        BottomCopy::new(run, routing).delete_for_good().await?;
+    } else {
+        // A router's port goes when the router's job detaches it.
+        run.delete_when_free(&[JobKind::Router], routing).await?;
+    }
+    run.write(|op| async move { op.port_removed(id, routing).await }).await
+}
+
+/// `seen` is the copy, if this run has found it already.
+async fn keep(
+    run: &Run,
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    seen: Option<Seen>,
+) -> Result<Next> {
     let (port, row) = (&wanted.port, &wanted.port.row);
     let groups =
         port.security_groups.iter().map(|&group| run.require(JobKind::SecurityGroup, group));
@@ -104,9 +120,9 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next>
     let attributes = attributes(run, wanted).await?;
     let is_complete = attributes.fixed_ips.iter().flatten().count() == port.fixed_ips.len();
     let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
-    let copy = BottomCopy::new(run, routing);
-    let seen = match (copy.observe().await?, network_id) {
-        (Some(seen), _) => Some(update(&copy, wanted, &attributes, seen).await?),
+    let seen = if seen.is_some() { seen } else { copy.observe().await? };
+    let seen = match (seen, network_id) {
+        (Some(seen), _) => Some(update(copy, wanted, &attributes, seen).await?),
         (None, Some(network_id)) if is_complete => {
             let mut fixed = json!({"network_id": network_id});
             if attributes.fixed_ips.is_some() {
@@ -129,7 +145,7 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedPort) -> Result<Next>
     };
 
     let state = &state(&seen)?;
-    run.write(|op| async move { op.port_realised(row, routing.pod_id, state).await }).await?;
+    run.write(|op| async move { op.port_realised(row, run.pod.id, state).await }).await?;
     let is_bound = !state.host.is_empty() && !state.device_id.is_empty();
     if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
         fail_server(run, &state.device_id).await?;

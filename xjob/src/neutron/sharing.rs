@@ -50,6 +50,7 @@ pub(super) async fn reconcile(run: &Run, wanted: &WantedNetwork, network: &Seen)
             "action": action,
             "target_tenant": target,
         });
+        run.forget_fingerprint().await?;
         run.with_quota(owner, 1, || neutron.create::<Value>(POLICIES, &policy)).await?;
     }
     for policy in policies.iter().filter(|policy| !grants.contains(&grant(policy))) {

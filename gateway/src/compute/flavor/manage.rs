@@ -10,8 +10,7 @@ use trefoil_store::value::{Json, Timestamp};
 use uuid::Uuid;
 
 use super::{access, answer};
-use crate::compute::is_word;
-use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, is_word};
 
 const EPHEMERAL: &str = "OS-FLV-EXT-DATA:ephemeral";
 const IS_PUBLIC: &str = "os-flavor-access:is_public";

@@ -9,14 +9,11 @@ use crate::compute::{flavor, key_pair, pod_quota, quota, zone};
 use crate::relay::{Fault, Fields, Outcome};
 
 pub(super) async fn perform(server: &Server<'_>) -> Outcome {
-    let body = Fields::of(&server.call.body, "body")?;
-    let [action] = body.0.keys().collect::<Vec<_>>()[..] else {
-        return Err(Fault::bad_request("Malformed request body: it must name one action."));
-    };
-    if let "migrate" | "os-migrateLive" | "evacuate" | "unshelve" = action.as_str() {
+    let action = Fields::action(&server.call.body)?;
+    if let "migrate" | "os-migrateLive" | "evacuate" | "unshelve" = action {
         check_move(server, action).await?;
     }
-    let outcome = match action.as_str() {
+    let outcome = match action {
         "addSecurityGroup" => return security_group::change(server, action, true).await,
         "removeSecurityGroup" => return security_group::change(server, action, false).await,
         "addFixedIp" | "removeFixedIp" | "addFloatingIp" | "removeFloatingIp" => {
@@ -56,7 +53,6 @@ async fn check_move(server: &Server<'_>, action: &str) -> Result<(), Fault> {
 
 async fn resize(server: &Server<'_>) -> Outcome {
     let Server { call, pod, boot, .. } = server;
-    call.user.caller().require_member()?;
     let reference = Fields::open(&call.body, "resize")?.id("flavorRef")?;
     let flavor = flavor::requested(call, &reference.ok_or(Fields::missing("flavorRef"))?).await?;
     flavor::realise(call, pod, &flavor).await?;

@@ -34,8 +34,7 @@ pub(super) async fn boot(call: &Call) -> Outcome {
         Ok(template) => template,
         Err(fault) => {
             launch.release(&servers).await?;
-            // No server was asked for, whatever else the pod may have done.
-            return Err(if fault.is_outage() { Fault::unavailable(fault.message) } else { fault });
+            return Err(fault.before_sending());
         }
     };
     let mut answers = Vec::new();

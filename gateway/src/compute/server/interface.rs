@@ -111,8 +111,7 @@ async fn requested(server: &Server<'_>, fields: Fields<'_>) -> Result<Nic, Fault
 
 async fn show_or_detach(server: &Server<'_>, port_id: &str) -> Outcome {
     let Server { call, pod, boot, id } = server;
-    let (plugin, hold) = (&call.app.plugin, call.app.config.compute.hold);
-    let ports = ports_of(plugin.db(), boot.id).await?;
+    let ports = ports_of(call.app.plugin.db(), boot.id).await?;
     let Some(port) = ports.iter().map(|port| port.id).find(|port| port.to_string() == port_id)
     else {
         // A server from before its pod joined has ports of the pod's own.
@@ -125,14 +124,5 @@ async fn show_or_detach(server: &Server<'_>, port_id: &str) -> Outcome {
     if call.method != Method::DELETE {
         return call.send(request).await;
     }
-    // First, or a crash after the pod has acted would leave the port the server's for good.
-    server::hold(plugin, boot, Change::Detach(port), hold).await?;
-    let outcome = call.send(request).await;
-    match &outcome {
-        Err(fault) if !fault.may_have_acted() => {
-            server::end(plugin, boot, Change::Detach(port)).await?
-        }
-        _ => server::refresh(plugin, boot).await?,
-    };
-    outcome
+    server.announced(Change::Detach(port), call.send(request)).await
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trefoil_plugin::compute::server;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{Boot, Change};
+use trefoil_store::table::compute::Boot;
 
 use super::view;
 use crate::relay::{Call, Fault, Merge, Order, Outcome, Paging, Query, SortKey};
@@ -162,10 +162,8 @@ async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
 async fn settle_deletions(call: &Call, page: &[(Pod, Value)]) -> Result<(), Fault> {
     let plugin = &call.app.plugin;
     let mut jobs = Vec::new();
-    for boot in server::of_project(plugin.db(), call.project_id()).await? {
-        let Some(id) = boot.server_id.filter(|_| server::is_pending(&boot, Change::Delete)) else {
-            continue;
-        };
+    for boot in server::being_deleted(plugin.db(), call.project_id()).await? {
+        let Some(id) = boot.server_id else { continue };
         if !page.iter().any(|(_, server)| server["id"] == id.to_string()) {
             jobs.extend(server::refresh(plugin, &boot).await?.jobs);
         }

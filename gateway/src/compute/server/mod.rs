@@ -16,7 +16,6 @@ use trefoil_plugin::compute::{nic, server};
 use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
-use trefoil_store::value::AddressClaim;
 use uuid::Uuid;
 
 use crate::relay::{Answer, Call, Fault, Fields, Outcome};
@@ -77,22 +76,19 @@ struct Server<'a> {
 impl<'a> Server<'a> {
     async fn locate(call: &'a Call, id: &str) -> Result<Option<Self>, Fault> {
         let Ok(uuid) = id.parse::<Uuid>() else { return Ok(None) };
-        let (db, pods) = (call.app.plugin.db(), call.pods().await?);
-        let mut boot = server::find(db, uuid).await?;
-        if boot.is_none() {
+        let db = call.app.plugin.db();
+        let mut found = server::locate(db, uuid).await?;
+        if found.is_none() {
             // It may have been made in its pod since the last survey. A pod that is down must not
             // keep other pods' deleted servers from being 404, so its records speak for it.
-            let Ok(Some((pod, _))) = call.find(&pods, &["servers", id]).await else {
+            let Ok(Some((pod, _))) = call.find(&call.pods().await?, &["servers", id]).await else {
                 return Ok(None);
             };
             call.app.jobs.adopt_server(&pod, uuid).await?;
-            boot = server::find(db, uuid).await?;
+            found = server::locate(db, uuid).await?;
         }
-        let boot = boot.filter(|boot| call.user.caller().speaks_for(&boot.project_id));
-        Ok(boot.and_then(|boot| {
-            let pod = pods.into_iter().find(|pod| pod.id == boot.pod_id)?;
-            Some(Self { call, id: uuid.to_string(), boot, pod })
-        }))
+        let found = found.filter(|(boot, _)| call.user.caller().speaks_for(&boot.project_id));
+        Ok(found.map(|(boot, pod)| Self { call, id: uuid.to_string(), boot, pod }))
     }
 
     async fn relay(&self) -> Outcome {
@@ -122,15 +118,23 @@ impl<'a> Server<'a> {
 
     /// Clients act on what this shows, so the server's ports are brought in line with it first.
     async fn show(&self) -> Outcome {
-        match self.fetch().await {
-            Ok(answer) => {
-                let status = &answer.body["server"]["status"];
-                if *status != self.boot.status
-                    || status == "ACTIVE" && self.awaits_address().await?
-                {
+        // The records are read while the pod works on its answer.
+        let known = Vec::from_iter(self.boot.server_id.map(|id| *id));
+        let reading = nic::wiring(self.call.app.plugin.db(), known);
+        let (shown, records) = tokio::join!(biased; self.fetch(), reading);
+        match shown {
+            Ok(mut answer) => {
+                let (records, status) = (records?, &answer.body["server"]["status"]);
+                let awaits_address = records.values().any(|wiring| wiring.awaits_address);
+                if *status != self.boot.status || status == "ACTIVE" && awaits_address {
                     self.catch_up().await?;
+                    return self.present(answer).await;
                 }
-                self.present(answer).await
+                if let Some(server) = answer.body.get_mut("server") {
+                    view::adapt(&self.pod, server);
+                    view::complete_from(&records, self.call, vec![(&self.pod, server)]).await?;
+                }
+                Ok(answer)
             }
             Err(fault) if fault.is_outage() => {
                 Ok(Answer::ok(json!({ "server": view::stub(self.call, &self.pod, &self.boot) })))
@@ -142,12 +146,6 @@ impl<'a> Server<'a> {
                 Err(fault)
             }
         }
-    }
-
-    /// Whether the top has yet to learn an address that the pod was left to choose.
-    async fn awaits_address(&self) -> Result<bool, Fault> {
-        let ports = ports_of(self.call.app.plugin.db(), self.boot.id).await?;
-        Ok(ports.iter().any(|port| port.address_claim == Some(AddressClaim::Open)))
     }
 
     async fn catch_up(&self) -> Result<(), Fault> {
@@ -182,13 +180,17 @@ impl<'a> Server<'a> {
 
     /// The pod deletes in the background. The job gives ports and quota back when it is done.
     async fn relay_deletion(&self) -> Outcome {
+        self.announced(Change::Delete, self.relay()).await
+    }
+
+    /// Records `change` before it is sent, so that a crash after the pod has acted loses nothing.
+    async fn announced(&self, change: Change, sending: impl Future<Output = Outcome>) -> Outcome {
         let (plugin, term) = (&self.call.app.plugin, self.call.app.config.compute.hold);
-        self.call.user.caller().require_member()?;
-        server::hold(plugin, &self.boot, Change::Delete, term).await?;
-        let outcome = self.relay().await;
+        server::hold(plugin, &self.boot, change, term).await?;
+        let outcome = sending.await;
         match &outcome {
             Err(fault) if !fault.may_have_acted() => {
-                server::end(plugin, &self.boot, Change::Delete).await?
+                server::end(plugin, &self.boot, change).await?
             }
             _ => server::refresh(plugin, &self.boot).await?,
         };

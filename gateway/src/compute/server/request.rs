@@ -11,7 +11,7 @@ use trefoil_store::table::compute::KeyPair;
 
 use super::metadata;
 use crate::compute::{bad_reference, flavor, key_pair};
-use crate::relay::{Call, Fault, Fields};
+use crate::relay::{Call, Fault, Fields, one_or_many};
 use crate::volume::boot::Disks;
 
 /// Both spellings of where the scheduler hints are.
@@ -51,7 +51,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
 
     let mut top = Request {
         name,
-        image_id: fields.text("imageRef")?.unwrap_or_default().into(),
+        image_id: fields.short_text("imageRef")?.unwrap_or_default().into(),
         flavor: flavor::requested(call, &flavor).await?,
         zone: zone.filter(|zone| !zone.is_empty()).map(String::from),
         host: named_host(call, fields)?.map(String::from),
@@ -158,9 +158,7 @@ async fn chosen_host(call: &Call, host: Option<&str>) -> Result<Option<Constrain
 
 /// To be on the same host as a server is to be in its pod.
 async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Constraint>, Fault> {
-    let named = hints.get("same_host").into_iter();
-    let named =
-        named.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let named = hints.get("same_host").into_iter().flat_map(one_or_many);
     let mut pods = Vec::new();
     for id in named.filter_map(|id| id.as_str()?.parse().ok()) {
         let boot = server::find(call.app.plugin.db(), id).await?;

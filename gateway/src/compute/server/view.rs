@@ -1,9 +1,12 @@
 //! A server in the top's terms.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value, json};
 use trefoil_plugin::compute::nic::{self, Wiring};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
+use uuid::Uuid;
 
 use super::ids;
 use crate::relay::{Call, Fault, marker};
@@ -23,9 +26,16 @@ pub(super) fn adapt(pod: &Pod, server: &mut Value) {
 
 /// The changes that take the top's records.
 pub(super) async fn complete(call: &Call, servers: Vec<(&Pod, &mut Value)>) -> Result<(), Fault> {
-    let id = |server: &Value| server["id"].as_str()?.parse().ok();
     let known = servers.iter().filter_map(|(_, server)| id(server)).collect();
-    let records = nic::wiring(call.app.plugin.db(), known).await?;
+    complete_from(&nic::wiring(call.app.plugin.db(), known).await?, call, servers).await
+}
+
+/// As [`complete`], with records that have been read already.
+pub(super) async fn complete_from(
+    records: &HashMap<Uuid, Wiring>,
+    call: &Call,
+    servers: Vec<(&Pod, &mut Value)>,
+) -> Result<(), Fault> {
     for (pod, server) in servers {
         if let Some(fault) = server.get_mut("fault") {
             ids::translate(call, pod, fault).await?;
@@ -35,6 +45,10 @@ pub(super) async fn complete(call: &Call, servers: Vec<(&Pod, &mut Value)>) -> R
         }
     }
     Ok(())
+}
+
+fn id(server: &Value) -> Option<Uuid> {
+    server["id"].as_str()?.parse().ok()
 }
 
 fn apply(wiring: &Wiring, server: &mut Value) {

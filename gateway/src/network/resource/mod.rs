@@ -4,6 +4,7 @@ mod floating_ip;
 mod network;
 mod policy;
 mod port;
+mod port_view;
 mod router;
 mod rule;
 mod security_group;

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::nic;
@@ -10,9 +11,9 @@ use trefoil_plugin::port::{
 use trefoil_store::value::{IpAllocation, JobKind, PortId};
 
 use super::network;
+use super::port_view::View;
 use crate::network::error::Result;
 use crate::network::wire::convert::*;
-use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 
 const VNIC_TYPES: &[&str] = &[
@@ -45,35 +46,11 @@ impl Shown for Port {
     ];
 
     fn view(&self, caller: &Caller) -> Value {
-        let row = &self.row;
-        let own = json!({
-            "name": row.name,
-            "network_id": row.network_id,
-            "status": row.status,
-            "admin_state_up": row.admin_state_up,
-            "mac_address": row.mac_address,
-            "fixed_ips": view_fixed_ips(&self.fixed_ips),
-            "ip_allocation": row.ip_allocation,
-            "device_id": row.device_id,
-            "device_owner": row.device_owner,
-            "port_security_enabled": row.port_security_enabled,
-            "security_groups": self.security_groups,
-            "allowed_address_pairs": *row.allowed_address_pairs,
-            "extra_dhcp_opts": *row.extra_dhcp_opts,
-            "binding:vnic_type": row.vnic_type,
-            "tags": self.tags,
-        });
-        let for_admins = caller.is_admin().then(|| {
-            json!({
-                "binding:host_id": row.host,
-                "binding:profile": *row.profile,
-                "binding:vif_type": row.vif_type,
-                "binding:vif_details": *row.vif_details,
-            })
-        });
-        let segment = self.segment_id.filter(|_| caller.is_admin());
-        let segment = segment.map(|id| json!({ "segment_id": id }));
-        merged([own, standard!(row), project(&row.project_id), for_admins.into(), segment.into()])
+        json!(self.wire(caller))
+    }
+
+    fn wire(&self, caller: &Caller) -> impl Serialize {
+        View::of(self, caller.is_admin())
     }
 
     fn spell_filter(name: &str, value: &Value) -> Read<String> {
@@ -103,6 +80,10 @@ impl Created for Port {
     async fn create(call: &Call, new: &[NewPort]) -> Result<Vec<Self>> {
         let plugin = &call.app.plugin;
         let mut created = plugin.create::<Self>(&call.caller, new).await?;
+        if created.value.iter().all(|port| port.row.pod_id.is_none()) {
+            // Its only jobs have groups admit its addresses, and no packet comes from those yet.
+            return Ok(created.value);
+        }
         let mut needs_pod = Vec::new();
         for Self { row, segment_id, .. } in &created.value {
             let may_be_adopted = row.pod_id.is_some() && row.ip_allocation != IpAllocation::None;
@@ -205,10 +186,6 @@ fn again(&FixedIp { subnet_id, ip_address }: &FixedIp) -> IpRequest {
 
 fn named(change: &PortChange) -> impl Iterator<Item = IpAddr> {
     change.fixed_ips.iter().flatten().filter_map(|request| request.ip_address)
-}
-
-pub(super) fn view_fixed_ips(ips: &[FixedIp]) -> Value {
-    ips.iter().map(|ip| json!({ "subnet_id": ip.subnet_id, "ip_address": ip.ip_address })).collect()
 }
 
 pub(super) fn fixed_ips(value: &Value) -> Read<Vec<IpRequest>> {

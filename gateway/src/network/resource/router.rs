@@ -8,7 +8,6 @@ use trefoil_plugin::router::{
 use trefoil_store::Written;
 use trefoil_store::job::Job;
 use trefoil_store::value::{HostRoute, JobKind, RouterId};
-use trefoil_xjob::JobError;
 
 use super::{network, port, subnet};
 use crate::App;
@@ -39,7 +38,7 @@ impl Shown for Router {
             json!({
                 "network_id": gateway.network_id,
                 "enable_snat": row.enable_snat,
-                "external_fixed_ips": port::view_fixed_ips(&gateway.fixed_ips),
+                "external_fixed_ips": super::port_view::FixedIps(&gateway.fixed_ips),
             })
         });
         let own = json!({
@@ -105,7 +104,7 @@ impl Updated for Router {
         // Only the hub has a say. Another pod's trouble must not cost the router its gateway.
         let hub = plugin.router_homes(&Caller::system(), id).await?.hub;
         let outcome = match hub {
-            Some(hub) => hubs_answer(call, Job::new(JobKind::Router, id, hub)).await,
+            Some(hub) => call.app.jobs.finish(Job::new(JobKind::Router, id, hub)).await,
             None => Ok(()),
         };
         let router: Self = plugin.show(&call.caller, id).await?;
@@ -122,14 +121,6 @@ impl Updated for Router {
             }
             _ => Ok(router),
         }
-    }
-}
-
-/// A run that another worker has made leaves only the text of its error, without the pod's status.
-async fn hubs_answer(call: &Call, job: Job) -> Result<(), JobError> {
-    match call.app.jobs.finish(job).await {
-        Err(JobError::Failed(_)) => call.app.jobs.finish(job).await,
-        outcome => outcome,
     }
 }
 

@@ -11,7 +11,6 @@ use serde_json::Value;
 use trefoil_plugin::{Caller, Managed, Resource};
 use trefoil_store::Written;
 use trefoil_store::job::Job;
-use trefoil_xjob::JobError;
 
 use super::Query;
 use crate::App;
@@ -96,14 +95,7 @@ impl Call {
     }
 
     pub(crate) async fn finish(&self, jobs: &[Job]) -> Result<()> {
-        let finish = |job| async move {
-            match self.app.jobs.finish(job).await {
-                // The queue has made the tries, and of a pod's refusal only the text is kept.
-                Err(JobError::Failed(_)) => self.app.jobs.finish(job).await,
-                outcome => outcome,
-            }
-        };
-        try_join_all(jobs.iter().copied().map(finish)).await?;
+        try_join_all(jobs.iter().map(|&job| self.app.jobs.finish(job))).await?;
         Ok(())
     }
 

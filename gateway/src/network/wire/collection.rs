@@ -1,14 +1,17 @@
 //! List, show, create, update and delete, for any resource that says how it looks on the wire.
 
+use axum::Router;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
-use axum::{Json, Router};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use trefoil_plugin::listing::Listing;
 use trefoil_plugin::{Caller, Editable, Managed, Resource};
 use trefoil_store::Written;
 
 use super::convert::{Read, plain};
+use super::envelope::{Envelope, Selected};
 use super::{Attributes, Call};
 use crate::App;
 use crate::network::error::{NeutronError, Result};
@@ -26,6 +29,11 @@ pub(crate) trait Shown: Resource {
     const FIXED: &'static [&'static str];
 
     fn view(&self, caller: &Caller) -> Value;
+
+    /// The same as [`Self::view`]. A resource that is read often spares itself the tree of values.
+    fn wire(&self, caller: &Caller) -> impl Serialize {
+        self.view(caller)
+    }
 
     /// A filter's value in the spelling that the resource has.
     fn spell_filter(_name: &str, value: &Value) -> Read<String> {
@@ -77,17 +85,8 @@ pub(crate) trait Updated: Shown + Editable {
     ) -> impl Future<Output = Result<Self>> + Send {
         async move {
             let changed = call.app.plugin.update(&call.caller, id, change, revision).await?;
-            Self::realise_change(call, change, changed).await
+            Ok(call.deliver(changed).await)
         }
-    }
-
-    /// Brings a change to the pods that need it.
-    fn realise_change(
-        call: &Call,
-        _: &Self::Change,
-        changed: Written<Self>,
-    ) -> impl Future<Output = Result<Self>> + Send {
-        async { Ok(call.deliver(changed).await) }
     }
 }
 
@@ -115,29 +114,28 @@ fn plural<R: Shown>() -> String {
     R::PATH.replace('-', "_")
 }
 
-async fn list<R: Shown>(call: Call) -> Result<Json<Value>> {
+async fn list<R: Shown>(call: Call) -> Result<Response> {
     let mut listing = call.query.listing(R::spell_filter)?;
     let (asked, most) = (listing.limit, call.app.config.api.max_page_size);
     listing.limit = Some(asked.map_or(most, |asked| asked.min(most)));
     R::prepare_list(&call, &listing).await?;
     let page = call.app.plugin.list::<R>(&call.caller, &listing).await?;
-    let items: Vec<_> = page.items.iter().map(|item| item.view(&call.caller)).collect();
-
-    let mut body = json!({});
-    if asked.is_some() || page.has_more {
-        body[format!("{}_links", plural::<R>())] =
-            call.query.links(&call.url(R::PATH), &listing, &items);
-    }
-    body[plural::<R>()] = items.into_iter().map(|item| call.query.select(item)).collect();
-    Ok(Json(body))
+    let links = (asked.is_some() || page.has_more).then(|| {
+        let ends = [page.items.first(), page.items.last()];
+        let ends = ends.map(|item| item.map(|item| item.view(&call.caller)));
+        let links = call.query.links(&call.url(R::PATH), &listing, page.items.len(), ends);
+        (format!("{}_links", plural::<R>()), links)
+    });
+    let items = Vec::from_iter(page.items.iter().map(|item| Selected(&call, item)));
+    Ok(Envelope { name: &plural::<R>(), content: items, links }.into_response())
 }
 
-async fn show<R: Shown>(call: Call) -> Result<Json<Value>> {
+async fn show<R: Shown>(call: Call) -> Result<Response> {
     let found = call.app.plugin.show::<R>(&call.caller, call.id::<R>()?).await?;
-    Ok(Json(json!({ R::ENVELOPE: call.query.select(found.view(&call.caller)) })))
+    Ok(Envelope::of(&call, &found).into_response())
 }
 
-async fn create<R: Created>(call: Call) -> Result<(StatusCode, Json<Value>)> {
+async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
     let body = call.json()?;
     let bulk = body.get(plural::<R>());
     let bodies = match bulk {
@@ -157,12 +155,14 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Json<Value>)> {
     }
 
     let created = R::create(&call, &new).await?;
-    let mut views = created.iter().map(|item| call.query.select(item.view(&call.caller)));
-    let body = match bulk {
-        Some(_) => json!({ plural::<R>(): views.collect::<Value>() }),
-        None => json!({ R::ENVELOPE: views.next() }),
+    let answer = match (bulk, &created[..]) {
+        (None, [one]) => Envelope::of(&call, one).into_response(),
+        _ => {
+            let items = Vec::from_iter(created.iter().map(|item| Selected(&call, item)));
+            Envelope { name: &plural::<R>(), content: items, links: None }.into_response()
+        }
     };
-    Ok((StatusCode::CREATED, Json(body)))
+    Ok((StatusCode::CREATED, answer))
 }
 
 /// Each item may have an envelope of its own.
@@ -176,7 +176,7 @@ fn bulk_items(items: &Value, envelope: &str, most: usize) -> Result<Vec<Attribut
     items.iter().map(|item| Attributes::of(item.get(envelope).unwrap_or(item), envelope)).collect()
 }
 
-async fn update<R: Updated>(call: Call) -> Result<Json<Value>> {
+async fn update<R: Updated>(call: Call) -> Result<Response> {
     let mut body = Attributes::within(&call.json()?, R::ENVELOPE)?;
     let mut change = R::read_change(&mut body)?;
     body.finish(|name| {
@@ -185,8 +185,7 @@ async fn update<R: Updated>(call: Call) -> Result<Json<Value>> {
     R::complete_change(&call, &mut change).await?;
 
     let (id, revision) = (call.id::<R>()?, call.revision()?);
-    let view = R::apply(&call, id, &change, revision).await?.view(&call.caller);
-    Ok(Json(json!({ R::ENVELOPE: call.query.select(view) })))
+    Ok(Envelope::of(&call, &R::apply(&call, id, &change, revision).await?).into_response())
 }
 
 async fn delete<R: Created>(call: Call) -> Result<StatusCode> {

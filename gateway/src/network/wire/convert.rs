@@ -10,6 +10,8 @@ use serde_json::{Map, Value};
 use trefoil_store::value::Mac;
 use uuid::Uuid;
 
+use crate::relay;
+
 /// The longest name, description, tag or project id.
 pub(crate) const TEXT_LIMIT: usize = 255;
 
@@ -43,11 +45,8 @@ pub(crate) fn plain(value: &Value) -> String {
 }
 
 pub(crate) fn boolean(value: &Value) -> Read<bool> {
-    match plain(value).trim().to_lowercase().as_str() {
-        "1" | "t" | "true" | "on" | "y" | "yes" => Ok(true),
-        "0" | "f" | "false" | "off" | "n" | "no" => Ok(false),
-        _ => Err(Refusal::is_not(value, "a boolean").of_type("InvalidInput")),
-    }
+    relay::boolean(&plain(value))
+        .ok_or_else(|| Refusal::is_not(value, "a boolean").of_type("InvalidInput"))
 }
 
 /// A fraction is dropped, and a number too large for 64 bits becomes the largest.

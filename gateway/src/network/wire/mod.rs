@@ -4,6 +4,7 @@ mod attributes;
 mod call;
 pub(super) mod collection;
 pub(super) mod convert;
+mod envelope;
 mod query;
 mod tags;
 pub(super) mod view;

@@ -60,9 +60,15 @@ impl Query {
         resource
     }
 
-    /// Links to the pages around `items`. Like Neutron's, they may lead to an empty page.
-    pub(super) fn links(&self, url: &str, listing: &Listing, items: &[Value]) -> Value {
-        let is_full = listing.limit.is_some_and(|limit| items.len() as u64 >= limit);
+    /// Links to the pages around one of `size` items. Like Neutron's, they may lead to an empty page.
+    pub(super) fn links(
+        &self,
+        url: &str,
+        listing: &Listing,
+        size: usize,
+        [first, last]: [Option<Value>; 2],
+    ) -> Value {
+        let is_full = listing.limit.is_some_and(|limit| size as u64 >= limit);
         // A marker counts only beside a limit, so a list that was cut unasked links with one.
         let imposed = listing.limit.filter(|_| matches!(self.limit(), Ok(None)));
         let link = |rel, marker: Option<&Value>, reverse: Option<&str>| {
@@ -75,9 +81,9 @@ impl Query {
                 .finish();
             json!({ "rel": rel, "href": format!("{url}?{query}") })
         };
-        let next = (is_full || listing.reverse).then(|| link("next", items.last(), None));
+        let next = (is_full || listing.reverse).then(|| link("next", last.as_ref(), None));
         let previous =
-            (is_full || !listing.reverse).then(|| link("previous", items.first(), Some("True")));
+            (is_full || !listing.reverse).then(|| link("previous", first.as_ref(), Some("True")));
         next.into_iter().chain(previous).collect()
     }
 

@@ -9,8 +9,8 @@ use trefoil_store::table::volume::VolumeType;
 use trefoil_store::value::Json;
 
 use super::{IS_PUBLIC, answer};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome};
-use crate::volume::quota;
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, is_word};
+use crate::volume::usage;
 
 type Edit<'a> = &'a (dyn Fn(&mut VolumeType) -> Result<(), Error> + Sync);
 
@@ -116,7 +116,7 @@ async fn change_access(call: &Call, id: &str) -> Result<VolumeType, Fault> {
 /// For a change that depends on whether any pod has a volume of the type.
 async fn change_unused(call: &Call, id: &str, edit: Edit<'_>) -> Result<VolumeType, Fault> {
     call.user.caller().require_admin("change volume types")?;
-    quota::recount(call, None).await?;
+    usage::recount(call, None).await?;
     change(call, id, edit).await
 }
 
@@ -127,25 +127,15 @@ async fn change(call: &Call, id: &str, edit: Edit<'_>) -> Result<VolumeType, Fau
 }
 
 fn description(fields: Fields<'_>) -> Result<Option<String>, Fault> {
-    short_text(fields, "description")
+    Ok(fields.short_text("description")?.map(String::from))
 }
 
 fn specs(fields: Fields<'_>) -> Result<BTreeMap<String, String>, Fault> {
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_:.".contains(letter);
     let read = |key: &String| {
-        if !(1..=255).contains(&key.len()) || !key.chars().all(is_allowed) {
+        if !is_word(key, "-_:.") {
             return Err(Fields::invalid(key, "a key has 1 to 255 letters, digits and any of -_:."));
         }
-        Ok((key.clone(), short_text(fields, key)?.ok_or_else(|| Fields::missing(key))?))
+        Ok((key.clone(), fields.short_text(key)?.ok_or_else(|| Fields::missing(key))?.to_owned()))
     };
     fields.0.keys().map(read).collect()
-}
-
-fn short_text(fields: Fields<'_>, name: &str) -> Result<Option<String>, Fault> {
-    match fields.text(name)? {
-        Some(text) if text.chars().count() > 255 => {
-            Err(Fields::invalid(name, "it must be text of at most 255 characters"))
-        }
-        text => Ok(text.map(String::from)),
-    }
 }

@@ -9,7 +9,7 @@ use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::VolumeType;
 
-use super::{per_pod, sorting};
+use super::sorting;
 use crate::relay::{Answer, Call, Fault, Outcome};
 
 /// The specs that Cinder shows to everybody.
@@ -35,7 +35,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
             call.user.caller().require_admin("see who may use a volume type")?;
             access(&show(id).await?)
         }
-        (_, [_, "encryption", ..]) => Err(per_pod("encryption of volume types")),
+        (_, [_, "encryption", ..]) => Err(Fault::per_pod("encryption of volume types")),
         _ => manage::serve(call, path).await,
     }
 }

@@ -28,15 +28,31 @@ pub(super) struct Beat {
     pub(super) notices: Vec<Notice>,
 }
 
+/// A [`Claim`] as gateways know it. The greater is the newer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct KeyedClaim {
+    pub(super) number: u64,
+    pub(super) holder: IpAddr,
+    /// What stops the holder's kernel. 0 from an agent of before there were keys.
+    #[serde(default)]
+    pub(super) key: u64,
+}
+
+impl KeyedClaim {
+    pub(super) fn without_key(self) -> Claim {
+        Claim { number: self.number, holder: self.holder }
+    }
+}
+
 /// Where the sender stands on one network.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Notice {
     pub(super) vni: u32,
     /// The newest claim that it knows of in its own pod.
-    pub(super) ours: Option<Claim>,
+    pub(super) ours: Option<KeyedClaim>,
     /// The same for the receiver's pod, if that is another.
-    pub(super) yours: Option<Claim>,
+    pub(super) yours: Option<KeyedClaim>,
     pub(super) ready: bool,
     /// How many other pods it exchanges heartbeats with.
     pub(super) reach: usize,
@@ -124,6 +140,11 @@ impl Contacts {
 
     pub(super) fn is_late(&self, path: Path) -> bool {
         self.all.get(&path).is_some_and(|contact| self.now - contact.last_beat >= LATE)
+    }
+
+    /// Whether its agent was still heard shortly before a silence that has just made it lost.
+    pub(super) fn was_running(&self, path: Path) -> bool {
+        self.all.get(&path).is_some_and(|it| it.run.is_some() && self.now - it.last_beat < 2 * LOST)
     }
 
     pub(super) fn is_lost(&self, path: Path) -> bool {

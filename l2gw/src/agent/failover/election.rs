@@ -11,13 +11,13 @@ use std::{
 
 use super::{
     Condition, Standing, Steering,
-    contacts::{Beat, Contacts, Notice, Path},
+    contacts::{Beat, Contacts, KeyedClaim, Notice, Path},
     seat::Seat,
 };
 use crate::Wanted;
 
 /// So many fit a packet even with IPv6 addresses.
-const NOTICES_IN_A_BEAT: usize = 5;
+const NOTICES_IN_A_BEAT: usize = 4;
 /// The ticks in which a change is repeated, in case it was lost.
 const REPEATS: u8 = 2;
 /// Every notice goes out at least once in so many ticks.
@@ -90,7 +90,7 @@ impl Election {
         let reachable = |path: Path| (path.1, self.contacts.is_mutual(path));
         Standing {
             is_detached: !self.contacts.reaches_pod(),
-            claim: self.seats.get(&vni).and_then(|seat| seat.claim),
+            claim: self.seats.get(&vni).and_then(|seat| seat.claim).map(KeyedClaim::without_key),
             reachable: self.paths_of(vni).into_iter().map(reachable).collect(),
         }
     }
@@ -196,7 +196,8 @@ impl Election {
         seat.decide(&self.contacts, &mut self.switches);
         let (after, announce) = (seat.steering(), mem::take(&mut seat.must_announce));
         if before.role.is_some() && before.role != after.role {
-            tracing::info!(vni, role = ?after.role, claim = ?seat.claim, "changing role");
+            let claim = seat.claim.map(KeyedClaim::without_key);
+            tracing::info!(vni, role = ?after.role, ?claim, "changing role");
         }
         if announce || (after != before && seat.is_contested()) {
             *self.turned.entry(vni).or_default() |= announce;

@@ -4,17 +4,13 @@ use std::{
     collections::BTreeMap,
     io,
     net::IpAddr,
-    os::fd::AsRawFd,
     sync::{Arc, Mutex},
     thread,
     time::Duration,
 };
 
 use async_trait::async_trait;
-use nix::sys::socket::{
-    AddressFamily, SockFlag, SockProtocol, SockType, SockaddrStorage, bind, setsockopt, socket,
-    sockopt,
-};
+use nix::sys::socket::{setsockopt, sockopt};
 use tokio::{
     net::UdpSocket,
     sync::Notify,
@@ -26,15 +22,15 @@ use uuid::Uuid;
 use super::{Arbiter, Condition, Standing, Steering, election::Election};
 use crate::{
     Wanted,
-    agent::{Context, Fault},
+    agent::{
+        Context, Fault,
+        icmp::{self, echo_reply, request_echo},
+    },
 };
 
 const TICK: Duration = Duration::from_millis(200);
 /// Room for several gateways' notices about some thousands of networks at once.
 const BACKLOG: usize = 4 << 20;
-/// An echo request whose checksum is right for ICMP. For ICMPv6 the kernel fills it in.
-const ECHO_V4: [u8; 8] = [8, 0, 0x83, 0x99, b't', b'f', 0, 0];
-const ECHO_V6: [u8; 8] = [128, 0, 0, 0, b't', b'f', 0, 0];
 
 pub(in crate::agent) struct Heartbeats {
     election: Mutex<Election>,
@@ -71,7 +67,7 @@ impl Heartbeats {
         let runtime = runtime.context(doing)?;
         for &address in &self.tracked {
             let _within = runtime.enter();
-            let socket = icmp_socket(address).context(format!("track {address}"))?;
+            let socket = icmp::socket_like(address).context(format!("track {address}"))?;
             runtime.spawn(self.clone().track(address, socket));
         }
         let beat = move || {
@@ -218,30 +214,7 @@ impl Endpoint {
         setsockopt(&udp, sockopt::RcvBufForce, &BACKLOG)?;
         // What waits for a dead neighbour's MAC counts against the buffer too.
         setsockopt(&udp, sockopt::SndBufForce, &BACKLOG)?;
-        let icmp = icmp_socket(local)?;
-        bind(icmp.as_raw_fd(), &SockaddrStorage::from(std::net::SocketAddr::new(local, 0)))?;
+        let icmp = icmp::socket_at(local)?;
         Ok(Self { udp: UdpSocket::from_std(udp)?, icmp })
     }
-}
-
-/// A raw socket for addresses like that one. It takes the same calls as one for UDP.
-fn icmp_socket(like: IpAddr) -> io::Result<UdpSocket> {
-    let (family, protocol) = match like {
-        IpAddr::V4(_) => (AddressFamily::Inet, SockProtocol::Icmp),
-        IpAddr::V6(_) => (AddressFamily::Inet6, SockProtocol::IcmpV6),
-    };
-    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    UdpSocket::from_std(socket(family, SockType::Raw, flags, protocol)?.into())
-}
-
-fn request_echo(socket: &UdpSocket, from: IpAddr) {
-    let _ = socket.try_send_to(if from.is_ipv4() { &ECHO_V4 } else { &ECHO_V6 }, (from, 0).into());
-}
-
-/// The sender of the next packet, if that is an echo reply. Over IPv4 it comes with its IP header.
-async fn echo_reply(socket: &UdpSocket, packet: &mut [u8]) -> Option<IpAddr> {
-    let (length, sender) = socket.recv_from(packet).await.ok()?;
-    let (at, reply) =
-        if sender.is_ipv4() { (usize::from(packet[0] & 0xf) * 4, 0) } else { (0, 129) };
-    (packet[..length].get(at) == Some(&reply)).then(|| sender.ip())
 }

@@ -9,7 +9,11 @@
 //! Should two gateways both think that they hold a network, three things keep that harmless: peers
 //! admit only the newest claim's holder, a holder that hears nobody stops, and the kernel of the
 //! old holder stops when the new one's announcement reaches it through the pod.
+//!
+//! Tenants hear that announcement and can send one too. So each claim has a random key, which only
+//! gateways know until the claim's successor announces it.
 
+mod by_preference;
 mod contacts;
 mod election;
 mod heartbeats;
@@ -22,6 +26,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use async_trait::async_trait;
 
 use crate::{Claim, Role, Wanted};
+pub(super) use by_preference::ByPreference;
 pub(super) use heartbeats::Heartbeats;
 
 /// Decides the roles. It knows networks only by VNI, and touches no data plane.
@@ -49,6 +54,7 @@ pub(super) trait Arbiter: Send + Sync {
 pub(super) struct Condition {
     pub(super) ready: bool,
     pub(super) role: Role,
+    pub(super) key: Option<u64>,
 }
 
 /// What a network's data plane should be. Whatever is not known yet stays as it is.
@@ -57,6 +63,10 @@ pub(super) struct Steering {
     pub(super) role: Option<Role>,
     /// For a peer, the gateway that has the newest claim in its pod.
     pub(super) holders: BTreeMap<IpAddr, IpAddr>,
+    /// That of this gateway's claim, if it has the newest.
+    pub(super) key: Option<u64>,
+    /// That of the last claim that another of the pod's gateways has lost, or 0.
+    pub(super) replaced_key: u64,
 }
 
 /// What an operator is told.

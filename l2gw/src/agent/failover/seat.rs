@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+use uuid::Uuid;
+
 use super::{
     Condition, Steering,
-    contacts::{Contacts, Notice},
+    contacts::{Contacts, KeyedClaim, Notice},
 };
-use crate::{Claim, Role, Wanted};
+use crate::{Role, Wanted};
 
 /// The number of the claim of a gateway that finds itself forwarding. Any that is made is greater.
 const RESUMED: u64 = 1;
@@ -26,9 +28,12 @@ pub(super) struct Seat {
     built: Option<bool>,
     /// Built, and in touch with its own pod.
     ready: Option<bool>,
-    pub(super) claim: Option<Claim>,
+    pub(super) claim: Option<KeyedClaim>,
+    /// The key that the data plane had when it was first read.
+    found_key: Option<u64>,
+    replaced_key: u64,
     /// The other pods' claims, by their address among the peers.
-    theirs: BTreeMap<IpAddr, Claim>,
+    theirs: BTreeMap<IpAddr, KeyedClaim>,
     heard: BTreeMap<IpAddr, Heard>,
     /// Whether the pod must be told again where the remote MACs are.
     pub(super) must_announce: bool,
@@ -39,6 +44,9 @@ pub(super) struct Seat {
     vacant: Spell,
     holder_is_mute: Spell,
     holder_is_deaf: Spell,
+    /// Whether the agents that a takeover needs were running when this one was last cut off.
+    may_be_replaced: bool,
+    unrivalled: Spell,
 }
 
 struct Heard {
@@ -70,6 +78,8 @@ impl Seat {
             built: None,
             ready: None,
             claim: None,
+            found_key: None,
+            replaced_key: 0,
             theirs: BTreeMap::new(),
             heard: BTreeMap::new(),
             must_announce: false,
@@ -79,21 +89,25 @@ impl Seat {
             vacant: Spell::default(),
             holder_is_mute: Spell::default(),
             holder_is_deaf: Spell::default(),
+            may_be_replaced: false,
+            unrivalled: Spell::default(),
         }
     }
 
     /// A claim lasts while its holder is listed, even if its pod now goes by another address.
     pub(super) fn configure(&mut self, wanted: Wanted) {
         self.wanted = wanted;
-        self.claim.take_if(|claim| !self.wanted.members.contains(&claim.holder));
+        self.set_claim(self.claim.filter(|claim| self.wanted.members.contains(&claim.holder)));
         let theirs = self.theirs.values().filter_map(|&c| Some((self.peer_of(c.holder)?, c)));
         self.theirs = theirs.collect();
         let others: Vec<_> = self.others().collect();
         self.heard.retain(|sender, _| others.contains(sender));
     }
 
-    pub(super) fn report(&mut self, Condition { ready, role }: Condition) {
-        self.role.get_or_insert(role);
+    pub(super) fn report(&mut self, Condition { ready, role, key }: Condition) {
+        if self.role.is_none() {
+            (self.role, self.found_key) = (Some(role), key);
+        }
         self.built = Some(ready);
     }
 
@@ -108,7 +122,13 @@ impl Seat {
 
     pub(super) fn steering(&self) -> Steering {
         let holders = self.theirs.iter().map(|(&peer, claim)| (peer, claim.holder));
-        Steering { role: self.role, holders: holders.collect() }
+        let own = self.claim.filter(|claim| claim.holder == self.wanted.tunnel_ip);
+        Steering {
+            role: self.role,
+            holders: holders.collect(),
+            key: own.map(|claim| claim.key),
+            replaced_key: self.replaced_key,
+        }
     }
 
     pub(super) fn notice_for(&self, receiver: IpAddr, now: u64) -> Notice {
@@ -141,7 +161,8 @@ impl Seat {
             }
             None => return false,
         };
-        self.claim = self.claim.max(about_us.filter(|c| self.wanted.members.contains(&c.holder)));
+        let about_us = about_us.filter(|claim| self.wanted.members.contains(&claim.holder));
+        self.set_claim(self.claim.max(about_us));
         let is_news = self.notice_of(sender, contacts) != Some(&notice);
         let session = contacts.session((self.wanted.tunnel_ip, sender)).unwrap_or_default();
         self.heard.insert(sender, Heard { notice, at: contacts.now, session });
@@ -174,22 +195,51 @@ impl Seat {
         let informed = self.others().any(|other| self.notice_of(other, contacts).is_some());
         self.fit.lasts(self.ready == Some(true) && informed, contacts.now, 0);
         if self.claim.is_none() && self.role == Some(Role::Active) {
-            self.claim = Some(Claim { number: RESUMED, holder: me });
+            let key = self.found_key.take().unwrap_or_else(new_key);
+            self.claim = Some(KeyedClaim { number: RESUMED, holder: me, key });
+        }
+        if let Some(claim) = self.claim.as_mut().filter(|it| it.holder == me && it.key == 0) {
+            claim.key = new_key();
         }
         let successor = self.successor(contacts, switches);
         let next = if self.may_claim(contacts, informed) { Some(me) } else { successor };
         if let Some(holder) = next {
             let number = self.claim.map_or(RESUMED, |claim| claim.number).saturating_add(1);
-            self.claim = Some(Claim { number, holder });
+            self.set_claim(Some(KeyedClaim { number, holder, key: new_key() }));
         }
         // Cut off, it would still answer ARP for the remote MACs, and draw their frames to itself.
         let cut_off = self.others().all(|other| contacts.is_lost((me, other)));
+        let resumes = self.resumes_unheard(contacts, cut_off);
         self.role = match (self.claim, self.role) {
             (Some(claim), _) if claim.holder != me => Some(Role::Standby),
             (Some(_), Some(_)) if cut_off => Some(Role::Standby),
-            (Some(_), Some(_)) if informed => Some(Role::Active),
+            (Some(_), Some(_)) if informed || resumes => Some(Role::Active),
             (_, unchanged) => unchanged,
         };
+    }
+
+    /// A key is announced only once its claim is void, so to replay it stops nobody.
+    fn set_claim(&mut self, new: Option<KeyedClaim>) {
+        let keeps = [Some(self.wanted.tunnel_ip), new.map(|claim| claim.holder)];
+        if let Some(lost) = self.claim.filter(|old| !keeps.contains(&Some(old.holder))) {
+            self.replaced_key = lost.key;
+        }
+        self.claim = new;
+    }
+
+    /// Whether a holder that was cut off may forward again although no agent says so: another
+    /// pod's host answers, and either nobody could have taken over or no sibling's host answers.
+    fn resumes_unheard(&mut self, contacts: &Contacts, cut_off: bool) -> bool {
+        let (me, wanted) = (self.wanted.tunnel_ip, &self.wanted);
+        if self.role == Some(Role::Active) {
+            let ran = |other| contacts.was_running((me, other));
+            self.may_be_replaced =
+                !cut_off || wanted.siblings().any(ran) && wanted.remote_gateways().any(ran);
+        }
+        let answers = |other| !contacts.is_lost((me, other));
+        let unrivalled = wanted.remote_gateways().any(answers)
+            && !(self.may_be_replaced && wanted.siblings().any(answers));
+        self.unrivalled.lasts(unrivalled, contacts.now, STEADY)
     }
 
     /// The gateway that the holder passes the network to. Nobody takes it from a holder that can.
@@ -280,4 +330,9 @@ impl Seat {
     fn is_alone(&self) -> bool {
         self.wanted.members.len() < 2
     }
+}
+
+/// 62 random bits, and never 0.
+fn new_key() -> u64 {
+    Uuid::new_v4().as_u64_pair().1
 }

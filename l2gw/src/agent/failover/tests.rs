@@ -83,7 +83,7 @@ impl World {
 
     fn report(&mut self, host: usize, ready: bool) {
         let role = self.hosts[host].role;
-        self.agent(host).report(VNI, Condition { ready, role });
+        self.agent(host).report(VNI, Condition { ready, role, key: None });
     }
 
     fn agent(&mut self, host: usize) -> &mut Election {
@@ -247,6 +247,52 @@ fn a_holder_that_has_lost_its_state_is_replaced() {
     world.hosts[A].role = Role::Standby;
     world.run(RESTART as usize + 2);
     assert_eq!((world.active(), world.followed_by(P)), (vec![B, P], Some(B)));
+}
+
+#[test]
+fn a_key_is_announced_only_by_its_claims_successor_even_after_a_restart() {
+    let mut world = World::settled();
+    let key = world.agent(A).steering(VNI).key.unwrap();
+    assert_eq!([A, B].map(|host| world.agent(host).steering(VNI).replaced_key), [0, 0]);
+
+    world.hosts[A].agent = None;
+    world.start(B);
+    world.run(RESTART as usize + FAILOVER);
+
+    let steering = world.agent(B).steering(VNI);
+    assert_eq!((steering.role, steering.replaced_key), (Some(Role::Active), key));
+    assert!(steering.key.is_some_and(|own| own != key));
+}
+
+#[test]
+fn a_holder_that_nobody_could_replace_resumes_without_hearing_an_agent() {
+    let mut world = World::settled();
+    [B, P, Q].into_iter().for_each(|host| world.hosts[host].agent = None);
+    world.stays(20, [A, P]);
+
+    world.cut(A, &[B, P, Q]);
+    world.run(FAILOVER);
+    assert_eq!(world.active(), [P]);
+
+    world.blocked.clear();
+    world.run(SETTLE);
+    assert_eq!(world.active(), [A, P]);
+}
+
+#[test]
+fn a_holder_that_may_have_been_replaced_resumes_unheard_only_once_its_sibling_is_gone() {
+    let mut world = World::settled();
+    world.cut(A, &[B, P, Q]);
+    world.run(FAILOVER);
+    [B, P, Q].into_iter().for_each(|host| world.hosts[host].agent = None);
+
+    world.blocked.clear();
+    world.stays(SETTLE, [B, P]);
+
+    world.cut(B, &[A, P, Q]);
+    world.hosts[B].role = Role::Standby;
+    world.run(SETTLE);
+    assert_eq!(world.active(), [A, P]);
 }
 
 proptest! {

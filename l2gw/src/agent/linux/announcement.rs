@@ -13,9 +13,16 @@ use nix::{
 
 use crate::Mac;
 
-/// The sender of the frame on which the pod's other gateways stop forwarding.
+/// The sender of the frame on which another of the pod's gateways stops, if it has that one's key.
 pub(super) const TAKEOVER: Mac = Mac(*b"\x02l2gw\x01");
 pub(super) const RARP: u16 = 0x8035;
+/// Where the key is in that frame: in the padding after the request.
+pub(super) const KEY_OFFSET: i32 = 28;
+
+/// The key as it is in the frame, and in the filter.
+pub(super) fn key_octets(key: u64) -> [u8; 16] {
+    u128::from(key).to_be_bytes()
+}
 
 /// Sends through the devices of the network namespace in which it was opened, and hears nothing.
 pub(super) struct Announcer(OwnedFd);
@@ -28,11 +35,11 @@ impl Announcer {
 
     /// A RARP request from each MAC, as after a live migration: switches learn, and servers do not
     /// answer. One that finds a queue full is lost, like any frame.
-    pub(super) fn announce(&self, device: u32, macs: &[Mac]) -> io::Result<()> {
-        for Mac(mac) in [TAKEOVER].iter().chain(macs) {
-            let request = [0, 1, 8, 0, 6, 4, 0, 3];
-            let head = [&[0xff; 6][..], mac, &RARP.to_be_bytes(), &request].concat();
-            match self.send(device, &[&head[..], mac, &[0; 4], mac, &[0; 22]].concat()) {
+    pub(super) fn announce(&self, device: u32, key: u64, macs: &[Mac]) -> io::Result<()> {
+        for (Mac(mac), key) in [(&TAKEOVER, key)].into_iter().chain(macs.iter().map(|it| (it, 0))) {
+            let (kind, request) = (RARP.to_be_bytes(), [0, 1, 8, 0, 6, 4, 0, 3]);
+            let head = [&[0xff; 6][..], mac, &kind, &request, mac, &[0; 4], mac, &[0; 4]].concat();
+            match self.send(device, &[&head[..], &key_octets(key), &[0; 2]].concat()) {
                 Ok(()) | Err(Errno::ENOBUFS | Errno::EAGAIN) => {}
                 Err(error) => return Err(error.into()),
             }

@@ -3,15 +3,15 @@
 //! A filter is whole if its chains and the comments on its rules are as written here. So when a
 //! rule changes, change its comment too, and an upgraded agent will replace it.
 
-use std::{io, net::Ipv4Addr};
+use std::io;
 
 use nix::libc::{self, NF_ACCEPT, NF_DROP, c_int};
 
 use super::{
-    announcement::{RARP, TAKEOVER},
+    announcement::{KEY_OFFSET, RARP, TAKEOVER, key_octets},
     channel::Channel,
     devices::Device,
-    nftables::{Field, Hook, Rule, SetOf, Table},
+    nftables::{Batch, Field, Hook, Rule, SetOf, Table},
 };
 use crate::agent::data_plane::{Entry, Filter, Part};
 
@@ -24,7 +24,9 @@ pub(super) const UDP: &[u8] = &[libc::IPPROTO_UDP as u8];
 const DESTINATION: Field = Field::Ethernet(0, 6);
 const ETHER_TYPE: Field = Field::Ethernet(12, 2);
 const ICMP_TYPE: Field = Field::Transport(0, 1);
-const ARP_TARGET: Field = Field::Network(24, 4);
+/// The offsets of ARP's two IP addresses.
+const ARP_SENDER: i32 = 14;
+const ARP_TARGET: i32 = 24;
 const ICMPV6: &[u8] = &[libc::IPPROTO_ICMPV6 as u8];
 const IPV4: &[u8] = &[0x08, 0x00];
 const ARP: &[u8] = &[0x08, 0x06];
@@ -32,7 +34,11 @@ const IPV6: &[u8] = &[0x86, 0xdd];
 
 const CHAIN: &str = "local";
 const STANDBY: &str = "standby";
-const POPULATED: &str = "populated";
+const KEYS: &str = "keys";
+/// Each byte paired with itself, since a rule cannot compare two fields.
+const TWINS: &str = "twins";
+/// The comments of rules that only earlier versions wrote.
+const OUTDATED: [&str; 2] = ["takeover", "arp"];
 
 pub(super) struct Filters(pub(super) Channel);
 
@@ -61,8 +67,10 @@ fn rules(filter: Filter, vxlan: u32) -> Vec<Rule> {
     let mut rules = Vec::new();
     if filter.yields {
         // The kernel gives way by itself, since this agent may be dead when another takes over.
-        let takeover = ethernet("takeover").is(Field::Ethernet(6, 6), &TAKEOVER.0);
-        rules.push(takeover.is(ETHER_TYPE, &RARP.to_be_bytes()).add_to(DEVICE, STANDBY).discard());
+        let takeover = ethernet("takeover with key").is(Field::Ethernet(6, 6), &TAKEOVER.0);
+        let takeover = takeover.is(ETHER_TYPE, &RARP.to_be_bytes());
+        let genuine = takeover.among(Field::Network(KEY_OFFSET, 16), KEYS);
+        rules.push(genuine.add_to(DEVICE, STANDBY).discard());
     }
     rules.push(Rule::named("standby").among(DEVICE, STANDBY).discard());
     if filter.broadcast_limit > 0 {
@@ -71,10 +79,15 @@ fn rules(filter: Filter, vxlan: u32) -> Vec<Rule> {
         rules.push(flooded.exceeds(filter.broadcast_limit).count().discard());
     }
     if filter.announces {
-        // Suppression also swallows gratuitous ARP and unsolicited NA, so a moved virtual address
-        // would go unnoticed. These hand them straight to the VXLAN device.
-        let arp = ethernet("arp").is(DESTINATION, &[0xff; 6]).is(ETHER_TYPE, ARP);
-        rules.push(arp.outside(ARP_TARGET, POPULATED).forward_to(vxlan));
+        // Suppression also swallows gratuitous ARP, probes and unsolicited NA, so a moved virtual
+        // address would go unnoticed. These hand them straight to the VXLAN device.
+        let arp = |name| ethernet(name).is(DESTINATION, &[0xff; 6]).is(ETHER_TYPE, ARP);
+        let gratuitous = (0..4).fold(arp("gratuitous arp"), |rule, byte| {
+            let [sender, target] = [ARP_SENDER, ARP_TARGET].map(|at| Field::Network(at + byte, 1));
+            rule.pair_among(sender, target, TWINS)
+        });
+        rules.push(gratuitous.forward_to(vxlan));
+        rules.push(arp("arp probe").is(Field::Network(ARP_SENDER, 4), &[0; 4]).forward_to(vxlan));
         let to_all = ethernet("unsolicited na").is(DESTINATION, &[0x33, 0x33, 0, 0, 0, 1]);
         let icmpv6 = to_all.is(ETHER_TYPE, IPV6).is(TRANSPORT, ICMPV6);
         rules.push(icmpv6.is(ICMP_TYPE, &[136]).forward_to(vxlan));
@@ -118,8 +131,12 @@ impl Filters {
         let number = libc::NF_NETDEV_INGRESS;
         let hook = Hook { number, priority: 0, device: Some(&inner), policy: NF_ACCEPT };
         let sets = table.change().empty_table().set(STANDBY, SetOf::DeviceNames);
-        let change =
-            sets.set(POPULATED, SetOf::Ipv4).chain(CHAIN, Some(hook), &rules(filter, vxlan));
+        let mut sets = sets.set(KEYS, SetOf::Ipv6);
+        if filter.announces {
+            let twins = Vec::from_iter((0..=u8::MAX).map(|byte| [byte, 0, 0, 0, byte, 0, 0, 0]));
+            sets = sets.set(TWINS, SetOf::BytePairs).add(TWINS, &twins);
+        }
+        let change = sets.chain(CHAIN, Some(hook), &rules(filter, vxlan));
         if closed { change.add(STANDBY, &[inner_key(vni)]) } else { change }.commit()
     }
 
@@ -135,29 +152,38 @@ impl Filters {
         };
         let has = |comment: &str| chain.comments.iter().any(|found| found == comment);
         let limit = chain.comments.iter().find_map(|c| c.strip_prefix("limit ")?.parse().ok());
-        let (announces, yields) = (has("arp"), has("takeover"));
-        let filter = Filter { announces, yields, broadcast_limit: limit.unwrap_or(0) };
-        let whole = chain.policy == Some(NF_ACCEPT) && chain.consists_of(&rules(filter, 0));
-        let answered = |key: &[u8]| <[u8; 4]>::try_from(key).ok().map(Ipv4Addr::from);
-        match table.elements(POPULATED, |key| answered(key).map(Entry::Answered))? {
-            Some(mut entries) if whole => {
-                entries.extend(self.is_closed(vni)?.then_some(Entry::Closed));
-                Ok((Part::Intact(filter), entries, chain.packets))
-            }
-            _ => Ok((Part::Damaged, Vec::new(), chain.packets)),
+        let (announces, yields) = (has("gratuitous arp"), has("takeover with key"));
+        let outdated = OUTDATED.into_iter().any(has) && has("standby");
+        let filter = Filter { announces, yields, broadcast_limit: limit.unwrap_or(0), outdated };
+        if chain.policy == Some(NF_ACCEPT) && (outdated || chain.consists_of(&rules(filter, 0))) {
+            Ok((Part::Intact(filter), self.entries(vni, yields)?, chain.packets))
+        } else {
+            Ok((Part::Damaged, Vec::new(), chain.packets))
         }
     }
 
-    pub(super) fn is_closed(&self, vni: u32) -> io::Result<bool> {
-        self.table(vni).contains(STANDBY, &inner_key(vni))
+    pub(super) fn entries(&self, vni: u32, with_keys: bool) -> io::Result<Vec<Entry>> {
+        let table = self.table(vni);
+        let key = |octets: &[u8]| {
+            u128::from_be_bytes(octets.try_into().ok()?).try_into().ok().map(Entry::Key)
+        };
+        let keys = if with_keys { table.elements(KEYS, key)? } else { None };
+        let closed = table.contains(STANDBY, &inner_key(vni))?.then_some(Entry::Closed);
+        Ok(keys.into_iter().flatten().chain(closed).collect())
     }
 
-    pub(super) fn set_closed(&self, vni: u32, closed: bool) -> io::Result<()> {
-        self.table(vni).set_presence(STANDBY, &[inner_key(vni)], closed)
-    }
-
-    pub(super) fn set_answered(&self, vni: u32, ips: &[Vec<u8>], answered: bool) -> io::Result<()> {
-        self.table(vni).set_presence(POPULATED, ips, answered)
+    /// Adds or removes those of the networks' entries that are in filters.
+    pub(super) fn change(&self, changes: &[(u32, Entry, bool)]) -> io::Result<()> {
+        let mut batch = Batch::on(&self.0);
+        for &(vni, entry, present) in changes {
+            let (set, key) = match entry {
+                Entry::Key(key) => (KEYS, key_octets(key).to_vec()),
+                Entry::Closed => (STANDBY, inner_key(vni)),
+                _ => continue,
+            };
+            batch.set_presence(&self.table(vni), set, &key, present)?;
+        }
+        batch.commit()
     }
 
     /// The networks that have a filter.

@@ -11,8 +11,8 @@ use super::{
     channel::Channel,
     devices::Device,
     filters::{DEVICE, PORT, TRANSPORT, UDP},
-    nftables::{Field, Hook, Rule, SetOf, Table},
-    tables::address,
+    nftables::{Batch, Field, Hook, Rule, SetOf, Table},
+    tables::{address, octets},
 };
 use crate::agent::data_plane::{Entry, Guard, Part};
 
@@ -124,8 +124,15 @@ impl Guards {
         self.table().elements(&peers(vni), |key| address(key).map(Entry::Admitted))
     }
 
-    pub(super) fn set_admitted(&self, vni: u32, ips: &[Vec<u8>], admitted: bool) -> io::Result<()> {
-        self.table().set_presence(&peers(vni), ips, admitted)
+    /// Adds or removes those of the networks' entries that admit a sender.
+    pub(super) fn change(&self, changes: &[(u32, Entry, bool)]) -> io::Result<()> {
+        let (table, mut batch) = (self.table(), Batch::on(&self.channel));
+        for &(vni, entry, present) in changes {
+            if let Entry::Admitted(ip) = entry {
+                batch.set_presence(&table, &peers(vni), &octets(ip), present)?;
+            }
+        }
+        batch.commit()
     }
 
     /// Sends the network's packets past its guard from now on.

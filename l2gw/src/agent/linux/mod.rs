@@ -27,8 +27,7 @@ use super::{
     data_plane::{DataPlane, Entry, Part, Snapshot, Step},
     state::Identity,
 };
-pub(super) use crate::ovsdb::Servers;
-use crate::{Counters, Mac};
+use crate::{Counters, Mac, ovsdb::Servers};
 use announcement::Announcer;
 use channel::Channel;
 use devices::{Device, Kernel};
@@ -36,7 +35,7 @@ use exemptions::Exemptions;
 use filters::Filters;
 use guards::Guards;
 use switch::Switch;
-use tables::{Tables, octets};
+use tables::Tables;
 
 pub(super) struct Linux {
     kernel: Kernel,
@@ -111,18 +110,12 @@ impl Linux {
 
     /// The entries are all of one kind.
     fn set_presence(&self, vni: u32, entries: &[Entry], present: bool) -> io::Result<()> {
-        let key = |entry: &Entry| match *entry {
-            Entry::Admitted(ip) => Some(octets(ip)),
-            Entry::Answered(ip) => Some(octets(ip.into())),
-            _ => None,
-        };
-        let keys: Vec<_> = entries.iter().filter_map(key).collect();
+        let changes = || Vec::from_iter(entries.iter().map(|&entry| (vni, entry, present)));
         match entries.first() {
-            Some(Entry::Admitted(_)) => self.guards.set_admitted(vni, &keys, present),
+            Some(Entry::Admitted(_)) => self.guards.change(&changes()),
             // It goes only with its guard.
             Some(Entry::Guarded) => self.guards.post(vni),
-            Some(Entry::Answered(_)) => self.filters.set_answered(vni, &keys, present),
-            Some(Entry::Closed) => self.filters.set_closed(vni, present),
+            Some(Entry::Key(_) | Entry::Closed) => self.filters.change(&changes()),
             _ => self.tables.set_presence(vni, entries, present),
         }
     }
@@ -183,7 +176,7 @@ impl DataPlane for Linux {
             let mut entries = self.tables.forwarding(vni)?;
             entries.retain(|entry| !matches!(entry, Entry::Bridge(_)));
             entries.extend(self.guards.admitted(vni)?.into_iter().flatten());
-            entries.extend(self.filters.is_closed(vni)?.then_some(Entry::Closed));
+            entries.extend(self.filters.entries(vni, true)?);
             Ok(entries.into_iter().collect())
         };
         read().context(format!("read the tables of VNI {vni}"))
@@ -191,11 +184,6 @@ impl DataPlane for Linux {
 
     /// A table that is missing keeps no other from being changed.
     fn change_entries(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
-        let parts = |step: &Step| match *step {
-            Step::Add(entry) => Some((true, entry)),
-            Step::Remove(entry) => Some((false, entry)),
-            _ => None,
-        };
         let kind =
             |step: &Step| parts(step).map(|(present, entry)| (present, mem::discriminant(&entry)));
         let mut outcome = Ok(());
@@ -207,11 +195,35 @@ impl DataPlane for Linux {
         outcome
     }
 
-    fn announce(&self, vni: u32, macs: &[Mac]) -> Result<(), Fault> {
+    fn turn(&self, turns: &[(u32, Vec<Step>)]) -> Result<(), Fault> {
+        let in_sets = |entry: Entry| entry.is_in_filter() || entry.is_in_guard();
+        let mut changes = Vec::new();
+        for (vni, steps) in turns {
+            let own = steps.iter().filter_map(parts).filter(|&(_, entry)| in_sets(entry));
+            changes.extend(own.map(|(present, entry)| (*vni, entry, present)));
+        }
+        self.guards.change(&changes).context("change the guards")?;
+        self.filters.change(&changes).context("change the filters")?;
+        turns.iter().try_for_each(|(vni, steps)| {
+            let is_row = |step: &&Step| parts(step).is_some_and(|(_, entry)| !in_sets(entry));
+            self.change_entries(*vni, &Vec::from_iter(steps.iter().filter(is_row).copied()))
+        })
+    }
+
+    fn announce(&self, vni: u32, key: u64, macs: &[Mac]) -> Result<(), Fault> {
         let inner = self.tables.index_of(Device::Inner, vni);
         inner
-            .and_then(|inner| self.announcer.announce(inner, macs))
+            .and_then(|inner| self.announcer.announce(inner, key, macs))
             .context("announce the remote MACs")
+    }
+}
+
+/// Whether the step adds its entry, and the entry.
+fn parts(step: &Step) -> Option<(bool, Entry)> {
+    match *step {
+        Step::Add(entry) => Some((true, entry)),
+        Step::Remove(entry) => Some((false, entry)),
+        _ => None,
     }
 }
 

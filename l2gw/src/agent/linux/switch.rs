@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::agent::{Context, Fault, data_plane::Part};
-use crate::ovsdb::{Ovsdb, Servers, mark, pairs, select};
+use crate::ovsdb::{Ovsdb, Servers, entry, mark, select};
 
 pub(super) struct Switch {
     ovsdb: Ovsdb,
@@ -91,7 +91,7 @@ impl Switch {
 }
 
 fn external_id<'a>(rows: &'a [Value], key: &str) -> Option<&'a str> {
-    pairs(&rows.first()?["external_ids"]).find(|(own, _)| *own == key)?.1.as_str()
+    entry(&rows.first()?["external_ids"], key)
 }
 
 fn change_ports(bridge: Value, verb: &str, port: &Value) -> Value {

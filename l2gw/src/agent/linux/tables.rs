@@ -88,11 +88,12 @@ impl Tables {
         entries: &[Entry],
         present: bool,
     ) -> io::Result<()> {
-        let bridge = self.index_of(Device::Bridge, vni)?;
+        let has_neighbours = entries.iter().any(|entry| matches!(entry, Entry::Neighbour(..)));
+        let bridge = if has_neighbours { self.index_of(Device::Bridge, vni)? } else { 0 };
         let vxlan = self.index_of(Device::Vxlan, vni)?;
         let mut rows: Vec<_> = entries.iter().filter_map(|&e| Row::of(e, bridge, vxlan)).collect();
-        if !present && entries.iter().any(|entry| matches!(entry, Entry::Flood(_))) {
-            // What was learnt from a former peer would draw frames to it for minutes.
+        // What was learnt from a former peer would draw frames to it for minutes.
+        if !present && self.flush_peers(vxlan, entries).is_err() {
             let is_former = |peer: &IpAddr| entries.contains(&Entry::Flood(*peer));
             let learnt = self.forwarding_rows(vxlan)?.into_iter().filter_map(|row| {
                 Row::of(Entry::Tunnel(row.mac?, row.ip.filter(is_former)?), bridge, vxlan)
@@ -113,6 +114,19 @@ impl Tables {
             drop(self.follow());
         }
         Ok(())
+    }
+
+    /// Removes every row that points at one of the flooded peers, without the walk over all devices
+    /// that a dump takes. Older kernels refuse.
+    fn flush_peers(&self, vxlan: u32, entries: &[Entry]) -> io::Result<()> {
+        entries.iter().try_for_each(|entry| {
+            let &Entry::Flood(peer) = entry else { return Ok(()) };
+            let (flags, ip) = (libc::NTF_SELF, Some(peer));
+            let like = Row { family: BRIDGE, device: vxlan, state: 0, flags, mac: None, ip };
+            let (kind, bulk) = (libc::RTM_DELNEIGH, libc::NLM_F_BULK as u16);
+            self.channel
+                .ask(&Requests::one(kind, bulk, &like.header(), &like.attributes()), |_, _| {})
+        })
     }
 
     fn follow(&self) -> MutexGuard<'_, Option<Neighbours>> {
@@ -170,7 +184,7 @@ impl Row {
                 let family = if ip.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 } as u8;
                 Self { family, device: bridge, state, flags: 0, mac: Some(mac), ip: Some(ip) }
             }
-            Entry::Admitted(_) | Entry::Guarded | Entry::Answered(_) | Entry::Closed => {
+            Entry::Admitted(_) | Entry::Guarded | Entry::Key(_) | Entry::Closed => {
                 return None;
             }
         })

@@ -2,10 +2,12 @@
 //!
 //! A network is one logical switch, named and marked as trefoil's. Only that row, the rows that
 //! refer to it and its own entries in ports' VLAN bindings are ever written. The generation is kept
-//! in that row, so it orders the calls for as long as the network is there.
+//! in that row, so it orders the calls for as long as the network is there, and [`withdrawals`] do
+//! afterwards.
 
 mod plan;
 mod rows;
+mod withdrawals;
 
 use std::io;
 
@@ -46,6 +48,10 @@ impl Driver for SwitchClient {
         self.check(wanted)?;
         self.check_vni_is_free(network, wanted.vni).await?;
         let rows = self.read_for(network, wanted.generation).await?;
+        if let Some(generation) = rows.withdrawals.of(network).filter(|&it| it >= wanted.generation)
+        {
+            return Err(Error::Stale { generation });
+        }
         self.commit(self.plan(network, wanted, &rows)?).await?;
 
         let rows = self.read(network).await?;
@@ -57,10 +63,12 @@ impl Driver for SwitchClient {
 
     async fn withdraw(&self, network: Uuid, generation: u64) -> Result<(), Error> {
         let rows = self.read_for(network, generation).await?;
-        match rows.own() {
-            Some(_) => self.commit(Plan::removing(network, &rows)).await,
-            None => Ok(()),
+        let is_needless =
+            rows.logical.is_some() || rows.withdrawals.of(network) >= Some(generation);
+        if rows.own().is_none() && is_needless {
+            return Ok(());
         }
+        self.commit(Plan::removing(network, generation, &rows)).await
     }
 
     async fn observe(&self, network: Uuid) -> Result<Option<Observed>, Error> {

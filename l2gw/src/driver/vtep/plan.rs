@@ -50,9 +50,14 @@ impl Plan {
         Ok(plan)
     }
 
-    /// The rows must have a logical switch of ours.
-    pub(super) fn removing(network: Uuid, rows: &Rows) -> Self {
+    /// A logical switch that has the network's name must be ours.
+    pub(super) fn removing(network: Uuid, generation: u64, rows: &Rows) -> Self {
         let mut plan = Self::new(network, rows);
+        // Even if there is nothing to remove: the call that would write it may be on its way.
+        plan.operations.push(rows.withdrawals.record(network, generation));
+        if rows.own().is_none() {
+            return plan;
+        }
         rows.bindings().for_each(|(port, vlan)| plan.unbind(port, vlan));
         for table in MAC_TABLES {
             let of_network = equal("logical_switch", plan.logical.clone());
@@ -84,6 +89,8 @@ impl Plan {
         let mut row = json!({"tunnel_key": wanted.vni, "replication_mode": "source_node"});
         let generation = json!([GENERATION, wanted.generation.to_string()]);
         let Some(own) = rows.own() else {
+            // The network may have come and gone since it was found missing.
+            self.operations.push(rows.withdrawals.guard());
             row["name"] = name_of(network).into();
             row["other_config"] = json!(["map", [[MARK, network], generation]]);
             let insert = insert_as("logical", "Logical_Switch", row);

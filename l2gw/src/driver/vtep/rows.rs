@@ -9,7 +9,8 @@ use std::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::ovsdb::{Ovsdb, members, pairs, select};
+use super::withdrawals::Withdrawals;
+use crate::ovsdb::{Ovsdb, entry, members, pairs, select};
 
 /// The key in `other_config` that makes a logical switch ours. Its value is the network's id.
 pub(super) const MARK: &str = "trefoil-network";
@@ -30,6 +31,7 @@ pub(super) struct Rows {
     pub(super) floods: Vec<Flood>,
     /// The locators that any logical switch can use, since they have no VNI of their own.
     pub(super) locators: BTreeMap<IpAddr, Reference>,
+    pub(super) withdrawals: Withdrawals,
 }
 
 pub(super) struct Device {
@@ -89,7 +91,7 @@ impl Rows {
         let nobody = json!(["uuid", Uuid::nil()]);
         let own = logical.as_ref().map_or(&nobody, |logical| &logical.id);
         let of_network = || equal("logical_switch", own.clone());
-        let [devices, ports, unicast, floods, sets, locators, tunnels] = ovsdb
+        let [devices, ports, unicast, floods, sets, locators, tunnels, global] = ovsdb
             .transact([
                 select(
                     "Physical_Switch",
@@ -109,6 +111,7 @@ impl Rows {
                     &["_uuid", "dst_ip"],
                 ),
                 everything("Tunnel", &["remote", "bfd_status"]),
+                Withdrawals::query(),
             ])
             .await?;
 
@@ -151,6 +154,7 @@ impl Rows {
             floods: floods.collect(),
             logical,
             locators,
+            withdrawals: Withdrawals::new(global.rows),
         })
     }
 
@@ -198,10 +202,6 @@ fn text(value: &Value) -> String {
 
 fn address(value: &Value) -> Option<IpAddr> {
     value.as_str()?.parse().ok()
-}
-
-fn entry<'a>(map: &'a Value, key: &str) -> Option<&'a str> {
-    pairs(map).find(|pair| pair.0 == key)?.1.as_str()
 }
 
 fn by_vlan(map: &Value) -> BTreeMap<u64, Reference> {

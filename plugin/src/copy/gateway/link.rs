@@ -25,6 +25,9 @@ pub struct Link {
     /// of preference there is no change here.
     pub peers: Vec<Vec<Gateway>>,
     pub has_switch: bool,
+    /// The port that some gateway has been given already. The network keeps it after its last
+    /// switch has left, since a change would interrupt it between the other pods.
+    pub udp_port: Option<i64>,
     /// Empty if the pod's one gateway is not to be populated.
     pub remote_ports: Vec<RemotePort>,
 }
@@ -43,6 +46,7 @@ impl Link {
         id: NetworkId,
         pod: PodId,
         gateways: &[Gateway],
+        udp_port: Option<i64>,
     ) -> Result<Option<Self>> {
         let has_switch = gateways.iter().any(|gateway| gateway.switch.is_some());
         let mut by_pod = BTreeMap::<_, Vec<_>>::new();
@@ -82,14 +86,15 @@ impl Link {
             members,
             peers,
             has_switch,
+            udp_port,
             remote_ports,
         }))
     }
 
     /// The error says why a switch so wired cannot carry the network.
     pub fn attachment<'a>(&self, wiring: &'a Wiring) -> Result<Attachment<'a>, String> {
-        let Segment { network_type, physical_network, segmentation_id, .. } = &self.segment;
-        let physnet = physical_network.rsplit_once('#').map_or("", |parts| parts.0);
+        let Segment { network_type, segmentation_id, .. } = &self.segment;
+        let physnet = crate::segment::physnet(&self.segment);
         match (network_type.as_str(), segmentation_id, &wiring.l2gw) {
             ("vlan", Some(vlan), _) if physnet == wiring.physical_network => {
                 Ok(Attachment::Vlan(*vlan))

@@ -8,12 +8,13 @@ mod population;
 
 use std::collections::BTreeSet;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::job::Job;
+use sea_orm::{ColumnTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use trefoil_store::job::{Job, is_under_way, is_waiting};
 use trefoil_store::table::{
-    Connection, Gateway, Routing, connection, gateway, network, routing, segment as segments,
+    Connection, Gateway, JobRecord, Routing, connection, gateway, job, network, routing,
+    segment as segments,
 };
-use trefoil_store::value::{GatewayId, JobKind, NetworkId, PodId, ResourceType};
+use trefoil_store::value::{GatewayId, JobKind, NetworkId, PodId, ResourceType, Timestamp};
 use trefoil_store::{Db, Tx};
 use uuid::Uuid;
 
@@ -72,6 +73,7 @@ pub fn connection_to(gateway: &Gateway, network_id: NetworkId, vlan: Option<i64>
         ca_certificate,
         host,
         vlan,
+        udp_port: None,
     }
 }
 
@@ -87,7 +89,7 @@ pub(crate) async fn refresh_gateways(tx: &Tx, network: NetworkId, project_id: &s
 }
 
 /// To be called when a pod's gateway comes, changes or goes.
-pub async fn refresh_gateways_of_pod(tx: &Tx, pod: PodId) -> Result<()> {
+pub(crate) async fn refresh_gateways_of_pod(tx: &Tx, pod: PodId) -> Result<()> {
     for segment in
         segments::Entity::find().filter(segments::Column::PodId.eq(pod)).all(tx.db()).await?
     {
@@ -105,6 +107,15 @@ async fn in_pod(db: &Db, pod: PodId, kinds: &[ResourceType]) -> Result<Vec<Routi
     Ok(in_pod.filter(Column::ResourceType.is_in(kinds.to_vec())).all(db).await?)
 }
 
+/// A gateway's connections, to all networks.
+pub(crate) async fn carried_by(db: &Db, gateway: GatewayId) -> Result<Vec<Connection>> {
+    Ok(connection::Entity::find().filter(connection::Column::GatewayId.eq(gateway)).all(db).await?)
+}
+
+async fn connections_of(db: &Db, network: NetworkId) -> Result<Vec<Connection>> {
+    Ok(connection::Entity::find().filter(connection::Column::NetworkId.eq(network)).all(db).await?)
+}
+
 impl Plugin {
     pub async fn gateway_intent(&self, id: NetworkId, pod: PodId) -> Result<GatewayIntent> {
         let db = self.db();
@@ -112,18 +123,29 @@ impl Plugin {
         let is_stretched = pods.len() > 1 && pods.contains(&pod);
         let concerned = gateway::Column::PodId.is_in(pods.into_iter().chain([pod]));
         let mut gateways = gateway::Entity::find().filter(concerned).all(db).await?;
-        let link = if is_stretched { Link::read(db, id, pod, &gateways).await? } else { None };
+        let mut connections = connections_of(db, id).await?;
+        let udp_port = connections.iter().find_map(|connection| connection.udp_port);
+        let link =
+            if is_stretched { Link::read(db, id, pod, &gateways, udp_port).await? } else { None };
         gateways.retain(|gateway| gateway.pod_id == pod);
-        let connections = connection::Entity::find()
-            .filter(connection::Column::NetworkId.eq(id))
-            .filter(connection::Column::PodId.eq(pod));
+        connections.retain(|connection| connection.pod_id == pod);
         Ok(GatewayIntent {
             is_stretched,
             link,
             gateways,
-            connections: connections.all(db).await?,
+            connections,
             parts: within(id, pod, &PARTS).all(db).await?,
         })
+    }
+
+    /// The gateway jobs that wait for their first try at a change, oldest first.
+    pub async fn gateway_changes_due(&self, limit: u64) -> Result<Vec<Job>, DbErr> {
+        let changed = job::Entity::find()
+            .filter(is_waiting(Timestamp::now()))
+            .filter(job::Column::Kind.eq(JobKind::Gateway))
+            .filter(is_under_way());
+        let rows = changed.order_by_asc(job::Column::DueAt).limit(limit).all(self.db()).await?;
+        Ok(rows.iter().map(JobRecord::job).collect())
     }
 
     /// The routings of all gateways' ports in a pod.
@@ -140,15 +162,24 @@ impl Operation {
         network: NetworkId,
         gateway: &Gateway,
         needs_vlan: bool,
+        udp_port: Option<i64>,
         service_project: &str,
     ) -> Result<(Connection, Routing)> {
         self.tx.lock(network).await?;
-        let known = connection::Entity::find_by_id((network, gateway.id)).one(self.db()).await?;
+        let all = connections_of(self.db(), network).await?;
+        // The switch may have left before the other pods' jobs saw it.
+        if udp_port.is_some()
+            && all.iter().all(|connection| connection.udp_port.is_none())
+            && let Some(row) = network::Entity::find_by_id(network).one(self.db()).await?
+        {
+            refresh_gateways(&self.tx, network, &row.project_id).await?;
+        }
+        let known = all.iter().find(|connection| connection.gateway_id == gateway.id);
         let vlan = match known.and_then(|known| known.vlan) {
             None if needs_vlan => Some(self.free_vlan(gateway).await?),
             vlan => vlan.filter(|_| needs_vlan),
         };
-        let connection = connection_to(gateway, network, vlan);
+        let connection = Connection { udp_port, ..connection_to(gateway, network, vlan) };
         self.disconnect_gateway(network, gateway.id).await?;
         self.tx.insert(connection.clone()).await?;
 
@@ -179,9 +210,8 @@ impl Operation {
 
     async fn free_vlan(&self, switch: &Gateway) -> Result<i64> {
         self.tx.lock(switch.id).await?;
-        let own = connection::Entity::find().filter(connection::Column::GatewayId.eq(switch.id));
-        let taken: BTreeSet<_> =
-            own.all(self.db()).await?.into_iter().filter_map(|it| it.vlan).collect();
+        let own = carried_by(self.db(), switch.id).await?;
+        let taken: BTreeSet<_> = own.into_iter().filter_map(|it| it.vlan).collect();
         let range = switch.switch.as_ref().and_then(|wiring| wiring.vlans().ids);
         let free = range.into_iter().flatten().map(i64::from).find(|vlan| !taken.contains(vlan));
         free.ok_or_else(|| {

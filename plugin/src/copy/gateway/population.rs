@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use sea_orm::{ColumnTrait, QueryFilter};
+use sea_orm::{ColumnTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::{ip_allocation, port as ports};
-use trefoil_store::value::{Mac, NetworkId, PodId};
+use trefoil_store::value::{AddressPair, Json, Mac, NetworkId, PodId, PortId, Text};
 
 use crate::{Result, ipam, port};
 
@@ -24,26 +24,33 @@ pub(super) async fn remote_ports(
     network: NetworkId,
     peers: &BTreeMap<PodId, IpAddr>,
 ) -> Result<Vec<RemotePort>> {
-    let placed = port::on_network(network).filter(ports::Column::PodId.is_not_null());
-    let placed = placed.all(db).await?;
+    use ip_allocation::Column as Ip;
+    use ports::Column as Port;
+
+    // This runs for every change of a port, so it reads no column that it can do without.
+    let placed = port::on_network(network).filter(Port::PodId.is_not_null()).select_only();
+    let columns = [Port::Id, Port::PodId, Port::MacAddress, Port::AllowedAddressPairs];
+    let placed: Vec<(PortId, PodId, Mac, Json<Vec<AddressPair>>)> =
+        placed.columns(columns).into_tuple().all(db).await?;
     let (mut moving_macs, mut moving_addresses) = (BTreeSet::new(), BTreeSet::new());
-    for port in &placed {
-        for pair in port.allowed_address_pairs.iter() {
-            moving_macs.extend(Some(pair.mac_address).filter(|&mac| mac != port.mac_address));
+    for (_, _, own, pairs) in &placed {
+        for pair in pairs.iter() {
+            moving_macs.extend(Some(pair.mac_address).filter(|mac| mac != own));
             moving_addresses.extend(single_address(&pair.ip_address));
         }
     }
+    let held = ipam::held().filter(Ip::NetworkId.eq(network)).select_only();
+    let held: Vec<(PortId, Text<IpAddr>)> =
+        held.columns([Ip::PortId, Ip::Address]).into_tuple().all(db).await?;
     let mut addresses = BTreeMap::<_, BTreeSet<_>>::new();
-    for ip in ipam::held().filter(ip_allocation::Column::NetworkId.eq(network)).all(db).await? {
-        if !moving_addresses.contains(&*ip.address) {
-            addresses.entry(ip.port_id).or_default().insert(*ip.address);
+    for (port, Text(address)) in held {
+        if !moving_addresses.contains(&address) {
+            addresses.entry(port).or_default().insert(address);
         }
     }
-    let settled = placed.iter().filter(|port| !moving_macs.contains(&port.mac_address));
-    let remote = settled.filter_map(|port| {
-        let peer = *peers.get(&port.pod_id?)?;
-        let addresses = addresses.remove(&port.id).unwrap_or_default();
-        Some(RemotePort { mac: port.mac_address, addresses, peer })
+    let remote = placed.into_iter().filter_map(|(id, pod, mac, _)| {
+        let peer = *peers.get(&pod).filter(|_| !moving_macs.contains(&mac))?;
+        Some(RemotePort { mac, addresses: addresses.remove(&id).unwrap_or_default(), peer })
     });
     Ok(remote.collect())
 }

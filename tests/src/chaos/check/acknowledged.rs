@@ -17,11 +17,20 @@ pub(super) fn check(snapshot: &Snapshot, findings: &mut Findings) {
             findings.add(Promise::Acknowledged, format!("{} was made twice", label(resource)));
         }
     }
-    let mut registers = BTreeMap::<_, Vec<_>>::new();
+    let mut registers = BTreeMap::<(&str, &str), Vec<&Entry>>::new();
     for entry in &snapshot.journal {
         registers.entry((&*entry.change.label, &*entry.change.attribute)).or_default().push(entry);
     }
-    for ((label, attribute), history) in registers {
+    let is_undermined = |entry: &Entry| {
+        let base = entry.change.rests_on.as_ref();
+        let changes = base.and_then(|(label, attribute)| registers.get(&(&**label, *attribute)));
+        changes.into_iter().flatten().any(|change| match change.verdict {
+            Verdict::Acknowledged => change.answered > entry.sent,
+            Verdict::Unknown => true,
+            Verdict::Refused => false,
+        })
+    };
+    for (&(label, attribute), history) in &registers {
         let seen = match present.get(label) {
             Some(resource) => read(&snapshot.top, resource, attribute),
             None if attribute == EXISTS => Value::Null,
@@ -33,7 +42,8 @@ pub(super) fn check(snapshot: &Snapshot, findings: &mut Findings) {
             entry.verdict == Verdict::Acknowledged && history.iter().any(is_later)
         };
         let explains = |entry: &&Entry| {
-            let is_cleared = entry.change.needs.iter().any(|it| !present.contains_key(&**it));
+            let is_cleared = entry.change.needs.iter().any(|it| !present.contains_key(&**it))
+                || is_undermined(entry);
             entry.verdict != Verdict::Refused
                 && !is_overwritten(entry)
                 && (entry.change.value == seen || is_cleared && seen.is_null())

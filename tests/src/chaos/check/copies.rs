@@ -12,7 +12,7 @@ use crate::chaos::snapshot::{Cloud, Snapshot};
 
 /// The attributes that a copy shares with its original.
 const MIRRORED: [(&str, &[&str]); 6] = [
-    ("networks", &["name", "admin_state_up", "project_id", "router:external"]),
+    ("networks", &["name", "admin_state_up", "project_id", "router:external", "shared"]),
     ("subnets", &["name", "cidr", "gateway_ip", "enable_dhcp", "dns_nameservers", "project_id"]),
     ("ports", &["name", "mac_address", "admin_state_up", "port_security_enabled", "project_id"]),
     ("security-groups", &["project_id"]),

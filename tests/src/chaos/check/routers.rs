@@ -88,6 +88,9 @@ fn reaches(snapshot: &Snapshot, pod: &Cloud, part: &Value, address: IpAddr, hops
 fn floating_ip(snapshot: &Snapshot, floating: &Value, findings: &mut Findings) {
     let (hub, what) = (&snapshot.pods[0], format!("floating IP {}", name(floating)));
     let port = snapshot.top.get("ports", &floating["port_id"]);
+    if port.is_some_and(|port| !addresses(port).contains(text(&floating["fixed_ip_address"]))) {
+        findings.add(NoOrphan, format!("{what} leads to an address that its port has given up"));
+    }
     let port = port.filter(|port| port["binding:host_id"] != "");
     let copy = hub.copy("floatingips", floating);
     let target = copy.and_then(|copy| hub.get("ports", &copy["port_id"]));

@@ -5,6 +5,7 @@ mod network;
 mod teardown;
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use rand::Rng;
 use rand::rngs::StdRng;
@@ -24,10 +25,12 @@ pub(super) struct Project {
     name: &'static str,
     public: String,
     things: RefCell<Vec<Thing>>,
+    /// The networks that any project has shared with all. It may have stopped since.
+    shared: Rc<RefCell<Vec<Thing>>>,
 }
 
 #[derive(Clone)]
-struct Thing {
+pub(super) struct Thing {
     collection: &'static str,
     id: String,
     label: String,
@@ -54,6 +57,7 @@ enum Step {
     Boot,
     Volume,
     Rename,
+    Share,
     ChangeSubnet,
     ChangeGroups,
     ChangeAddress,
@@ -70,7 +74,7 @@ enum Step {
 }
 
 /// Steps that need much are seldom possible, and make up for it when they are.
-const WEIGHTS: [(Step, u32); 23] = [
+const WEIGHTS: [(Step, u32); 24] = [
     (Step::Network, 2),
     (Step::Subnet, 2),
     (Step::Port, 5),
@@ -81,6 +85,7 @@ const WEIGHTS: [(Step, u32); 23] = [
     (Step::Boot, 12),
     (Step::Volume, 2),
     (Step::Rename, 3),
+    (Step::Share, 2),
     (Step::ChangeSubnet, 1),
     (Step::ChangeGroups, 4),
     (Step::ChangeAddress, 4),
@@ -97,8 +102,8 @@ const WEIGHTS: [(Step, u32); 23] = [
 ];
 
 impl Project {
-    pub(super) fn new(name: &'static str, public: &str) -> Self {
-        Self { name, public: public.into(), things: RefCell::default() }
+    pub(super) fn new(name: &'static str, public: &str, shared: Rc<RefCell<Vec<Thing>>>) -> Self {
+        Self { name, public: public.into(), things: RefCell::default(), shared }
     }
 }
 
@@ -141,6 +146,7 @@ impl<'a> Tenant<'a> {
             Step::Boot => self.boot().await,
             Step::Volume => self.create_volume().await,
             Step::Rename => self.rename().await,
+            Step::Share => self.share().await,
             Step::ChangeSubnet => self.change_subnet().await,
             Step::ChangeGroups => self.change_groups().await,
             Step::ChangeAddress => self.change_address().await,
@@ -223,6 +229,10 @@ impl<'a> Tenant<'a> {
     }
 
     fn network_with_subnet(&mut self) -> Option<Thing> {
+        let shared = self.project.shared.borrow().choose(&mut self.rng).cloned();
+        if shared.is_some() && self.rng.random_bool(0.4) {
+            return shared;
+        }
         let subnet = self.pick("subnets")?;
         self.pick_if(|thing| thing.id == subnet.body["network_id"])
     }

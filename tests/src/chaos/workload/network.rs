@@ -11,25 +11,46 @@ use crate::chaos::client::Verdict;
 use crate::chaos::journal::Change;
 
 impl Tenant<'_> {
-    /// With a subnet. Only an admin may name a type.
+    /// With a subnet. Only an admin may name a type, or share it.
     pub(super) async fn create_network(&mut self) -> Option<Verdict> {
         let mut body = json!({"project_id": self.world.sim.project_id(self.project.name)});
         if self.rng.random_bool(0.3) {
             body["availability_zone_hints"] = json!([format!("az{}", self.pod_number())]);
         }
         let kind = *["vlan", "shared_vxlan", "local"].choose(&mut self.rng).unwrap();
-        let own = self.rng.random_bool(0.4).then(|| {
+        let (is_typed, is_shared) = (self.rng.random_bool(0.4), self.rng.random_bool(0.25));
+        if is_typed {
             body["provider:network_type"] = json!(kind);
-            std::mem::replace(&mut self.client, self.world.admin())
-        });
+        }
+        if is_shared {
+            body["shared"] = json!(true);
+        }
+        let own = (is_typed || is_shared)
+            .then(|| std::mem::replace(&mut self.client, self.world.admin()));
         let (verdict, network) = self.create("networks", body, &[], nothing_else).await;
         if let Some(own) = own {
             self.client = own;
         }
-        match network {
-            Some(network) => self.create_subnet(&network, false).await,
-            None => Some(verdict),
-        }
+        let Some(network) = network else { return Some(verdict) };
+        let verdict = self.create_subnet(&network, false).await;
+        self.project.shared.borrow_mut().extend(is_shared.then_some(network));
+        verdict
+    }
+
+    /// An admin shares a network with all projects, or stops that.
+    pub(super) async fn share(&mut self) -> Option<Verdict> {
+        let network = self.pick("networks")?;
+        let mut shared = self.project.shared.borrow().iter().any(|it| it.id == network.id);
+        shared ^= self.rng.random_bool(0.8);
+        let (sent, body) = (self.world.journal.tick(), json!({"network": {"shared": shared}}));
+        let verdict = self.world.admin().send(Method::PUT, &network.path(), &body).await.verdict();
+        self.world.journal.record(
+            sent,
+            verdict,
+            vec![Change::new(&network.label, "shared", shared)],
+        );
+        self.project.shared.borrow_mut().extend(shared.then_some(network));
+        Some(verdict)
     }
 
     pub(super) async fn add_subnet(&mut self) -> Option<Verdict> {
@@ -164,9 +185,12 @@ impl Tenant<'_> {
     }
 }
 
+/// It ends when the port gives up the address.
 fn association(floating: &str, port: Option<&Thing>) -> Change {
     match port {
-        Some(port) => Change::new(floating, "port_id", port.id.as_str()).needing(&port.label),
+        Some(port) => {
+            Change::new(floating, "port_id", port.id.as_str()).resting_on(&port.label, "addresses")
+        }
         None => Change::new(floating, "port_id", Value::Null),
     }
 }

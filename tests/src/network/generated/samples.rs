@@ -3,6 +3,8 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::merged;
+
 pub(crate) const COLLECTIONS: [&str; 8] = [
     "networks",
     "subnetpools",
@@ -28,9 +30,7 @@ pub(crate) fn odd_values() -> Vec<Value> {
 /// Bodies that create something, given what they refer to.
 pub(crate) fn bases(collection: &str) -> Vec<Value> {
     let subnet = |version, more: Value| {
-        let mut subnet = json!({"network_id": "$networks", "ip_version": version});
-        subnet.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-        subnet
+        merged(&json!({"network_id": "$networks", "ip_version": version}), &more)
     };
     let rule = json!({"security_group_id": "$security-groups", "direction": "ingress"});
     match collection {

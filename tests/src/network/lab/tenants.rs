@@ -3,15 +3,12 @@
 use std::panic::{AssertUnwindSafe, resume_unwind};
 
 use futures::FutureExt;
-use reqwest::Method;
-use serde_json::json;
 
 use super::Player;
+use crate::harness::keystone::{LAB_AUTH_URL, LAB_PASSWORD, add_user, log_in, subject_token};
 use crate::harness::{User, id};
 
-const KEYSTONE: &str = "http://127.0.0.1:20500/v3";
 const NEUTRON: &str = "http://127.0.0.1:21696";
-const PASSWORD: &str = "trefoil-lab";
 
 /// In an order in which they can be deleted.
 const COLLECTIONS: [&str; 6] =
@@ -35,19 +32,12 @@ impl Tenants {
     }
 
     async fn create() -> Self {
-        let keystone = User::new(KEYSTONE, "", log_in("admin").await, String::new());
+        let keystone = User::new(LAB_AUTH_URL, "", token_of("admin").await, String::new());
         let mut users = Vec::new();
         for role in ["admin", "member", "member"] {
             let name = format!("differential-{}", uuid::Uuid::new_v4().simple());
-            let project = keystone.post("/projects", json!({"project": {"name": name}})).await;
-            let project = id(&project.expect(201)["project"]).to_owned();
-            let user = json!({"user": {"name": name, "password": PASSWORD}});
-            let user = id(&keystone.post("/users", user).await.expect(201)["user"]).to_owned();
-            let roles = keystone.get(&format!("/roles?name={role}")).await.expect(200);
-            let grant =
-                format!("/projects/{project}/users/{user}/roles/{}", id(&roles["roles"][0]));
-            keystone.request(Method::PUT, &grant).await.expect(204);
-            users.push((User::new(NEUTRON, "", log_in(&name).await, project), user));
+            let (project, user) = add_user(&keystone, &name, LAB_PASSWORD, role).await;
+            users.push((User::new(NEUTRON, "", token_of(&name).await, project), user));
         }
         Self { keystone, users }
     }
@@ -69,15 +59,9 @@ impl Tenants {
 }
 
 /// A token for the user and the project of this name.
-async fn log_in(name: &str) -> String {
-    let domain = json!({"id": "default"});
-    let user = json!({"name": name, "domain": domain, "password": PASSWORD});
-    let auth = json!({"auth": {
-        "identity": {"methods": ["password"], "password": {"user": user}},
-        "scope": {"project": {"name": name, "domain": domain}},
-    }});
-    let nobody = User::new(KEYSTONE, "", String::new(), String::new());
-    let reply = nobody.post("/auth/tokens", auth).await;
+async fn token_of(name: &str) -> String {
+    let nobody = User::new(LAB_AUTH_URL, "", String::new(), String::new());
+    let reply = log_in(&nobody, name, name, LAB_PASSWORD).await;
     assert_eq!(reply.status, 201, "cannot log in to the lab: {}", reply.body);
-    reply.headers["x-subject-token"].to_str().unwrap().into()
+    subject_token(&reply)
 }

@@ -12,8 +12,8 @@ use trefoil_store::value::{HostRoute, JobKind, PortId, ResourceType};
 use super::external::GatewayInfo;
 use crate::JobError;
 use crate::error::Result;
-use crate::neutron::BottomCopy;
-use crate::neutron::forgotten::{self, PodPort};
+use crate::neutron::listed::Listed;
+use crate::neutron::{BottomCopy, forgotten};
 use crate::run::Run;
 
 /// A floating IP holds on to the interface and the gateway that it passes.
@@ -149,7 +149,7 @@ async fn await_spokes(run: &Run, hub: &RouterPart) -> Result<()> {
 
 impl<'a> BottomRouter<'a> {
     async fn read(run: &'a Run, state: State, id: String) -> Result<Self> {
-        let mut ports: Vec<PodPort> = run.neutron().list("ports", &[("device_id", &id)]).await?;
+        let mut ports: Vec<Listed> = run.neutron().list("ports", &[("device_id", &id)]).await?;
         ports.retain(|port| port.device_id == id && port.device_owner.contains("router_interface"));
         forgotten::spare_router(run, &ports).await?;
         let ports = ports.into_iter().map(|port| port.id).collect();

@@ -4,6 +4,7 @@
 //! The `nft` program reads every table before each command, which is too slow for a takeover and
 //! grows with the number of networks. It can still list all that is made here.
 
+mod batch;
 mod rule;
 
 use std::io;
@@ -13,10 +14,8 @@ use nix::libc::{self, c_int};
 use super::channel::{
     APPEND, Attributes, CREATE, Channel, DUMP, Requests, attribute, attributes, if_found, text,
 };
+pub(super) use batch::Batch;
 pub(super) use rule::{Field, Rule};
-
-/// So many fit one attribute, and twice as many one datagram.
-const ELEMENTS_AT_ONCE: usize = 1000;
 
 /// One table, which need not exist.
 pub(super) struct Table<'a> {
@@ -44,6 +43,8 @@ pub(super) struct Hook<'a> {
 pub(super) enum SetOf {
     Ipv4,
     Ipv6,
+    /// It cannot be changed once a rule uses it.
+    BytePairs,
     /// Rules can add to it.
     DeviceNames,
     /// A map from the VNI in a VXLAN header to a chain.
@@ -138,19 +139,6 @@ impl Table<'_> {
         Ok(if_found(self.get(libc::NFT_MSG_GETSETELEM, 0, query, |_| {}))?.is_some())
     }
 
-    /// Puts the keys in the set or takes them out, whether or not they are there.
-    pub(super) fn set_presence(
-        &self,
-        set: &str,
-        keys: &[Vec<u8>],
-        present: bool,
-    ) -> io::Result<()> {
-        keys.chunks(ELEMENTS_AT_ONCE).try_for_each(|keys| {
-            let added = self.change().add(set, keys);
-            if present { added } else { added.delete(set, keys) }.commit()
-        })
-    }
-
     fn get(
         &self,
         kind: c_int,
@@ -197,6 +185,7 @@ impl Transaction<'_> {
         let (flags, key_type, key_length, notes): (_, _, _, &[u8]) = match of {
             SetOf::Ipv4 => (0, 7, 4, &[]),
             SetOf::Ipv6 => (0, 8, 16, &[]),
+            SetOf::BytePairs => (libc::NFT_SET_CONSTANT, 32 << 6 | 32, 8, &[]),
             SetOf::DeviceNames => (libc::NFT_SET_EVAL, 41, 16, &note(0, &1u32.to_ne_bytes())),
             SetOf::Tunnels => (libc::NFT_SET_MAP, 4, 3, &vni_notes()),
         };

@@ -60,8 +60,9 @@ impl Rule {
         self.load(field).then("lookup", lookup(set))
     }
 
-    pub(in super::super) fn outside(self, field: Field, set: &str) -> Self {
-        self.load(field).then("lookup", lookup(set).number(5, libc::NFT_LOOKUP_F_INV))
+    /// Looks two short fields up together. Each takes a quarter of the register.
+    pub(in super::super) fn pair_among(self, first: Field, second: Field, set: &str) -> Self {
+        self.load(first).load_into(libc::NFT_REG32_01, second).then("lookup", lookup(set))
     }
 
     /// Goes on only for packets beyond this rate, with a second's worth of slack.
@@ -104,7 +105,11 @@ impl Rule {
     }
 
     fn load(self, field: Field) -> Self {
-        let into = with().number(1, NFT_REG_1);
+        self.load_into(NFT_REG_1, field)
+    }
+
+    fn load_into(self, register: i32, field: Field) -> Self {
+        let into = with().number(1, register);
         let (base, offset, length) = match field {
             Field::Meta(key) => return self.then("meta", into.number(2, key)),
             Field::Ethernet(offset, length) => (libc::NFT_PAYLOAD_LL_HEADER, offset, length),

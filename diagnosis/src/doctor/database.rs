@@ -1,0 +1,68 @@
+//! Whether the database answers and has today's schema, and what the other checks need from it.
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use secrecy::ExposeSecret;
+use trefoil_plugin::compute::flavor;
+use trefoil_plugin::zone;
+use trefoil_store::table::compute::Flavor;
+use trefoil_store::table::{Gateway, JobRecord, Pod, gateway, job};
+use trefoil_store::{OpenError, Store};
+
+use super::Setup;
+use crate::Finding;
+use crate::finding::Check;
+
+const REACH: &str = "See that the server runs, and correct database.url.";
+
+pub(super) struct Records {
+    pub(super) pods: Vec<Pod>,
+    pub(super) gateways: Vec<Gateway>,
+    pub(super) flavors: Vec<Flavor>,
+    pub(super) failing: Vec<JobRecord>,
+}
+
+pub(super) async fn read(setup: &Setup) -> (Vec<Finding>, Option<Records>) {
+    let url = setup.database_url.expose_secret();
+    let engine = url.split(':').next().unwrap_or_default();
+    let check = Check::new("database", engine);
+    let reading = async {
+        let store = Store::rehearse(url).await?;
+        let records = records(&store).await;
+        store.close().await?;
+        Ok::<_, OpenError>(records)
+    };
+    // A driver that cannot parse the URL quotes it, with its password.
+    let told = |error: &dyn ToString| error.to_string().replace(url, "database.url");
+    let failure = match tokio::time::timeout(setup.deadline, reading).await {
+        Ok(Ok(Ok(records))) => {
+            return (vec![check.ok("answers, and its schema is up to date")], Some(records));
+        }
+        Ok(Ok(Err(error))) => check.failed(told(&error), "Restore the database from a backup."),
+        Ok(Err(error)) => check.failed(
+            told(&error),
+            match error {
+                OpenError::TooOld => "Back it up, and run `trefoil db upgrade`.",
+                OpenError::TooNew(_) => "Use the newer trefoil, or restore an earlier backup.",
+                OpenError::OldMysql => "Upgrade the server.",
+                _ if engine == "sqlite" => {
+                    "Correct database.url, or the file's owner. `trefoil db upgrade` makes a new one."
+                }
+                _ => REACH,
+            },
+        ),
+        Err(_) => check.failed("did not answer in time", REACH),
+    };
+    (vec![failure], None)
+}
+
+async fn records(store: &Store) -> trefoil_plugin::Result<Records> {
+    let db = store.read();
+    let mut gateways = gateway::Entity::find().all(db).await?;
+    gateways.sort_by_key(|gateway| gateway.tunnel_ip);
+    Ok(Records {
+        pods: zone::pods(db).await?,
+        gateways,
+        flavors: flavor::all(db).await?,
+        failing: job::Entity::find().filter(job::Column::Failures.gt(0)).all(db).await?,
+    })
+}

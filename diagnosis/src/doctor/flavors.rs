@@ -1,0 +1,60 @@
+//! Whether a pod has the top's flavors.
+
+use serde::Deserialize;
+use trefoil_pods::{Neutron, Service};
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::{Flavor, FlavorCopy};
+
+use super::pod::Patient;
+use crate::Finding;
+use crate::finding::{Check, listed, resync};
+
+#[derive(Deserialize)]
+struct PodFlavor {
+    id: String,
+    name: String,
+}
+
+pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
+    let check = patient.check("flavors");
+    // Nova pages its lists as Neutron does.
+    let Some(nova) = patient.client(Service::Compute).map(Neutron::new) else {
+        return vec![check.unchecked("they need Nova")];
+    };
+    match nova.list("flavors", &[("is_public", "none")]).await {
+        Ok(found) => judge(&check, &patient.records.flavors, patient.pod, &found),
+        Err(error) => vec![check.unchecked(error.detail())],
+    }
+}
+
+fn judge(check: &Check, catalog: &[Flavor], pod: &Pod, found: &[PodFlavor]) -> Vec<Finding> {
+    let wanted: Vec<_> = catalog.iter().filter(|flavor| !flavor.deleted).collect();
+    if wanted.is_empty() {
+        let remedy = match found {
+            [] => "Run `openstack flavor create` in the top's region.".into(),
+            _ => resync(&pod.region_name),
+        };
+        return vec![check.failed("the top has no flavor, so no server can boot", remedy)];
+    }
+    let (mut findings, mut missing) = (Vec::new(), Vec::new());
+    for Flavor { id, name, copies, .. } in &wanted {
+        if let Some(FlavorCopy::Barred(why)) = copies.get(&pod.id) {
+            findings.push(check.failed(
+                format!("cannot have {name}: {why}"),
+                format!(
+                    "Delete the pod's own flavor of that name or id. {}",
+                    resync(&pod.region_name)
+                ),
+            ));
+        } else if !found.iter().any(|own| (&own.id, &own.name) == (id, name)) {
+            missing.push(name);
+        }
+    }
+    if !missing.is_empty() {
+        findings.push(check.failed(format!("lacks {}", listed(missing)), resync(&pod.region_name)));
+    }
+    if findings.is_empty() {
+        findings.push(check.ok(format!("has all {} of the top's", wanted.len())));
+    }
+    findings
+}

@@ -1,0 +1,67 @@
+//! Whether a pod has the images that users see. Their ids are passed on as they are.
+
+use futures::future::join_all;
+use serde::Deserialize;
+use trefoil_pods::{Cloud, Error, Service};
+
+use super::pod::{Patient, unusable};
+use crate::Finding;
+use crate::finding::listed;
+
+/// How many of the newest are looked for in a pod that has a Glance of its own.
+const SAMPLE: &str = "20";
+
+#[derive(Deserialize)]
+struct Image {
+    id: String,
+    name: Option<String>,
+}
+
+pub(super) async fn check(patient: &Patient<'_>) -> Finding {
+    let Patient { cloud, setup, pod, .. } = *patient;
+    let (check, region, top) = (patient.check("images"), &pod.region_name, &setup.region);
+    let (own, offered) = tokio::join!(newest(cloud, region), newest(cloud, top));
+    let offered = match (own, offered) {
+        (Err(Error::NoEndpoint { .. }), _) => {
+            return check.unchecked("the catalog does not say which Glance the pod uses");
+        }
+        (Err(error), _) => return unusable(&check, Service::Image, &error),
+        (_, Err(Error::NoEndpoint { .. })) => {
+            return check.unchecked(format!("{top} has no Glance"));
+        }
+        (_, Err(error)) => return unusable(&check, Service::Image, &error),
+        (_, Ok(offered)) => offered,
+    };
+    if offered.is_empty() {
+        return check.warning("Glance has no active image", "Run `openstack image create`.");
+    }
+    let url = async |region: &str| cloud.endpoint(region, Service::Image).await.ok();
+    if url(region).await == url(top).await {
+        return check.ok(format!("uses the Glance of {top}"));
+    }
+
+    let glance = cloud.as_service(region, Service::Image);
+    let answers = join_all(offered.iter().map(|it| glance.get(&["images", &it.id]).send())).await;
+    let mut missing = Vec::new();
+    for (image, answer) in offered.iter().zip(answers) {
+        match answer {
+            Ok(_) => {}
+            Err(error) if error.is_not_found() => {
+                missing.push(image.name.as_ref().unwrap_or(&image.id))
+            }
+            Err(error) => return check.unchecked(error.detail()),
+        }
+    }
+    if missing.is_empty() {
+        return check.ok(format!("its Glance has the newest {} of {top}'s images", offered.len()));
+    }
+    check.failed(
+        format!("its Glance lacks {}", listed(missing)),
+        "Have all pods use one Glance, or copy the images with `openstack image create --id`.",
+    )
+}
+
+async fn newest(cloud: &Cloud, region: &str) -> Result<Vec<Image>, Error> {
+    let request = cloud.as_service(region, Service::Image).get(&["images"]);
+    request.query(&[("status", "active"), ("limit", SAMPLE)]).send().await?.open("images")
+}

@@ -1,0 +1,186 @@
+//! One pod's endpoints and versions, and the checks that depend on them.
+
+use futures::future::join_all;
+use serde_json::Value;
+use trefoil_pods::{Client, Cloud, Error, Service};
+use trefoil_store::table::Pod;
+
+use super::database::Records;
+use super::{Setup, extensions, flavors, images, quotas, ranges};
+use crate::Finding;
+use crate::finding::{Check, listed};
+
+pub(super) const REACH: &str = "This host must reach it, and trust its certificate (pods.ca_file).";
+
+/// A service, a list that needs both a token and its database, and what the pod lacks without it.
+const SERVICES: [(Service, &str, Option<&str>); 4] = [
+    (Service::Network, "networks", None),
+    (Service::Compute, "flavors", None),
+    (Service::Volume, "types", Some("gets no volumes")),
+    (Service::Placement, "resource_providers", Some("never counts as full")),
+];
+
+/// The microversions that the jobs ask for.
+const OLDEST: [(Service, (u32, u32)); 3] =
+    [(Service::Compute, (2, 61)), (Service::Volume, (3, 0)), (Service::Placement, (1, 29))];
+
+/// A pod whose services have been tried.
+pub(super) struct Patient<'a> {
+    pub(super) setup: &'a Setup,
+    pub(super) cloud: &'a Cloud,
+    pub(super) records: &'a Records,
+    pub(super) pod: &'a Pod,
+    alive: Vec<Service>,
+}
+
+pub(super) async fn check(
+    setup: &Setup,
+    cloud: Option<&Cloud>,
+    records: &Records,
+    pod: &Pod,
+) -> Vec<Finding> {
+    let mut findings = match cloud {
+        Some(cloud) => Patient { setup, cloud, records, pod, alive: Vec::new() }.examine().await,
+        None => vec![Check::new("endpoints", &pod.region_name).unchecked("they need Keystone")],
+    };
+    findings.extend(ranges::judge(&setup.network, pod, &records.gateways));
+
+    let failing: Vec<_> = records.failing.iter().filter(|job| job.pod_id == pod.id).collect();
+    if let Some(worst) = failing.iter().max_by_key(|job| job.failures) {
+        let finding = format!("{} failing; `trefoil job list` shows all", failing.len());
+        findings.push(Check::new("jobs", &pod.region_name).warning(finding, "").because_of(worst));
+    }
+    findings
+}
+
+impl Patient<'_> {
+    /// `None` unless the service has answered, so that no check waits for it again.
+    pub(super) fn client(&self, service: Service) -> Option<Client> {
+        self.alive.contains(&service).then(|| self.cloud.as_service(&self.pod.region_name, service))
+    }
+
+    pub(super) fn check(&self, name: &'static str) -> Check {
+        Check::new(name, &self.pod.region_name)
+    }
+
+    async fn examine(mut self) -> Vec<Finding> {
+        let ((endpoints, alive), images) = tokio::join!(self.endpoints(), images::check(&self));
+        self.alive = alive;
+        let (versions, extensions, quotas, flavors, zone) = tokio::join!(
+            self.versions(),
+            extensions::check(&self),
+            quotas::check(&self),
+            flavors::check(&self),
+            self.zone(),
+        );
+        [endpoints, versions, extensions, quotas, flavors, zone, vec![images]].concat()
+    }
+
+    /// Also returns the services that have answered.
+    async fn endpoints(&self) -> (Vec<Finding>, Vec<Service>) {
+        let (check, region) = (self.check("endpoints"), &self.pod.region_name);
+        let calls = SERVICES.map(|(service, collection, _)| {
+            // Placement's lists take no limit.
+            let filter = if service == Service::Placement { ("name", "-") } else { ("limit", "1") };
+            self.cloud.as_service(region, service).get(&[collection]).query(&[filter]).send()
+        });
+        let (mut findings, mut alive) = (Vec::new(), Vec::new());
+        for ((service, _, loss), outcome) in SERVICES.into_iter().zip(join_all(calls).await) {
+            let interface = &self.setup.clients.interface;
+            let add = format!(
+                "Add its {interface} endpoint with `openstack endpoint create --region {region}`."
+            );
+            let missing = format!("the catalog has no {interface} endpoint of {service}");
+            match (outcome, loss) {
+                (Ok(_), _) => alive.push(service),
+                (Err(Error::NoEndpoint { .. }), Some(loss)) => {
+                    findings.push(check.warning(format!("{missing}, so the pod {loss}"), add));
+                }
+                (Err(Error::NoEndpoint { .. }), None) => {
+                    findings
+                        .push(check.failed(missing, format!("{add} Or correct the pod's region.")));
+                }
+                (Err(error), _) => findings.push(unusable(&check, service, &error)),
+            }
+        }
+        if !alive.is_empty() {
+            findings.insert(0, check.ok(format!("{} answer", listed(&alive))));
+        }
+        (findings, alive)
+    }
+
+    async fn versions(&self) -> Vec<Finding> {
+        let calls = OLDEST.into_iter().filter_map(|(service, oldest)| {
+            let request = self.client(service)?.version_document();
+            Some(async move { (service, oldest, request.json::<Value>().await) })
+        });
+        let (check, mut findings, mut fit) = (self.check("versions"), Vec::new(), Vec::new());
+        for (service, (major, minor), document) in join_all(calls).await {
+            match document.as_ref().map(newest) {
+                Ok(Some((a, b))) if (a, b) >= (major, minor) => {
+                    fit.push(format!("{service} {a}.{b}"))
+                }
+                Ok(Some((a, b))) => findings.push(check.failed(
+                    format!(
+                        "{service} has microversion {a}.{b}, and trefoil needs {major}.{minor}"
+                    ),
+                    format!("Upgrade the pod's {service}."),
+                )),
+                Ok(None) => findings.push(check.failed(
+                    format!("{service} names no microversion"),
+                    "Have its endpoint name today's API: /v2.1 for Nova, /v3 for Cinder.",
+                )),
+                Err(error) => findings.push(check.unchecked(error.detail())),
+            }
+        }
+        if !fit.is_empty() {
+            findings.insert(0, check.ok(listed(fit)));
+        } else if findings.is_empty() {
+            findings.push(check.unchecked("no service has answered"));
+        }
+        findings
+    }
+
+    async fn zone(&self) -> Vec<Finding> {
+        let (check, wanted) = (self.check("zone"), self.pod.pod_az_name.as_str());
+        let Some(nova) = self.client(Service::Compute).filter(|_| !wanted.is_empty()) else {
+            return Vec::new();
+        };
+        let zones = match nova.get(&["os-availability-zone"]).json::<Value>().await {
+            Ok(zones) => zones,
+            Err(error) => return vec![check.unchecked(error.detail())],
+        };
+        let zones = zones["availabilityZoneInfo"].as_array().into_iter().flatten();
+        let usable = zones.filter(|zone| zone["zoneState"]["available"] == true);
+        let names: Vec<_> = usable.filter_map(|zone| zone["zoneName"].as_str()).collect();
+        vec![match names.contains(&wanted) {
+            true => check.ok(format!("Nova has zone {wanted}")),
+            false => check.failed(
+                format!("Nova has no usable zone {wanted}, only [{}]", listed(names)),
+                "Correct the pod's pod_az_name with `trefoil pod set`, or enable that zone's hosts.",
+            ),
+        }]
+    }
+}
+
+/// For a service that the catalog has.
+pub(super) fn unusable(check: &Check, service: Service, error: &Error) -> Finding {
+    let finding = error.detail();
+    let remedy = match error.status().map(|status| status.as_u16()) {
+        Some(403) => format!("Have the policy of {service} accept the service user as an admin."),
+        Some(_) => format!("Correct the URL of {service} in the catalog."),
+        None if finding.contains("rejects the service user's token") => {
+            format!("Have {service} validate tokens with the same Keystone as trefoil.")
+        }
+        None => format!("See that {service} runs at the catalog's URL. {REACH}"),
+    };
+    check.failed(finding, remedy)
+}
+
+/// Nova describes one version, and the others a list. Placement has another word for it.
+fn newest(document: &Value) -> Option<(u32, u32)> {
+    let described = document.get("version").unwrap_or(&document["versions"][0]);
+    let text = described.get("max_version").unwrap_or(&described["version"]).as_str()?;
+    let (major, minor) = text.split_once('.')?;
+    major.parse().ok().zip(minor.parse().ok())
+}

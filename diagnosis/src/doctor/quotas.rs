@@ -1,0 +1,99 @@
+//! Whether a pod's quotas would refuse what the top's allow.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use serde_json::Value;
+use trefoil_pods::{Error, Service};
+
+use super::pod::Patient;
+use crate::Finding;
+use crate::finding::{Check, listed};
+
+/// What the service project holds: the gateways' ports and the routers' bridge networks.
+const OWN: [&str; 3] = ["network", "subnet", "port"];
+
+pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
+    let check = patient.check("quotas");
+    match compare(patient, &check).await {
+        Ok(findings) => findings,
+        Err(error) if error.status().is_some_and(|status| status.as_u16() == 403) => {
+            vec![check.failed(error.detail(), "Have the pod's policy let admins manage quotas.")]
+        }
+        Err(error) => vec![check.unchecked(error.detail())],
+    }
+}
+
+async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, Error> {
+    let (setup, identity) = (patient.setup, patient.cloud.service_identity().await?);
+    let project = identity.project_id.as_str();
+    let places = [
+        (Service::Network, ["quotas", project, "default"], "quota"),
+        (Service::Compute, ["os-quota-sets", project, "defaults"], "quota_set"),
+        (Service::Volume, ["os-quota-sets", project, "defaults"], "quota_set"),
+    ];
+    let calls = places.into_iter().filter_map(|(service, path, envelope)| {
+        let (request, tops) = (patient.client(service)?.get(&path), setup.quotas.get(&service)?);
+        Some(async move { request.json().await.map(|body: Value| lower(tops, &body[envelope])) })
+    });
+    let answers = join_all(calls).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+    if answers.is_empty() {
+        return Ok(vec![check.unchecked("no service has answered")]);
+    }
+    let raise = "Set pods.raise_quotas = true, or raise";
+    let mut findings = vec![match listed(answers.concat()) {
+        lower if lower.is_empty() => check.ok("the pod's defaults allow all that the top's do"),
+        lower if setup.raises_quotas => {
+            check.ok(format!("trefoil raises these as needed: {lower}"))
+        }
+        lower => check.warning(
+            format!("the pod's defaults are below the top's: {lower}"),
+            format!("{raise} them in the pod."),
+        ),
+    }];
+    if let Some(neutron) = patient.client(Service::Network).filter(|_| !setup.raises_quotas) {
+        let details: Value = neutron.get(&["quotas", project, "details"]).json().await?;
+        let full = listed(OWN.into_iter().filter(|&name| is_full(&details["quota"][name])));
+        if !full.is_empty() {
+            findings.push(check.failed(
+                format!(
+                    "the service project has no {full} left, so no further network can be joined"
+                ),
+                format!("{raise} the quotas of project {} in the pod.", identity.project_name),
+            ));
+        }
+    }
+    Ok(findings)
+}
+
+/// A negative limit is none.
+fn lower(tops: &BTreeMap<String, i64>, pods: &Value) -> Vec<String> {
+    let lower = tops.iter().filter_map(|(name, &top)| {
+        let own = pods[name].as_i64().filter(|&own| own >= 0 && (top < 0 || own < top))?;
+        let top = if top < 0 { "unlimited".into() } else { top.to_string() };
+        Some(format!("{name} {own} < {top}"))
+    });
+    lower.collect()
+}
+
+fn is_full(usage: &Value) -> bool {
+    let number = |name: &str| usage[name].as_i64();
+    number("limit").zip(number("used")).is_some_and(|(limit, used)| (0..=used).contains(&limit))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_negative_limit_is_above_any_other() {
+        for (top, pod, is_lower) in
+            [(10, 9, true), (10, 10, false), (10, -1, false), (-1, 10, true), (-1, -1, false)]
+        {
+            let found = lower(&[("port".to_owned(), top)].into(), &json!({ "port": pod }));
+            assert_eq!(!found.is_empty(), is_lower, "{top} {pod}");
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The kind of packet that is traced, and which rules are about it.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::Deserialize;
+use trefoil_plugin::security_group::protocol_number;
+use trefoil_plugin::{Error, Result};
+use trefoil_store::table;
+use trefoil_store::value::{Direction, Ethertype};
+
+use super::Question;
+
+const WITH_PORTS: [&str; 3] = ["tcp", "udp", "sctp"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Flow {
+    Echo,
+    To { protocol: &'static str, port: u16 },
+}
+
+/// A security group's rule, of the top or of a pod.
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct Rule {
+    pub(super) id: String,
+    direction: Direction,
+    ethertype: Ethertype,
+    protocol: Option<String>,
+    port_range_min: Option<i64>,
+    port_range_max: Option<i64>,
+    remote_ip_prefix: Option<String>,
+    remote_group_id: Option<String>,
+}
+
+/// The other end, as one that holds the rules sees it.
+pub(super) struct Peer {
+    pub(super) ip: IpAddr,
+    pub(super) groups: Vec<String>,
+}
+
+impl Flow {
+    pub(super) fn of(question: &Question) -> Result<Self> {
+        let usual = if question.port.is_some() { "tcp" } else { "icmp" };
+        let name = question.protocol.as_deref().unwrap_or(usual).to_lowercase();
+        let refusal = match (WITH_PORTS.into_iter().find(|&it| it == name), question.port) {
+            (Some(_), Some(0)) => "a port is a number from 1 to 65535".into(),
+            (Some(protocol), Some(port)) => return Ok(Self::To { protocol, port }),
+            (Some(protocol), None) => format!("{protocol} needs a port"),
+            (None, None) if name == "icmp" => return Ok(Self::Echo),
+            (None, Some(_)) if name == "icmp" => "icmp has no ports".into(),
+            (None, _) => format!("protocol '{name}' is not one of icmp, tcp, udp, sctp"),
+        };
+        Err(Error::invalid_input(refusal))
+    }
+
+    /// The options with which `openstack security group rule create` admits it.
+    pub(super) fn as_options(self) -> String {
+        match self {
+            Self::Echo => "--protocol icmp".into(),
+            Self::To { protocol, port } => format!("--protocol {protocol} --dst-port {port}"),
+        }
+    }
+}
+
+impl fmt::Display for Flow {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Echo => write!(out, "ICMP echo"),
+            Self::To { protocol, port } => write!(out, "{} port {port}", protocol.to_uppercase()),
+        }
+    }
+}
+
+pub(super) fn ethertype(ip: IpAddr) -> Ethertype {
+    if ip.is_ipv4() { Ethertype::Ipv4 } else { Ethertype::Ipv6 }
+}
+
+impl Rule {
+    pub(super) fn admits(&self, flow: Flow, direction: Direction, peer: &Peer) -> bool {
+        let has_peer = |prefix: &str| match prefix.parse::<IpNet>() {
+            Ok(prefix) => prefix.contains(&peer.ip),
+            Err(_) => prefix.parse() == Ok(peer.ip),
+        };
+        self.direction == direction
+            && self.ethertype == ethertype(peer.ip)
+            && self.is_about(flow)
+            && self.remote_ip_prefix.as_deref().is_none_or(has_peer)
+            && self.remote_group_id.as_ref().is_none_or(|group| peer.groups.contains(group))
+    }
+
+    fn is_about(&self, flow: Flow) -> bool {
+        let (min, max) = (self.port_range_min, self.port_range_max);
+        let (protocol, is_in_range) = match flow {
+            // For ICMP the two are a type and a code.
+            Flow::Echo => {
+                let request = if self.ethertype == Ethertype::Ipv4 { 8 } else { 128 };
+                ("icmp", min.is_none_or(|it| it == request) && max.is_none_or(|it| it == 0))
+            }
+            Flow::To { protocol, port } => {
+                (protocol, (min.unwrap_or(0)..=max.unwrap_or(i64::MAX)).contains(&port.into()))
+            }
+        };
+        let number = |name: &str| protocol_number(name, self.ethertype);
+        self.protocol.as_deref().is_none_or(|own| number(own) == number(protocol) && is_in_range)
+    }
+}
+
+impl From<&table::Rule> for Rule {
+    fn from(rule: &table::Rule) -> Self {
+        Self {
+            id: rule.id.to_string(),
+            direction: rule.direction,
+            ethertype: rule.ethertype,
+            protocol: rule.protocol.clone(),
+            port_range_min: rule.port_range_min,
+            port_range_max: rule.port_range_max,
+            remote_ip_prefix: rule.remote_ip_prefix.map(|prefix| prefix.to_string()),
+            remote_group_id: rule.remote_group_id.map(|group| group.to_string()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const SSH: Flow = Flow::To { protocol: "tcp", port: 22 };
+
+    fn admits(mut rule: Value, flow: Flow, peer: &str) -> bool {
+        let usual = json!({"id": "", "direction": "ingress", "ethertype": "IPv4"});
+        for (name, value) in usual.as_object().unwrap() {
+            rule.as_object_mut().unwrap().entry(name).or_insert(value.clone());
+        }
+        let peer = Peer { ip: peer.parse().unwrap(), groups: vec!["web".into()] };
+        Rule::deserialize(rule).unwrap().admits(flow, Direction::Ingress, &peer)
+    }
+
+    #[test]
+    fn a_rule_admits_what_neutron_would() {
+        let range = |protocol, min: i64, max: Option<i64>| json!({"protocol": protocol, "port_range_min": min, "port_range_max": max});
+        for (rule, echo, ssh) in [
+            (json!({}), true, true),
+            (json!({"direction": "egress"}), false, false),
+            (json!({"ethertype": "IPv6"}), false, false),
+            (json!({"protocol": "icmp"}), true, false),
+            (json!({"protocol": "6"}), false, true),
+            (json!({"protocol": "udp"}), false, false),
+            (range("tcp", 20, Some(22)), false, true),
+            (range("tcp", 23, Some(80)), false, false),
+            (range("icmp", 8, None), true, false),
+            (range("icmp", 8, Some(1)), false, false),
+            (range("icmp", 0, None), false, false),
+            (json!({"remote_ip_prefix": "10.0.0.0/29"}), true, true),
+            (json!({"remote_ip_prefix": "10.0.0.5"}), true, true),
+            (json!({"remote_ip_prefix": "10.0.0.8/29"}), false, false),
+            (json!({"remote_group_id": "web"}), true, true),
+            (json!({"remote_group_id": "db"}), false, false),
+        ] {
+            let found = [Flow::Echo, SSH].map(|flow| admits(rule.clone(), flow, "10.0.0.5"));
+            assert_eq!(found, [echo, ssh], "{rule}");
+        }
+    }
+
+    #[test]
+    fn icmp_has_other_numbers_over_ipv6() {
+        for (protocol, kind, is_echo) in [("icmp", 128, true), ("58", 128, true), ("58", 8, false)]
+        {
+            let rule = json!({"ethertype": "IPv6", "protocol": protocol, "port_range_min": kind});
+            assert_eq!(admits(rule, Flow::Echo, "fd00::5"), is_echo, "{protocol} {kind}");
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Whether a network's frames pass between two pods, as their gateways tell it.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use trefoil_l2gw::Role;
+use trefoil_store::value::PodId;
+use trefoil_xjob::Inspection;
+
+#[derive(Serialize)]
+pub(super) struct Tunnel {
+    pub(super) pod_ids: [PodId; 2],
+    pub(super) state: TunnelState,
+}
+
+/// Of the two ends' views, the later in this order holds. One end can vouch for both, since it
+/// counts a peer as reachable only while heartbeats pass both ways.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum TunnelState {
+    Unknown,
+    Up,
+    Down,
+}
+
+/// `inspections` are those of one network.
+pub(super) fn between_pods(inspections: &[Inspection]) -> Vec<Tunnel> {
+    let pods: BTreeSet<_> = inspections.iter().map(|it| it.connection.pod_id).collect();
+    let pairs = pods.iter().flat_map(|&a| pods.range(a..).skip(1).map(move |&b| (a, b)));
+    let tunnel = |(a, b)| Tunnel {
+        pod_ids: [a, b],
+        state: seen_from(inspections, a, b).max(seen_from(inspections, b, a)),
+    };
+    pairs.map(tunnel).collect()
+}
+
+fn seen_from(inspections: &[Inspection], here: PodId, there: PodId) -> TunnelState {
+    let mut local = inspections.iter().filter(|it| it.connection.pod_id == here);
+    let answered = local.clone().filter_map(|it| Some((it, it.seen()?)));
+    // A gateway that is cut off may still think that it is active. The newest claim is the true one.
+    let active = answered.filter(|(_, seen)| seen.role == Role::Active);
+    let Some((inspection, seen)) = active.max_by_key(|(_, seen)| seen.claim) else {
+        let is_any_silent = local.any(|it| it.observed.is_err());
+        return if is_any_silent { TunnelState::Unknown } else { TunnelState::Down };
+    };
+    let mut remotes = inspection.remotes.iter().filter(|remote| remote.pod_id == there);
+    let Some(remote) = remotes.find(|remote| seen.peers.contains(&remote.tunnel_ip)) else {
+        return TunnelState::Down;
+    };
+    match seen.reachable.get(&remote.tunnel_ip).filter(|_| !remote.is_switch) {
+        Some(true) => TunnelState::Up,
+        Some(false) => TunnelState::Down,
+        None => TunnelState::Unknown,
+    }
+}

@@ -1,0 +1,50 @@
+//! `trefoil init`, as far as it needs the database.
+
+use secrecy::ExposeSecret;
+use serde_json::json;
+use trefoil_operator::init::{Arguments, Draft, Pod};
+use trefoil_operator::{Exit, Failure, print, printable};
+use trefoil_plugin::{Caller, Plugin};
+use trefoil_store::Store;
+
+use super::Outcome;
+use crate::Config;
+use crate::config::ConfigError;
+
+pub(super) async fn run(arguments: Arguments) -> Outcome {
+    let draft = Draft::prepare(arguments).await?;
+    let config = Config::parse(&draft.text, []).map_err(|error| match error {
+        // The line is in a file that the operator will never see.
+        ConfigError::Invalid { key, reason, .. } => {
+            Failure::new(Exit::Usage, format!("{key}: {reason}"))
+        }
+        error => error.into(),
+    })?;
+    let store = Store::open(config.database_url.expose_secret()).await;
+    let store = store.map_err(|error| format!("cannot open the database (--database): {error}"))?;
+    let registered = register(&draft.pods, &store, config).await;
+    store.close().await?;
+    registered?;
+    Ok(draft.keep()?)
+}
+
+/// By the Admin API's rules. The pods' first jobs wait in the queue until trefoil starts.
+async fn register(pods: &[Pod], store: &Store, config: Config) -> Outcome {
+    let admin = Plugin::new(store.clone(), config.network).admin(Caller::system())?;
+    for Pod { region, zone } in pods {
+        let report = match admin.pods().await?.iter().find(|pod| pod.region_name == *region) {
+            Some(pod) => format!("Pod {region} is registered already, in zone {}.", pod.az_name),
+            None => {
+                let refused =
+                    |cause: String| Failure::new(Exit::Usage, format!("pod {region}: {cause}"));
+                let new = serde_json::from_value(json!({"region_name": region, "az_name": zone}));
+                let new = new.map_err(|error| refused(error.to_string()))?;
+                let registered = admin.register_pod(&new, &config.api.region).await;
+                registered.map_err(|error| refused(error.to_string()))?;
+                format!("Registered pod {region} in zone {zone}.")
+            }
+        };
+        print(printable(&report))?;
+    }
+    Ok(())
+}

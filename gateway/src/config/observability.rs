@@ -1,0 +1,28 @@
+//! `[log]`, `[metrics]` and `[console]`
+
+use std::net::SocketAddr;
+
+use trefoil_telemetry::LogFormat;
+
+use super::{ConfigError, Keys};
+
+#[derive(Clone, Debug)]
+pub struct Observability {
+    pub log_format: LogFormat,
+    /// Where `/metrics` is served, if not beside the APIs.
+    pub metrics_listen: Option<SocketAddr>,
+    pub console: bool,
+}
+
+impl Observability {
+    pub(super) fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
+        let address = |text: &str| {
+            text.parse().map_err(|_| format!("'{text}' is not an address like 127.0.0.1:19998"))
+        };
+        Ok(Self {
+            log_format: keys.get("log.format")?.unwrap_or_default(),
+            metrics_listen: keys.get_with("metrics.listen", address)?,
+            console: keys.flag("console.enabled")?.unwrap_or(true),
+        })
+    }
+}

@@ -1,0 +1,69 @@
+// Calls to trefoil, and the session that they use. The token lives as long as the browser's tab.
+
+const STORED = "trefoil-session";
+/** Longer than trefoil waits for a silent gateway. */
+const DEADLINE_MS = 30_000;
+
+/** How far the server's clock is ahead of the browser's. */
+let skew = 0;
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** `{user_name, project_name, token, ends_at, is_own}`, or null. */
+export function session() {
+  return JSON.parse(sessionStorage.getItem(STORED));
+}
+
+export async function signIn({ token, ...account }) {
+  const answer = token
+    ? await call("GET", "ui/session", { token })
+    : await call("POST", "ui/session", { body: JSON.stringify(account) });
+  const ends_at = Date.now() + answer.session.expires_in * 1000;
+  const opened = { token, ...answer.session, ends_at, is_own: !token };
+  sessionStorage.setItem(STORED, JSON.stringify(opened));
+}
+
+export function forgetSession() {
+  sessionStorage.removeItem(STORED);
+}
+
+/** A token that was pasted in may be in use elsewhere, so only the console's own is revoked. */
+export async function signOut() {
+  const { token, is_own } = session();
+  forgetSession();
+  if (is_own) await call("DELETE", "ui/session", { token });
+}
+
+/** Calls the Admin API. Empty parameters are left out. */
+export function admin(method, segments, parameters = {}) {
+  const path = segments.map(encodeURIComponent).join("/");
+  return call(method, `admin/v1.0/${path}${query(parameters)}`, { token: session()?.token });
+}
+
+export function query(parameters) {
+  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  return text.toString() && `?${text}`;
+}
+
+/** How many seconds ago one of the API's times was. Negative if it is still to come. */
+export function secondsSince(time) {
+  return (Date.now() + skew - Date.parse(`${time.replace(" ", "T")}Z`)) / 1000;
+}
+
+async function call(method, path, { token, body }) {
+  const headers = token ? { "X-Auth-Token": token } : { "Content-Type": "application/json" };
+  const signal = AbortSignal.timeout(DEADLINE_MS);
+  const response = await fetch(path, { method, headers, body, signal, cache: "no-store" }).catch(() => {
+    throw new Refusal(0, "Trefoil does not answer.");
+  });
+  skew = Date.parse(response.headers.get("Date")) - Date.now() || 0;
+  const answer = await response.json().catch(() => ({}));
+  if (response.ok) return answer;
+  const message = Object.values(answer)[0]?.message ?? `Trefoil answered ${response.status}.`;
+  throw new Refusal(response.status, message);
+}

@@ -1,0 +1,107 @@
+//! A port on the wire. Lists of ports are the largest answers, so it borrows all that it shows.
+
+use std::net::IpAddr;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
+use trefoil_plugin::port::{FixedIp, Port};
+use trefoil_store::value::{
+    AddressPair, DhcpOption, GroupId, IpAllocation, Mac, NetworkId, PortId, SegmentId, SubnetId,
+};
+
+use crate::network::wire::view::time;
+
+#[derive(Serialize)]
+pub(super) struct View<'a> {
+    id: PortId,
+    name: &'a str,
+    description: &'a str,
+    project_id: &'a str,
+    tenant_id: &'a str,
+    network_id: NetworkId,
+    status: &'a str,
+    admin_state_up: bool,
+    mac_address: Mac,
+    fixed_ips: FixedIps<'a>,
+    ip_allocation: IpAllocation,
+    device_id: &'a str,
+    device_owner: &'a str,
+    port_security_enabled: bool,
+    security_groups: &'a [GroupId],
+    allowed_address_pairs: &'a [AddressPair],
+    extra_dhcp_opts: &'a [DhcpOption],
+    #[serde(rename = "binding:vnic_type")]
+    vnic_type: &'a str,
+    #[serde(flatten)]
+    for_admins: Option<ForAdmins<'a>>,
+    tags: &'a [String],
+    revision_number: i64,
+    created_at: String,
+    updated_at: String,
+}
+
+#[derive(Serialize)]
+struct ForAdmins<'a> {
+    #[serde(rename = "binding:host_id")]
+    host: &'a str,
+    #[serde(rename = "binding:profile")]
+    profile: &'a Map<String, Value>,
+    #[serde(rename = "binding:vif_type")]
+    vif_type: &'a str,
+    #[serde(rename = "binding:vif_details")]
+    vif_details: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    segment_id: Option<SegmentId>,
+}
+
+pub(super) struct FixedIps<'a>(pub(super) &'a [FixedIp]);
+
+impl<'a> View<'a> {
+    pub(super) fn of(port: &'a Port, is_for_admin: bool) -> Self {
+        let row = &port.row;
+        Self {
+            id: row.id,
+            name: &row.name,
+            description: &row.description,
+            project_id: &row.project_id,
+            tenant_id: &row.project_id,
+            network_id: row.network_id,
+            status: &row.status,
+            admin_state_up: row.admin_state_up,
+            mac_address: row.mac_address,
+            fixed_ips: FixedIps(&port.fixed_ips),
+            ip_allocation: row.ip_allocation,
+            device_id: &row.device_id,
+            device_owner: &row.device_owner,
+            port_security_enabled: row.port_security_enabled,
+            security_groups: &port.security_groups,
+            allowed_address_pairs: &row.allowed_address_pairs,
+            extra_dhcp_opts: &row.extra_dhcp_opts,
+            vnic_type: &row.vnic_type,
+            for_admins: is_for_admin.then(|| ForAdmins {
+                host: &row.host,
+                profile: &row.profile,
+                vif_type: &row.vif_type,
+                vif_details: &row.vif_details,
+                segment_id: port.segment_id,
+            }),
+            tags: &port.tags,
+            revision_number: row.revision,
+            created_at: time(row.created_at),
+            updated_at: time(row.updated_at),
+        }
+    }
+}
+
+impl Serialize for FixedIps<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Entry {
+            subnet_id: SubnetId,
+            ip_address: IpAddr,
+        }
+
+        let entry = |&FixedIp { subnet_id, ip_address }: &FixedIp| Entry { subnet_id, ip_address };
+        serializer.collect_seq(self.0.iter().map(entry))
+    }
+}

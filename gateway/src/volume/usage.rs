@@ -1,0 +1,49 @@
+//! What a project uses of its quota: taking more, and counting it again in the pods.
+
+use axum::http::StatusCode;
+use futures::future::join_all;
+use trefoil_plugin::volume::quota::OVER_QUOTA;
+use trefoil_plugin::volume::record;
+use trefoil_plugin::{Error, Operation};
+use trefoil_store::table::Pod;
+
+use crate::relay::{Call, Fault};
+
+/// Runs `work`, which takes quota. Nova deletes volumes unseen, so no refusal stands before a recount.
+pub(super) async fn take<T, F>(
+    call: &Call,
+    project_id: &str,
+    work: impl Fn(Operation) -> F,
+) -> Result<T, Fault>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let is_over = |error: &Error| error.reason().is_some_and(|reason| reason.code == OVER_QUOTA);
+    let (plugin, caller) = (&call.app.plugin, call.user.caller());
+    call.await_first_runs(record::survey_job).await?;
+    match plugin.write(&caller, &work).await {
+        Err(error) if is_over(&error) => recount(call, Some(project_id)).await?,
+        written => return Ok(written?.value),
+    }
+    match plugin.write(&caller, &work).await {
+        Err(error) if is_over(&error) => {
+            Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, error.to_string()))
+        }
+        written => Ok(written?.value),
+    }
+}
+
+/// Brings the records of a project, or of all, up to date with the pods.
+pub(super) async fn recount(call: &Call, project_id: Option<&str>) -> Result<(), Fault> {
+    join_all(call.pods().await?.iter().map(|pod| recount_in(call, pod, project_id))).await;
+    Ok(())
+}
+
+/// A pod that does not answer counts with what it last had.
+pub(super) async fn recount_in(call: &Call, pod: &Pod, project_id: Option<&str>) {
+    let survey = Box::pin(call.app.jobs.survey_volumes(pod, project_id));
+    if let Ok(Err(error)) = tokio::time::timeout(call.app.config.volume.read_deadline, survey).await
+    {
+        tracing::warn!(pod = pod.region_name, cause = error.detail(), "cannot count volumes");
+    }
+}

@@ -1,0 +1,110 @@
+//! The client of the Admin API.
+
+use secrecy::SecretString;
+use serde_json::Value;
+use trefoil_pods::{Direct, Method, StatusCode};
+use url::{Url, form_urlencoded};
+
+use crate::Failure;
+use crate::failure::Result;
+use crate::output::{items, text};
+use crate::session::{Session, without};
+
+type Query<'a> = &'a [(&'a str, &'a str)];
+
+/// Paths start after `/admin/v1.0`, and answers come with their envelopes.
+pub struct Admin {
+    pub(crate) session: Session,
+    trefoil: Direct,
+    endpoint: Url,
+}
+
+impl Admin {
+    pub(crate) fn new(session: Session, endpoint: &Url) -> Self {
+        let endpoint = without(&without(endpoint, "/v1.0"), "/admin");
+        Self { trefoil: session.keystone.beside("Trefoil", endpoint.clone()), session, endpoint }
+    }
+
+    pub fn token(&self) -> &SecretString {
+        &self.session.token
+    }
+
+    /// The root of all of trefoil's APIs.
+    pub fn endpoint(&self) -> &Url {
+        &self.endpoint
+    }
+
+    pub async fn get(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
+        self.send(Method::GET, &below_admin(path), query, None).await
+    }
+
+    pub async fn post(&self, path: &[&str], body: Value) -> Result<Value> {
+        self.send(Method::POST, &below_admin(path), &[], Some(body)).await
+    }
+
+    pub async fn put(&self, path: &[&str], body: Value) -> Result<Value> {
+        self.send(Method::PUT, &below_admin(path), &[], Some(body)).await
+    }
+
+    pub async fn delete(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
+        self.send(Method::DELETE, &below_admin(path), query, None).await
+    }
+
+    /// Reads from another of trefoil's APIs, as in `["network", "v2.0", "ports"]`.
+    pub async fn top(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
+        self.send(Method::GET, path, query, None).await
+    }
+
+    /// Every page of a collection, without the envelope.
+    pub async fn list(&self, collection: &str, query: Query<'_>) -> Result<Vec<Value>> {
+        self.list_while(collection, query, |_| true).await
+    }
+
+    /// Ends before the first item that is not `wanted`, and asks for no page beyond it.
+    pub(crate) async fn list_while(
+        &self,
+        collection: &str,
+        query: Query<'_>,
+        mut wanted: impl FnMut(&Value) -> bool,
+    ) -> Result<Vec<Value>> {
+        let envelope = if collection == "bindings" { "pod_bindings" } else { collection };
+        let (mut page, mut found) = (self.get(&[collection], query).await?, Vec::new());
+        loop {
+            for item in items(&page[envelope]) {
+                if !wanted(item) {
+                    return Ok(found);
+                }
+                found.push(item.clone());
+            }
+            let link = text(&page[format!("{envelope}_links")][0]["href"]).to_owned();
+            let Some((_, next)) = link.split_once('?') else { return Ok(found) };
+            let next = Vec::from_iter(form_urlencoded::parse(next.as_bytes()).into_owned());
+            page = self.get(&[collection], &borrowed(&next)).await?;
+        }
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: Query<'_>,
+        body: Option<Value>,
+    ) -> Result<Value> {
+        let reply = self.trefoil.send(method, path, query, Some(self.token()), body).await?;
+        // Pods and bindings explain these in bare text, as Tricircle's client expects.
+        if matches!(reply.status, StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY)
+            && reply.json::<Value>().is_err()
+        {
+            return Err(Failure::refusal(reply.status, &String::from_utf8_lossy(&reply.body)));
+        }
+        Ok(reply.checked()?.json()?)
+    }
+}
+
+fn below_admin<'a>(path: &[&'a str]) -> Vec<&'a str> {
+    [&["admin", "v1.0"], path].concat()
+}
+
+pub(crate) fn borrowed(query: &[(impl AsRef<str>, String)]) -> Vec<(&str, &str)> {
+    query.iter().map(|(name, value)| (name.as_ref(), value.as_str())).collect()
+}

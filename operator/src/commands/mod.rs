@@ -1,0 +1,96 @@
+//! The commands over the Admin API. With `--json`, each prints the API's own attributes.
+
+mod bindings;
+mod gateways;
+mod jobs;
+mod network;
+mod pods;
+mod wait;
+
+use std::fmt::Display;
+
+use clap::{Args, Subcommand};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::failure::Result;
+use crate::{Admin, Connection, Failure, print, print_json, printable};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Register, change and remove pods
+    #[command(alias = "pod")]
+    Pods(Group<pods::Action>),
+    /// Register, change and remove the pods' L2 gateways
+    #[command(alias = "gateway")]
+    Gateways(Group<gateways::Action>),
+    /// See and set which pod a project's new servers and volumes go to
+    #[command(alias = "binding")]
+    Bindings(Group<bindings::Action>),
+    /// Follow the work that brings the pods up to date
+    #[command(alias = "job")]
+    Jobs(Group<jobs::Action>),
+    /// See where networks reach, and whether they are in sync
+    #[command(alias = "networks")]
+    Network(Group<network::Action>),
+}
+
+#[derive(Args)]
+pub struct Group<A: Subcommand> {
+    #[command(flatten)]
+    connection: Connection,
+    #[command(subcommand)]
+    action: A,
+}
+
+impl Command {
+    pub fn connection(&self) -> &Connection {
+        match self {
+            Self::Pods(Group { connection, .. })
+            | Self::Gateways(Group { connection, .. })
+            | Self::Bindings(Group { connection, .. })
+            | Self::Jobs(Group { connection, .. })
+            | Self::Network(Group { connection, .. }) => connection,
+        }
+    }
+
+    pub async fn run(self, admin: &Admin) -> Result {
+        let out = Out { json: self.connection().json };
+        match self {
+            Self::Pods(group) => pods::run(group.action, admin, out).await,
+            Self::Gateways(group) => gateways::run(group.action, admin, out).await,
+            Self::Bindings(group) => bindings::run(group.action, admin, out).await,
+            Self::Jobs(group) => jobs::run(group.action, admin, out).await,
+            Self::Network(group) => network::run(group.action, admin, out).await,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Out {
+    json: bool,
+}
+
+impl Out {
+    /// `tables` must have escaped what they hold.
+    fn show(self, result: &impl Serialize, tables: impl Display) -> Result {
+        if self.json { print_json(result) } else { print(tables) }
+    }
+
+    fn say(self, result: &impl Serialize, sentence: &str) -> Result {
+        self.show(result, printable(sentence))
+    }
+}
+
+/// The attributes for which a flag was given.
+fn given(flags: &impl Serialize) -> Map<String, Value> {
+    let Value::Object(all) = json!(flags) else { return Map::new() };
+    all.into_iter().filter(|(_, value)| !value.is_null()).collect()
+}
+
+fn some_change(change: Map<String, Value>) -> Result<Value> {
+    if change.is_empty() {
+        return Err(Failure::usage("nothing to change; --help lists the settings"));
+    }
+    Ok(change.into())
+}

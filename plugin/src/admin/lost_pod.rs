@@ -1,0 +1,152 @@
+//! Giving up everything in a pod that will never answer again.
+//!
+//! Each thing has a transaction of its own, since a pod may hold thousands. Every step leaves the
+//! records sound, and may be taken again.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use serde::Serialize;
+use trefoil_store::table::volume::Kind;
+use trefoil_store::table::{Routing, connection, manual_routing, port, router, routing};
+use trefoil_store::value::{PodId, PortRole, ResourceType, RouterId};
+use uuid::Uuid;
+
+use super::{Admin, abandon};
+use crate::compute::server;
+use crate::copy::Key;
+use crate::volume::record;
+use crate::{Error, Operation, Result};
+
+/// What tenants have lost, by the ids that they know.
+#[derive(Debug, Default, Serialize)]
+pub struct Losses {
+    servers: Vec<Uuid>,
+    volumes: Vec<Uuid>,
+    snapshots: Vec<Uuid>,
+}
+
+impl Admin {
+    /// Leaves only what an operator has put into the pod on purpose: external networks and declared
+    /// segments, with whatever needs them, and routers that may be nowhere else.
+    pub async fn abandon_pod(&self, id: PodId, service_project: &str) -> Result<Losses> {
+        let pod = self.pod(id).await?;
+        if !pod.maintenance {
+            let message =
+                format!("Pod {} must be in maintenance to be abandoned.", pod.region_name);
+            return Err(Error::conflict("PodInService", message));
+        }
+        let losses = self.forget_workloads(id).await?;
+        let routers = self.empty_of_ports(id).await?;
+        for &router in &routers {
+            self.write(|op| async move { move_out(&op, router, id, service_project).await })
+                .await?;
+        }
+        for gateway in self.gateways().await?.iter().filter(|gateway| gateway.pod_id == id) {
+            self.remove_gateway(gateway.id, true).await?;
+        }
+        self.write(|op| async move {
+            let connections = connection::Column::PodId.eq(id);
+            connection::Entity::delete_many().filter(connections).exec(op.db()).await?;
+            let records = manual_routing::Column::PodId.eq(id);
+            manual_routing::Entity::delete_many().filter(records).exec(op.db()).await?;
+            Ok(())
+        })
+        .await?;
+        // One copy can be needed for as long as another is there.
+        while self.abandon_copies(id, service_project).await? {}
+        Ok(losses)
+    }
+
+    async fn forget_workloads(&self, pod: PodId) -> Result<Losses> {
+        let mut losses = Losses::default();
+        for boot in &server::in_pod(self.db(), pod).await? {
+            self.write(|op| async move { server::release(&op, boot).await }).await?;
+            losses.servers.extend(boot.server_id.map(|id| *id));
+        }
+        for stored in &record::list(self.db(), Some(pod), None).await? {
+            self.write(|op| async move { record::forget(&op, stored).await }).await?;
+            let lost = match stored.kind {
+                Kind::Volume => &mut losses.volumes,
+                Kind::Snapshot => &mut losses.snapshots,
+            };
+            lost.extend(stored.bottom_id.map(|id| *id));
+        }
+        Ok(losses)
+    }
+
+    /// Unbinds tenants' ports, and returns the routers that have anything in the pod.
+    async fn empty_of_ports(&self, pod: PodId) -> Result<BTreeSet<RouterId>> {
+        let mut routers = BTreeSet::new();
+        let ports = port::Entity::find().filter(port::Column::PodId.eq(pod));
+        for port in &ports.all(self.db()).await? {
+            if port.is_tenants() {
+                self.write(|op| async move { op.unplug(port, Duration::ZERO).await }).await?;
+            } else if port.role == PortRole::Interface {
+                routers.extend(port.device_id.parse::<RouterId>());
+            }
+        }
+        let parts = self.copies_in(pod).await?.into_iter();
+        let parts = parts.filter(|copy| copy.resource_type == ResourceType::Router);
+        routers.extend(parts.filter_map(|part| part.parent_id?.parse::<RouterId>().ok()));
+        Ok(routers)
+    }
+
+    /// Returns whether there was any that the pod does not need.
+    async fn abandon_copies(&self, pod: PodId, service_project: &str) -> Result<bool> {
+        let mut has_abandoned = false;
+        for copy in &self.copies_in(pod).await? {
+            match self.write(|op| async move { give_up(&op, copy, service_project).await }).await {
+                Ok(is_gone) => has_abandoned |= is_gone,
+                Err(Error::Conflict(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(has_abandoned)
+    }
+
+    /// The latest first, which mostly puts a copy before those that it needs.
+    async fn copies_in(&self, pod: PodId) -> Result<Vec<Routing>> {
+        let in_pod = routing::Entity::find().filter(routing::Column::PodId.eq(pod));
+        Ok(in_pod.order_by_desc(routing::Column::Id).all(self.db()).await?)
+    }
+}
+
+async fn move_out(op: &Operation, id: RouterId, pod: PodId, service_project: &str) -> Result<()> {
+    op.tx.lock(id).await?;
+    let router = router::Entity::find_by_id(id).one(op.db()).await?;
+    if let Some(mut router) = router.filter(|router| !router.avoided_pods.contains(&pod)) {
+        router.avoided_pods.0.push(pod);
+        op.tx.save(router).await?;
+    }
+    op.router_intent(id, pod, service_project).await.map(drop)
+}
+
+/// Returns whether the routing has gone.
+async fn give_up(op: &Operation, copy: &Routing, service_project: &str) -> Result<bool> {
+    if let (ResourceType::Network, Some(network)) = (copy.resource_type, copy.network_id) {
+        op.tx.lock(network).await?;
+    }
+    let key = Key::new(copy.resource_type, &copy.top_id, copy.pod_id);
+    let Some(copy) = key.find(op.db()).await? else { return Ok(true) };
+    // No server is going to come during the grace period.
+    if copy.expires_at.is_some() {
+        op.expire_network(copy.clone(), op.tx.now()).await?;
+    }
+    abandon::copy(op, &copy, service_project).await?;
+    Ok(key.find(op.db()).await?.is_none())
+}
+
+/// For a pod that is being deleted.
+pub(super) async fn stop_avoiding(op: &Operation, pod: PodId) -> Result<()> {
+    let wary = router::Entity::find().filter(router::Column::AvoidedPods.contains(pod.to_string()));
+    for id in wary.all(op.db()).await?.into_iter().map(|router| router.id) {
+        op.tx.lock(id).await?;
+        if let Some(mut router) = router::Entity::find_by_id(id).one(op.db()).await? {
+            router.avoided_pods.0.retain(|&avoided| avoided != pod);
+            op.tx.save(router).await?;
+        }
+    }
+    Ok(())
+}

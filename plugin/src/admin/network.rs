@@ -1,0 +1,219 @@
+//! Networks as operators see them: where each one is, and whether its pods have caught up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sea_orm::sea_query::{Expr, ExprTrait, Func, LikeExpr};
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, JoinType, QueryFilter, QueryOrder, QuerySelect,
+    QueryTrait, Select,
+};
+use trefoil_store::Db;
+use trefoil_store::job::is_pending;
+use trefoil_store::table::network::{Column, Entity};
+use trefoil_store::table::{
+    JobRecord, NetworkRow, Routing, Segment, ip_allocation, job, port, routing, segment,
+};
+use trefoil_store::value::{NetworkId, PodId, PortRole, ResourceType, SubnetId};
+
+use super::search::{Search, unknown_filter, unknown_marker};
+use super::{Admin, missing};
+use crate::Result;
+use crate::subnet::SubnetUsage;
+
+const MOST_JOBS: u64 = 100;
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SyncState {
+    #[default]
+    InSync,
+    /// Only the gateways can tell that something is wrong.
+    Degraded,
+    Syncing,
+    Failing,
+}
+
+pub struct NetworkSummary {
+    pub row: NetworkRow,
+    /// The pods that have a copy or a segment, or are still to be cleared.
+    pub pods: BTreeMap<PodId, SyncState>,
+}
+
+pub struct NetworkDetail {
+    pub summary: NetworkSummary,
+    pub copies: Vec<Routing>,
+    pub segments: Vec<Segment>,
+    /// Without those that only keep addresses free.
+    pub ports: BTreeMap<PodId, i64>,
+    pub subnets: Vec<SubnetUsage>,
+    pub addresses: BTreeMap<SubnetId, BTreeMap<PodId, i64>>,
+    /// The unfinished jobs of the network and its ports, those that have failed most first.
+    pub jobs: Vec<JobRecord>,
+}
+
+impl Admin {
+    /// Of all projects unless the search names one. By name, then by id.
+    pub async fn networks(&self, search: &Search) -> Result<Vec<NetworkSummary>> {
+        let project = search.project_id.as_ref().map(|id| Column::ProjectId.eq(id));
+        let mut rows = Entity::find().filter(Condition::all().add_option(project));
+        for (name, value) in &search.filters {
+            rows = rows.filter(filter(name, value)?);
+        }
+        if let Some(marker) = &search.marker {
+            let last = Entity::find().filter(Column::Id.eq(marker)).one(self.db()).await?;
+            let last = last.ok_or_else(|| unknown_marker(marker))?;
+            let later = Column::Name.eq(&last.name).and(Column::Id.gt(last.id));
+            rows = rows.filter(Column::Name.gt(&last.name).or(later));
+        }
+        let rows = rows.order_by_asc(Column::Name).order_by_asc(Column::Id);
+        let rows = rows.limit(search.page_size()).all(self.db()).await?;
+        let mut pods = pods_of(self.db(), &Vec::from_iter(rows.iter().map(|row| row.id))).await?;
+        let summary = |row: NetworkRow| NetworkSummary {
+            pods: pods.remove(&row.id).unwrap_or_default(),
+            row,
+        };
+        Ok(rows.into_iter().map(summary).collect())
+    }
+
+    pub async fn network(&self, id: NetworkId) -> Result<NetworkDetail> {
+        let db = self.db();
+        let row = Entity::find_by_id(id).one(db).await?.ok_or_else(|| missing("Network", id))?;
+        let pods = pods_of(db, &[id]).await?.remove(&id).unwrap_or_default();
+        let segments = segments(&[id]).order_by_asc(segment::Column::CreatedAt);
+        let own_ports = port_copies(&[id]).select_only().column(routing::Column::TopId);
+        let jobs = job::Entity::find()
+            .filter(is_pending())
+            .filter(
+                job::Column::ResourceId
+                    .eq(id)
+                    .or(job::Column::ResourceId.in_subquery(own_ports.into_query())),
+            )
+            .order_by_desc(job::Column::Failures)
+            .order_by_asc(job::Column::Id);
+        Ok(NetworkDetail {
+            summary: NetworkSummary { row, pods },
+            copies: copies(&[id]).all(db).await?,
+            segments: segments.order_by_asc(segment::Column::Id).all(db).await?,
+            ports: ports_by_pod(db, id).await?,
+            subnets: self.plugin.address_usage(&self.caller, id).await?,
+            addresses: addresses_by_pod(db, id).await?,
+            jobs: jobs.limit(MOST_JOBS).all(db).await?,
+        })
+    }
+}
+
+fn filter(name: &str, value: &str) -> Result<Expr> {
+    match name {
+        "name" => Ok(Column::Name.eq(value)),
+        "search" => {
+            let plain = value.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+            let within = |text: &str| LikeExpr::new(format!("%{text}%")).escape('!');
+            // Engines agree on letter case only for ASCII, so the text is also tried as it is.
+            let folded = Func::lower(Column::Name.into_expr()).like(within(&plain.to_lowercase()));
+            Ok(folded.or(Column::Name.into_expr().like(within(&plain))).or(Column::Id.eq(value)))
+        }
+        "pod_id" => {
+            let there = segment::Entity::find().filter(segment::Column::PodId.eq(value));
+            let there = there.select_only().column(segment::Column::NetworkId).into_query();
+            Ok(Column::Id.in_subquery(there).or(Column::HomePodId.eq(value)))
+        }
+        _ => unknown_filter(name),
+    }
+}
+
+fn segments(networks: &[NetworkId]) -> Select<segment::Entity> {
+    segment::Entity::find().filter(segment::Column::NetworkId.is_in(networks.iter().copied()))
+}
+
+fn copies(networks: &[NetworkId]) -> Select<routing::Entity> {
+    routing::Entity::find()
+        .filter(routing::Column::TopId.is_in(networks.iter().copied()))
+        .filter(routing::Column::ResourceType.eq(ResourceType::Network))
+}
+
+fn port_copies(networks: &[NetworkId]) -> Select<routing::Entity> {
+    routing::Entity::find()
+        .filter(routing::Column::NetworkId.is_in(networks.iter().copied()))
+        .filter(routing::Column::ResourceType.eq(ResourceType::Port))
+}
+
+async fn pods_of(
+    db: &Db,
+    networks: &[NetworkId],
+) -> Result<BTreeMap<NetworkId, BTreeMap<PodId, SyncState>>> {
+    let with_segment = segments(networks)
+        .select_only()
+        .columns([segment::Column::NetworkId, segment::Column::PodId]);
+    let with_copy =
+        copies(networks).select_only().columns([routing::Column::TopId, routing::Column::PodId]);
+    let mut places = BTreeSet::<(NetworkId, PodId)>::new();
+    places.extend(with_segment.into_tuple::<(NetworkId, PodId)>().all(db).await?);
+    places.extend(with_copy.into_tuple::<(NetworkId, PodId)>().all(db).await?);
+
+    let own_jobs = job::Entity::find()
+        .filter(job::Column::ResourceId.is_in(networks.iter().copied()))
+        .filter(is_pending())
+        .select_only()
+        .columns([job::Column::ResourceId, job::Column::PodId, job::Column::Failures]);
+    let to_job = routing::Entity::belongs_to(job::Entity)
+        .from((routing::Column::TopId, routing::Column::PodId))
+        .to((job::Column::ResourceId, job::Column::PodId));
+    let port_jobs = port_copies(networks)
+        .join(JoinType::InnerJoin, to_job.into())
+        .filter(is_pending())
+        .select_only()
+        .columns([routing::Column::NetworkId, routing::Column::PodId])
+        .expr(Func::max(job::Column::Failures.into_expr()))
+        .group_by(routing::Column::NetworkId)
+        .group_by(routing::Column::PodId);
+    let mut behind = own_jobs.into_tuple::<(NetworkId, PodId, i64)>().all(db).await?;
+    behind.extend(port_jobs.into_tuple::<(NetworkId, PodId, i64)>().all(db).await?);
+
+    let mut pods = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (network, pod) in places {
+        pods.entry(network).or_default().insert(pod, SyncState::InSync);
+    }
+    for (network, pod, failures) in behind {
+        let state = pods.entry(network).or_default().entry(pod).or_default();
+        *state =
+            Ord::max(*state, if failures > 0 { SyncState::Failing } else { SyncState::Syncing });
+    }
+    Ok(pods)
+}
+
+async fn ports_by_pod(db: &Db, network: NetworkId) -> Result<BTreeMap<PodId, i64>> {
+    let counts = port::Entity::find()
+        .filter(port::Column::NetworkId.eq(network))
+        .filter(port::Column::PodId.is_not_null())
+        .filter(port::Column::Role.ne(PortRole::Reservation))
+        .select_only()
+        .column(port::Column::PodId)
+        .expr(port::Column::Id.count())
+        .group_by(port::Column::PodId);
+    Ok(counts.into_tuple::<(PodId, i64)>().all(db).await?.into_iter().collect())
+}
+
+async fn addresses_by_pod(
+    db: &Db,
+    network: NetworkId,
+) -> Result<BTreeMap<SubnetId, BTreeMap<PodId, i64>>> {
+    let to_address = port::Entity::belongs_to(ip_allocation::Entity)
+        .from(port::Column::Id)
+        .to(ip_allocation::Column::PortId);
+    let counts = port::Entity::find()
+        .filter(port::Column::NetworkId.eq(network))
+        .filter(port::Column::PodId.is_not_null())
+        .join(JoinType::InnerJoin, to_address.into())
+        .select_only()
+        .column(ip_allocation::Column::SubnetId)
+        .column(port::Column::PodId)
+        .expr(port::Column::Id.count())
+        .group_by(ip_allocation::Column::SubnetId)
+        .group_by(port::Column::PodId);
+    let mut addresses = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (subnet, pod, count) in counts.into_tuple::<(SubnetId, PodId, i64)>().all(db).await? {
+        addresses.entry(subnet).or_default().insert(pod, count);
+    }
+    Ok(addresses)
+}

@@ -1,0 +1,112 @@
+//! Which pods a network can be in, and why not the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::table::{NetworkRow, Pod, RouterRow, router};
+use trefoil_store::value::{NetworkType, PodId, ResourceType};
+
+use crate::network::{Network, driver};
+use crate::placement::Nic;
+use crate::port::Port;
+use crate::{Error, Operation, Result, copy, segment, topology, zone};
+
+impl Operation {
+    /// The pods that `nics` rule out, each with why. It holds until the transaction ends.
+    pub(crate) async fn obstacles(&self, nics: &[Nic]) -> Result<BTreeMap<PodId, String>> {
+        self.lock_project(&self.caller.project_id).await?;
+        let mut networks = BTreeSet::new();
+        for nic in nics {
+            networks.insert(match *nic {
+                Nic::Network { id, .. } => id,
+                Nic::Port(id) => self.lock::<Port>(id).await?.network_id,
+            });
+        }
+        let (pods, mut obstacles) = (zone::pods(self.db()).await?, BTreeMap::new());
+        for id in networks {
+            let network = self.lock::<Network>(id).await?;
+            obstacles.extend(out_of_reach(self, &network, &pods).await?);
+        }
+        Ok(obstacles)
+    }
+}
+
+pub(crate) async fn check(op: &Operation, network: &NetworkRow, pod: &Pod) -> Result<()> {
+    match out_of_reach(op, network, std::slice::from_ref(pod)).await?.pop() {
+        Some((_, why)) => {
+            Err(Error::invalid("NetworkOutOfReach", format!("The pod is out of reach: {why}.")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Those of `pods` that a network may be in, leaving its routers and segments aside.
+pub(crate) async fn among<'a>(
+    op: &Operation,
+    network: &NetworkRow,
+    pods: &'a [Pod],
+) -> Result<Vec<&'a Pod>> {
+    let home = home(op, network).await?;
+    Ok(pods.iter().filter(|pod| obstacle(network, home.as_ref(), pod).is_none()).collect())
+}
+
+/// Those of `pods` that cannot have a port on the network, each with why.
+async fn out_of_reach(
+    op: &Operation,
+    network: &NetworkRow,
+    pods: &[Pod],
+) -> Result<Vec<(PodId, String)>> {
+    let (home, routers) = (home(op, network).await?, tied_routers(op, network).await?);
+    let mut found = Vec::new();
+    for pod in pods {
+        let why = obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
+        let why = why.or(segment::obstacle(op.db(), network, pod.id).await?);
+        found.extend(why.map(|why| (pod.id, why)));
+    }
+    Ok(found)
+}
+
+/// The one pod that a network is tied to, if it cannot span pods and has been used.
+async fn home(op: &Operation, network: &NetworkRow) -> Result<Option<Pod>> {
+    if driver(network.driver).spans_pods() {
+        return Ok(None);
+    }
+    let copies = copy::all(op.db(), ResourceType::Network, network.id).await?;
+    let living = copies.iter().find(|copy| copy.expires_at.is_none_or(|end| end > op.tx.now()));
+    match network.home_pod_id.or(living.map(|copy| copy.pod_id)) {
+        Some(pod) => zone::pod(op.db(), pod).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Why a network cannot be in `pod`, in words for tenants.
+fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<String> {
+    let (id, hints) = (network.id, &network.availability_zone_hints);
+    if !zone::covers(hints, pod) {
+        let (hints, zone) = (hints.join(", "), &pod.az_name);
+        return Some(format!("network {id} has availability zone hints {hints}, without {zone}"));
+    }
+    let vni = network.segmentation_id.filter(|_| network.driver == NetworkType::SharedVxlan);
+    if vni.is_some_and(|vni| vni > pod.max_vni) {
+        return Some(format!("network {id} has a VNI above {}, the pod's highest", pod.max_vni));
+    }
+    let kind = if network.home_pod_id.is_some() { "external" } else { "local" };
+    home.filter(|home| home.id != pod.id).map(|home| {
+        format!("network {id} is {kind}, and stays in its own pod in zone {}", home.az_name)
+    })
+}
+
+/// The routers that must be in the same pod as the network, because it cannot come to them.
+async fn tied_routers(op: &Operation, network: &NetworkRow) -> Result<Vec<RouterRow>> {
+    if driver(network.driver).spans_pods() {
+        return Ok(Vec::new());
+    }
+    let ids = topology::routers_on(op.db(), network.id).await?;
+    Ok(router::Entity::find().filter(router::Column::Id.is_in(ids)).all(op.db()).await?)
+}
+
+fn unrouted(routers: &[RouterRow], pod: &Pod) -> Option<String> {
+    let router = routers.iter().find(|it| !zone::covers(&it.availability_zone_hints, pod))?;
+    let (id, zone) = (router.id, &pod.az_name);
+    Some(format!("a local network has router {id}, whose availability zone hints lack {zone}"))
+}

@@ -1,0 +1,35 @@
+//! The extensions that a pod advertises: those of the lab's that are simulated.
+
+use serde_json::{Value, json};
+
+use super::Neutron;
+use crate::http::Response;
+
+pub(super) const STOCK: &[&str] = &[
+    "agent",
+    "allowed-address-pairs",
+    "binding",
+    "ext-gw-mode",
+    "external-net",
+    "extra_dhcp_opt",
+    "extraroute",
+    "net-mtu-writable",
+    "port-security",
+    "provider",
+    "quota_details",
+    "quotas",
+    "rbac-policies",
+    "router",
+    "security-group",
+    "segment",
+    "standard-attr-description",
+];
+
+impl Neutron {
+    pub(super) fn list_extensions(&self) -> Response {
+        let l2gw = self.l2gw.device.as_ref().map(|_| "l2-gateway");
+        let aliases = self.extensions.iter().copied().chain(l2gw);
+        let extensions: Value = aliases.map(|it| json!({"alias": it, "name": it})).collect();
+        Response::ok(json!({ "extensions": extensions }))
+    }
+}

@@ -1,0 +1,109 @@
+//! The pages, as an operator uses them. No test reloads one, so each change that it sees was live.
+
+use std::time::Duration;
+
+use serde_json::json;
+use trefoil_podsim::PASSWORD;
+
+use super::webdriver::Browser;
+use crate::harness::{Federation, eventually, id, on};
+
+const HOSTILE: &str = r#"</a><img id="planted" src="x" onerror="document.title=1">&amp;"#;
+
+async fn sign_in(browser: &Browser, user: &str, password: &str) {
+    for (field, text) in [("username", user), ("password", password), ("project_name", user)] {
+        browser.fill(field, text).await;
+    }
+    browser.click("button.primary").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn an_operator_watches_a_network_grow_and_redoes_its_failed_job() {
+    let (top, browser) = tokio::join!(Federation::start(2), Browser::start());
+    let (demo, neutron) = (top.demo(), top.sim.pod("Pod2").neutron());
+    let network = demo.network("10.0.0.0/24").await;
+    demo.update("networks", &network, json!({"name": HOSTILE})).await;
+    demo.nova().boot(on(&network, "az1")).await;
+
+    browser.open(&format!("{}/ui/", top.url())).await;
+    sign_in(&browser, "admin", PASSWORD).await;
+    browser.sees(".pod .badge.good", "Neutron up").await;
+    browser.sees(".pod .meter", "vCPUs").await;
+
+    browser.click("nav a[href='#/networks']").await;
+    browser.fill("search", "nothing").await;
+    browser.sees(".empty", "No network matches").await;
+    browser.fill("search", "<IMG").await;
+    browser.sees("td a", HOSTILE).await;
+    browser.click("td a").await;
+    browser.sees("h1", HOSTILE).await;
+    browser.sees(".diagram .pod", "Pod1").await;
+
+    demo.nova().boot(on(&network, "az2")).await;
+    browser.sees(".diagram .tunnel", "tunnel up").await;
+    browser.sees(".diagram .gateway.good", "pod2-host1").await;
+    browser.sees(".diagram .segment", "2 addresses").await;
+    browser.sees(".subnet", "4 of 253 used").await;
+
+    neutron.refuse_all("PUT /networks/*", 409, HOSTILE);
+    demo.update("networks", &network, json!({"name": "renamed"})).await;
+    browser.sees(".title .badge", "failing").await;
+    browser.click("nav a[href='#/jobs']").await;
+    browser.sees("main[data-key=jobs] .error", HOSTILE).await;
+    assert_eq!(browser.read("document.getElementById('planted') === null").await, true);
+
+    // The queue retries by itself too, but only a redo gives the job another request's id.
+    let failed = "/admin/v1.0/jobs?all_projects=true&pending=true&kind=network";
+    let job = async || top.admin().get(failed).await.expect(200)["jobs"][0].take();
+    let before = job().await;
+    eventually(async || {
+        browser.click(&format!("button[data-job='{}']", id(&before))).await;
+        job().await["request_id"] != before["request_id"]
+    })
+    .await;
+    browser.sees("#toast", "runs again").await;
+    neutron.heal();
+    browser.sees(".empty", "No job is unfinished").await;
+
+    assert_eq!(browser.errors().await, [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn only_an_admin_gets_in_and_only_while_the_token_lasts() {
+    let uncached = |config: &mut trefoil_gateway::Config| {
+        config.clients.token_cache_time = Duration::ZERO;
+    };
+    let (top, browser) = tokio::join!(Federation::start_with(1, uncached), Browser::start());
+    let page = format!("{}/ui#/jobs", top.url());
+    browser.open(&page).await;
+
+    sign_in(&browser, "demo", PASSWORD).await;
+    browser.sees(".alert", "needs the admin role").await;
+    sign_in(&browser, "admin", "guess").await;
+    browser.sees(".alert", "Keystone refused").await;
+    assert_eq!(browser.read("sessionStorage.length").await, 0);
+
+    sign_in(&browser, "admin", PASSWORD).await;
+    browser.sees("h1", "Jobs").await;
+    assert_eq!(browser.read("location.href").await, page);
+    top.sim.revoke_tokens("admin");
+    browser.sees(".alert", "session has ended").await;
+
+    let admin = top.admin();
+    browser.fill("token", &admin.token).await;
+    browser.click(".alternative button").await;
+    browser.click("button[data-action=sign-out]").await;
+    browser.sees("h1", "Sign in").await;
+    assert_eq!(browser.read("sessionStorage.length").await, 0);
+    admin.get("/admin/v1.0/pods").await.expect(200);
+
+    browser.fill("token", &admin.token).await;
+    browser.click(".alternative button").await;
+    browser.sees("h1", "Jobs").await;
+    let _moved = top.restart(async |_| ()).await;
+    browser.sees(".stale .alert", "does not answer").await;
+
+    assert_eq!(browser.errors().await, [""; 0]);
+}

@@ -1,0 +1,286 @@
+//! Each of the doctor's checks, through the program.
+
+use sea_orm::ConnectionTrait;
+use serde_json::{Value, json};
+use trefoil_gateway::register_catalog;
+
+use super::{assert_lines, lines};
+use crate::harness::{Database, Federation, User, eventually, id};
+
+/// Two pods, with all that an operator should have done.
+async fn healthy() -> Federation {
+    let top = Federation::start(2).await;
+    register_catalog(&top.app().cloud, "Central", top.url()).await.unwrap();
+    for region in ["Pod1", "Pod2"] {
+        let declared = json!({"vlan_ranges": ["physnet1:2000:2999"], "vni_ranges": ["1:4000"]});
+        top.change_pod(region, declared).await;
+    }
+    top.settle().await;
+    top
+}
+
+impl Federation {
+    async fn doctor(&self, variables: &[(&str, &str)]) -> Value {
+        self.doctor_within("60", variables).await
+    }
+
+    async fn doctor_within(&self, seconds: &str, variables: &[(&str, &str)]) -> Value {
+        let run = self.run_trefoil(&["doctor", "--json", "--timeout", seconds], variables).await;
+        let findings = serde_json::from_str(&run.out).expect(&run.err);
+        assert_eq!(run.status, if lines(&findings, "failed").is_empty() { 0 } else { 3 });
+        findings
+    }
+
+    async fn change_pod(&self, region: &str, change: Value) {
+        let path = format!("/admin/v1.0/pods/{}", self.pod_id(region));
+        self.admin().put(&path, json!({ "pod": change })).await.expect(200);
+    }
+
+    /// Changes the region's public endpoint whose URL starts so.
+    async fn change_endpoint(&self, region: &str, url: &str, change: Value) {
+        let admin = self.admin();
+        let keystone = User::new(&self.sim.auth_url(), "", admin.token, admin.project_id);
+        let listed = keystone.get(&format!("/endpoints?region_id={region}&interface=public")).await;
+        let listed = listed.expect(200)["endpoints"].take();
+        let is_it = |it: &&Value| it["url"].as_str().unwrap().starts_with(url);
+        let path =
+            format!("/endpoints/{}", id(listed.as_array().unwrap().iter().find(is_it).unwrap()));
+        let request = keystone.request(reqwest::Method::PATCH, &path);
+        request.text(json!({ "endpoint": change }).to_string()).await.expect(200);
+    }
+}
+
+#[tokio::test]
+async fn a_healthy_deployment_passes_every_check_and_is_not_changed() {
+    let top = healthy().await;
+    top.change_pod("Pod1", json!({"pod_az_name": "nova"})).await;
+    top.settle().await;
+    let changes = top.calls_that_change();
+
+    let found = top.doctor(&[]).await;
+
+    assert_lines(&found, "failed", &[]);
+    assert_lines(&found, "warning", &[]);
+    assert_lines(&found, "unchecked", &["path-mtu: Pod1/pod1-host1", "path-mtu: Pod2/pod2-host1"]);
+    let passed = lines(&found, "ok");
+    let of_pod = [
+        "endpoints",
+        "versions",
+        "extensions",
+        "quotas",
+        "flavors",
+        "zone",
+        "images",
+        "ranges",
+        "gateways",
+    ];
+    let of_pod = of_pod.map(|check| format!("{check}: Pod1"));
+    for check in of_pod.iter().map(String::as_str).chain(["keystone", "catalog", "database"]) {
+        assert!(passed.iter().any(|line| line.starts_with(check)), "{check}: {passed:#?}");
+    }
+    assert_eq!(top.calls_that_change(), changes);
+
+    let text = top.run_trefoil(&["doctor", "--timeout", "60"], &[]).await.out;
+    assert!(
+        text.starts_with("RESULT") && text.contains("0 failed, 0 with a warning, 2 not checked")
+    );
+}
+
+#[tokio::test]
+async fn without_keystone_the_database_and_the_gateways_are_still_checked() {
+    let top = healthy().await;
+    let found = top.doctor(&[("TREFOIL_KEYSTONE__PASSWORD", "wrong")]).await;
+    assert_lines(&found, "failed", &["keystone: user trefoil: is refused"]);
+    assert_lines(
+        &found,
+        "ok",
+        &["database", "ranges: Pod1", "ranges: Pod2", "gateways", "gateways"],
+    );
+
+    let demo = [("TREFOIL_KEYSTONE__USERNAME", "demo"), ("TREFOIL_KEYSTONE__PROJECT_NAME", "demo")];
+    assert_lines(
+        &top.doctor(&demo).await,
+        "failed",
+        &["keystone: user demo: lacks the admin role"],
+    );
+
+    top.sim.keystone().stop().await;
+    assert_lines(&top.doctor(&[]).await, "failed", &["keystone: *Keystone is unavailable"]);
+}
+
+#[tokio::test]
+async fn a_database_that_is_missing_or_of_another_schema_is_named_and_left_alone() {
+    let top = healthy().await;
+    let directory = tempfile::tempdir().unwrap();
+    let url = format!("sqlite://{}/missing.db", directory.path().display());
+    let found = top.doctor(&[("TREFOIL_DATABASE__URL", &url)]).await;
+    assert_lines(&found, "failed", &["database: sqlite: "]);
+    assert_lines(&found, "ok", &["keystone", "catalog"]);
+    assert_eq!(std::fs::read_dir(&directory).unwrap().count(), 0);
+
+    let found = top.doctor(&[("TREFOIL_DATABASE__URL", "postgres://u:hunter2@[/x")]).await;
+    assert_lines(&found, "failed", &["database: postgres: "]);
+    assert!(!found.to_string().contains("hunter2"), "{found}");
+
+    let other = Database::create().await;
+    let (url, newer) = (other.url(), "INSERT INTO seaql_migrations VALUES ('m9999', 0)");
+    let store = trefoil_store::Store::open(&url).await.unwrap();
+    let variables = [("TREFOIL_DATABASE__URL", url.as_str())];
+    assert_lines(&top.doctor(&variables).await, "failed", &["pods: all: none is registered"]);
+    store.read().execute_unprepared(newer).await.unwrap();
+    assert_lines(&top.doctor(&variables).await, "failed", &["database: *a newer trefoil"]);
+    store.read().execute_unprepared("DELETE FROM seaql_migrations").await.unwrap();
+    assert_lines(&top.doctor(&variables).await, "failed", &["database: *not up to date"]);
+}
+
+#[tokio::test]
+async fn the_tops_entries_must_be_in_the_catalog_and_answer() {
+    let top = healthy().await;
+    let found = top.doctor(&[("TREFOIL_API__REGION", "Elsewhere")]).await;
+    assert_lines(&found, "failed", &["catalog: *for network, *tricircle", "catalog: *for image"]);
+
+    let dead = top.sim.pod("Pod1").cinder();
+    top.change_endpoint("Pod1", dead.url(), json!({"enabled": false})).await;
+    top.change_endpoint("Central", &format!("{}/network", top.url()), json!({"url": dead.url()}))
+        .await;
+    dead.stop().await;
+    let found = top.doctor(&[]).await;
+    assert_lines(&found, "failed", &["catalog: Central: nothing answers for network, as at"]);
+    let warnings = ["catalog: Central: network is listed at", "endpoints: Pod1: *gets no volumes"];
+    assert_lines(&found, "warning", &warnings);
+}
+
+#[tokio::test]
+async fn a_pod_that_hangs_is_asked_once_and_keeps_no_other_from_being_checked() {
+    let top = healthy().await;
+    let pod = top.sim.pod("Pod2");
+    pod.nova().stop().await;
+    pod.neutron().forget_calls();
+    let _hold = pod.neutron().hold_all("*");
+
+    let found = top.doctor_within("5", &[]).await;
+
+    let failures = ["endpoints: Pod2: Neutron*did not answer in time", "endpoints: Pod2: Nova"];
+    assert_lines(&found, "failed", &failures);
+    assert_lines(
+        &found,
+        "unchecked",
+        &["extensions: Pod2", "flavors: Pod2", "path-mtu", "path-mtu"],
+    );
+    assert_eq!(pod.neutron().count("*"), 1);
+}
+
+#[tokio::test]
+async fn what_a_pod_lacks_is_named() {
+    let top = healthy().await;
+    top.change_pod("Pod2", json!({"pod_az_name": "elsewhere"})).await;
+    top.settle().await;
+    let (first, second) = (top.sim.pod("Pod1"), top.sim.pod("Pod2"));
+    first.nova().set_max_microversion(60);
+    first.hide_extension("port-security");
+    first.hide_extension("segment");
+    second.tamper("flavors", "2", &json!({"name": "other"}));
+    second.placement().refuse_all("GET /resource_providers", 403, "");
+
+    let found = top.doctor(&[]).await;
+
+    let failures = [
+        "versions: Pod1: Nova has microversion 2.60",
+        "extensions: Pod1: Neutron lacks port-security",
+        "endpoints: Pod2: *403",
+        "flavors: Pod2: lacks m1.small",
+        "zone: Pod2: Nova has no usable zone elsewhere",
+    ];
+    assert_lines(&found, "failed", &failures);
+    assert_lines(&found, "warning", &["extensions: Pod1: Neutron lacks segment"]);
+}
+
+#[tokio::test]
+async fn a_pod_with_a_glance_of_its_own_must_have_the_same_images() {
+    let top = healthy().await;
+    let glance = top.sim.glance();
+    let other_name = glance.url().replace("127.0.0.1", "localhost");
+    top.change_endpoint("Pod2", glance.url(), json!({ "url": other_name })).await;
+    assert_lines(&top.doctor(&[]).await, "failed", &[]);
+
+    glance.refuse_all("GET /images/*", 404, "");
+    assert_lines(&top.doctor(&[]).await, "failed", &["images: Pod2: its Glance lacks tiny"]);
+}
+
+#[tokio::test]
+async fn ranges_that_have_come_to_overlap_are_named() {
+    let top = healthy().await;
+    top.change_pod("Pod2", json!({"vlan_ranges": [], "vni_ranges": []})).await;
+    let ranges = [
+        ("TREFOIL_NETWORK__VLAN_RANGES", "physnet1:2999:3100,physnet2:2000:2999"),
+        ("TREFOIL_NETWORK__VNI_RANGES", "4000:9000"),
+    ];
+
+    let found = top.doctor(&ranges).await;
+
+    let failures = [
+        "ranges: Pod1: its VLANs physnet1:2000:2999 overlap the top's physnet1:2999:3100, which",
+        "ranges: Pod1: its VNIs 1:4000 overlap the top's 4000:9000",
+    ];
+    assert_lines(&found, "failed", &failures);
+    assert_lines(&found, "warning", &["ranges: Pod2: declares none"]);
+}
+
+#[tokio::test]
+async fn low_quotas_matter_only_if_trefoil_may_not_raise_them() {
+    let top = healthy().await;
+    let (pod, admin) = (top.sim.pod("Pod1"), top.admin());
+    pod.use_stock_quotas();
+    let neutron = User::new(pod.neutron().url(), "", admin.token, admin.project_id);
+    neutron.update("quotas", &top.sim.project_id("service"), json!({"port": 0})).await;
+    let mut variables = vec![
+        ("TREFOIL_QUOTAS__ROUTER", "11"),
+        ("TREFOIL_COMPUTE__QUOTA_CORES", "21"),
+        ("TREFOIL_VOLUME__QUOTA_VOLUMES", "11"),
+    ];
+    let found = top.doctor(&variables).await;
+    assert_lines(&found, "failed", &[]);
+    assert_lines(&found, "warning", &[]);
+
+    variables.push(("TREFOIL_PODS__RAISE_QUOTAS", "false"));
+    let found = top.doctor(&variables).await;
+    assert_lines(&found, "failed", &["quotas: Pod1: the service project has no port left"]);
+    let lower = "quotas: Pod1: *router 10 < 11, cores 20 < 21, volumes 10 < 11";
+    assert_lines(&found, "warning", &[lower]);
+}
+
+#[tokio::test]
+async fn a_gateway_that_is_missing_or_cannot_be_used_is_named() {
+    let top = healthy().await;
+    let admin = top.admin();
+    let gateways = admin.get("/admin/v1.0/l2_gateways").await.expect(200)["l2_gateways"].take();
+    let own = gateways.as_array().unwrap().iter().find(|it| it["host"] == "pod2-host1").unwrap();
+    let path = format!("/admin/v1.0/l2_gateways/{}", id(own));
+
+    let wrong = json!({"l2_gateway": {"credential": "not-the-credential-of-that-agent"}});
+    admin.put(&path, wrong).await.expect(200);
+    assert_lines(&top.doctor(&[]).await, "failed", &["gateways: Pod2/pod2-host1: *credential"]);
+
+    let dead = top.sim.pod("Pod2").placement();
+    top.change_endpoint("Pod2", dead.url(), json!({"enabled": false})).await;
+    dead.stop().await;
+    admin.put(&path, json!({"l2_gateway": {"url": dead.url()}})).await.expect(200);
+    assert_lines(&top.doctor(&[]).await, "failed", &["gateways: Pod2/pod2-host1: *did not answer"]);
+
+    admin.delete(&path).await.expect(200);
+    assert_lines(&top.doctor(&[]).await, "failed", &["gateways: Pod2: has no L2 gateway"]);
+}
+
+#[tokio::test]
+async fn a_failing_job_is_shown_with_its_error() {
+    let top = healthy().await;
+    top.sim.pod("Pod1").nova().refuse_all("GET /flavors/detail", 500, "Broken");
+    top.resync("Pod1").await;
+    let failing = "/admin/v1.0/jobs?status=FAIL&all_projects=true";
+    eventually(async || top.admin().get(failing).await.expect(200)["jobs"][0].is_object()).await;
+
+    let found = top.doctor(&[]).await;
+
+    assert_lines(&found, "warning", &["jobs: Pod1: 1 failing"]);
+    assert!(found.to_string().contains("Broken"), "{found}");
+}

@@ -1,0 +1,4 @@
+//! Metrics, logs and request ids.
+
+mod metrics;
+mod request_ids;

@@ -1,0 +1,138 @@
+//! Where the commands find their credentials and their endpoint.
+
+use tokio::net::TcpListener;
+use trefoil_podsim::PASSWORD;
+
+use super::{Shell, as_saved, has};
+use crate::harness::Federation;
+
+const LIST: &str = "bindings list --os-cloud lab";
+
+/// The password is on line 6.
+fn clouds(top: &Federation) -> String {
+    let url = top.sim.auth_url();
+    format!(
+        "clouds:
+  lab:
+    auth:
+      auth_url: {url}
+      username: admin
+      password: {PASSWORD}  # not for long
+      project_name: admin
+      user_domain_name: Default
+    regions: [Pod1, {{name: Central}}]
+    identity_api_version: 3
+"
+    )
+}
+
+async fn federation() -> Federation {
+    let top = Federation::start(1).await;
+    Shell::at(&top).await;
+    top
+}
+
+#[tokio::test]
+async fn clouds_yaml_is_read_as_people_save_it() {
+    let (top, shell) = (federation().await, Shell::bare());
+    let text = clouds(&top);
+    let shouted =
+        text.replace("clouds", "Clouds").replace("lab", "Lab").replace("auth_url", "AUTH-URL");
+    let merged = text.replace("  lab:", "  base: &base") + "  lab:\n    <<: *base\n  empty:\n";
+    let others = [shouted, merged, text.replace("/v3", "/")].map(String::into_bytes);
+    for content in as_saved(&text).into_iter().chain(others) {
+        shell.write(".config/openstack/clouds.yaml", content);
+        shell.run(LIST).await;
+    }
+    // The only cloud need not be named.
+    shell.run("bindings list").await;
+}
+
+#[tokio::test]
+async fn a_mistake_in_clouds_yaml_names_its_line_and_no_password() {
+    let (top, shell) = (federation().await, Shell::bare());
+    let text = clouds(&top);
+    for (right, wrong, cause) in [
+        ("      password", "\tpassword", "line 6 of ./clouds.yaml: indent with spaces"),
+        ("password: ", "password: \"", "line "),
+        (
+            "password: ",
+            "Username: ",
+            "line 6 of ./clouds.yaml: username has another value on line 5",
+        ),
+        ("password: ", "pasword: ", "of ./clouds.yaml) has no password"),
+        ("http://", "", "line 4 of ./clouds.yaml: auth_url: expected an http"),
+        (
+            "identity_api_version: 3",
+            "auth_type: v3oidcpassword",
+            "line 10 of ./clouds.yaml: auth_type",
+        ),
+        ("lab:", "other:", "there is no cloud 'lab': ./clouds.yaml has other"),
+    ] {
+        shell.write("clouds.yaml", text.replace(right, wrong));
+        shell.fails(LIST, 2, cause).await;
+    }
+    let (before, after) = text.split_once(PASSWORD).unwrap();
+    shell.write("clouds.yaml", [before.as_bytes(), b"gr\xfcn", after.as_bytes()].concat());
+    shell.fails(LIST, 2, "line 6 of ./clouds.yaml: password: the value is not valid text").await;
+}
+
+#[tokio::test]
+async fn the_password_may_be_in_secure_yaml_or_the_environment() {
+    let (top, shell) = (federation().await, Shell::bare().with("OS_CLOUD", "lab"));
+    shell.write("clouds.yaml", clouds(&top).replace(PASSWORD, "007"));
+    shell.fails("pods list", 6, "Keystone refuses").await;
+    let login = top.sim.keystone().calls("POST").pop().unwrap().body;
+    assert_eq!(login["auth"]["identity"]["password"]["user"]["password"], "007");
+
+    shell.write("secure.yaml", format!("clouds: {{lab: {{auth: {{password: {PASSWORD}}}}}}}"));
+    shell.run("bindings list").await;
+
+    // What is left over from another cloud's `openrc` must not count.
+    let shell = Shell::bare().with("OS_PASSWORD", PASSWORD).with("OS_PROJECT_ID", "another");
+    shell.write("clouds.yaml", clouds(&top).replace(PASSWORD, ""));
+    shell.run(LIST).await;
+}
+
+#[tokio::test]
+async fn a_token_or_the_service_user_will_do() {
+    let top = federation().await;
+    let by_token = Shell::bare()
+        .with("OS_AUTH_URL", &top.sim.auth_url())
+        .with("OS_TOKEN", &top.admin().token)
+        .with("OS_PROJECT_ID", &format!("{}\r", top.admin().project_id));
+    by_token.run("bindings list").await;
+
+    let (shell, url) = (Shell::bare(), top.sim.auth_url());
+    let config = format!(
+        "[Keystone]\nAuth_URL = '{url}'\nusername = 'trefoil'\npassword = '{PASSWORD}'\nproject_name = 'service'\n"
+    );
+    for content in as_saved(&config) {
+        shell.write("trefoil.toml", content);
+        shell.run("bindings list --config trefoil.toml").await;
+    }
+    shell.write("trefoil.toml", config.replace("username =", "username:"));
+    shell.fails("bindings list --config trefoil.toml", 2, "line 3 ").await;
+}
+
+#[tokio::test]
+async fn what_stands_in_the_way_of_a_login_is_named() {
+    let top = Federation::start(1).await;
+    let admin = || Shell::of_admin(&top.sim);
+    admin().fails("pods list", 2, "run `trefoil catalog register`, or give --endpoint").await;
+    for end in ["", "/", "/admin/v1.0/"] {
+        has(&admin().run(&format!("pods show Pod1 --endpoint {}{end}", top.url())).await, "az1");
+    }
+    admin().with("OS_USERNAME", "").fails("pods list", 2, "OS_USERNAME is not set").await;
+    admin().fails("pods list --os-cacert absent.pem", 2, "absent.pem").await;
+    let member = admin().with("OS_USERNAME", "demo").with("OS_PROJECT_NAME", "demo");
+    member.fails("pods list", 6, "user demo needs the admin role in project demo").await;
+
+    let hanging_up = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let line = format!("pods list --endpoint http://{}", hanging_up.local_addr().unwrap());
+    let shell = admin();
+    tokio::select! {
+        () = shell.fails(&line, 7, "Trefoil") => {}
+        () = async { while hanging_up.accept().await.is_ok() {} } => panic!("cannot accept"),
+    }
+}

@@ -1,0 +1,5 @@
+//! What speed rests on, counted and never timed. `tests/bench` has the benchmarks.
+
+mod commits;
+mod queries;
+mod resync;
