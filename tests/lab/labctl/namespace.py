@@ -51,7 +51,9 @@ class Namespace:
 
     def is_ignored_by(self, address: str) -> bool:
         """Whether several pings go out and none is answered."""
-        return self.ping(address, "-c4", "-i0.3").returncode == 1
+        done = self.ping(address, "-c4", "-i0.3")
+        # nsenter fails with the same status.
+        return done.returncode == 1 and "packets transmitted" in done.stdout
 
     @contextlib.contextmanager
     def capture(self, interface: str, direction: str, expression: str) -> Iterator[Capture]:

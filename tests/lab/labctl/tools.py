@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,11 +19,7 @@ class PythonTool:
 
     def bin(self) -> Path:
         """The directory with its programs, which are installed if need be."""
-        home = layout.CACHE / f"{self.package}-{self.version}"
-        if not (marker := home / "installed").exists():
-            self._install(home)
-            marker.touch()
-        return home / "bin"
+        return _installed(layout.CACHE / f"{self.package}-{self.version}", self._install)
 
     def _install(self, home: Path) -> None:
         say(f"installing {self.package} {self.version}")
@@ -45,11 +42,7 @@ class CondaTool:
 
     def bin(self) -> Path:
         """The directory with its programs, which are installed if need be."""
-        home = layout.CACHE / "+".join(self.packages).replace("=", "-")
-        if not (marker := home / "installed").exists():
-            self._install(home)
-            marker.touch()
-        return home / "bin"
+        return _installed(layout.CACHE / "+".join(self.packages).replace("=", "-"), self._install)
 
     def _install(self, home: Path) -> None:
         wanted = " and ".join(self.packages)
@@ -60,6 +53,13 @@ class CondaTool:
         channel = "--override-channels", "--channel=conda-forge"
         argv = [installer, "create", "--yes", f"--prefix={home}", *channel, *self.packages]
         process.run([*argv], layout.CACHE / "conda-install.log", env=os.environ)
+
+
+def _installed(home: Path, install: Callable[[Path], None]) -> Path:
+    if not (marker := home / "installed").exists():
+        install(home)
+        marker.touch()
+    return home / "bin"
 
 
 def _conda() -> str | None:

@@ -8,6 +8,8 @@ from ..federation import setup
 from ..federation.services import agents
 from . import operator
 from .expect import eventually, expect, expect_equal, refused
+from .flow import flow
+from .gateway import Gateway
 from .stage import Stage
 
 _PINGS = 20
@@ -93,6 +95,31 @@ def retired_gateway(stage: Stage) -> None:
     eventually("what the agent holds", partial(agent.get, "/v1/networks"), [])
     eventually("the gateways' ports", lambda: len(_ports(stage, network, "pod1")), 1)
     near.reaches(far)
+
+
+def replaced_gateway(stage: Stage) -> None:
+    """A pod's only gateway is cut off from everything but its pod, and a second is registered."""
+    admin_api, pod_id = stage.admin.trefoil, stage.pod_ids()["pod1"]
+    old, new = agents("pod1")
+    stage.cleanup.callback(setup.register)
+    (spare,) = (it for it in operator.gateways(stage, pod_id) if it["host"] == new.host.name)
+    admin_api("DELETE", f"/l2_gateways/{spare['id']}?force=true")
+    network = stage.demo.network()
+    near, far = stage.demo.pingable_guests(network, "az1", "az2")
+    near.reaches(far)
+
+    with outage.cut_off("pod1", old.number, "wan", "management"):
+        expect("the cut to stop pings", near.is_ignored_by(far.address()))
+        setup.register()
+        eventually("pod2's peers", partial(Gateway("pod2").peers, network), [new.tunnel_ip])
+        # Were the old one still plugged in, its answers to ARP would draw the frames to it.
+        near.forget_neighbours()
+        near.reaches(far)
+
+    Gateway("pod1").settled(network)
+    with flow("pings once both are back", near, far.address()) as loss:
+        near.reaches(far)
+    expect_equal("the duplicated pings", loss.duplicated, 0)
 
 
 def _ports(stage: Stage, network: Resource, pod: str) -> list[Resource]:

@@ -1,15 +1,12 @@
 """One network over a Geneve pod and a VLAN pod, driven by the stock `openstack` command."""
 
-import json
-import shlex
-from typing import Any
-
-from .. import clients, layout, process, resources
-from ..api import Cloud, Resource
+from .. import resources
+from ..api import Resource
 from ..progress import each, say
 from .expect import eventually, expect_equal
 from .gateway import Gateway
 from .guest import Guest
+from .openstack_cli import cli, cli_json
 from .stage import Stage
 from .tenant import CIDR, unique
 
@@ -18,11 +15,9 @@ def headline(stage: Stage) -> None:
     demo = stage.demo.cloud
     hints = "--availability-zone-hint az1 --availability-zone-hint az2"
     network = _create(stage, "network", f"network create {hints} {unique('net')}")
-    _openstack(demo, f"subnet create --network {network['name']} --subnet-range {CIDR} subnet")
+    cli(demo, f"subnet create --network {network['name']} --subnet-range {CIDR} subnet")
     group = _create(stage, "security_group", f"security group create {unique('ping')}")
-    _openstack(
-        demo, f"security group rule create --protocol icmp --remote-ip 0.0.0.0/0 {group['name']}"
-    )
+    cli(demo, f"security group rule create --protocol icmp --remote-ip 0.0.0.0/0 {group['name']}")
     expect_equal("the pods with a copy before any boot", stage.pods_holding(network), [])
 
     first, second = each(lambda zone: _boot(stage, zone, network, group), ["az1", "az2"])
@@ -37,8 +32,8 @@ def headline(stage: Stage) -> None:
     say(f"  {first.address()} in az1 and {second.address()} in az2 ping at MTU {network['mtu']}")
 
     stage.note_networks(stage.demo)
-    _openstack(demo, f"server delete --wait {first.server_id} {second.server_id}")
-    _openstack(demo, f"network delete {network['name']}")
+    cli(demo, f"server delete --wait {first.server_id} {second.server_id}")
+    cli(demo, f"network delete {network['name']}")
     eventually("the pods with a copy", lambda: stage.pods_holding(network), [])
 
 
@@ -78,14 +73,3 @@ def _create(stage: Stage, kind: str, command: str) -> Resource:
     created: Resource = cli_json(stage.demo.cloud, command)
     stage.cleanup.callback(resources.delete, stage.demo.cloud.neutron, kind, created["id"])
     return created
-
-
-def cli_json(cloud: Cloud, command: str) -> Any:
-    return json.loads(_openstack(cloud, command, "--format=json"))
-
-
-def _openstack(cloud: Cloud, command: str, *options: str) -> str:
-    say(f"  {cloud.user}$ openstack {command}")
-    login = clients.variables(cloud.user, layout.region(layout.SHARED))
-    env = process.ENVIRONMENT | login | {"OS_PROJECT_NAME": cloud.project}
-    return process.output("openstack", *shlex.split(command), *options, env=env)

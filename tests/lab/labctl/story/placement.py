@@ -20,9 +20,7 @@ def outside_hints(stage: Stage) -> None:
 
 def twenty_first_boots(stage: Stage) -> None:
     demo, pod = stage.demo, Cloud("admin", "pod1")
-    quota = f"/os-quota-sets/{demo.project.id}"
-    stage.cleanup.callback(stage.admin.nova.discard, quota)
-    stage.admin.nova("PUT", quota, {"quota_set": {"instances": 20}})
+    stage.limit_servers(20)
     network = demo.network()
     servers = each(lambda _: demo.boot("az1", network), range(20))
     for server in servers:

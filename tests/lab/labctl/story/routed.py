@@ -8,13 +8,11 @@ from ..api import ApiError, Cloud, Resource
 from ..progress import each
 from .expect import eventually, expect, expect_equal, refused
 from .guest import Guest
-from .headline import cli_json
+from .openstack_cli import cli_json
 from .rack_router import RackRouter
-from .servers import act, boot
+from .servers import act, boot, host_of
 from .stage import Stage
 from .tenant import unique
-
-_HOST = "OS-EXT-SRV-ATTR:host"
 
 
 @dataclass
@@ -107,7 +105,7 @@ def routed_intersection(stage: Stage) -> None:
     both = [{"uuid": wide["id"]}, {"uuid": narrow["id"]}]
 
     server = boot(demo, None, networks=both)
-    expect_equal("its host", _host(stage, server), common.host)
+    expect_equal("its host", host_of(server), common.host)
     addresses = sorted(port["fixed_ips"][0]["ip_address"][:8] for port in demo.ports_of(server))
     expect_equal("its subnets", addresses, ["10.84.2.", "10.85.2."])
     with refused(400, naming="No pod"):
@@ -134,10 +132,10 @@ def routed_ipv6(stage: Stage) -> None:
         router.connect(rack.pod, rack.host, rack.segment, rack.subnet)
     near.reaches(far, version=6)
 
-    (other,) = set(west.segment["hosts"]) - {_host(stage, far.server_id)}
+    (other,) = set(west.segment["hosts"]) - {host_of(far.server_id)}
     live = {"host": other, "block_migration": "auto"}
     act(stage.admin.nova, far.server_id, **{"os-migrateLive": live})
-    eventually("its host", lambda: _host(stage, far.server_id), other)
+    eventually("its host", lambda: host_of(far.server_id), other)
     resources.await_status(demo.cloud.nova, "server", far.server_id, "ACTIVE")
 
     demo.delete_server(near.server_id)
@@ -182,13 +180,9 @@ def _rack(
     return Rack(pod, hosts[0], segment, subnet)
 
 
-def _host(stage: Stage, server: str) -> str:
-    return str(resources.show(stage.admin.nova, "server", server)[_HOST])
-
-
 def _rack_of(stage: Stage, server: str, allowed: list[Rack]) -> Rack:
     """Checks that the server's host and its addresses, at the top and in its pod, agree."""
-    host = _host(stage, server)
+    host = host_of(server)
     rack = next((rack for rack in allowed if rack.host == host), None)
     expect(f"server {server} not to be on {host}", rack)
     assert rack

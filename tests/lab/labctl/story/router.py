@@ -86,8 +86,7 @@ def network(stage: Stage, number: int, *hints: str, slaac: bool = False) -> Reso
     created = stage.demo.network(*hints, cidr=f"10.77.{number}.0/24")
     if slaac:
         modes = {"ipv6_ra_mode": "slaac", "ipv6_address_mode": "slaac"}
-        place = {"network_id": created["id"], "cidr": f"fd00:77:{number}::/64", "ip_version": 6}
-        resources.create(stage.demo.cloud.neutron, "subnet", **place, **modes)
+        stage.demo.subnet(created, f"fd00:77:{number}::/64", **modes)
     return created
 
 

@@ -15,8 +15,10 @@ from ..progress import each, say, verdict
 from ..shape import Shape
 from . import (
     catching_up,
+    command_line,
     compute,
     dashboard,
+    diagnosis,
     drift,
     east_west,
     failover,
@@ -109,6 +111,7 @@ _ALONE: list[Scenario] = [
     failover.hitless,
     failover.wan_cut,
     gateway_upkeep.retired_gateway,
+    gateway_upkeep.replaced_gateway,
     switches.hardware_switch,
     switches.l2gw_plugin,
     settings.update_during_copy,
@@ -121,8 +124,11 @@ _ALONE: list[Scenario] = [
     pod_choice.dead_pod,
     catching_up.stopped_pod,
     drift.drift,
+    diagnosis.doctor,
+    diagnosis.trace,
     pod_choice.late_pod,
     tricircle_client.tricircle_client,
+    command_line.operator,
 ]
 SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
 

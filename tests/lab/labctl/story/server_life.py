@@ -6,10 +6,8 @@ from .. import resources
 from ..api import ApiError, Cloud, Resource
 from ..progress import each
 from .expect import eventually, expect, expect_equal, refused
-from .servers import act, boot, pod_of, used
+from .servers import act, boot, host_of, pod_of, used
 from .stage import Stage
-
-_HOST = "OS-EXT-SRV-ATTR:host"
 
 
 def boot_fields(stage: Stage) -> None:
@@ -20,8 +18,7 @@ def boot_fields(stage: Stage) -> None:
         "tags": ["a", "b"],
         "accessIPv4": "192.0.2.1",
     }
-    stage.cleanup.callback(stage.admin.nova.discard, quota := f"/os-quota-sets/{demo.project.id}")
-    stage.admin.nova("PUT", quota, {"quota_set": {"instances": 3}})
+    stage.limit_servers(3)
 
     boot(demo, "az2", networks="auto", min_count=2, max_count=5, user_data=user_data, **fields)
 
@@ -38,8 +35,7 @@ def boot_fields(stage: Stage) -> None:
 
 def boots_race_for_quota(stage: Stage) -> None:
     demo = stage.demo
-    stage.cleanup.callback(stage.admin.nova.discard, quota := f"/os-quota-sets/{demo.project.id}")
-    stage.admin.nova("PUT", quota, {"quota_set": {"instances": 2}})
+    stage.limit_servers(2)
 
     def status(zone: str) -> int:
         try:
@@ -70,17 +66,14 @@ def migration(stage: Stage) -> None:
     still, moving = demo.pingable_guests(demo.network(), "az1", "az2")
     server = moving.server_id
 
-    def host() -> str:
-        return str(resources.show(admin, "server", server)[_HOST])
-
     def has_arrived(at: str) -> None:
-        eventually("its host", host, at)
+        eventually("its host", lambda: host_of(server), at)
         resources.await_status(admin, "server", server, "ACTIVE")
         eventually("its port's host", lambda: _bound_to(stage, moving.port_id), at)
         demo.unplug(server)
         still.reaches(demo.plug("az2", server)[0])
 
-    first = host()
+    first = host_of(server)
     (second,) = {"pod2-host1", "pod2-host2"} - {first}
     with refused(400, naming="pod1-host1"):
         act(admin, server, **{"os-migrateLive": {"host": "pod1-host1", "block_migration": "auto"}})

@@ -28,3 +28,7 @@ def used(nova: Endpoint, resource: str) -> int:
 def pod_of(server_id: str) -> str:
     (pod,) = (pod for pod in layout.PODS if Cloud("admin", pod).nova.find(f"/servers/{server_id}"))
     return pod
+
+
+def host_of(server_id: str) -> str:
+    return str(resources.show(Cloud("admin").nova, "server", server_id)["OS-EXT-SRV-ATTR:host"])

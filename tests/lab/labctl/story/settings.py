@@ -21,7 +21,7 @@ _RUNTIME = layout.SOURCE / "runtime"
 def leases(stage: Stage) -> None:
     demo, neutron = stage.demo, stage.demo.cloud.neutron
     network = demo.create("network", name=unique("net"), mtu=1400)
-    subnet = _subnet(stage, network, CIDR, **_subnet_settings(1))
+    subnet = demo.subnet(network, CIDR, **_subnet_settings(1))
     ping = demo.ping_group()
     port = demo.port(network, security_groups=[ping["id"]], **_options(tftp_server="10.1.0.69"))
     by_address = {"uuid": network["id"], "fixed_ip": "10.77.0.5"}
@@ -83,7 +83,7 @@ def dhcpv6(stage: Stage) -> None:
     modes = "dhcpv6-stateful", "dhcpv6-stateless"
     networks = [stage.demo.network(cidr=f"10.77.{number}.0/24") for number in (0, 1)]
     subnets = [
-        _subnet(stage, network, f"fd00:77:{number}::/64", **_ipv6_settings(mode))
+        stage.demo.subnet(network, f"fd00:77:{number}::/64", **_ipv6_settings(mode))
         for number, (network, mode) in enumerate(zip(networks, modes, strict=True))
     ]
     Router(stage, *networks)
@@ -113,7 +113,7 @@ def update_during_copy(stage: Stage) -> None:
     """The pod is held up while it has the request for the network's copy, with the old name."""
     demo, neutron = stage.demo, stage.demo.cloud.neutron
     network = demo.create("network", name=unique("old"))
-    subnet, port = _subnet(stage, network, CIDR), demo.port(network)
+    subnet, port = demo.subnet(network, CIDR), demo.port(network)
     renamed = {"name": unique("new")}
     changes: list[tuple[str, Resource, Resource]] = [
         ("network", network, renamed | {"mtu": 1400}),
@@ -144,11 +144,6 @@ def update_during_copy(stage: Stage) -> None:
     pod = Cloud("admin", "pod3").neutron
     for kind, _, _ in changes:
         expect_equal(f"renamed {kind}s", len(resources.listed(pod, kind, **renamed)), 1)
-
-
-def _subnet(stage: Stage, network: Resource, cidr: str, **fields: object) -> Resource:
-    place = {"network_id": network["id"], "cidr": cidr, "ip_version": 6 if ":" in cidr else 4}
-    return resources.create(stage.demo.cloud.neutron, "subnet", **place, **fields)
 
 
 def _subnet_settings(n: int) -> Resource:

@@ -55,6 +55,12 @@ class Stage:
         resources.create(neutron, "subnet", enable_dhcp=False, **place)
         return network
 
+    def limit_servers(self, count: int) -> None:
+        """Sets `demo`'s quota at the top until the scenario ends."""
+        quota = f"/os-quota-sets/{self.demo.project.id}"
+        self.cleanup.callback(self.admin.nova.discard, quota)
+        self.admin.nova("PUT", quota, {"quota_set": {"instances": count}})
+
     def jobs(self, resource_id: str, kind: str) -> list[Resource]:
         """Those about one of `demo`'s resources."""
         own = {"all_projects": "true", "project_id": self.demo.project.id}

@@ -8,6 +8,8 @@ from ..federation import setup
 from ..switch import Switch
 from . import operator
 from .expect import eventually, expect, expect_equal
+from .flow import flow
+from .gateway import Gateway
 from .stage import Stage
 
 _HANDOVER_VLAN = 950
@@ -75,8 +77,14 @@ def hardware_switch(stage: Stage) -> None:
     await_peer()
     near.reaches(far)
 
-    stage.demo.delete_servers()
-    eventually("the network's logical switch", lambda: name in switch.control("list-ls"), False)
+    (third,) = stage.demo.pingable_guests(network, "az3")
+    third.reaches(near)
+    with flow("withdrawal of a switch's pod", near, third.address()) as loss:
+        stage.demo.delete_server(far.server_id)
+        eventually("the network's logical switch", lambda: name in switch.control("list-ls"), False)
+        for pod in "pod1", "pod3":
+            Gateway(pod).settled(network)
+    expect_equal("the pings lost between the other pods", loss.lost, 0)
     expect_equal("the VNI of the other VLAN", switch.bindings().get(999), 77)
     expect_equal("the other rows", switch.remote_macs("theirs"), {_FOREIGN_MAC})
 

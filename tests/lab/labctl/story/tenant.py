@@ -41,11 +41,9 @@ class Tenant:
         self.subnet(network, cidr)
         return network
 
-    def subnet(self, network: Resource, cidr: str = CIDR) -> None:
-        version = 6 if ":" in cidr else 4
-        resources.create(
-            self.cloud.neutron, "subnet", network_id=network["id"], cidr=cidr, ip_version=version
-        )
+    def subnet(self, network: Resource, cidr: str = CIDR, **fields: object) -> Resource:
+        place = {"network_id": network["id"], "cidr": cidr, "ip_version": 6 if ":" in cidr else 4}
+        return resources.create(self.cloud.neutron, "subnet", **place, **fields)
 
     def port(self, network: Resource, **fields: object) -> Resource:
         return self.create("port", network_id=network["id"], **fields)

@@ -22,9 +22,7 @@ _ADVERTISEMENT_SECONDS = 4
 
 def vlan_trunk(stage: Stage) -> None:
     demo, network = stage.demo, stage.typed_network("vlan")
-    modes = {"ipv6_ra_mode": "slaac", "ipv6_address_mode": "slaac"}
-    place = {"network_id": network["id"], "cidr": "fd00:77::/64", "ip_version": 6}
-    resources.create(demo.cloud.neutron, "subnet", **place, **modes)
+    demo.subnet(network, "fd00:77::/64", ipv6_ra_mode="slaac", ipv6_address_mode="slaac")
     Router(stage, network)
     secured: Resource = {"security_groups": [demo.ping_group()["id"]]}
     places = [("az1", secured), ("az2", secured), ("az2", {"port_security_enabled": False})]
