@@ -1,0 +1,1 @@
+"""The benchmarks of trefoil's own processes. `tests/bench/bench` runs them."""
