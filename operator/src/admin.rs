@@ -1,6 +1,5 @@
 //! The client of the Admin API.
 
-use secrecy::SecretString;
 use serde_json::Value;
 use trefoil_pods::{Direct, Method, StatusCode};
 use url::{Url, form_urlencoded};
@@ -16,47 +15,37 @@ type Query<'a> = &'a [(&'a str, &'a str)];
 pub struct Admin {
     pub(crate) session: Session,
     trefoil: Direct,
-    endpoint: Url,
 }
 
 impl Admin {
     pub(crate) fn new(session: Session, endpoint: &Url) -> Self {
         let endpoint = without(&without(endpoint, "/v1.0"), "/admin");
-        Self { trefoil: session.keystone.beside("Trefoil", endpoint.clone()), session, endpoint }
-    }
-
-    pub fn token(&self) -> &SecretString {
-        &self.session.token
-    }
-
-    /// The root of all of trefoil's APIs.
-    pub fn endpoint(&self) -> &Url {
-        &self.endpoint
+        Self { trefoil: session.keystone.beside("Trefoil", endpoint), session }
     }
 
     pub async fn get(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
         self.send(Method::GET, &below_admin(path), query, None).await
     }
 
-    pub async fn post(&self, path: &[&str], body: Value) -> Result<Value> {
+    pub(crate) async fn post(&self, path: &[&str], body: Value) -> Result<Value> {
         self.send(Method::POST, &below_admin(path), &[], Some(body)).await
     }
 
-    pub async fn put(&self, path: &[&str], body: Value) -> Result<Value> {
+    pub(crate) async fn put(&self, path: &[&str], body: Value) -> Result<Value> {
         self.send(Method::PUT, &below_admin(path), &[], Some(body)).await
     }
 
-    pub async fn delete(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
+    pub(crate) async fn delete(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
         self.send(Method::DELETE, &below_admin(path), query, None).await
     }
 
     /// Reads from another of trefoil's APIs, as in `["network", "v2.0", "ports"]`.
-    pub async fn top(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
+    pub(crate) async fn top(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
         self.send(Method::GET, path, query, None).await
     }
 
     /// Every page of a collection, without the envelope.
-    pub async fn list(&self, collection: &str, query: Query<'_>) -> Result<Vec<Value>> {
+    pub(crate) async fn list(&self, collection: &str, query: Query<'_>) -> Result<Vec<Value>> {
         self.list_while(collection, query, |_| true).await
     }
 
@@ -90,7 +79,7 @@ impl Admin {
         query: Query<'_>,
         body: Option<Value>,
     ) -> Result<Value> {
-        let reply = self.trefoil.send(method, path, query, Some(self.token()), body).await?;
+        let reply = self.trefoil.send(method, path, query, Some(&self.session.token), body).await?;
         // Pods and bindings explain these in bare text, as Tricircle's client expects.
         if matches!(reply.status, StatusCode::CONFLICT | StatusCode::UNPROCESSABLE_ENTITY)
             && reply.json::<Value>().is_err()

@@ -27,5 +27,4 @@ pub use commands::Command;
 pub use connection::Connection;
 pub use failure::{Exit, Failure};
 pub use files::{NOT_TEXT, certificates, is_garbled, read_text};
-pub use names::{Names, only};
-pub use output::{Table, cell, print, print_json, printable};
+pub use output::{Table, print, print_json, printable};

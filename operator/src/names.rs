@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::failure::Result;
-use crate::output::{items, text};
-use crate::{Admin, Exit, Failure, cell};
+use crate::output::{cell, items, text};
+use crate::{Admin, Exit, Failure};
 
 /// The kinds of job whose resources have names, and Neutron's collections of those.
 const NAMED_KINDS: [(&[&str], &str); 4] = [
@@ -21,11 +21,11 @@ const NAMED_KINDS: [(&[&str], &str); 4] = [
 const IDS_PER_QUERY: usize = 100;
 
 #[derive(Default)]
-pub struct Names(HashMap<String, String>);
+pub(crate) struct Names(HashMap<String, String>);
 
 impl Names {
     /// The id itself, if it has no name.
-    pub fn of(&self, id: &Value) -> String {
+    pub(crate) fn of(&self, id: &Value) -> String {
         self.0.get(text(id)).cloned().unwrap_or_else(|| cell(id))
     }
 
@@ -36,7 +36,7 @@ impl Names {
 }
 
 /// The one resource that `wanted` has matched.
-pub fn only(kind: &str, wanted: &str, mut found: Vec<Value>) -> Result<Value> {
+fn only(kind: &str, wanted: &str, mut found: Vec<Value>) -> Result<Value> {
     if found.len() > 1 {
         let ids = found.iter().map(|it| text(it.get("id").unwrap_or(&it["pod_id"])));
         let ids = Vec::from_iter(ids).join(", ");
@@ -69,28 +69,20 @@ pub(crate) fn is_id(text: &str) -> bool {
 
 impl Admin {
     /// By id or region.
-    pub async fn pod(&self, wanted: &str) -> Result<Value> {
+    pub(crate) async fn pod(&self, wanted: &str) -> Result<Value> {
         let names = |pod: &Value| vec![cell(&pod["pod_id"]), cell(&pod["region_name"])];
         only("pod", wanted, called(wanted, self.list("pods", &[]).await?, names))
     }
 
     /// By id, `HOST` or `POD/HOST`.
-    pub async fn gateway(&self, wanted: &str) -> Result<Value> {
+    pub(crate) async fn gateway(&self, wanted: &str) -> Result<Value> {
         let pods = self.pod_names().await?;
         let names = |it: &Value| vec![cell(&it["id"]), cell(&it["host"]), gateway_name(it, &pods)];
         only("gateway", wanted, called(wanted, self.list("l2_gateways", &[]).await?, names))
     }
 
     /// In any project. It has at least its `id`.
-    pub async fn network(&self, wanted: &str) -> Result<Value> {
-        self.network_among(wanted, &[]).await
-    }
-
-    pub(crate) async fn network_among(
-        &self,
-        wanted: &str,
-        filters: &[(&str, &str)],
-    ) -> Result<Value> {
+    pub(crate) async fn network(&self, wanted: &str, filters: &[(&str, &str)]) -> Result<Value> {
         // Ids go first, or a tenant could catch them by naming a network after another's.
         let mut found = Vec::new();
         if is_id(wanted) {
@@ -103,7 +95,7 @@ impl Admin {
     }
 
     /// An id is taken as it is, since bindings and jobs outlive their projects.
-    pub async fn project(&self, wanted: &str) -> Result<Value> {
+    async fn project(&self, wanted: &str) -> Result<Value> {
         if is_id(wanted) {
             return Ok(json!({ "id": wanted }));
         }
@@ -147,7 +139,7 @@ impl Admin {
         Ok(filters)
     }
 
-    pub async fn pod_names(&self) -> Result<Names> {
+    pub(crate) async fn pod_names(&self) -> Result<Names> {
         let mut names = Names::default();
         names.add(&self.list("pods", &[]).await?, "pod_id", "region_name");
         Ok(names)

@@ -71,7 +71,7 @@ fn replace_unprintable(text: &str, spell: impl Fn(char) -> String) -> String {
 }
 
 /// A JSON value as people read it. Nothing at all is a dash.
-pub fn cell(value: &Value) -> String {
+pub(crate) fn cell(value: &Value) -> String {
     let text = match value {
         Value::Null => String::new(),
         Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),

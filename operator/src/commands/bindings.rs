@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 use super::Out;
 use crate::admin::borrowed;
 use crate::failure::Result;
-use crate::output::text;
-use crate::{Admin, Exit, Failure, Table, cell};
+use crate::output::{cell, text};
+use crate::{Admin, Exit, Failure, Table};
 
 #[derive(Subcommand)]
 pub enum Action {

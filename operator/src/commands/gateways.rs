@@ -12,9 +12,9 @@ use serde_json::{Map, Value, json};
 use super::wait::{Patience, Watch};
 use super::{Out, given, some_change};
 use crate::failure::Result;
-use crate::names::gateway_name;
-use crate::output::{attributes, items, text};
-use crate::{Admin, Exit, Failure, Names, Table, cell, read_text};
+use crate::names::{Names, gateway_name};
+use crate::output::{attributes, cell, items, text};
+use crate::{Admin, Exit, Failure, Table, read_text};
 
 /// A silent gateway takes seconds to give up on, so they are asked side by side.
 const ASKED_AT_ONCE: usize = 32;

@@ -9,8 +9,9 @@ use super::Out;
 use super::wait::{Patience, Watch};
 use crate::admin::borrowed;
 use crate::failure::Result;
-use crate::output::{attributes, note, text};
-use crate::{Admin, Exit, Failure, Names, Table, cell};
+use crate::names::Names;
+use crate::output::{attributes, cell, note, text};
+use crate::{Admin, Exit, Failure, Table};
 
 /// Unfinished jobs come first, and a small page spares reading the many that are done.
 const PAGE: &str = "200";

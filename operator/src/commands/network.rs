@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::{Out, jobs};
 use crate::admin::borrowed;
 use crate::failure::Result;
-use crate::names::gateway_name;
-use crate::output::{items, text};
-use crate::{Admin, Exit, Failure, Names, Table, cell};
+use crate::names::{Names, gateway_name};
+use crate::output::{cell, items, text};
+use crate::{Admin, Exit, Failure, Table};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -39,7 +39,7 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
         }
         Action::Show { network: name, project } => {
             let filters = admin.filters(None, project.as_deref()).await?;
-            let found = admin.network_among(&name, &borrowed(&filters)).await?;
+            let found = admin.network(&name, &borrowed(&filters)).await?;
             let network = &admin.get(&["networks", text(&found["id"])], &[]).await?["network"];
             let names = admin.names_for(items(&network["jobs"])).await?;
             out.show(network, details(network, &names))?;

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::{Out, given, some_change};
 use crate::failure::Result;
-use crate::output::{attributes, note, text};
-use crate::{Admin, Table, cell};
+use crate::output::{attributes, cell, note, text};
+use crate::{Admin, Table};
 
 #[derive(Subcommand)]
 pub enum Action {
