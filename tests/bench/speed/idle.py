@@ -16,7 +16,8 @@ _SPACING_SECONDS = 0.05
 
 def run(setting: Setting) -> None:
     table("An idle process", ("Database", "Ready after", "Resident"), _processes(setting))
-    table("An idle resync", ("Ports in the pod", "Calls to the pod"), _resyncs(setting))
+    rows = (row for engine in database.both(setting.home) for row in _resyncs(setting, engine))
+    table("An idle resync", ("Database", "Ports in the pod", "Calls to the pod"), rows)
 
 
 def _processes(setting: Setting) -> Iterator[list[str]]:
@@ -33,8 +34,8 @@ def _processes(setting: Setting) -> Iterator[list[str]]:
                 yield [top.name, millis(statistics.median(starts)), memory(top.pid)]
 
 
-def _resyncs(setting: Setting) -> Iterator[list[str]]:
-    engine, ports = database.Sqlite(setting.home), 0
+def _resyncs(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
+    ports = 0
     with simulated(setting, 1) as site, serving(setting, site, engine, _RESYNC_SECONDS) as top:
         top.register_pods()
         neutron = top.neutron(site.log_in("admin"))
@@ -46,4 +47,4 @@ def _resyncs(setting: Setting) -> Iterator[list[str]]:
             time.sleep(2 * ports * _SPACING_SECONDS + periods * _RESYNC_SECONDS)
             site.calls()
             time.sleep(periods * _RESYNC_SECONDS)
-            yield [str(ports), f"{site.calls() / periods:.0f}"]
+            yield [top.name, str(ports), f"{site.calls() / periods:.0f}"]
