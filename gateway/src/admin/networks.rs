@@ -36,7 +36,10 @@ async fn show(State(app): State<App>, Operator(admin): Operator, Id(id): Id<Netw
     inspections.sort_by(|a, b| a.connection.host.cmp(&b.connection.host));
     let tunnels = tunnels::between_pods(&inspections);
 
-    let differing = inspections.iter().filter(|it| !it.is_in_sync()).map(|it| it.connection.pod_id);
+    // It compares every remote MAC.
+    let judged = Vec::from_iter(inspections.iter().map(|it| (it, it.is_in_sync())));
+    let differing =
+        judged.iter().filter(|(_, in_sync)| !in_sync).map(|(it, _)| it.connection.pod_id);
     let cut_off = tunnels.iter().filter(|it| it.state == TunnelState::Down);
     for pod in differing.chain(cut_off.flat_map(|tunnel| tunnel.pod_ids)) {
         let state = network.summary.pods.entry(pod).or_default();
@@ -47,7 +50,8 @@ async fn show(State(app): State<App>, Operator(admin): Operator, Id(id): Id<Netw
     view["pods"] = pods.iter().map(|it| pod(&network, it)).collect();
     view["segments"] = network.segments.iter().map(segment).collect();
     view["subnets"] = network.subnets.iter().map(|it| subnet(&network, it)).collect();
-    view["gateways"] = inspections.iter().map(|it| gateway(it, &gateways)).collect();
+    view["gateways"] =
+        judged.iter().map(|&(it, in_sync)| gateway(it, in_sync, &gateways)).collect();
     view["tunnels"] = json!(tunnels);
     view["jobs"] = network.jobs.iter().map(jobs::view).collect();
     Ok(Json(json!({ "network": view })))
@@ -104,7 +108,7 @@ fn subnet(network: &NetworkDetail, SubnetUsage { subnet, total, used }: &SubnetU
     })
 }
 
-fn gateway(inspection: &Inspection, gateways: &[Gateway]) -> Value {
+fn gateway(inspection: &Inspection, in_sync: bool, gateways: &[Gateway]) -> Value {
     let (connection, observed) = (&inspection.connection, inspection.seen());
     // One that has been deleted keeps its connections until it has been cleared.
     let registered = gateways.iter().find(|gateway| gateway.id == connection.gateway_id);
@@ -116,7 +120,7 @@ fn gateway(inspection: &Inspection, gateways: &[Gateway]) -> Value {
         "tunnel_ip": registered.map(|gateway| *gateway.tunnel_ip),
         "drained": registered.is_none_or(|gateway| gateway.drained),
         "role": observed.map(|observed| observed.role),
-        "in_sync": inspection.is_in_sync(),
+        "in_sync": in_sync,
         "remote_macs": observed.map(|observed| observed.remote_macs.len()),
         "counters": observed.map(|observed| &observed.counters),
         "error": inspection.observed.as_ref().err(),
