@@ -127,7 +127,7 @@ pub fn is_waiting(now: Timestamp) -> Expr {
     Column::DueAt.lte(now).and(Expr::from(lease).eq(0i64))
 }
 
-/// Jobs with a request that no run has dealt with yet.
+/// [`JobRecord::is_outstanding`] in SQL.
 pub fn is_outstanding() -> Expr {
     Column::Completed.into_expr().lt(Column::Requested.into_expr())
 }
@@ -215,7 +215,7 @@ impl Lease {
 
     /// Claims `job` if it is free and has requests outstanding, even while it is backing off.
     pub async fn claim_early(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
-        let free = Column::LeasedUntil.is_null().or(Column::LeasedUntil.lt(tx.now()));
+        let free = Column::LeasedUntil.is_null().or(is_abandoned(tx.now()));
         Self::claim(tx, job.row().filter(free).filter(is_outstanding()), term).await
     }
 
@@ -231,7 +231,7 @@ impl Lease {
             fence: row.fence,
             failures: row.failures,
             request_id: row.request_id.map(|id| *id),
-            changed_at: row.pending_since.filter(|_| row.completed < row.requested),
+            changed_at: row.pending_since.filter(|_| row.is_outstanding()),
             requested: row.requested,
             claimed_at: tx.now(),
         };
@@ -258,7 +258,7 @@ impl Lease {
             row.failures = 0;
             row.error = None;
             // What is still outstanding was asked for during this run.
-            row.pending_since = (row.completed < row.requested).then_some(self.claimed_at);
+            row.pending_since = row.is_outstanding().then_some(self.claimed_at);
             // A job about a whole pod goes on by the clock for ever, which is no request's doing.
             let is_pod_wide = self.job.resource == Uuid::from(self.job.pod);
             if is_pod_wide && look_again.is_some() && row.due_at.is_none() {

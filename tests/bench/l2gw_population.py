@@ -7,7 +7,6 @@ standbys included, reports the port's neighbour entry, which an agent writes aft
 entries.
 """
 
-import json
 import math
 import re
 import socket
@@ -26,6 +25,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from l2gw_rig import CREDENTIAL, Host, Rig, address, arguments, inside, print_table, until
+from speed.client import Client
+from speed.site import Site
 
 _PODS = 1, 2, 3
 _CLIENTS = 16
@@ -96,7 +97,8 @@ class Top:
         }
         environment = {f"TREFOIL_{key}": value for key, value in settings.items()}
         server = rig.spawn(program, "serve", env={**environment, "RUST_LOG": "error"})
-        self._url, self._token = f"http://{listen}", _log_in(cloud["auth_url"], cloud["password"])
+        site = Site(cloud["auth_url"], cloud["password"], len(_PODS))
+        self._url, self._token = f"http://{listen}", site.log_in("admin").token
 
         def is_ready() -> bool:
             if server.poll() is not None:
@@ -108,24 +110,8 @@ class Top:
         until("trefoil", is_ready)
 
     def create(self, path: str, envelope: str, body: object) -> Any:
-        with _post(self._url + path, {envelope: body}, {"X-Auth-Token": self._token}) as answer:
-            return json.load(answer)[envelope]
-
-
-def _post(url: str, body: object, headers: dict[str, str]) -> Any:
-    headers = {"Content-Type": "application/json", **headers}
-    try:
-        return _HTTP.open(urllib.request.Request(url, json.dumps(body).encode(), headers))
-    except urllib.error.HTTPError as refusal:
-        sys.exit(f"POST {url}: {refusal.read().decode()}")
-
-
-def _log_in(auth_url: str, password: str) -> str:
-    admin = {"name": "admin", "domain": {"name": "Default"}}
-    identity = {"methods": ["password"], "password": {"user": {**admin, "password": password}}}
-    request = {"auth": {"identity": identity, "scope": {"project": admin}}}
-    with _post(f"{auth_url}/auth/tokens", request, {}) as answer:
-        return str(answer.headers["X-Subject-Token"])
+        """Over a connection of its own, since many threads call."""
+        return Client(self._url, self._token)("POST", path, {envelope: body})[envelope]
 
 
 class Creation(NamedTuple):

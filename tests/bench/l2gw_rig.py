@@ -19,6 +19,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from speed.load import seconds_of
+
 CREDENTIAL = "benchmark"
 MTU = 1442
 _CLONE_NEWNET = 0x40000000
@@ -195,9 +197,7 @@ class Host:
 
     def processor_seconds(self) -> float:
         """Of the agent and its ovsdb-server, with the kernel's work for them."""
-        stats = (Path(f"/proc/{it.pid}/stat").read_text() for it in (self.agent, self._ovsdb))
-        ticks = sum(int(field) for stat in stats for field in stat.split()[13:15])
-        return ticks / os.sysconf("SC_CLK_TCK")
+        return seconds_of(self.agent.pid) + seconds_of(self._ovsdb.pid)
 
     def peak_mib(self) -> float:
         status = Path(f"/proc/{self.agent.pid}/status").read_text()

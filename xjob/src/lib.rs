@@ -41,6 +41,7 @@ pub use audit::Difference;
 pub use error::JobError;
 pub use gateway::{Inspection, MacEntry, Remote};
 pub use marker::Markers;
+pub use neutron::group::SeenRule;
 
 /// Whoever has missed more ends of runs than this looks at the table again.
 const ENDS_KEPT: usize = 256;

@@ -73,7 +73,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 async fn listed(run: &Run) -> Result<Fingerprints> {
     let record = run.lease.job.record(run.db()).await?;
     // Whoever asks for a resync has doubts.
-    if record.is_some_and(|record| record.completed < record.requested) {
+    if record.is_some_and(|record| record.is_outstanding()) {
         return Ok(Fingerprints::default());
     }
     Ok(Fingerprints::take(run).await.unwrap_or_else(|error| {
@@ -155,7 +155,7 @@ impl Run {
     /// Whether the last resync has vouched for the job's copies, and nothing has happened since.
     pub(crate) async fn is_vouched_for(&self) -> Result<bool> {
         let record = self.lease.job.record(self.db()).await?;
-        let is_quiet = |it: &JobRecord| it.completed >= it.requested && it.failures == 0;
+        let is_quiet = |it: &JobRecord| !it.is_outstanding() && it.failures == 0;
         Ok(record.filter(is_quiet).is_some_and(|record| record.is_unchanged))
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use trefoil_l2gw::{Drivers, Error, PathMtu, Switch};
+use trefoil_plugin::network::uses_gateways;
 use trefoil_store::table::{Gateway, Pod};
 use trefoil_store::value::NetworkType;
 
@@ -42,11 +43,10 @@ pub(super) async fn check(setup: &Setup, records: &Records) -> Vec<Finding> {
 fn without_gateway(tenant_type: NetworkType, pod: &Pod) -> Finding {
     let check = Check::new("gateways", &pod.region_name);
     let remedy = "Run trefoil-l2gw on one of its hosts, and `trefoil gateway add` it.";
-    match tenant_type {
-        NetworkType::SharedVxlan | NetworkType::MixedVlanVxlan => {
-            check.failed("has no L2 gateway, so its part of a tenant's network is cut off", remedy)
-        }
-        _ => check.warning("has no L2 gateway, so only vlan networks can span it", remedy),
+    if uses_gateways(tenant_type) {
+        check.failed("has no L2 gateway, so its part of a tenant's network is cut off", remedy)
+    } else {
+        check.warning("has no L2 gateway, so only vlan networks can span it", remedy)
     }
 }
 

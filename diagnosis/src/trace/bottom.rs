@@ -9,9 +9,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use trefoil_l2gw::Observed;
 use trefoil_plugin::Result;
+use trefoil_plugin::network::uses_gateways;
 use trefoil_pods::{Neutron, Service};
 use trefoil_store::table::{NetworkRow, Pod};
-use trefoil_store::value::{LegPurpose, NetworkId, NetworkType, PodId, ResourceType};
+use trefoil_store::value::{LegPurpose, NetworkId, PodId, ResourceType};
 
 use super::Tracer;
 use super::top::{End, Nic, Top};
@@ -65,10 +66,6 @@ pub(super) struct PodAddress {
     pub(super) ip_address: IpAddr,
 }
 
-pub(super) fn uses_gateways(network: &NetworkRow) -> bool {
-    matches!(network.driver, NetworkType::SharedVxlan | NetworkType::MixedVlanVxlan)
-}
-
 impl Bottom {
     /// In two rounds, since the pods' ports name their groups and the gateways' records their ports.
     pub(super) async fn observe(
@@ -80,7 +77,7 @@ impl Bottom {
         let mut visits = Vec::new();
         for (&place @ (network, _), (row, _)) in &places {
             let is_stretched = places.keys().filter(|other| other.0 == network).count() > 1;
-            if is_stretched && uses_gateways(row) {
+            if is_stretched && uses_gateways(row.driver) {
                 visits.push(async move { tracer.site(place).await.map(|site| (place, site)) });
             }
         }

@@ -4,11 +4,11 @@ use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde::Deserialize;
 use trefoil_plugin::security_group::protocol_number;
 use trefoil_plugin::{Error, Result};
 use trefoil_store::table;
 use trefoil_store::value::{Direction, Ethertype};
+use trefoil_xjob::SeenRule;
 
 use super::Question;
 
@@ -18,19 +18,6 @@ const WITH_PORTS: [&str; 3] = ["tcp", "udp", "sctp"];
 pub(super) enum Flow {
     Echo,
     To { protocol: &'static str, port: u16 },
-}
-
-/// A security group's rule, of the top or of a pod.
-#[derive(Clone, Debug, Deserialize)]
-pub(super) struct Rule {
-    pub(super) id: String,
-    direction: Direction,
-    ethertype: Ethertype,
-    protocol: Option<String>,
-    port_range_min: Option<i64>,
-    port_range_max: Option<i64>,
-    remote_ip_prefix: Option<String>,
-    remote_group_id: Option<String>,
 }
 
 /// The other end, as one that holds the rules sees it.
@@ -61,6 +48,34 @@ impl Flow {
             Self::To { protocol, port } => format!("--protocol {protocol} --dst-port {port}"),
         }
     }
+
+    pub(super) fn is_admitted_by(self, rule: &SeenRule, direction: Direction, peer: &Peer) -> bool {
+        let has_peer = |prefix: &str| match prefix.parse::<IpNet>() {
+            Ok(prefix) => prefix.contains(&peer.ip),
+            Err(_) => prefix.parse() == Ok(peer.ip),
+        };
+        rule.direction == direction
+            && rule.ethertype == ethertype(peer.ip)
+            && self.is_named_by(rule)
+            && rule.remote_ip_prefix.as_deref().is_none_or(has_peer)
+            && rule.remote_group_id.as_ref().is_none_or(|group| peer.groups.contains(group))
+    }
+
+    fn is_named_by(self, rule: &SeenRule) -> bool {
+        let (min, max) = (rule.port_range_min, rule.port_range_max);
+        let (protocol, is_in_range) = match self {
+            // For ICMP the two are a type and a code.
+            Self::Echo => {
+                let request = if rule.ethertype == Ethertype::Ipv4 { 8 } else { 128 };
+                ("icmp", min.is_none_or(|it| it == request) && max.is_none_or(|it| it == 0))
+            }
+            Self::To { protocol, port } => {
+                (protocol, (min.unwrap_or(0)..=max.unwrap_or(i64::MAX)).contains(&port.into()))
+            }
+        };
+        let number = |name: &str| protocol_number(name, rule.ethertype);
+        rule.protocol.as_deref().is_none_or(|own| number(own) == number(protocol) && is_in_range)
+    }
 }
 
 impl fmt::Display for Flow {
@@ -76,48 +91,18 @@ pub(super) fn ethertype(ip: IpAddr) -> Ethertype {
     if ip.is_ipv4() { Ethertype::Ipv4 } else { Ethertype::Ipv6 }
 }
 
-impl Rule {
-    pub(super) fn admits(&self, flow: Flow, direction: Direction, peer: &Peer) -> bool {
-        let has_peer = |prefix: &str| match prefix.parse::<IpNet>() {
-            Ok(prefix) => prefix.contains(&peer.ip),
-            Err(_) => prefix.parse() == Ok(peer.ip),
-        };
-        self.direction == direction
-            && self.ethertype == ethertype(peer.ip)
-            && self.is_about(flow)
-            && self.remote_ip_prefix.as_deref().is_none_or(has_peer)
-            && self.remote_group_id.as_ref().is_none_or(|group| peer.groups.contains(group))
-    }
-
-    fn is_about(&self, flow: Flow) -> bool {
-        let (min, max) = (self.port_range_min, self.port_range_max);
-        let (protocol, is_in_range) = match flow {
-            // For ICMP the two are a type and a code.
-            Flow::Echo => {
-                let request = if self.ethertype == Ethertype::Ipv4 { 8 } else { 128 };
-                ("icmp", min.is_none_or(|it| it == request) && max.is_none_or(|it| it == 0))
-            }
-            Flow::To { protocol, port } => {
-                (protocol, (min.unwrap_or(0)..=max.unwrap_or(i64::MAX)).contains(&port.into()))
-            }
-        };
-        let number = |name: &str| protocol_number(name, self.ethertype);
-        self.protocol.as_deref().is_none_or(|own| number(own) == number(protocol) && is_in_range)
-    }
-}
-
-impl From<&table::Rule> for Rule {
-    fn from(rule: &table::Rule) -> Self {
-        Self {
-            id: rule.id.to_string(),
-            direction: rule.direction,
-            ethertype: rule.ethertype,
-            protocol: rule.protocol.clone(),
-            port_range_min: rule.port_range_min,
-            port_range_max: rule.port_range_max,
-            remote_ip_prefix: rule.remote_ip_prefix.map(|prefix| prefix.to_string()),
-            remote_group_id: rule.remote_group_id.map(|group| group.to_string()),
-        }
+/// So that the top's rules are judged as the pods' are.
+pub(super) fn as_in_a_pod(rule: &table::Rule) -> SeenRule {
+    SeenRule {
+        id: rule.id.to_string(),
+        direction: rule.direction,
+        ethertype: rule.ethertype,
+        protocol: rule.protocol.clone(),
+        port_range_min: rule.port_range_min,
+        port_range_max: rule.port_range_max,
+        remote_ip_prefix: rule.remote_ip_prefix.map(|prefix| prefix.to_string()),
+        remote_group_id: rule.remote_group_id.map(|group| group.to_string()),
+        remote_address_group_id: None,
     }
 }
 
@@ -135,7 +120,7 @@ mod tests {
             rule.as_object_mut().unwrap().entry(name).or_insert(value.clone());
         }
         let peer = Peer { ip: peer.parse().unwrap(), groups: vec!["web".into()] };
-        Rule::deserialize(rule).unwrap().admits(flow, Direction::Ingress, &peer)
+        flow.is_admitted_by(&serde_json::from_value(rule).unwrap(), Direction::Ingress, &peer)
     }
 
     #[test]

@@ -6,7 +6,7 @@ use trefoil_plugin::{Error, Result};
 use trefoil_store::Db;
 use trefoil_store::table::compute::{Boot, boot};
 use trefoil_store::table::{PortRow, port};
-use trefoil_store::value::{PortId, PortRole};
+use trefoil_store::value::PortId;
 use uuid::Uuid;
 
 use crate::finding::listed;
@@ -52,7 +52,7 @@ pub(super) fn label(kind: &str, name: &str, id: impl std::fmt::Display) -> Strin
 }
 
 fn of_port(port: PortRow) -> Result<Named> {
-    if !matches!(port.role, PortRole::Tenant | PortRole::Server) {
+    if !port.is_tenants() {
         let why = format!("port {} is a {} port, not a server's", port.id, port.device_owner);
         return Err(Error::invalid_input(why));
     }

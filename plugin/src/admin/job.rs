@@ -36,7 +36,7 @@ impl JobStatus {
             Self::Running
         } else if job.failures > 0 {
             Self::Fail
-        } else if job.completed < job.requested || job.fence == 0 {
+        } else if job.is_outstanding() || job.fence == 0 {
             Self::New
         } else {
             Self::Success

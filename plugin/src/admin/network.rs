@@ -13,7 +13,7 @@ use trefoil_store::table::network::{Column, Entity};
 use trefoil_store::table::{
     JobRecord, NetworkRow, Routing, Segment, ip_allocation, job, port, routing, segment,
 };
-use trefoil_store::value::{NetworkId, PodId, PortRole, ResourceType, SubnetId};
+use trefoil_store::value::{NetworkId, PodId, ResourceType, SubnetId};
 
 use super::search::{Search, unknown_filter, unknown_marker};
 use super::{Admin, missing};
@@ -183,10 +183,8 @@ async fn pods_of(
 }
 
 async fn ports_by_pod(db: &Db, network: NetworkId) -> Result<BTreeMap<PodId, i64>> {
-    let counts = port::Entity::find()
-        .filter(port::Column::NetworkId.eq(network))
+    let counts = crate::port::on_network(network)
         .filter(port::Column::PodId.is_not_null())
-        .filter(port::Column::Role.ne(PortRole::Reservation))
         .select_only()
         .column(port::Column::PodId)
         .expr(port::Column::Id.count())

@@ -49,6 +49,11 @@ pub(crate) trait TypeDriver: Sync {
     }
 }
 
+/// Whether L2 gateways join the copies of such a network.
+pub fn uses_gateways(kind: NetworkType) -> bool {
+    driver(kind).uses_gateways()
+}
+
 pub(crate) fn driver(kind: NetworkType) -> &'static dyn TypeDriver {
     match kind {
         NetworkType::Local => &Local,

@@ -10,8 +10,8 @@ use trefoil_store::value::{
     Grant, Json, NetworkId, NetworkType, PodId, QuotaResource, ResourceType,
 };
 
-pub use driver::Provider;
 pub(crate) use driver::driver;
+pub use driver::{Provider, uses_gateways};
 pub(crate) use numbers::{Pool, hold_vlan, release_if_unused};
 pub use view::Network;
 pub(crate) use view::owned_by;

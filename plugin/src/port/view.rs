@@ -25,7 +25,7 @@ pub struct Port {
     pub tags: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct FixedIp {
     pub subnet_id: SubnetId,
     pub ip_address: IpAddr,

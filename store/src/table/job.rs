@@ -34,9 +34,14 @@ pub struct Model {
 }
 
 impl Model {
+    /// Whether it has a request that no run has dealt with yet.
+    pub fn is_outstanding(&self) -> bool {
+        self.completed < self.requested
+    }
+
     /// Whether it has requests outstanding, and nothing has gone wrong with them so far.
     pub fn is_under_way(&self) -> bool {
-        self.completed < self.requested && self.failures == 0
+        self.is_outstanding() && self.failures == 0
     }
 
     pub fn job(&self) -> Job {

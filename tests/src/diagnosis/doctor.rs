@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use trefoil_gateway::register_catalog;
 
 use super::{assert_lines, lines};
-use crate::harness::{Database, Federation, User, eventually, id};
+use crate::harness::{Database, Federation, eventually, id};
 
 /// Two pods, with all that an operator should have done.
 async fn healthy() -> Federation {
@@ -38,8 +38,7 @@ impl Federation {
 
     /// Changes the region's public endpoint whose URL starts so.
     async fn change_endpoint(&self, region: &str, url: &str, change: Value) {
-        let admin = self.admin();
-        let keystone = User::new(&self.sim.auth_url(), "", admin.token, admin.project_id);
+        let keystone = self.admin().at(&self.sim.auth_url());
         let listed = keystone.get(&format!("/endpoints?region_id={region}&interface=public")).await;
         let listed = listed.expect(200)["endpoints"].take();
         let is_it = |it: &&Value| it["url"].as_str().unwrap().starts_with(url);
@@ -229,9 +228,8 @@ async fn ranges_that_have_come_to_overlap_are_named() {
 #[tokio::test]
 async fn low_quotas_matter_only_if_trefoil_may_not_raise_them() {
     let top = healthy().await;
-    let (pod, admin) = (top.sim.pod("Pod1"), top.admin());
-    pod.use_stock_quotas();
-    let neutron = User::new(pod.neutron().url(), "", admin.token, admin.project_id);
+    top.sim.pod("Pod1").use_stock_quotas();
+    let neutron = top.pod_neutron("Pod1");
     neutron.update("quotas", &top.sim.project_id("service"), json!({"port": 0})).await;
     let mut variables = vec![
         ("TREFOIL_QUOTAS__ROUTER", "11"),

@@ -75,7 +75,7 @@ impl Line<'_> {
     pub(super) async fn send(&self, wanted: Wanted, job: Option<JobRecord>) -> Result<bool> {
         let (network, fingerprint) =
             (self.key.1.into(), job.as_ref().and_then(|it| it.fingerprint));
-        let is_change = job.is_some_and(|job| job.completed < job.requested && job.failures == 0);
+        let is_change = job.is_some_and(|job| job.is_under_way());
         let last = self.lines.last_sent.remove(&self.key).await;
         let last = last.filter(|last| is_change && last.fingerprint == fingerprint);
         let is_amended = match last.and_then(|last| amendment(&last.wanted, &wanted)) {

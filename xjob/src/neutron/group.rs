@@ -28,17 +28,18 @@ struct Contents {
     security_group_rules: Vec<SeenRule>,
 }
 
+/// A security group's rule, as a pod shows it.
 #[derive(Deserialize)]
-struct SeenRule {
-    id: String,
-    direction: Direction,
-    ethertype: Ethertype,
-    protocol: Option<String>,
-    port_range_min: Option<i64>,
-    port_range_max: Option<i64>,
-    remote_ip_prefix: Option<String>,
-    remote_group_id: Option<String>,
-    remote_address_group_id: Option<String>,
+pub struct SeenRule {
+    pub id: String,
+    pub direction: Direction,
+    pub ethertype: Ethertype,
+    pub protocol: Option<String>,
+    pub port_range_min: Option<i64>,
+    pub port_range_max: Option<i64>,
+    pub remote_ip_prefix: Option<String>,
+    pub remote_group_id: Option<String>,
+    pub remote_address_group_id: Option<String>,
 }
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {

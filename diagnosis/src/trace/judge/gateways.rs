@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use trefoil_l2gw::{Observed, Role};
+use trefoil_plugin::network::uses_gateways;
 use trefoil_store::table::Pod;
 use trefoil_store::value::{JobKind, NetworkType, ResourceType};
 
@@ -9,7 +10,7 @@ use super::copies::binding_flaw;
 use super::tunnel::{self, Active};
 use super::{Crossing, Keeper, Step, Walk};
 use crate::finding::{Check, resync};
-use crate::trace::bottom::{Member, PodPort, Seen, uses_gateways};
+use crate::trace::bottom::{Member, PodPort, Seen};
 use crate::trace::top::Nic;
 
 #[derive(Deserialize)]
@@ -24,7 +25,7 @@ impl<'a> Walk<'a> {
     pub(super) fn gateways(&mut self, crossings: &[Crossing]) -> Step {
         for &crossing in crossings {
             let Crossing { from, to, target, ip } = crossing;
-            if !uses_gateways(&target.network) {
+            if !uses_gateways(target.network.driver) {
                 self.trunk(crossing)?;
                 continue;
             }

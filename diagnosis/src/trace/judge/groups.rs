@@ -3,16 +3,17 @@
 
 use serde::Deserialize;
 use trefoil_store::value::{Direction, GroupId, JobKind, ResourceType};
+use trefoil_xjob::SeenRule;
 
 use super::{Keeper, Placed, Step, Walk};
 use crate::Finding;
 use crate::finding::{Check, listed, resync};
 use crate::trace::bottom::{PodPort, Seen};
-use crate::trace::flow::{Peer, Rule, ethertype};
+use crate::trace::flow::{Peer, as_in_a_pod, ethertype};
 
 #[derive(Deserialize)]
 struct PodGroup {
-    security_group_rules: Vec<Rule>,
+    security_group_rules: Vec<SeenRule>,
 }
 
 /// What one port's groups are asked.
@@ -94,8 +95,9 @@ impl Walk<'_> {
         let peer = Peer { ip: other.ip, groups };
         self.top.groups.iter().filter(|group| own.groups.contains(&group.row.id)).find_map(
             |group| {
-                let mut rules = group.rules.iter().map(Rule::from);
-                let rule = rules.find(|rule| rule.admits(self.flow, passage.direction, &peer))?;
+                let mut rules = group.rules.iter().map(as_in_a_pod);
+                let rule =
+                    rules.find(|rule| self.flow.is_admitted_by(rule, passage.direction, &peer))?;
                 Some((
                     Some(group.row.id),
                     format!("rule {} of {} admits it", rule.id, group.row.name),
@@ -120,7 +122,7 @@ impl Walk<'_> {
         for id in &copy.security_groups {
             match self.bottom.get(own.pod.id, id) {
                 Seen::Present(PodGroup { security_group_rules: rules }) => {
-                    if rules.iter().any(|rule| rule.admits(self.flow, direction, &peer)) {
+                    if rules.iter().any(|rule| self.flow.is_admitted_by(rule, direction, &peer)) {
                         return Ok(true);
                     }
                 }

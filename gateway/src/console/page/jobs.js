@@ -2,7 +2,7 @@
 
 import { admin } from "./api.js";
 import { h } from "./dom.js";
-import { PAGE_SIZE, badge, card, empty, link, pager, podName, podSelect, row, select, shortId, table, when, words } from "./parts.js";
+import { PAGE_SIZE, badge, card, empty, link, pager, podName, podSelect, rowWithError, select, shortId, table, when, words } from "./parts.js";
 
 const KINDS_OF_NETWORKS = ["network", "l2_gateway"];
 
@@ -41,10 +41,7 @@ export function jobTable(jobs, pods) {
       job.status !== "SUCCESS" &&
         h("button", { "data-action": "redo", "data-job": job.id, disabled: job.status === "RUNNING" }, "Redo"),
     ];
-    return [
-      row(job.id, cells, { class: job.error && "continued" }),
-      job.error && h("tr", {}, h("td", { colspan: cells.length }, h("p", { class: "error" }, job.error))),
-    ];
+    return rowWithError(job.id, cells, job.error);
   };
   // The API puts the last to run first, which would move rows from under the pointer at each retry.
   const order = (job) => (job.pending_since ? job.pending_since + job.id : "last");

@@ -4,7 +4,7 @@ import { admin } from "./api.js";
 import { colourOf, diagram, gatewayState, segmentTitle } from "./diagram.js";
 import { h } from "./dom.js";
 import { jobTable } from "./jobs.js";
-import { badge, bar, bytes, card, empty, link, name, number, podName, row, table } from "./parts.js";
+import { badge, bar, bytes, card, empty, link, name, number, podName, rowWithError, table } from "./parts.js";
 
 export async function load({ id }) {
   return (await admin("GET", ["networks", id])).network;
@@ -72,10 +72,7 @@ function gatewayTable({ pods, gateways }) {
       counters ? bytes(counters.sent_bytes) : "–",
       counters ? bytes(counters.received_bytes) : "–",
     ];
-    return [
-      row(gateway_id, cells, { class: error && "continued" }),
-      error && h("tr", {}, h("td", { colspan: cells.length }, h("p", { class: "error" }, error))),
-    ];
+    return rowWithError(gateway_id, cells, error);
   };
   const inOrder = pods.flatMap((pod) => gateways.filter((gateway) => gateway.pod_id === pod.pod_id));
   return table(["Pod", "Host", "State", "Remote MACs", "Sent", "Received"], inOrder.map(lines));

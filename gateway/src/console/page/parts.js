@@ -78,6 +78,14 @@ export function row(key, cells, attributes = {}) {
   return h("tr", { "data-key": key, ...attributes }, cells.map((cell) => h("td", {}, cell)));
 }
 
+/** A row and, if there is an error, another below it across the whole table. */
+export function rowWithError(key, cells, error) {
+  return [
+    row(key, cells, { class: error && "continued" }),
+    error && h("tr", {}, h("td", { colspan: cells.length }, h("p", { class: "error" }, error))),
+  ];
+}
+
 export function card(title, ...content) {
   return h("section", { class: "card" }, title && h("h2", {}, title), content);
 }

@@ -1,12 +1,10 @@
 //! A port on the wire. Lists of ports are the largest answers, so it borrows all that it shows.
 
-use std::net::IpAddr;
-
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Map, Value};
 use trefoil_plugin::port::{FixedIp, Port};
 use trefoil_store::value::{
-    AddressPair, DhcpOption, GroupId, IpAllocation, Mac, NetworkId, PortId, SegmentId, SubnetId,
+    AddressPair, DhcpOption, GroupId, IpAllocation, Mac, NetworkId, PortId, SegmentId,
 };
 
 use crate::network::wire::view::time;
@@ -22,7 +20,7 @@ pub(super) struct View<'a> {
     status: &'a str,
     admin_state_up: bool,
     mac_address: Mac,
-    fixed_ips: FixedIps<'a>,
+    fixed_ips: &'a [FixedIp],
     ip_allocation: IpAllocation,
     device_id: &'a str,
     device_owner: &'a str,
@@ -54,8 +52,6 @@ struct ForAdmins<'a> {
     segment_id: Option<SegmentId>,
 }
 
-pub(super) struct FixedIps<'a>(pub(super) &'a [FixedIp]);
-
 impl<'a> View<'a> {
     pub(super) fn of(port: &'a Port, is_for_admin: bool) -> Self {
         let row = &port.row;
@@ -69,7 +65,7 @@ impl<'a> View<'a> {
             status: &row.status,
             admin_state_up: row.admin_state_up,
             mac_address: row.mac_address,
-            fixed_ips: FixedIps(&port.fixed_ips),
+            fixed_ips: &port.fixed_ips,
             ip_allocation: row.ip_allocation,
             device_id: &row.device_id,
             device_owner: &row.device_owner,
@@ -90,18 +86,5 @@ impl<'a> View<'a> {
             created_at: time(row.created_at),
             updated_at: time(row.updated_at),
         }
-    }
-}
-
-impl Serialize for FixedIps<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        #[derive(Serialize)]
-        struct Entry {
-            subnet_id: SubnetId,
-            ip_address: IpAddr,
-        }
-
-        let entry = |&FixedIp { subnet_id, ip_address }: &FixedIp| Entry { subnet_id, ip_address };
-        serializer.collect_seq(self.0.iter().map(entry))
     }
 }

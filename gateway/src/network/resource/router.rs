@@ -38,7 +38,7 @@ impl Shown for Router {
             json!({
                 "network_id": gateway.network_id,
                 "enable_snat": row.enable_snat,
-                "external_fixed_ips": super::port_view::FixedIps(&gateway.fixed_ips),
+                "external_fixed_ips": gateway.fixed_ips,
             })
         });
         let own = json!({

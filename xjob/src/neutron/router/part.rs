@@ -135,7 +135,7 @@ pub(super) async fn remove(run: &Run, routing: &Routing) -> Result<()> {
 async fn await_spokes(run: &Run, hub: &RouterPart) -> Result<()> {
     for &pod in &hub.spokes {
         let record = Job { pod, ..run.lease.job }.record(run.db()).await?;
-        match record.filter(|record| record.completed < record.requested) {
+        match record.filter(|record| record.is_outstanding()) {
             Some(record) if record.is_under_way() => return Err(JobError::Waiting),
             Some(_) => {
                 let why = format!("a former subnet stays attached until pod {pod} has caught up");
