@@ -59,6 +59,8 @@ impl Flow {
             && self.is_named_by(rule)
             && rule.remote_ip_prefix.as_deref().is_none_or(has_peer)
             && rule.remote_group_id.as_ref().is_none_or(|group| peer.groups.contains(group))
+            // Its members are not known, and the group's job deletes such a rule.
+            && rule.remote_address_group_id.is_none()
     }
 
     fn is_named_by(self, rule: &SeenRule) -> bool {
@@ -143,6 +145,7 @@ mod tests {
             (json!({"remote_ip_prefix": "10.0.0.8/29"}), false, false),
             (json!({"remote_group_id": "web"}), true, true),
             (json!({"remote_group_id": "db"}), false, false),
+            (json!({"remote_address_group_id": "offices"}), false, false),
         ] {
             let found = [Flow::Echo, SSH].map(|flow| admits(rule.clone(), flow, "10.0.0.5"));
             assert_eq!(found, [echo, ssh], "{rule}");
