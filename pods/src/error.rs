@@ -27,6 +27,7 @@ pub struct Outage {
     peer: String,
     reason: String,
     cause: String,
+    is_unauthorized: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +80,12 @@ impl Error {
         self.status() == Some(StatusCode::NOT_FOUND)
     }
 
+    /// Whether the service is out of reach because it turns down the service user's password or
+    /// token.
+    pub fn is_service_user_refused(&self) -> bool {
+        matches!(self, Self::Transient(outage) if outage.is_unauthorized)
+    }
+
     /// The text for operators, which may hold URLs but never a token.
     pub fn detail(&self) -> String {
         match self {
@@ -124,14 +131,26 @@ impl Error {
     pub(crate) fn before_sending(self, reason: &str) -> Self {
         match self {
             Self::Transient(outage) | Self::Unknown(outage) => Self::Transient(outage),
-            _ => Self::Transient(Outage::new("Keystone", reason).caused_by(self.detail())),
+            _ => Self::Transient(Outage {
+                is_unauthorized: self.status() == Some(StatusCode::UNAUTHORIZED),
+                ..Outage::new("Keystone", reason).caused_by(self.detail())
+            }),
         }
     }
 }
 
 impl Outage {
     pub(crate) fn new(peer: &str, reason: impl Into<String>) -> Self {
-        Self { peer: peer.into(), reason: reason.into(), cause: String::new() }
+        Self {
+            peer: peer.into(),
+            reason: reason.into(),
+            cause: String::new(),
+            is_unauthorized: false,
+        }
+    }
+
+    pub(crate) fn of_rejected_token(peer: &str) -> Self {
+        Self { is_unauthorized: true, ..Self::new(peer, "it rejects the service user's token") }
     }
 
     pub(crate) fn caused_by(mut self, cause: impl ToString) -> Self {
@@ -195,6 +214,16 @@ mod tests {
             assert!(error.is_kind(kind), "{error:?}");
             assert_eq!(error.to_string(), message);
         }
+    }
+
+    #[test]
+    fn a_refused_service_user_is_known_by_the_status_and_not_by_the_words() {
+        let login = |status, body| sorted(status, body).before_sending("it cannot log in");
+        assert!(login(401, "").is_service_user_refused());
+        assert!(Error::Transient(Outage::of_rejected_token("Nova")).is_service_user_refused());
+        let proxied = r#"{"error":{"message":"The backend failed (401)"}}"#;
+        assert!(!login(502, proxied).is_service_user_refused());
+        assert!(!login(404, proxied).is_service_user_refused());
     }
 
     #[test]

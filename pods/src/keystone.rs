@@ -86,7 +86,7 @@ impl Keystone {
             }
             self.discard(&session);
         }
-        Err(peer.unavailable("it rejects the service user's token"))
+        Err(peer.rejecting_token())
     }
 
     /// The current session. While its token is still good, only one caller waits for a renewal.

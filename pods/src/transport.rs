@@ -174,6 +174,10 @@ impl Peer {
         Error::Transient(Outage::new(&self.name, reason))
     }
 
+    pub(crate) fn rejecting_token(&self) -> Error {
+        Error::Transient(Outage::of_rejected_token(&self.name))
+    }
+
     pub(crate) async fn send(&self, message: &Message, deadline: Duration) -> Result<Reply, Error> {
         let queued = Instant::now();
         if !self.breaker().admit(queued) {

@@ -27,7 +27,7 @@ pub(super) async fn log_in(setup: &Setup) -> (Vec<Finding>, Option<Cloud>) {
             format!("lacks the admin role in project {project_name}"),
             format!("Run `openstack role add --user {username} --project {project_name} admin`."),
         ),
-        Err(error) if error.detail().contains("(401") => check.failed(
+        Err(error) if error.is_service_user_refused() => check.failed(
             format!("is refused by {place}"),
             "Correct keystone.username, password, project_name and their domains. The user needs a \
              role in that project.",

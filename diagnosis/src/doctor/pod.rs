@@ -165,16 +165,15 @@ impl Patient<'_> {
 
 /// For a service that the catalog has.
 pub(super) fn unusable(check: &Check, service: Service, error: &Error) -> Finding {
-    let finding = error.detail();
     let remedy = match error.status().map(|status| status.as_u16()) {
         Some(403) => format!("Have the policy of {service} accept the service user as an admin."),
         Some(_) => format!("Correct the URL of {service} in the catalog."),
-        None if finding.contains("rejects the service user's token") => {
+        None if error.is_service_user_refused() => {
             format!("Have {service} validate tokens with the same Keystone as trefoil.")
         }
         None => format!("See that {service} runs at the catalog's URL. {REACH}"),
     };
-    check.failed(finding, remedy)
+    check.failed(error.detail(), remedy)
 }
 
 /// Nova describes one version, and the others a list. Placement has another word for it.
