@@ -105,6 +105,14 @@ pub struct Observed {
     pub counters: Counters,
 }
 
+impl Observed {
+    /// Of a pod's gateways, the one that forwards has the greatest. One that is cut off may still
+    /// think that it is active, but its claim is the older.
+    pub fn precedence(&self) -> impl Ord + use<> {
+        (self.role == Role::Active, self.claim)
+    }
+}
+
 /// Whether a gateway forwards a network. Of a pod's gateways, one does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -217,5 +225,22 @@ impl Wanted {
     /// All the gateways of that peer's pod.
     pub(crate) fn pod_of(&self, peer: IpAddr) -> impl Iterator<Item = IpAddr> {
         [peer].into_iter().chain(self.standbys.get(&peer).into_iter().flatten().copied())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn precedence(role: Role, claim: Option<u64>) -> impl Ord {
+        let claim = claim.map(|number| Claim { number, holder: [192, 0, 2, 1].into() });
+        Observed { role, claim, ..Observed::default() }.precedence()
+    }
+
+    #[test]
+    fn the_active_gateway_with_the_newest_claim_has_precedence() {
+        assert!(precedence(Role::Active, Some(2)) > precedence(Role::Active, Some(1)));
+        assert!(precedence(Role::Active, Some(1)) > precedence(Role::Active, None));
+        assert!(precedence(Role::Active, None) > precedence(Role::Standby, Some(2)));
     }
 }

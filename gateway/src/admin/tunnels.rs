@@ -37,9 +37,8 @@ pub(super) fn between_pods(inspections: &[Inspection]) -> Vec<Tunnel> {
 fn seen_from(inspections: &[Inspection], here: PodId, there: PodId) -> TunnelState {
     let mut local = inspections.iter().filter(|it| it.connection.pod_id == here);
     let answered = local.clone().filter_map(|it| Some((it, it.seen()?)));
-    // A gateway that is cut off may still think that it is active. The newest claim is the true one.
     let active = answered.filter(|(_, seen)| seen.role == Role::Active);
-    let Some((inspection, seen)) = active.max_by_key(|(_, seen)| seen.claim) else {
+    let Some((inspection, seen)) = active.max_by_key(|(_, seen)| seen.precedence()) else {
         let is_any_silent = local.any(|it| it.observed.is_err());
         return if is_any_silent { TunnelState::Unknown } else { TunnelState::Down };
     };

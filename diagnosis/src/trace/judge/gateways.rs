@@ -1,5 +1,7 @@
 //! Whether frames get from one pod's copy of a network to another's.
 
+use std::cmp::Reverse;
+
 use serde::Deserialize;
 use trefoil_l2gw::{Observed, Role};
 use trefoil_plugin::network::uses_gateways;
@@ -64,7 +66,7 @@ impl<'a> Walk<'a> {
         let holders = members.iter().filter_map(|member| {
             Some(Active { member, seen: member.observed.as_ref().ok()?.as_ref()? })
         });
-        let holder = holders.min_by_key(|it| it.seen.role != Role::Active);
+        let holder = holders.min_by_key(|it| Reverse(it.seen.precedence()));
         let is_active = holder.is_some_and(|it| it.seen.role == Role::Active);
         // Frames flow without an agent, so one that is silent may well be forwarding.
         if !is_active && let Some(why) = members.iter().find_map(|it| it.observed.as_ref().err()) {
