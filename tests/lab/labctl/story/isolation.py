@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from .. import resources
 from ..federation.services import Agent
 from ..namespace import Namespace
-from ..progress import each, say, wait_for
-from .expect import expect, expect_equal
+from ..progress import each, say
+from .expect import eventually, expect, expect_equal
 from .gateway import Gateway, observed
 from .guest import Guest
 from .stage import Stage
@@ -79,7 +79,7 @@ def gateway_border(stage: Stage) -> None:
     def counted(agent: Agent, name: str) -> int:
         return int(observed(agent, network)["counters"][name])
 
-    wait_for("any frame to cross", lambda: crossing(near, _SEND_FRAME, plain.hex(), "3") == 3, 90)
+    eventually("the frames that cross", lambda: crossing(near, _SEND_FRAME, plain.hex(), "3"), 3)
     for what, frame, copies in [
         ("a DHCP offer", _udp(mac, 67, 68), 0),
         ("a DHCP request", _udp(mac, 68, 67), 0),
