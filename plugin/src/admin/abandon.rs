@@ -8,7 +8,7 @@ use trefoil_store::table::{Routing, gateway, port, routing, subnet};
 use trefoil_store::value::{FloatingIpId, GroupId, NetworkId, PortId, ResourceType, SubnetId};
 use uuid::Uuid;
 
-use crate::copy::{NetworkIntent, Target, gateway_of};
+use crate::copy::{GroupIntent, NetworkIntent, Target, gateway_of};
 use crate::{Error, Operation, Result, segment};
 
 pub(super) async fn copy(op: &Operation, routing: &Routing, service_project: &str) -> Result<()> {
@@ -53,7 +53,7 @@ async fn port(op: &Operation, routing: &Routing, id: PortId) -> Result<bool> {
 
 async fn group(op: &Operation, routing: &Routing, id: GroupId) -> Result<bool> {
     let intent = op.group_intent(id, routing.pod_id).await?;
-    when(intent.is_none_or(|intent| intent.wanted.is_none()), op.group_removed(id, routing)).await
+    when(!matches!(intent, GroupIntent::Keep(..)), op.group_removed(id, routing)).await
 }
 
 async fn gateway_part(op: &Operation, routing: &Routing) -> Result<bool> {

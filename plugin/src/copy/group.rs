@@ -12,19 +12,24 @@ use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
 use trefoil_store::table::{Routing, Rule, ip_allocation, membership, port, rule, security_group};
-use trefoil_store::value::{Direction, Ethertype, GroupId, PodId, ResourceType, Text};
+use trefoil_store::value::{
+    Direction, Ethertype, GroupId, JobKind, PodId, ResourceType, Text, Timestamp,
+};
 
-use super::Key;
+use super::{Key, is_changing_since};
 use crate::security_group::protocol_number;
 use crate::{Operation, Plugin, Result, ipam};
 
 /// Pods keep the name `default` for the group that they make themselves.
 const NAME_OF_DEFAULT: &str = "trefoil-default";
 
-pub struct GroupIntent {
-    pub routing: Routing,
-    /// `None` if the copy is to go.
-    pub wanted: Option<WantedGroup>,
+pub enum GroupIntent {
+    Keep(Routing, WantedGroup),
+    /// The copy is to go, but a port may still be on its way out of it.
+    Wait,
+    Remove(Routing),
+    /// The pod neither has nor needs the group.
+    Nothing,
 }
 
 pub struct WantedGroup {
@@ -77,20 +82,36 @@ impl From<Option<IpNet>> for Remote {
 }
 
 impl Operation {
-    /// `None` if the pod neither has nor needs the group.
-    pub async fn group_intent(&self, id: GroupId, pod: PodId) -> Result<Option<GroupIntent>> {
+    pub async fn group_intent(&self, id: GroupId, pod: PodId) -> Result<GroupIntent> {
         self.tx.lock(id).await?;
         let key = Key::new(ResourceType::SecurityGroup, id, pod);
-        let Some(routing) = key.find(self.db()).await? else { return Ok(None) };
-        let group = security_group::Entity::find_by_id(id).one(self.db()).await?;
-        let wanted = match group {
-            Some(group) if has_member_in(self.db(), id, pod).await? => Some(WantedGroup {
-                name: if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name },
-                rules: self.settled_rules(id).await?,
-            }),
-            _ => None,
-        };
-        Ok(Some(GroupIntent { routing, wanted }))
+        let Some(routing) = key.find(self.db()).await? else { return Ok(GroupIntent::Nothing) };
+        match security_group::Entity::find_by_id(id).one(self.db()).await? {
+            Some(group) if has_member_in(self.db(), id, pod).await? => {
+                if routing.expires_at.is_some() {
+                    self.set_expiry(&routing, None).await?;
+                }
+                let name =
+                    if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name };
+                let rules = self.settled_rules(id).await?;
+                Ok(GroupIntent::Keep(routing, WantedGroup { name, rules }))
+            }
+            _ => self.retire_group(routing).await,
+        }
+    }
+
+    /// A pod lets a group be deleted as soon as its database has seen the last port leave. OVN then
+    /// misses that port's whole update, although the pod answers it with a success. So the copy
+    /// outlasts the ports' jobs that were asked for before it lost its members.
+    async fn retire_group(&self, routing: Routing) -> Result<GroupIntent> {
+        let emptied_at = routing.expires_at.unwrap_or_else(Timestamp::now);
+        if !is_changing_since(self.db(), routing.pod_id, JobKind::Port, emptied_at).await? {
+            return Ok(GroupIntent::Remove(routing));
+        }
+        if routing.expires_at.is_none() {
+            self.set_expiry(&routing, Some(emptied_at)).await?;
+        }
+        Ok(GroupIntent::Wait)
     }
 
     pub async fn group_removed(&self, id: GroupId, routing: &Routing) -> Result<()> {

@@ -22,7 +22,7 @@ use sea_orm::{
 use trefoil_store::job::{Job, is_under_way};
 use trefoil_store::table::routing::{Column, Entity};
 use trefoil_store::table::{Routing, job};
-use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType};
+use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType, Timestamp};
 use trefoil_store::{Db, Tx};
 
 pub use adoption::PodSubnet;
@@ -187,6 +187,18 @@ pub async fn is_changing(db: &Db, pod: PodId, kinds: &[JobKind]) -> Result<bool>
     Ok(outstanding.one(db).await?.is_some())
 }
 
+/// Whether a job of this kind is still at a change that was asked for by `time`. Later ones do not
+/// count, since a busy pod always has some.
+async fn is_changing_since(db: &Db, pod: PodId, kind: JobKind, time: Timestamp) -> Result<bool> {
+    use sea_orm::sea_query::ExprTrait;
+    let unfinished = job::Entity::find()
+        .filter(job::Column::PendingSince.between(0, time.millis()))
+        .filter(job::Column::PodId.eq(pod))
+        .filter(job::Column::Kind.eq(kind))
+        .filter(is_under_way().or(job::Column::LeasedUntil.is_not_null()));
+    Ok(unfinished.one(db).await?.is_some())
+}
+
 /// What is known of a copy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Presence {
@@ -216,6 +228,15 @@ impl Operation {
             .col_expr(Column::Uncertain, is_uncertain.into())
             .col_expr(Column::UpdatedAt, self.tx.now().into())
             .filter(Column::Id.eq(routing))
+            .exec(self.db())
+            .await?;
+        Ok(())
+    }
+
+    async fn set_expiry(&self, routing: &Routing, end: Option<Timestamp>) -> Result<()> {
+        Entity::update_many()
+            .col_expr(Column::ExpiresAt, end.map(Timestamp::millis).into())
+            .filter(Column::Id.eq(routing.id))
             .exec(self.db())
             .await?;
         Ok(())

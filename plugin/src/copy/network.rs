@@ -9,9 +9,7 @@ use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::job::Job;
-use trefoil_store::table::{
-    NetworkRow, Routing, Segment, SubnetRow, network, port as ports, routing,
-};
+use trefoil_store::table::{NetworkRow, Routing, Segment, SubnetRow, network, port as ports};
 use trefoil_store::value::{
     Grant, IpRange, JobKind, NetworkId, NetworkType, PodId, ResourceType, Timestamp,
 };
@@ -174,15 +172,6 @@ impl Operation {
         // Not the transaction's time: it may have waited for the lock since before the expiry.
         let is_wanted = routing.expires_at.is_none_or(|end| end > Timestamp::now());
         Ok(network::Entity::find_by_id(id).one(self.db()).await?.filter(|_| is_wanted))
-    }
-
-    async fn set_expiry(&self, routing: &Routing, end: Option<Timestamp>) -> Result<()> {
-        routing::Entity::update_many()
-            .col_expr(routing::Column::ExpiresAt, end.map(Timestamp::millis).into())
-            .filter(routing::Column::Id.eq(routing.id))
-            .exec(self.db())
-            .await?;
-        Ok(())
     }
 
     async fn describe(&self, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {

@@ -22,7 +22,7 @@ pub struct Model {
     pub adopted: bool,
     /// The router or floating IP that the copy is a part of. A port has one once it is attached.
     pub parent_id: Option<String>,
-    /// When a network's copy that no port needs is to go.
+    /// When a network's copy that no port needs is to go, or when a group's was found to have no member.
     pub expires_at: Option<Timestamp>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,

@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use trefoil_store::job::Job;
+use trefoil_store::value::{GroupId, JobKind};
+use trefoil_xjob::JobError;
 
 use crate::harness::{Federation, eventually, id};
 
@@ -101,6 +104,34 @@ async fn a_port_is_not_made_while_its_group_allows_more_than_it_should() {
     let copy = top.copy("Pod1", "security-groups", id(&closed));
     assert_eq!(pod.find("security-group-rules", "security_group_id", id(&copy)).len(), 0);
     assert_eq!(top.copy("Pod1", "ports", id(&port))["security_groups"], json!([id(&copy)]));
+}
+
+#[tokio::test]
+async fn a_copy_outlasts_the_update_that_takes_its_last_port_out_but_not_later_work() {
+    let top = Federation::start(1).await;
+    let (demo, neutron) = (top.demo(), top.sim.pod("Pod1").neutron());
+    let network = demo.network("10.0.0.0/24").await;
+    let group = demo.create("security-groups", json!({})).await;
+    let port = top.port_in(1, &network, member(&group, 10)).await;
+    let (group_id, pod) = (id(&group).parse::<GroupId>().unwrap(), top.pod_id("Pod1"));
+    let job = Job::new(JobKind::SecurityGroup, group_id, pod.parse().unwrap());
+    let (update, creation) =
+        (neutron.hold_next_reply("PUT /ports/*"), neutron.hold_next("POST /ports"));
+
+    let meanwhile = async {
+        update.reached().await;
+        assert!(matches!(top.app().jobs.finish(job).await, Err(JobError::Waiting)));
+        assert_eq!(neutron.count("DELETE /security-groups/*"), 0);
+
+        let emptying = async {
+            creation.reached().await;
+            update.release().await;
+            eventually(async || top.copies("Pod1", "security-groups", id(&group)).is_empty()).await;
+            creation.release().await;
+        };
+        tokio::join!(top.start_port_in(1, &network, json!({})), emptying);
+    };
+    tokio::join!(demo.update("ports", id(&port), json!({"security_groups": []})), meanwhile);
 }
 
 #[tokio::test]

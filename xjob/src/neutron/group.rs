@@ -11,6 +11,7 @@ use trefoil_store::table::Routing;
 use trefoil_store::value::{Direction, Ethertype};
 
 use super::{BottomCopy, PORT_MAKERS};
+use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -45,12 +46,13 @@ pub struct SeenRule {
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
     match &run.write(|op| async move { op.group_intent(id, pod).await }).await? {
-        Some(GroupIntent { routing, wanted: Some(wanted) }) => keep(run, routing, wanted).await?,
-        Some(GroupIntent { routing, wanted: None }) => {
+        GroupIntent::Keep(routing, wanted) => keep(run, routing, wanted).await?,
+        GroupIntent::Wait => return Err(JobError::Waiting),
+        GroupIntent::Remove(routing) => {
             run.delete_when_free(PORT_MAKERS, routing).await?;
             run.write(|op| async move { op.group_removed(id, routing).await }).await?;
         }
-        None => {}
+        GroupIntent::Nothing => {}
     }
     Ok(Next::Rest)
 }
