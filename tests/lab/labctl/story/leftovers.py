@@ -34,7 +34,8 @@ def nothing_left(stage: Stage) -> None:
         lambda: [pod for pod in layout.PODS if Gateway(pod).networks() & networks],
         [],
     )
-    tags = {_tag(it) for it in stage.run.networks if it.get("provider:segmentation_id")}
+    pod_ids = set(stage.pod_ids().values())
+    tags = {_tag(it) for it in stage.run.networks if _has_pooled_tag(it, pod_ids)}
     eventually(
         "the tags that are not back in their pools",
         lambda: [tag for tag in tags if not _is_released(stage, tag, networks)],
@@ -87,6 +88,12 @@ def _orphaned_helpers(stage: Stage) -> list[str]:
         if network["name"].startswith(("trefoil-bridge-", "trefoil-stand-in-"))
         and network["name"][-36:] not in owners
     ]
+
+
+def _has_pooled_tag(network: Resource, pod_ids: set[str]) -> bool:
+    """A pod's own pools go with it, and one that is registered again has a new id."""
+    pod_id = (network.get("provider:physical_network") or "").partition("#")[2]
+    return bool(network.get("provider:segmentation_id")) and (not pod_id or pod_id in pod_ids)
 
 
 def _tag(network: Resource) -> _Tag:
