@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use serde_json::Value;
-use trefoil_pods::{Client, Cloud, Error, Service};
+use trefoil_pods::{Client, Cloud, Error, Microversion, Service};
 use trefoil_store::table::Pod;
 
 use super::database::Records;
@@ -21,8 +21,11 @@ const SERVICES: [(Service, &str, Option<&str>); 4] = [
 ];
 
 /// The microversions that the jobs ask for.
-const OLDEST: [(Service, (u32, u32)); 3] =
-    [(Service::Compute, (2, 61)), (Service::Volume, (3, 0)), (Service::Placement, (1, 29))];
+const OLDEST: [(Service, Microversion); 3] = [
+    (Service::Compute, Microversion(2, 61)),
+    (Service::Volume, Microversion(3, 0)),
+    (Service::Placement, Microversion(1, 29)),
+];
 
 /// A pod whose services have been tried.
 pub(super) struct Patient<'a> {
@@ -115,15 +118,11 @@ impl Patient<'_> {
             Some(async move { (service, oldest, request.json::<Value>().await) })
         });
         let (check, mut findings, mut fit) = (self.check("versions"), Vec::new(), Vec::new());
-        for (service, (major, minor), document) in join_all(calls).await {
-            match document.as_ref().map(newest) {
-                Ok(Some((a, b))) if (a, b) >= (major, minor) => {
-                    fit.push(format!("{service} {a}.{b}"))
-                }
-                Ok(Some((a, b))) => findings.push(check.failed(
-                    format!(
-                        "{service} has microversion {a}.{b}, and trefoil needs {major}.{minor}"
-                    ),
+        for (service, oldest, document) in join_all(calls).await {
+            match document.as_ref().map(Microversion::newest_in) {
+                Ok(Some(newest)) if newest >= oldest => fit.push(format!("{service} {newest}")),
+                Ok(Some(newest)) => findings.push(check.failed(
+                    format!("{service} has microversion {newest}, and trefoil needs {oldest}"),
                     format!("Upgrade the pod's {service}."),
                 )),
                 Ok(None) => findings.push(check.failed(
@@ -174,12 +173,4 @@ pub(super) fn unusable(check: &Check, service: Service, error: &Error) -> Findin
         None => format!("See that {service} runs at the catalog's URL. {REACH}"),
     };
     check.failed(error.detail(), remedy)
-}
-
-/// Nova describes one version, and the others a list. Placement has another word for it.
-fn newest(document: &Value) -> Option<(u32, u32)> {
-    let described = document.get("version").unwrap_or(&document["versions"][0]);
-    let text = described.get("max_version").unwrap_or(&described["version"]).as_str()?;
-    let (major, minor) = text.split_once('.')?;
-    major.parse().ok().zip(minor.parse().ok())
 }

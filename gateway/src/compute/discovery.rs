@@ -1,9 +1,10 @@
 //! The version documents.
 
 use serde_json::{Value, json};
+use trefoil_pods::Microversion;
 
 use super::API;
-use crate::relay::{Answer, Microversion};
+use crate::relay::Answer;
 
 pub(super) fn describe(url: &str, root: Option<&str>, newest: Microversion) -> Answer {
     let links = |root| json!([{ "rel": "self", "href": format!("{url}/{root}/") }]);

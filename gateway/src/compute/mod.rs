@@ -20,12 +20,12 @@ use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use trefoil_plugin::Error;
 use trefoil_plugin::scheduling::Demand;
-use trefoil_pods::{Request, Service};
+use trefoil_pods::{Microversion, Request, Service};
 use trefoil_store::table::Pod;
 
 use crate::App;
 use crate::http::Authenticated;
-use crate::relay::{self, Api, Call, Fault, Microversion, Outcome};
+use crate::relay::{self, Api, Call, Fault, Outcome};
 
 pub(crate) const PREFIX: &str = "/compute";
 
@@ -95,7 +95,7 @@ async fn serve(call: &Call) -> Outcome {
 
 /// A request with the user's token, at microversion 2.`minor` whatever the user's is.
 fn at(call: &Call, minor: u32, pod: &Pod, method: Method, path: &[&str]) -> Request {
-    let (name, version) = Microversion(2, minor).header(&API);
+    let (name, version) = API.header(Microversion(2, minor));
     call.request(pod, method, path).header(name, &version)
 }
 

@@ -10,10 +10,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use trefoil_plugin::scheduling::hosting_pods;
-use trefoil_pods::{Error, Request};
+use trefoil_pods::{Error, Microversion, Request};
 use trefoil_store::table::Pod;
 
-use super::{Answer, Api, Fault, Microversion, Outcome, Query};
+use super::{Answer, Api, Fault, Outcome, Query};
 use crate::App;
 use crate::http::{Authenticated, TrailingSlash};
 
@@ -144,7 +144,7 @@ impl Call {
     pub(crate) fn request(&self, pod: &Pod, method: Method, path: &[&str]) -> Request {
         let is_read = method == Method::GET;
         let client = self.user.client(&self.app, &pod.region_name, self.api.service);
-        let (name, version) = self.version.header(self.api);
+        let (name, version) = self.api.header(self.version);
         let request = client.request(method, path).header(name, &version);
         if is_read { request.deadline(self.read_deadline()) } else { request }
     }

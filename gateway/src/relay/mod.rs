@@ -27,7 +27,7 @@ use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use futures::future::BoxFuture;
-use trefoil_pods::Service;
+use trefoil_pods::{Microversion, Service};
 
 use crate::http::Authenticated;
 use crate::{App, Config};
@@ -40,7 +40,7 @@ pub(crate) use order::{Order, SortKey};
 pub(crate) use paging::Paging;
 pub(crate) use query::{Query, boolean};
 use version::PodVersions;
-pub(crate) use version::{Microversion, version_asked_of};
+pub(crate) use version::version_asked_of;
 
 pub(crate) type Outcome = Result<Answer, Fault>;
 
@@ -113,7 +113,7 @@ async fn receive(
     };
     let mut response = outcome.await.into_response();
     if root == api.root {
-        version.announce(api, response.headers_mut());
+        api.announce(version, response.headers_mut());
     }
     let request_id = request_id.to_string().parse().expect("a request id is ASCII");
     response.headers_mut().entry("x-compute-request-id").or_insert(request_id);

@@ -1,7 +1,6 @@
 //! Microversions: which ones the pods have in common, and which one a request gets.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use futures::future::join_all;
 use serde_json::Value;
 use trefoil_plugin::scheduling::hosting_pods;
+use trefoil_pods::Microversion;
 
 use super::{Api, Fault};
 use crate::App;
@@ -23,34 +23,19 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 /// How long a pod that did not answer is left alone.
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Microversion(pub(crate) u32, pub(crate) u32);
-
-impl Microversion {
-    fn parse(text: &str) -> Option<Self> {
-        let number = |text: &str| text.parse().ok().filter(|n: &u32| n.to_string() == text);
-        let (major, minor) = text.split_once('.')?;
-        Some(Self(number(major).filter(|&major| major > 0)?, number(minor)?))
+impl Api {
+    /// The header that asks for `version`.
+    pub(crate) fn header(&self, version: Microversion) -> (&'static str, String) {
+        (HEADER, format!("{} {version}", self.name))
     }
 
-    /// The header that asks for this version.
-    pub(crate) fn header(self, api: &Api) -> (&'static str, String) {
-        (HEADER, format!("{} {self}", api.name))
-    }
-
-    pub(super) fn announce(self, api: &Api, headers: &mut HeaderMap) {
-        let legacy = api.legacy_header.map(|name| (name, self.to_string()));
-        for (name, value) in [self.header(api)].into_iter().chain(legacy) {
+    pub(super) fn announce(&self, version: Microversion, headers: &mut HeaderMap) {
+        let legacy = self.legacy_header.map(|name| (name, version.to_string()));
+        for (name, value) in [self.header(version)].into_iter().chain(legacy) {
             let header: axum::http::HeaderName = name.parse().expect("a header's name");
             headers.insert(header, value.parse().expect("a version is ASCII"));
             headers.append(VARY, HeaderValue::from_static(name));
         }
-    }
-}
-
-impl fmt::Display for Microversion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
     }
 }
 
@@ -118,7 +103,7 @@ impl PodVersions {
         }
         let request = app.cloud.as_service(region, api.service).version_document();
         let document = request.deadline((api.read_deadline)(&app.config)).json::<Value>().await;
-        let told = document.ok().as_ref().and_then(newest_in);
+        let told = document.ok().as_ref().and_then(Microversion::newest_in);
 
         let mut known = self.known();
         let newest = told.or_else(|| known.get(region)?.newest);
@@ -134,12 +119,6 @@ impl PodVersions {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Nova describes one version, and Cinder a list of one.
-fn newest_in(document: &Value) -> Option<Microversion> {
-    let described = document.get("version").unwrap_or(&document["versions"][0]);
-    Microversion::parse(described["version"].as_str()?)
 }
 
 fn requested(api: &Api, headers: &HeaderMap) -> Option<String> {
@@ -158,18 +137,4 @@ pub(crate) fn version_asked_of(service: &str, headers: &HeaderMap) -> Option<Str
 fn joined(headers: &HeaderMap, name: &str) -> String {
     let values = headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
     values.collect::<Vec<_>>().join(",")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_microversion_is_two_plain_numbers() {
-        assert_eq!(Microversion::parse("2.10"), Some(Microversion(2, 10)));
-        assert_eq!(Microversion::parse("3.0"), Some(Microversion(3, 0)));
-        for text in ["2", "2.", "2.01", "0.1", "2.1.1", "+2.1", "2.-1", "v2.1", "2.99999999999"] {
-            assert_eq!(Microversion::parse(text), None, "{text}");
-        }
-    }
 }

@@ -2,9 +2,10 @@
 
 use axum::http::StatusCode;
 use serde_json::json;
+use trefoil_pods::Microversion;
 
 use super::API;
-use crate::relay::{Answer, Call, Microversion, Outcome};
+use crate::relay::{Answer, Call, Outcome};
 
 /// The extensions that work at the top.
 const EXTENSIONS: [&str; 18] = [

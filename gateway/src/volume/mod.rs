@@ -23,11 +23,11 @@ mod zone;
 
 use axum::Router;
 use serde_json::json;
-use trefoil_pods::Service;
+use trefoil_pods::{Microversion, Service};
 use trefoil_store::table::volume::Kind;
 
 use crate::App;
-use crate::relay::{self, Answer, Api, Call, Fault, Microversion, Outcome};
+use crate::relay::{self, Answer, Api, Call, Fault, Outcome};
 pub(crate) use locate::require_same_pod;
 
 pub(crate) const PREFIX: &str = "/volume";

@@ -12,6 +12,7 @@ use trefoil_plugin::Caller;
 use trefoil_plugin::compute::boot::{self, Begun};
 use trefoil_plugin::compute::server;
 use trefoil_plugin::scheduling::{Demand, Health};
+use trefoil_pods::Microversion;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::PortId;
@@ -19,7 +20,7 @@ use trefoil_store::value::PortId;
 use super::request::{self, BootRequest, HINTS};
 use super::{ids, interface, metadata};
 use crate::compute::{API, bad_reference, flavor, key_pair, pod_quota, quota, server_group, zone};
-use crate::relay::{Answer, Call, Fault, Fields, Microversion, Outcome};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome};
 
 pub(super) async fn boot(call: &Call) -> Outcome {
     let (app, request) = (&call.app, request::read(call).await?);
@@ -141,7 +142,7 @@ impl Launch<'_> {
         // 2.42 is the first version since then that takes all that the earlier ones do.
         let version =
             if ports.is_empty() && !call.since(37) { Microversion(2, 42) } else { call.version };
-        let (header, version) = version.header(&API);
+        let (header, version) = API.header(version);
         let send = || call.forward(pod).header(header, &version).body(&body);
         let answer = match pod_quota::send(call, pod, call.project_id(), &send).await {
             Err(fault) if fault.may_have_acted() => return self.recover(boot, fault).await,

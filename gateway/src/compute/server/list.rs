@@ -147,7 +147,7 @@ async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
     let filters = [("all_tenants", "1"), ("changes-since", "2000-01-01T00:00:00Z"), ("uuid", id)];
     let ask = async |pod: Pod| {
         let nova = call.app.cloud.as_service(&pod.region_name, Service::Compute);
-        let (name, version) = call.version.header(call.api);
+        let (name, version) = call.api.header(call.version);
         let request = nova.get(&["servers", "detail"]).header(name, &version).query(&filters);
         let body: Value = request.deadline(call.read_deadline()).json().await.ok()?;
         let mut server = body["servers"].as_array()?.iter().find(|it| it["id"] == id)?.clone();
