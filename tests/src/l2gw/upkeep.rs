@@ -111,15 +111,20 @@ async fn the_agent_repairs_and_sweeps_unasked() {
 async fn a_repeated_or_small_change_rebuilds_nothing() {
     let wan = Wan::stretched(2).await;
     let (site, mut wanted) = (&wan.sites[0], wan.wanted(&wan.sites[0]));
-    let (before, log) = (identities(site), site.agent_log());
+    let (before, start) = (identities(site), site.agent_log().len());
+    // The log also tells of heartbeats, whenever the first arrives.
+    let changes = || -> Vec<_> {
+        let log = site.agent_log().split_off(start);
+        log.lines().filter(|line| line.contains("changing")).map(String::from).collect()
+    };
 
     site.gateway.apply(NETWORK, &wanted).await.unwrap();
-    assert_eq!(site.agent_log(), log);
+    assert_eq!(changes(), [""; 0]);
 
     wanted.remote_macs.push(wan.sites[1].port_of(9));
     site.gateway.apply(NETWORK, &wanted).await.unwrap();
-    let logged = site.agent_log().split_off(log.len());
-    assert!(logged.lines().count() == 1 && logged.contains("steps=4"), "{logged}");
+    let made = changes();
+    assert!(matches!(&made[..], [only] if only.contains("steps=4")), "{made:?}");
 
     let moved =
         Wanted { generation: 2, remote_macs: vec![wan.sites[1].port_of(8)], ..wanted.clone() };
