@@ -112,19 +112,19 @@ async fn a_repeated_or_small_change_rebuilds_nothing() {
     let wan = Wan::stretched(2).await;
     let (site, mut wanted) = (&wan.sites[0], wan.wanted(&wan.sites[0]));
     let (before, start) = (identities(site), site.agent_log().len());
-    // The log also tells of heartbeats, whenever the first arrives.
-    let changes = || -> Vec<_> {
+    // A peer's first heartbeat may arrive at any time.
+    let logged = || -> Vec<_> {
         let log = site.agent_log().split_off(start);
-        log.lines().filter(|line| line.contains("changing")).map(String::from).collect()
+        log.lines().filter(|line| !line.contains("heartbeats arrive")).map(String::from).collect()
     };
 
     site.gateway.apply(NETWORK, &wanted).await.unwrap();
-    assert_eq!(changes(), [""; 0]);
+    assert_eq!(logged(), [""; 0]);
 
     wanted.remote_macs.push(wan.sites[1].port_of(9));
     site.gateway.apply(NETWORK, &wanted).await.unwrap();
-    let made = changes();
-    assert!(matches!(&made[..], [only] if only.contains("steps=4")), "{made:?}");
+    let lines = logged();
+    assert!(matches!(&lines[..], [only] if only.contains("steps=4")), "{lines:?}");
 
     let moved =
         Wanted { generation: 2, remote_macs: vec![wan.sites[1].port_of(8)], ..wanted.clone() };
