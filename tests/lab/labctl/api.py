@@ -89,8 +89,7 @@ class Endpoint:
             return None
 
 
-@functools.cache
-def _log_in(user: str, project: str) -> tuple[str, str]:
+def log_in(user: str, project: str) -> tuple[str, str]:
     """A token, which outlasts any of the lab's commands, and the project's id."""
     domain = {"domain": {"id": "default"}}
     login = {"user": {"name": user, "password": layout.PASSWORD, **domain}}
@@ -105,6 +104,9 @@ def _log_in(user: str, project: str) -> tuple[str, str]:
     return response.headers["X-Subject-Token"], response.body["token"]["project"]["id"]
 
 
+_log_in_once = functools.cache(log_in)
+
+
 class Cloud:
     """The services of one pod, or else of region Central, as seen by one user."""
 
@@ -112,7 +114,7 @@ class Cloud:
         self.user = user
         self.project = project or PROJECT_OF[user]
         self._scope = scope
-        self._token, self.project_id = _log_in(user, self.project)
+        self._token, self.project_id = _log_in_once(user, self.project)
         self.keystone = self._endpoint("keystone", layout.KEYSTONE_URL)
         self.glance = self._endpoint("glance", layout.url("glance") + "/v2")
         self.trefoil = self._endpoint("trefoil", layout.url("trefoil") + "/admin/v1.0")

@@ -32,6 +32,20 @@ def drift(stage: Stage) -> None:
     eventually("the MTU", lambda: resources.show(pod, "network", copy["id"])["mtu"], 1442)
 
 
+def deleted_in_pod(stage: Stage) -> None:
+    demo, network = stage.demo, stage.demo.network()
+    brought = demo.port(network)
+    server = demo.boot("az1", network, brought)
+    resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
+    (made,) = (port for port in demo.ports_of(server) if port["id"] != brought["id"])
+
+    resources.delete(demo.project.member("pod1").nova, "server", server)
+    stage.resync()
+    eventually("the server's ports", lambda: demo.ports_of(server), [])
+    expect_equal("the port made for it", demo.cloud.neutron.find(f"/ports/{made['id']}"), None)
+    expect("the tenant's own port to stay", demo.cloud.neutron.find(f"/ports/{brought['id']}"))
+
+
 def _findings(*ids: str) -> list[str]:
     """Those about these resources. Other scenarios' may be changing."""
     command = [str(BINARIES / "trefoil"), "audit", "--json", f"--config={HOME / 'trefoil.toml'}"]

@@ -1,8 +1,11 @@
 """Which pod a server goes to, as pods fill up, are set aside, fail and join."""
 
+from functools import partial
+
 from .. import lifecycle, resources
 from ..api import ApiError, Cloud, Resource
 from ..federation import setup
+from ..pod_services import NovaApi
 from ..progress import say
 from .expect import eventually, expect, expect_equal, refused
 from .servers import act, boot, pod_of, used
@@ -73,9 +76,7 @@ def dead_pod(stage: Stage) -> None:
     demo, nova = stage.demo, stage.demo.cloud.nova
     lost = boot(demo, "az3")
     kept = boot(demo, "az1")
-
-    def statuses() -> dict[str, str]:
-        return {it["id"]: it["status"] for it in nova("GET", "/servers/detail")["servers"]}
+    statuses = partial(_statuses, demo)
 
     lifecycle.stop("pod3/nova-api")
     try:
@@ -89,6 +90,16 @@ def dead_pod(stage: Stage) -> None:
     finally:
         lifecycle.start("pod3/nova-api")
     expect("a boot without a zone to avoid the dead pod", pod_of(elsewhere) != "pod3")
+    eventually("the list", statuses, dict.fromkeys([lost, kept, elsewhere], "ACTIVE"))
+
+
+def hanging_pod(stage: Stage) -> None:
+    demo, statuses = stage.demo, partial(_statuses, stage.demo)
+    lost, kept = boot(demo, "az3"), boot(demo, "az1")
+    with NovaApi("pod3").daemon.paused():
+        expect_equal("the list", statuses(), {lost: "UNKNOWN", kept: "ACTIVE"})
+        elsewhere = boot(demo, None)
+    expect("a boot without a zone to avoid the hanging pod", pod_of(elsewhere) != "pod3")
     eventually("the list", statuses, dict.fromkeys([lost, kept, elsewhere], "ACTIVE"))
 
 
@@ -162,3 +173,7 @@ def _choice(stage: Stage, tenant: Tenant, network: Resource) -> tuple[str, dict[
         for pod in choice["pods"]
     }
     return choice["region_name"], objections
+
+
+def _statuses(tenant: Tenant) -> dict[str, str]:
+    return {it["id"]: it["status"] for it in tenant.cloud.nova("GET", "/servers/detail")["servers"]}

@@ -1,0 +1,84 @@
+"""A top whose database knows less than the pods hold."""
+
+import contextlib
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import layout, lifecycle, resources
+from ..api import Cloud
+from ..federation import setup
+from ..federation.plan import HOME, SQLITE, Plan
+from .expect import eventually, expect, expect_equal
+from .stage import Stage
+
+_TREFOIL = f"{layout.SHARED}/trefoil"
+
+
+def restored_backup(stage: Stage) -> None:
+    plan = Plan.current()
+    expect("the lab's top to use SQLite", plan and not plan.database)
+    shelf = Path(stage.cleanup.enter_context(tempfile.TemporaryDirectory(dir=HOME)))
+    with contextlib.closing(sqlite3.connect(SQLITE)) as live:
+        live.execute("VACUUM INTO ?", [str(shelf / "backup")])
+    (shelf / "empty").touch()
+
+    network = stage.demo.network()
+    near, far = stage.demo.pingable_guests(network, "az1", "az2")
+    near.reaches(far)
+    eventually("the unfinished jobs", lambda: _unfinished(stage), [])
+    held = _holdings(stage)
+
+    for name in "backup", "empty":
+        with _running_on(shelf / name):
+            setup.register()
+            found = stage.admin.neutron.find(f"/networks/{network['id']}")
+            expect_equal(f"the network in the {name} database", found, None)
+            for _ in range(2):  # The first finds orphans, and the second would collect them.
+                stage.resync()
+                eventually("the resyncs", lambda: _resyncs(stage), ["SUCCESS"] * len(layout.PODS))
+                eventually("the unfinished jobs", lambda: _unfinished(stage), [])
+            expect_equal(f"what the {name} database cost", held - _holdings(stage), set())
+            near.forget_neighbours()
+            near.reaches(far)
+
+
+@contextlib.contextmanager
+def _running_on(database: Path) -> Iterator[None]:
+    today = database.with_name("today")
+    _exchange(outgoing=today, incoming=database)
+    try:
+        yield
+    finally:
+        _exchange(outgoing=database, incoming=today)
+
+
+def _exchange(outgoing: Path, incoming: Path) -> None:
+    lifecycle.stop(_TREFOIL)
+    for source, target in (SQLITE, outgoing), (incoming, SQLITE):
+        for ending in "", "-wal", "-shm":
+            with contextlib.suppress(FileNotFoundError):
+                Path(f"{source}{ending}").rename(f"{target}{ending}")
+    lifecycle.start(_TREFOIL)
+
+
+def _resyncs(stage: Stage) -> list[str]:
+    jobs = stage.admin.trefoil("GET", "/jobs?all_projects=true&kind=resync")["jobs"]
+    return [job["status"] for job in jobs]
+
+
+def _unfinished(stage: Stage) -> list[tuple[str, str]]:
+    jobs = resources.listed(stage.admin.trefoil, "job", all_projects="true", pending="true")
+    return [(job["kind"], job["error"]) for job in jobs]
+
+
+def _holdings(stage: Stage) -> set[tuple[str, str, str]]:
+    return {
+        (pod, kind, found["id"])
+        for pod in layout.PODS
+        for kind in ("network", "subnet", "port", "security_group")
+        for found in resources.listed(
+            Cloud("admin", pod).neutron, kind, project_id=stage.demo.project.id
+        )
+    }
