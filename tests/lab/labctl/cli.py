@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import clients, install, layout, lifecycle, outage, plug, smoke, status, tempest
+from . import clients, install, layout, lifecycle, outage, plug, shape, smoke, status, tempest
 from .error import LabError
 from .federation import removal, setup
 from .story import runner
@@ -53,6 +53,7 @@ class _Parser(argparse.ArgumentParser):
         up = self._command("up", lifecycle.up, "start whatever is not running, and wait for it")
         up.add_argument("--pods", dest="size", type=int, choices=(1, 2, 3), default=2)
         up.add_argument("--with-cinder", dest="cinder", action="store_true")
+        _add_shape(up)
         self._command("down", lifecycle.down, "stop everything, keep the data")
         self._command("reset", lifecycle.reset, "stop everything, delete the data")
         self._command("status", status.status, "show what is running")
@@ -125,6 +126,19 @@ class _Parser(argparse.ArgumentParser):
         suite.add_argument("--region", default=layout.region(layout.SHARED))
         suite.add_argument("--match", metavar="REGEX", type=_pattern, default="")
         suite.add_argument("--concurrency", metavar="N", type=_positive, default=2)
+
+
+def _add_shape(command: argparse.ArgumentParser) -> None:
+    """An option that is left out stays as it is while the lab runs."""
+    for name, summary in (
+        ("--all-current", "run the current release in pod2 too, instead of Zed"),
+        ("--guests", "give each pod a real hypervisor, and volumes that hold data"),
+        ("--unified-limits", "let pod1's Nova take its quotas from Keystone"),
+    ):
+        command.add_argument(name, action=argparse.BooleanOptionalAction, help=summary)
+    command.add_argument("--routers", choices=shape.ROUTERS, help="the kind that pod3 makes")
+    command.add_argument("--dhcp-agents", type=int, choices=(1, 2), help="for a network in pod3")
+    command.add_argument("--firewall", choices=shape.FIREWALLS, help="pod3's driver")
 
 
 def _add_binaries(command: argparse.ArgumentParser) -> None:

@@ -20,8 +20,8 @@ def _transport_url(pod: str) -> str:
     return f"rabbit://lab:{PASSWORD}@127.0.0.1:{layout.ports()['rabbitmq']}/{pod}"
 
 
-def render(template: str, scope: str, home: Path, **overrides: object) -> None:
-    """Write `template` into the directory `home`."""
+def render(template: str, scope: str, home: Path, **overrides: object) -> str:
+    """The text of `template` for the service that lives in `home`."""
     values: dict[str, object] = {f"{name}_port": port for name, port in layout.ports(scope).items()}
     values.update(
         lab_dir=layout.LAB_DIR,
@@ -45,4 +45,4 @@ def render(template: str, scope: str, home: Path, **overrides: object) -> None:
     values.update(overrides)
     for part in "credentials", "authtoken", "messaging", "logging":
         values[part] = _fill(f"{part}.part", values).rstrip()
-    (home / template).write_text(_fill(template, values))
+    return _fill(template, values)

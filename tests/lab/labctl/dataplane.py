@@ -1,11 +1,13 @@
-"""OVN and the two chassis of a pod, which the `dataplane` script looks after."""
+"""The two hosts of a pod and its OVN, which the `dataplane` script looks after."""
 
 import json
 
 from . import layout, process
 from .error import LabError
 from .progress import say
+from .release import ZED
 from .service import Component
+from .shape import Shape
 
 
 def script(*args: str) -> None:
@@ -33,7 +35,8 @@ class Dataplane(Component):
 
     def start(self) -> None:
         script("up", self.scope)
-        self._show_chassis_settings_to_neutron()
+        if Shape.current().release(self.scope) == ZED:
+            self._show_chassis_settings_to_neutron()
         say(f"{self.label} is up")
 
     def stop(self) -> None:

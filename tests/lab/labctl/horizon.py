@@ -1,16 +1,21 @@
 """Debian's Horizon in front of region Central. It is installed when it is first started."""
 
 from . import install, layout
-from .service import UwsgiService
+from .openstack import uwsgi_options
+from .process import Command
+from .service import Service
 
 # Unpacked for its themes and policies, since installing it would configure a system service.
 _DASHBOARD = layout.CACHE / "dashboard"
 
 
-class Horizon(UwsgiService):
+class Horizon(Service):
     name = port = "horizon"
     templates = ("horizon.py.in",)
-    script = str(_DASHBOARD / "usr/share/openstack-dashboard/wsgi.py")
+
+    def command(self) -> Command:
+        script = _DASHBOARD / "usr/share/openstack-dashboard/wsgi.py"
+        return ["uwsgi_python3", *uwsgi_options(self), f"--wsgi-file={script}"]
 
     def template_values(self) -> dict[str, str]:
         return {"dashboard": str(_DASHBOARD)}

@@ -8,17 +8,18 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import tools
+from . import install_current, tools
 from .error import LabError
 from .layout import CACHE, DIST
 from .progress import say
 
 _PACKAGES = """
-    python3-keystone python3-glance python3-placement python3-neutron python3-nova
+    python3-glance python3-placement python3-neutron python3-nova
     python3-cinder python3-openstackclient python3-osc-placement
-    python3-amqp python3-fixtures python3-memcache python3-pymysql python3-venv
+    python3-amqp python3-fixtures python3-memcache python3-pymysql python3-venv mmdebstrap
     mariadb-server rabbitmq-server memcached uwsgi-core uwsgi-plugin-python3
     ovn-central ovn-host openvswitch-switch openvswitch-vtep
+    conntrack dnsmasq-base dnsmasq-utils ipset iptables iputils-arping keepalived radvd
     busybox curl ethtool iproute2 iputils-ping jq nftables openssl procps socat tcpdump
 """
 # Unpacked, not installed: only their paste pipelines and schemas are wanted.
@@ -101,6 +102,7 @@ def install() -> None:
         unpack(_UNPACKED, DIST)
     if not L2GW_PLUGIN.exists():
         unpack(["python3-networking-l2gw"], L2GW_PLUGIN)
+    install_current.install()
     tools.install()
     say("everything is installed")
 
@@ -114,5 +116,5 @@ def add(packages: str) -> None:
 
 
 def require() -> None:
-    if _missing() or not DIST.exists():
+    if _missing() or not DIST.exists() or not install_current.is_installed():
         raise LabError("run `lab install` first")

@@ -1,7 +1,7 @@
 """A fourth pod that is only a Neutron with Debian's networking-l2gw, and that plugin's agent.
 
-The other pods cannot have the plugin, which takes tunnel addresses from ML2/OVS agents. This pod
-has no hosts either: one is entered into its database as such an agent would report it.
+The plugin needs Zed, and takes tunnel addresses from ML2/OVS agents, so no other pod can have it.
+This pod has no hosts: one is entered into its database as such an agent would report it.
 """
 
 import contextlib
@@ -13,8 +13,8 @@ from . import database, layout, process, resources
 from .api import Cloud, Endpoint
 from .install import L2GW_PLUGIN
 from .namespace import Namespace
-from .process import Command
-from .service import EventletService
+from .openstack import OpenStackService
+from .release import ZED, Release
 
 REGION = "Pod4"
 HOST, HOST_TUNNEL_IP = "pod4-host1", "10.251.0.41"
@@ -23,8 +23,12 @@ _DATABASE = "pod4_neutron"
 _PYTHON_PATH = {"PYTHONPATH": str(L2GW_PLUGIN / "usr/lib/python3/dist-packages")}
 
 
-class _Part(EventletService):
+class _Part(OpenStackService):
     templates = ("l2gw-pod.conf",)
+
+    @property
+    def release(self) -> Release:
+        return ZED
 
     def template_values(self) -> dict[str, str]:
         return {"user": "neutron"}
@@ -40,7 +44,7 @@ class _Server(_Part):
     def configure(self) -> None:
         """Every start is with an empty database, as the switch's is."""
         super().configure()
-        database.create_from_dump(_DATABASE, "neutron-l2gw", self._migrate)
+        database.create_from_dump(_DATABASE, f"{ZED.name}/neutron-l2gw", self._migrate)
         settings = json.dumps({"tunnel_types": ["vxlan"], "tunneling_ip": HOST_TUNNEL_IP})
         database.sql(
             f"INSERT INTO {_DATABASE}.agents (id, agent_type, `binary`, topic, host, created_at,"
@@ -52,7 +56,7 @@ class _Server(_Part):
     def _migrate(self) -> None:
         for project in "neutron", "networking-l2gw":
             words = *self.config_options(), "--subproject", project, "upgrade", "heads"
-            argv: Command = process.openstack("neutron.db.migration.cli", *words)
+            argv = ZED.program("neutron.db.migration.cli", *words)
             process.run(argv, self.home / "setup.log", process.ENVIRONMENT | _PYTHON_PATH)
 
 

@@ -13,6 +13,7 @@ DIST = CACHE / "dist"
 SHARED = "shared"
 PODS = ("pod1", "pod2", "pod3")
 SCOPES = (SHARED, *PODS)
+OVS_POD = "pod3"  # The others use OVN.
 TENANT_NETWORK_TYPE = {"pod1": "geneve", "pod2": "vlan", "pod3": "vxlan"}
 
 PASSWORD = "trefoil-lab"

@@ -5,24 +5,34 @@ import fcntl
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
 
-from . import clients, install, layout, pod_services, shared_services
+from . import clients, install, layout, ovs_host, pod_services, shared_services
 from .error import LabError
 from .federation import services as federation
 from .layout import LAB_DIR, PODS, SHARED
 from .progress import each, say
+from .release import ZED, Release
 from .service import Component, Service
 from .shape import Shape
 
 
-def up(size: int, cinder: bool) -> None:
+def up(size: int, cinder: bool, **options: Any) -> None:
+    """`options` are fields of the shape. One that is None stays as it is while the lab runs."""
     install.require()
     with exclusive():
         before = Shape.current()
         if not any(_is_running(service) for service in shared_services.services(before)):
             before = Shape()
-        shape = Shape(max(size, before.size), cinder or before.cinder)
+        given = {name: value for name, value in options.items() if value is not None}
+        shape = replace(
+            before, size=max(size, before.size), cinder=cinder or before.cinder, **given
+        )
+        for scope in SHARED, *shape.pods:
+            _hold_to_release(scope, shape.release(scope))
         shape.save()
+        stop_all(it for it in components(shape) if isinstance(it, Service) and it.is_outdated())
         clients.write_clouds_yaml([layout.region(scope) for scope in (*shape.pods, SHARED)])
         start_all(components(shape))
         each(lambda pod: pod_services.wait_until_usable(pod, shape.cinder), shape.pods)
@@ -63,7 +73,7 @@ def components(shape: Shape) -> list[Component]:
     """In an order in which each comes after those it needs."""
     found = shared_services.services(shape)
     for pod in shape.pods:
-        found += pod_services.services(pod, shape.cinder)
+        found += pod_services.services(pod, shape)
     return found + federation.services(shape.pods)
 
 
@@ -106,12 +116,23 @@ def stop_all(unwanted: Iterable[Component]) -> None:
     each(lambda component: component.stop(), unwanted)
 
 
+def _hold_to_release(scope: str, wanted: Release) -> None:
+    """Data is never migrated. The `dataplane` script reads the record too."""
+    record = LAB_DIR / scope / "release"
+    if not record.exists():
+        has_data = any(record.parent.glob("*/initialised"))
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text((ZED if has_data else wanted).name)
+    if (held := record.read_text()) != wanted.name:
+        raise LabError(f"{scope} has data of release {held}, not {wanted.name}; run `lab reset`")
+
+
 def _is_running(component: Component) -> bool:
     return isinstance(component, Service) and component.running()
 
 
 def _down() -> None:
-    everything = components(Shape(len(PODS), cinder=True))
+    everything = components(Shape(len(PODS), cinder=True, all_current=True, guests=True))
     foundations = "dataplane", "mariadb", "rabbitmq", "epmd"
     stop_all(component for component in everything if component.name not in foundations)
     try:
@@ -129,7 +150,7 @@ def _select(shape: Shape, target: str) -> list[Component]:
         name = component.name
         if not wanted:
             return component.stops_with_pod
-        if wanted == "dataplane" and isinstance(component, federation.Agent):
+        if wanted == "dataplane" and isinstance(component, federation.Agent | ovs_host.OnHost):
             return True  # It lives in the namespace of a host.
         if isinstance(component, federation.Agent | federation.Relay):
             return wanted == name  # So that one host's can be stopped alone.

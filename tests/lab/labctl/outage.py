@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from . import dataplane, layout
+from . import dataplane, layout, lifecycle, ovs_host
 from .error import LabError
 from .federation.services import HOST_NUMBERS, Agent, Relay
 from .progress import say
@@ -38,13 +38,15 @@ def crash(pod: str, host: int) -> None:
     agent.daemon.freeze()  # So that it gets no chance to tell anybody.
     agent.daemon.stop(grace=0)
     Relay(pod, host).stop()
+    for part in ovs_host.on_host(pod, host):  # The first takes the others with it.
+        part.stop()
     agent.lose_kernel_state()
     say(f"{agent.host.name} has crashed")
 
 
 def boot(pod: str, host: int) -> None:
-    for component in dataplane.Dataplane(pod), Agent(pod, host), Relay(pod, host):
-        component.start()
+    gateway = Agent(pod, host), Relay(pod, host)
+    lifecycle.start_all([dataplane.Dataplane(pod), *ovs_host.on_host(pod, host), *gateway])
 
 
 def _set_path(action: str, pod: str, path: str, host: int | None) -> None:

@@ -32,7 +32,8 @@ def plug(pod: str, server_id: str, name: str) -> dict[str, Resource]:
     plugged = dict(zip(names(name, len(ports)), ports, strict=True))
     for numbered, port in plugged.items():
         place = pod, port["binding:host_id"], port["id"], port["mac_address"]
-        dataplane.script("plug", *place, numbered, *_static_address(neutron, port))
+        how = "plug-hybrid" if port["binding:vif_details"].get("ovs_hybrid_plug") else "plug"
+        dataplane.script(how, *place, numbered, *_static_address(neutron, port))
     return plugged
 
 

@@ -1,75 +1,71 @@
 """The services of one pod."""
 
-from . import config, database, layout, seed
+from . import config, database, layout, ovs_host, seed, unified_limits
 from .api import Cloud
 from .dataplane import Dataplane
+from .neutron import Neutron, OvnMaintenance, PeriodicWorkers, RpcServer
+from .openstack import ApiService, OpenStackService, RpcService, uwsgi_options
+from .process import Command
 from .progress import wait_for
-from .service import Component, EventletService, RpcService, UwsgiService
+from .release import ZED
+from .service import Component
+from .shape import Shape
 
 
-class Placement(UwsgiService):
+class Placement(ApiService):
     name = port = "placement"
     templates = ("placement.conf",)
     needs = ("mariadb",)
-    script = "/usr/bin/placement-api"
+    application = "placement.wsgi.api"
 
-    def environment(self) -> dict[str, str]:
-        return {"OS_PLACEMENT_CONFIG_DIR": str(self.home)}
-
-    def initialise(self) -> None:
-        database.create_from_dump(
-            f"{self.scope}_placement",
-            "placement",
-            lambda: self.manage("placement.cmd.manage", "db", "sync"),
-        )
-
-
-class Neutron(EventletService):
-    name = port = "neutron"
-    templates = ("neutron.conf",)
-    needs = ("mariadb", "rabbitmq", "dataplane")
-    module = "neutron.cmd.eventlet.server"
+    def command(self) -> Command:
+        if self.release != ZED:
+            return super().command()
+        return ["uwsgi_python3", *uwsgi_options(self), "--wsgi-file=/usr/bin/placement-api"]
 
     def initialise(self) -> None:
-        database.create_from_dump(
-            f"{self.scope}_neutron",
-            "neutron",
-            lambda: self.manage(
-                "neutron.db.migration.cli", "--subproject", "neutron", "upgrade", "heads"
-            ),
-        )
+        migration = "placement.cmd.manage", "db", "sync"
+        self.create_database(f"{self.scope}_placement", "placement", *migration)
 
 
-class NovaApi(EventletService):
+class _Nova(OpenStackService):
+    templates: tuple[str, ...] = "nova.conf", "nova-databases.conf"
+
+    def has_unified_limits(self) -> bool:
+        return self.scope == unified_limits.POD and Shape.current().unified_limits
+
+    def template_values(self) -> dict[str, str]:
+        driver = "UnifiedLimitsDriver" if self.has_unified_limits() else "DbQuotaDriver"
+        return super().template_values() | {"quota_driver": driver}
+
+
+class NovaApi(_Nova, ApiService):
     name = "nova-api"
     port = "nova"
-    templates = ("nova.conf", "nova-databases.conf")
     needs = ("keystone", "rabbitmq")
-    module = "nova.cmd.api_os_compute"
+    module, application = "nova.cmd.api_os_compute", "nova.wsgi.osapi_compute"
+
+    def wsgi_config_files(self) -> tuple[str, ...]:
+        """Nova takes the first for its paste pipeline."""
+        return str(self.release.data("nova") / "api-paste.ini"), *self.templates
 
     def initialise(self) -> None:
-        def manage(*args: str) -> None:
-            self.manage("nova.cmd.manage", *args)
-
-        pod = self.scope
-        database.create_from_dump(f"{pod}_nova_api", "nova_api", lambda: manage("api_db", "sync"))
+        pod, manage = self.scope, "nova.cmd.manage"
+        self.create_database(f"{pod}_nova_api", "nova_api", manage, "api_db", "sync")
         for name in f"{pod}_nova", f"{pod}_nova_cell0":
-            database.create_from_dump(name, "nova", lambda: manage("db", "sync", "--local_cell"))
-        manage(
-            "cell_v2",
-            "map_cell0",
-            "--database_connection",
-            f"{config.database_url()}/{pod}_nova_cell0",
-        )
-        manage("cell_v2", "create_cell", "--name", "cell1")
+            self.create_database(name, "nova", manage, "db", "sync", "--local_cell")
+        cell0 = f"{config.database_url()}/{pod}_nova_cell0"
+        self.manage(manage, "cell_v2", "map_cell0", "--database_connection", cell0)
+        self.manage(manage, "cell_v2", "create_cell", "--name", "cell1")
 
     def settle(self) -> None:
         seed.flavors(self.scope)
+        if self.has_unified_limits():
+            unified_limits.register()
 
 
-class NovaConductor(RpcService):
+class NovaConductor(_Nova, RpcService):
     name = "nova-conductor"
-    templates = NovaApi.templates
     needs = ("nova-api", "placement")
     module = "nova.cmd.conductor"
     queue = "conductor"
@@ -81,7 +77,7 @@ class NovaScheduler(NovaConductor):
     queue = "scheduler"
 
 
-class NovaCompute(RpcService):
+class NovaCompute(_Nova, RpcService):
     templates = ("nova.conf",)
     needs = ("nova-conductor",)
     module = "nova.cmd.compute"
@@ -93,15 +89,15 @@ class NovaCompute(RpcService):
         super().__init__(pod)
 
     def template_values(self) -> dict[str, str]:
-        return {"host": self.host}
+        return super().template_values() | {"host": self.host}
 
 
-class CinderApi(EventletService):
+class CinderApi(ApiService):
     name = "cinder-api"
     port = "cinder"
     templates = ("cinder.conf",)
     needs = ("mariadb", "rabbitmq")
-    module = "cinder.cmd.api"
+    module, application = "cinder.cmd.api", "cinder.wsgi.api"
 
     def initialise(self) -> None:
         # Not from a dump: the migrations make up the id of the default volume
@@ -126,18 +122,15 @@ class CinderVolume(RpcService):
     queue = "cinder-volume"
 
 
-def services(pod: str, cinder: bool) -> list[Component]:
-    found: list[Component] = [
-        Dataplane(pod),
-        Placement(pod),
-        Neutron(pod),
-        NovaApi(pod),
-        NovaConductor(pod),
-        NovaScheduler(pod),
-        NovaCompute(pod, 1),
-        NovaCompute(pod, 2),
-    ]
-    if cinder:
+def services(pod: str, shape: Shape) -> list[Component]:
+    found: list[Component] = [Dataplane(pod), Placement(pod), Neutron(pod)]
+    if pod == layout.OVS_POD:
+        found += [PeriodicWorkers(pod), RpcServer(pod), *ovs_host.services(pod)]
+    elif shape.release(pod) != ZED:
+        found += [PeriodicWorkers(pod), OvnMaintenance(pod)]
+    found += [NovaApi(pod), NovaConductor(pod), NovaScheduler(pod)]
+    found += [NovaCompute(pod, 1), NovaCompute(pod, 2)]
+    if shape.cinder:
         found += [CinderApi(pod), CinderScheduler(pod), CinderVolume(pod)]
     return found
 
@@ -147,7 +140,7 @@ def wait_until_usable(pod: str, cinder: bool) -> None:
     admin = Cloud("admin", pod)
     hosts = set(layout.hosts(pod))
 
-    def chassis_alive() -> bool:
+    def switches_alive() -> bool:
         agents = admin.neutron("GET", "/agents")["agents"]
         return hosts <= {agent["host"] for agent in agents if agent["alive"]}
 
@@ -157,7 +150,7 @@ def wait_until_usable(pod: str, cinder: bool) -> None:
 
     if not hosts <= set(database.sql(f"SELECT host FROM {pod}_nova_api.host_mappings")):
         NovaApi(pod).manage("nova.cmd.manage", "cell_v2", "discover_hosts")
-    wait_for(f"the OVN chassis of {pod}", chassis_alive)
+    wait_for(f"the switches of {pod}", switches_alive)
     wait_for(f"heartbeats from the compute hosts of {pod}", computes_alive)
     if cinder:
         wait_for(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from .error import LabError
-from .layout import CACHE, SOURCE
+from .layout import CACHE
 
 Command = Sequence[str | Path]
 
@@ -25,11 +25,6 @@ ENVIRONMENT = {
     "EVENTLET_NO_GREENDNS": "yes",
     "OPENBLAS_NUM_THREADS": "1",
 }
-
-
-def openstack(module: str, *args: str) -> Command:
-    """The command line that runs an OpenStack entry module."""
-    return ["/usr/bin/python3", SOURCE / "runtime/launch.py", module, *args]
 
 
 def output(*argv: str | Path, env: Mapping[str, str] = ENVIRONMENT) -> str:
@@ -117,6 +112,10 @@ class Daemon:
                 stderr=out,
             )
         self._record.write_text(f"{_identity(child.pid)}\n")
+
+    def started(self) -> float:
+        """When, in seconds since the epoch."""
+        return self._record.stat().st_mtime
 
     def freeze(self) -> None:
         """Leaves its sockets open and unanswered, until it is stopped."""

@@ -59,8 +59,8 @@ class Service(Component):
 
     def configure(self) -> None:
         """Runs before every start."""
-        for template in self.templates:
-            config.render(template, self.scope, self.home, **self.template_values())
+        for file, text in self._settings().items():
+            file.write_text(text)
 
     def initialise(self) -> None:
         """Runs once, before the first start."""
@@ -82,13 +82,11 @@ class Service(Component):
     def conf(self) -> Path:
         return self.home / self.templates[0]
 
-    def config_options(self) -> list[str]:
-        return [f"--config-file={self.home / template}" for template in self.templates]
-
-    def manage(self, module: str, *args: str) -> None:
-        """Run a management program with this service's configuration."""
-        argv = process.openstack(module, *self.config_options(), *args)
-        process.run(argv, self.home / "setup.log")
+    def is_outdated(self) -> bool:
+        """Whether it runs with other settings than a start would give it."""
+        return self.running() and any(
+            not file.exists() or file.read_text() != text for file, text in self._settings().items()
+        )
 
     def running(self) -> bool:
         return self.daemon.pid() is not None
@@ -102,6 +100,13 @@ class Service(Component):
 
     def stop(self) -> None:
         self.daemon.stop(self.grace)
+
+    def _settings(self) -> dict[Path, str]:
+        values = self.template_values()
+        return {
+            self.home / template: config.render(template, self.scope, self.home, **values)
+            for template in self.templates
+        }
 
     def _launch(self) -> None:
         if (port := self.port_number()) and probes.listening(port):
@@ -129,40 +134,3 @@ class TcpService(Service):
     def answers(self) -> bool:
         port = self.port_number()
         return port is not None and probes.listening(port)
-
-
-class EventletService(Service):
-    """An OpenStack program that runs by itself."""
-
-    module: str
-
-    def command(self) -> Command:
-        return process.openstack(self.module, *self.config_options())
-
-
-class RpcService(EventletService):
-    """One that is reached only through RabbitMQ."""
-
-    queue: str
-
-    def answers(self) -> bool:
-        return probes.consuming(self.scope, self.queue)
-
-
-class UwsgiService(Service):
-    """An OpenStack API that needs a web server."""
-
-    script: str
-
-    def command(self) -> Command:
-        return [
-            "uwsgi_python3",
-            f"--http-socket=127.0.0.1:{self.port_number()}",
-            f"--wsgi-file={self.script}",
-            "--need-app",
-            "--die-on-term",
-            "--threads=4",
-            "--buffer-size=65535",
-            "--post-buffering=65535",
-            "--add-header=Connection: close",
-        ]

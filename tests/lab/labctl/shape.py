@@ -1,4 +1,4 @@
-"""How much of the lab is meant to be running."""
+"""What the lab is meant to be running."""
 
 import json
 from dataclasses import dataclass
@@ -6,6 +6,10 @@ from typing import Self
 
 from .error import LabError
 from .layout import LAB_DIR, PODS
+from .release import CURRENT, ZED, Release
+
+ROUTERS = "legacy", "ha", "distributed"
+FIREWALLS = "openvswitch", "hybrid"
 
 _FILE = LAB_DIR / "shape.json"
 
@@ -14,10 +18,20 @@ _FILE = LAB_DIR / "shape.json"
 class Shape:
     size: int = 0
     cinder: bool = False
+    all_current: bool = False
+    guests: bool = False
+    unified_limits: bool = False  # In pod1.
+    # Of the pod with ML2/OVS.
+    routers: str = "legacy"
+    dhcp_agents: int = 1
+    firewall: str = "openvswitch"
 
     @property
     def pods(self) -> tuple[str, ...]:
         return PODS[: self.size]
+
+    def release(self, scope: str) -> Release:
+        return ZED if scope == "pod2" and not self.all_current else CURRENT
 
     @classmethod
     def current(cls) -> Self:
@@ -30,7 +44,10 @@ class Shape:
         return shape
 
     def save(self) -> None:
-        _FILE.write_text(json.dumps(vars(self)) + "\n")
+        # Scenarios that are running read it.
+        partial = _FILE.with_suffix(".partial")
+        partial.write_text(json.dumps(vars(self)) + "\n")
+        partial.replace(_FILE)
 
     @staticmethod
     def forget() -> None:

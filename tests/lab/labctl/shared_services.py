@@ -1,8 +1,12 @@
 """The services that all pods use."""
 
+import shutil
+
 from . import database, layout, seed
+from .openstack import ApiService, OpenStackService
 from .process import Command
-from .service import Component, EventletService, TcpService, UwsgiService
+from .release import ZED, Release
+from .service import Component, TcpService
 from .shape import Shape
 
 _PORTS = layout.ports()
@@ -74,46 +78,42 @@ class RabbitMQ(TcpService):
         }
 
 
-class Keystone(UwsgiService):
+class Keystone(ApiService):
     name = port = "keystone"
     templates = ("keystone.conf",)
     needs = ("mariadb", "memcached")
-    script = "/usr/bin/keystone-wsgi-public"
+    application = "keystone.wsgi.api"
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
 
-    def environment(self) -> dict[str, str]:
-        return {"OS_KEYSTONE_CONFIG_DIR": str(self.home)}
-
     def initialise(self) -> None:
-        def manage(*args: str) -> None:
-            self.manage("keystone.cmd.manage", *args)
-
-        database.create_from_dump("keystone", "keystone", lambda: manage("db_sync"))
+        manage = "keystone.cmd.manage"
+        self.create_database("keystone", "keystone", manage, "db_sync")
         for keys in "fernet-keys", "credential-keys":
             seed.key_repository(self.home / keys)
-        manage("bootstrap", "--bootstrap-password", layout.PASSWORD)
+        self.manage(manage, "bootstrap", "--bootstrap-password", layout.PASSWORD)
 
     def settle(self) -> None:
         seed.accounts()
         seed.catalog(self.shape)
 
 
-class Glance(EventletService):
+class Glance(OpenStackService):
     name = port = "glance"
     templates = ("glance.conf",)
     needs = ("keystone",)
     module = "glance.cmd.api"
 
+    @property
+    def release(self) -> Release:
+        """Trefoil serves no images, so Debian's is enough."""
+        return ZED
+
     def initialise(self) -> None:
-        database.create_from_dump(
-            "glance", "glance", lambda: self.manage("glance.cmd.manage", "db", "sync")
-        )
-        (self.home / "schema-image.json").write_bytes(
-            (layout.DIST / "usr/share/glance-common/schema-image.json").read_bytes()
-        )
+        self.create_database("glance", "glance", "glance.cmd.manage", "db", "sync")
+        shutil.copy(self.release.data("glance") / "schema-image.json", self.home)
 
     def settle(self) -> None:
         seed.image()

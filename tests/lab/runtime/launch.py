@@ -1,4 +1,4 @@
-"""Run an OpenStack program by its entry module: launch.py MODULE [ARG...].
+"""Run an OpenStack program by its entry module: launch.py MODULE[:FUNCTION] [ARG...].
 
 Debian's library packages carry the code but not the console scripts.
 """
@@ -8,12 +8,13 @@ import sys
 from pathlib import Path
 
 sys.argv.pop(0)
-program = importlib.import_module(sys.argv[0])
+module, _, function = sys.argv[0].partition(":")
+program = importlib.import_module(module)
 
-if sys.argv[0] == "nova.cmd.compute":
+if module == "nova.cmd.compute":
     # Nova looks for hypervisor drivers only inside the nova.virt package.
     import nova.virt
 
     nova.virt.__path__.append(str(Path(__file__).resolve().parent))
 
-sys.exit(program.main())
+sys.exit(getattr(program, function or "main")())

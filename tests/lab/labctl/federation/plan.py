@@ -38,6 +38,10 @@ class Plan:
         """The name of the port on which trefoil itself listens."""
         return "trefoil_behind_front" if self.front else "trefoil"
 
+    def is_asymmetric(self, pod: str) -> bool:
+        """Whether the pod's gateways are to exempt their ports from OVN's connection tracking."""
+        return self.asymmetric_routing and pod != layout.OVS_POD
+
     def write_config(self, path: Path) -> None:
         settings = self._defaults() | self.overrides
         # JSON's strings, numbers, booleans and lists are also TOML's.

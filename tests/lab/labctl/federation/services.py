@@ -102,7 +102,7 @@ class Agent(Service):
         tls = f"--tls-cert={self._certificate}", f"--tls-key={self._key}"
         argv = self.host.command(self._program, *api, *tls, *self._options)
         argv.append(f"--track=10.250.{layout.number(self.scope)}.254")
-        if (plan := Plan.current()) and plan.asymmetric_routing:
+        if (plan := Plan.current()) and plan.is_asymmetric(self.scope):
             argv.append(f"--ovn-nb={Dataplane(self.scope).address()}")
         return argv
 

@@ -57,10 +57,7 @@ def register() -> None:
     plan, admin_api = Plan.current() or Plan(), Cloud("admin").trefoil
     for pod in plan.pods:
         pod_id = _register_pod(admin_api, pod)
-        limits = {"max_vni": 4095} if pod == "pod3" else {}  # Its hosts tunnel with VXLAN.
-        resources.update(
-            admin_api, "pod", pod_id, asymmetric_routing=plan.asymmetric_routing, **limits
-        )
+        resources.update(admin_api, "pod", pod_id, asymmetric_routing=plan.is_asymmetric(pod))
         register_agents(admin_api, pod, pod_id)
 
 

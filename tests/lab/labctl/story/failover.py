@@ -9,7 +9,7 @@ from .. import layout, outage, resources
 from ..api import Cloud, Resource
 from ..federation.plan import Plan
 from ..federation.services import Agent, Trefoil, agents
-from ..pod_services import Neutron
+from ..neutron import Neutron
 from ..progress import each
 from .expect import eventually, expect, expect_equal
 from .flow import flow

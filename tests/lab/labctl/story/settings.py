@@ -7,7 +7,7 @@ from functools import partial
 
 from .. import layout, resources
 from ..api import Cloud, Resource
-from ..pod_services import Neutron
+from ..neutron import Neutron
 from ..progress import each, wait_for
 from .expect import eventually, expect, expect_equal
 from .guest import Guest
