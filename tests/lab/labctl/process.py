@@ -77,9 +77,26 @@ def _identity(pid: int) -> str | None:
     return f"{pid} {fields[19]} {boot}" if fields else None
 
 
-def _group(leader: int) -> list[int]:
-    pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
-    return [pid for pid in pids if (fields := _stat(pid)) and int(fields[2]) == leader]
+def _processes() -> Iterator[tuple[int, int, int]]:
+    """The id of each, of its parent, and of its process group."""
+    for entry in Path("/proc").iterdir():
+        if entry.name.isdigit() and (fields := _stat(int(entry.name))):
+            yield int(entry.name), int(fields[1]), int(fields[2])
+
+
+def _groups(leader: int) -> set[int]:
+    """A program that is started through another may leave that one's group."""
+    return {leader} | {group for _, parent, group in _processes() if parent == leader}
+
+
+def _members(groups: set[int]) -> list[int]:
+    return [pid for pid, _, group in _processes() if group in groups]
+
+
+def _signal(groups: set[int], how: signal.Signals) -> None:
+    for group in groups:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(group, how)
 
 
 class Daemon:
@@ -120,7 +137,7 @@ class Daemon:
     def freeze(self) -> None:
         """Leaves its sockets open and unanswered, until it is stopped."""
         if pid := self.pid():
-            os.killpg(pid, signal.SIGSTOP)
+            _signal(_groups(pid), signal.SIGSTOP)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -131,24 +148,24 @@ class Daemon:
             self.freeze()
             yield
         finally:
-            os.killpg(pid, signal.SIGCONT)
+            _signal(_groups(pid), signal.SIGCONT)
 
     def stop(self, grace: float) -> None:
         if pid := self.pid():
+            groups = _groups(pid)
             for how, patience in (signal.SIGTERM, grace), (signal.SIGKILL, 10):
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(pid, how)
+                _signal(groups, how)
                 deadline = time.monotonic() + patience
-                while _group(pid) and time.monotonic() < deadline:
+                while _members(groups) and time.monotonic() < deadline:
                     time.sleep(0.2)
-                if not _group(pid):
+                if not _members(groups):
                     break
         self._record.unlink(missing_ok=True)
 
     def memory_mib(self) -> int:
         """Proportional set size of the process and its workers."""
         kib = 0
-        for pid in _group(leader) if (leader := self.pid()) else []:
+        for pid in _members(_groups(leader)) if (leader := self.pid()) else []:
             with contextlib.suppress(OSError):
                 text = Path(f"/proc/{pid}/smaps_rollup").read_text()
                 kib += int(text.partition("Pss:")[2].split()[0])

@@ -22,7 +22,7 @@ def status() -> int:
     heading = "SERVICE", "STATE", "PID", "MiB", "ADDRESS"
     total = _Row("total", "", None, sum(row.mib for row in rows), "")
     for label, state, pid, mib, address in heading, *rows, total:
-        print(f"{label:23}{state:8}{pid or '':>8}{mib or '':>6}  {address}".rstrip())
+        print(f"{label:26}{state:8}{pid or '':>8}{mib or '':>6}  {address}".rstrip())
     return int(any(row.state != "up" for row in rows))
 
 
