@@ -1,8 +1,9 @@
 """Each type of network carries packets, on the bottom networks that it promises."""
 
 import random
+from itertools import permutations
 
-from .. import layout
+from .. import layout, resources
 from ..api import Resource
 from .expect import expect, expect_equal, refused
 from .gateway import Gateway
@@ -22,22 +23,25 @@ def local(stage: Stage) -> None:
 
 
 def vlan(stage: Stage) -> None:
-    network = _stretch(stage, "vlan", "az1", "az2")
+    network = _stretch(stage, "vlan", "az1", "az2", "az3")
     wanted = "vlan", "physnet1", network["provider:segmentation_id"]
-    for pod in "pod1", "pod2":
+    for pod in layout.PODS:
         expect_equal(f"the copy in {pod}", _bottom(stage, network, pod), wanted)
         expect("the trunk to need no gateway", network["id"] not in Gateway(pod).networks())
 
 
 def shared_vxlan(stage: Stage) -> None:
-    _share_vni(stage, None, ["pod1", "pod2"])
+    _share_vni(stage, None, list(layout.PODS))
 
 
-def low_vni(stage: Stage) -> None:
-    """OVN takes no VNI above 4095 in a pod that tunnels with VXLAN; pods allocate up to 4000."""
-    _share_vni(stage, random.randint(4001, 4095), ["pod1", "pod3"])
+def highest_vni(stage: Stage) -> None:
+    """An operator limits a pod's VNIs, as OVN needs where hosts tunnel with VXLAN."""
+    pod = stage.admin.trefoil, "pod", stage.pod_ids()["pod1"]
+    stage.cleanup.callback(resources.update, *pod, max_vni=resources.show(*pod)["max_vni"])
+    resources.update(*pod, max_vni=4095)
+    _share_vni(stage, random.randint(4001, 4095), ["pod1", "pod3"])  # Pods allocate up to 4000.
     with refused(400, naming="VNI above 4095"):
-        stage.demo.boot("az3", stage.typed_network("shared_vxlan"))
+        stage.demo.boot("az1", stage.typed_network("shared_vxlan"))
 
 
 def mixed_vlan_vxlan(stage: Stage) -> None:
@@ -58,9 +62,8 @@ def _share_vni(stage: Stage, vni: int | None, pods: list[str]) -> None:
 def _stretch(stage: Stage, network_type: str, *zones: str, tag: int | None = None) -> Resource:
     network = stage.typed_network(network_type, tag)
     expect_equal("the network's type", network["provider:network_type"], network_type)
-    first, second = stage.demo.pingable_guests(network, *zones)
-    first.reaches_at_mtu(second, network["mtu"])
-    second.reaches_at_mtu(first, network["mtu"])
+    for one, other in permutations(stage.demo.pingable_guests(network, *zones), 2):
+        one.reaches_at_mtu(other, network["mtu"])
     return network
 
 

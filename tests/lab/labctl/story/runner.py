@@ -58,7 +58,6 @@ _SIDE_BY_SIDE: list[Scenario] = [
     network_types.local,
     network_types.vlan,
     network_types.shared_vxlan,
-    network_types.low_vni,
     network_types.mixed_vlan_vxlan,
     stretching.ipv6,
     stretching.three_pods,
@@ -110,6 +109,7 @@ _SIDE_BY_SIDE: list[Scenario] = [
 # These change something that the whole lab has in common, or keep a pod fully busy.
 _ALONE: list[Scenario] = [
     placement.twenty_first_boots,
+    network_types.highest_vni,
     stretching.population,
     stretching.management_cut,
     failover.failover,
