@@ -132,10 +132,11 @@ def _add_shape(command: argparse.ArgumentParser) -> None:
     """An option that is left out stays as it is while the lab runs."""
     for name, summary in (
         ("--all-current", "run the current release in pod2 too, instead of Zed"),
-        ("--guests", "give each pod a real hypervisor, and volumes that hold data"),
         ("--unified-limits", "let pod1's Nova take its quotas from Keystone"),
     ):
         command.add_argument(name, action=argparse.BooleanOptionalAction, help=summary)
+    summary = "give each pod a real hypervisor and volumes that hold data, until `lab reset`"
+    command.add_argument("--guests", action="store_const", const=True, help=summary)
     command.add_argument("--routers", choices=shape.ROUTERS, help="the kind that pod3 makes")
     command.add_argument("--dhcp-agents", type=int, choices=(1, 2), help="for a network in pod3")
     command.add_argument("--firewall", choices=shape.FIREWALLS, help="pod3's driver")

@@ -1,6 +1,7 @@
-"""The two hosts of a pod and its OVN, which the `dataplane` script looks after."""
+"""The hosts of a pod and its OVN, which the `dataplane` script looks after."""
 
 import json
+from pathlib import Path
 
 from . import layout, process
 from .error import LabError
@@ -13,6 +14,16 @@ from .shape import Shape
 def script(*args: str) -> None:
     lab = {"LAB_DIR": str(layout.LAB_DIR), "LAB_PREFIX": layout.namespace("")}
     process.output(layout.SOURCE / "dataplane", *args, env=process.ENVIRONMENT | lab)
+
+
+def guest_host_home(pod: str) -> Path:
+    """The script starts that host if this exists."""
+    return layout.home(pod, f"host{layout.GUEST_HOST}")
+
+
+def all_hosts(pod: str) -> list[str]:
+    added = [layout.host(pod, layout.GUEST_HOST)] if guest_host_home(pod).exists() else []
+    return layout.hosts(pod) + added
 
 
 class Dataplane(Component):
@@ -34,6 +45,8 @@ class Dataplane(Component):
         return True
 
     def start(self) -> None:
+        if Shape.current().guests:
+            guest_host_home(self.scope).mkdir(parents=True, exist_ok=True)
         script("up", self.scope)
         if Shape.current().release(self.scope) == ZED:
             self._show_chassis_settings_to_neutron()

@@ -14,6 +14,7 @@ SHARED = "shared"
 PODS = ("pod1", "pod2", "pod3")
 SCOPES = (SHARED, *PODS)
 OVS_POD = "pod3"  # The others use OVN.
+GUEST_HOST = 3  # The number of the host that `lab up --guests` adds to each pod.
 TENANT_NETWORK_TYPE = {"pod1": "geneve", "pod2": "vlan", "pod3": "vxlan"}
 
 PASSWORD = "trefoil-lab"
@@ -67,8 +68,13 @@ def namespace(name: str) -> str:
     return os.environ.get("LAB_PREFIX", "") + name
 
 
+def host(pod: str, index: int) -> str:
+    return f"{pod}-host{index}"
+
+
 def hosts(pod: str) -> list[str]:
-    return [f"{pod}-host1", f"{pod}-host2"]
+    """Those with a fake hypervisor and a gateway."""
+    return [host(pod, 1), host(pod, 2)]
 
 
 def ports(scope: str = SHARED) -> dict[str, int]:

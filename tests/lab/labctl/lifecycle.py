@@ -11,6 +11,8 @@ from typing import Any
 from . import clients, install, layout, ovs_host, pod_services, shared_services
 from .error import LabError
 from .federation import services as federation
+from .guests import image, packages
+from .guests import services as guests
 from .layout import LAB_DIR, PODS, SHARED
 from .progress import each, say
 from .release import ZED, Release
@@ -29,6 +31,9 @@ def up(size: int, cinder: bool, **options: Any) -> None:
         shape = replace(
             before, size=max(size, before.size), cinder=cinder or before.cinder, **given
         )
+        if shape.guests or guests.were_added():
+            shape = replace(shape, guests=True, cinder=True)
+            packages.ensure()
         for scope in SHARED, *shape.pods:
             _hold_to_release(scope, shape.release(scope))
         shape.save()
@@ -36,6 +41,8 @@ def up(size: int, cinder: bool, **options: Any) -> None:
         clients.write_clouds_yaml([layout.region(scope) for scope in (*shape.pods, SHARED)])
         start_all(components(shape))
         each(lambda pod: pod_services.wait_until_usable(pod, shape.cinder), shape.pods)
+        if shape.guests:
+            image.publish()
     say(f"the lab is up: {', '.join(shape.pods)}{' with Cinder' if shape.cinder else ''}")
 
 
@@ -73,7 +80,7 @@ def components(shape: Shape) -> list[Component]:
     """In an order in which each comes after those it needs."""
     found = shared_services.services(shape)
     for pod in shape.pods:
-        found += pod_services.services(pod, shape)
+        found += pod_services.services(pod, shape) + guests.services(pod, shape)
     return found + federation.services(shape.pods)
 
 
@@ -150,11 +157,12 @@ def _select(shape: Shape, target: str) -> list[Component]:
         name = component.name
         if not wanted:
             return component.stops_with_pod
-        if wanted == "dataplane" and isinstance(component, federation.Agent | ovs_host.OnHost):
+        on_host = federation.Agent | ovs_host.OnHost | guests.OnHost
+        if wanted == "dataplane" and isinstance(component, on_host):
             return True  # It lives in the namespace of a host.
         if isinstance(component, federation.Agent | federation.Relay):
             return wanted == name  # So that one host's can be stopped alone.
-        return wanted in (name, name.partition("-")[0], name.rstrip("12"))
+        return wanted in (name, name.partition("-")[0], name.rstrip("123"))
 
     chosen = [found for found in components(shape) if found.scope == scope and is_meant(found)]
     if not chosen:

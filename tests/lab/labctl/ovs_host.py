@@ -46,7 +46,7 @@ class Host(Service):
     def __init__(self, pod: str, number: int) -> None:
         self.name = f"machine{number}"
         super().__init__(pod)
-        self.network = Namespace(layout.hosts(pod)[number - 1])
+        self.network = Namespace(layout.host(pod, number))
 
     def command(self) -> Command:
         private = "--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=slave"
@@ -83,13 +83,17 @@ class _Agent(neutron.Configured):
         self.needs = "neutron-rpc", "keystone", self._host.name
 
     def template_values(self) -> dict[str, str]:
-        distributed = Shape.current().routers == "distributed"
+        mode = "dvr_snat" if Shape.current().routers == "distributed" else "legacy"
+        physnets = ["physnet1", "public", f"rack{self._number}"]
+        if self._number == layout.GUEST_HOST:
+            # It is in no rack, and takes only its own servers' part of a distributed router.
+            mode, physnets = "dvr", physnets[:-1]
         return super().template_values() | {
             "host": self._host.network.name,
-            "number": str(self._number),
+            "bridge_mappings": ",".join(f"{name}:br-{name}" for name in physnets),
             "switch": str(self._switch),
             "local_ip": f"10.250.{layout.number(self.scope)}.{self._number}",
-            "agent_mode": "dvr_snat" if distributed else "legacy",
+            "agent_mode": mode,
         }
 
     def command(self) -> Command:
@@ -132,6 +136,8 @@ def on_host(pod: str, number: int) -> list[Component]:
     """None where OVN does their work."""
     if pod != layout.OVS_POD:
         return []
+    if number == layout.GUEST_HOST:
+        return [part(pod, number) for part in (Host, OvsAgent, L3Agent)]
     return [part(pod, number) for part in (Host, OvsAgent, DhcpAgent, L3Agent)]
 
 

@@ -78,13 +78,13 @@ class NovaScheduler(NovaConductor):
 
 
 class NovaCompute(_Nova, RpcService):
-    templates = ("nova.conf",)
-    needs = ("nova-conductor",)
+    templates: tuple[str, ...] = ("nova.conf",)
+    needs: tuple[str, ...] = ("nova-conductor",)
     module = "nova.cmd.compute"
 
     def __init__(self, pod: str, index: int) -> None:
         self.name = f"nova-compute{index}"
-        self.host = layout.hosts(pod)[index - 1]
+        self.host = layout.host(pod, index)
         self.queue = f"compute.{self.host}"
         super().__init__(pod)
 
@@ -116,10 +116,14 @@ class CinderScheduler(RpcService):
 
 class CinderVolume(RpcService):
     name = "cinder-volume"
-    templates = ("cinder.conf",)
+    templates: tuple[str, ...] = ("cinder.conf",)
     needs = ("cinder-scheduler", "keystone")
     module = "cinder.cmd.volume"
-    queue = "cinder-volume"
+    back_end = "null"
+
+    def __init__(self, pod: str) -> None:
+        self.queue = f"cinder-volume.{pod}-controller@{self.back_end}"
+        super().__init__(pod)
 
 
 def services(pod: str, shape: Shape) -> list[Component]:

@@ -11,8 +11,8 @@ from .servers import boot
 from .stage import Stage
 from .tenant import unique
 
-_INTERNET = Namespace("internet")
-_FAR_AWAY = "198.51.100.1"
+INTERNET = Namespace("internet")
+FAR_AWAY = "198.51.100.1"
 _OUTSIDE_IPV6 = "2001:db8:113::1"
 _PUBLIC: Resource = {
     "router:external": True,
@@ -23,7 +23,7 @@ _PUBLIC: Resource = {
 
 def outside(stage: Stage) -> None:
     demo = stage.demo
-    public = _public_network(stage, stage.admin.neutron, availability_zone_hints=["Pod1"])
+    public = public_network(stage, stage.admin.neutron, availability_zone_hints=["Pod1"])
     ipv6 = {"cidr": "2001:db8:113::/64", "ip_version": 6, "gateway_ip": _OUTSIDE_IPV6}
     resources.create(
         stage.admin.neutron, "subnet", network_id=public["id"], enable_dhcp=False, **ipv6
@@ -33,20 +33,20 @@ def outside(stage: Stage) -> None:
     router = Router(stage, stretched)
     gateway = router.set_gateway(public)
     # IPv6 is not translated, so the outside needs a route, as it would from an operator.
-    _INTERNET.run("ip", "route", "replace", "fd00:77::/32", "via", router.outside_address(6))
-    stage.cleanup.callback(_INTERNET.run, "ip", "route", "delete", "fd00:77::/32")
+    INTERNET.run("ip", "route", "replace", "fd00:77::/32", "via", router.outside_address(6))
+    stage.cleanup.callback(INTERNET.run, "ip", "route", "delete", "fd00:77::/32")
 
-    with _INTERNET.capture("any", "in", "ip and src net 10.0.0.0/8") as private:
+    with INTERNET.capture("any", "in", "ip and src net 10.0.0.0/8") as private:
         (hidden,) = guests(stage, [("az3", remote)])
         router.attach(remote)
         _goes_out_as(hidden, gateway)
-        _is_public_as(hidden, _floating_ip(stage, public, hidden.port_id))
+        _is_public_as(hidden, floating_ip(stage, public, hidden.port_id))
         _is_public_over_ipv6(hidden)
 
         guest = demo.guest("az2", port)
         _goes_out_as(guest, gateway)
         _is_public_over_ipv6(guest)
-        floating = _floating_ip(stage, public, port["id"])
+        floating = floating_ip(stage, public, port["id"])
         _is_public_as(guest, floating)
         for zone in "az1", "az2":
             demo.delete_server(guest.server_id)
@@ -58,7 +58,7 @@ def outside(stage: Stage) -> None:
 
 def adoption(stage: Stage) -> None:
     pod = Cloud("admin", "pod1").neutron
-    own = _public_network(stage, pod, shared=True)
+    own = public_network(stage, pod, shared=True)
     taken = resources.temporary(stage.cleanup, pod, "floatingip", floating_network_id=own["id"])
     stage.cleanup.callback(_check_untouched, stage, pod, own, taken)
     public = resources.temporary(
@@ -81,7 +81,7 @@ def adoption(stage: Stage) -> None:
         resources.update(stage.admin.neutron, "router", router.id, external_gateway_info=info)
     expect_equal("the gateway after a refused change", router.outside_address(4), gateway)
     _goes_out_as(guest, gateway)
-    floating = _floating_ip(stage, public, guest.port_id)
+    floating = floating_ip(stage, public, guest.port_id)
     _is_public_as(guest, floating)
     (direct,) = guests(stage, [("az1", public)])
     _is_public_as(direct, direct.address())
@@ -94,14 +94,14 @@ def first_network(stage: Stage) -> None:
     demo, admin = stage.demo, stage.admin.neutron
     with refused(400, naming="default"):
         boot(demo, "az2", networks="auto")
-    _public_network(stage, admin, availability_zone_hints=["Pod1"], is_default=True)
+    public_network(stage, admin, availability_zone_hints=["Pod1"], is_default=True)
     pool = {"prefixes": ["10.77.0.0/16"], "default_prefixlen": 24, "is_default": True}
     resources.temporary(stage.cleanup, admin, "subnetpool", name="first", shared=True, **pool)
     stage.cleanup.callback(admin.discard, f"/auto-allocated-topology/{demo.project.id}")
 
     (guest,) = demo.plug("az2", boot(demo, "az2", networks="auto"))
 
-    guest.await_reply(_FAR_AWAY)
+    guest.await_reply(FAR_AWAY)
 
 
 def _check_untouched(stage: Stage, pod: Endpoint, own: Resource, taken: Resource) -> None:
@@ -116,7 +116,7 @@ def _check_untouched(stage: Stage, pod: Endpoint, own: Resource, taken: Resource
     expect_equal("its name", resources.show(pod, "network", own["id"])["name"], own["name"])
 
 
-def _public_network(stage: Stage, neutron: Endpoint, **fields: object) -> Resource:
+def public_network(stage: Stage, neutron: Endpoint, **fields: object) -> Resource:
     public = resources.temporary(
         stage.cleanup, neutron, "network", name=unique("public"), **_PUBLIC, **fields
     )
@@ -130,30 +130,30 @@ def _public_network(stage: Stage, neutron: Endpoint, **fields: object) -> Resour
         allocation_pools=[{"start": "203.0.113.10", "end": "203.0.113.49"}],
     )
     # An earlier scenario's router may have had the same addresses.
-    _INTERNET.run("ip", "neighbour", "flush", "all")
+    INTERNET.run("ip", "neighbour", "flush", "all")
     return public
 
 
-def _floating_ip(stage: Stage, public: Resource, port_id: str) -> str:
+def floating_ip(stage: Stage, public: Resource, port_id: str) -> str:
     created = stage.demo.create("floatingip", floating_network_id=public["id"], port_id=port_id)
     return str(created["floating_ip_address"])
 
 
 def _goes_out_as(guest: Guest, address: str) -> None:
-    guest.await_reply(_FAR_AWAY)
-    eventually("the source outside", lambda: tcp.source_seen(guest, _INTERNET, _FAR_AWAY), address)
+    guest.await_reply(FAR_AWAY)
+    eventually("the source outside", lambda: tcp.source_seen(guest, INTERNET, FAR_AWAY), address)
 
 
 def _is_public_over_ipv6(guest: Guest) -> None:
     await_advertisement(guest)
     own = guest.address(6)
     guest.await_reply(_OUTSIDE_IPV6)
-    expect_equal("the source outside", tcp.source_seen(guest, _INTERNET, _OUTSIDE_IPV6), own)
-    expect_equal("the source inside", tcp.source_seen(_INTERNET, guest, own), _OUTSIDE_IPV6)
+    expect_equal("the source outside", tcp.source_seen(guest, INTERNET, _OUTSIDE_IPV6), own)
+    expect_equal("the source inside", tcp.source_seen(INTERNET, guest, own), _OUTSIDE_IPV6)
 
 
 def _is_public_as(guest: Guest, address: str) -> None:
     """Seeing the client's own address shows that there is only one translation."""
-    _INTERNET.await_reply(address)
-    expect_equal("the source inside", tcp.source_seen(_INTERNET, guest, address), "203.0.113.1")
+    INTERNET.await_reply(address)
+    expect_equal("the source inside", tcp.source_seen(INTERNET, guest, address), "203.0.113.1")
     _goes_out_as(guest, address)

@@ -3,7 +3,7 @@
 import ipaddress
 from dataclasses import dataclass
 
-from .. import layout, resources
+from .. import dataplane, layout, resources
 from ..api import ApiError, Cloud, Resource
 from ..progress import each
 from .expect import eventually, expect, expect_equal, refused
@@ -161,9 +161,9 @@ def _rack(
     cidr: str,
     more: Resource | None = None,
 ) -> Rack:
-    """Without a number, the segment is on the trunk that both hosts reach."""
+    """Without a number, the segment is on the trunk that all hosts reach."""
     neutron, physnet = stage.admin.neutron, f"rack{number}" if number else "physnet1"
-    hosts = [f"{pod}-host{number}"] if number else layout.hosts(pod)
+    hosts = [f"{pod}-host{number}"] if number else dataplane.all_hosts(pod)
     place = {"network_type": "vlan", "physical_network": f"{physnet}#{stage.pod_ids()[pod]}"}
     segment = resources.create(neutron, "segment", network_id=network["id"], **place)
     expect_equal("the segment's hosts", (segment["hosts"], segment["warnings"]), (hosts, []))

@@ -11,6 +11,7 @@ from .. import install, layout, lifecycle
 from ..error import LabError
 from ..federation import setup
 from ..federation.plan import HOME, Plan
+from ..guests.services import were_added
 from ..progress import each, say, verdict
 from ..shape import Shape
 from . import (
@@ -23,6 +24,8 @@ from . import (
     east_west,
     failover,
     gateway_upkeep,
+    guest_network,
+    guest_volumes,
     headline,
     isolation,
     keystone,
@@ -101,6 +104,7 @@ _SIDE_BY_SIDE: list[Scenario] = [
     server_life.migration,
     volumes.volumes_follow,
     volumes.volume_types,
+    guest_volumes.volume_data,
     opentofu.opentofu,
     dashboard.horizon,
     monitoring.console_session,
@@ -124,6 +128,7 @@ _ALONE: list[Scenario] = [
     east_west.local_routing,
     north_south.adoption,
     north_south.first_network,
+    guest_network.real_guests,
     pod_choice.full_pod,
     pod_choice.pods_set_aside,
     pod_choice.dead_pod,
@@ -140,6 +145,7 @@ _ALONE: list[Scenario] = [
     tricircle_client.tricircle_client,
     command_line.operator,
 ]
+_WITH_GUESTS: list[Scenario] = [guest_network.real_guests, guest_volumes.volume_data]
 SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
 
 
@@ -147,8 +153,14 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
     """Returns the exit status: 0 if every scenario passed."""
     if unknown := [name for name in names if name not in SCENARIOS]:
         raise LabError(f"no scenario {', '.join(unknown)}; there are {', '.join(SCENARIOS)}")
-    _prepare(binaries)
     chosen = [scenario for name, scenario in SCENARIOS.items() if name in names or not names]
+    if not were_added() and (left_out := [it.__name__ for it in chosen if it in _WITH_GUESTS]):
+        reason = f"{' and '.join(left_out)} cannot run without `lab up --guests`"
+        if names:
+            raise LabError(reason)
+        say(reason)
+        chosen = [scenario for scenario in chosen if scenario not in _WITH_GUESTS]
+    _prepare(binaries)
     with ExitStack() as cleanup:
         run = Run(cleanup)
         cleanup.callback(each, partial(project.release, run.project_ids), layout.SCOPES)

@@ -36,12 +36,12 @@ def source_seen(client: Namespace, server: Namespace, address: str) -> str:
         attempt = client.attempt(sys.executable, "-Sc", _CLIENT, address)
         return attempt.stdout.strip() if attempt.returncode == 0 else None
 
-    with _serving(server):
+    with serving(server):
         return wait_for(f"{client.name} to connect to {address}", connect, timeout=90)
 
 
 @contextlib.contextmanager
-def _serving(namespace: Namespace) -> Iterator[None]:
+def serving(namespace: Namespace) -> Iterator[None]:
     argv = namespace.command(sys.executable, "-Sc", _SERVER)
     with subprocess.Popen(argv, env=process.ENVIRONMENT) as server:
         try:
