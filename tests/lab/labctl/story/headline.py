@@ -1,6 +1,8 @@
-"""One network over a Geneve pod and a VLAN pod, driven by the stock `openstack` command."""
+"""One network over a Geneve, a VLAN and a VXLAN pod, driven by the stock `openstack` command."""
 
-from .. import resources
+from itertools import permutations
+
+from .. import layout, resources
 from ..api import Resource
 from ..progress import each, say
 from .expect import eventually, expect_equal
@@ -13,26 +15,29 @@ from .tenant import CIDR, unique
 
 def headline(stage: Stage) -> None:
     demo = stage.demo.cloud
-    hints = "--availability-zone-hint az1 --availability-zone-hint az2"
+    zones = [layout.zone(pod) for pod in layout.PODS]
+    hints = " ".join(f"--availability-zone-hint {zone}" for zone in zones)
     network = _create(stage, "network", f"network create {hints} {unique('net')}")
     cli(demo, f"subnet create --network {network['name']} --subnet-range {CIDR} subnet")
     group = _create(stage, "security_group", f"security group create {unique('ping')}")
     cli(demo, f"security group rule create --protocol icmp --remote-ip 0.0.0.0/0 {group['name']}")
     expect_equal("the pods with a copy before any boot", stage.pods_holding(network), [])
 
-    first, second = each(lambda zone: _boot(stage, zone, network, group), ["az1", "az2"])
-    expect_equal("the pods with a copy", stage.pods_holding(network), ["pod1", "pod2"])
+    guests = each(lambda zone: _boot(stage, zone, network, group), zones)
+    expect_equal("the pods with a copy", stage.pods_holding(network), list(layout.PODS))
     _check_segments(stage, network)
-    Gateway("pod1").await_population(network, pod2=second)
-    Gateway("pod2").await_population(network, pod1=first)
+    for pod in layout.PODS:
+        others = {at: guest for at, guest in zip(layout.PODS, guests, strict=True) if at != pod}
+        Gateway(pod).await_population(network, **others)
 
     expect_equal("the network's MTU", network["mtu"], 1442)
-    first.reaches_at_mtu(second, network["mtu"])
-    second.reaches_at_mtu(first, network["mtu"])
-    say(f"  {first.address()} in az1 and {second.address()} in az2 ping at MTU {network['mtu']}")
+    for sender, receiver in permutations(guests, 2):
+        sender.reaches_at_mtu(receiver, network["mtu"])
+    places = (f"{guest.address()} in {zone}" for guest, zone in zip(guests, zones, strict=True))
+    say(f"  {', '.join(places)} ping each other at MTU {network['mtu']}")
 
     stage.note_networks(stage.demo)
-    cli(demo, f"server delete --wait {first.server_id} {second.server_id}")
+    cli(demo, f"server delete --wait {' '.join(guest.server_id for guest in guests)}")
     cli(demo, f"network delete {network['name']}")
     eventually("the pods with a copy", lambda: stage.pods_holding(network), [])
 
@@ -57,12 +62,11 @@ def _check_segments(stage: Stage, network: Resource) -> None:
     shown = cli_json(stage.admin, f"network show {network['id']}")
     expect_equal("the network's type", shown["provider:network_type"], "mixed_vlan_vxlan")
     pod_ids = stage.pod_ids()
-    tags = {
-        pod: stage.copies(network, pod)[0]["provider:segmentation_id"] for pod in ("pod1", "pod2")
-    }
+    tags = {pod: stage.copies(network, pod)[0]["provider:segmentation_id"] for pod in layout.PODS}
     wanted = [
         ("geneve", f"#{pod_ids['pod1']}", tags["pod1"]),
         ("vlan", f"physnet1#{pod_ids['pod2']}", tags["pod2"]),
+        ("vxlan", f"#{pod_ids['pod3']}", tags["pod3"]),
     ]
     rows = cli_json(stage.admin, f"network segment list --long --network {network['id']}")
     found = sorted((row["Network Type"], row["Physical Network"], row["Segment"]) for row in rows)

@@ -55,15 +55,20 @@ def port_reuse(stage: Stage) -> None:
 
 def port_status(stage: Stage) -> None:
     demo = stage.demo
-    server = demo.boot("az2", demo.network())
-    resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
+    network = demo.network()
 
-    def statuses() -> list[str]:
-        return [port["status"] for port in demo.ports_of(server)]
+    def follow(zone: str) -> None:
+        server = demo.boot(zone, network)
+        resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
 
-    expect_equal("the status of a port that is not plugged", statuses(), ["DOWN"])
-    demo.plug("az2", server)
-    eventually("the status of a plugged port", statuses, ["ACTIVE"])
+        def statuses() -> list[str]:
+            return [port["status"] for port in demo.ports_of(server)]
+
+        expect_equal(f"the status of an unplugged port in {zone}", statuses(), ["DOWN"])
+        demo.plug(zone, server)
+        eventually(f"the status of a plugged port in {zone}", statuses, ["ACTIVE"])
+
+    each(follow, map(layout.zone, layout.PODS))
 
 
 def last_server_leaves(stage: Stage) -> None:

@@ -14,12 +14,12 @@ _STOCK_QUOTAS = {"security_group": 10, "security_group_rule": 100}
 def remote_group(stage: Stage) -> None:
     guarded, members = stage.demo.group("guarded"), stage.demo.group("members")
     stage.demo.allow(guarded, protocol="icmp", remote_group_id=members["id"])
-    _admits_exactly_members(stage.demo, [guarded], members)
+    _admits_exactly_members(stage.demo, "az1", [guarded], members)
 
 
 def default_group(stage: Stage) -> None:
     (default,) = resources.listed(stage.demo.cloud.neutron, "security_group", name="default")
-    _admits_exactly_members(stage.demo, [], default)
+    _admits_exactly_members(stage.demo, "az3", [], default)
 
 
 def stock_quotas(stage: Stage) -> None:
@@ -46,9 +46,12 @@ def stock_quotas(stage: Stage) -> None:
     )
 
 
-def _admits_exactly_members(demo: Tenant, guarded: list[Resource], members: Resource) -> None:
+def _admits_exactly_members(
+    demo: Tenant, zone: str, guarded: list[Resource], members: Resource
+) -> None:
+    """The guarded server is in `zone`, and those that try to reach it are in pod2."""
     network, ping = demo.network(), demo.ping_group()
-    boots = [("az1", guarded), ("az2", [ping, members]), ("az2", [ping])]
+    boots = [(zone, guarded), ("az2", [ping, members]), ("az2", [ping])]
     target, member, stranger = _guests(demo, network, boots)
     member.reaches(target)
     stranger.is_shut_out_by(target)

@@ -22,12 +22,12 @@ def ipv6(stage: Stage) -> None:
     network, ping = demo.network(), demo.ping_group()
     demo.subnet(network, "fd00:77::/64")
     demo.allow(ping, ethertype="IPv6", protocol="ipv6-icmp", remote_ip_prefix="::/0")
-    first, second = each(lambda zone: demo.guest(zone, network, ping), ["az1", "az2"])
-    for guest in first, second:
+    guests = each(lambda zone: demo.guest(zone, network, ping), ["az1", "az2", "az3"])
+    for guest in guests:
         guest.run("ip", "address", "add", f"{guest.address(6)}/64", "dev", "eth0", "nodad")
-    Gateway("pod1").await_population(network, pod2=second)
-    first.reaches_at_mtu(second, network["mtu"], version=6)
-    second.reaches_at_mtu(first, network["mtu"], version=6)
+    Gateway("pod1").await_population(network, pod2=guests[1], pod3=guests[2])
+    for sender, receiver in itertools.permutations(guests, 2):
+        sender.reaches_at_mtu(receiver, network["mtu"], version=6)
 
 
 def three_pods(stage: Stage) -> None:
