@@ -24,6 +24,9 @@ pub struct Wanted {
     pub mtu: u32,
     /// The gateway's Neutron port on the pod's copy of the network.
     pub port_id: Uuid,
+    /// That port's MAC. Neutron's Open vSwitch agent ignores a port that is plugged without it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port_mac: Option<Mac>,
     /// This gateway's tunnel address.
     pub tunnel_ip: IpAddr,
     /// One gateway of each other pod. Each pod gets a copy of every flooded frame.
@@ -92,7 +95,7 @@ pub struct Observed {
     pub pending: Vec<String>,
     #[serde(default)]
     pub role: Role,
-    /// Whether it could forward: the network is built, and the pod has bound the port.
+    /// Whether it could forward: the network is built, and the pod has wired the port.
     #[serde(default)]
     pub ready: bool,
     /// The newest claim among this pod's gateways that it knows of.
@@ -151,6 +154,9 @@ pub struct Held {
     pub vni: u32,
     #[serde(default)]
     pub role: Role,
+    /// As [`Observed::ready`], when it was last read back. `None` until then, and of a switch.
+    #[serde(default)]
+    pub ready: Option<bool>,
 }
 
 /// The body of every answer of the agent that is not a success.

@@ -19,6 +19,8 @@ mod m0012_host_states;
 mod m0013_job_origins;
 mod m0014_fingerprints;
 mod m0015_tunnel_ports;
+mod m0016_gateway_ports;
+mod m0017_zones;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -44,6 +46,8 @@ impl MigratorTrait for Migrator {
             Box::new(m0013_job_origins::Migration),
             Box::new(m0014_fingerprints::Migration),
             Box::new(m0015_tunnel_ports::Migration),
+            Box::new(m0016_gateway_ports::Migration),
+            Box::new(m0017_zones::Migration),
         ]
     }
 }

@@ -145,6 +145,8 @@ class Network:
             self._arrival(mac)
 
         def have_elected() -> bool:
+            for it in self._gateways:
+                it.host.wire()
             held = (network for it in self._gateways for network in it.host.held())
             return Counter(network["role"] for network in held)["active"] == len(_PODS)
 

@@ -193,7 +193,16 @@ class Host:
         elapsed = time.monotonic() - started
         if any(len(json.loads(answer)["remote_macs"]) != len(macs) for answer in answers):
             sys.exit(f"{self.name} does not hold what it was sent")
+        self.wire()
         return elapsed
+
+    def wire(self) -> None:
+        """Tags the agent's new ports, as the pod would."""
+        nothing: list[object] = ["set", []]
+        row = {"tag": 1, "vlan_mode": nothing, "trunks": nothing}
+        update = {"op": "update", "table": "Port", "where": [["tag", "==", 4095]], "row": row}
+        request = json.dumps(["Open_vSwitch", update], separators=(",", ":"))
+        run(f"ovsdb-client transact unix:{self._home}/db.sock {request}")
 
     def processor_seconds(self) -> float:
         """Of the agent and its ovsdb-server, with the kernel's work for them."""

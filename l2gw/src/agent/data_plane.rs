@@ -24,6 +24,9 @@ pub(super) trait DataPlane: Send + Sync {
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault>;
 
+    /// The VNIs whose ports the pod has wired. It costs far less than observing each.
+    async fn wired(&self) -> Result<BTreeSet<u32>, Fault>;
+
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault>;
 
     /// At least the entries that depend on the election. Fails if the network is not built.
@@ -54,10 +57,9 @@ pub(super) struct Snapshot {
     /// Whether the filters that all networks share are whole.
     pub(super) border: bool,
     pub(super) devices: Part<Devices>,
-    /// The Neutron port that the veth is plugged in as.
-    pub(super) port: Part<Uuid>,
-    /// Whether the pod passes frames through the port, as far as can be told.
-    pub(super) bound: bool,
+    pub(super) port: Part<Port>,
+    /// Whether OVN or Neutron's agent has connected the port to its network.
+    pub(super) wired: bool,
     pub(super) filter: Part<Filter>,
     pub(super) guard: Part<Guard>,
     pub(super) counters: Counters,
@@ -85,6 +87,16 @@ pub(super) struct Devices {
     /// Whether all are joined, up and set as [`Step::Configure`] leaves them.
     pub(super) configured: bool,
     pub(super) suppressing: bool,
+}
+
+/// The veth's outer end on the integration bridge.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Port {
+    /// The Neutron port that it is plugged in as.
+    pub(super) id: Uuid,
+    pub(super) mac: Option<Mac>,
+    /// Without a tag, it is a trunk for every network on an ML2/OVS host.
+    pub(super) has_tag: bool,
 }
 
 /// What frames from the pod pass before the bridge.
@@ -148,7 +160,10 @@ pub(super) enum Step {
     InstallGuard(Guard),
     /// An [`Entry::Tunnel`] replaces any other for its MAC.
     Add(Entry),
-    Plug(Uuid),
+    /// On the dead VLAN, where nothing passes until the pod has wired the port.
+    Plug(Uuid, Option<Mac>),
+    /// Puts a port that has no tag on the dead VLAN.
+    Isolate,
     /// Replaces any earlier exemption.
     Exempt(Uuid),
     Unplug,
@@ -194,7 +209,7 @@ impl Entry {
 
 impl Snapshot {
     pub(super) fn is_ready(&self) -> bool {
-        self.is_plugged() && self.bound
+        self.is_plugged() && self.wired
     }
 
     pub(super) fn key(&self) -> Option<u64> {
@@ -237,7 +252,7 @@ impl Snapshot {
             generation: wanted.generation,
             vni: wanted.vni,
             mtu: devices.and_then(|devices| devices.mtu),
-            port_id: self.port.intact(),
+            port_id: self.port.intact().map(|port| port.id),
             tunnel_ip: devices.map(|devices| devices.tunnel_ip),
             udp_port: devices.map(|devices| devices.udp_port),
             peers,
@@ -281,7 +296,8 @@ impl fmt::Display for Step {
             Self::InstallFilter { .. } => write!(out, "install the filter"),
             Self::InstallGuard(_) => write!(out, "install the guard"),
             Self::Add(entry) => write!(out, "add {entry}"),
-            Self::Plug(port) => write!(out, "plug port {port}"),
+            Self::Plug(port, _) => write!(out, "plug port {port}"),
+            Self::Isolate => write!(out, "put the untagged port on the dead VLAN"),
             Self::Exempt(port) => write!(out, "exempt port {port} from connection tracking"),
             Self::RemoveExemption => write!(out, "remove the exemption from connection tracking"),
             Self::Unplug => write!(out, "unplug the port"),

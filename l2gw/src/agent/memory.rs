@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::{
     Fault,
-    data_plane::{DataPlane, Devices, Entry, Part, Snapshot, Step},
+    data_plane::{DataPlane, Devices, Entry, Part, Port, Snapshot, Step},
 };
 use crate::Mac;
 
@@ -34,6 +34,10 @@ impl DataPlane for Memory {
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault> {
         Ok(self.lock().get(&vni).cloned().unwrap_or_default())
+    }
+
+    async fn wired(&self) -> Result<BTreeSet<u32>, Fault> {
+        Ok(self.lock().iter().filter(|(_, it)| it.wired).map(|(&vni, _)| vni).collect())
     }
 
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
@@ -63,7 +67,7 @@ impl DataPlane for Memory {
 
 /// Takes one step, and refuses one that is out of order, as the kernel or OVSDB would.
 pub(super) fn take(network: &mut Snapshot, step: Step) -> Result<(), Fault> {
-    let Snapshot { border, devices, port, bound, filter, guard, entries, exemption, .. } = network;
+    let Snapshot { border, devices, port, wired, filter, guard, entries, exemption, .. } = network;
     let has_place = |entry: Entry| match entry {
         _ if entry.is_in_filter() => filter.exists(),
         _ if entry.is_in_guard() => guard.exists(),
@@ -98,10 +102,17 @@ pub(super) fn take(network: &mut Snapshot, step: Step) -> Result<(), Fault> {
         (Step::Remove(entry), _) if entries.contains(&entry) => {
             entries.remove(&entry);
         }
-        (Step::Plug(id), _) if !port.exists() => (*port, *bound) = (Part::Intact(id), true),
+        (Step::Plug(id, mac), _) if !port.exists() => {
+            (*port, *wired) = (Part::Intact(Port { id, mac, has_tag: true }), true);
+        }
+        (Step::Isolate, _) => {
+            if let Part::Intact(port) = port {
+                port.has_tag = true;
+            }
+        }
         (Step::Exempt(id), _) if exemption.is_some() => *exemption = Some(Part::Intact(id)),
         (Step::RemoveExemption, _) if exemption.is_some() => *exemption = Some(Part::Absent),
-        (Step::Unplug, _) => (*port, *bound) = (Part::Absent, false),
+        (Step::Unplug, _) => (*port, *wired) = (Part::Absent, false),
         (Step::RemoveFilter, _) if filter.exists() => {
             *filter = Part::Absent;
             entries.retain(|entry| !entry.is_in_filter());

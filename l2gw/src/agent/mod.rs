@@ -20,7 +20,12 @@ mod state;
 mod steering;
 mod tls;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::serve::Listener;
 use secrecy::SecretString;
@@ -30,11 +35,13 @@ use tokio_util::sync::CancellationToken;
 pub use daemon::{Installation, Service, purge, run};
 use networks::Networks;
 pub use simulated::SimulatedAgent;
+use steering::Helm;
 
 /// How soon a repair that failed is first tried again.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
-/// The pause between looks at a network that the election waits for.
-const UNREADY_PAUSE: Duration = Duration::from_millis(500);
+/// The pause between looks at the ports, while one of them is not wired and while all are.
+const UNWIRED_PAUSE: Duration = Duration::from_millis(500);
+const WIRED_PAUSE: Duration = Duration::from_secs(2);
 /// While changes come in, routine checks are this far apart, or they would take every other turn.
 const COURTESY: Duration = Duration::from_millis(100);
 
@@ -84,7 +91,7 @@ async fn serve(
         api,
         stop.run_until_cancelled(helm.keep_steering()),
         keep_repairing(&networks, repair_interval, &stop),
-        keep_watching(&networks, &stop),
+        keep_watching(&networks, &helm, &stop),
     );
     // Waits for a change whose caller has hung up.
     drop(networks.lock().await);
@@ -106,11 +113,17 @@ async fn keep_repairing(networks: &Shared, interval: Duration, stop: &Cancellati
     }
 }
 
-async fn keep_watching(networks: &Shared, stop: &CancellationToken) {
-    while stop.run_until_cancelled(tokio::time::sleep(UNREADY_PAUSE)).await.is_some() {
-        let unready = networks.lock().await.unready();
-        for network in unready.into_iter().take_while(|_| !stop.is_cancelled()) {
-            // The periodic repair meets the same failure, and logs it.
+/// The pod wires a port in its own time, and can unwire it again.
+async fn keep_watching(networks: &Shared, helm: &Helm, stop: &CancellationToken) {
+    let mut last_look = Instant::now();
+    while stop.run_until_cancelled(tokio::time::sleep(UNWIRED_PAUSE)).await.is_some() {
+        if !helm.waits_for_a_port() && last_look.elapsed() < WIRED_PAUSE {
+            continue;
+        }
+        last_look = Instant::now();
+        // The periodic repair meets the same failures, and logs them.
+        let Some(Ok(rewired)) = stop.run_until_cancelled(helm.rewired()).await else { continue };
+        for network in rewired.into_iter().take_while(|_| !stop.is_cancelled()) {
             let _ = networks.lock().await.repair(network).await;
         }
     }

@@ -37,8 +37,6 @@ pub(super) struct Networks {
     options: Options,
     /// Those whose data plane was as wanted when it was last read.
     sound: BTreeSet<Uuid>,
-    /// Those that the election waits for, mostly until the pod has bound their port.
-    unready: BTreeSet<Uuid>,
     last_change: Option<Instant>,
 }
 
@@ -52,18 +50,7 @@ impl Networks {
         let catalog = records.catalog.clone();
         catalog.each(|_, settings| arbiter.configure(settings));
         let helm = Helm::new(catalog, Arc::new(data_plane), arbiter);
-        Self {
-            records,
-            helm,
-            options,
-            sound: BTreeSet::new(),
-            unready: BTreeSet::new(),
-            last_change: None,
-        }
-    }
-
-    pub(super) fn unready(&self) -> Vec<Uuid> {
-        self.unready.iter().copied().collect()
+        Self { records, helm, options, sound: BTreeSet::new(), last_change: None }
     }
 
     /// Whether changes are coming in, and nothing is known to be wrong with the network.
@@ -99,7 +86,7 @@ impl Networks {
             self.clear(vni).await?;
         }
         self.records.hold(network, &wanted).await?;
-        former_vni.into_iter().for_each(|vni| self.helm.arbiter.forget(vni));
+        former_vni.into_iter().for_each(|vni| self.helm.release(vni));
         self.helm.arbiter.configure(&wanted);
         let seen = self.converge(network, &wanted).await?;
         Ok(self.report(&wanted, &seen, &[]))
@@ -150,8 +137,7 @@ impl Networks {
             None => {}
         }
         self.records.withdraw(network, generation).await?;
-        self.unready.remove(&network);
-        held.into_iter().for_each(|held| self.helm.arbiter.forget(held.vni));
+        held.into_iter().for_each(|held| self.helm.release(held.vni));
         Ok(())
     }
 
@@ -190,7 +176,6 @@ impl Networks {
     async fn converge(&mut self, network: Uuid, wanted: &Wanted) -> Result<Snapshot, Fault> {
         let vni = wanted.vni;
         self.sound.remove(&network);
-        self.unready.remove(&network);
         self.helm.forget(vni);
         let mut rounds = 0;
         loop {
@@ -198,17 +183,12 @@ impl Networks {
                 // Frames flow without Open vSwitch's database, but not without the devices.
                 if self.helm.data_plane.steered_entries(vni).is_err() {
                     let broken = Condition { ready: false, role: Role::Standby, key: None };
-                    self.helm.arbiter.report(vni, broken);
+                    self.helm.report(vni, broken);
                 }
             })?;
             let ready = seen.is_ready();
-            self.helm.arbiter.report(vni, Condition { ready, role: seen.role(), key: seen.key() });
+            self.helm.report(vni, Condition { ready, role: seen.role(), key: seen.key() });
             let steps = self.plan(wanted, &seen);
-            if !ready && seen.port.exists() && wanted.members.len() > 1 {
-                self.unready.insert(network);
-            } else {
-                self.unready.remove(&network);
-            }
             match steps.first() {
                 None => {
                     self.sound.insert(network);

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    data_plane::{Entry, Filter, Guard, Part, Snapshot, Step},
+    data_plane::{Entry, Filter, Guard, Part, Port, Snapshot, Step},
     failover::Steering,
 };
 use crate::{Mac, RemoteMac, Role, Wanted};
@@ -45,7 +45,8 @@ pub(super) fn plan(
     let kept =
         seen.devices.intact().filter(|it| (it.tunnel_ip, it.udp_port) == (tunnel_ip, udp_port));
     // The port and the filter refer to the devices, and do not follow them to new ones.
-    let keep_port = kept.is_some() && seen.port == Part::Intact(wanted.port_id);
+    let port = seen.port.intact().filter(|&port| kept.is_some() && fits(port, wanted, seen.wired));
+    let keep_port = port.is_some();
     let keep_filter = kept.is_some() && seen.filter == Part::Intact(filter);
     let keep_guard = seen.guard == Part::Intact(guard);
     let survives = |entry: &Entry| match entry {
@@ -62,8 +63,9 @@ pub(super) fn plan(
     let suppressing = kept.is_some_and(|kept| kept.suppressing);
 
     let mut steps = those([
-        (!seen.border, Step::InstallBorder),
         (!keep_port && seen.port.exists(), Step::Unplug),
+        (port.is_some_and(|port| !port.has_tag), Step::Isolate),
+        (!seen.border, Step::InstallBorder),
         (suppressing && !wanted.population, Step::Suppress(false)),
         (kept.is_none() && seen.filter.exists(), Step::RemoveFilter),
         (kept.is_none() && seen.devices.exists(), Step::RemoveDevices),
@@ -81,10 +83,16 @@ pub(super) fn plan(
     steps.extend(missing.copied().map(Step::Add));
     let unexempt = seen.exemption.is_some_and(|port| port != Part::Intact(wanted.port_id));
     steps.extend(those([
-        (!keep_port, Step::Plug(wanted.port_id)),
+        (!keep_port, Step::Plug(wanted.port_id, wanted.port_mac)),
         (unexempt, Step::Exempt(wanted.port_id)),
     ]));
     steps
+}
+
+/// Neutron's agent looks for the MAC only as a port appears, so one that lacks it is plugged anew.
+/// OVN needs none, and a port that it has wired is left forwarding.
+fn fits(port: Port, wanted: &Wanted, wired: bool) -> bool {
+    port.id == wanted.port_id && (wired || wanted.port_mac.is_none() || port.mac == wanted.port_mac)
 }
 
 /// The steps that follow a turn of the election. A peer's new gateway is in place before its old
@@ -238,6 +246,7 @@ mod tests {
                 vni: 1,
                 mtu,
                 port_id: Uuid::from_u128(port),
+                port_mac: Some(Mac([2, 1, 0, 0, 0, port as u8])),
                 tunnel_ip: [192, 0, 2, local].into(),
                 remote_macs: hosts.iter().map(|(&n, at)| remote_mac(n, *at.get(&peers))).collect(),
                 peers: peers.into_iter().collect(),
@@ -264,6 +273,11 @@ mod tests {
                 2 => seen.port = Part::Damaged,
                 3 => seen.filter = Part::Damaged,
                 4 => seen.guard = Part::Damaged,
+                5 => {
+                    if let Part::Intact(port) = &mut seen.port {
+                        port.has_tag = false;
+                    }
+                }
                 _ => {}
             }
             seen
@@ -303,10 +317,24 @@ mod tests {
             seen in any_snapshot(),
         ) {
             let steps = plan(&wanted, &seen);
-            if let Some(at) = steps.iter().position(|step| matches!(step, Step::Plug(_))) {
-                let unplugged = Snapshot { port: Part::Absent, bound: false, ..built(&wanted) };
+            if let Some(at) = steps.iter().position(|step| matches!(step, Step::Plug(..))) {
+                let unplugged = Snapshot { port: Part::Absent, wired: false, ..built(&wanted) };
                 prop_assert_eq!(after(seen, &steps[..at]), unplugged);
             }
+        }
+
+        #[test]
+        fn a_bare_port_is_made_safe_first_and_replugged_only_if_nobody_has_wired_it(
+            wanted in any_wanted(),
+        ) {
+            let port = Part::Intact(Port { id: wanted.port_id, mac: None, has_tag: false });
+            let wired = Snapshot { port, ..built(&wanted) };
+            let unwired = Snapshot { wired: false, ..wired.clone() };
+            let plug = Step::Plug(wanted.port_id, wanted.port_mac);
+
+            prop_assert_eq!(plan(&wanted, &wired), [Step::Isolate]);
+            prop_assert_eq!(plan(&wanted, &unwired), [Step::Unplug, plug]);
+            prop_assert_eq!(plan(&Wanted { port_mac: None, ..wanted }, &unwired), [Step::Isolate]);
         }
 
         #[test]

@@ -14,12 +14,13 @@ use std::{
 
 use tokio::{task::yield_now, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
 
 use super::{
     Fault,
     catalog::Catalog,
     data_plane::{DataPlane, Entry, Step},
-    failover::Arbiter,
+    failover::{Arbiter, Condition},
     plan,
 };
 use crate::{Held, Role, Wanted};
@@ -40,6 +41,8 @@ pub(super) struct Helm {
     pub(super) arbiter: Arc<dyn Arbiter>,
     /// The steered entries of the networks that are whole, and that nothing else is changing.
     left: Arc<Mutex<BTreeMap<u32, BTreeSet<Entry>>>>,
+    /// Whether each network could forward when it was last read back.
+    ready: Arc<Mutex<BTreeMap<u32, bool>>>,
 }
 
 impl Helm {
@@ -48,7 +51,30 @@ impl Helm {
         data_plane: Arc<dyn DataPlane>,
         arbiter: Arc<dyn Arbiter>,
     ) -> Self {
-        Self { catalog, data_plane, arbiter, left: Arc::default() }
+        Self { catalog, data_plane, arbiter, left: Arc::default(), ready: Arc::default() }
+    }
+
+    pub(super) fn report(&self, vni: u32, condition: Condition) {
+        self.ready().insert(vni, condition.ready);
+        self.arbiter.report(vni, condition);
+    }
+
+    /// To be called once no network has the VNI.
+    pub(super) fn release(&self, vni: u32) {
+        self.ready().remove(&vni);
+        self.arbiter.forget(vni);
+    }
+
+    pub(super) fn waits_for_a_port(&self) -> bool {
+        self.ready().values().any(|&ready| !ready)
+    }
+
+    /// The networks whose ports the pod has wired or unwired since they were last read back.
+    pub(super) async fn rewired(&self) -> Result<Vec<Uuid>, Fault> {
+        let wired = self.data_plane.wired().await?;
+        let mut changed = self.ready().clone();
+        changed.retain(|vni, ready| *ready != wired.contains(vni));
+        Ok(changed.into_keys().filter_map(|vni| self.catalog.holder_of(vni)).collect())
     }
 
     /// To be called as soon as a network has been read back whole.
@@ -64,7 +90,9 @@ impl Helm {
     pub(super) fn held(&self) -> Vec<Held> {
         self.catalog.each(|network, &Wanted { generation, vni, .. }| {
             let role = self.arbiter.steering(vni).role.unwrap_or(Role::Standby);
-            Held { network, generation, vni, role }
+            let ready = self.ready().get(&vni).copied();
+            let ready = ready.map(|ready| ready && !self.arbiter.standing(vni).is_detached);
+            Held { network, generation, vni, role, ready }
         })
     }
 
@@ -153,6 +181,10 @@ impl Helm {
             sleep(BETWEEN_BURSTS).await;
         }
         Ok(())
+    }
+
+    fn ready(&self) -> MutexGuard<'_, BTreeMap<u32, bool>> {
+        self.ready.lock().expect("no holder panics")
     }
 
     fn left(&self) -> MutexGuard<'_, BTreeMap<u32, BTreeSet<Entry>>> {

@@ -18,6 +18,9 @@ impl Wanted {
         if let Some(port) = self.udp_port {
             within("udp_port", port.into(), &(1..=u16::MAX.into()))?;
         }
+        if let Some(mac) = self.port_mac.filter(|mac| !mac.is_unicast()) {
+            return Err(format!("port_mac: {mac} is not a unicast address"));
+        }
         unicast("tunnel_ip", self.tunnel_ip)?;
         self.validate_gateways()?;
         self.validate_remote_macs("remote_macs", &self.remote_macs)

@@ -1,6 +1,6 @@
 use sea_orm::entity::prelude::*;
 
-use crate::value::{GatewayId, NetworkId, PodId, Secret};
+use crate::value::{GatewayId, Mac, NetworkId, PodId, Secret};
 
 /// A gateway that may hold state for a network. It repeats how the gateway was reached, so that the
 /// state can still be withdrawn after the operator has moved the gateway or removed it.
@@ -21,6 +21,10 @@ pub struct Model {
     pub vlan: Option<i64>,
     /// The port that a switch has forced on the network, in place of the agents' own.
     pub udp_port: Option<i64>,
+    /// The port in the pod that `port_mac` was read from.
+    pub port_id: Option<String>,
+    /// Kept so that an agent can be told everything while the pod's API is down.
+    pub port_mac: Option<Mac>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -109,9 +109,10 @@ async fn the_first_releases_state_is_read_and_written_unchanged() {
 
     let (upgraded, fresh) = (agent_in(dir.path()).await.unwrap(), agent().await);
 
-    let expected = fresh.driver().apply(BLUE, &wanted(3)).await.unwrap();
+    let expected =
+        fresh.driver().apply(BLUE, &Wanted { port_mac: None, ..wanted(3) }).await.unwrap();
     assert_eq!(upgraded.driver().observe(BLUE).await, Ok(Some(expected)));
-    upgraded.driver().apply(BLUE, &wanted(4)).await.unwrap();
+    upgraded.driver().apply(BLUE, &Wanted { port_mac: None, ..wanted(4) }).await.unwrap();
     let rewritten = fs::read_to_string(file(dir.path(), "json")).unwrap();
     assert_eq!(rewritten, kept.replace("\"generation\":3", "\"generation\":4"));
 }

@@ -21,6 +21,7 @@ pub(super) fn wanted(generation: u64) -> Wanted {
         vni: 5000,
         mtu: 1442,
         port_id: Uuid::from_u128(7),
+        port_mac: "fa:16:3e:00:01:07".parse().ok(),
         tunnel_ip: ip("192.0.2.1"),
         peers: [ip("192.0.2.2"), ip("192.0.2.3")].into(),
         population: true,
@@ -76,7 +77,7 @@ async fn a_network_is_read_back_until_it_is_withdrawn() {
     assert_eq!(gateway.observe(BLUE).await, Ok(Some(observed)));
     assert_eq!(
         gateway.networks().await.unwrap(),
-        [Held { network: BLUE, generation: 3, vni: 5000, role: Role::Active }]
+        [Held { network: BLUE, generation: 3, vni: 5000, role: Role::Active, ready: Some(true) }]
     );
 
     gateway.withdraw(BLUE, 3).await.unwrap();
@@ -222,6 +223,7 @@ async fn a_bad_request_is_told_why_and_changes_nothing() {
         (with("mtu", json!(67)), "mtu: 67 is not between"),
         (with("mtu", json!(1279)), "fd00::2 needs an mtu of 1280"),
         (with("port_id", json!("eth0")), "port_id"),
+        (with("port_mac", json!("ff:ff:ff:ff:ff:ff")), "port_mac"),
         (with("tunnel_ip", json!("0.0.0.0")), "tunnel_ip: 0.0.0.0 is not a unicast"),
         (with("peers", json!(["192.0.2.1"])), "own tunnel address"),
         (with("peers", json!(["2001:db8::2"])), "differ in IP version"),

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::{
     site::{MTU, PURGE, Site},
-    wan::{NETWORK, Wan},
+    wan::{NETWORK, VNI, Wan},
 };
 
 /// A cluster whose first member is dead.
@@ -125,6 +125,7 @@ async fn packets_do_not_wait_for_the_northbound_database() {
     let mut outcomes = Vec::new();
     for site in &wan.sites {
         outcomes.push(site.gateway.apply(NETWORK, &wan.wanted(site)).await);
+        site.wire(VNI).await;
     }
 
     let names_it = matches!(&outcomes[0], Err(Error::Transient(why)) if why.contains(":6641"));

@@ -7,8 +7,8 @@ use trefoil_l2gw::{Mac, Role, Wanted};
 
 use super::{
     frames::Frame,
-    site::{MTU, Site},
-    wan::{NETWORK, Wan},
+    site::{IN_VLAN, MTU, Site},
+    wan::{NETWORK, VNI, Wan},
 };
 
 /// The first two sites are hosts of one pod, and the first is active.
@@ -17,12 +17,15 @@ async fn pod_of_two() -> Wan {
     let second = wan.sites[1].run("echo $HOST");
     wan.sites[0].run(&format!("ip -n $HOST link add trunk type veth peer trunk netns {second}"));
     for site in &wan.sites[..2] {
-        site.run(
+        site.run(&format!(
             "ip netns exec $HOST sysctl -qw net.ipv6.conf.trunk.disable_ipv6=1
-            ip -n $HOST link set trunk up; ovs-vsctl add-port br-int trunk",
-        );
+            ip -n $HOST link set trunk up; ovs-vsctl add-port br-int trunk {IN_VLAN}"
+        ));
     }
     prefer(&wan, [0, 1]).await;
+    for site in &wan.sites {
+        site.wire(VNI).await;
+    }
     is_active(&wan, 0).await;
     wan
 }
@@ -169,6 +172,18 @@ async fn a_gateway_that_has_lost_its_own_pod_hands_over() {
     assert!(!wan.sites[0].gateway.observe(NETWORK).await.unwrap().unwrap().ready);
 
     wan.sites[0].run("ip address add 192.0.2.253/24 dev wan");
+    is_active(&wan, 0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_gateway_whose_port_neutron_has_killed_hands_over_until_it_is_wired_again() {
+    let wan = pod_of_two().await;
+
+    wan.sites[0].run("ovs-vsctl set port tfo5000 tag=4095 vlan_mode=[]");
+    is_active(&wan, 1).await;
+
+    wan.sites[0].wire(VNI).await;
     is_active(&wan, 0).await;
 }
 

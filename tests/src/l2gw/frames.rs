@@ -44,8 +44,15 @@ impl Frame {
         Self { destination: Mac([0xff; 6]), rest: rest.concat() }
     }
 
-    pub(super) fn in_vlan(self, vlan: u8) -> Self {
-        Self { rest: [&[0x81, 0, 0, vlan], &self.rest[..]].concat(), ..self }
+    pub(super) fn in_vlan(self, vlan: u16) -> Self {
+        self.tagged(0x8100, vlan)
+    }
+
+    pub(super) fn tagged(self, tag_type: u16, tag: u16) -> Self {
+        Self {
+            rest: [&tag_type.to_be_bytes(), &tag.to_be_bytes(), &self.rest[..]].concat(),
+            ..self
+        }
     }
 
     pub(super) fn hex(&self, source: Mac) -> String {

@@ -14,6 +14,7 @@ mod site;
 mod upkeep;
 mod vtep;
 mod wan;
+mod wiring;
 
 use std::net::IpAddr;
 

@@ -1,7 +1,7 @@
 //! One pod in miniature: a host with Open vSwitch and the real agent, and a VM plugged into it.
 
 use std::{
-    fs,
+    env, fs,
     net::IpAddr,
     path::PathBuf,
     process::{Child, Command, ExitStatus, Output},
@@ -24,6 +24,8 @@ pub(super) const MTU: u32 = 1400;
 pub(super) const PURGE: &str =
     "nsenter --net=/run/netns/$HOST $AGENT purge --state-dir state --ovsdb unix:db.sock";
 pub(super) const CREDENTIAL: &str = "open-sesame";
+/// Puts a port in the VM's VLAN. Unlike an access port, it also passes a tenant's own tags.
+pub(super) const IN_VLAN: &str = "tag=1 vlan_mode=dot1q-tunnel trunks=[]";
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Site {
@@ -71,17 +73,24 @@ impl Site {
         ));
         site.become_vm(number);
         site.start_ovsdb().await;
-        site.vswitchd = Some(site.spawn("ovs-vswitchd", "ovs-vswitchd --disable-system"));
-        site.run(
-            "ovs-vsctl --timeout=60 add-br br-int -- set bridge br-int datapath_type=netdev \\
-                -- add-port br-int tap",
-        );
+        site.start_vswitchd();
+        site.run(&format!(
+            "ovs-vsctl --timeout=60 add-br br-int -- set bridge br-int datapath_type={} \\
+                -- add-port br-int tap {IN_VLAN}",
+            datapath()
+        ));
         site.start_agent().await;
         site
     }
 
     pub(super) fn tunnel_ip(&self) -> IpAddr {
         ip(&format!("192.0.2.{}", self.number))
+    }
+
+    /// Does for the gateway's port what Neutron's Open vSwitch agent would.
+    pub(super) async fn wire(&self, vni: u32) {
+        self.wait_for(&format!("ovs-vsctl get interface tfo{vni} external_ids:attached-mac")).await;
+        self.run(&format!("ovs-vsctl --timeout=60 set port tfo{vni} {IN_VLAN}"));
     }
 
     /// Gives the VM the MAC and the addresses of VM number `vm`.
@@ -135,6 +144,13 @@ for frame in sys.argv[1:]: out.sendto(bytes.fromhex(frame), (\"eth0\", 0))' {}",
 
     pub(super) fn stop_agent(&mut self, signal: Signal) -> ExitStatus {
         stop(&mut self.agent, signal).expect("the agent is running")
+    }
+
+    /// Stops any that is running.
+    pub(super) fn start_vswitchd(&mut self) {
+        stop(&mut self.vswitchd, Signal::SIGTERM);
+        let options = if datapath() == "system" { "" } else { "--disable-system" };
+        self.vswitchd = Some(self.spawn("ovs-vswitchd", &format!("ovs-vswitchd {options}")));
     }
 
     pub(super) async fn start_ovsdb(&mut self) {
@@ -218,6 +234,11 @@ impl Drop for Site {
         let _ =
             self.shell("for name in $PRIVATE $VM $HOST; do ip netns del $name || :; done").output();
     }
+}
+
+/// The userspace one unless `TREFOIL_TEST_DATAPATH` is `system`, which needs the kernel's module.
+fn datapath() -> String {
+    env::var("TREFOIL_TEST_DATAPATH").unwrap_or_else(|_| "netdev".into())
 }
 
 pub(super) fn agent_program() -> PathBuf {

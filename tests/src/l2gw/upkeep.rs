@@ -6,7 +6,7 @@ use trefoil_l2gw::{Error, Wanted};
 use super::{
     ip,
     site::{MTU, PURGE, Site},
-    wan::{NETWORK, Wan},
+    wan::{NETWORK, VNI, Wan},
 };
 
 /// The kernel's and the databases' numbers for the network's parts. Making one again changes them.
@@ -76,6 +76,8 @@ async fn every_kind_of_damage_is_reported_and_mended() {
         "ip netns exec $HOST nft add element inet trefoil-l2gw-$PRIVATE peers5000 { 192.0.2.9 }",
         "ovs-vsctl del-port tfo5000",
         "ovs-vsctl remove interface tfo5000 external_ids iface-id",
+        "ovs-vsctl clear port tfo5000 tag vlan_mode",
+        "ovs-vsctl set port tfo5000 vlan_mode=trunk",
     ] {
         site.run(damage);
         let seen = site.gateway.observe(NETWORK).await.unwrap().unwrap();
@@ -84,6 +86,7 @@ async fn every_kind_of_damage_is_reported_and_mended() {
         site.gateway.apply(NETWORK, &wan.wanted(site)).await.expect(damage);
 
         assert_eq!(settings(site), sound, "after {damage}");
+        site.wire(VNI).await;
         site.reaches(2, MTU).await;
     }
 }
@@ -103,6 +106,8 @@ async fn the_agent_repairs_and_sweeps_unasked() {
     );
 
     site.wait_for("ip -n $PRIVATE link show tfx5000 && ! ip -n $PRIVATE link show tfb77").await;
+    converges(site).await;
+    site.wire(VNI).await;
     site.reaches(2, MTU).await;
 }
 
@@ -173,6 +178,9 @@ async fn after_a_reboot_the_agent_rebuilds_from_disk_even_if_ovsdb_is_late() {
 
     converges(site).await;
     assert_eq!(settings(site), before);
+    // Neutron may have given the old tag to another network meanwhile.
+    assert_eq!(site.run("ovs-vsctl get port tfo5000 tag"), "4095\n");
+    site.wire(VNI).await;
     site.reaches(2, MTU).await;
 }
 

@@ -51,6 +51,7 @@ impl Wan {
             vni: VNI,
             mtu: MTU,
             port_id: Uuid::from_u128(site.number.into()),
+            port_mac: Some(Mac([0xfa, 0x16, 0x3e, 0, 1, site.number])),
             tunnel_ip: site.tunnel_ip(),
             peers: others().map(Site::tunnel_ip).collect(),
             population: true,
@@ -67,6 +68,7 @@ impl Wan {
             let mut wanted = self.wanted(site);
             change(site, &mut wanted);
             let observed = site.gateway.apply(NETWORK, &wanted).await.unwrap();
+            site.wire(wanted.vni).await;
             wanted.remote_macs.retain(|_| wanted.population);
             assert_eq!((observed.peers, observed.remote_macs), (wanted.peers, wanted.remote_macs));
         }

@@ -9,6 +9,7 @@ use trefoil_store::table::{Connection, Gateway};
 use trefoil_store::value::{GatewayId, NetworkId, PodId};
 use uuid::Uuid;
 
+use super::port::Port;
 use super::wanted::{switch, wanted};
 use crate::Jobs;
 
@@ -60,7 +61,8 @@ impl Jobs {
         let member = intent.link.as_ref().zip(place).map(|(link, at)| (link, &link.members[at]));
         let wanted = member.and_then(|(link, gateway)| {
             let port = intent.part_of(gateway_id).filter(|_| gateway.switch.is_none());
-            wanted(link, gateway, port.and_then(|port| port.bottom_id.as_deref()), 0).ok()
+            let port = port.and_then(|port| Port::recorded(port, &connection));
+            wanted(link, gateway, port.as_ref(), 0).ok()
         });
         let wanted = wanted.map(|wanted| match wanted.population {
             true => wanted,

@@ -18,6 +18,7 @@ use trefoil_store::value::{GatewayId, NetworkId, ResourceType};
 pub use agreement::MacEntry;
 pub use inspection::{Inspection, Remote};
 pub(crate) use line::Lines;
+use port::Port;
 pub(crate) use port::watch;
 use wanted::wanted;
 
@@ -82,7 +83,9 @@ async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gatew
     let udp_port = wanted::udp_port(link).map(i64::from);
     let is_current = |known: &&Connection| {
         let current = connection_to(gateway, link.network.id, known.vlan);
-        known.vlan.is_some() == needs_vlan && **known == Connection { udp_port, ..current }
+        let (port_id, port_mac) = (known.port_id.clone(), known.port_mac);
+        known.vlan.is_some() == needs_vlan
+            && **known == Connection { udp_port, port_id, port_mac, ..current }
     };
     let (connection, part) = match known.filter(is_current).zip(intent.part_of(gateway.id)) {
         Some((connection, part)) => (connection.clone(), part.clone()),
@@ -90,17 +93,16 @@ async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gatew
     };
 
     let line = &run.jobs.lines.to(&connection, wanted::switch(link, gateway, &connection))?;
-    let send = |port_id: Option<String>| async move {
-        let wanted = wanted(link, gateway, port_id.as_deref(), generation(run) + 1)?;
+    let send = |port: Option<Port>| async move {
+        let wanted = wanted(link, gateway, port.as_ref(), generation(run) + 1)?;
         line.send(wanted, run.lease.job.record(run.db()).await?).await
     };
-    let bottom_id = &part.bottom_id;
     // The tables come first where they can: they must follow even while the pod's API is down.
     match attachment {
         Some(Attachment::Vlan(_)) => send(None).await.map(drop),
         Some(Attachment::Handover(handover)) => {
             let keep = handover::keep(run, &part, link, handover, &connection);
-            if bottom_id.is_some() {
+            if part.bottom_id.is_some() {
                 let sent = send(None).await;
                 return keep.await.and(sent.map(drop));
             }
@@ -109,16 +111,18 @@ async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gatew
             send(None).await.map(drop)
         }
         None => {
-            let early =
-                if bottom_id.is_some() { Some(send(bottom_id.clone()).await) } else { None };
+            let recorded = Port::recorded(&part, &connection);
+            let early = if recorded.is_some() { Some(send(recorded.clone()).await) } else { None };
             // After an amendment the pod is not asked: the next port's change would wait for it.
-            if matches!(early, Some(Ok(true))) || early.is_some() && run.is_vouched_for().await? {
+            if recorded.as_ref().is_some_and(|port| port.mac.is_some())
+                && (matches!(early, Some(Ok(true))) || run.is_vouched_for().await?)
+            {
                 return early.transpose().map(drop);
             }
-            let port_id = port::keep(run, &part, link, &gateway.host).await?;
+            let port = Some(port::keep(run, &part, link, &connection).await?);
             match early {
-                Some(outcome) if bottom_id.as_ref() == Some(&port_id) => outcome.map(drop),
-                _ => send(Some(port_id)).await.map(drop),
+                Some(outcome) if recorded == port => outcome.map(drop),
+                _ => send(port).await.map(drop),
             }
         }
     }

@@ -8,8 +8,8 @@ use serde_json::json;
 use trefoil_plugin::Operation;
 use trefoil_plugin::copy::{Link, Presence, job_of};
 use trefoil_store::job::Job;
-use trefoil_store::table::Routing;
-use trefoil_store::value::JobKind;
+use trefoil_store::table::{Connection, Routing};
+use trefoil_store::value::{JobKind, Mac};
 
 use crate::JobError;
 use crate::error::Result;
@@ -20,6 +20,13 @@ const DEVICE_OWNER: &str = "trefoil:l2gw";
 const WATCH_INTERVAL: Duration = Duration::from_secs(10);
 /// A pod that is slow to list its ports spends at most one part in this many on it.
 const WATCH_SHARE: u32 = 20;
+
+/// What an agent needs to plug its port.
+#[derive(Clone, PartialEq)]
+pub(super) struct Port {
+    pub(super) id: String,
+    pub(super) mac: Option<Mac>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct PortAttributes {
@@ -33,6 +40,7 @@ struct PortAttributes {
 
 #[derive(Deserialize)]
 struct Binding {
+    mac_address: Mac,
     #[serde(rename = "binding:vif_type")]
     vif_type: Option<String>,
 }
@@ -42,7 +50,21 @@ struct Listed {
     id: String,
 }
 
-pub(super) async fn keep(run: &Run, routing: &Routing, link: &Link, host: &str) -> Result<String> {
+impl Port {
+    /// As far as it is known without asking the pod.
+    pub(super) fn recorded(routing: &Routing, connection: &Connection) -> Option<Self> {
+        let mac = connection.port_mac.filter(|_| connection.port_id == routing.bottom_id);
+        Some(Self { id: routing.bottom_id.clone()?, mac })
+    }
+}
+
+pub(super) async fn keep(
+    run: &Run,
+    routing: &Routing,
+    link: &Link,
+    connection: &Connection,
+) -> Result<Port> {
+    let host = &connection.host;
     let attributes = PortAttributes {
         admin_state_up: true,
         port_security_enabled: false,
@@ -56,12 +78,18 @@ pub(super) async fn keep(run: &Run, routing: &Routing, link: &Link, host: &str) 
         "security_groups": [],
     });
     let port = BottomCopy::new(run, routing).converge(&attributes, fixed).await?;
-    if port.read::<Binding>()?.vif_type.as_deref() == Some("binding_failed") {
+    let Binding { mac_address, vif_type } = port.read()?;
+    if vif_type.as_deref() == Some("binding_failed") {
         // A pod tries again only when the host changes, which the next run will then do.
         BottomCopy::new(run, routing).set(json!({"binding:host_id": ""}), port).await?;
         return Err(JobError::Failed(format!("the pod cannot bind a port to host {host}")));
     }
-    Ok(port.id)
+    let id = &port.id;
+    if (connection.port_id.as_ref(), connection.port_mac) != (Some(id), Some(mac_address)) {
+        run.write(|op| async move { op.gateway_port_seen(connection, id, mac_address).await })
+            .await?;
+    }
+    Ok(Port { id: port.id, mac: Some(mac_address) })
 }
 
 pub(super) fn start_watch(run: &Run, op: &Operation) {

@@ -7,6 +7,7 @@ use trefoil_plugin::copy::{Attachment, Link, RemotePort};
 use trefoil_store::table::{Connection, Gateway};
 use uuid::Uuid;
 
+use super::port::Port;
 use crate::JobError;
 use crate::error::Result;
 
@@ -16,7 +17,7 @@ const IPV6_MIN_MTU: i64 = 1280;
 pub(super) fn wanted(
     link: &Link,
     gateway: &Gateway,
-    port_id: Option<&str>,
+    port: Option<&Port>,
     generation: u64,
 ) -> Result<Wanted> {
     let network = &link.network;
@@ -38,17 +39,17 @@ pub(super) fn wanted(
 
     let invalid = |what| JobError::Failed(format!("the network's {what} is not valid"));
     let vni = network.segmentation_id.and_then(|vni| vni.try_into().ok());
-    let port_id = port_id.map_or(Ok(Uuid::nil()), str::parse);
+    let port_id = port.map_or(Ok(Uuid::nil()), |port| port.id.parse());
     Ok(Wanted {
         generation,
         vni: vni.ok_or_else(|| invalid("VNI"))?,
         mtu: network.mtu.try_into().map_err(|_| invalid("MTU"))?,
         port_id: port_id.map_err(|_| invalid("gateway port id"))?,
+        port_mac: port.and_then(|port| port.mac).map(|mac| Mac(mac.0)),
         tunnel_ip: address(gateway),
         peers: link.peers.iter().map(|pod| address(&pod[0])).collect(),
         population: gateway.population,
         remote_macs: remote_ports.map(remote_mac).collect(),
-        // Left empty where they can be, since older agents know none of these three.
         members: link.members.iter().filter(|_| link.members.len() > 1).map(address).collect(),
         standbys: standbys.collect(),
         udp_port: udp_port(link),

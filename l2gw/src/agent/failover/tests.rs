@@ -69,6 +69,7 @@ impl World {
             vni: VNI,
             mtu: 1442,
             port_id: Uuid::nil(),
+            port_mac: None,
             tunnel_ip: ip(host),
             peers: [peer].into(),
             population: true,

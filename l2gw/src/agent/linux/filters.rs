@@ -12,6 +12,7 @@ use super::{
     channel::Channel,
     devices::Device,
     nftables::{Batch, Field, Hook, Rule, SetOf, Table},
+    switch::DEAD_VLAN,
 };
 use crate::agent::data_plane::{Entry, Filter, Part};
 
@@ -23,6 +24,7 @@ pub(super) const PORT: Field = Field::Transport(2, 2);
 pub(super) const UDP: &[u8] = &[libc::IPPROTO_UDP as u8];
 const DESTINATION: Field = Field::Ethernet(0, 6);
 const ETHER_TYPE: Field = Field::Ethernet(12, 2);
+const VLAN_TAG: Field = Field::Ethernet(14, 2);
 const ICMP_TYPE: Field = Field::Transport(0, 1);
 /// The offsets of ARP's two IP addresses.
 const ARP_SENDER: i32 = 14;
@@ -50,7 +52,13 @@ fn border() -> [(&'static str, c_int, c_int, Vec<Rule>); 3] {
     };
     let icmpv6 = Rule::named("ra").is(PROTOCOL, IPV6).is(TRANSPORT, ICMPV6);
     let routers = icmpv6.between(ICMP_TYPE, &[133], &[134]).discard();
-    let forward = vec![udp("dhcp", IPV4, 67, 68), udp("dhcpv6", IPV6, 546, 547), routers];
+    let mut forward = vec![udp("dhcp", IPV4, 67, 68), udp("dhcpv6", IPV6, 546, 547), routers];
+    // Ports that are not wired yet would pass such frames to one another, on a bridge that lacks
+    // Neutron's flows. IEEE 802.1Q reserves the id, so no sound frame has it.
+    for (name, tag_type) in [("dead vlan", [0x81, 0x00]), ("dead service vlan", [0x88, 0xa8])] {
+        let tagged = Rule::named(name).is(ETHER_TYPE, &tag_type);
+        forward.push(tagged.has_bits(VLAN_TAG, &DEAD_VLAN.to_be_bytes()).discard());
+    }
     [
         ("input", libc::NF_BR_LOCAL_IN, NF_DROP, Vec::new()),
         ("output", libc::NF_BR_LOCAL_OUT, NF_DROP, Vec::new()),

@@ -137,13 +137,17 @@ impl DataPlane for Linux {
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault> {
         let name = Device::Outer.name(vni);
-        let ((port, bound), exemption, (devices, counters)) = tokio::try_join!(
+        let ((port, wired), exemption, (devices, counters)) = tokio::try_join!(
             self.switch.observe(&self.bridge, &name),
             async { Ok(self.exemption(vni).await) },
             self.kernel.observe(vni),
         )?;
-        let seen = Snapshot { devices, port, bound, counters, exemption, ..Snapshot::default() };
+        let seen = Snapshot { devices, port, wired, counters, exemption, ..Snapshot::default() };
         self.read_tables(vni, seen).context(format!("read the tables of VNI {vni}"))
+    }
+
+    async fn wired(&self) -> Result<BTreeSet<u32>, Fault> {
+        Ok(self.switch.wired().await?.iter().filter_map(|name| Device::vni_of(name)).collect())
     }
 
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
@@ -160,7 +164,8 @@ impl DataPlane for Linux {
                 self.filters.install(vni, vxlan, filter, closed).context(step)
             }
             Step::InstallGuard(guard) => self.guards.install(vni, guard).context(step),
-            Step::Plug(port_id) => self.switch.plug(&self.bridge, &port, port_id).await,
+            Step::Plug(id, mac) => self.switch.plug(&self.bridge, &port, id, mac).await,
+            Step::Isolate => self.switch.isolate(&port).await,
             Step::Unplug => self.switch.unplug(&port).await,
             Step::Exempt(port_id) => self.exemptions().exempt(vni, port_id).await,
             Step::RemoveExemption => self.exemptions().remove(vni).await,

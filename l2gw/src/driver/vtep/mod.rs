@@ -78,7 +78,8 @@ impl Driver for SwitchClient {
     async fn networks(&self) -> Result<Vec<Held>, Error> {
         let all = Logical::matching(&self.ovsdb, json!([])).await.map_err(unavailable)?;
         let held = |Logical { network, generation, vni, .. }| {
-            Some(Held { network: network?, generation, vni: vni.unwrap_or(0), role: Role::Active })
+            let vni = vni.unwrap_or(0);
+            Some(Held { network: network?, generation, vni, role: Role::Active, ready: None })
         };
         Ok(all.into_iter().filter_map(held).collect())
     }

@@ -14,7 +14,7 @@ use trefoil_store::table::{
     Connection, Gateway, JobRecord, Routing, connection, gateway, job, network, routing,
     segment as segments,
 };
-use trefoil_store::value::{GatewayId, JobKind, NetworkId, PodId, ResourceType, Timestamp};
+use trefoil_store::value::{GatewayId, JobKind, Mac, NetworkId, PodId, ResourceType, Timestamp};
 use trefoil_store::{Db, Tx};
 use uuid::Uuid;
 
@@ -74,6 +74,8 @@ pub fn connection_to(gateway: &Gateway, network_id: NetworkId, vlan: Option<i64>
         host,
         vlan,
         udp_port: None,
+        port_id: None,
+        port_mac: None,
     }
 }
 
@@ -179,7 +181,10 @@ impl Operation {
             None if needs_vlan => Some(self.free_vlan(gateway).await?),
             vlan => vlan.filter(|_| needs_vlan),
         };
-        let connection = Connection { udp_port, ..connection_to(gateway, network, vlan) };
+        let (port_id, port_mac) =
+            known.map(|it| (it.port_id.clone(), it.port_mac)).unwrap_or_default();
+        let connection =
+            Connection { udp_port, port_id, port_mac, ..connection_to(gateway, network, vlan) };
         self.disconnect_gateway(network, gateway.id).await?;
         self.tx.insert(connection.clone()).await?;
 
@@ -196,6 +201,17 @@ impl Operation {
         let top_id = if is_taken { Uuid::new_v4() } else { network.into() };
         let key = Key::new(kind, top_id, gateway.pod_id).of(gateway.id);
         Ok((connection, super::ensure(&self.tx, key, service_project, Some(network)).await?))
+    }
+
+    pub async fn gateway_port_seen(&self, of: &Connection, id: &str, mac: Mac) -> Result<()> {
+        connection::Entity::update_many()
+            .col_expr(connection::Column::PortId, id.into())
+            .col_expr(connection::Column::PortMac, mac.into())
+            .filter(connection::Column::NetworkId.eq(of.network_id))
+            .filter(connection::Column::GatewayId.eq(of.gateway_id))
+            .exec(self.db())
+            .await?;
+        Ok(())
     }
 
     pub async fn gateway_part_removed(&self, network: NetworkId, part: &Routing) -> Result<()> {
