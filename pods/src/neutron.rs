@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::{Client, Error};
+use crate::{Client, Error, Request};
 
 /// A collection is named as in its URL: `networks`, `security-group-rules`, `rbac-policies`.
 /// Bodies and results are the resources themselves, without their envelopes.
@@ -54,16 +54,25 @@ impl Neutron {
         filters: &[(&str, &str)],
     ) -> Result<Vec<T>, Error> {
         let envelope = collection.replace('-', "_");
+        self.pages(&envelope, |client| client.get(&[collection]).query(filters)).await
+    }
+
+    /// As [`Self::list`], for a list with a path or a deadline of its own.
+    pub async fn pages<T: DeserializeOwned>(
+        &self,
+        envelope: &str,
+        first_page: impl Fn(&Client) -> Request,
+    ) -> Result<Vec<T>, Error> {
         let mut resources = Vec::new();
         let mut marker = None;
         loop {
-            let mut request = self.0.get(&[collection]).query(filters);
+            let mut request = first_page(&self.0);
             if let Some(marker) = &marker {
                 request = request.query(&[("marker", marker)]);
             }
             let reply = request.send().await?;
             let page: Value = reply.json()?;
-            let items = Vec::<T>::deserialize(&page[&envelope]);
+            let items = Vec::<T>::deserialize(&page[envelope]);
             resources.extend(items.map_err(|cause| reply.unreadable(cause))?);
             match next_marker(&page[format!("{envelope}_links")]) {
                 None => return Ok(resources),

@@ -1,7 +1,8 @@
 //! A simulated Keystone, Glance and pods, served on loopback. [`Sim`] is the way in.
 //!
-//! The pods mirror the lab's: OpenStack Zed with ML2/OVN, whose tenant networks are Geneve in
-//! `Pod1`, VLAN in `Pod2` and VXLAN in `Pod3`. They keep everything in memory and carry no packets.
+//! The pods mirror the lab's. `Pod1` has the Neutron of 2026.2 with OVN and Geneve, `Pod2` that of
+//! Zed with OVN and VLANs, and `Pod3` that of 2026.2 with ML2/OVS and VXLAN. They keep everything
+//! in memory and carry no packets.
 //!
 //! Invariants:
 //!
@@ -34,7 +35,7 @@ mod table;
 pub use faults::{Call, Hold, Mishap};
 pub use glance::IMAGE_ID;
 pub use keystone::PASSWORD;
-pub use neutron::Backend;
+pub use neutron::{Backend, Routers};
 pub use pod::Pod;
 pub use service::Service;
 pub use sim::Sim;

@@ -9,7 +9,7 @@ use crate::api::Api;
 use crate::cinder::Cinder;
 use crate::http::{Request, Result};
 use crate::keystone::Keystone;
-use crate::neutron::{Backend, Kind, Neutron};
+use crate::neutron::{Backend, Kind, Neutron, Routers};
 use crate::nova::{self, Nova};
 use crate::service::lock;
 use crate::table::{Row, Table};
@@ -149,13 +149,47 @@ impl Pod {
         leftovers
     }
 
+    /// Puts the first and the second host into these zones.
+    pub fn set_zones(&self, zones: [&str; 2]) {
+        self.state()
+            .nova
+            .hosts
+            .iter_mut()
+            .zip(zones)
+            .for_each(|(host, zone)| host.zone = zone.into());
+    }
+
+    /// Cinder gets a back end in each. The first is its default.
+    pub fn set_volume_zones(&self, zones: &[&str]) {
+        self.state().cinder.zones = zones.iter().map(ToString::to_string).collect();
+    }
+
     /// Nova's scheduler passes over it from now on.
     pub fn disable_host(&self, name: &str) {
         self.state().nova.hosts.iter_mut().for_each(|host| host.is_enabled &= host.name != name);
     }
 
+    pub fn backend(&self) -> Backend {
+        self.state().neutron.backend
+    }
+
     pub fn set_backend(&self, backend: Backend) {
         self.state().neutron.backend = backend;
+    }
+
+    /// With ML2/OVS. They are legacy routers at first.
+    pub fn set_routers(&self, routers: Routers) {
+        self.state().neutron.routers = routers;
+    }
+
+    /// With ML2/OVS, the first so many hosts have a DHCP agent. It is one at first.
+    pub fn set_dhcp_agents(&self, count: usize) {
+        self.state().neutron.set_dhcp_agents(count);
+    }
+
+    /// A new security group is stateless from now on, unless it says otherwise.
+    pub fn default_to_stateless(&self) {
+        self.state().neutron.is_stateful = false;
     }
 
     /// The physical networks that a host reaches. A host that Nova lacks is a network node.
@@ -170,6 +204,11 @@ impl Pod {
         state.neutron.quotas.use_stock = true;
         state.nova.quotas.use_stock = true;
         state.cinder.quotas.use_stock = true;
+    }
+
+    /// Each host gets the metadata agent of the pod's back end. As in the lab, none has one at first.
+    pub fn add_metadata_agents(&self) {
+        self.state().neutron.has_metadata_agents = true;
     }
 
     /// Gives Neutron networking-l2gw's API, with one switch.
@@ -190,7 +229,7 @@ impl Pod {
         state.cinder.page_size = items;
     }
 
-    /// The size that Cinder reports for its one pool.
+    /// The size that Cinder reports for each pool.
     pub fn set_pool_gigabytes(&self, gigabytes: i64) {
         self.state().cinder.pool_gigabytes = gigabytes;
     }
@@ -212,7 +251,7 @@ impl Pod {
         nova::build_servers(&mut state);
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
 }

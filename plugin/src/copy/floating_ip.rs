@@ -120,9 +120,13 @@ impl Operation {
         };
         let network = known.network_id;
         self.tx.lock(network).await?;
-        let Some(subnet) = subnet_serving(self, router, hub, (network, *address)).await? else {
+        let serving = subnet_serving(self, router, hub, (network, *address)).await?;
+        let Some((interface, subnet)) = serving else { return Ok(None) };
+        // A pod keeps an interface that a floating IP passes, even if it is to be replaced.
+        let interface = Key::new(ResourceType::Port, interface, hub).find(self.db()).await?;
+        if interface.as_ref().is_some_and(super::is_doomed) {
             return Ok(None);
-        };
+        }
         let placeholder = Target::Placeholder { network: subnet.network_id, subnet: subnet.id };
         if subnet.network_id != network {
             return Ok(Some(placeholder));

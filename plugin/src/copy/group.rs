@@ -114,6 +114,18 @@ impl Operation {
         Ok(GroupIntent::Wait)
     }
 
+    /// Has the members in a pod follow the group to the copy that its job is about to make. Their
+    /// jobs wait for that one. The old copy is then an orphan.
+    pub async fn replace_group(&self, id: GroupId, routing: &Routing) -> Result<()> {
+        super::enqueue(&self.tx, routing);
+        self.expect_orphan(routing.pod_id, ("security-groups", &routing.top_id)).await?;
+        let members = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(id));
+        for member in members.all(self.db()).await? {
+            super::refresh_in(&self.tx, ResourceType::Port, member.port_id, routing.pod_id).await?;
+        }
+        Ok(())
+    }
+
     pub async fn group_removed(&self, id: GroupId, routing: &Routing) -> Result<()> {
         self.tx.lock(id).await?;
         self.record_removal(routing, has_member_in(self.db(), id, routing.pod_id).await?).await

@@ -11,7 +11,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::job::Job;
 use trefoil_store::table::{NetworkRow, Routing, Segment, SubnetRow, network, port as ports};
 use trefoil_store::value::{
-    Grant, IpRange, JobKind, NetworkId, NetworkType, PodId, ResourceType, Timestamp,
+    Grant, IpRange, JobKind, NetworkId, NetworkType, PodId, ResourceType, SubnetId, Timestamp,
 };
 
 use super::{Key, PORTS, enqueue, ensure, within};
@@ -33,6 +33,8 @@ pub struct WantedNetwork {
     /// Those of a routed network that are in this pod. The copy is made with the first.
     pub segments: Vec<Segment>,
     pub subnets: Vec<SubnetIntent>,
+    /// The fewest addresses that the pod has on a subnet where it needs some for DHCP.
+    pub service_addresses: Option<usize>,
     /// The routings of deleted subnets.
     pub stale_subnets: Vec<Routing>,
     /// Each RBAC action with its target.
@@ -134,6 +136,25 @@ impl Operation {
         Ok(())
     }
 
+    /// Sets aside up to `needed` addresses of each subnet for the pod's own ports, and has the
+    /// copy's pools follow. Returns a subnet that does not have enough.
+    pub async fn widen_pools(
+        &self,
+        id: NetworkId,
+        pod: PodId,
+        needed: usize,
+    ) -> Result<Option<SubnetId>> {
+        self.tx.lock(id).await?;
+        let routing = self.network_routing(id, pod).await?.filter(|it| it.expires_at.is_none());
+        let network = network::Entity::find_by_id(id).one(self.db()).await?;
+        let Some((routing, network)) = routing.zip(network) else { return Ok(None) };
+        let outcome = port::widen_reservation(self, &network, pod, needed).await?;
+        if outcome.has_grown {
+            enqueue(&self.tx, &routing);
+        }
+        Ok(outcome.shortest.map(|(_, subnet)| subnet))
+    }
+
     /// Records that the copy has gone, and its subnets with it.
     pub async fn network_removed(&self, id: NetworkId, pod: PodId) -> Result<()> {
         self.tx.lock(id).await?;
@@ -203,9 +224,11 @@ impl Operation {
             physical_network: Some(segment::physnet(first).into()),
             segmentation_id: first.segmentation_id.and_then(|id| id.try_into().ok()),
         });
+        let served = subnets.iter().filter(|it| port::takes_reservation(&it.subnet));
         Ok(WantedNetwork {
             provider: first_segment.unwrap_or_else(|| driver(network.driver).bottom(&network)),
             segments,
+            service_addresses: served.map(|it| it.pools.len()).min(),
             grants: sharing::grants(self.db(), id).await?,
             routing,
             network,

@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use sea_orm::sea_query::ExprTrait;
-use sea_orm::{ColumnTrait, EntityTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::{Map, Value};
 use trefoil_store::job::Job;
-use trefoil_store::table::{PortRow, Routing, floating_ip, port};
+use trefoil_store::table::{PortRow, Routing, SubnetRow, floating_ip, port, routing};
 use trefoil_store::value::{
     AddressClaim, JobKind, Json, Mac, PodId, PortId, ResourceType, SubnetId,
 };
 
-use super::Key;
+use super::{Key, Presence};
 use crate::port::{Port, UNBOUND};
 use crate::resource::complete;
-use crate::{Caller, Operation, Plugin, Record, Result, ipam, subnet, topology, zone};
+use crate::{Caller, Operation, Plugin, Record, Result, ipam, subnet, topology};
 
 pub struct PortIntent {
     pub routing: Routing,
@@ -33,6 +33,10 @@ pub struct WantedPort {
     pub automatic_subnets: BTreeSet<SubnetId>,
     /// Whether it is to become a router's interface, which the router's job sees to.
     pub is_routers: bool,
+    /// Whether it has addresses, or lacks some, as a pod allows only of a router's port.
+    pub needs_routers_addresses: bool,
+    /// If so, the pod's id for any part of its router.
+    pub router_part: Option<String>,
     /// Whether the pod also gives out addresses on the port's network.
     pub shares_pools: bool,
     /// What should be in place before a server starts on it: its routers, and its floating IPs,
@@ -70,10 +74,10 @@ impl Plugin {
         let intent =
             PortIntent { routing, wanted: None, is_tenants, is_free: is_free && is_tenants };
         let Some(row) = row.filter(|row| row.pod_id == Some(pod)) else { return Ok(Some(intent)) };
-        let subnets = subnet::of_network(db, row.network_id).await?.into_iter();
-        let shares_pools = subnets.as_slice().iter().any(|subnet| subnet.segment_id.is_some());
+        let subnets = subnet::of_network(db, row.network_id).await?;
+        let shares_pools = subnets.iter().any(|subnet| subnet.segment_id.is_some());
         let is_routers = !is_tenants;
-        let automatic = subnets.filter(|subnet| subnet.is_automatic() && !is_routers);
+        let automatic = subnets.iter().filter(|subnet| subnet.is_automatic() && !is_routers);
         let mut prerequisites = Vec::new();
         if !is_routers {
             let routers = topology::routers_on(db, row.network_id).await?.into_iter();
@@ -81,10 +85,22 @@ impl Plugin {
             let floating = crate::floating_ip::of_port(db, id).await?.into_iter();
             prerequisites.extend(floating.map(|row| Job::new(JobKind::FloatingIp, row.id, pod)));
         }
+        let port: Port = complete(db, &Caller::system(), row).await?;
+        let is_anycast = |subnet: &SubnetRow| {
+            let mut own = port.fixed_ips.iter().map(|ip| ip.ip_address);
+            own.any(|ip| ip.is_ipv6() && ip == subnet.cidr.network())
+        };
+        let needs_routers_addresses =
+            is_routers && subnets.iter().any(|subnet| subnet.is_automatic() || is_anycast(subnet));
         let wanted = WantedPort {
             automatic_subnets: automatic.map(|subnet| subnet.id).collect(),
-            port: complete(db, &Caller::system(), row).await?,
+            router_part: match needs_routers_addresses {
+                true => router_part(db, &port.row, pod).await?,
+                false => None,
+            },
+            port,
             is_routers,
+            needs_routers_addresses,
             shares_pools,
             prerequisites,
         };
@@ -124,7 +140,7 @@ impl Operation {
             (row.host, row.profile) = (seen.host.clone(), Json(seen.profile.clone()));
             if row.device_id.is_empty() && !seen.device_id.is_empty() {
                 row.device_id.clone_from(&seen.device_id);
-                row.device_owner = format!("compute:{}", zone::pod(self.db(), pod).await?.az_name);
+                row.device_owner = format!("compute:{}", self.zone_of(row.boot_id, pod).await?);
             }
         }
         // The pod of an adopted network chooses addresses without waiting for a host.
@@ -138,17 +154,52 @@ impl Operation {
         Ok(())
     }
 
+    /// Gives up on the copy of a router's port. Floating IPs let go of it, the router detaches it,
+    /// and both take up its successor.
+    pub async fn replace_routers_port(
+        &self,
+        port: &PortRow,
+        pod: PodId,
+        bottom_id: &str,
+    ) -> Result<()> {
+        self.tx.lock(port.network_id).await?;
+        if let Some(routing) = Key::new(ResourceType::Port, port.id, pod).find(self.db()).await? {
+            self.record_presence(routing.id, &Presence::Doomed(bottom_id.into())).await?;
+            super::enqueue(&self.tx, &routing);
+        }
+        if let Some(router) = topology::router_of(self.db(), port).await? {
+            self.tx.enqueue(Job::new(JobKind::Router, router.id, pod), &router.project_id);
+            self.refresh_floating_ips(floating_ip::Column::RouterId.eq(router.id)).await?;
+        }
+        Ok(())
+    }
+
     pub async fn port_removed(&self, id: PortId, routing: &Routing) -> Result<()> {
         if let Some(network) = routing.network_id {
             self.tx.lock(network).await?;
         }
         let is_wanted = placed(self.db(), id, routing.pod_id).await?.is_some();
         self.record_removal(routing, is_wanted).await?;
+        if is_wanted {
+            // No router has the next copy yet.
+            routing::Entity::update_many()
+                .col_expr(routing::Column::ParentId, None::<String>.into())
+                .filter(routing::Column::Id.eq(routing.id))
+                .exec(self.db())
+                .await?;
+        }
         self.free_unless_copied(id).await?;
         self.refresh_floating_ips(floating_ip::Column::PortId.eq(id)).await?;
         // If the port has moved, its new copy is now the only one, and may free what is left.
         super::refresh(&self.tx, ResourceType::Port, id).await
     }
+}
+
+async fn router_part(db: &trefoil_store::Db, port: &PortRow, pod: PodId) -> Result<Option<String>> {
+    let Some(router) = topology::router_of(db, port).await? else { return Ok(None) };
+    let mut parts = super::children(db, router.id).await?;
+    parts.retain(|part| part.resource_type == ResourceType::Router && part.pod_id == pod);
+    Ok(parts.into_iter().find_map(|part| part.bottom_id))
 }
 
 pub(super) async fn placed(

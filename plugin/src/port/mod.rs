@@ -22,7 +22,8 @@ pub(crate) use addresses::{give_automatic_addresses, withdraw_address};
 pub use binding::{BindingChange, Host};
 pub(crate) use binding::{UNBOUND, unbind};
 pub(crate) use reservation::{
-    can_reserve, end_reservation, reservation_of, reserve_for_pod, reserved,
+    can_reserve, end_reservation, reservation_of, reserve_for_pod, reserved, takes_reservation,
+    widen_reservation,
 };
 pub(crate) use routed::{claim, end_claim, keep_with_addresses};
 pub use security::PairRequest;

@@ -7,10 +7,17 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::{AllocatedIp, NetworkRow, PortRow, SubnetRow, port};
-use trefoil_store::value::{NetworkId, NetworkType, PodId, PortId, PortRole};
+use trefoil_store::value::{NetworkId, NetworkType, PodId, PortId, PortRole, SubnetId};
 
 use super::{Port, blank};
 use crate::{Error, Operation, Result, ipam, subnet, zone};
+
+#[derive(Default)]
+pub(crate) struct Widening {
+    pub(crate) has_grown: bool,
+    /// Of the subnets that have run out, the one where the pod has the fewest, with their number.
+    pub(crate) shortest: Option<(usize, SubnetId)>,
+}
 
 /// Sets aside what the pod lacks on each subnet, and says whether that was anything.
 pub(crate) async fn reserve_for_pod(
@@ -21,36 +28,57 @@ pub(crate) async fn reserve_for_pod(
     if network.driver == NetworkType::Adopted {
         return Ok(false);
     }
-    let needed = zone::pod(op.db(), pod).await?.service_addresses;
+    let declared = zone::pod(op.db(), pod).await?.service_addresses as usize;
+    match widen_reservation(op, network, pod, declared).await? {
+        Widening { shortest: Some((count, subnet)), .. } if count < declared => {
+            let message = format!(
+                "No more IP addresses available on network {}: subnet {subnet} has none left for \
+                 the DHCP service of one more pod.",
+                network.id
+            );
+            Err(Error::conflict("IpAddressGenerationFailure", message))
+        }
+        Widening { has_grown, .. } => Ok(has_grown),
+    }
+}
+
+/// Gives the pod `at_least` so many addresses of each subnet, as far as they last. A new subnet
+/// gets as many as the others have, since the same DHCP agents will serve it.
+pub(crate) async fn widen_reservation(
+    op: &Operation,
+    network: &NetworkRow,
+    pod: PodId,
+    at_least: usize,
+) -> Result<Widening> {
     let held = reserved(op.db(), network.id, pod).await?;
-    let mut holder = held.first().map(|ip| ip.port_id);
-    let mut has_reserved = false;
-    for mut subnet in subnet::of_network(op.db(), network.id).await?.into_iter().filter(needs_some)
-    {
+    let held_on = |subnet| held.iter().filter(|ip| ip.subnet_id == subnet).count();
+    let mut subnets = subnet::of_network(op.db(), network.id).await?;
+    subnets.retain(takes_reservation);
+    let needed = subnets.iter().map(|subnet| held_on(subnet.id)).fold(at_least, usize::max);
+
+    let (mut holder, mut outcome) = (held.first().map(|ip| ip.port_id), Widening::default());
+    for mut subnet in subnets {
         // A pod takes addresses even where the top hands out none.
         subnet::fill_empty_pools(&mut subnet);
-        for _ in held.iter().filter(|ip| ip.subnet_id == subnet.id).count() as i64..needed {
+        for count in held_on(subnet.id)..needed {
             let port = match holder {
                 Some(port) => port,
-                None => *holder.insert(create(op, network, pod).await?),
+                None => *holder.insert(reservation_of(op, network, pod).await?),
             };
             if !ipam::take_highest(&op.tx, &subnet, port).await? {
-                let message = format!(
-                    "No more IP addresses available on network {}: subnet {} has none left for \
-                     the DHCP service of one more pod.",
-                    network.id, subnet.id
-                );
-                return Err(Error::conflict("IpAddressGenerationFailure", message));
+                let short = (count, subnet.id);
+                outcome.shortest = Some(outcome.shortest.map_or(short, |other| other.min(short)));
+                break;
             }
-            has_reserved = true;
+            outcome.has_grown = true;
         }
     }
-    Ok(has_reserved)
+    Ok(outcome)
 }
 
 /// Whether a pod that does not have the network yet could be given addresses on it.
 pub(crate) async fn can_reserve(db: &Db, network: NetworkId) -> Result<bool> {
-    for mut subnet in subnet::of_network(db, network).await?.into_iter().filter(needs_some) {
+    for mut subnet in subnet::of_network(db, network).await?.into_iter().filter(takes_reservation) {
         subnet::fill_empty_pools(&mut subnet);
         if !ipam::has_free(db, &subnet).await? {
             return Ok(false);
@@ -86,7 +114,7 @@ pub(crate) async fn end_reservation(op: &Operation, network: NetworkId, pod: Pod
     }
 }
 
-fn needs_some(subnet: &SubnetRow) -> bool {
+pub(crate) fn takes_reservation(subnet: &SubnetRow) -> bool {
     subnet.enable_dhcp && !subnet.is_automatic() && subnet.segment_id.is_none()
 }
 

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::{ColumnTrait, EntityTrait};
 use trefoil_store::job::Job;
-use trefoil_store::table::{PortRow, RouterRow, floating_ip, router};
+use trefoil_store::table::{PortRow, RouterRow, floating_ip, leg, router};
 use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, RouterId};
 use trefoil_store::{Db, Written};
 
@@ -130,6 +130,15 @@ impl Operation {
             }
         }
         Ok(())
+    }
+}
+
+/// The router that an interface or a leg belongs to.
+pub(crate) async fn router_of(db: &Db, port: &PortRow) -> Result<Option<RouterRow>> {
+    let leg = leg::Entity::find_by_id(port.id).one(db).await?;
+    match leg.map(|leg| leg.router_id).or(port.device_id.parse().ok()) {
+        Some(id) => Ok(router::Entity::find_by_id(id).one(db).await?),
+        None => Ok(None),
     }
 }
 

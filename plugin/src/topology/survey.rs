@@ -138,14 +138,14 @@ impl Attachment {
     }
 }
 
-/// The subnet through which a router's part in `pod` serves an address on `network`: the
-/// address's own, or its stand-in. The network must be locked, which keeps new plans off it.
+/// The port and the subnet through which a router's part in `pod` serves an address on `network`:
+/// the address's own, or its stand-in. The network must be locked, which keeps new plans off it.
 pub(crate) async fn subnet_serving(
     op: &Operation,
     router: RouterId,
     pod: PodId,
     (network, address): (NetworkId, IpAddr),
-) -> Result<Option<SubnetRow>> {
+) -> Result<Option<(PortId, SubnetRow)>> {
     let mut interfaces = interfaces_on(op.db(), network).await?;
     interfaces.retain(|interface| interface.device_id == router.to_string());
     let mut ports: Vec<_> = interfaces.iter().map(|interface| interface.id).collect();
@@ -159,7 +159,7 @@ pub(crate) async fn subnet_serving(
         if port.pod_id == Some(pod)
             && let Some(subnet) = subnets.find(|subnet| subnet.cidr.contains(&address))
         {
-            return Ok(Some(subnet));
+            return Ok(Some((id, subnet)));
         }
     }
     Ok(None)

@@ -80,7 +80,9 @@ impl Neutron {
         };
         let fixed_ip = json!({"subnet_id": subnet.id(), "ip_address": address.to_string()});
         let held = self[Kind::Port].get(port.id()).map_or(&[][..], |old| old.items("fixed_ips"));
-        if is_automatic(subnet) && !is_interface(port) && !held.contains(&fixed_ip) {
+        let is_derived =
+            held.contains(&fixed_ip) || !self.backend.is_zed() && fixed_ip == eui64(subnet, port);
+        if is_automatic(subnet) && !is_interface(port) && !is_derived {
             let message =
                 format!("{address} cannot be assigned: the subnet's addresses are automatic.");
             Err(Error::typed(400, "AllocationOnAutoAddressSubnet", message))
@@ -131,6 +133,7 @@ impl Neutron {
                 self.usable_subnets(port, Some(port.items("fixed_ips"))).unwrap_or_default();
             is_automatic(subnet)
                 && !is_interface(port)
+                && port.items("fixed_ips").iter().all(|it| it["subnet_id"] != subnet.id())
                 && usable.iter().any(|it| it.id() == subnet.id())
         };
         let ports = self[Kind::Port].with("network_id", subnet.text("network_id")).filter(gets_one);

@@ -5,18 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Neutron;
-use crate::http::{Request, Response};
-
-/// What binds a pod's ports.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Backend {
-    /// Zed with OVN, as in the lab.
-    Ovn,
-    /// Zed with the Open vSwitch agent. Only the first host has a DHCP agent.
-    OpenVswitch,
-    /// The same from 2023.1 on, when a host can have several segments of a network.
-    OpenVswitchAntelope,
-}
+use crate::http::{Request, Result};
+use crate::table::is_spelled;
 
 /// The first host reaches `rack1`, and the second `rack2`.
 pub(super) fn stock_physnets(hosts: [String; 2]) -> BTreeMap<String, Vec<String>> {
@@ -26,30 +16,51 @@ pub(super) fn stock_physnets(hosts: [String; 2]) -> BTreeMap<String, Vec<String>
 
 impl Neutron {
     /// For admins to see.
-    pub(super) fn agents(&self, request: &Request) -> Response {
+    pub(super) fn handle_agents(&self, request: &Request) -> Result {
+        let mut agents = self.agents();
+        agents.retain(|_| request.caller.is_admin());
+        match (&*request.method, &request.segments()[1..]) {
+            ("GET", []) => {
+                for field in ["host", "agent_type"] {
+                    agents.retain(|it| {
+                        request.param(field).is_none_or(|text| is_spelled(&it[field], text))
+                    });
+                }
+                Ok(self.page("agents", agents, request))
+            }
+            ("GET", [id, "dhcp-networks"]) => Ok(self.networks_of_agent(id)),
+            _ => Err(request.not_simulated()),
+        }
+    }
+
+    pub(super) fn agents(&self) -> Vec<Value> {
         let mut agents = Vec::new();
         for (at, (host, physnets)) in self.physnets.iter().enumerate() {
             let mut add = |kind: &str, configurations| {
+                let id = format!("{host}-{}", kind.replace(' ', "-"));
                 agents.push(json!({
-                    "host": host, "agent_type": kind, "configurations": configurations,
+                    "id": id, "host": host, "agent_type": kind, "configurations": configurations,
                     "alive": true, "admin_state_up": true,
                 }));
             };
+            if self.has_metadata_agents {
+                add(
+                    if self.backend.is_ovn() { "OVN Metadata agent" } else { "Metadata agent" },
+                    json!({}),
+                );
+            }
             let bridges = physnets.iter().map(|physnet| (physnet, format!("br-{physnet}")));
-            if self.backend == Backend::Ovn {
+            if self.backend.is_ovn() {
                 let pairs: Vec<_> =
                     bridges.map(|(name, bridge)| format!("{name}:{bridge}")).collect();
                 add("OVN Controller Gateway agent", json!({"bridge-mappings": pairs.join(",")}));
             } else {
                 add("Open vSwitch agent", json!({"bridge_mappings": bridges.collect::<Value>()}));
-                if at == 0 {
+                if at < self.dhcp_agents {
                     add("DHCP agent", json!({}));
                 }
             }
         }
-        agents.retain(|agent| {
-            request.caller.is_admin() && request.param("host").is_none_or(|it| agent["host"] == it)
-        });
-        Response::ok(json!({"agents": agents}))
+        agents
     }
 }

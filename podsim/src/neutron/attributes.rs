@@ -112,6 +112,8 @@ pub(super) const ROUTER: &[Attribute] = &[
     ("name", text, Mutable),
     ("description", text, Mutable),
     ("admin_state_up", Value::is_boolean, Mutable),
+    ("distributed", Value::is_boolean, Mutable),
+    ("ha", Value::is_boolean, Mutable),
     ("external_gateway_info", |it| it.is_null() || *it == json!({}) || gateway_info(it), Mutable),
     ("routes", |it| it.is_null() || each(it, route), UpdateOnly),
 ];

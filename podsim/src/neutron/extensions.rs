@@ -23,12 +23,15 @@ pub(super) const STOCK: &[&str] = &[
     "security-group",
     "segment",
     "standard-attr-description",
+    "stateful-security-group",
 ];
+const OF_L3_AGENTS: [&str; 2] = ["dvr", "l3-ha"];
 
 impl Neutron {
     pub(super) fn list_extensions(&self) -> Response {
         let l2gw = self.l2gw.device.as_ref().map(|_| "l2-gateway");
-        let aliases = self.extensions.iter().copied().chain(l2gw);
+        let of_agents = OF_L3_AGENTS.into_iter().filter(|_| !self.backend.is_ovn());
+        let aliases = self.extensions.iter().copied().chain(of_agents).chain(l2gw);
         let extensions: Value = aliases.map(|it| json!({"alias": it, "name": it})).collect();
         Response::ok(json!({ "extensions": extensions }))
     }

@@ -4,13 +4,16 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::addresses::cidr;
-use super::routers::nexthops;
-use super::{Kind, Neutron, bad_request};
+use super::addresses::{cidr, ipv4_addresses};
+use super::router_kinds::SNAT_OWNER;
+use super::routers::{GATEWAY_OWNER, nexthops};
+use super::{Backend, Kind, Neutron, bad_request};
 use crate::http::{Error, Request, Response, Result};
 use crate::table::Row;
 
 pub(super) const INTERFACE_OWNER: &str = "network:router_interface";
+pub(super) const HA_OWNER: &str = "network:ha_router_replicated_interface";
+pub(super) const DISTRIBUTED_OWNER: &str = "network:router_interface_distributed";
 
 impl Neutron {
     pub(super) fn add_interface(&mut self, router: &str, request: &Request) -> Result {
@@ -26,6 +29,8 @@ impl Neutron {
             port.id(),
             &json!({"device_id": router, "device_owner": INTERFACE_OWNER}),
         );
+        self.router_ports.insert(port.id().into());
+        self.follow_kind(router)?;
         self.plug_bound_ports();
         Ok(describe(router, &port))
     }
@@ -41,7 +46,7 @@ impl Neutron {
             Err(bad_request("a router port must have at least one fixed IP"))
         } else if subnets.iter().any(has_another_router) {
             Err(bad_request("the IPv6 subnet takes its RAs from an external router"))
-        } else if has_ipv6(port) && neighbours.any(has_ipv6) {
+        } else if self.backend != Backend::Ovn && has_ipv6(port) && neighbours.any(has_ipv6) {
             Err(bad_request("a network's IPv6 subnets must share one router port"))
         } else if subnets.iter().filter(|subnet| subnet["ip_version"] == 4).count() > 1 {
             Err(bad_request("a router port cannot have several IPv4 subnets"))
@@ -75,17 +80,42 @@ impl Neutron {
             ));
         }
         self[Kind::Port].remove(port.id());
+        self.router_ports.remove(port.id());
+        self.follow_kind(id)?;
         Ok(describe(id, &port))
     }
 
     pub(super) fn interfaces(&self, router: &str) -> impl Iterator<Item = &Value> {
-        self[Kind::Port].with("device_id", router).filter(|port| is_interface(port))
+        self[Kind::Port].with("device_id", router).filter(|port| self.is_attached(port))
+    }
+
+    fn is_attached(&self, port: &Value) -> bool {
+        self.router_ports.contains(port.id()) && is_interface(port) && self.is_in_service(port)
+    }
+
+    /// What the back end has against a new or changed port that is meant for a router.
+    pub(super) fn check_router_port(&self, port: &Value) -> Result<()> {
+        let has_router = self[Kind::Router].get(port.text("device_id")).is_some();
+        let is_routers =
+            is_interface(port) || matches!(port.text("device_owner"), GATEWAY_OWNER | SNAT_OWNER);
+        if self.backend == Backend::Ovn && is_routers && !has_router {
+            return Err(Error::typed(500, "MechanismDriverError", "The mechanism driver failed."));
+        }
+        let is_readdressed = |old: &Value| {
+            is_interface(old)
+                && self.is_in_service(old)
+                && !ipv4_addresses(old).eq(ipv4_addresses(port))
+        };
+        if !self.backend.is_ovn() && self[Kind::Port].get(port.id()).is_some_and(is_readdressed) {
+            let message = format!("IP updates for port {} are not allowed", port.id());
+            return Err(Error::typed(400, "IPAddressChangeNotAllowed", message));
+        }
+        Ok(())
     }
 
     /// The attached interfaces that have an address on the subnet, each with that address.
     pub(super) fn interfaces_on(&self, subnet: &str) -> impl Iterator<Item = (&Value, &Value)> {
-        let ports =
-            self[Kind::Port].iter().filter(|port| is_interface(port) && self.is_in_service(port));
+        let ports = self[Kind::Port].iter().filter(|port| self.is_attached(port));
         ports.filter_map(move |port| {
             let fixed_ip = port.items("fixed_ips").iter().find(|it| it["subnet_id"] == subnet)?;
             Some((port, &fixed_ip["ip_address"]))
@@ -95,7 +125,7 @@ impl Neutron {
 
 /// Whether the port is meant for a router, attached or not.
 pub(super) fn is_interface(port: &Value) -> bool {
-    port["device_owner"] == INTERFACE_OWNER
+    matches!(port.text("device_owner"), INTERFACE_OWNER | HA_OWNER | DISTRIBUTED_OWNER)
 }
 
 fn named_port(request: &Request) -> Result<&str> {

@@ -19,11 +19,19 @@ impl Neutron {
             self.default_group(named.filter(|_| caller.is_admin()).unwrap_or(&caller.project_id));
         }
         let filters = filters(kind, request)?;
-        let after = request.param("marker").unwrap_or_default();
-        let rows = self[kind].iter().filter(|row| row.id() > after);
-        let rows = rows.filter(|row| self.is_visible(kind, row, caller));
+        let rows = self[kind].iter().filter(|row| self.is_visible(kind, row, caller));
         let mut views: Vec<_> = rows.map(|row| self.view(kind, row, caller)).collect();
         views.retain(|view| filters.iter().all(|(field, wanted)| matches(view, field, wanted)));
+        Ok(self.page(&kind.plural(), views, request))
+    }
+
+    pub(super) fn page(
+        &self,
+        envelope: &str,
+        mut views: Vec<Value>,
+        request: &Request,
+    ) -> Response {
+        views.retain(|view| view.id() > request.param("marker").unwrap_or_default());
         views.sort_by(|left, right| left.id().cmp(right.id()));
 
         let mut body = json!({});
@@ -33,10 +41,10 @@ impl Neutron {
         {
             views.truncate(limit);
             let next = request.next_page(views[limit - 1].id());
-            body[format!("{}_links", kind.plural())] = json!([{"rel": "next", "href": next}]);
+            body[format!("{envelope}_links")] = json!([{"rel": "next", "href": next}]);
         }
-        body[kind.plural()] = views.into_iter().map(|view| select(view, request)).collect();
-        Ok(Response::ok(body))
+        body[envelope] = views.into_iter().map(|view| select(view, request)).collect();
+        Response::ok(body)
     }
 }
 

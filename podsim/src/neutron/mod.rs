@@ -1,8 +1,9 @@
-//! Neutron with ML2/OVN: routes, ownership, and the steps that all resources share.
+//! Neutron: routes, ownership, and the steps that all resources share.
 
 mod addresses;
 mod agents;
 mod attributes;
+mod dhcp;
 mod extensions;
 mod floating_ips;
 mod interfaces;
@@ -11,16 +12,18 @@ mod listing;
 mod networks;
 mod ports;
 mod quotas;
+mod router_kinds;
 mod routers;
 mod rules;
 mod schema;
 mod security_groups;
 mod segments;
 mod service_ports;
+mod setup;
 mod sharing;
 mod subnets;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
 use serde_json::{Value, json};
@@ -31,8 +34,8 @@ use crate::keystone::Caller;
 use crate::pod::hosts;
 use crate::quotas::Quotas;
 use crate::table::{Row, Table, new_id, now};
-pub use agents::Backend;
 pub(crate) use schema::Kind;
+pub use setup::{Backend, Routers};
 
 pub(crate) struct Neutron {
     /// The pod's number, which decides its hosts and its type of tenant network.
@@ -42,6 +45,14 @@ pub(crate) struct Neutron {
     /// The most items that a page of a list holds.
     pub(crate) page_size: Option<usize>,
     pub(crate) backend: Backend,
+    pub(crate) routers: Routers,
+    /// The first so many hosts have one, unless the back end is OVN.
+    dhcp_agents: usize,
+    pub(crate) has_metadata_agents: bool,
+    /// Whether a group is stateful unless it is told otherwise.
+    pub(crate) is_stateful: bool,
+    /// The ports that routers have taken. Others may name a router too.
+    router_ports: BTreeSet<String>,
     /// By host.
     pub(crate) physnets: BTreeMap<String, Vec<String>>,
     pub(crate) aggregates: Aggregates,
@@ -57,7 +68,12 @@ impl Neutron {
             tables: Default::default(),
             quotas,
             page_size: None,
-            backend: Backend::Ovn,
+            backend: Backend::of_pod(number),
+            routers: Routers::Legacy,
+            has_metadata_agents: false,
+            dhcp_agents: 1,
+            is_stateful: true,
+            router_ports: BTreeSet::new(),
             physnets: agents::stock_physnets(hosts(number)),
             aggregates: Aggregates::default(),
             l2gw: Default::default(),
@@ -73,7 +89,7 @@ impl Neutron {
         let (caller, segments) = (&request.caller, request.segments());
         let Some(kind) = Kind::of(segments[0]) else {
             return match segments[0] {
-                "agents" => Ok(self.agents(request)),
+                "agents" => self.handle_agents(request),
                 "extensions" if segments.len() == 1 => Ok(self.list_extensions()),
                 "quotas" => self.handle_quotas(request),
                 l2_gateways::GATEWAYS | l2_gateways::CONNECTIONS => {
@@ -86,6 +102,9 @@ impl Neutron {
         let response = match (&*request.method, &segments[1..]) {
             ("GET", []) => self.list(kind, request)?,
             ("GET", [id]) => Response::ok(json!({name: self.show(kind, id, request)?})),
+            ("GET", [id, "dhcp-agents"]) if kind == Kind::Network => {
+                self.agents_of_network(id, request)?
+            }
             ("POST", []) if request.body[kind.plural()].is_array() => {
                 let created = self.create_all(kind, request.body.items(&kind.plural()), caller)?;
                 Response::new(201, json!({kind.plural(): created}))
@@ -103,7 +122,7 @@ impl Neutron {
                 Response::empty(204)
             }
             ("PUT", [id, "add_router_interface"]) if kind == Kind::Router => {
-                self.add_interface(id, request)?
+                self.atomically(|neutron| neutron.add_interface(id, request))?
             }
             ("PUT", [id, "remove_router_interface"]) if kind == Kind::Router => {
                 self.remove_interface(id, request)?
@@ -139,7 +158,7 @@ impl Neutron {
             Kind::Subnet => self.create_subnet(row, caller),
             Kind::Segment => self.create_segment(row, caller),
             Kind::Port => self.create_port(row, body, caller),
-            Kind::Group => self.create_group(row),
+            Kind::Group => self.create_group(row, body),
             Kind::Rule => self.create_rule(row, caller),
             Kind::Policy => self.create_policy(row, caller),
             Kind::Router => self.create_router(row, caller),
@@ -159,8 +178,8 @@ impl Neutron {
 
     /// Undoes all of `steps` if it fails.
     fn atomically<T>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let before = self.tables.clone();
-        steps(self).inspect_err(|_| self.tables = before)
+        let before = (self.tables.clone(), self.router_ports.clone());
+        steps(self).inspect_err(|_| (self.tables, self.router_ports) = before)
     }
 
     fn update(&mut self, kind: Kind, id: &str, changes: &Value, caller: &Caller) -> Result<Value> {
@@ -199,6 +218,9 @@ impl Neutron {
             Kind::Rule => {}
         }
         self[kind].remove(id);
+        if kind == Kind::Subnet {
+            self.address_dhcp_ports(row.text("network_id"));
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use serde_json::{Value, json};
 
 use super::floating_ips::FLOATING_OWNER;
-use super::service_ports::METADATA_OWNER;
+use super::service_ports::{DHCP_OWNER, METADATA_OWNER};
 use super::sharing::{EXTERNAL, SHARED};
 use super::{Kind, Neutron, authorize, invalid_input};
 use crate::http::{Error, Result};
@@ -35,7 +35,9 @@ impl Neutron {
         settle_mtu(&mut row)?;
         self.default_group(row.text("project_id"));
         self.follow_flags(&row, body)?;
-        self.add_metadata_port(&row);
+        if self.backend.is_ovn() {
+            self.add_metadata_port(&row);
+        }
         self.add_first_segment(&row);
         self[Kind::Network].put(row);
         Ok(())
@@ -57,7 +59,7 @@ impl Neutron {
     /// Takes along the floating IPs that are not associated.
     pub(super) fn release_network(&mut self, id: &str) -> Result<()> {
         let is_in_use = |port: &Value| match port.text("device_owner") {
-            METADATA_OWNER | "network:dhcp" => false,
+            METADATA_OWNER | DHCP_OWNER => false,
             FLOATING_OWNER => self[Kind::FloatingIp]
                 .with("id", port.text("device_id"))
                 .any(|it| it["port_id"].is_string()),

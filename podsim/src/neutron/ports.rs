@@ -86,6 +86,7 @@ impl Neutron {
             self.visible(Kind::Group, group, caller)?;
         }
         check_security(&port)?;
+        self.check_router_port(&port)?;
         let with_mac = |pair: &Value| {
             let mac = pair["mac_address"].as_str().unwrap_or(&mac);
             json!({"ip_address": pair["ip_address"], "mac_address": mac})
@@ -112,6 +113,7 @@ impl Neutron {
     fn authorize_port(&self, port: &Value, body: &Value, caller: &Caller) -> Result<()> {
         fields(body).try_for_each(|(field, value)| {
             let allowed = match field {
+                "binding:profile" if !self.backend.is_zed() => caller.has_role("service"),
                 "binding:host_id" | "binding:profile" => caller.is_admin(),
                 "device_owner" if !body.text(field).starts_with("network:") => true,
                 "fixed_ips" if body.items(field).iter().all(|it| it["ip_address"].is_null()) => {

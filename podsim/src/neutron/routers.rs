@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::addresses::cidr;
+use super::interfaces::is_interface;
 use super::{Kind, Neutron, authorize, bad_request};
 use crate::http::{Error, Result};
 use crate::keystone::Caller;
@@ -15,7 +16,8 @@ const GATEWAY: &str = "external_gateway_info";
 const MAX_ROUTES: usize = 30;
 
 impl Neutron {
-    pub(super) fn create_router(&mut self, row: Value, caller: &Caller) -> Result<()> {
+    pub(super) fn create_router(&mut self, mut row: Value, caller: &Caller) -> Result<()> {
+        self.choose_kind(&mut row)?;
         self.atomically(|neutron| neutron.set_gateway(row, caller))
     }
 
@@ -26,6 +28,7 @@ impl Neutron {
         changes: &Value,
         caller: &Caller,
     ) -> Result<()> {
+        self.check_kind(self.find(Kind::Router, row.id())?, &row)?;
         row["routes"] = row.items("routes").into();
         if changes.get("routes").is_some() {
             self.check_routes(&row)?;
@@ -34,15 +37,24 @@ impl Neutron {
         if changes.get(GATEWAY).is_some() {
             return self.atomically(|neutron| neutron.set_gateway(row, caller));
         }
-        self[Kind::Router].put(row);
-        Ok(())
+        self.atomically(|neutron| neutron.save_router(row))
+    }
+
+    fn save_router(&mut self, router: Value) -> Result<()> {
+        let id = router.id().to_owned();
+        self[Kind::Router].put(router);
+        self.follow_kind(&id)
     }
 
     pub(super) fn release_router(&mut self, id: &str) -> Result<()> {
         if self.interfaces(id).next().is_some() {
             return Err(Error::typed(409, "RouterInUse", format!("Router {id} still has ports.")));
         }
-        self[Kind::Port].remove_with("device_id", id);
+        self.remove_ha_network(id);
+        // A port that only names the router stays.
+        for port in self[Kind::Port].clone().with("device_id", id).filter(|it| !is_interface(it)) {
+            self[Kind::Port].remove(port.id());
+        }
         Ok(())
     }
 
@@ -89,8 +101,7 @@ impl Neutron {
                 json!({"network_id": network, "enable_snat": info["enable_snat"] != false});
         }
         self.check_routes(&router)?;
-        self[Kind::Router].put(router);
-        Ok(())
+        self.save_router(router)
     }
 
     pub(super) fn require_external(&self, network: &str, caller: &Caller) -> Result<()> {

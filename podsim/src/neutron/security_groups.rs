@@ -22,7 +22,8 @@ impl Neutron {
         id
     }
 
-    pub(super) fn create_group(&mut self, row: Value) -> Result<()> {
+    pub(super) fn create_group(&mut self, mut row: Value, body: &Value) -> Result<()> {
+        row["stateful"] = body["stateful"].as_bool().unwrap_or(self.is_stateful).into();
         refuse_default_name(&row)?;
         self.default_group(row.text("project_id"));
         self.check_quota(Kind::Rule, row.text("project_id"), 2)?;

@@ -31,7 +31,7 @@ impl Neutron {
         self.find(Kind::Network, row.text("network_id"))?;
         let is_repeat =
             |it: &Value| ["network_type", "physical_network"].iter().all(|key| it[key] == row[key]);
-        if self.backend != Backend::OpenVswitchAntelope
+        if self.backend != Backend::OpenVswitch
             && self[Kind::Segment].with("network_id", row.text("network_id")).any(is_repeat)
         {
             let message = "Failed to create a duplicate NetworkSegment.";
@@ -145,7 +145,7 @@ impl Neutron {
             let kind = match segments(&subnets).len() {
                 0 => "HostNotConnectedToAnySegment",
                 1 => return Ok(subnets),
-                _ if self.backend == Backend::OpenVswitchAntelope => "",
+                _ if self.backend == Backend::OpenVswitch => "",
                 _ => "HostConnectedToMultipleSegments",
             };
             if !kind.is_empty() {
@@ -191,7 +191,7 @@ impl Neutron {
         Err(Error::typed(409, "HostNotCompatibleWithFixedIps", message))
     }
 
-    fn reaches(&self, host: &str, segment: &str) -> bool {
+    pub(super) fn reaches(&self, host: &str, segment: &str) -> bool {
         let physnet = self[Kind::Segment].get(segment).map_or("", |it| it.text("physical_network"));
         self.physnets.get(host).is_some_and(|own| own.iter().any(|it| it == physnet))
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::floating_ips::FLOATING_OWNER;
-use super::interfaces::INTERFACE_OWNER;
+use super::interfaces::is_interface;
 use super::ports::random_mac;
 use super::routers::GATEWAY_OWNER;
 use super::{Kind, Neutron, new_row};
@@ -12,6 +12,7 @@ use crate::table::Row;
 
 /// The owner of the port that OVN adds to every network.
 pub(super) const METADATA_OWNER: &str = "network:distributed";
+pub(super) const DHCP_OWNER: &str = "network:dhcp";
 
 impl Neutron {
     pub(super) fn add_metadata_port(&mut self, network: &Value) {
@@ -37,7 +38,8 @@ impl Neutron {
     /// Whether the port belongs to a router or floating IP that exists.
     pub(super) fn is_in_service(&self, port: &Value) -> bool {
         let kind = match port.text("device_owner") {
-            INTERFACE_OWNER | GATEWAY_OWNER => Kind::Router,
+            GATEWAY_OWNER => Kind::Router,
+            _ if is_interface(port) => Kind::Router,
             FLOATING_OWNER => Kind::FloatingIp,
             _ => return false,
         };
@@ -55,7 +57,7 @@ impl Neutron {
     }
 }
 
-fn service_port(network: &str, project: &str, owner: &str, device: &str) -> Value {
+pub(super) fn service_port(network: &str, project: &str, owner: &str, device: &str) -> Value {
     let port = json!({
         "network_id": network,
         "device_owner": owner,

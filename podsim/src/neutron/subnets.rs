@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::addresses::{cidr, is_automatic, number, pools, spell, usable};
-use super::service_ports::METADATA_OWNER;
+use super::service_ports::{DHCP_OWNER, METADATA_OWNER};
 use super::{Kind, Neutron, authorize, bad_request, invalid_input};
 use crate::http::{Error, Result};
 use crate::keystone::Caller;
@@ -41,7 +41,7 @@ impl Neutron {
     pub(super) fn update_subnet(&mut self, row: Value) -> Result<()> {
         check_family(&row)?;
         let old = &self.find(Kind::Subnet, row.id())?["gateway_ip"];
-        if row["gateway_ip"].is_string()
+        if (row["gateway_ip"].is_string() || !self.backend.is_zed())
             && row["gateway_ip"] != *old
             && self.interfaces_on(row.id()).any(|(_, ip)| ip == old)
         {
@@ -74,6 +74,7 @@ impl Neutron {
             self.address_metadata_port(&row);
         }
         self.follow_subnets(row.text("network_id"), None);
+        self.address_dhcp_ports(row.text("network_id"));
         Ok(())
     }
 
@@ -81,7 +82,7 @@ impl Neutron {
         let is_on_it = |fixed_ip: &Value| fixed_ip["subnet_id"] == subnet.id();
         let is_in_the_way = |port: &Value| {
             port.items("fixed_ips").iter().any(is_on_it)
-                && !matches!(port.text("device_owner"), METADATA_OWNER | "network:dhcp")
+                && !matches!(port.text("device_owner"), METADATA_OWNER | DHCP_OWNER)
         };
         let is_routed = self.interfaces_on(subnet.id()).next().is_some();
         let has_no_other =
@@ -99,6 +100,11 @@ impl Neutron {
         for port in self[Kind::Port].iter_mut() {
             let others = port.items("fixed_ips").iter().filter(|fixed_ip| !is_on_it(fixed_ip));
             port["fixed_ips"] = others.cloned().collect();
+        }
+        for port in self[Kind::Port].clone().with("device_owner", DHCP_OWNER) {
+            if port.items("fixed_ips").is_empty() {
+                self[Kind::Port].remove(port.id());
+            }
         }
         self.follow_subnets(subnet.text("network_id"), Some(subnet));
         Ok(())

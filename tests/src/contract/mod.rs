@@ -3,13 +3,24 @@
 //!
 //! The tests of the clients, which need faults on demand, are here too.
 
-/// Makes both tests for each of these functions.
+/// Makes both tests for each of these functions, against `Pod1` or against each pod.
 macro_rules! contracts {
-    ($($contract:ident),* $(,)?) => {
+    (each_pod: $($contract:ident),* $(,)?) => {
+        contracts!(@pods pod1 "Pod1": $($contract),*);
+        contracts!(@pods pod2 "Pod2": $($contract),*);
+        contracts!(@pods pod3 "Pod3": $($contract),*);
+    };
+    (@pods $pod:ident $region:literal: $($contract:ident),*) => {
+        mod $pod {
+            use super::*;
+            contracts!(@tests $region: $($contract),*);
+        }
+    };
+    (@tests $region:literal: $($contract:ident),*) => {
         mod simulated {
             $(#[tokio::test]
             async fn $contract() {
-                super::Subject::simulated().await.check(super::$contract).await;
+                super::Subject::simulated($region).await.check(super::$contract).await;
             })*
         }
 
@@ -17,12 +28,16 @@ macro_rules! contracts {
             $(#[tokio::test]
             #[ignore = "needs the lab"]
             async fn $contract() {
-                super::Subject::lab().await.check(super::$contract).await;
+                super::Subject::lab($region).await.check(super::$contract).await;
             })*
         }
     };
+    ($($contract:ident),* $(,)?) => {
+        contracts!(@tests "Pod1": $($contract),*);
+    };
 }
 
+mod back_ends;
 mod clients;
 mod compute_catalog;
 mod identity;

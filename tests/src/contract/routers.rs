@@ -1,11 +1,13 @@
 //! Neutron's routers and floating IPs, which trefoil manages as an admin.
 
 use serde_json::{Value, json};
+use trefoil_podsim::Backend;
 
 use super::{Subject, assert_has, check, check_creations, check_updates, column};
 use crate::harness::{Reply, id, merged};
 
 contracts![
+    each_pod:
     an_interface_takes_over_a_port_and_guards_it,
     interfaces_must_not_overlap,
     a_networks_ipv6_subnets_share_one_interface,
@@ -17,19 +19,19 @@ contracts![
 ];
 
 /// Creates something in the owner's project, and returns its id.
-async fn create(it: &Subject, collection: &str, attributes: Value) -> String {
+pub(super) async fn create(it: &Subject, collection: &str, attributes: Value) -> String {
     let attributes = merged(&attributes, &json!({"project_id": it.owner.project_id}));
     id(&it.admin.neutron.create(collection, attributes).await).into()
 }
 
-async fn subnet(it: &Subject, network: &str, cidr: &str, attributes: Value) -> String {
+pub(super) async fn subnet(it: &Subject, network: &str, cidr: &str, attributes: Value) -> String {
     let version = if cidr.contains(':') { 6 } else { 4 };
     let base = json!({"network_id": network, "cidr": cidr, "ip_version": version});
     create(it, "subnets", merged(&base, &attributes)).await
 }
 
 /// With the one subnet 198.18.0.0/24, whose pool is .10 to .11.
-async fn external_network(it: &Subject) -> (String, String) {
+pub(super) async fn external_network(it: &Subject) -> (String, String) {
     let network = create(it, "networks", json!({"router:external": true})).await;
     let pools = json!([{"start": "198.18.0.10", "end": "198.18.0.11"}]);
     let attributes = json!({"enable_dhcp": false, "allocation_pools": pools});
@@ -37,17 +39,27 @@ async fn external_network(it: &Subject) -> (String, String) {
     (network, subnet)
 }
 
-fn fixed_ips(addresses: &[&str]) -> Value {
+pub(super) fn fixed_ips(addresses: &[&str]) -> Value {
     addresses.iter().map(|address| json!({"ip_address": address})).collect()
 }
 
-async fn router_port(it: &Subject, network: &str, fixed_ips: Value) -> String {
-    let port = json!({"network_id": network, "device_owner": "network:router_interface", "fixed_ips": fixed_ips});
+pub(super) async fn router_port(it: &Subject, network: &str, fixed_ips: Value) -> String {
+    let port =
+        json!({"network_id": network, "fixed_ips": fixed_ips, "port_security_enabled": false});
     create(it, "ports", port).await
 }
 
+/// A port with addresses that only routers get, made as trefoil makes it.
+async fn staged_port(it: &Subject, router: &str, network: &str, fixed_ips: Value) -> String {
+    let device = json!({"device_owner": "network:router_interface", "device_id": router});
+    let port = json!({"network_id": network, "fixed_ips": fixed_ips});
+    let port = create(it, "ports", merged(&port, &device)).await;
+    it.admin.neutron.update("ports", &port, json!({"device_owner": "", "device_id": ""})).await;
+    port
+}
+
 /// `action` is `add` or `remove`.
-async fn interface(it: &Subject, action: &str, router: &str, port: &str) -> Reply {
+pub(super) async fn interface(it: &Subject, action: &str, router: &str, port: &str) -> Reply {
     let admin = &it.admin.neutron;
     let path = admin.neutron(&format!("routers/{router}/{action}_router_interface"));
     admin.put(&path, json!({"port_id": port})).await
@@ -55,7 +67,12 @@ async fn interface(it: &Subject, action: &str, router: &str, port: &str) -> Repl
 
 /// A router that is the gateway of 10.0.0.0/24: the ids of it, the network and its port.
 async fn attached_router(it: &Subject) -> (String, String, String) {
-    let router = create(it, "routers", json!({"description": it.name})).await;
+    let mut router = json!({"description": it.name});
+    if !it.backend.is_ovn() {
+        // Whatever the lab's options make of a router.
+        (router["distributed"], router["ha"]) = (json!(false), json!(false));
+    }
+    let router = create(it, "routers", router).await;
     let network = it.owner.neutron.network("10.0.0.0/24").await;
     let port = router_port(it, &network, fixed_ips(&["10.0.0.1"])).await;
     assert_has(
@@ -65,11 +82,11 @@ async fn attached_router(it: &Subject) -> (String, String, String) {
     (router, network, port)
 }
 
-async fn delete(it: &Subject, collection: &str, id: &str) -> Reply {
+pub(super) async fn delete(it: &Subject, collection: &str, id: &str) -> Reply {
     it.admin.neutron.try_remove(collection, id).await
 }
 
-fn gateway(info: Value) -> Value {
+pub(super) fn gateway(info: Value) -> Value {
     json!({"external_gateway_info": info})
 }
 
@@ -91,14 +108,18 @@ async fn an_interface_takes_over_a_port_and_guards_it(it: &Subject) {
     delete(it, "ports", &port).await.refused(409, "ServicePortInUse");
     delete(it, "routers", &router).await.refused(409, "RouterInUse");
     delete(it, "networks", &network).await.refused(409, "NetworkInUse");
+    let (status, error) = if it.backend.is_zed() { (200, "") } else { (409, "GatewayIpInUse") };
     let cases = vec![
         (json!({"gateway_ip": "10.0.0.1"}), 200, ""),
         (json!({"gateway_ip": "10.0.0.254", "allocation_pools": []}), 409, "GatewayIpInUse"),
         (json!({"name": "renamed"}), 200, ""),
-        (json!({"gateway_ip": null}), 200, ""),
+        (json!({"gateway_ip": null}), status, error),
     ];
     check_updates(admin, "subnets", column(&shown["fixed_ips"], "subnet_id")[0], cases).await;
-    admin.update("ports", &port, json!({"fixed_ips": fixed_ips(&["10.0.0.9"])})).await;
+    let (status, error) =
+        if it.backend.is_ovn() { (200, "") } else { (400, "IPAddressChangeNotAllowed") };
+    let cases = vec![(json!({"fixed_ips": fixed_ips(&["10.0.0.9"])}), status, error)];
+    check_updates(admin, "ports", &port, cases).await;
 
     interface(it, "remove", &router, &port).await.expect(200);
     interface(it, "remove", &router, &port).await.refused(404, "RouterInterfaceNotFound");
@@ -140,12 +161,15 @@ async fn a_networks_ipv6_subnets_share_one_interface(it: &Subject) {
     };
     assert_eq!(addresses(&ipv4_port).await, "10.0.0.1");
 
-    let port = router_port(it, &network, json!([at(&foreign, "fd00:3::")])).await;
+    let port = staged_port(it, &router, &network, json!([at(&foreign, "fd00:3::")])).await;
     interface(it, "add", &router, &port).await.refused(400, "BadRequest");
-    let port = router_port(it, &network, json!([at(&first, "fd00:1::")])).await;
+    let port = staged_port(it, &router, &network, json!([at(&first, "fd00:1::")])).await;
     interface(it, "add", &router, &port).await.expect(200);
-    let another = router_port(it, &network, json!([at(&second, "fd00:2::9")])).await;
-    interface(it, "add", &router, &another).await.refused(400, "BadRequest");
+    let another = staged_port(it, &router, &network, json!([at(&second, "fd00:2::9")])).await;
+    // Current OVN would take it, which trefoil does not rely on.
+    if it.backend != Backend::Ovn {
+        interface(it, "add", &router, &another).await.refused(400, "BadRequest");
+    }
 
     admin
         .update(

@@ -6,6 +6,7 @@ use super::{Subject, assert_has, check_creations, check_updates};
 use crate::harness::{id, merged};
 
 contracts![
+    each_pod:
     a_project_has_a_default_group_that_it_cannot_replace,
     a_new_group_admits_nothing_and_stays_while_it_is_used,
     rules_read_back_in_a_normal_form,

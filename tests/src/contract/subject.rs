@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use serde_json::{Value, json};
 use trefoil_pods::{Cloud, Credentials, Options, Service};
-use trefoil_podsim::{IMAGE_ID, PASSWORD, Sim};
+use trefoil_podsim::{Backend, IMAGE_ID, PASSWORD, Sim};
 
 use super::column;
 use crate::harness::keystone::{LAB_AUTH_URL, LAB_PASSWORD, add_user, log_in, subject_token};
@@ -15,6 +15,8 @@ use crate::harness::{Reply, User, id, merged};
 pub(super) struct Subject {
     /// Unique to this run, for naming what all projects see.
     pub(super) name: String,
+    pub(super) region: &'static str,
+    pub(super) backend: Backend,
     pub(super) cloud: Cloud,
     pub(super) keystone: User,
     /// Has the roles of trefoil's service user.
@@ -25,7 +27,7 @@ pub(super) struct Subject {
     sim: Option<Sim>,
 }
 
-/// One user's clients for `Pod1`.
+/// One user's clients for the pod.
 pub(super) struct Account {
     pub(super) user_id: String,
     pub(super) project_id: String,
@@ -34,20 +36,25 @@ pub(super) struct Account {
 }
 
 impl Subject {
-    pub(super) async fn simulated() -> Self {
-        let sim = Sim::start(2).await.unwrap();
-        Self::new(&sim.auth_url(), PASSWORD, Some(sim)).await
+    pub(super) async fn simulated(region: &'static str) -> Self {
+        let sim = Sim::start(3).await.unwrap();
+        Self::new(region, &sim.auth_url(), PASSWORD, Some(sim)).await
     }
 
-    pub(super) async fn lab() -> Self {
-        Self::new(LAB_AUTH_URL, LAB_PASSWORD, None).await
+    pub(super) async fn lab(region: &'static str) -> Self {
+        Self::new(region, LAB_AUTH_URL, LAB_PASSWORD, None).await
     }
 
-    async fn new(auth_url: &str, password: &'static str, sim: Option<Sim>) -> Self {
+    async fn new(
+        region: &'static str,
+        auth_url: &str,
+        password: &'static str,
+        sim: Option<Sim>,
+    ) -> Self {
         let cloud = Cloud::new(credentials(auth_url, password), Options::default()).unwrap();
         let mut keystone = User::new(auth_url, "", String::new(), String::new());
         let admin = log_in(&keystone, "trefoil", "service", password).await;
-        let admin = Account::new(&cloud, admin).await;
+        let admin = Account::new(&cloud, region, admin).await;
         keystone.token.clone_from(&admin.nova.token);
 
         let name = format!("contract-{:08x}", rand::random::<u32>());
@@ -57,10 +64,14 @@ impl Subject {
                 Some(sim) => sim.add_user(&name, &name, &["member"]),
                 None => _ = add_user(&keystone, &name, password, "member").await,
             }
-            Account::new(&cloud, log_in(&keystone, &name, &name, password).await).await
+            Account::new(&cloud, region, log_in(&keystone, &name, &name, password).await).await
         };
         let (owner, other) = tokio::join!(member("owner"), member("other"));
-        Self { name, cloud, keystone, admin, owner, other, password, sim }
+        let backend = match &sim {
+            Some(sim) => sim.pod(region).backend(),
+            None => backend(&admin.neutron).await,
+        };
+        Self { name, region, backend, cloud, keystone, admin, owner, other, password, sim }
     }
 
     /// Leaves the pods as they were, even if the contract is broken.
@@ -89,7 +100,8 @@ impl Subject {
             neutron.update("routers", router, json!({"routes": []})).await;
             let detach = neutron.neutron(&format!("routers/{router}/remove_router_interface"));
             for port in neutron.list(&format!("ports?{owned}&device_id={router}")).await {
-                neutron.put(&detach, json!({"port_id": id(&port)})).await.expect(200);
+                // A port may only name the router. If it is more, the router's deletion fails.
+                neutron.put(&detach, json!({"port_id": id(&port)})).await;
             }
             neutron.remove("routers", router).await;
         }
@@ -112,7 +124,10 @@ impl Subject {
             for Account { project_id, .. } in accounts {
                 for resource in neutron.list(&format!("{collection}?project_id={project_id}")).await
                 {
-                    neutron.remove(collection, id(&resource)).await;
+                    // A DHCP agent would make its port again. That goes with the network.
+                    if resource["device_owner"] != "network:dhcp" {
+                        neutron.remove(collection, id(&resource)).await;
+                    }
                 }
             }
         }
@@ -124,15 +139,15 @@ impl Subject {
 }
 
 impl Account {
-    async fn new(cloud: &Cloud, login: Reply) -> Self {
+    async fn new(cloud: &Cloud, region: &str, login: Reply) -> Self {
         let token = subject_token(&login);
         let body = login.expect(201);
         let project_id = id(&body["token"]["project"]);
         Self {
             user_id: id(&body["token"]["user"]).into(),
             project_id: project_id.into(),
-            neutron: client(cloud, "Pod1", Service::Network, &token, project_id).await,
-            nova: client(cloud, "Pod1", Service::Compute, &token, project_id).await,
+            neutron: client(cloud, region, Service::Network, &token, project_id).await,
+            nova: client(cloud, region, Service::Compute, &token, project_id).await,
         }
     }
 
@@ -180,6 +195,18 @@ impl Account {
             let name = pair["keypair"]["name"].as_str().unwrap();
             self.nova.delete(&format!("/os-keypairs/{name}")).await.expect(202);
         }
+    }
+}
+
+/// The lab's options decide a pod's release, and no API names it.
+async fn backend(neutron: &User) -> Backend {
+    let extensions = neutron.list("extensions").await;
+    let has = |alias: &str| extensions.iter().any(|it| it["alias"] == alias);
+    match (has("dvr"), has("security-groups-default-rules")) {
+        (false, true) => Backend::Ovn,
+        (false, false) => Backend::OvnZed,
+        (true, true) => Backend::OpenVswitch,
+        (true, false) => Backend::OpenVswitchZed,
     }
 }
 

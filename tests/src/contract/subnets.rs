@@ -158,9 +158,10 @@ async fn slaac_addresses_follow_from_the_mac(it: &Subject) {
     );
 
     let named = json!({"mac_address": "fa:16:3e:00:00:05", "fixed_ips": [{"ip_address": "fd00::f816:3eff:fe00:5"}]});
+    let refused = "AllocationOnAutoAddressSubnet";
     let cases = vec![
-        (json!({"fixed_ips": [{"ip_address": "fd00::5"}]}), 400, "AllocationOnAutoAddressSubnet"),
-        (named, 400, "AllocationOnAutoAddressSubnet"),
+        (json!({"fixed_ips": [{"ip_address": "fd00::5"}]}), 400, refused),
+        if it.backend.is_zed() { (named, 400, refused) } else { (named, 201, "") },
     ];
     check_creations(user, "ports", json!({"network_id": network}), cases).await;
 

@@ -24,22 +24,22 @@ async fn public_network(admin: &User, attributes: Value) -> String {
 }
 
 impl Federation {
-    async fn public(&self) -> String {
+    pub(super) async fn public(&self) -> String {
         public_network(&self.admin(), json!({"availability_zone_hints": ["Pod1"]})).await
     }
 
-    async fn set_gateway(&self, router: &str, network: Option<&str>) -> Value {
+    pub(super) async fn set_gateway(&self, router: &str, network: Option<&str>) -> Value {
         let info = network.map(|network| json!({"network_id": network}));
         self.demo().update("routers", router, json!({"external_gateway_info": info})).await
     }
 
-    async fn float(&self, public: &str, port: &Value) -> Value {
+    pub(super) async fn float(&self, public: &str, port: &Value) -> Value {
         let new = json!({"floating_network_id": public, "port_id": id(port)});
         self.demo().create("floatingips", new).await
     }
 
     /// The port in the hub that a floating IP leads to.
-    fn target(&self, floating: &Value) -> Value {
+    pub(super) fn target(&self, floating: &Value) -> Value {
         let copy = self.copy("Pod1", "floatingips", id(floating));
         assert_eq!(copy["floating_ip_address"], floating["floating_ip_address"]);
         self.sim.pod("Pod1").get("ports", copy["port_id"].as_str().unwrap()).unwrap()

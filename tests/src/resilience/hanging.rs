@@ -60,7 +60,7 @@ async fn the_backlogs_of_hanging_pods_leave_a_worker_for_the_others() {
         bound_ports(&top, host, 4).await;
     }
     let port = bound_ports(&top, "pod3-host1", 1).await.remove(0);
-    let copy = top.sim.pod("Pod3").find("ports", "binding:host_id", "pod3-host1").remove(0);
+    let copy = top.sim.pod("Pod3").find("ports", "device_owner", "").remove(0);
     top.sim.pod("Pod3").tamper("ports", id(&copy), &json!({"name": "drifted"}));
 
     let holds = ["Pod1", "Pod2"].map(|region| hang(&top, region));

@@ -154,7 +154,7 @@ async fn a_lost_reply_makes_no_second_segment() {
 async fn hosts_are_learnt_from_the_pods_and_gaps_are_reported() {
     let top = Federation::start(1).await;
     let (admin, network, pod) = (top.admin(), Routed::new(&top).await, top.sim.pod("Pod1"));
-    pod.set_backend(Backend::OpenVswitch);
+    pod.set_backend(Backend::OpenVswitchZed);
     let (first, second) = (network.rack(1, 1, 24).await, network.rack(1, 2, 24).await);
     let reach = async |rack: &Rack| {
         let segment = admin.show("segments", &rack.segment).await;
@@ -183,7 +183,7 @@ async fn a_pod_that_cannot_have_several_segments_on_a_host_is_named() {
     network.rack(1, 1, 24).await;
 
     // A stock Neutron would take minutes to refuse, so one with OVN is not even asked.
-    for (backend, is_asked) in [(Backend::Ovn, false), (Backend::OpenVswitch, true)] {
+    for (backend, is_asked) in [(Backend::Ovn, false), (Backend::OpenVswitchZed, true)] {
         pod.set_backend(backend);
         let reply = admin.try_create("segments", network.segment_on(1, 1)).await;
         let message = reply.refused(409, "SeveralSegmentsPerHostUnsupported");
@@ -202,7 +202,7 @@ async fn a_pod_that_cannot_have_several_segments_on_a_host_is_named() {
 async fn a_second_segment_on_the_same_hosts_adds_addresses() {
     let top = Federation::start(1).await;
     let (nova, network) = (top.demo().nova(), Routed::new(&top).await);
-    top.sim.pod("Pod1").set_backend(Backend::OpenVswitchAntelope);
+    top.sim.pod("Pod1").set_backend(Backend::OpenVswitch);
     let full = network.rack(1, 1, 29).await;
     network.fill(&full, 4).await;
     nova.try_boot(network.nic()).await.refused(400, "badRequest");

@@ -39,6 +39,14 @@ impl<'a> BottomCopy<'a> {
             None => self.create([json!(wanted), fixed]).await?,
         };
         // A new copy can differ too: a pod fills an empty list of allocation pools by itself.
+        self.align(wanted, seen).await
+    }
+
+    /// Gives a copy that exists the `wanted` attributes.
+    pub(super) async fn align<T>(&self, wanted: &T, seen: Seen) -> Result<Seen>
+    where
+        T: Serialize + DeserializeOwned,
+    {
         self.update(differences(wanted, &seen.read()?), seen).await
     }
 
@@ -88,7 +96,7 @@ impl<'a> BottomCopy<'a> {
     /// Succeeds too if there is no copy. The routing is the caller's to remove.
     pub(crate) async fn delete(&self) -> Result<()> {
         if let Some(id) = self.id().await? {
-            self.run.neutron().delete(self.collection(), &id).await?;
+            self.run.delete(self.collection(), &id).await?;
         }
         Ok(())
     }
@@ -121,10 +129,11 @@ impl<'a> BottomCopy<'a> {
 
         let mut found = found.into_iter().map(Seen::new);
         let Some(ours) = found.next().transpose()? else { return Ok(None) };
-        for twin in found {
-            neutron.delete(self.collection(), &twin?.id).await?;
-        }
+        // First, so that a twin which cannot go yet is left to the search for orphans.
         self.record(Presence::Known(ours.id.clone())).await?;
+        for twin in found {
+            self.run.delete(self.collection(), &twin?.id).await?;
+        }
         Ok(Some(ours))
     }
 
@@ -135,7 +144,7 @@ impl<'a> BottomCopy<'a> {
             .await
     }
 
-    fn marker(&self) -> String {
+    pub(super) fn marker(&self) -> String {
         self.run.jobs.markers.sign(&self.routing.top_id)
     }
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use trefoil_store::table::Routing;
 
+use super::dhcp;
 use crate::error::Result;
 use crate::run::Run;
 
@@ -54,6 +55,10 @@ impl Fingerprints {
                     *all.entry(id).or_default() += fingerprint;
                 }
             }
+        }
+        // A network shows no sign of an agent that has found no address on it.
+        for (network, agent) in dhcp::hosted_networks(run).await? {
+            all.entry(network).and_modify(|fingerprint| *fingerprint += of(agent));
         }
         Ok(Self(all))
     }

@@ -26,6 +26,8 @@ struct Attributes {
 
 #[derive(Deserialize)]
 struct Contents {
+    /// A pod without the extension has only stateful groups.
+    stateful: Option<bool>,
     security_group_rules: Vec<SeenRule>,
 }
 
@@ -59,8 +61,22 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 
 async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> {
     let attributes = Attributes { name: wanted.name.clone() };
-    let group = BottomCopy::new(run, routing).converge(&attributes, json!({})).await?;
-    let Contents { security_group_rules } = group.read()?;
+    let copy = BottomCopy::new(run, routing);
+    let group = match copy.observe().await? {
+        Some(seen) if seen.read::<Contents>()?.stateful != Some(false) => {
+            copy.align(&attributes, seen).await?
+        }
+        stateless => {
+            // A pod changes that only for a group without ports, so they move to a new one.
+            if stateless.is_some() {
+                run.write(async |op| op.replace_group(run.resource(), routing).await).await?;
+            }
+            // A pod's default can be false.
+            let kind = run.if_offered("stateful-security-group", json!({"stateful": true})).await?;
+            copy.create([json!(attributes), kind]).await?
+        }
+    };
+    let Contents { security_group_rules, .. } = group.read()?;
     let seen = security_group_rules.into_iter().map(|rule| (rule.meaning(&group.id), rule.id));
     let rules = run.plugin().bottom_rules(run.resource(), run.pod.id, &wanted.rules).await?;
     let (missing, surplus) = plan(&rules, seen);

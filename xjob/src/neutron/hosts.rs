@@ -59,8 +59,9 @@ pub(super) fn reaching<'a>(agents: &'a [Agent], physnet: &str) -> BTreeSet<&'a s
 }
 
 async fn ask(neutron: &Neutron, filters: &[(&str, &str)]) -> Result<Vec<Agent>, Error> {
-    let request = neutron.client().get(&["agents"]).query(filters).deadline(DEADLINE);
-    request.send().await?.open("agents")
+    neutron
+        .pages("agents", |client| client.get(&["agents"]).query(filters).deadline(DEADLINE))
+        .await
 }
 
 impl Jobs {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::FixedIp;
+use super::{FixedIp, owner};
 use crate::run::Run;
 
 /// What any of the collections may have.
@@ -12,6 +12,8 @@ pub(crate) struct Listed {
     pub(crate) id: String,
     pub(super) project_id: String,
     pub(super) description: Option<String>,
+    name: Option<String>,
+    pub(super) revision_number: Option<i64>,
     status: Option<String>,
     pub(super) device_id: String,
     pub(super) device_owner: String,
@@ -31,10 +33,27 @@ impl Listed {
         self.device_owner.starts_with("compute:") && !self.device_id.is_empty()
     }
 
-    /// Of a port. A pod's own DHCP and metadata ports go with their network.
+    /// Whether a router has the port, and not only in [name](super::staging).
+    pub(super) fn is_interface(&self) -> bool {
+        self.names_a_router() && !self.is_staged()
+    }
+
+    pub(super) fn is_staged(&self) -> bool {
+        let is_marker = |name: &String| name.starts_with("trefoil:");
+        self.names_a_router()
+            && self.name == self.description
+            && self.name.as_ref().is_some_and(is_marker)
+    }
+
+    fn names_a_router(&self) -> bool {
+        owner::is_router_interface(&self.device_owner) && !self.device_id.is_empty()
+    }
+
+    /// Of a port.
     pub(super) fn is_in_use(&self) -> bool {
-        let is_the_pods = ["network:dhcp", "network:distributed"].contains(&&*self.device_owner);
-        !is_the_pods && (!self.device_id.is_empty() || self.status.as_deref() == Some("ACTIVE"))
+        !owner::is_automatic(&self.device_owner)
+            && !self.is_staged()
+            && (!self.device_id.is_empty() || self.status.as_deref() == Some("ACTIVE"))
     }
 
     /// The ids of a port and of all that it needs.

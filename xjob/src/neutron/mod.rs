@@ -11,12 +11,15 @@ pub(crate) mod router;
 mod adoption;
 mod aggregate;
 mod copy;
+mod dhcp;
 mod forgotten;
 mod hosts;
 mod listed;
+mod owner;
 mod quota;
 mod segment;
 mod sharing;
+mod staging;
 mod subnet;
 
 use std::fmt::Display;
@@ -24,6 +27,7 @@ use std::net::IpAddr;
 
 pub(crate) use copy::BottomCopy;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use trefoil_plugin::copy::{Key, is_changing};
 use trefoil_pods::{Neutron, StatusCode};
 use trefoil_store::job::Job;
@@ -49,6 +53,12 @@ struct FixedIp {
 impl Run {
     pub(crate) fn neutron(&self) -> Neutron {
         self.jobs.cloud.neutron(&self.pod.region_name)
+    }
+
+    /// `attributes` if the pod has the extension, and otherwise none, since it would refuse them.
+    async fn if_offered(&self, extension: &str, attributes: Value) -> Result<Value> {
+        let offered: Vec<Value> = self.neutron().list("extensions", &[]).await?;
+        Ok(if offered.iter().any(|it| it["alias"] == extension) { attributes } else { json!({}) })
     }
 
     async fn bottom_id(&self, kind: ResourceType, id: impl Display) -> Result<Option<String>> {

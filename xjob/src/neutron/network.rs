@@ -7,7 +7,7 @@ use trefoil_plugin::network::Provider;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{JobKind, NetworkId, Timestamp};
 
-use super::{BottomCopy, PORT_MAKERS, adoption, forgotten, segment, sharing, subnet};
+use super::{BottomCopy, PORT_MAKERS, adoption, dhcp, forgotten, segment, sharing, subnet};
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -76,7 +76,10 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
     // Neither may keep the other from being done.
     let parts = match is_routed {
         true => segment::reconcile(run, wanted, &seen.id).await,
-        false => subnet::reconcile(run, wanted, &seen.id).await.map(|()| Next::Rest),
+        false => {
+            let subnets = subnet::reconcile(run, wanted, &seen.id).await;
+            subnets.and(dhcp::make_room(run, wanted, &seen.id).await).map(|()| Next::Rest)
+        }
     };
     let sharing = sharing::reconcile(run, wanted, &seen).await;
     parts.and_then(|next| sharing.map(|()| next))

@@ -77,7 +77,7 @@ async fn delete(run: &Run, Orphan { collection, top_id, found, .. }: &Orphan) ->
     let routings = copy::by_top_ids(run.db(), run.pod.id, std::slice::from_ref(top_id)).await?;
     if !routings.iter().any(|routing| explains(routing, collection, found)) {
         tracing::info!(collection, id = found.id, "collecting an orphan");
-        run.neutron().delete(collection, &found.id).await?;
+        run.delete(collection, &found.id).await?;
     }
     Ok(())
 }
@@ -122,7 +122,7 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
 
 async fn list(run: &Run, collection: &str) -> Result<Vec<Listed>> {
     let own = match collection {
-        "ports" => "status device_id device_owner network_id fixed_ips security_groups",
+        "ports" => "name status device_id device_owner network_id fixed_ips security_groups",
         "floatingips" => "port_id",
         _ => "",
     };

@@ -13,7 +13,8 @@ use trefoil_store::value::{
 };
 
 use super::copy::{Seen, differences};
-use super::{BottomCopy, FixedIp, forgotten, segment};
+use super::listed::Listed;
+use super::{BottomCopy, FixedIp, forgotten, owner, segment, staging};
 use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
@@ -93,6 +94,9 @@ async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
     if intent.is_tenants {
         // It may come back to this pod for a server, from which a late call must not take it.
         BottomCopy::new(run, routing).delete_for_good().await?;
+    } else if is_doomed(routing) {
+        // The router's job detaches it, and then waits for this one to make its successor.
+        run.when_free(&[JobKind::Router], BottomCopy::new(run, routing).delete()).await?;
     } else {
         // A router's port goes when the router's job detaches it.
         run.delete_when_free(&[JobKind::Router], routing).await?;
@@ -122,22 +126,20 @@ async fn keep(
     let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
     let seen = if seen.is_some() { seen } else { copy.observe().await? };
     let seen = match (seen, network_id) {
-        (Some(seen), _) => Some(update(copy, wanted, &attributes, seen).await?),
         (None, Some(network_id)) if is_complete => {
-            let mut fixed = json!({"network_id": network_id});
-            if attributes.fixed_ips.is_some() {
-                fixed["fixed_ips"] = request(wanted, &attributes);
-            }
-            if wanted.is_routers {
-                // A pod gives only a router's port the addresses that routers have.
-                fixed["device_owner"] = json!("network:router_interface");
-            }
-            // A server can start without them, so their failures and delays are their own.
-            let prerequisites = wanted.prerequisites.iter().map(|&job| run.jobs.finish(job));
-            _ = tokio::time::timeout(PREREQUISITES_WAIT, join_all(prerequisites)).await;
-            Some(copy.create([json!(attributes), fixed]).await?)
+            let created = create(run, copy, wanted, &attributes, &network_id).await?;
+            // The router's job asks again once it has made the router.
+            let Some(created) = created else { return Ok(Next::Rest) };
+            Some(created)
         }
-        (None, _) => None,
+        (seen, _) => seen,
+    };
+    let seen = match seen {
+        Some(seen) if wanted.is_routers => {
+            Some(update_routers(run, copy, wanted, &attributes, seen).await?)
+        }
+        Some(seen) if !seen.is_new => Some(update(copy, wanted, &attributes, seen).await?),
+        seen => seen,
     };
     let missing = || JobError::Failed("the pod lacks the port's network or subnet".into());
     let Some(seen) = seen.filter(|_| is_complete) else {
@@ -151,6 +153,59 @@ async fn keep(
         fail_server(run, &state.device_id).await?;
     }
     Ok(if wanted.is_routers { Next::Rest } else { next_look(row, state, run.jobs.settings.resync) })
+}
+
+/// `None` if the port has to be staged, and the pod has no router for that yet.
+async fn create(
+    run: &Run,
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    attributes: &Attributes,
+    network_id: &str,
+) -> Result<Option<Seen>> {
+    let mut fixed = match (wanted.needs_routers_addresses, &wanted.router_part) {
+        (true, Some(router)) => staging::attributes(&copy.marker(), router),
+        (true, None) => return Ok(None),
+        (false, _) => json!({}),
+    };
+    fixed["network_id"] = json!(network_id);
+    if attributes.fixed_ips.is_some() {
+        fixed["fixed_ips"] = request(wanted, attributes);
+    }
+    let mut attributes = json!(attributes);
+    // From 2024.1 on, even an empty one takes the `service` role.
+    if let Some(all) = attributes.as_object_mut().filter(|_| wanted.port.row.profile.is_empty()) {
+        all.remove("binding:profile");
+    }
+    // A server can start without them, so their failures and delays are their own.
+    let prerequisites = wanted.prerequisites.iter().map(|&job| run.jobs.finish(job));
+    _ = tokio::time::timeout(PREREQUISITES_WAIT, join_all(prerequisites)).await;
+    copy.create([attributes, fixed]).await.map(Some)
+}
+
+/// A router's port that cannot be given its addresses is replaced. That is one which no router has
+/// yet, since it lacks a router's privileges, and any whose IPv4 address is in an L3 agent's hands.
+async fn update_routers(
+    run: &Run,
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    attributes: &Attributes,
+    seen: Seen,
+) -> Result<Seen> {
+    let (listed, current): (Listed, Attributes) = (seen.read()?, seen.read()?);
+    if listed.is_interface() || current.fixed_ips == attributes.fixed_ips {
+        if listed.is_staged() {
+            staging::release(run, &seen.id, &attributes.name, attributes.admin_state_up).await?;
+            return Ok(seen);
+        }
+        match update(copy, wanted, attributes, seen).await {
+            Err(JobError::Pod(error)) if error.is_kind("IPAddressChangeNotAllowed") => {}
+            updated => return updated,
+        }
+    }
+    let row = &wanted.port.row;
+    run.write(async |op| op.replace_routers_port(row, run.pod.id, &listed.id).await).await?;
+    Err(JobError::Waiting)
 }
 
 fn is_collision(error: &JobError) -> bool {
@@ -191,7 +246,7 @@ async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
         vnic_type: row.vnic_type.clone(),
         attachment: (row.boot_id.is_none() && !wanted.is_routers).then(|| Attachment {
             device_id: row.device_id.clone(),
-            device_owner: row.device_owner.clone(),
+            device_owner: owner::for_copy(&row.device_owner),
             host: Some(row.host.clone()),
             profile: Some(row.profile.0.clone()),
         }),
@@ -216,7 +271,10 @@ async fn update(
     attributes: &Attributes,
     seen: Seen,
 ) -> Result<Seen> {
-    let current: Attributes = seen.read()?;
+    let mut current: Attributes = seen.read()?;
+    if let Some(attachment) = &mut current.attachment {
+        attachment.profile.get_or_insert_default();
+    }
     let mut changes = differences(attributes, &current);
     if let Some(fixed_ips) = changes.get_mut("fixed_ips") {
         *fixed_ips = request(wanted, attributes);

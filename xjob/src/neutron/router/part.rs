@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trefoil_plugin::copy::{self, RouterPart};
+use trefoil_plugin::copy::{self, Key, RouterPart, is_doomed};
 use trefoil_store::job::Job;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{HostRoute, JobKind, PortId, ResourceType};
@@ -12,6 +12,7 @@ use trefoil_store::value::{HostRoute, JobKind, PortId, ResourceType};
 use super::external::GatewayInfo;
 use crate::JobError;
 use crate::error::Result;
+use crate::neutron::copy::Seen;
 use crate::neutron::listed::Listed;
 use crate::neutron::{BottomCopy, forgotten};
 use crate::run::Run;
@@ -23,6 +24,13 @@ const HOLDERS: &[JobKind] = &[JobKind::FloatingIp];
 struct Attributes {
     name: String,
     admin_state_up: bool,
+}
+
+/// A pod shows only those that it has extensions for.
+#[derive(Deserialize)]
+struct Kind {
+    distributed: Option<bool>,
+    ha: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +58,15 @@ impl<'a> Part<'a> {
     pub(super) async fn open(run: &'a Run, wanted: &'a RouterPart) -> Result<Self> {
         let attributes =
             Attributes { name: wanted.name.clone(), admin_state_up: wanted.admin_state_up };
-        let seen = BottomCopy::new(run, &wanted.routing).converge(&attributes, json!({})).await?;
+        let copy = BottomCopy::new(run, &wanted.routing);
+        let seen = match copy.observe().await? {
+            Some(seen) => centralise(&copy, seen).await?,
+            None => {
+                let kind = run.if_offered("dvr", json!({"distributed": false})).await?;
+                copy.create([json!(attributes), kind]).await?
+            }
+        };
+        let seen = copy.align(&attributes, seen).await?;
         Ok(Self { wanted, router: BottomRouter::read(run, seen.read()?, seen.id).await? })
     }
 
@@ -59,7 +75,7 @@ impl<'a> Part<'a> {
         let (run, router) = (self.router.run, &mut self.router);
         let mut surplus = router.ports.clone();
         for port in &self.wanted.ports {
-            surplus.remove(&run.bottom_id(ResourceType::Port, port).await?.unwrap_or_default());
+            surplus.remove(&lasting_copy(run, *port).await?.unwrap_or_default());
         }
         let network = match &self.wanted.gateway {
             Some(gateway) => run.bottom_id(ResourceType::Network, gateway.network).await?,
@@ -119,6 +135,19 @@ impl<'a> Part<'a> {
     }
 }
 
+/// A distributed router runs only on the hosts of the pod's own servers, so no L2 gateway reaches
+/// it, and it wants addresses that the top has not set aside. The router is left disabled.
+async fn centralise(copy: &BottomCopy<'_>, seen: Seen) -> Result<Seen> {
+    let Kind { distributed: Some(true), ha } = seen.read()? else { return Ok(seen) };
+    let mut kind = json!({"distributed": false});
+    if ha == Some(true) {
+        // Neutron chooses the interfaces' new owner by the request, not by the router.
+        kind["ha"] = json!(true);
+    }
+    let disabled = copy.set(json!({"admin_state_up": false}), seen).await?;
+    copy.set(kind, disabled).await
+}
+
 /// Takes a router apart and deletes it.
 pub(super) async fn remove(run: &Run, routing: &Routing) -> Result<()> {
     let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(()) };
@@ -129,6 +158,12 @@ pub(super) async fn remove(run: &Run, routing: &Routing) -> Result<()> {
     }
     router.detach(router.ports.clone()).await?;
     Ok(run.neutron().delete("routers", &router.id).await?)
+}
+
+/// The pod's id for a port, unless that copy is being replaced.
+async fn lasting_copy(run: &Run, port: PortId) -> Result<Option<String>> {
+    let routing = Key::new(ResourceType::Port, port, run.pod.id).find(run.db()).await?;
+    Ok(routing.filter(|routing| !is_doomed(routing)).and_then(|routing| routing.bottom_id))
 }
 
 /// The hub stops translating for a subnet only after the other pods have stopped routing it.
@@ -150,7 +185,7 @@ async fn await_spokes(run: &Run, hub: &RouterPart) -> Result<()> {
 impl<'a> BottomRouter<'a> {
     async fn read(run: &'a Run, state: State, id: String) -> Result<Self> {
         let mut ports: Vec<Listed> = run.neutron().list("ports", &[("device_id", &id)]).await?;
-        ports.retain(|port| port.device_id == id && port.device_owner.contains("router_interface"));
+        ports.retain(|port| port.device_id == id && port.is_interface());
         forgotten::spare_router(run, &ports).await?;
         let ports = ports.into_iter().map(|port| port.id).collect();
         Ok(Self { run, id, state, ports })
@@ -182,7 +217,7 @@ impl<'a> BottomRouter<'a> {
 
     async fn attach(&mut self, port: PortId) -> Result<()> {
         let (run, pod) = (self.run, self.run.pod.id);
-        let known = run.bottom_id(ResourceType::Port, port).await?;
+        let known = lasting_copy(run, port).await?;
         if known.is_some_and(|id| self.ports.contains(&id)) {
             return Ok(());
         }
