@@ -14,7 +14,7 @@ _SCRIPT = """
 report ready yes
 until [ -b /dev/vdb ]; do sleep 1; done
 found=$(head -c 512 /dev/vdb | tr -d '\\0')
-printf '%s' "$found{name};" | dd of=/dev/vdb conv=fsync
+printf '%s%s;' "$found" {name} | dd of=/dev/vdb conv=fsync
 report found "$found"
 """
 
