@@ -25,7 +25,7 @@ pub(super) const STOCK: &[&str] = &[
     "standard-attr-description",
     "stateful-security-group",
 ];
-const OF_L3_AGENTS: [&str; 2] = ["dvr", "l3-ha"];
+const OF_L3_AGENTS: [&str; 3] = ["dvr", "l3-ha", "l3-port-ip-change-not-allowed"];
 
 impl Neutron {
     pub(super) fn list_extensions(&self) -> Response {

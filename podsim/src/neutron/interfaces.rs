@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde_json::{Value, json};
 
 use super::addresses::{cidr, ipv4_addresses};
-use super::router_kinds::SNAT_OWNER;
+use super::router_kinds::{SNAT_OWNER, interface_owner};
 use super::routers::{GATEWAY_OWNER, nexthops};
 use super::{Backend, Kind, Neutron, bad_request};
 use crate::http::{Error, Request, Response, Result};
@@ -58,7 +58,10 @@ impl Neutron {
     /// The port goes too.
     pub(super) fn remove_interface(&mut self, id: &str, request: &Request) -> Result {
         let (router, port) = (self.owned(Kind::Router, id, &request.caller)?, named_port(request)?);
-        let Some(port) = self.interfaces(id).find(|own| own.id() == port).cloned() else {
+        // Even one that only names the router.
+        let is_own =
+            |it: &&Value| it["device_id"] == id && it["device_owner"] == interface_owner(router);
+        let Some(port) = self[Kind::Port].get(port).filter(is_own).cloned() else {
             let message = format!("Router {id} does not have an interface with id {port}");
             return Err(Error::typed(404, "RouterInterfaceNotFound", message));
         };
@@ -99,7 +102,11 @@ impl Neutron {
         let is_routers =
             is_interface(port) || matches!(port.text("device_owner"), GATEWAY_OWNER | SNAT_OWNER);
         if self.backend == Backend::Ovn && is_routers && !has_router {
-            return Err(Error::typed(500, "MechanismDriverError", "The mechanism driver failed."));
+            return Err(Error::typed(
+                500,
+                "HTTPInternalServerError",
+                "The mechanism driver failed.",
+            ));
         }
         let is_readdressed = |old: &Value| {
             is_interface(old)
@@ -107,8 +114,7 @@ impl Neutron {
                 && !ipv4_addresses(old).eq(ipv4_addresses(port))
         };
         if !self.backend.is_ovn() && self[Kind::Port].get(port.id()).is_some_and(is_readdressed) {
-            let message = format!("IP updates for port {} are not allowed", port.id());
-            return Err(Error::typed(400, "IPAddressChangeNotAllowed", message));
+            return Err(bad_request(format!("IP updates for port {} are not allowed", port.id())));
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ pub(super) const STOCK: &[(&str, i64)] = &[
     ("subnetpool", -1),
     ("port", 500),
     ("router", 10),
+    ("router_route", 30),
     ("floatingip", 50),
     ("security_group", 10),
     ("security_group_rule", 100),

@@ -36,11 +36,7 @@ impl Neutron {
     pub(super) fn follow_kind(&mut self, id: &str) -> Result<()> {
         let router = self.find(Kind::Router, id)?.clone();
         let (is_ha, is_distributed) = (router["ha"] == true, router["distributed"] == true);
-        let owner = match (is_distributed, is_ha) {
-            (true, _) => DISTRIBUTED_OWNER,
-            (false, true) => HA_OWNER,
-            (false, false) => INTERFACE_OWNER,
-        };
+        let owner = interface_owner(&router);
         let interfaces: Vec<_> = self.interfaces(id).cloned().collect();
         for port in interfaces.iter().filter(|port| port["device_owner"] != owner) {
             self.amend(Kind::Port, port.id(), &json!({"device_owner": owner}));
@@ -76,5 +72,13 @@ impl Neutron {
     fn ports_of(&self, router: &str, owner: &str) -> Vec<Value> {
         let ports = self[Kind::Port].with("device_id", router);
         ports.filter(|port| port["device_owner"] == owner).cloned().collect()
+    }
+}
+
+pub(super) fn interface_owner(router: &Value) -> &'static str {
+    match (router["distributed"] == true, router["ha"] == true) {
+        (true, _) => DISTRIBUTED_OWNER,
+        (false, true) => HA_OWNER,
+        (false, false) => INTERFACE_OWNER,
     }
 }

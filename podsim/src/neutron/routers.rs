@@ -127,7 +127,12 @@ impl Neutron {
     }
 
     fn check_routes(&self, router: &Value) -> Result<()> {
-        if router.items("routes").len() > MAX_ROUTES {
+        let (count, project) = (router.items("routes").len(), router.text("project_id"));
+        if !self.backend.is_zed() && !self.quotas.allows(project, "router_route", count as i64) {
+            let message = "Quota exceeded for resources: ['router_route'].";
+            return Err(Error::typed(409, "OverQuota", message));
+        }
+        if self.backend.is_zed() && count > MAX_ROUTES {
             let message = format!("The number of routes exceeds the maximum {MAX_ROUTES}.");
             return Err(Error::typed(400, "RoutesExhausted", message));
         }

@@ -35,7 +35,7 @@ async fn a_routers_port_may_need_a_router_and_is_then_stuck_until_released(it: &
     let at = |address| json!({"fixed_ips": fixed_ips(&[address])});
     let cases = vec![
         match it.backend {
-            Backend::Ovn => (at("fd00::9"), 500, "MechanismDriverError"),
+            Backend::Ovn => (at("fd00::9"), 500, "HTTPInternalServerError"),
             _ => (at("fd00::9"), 201, ""),
         },
         (
@@ -49,7 +49,6 @@ async fn a_routers_port_may_need_a_router_and_is_then_stuck_until_released(it: &
     let staged = merged(&at("fd00::"), &json!({"device_id": router, "admin_state_up": false}));
     let port = create(it, "ports", merged(&base, &staged)).await;
     interface(it, "add", &router, &port).await.refused(409, "PortInUse");
-    interface(it, "remove", &router, &port).await.refused(404, "RouterInterfaceNotFound");
     delete(it, "ports", &port).await.refused(409, "ServicePortInUse");
 
     let revision =

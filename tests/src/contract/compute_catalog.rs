@@ -21,16 +21,16 @@ const PUBLIC_KEY: &str =
 async fn microversions_are_announced_and_negotiated(it: &Subject) {
     let nova = &it.owner.nova;
     let document = nova.get("/").await.expect(200);
-    assert_has(
-        &document["version"],
-        json!({"id": "v2.1", "min_version": "2.1", "version": "2.93"}),
-    );
+    assert_has(&document["version"], json!({"id": "v2.1", "min_version": "2.1"}));
+    let highest = document["version"]["version"].as_str().unwrap();
+    let minor: u32 = highest.strip_prefix("2.").unwrap().parse().unwrap();
+    assert!(minor >= 93, "{highest} is older than Zed's");
 
     let ask =
         |version: &str| nova.get("/flavors/1").header(MICROVERSION, &format!("compute {version}"));
     assert_eq!(nova.get("/flavors/1").await.headers[MICROVERSION], "compute 2.1");
-    assert_eq!(ask("latest").await.headers["X-OpenStack-Nova-API-Version"], "2.93");
-    ask("2.94").await.refused(406, "computeFault");
+    assert_eq!(ask("latest").await.headers["X-OpenStack-Nova-API-Version"], highest);
+    ask(&format!("2.{}", minor + 1)).await.refused(406, "computeFault");
     ask("two").await.refused(400, "badRequest");
 
     nova.get(&format!("/{}/flavors/1", it.owner.project_id)).await.expect(200);

@@ -116,8 +116,10 @@ async fn an_interface_takes_over_a_port_and_guards_it(it: &Subject) {
         (json!({"gateway_ip": null}), status, error),
     ];
     check_updates(admin, "subnets", column(&shown["fixed_ips"], "subnet_id")[0], cases).await;
-    let (status, error) =
-        if it.backend.is_ovn() { (200, "") } else { (400, "IPAddressChangeNotAllowed") };
+    let extensions = admin.list("extensions").await;
+    let is_fixed = extensions.iter().any(|it| it["alias"] == "l3-port-ip-change-not-allowed");
+    assert_eq!(is_fixed, !it.backend.is_ovn());
+    let (status, error) = if is_fixed { (400, "BadRequest") } else { (200, "") };
     let cases = vec![(json!({"fixed_ips": fixed_ips(&["10.0.0.9"])}), status, error)];
     check_updates(admin, "ports", &port, cases).await;
 
@@ -195,11 +197,20 @@ async fn routes_need_a_connected_nexthop_and_are_limited(it: &Subject) {
     let (router, _, port) = attached_router(it).await;
     let route = |number: usize, nexthop: &str| json!({"destination": format!("10.9.{number}.0/24"), "nexthop": nexthop});
     let routes = |count, nexthop| json!({"routes": (0..count).map(|it| route(it, nexthop)).collect::<Value>()});
+    let quota =
+        |most: usize| admin.update("quotas", &it.owner.project_id, json!({"router_route": most}));
+    let (status, error) =
+        if it.backend.is_zed() { (400, "RoutesExhausted") } else { (409, "OverQuota") };
+    if !it.backend.is_zed() {
+        quota(31).await;
+        admin.update("routers", &router, routes(31, "10.0.0.9")).await;
+        quota(30).await;
+    }
     let cases = vec![
         (routes(1, "10.1.0.9"), 400, "InvalidRoutes"),
         (routes(1, "10.0.0.1"), 400, "InvalidRoutes"),
         (json!({"routes": [route(0, "10.0.0.9"), route(0, "10.0.0.9")]}), 400, "HTTPBadRequest"),
-        (routes(31, "10.0.0.9"), 400, "RoutesExhausted"),
+        (routes(31, "10.0.0.9"), status, error),
         (routes(30, "10.0.0.9"), 200, ""),
         (routes(1, "10.0.0.8"), 200, ""),
     ];
@@ -216,6 +227,9 @@ async fn routes_need_a_connected_nexthop_and_are_limited(it: &Subject) {
     interface(it, "remove", &router, &port).await.refused(409, "RouterInterfaceInUseByRoute");
     admin.update("routers", &router, json!({"routes": []})).await;
     interface(it, "remove", &router, &port).await.expect(200);
+    if !it.backend.is_zed() {
+        admin.remove("quotas", &it.owner.project_id).await;
+    }
 }
 
 async fn a_gateway_has_a_given_or_a_chosen_address(it: &Subject) {

@@ -224,8 +224,9 @@ async fn an_operator_moves_a_router_out_of_a_dead_pod() {
 }
 
 #[tokio::test]
-async fn too_many_routes_for_a_pod_are_reported() {
+async fn too_many_routes_raise_a_current_pods_quota_and_are_reported_for_zed() {
     let top = Federation::start(2).await;
+    top.sim.pod("Pod1").use_stock_quotas();
     let (a, b) = (top.net("10.0.1.0/24", &["az1"]).await, top.net("10.0.2.0/24", &["az2"]).await);
     top.port_in(1, &a.id, json!({})).await;
     top.port_in(2, &b.id, json!({})).await;
@@ -236,7 +237,9 @@ async fn too_many_routes_for_a_pod_are_reported() {
         .update("routers", &router, json!({"routes": Vec::from_iter((0..30).map(route))}))
         .await;
 
-    top.await_complaint("needs 31 routes").await;
+    top.await_complaint("needs 31 routes in this pod, more than its max_routes allows").await;
+    let routes = || top.copy("Pod1", "routers", &router)["routes"].as_array().unwrap().len();
+    eventually(async || routes() == 31).await;
     top.dismantle().await;
 }
 

@@ -55,10 +55,14 @@ impl Run {
         self.jobs.cloud.neutron(&self.pod.region_name)
     }
 
+    async fn offers(&self, extension: &str) -> Result<bool> {
+        let offered: Vec<Value> = self.neutron().list("extensions", &[]).await?;
+        Ok(offered.iter().any(|it| it["alias"] == extension))
+    }
+
     /// `attributes` if the pod has the extension, and otherwise none, since it would refuse them.
     async fn if_offered(&self, extension: &str, attributes: Value) -> Result<Value> {
-        let offered: Vec<Value> = self.neutron().list("extensions", &[]).await?;
-        Ok(if offered.iter().any(|it| it["alias"] == extension) { attributes } else { json!({}) })
+        Ok(if self.offers(extension).await? { attributes } else { json!({}) })
     }
 
     async fn bottom_id(&self, kind: ResourceType, id: impl Display) -> Result<Option<String>> {

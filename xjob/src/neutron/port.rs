@@ -193,19 +193,27 @@ async fn update_routers(
     seen: Seen,
 ) -> Result<Seen> {
     let (listed, current): (Listed, Attributes) = (seen.read()?, seen.read()?);
-    if listed.is_interface() || current.fixed_ips == attributes.fixed_ips {
-        if listed.is_staged() {
-            staging::release(run, &seen.id, &attributes.name, attributes.admin_state_up).await?;
-            return Ok(seen);
+    let is_stuck = match listed.is_interface() {
+        true => {
+            !ipv4(&current).eq(ipv4(attributes))
+                && run.offers("l3-port-ip-change-not-allowed").await?
         }
-        match update(copy, wanted, attributes, seen).await {
-            Err(JobError::Pod(error)) if error.is_kind("IPAddressChangeNotAllowed") => {}
-            updated => return updated,
-        }
+        false => current.fixed_ips != attributes.fixed_ips,
+    };
+    if is_stuck {
+        let row = &wanted.port.row;
+        run.write(async |op| op.replace_routers_port(row, run.pod.id, &seen.id).await).await?;
+        Err(JobError::Waiting)
+    } else if listed.is_staged() {
+        staging::release(run, &seen.id, &attributes.name, attributes.admin_state_up).await?;
+        Ok(seen)
+    } else {
+        update(copy, wanted, attributes, seen).await
     }
-    let row = &wanted.port.row;
-    run.write(async |op| op.replace_routers_port(row, run.pod.id, &listed.id).await).await?;
-    Err(JobError::Waiting)
+}
+
+fn ipv4(port: &Attributes) -> impl Iterator<Item = &FixedIp> {
+    port.fixed_ips.iter().flatten().filter(|ip| ip.ip_address.is_some_and(|it| it.is_ipv4()))
 }
 
 fn is_collision(error: &JobError) -> bool {

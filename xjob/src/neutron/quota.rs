@@ -16,6 +16,7 @@ const COPIED: &[&str] = &[
     "security_group_rule",
     "rbac_policy",
     "router",
+    "router_route",
     "floatingip",
 ];
 /// Room for what a pod adds by itself, such as a new group's first rules.

@@ -5,8 +5,8 @@
 //! fails on such a port unless its device is a router that exists, and a router takes only a port
 //! without a device. So the port is *staged*: made with a router as its device, and then released.
 //!
-//! Neutron shows a staged port as it does an interface, but lets it be neither detached nor
-//! deleted. To tell the two apart after a crash, a staged port has its marker as its name.
+//! Neutron shows a staged port as it does an interface, and refuses to delete it, but routes
+//! nothing through it. To tell the two apart after a crash, it has its marker as its name.
 
 use serde_json::{Value, json};
 

@@ -35,6 +35,7 @@ struct Kind {
 
 #[derive(Deserialize)]
 struct State {
+    project_id: String,
     routes: BTreeSet<HostRoute>,
     external_gateway_info: Option<GatewayInfo>,
 }
@@ -200,14 +201,23 @@ impl<'a> BottomRouter<'a> {
         if routes == self.state.routes {
             return Ok(());
         }
-        self.update(json!({"routes": routes})).await.map_err(|error| match error.refusal() {
-            Some(refusal) if refusal.kind == "RoutesExhausted" => JobError::Failed(format!(
-                "the router needs {} routes in this pod, more than its max_routes allows ({})",
+        let (neutron, changes) = (self.run.neutron(), json!({"routes": routes}));
+        let updating = || neutron.update("routers", &self.id, &changes);
+        let updated = self.run.with_quota(&self.state.project_id, routes.len(), updating).await;
+        self.state = updated.map_err(|error| {
+            // Zed has a setting for the most routes, and current pods have a quota.
+            let (limit, refusal) = match error.refusal() {
+                Some(it) if it.kind == "RoutesExhausted" => ("max_routes", it),
+                Some(it) if it.kind == "OverQuota" => ("quota router_route", it),
+                _ => return JobError::from(error),
+            };
+            JobError::Failed(format!(
+                "the router needs {} routes in this pod, more than its {limit} allows ({})",
                 routes.len(),
                 refusal.message
-            )),
-            _ => error,
-        })
+            ))
+        })?;
+        Ok(())
     }
 
     async fn clear_gateway(&mut self) -> Result<()> {
