@@ -47,17 +47,13 @@ class Host(Service):
         self.name = f"machine{number}"
         super().__init__(pod)
         self.network = Namespace(layout.host(pod, number))
+        self.switch = layout.home(pod, f"host{number}")
 
     def command(self) -> Command:
         private = "--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=slave"
-        listen = f"TCP-LISTEN:{_BROKER_PORT},bind=127.0.0.1,reuseaddr,nodelay,fork"
-        # The shell stays, as process 1, to reap the daemons that the agents end.
-        script = (
-            "mount -t tmpfs netns /run/netns && mount --make-shared /run/netns"
-            ' && mount -t sysfs sysfs /sys && socat "$0" "$1" & wait'
-        )
-        relay = listen, f"UNIX-CONNECT:{BrokerSocket(self.scope).path()}"
-        return self.network.command("unshare", *private, "bash", "-c", script, *relay)
+        script = layout.SOURCE / "runtime/ovs-host"
+        arguments = script, self.switch, _BROKER_PORT, BrokerSocket(self.scope).path()
+        return self.network.command("unshare", *private, *map(str, arguments))
 
     def answers(self) -> bool:
         return bool(self.network.attempt("ss", "-Hlt", f"sport = {_BROKER_PORT}").stdout)
@@ -78,7 +74,6 @@ class _Agent(neutron.Configured):
         super().__init__(pod)
         self._number = number
         self._host = Host(pod, number)
-        self._switch = layout.home(pod, f"host{number}")
         self.templates += ("neutron-agent.conf",)
         self.needs = "neutron-rpc", "keystone", self._host.name
 
@@ -91,7 +86,7 @@ class _Agent(neutron.Configured):
         return super().template_values() | {
             "host": self._host.network.name,
             "bridge_mappings": ",".join(f"{name}:br-{name}" for name in physnets),
-            "switch": str(self._switch),
+            "switch": str(self._host.switch),
             "local_ip": f"10.250.{layout.number(self.scope)}.{self._number}",
             "agent_mode": mode,
         }
@@ -102,7 +97,7 @@ class _Agent(neutron.Configured):
     def environment(self) -> dict[str, str]:
         # Debian 12's client tools: the agent would not recognise those behind a launcher.
         path = f"{VENV / 'bin'}:{ENVIRONMENT['PATH']}"
-        return {"PATH": path, "OVS_RUNDIR": str(self._switch)}
+        return {"PATH": path, "OVS_RUNDIR": str(self._host.switch)}
 
     def answers(self) -> bool:
         """An agent's record stays alive for minutes, so this run must have written it."""
@@ -122,6 +117,14 @@ class OvsAgent(_Agent):
 class DhcpAgent(_Agent):
     kind, binary = "dhcp", "neutron-dhcp-agent"
     module = "neutron.cmd.agents.dhcp"
+
+    def __init__(self, pod: str, number: int) -> None:
+        super().__init__(pod, number)
+        self.templates += ("neutron-dhcp.conf",)
+
+    def template_values(self) -> dict[str, str]:
+        dnsmasq = layout.SOURCE / "runtime" / "dnsmasq.conf"
+        return super().template_values() | {"dnsmasq_config_file": str(dnsmasq)}
 
 
 class L3Agent(_Agent):
