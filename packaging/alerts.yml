@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: "{{ $labels.pod }} has been behind for {{ $value | humanizeDuration }}. See its jobs' errors."
 
+      - alert: TrefoilGatewayPortsDown
+        expr: max by (pod, status) (trefoil_gateway_ports{status!~"up|new"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} gateway ports in {{ $labels.pod }} are {{ $labels.status }}. Run trefoil doctor."
+
       - alert: TrefoilQueueSlow
         expr: max by (pod) (trefoil_jobs_due_age_seconds) > 120
         for: 10m

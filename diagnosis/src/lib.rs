@@ -4,7 +4,8 @@
 //!
 //! Invariants:
 //!
-//! - Nothing here changes the database, a pod or a gateway.
+//! - Nothing here changes the database, a pod or a gateway, but for [`doctor::probe`], which makes
+//!   a network of its own and deletes it again.
 //! - What could not be looked at is reported as unchecked, and never as sound.
 //! - Every failure comes with its remedy.
 

@@ -17,4 +17,7 @@ mod protocol;
 
 pub use driver::{Driver, Drivers, Error, PathMtu, SWITCH_UDP_PORT, Switch};
 pub use mac::{InvalidMac, Mac};
-pub use protocol::{Amendment, Claim, Counters, Held, Observed, RemoteMac, Role, Wanted};
+pub use protocol::{
+    Amendment, Claim, Counters, Held, Observed, ProbeFrame, ProbePort, ProbeReport, RemoteMac,
+    Role, Wanted,
+};

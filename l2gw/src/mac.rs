@@ -14,6 +14,7 @@ pub struct Mac(pub [u8; 6]);
 pub struct InvalidMac(String);
 
 impl Mac {
+    pub const BROADCAST: Self = Self([0xff; 6]);
     pub(crate) const ZERO: Self = Self([0; 6]);
 
     /// Whether the address can be one station's. Only those can be populated.

@@ -1,5 +1,6 @@
 //! What a gateway is told and what it answers. The JSON form is the agent's wire format.
 
+mod probe;
 mod validation;
 
 use std::{
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::Mac;
+pub use probe::{ProbeFrame, ProbePort, ProbeReport};
 pub(crate) use validation::validate_credential;
 
 /// The whole wanted state of one network at one gateway.
@@ -147,7 +149,7 @@ pub struct Counters {
 }
 
 /// A network that a gateway holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Held {
     pub network: Uuid,
     pub generation: u64,
@@ -157,6 +159,9 @@ pub struct Held {
     /// As [`Observed::ready`], when it was last read back. `None` until then, and of a switch.
     #[serde(default)]
     pub ready: Option<bool>,
+    /// The peers of whose pods no gateway exchanges heartbeats with this one.
+    #[serde(default)]
+    pub unheard: Vec<IpAddr>,
 }
 
 /// The body of every answer of the agent that is not a success.

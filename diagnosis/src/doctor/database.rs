@@ -5,7 +5,7 @@ use secrecy::ExposeSecret;
 use trefoil_plugin::compute::flavor;
 use trefoil_plugin::zone;
 use trefoil_store::table::compute::Flavor;
-use trefoil_store::table::{Gateway, JobRecord, Pod, gateway, job};
+use trefoil_store::table::{Connection, Gateway, JobRecord, Pod, connection, gateway, job};
 use trefoil_store::{OpenError, Store};
 
 use super::Setup;
@@ -17,6 +17,7 @@ const REACH: &str = "See that the server runs, and correct database.url.";
 pub(super) struct Records {
     pub(super) pods: Vec<Pod>,
     pub(super) gateways: Vec<Gateway>,
+    pub(super) connections: Vec<Connection>,
     pub(super) flavors: Vec<Flavor>,
     pub(super) failing: Vec<JobRecord>,
 }
@@ -62,6 +63,7 @@ async fn records(store: &Store) -> trefoil_plugin::Result<Records> {
     Ok(Records {
         pods: zone::pods(db).await?,
         gateways,
+        connections: connection::Entity::find().all(db).await?,
         flavors: flavor::all(db).await?,
         failing: job::Entity::find().filter(job::Column::Failures.gt(0)).all(db).await?,
     })

@@ -1,13 +1,15 @@
-//! Whether each gateway answers, and whether the WAN carries full frames from it to its peers.
+//! Whether each gateway answers and has its ports up, and whether the WAN carries full frames from
+//! it to its peers.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use trefoil_l2gw::{Drivers, Error, PathMtu, Switch};
+use trefoil_l2gw::{Drivers, Error, Held, PathMtu, Switch};
 use trefoil_plugin::network::uses_gateways;
-use trefoil_store::table::{Gateway, Pod};
-use trefoil_store::value::NetworkType;
+use trefoil_store::table::{Connection, Gateway, Pod};
+use trefoil_store::value::{GatewayPortStatus, NetworkId, NetworkType};
 
 use super::Setup;
 use super::database::Records;
@@ -72,7 +74,7 @@ async fn visit(
         let silence = |_| Error::Transient(format!("gateway {url} did not answer in time"));
         let held =
             tokio::time::timeout(setup.deadline, driver.networks()).await.map_err(silence)??;
-        Ok::<_, Error>((driver, held.len()))
+        Ok::<_, Error>((driver, held))
     };
     let (driver, held) = match calling.await {
         Ok(answer) => answer,
@@ -96,8 +98,46 @@ async fn visit(
     let probes: Vec<_> = probes.buffered(PROBES_AT_ONCE).collect().await;
     // The headers of Ethernet, VXLAN, UDP and IP.
     let overhead = if gateway.tunnel_ip.is_ipv4() { 50 } else { 70 };
-    let answers = check.ok(format!("answers at {url}; networks held: {held}"));
-    [vec![answers], judge(&paths, setup.network.mtu, overhead, &probes)].concat()
+    let answers = check.ok(format!("answers at {url}; networks held: {}", held.len()));
+    let own = records.connections.iter().filter(|it| it.gateway_id == gateway.id);
+    let ports = ports(&Check::new("gateway-ports", &subject), gateway, own, &held);
+    [vec![answers], ports, judge(&paths, setup.network.mtu, overhead, &probes)].concat()
+}
+
+/// By what the agent says now, and by what the pod's Neutron last told the jobs.
+fn ports<'a>(
+    check: &Check,
+    Gateway { host, switch, .. }: &Gateway,
+    connections: impl Iterator<Item = &'a Connection>,
+    held: &[Held],
+) -> Vec<Finding> {
+    let ready: HashMap<NetworkId, _> =
+        held.iter().map(|it| (it.network.into(), it.ready)).collect();
+    let (mut up, mut new, mut untold, mut down) = (0, Vec::new(), Vec::new(), Vec::new());
+    for &Connection { network_id, port_status, .. } in connections.filter(|_| switch.is_none()) {
+        match (ready.get(&network_id), port_status) {
+            (_, Some(GatewayPortStatus::Down)) => down.push(network_id),
+            (Some(Some(true)), Some(_)) => up += 1,
+            (Some(None), _) => untold.push(network_id),
+            (_, None) => new.push(network_id),
+            (_, Some(_)) => down.push(network_id),
+        }
+    }
+    let remedy = format!(
+        "See that Neutron's Open vSwitch agent or ovn-controller runs on {host}, and that Neutron \
+         knows the host by that name. `trefoil network show` says more."
+    );
+    let findings = [
+        (!down.is_empty())
+            .then(|| check.failed(format!("not up on networks {}", listed(&down)), remedy)),
+        (!new.is_empty())
+            .then(|| check.unchecked(format!("still coming up on networks {}", listed(&new)))),
+        (!untold.is_empty()).then(|| {
+            check.unchecked("the agent does not say: it has just started, or is an older one")
+        }),
+        (up > 0).then(|| check.ok(format!("up: {up}"))),
+    ];
+    findings.into_iter().flatten().collect()
 }
 
 /// Peers with the same outcome share a finding.

@@ -8,9 +8,12 @@ mod flavors;
 mod gateways;
 mod images;
 mod keystone;
+mod metadata;
 mod pod;
+mod probe;
 mod quotas;
 mod ranges;
+mod zones;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -21,6 +24,7 @@ use trefoil_pods::{Cloud, Credentials, Options, Service};
 
 use crate::Finding;
 use crate::finding::Check;
+pub use probe::probe;
 
 /// The part of the configuration that is checked.
 pub struct Setup {

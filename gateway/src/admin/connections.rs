@@ -92,7 +92,13 @@ fn connection(inspection: &Inspection) -> Value {
         })
     });
     let id = connection_id(&inspection.connection);
-    json!({"id": id, "wanted": wanted, "observed": observed, "in_sync": inspection.is_in_sync()})
+    json!({
+        "id": id,
+        "wanted": wanted,
+        "observed": observed,
+        "port_status": inspection.connection.port_status,
+        "in_sync": inspection.is_in_sync(),
+    })
 }
 
 fn remote_connections(inspection: &Inspection) -> Vec<Value> {

@@ -46,9 +46,11 @@ async fn status(
     let held = app.jobs.held_by(&gateway).await;
     let observed = held.as_ref().ok().map(|held| {
         let networks: BTreeSet<_> = held.iter().map(|it| it.network).collect();
+        let not_ready = held.iter().filter(|it| it.ready == Some(false));
         json!({
             "networks": networks.len(),
             "active": held.iter().filter(|it| it.role == Role::Active).count(),
+            "not_ready": Vec::from_iter(not_ready.map(|it| it.network)),
             "missing": Vec::from_iter(wanted.difference(&networks)),
             "stray": Vec::from_iter(networks.difference(&wanted)),
         })

@@ -5,6 +5,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use trefoil_plugin::admin::{ConnectionSearch, NetworkDetail, NetworkSummary, SyncState};
+use trefoil_plugin::scheduling::Workload;
 use trefoil_plugin::subnet::SubnetUsage;
 use trefoil_store::table::{Gateway, Pod, Segment};
 use trefoil_store::value::NetworkId;
@@ -77,6 +78,7 @@ fn pod(network: &NetworkDetail, pod: &Pod) -> Value {
         "pod_id": pod.id,
         "region_name": pod.region_name,
         "az_name": pod.az_name,
+        "zones": super::pods::zone_names(pod, Workload::Server),
         "bottom_id": copy.and_then(|copy| copy.bottom_id.as_ref()),
         "ports": network.ports.get(&pod.id).unwrap_or(&0),
         "expires_at": copy.and_then(|copy| copy.expires_at).map(time),
@@ -120,6 +122,7 @@ fn gateway(inspection: &Inspection, in_sync: bool, gateways: &[Gateway]) -> Valu
         "tunnel_ip": registered.map(|gateway| *gateway.tunnel_ip),
         "drained": registered.is_none_or(|gateway| gateway.drained),
         "role": observed.map(|observed| observed.role),
+        "port_status": connection.port_status,
         "in_sync": in_sync,
         "remote_macs": observed.map(|observed| observed.remote_macs.len()),
         "counters": observed.map(|observed| &observed.counters),

@@ -660,6 +660,9 @@ components:
   schemas:
     Time: {type: string, description: "UTC, as 2030-01-31 12:00:00"}
     Role: {type: string, enum: [active, standby]}
+    PortStatus:
+      description: "Of a gateway's port, as last observed. Null while a new port comes up"
+      anyOf: [{type: string, enum: [up, down, not_ready, cut_off, unknown]}, {type: "null"}]
     Sync: {type: string, enum: [in_sync, degraded, syncing, failing]}
     Link:
       type: object
@@ -676,14 +679,15 @@ components:
         title: {type: string}
     Pod:
       type: object
-      required: [pod_id, region_name, pod_name, az_name, pod_az_name, dc_name, vlan_ranges, vni_ranges, max_vni,
+      required: [pod_id, region_name, pod_name, own_zones, az_name, pod_az_name, zones, dc_name, vlan_ranges, vni_ranges, max_vni,
         service_addresses, maintenance, resource_affinity_tag, capacity_threshold, asymmetric_routing, capacity, health]
       properties:
         pod_id: {type: string, format: uuid}
         region_name: {type: string, description: "The pod's region in Keystone's catalog"}
         pod_name: {type: string, description: "The same as region_name"}
-        az_name: {type: string, description: "The zone that users see; empty for the top region"}
-        pod_az_name: {type: string, description: "The zone to ask the pod for"}
+        own_zones: {type: boolean, description: "Users see each of the pod's own zones. A record with neither this nor az_name is the top region"}
+        az_name: {type: string, description: "The one zone that users see the pod as. With own_zones, their name for pod_az_name"}
+        pod_az_name: {type: string, description: "The zone to ask the pod for when users ask for az_name"}
         dc_name: {type: string}
         vlan_ranges: {type: array, items: {type: string}, description: "What the pod allocates from by itself, as physnet1:2000:2999"}
         vni_ranges: {type: array, items: {type: string}, description: "The same, as 1:4000"}
@@ -693,6 +697,13 @@ components:
         resource_affinity_tag: {type: string}
         capacity_threshold: {type: integer, description: "The percentage at which the pod counts as full"}
         asymmetric_routing: {type: boolean}
+        zones:
+          type: object
+          description: "What users call the zones that the pod offers"
+          required: [server, volume]
+          properties:
+            server: {type: array, items: {type: string}}
+            volume: {type: array, items: {type: string}}
         capacity: {type: object, additionalProperties: {$ref: "#/components/schemas/Capacity"}, description: "By workload: server and volume"}
         health:
           type: object
@@ -712,8 +723,9 @@ components:
       properties:
         region_name: {type: string, description: "The pod's region in Keystone's catalog"}
         pod_name: {type: string, description: "The same as region_name"}
-        az_name: {type: string, description: "The zone that users see; empty for the top region"}
-        pod_az_name: {type: string, description: "The zone to ask the pod for"}
+        own_zones: {type: boolean, description: "Users see each of the pod's own zones. A record with neither this nor az_name is the top region"}
+        az_name: {type: string, description: "The one zone that users see the pod as. With own_zones, their name for pod_az_name"}
+        pod_az_name: {type: string, description: "The zone to ask the pod for when users ask for az_name"}
         dc_name: {type: string}
         vlan_ranges: {type: array, items: {type: string}, description: "What the pod allocates from by itself, as physnet1:2000:2999"}
         vni_ranges: {type: array, items: {type: string}, description: "The same, as 1:4000"}
@@ -725,10 +737,15 @@ components:
         asymmetric_routing: {type: boolean}
     Capacity:
       type: object
-      required: [offered, usage, read_at, error]
+      required: [offered, usage, zone_usage, read_at, error]
       properties:
         offered: {type: boolean}
         usage: {type: object, additionalProperties: {$ref: "#/components/schemas/Usage"}, description: "By resource, such as VCPU"}
+        zone_usage:
+          description: "The same by the pod's name for each zone, if it offers several"
+          anyOf:
+            - {type: object, additionalProperties: {type: object, additionalProperties: {$ref: "#/components/schemas/Usage"}}}
+            - {type: "null"}
         read_at: {anyOf: [{$ref: "#/components/schemas/Time"}, {type: "null"}]}
         error: {type: [string, "null"]}
     Usage:
@@ -799,22 +816,24 @@ components:
             networks: {type: integer}
         observed:
           type: [object, "null"]
-          required: [networks, active, missing, stray]
+          required: [networks, active, not_ready, missing, stray]
           properties:
             networks: {type: integer}
             active: {type: integer}
+            not_ready: {type: array, items: {type: string, format: uuid}}
             missing: {type: array, items: {type: string, format: uuid}}
             stray: {type: array, items: {type: string, format: uuid}}
         error: {type: [string, "null"]}
     Connection:
       type: object
-      required: [id, network_id, gateway_id, pod_id, error, in_sync, wanted, observed]
+      required: [id, network_id, gateway_id, pod_id, error, port_status, in_sync, wanted, observed]
       properties:
         id: {type: string}
         network_id: {type: string, format: uuid}
         gateway_id: {type: string, format: uuid}
         pod_id: {type: string, format: uuid}
         error: {type: [string, "null"], description: "Why the gateway could not be asked"}
+        port_status: {$ref: "#/components/schemas/PortStatus"}
         in_sync: {type: boolean}
         wanted:
           type: [object, "null"]
@@ -933,11 +952,12 @@ components:
           type: array
           items:
             type: object
-            required: [pod_id, region_name, az_name, bottom_id, ports, expires_at, sync]
+            required: [pod_id, region_name, az_name, zones, bottom_id, ports, expires_at, sync]
             properties:
               pod_id: {type: string, format: uuid}
               region_name: {type: string}
               az_name: {type: string}
+              zones: {type: array, items: {type: string}}
               bottom_id: {type: [string, "null"]}
               ports: {type: integer}
               expires_at: {anyOf: [{$ref: "#/components/schemas/Time"}, {type: "null"}]}
@@ -973,7 +993,7 @@ components:
           items:
             type: object
             required: [gateway_id, pod_id, host, driver, tunnel_ip, drained, role, in_sync, remote_macs, counters,
-              error]
+              port_status, error]
             properties:
               gateway_id: {type: string, format: uuid}
               pod_id: {type: string, format: uuid}
@@ -982,6 +1002,7 @@ components:
               tunnel_ip: {type: [string, "null"]}
               drained: {type: boolean}
               role: {anyOf: [{$ref: "#/components/schemas/Role"}, {type: "null"}]}
+              port_status: {$ref: "#/components/schemas/PortStatus"}
               in_sync: {type: boolean}
               remote_macs: {type: [integer, "null"]}
               counters: {anyOf: [{$ref: "#/components/schemas/Counters"}, {type: "null"}]}
@@ -997,12 +1018,15 @@ components:
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}, description: "The unfinished jobs of the network and its ports, 100 at most"}
     Binding:
       type: object
-      required: [id, tenant_id, pod_id, is_binding, created_at, updated_at]
+      required: [id, tenant_id, pod_id, is_binding, zones, created_at, updated_at]
       properties:
         id: {type: string, format: uuid}
         tenant_id: {type: string}
         pod_id: {type: string, format: uuid}
         is_binding: {type: boolean}
+        zones:
+          description: "The zones that it holds for; null for all of the pod's"
+          anyOf: [{type: array, items: {type: string}}, {type: "null"}]
         created_at: {$ref: "#/components/schemas/Time"}
         updated_at: {$ref: "#/components/schemas/Time"}
     NewBinding:
@@ -1104,11 +1128,12 @@ components:
           type: array
           items:
             type: object
-            required: [pod_id, region_name, az_name, is_bound, percent_used, ruled_out_by]
+            required: [pod_id, region_name, az_name, zone, is_bound, percent_used, ruled_out_by]
             properties:
               pod_id: {type: string, format: uuid}
               region_name: {type: string}
               az_name: {type: string}
+              zone: {type: [string, "null"], description: "Where in the pod the server would go; null if the pod would choose"}
               is_bound: {type: boolean}
               percent_used: {type: integer}
               ruled_out_by:

@@ -42,6 +42,9 @@ fn seen_from(inspections: &[Inspection], here: PodId, there: PodId) -> TunnelSta
         let is_any_silent = local.any(|it| it.observed.is_err());
         return if is_any_silent { TunnelState::Unknown } else { TunnelState::Down };
     };
+    if !seen.ready {
+        return TunnelState::Down;
+    }
     let mut remotes = inspection.remotes.iter().filter(|remote| remote.pod_id == there);
     let Some(remote) = remotes.find(|remote| seen.peers.contains(&remote.tunnel_ip)) else {
         return TunnelState::Down;

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use trefoil_diagnosis::Status;
-use trefoil_diagnosis::doctor::{Setup, examine};
+use trefoil_diagnosis::doctor::{self, Setup, examine};
 use trefoil_operator::{Exit, Failure, print, print_json};
 use trefoil_pods::Service;
 use trefoil_store::value::QuotaResource;
 
 use super::findings::{count, table};
-use super::{ConfigFile, Outcome};
+use super::{ConfigFile, Outcome, stop_signal};
 use crate::Config;
 use crate::catalog::SERVICES;
 
@@ -23,23 +23,41 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     #[arg(value_parser = value_parser!(u64).range(1..=600))]
     timeout: u64,
+    /// Also send real frames between every two pods, on a throw-away network
+    #[arg(long)]
+    probe: bool,
     /// Print a JSON list
     #[arg(long)]
     json: bool,
 }
 
-pub(super) async fn run(Arguments { file, timeout, json }: Arguments) -> Outcome {
-    let findings = examine(&setup(file.load()?, Duration::from_secs(timeout))).await;
+pub(super) async fn run(Arguments { file, timeout, probe, json }: Arguments) -> Outcome {
+    let setup = setup(file.load()?, Duration::from_secs(timeout));
+    let (mut findings, mut is_interrupted) = (examine(&setup).await, false);
+    if probe {
+        let signal = stop_signal()?;
+        let stop = async {
+            signal.await;
+            eprintln!("trefoil: deleting the probe's network");
+            is_interrupted = true;
+        };
+        findings.extend(doctor::probe(&setup, stop).await);
+    }
     let [ok, warned, unchecked, failed] =
         [Status::Ok, Status::Warning, Status::Unchecked, Status::Failed]
             .map(|it| count(&findings, it));
     let sum = format!("{failed} failed, {warned} with a warning, {unchecked} not checked, {ok} ok");
     if json { print_json(&findings) } else { print(table(&findings)) }?;
+    if is_interrupted {
+        return Err(Failure::new(Exit::Failed, "the probe was interrupted".to_owned()).into());
+    }
     if failed > 0 {
         return Err(Failure::new(Exit::Findings, sum).into());
     }
     if !json {
-        print(format!("\n{sum}"))?;
+        let caveat =
+            if probe { "" } else { "No frame was sent through the pods: --probe does that.\n" };
+        print(format!("\n{caveat}{sum}"))?;
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use prometheus_client::registry::Registry;
 use trefoil_plugin::scheduling::capacity;
 use trefoil_plugin::{Result, zone};
 use trefoil_pods::{Service, Standing};
-use trefoil_store::value::Timestamp;
+use trefoil_store::value::{GatewayPortStatus, Timestamp};
 
 use super::PREFIX;
 use crate::App;
@@ -54,6 +54,7 @@ pub(super) fn process(app: &App, has_database: bool) -> Gauges {
 pub(super) async fn pods_and_queue(app: &App) -> Result<Gauges> {
     let (backlogs, due_jobs) = (app.plugin.backlogs().await?, app.plugin.due_jobs().await?);
     let capacities = capacity::all(app.plugin.db()).await?;
+    let port_counts = app.plugin.gateway_port_counts().await?;
     let age =
         |since: Option<Timestamp>| since.map_or(0.0, |it| Timestamp::now().since(it).as_secs_f64());
 
@@ -65,6 +66,7 @@ pub(super) async fn pods_and_queue(app: &App) -> Result<Gauges> {
     let pending_age = gauges.add("jobs_pending_age_seconds", "The age of the oldest pending job");
     let due = gauges.add("jobs_due", "Jobs that are waiting for a worker, routine ones included");
     let due_age = gauges.add("jobs_due_age_seconds", "The longest that a due job has waited");
+    let ports = gauges.add("gateway_ports", "L2 gateways' ports, by how they were last observed");
     for pod in zone::pods(app.plugin.db()).await? {
         let name = ("pod", pod.region_name.as_str());
         for service in Service::ALL {
@@ -91,6 +93,11 @@ pub(super) async fn pods_and_queue(app: &App) -> Result<Gauges> {
         let (count, since) = due_jobs.get(&pod.id).copied().unzip();
         due.set(&[name], count.unwrap_or(0) as f64);
         due_age.set(&[name], age(since));
+        for status in GatewayPortStatus::ALL.iter().copied().map(Some).chain([None]) {
+            let count = port_counts.get(&(pod.id, status)).copied().unwrap_or(0);
+            let status = status.map_or("new", GatewayPortStatus::as_str);
+            ports.set(&[name, ("status", status)], count as f64);
+        }
     }
     Ok(gauges)
 }

@@ -10,7 +10,7 @@ use axum::{
     http::{StatusCode, header::AUTHORIZATION, request::Parts},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{get, put},
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 use super::{Context, Shared, steering::Helm};
 use crate::{
-    Held, Observed,
+    Held, Observed, ProbeFrame, ProbeReport,
     protocol::{Reason, Refusal},
 };
 
@@ -33,6 +33,7 @@ pub(super) fn router(networks: Shared, helm: Helm, credential: SecretString) -> 
         .route("/v1/path-mtu", get(super::path_mtu::measure).with_state(helm.clone()))
         .route("/v1/networks", get(list).with_state(helm))
         .route("/v1/networks/{network}", get(observe).put(apply).patch(amend).delete(withdraw))
+        .route("/v1/networks/{network}/probe", put(plug_probe).post(probe))
         .method_not_allowed_fallback(no_such_call)
         .fallback(no_such_call)
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
@@ -104,6 +105,26 @@ async fn withdraw(
     let mut networks = networks.lock_owned().await;
     to_the_end(network, async move { networks.withdraw(network, generation).await }).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+async fn plug_probe(
+    State(networks): State<Shared>,
+    NetworkId(network): NetworkId,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<StatusCode, Refusal> {
+    let port = parse(&body.map_err(invalid)?)?;
+    let networks = networks.lock_owned().await;
+    to_the_end(network, async move { networks.plug_probe(network, port).await }).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn probe(
+    State(networks): State<Shared>,
+    NetworkId(network): NetworkId,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<ProbeReport>, Refusal> {
+    let frames: Vec<ProbeFrame> = parse(&body.map_err(invalid)?)?;
+    networks.lock().await.probe(network, &frames).await.map(Json)
 }
 
 /// Runs a change in its own task, so that a caller who hangs up does not cut it short.

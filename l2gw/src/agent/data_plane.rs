@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 use super::Fault;
-use crate::{Counters, Mac, Observed, RemoteMac, Role, Wanted};
+use crate::{Counters, Mac, Observed, ProbeFrame, ProbePort, ProbeReport, RemoteMac, Role, Wanted};
 
 /// Where frames are forwarded. It knows networks only by VNI, and decides nothing.
 #[async_trait]
@@ -49,6 +49,24 @@ pub(super) trait DataPlane: Send + Sync {
     fn carries_packets(&self) -> bool {
         true
     }
+
+    /// `None` of a simulation.
+    fn prober(&self) -> Option<&dyn Prober> {
+        None
+    }
+}
+
+/// Keeps at most one probe in each network. A probe is no part of the wanted state, and is not mended.
+#[async_trait]
+pub(super) trait Prober: Send + Sync {
+    async fn plug(&self, vni: u32, mtu: u32, port: ProbePort) -> Result<(), Fault>;
+
+    /// `None` if the network has no probe.
+    async fn exchange(&self, vni: u32, frames: &[ProbeFrame])
+    -> Result<Option<ProbeReport>, Fault>;
+
+    /// Also one that an earlier run of the agent has left.
+    async fn unplug(&self, vni: u32) -> Result<(), Fault>;
 }
 
 /// What exists of one network.

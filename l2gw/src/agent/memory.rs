@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, MutexGuard},
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use async_trait::async_trait;
@@ -13,12 +16,24 @@ use super::{
 };
 use crate::Mac;
 
-#[derive(Default)]
-pub(super) struct Memory(Mutex<BTreeMap<u32, Snapshot>>);
+/// Clones share it.
+#[derive(Clone, Default)]
+pub(super) struct Memory {
+    networks: Arc<Mutex<BTreeMap<u32, Snapshot>>>,
+    is_unwired: Arc<AtomicBool>,
+}
 
 impl Memory {
+    pub(super) fn set_wired(&self, wired: bool) {
+        self.is_unwired.store(!wired, Relaxed);
+    }
+
+    fn is_wired(&self, network: &Snapshot) -> bool {
+        network.wired && !self.is_unwired.load(Relaxed)
+    }
+
     fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, Snapshot>> {
-        self.0.lock().expect("no holder panics")
+        self.networks.lock().expect("no holder panics")
     }
 }
 
@@ -33,11 +48,12 @@ impl DataPlane for Memory {
     }
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault> {
-        Ok(self.lock().get(&vni).cloned().unwrap_or_default())
+        let seen = self.lock().get(&vni).cloned().unwrap_or_default();
+        Ok(Snapshot { wired: self.is_wired(&seen), ..seen })
     }
 
     async fn wired(&self) -> Result<BTreeSet<u32>, Fault> {
-        Ok(self.lock().iter().filter(|(_, it)| it.wired).map(|(&vni, _)| vni).collect())
+        Ok(self.lock().iter().filter(|(_, it)| self.is_wired(it)).map(|(&vni, _)| vni).collect())
     }
 
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {

@@ -14,14 +14,14 @@ use uuid::Uuid;
 
 use super::{
     Fault,
-    data_plane::{DataPlane, Entry, Snapshot, Step},
+    data_plane::{DataPlane, Entry, Prober, Snapshot, Step},
     failover::{Arbiter, Condition, Standing},
     plan::{self, Options, plan, teardown},
     state::Records,
     steering::Helm,
 };
 use crate::{
-    Amendment, Observed, Role, Wanted,
+    Amendment, Observed, ProbeFrame, ProbePort, ProbeReport, Role, Wanted,
     protocol::{Reason, Refusal},
 };
 
@@ -60,7 +60,7 @@ impl Networks {
 
     pub(super) async fn observe(&self, network: Uuid) -> Result<Observed, Refusal> {
         let Some(wanted) = self.helm.catalog.with(network, |held| held.wanted()) else {
-            return Err(Reason::NotHeld.because(format!("network {network} is not held here")));
+            return Err(not_held(network));
         };
         let seen = self.helm.data_plane.observe(wanted.vni).await?;
         Ok(self.report(&wanted, &seen, &self.plan(&wanted, &seen)))
@@ -141,6 +141,37 @@ impl Networks {
         Ok(())
     }
 
+    pub(super) async fn plug_probe(&self, network: Uuid, port: ProbePort) -> Result<(), Refusal> {
+        let wanted = self.settings(network).ok_or_else(|| not_held(network))?;
+        if !port.port_mac.is_unicast() {
+            let why = format!("port_mac: {} is not a unicast address", port.port_mac);
+            return Err(Reason::Invalid.because(why));
+        }
+        if port.port_id == wanted.port_id {
+            return Err(Reason::Invalid.because("port_id: it is the gateway's own port"));
+        }
+        Ok(self.prober()?.plug(wanted.vni, wanted.mtu, port).await?)
+    }
+
+    pub(super) async fn probe(
+        &self,
+        network: Uuid,
+        frames: &[ProbeFrame],
+    ) -> Result<ProbeReport, Refusal> {
+        let Wanted { vni, mtu, .. } = self.settings(network).ok_or_else(|| not_held(network))?;
+        let (least, most) = (ProbeFrame::SMALLEST, ProbeFrame::MOST);
+        if frames.len() > most {
+            return Err(Reason::Invalid.because(format!("a call takes at most {most} frames")));
+        }
+        if let Some(frame) = frames.iter().find(|it| it.size < least || u32::from(it.size) > mtu) {
+            let why = format!("size: {} is not between {least} and {mtu}", frame.size);
+            return Err(Reason::Invalid.because(why));
+        }
+        let report = self.prober()?.exchange(vni, frames).await?;
+        report
+            .ok_or_else(|| Reason::NotHeld.because(format!("network {network} has no probe here")))
+    }
+
     pub(super) async fn repair(&mut self, network: Uuid) -> Result<(), Fault> {
         match self.helm.catalog.with(network, |held| held.wanted()) {
             Some(wanted) => self.converge(network, &wanted).await.map(drop),
@@ -156,6 +187,11 @@ impl Networks {
             }
         }
         self.records.forget_withdrawals(REMEMBER_WITHDRAWALS)
+    }
+
+    fn prober(&self) -> Result<&dyn Prober, Refusal> {
+        let prober = self.helm.data_plane.prober();
+        prober.ok_or_else(|| Reason::NoSuchCall.because("a simulated agent sends no frames"))
     }
 
     fn settings(&self, network: Uuid) -> Option<Wanted> {
@@ -223,6 +259,9 @@ impl Networks {
 
     async fn clear(&self, vni: u32) -> Result<(), Fault> {
         self.helm.forget(vni);
+        if let Some(prober) = self.helm.data_plane.prober() {
+            prober.unplug(vni).await?;
+        }
         self.execute(vni, &teardown(&self.helm.data_plane.observe(vni).await?)).await
     }
 
@@ -238,6 +277,10 @@ impl Networks {
         }
         Ok(())
     }
+}
+
+fn not_held(network: Uuid) -> Refusal {
+    Reason::NotHeld.because(format!("network {network} is not held here"))
 }
 
 fn stale(generation: u64) -> Refusal {

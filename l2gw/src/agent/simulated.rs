@@ -33,6 +33,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 pub struct SimulatedAgent {
     address: SocketAddr,
     credential: SecretString,
+    data_plane: Memory,
     stop: DropGuard,
     task: JoinHandle<io::Result<()>>,
 }
@@ -57,7 +58,8 @@ impl SimulatedAgent {
             None => Records::default(),
         };
         let arbiter = Arc::new(ByPreference::default());
-        let mut networks = Networks::new(records, Memory::default(), arbiter, Options::DEFAULT);
+        let data_plane = Memory::default();
+        let mut networks = Networks::new(records, data_plane.clone(), arbiter, Options::DEFAULT);
         for held in networks.helm.held() {
             networks.repair(held.network).await?;
         }
@@ -65,7 +67,13 @@ impl SimulatedAgent {
         let address = listener.local_addr().context("read the listening address")?;
         let stop = CancellationToken::new();
         let agent = serve(listener, credential.clone(), networks, REPAIR_INTERVAL, stop.clone());
-        Ok(Self { address, credential, stop: stop.drop_guard(), task: tokio::spawn(agent) })
+        Ok(Self {
+            address,
+            credential,
+            data_plane,
+            stop: stop.drop_guard(),
+            task: tokio::spawn(agent),
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -80,6 +88,11 @@ impl SimulatedAgent {
     pub fn driver(&self) -> Arc<dyn Driver> {
         let driver = Drivers::new(DEADLINE).connect("linux", &self.url(), &self.credential);
         driver.expect("the address and the credential were checked at the start")
+    }
+
+    /// Whether the host's switch passes its ports' frames. At first it does.
+    pub fn set_wired(&self, wired: bool) {
+        self.data_plane.set_wired(wired);
     }
 
     /// Returns once the port and the state directory are free.

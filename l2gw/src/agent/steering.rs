@@ -20,7 +20,7 @@ use super::{
     Fault,
     catalog::Catalog,
     data_plane::{DataPlane, Entry, Step},
-    failover::{Arbiter, Condition},
+    failover::{Arbiter, Condition, Standing},
     plan,
 };
 use crate::{Held, Role, Wanted};
@@ -88,11 +88,13 @@ impl Helm {
     }
 
     pub(super) fn held(&self) -> Vec<Held> {
-        self.catalog.each(|network, &Wanted { generation, vni, .. }| {
+        self.catalog.each(|network, wanted @ &Wanted { generation, vni, .. }| {
             let role = self.arbiter.steering(vni).role.unwrap_or(Role::Standby);
-            let ready = self.ready().get(&vni).copied();
-            let ready = ready.map(|ready| ready && !self.arbiter.standing(vni).is_detached);
-            Held { network, generation, vni, role, ready }
+            let Standing { is_detached, reachable, .. } = self.arbiter.standing(vni);
+            let ready = self.ready().get(&vni).map(|&ready| ready && !is_detached);
+            let is_heard = |peer| wanted.pod_of(peer).any(|it| reachable.get(&it) == Some(&true));
+            let unheard = wanted.peers.iter().copied().filter(|&peer| !is_heard(peer)).collect();
+            Held { network, generation, vni, role, ready, unheard }
         })
     }
 

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{Driver, Error, PathMtu};
 use crate::{
-    Amendment, Held, Observed, Wanted,
+    Amendment, Held, Observed, ProbeFrame, ProbePort, ProbeReport, Wanted,
     protocol::{Reason, Refusal, validate_credential},
 };
 
@@ -72,6 +72,20 @@ impl Driver for AgentClient {
             Err(Refusal { reason: Reason::NoSuchCall, .. }) => Ok(PathMtu::NotMeasured),
             Err(refusal) => Err(self.refused(refusal)),
         }
+    }
+
+    async fn plug_probe(&self, network: Uuid, port: ProbePort) -> Result<bool, Error> {
+        let request = self.request(Method::PUT, &format!("/{network}/probe")).json(&port);
+        match self.send(request).await? {
+            Ok(_) => Ok(true),
+            Err(Refusal { reason: Reason::NoSuchCall, .. }) => Ok(false),
+            Err(refusal) => Err(self.refused(refusal)),
+        }
+    }
+
+    async fn probe(&self, network: Uuid, frames: &[ProbeFrame]) -> Result<ProbeReport, Error> {
+        let request = self.request(Method::POST, &format!("/{network}/probe")).json(frames);
+        self.read(self.send(request).await?.map_err(|refusal| self.refused(refusal))?).await
     }
 }
 

@@ -16,7 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 use uuid::Uuid;
 
-use crate::{Amendment, Held, Observed, Wanted};
+use crate::{Amendment, Held, Observed, ProbeFrame, ProbePort, ProbeReport, Wanted};
 pub use vtep::{SWITCH_UDP_PORT, Switch};
 
 /// One gateway. Every call has a deadline and can be repeated.
@@ -45,6 +45,16 @@ pub trait Driver: Send + Sync {
     /// Probes the way from its own tunnel address to another gateway's, and changes nothing.
     async fn path_mtu(&self, _from: IpAddr, _to: IpAddr) -> Result<PathMtu, Error> {
         Ok(PathMtu::NotMeasured)
+    }
+
+    /// Plugs a probe into a network that it holds, until that is withdrawn. False if it cannot probe.
+    async fn plug_probe(&self, _network: Uuid, _port: ProbePort) -> Result<bool, Error> {
+        Ok(false)
+    }
+
+    /// Sends frames from the network's probe, and says which it has seen so far.
+    async fn probe(&self, _network: Uuid, _frames: &[ProbeFrame]) -> Result<ProbeReport, Error> {
+        Err(Error::Permanent("this kind of gateway has no probe".into()))
     }
 }
 

@@ -200,10 +200,14 @@ async fn until_idle(admin: &Admin, mut gateway: Value, patience: Patience) -> Re
 
 fn row(gateway: &Value, pods: &Names) -> [String; 7] {
     let (status, observed) = (&gateway["status"], &gateway["status"]["observed"]);
-    let state = match (items(&observed["missing"]).len(), items(&observed["stray"]).len()) {
+    let state = match ["not_ready", "missing", "stray"].map(|key| items(&observed[key]).len()) {
         _ if observed.is_null() => cell(&status["error"]),
-        (0, 0) => "ok".into(),
-        (missing, stray) => format!("{missing} missing, {stray} stray"),
+        [0, 0, 0] => "ok".into(),
+        [not_ready, 0, 0] => format!("{not_ready} not ready"),
+        [0, missing, stray] => format!("{missing} missing, {stray} stray"),
+        [not_ready, missing, stray] => {
+            format!("{missing} missing, {stray} stray, {not_ready} not ready")
+        }
     };
     [
         gateway_name(gateway, pods),

@@ -77,7 +77,7 @@ fn details(network: &Value, names: &Names) -> String {
         segment.map_or_else(|| "all".into(), |segment| names.of(&segment["pod_id"]))
     };
     let pod = |it: &Value| {
-        ["region_name", "az_name", "ports", "sync", "expires_at", "bottom_id"]
+        ["region_name", "zones", "ports", "sync", "expires_at", "bottom_id"]
             .map(|key| cell(&it[key]))
     };
     let segment = |it: &Value| {
@@ -97,9 +97,10 @@ fn details(network: &Value, names: &Names) -> String {
         [cidr, name, segment_pod(&it["segment_id"]), used, total]
     };
     let gateway = |it: &Value| {
-        let [address, role, in_sync, macs, error] =
-            ["tunnel_ip", "role", "in_sync", "remote_macs", "error"].map(|key| cell(&it[key]));
-        [gateway_name(it, names), address, role, in_sync, macs, error]
+        let [address, role, port, in_sync, macs, error] =
+            ["tunnel_ip", "role", "port_status", "in_sync", "remote_macs", "error"]
+                .map(|key| cell(&it[key]));
+        [gateway_name(it, names), address, role, port, in_sync, macs, error]
     };
     let tunnel = |it: &Value| {
         let mut ends = Vec::from_iter(items(&it["pod_ids"]).iter().map(|id| names.of(id)));
@@ -116,7 +117,7 @@ fn details(network: &Value, names: &Names) -> String {
         section(["SEGMENT", "POD", "TYPE", "PHYSICAL NETWORK", "TAG"], part("segments"), segment),
         section(["SUBNET", "NAME", "PODS", "USED", "ADDRESSES"], part("subnets"), subnet),
         section(
-            ["GATEWAY", "TUNNEL IP", "ROLE", "IN SYNC", "REMOTE MACS", "ERROR"],
+            ["GATEWAY", "TUNNEL IP", "ROLE", "PORT", "IN SYNC", "REMOTE MACS", "ERROR"],
             part("gateways"),
             gateway,
         ),

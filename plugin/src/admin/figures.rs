@@ -1,5 +1,5 @@
-//! Counts for monitoring, which belong to no project and so need no caller. Each reads only the
-//! part of an index that it counts.
+//! Counts for monitoring, which belong to no project and so need no caller. Those of large tables
+//! read only the part of an index that they count.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -9,8 +9,10 @@ use sea_orm::{
     ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
 };
 use trefoil_store::job::is_pending;
-use trefoil_store::table::{SubnetRow, job, network, segment_allocation as numbers, subnet};
-use trefoil_store::value::{NetworkType, PodId, Timestamp};
+use trefoil_store::table::{
+    SubnetRow, connection, job, network, segment_allocation as numbers, subnet,
+};
+use trefoil_store::value::{GatewayPortStatus, NetworkType, PodId, Timestamp};
 
 use crate::network::Pool;
 use crate::{Plugin, Result, ipam};
@@ -65,6 +67,21 @@ impl Plugin {
             .group_by(job::Column::PodId);
         let rows = rows.into_tuple::<(PodId, i64, Timestamp)>().all(self.db()).await?;
         Ok(rows.into_iter().map(|(pod, count, since)| (pod, (count, since))).collect())
+    }
+
+    /// How many of each pod's gateway ports have each status.
+    pub async fn gateway_port_counts(
+        &self,
+    ) -> Result<BTreeMap<(PodId, Option<GatewayPortStatus>), i64>> {
+        let rows = connection::Entity::find()
+            .select_only()
+            .columns([connection::Column::PodId, connection::Column::PortStatus])
+            .expr(connection::Column::GatewayId.count())
+            .group_by(connection::Column::PodId)
+            .group_by(connection::Column::PortStatus);
+        let rows =
+            rows.into_tuple::<(PodId, Option<GatewayPortStatus>, i64)>().all(self.db()).await?;
+        Ok(rows.into_iter().map(|(pod, status, count)| ((pod, status), count)).collect())
     }
 
     /// The configured ranges, summed by pool: `vni`, or `vlan:<physical network>`.

@@ -11,9 +11,9 @@ use trefoil_store::Db;
 use trefoil_store::job::is_pending;
 use trefoil_store::table::network::{Column, Entity};
 use trefoil_store::table::{
-    JobRecord, NetworkRow, Routing, Segment, ip_allocation, job, port, routing, segment,
+    JobRecord, NetworkRow, Routing, Segment, connection, ip_allocation, job, port, routing, segment,
 };
-use trefoil_store::value::{NetworkId, PodId, ResourceType, SubnetId};
+use trefoil_store::value::{GatewayPortStatus, NetworkId, PodId, ResourceType, SubnetId};
 
 use super::search::{Search, unknown_filter, unknown_marker};
 use super::{Admin, missing};
@@ -28,7 +28,7 @@ const MOST_JOBS: u64 = 100;
 pub enum SyncState {
     #[default]
     InSync,
-    /// Only the gateways can tell that something is wrong.
+    /// No job is open, and yet a gateway is not as it should be.
     Degraded,
     Syncing,
     Failing,
@@ -174,12 +174,33 @@ async fn pods_of(
     for (network, pod) in places {
         pods.entry(network).or_default().insert(pod, SyncState::InSync);
     }
-    for (network, pod, failures) in behind {
+    let jobs = behind.into_iter().map(|(network, pod, failures)| {
+        (network, pod, if failures > 0 { SyncState::Failing } else { SyncState::Syncing })
+    });
+    for (network, pod, found) in jobs.chain(gateway_ports(db, networks).await?) {
         let state = pods.entry(network).or_default().entry(pod).or_default();
-        *state =
-            Ord::max(*state, if failures > 0 { SyncState::Failing } else { SyncState::Syncing });
+        *state = Ord::max(*state, found);
     }
     Ok(pods)
+}
+
+/// What each gateway's port means for its network and pod.
+async fn gateway_ports(
+    db: &Db,
+    networks: &[NetworkId],
+) -> Result<Vec<(NetworkId, PodId, SyncState)>> {
+    use connection::Column;
+    let ports = connection::Entity::find()
+        .filter(Column::NetworkId.is_in(networks.iter().copied()))
+        .select_only()
+        .columns([Column::NetworkId, Column::PodId, Column::PortStatus]);
+    let ports = ports.into_tuple::<(NetworkId, PodId, Option<GatewayPortStatus>)>().all(db).await?;
+    let state = |status| match status {
+        Some(GatewayPortStatus::Up) => SyncState::InSync,
+        Some(_) => SyncState::Degraded,
+        None => SyncState::Syncing,
+    };
+    Ok(ports.into_iter().map(|(network, pod, status)| (network, pod, state(status))).collect())
 }
 
 async fn ports_by_pod(db: &Db, network: NetworkId) -> Result<BTreeMap<PodId, i64>> {

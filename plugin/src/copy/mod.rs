@@ -27,7 +27,10 @@ use trefoil_store::{Db, Tx};
 
 pub use adoption::PodSubnet;
 pub use floating_ip::{FloatingIpIntent, Target};
-pub use gateway::{Attachment, GatewayIntent, Link, RemotePort, connection_to, gateway_of};
+pub use gateway::{
+    Attachment, GatewayIntent, Link, PROBE_DESCRIPTION, PROBE_LIFETIME, RemotePort, connection_to,
+    gateway_of,
+};
 pub(crate) use gateway::{carried_by, refresh_gateways, refresh_gateways_of_pod};
 pub use group::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
 pub use network::{NetworkIntent, SubnetIntent, WantedNetwork};

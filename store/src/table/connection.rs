@@ -1,6 +1,6 @@
 use sea_orm::entity::prelude::*;
 
-use crate::value::{GatewayId, Mac, NetworkId, PodId, Secret};
+use crate::value::{GatewayId, GatewayPortStatus, Mac, NetworkId, PodId, Secret};
 
 /// A gateway that may hold state for a network. It repeats how the gateway was reached, so that the
 /// state can still be withdrawn after the operator has moved the gateway or removed it.
@@ -25,6 +25,8 @@ pub struct Model {
     pub port_id: Option<String>,
     /// Kept so that an agent can be told everything while the pod's API is down.
     pub port_mac: Option<Mac>,
+    /// As last observed. `None` while a new port is given time to come up.
+    pub port_status: Option<GatewayPortStatus>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

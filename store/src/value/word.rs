@@ -59,7 +59,7 @@ words! {
         SecurityGroup = "security_group",
         /// A network's connection to the pod's L2 gateway.
         Gateway = "l2_gateway",
-        /// Looks for gateways' ports that have been deleted in the pod. Its resource is the pod.
+        /// Looks whether the gateways' ports are there and up. Its resource is the pod.
         GatewayWatch = "l2_gateway_watch",
         /// Plans where a router is needed, and makes one pod's part of that.
         Router = "router",
@@ -97,6 +97,19 @@ words! {
         Placeholder = "placeholder_port",
         /// The port of a router's gateway or of a floating IP, which the pod makes by itself.
         ExternalPort = "external_port",
+    }
+
+    /// Whether a gateway's port joins its pod's copy of a network to the others.
+    GatewayPortStatus {
+        Up = "up",
+        /// The pod's Neutron does not have it `ACTIVE`.
+        Down = "down",
+        /// The gateway lacks the network, or is not ready to forward it.
+        NotReady = "not_ready",
+        /// The gateway hears no gateway of some other pod.
+        CutOff = "cut_off",
+        /// The gateway does not answer.
+        Unknown = "unknown",
     }
 
     /// How a network spans pods.

@@ -1,6 +1,8 @@
 //! `trefoil doctor` and `trefoil trace`: one thing is broken at a time, and exactly that is named.
 
 mod doctor;
+mod gateway_ports;
+mod probe;
 mod routers;
 mod trace;
 

@@ -87,7 +87,8 @@ async fn draining_moves_a_gateways_networks_and_undoing_it_brings_the_same_ones_
     drain(&top, &first_path, true).await;
     assert_eq!(active_networks(&second).await.len(), networks);
     let status = top.admin().get(&format!("{first_path}/status")).await.expect(200);
-    let observed = json!({"networks": networks, "active": 0, "missing": [], "stray": []});
+    let observed =
+        json!({"networks": networks, "active": 0, "not_ready": [], "missing": [], "stray": []});
     assert_eq!(status["status"]["observed"], observed);
     let last = top.admin().put(&second_path, json!({"l2_gateway": {"drained": true}})).await;
     assert!(last.refused(409, "conflictingRequest").contains("no other"));

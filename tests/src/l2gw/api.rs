@@ -77,7 +77,14 @@ async fn a_network_is_read_back_until_it_is_withdrawn() {
     assert_eq!(gateway.observe(BLUE).await, Ok(Some(observed)));
     assert_eq!(
         gateway.networks().await.unwrap(),
-        [Held { network: BLUE, generation: 3, vni: 5000, role: Role::Active, ready: Some(true) }]
+        [Held {
+            network: BLUE,
+            generation: 3,
+            vni: 5000,
+            role: Role::Active,
+            ready: Some(true),
+            unheard: Vec::new()
+        }]
     );
 
     gateway.withdraw(BLUE, 3).await.unwrap();

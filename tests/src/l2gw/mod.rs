@@ -10,6 +10,7 @@ mod frames;
 mod isolation;
 mod packets;
 mod path_mtu;
+mod probe;
 mod site;
 mod upkeep;
 mod vtep;

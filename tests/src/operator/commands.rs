@@ -28,7 +28,7 @@ async fn a_pod_is_added_changed_drained_and_removed_by_name() {
     has(&shell.run("pods list").await, "\nPod1 az1 up no ");
 
     let (said, warned) = shell.ends("pods add Far --vni-ranges 1:9,20:29", 0).await;
-    has(&said, "Registered pod Far in zone Far.");
+    has(&said, "Registered pod Far with its own zones");
     has(&warned, "no Neutron in region Far");
     has(&shell.run("pods show far").await, "vni_ranges 1:9, 20:29\n");
     let changed = shell.json("pods set Far --zone az9 --vni-ranges= --capacity-threshold 50").await;
@@ -43,6 +43,28 @@ async fn a_pod_is_added_changed_drained_and_removed_by_name() {
 
     shell.run("pods remove Far").await;
     assert_eq!(shell.json("pods list").await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_pod_keeps_its_zones_unless_they_are_named() {
+    let top = Federation::start(1).await;
+    let shell = Shell::at(&top).await;
+    top.sim.pod("Pod1").set_zones(["a", "b"]);
+    for (options, place) in [
+        ("--zone east", "zone east"),
+        ("--pod-zone b", "zone b"),
+        ("--own-zones no", "zone Pod1"),
+        ("--own-zones yes --zone east --pod-zone a", "zones east, b"),
+        ("", "zones a, b"),
+    ] {
+        shell.run("pods remove Pod1").await;
+        let said = shell.run(format!("pods add Pod1 {options}").trim()).await;
+        has(&said, &format!("Registered pod Pod1 in {place}."));
+    }
+    has(&shell.run("pods list").await, "\nPod1 a, b up ");
+    assert_eq!(shell.json("pods set Pod1 --zone az1").await["zones"]["server"], json!(["az1"]));
+    let changed = shell.json("pods set Pod1 --own-zones yes").await;
+    assert_eq!(changed["zones"], json!({"server": ["a", "b"], "volume": ["nova"]}));
 }
 
 #[tokio::test]
@@ -94,7 +116,7 @@ async fn a_gateway_is_replaced_by_another() {
     let failed = async { while shell.json("jobs list --status fail").await == json!([]) {} };
     tokio::time::timeout(Duration::from_secs(90), failed).await.unwrap();
     let network = squeezed(&shell.ends("network show blue", 3).await.0);
-    has(&network, "Pod1/pod1-host2 192.0.2.11 - no ");
+    has(&network, "Pod1/pod1-host2 192.0.2.11 - - no ");
 
     shell.run("gateways set Pod1/pod1-host2 --credential-file right").await;
     shell.run("jobs wait --timeout 90").await;
@@ -134,7 +156,7 @@ async fn a_network_is_shown_across_its_pods() {
         "\nPod2 az2 1 in_sync ",
         " Pod2 vlan physnet1 ",
         "\n10.0.0.0/24 - all ",
-        "\nPod1/pod1-host1 192.0.2.1 active yes 1 -\n",
+        "\nPod1/pod1-host1 192.0.2.1 active up yes 1 -\n",
         "\nPod1 - Pod2 ",
     ] {
         has(&shown, piece);

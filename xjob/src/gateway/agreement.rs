@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use trefoil_l2gw::{Mac, Observed, RemoteMac, Role};
-use trefoil_store::value::PodId;
+use trefoil_store::value::{GatewayPortStatus, PodId};
 
 use super::{Inspection, Remote};
 
@@ -20,10 +20,13 @@ impl Inspection {
         let pods = |peers: &BTreeSet<IpAddr>| -> BTreeSet<_> {
             peers.iter().map(|&peer| self.pod_at(peer)).collect()
         };
-        // Standbys with nothing pending may still be waiting for their ports, or for each other.
-        let is_served = seen.ready && (seen.role == Role::Active || seen.claim.is_some());
+        // A standby with nothing pending may still be waiting for the others.
+        let is_served =
+            wanted.members.is_empty() || seen.role == Role::Active || seen.claim.is_some();
         seen.pending.is_empty()
-            && (wanted.members.is_empty() || is_served)
+            && seen.ready
+            && self.connection.port_status != Some(GatewayPortStatus::Down)
+            && is_served
             && seen.vni == wanted.vni
             && seen.mtu.is_none_or(|mtu| mtu == wanted.mtu)
             && seen.port_id.unwrap_or_default() == wanted.port_id

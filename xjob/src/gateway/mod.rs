@@ -7,20 +7,21 @@ mod line;
 mod port;
 mod replacement;
 mod wanted;
+mod watch;
 
 use std::time::Duration;
 
 use futures::future::join_all;
 use trefoil_plugin::copy::{Attachment, GatewayIntent, Link, connection_to, gateway_of};
 use trefoil_store::table::{Connection, Gateway, Routing};
-use trefoil_store::value::{GatewayId, NetworkId, ResourceType};
+use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
 
 pub use agreement::MacEntry;
 pub use inspection::{Inspection, Remote};
 pub(crate) use line::Lines;
 use port::Port;
-pub(crate) use port::watch;
 use wanted::wanted;
+pub(crate) use watch::watch;
 
 use crate::JobError;
 use crate::error::Result;
@@ -63,6 +64,12 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
             "pod {region} has no L2 gateway, so its part of the network is cut off"
         )));
     }
+    let was_up = |member: &Gateway| {
+        intent.connection_of(member.id).and_then(|it| it.port_status) == Some(GatewayPortStatus::Up)
+    };
+    if run.lease.changed_at.is_some() && !intent.members().iter().all(was_up) {
+        watch::look_now(run).await?;
+    }
     Ok(Next::Rest)
 }
 
@@ -83,9 +90,9 @@ async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gatew
     let udp_port = wanted::udp_port(link).map(i64::from);
     let is_current = |known: &&Connection| {
         let current = connection_to(gateway, link.network.id, known.vlan);
-        let (port_id, port_mac) = (known.port_id.clone(), known.port_mac);
+        let Connection { port_id, port_mac, port_status, .. } = Connection::clone(known);
         known.vlan.is_some() == needs_vlan
-            && **known == Connection { udp_port, port_id, port_mac, ..current }
+            && **known == Connection { udp_port, port_id, port_mac, port_status, ..current }
     };
     let (connection, part) = match known.filter(is_current).zip(intent.part_of(gateway.id)) {
         Some((connection, part)) => (connection.clone(), part.clone()),
@@ -137,7 +144,7 @@ async fn record(
 ) -> Result<(Connection, Routing)> {
     let project = &run.jobs.cloud.service_identity().await?.project_id;
     run.write(|op| async move {
-        port::start_watch(run, &op);
+        watch::start(run, &op);
         op.connect_gateway(network, gateway, needs_vlan, udp_port, project).await
     })
     .await

@@ -1,25 +1,17 @@
 //! An agent's Neutron port on the pod's copy of a network.
 
-use std::collections::HashSet;
-use std::time::{Duration, Instant};
-
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use trefoil_plugin::Operation;
-use trefoil_plugin::copy::{Link, Presence, job_of};
-use trefoil_store::job::Job;
+use trefoil_plugin::copy::Link;
 use trefoil_store::table::{Connection, Routing};
-use trefoil_store::value::{JobKind, Mac};
+use trefoil_store::value::Mac;
 
 use crate::JobError;
 use crate::error::Result;
 use crate::neutron::BottomCopy;
-use crate::run::{Next, Run};
+use crate::run::Run;
 
-const DEVICE_OWNER: &str = "trefoil:l2gw";
-const WATCH_INTERVAL: Duration = Duration::from_secs(10);
-/// A pod that is slow to list its ports spends at most one part in this many on it.
-const WATCH_SHARE: u32 = 20;
+pub(super) const DEVICE_OWNER: &str = "trefoil:l2gw";
 
 /// What an agent needs to plug its port.
 #[derive(Clone, PartialEq)]
@@ -43,11 +35,6 @@ struct Binding {
     mac_address: Mac,
     #[serde(rename = "binding:vif_type")]
     vif_type: Option<String>,
-}
-
-#[derive(Deserialize, PartialEq, Eq, Hash)]
-struct Listed {
-    id: String,
 }
 
 impl Port {
@@ -90,37 +77,4 @@ pub(super) async fn keep(
             .await?;
     }
     Ok(Port { id: port.id, mac: Some(mac_address) })
-}
-
-pub(super) fn start_watch(run: &Run, op: &Operation) {
-    let job = Job::new(JobKind::GatewayWatch, run.pod.id, run.pod.id);
-    op.tx.schedule(job, "", op.tx.now() + WATCH_INTERVAL);
-}
-
-/// Neutron lets a network's owner delete any port on it, and the next resync is too long to be cut
-/// off for. One call finds all such ports of a pod.
-pub(crate) async fn watch(run: &Run) -> Result<Next> {
-    let mut ports = run.plugin().gateway_ports(run.pod.id).await?;
-    if ports.is_empty() {
-        return Ok(Next::Rest);
-    }
-    let (started, filters) = (Instant::now(), [("device_owner", DEVICE_OWNER), ("fields", "id")]);
-    let present: HashSet<Listed> =
-        run.neutron().list("ports", &filters).await?.into_iter().collect();
-    let pause = WATCH_INTERVAL.max(started.elapsed() * WATCH_SHARE);
-
-    ports.retain(|port| port.bottom_id.clone().is_some_and(|id| !present.contains(&Listed { id })));
-    let missing = &ports;
-    if !missing.is_empty() {
-        run.write(|op| async move {
-            for (port, job) in missing.iter().filter_map(|port| Some((port, job_of(port)?))) {
-                // Or the job would take this for a change of the tables alone.
-                op.record_presence(port.id, &Presence::Uncertain).await?;
-                op.tx.enqueue(job, &port.project_id);
-            }
-            Ok(())
-        })
-        .await?;
-    }
-    Ok(Next::LookAgain(pause.min(run.jobs.settings.resync)))
 }

@@ -90,10 +90,11 @@ impl<'a> Walk<'a> {
         } else {
             self.gateway_port(&check, member, seen, keeper)?;
         }
-        // An agent that is older than failover says neither.
-        if !is_active || !seen.ready && seen.claim.is_some() {
-            let remedy =
-                format!("See that {host} reaches its pod's network, and read its agent's log.");
+        if !is_active || !(seen.ready || member.is_switch) {
+            let remedy = format!(
+                "See that Neutron's Open vSwitch agent or ovn-controller runs on {host}, and that \
+                 the host reaches its pod's network. Then read the gateway's log."
+            );
             return Err(
                 self.stop(check.failed("no gateway is ready to forward the network", remedy))
             );

@@ -2,7 +2,7 @@
 // what joins the pods hangs below the columns.
 
 import { h, svg } from "./dom.js";
-import { count, number, tone, words } from "./parts.js";
+import { count, number, tone, words, zones } from "./parts.js";
 
 const [WIDTH, GAP, PADDING] = [272, 48, 14];
 const [HEADER, BOX, BOX_GAP, UPLINK] = [62, 50, 8, 22];
@@ -21,8 +21,9 @@ export function segmentTitle({ network_type, segmentation_id }) {
   return `${type} ${segmentation_id ?? ""}`.trim();
 }
 
-export function gatewayState({ error, in_sync, role, drained }) {
+export function gatewayState({ error, port_status, in_sync, role, drained }) {
   if (error) return "silent";
+  if (port_status !== "up") return port_status ?? "syncing";
   if (!in_sync) return "differs";
   return drained && role !== "active" ? "drained" : role;
 }
@@ -43,7 +44,7 @@ export function diagram(network) {
     return svg("g", { class: "pod", transform: `translate(${index * (WIDTH + GAP)} 0)` },
       svg("rect", { class: "outline", width: WIDTH, height: bottom, rx: 12 }),
       text("strong", PADDING, 26, pod.region_name, 20),
-      text("small", PADDING, 45, `Zone ${pod.az_name} · ${count(pod.ports, "port")}`, 38),
+      text("small", PADDING, 45, `${zones(pod.zones)} · ${count(pod.ports, "port")}`, 38),
       text(`state ${tone(pod.sync)}`, WIDTH - PADDING, 26, pod.expires_at ? "leaving" : words(pod.sync)),
       gateways.length > 0 && svg("path", { class: "wire", d: `M${WIDTH / 2} ${HEADER + BOX}V${bottom}` }),
       gateways.length > 0 && svg("rect", { class: "rail", x: (WIDTH - rail) / 2, y: bottom - 2, width: rail, height: 4, rx: 2 }),

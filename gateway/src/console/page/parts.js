@@ -9,7 +9,7 @@ const TONES = {
   good: ["up", "in_sync", "success", "active"],
   busy: ["syncing", "new", "running"],
   warn: ["degraded", "maintenance", "drained", "differs"],
-  bad: ["down", "failing", "fail", "silent"],
+  bad: ["down", "failing", "fail", "silent", "not_ready", "cut_off"],
 };
 
 export function tone(state) {
@@ -120,4 +120,8 @@ export function pager(page, { marker, ...filters }, items) {
     marker && link(page, filters, "First page"),
     hasMore && link(page, { ...filters, marker: items.at(-1).id }, "Next page"),
   );
+}
+
+export function zones(names) {
+  return names.length === 0 ? "No zones yet" : `${names.length === 1 ? "Zone" : "Zones"} ${names.join(", ")}`;
 }

@@ -35,6 +35,9 @@ pub(super) enum Device {
     Inner,
     Bridge,
     Vxlan,
+    /// Its name starts like the other outer end's, so the host drops what arrives here too.
+    ProbeOuter,
+    ProbeInner,
 }
 
 impl Device {
@@ -43,8 +46,13 @@ impl Device {
     }
 
     pub(super) fn vni_of(name: &str) -> Option<u32> {
-        let all = [Self::Outer, Self::Inner, Self::Bridge, Self::Vxlan];
-        all.iter().find_map(|device| name.strip_prefix(device.prefix())?.parse().ok())
+        use Device::{Bridge, Inner, Outer, ProbeInner, ProbeOuter, Vxlan};
+        [Outer, Inner, Bridge, Vxlan, ProbeOuter, ProbeInner].iter().find_map(|it| it.vni_in(name))
+    }
+
+    /// `None` unless the name is of this kind of device.
+    pub(super) fn vni_in(self, name: &str) -> Option<u32> {
+        name.strip_prefix(self.prefix())?.parse().ok()
     }
 
     pub(super) fn prefix(self) -> &'static str {
@@ -53,6 +61,8 @@ impl Device {
             Self::Inner => "tfi",
             Self::Bridge => "tfb",
             Self::Vxlan => "tfx",
+            Self::ProbeOuter => "tfop",
+            Self::ProbeInner => "tfip",
         }
     }
 }
@@ -153,12 +163,29 @@ impl Kernel {
         // NOARP on the bridge would silently turn suppression off.
         let bridged = self.private.set_link(up(&bridge).arp(true).build()).await;
         bridged.context(format!("bring up {bridge}"))?;
+        self.bring_up_outer(&outer, mtu).await
+    }
 
+    pub(super) async fn create_probe(&self, vni: u32, mtu: u32) -> Result<(), Fault> {
+        let [outer, inner] = [Device::ProbeOuter, Device::ProbeInner].map(|it| it.name(vni));
+        let veth = LinkVeth::new(&inner, &outer).setns_by_fd(self.namespace.fd());
+        self.host.add_link(veth.build()).await.context(format!("create {outer}"))?;
+        let up = LinkUnspec::new_with_name(&inner).mtu(mtu).up();
+        self.private.set_link(up.build()).await.context(format!("bring up {inner}"))?;
+        self.bring_up_outer(&outer, mtu).await
+    }
+
+    pub(super) async fn remove_probe(&self, vni: u32) -> Result<(), Fault> {
+        let name = Device::ProbeInner.name(vni);
+        self.private.remove_link(&name).await.context(format!("remove {name}"))
+    }
+
+    async fn bring_up_outer(&self, name: &str, mtu: u32) -> Result<(), Fault> {
         for (family, setting) in DEAF {
-            set_sysctl(family, &outer, setting, "1")
-                .context(format!("set {setting} on {outer}"))?;
+            set_sysctl(family, name, setting, "1").context(format!("set {setting} on {name}"))?;
         }
-        self.host.set_link(up(&outer).arp(false).build()).await.context(format!("bring up {outer}"))
+        let up = LinkUnspec::new_with_name(name).mtu(mtu).up().arp(false);
+        self.host.set_link(up.build()).await.context(format!("bring up {name}"))
     }
 
     pub(super) async fn suppress(&self, vni: u32, on: bool) -> Result<(), Fault> {

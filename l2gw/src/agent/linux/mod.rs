@@ -13,6 +13,8 @@ mod guards;
 mod namespace;
 mod netlink;
 mod nftables;
+mod packet;
+mod probe;
 mod switch;
 mod tables;
 
@@ -24,7 +26,7 @@ use uuid::Uuid;
 
 use super::{
     Context, Fault,
-    data_plane::{DataPlane, Entry, Part, Snapshot, Step},
+    data_plane::{DataPlane, Entry, Part, Prober, Snapshot, Step},
     state::Identity,
 };
 use crate::{Counters, Mac, ovsdb::Servers};
@@ -34,6 +36,7 @@ use devices::{Device, Kernel};
 use exemptions::Exemptions;
 use filters::Filters;
 use guards::Guards;
+use probe::Probes;
 use switch::Switch;
 use tables::Tables;
 
@@ -45,6 +48,7 @@ pub(super) struct Linux {
     announcer: Announcer,
     switch: Switch,
     exemptions: Option<Exemptions>,
+    probes: Probes,
     bridge: String,
 }
 
@@ -63,7 +67,9 @@ impl Linux {
         let guards = Guards::open(&identity.namespace).context("open netlink")?;
         let switch = Switch::new(ovsdb, &identity.namespace);
         let exemptions = ovn_nb.map(|servers| Exemptions::new(servers, identity.id));
-        let linux = Self { kernel, tables, filters, guards, announcer, switch, exemptions, bridge };
+        let probes = Probes::default();
+        let linux =
+            Self { kernel, tables, filters, guards, announcer, switch, exemptions, probes, bridge };
         // A host without working nftables should fail now, and not at its first network.
         linux.install_border().context(Step::InstallBorder)?;
         Ok(linux)
@@ -147,7 +153,13 @@ impl DataPlane for Linux {
     }
 
     async fn wired(&self) -> Result<BTreeSet<u32>, Fault> {
-        Ok(self.switch.wired().await?.iter().filter_map(|name| Device::vni_of(name)).collect())
+        Ok(self
+            .switch
+            .wired()
+            .await?
+            .iter()
+            .filter_map(|name| Device::Outer.vni_in(name))
+            .collect())
     }
 
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
@@ -221,6 +233,10 @@ impl DataPlane for Linux {
             .and_then(|inner| self.announcer.announce(inner, key, macs))
             .context("announce the remote MACs")
     }
+
+    fn prober(&self) -> Option<&dyn Prober> {
+        Some(self)
+    }
 }
 
 /// Whether the step adds its entry, and the entry.
@@ -239,6 +255,7 @@ pub(super) async fn purge(identity: &Identity, ovsdb: PathBuf) -> Result<(), Fau
     let unplugged = Switch::new(ovsdb, &identity.namespace).unplug_all().await;
     // They would go with the namespace, but only some time after we have returned.
     for vni in kernel.vnis()? {
+        kernel.remove_probe(vni).await?;
         kernel.remove(vni).await?;
     }
     let guards = Guards::open(&identity.namespace).and_then(|guards| guards.remove_all());

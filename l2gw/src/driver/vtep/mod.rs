@@ -79,7 +79,14 @@ impl Driver for SwitchClient {
         let all = Logical::matching(&self.ovsdb, json!([])).await.map_err(unavailable)?;
         let held = |Logical { network, generation, vni, .. }| {
             let vni = vni.unwrap_or(0);
-            Some(Held { network: network?, generation, vni, role: Role::Active, ready: None })
+            Some(Held {
+                network: network?,
+                generation,
+                vni,
+                role: Role::Active,
+                ready: None,
+                unheard: Vec::new(),
+            })
         };
         Ok(all.into_iter().filter_map(held).collect())
     }

@@ -5,21 +5,26 @@
 
 mod link;
 mod population;
+mod probe;
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
-use sea_orm::{ColumnTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect, UpdateMany};
 use trefoil_store::job::{Job, is_under_way, is_waiting};
 use trefoil_store::table::{
     Connection, Gateway, JobRecord, Routing, connection, gateway, job, network, routing,
     segment as segments,
 };
-use trefoil_store::value::{GatewayId, JobKind, Mac, NetworkId, PodId, ResourceType, Timestamp};
+use trefoil_store::value::{
+    GatewayId, GatewayPortStatus, JobKind, Mac, NetworkId, PodId, ResourceType, Timestamp,
+};
 use trefoil_store::{Db, Tx};
 use uuid::Uuid;
 
 pub use link::{Attachment, Link};
 pub use population::RemotePort;
+pub use probe::{PROBE_DESCRIPTION, PROBE_LIFETIME};
 
 use super::{Column, Key, within};
 use crate::{Error, Operation, Plugin, Result, segment};
@@ -76,6 +81,7 @@ pub fn connection_to(gateway: &Gateway, network_id: NetworkId, vlan: Option<i64>
         udp_port: None,
         port_id: None,
         port_mac: None,
+        port_status: None,
     }
 }
 
@@ -118,6 +124,12 @@ async fn connections_of(db: &Db, network: NetworkId) -> Result<Vec<Connection>> 
     Ok(connection::Entity::find().filter(connection::Column::NetworkId.eq(network)).all(db).await?)
 }
 
+fn update(row: &Connection) -> UpdateMany<connection::Entity> {
+    connection::Entity::update_many()
+        .filter(connection::Column::NetworkId.eq(row.network_id))
+        .filter(connection::Column::GatewayId.eq(row.gateway_id))
+}
+
 impl Plugin {
     pub async fn gateway_intent(&self, id: NetworkId, pod: PodId) -> Result<GatewayIntent> {
         let db = self.db();
@@ -150,9 +162,20 @@ impl Plugin {
         Ok(rows.iter().map(JobRecord::job).collect())
     }
 
-    /// The routings of all gateways' ports in a pod.
-    pub async fn gateway_ports(&self, pod: PodId) -> Result<Vec<Routing>> {
-        in_pod(self.db(), pod, &[ResourceType::GatewayPort]).await
+    /// The routings of all gateways' ports and bindings in a pod.
+    pub async fn gateway_parts(&self, pod: PodId) -> Result<Vec<Routing>> {
+        in_pod(self.db(), pod, &PARTS).await
+    }
+
+    pub async fn gateway_connections(&self, pod: PodId) -> Result<Vec<Connection>> {
+        let own = connection::Entity::find().filter(connection::Column::PodId.eq(pod));
+        Ok(own.all(self.db()).await?)
+    }
+
+    /// The tunnel addresses of all hardware switches.
+    pub async fn switch_addresses(&self) -> Result<BTreeSet<IpAddr>> {
+        let switches = gateway::Entity::find().filter(gateway::Column::Switch.is_not_null());
+        Ok(switches.all(self.db()).await?.iter().map(|switch| *switch.tunnel_ip).collect())
     }
 }
 
@@ -203,14 +226,28 @@ impl Operation {
         Ok((connection, super::ensure(&self.tx, key, service_project, Some(network)).await?))
     }
 
+    /// For a port that the gateway has not had before.
     pub async fn gateway_port_seen(&self, of: &Connection, id: &str, mac: Mac) -> Result<()> {
-        connection::Entity::update_many()
+        let seen = update(of)
             .col_expr(connection::Column::PortId, id.into())
             .col_expr(connection::Column::PortMac, mac.into())
-            .filter(connection::Column::NetworkId.eq(of.network_id))
-            .filter(connection::Column::GatewayId.eq(of.gateway_id))
-            .exec(self.db())
-            .await?;
+            .col_expr(connection::Column::PortStatus, None::<String>.into());
+        seen.exec(self.db()).await?;
+        Ok(())
+    }
+
+    /// Unless the port has been replaced since the connection was read.
+    pub async fn set_gateway_port_status(
+        &self,
+        of: &Connection,
+        status: GatewayPortStatus,
+    ) -> Result<()> {
+        let is_same_port = match &of.port_id {
+            Some(id) => connection::Column::PortId.eq(id),
+            None => connection::Column::PortId.is_null(),
+        };
+        let seen = update(of).filter(is_same_port);
+        seen.col_expr(connection::Column::PortStatus, status.into()).exec(self.db()).await?;
         Ok(())
     }
 
