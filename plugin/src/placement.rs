@@ -10,11 +10,12 @@ use trefoil_store::value::{
     BootId, GroupId, IpAllocation, NetworkId, PodId, PortId, PortRole, ResourceType,
 };
 
+use crate::compute::server;
 use crate::copy::{self, Key};
 use crate::network::Network;
 use crate::port::{IpRequest, NewPort, Port, PortChange};
 use crate::segment::{HostLimits, Options};
-use crate::{Error, Managed, Operation, Record, Result, ipam, reach, security_group, subnet};
+use crate::{Error, Managed, Operation, Record, Result, ipam, reach, security_group, subnet, zone};
 
 /// One interface that a server asks for.
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +98,29 @@ impl Operation {
             }
         }
         Ok(())
+    }
+
+    /// Has a server's ports show the zone that it is in now.
+    pub(crate) async fn follow_into_zone(&self, boot: BootId, zone: &str) -> Result<()> {
+        let owner = format!("compute:{zone}");
+        for port in ports_of(self.db(), boot).await? {
+            let Some(mut port) = self.reread(&port).await? else { continue };
+            let is_attached = port.boot_id == Some(boot) && !port.device_id.is_empty();
+            if is_attached && port.device_owner != owner {
+                port.device_owner.clone_from(&owner);
+                port.touch(self.tx.now());
+                self.tx.save(port).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The zone of a server in `pod`, for its ports' `device_owner`.
+    pub(crate) async fn zone_of(&self, boot: Option<BootId>, pod: PodId) -> Result<String> {
+        let pod = zone::pod(self.db(), pod).await?;
+        let Some(id) = boot.filter(|_| pod.own_zones) else { return Ok(pod.az_name) };
+        let boot = server::get(self.db(), id).await?;
+        Ok(boot.map(|boot| zone::of_server(&pod, &boot)).unwrap_or_default())
     }
 
     /// Takes a port from its server. One that was made for the server is deleted.

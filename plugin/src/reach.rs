@@ -9,11 +9,12 @@ use trefoil_store::value::{NetworkType, PodId, ResourceType};
 use crate::network::{Network, driver};
 use crate::placement::Nic;
 use crate::port::Port;
+use crate::scheduling::Constraint;
 use crate::{Error, Operation, Result, copy, segment, topology, zone};
 
 impl Operation {
-    /// The pods that `nics` rule out, each with why. It holds until the transaction ends.
-    pub(crate) async fn obstacles(&self, nics: &[Nic]) -> Result<BTreeMap<PodId, String>> {
+    /// The pods and zones that `nics` rule out. It holds until the transaction ends.
+    pub(crate) async fn obstacles(&self, nics: &[Nic]) -> Result<Vec<Constraint>> {
         self.lock_project(&self.caller.project_id).await?;
         let mut networks = BTreeSet::new();
         for nic in nics {
@@ -23,12 +24,24 @@ impl Operation {
             });
         }
         let (pods, mut obstacles) = (zone::pods(self.db()).await?, BTreeMap::new());
+        let mut constraints = Vec::new();
         for id in networks {
             let network = self.lock::<Network>(id).await?;
             obstacles.extend(out_of_reach(self, &network, &pods).await?);
+            constraints.extend(pods.iter().filter_map(|pod| hinted_zones(&network, pod)));
         }
-        Ok(obstacles)
+        constraints.extend(obstacles.into_iter().map(|(pod, why)| Constraint::except([pod], why)));
+        Ok(constraints)
     }
+}
+
+/// Hints may name only some of a pod's zones.
+fn hinted_zones(network: &NetworkRow, pod: &Pod) -> Option<Constraint> {
+    let (id, hints) = (network.id, &network.availability_zone_hints);
+    (pod.own_zones && !hints.is_empty() && zone::covers(hints, pod)).then(|| {
+        let reason = format!("network {id} has availability zone hints {}", hints.join(", "));
+        Constraint::within(pod.id, zone::reached(hints, pod), reason)
+    })
 }
 
 pub(crate) async fn check(op: &Operation, network: &NetworkRow, pod: &Pod) -> Result<()> {
@@ -83,7 +96,7 @@ async fn home(op: &Operation, network: &NetworkRow) -> Result<Option<Pod>> {
 fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<String> {
     let (id, hints) = (network.id, &network.availability_zone_hints);
     if !zone::covers(hints, pod) {
-        let (hints, zone) = (hints.join(", "), &pod.az_name);
+        let (hints, zone) = (hints.join(", "), zone::label(pod));
         return Some(format!("network {id} has availability zone hints {hints}, without {zone}"));
     }
     let vni = network.segmentation_id.filter(|_| network.driver == NetworkType::SharedVxlan);
@@ -92,7 +105,7 @@ fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<Strin
     }
     let kind = if network.home_pod_id.is_some() { "external" } else { "local" };
     home.filter(|home| home.id != pod.id).map(|home| {
-        format!("network {id} is {kind}, and stays in its own pod in zone {}", home.az_name)
+        format!("network {id} is {kind}, and stays in its own pod in zone {}", zone::label(home))
     })
 }
 
@@ -107,6 +120,6 @@ async fn tied_routers(op: &Operation, network: &NetworkRow) -> Result<Vec<Router
 
 fn unrouted(routers: &[RouterRow], pod: &Pod) -> Option<String> {
     let router = routers.iter().find(|it| !zone::covers(&it.availability_zone_hints, pod))?;
-    let (id, zone) = (router.id, &pod.az_name);
+    let (id, zone) = (router.id, zone::label(pod));
     Some(format!("a local network has router {id}, whose availability zone hints lack {zone}"))
 }

@@ -58,7 +58,8 @@ impl Service {
         match self {
             Self::Network => Some("v2.0"),
             Self::Image => Some("v2"),
-            Self::Compute | Self::Volume | Self::Placement => None,
+            Self::Volume => Some("v3"),
+            Self::Compute | Self::Placement => None,
         }
     }
 }

@@ -40,16 +40,20 @@ impl Aggregates {
         self.aggregates.iter().map(|aggregate| aggregate.text("name"))
     }
 
-    /// `/os-aggregates`, in a Nova that has `hosts`.
+    /// `/os-aggregates`, in a Nova that has `hosts` and the aggregates `of_zones`.
     pub(crate) fn handle_nova(
         &mut self,
         request: &Request,
         path: &[&str],
         hosts: &[String],
+        of_zones: Vec<Value>,
     ) -> Result {
         request.caller.require_admin("os_compute_api:os-aggregates")?;
         let aggregate = match (&*request.method, path) {
-            ("GET", []) => return Ok(Response::ok(json!({"aggregates": self.aggregates}))),
+            ("GET", []) => {
+                let all = [self.aggregates.clone(), of_zones].concat();
+                return Ok(Response::ok(json!({"aggregates": all})));
+            }
             ("POST", []) => {
                 let name = request.open("aggregate")?.text("name");
                 if self.names().any(|taken| taken == name) {

@@ -19,7 +19,11 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
     };
     let body = match (&*request.method, &*request.segments()) {
         ("GET", ["resource_providers"]) => {
-            json!({"resource_providers": nova.hosts.iter().map(provider).collect::<Value>()})
+            let is_member = |host: &&Host| {
+                request.param("member_of").is_none_or(|it| host.aggregate().as_deref() == Some(it))
+            };
+            let hosts: Value = nova.hosts.iter().filter(is_member).map(provider).collect();
+            json!({"resource_providers": hosts})
         }
         ("GET", ["resource_providers", id]) => provider(host(id)?),
         ("GET", ["resource_providers", id, "inventories"]) => {

@@ -85,6 +85,12 @@ impl Sim {
         lock(&self.identities).directory.add_user(name, project, roles);
     }
 
+    /// The pod's Nova takes its quotas from Keystone, where it gets the stock ones as defaults.
+    pub fn use_unified_limits(&self, region: &str) {
+        let limits = lock(&self.identities).limits.clone();
+        self.pod(region).state().nova.use_unified_limits(limits, region);
+    }
+
     /// Applies to tokens issued from now on. The default is an hour.
     pub fn set_token_lifetime(&self, lifetime: Duration) {
         lock(&self.identities).token_lifetime = lifetime;

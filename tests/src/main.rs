@@ -18,6 +18,7 @@ mod resilience;
 mod routed;
 mod speed;
 mod volume;
+mod zones;
 
 /// As in the `trefoil` program, much of which runs in this one.
 #[global_allocator]

@@ -38,6 +38,7 @@ use trefoil_pods::Cloud;
 use trefoil_store::job::Job;
 
 pub use audit::Difference;
+pub use capacity::list_zones;
 pub use error::JobError;
 pub use gateway::{Inspection, MacEntry, Remote};
 pub use marker::Markers;

@@ -1,4 +1,4 @@
-//! The service user's login and role.
+//! The service user's login and roles.
 
 use trefoil_pods::{Cloud, Credentials, Options};
 
@@ -20,12 +20,18 @@ pub(super) async fn log_in(setup: &Setup) -> (Vec<Finding>, Option<Cloud>) {
     let place = format!("{}{}", auth_url.origin().ascii_serialization(), auth_url.path());
     let failure = match cloud.service_identity().await {
         Ok(identity) if identity.has_role("admin") => {
-            let finding = format!("logs in at {place}, and is an admin of project {project_name}");
-            return (vec![check.ok(finding)], Some(cloud));
+            let finding = match identity.has_role("service") {
+                true => check.ok(format!("logs in at {place}, with the roles admin and service in project {project_name}")),
+                false => check.warning(
+                    format!("lacks the service role in project {project_name}, which pods from 2024.1 on ask for"),
+                    grant(setup, "service"),
+                ),
+            };
+            return (vec![finding], Some(cloud));
         }
         Ok(_) => check.failed(
             format!("lacks the admin role in project {project_name}"),
-            format!("Run `openstack role add --user {username} --project {project_name} admin`."),
+            grant(setup, "admin"),
         ),
         Err(error) if error.is_service_user_refused() => check.failed(
             format!("is refused by {place}"),
@@ -38,4 +44,9 @@ pub(super) async fn log_in(setup: &Setup) -> (Vec<Finding>, Option<Cloud>) {
         ),
     };
     (vec![failure], None)
+}
+
+pub(super) fn grant(setup: &Setup, role: &str) -> String {
+    let Credentials { username, project_name, .. } = &setup.credentials;
+    format!("Run `openstack role add --user {username} --project {project_name} {role}`.")
 }

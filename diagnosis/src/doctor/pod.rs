@@ -6,7 +6,7 @@ use trefoil_pods::{Client, Cloud, Error, Microversion, Service};
 use trefoil_store::table::Pod;
 
 use super::database::Records;
-use super::{Setup, extensions, flavors, images, quotas, ranges};
+use super::{Setup, extensions, flavors, images, keystone, metadata, quotas, ranges, zones};
 use crate::Finding;
 use crate::finding::{Check, listed};
 
@@ -26,6 +26,9 @@ const OLDEST: [(Service, Microversion); 3] = [
     (Service::Volume, Microversion(3, 0)),
     (Service::Placement, Microversion(1, 29)),
 ];
+
+/// The newest microversion of Nova 2024.1.
+const CARACAL: Microversion = Microversion(2, 96);
 
 /// A pod whose services have been tried.
 pub(super) struct Patient<'a> {
@@ -69,14 +72,15 @@ impl Patient<'_> {
     async fn examine(mut self) -> Vec<Finding> {
         let ((endpoints, alive), images) = tokio::join!(self.endpoints(), images::check(&self));
         self.alive = alive;
-        let (versions, extensions, quotas, flavors, zone) = tokio::join!(
+        let (versions, extensions, quotas, flavors, zones, metadata) = tokio::join!(
             self.versions(),
             extensions::check(&self),
             quotas::check(&self),
             flavors::check(&self),
-            self.zone(),
+            zones::check(&self),
+            metadata::check(&self),
         );
-        [endpoints, versions, extensions, quotas, flavors, zone, vec![images]].concat()
+        [endpoints, versions, extensions, quotas, flavors, zones, metadata, vec![images]].concat()
     }
 
     /// Also returns the services that have answered.
@@ -120,7 +124,12 @@ impl Patient<'_> {
         let (check, mut findings, mut fit) = (self.check("versions"), Vec::new(), Vec::new());
         for (service, oldest, document) in join_all(calls).await {
             match document.as_ref().map(Microversion::newest_in) {
-                Ok(Some(newest)) if newest >= oldest => fit.push(format!("{service} {newest}")),
+                Ok(Some(newest)) if newest >= oldest => {
+                    fit.push(format!("{service} {newest}"));
+                    if service == Service::Compute {
+                        findings.extend(self.missing_role(newest).await);
+                    }
+                }
                 Ok(Some(newest)) => findings.push(check.failed(
                     format!("{service} has microversion {newest}, and trefoil needs {oldest}"),
                     format!("Upgrade the pod's {service}."),
@@ -140,25 +149,15 @@ impl Patient<'_> {
         findings
     }
 
-    async fn zone(&self) -> Vec<Finding> {
-        let (check, wanted) = (self.check("zone"), self.pod.pod_az_name.as_str());
-        let Some(nova) = self.client(Service::Compute).filter(|_| !wanted.is_empty()) else {
-            return Vec::new();
-        };
-        let zones = match nova.get(&["os-availability-zone"]).json::<Value>().await {
-            Ok(zones) => zones,
-            Err(error) => return vec![check.unchecked(error.detail())],
-        };
-        let zones = zones["availabilityZoneInfo"].as_array().into_iter().flatten();
-        let usable = zones.filter(|zone| zone["zoneState"]["available"] == true);
-        let names: Vec<_> = usable.filter_map(|zone| zone["zoneName"].as_str()).collect();
-        vec![match names.contains(&wanted) {
-            true => check.ok(format!("Nova has zone {wanted}")),
-            false => check.failed(
-                format!("Nova has no usable zone {wanted}, only [{}]", listed(names)),
-                "Correct the pod's pod_az_name with `trefoil pod set`, or enable that zone's hosts.",
-            ),
-        }]
+    /// Neutron does not tell its release, so Nova's stands for it.
+    async fn missing_role(&self, nova: Microversion) -> Option<Finding> {
+        let identity = self.cloud.service_identity().await.ok()?;
+        (nova >= CARACAL && !identity.has_role("service")).then(|| {
+            self.check("roles").failed(
+                "is of 2024.1 or later, and refuses a port's binding:profile without the service role",
+                keystone::grant(self.setup, "service"),
+            )
+        })
     }
 }
 

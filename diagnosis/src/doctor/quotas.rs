@@ -1,10 +1,13 @@
 //! Whether a pod's quotas would refuse what the top's allow.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use futures::future::join_all;
 use serde_json::Value;
+use trefoil_plugin::compute::quota::{has_project_limits, unified_name};
 use trefoil_pods::{Error, Service};
+use trefoil_store::table::compute::Limited;
 
 use super::pod::Patient;
 use crate::Finding;
@@ -40,8 +43,12 @@ async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, E
     if answers.is_empty() {
         return Ok(vec![check.unchecked("no service has answered")]);
     }
+    let (fixed, raisable) = sort_out(patient, answers.concat()).await?;
     let raise = "Set pods.raise_quotas = true, or raise";
-    let mut findings = vec![match listed(answers.concat()) {
+    let mut findings = vec![match listed(raisable) {
+        lower if lower.is_empty() && !fixed.is_empty() => {
+            check.ok("the pod's other defaults suffice")
+        }
         lower if lower.is_empty() => check.ok("the pod's defaults allow all that the top's do"),
         lower if setup.raises_quotas => {
             check.ok(format!("trefoil raises these as needed: {lower}"))
@@ -51,6 +58,12 @@ async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, E
             format!("{raise} them in the pod."),
         ),
     }];
+    if !fixed.is_empty() {
+        findings.push(check.warning(
+            format!("Nova's unified limits are below the top's quotas, and trefoil cannot raise these: {}", listed(fixed)),
+            format!("Raise or create them with `openstack registered limit` in region {}.", patient.pod.region_name),
+        ));
+    }
     if let Some(neutron) = patient.client(Service::Network).filter(|_| !setup.raises_quotas) {
         let details: Value = neutron.get(&["quotas", project, "details"]).json().await?;
         let full = listed(OWN.into_iter().filter(|&name| is_full(&details["quota"][name])));
@@ -66,12 +79,43 @@ async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, E
     Ok(findings)
 }
 
+/// Parts what a Nova with unified limits lets nobody raise for one project from all the rest.
+async fn sort_out(
+    patient: &Patient<'_>,
+    lower: Vec<Lower>,
+) -> Result<(Vec<Lower>, Vec<Lower>), Error> {
+    if !lower.iter().any(|it| it.name.parse::<Limited>().is_ok()) {
+        return Ok((Vec::new(), lower));
+    }
+    // Nova does not tell its driver. With this one, it shows 0 for what has no registered limit.
+    let registered = patient.cloud.registered_limits(&patient.pod.region_name).await?;
+    let is_registered = |quota| registered.iter().any(|it| it.resource_name == unified_name(quota));
+    let is_unified = Limited::ALL.iter().any(|&quota| is_registered(quota))
+        || lower.iter().any(|it| it.name == Limited::MetadataItems.as_str() && it.own == 0);
+    let is_fixed = |quota| is_unified && !(has_project_limits(quota) && is_registered(quota));
+    Ok(lower.into_iter().partition(|it| it.name.parse::<Limited>().is_ok_and(is_fixed)))
+}
+
+/// A default of the pod's that is below the top's.
+#[derive(Clone)]
+struct Lower {
+    name: String,
+    own: i64,
+    top: i64,
+}
+
+impl fmt::Display for Lower {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let top = if self.top < 0 { "unlimited".into() } else { self.top.to_string() };
+        write!(formatter, "{} {} < {top}", self.name, self.own)
+    }
+}
+
 /// A negative limit is none.
-fn lower(tops: &BTreeMap<String, i64>, pods: &Value) -> Vec<String> {
+fn lower(tops: &BTreeMap<String, i64>, pods: &Value) -> Vec<Lower> {
     let lower = tops.iter().filter_map(|(name, &top)| {
         let own = pods[name].as_i64().filter(|&own| own >= 0 && (top < 0 || own < top))?;
-        let top = if top < 0 { "unlimited".into() } else { top.to_string() };
-        Some(format!("{name} {own} < {top}"))
+        Some(Lower { name: name.clone(), own, top })
     });
     lower.collect()
 }

@@ -48,6 +48,7 @@ fn view(binding: &Binding) -> Value {
         "tenant_id": binding.project_id,
         "pod_id": binding.pod_id,
         "is_binding": binding.active,
+        "zones": binding.zones.as_deref().filter(|_| binding.active),
         "created_at": time(binding.created_at),
         "updated_at": time(binding.updated_at),
     })

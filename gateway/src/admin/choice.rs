@@ -67,6 +67,7 @@ fn view(candidate: &Candidate) -> Value {
         "pod_id": candidate.pod.id,
         "region_name": candidate.pod.region_name,
         "az_name": candidate.pod.az_name,
+        "zone": candidate.zone.as_ref().map(|zone| &zone.name),
         "is_bound": candidate.is_bound(),
         "percent_used": candidate.load(),
         "ruled_out_by": Value::from_iter(candidate.objections.iter().map(objection)),

@@ -9,7 +9,8 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trefoil_plugin::admin::Backlog;
-use trefoil_plugin::scheduling::capacity;
+use trefoil_plugin::scheduling::{Workload, capacity};
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Capacity;
 use trefoil_store::value::PodId;
@@ -54,7 +55,7 @@ async fn show(State(app): State<App>, Operator(admin): Operator<401>, Id(id): Id
 }
 
 async fn create(State(app): State<App>, Operator(admin): Operator<401>, body: Bytes) -> Answer {
-    one(&app, admin.register_pod(&open(&body, "pod")?, &app.config.api.region).await?).await
+    with_zones(&app, admin.register_pod(&open(&body, "pod")?, &app.config.api.region).await?).await
 }
 
 async fn update(
@@ -63,12 +64,27 @@ async fn update(
     Id(id): Id<PodId>,
     body: Bytes,
 ) -> Answer {
-    one(&app, admin.change_pod(id, &open(&body, "pod")?, &app.config.api.region).await?).await
+    with_zones(&app, admin.change_pod(id, &open(&body, "pod")?, &app.config.api.region).await?)
+        .await
 }
 
 async fn delete(Operator(admin): Operator<401>, Id(id): Id<PodId>) -> Answer {
     admin.remove_pod(id).await?;
     Ok(Json(json!({})))
+}
+
+/// The operator is about to use the pod's zones, so they are read without waiting for its job.
+async fn with_zones(app: &App, pod: Pod) -> Answer {
+    if !pod.own_zones {
+        return one(app, pod).await;
+    }
+    app.jobs.read_zones(std::slice::from_ref(&pod), Workload::ALL).await.map_err(Fault::from)?;
+    one(app, zone::pod(app.store.read(), pod.id).await?).await
+}
+
+/// What users call the zones that the pod offers.
+pub(super) fn zone_names(pod: &Pod, workload: Workload) -> Vec<String> {
+    zone::offered(pod, workload).into_iter().map(|zone| zone.name).collect()
 }
 
 async fn one(app: &App, pod: Pod) -> Answer {
@@ -98,6 +114,11 @@ fn view(app: &App, pod: &Pod, figures: &Figures) -> Value {
         "pod_name": pod.region_name,
         "az_name": pod.az_name,
         "pod_az_name": pod.pod_az_name,
+        "own_zones": pod.own_zones,
+        "zones": {
+            "server": zone_names(pod, Workload::Server),
+            "volume": zone_names(pod, Workload::Volume),
+        },
         "dc_name": pod.dc_name,
         "vlan_ranges": *pod.vlan_ranges,
         "vni_ranges": *pod.vni_ranges,
@@ -116,6 +137,7 @@ fn capacity_view(capacity: &Capacity) -> Value {
     json!({
         "offered": capacity.offered,
         "usage": *capacity.usage,
+        "zone_usage": capacity.zone_usage.as_deref(),
         "read_at": capacity.read_at.map(time),
         "error": capacity.error,
     })

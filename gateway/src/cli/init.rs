@@ -33,18 +33,27 @@ async fn register(pods: &[Pod], store: &Store, config: Config) -> Outcome {
     let admin = Plugin::new(store.clone(), config.network).admin(Caller::system())?;
     for Pod { region, zone } in pods {
         let report = match admin.pods().await?.iter().find(|pod| pod.region_name == *region) {
-            Some(pod) => format!("Pod {region} is registered already, in zone {}.", pod.az_name),
+            Some(pod) => {
+                let zone = Some(&*pod.az_name).filter(|_| !pod.own_zones);
+                format!("Pod {region} is registered already, {}.", place(zone))
+            }
             None => {
                 let refused =
                     |cause: String| Failure::new(Exit::Usage, format!("pod {region}: {cause}"));
-                let new = serde_json::from_value(json!({"region_name": region, "az_name": zone}));
+                let new =
+                    json!({"region_name": region, "az_name": zone, "own_zones": zone.is_none()});
+                let new = serde_json::from_value(new);
                 let new = new.map_err(|error| refused(error.to_string()))?;
                 let registered = admin.register_pod(&new, &config.api.region).await;
                 registered.map_err(|error| refused(error.to_string()))?;
-                format!("Registered pod {region} in zone {zone}.")
+                format!("Registered pod {region} {}.", place(zone.as_deref()))
             }
         };
         print(printable(&report))?;
     }
     Ok(())
+}
+
+fn place(zone: Option<&str>) -> String {
+    zone.map_or("with its own zones".into(), |zone| format!("in zone {zone}"))
 }

@@ -3,6 +3,7 @@
 use axum::http::{Method, StatusCode};
 use serde_json::{Value, json};
 use trefoil_plugin::compute::{copy, key_pair};
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{CopyKind, KeyPair, PodCopy};
 use trefoil_store::value::{Text, Timestamp};
@@ -154,7 +155,8 @@ async fn has(call: &Call, pod: &Pod, key: &KeyPair) -> Result<bool, Fault> {
         Ok(found) if found.body["keypair"]["public_key"] == key.public_key => Ok(true),
         Ok(_) => Err(Fault::conflict(format!(
             "You have another key pair named '{}' from before zone {} joined. Use a new name.",
-            key.name, pod.az_name
+            key.name,
+            zone::label(pod)
         ))),
         Err(fault) if fault.status == StatusCode::NOT_FOUND => Ok(false),
         Err(fault) => Err(fault),

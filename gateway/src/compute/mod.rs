@@ -12,6 +12,7 @@ mod pod_quota;
 mod quota;
 mod server;
 mod server_group;
+mod unified_limits;
 mod usage;
 mod zone;
 
@@ -37,7 +38,7 @@ static API: Api = Api {
     name: "compute",
     legacy_header: Some("X-OpenStack-Nova-API-Version"),
     oldest: Microversion(2, 1),
-    newest: Microversion(2, 100),
+    newest: Microversion(2, 104),
     read_deadline: |config| config.compute.read_deadline,
     discover: discovery::describe,
     serve: |call| Box::pin(serve(call)),
@@ -66,6 +67,9 @@ pub(crate) async fn demand(app: &App, user: Authenticated, body: Value) -> Resul
 }
 
 async fn serve(call: &Call) -> Outcome {
+    if call.since(102) && call.method == Method::GET && takes_no_query(&call.path()) {
+        call.query.only(&[])?;
+    }
     match (call.method.as_str(), &call.path()[..]) {
         (_, ["servers", rest @ ..]) => Box::pin(server::serve(call, rest)).await,
         (_, ["flavors", rest @ ..]) => Box::pin(flavor::serve(call, rest)).await,
@@ -102,6 +106,20 @@ fn at(call: &Call, minor: u32, pod: &Pod, method: Method, path: &[&str]) -> Requ
 /// Nova refuses unknown parameters from 2.75 on.
 fn check_query(call: &Call, known: &[&str]) -> Result<(), Fault> {
     if call.since(75) { call.query.only(known) } else { Ok(()) }
+}
+
+/// What has let unknown parameters pass until 2.102, and is not simply relayed.
+fn takes_no_query(path: &[&str]) -> bool {
+    match path {
+        ["flavors" | "servers", "detail"] => false,
+        ["os-availability-zone" | "os-aggregates", ..]
+        | ["flavors" | "os-server-groups", _, ..] => true,
+        ["servers", _] => true,
+        ["servers", _, part, ..] => {
+            ["ips", "metadata", "os-interface", "os-security-groups"].contains(part)
+        }
+        _ => false,
+    }
 }
 
 /// When what a body names is missing, the request is bad; 404 is for what the URL names.

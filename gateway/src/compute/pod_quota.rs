@@ -6,7 +6,7 @@ use trefoil_pods::{Request, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Limited;
 
-use super::quota;
+use super::{quota, unified_limits};
 use crate::relay::{Call, Fault, Outcome};
 
 /// Sends a request that the top's quotas allow. If the pod's do not, raises them and sends it again.
@@ -17,7 +17,16 @@ pub(super) async fn send(
     request: &(dyn Fn() -> Request + Sync),
 ) -> Outcome {
     let outcome = call.send(request()).await;
-    if !call.app.config.jobs.raise_quotas || !outcome.as_ref().is_err_and(is_over_quota) {
+    let Err(refusal) = &outcome else { return outcome };
+    let excesses = unified_limits::excesses(refusal);
+    if !excesses.is_empty() {
+        unified_limits::lift(call, pod, project_id, &excesses).await?;
+        let explain = |fault: Fault| {
+            unified_limits::excesses(&fault).first().map_or(fault, |it| it.refusal(pod))
+        };
+        return call.send(request()).await.map_err(explain);
+    }
+    if !call.app.config.jobs.raise_quotas || !is_over_quota(refusal) {
         return outcome;
     }
     match raise(call, pod, project_id).await {

@@ -4,24 +4,29 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use serde_json::{Map, Value, json};
+use trefoil_plugin::scheduling::Workload;
+use trefoil_plugin::zone;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 
-use crate::relay::{Answer, Call, Outcome};
+use crate::relay::{Answer, Call, Fault, Outcome};
 
-/// A zone is available while one of its pods takes new servers.
+/// A zone is available while one of its pods takes new servers there.
 pub(super) async fn list(call: &Call, with_hosts: bool) -> Outcome {
-    let pods = call.pods().await?;
-    let mut zones = BTreeMap::<&str, (bool, Map<String, Value>)>::new();
+    let pods = call.pods_with_fresh_zones(Workload::Server).await?;
+    let mut zones = BTreeMap::<String, (bool, Map<String, Value>)>::new();
     for pod in &pods {
         let is_healthy = call.app.cloud.is_healthy(&pod.region_name, Service::Compute);
-        zones.entry(&pod.az_name).or_default().0 |= is_healthy && !pod.maintenance;
+        for zone in zone::offered(pod, Workload::Server) {
+            zones.entry(zone.name).or_default().0 |=
+                zone.is_available && is_healthy && !pod.maintenance;
+        }
     }
     if with_hosts {
         call.user.caller().require_admin("see the hosts of zones")?;
-        for (pod, hosts) in pods.iter().zip(join_all(pods.iter().map(|pod| hosts(call, pod))).await)
-        {
-            zones.entry(&pod.az_name).or_default().1.extend(hosts);
+        let answers = join_all(pods.iter().map(|pod| hosts(call, pod))).await;
+        for (name, hosts) in answers.into_iter().flatten() {
+            zones.entry(name).or_default().1.extend(hosts);
         }
     }
     let view = |(name, (available, hosts))| {
@@ -33,23 +38,39 @@ pub(super) async fn list(call: &Call, with_hosts: bool) -> Outcome {
     ))
 }
 
-/// None if the pod is down.
-async fn hosts(call: &Call, pod: &Pod) -> Map<String, Value> {
+/// With the top's name for their zone. None if the pod is down.
+async fn hosts(call: &Call, pod: &Pod) -> Vec<(String, Map<String, Value>)> {
     let body = call.relay(pod).await.map(|answer| answer.body).unwrap_or_default();
-    let is_used = |zone: &&Value| match pod.pod_az_name.as_str() {
-        "" => zone["zoneName"] != "internal",
-        name => zone["zoneName"] == name,
+    let is_whole = pod.own_zones || pod.pod_az_name.is_empty();
+    let is_used = |own: &&str| if is_whole { *own != "internal" } else { *own == pod.pod_az_name };
+    let entry = |listed: &Value| {
+        let own = listed["zoneName"].as_str().filter(is_used)?;
+        Some((zone::shown(pod, own).to_owned(), listed["hosts"].as_object()?.clone()))
     };
-    let zones = body["availabilityZoneInfo"].as_array().into_iter().flatten().filter(is_used);
-    zones.filter_map(|zone| zone["hosts"].as_object()).flat_map(Map::clone).collect()
+    body["availabilityZoneInfo"].as_array().into_iter().flatten().filter_map(entry).collect()
 }
 
-/// Replaces the `availability_zone` of a request to `pod`. An admin may have added `:host:node`.
-pub(super) fn translate(request: &mut Map<String, Value>, pod: &Pod) {
+/// Puts the pod's name in place of a request's `availability_zone`. An admin may have added
+/// `:host:node`.
+pub(super) fn translate(request: &mut Map<String, Value>, pod_zone: &str) {
     let requested = request.remove("availability_zone").unwrap_or_default();
     let host = requested.as_str().and_then(|text| Some(&text[text.find(':')?..]));
-    let zone = format!("{}{}", pod.pod_az_name, host.unwrap_or_default());
+    let zone = format!("{pod_zone}{}", host.unwrap_or_default());
     if !zone.is_empty() {
         request.insert("availability_zone".into(), zone.into());
     }
+}
+
+/// The pod's name for a zone, if it has a part in that. Empty leaves it to the pod.
+pub(super) async fn within(call: &Call, pod: &Pod, name: &str) -> Result<Option<String>, Fault> {
+    call.app.jobs.look_for_zones(&[name.to_owned()]).await?;
+    let pods = call.pods().await?;
+    let pod = pods.iter().find(|now| now.id == pod.id).unwrap_or(pod);
+    // Of the zones that guests call so, only this pod's can be meant.
+    let meant = zone::resolve(&pods, Workload::Server, name).map_or_else(|all| all, |it| vec![it]);
+    let mut offered = zone::offered(pod, Workload::Server).into_iter();
+    Ok(offered.find(|zone| meant.contains(&zone.name)).map(|zone| {
+        let is_guests_name = zone.name != name;
+        if is_guests_name { name.into() } else { zone.pod_name }
+    }))
 }

@@ -9,7 +9,7 @@ use axum::http::{Method, StatusCode};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
-use trefoil_plugin::scheduling::hosting_pods;
+use trefoil_plugin::scheduling::{Workload, hosting_pods};
 use trefoil_pods::{Error, Microversion, Request};
 use trefoil_store::table::Pod;
 
@@ -138,6 +138,20 @@ impl Call {
     /// The pods that host resources, in an order that does not change.
     pub(crate) async fn pods(&self) -> Result<Vec<Pod>, Fault> {
         Ok(hosting_pods(self.app.plugin.db()).await?)
+    }
+
+    /// As [`Self::pods`], once those that offer their own zones have been asked for them.
+    pub(crate) async fn pods_with_fresh_zones(
+        &self,
+        workload: Workload,
+    ) -> Result<Vec<Pod>, Fault> {
+        let pods = self.pods().await?;
+        let own: Vec<_> = pods.iter().filter(|pod| pod.own_zones).cloned().collect();
+        if own.is_empty() {
+            return Ok(pods);
+        }
+        self.app.jobs.read_zones(&own, &[workload]).await?;
+        self.pods().await
     }
 
     /// A request with the user's token and microversion. A `GET` has the short deadline.

@@ -19,6 +19,7 @@ use super::{Call, Fault, Order, Paging, Query};
 /// Puts an item into the top's terms before it is compared, and says whether to keep it.
 type Adapt<'a> = &'a (dyn Fn(&Pod, &mut Value) -> bool + Sync);
 
+#[derive(Clone)]
 pub(crate) struct Merge<'a> {
     pub(crate) call: &'a Call,
     /// Where each pod has the list. Its items must show what they are sorted by.
@@ -68,6 +69,19 @@ impl<'a> Merge<'a> {
         }
         let unplaced = (0..sources.len()).collect();
         Ok(Merging { merge: self, sources, queue: VecDeque::new(), unplaced })
+    }
+
+    /// How many of a pod's items the list has, for a filter that the pod cannot apply.
+    pub(crate) async fn count(&self, pod: Pod, query: Query) -> Result<u64, Fault> {
+        let query = query.without(&["marker", "offset"]).with("limit", MAX_LIMIT);
+        let mut source =
+            Source { pod, query, items: VecDeque::new(), has_more: true, is_down: false };
+        let mut count = 0;
+        while source.has_more {
+            self.fill(&mut source).await?;
+            count += take(&mut source.items).len() as u64;
+        }
+        Ok(count)
     }
 
     async fn fill(&self, source: &mut Source) -> Result<(), Fault> {

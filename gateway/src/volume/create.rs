@@ -5,8 +5,9 @@
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
+use trefoil_plugin::scheduling::{self, Destination};
 use trefoil_plugin::volume::{catalog, record};
-use trefoil_plugin::{Caller, Operation, scheduling};
+use trefoil_plugin::{Caller, Operation};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
 
@@ -24,7 +25,8 @@ pub(super) async fn volume(call: &Call) -> Outcome {
 
     let reserve = |op: Operation| async move {
         op.lock_project(call.project_id()).await?;
-        let pod = scheduling::choose(&op.tx, &wanted.demand).await?;
+        let destination = scheduling::choose(&op.tx, &wanted.demand).await?;
+        let pod = &destination.pod;
         let type_id = match (&wanted.volume_type, &wanted.source) {
             (Some(named), _) => Some(named.id),
             (None, Some(source)) => source.record.type_id,
@@ -33,12 +35,19 @@ pub(super) async fn volume(call: &Call) -> Outcome {
             }
         };
         let blank = record::blank(Kind::Volume, pod.id, call.project_id());
-        let new = Record { name: name.clone(), size: wanted.size, type_id, ..blank };
-        Ok((record::reserve(&op, &call.app.config.volume.terms, new).await?, pod))
+        let new = Record {
+            name: name.clone(),
+            size: wanted.size,
+            type_id,
+            pod_zone: destination.pod_zone.clone(),
+            server_zone: zone::of_servers(wanted, &destination),
+            ..blank
+        };
+        Ok((record::reserve(&op, &call.app.config.volume.terms, new).await?, destination))
     };
-    let (reserved, pod) = usage::take(call, call.project_id(), reserve).await?;
-    match in_pod_terms(call, wanted, &pod).await {
-        Ok(body) => send(call, &pod, &reserved, body).await,
+    let (reserved, destination) = usage::take(call, call.project_id(), reserve).await?;
+    match in_pod_terms(call, wanted, &destination).await {
+        Ok(body) => send(call, &destination.pod, &reserved, body).await,
         Err(fault) => {
             release(call, &reserved).await?;
             Err(fault.before_sending())
@@ -58,6 +67,7 @@ pub(super) async fn snapshot(call: &Call) -> Outcome {
         size: volume.record.size,
         type_id: volume.record.type_id,
         volume_id: volume.record.bottom_id,
+        server_zone: volume.record.server_zone.clone(),
         ..record::blank(Kind::Snapshot, volume.pod.id, call.project_id())
     };
     let terms = &call.app.config.volume.terms;
@@ -70,11 +80,13 @@ fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
     Ok(fields.short_text("name")?.map(|name| name.trim().into()))
 }
 
-async fn in_pod_terms(call: &Call, wanted: &Wanted, pod: &Pod) -> Result<Value, Fault> {
-    let mut body = call.body.clone();
-    // A copy stays in its source's zone.
-    let zone = if wanted.source.is_some() { None } else { zone::inside(call, pod).await? };
-    body["volume"]["availability_zone"] = json!(zone);
+async fn in_pod_terms(
+    call: &Call,
+    wanted: &Wanted,
+    destination: &Destination,
+) -> Result<Value, Fault> {
+    let (pod, mut body) = (&destination.pod, call.body.clone());
+    body["volume"]["availability_zone"] = json!(zone::inside(call, wanted, destination).await?);
     if let Some(volume_type) = &wanted.volume_type {
         body["volume"]["volume_type"] = types::realise(call, pod, volume_type).await?.into();
     }
@@ -88,7 +100,7 @@ async fn send(call: &Call, pod: &Pod, reserved: &Record, mut body: Value) -> Out
         Err(fault) if fault.may_have_acted() => recover(call, pod, reserved, fault).await,
         Err(fault) => release(call, reserved).await.and(Err(fault)),
     };
-    View::load(call).await?.present(pod, outcome)
+    View::load(call).await?.present(pod, reserved, outcome)
 }
 
 async fn confirm(call: &Call, pod: &Pod, reserved: &Record, answer: Answer) -> Outcome {

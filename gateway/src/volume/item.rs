@@ -23,7 +23,7 @@ pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> 
         (_, [name, ..]) if name.contains('.') => Err(Fault::no_such_resource()),
         _ => call.relay(&item.pod).await,
     };
-    View::load(call).await?.present(&item.pod, outcome)
+    View::load(call).await?.present(&item.pod, &item.record, outcome)
 }
 
 /// The item as its pod shows it.

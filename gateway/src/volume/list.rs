@@ -1,11 +1,16 @@
 //! The volumes or snapshots of all pods as one list.
 
+use std::collections::HashMap;
+
 use axum::http::Method;
 use futures::future::join_all;
 use serde_json::Value;
+use trefoil_plugin::scheduling::Workload;
 use trefoil_plugin::volume::record;
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
+use uuid::Uuid;
 
 use super::locate::locate;
 use super::view::{self, View};
@@ -22,24 +27,27 @@ const STUB_PARAMETERS: [&str; 7] =
 pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome {
     let (view, paging) = (View::load(call).await?, sorting::paging(call)?);
     let mut pods = call.pods().await?;
-    pods.retain(|pod| is_in_zone(call, pod));
+    let zones = &Zones::read(call, &pods).await?;
+    pods.retain(|pod| pod.own_zones || zones.admit(&pod.az_name));
     let queries: Vec<_> = pods.iter().map(|pod| (pod.clone(), query(call, &view, pod))).collect();
 
     let adapt = |pod: &Pod, item: &mut Value| {
-        view.adapt(pod, item);
-        true
+        let volume = zones.volume(&item[if kind == Kind::Volume { "id" } else { "volume_id" }]);
+        view.adapt(pod, volume, item);
+        item[ZONE].as_str().map_or_else(|| zones.admit_volume(pod, volume), |it| zones.admit(it))
     };
     let (envelope, order) = (kind.plural(), sorting::order(&call.query)?);
     let path = &[envelope, "detail"];
     let merge = Merge { call, path, envelope, order, paging: &paging, adapt: &adapt };
-    let mut merging = merge.open(queries.clone()).await?;
+    let mut merging = merge.clone().open(queries.clone()).await?;
     for pod in merging.down() {
-        let records = stand_ins(call, kind, &pod).await?;
+        let records = zones.stand_ins(call, kind, &pod).await?;
         merging.stand_in(&pod, records.iter().filter_map(|it| view.stub(call, &pod, it)).collect());
     }
     let marked = async {
         let marker = locate(call, kind, paging.marker.as_deref().unwrap_or_default()).await?;
-        let mut answer = view.present(&marker.pod, item::fetch(call, &marker).await)?;
+        let mut answer =
+            view.present(&marker.pod, &marker.record, item::fetch(call, &marker).await)?;
         Ok(answer.body[kind.as_str()].take())
     };
     let page = merging.page(marked).await?.into_iter();
@@ -47,7 +55,7 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
 
     let mut answer = paging.answer(call, envelope, page.collect());
     if call.since(45) && call.query.flag("with_count")? == Some(true) {
-        let counts = join_all(queries.into_iter().map(|it| count(call, kind, it))).await;
+        let counts = join_all(queries.into_iter().map(|it| count(&merge, kind, zones, it))).await;
         answer.body["count"] = counts.into_iter().sum::<Result<u64, _>>()?.into();
     }
     Ok(answer)
@@ -59,12 +67,8 @@ pub(super) async fn stand_ins(call: &Call, kind: Kind, pod: &Pod) -> Result<Vec<
     if query.clone().without(&sorting::PARAMETERS).only(&STUB_PARAMETERS).is_err() {
         return Ok(Vec::new());
     }
-    let project = match call.user.caller().is_admin() && query.flag("all_tenants")? == Some(true) {
-        true => query.get("project_id"),
-        false => Some(call.project_id()),
-    };
     let passes = |key, own: Option<String>| query.get(key).is_none_or(|it| Some(it.into()) == own);
-    let mut records = record::list(call.app.plugin.db(), Some(pod.id), project).await?;
+    let mut records = record::list(call.app.plugin.db(), Some(pod.id), project(call)?).await?;
     records.retain(|it| {
         it.kind == kind
             && it.bottom_id.is_some()
@@ -74,9 +78,62 @@ pub(super) async fn stand_ins(call: &Call, kind: Kind, pod: &Pod) -> Result<Vec<
     Ok(records)
 }
 
-fn is_in_zone(call: &Call, pod: &Pod) -> bool {
-    call.query.get(ZONE).is_none_or(|zone| zone == pod.az_name)
-        && call.query.get(LIKE_ZONE).is_none_or(|part| pod.az_name.contains(part))
+/// `None` stands for all.
+fn project(call: &Call) -> Result<Option<&str>, Fault> {
+    Ok(match call.user.caller().is_admin() && call.query.flag("all_tenants")? == Some(true) {
+        true => call.query.get("project_id"),
+        false => Some(call.project_id()),
+    })
+}
+
+/// The request's filters on zones, which the top applies since only it knows their names.
+struct Zones {
+    exact: Option<String>,
+    part: Option<String>,
+    /// By the pods' ids, where the pod does not settle a volume's zone.
+    volumes: HashMap<Uuid, Record>,
+}
+
+impl Zones {
+    async fn read(call: &Call, pods: &[Pod]) -> Result<Self, Fault> {
+        let mut volumes = HashMap::new();
+        if pods.iter().any(|pod| pod.own_zones) {
+            let records = record::list(call.app.plugin.db(), None, project(call)?).await?;
+            volumes.extend(records.into_iter().filter_map(|it| Some((*it.bottom_id?, it))));
+        }
+        let meant = |name: &str| zone::resolve(pods, Workload::Volume, name).unwrap_or(name.into());
+        let (exact, part) = (call.query.get(ZONE), call.query.get(LIKE_ZONE));
+        Ok(Self { exact: exact.map(meant), part: part.map(String::from), volumes })
+    }
+
+    fn is_filter(&self) -> bool {
+        self.exact.is_some() || self.part.is_some()
+    }
+
+    fn admit(&self, zone: &str) -> bool {
+        self.exact.as_ref().is_none_or(|exact| exact == zone)
+            && self.part.as_ref().is_none_or(|part| zone.contains(part.as_str()))
+    }
+
+    /// A snapshot is in its volume's zone.
+    fn admit_volume(&self, pod: &Pod, volume: Option<&Record>) -> bool {
+        !pod.own_zones
+            || !self.is_filter()
+            || volume.is_some_and(|volume| self.admit(&zone::of_volume(pod, volume)))
+    }
+
+    fn volume(&self, id: &Value) -> Option<&Record> {
+        self.volumes.get(&id.as_str()?.parse::<Uuid>().ok()?)
+    }
+
+    async fn stand_ins(&self, call: &Call, kind: Kind, pod: &Pod) -> Result<Vec<Record>, Fault> {
+        let mut records = stand_ins(call, kind, pod).await?;
+        records.retain(|it| {
+            let id = it.volume_id.or(it.bottom_id);
+            self.admit_volume(pod, id.and_then(|id| self.volumes.get(&id.0)))
+        });
+        Ok(records)
+    }
 }
 
 /// The request's filters in the terms of `pod`.
@@ -89,10 +146,24 @@ fn query(call: &Call, View(types): &View, pod: &Pod) -> Query {
     }
 }
 
-async fn count(call: &Call, kind: Kind, (pod, query): (Pod, Query)) -> Result<u64, Fault> {
-    let query = query.without(&["marker", "offset"]).with("limit", 1);
-    match call.send(call.request(&pod, Method::GET, &[kind.plural()]).query(&query.0)).await {
-        Err(fault) if fault.is_outage() => Ok(stand_ins(call, kind, &pod).await?.len() as u64),
-        answer => Ok(answer?.body["count"].as_u64().unwrap_or(0)),
+async fn count(
+    merge: &Merge<'_>,
+    kind: Kind,
+    zones: &Zones,
+    (pod, query): (Pod, Query),
+) -> Result<u64, Fault> {
+    let call = merge.call;
+    let counted = if pod.own_zones && zones.is_filter() {
+        merge.count(pod.clone(), query).await
+    } else {
+        let query = query.without(&["marker", "offset"]).with("limit", 1);
+        let request = call.request(&pod, Method::GET, &[kind.plural()]).query(&query.0);
+        call.send(request).await.map(|answer| answer.body["count"].as_u64().unwrap_or(0))
+    };
+    match counted {
+        Err(fault) if fault.is_outage() => {
+            Ok(zones.stand_ins(call, kind, &pod).await?.len() as u64)
+        }
+        counted => counted,
     }
 }

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use tokio::time::timeout;
 use trefoil_plugin::scheduling::Constraint;
 use trefoil_plugin::volume::record;
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
 use uuid::Uuid;
@@ -21,7 +22,8 @@ impl Located {
     /// For what must be in the same pod.
     pub(super) fn constraint(&self) -> Constraint {
         let Self { id, record, pod } = self;
-        let reason = format!("{} {id} is in another pod, in zone {}", record.kind, pod.az_name);
+        let reason =
+            format!("{} {id} is in another pod, in zone {}", record.kind, zone::label(pod));
         Constraint::only([pod.id], reason)
     }
 }
@@ -48,7 +50,8 @@ pub(crate) async fn require_same_pod(call: &Call, id: &str, pod: &Pod) -> Result
     Err(Fault::bad_request(format!(
         "Volume {id} is in zone {} and the server in zone {}, in another pod. \
          A volume can only be attached within its pod.",
-        home.az_name, pod.az_name
+        zone::label(&home),
+        zone::label(pod)
     )))
 }
 
@@ -64,7 +67,7 @@ async fn search(call: &Call, pods: &[Pod], kind: Kind, id: Uuid) -> Result<Optio
         if !matches!(outcome, Ok(Ok(()))) && may_have_more(call, pod).await? {
             return Err(Fault::unavailable(format!(
                 "The {kind} may be in a pod of zone {}, which is not answering.",
-                pod.az_name
+                zone::label(pod)
             )));
         }
     }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use trefoil_plugin::scheduling::{Constraint, Demand, Workload};
 use trefoil_plugin::volume::catalog;
+use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, VolumeType};
 use uuid::Uuid;
 
@@ -23,6 +24,7 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
     let mut size = volume.number("size", 1..=LARGEST)?;
     let mut demand = Demand::new(Workload::Volume, call.project_id(), call.app.pod_health());
     demand.zone = volume.text("availability_zone")?.filter(|it| !it.is_empty()).map(String::from);
+    call.app.jobs.look_for_zones(demand.zone.as_slice()).await?;
     for field in ["group_id", "consistencygroup_id"] {
         if volume.text(field)?.is_some_and(|id| !id.is_empty()) {
             return Err(Fields::invalid(field, "groups are not offered across pods"));
@@ -33,7 +35,12 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
         None => None,
     };
     if let Some(wanted) = &volume_type {
-        catalog::narrow(&mut demand, wanted, &call.pods().await?);
+        let pods = call.pods().await?;
+        catalog::narrow(&mut demand, wanted, &pods);
+        if let Some((zones, reason)) = catalog::zone_limit(wanted) {
+            let within = |pod: &Pod| Constraint::within(pod.id, zones.clone(), &reason);
+            demand.constraints.extend(pods.iter().map(within));
+        }
     }
 
     let source = match (volume.text("source_volid")?, volume.text("snapshot_id")?) {

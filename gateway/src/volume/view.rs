@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use trefoil_plugin::volume::catalog;
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
 
@@ -32,11 +33,13 @@ impl View {
     }
 
     /// The microversion and the user's rights decide which fields there are, so none is added.
-    pub(super) fn adapt(&self, pod: &Pod, item: &mut Value) {
+    pub(super) fn adapt(&self, pod: &Pod, record: Option<&Record>, item: &mut Value) {
+        let asked_for = record.and_then(|record| record.server_zone.as_deref());
+        let own = asked_for.or(item["availability_zone"].as_str()).unwrap_or_default();
         let named = item["volume_type"].as_str();
         let volume_type = named.and_then(|name| catalog::original(&self.0, pod.id, name));
         let ours = [
-            ("availability_zone", Some(pod.az_name.clone())),
+            ("availability_zone", Some(zone::shown(pod, own).to_owned())),
             ("volume_type", volume_type.map(|it| it.name.clone())),
             ("volume_type_id", volume_type.map(|it| it.id.to_string())),
         ];
@@ -49,11 +52,11 @@ impl View {
     }
 
     /// Translates a pod's answer that may hold a volume or snapshot, or its refusal.
-    pub(super) fn present(&self, pod: &Pod, outcome: Outcome) -> Outcome {
+    pub(super) fn present(&self, pod: &Pod, record: &Record, outcome: Outcome) -> Outcome {
         let mut answer = outcome.map_err(|fault| self.refusal(pod, fault))?;
         for kind in Kind::ALL {
             if let Some(item) = answer.body.get_mut(kind.as_str()) {
-                self.adapt(pod, item);
+                self.adapt(pod, Some(record), item);
             }
         }
         Ok(marker::hidden(answer))
@@ -62,7 +65,10 @@ impl View {
     fn refusal(&self, pod: &Pod, mut fault: Fault) -> Fault {
         // The user's zone has been checked, so this is about the pod's, which has no back end left.
         if fault.message.starts_with("Availability zone '") {
-            return Fault::unavailable(format!("Zone {} has no storage just now.", pod.az_name));
+            return Fault::unavailable(format!(
+                "Zone {} has no storage just now.",
+                zone::label(pod)
+            ));
         }
         for volume_type in &self.0 {
             if let Some(id) = volume_type.copies.get(&pod.id).and_then(|copy| copy.id.as_ref()) {
@@ -92,7 +98,7 @@ impl View {
         }
         let volume_type = self.0.iter().find(|it| Some(it.id) == record.type_id);
         stub["volume_type"] = json!(volume_type.map(|it| &it.name));
-        stub["availability_zone"] = json!(pod.az_name);
+        stub["availability_zone"] = json!(zone::of_volume(pod, record));
         stub["attachments"] = json!([]);
         stub["links"] = call.links(&format!("volumes/{id}"));
         stub[VOLUME_PROJECT] = json!(record.project_id);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Out, given, some_change};
 use crate::failure::Result;
-use crate::output::{attributes, cell, note, text};
+use crate::output::{attributes, cell, items, note, text};
 use crate::{Admin, Table};
 
 #[derive(Subcommand)]
@@ -48,7 +48,11 @@ pub enum Action {
 
 #[derive(Args, Serialize)]
 pub struct Settings {
-    /// The availability zone that tenants see [default for a new pod: its region's name]
+    /// Whether tenants see each of the pod's own availability zones [default for a new pod: yes,
+    /// unless --zone or --pod-zone is given]
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new())]
+    own_zones: Option<bool>,
+    /// The one zone that tenants see the pod as. With --own-zones, their name for --pod-zone
     #[arg(long = "zone", value_name = "NAME")]
     az_name: Option<String>,
     /// The zone to ask the pod's own Nova and Cinder for
@@ -84,6 +88,26 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// To the Admin API, a pod that is given no zones is the top's own region.
+    fn give_zones(&mut self, region: &str) {
+        let named = self.az_name.clone().or(self.pod_az_name.clone());
+        if !*self.own_zones.get_or_insert(named.is_none()) {
+            self.az_name = named.or(Some(region.into()));
+        }
+    }
+
+    /// `--zone` and `--own-zones yes` each undo the other, unless a zone is being renamed.
+    fn switch_zones(&mut self) {
+        match (self.own_zones, self.az_name.as_deref(), &self.pod_az_name) {
+            (None, Some(name), None) if !name.is_empty() => self.own_zones = Some(false),
+            (Some(true), None, None) => {
+                self.az_name = Some(String::new());
+                self.pod_az_name = Some(String::new());
+            }
+            _ => {}
+        }
+    }
+
     fn attributes(mut self, region: Option<&str>) -> Map<String, Value> {
         for ranges in [&mut self.vlan_ranges, &mut self.vni_ranges].into_iter().flatten() {
             ranges.retain(|range| !range.is_empty());
@@ -107,7 +131,7 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
             out.show(&pod, attributes(&pod))
         }
         Action::Add { region, mut settings } => {
-            settings.az_name.get_or_insert_with(|| region.clone());
+            settings.give_zones(&region);
             let new = json!({ "pod": settings.attributes(Some(&region)) });
             let pod = &admin.post(&["pods"], new).await?["pod"];
             let known = admin.session.regions_with("network");
@@ -117,9 +141,16 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
                     "The catalog has no Neutron in region {region} yet, only in: {known}."
                 ));
             }
-            out.say(pod, &format!("Registered pod {region} in zone {}.", cell(&pod["az_name"])))
+            let zones = &pod["zones"]["server"];
+            let place = match items(zones).len() {
+                0 => "with its own zones, which its Nova has not told yet".into(),
+                1 => format!("in zone {}", cell(zones)),
+                _ => format!("in zones {}", cell(zones)),
+            };
+            out.say(pod, &format!("Registered pod {region} {place}."))
         }
-        Action::Set { pod, region, settings } => {
+        Action::Set { pod, region, mut settings } => {
+            settings.switch_zones();
             let pod =
                 change(admin, &pod, some_change(settings.attributes(region.as_deref()))?).await?;
             out.show(&pod, attributes(&pod))
@@ -159,7 +190,7 @@ fn row(pod: &Value) -> [String; 8] {
     let health = &pod["health"];
     [
         cell(&pod["region_name"]),
-        cell(&pod["az_name"]),
+        cell(&pod["zones"]["server"]),
         cell(&health["status"]),
         cell(&pod["maintenance"]),
         fullest(&pod["capacity"]).unwrap_or_else(|| "-".into()),

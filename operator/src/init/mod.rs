@@ -129,8 +129,7 @@ impl Draft {
         let config = printable(&config.display().to_string());
         print(format!("Wrote {config}, which only you can read."))?;
         if !others.is_empty() {
-            let (others, how) =
-                (printable(&others.join(", ")), "trefoil pods add REGION --zone ZONE");
+            let (others, how) = (printable(&others.join(", ")), "trefoil pods add REGION");
             print(format!("Regions that can be pods too, with `{how}`: {others}."))?;
         }
         print("\nCheck the ranges under [network], and then run:")?;

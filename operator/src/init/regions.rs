@@ -5,16 +5,19 @@ use crate::names::called;
 use crate::session::Session;
 use crate::{Exit, Failure, prompt};
 
+const OWN_ZONES: &str = "each of its own";
+
 #[derive(Clone)]
 pub struct Pod {
     pub region: String,
-    pub zone: String,
+    /// The one zone that tenants are to see, in place of the pod's own.
+    pub zone: Option<String>,
 }
 
 #[derive(clap::Args)]
 #[group(multiple = false)]
 pub(super) struct Choice {
-    /// Register this region as a pod, in a zone of its own name or of ZONE. May be repeated
+    /// Register this region as a pod, with its own zones or as the one zone ZONE. May be repeated
     #[arg(long = "pod", value_name = "REGION[=ZONE]", value_parser = pod)]
     pods: Vec<Pod>,
     /// Register every region that has a Neutron
@@ -38,14 +41,15 @@ impl Choice {
         }
         let mut pods = Vec::new();
         if self.all_pods {
-            pods.extend(offered.iter().map(|&it| Pod { region: it.into(), zone: it.into() }));
+            pods.extend(offered.iter().map(|&it| Pod { region: it.into(), zone: None }));
         } else if !self.pods.is_empty() {
             pods = self.pods.iter().map(|pod| listed(pod, &offered)).collect::<Result<_>>()?;
         } else if !self.no_pods && prompt::is_attended() {
             for &region in &offered {
                 if prompt::confirm(&format!("Register region {region} as a pod?"))? {
                     let zone =
-                        prompt::ask("  Which availability zone should tenants see?", region)?;
+                        prompt::ask("  Which availability zone should tenants see?", OWN_ZONES)?;
+                    let zone = Some(zone).filter(|zone| zone != OWN_ZONES);
                     pods.push(Pod { region: region.into(), zone });
                 }
             }
@@ -68,9 +72,10 @@ fn listed(pod: &Pod, offered: &[&str]) -> Result<Pod> {
 }
 
 fn pod(text: &str) -> Result<Pod, &'static str> {
-    let (region, zone) = text.split_once('=').unwrap_or((text, text));
-    if region.trim().is_empty() || zone.trim().is_empty() {
+    let (region, zone) =
+        text.split_once('=').map_or((text, None), |(it, zone)| (it, Some(zone.trim())));
+    if region.trim().is_empty() || zone == Some("") {
         return Err("expected REGION or REGION=ZONE");
     }
-    Ok(Pod { region: region.trim().into(), zone: zone.trim().into() })
+    Ok(Pod { region: region.trim().into(), zone: zone.map(Into::into) })
 }

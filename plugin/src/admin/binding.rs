@@ -30,7 +30,7 @@ impl Admin {
         find(self.db(), id).await
     }
 
-    /// Replaces the project's binding among the pods with the same zone and affinity tag.
+    /// Replaces the project's binding in each of the pod's zones, among the pods with its affinity tag.
     pub async fn bind(&self, new: &BindingKey) -> Result<Binding> {
         let fields = new.tenant_id.as_deref().zip(new.pod_id.as_deref());
         let (project_id, pod_id) = fields
@@ -39,10 +39,10 @@ impl Admin {
         self.write(|op| async move {
             let pod = pod::hosting(op.db(), pod_id, unprocessable).await?;
             let earlier = matching(op.db(), Some(project_id), Some(&pod.id.to_string())).await?;
-            if earlier.iter().any(|binding| binding.active) {
+            if earlier.iter().any(|binding| binding.active && binding.zones.is_none()) {
                 return Err(Error::conflict("BindingExists", "Pod binding already exists"));
             }
-            Ok(scheduling::bind(&op.tx, project_id, &pod).await?)
+            Ok(scheduling::bind(&op.tx, project_id, &pod, None).await?)
         })
         .await
     }

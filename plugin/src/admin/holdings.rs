@@ -50,7 +50,7 @@ pub(super) async fn require_hints_to_cover(db: &Db, pod: &Pod) -> Result<()> {
             return Err(in_use(format!(
                 "Pod {} cannot move to zone {}: it holds network {}, which is limited to {}.",
                 pod.region_name,
-                pod.az_name,
+                zone::label(pod),
                 network.id,
                 hints.join(", "),
             )));

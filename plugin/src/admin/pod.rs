@@ -26,6 +26,7 @@ pub struct PodChange {
     region_name: Option<Name>,
     az_name: Option<Name>,
     pod_az_name: Option<Name>,
+    own_zones: Option<bool>,
     dc_name: Option<Name>,
     vlan_ranges: Option<Vec<VlanRange>>,
     vni_ranges: Option<Vec<VniRange>>,
@@ -61,19 +62,21 @@ impl Admin {
     pub async fn change_pod(&self, id: PodId, change: &PodChange, own_region: &str) -> Result<Pod> {
         self.write(|op| async move {
             let before = lock(&op.tx, id).await?;
-            let pod = change.applied_to(before.clone());
+            let mut pod = change.applied_to(before.clone());
             if pod.is_top() != before.is_top() {
-                return Err(invalid("az_name is empty for the top region, and only for it"));
+                return Err(invalid("only the top region has neither az_name nor own_zones"));
             }
             check(&op, &pod, own_region).await?;
             if pod.region_name != before.region_name {
                 holdings::require_none(op.db(), &before, "change its region").await?;
                 capacity::forget(&op.tx, id).await?;
+                pod.zones = None;
             }
-            if pod.az_name != before.az_name {
+            let changes_zones = zone::all_names(&pod) != zone::all_names(&before);
+            if changes_zones {
                 holdings::require_hints_to_cover(op.db(), &pod).await?;
             }
-            if !scheduling::share_a_binding(&pod, &before) {
+            if changes_zones || pod.resource_affinity_tag != before.resource_affinity_tag {
                 scheduling::release_pod(&op.tx, id).await?;
             }
             op.tx.save(pod.clone()).await?;
@@ -103,6 +106,7 @@ impl PodChange {
         assign_name(&mut pod.region_name, &self.region_name);
         assign_name(&mut pod.az_name, &self.az_name);
         assign_name(&mut pod.pod_az_name, &self.pod_az_name);
+        assign(&mut pod.own_zones, &self.own_zones);
         assign_name(&mut pod.dc_name, &self.dc_name);
         assign(&mut pod.vlan_ranges.0, &self.vlan_ranges);
         assign(&mut pod.vni_ranges.0, &self.vni_ranges);
@@ -147,6 +151,11 @@ async fn check(op: &Operation, pod: &Pod, own_region: &str) -> Result<()> {
     // Nova reads what follows a colon as a host.
     if pod.az_name.contains(':') || pod.pod_az_name.contains(':') {
         return Err(invalid("the name of an availability zone cannot contain ':'"));
+    }
+    if pod.own_zones && pod.az_name.is_empty() != pod.pod_az_name.is_empty() {
+        return Err(invalid(
+            "with own_zones, az_name renames the zone pod_az_name: give both or neither",
+        ));
     }
     check_within("max_vni", pod.max_vni, 1..=(*VniRange::VALID.end()).into())?;
     check_within("service_addresses", pod.service_addresses, 1..=64)?;

@@ -11,7 +11,7 @@ use trefoil_store::value::{PortId, QuotaResource};
 use super::quota::{self, Amounts};
 use super::{nic, server, server_group};
 use crate::placement::{Nic, Socket};
-use crate::scheduling::{self, Constraint, Demand, Health, Workload};
+use crate::scheduling::{self, Constraint, Demand, Destination, Health, Workload};
 use crate::segment::{HostLimits, Options};
 use crate::{Caller, Error, Operation, Plugin, Result, first_network, zone};
 
@@ -31,6 +31,8 @@ pub struct Request {
     pub group: Option<ServerGroup>,
     /// Those of its volumes and of the servers that it must be beside.
     pub constraints: Vec<Constraint>,
+    /// The pod's name for the zone of the servers that it must be beside.
+    pub neighbours_zone: Option<String>,
     pub creates_volumes: bool,
     pub min_count: i64,
     pub max_count: i64,
@@ -39,6 +41,8 @@ pub struct Request {
 /// Servers that are yet to be asked for, each with its ports in the order of the request.
 pub struct Begun {
     pub pod: Pod,
+    /// The zone to ask the pod for. Empty leaves it to the pod.
+    pub pod_zone: String,
     pub servers: Vec<(Boot, Vec<PortId>)>,
 }
 
@@ -47,12 +51,12 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
     let flavor = &request.flavor;
     let mut demand = Demand::new(Workload::Server, &op.caller.project_id, health);
     demand.zone.clone_from(&request.zone);
+    demand.preferred_zone.clone_from(&request.neighbours_zone);
+    demand.names_host = request.host.is_some();
     demand.workloads.extend(request.creates_volumes.then_some(Workload::Volume));
     demand.match_extra_specs(flavor.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
     demand.constraints.clone_from(&request.constraints);
-    for (pod, reason) in op.obstacles(&request.nics).await? {
-        demand.constraints.push(Constraint::except([pod], reason));
-    }
+    demand.constraints.extend(op.obstacles(&request.nics).await?);
     let options = Options::read(op, &request.nics, host_limits(op, request).await?).await?;
     for pod in zone::pods(op.db()).await? {
         if demand.constraints.iter().all(|constraint| constraint.allows(pod.id))
@@ -71,6 +75,7 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
     {
         let reason = format!("the servers of affinity group {} are in another pod", group.id);
         demand.constraints.push(Constraint::only([member.pod_id], reason));
+        demand.preferred_zone = Some(member.pod_zone.clone());
     }
     Ok(demand)
 }
@@ -109,7 +114,7 @@ pub async fn begin(
         let count = affordable(&op, request, limits).await?;
         let groups = &nic::security_groups(&op, &request.security_groups).await?;
         let demand = demand(&op, request, health.clone()).await?;
-        let pod = scheduling::choose(&op.tx, &demand).await?;
+        let Destination { pod, pod_zone } = scheduling::choose(&op.tx, &demand).await?;
         let mut hosts = host_limits(&op, request).await?;
         let count = Options::read(&op, &request.nics, hosts.clone()).await?.capacity(pod.id, count);
 
@@ -123,6 +128,7 @@ pub async fn begin(
                 } else {
                     request.name.clone()
                 },
+                pod_zone: pod_zone.clone(),
                 image_id: request.image_id.clone(),
                 flavor_name: request.flavor.name.clone(),
                 cores: request.flavor.size.vcpus,
@@ -138,7 +144,7 @@ pub async fn begin(
             let ports = op.plug(&request.nics, socket, &mut hosts, count - number + 1).await?;
             servers.push((boot, ports));
         }
-        Ok(Begun { pod, servers })
+        Ok(Begun { pod, pod_zone, servers })
     };
     Ok(plugin.write(caller, begin).await?.value)
 }

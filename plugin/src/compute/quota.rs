@@ -110,3 +110,21 @@ pub async fn reset(plugin: &Plugin, caller: &Caller, project_id: &str) -> Result
     });
     written.await.map(drop)
 }
+
+/// What Keystone's limits call a quota.
+pub fn unified_name(resource: Limited) -> &'static str {
+    match resource {
+        Limited::Instances => "servers",
+        Limited::Cores => "class:VCPU",
+        Limited::Ram => "class:MEMORY_MB",
+        Limited::KeyPairs => "server_key_pairs",
+        Limited::MetadataItems => "server_metadata_items",
+        Limited::ServerGroups => "server_groups",
+        Limited::ServerGroupMembers => "server_group_members",
+    }
+}
+
+/// Whether Nova heeds a project's own limit in Keystone. For the rest it reads only the default.
+pub fn has_project_limits(resource: Limited) -> bool {
+    matches!(resource, Limited::Instances | Limited::Cores | Limited::Ram)
+}

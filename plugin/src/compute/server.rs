@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::nic;
 use super::quota::{self, Amounts};
 use crate::placement::ports_of;
-use crate::{Caller, Error, Operation, Plugin, Result};
+use crate::{Caller, Error, Operation, Plugin, Result, zone};
 
 /// The metadata item by which a server is known to belong to a boot.
 pub const MARKER_KEY: &str = "trefoil:marker";
@@ -31,6 +31,8 @@ pub struct Seen {
     pub name: String,
     pub status: String,
     pub host: String,
+    /// The pod's name for it. Empty while the server is on no host.
+    pub zone: String,
     pub image_id: String,
     pub flavor_name: String,
     pub cores: i64,
@@ -46,10 +48,12 @@ impl Seen {
         // Until a resize is confirmed or reverted, either size may be the one that stays.
         let is_resizing = self.status.contains("RESIZE") || is_pending(boot, Change::Resize);
         let held = |old: i64, new: i64| if is_resizing { old.max(new) } else { new };
+        let zone = if self.zone.is_empty() { &boot.pod_zone } else { &self.zone };
         Boot {
             name: self.name.clone(),
             status: self.status.clone(),
             host: self.host.clone(),
+            pod_zone: zone.clone(),
             image_id: self.image_id.clone(),
             flavor_name: self.flavor_name.clone(),
             cores: held(boot.cores, self.cores),
@@ -152,7 +156,7 @@ pub async fn created(op: &Operation, boot: &Boot, pod: &Pod, server_id: Uuid) ->
     let Some(boot) = lock(op, boot).await?.filter(|boot| boot.server_id.is_none()) else {
         return Ok(());
     };
-    op.attach(boot.id, &server_id.to_string(), &pod.az_name).await?;
+    op.attach(boot.id, &server_id.to_string(), &zone::of_server(pod, &boot)).await?;
     op.tx.enqueue(boot.job(), &boot.project_id);
     save(op, Boot { server_id: Some(Text(server_id)), pending: Json::default(), ..boot }).await
 }
@@ -217,6 +221,10 @@ pub async fn observe(
         }
         kept.push(port.id);
     }
+    if updated.pod_zone != boot.pod_zone {
+        let pod = zone::pod(op.db(), boot.pod_id).await?;
+        op.follow_into_zone(boot.id, &zone::of_server(&pod, &updated)).await?;
+    }
     updated.pending.0.retain(|pending| match pending.change {
         _ if pending.until <= op.tx.now().millis() => false,
         Change::Detach(port) => kept.contains(&port),
@@ -240,6 +248,7 @@ pub(super) fn blank(pod: PodId, project_id: &str, user_id: &str, created_at: Tim
         name: String::new(),
         status: "BUILD".into(),
         host: String::new(),
+        pod_zone: String::new(),
         image_id: String::new(),
         flavor_name: String::new(),
         cores: 0,

@@ -141,7 +141,7 @@ impl Operation {
         self.lock_project(&boot.project_id).await?;
         let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
         self.plug_one(Nic::Port(id), socket).await?;
-        self.attach(boot.id, &server_id.to_string(), &pod.az_name).await?;
+        self.attach(boot.id, &server_id.to_string(), &crate::zone::of_server(pod, &boot)).await?;
         Ok(true)
     }
 

@@ -67,7 +67,7 @@ impl Managed for Network {
             true => zone::pods(op.db()).await?,
             false => zone::named_by(op.db(), hints).await?,
         };
-        zone::check_hints(hints, &pods)?;
+        let hints = &zone::read_hints(hints, &pods)?;
 
         let (kind, home_pod_id) = match attributes.external {
             _ if !new.segments.is_empty() => (NetworkType::Routed, None),

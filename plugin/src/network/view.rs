@@ -104,7 +104,7 @@ impl Resource for Network {
         let keys: Vec<_> = ids.iter().copied().map(Some).collect();
         let mut copies =
             grouped(db, copies, routing::Column::NetworkId, &keys, |row| row.network_id).await?;
-        let zones = zone::names_of(db, copies.all().map(|copy| copy.pod_id).collect()).await?;
+        let pods = zone::pods_by_id(db, copies.all().map(|copy| copy.pod_id).collect()).await?;
 
         let segments = segment::Entity::find().order_by_asc(segment::Column::CreatedAt);
         let keys = if caller.is_admin() { &ids[..] } else { &[] };
@@ -118,7 +118,8 @@ impl Resource for Network {
                 shared: shared.contains(&row.id),
                 subnets: subnets.map(|subnet| subnet.id).collect(),
                 availability_zones: (copies.take(Some(row.id)))
-                    .filter_map(|copy| zones.get(&copy.pod_id).cloned())
+                    .filter_map(|copy| pods.get(&copy.pod_id))
+                    .flat_map(|pod| zone::reached(&row.availability_zone_hints, pod))
                     .collect(),
                 segments: segments.take(row.id).collect(),
                 tags: tags.take(&row),

@@ -43,13 +43,13 @@ impl Managed for Router {
 
     async fn insert(op: &Operation, new: &NewRouter) -> Result<RouterRow> {
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Router).await?;
-        zone::check_hints(&new.availability_zone_hints, &zone::pods(op.db()).await?)?;
+        let hints = zone::read_hints(&new.availability_zone_hints, &zone::pods(op.db()).await?)?;
         let row = RouterRow {
             id: RouterId::random(),
             project_id,
             name: String::new(),
             admin_state_up: true,
-            availability_zone_hints: Json(new.availability_zone_hints.clone()),
+            availability_zone_hints: Json(hints),
             routes: Json::default(),
             gateway_port_id: None,
             enable_snat: true,

@@ -49,7 +49,7 @@ impl Resource for Router {
         let ids: Vec<_> = rows.iter().map(|row| Some(row.id.to_string())).collect();
         let (all, parent) = (routing::Entity::find(), routing::Column::ParentId);
         let mut parts = grouped(db, all, parent, &ids, |part| part.parent_id.clone()).await?;
-        let zones = zone::names_of(db, parts.all().map(|part| part.pod_id).collect()).await?;
+        let pods = zone::pods_by_id(db, parts.all().map(|part| part.pod_id).collect()).await?;
 
         let ids: Vec<_> = rows.iter().filter_map(|row| row.gateway_port_id).collect();
         let mut ports =
@@ -65,7 +65,8 @@ impl Resource for Router {
         let complete = |row: RouterRow| Self {
             gateway: row.gateway_port_id.and_then(|port| gateways.remove(&port)),
             availability_zones: (parts.take(Some(row.id.to_string())))
-                .filter_map(|part| zones.get(&part.pod_id).cloned())
+                .filter_map(|part| pods.get(&part.pod_id))
+                .flat_map(|pod| zone::reached(&row.availability_zone_hints, pod))
                 .collect(),
             tags: tags.take(&row),
             row,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::job::Job;
 use trefoil_store::table::scheduling::capacity::{Column, Entity};
-use trefoil_store::table::scheduling::{Capacity, Usage, Workload};
+use trefoil_store::table::scheduling::{Capacity, Usages, Workload};
 use trefoil_store::value::{JobKind, Json, PodId};
 use trefoil_store::{Db, DbErr, Tx};
 
@@ -15,7 +15,8 @@ const CLAIM_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub enum Reading {
-    Usage(BTreeMap<String, Usage>),
+    /// Of the whole pod and, if it offers several zones, of each.
+    Usage(Usages, BTreeMap<String, Usages>),
     /// The catalog has no service for the workload in this pod.
     NotOffered,
     /// The last figures stand.
@@ -38,11 +39,17 @@ pub async fn record(
         workload,
         offered: true,
         usage: Json::default(),
+        zone_usage: None,
         read_at: None,
         error: None,
     };
     let row = match reading {
-        Reading::Usage(usage) => Capacity { usage: Json(usage), read_at: Some(tx.now()), ..blank },
+        Reading::Usage(usage, zones) => Capacity {
+            usage: Json(usage),
+            zone_usage: (!zones.is_empty()).then_some(Json(zones)),
+            read_at: Some(tx.now()),
+            ..blank
+        },
         Reading::NotOffered => Capacity { offered: false, read_at: Some(tx.now()), ..blank },
         Reading::Failed(error) => Capacity {
             offered: true,

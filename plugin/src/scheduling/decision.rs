@@ -3,8 +3,8 @@
 use trefoil_store::table::Pod;
 use trefoil_store::value::Timestamp;
 
-use super::{Candidate, Demand, Objection, share_a_binding};
-use crate::{Error, Reason};
+use super::{Candidate, Demand, Destination, Objection};
+use crate::{Error, Reason, zone};
 
 #[derive(Debug)]
 pub struct Decision {
@@ -13,7 +13,7 @@ pub struct Decision {
     chosen: Result<usize, Refusal>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
     /// The request contradicts itself or the federation.
     Impossible(String),
@@ -23,8 +23,15 @@ pub(super) enum Refusal {
 impl Decision {
     /// Of equally good candidates, the first wins.
     pub(super) fn reach(demand: &Demand, mut candidates: Vec<Candidate>) -> Self {
+        let wanted = wanted_zone(demand, &candidates);
+        let name = wanted.as_ref().map_or(demand.zone.as_deref(), Option::as_deref);
         for candidate in &mut candidates {
-            candidate.objections = candidate.own_objections(demand);
+            candidate.objections = Vec::from_iter(candidate.choose_zone(demand, name).err());
+            let others = candidate.own_objections(demand);
+            candidate.objections.extend(others);
+        }
+        if let Err(refusal) = &wanted {
+            return Self { chosen: Err(refusal.clone()), candidates };
         }
         // An outage of the general pods does not open the tagged ones to everybody.
         avoid(&mut candidates, Candidate::fits, |Candidate { pod, .. }| {
@@ -36,8 +43,8 @@ impl Decision {
         avoid(&mut candidates, is_left, |candidate| candidate.shortage(&demand.workloads));
 
         let rank = |candidate: &Candidate| {
-            let since = bound_since(&candidates, &candidate.pod);
-            (candidate.is_full(), since.is_none(), since, !candidate.is_bound(), candidate.load())
+            let (since, own) = (bound_since(&candidates, candidate), candidate.bound_since());
+            (candidate.is_full(), since.is_none(), since, own.is_none(), own, candidate.load())
         };
         let left = (0..candidates.len()).filter(|&at| is_left(&candidates[at]));
         let chosen = left.min_by_key(|&at| rank(&candidates[at]));
@@ -45,8 +52,18 @@ impl Decision {
     }
 
     pub fn pod(&self) -> Result<&Pod, Error> {
+        self.chosen().map(|chosen| &chosen.pod)
+    }
+
+    pub(super) fn destination(&self) -> Result<Destination, Error> {
+        let Candidate { pod, zone, .. } = self.chosen()?;
+        let pod_zone = zone.as_ref().map(|zone| zone.pod_name.clone()).unwrap_or_default();
+        Ok(Destination { pod: pod.clone(), pod_zone })
+    }
+
+    pub fn chosen(&self) -> Result<&Candidate, Error> {
         match &self.chosen {
-            Ok(at) => Ok(&self.candidates[*at].pod),
+            Ok(at) => Ok(&self.candidates[*at]),
             Err(Refusal::Impossible(message)) => Err(Error::invalid("NoFittingPod", message)),
             Err(Refusal::NotNow(message)) => {
                 Err(Error::Exhausted(Reason::new("NoPodAvailable", message)))
@@ -58,11 +75,23 @@ impl Decision {
     pub fn binds(&self) -> bool {
         let Ok(at) = self.chosen else { return false };
         let chosen = &self.candidates[at];
-        let mut bound = self.candidates.iter().filter(|candidate| candidate.is_bound());
-        bound
-            .find(|bound| share_a_binding(&bound.pod, &chosen.pod))
-            .is_none_or(|bound| bound.pod.maintenance || bound.is_full() && !chosen.is_full())
+        let bound = self.candidates.iter().find(|it| it.holds_binding_for(chosen));
+        let is_given_up = |it: &Candidate| it.pod.maintenance || it.is_full() && !chosen.is_full();
+        !chosen.is_bound() && bound.is_none_or(is_given_up)
     }
+}
+
+/// The top's name for the zone that the request names.
+fn wanted_zone(demand: &Demand, candidates: &[Candidate]) -> Result<Option<String>, Refusal> {
+    let Some(name) = &demand.zone else { return Ok(None) };
+    let pods: Vec<_> = candidates.iter().map(|candidate| candidate.pod.clone()).collect();
+    zone::resolve(&pods, demand.main_workload(), name).map(Some).map_err(|meant| {
+        Refusal::Impossible(format!(
+            "The requested availability zone {name} is not available. \
+             It is what guests call each of {}: name one of those.",
+            meant.join(", ")
+        ))
+    })
 }
 
 fn is_left(candidate: &Candidate) -> bool {
@@ -83,12 +112,12 @@ fn avoid(
     }
 }
 
-/// Since when the project has been bound in `pod`'s zone. Requests that name no zone stay in the
+/// Since when the project has been bound in `own`'s zone. Requests that name no zone stay in the
 /// project's first, also after a rebinding there.
-fn bound_since(candidates: &[Candidate], pod: &Pod) -> Option<Timestamp> {
-    let peers = || candidates.iter().filter(|peer| share_a_binding(&peer.pod, pod));
+fn bound_since(candidates: &[Candidate], own: &Candidate) -> Option<Timestamp> {
+    let peers = || candidates.iter().filter(|peer| peer.is_peer_of(own));
     let first = peers().filter_map(|peer| Some(peer.binding.as_ref()?.created_at)).min();
-    first.filter(|_| peers().any(Candidate::is_bound))
+    first.filter(|_| peers().any(|peer| peer.holds_binding_for(own)))
 }
 
 /// Names the causes in the pods that came closest.
@@ -98,6 +127,9 @@ fn refusal(demand: &Demand, candidates: &[Candidate]) -> Refusal {
     let place = demand.zone.as_ref().map(|zone| format!(" in availability zone {zone}"));
     let place = place.unwrap_or_default();
     let what = demand.workloads.first().map_or("request", |workload| workload.as_str());
+    let is_unread = |Candidate { pod, .. }: &Candidate| {
+        pod.own_zones && pod.zones_of(demand.main_workload()).is_none()
+    };
     match &demand.zone {
         _ if !fitting.is_empty() => {
             let causes = causes(fitting.iter().flat_map(|candidate| &candidate.objections));
@@ -108,6 +140,9 @@ fn refusal(demand: &Demand, candidates: &[Candidate]) -> Refusal {
             let causes = causes(objections.filter(|objection| !objection.is_passing()));
             Refusal::Impossible(format!("No pod{place} can take the {what}: {causes}."))
         }
+        Some(zone) if candidates.iter().any(is_unread) => Refusal::NotNow(format!(
+            "Availability zone {zone} may be in a pod that has not answered yet."
+        )),
         Some(zone) => {
             Refusal::Impossible(format!("The requested availability zone {zone} is not available."))
         }

@@ -18,7 +18,12 @@ pub struct Demand {
     pub project_id: String,
     /// What is to be created, the main thing first.
     pub workloads: Vec<Workload>,
+    /// As the request calls it.
     pub zone: Option<String>,
+    /// The pod's name for the zone to take if the top has to choose among several.
+    pub preferred_zone: Option<String>,
+    /// An admin has chosen the host.
+    pub names_host: bool,
     pub affinity_tag: Option<String>,
     pub constraints: Vec<Constraint>,
     pub health: Health,
@@ -30,10 +35,16 @@ impl Demand {
             project_id: project_id.into(),
             workloads: vec![workload],
             zone: None,
+            preferred_zone: None,
+            names_host: false,
             affinity_tag: None,
             constraints: Vec::new(),
             health,
         }
+    }
+
+    pub(super) fn main_workload(&self) -> Workload {
+        self.workloads.first().copied().unwrap_or(Workload::Server)
     }
 
     /// Takes the affinity tag from a flavor's or volume type's extra specs, if they have one.
@@ -53,22 +64,45 @@ impl Demand {
 /// A limit that a network, port, volume or server group puts on the choice.
 #[derive(Clone, Debug)]
 pub struct Constraint {
-    pods: BTreeSet<PodId>,
-    are_allowed: bool,
+    rule: Rule,
     pub(super) reason: String,
+}
+
+#[derive(Clone, Debug)]
+enum Rule {
+    Only(BTreeSet<PodId>),
+    Except(BTreeSet<PodId>),
+    /// In this pod, only these zones.
+    Within(PodId, Vec<String>),
 }
 
 impl Constraint {
     /// Tenants read `reason`, so it names no pod.
     pub fn only(pods: impl IntoIterator<Item = PodId>, reason: impl Into<String>) -> Self {
-        Self { pods: pods.into_iter().collect(), are_allowed: true, reason: reason.into() }
+        Self { rule: Rule::Only(pods.into_iter().collect()), reason: reason.into() }
     }
 
     pub(crate) fn except(pods: impl IntoIterator<Item = PodId>, reason: impl Into<String>) -> Self {
-        Self { are_allowed: false, ..Self::only(pods, reason) }
+        Self { rule: Rule::Except(pods.into_iter().collect()), reason: reason.into() }
+    }
+
+    /// For a pod that offers its own zones.
+    pub fn within(pod: PodId, zones: Vec<String>, reason: impl Into<String>) -> Self {
+        Self { rule: Rule::Within(pod, zones), reason: reason.into() }
     }
 
     pub(crate) fn allows(&self, pod: PodId) -> bool {
-        self.pods.contains(&pod) == self.are_allowed
+        match &self.rule {
+            Rule::Only(pods) => pods.contains(&pod),
+            Rule::Except(pods) => !pods.contains(&pod),
+            Rule::Within(..) => true,
+        }
+    }
+
+    pub(super) fn allows_zone(&self, pod: PodId, zone: &str) -> bool {
+        match &self.rule {
+            Rule::Within(own, zones) if *own == pod => zones.iter().any(|name| name == zone),
+            _ => true,
+        }
     }
 }

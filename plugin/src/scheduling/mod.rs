@@ -13,30 +13,37 @@ mod objection;
 #[cfg(test)]
 mod tests;
 
+use sea_orm::sea_query::ExprTrait;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
 use trefoil_store::table::{Pod, pod, scheduling};
 use trefoil_store::{Db, DbErr, Tx};
 
 use crate::Error;
-pub(crate) use binding::{bind, release_pod, share_a_binding};
+pub(crate) use binding::{bind, release_pod};
 pub use candidate::Candidate;
 pub use decision::Decision;
 pub use demand::{Constraint, Demand, Health};
 pub use objection::Objection;
 pub use scheduling::Workload;
 
+pub struct Destination {
+    pub pod: Pod,
+    /// The zone to ask the pod for. Empty leaves it to the pod.
+    pub pod_zone: String,
+}
+
 /// Chooses a pod, and binds the project to it if that is due.
-pub async fn choose(tx: &Tx, demand: &Demand) -> Result<Pod, Error> {
+pub async fn choose(tx: &Tx, demand: &Demand) -> Result<Destination, Error> {
     // Until this transaction ends, no pod leaves its zone or the federation.
     let pods = hosting().lock_shared().all(tx.db()).await?;
     binding::lock(tx, &demand.project_id).await?;
     let decision = decide(tx.db(), demand, pods).await?;
-    let pod = decision.pod()?;
+    let Candidate { pod, zone, .. } = decision.chosen()?;
     if decision.binds() {
-        bind(tx, &demand.project_id, pod).await?;
+        bind(tx, &demand.project_id, pod, zone.as_ref().map(|zone| &*zone.name)).await?;
     }
     capacity::read_soon(tx, pod.id);
-    Ok(pod.clone())
+    decision.destination()
 }
 
 /// What [`choose`] would do.
@@ -51,7 +58,7 @@ pub async fn hosting_pods(db: &Db) -> Result<Vec<Pod>, DbErr> {
 
 fn hosting() -> Select<pod::Entity> {
     pod::Entity::find()
-        .filter(pod::Column::AzName.ne(""))
+        .filter(pod::Column::AzName.ne("").or(pod::Column::OwnZones.eq(true)))
         .order_by_asc(pod::Column::CreatedAt)
         .order_by_asc(pod::Column::RegionName)
 }
@@ -63,6 +70,7 @@ async fn decide(db: &Db, demand: &Demand, pods: Vec<Pod>) -> Result<Decision, Db
         capacities: capacities.iter().filter(|row| row.pod_id == pod.id).cloned().collect(),
         binding: bindings.iter().find(|row| row.pod_id == pod.id).cloned(),
         objections: Vec::new(),
+        zone: None,
         pod,
     };
     Ok(Decision::reach(demand, pods.into_iter().map(candidate).collect()))

@@ -7,6 +7,8 @@ use trefoil_store::table::scheduling::Workload;
 pub enum Objection {
     #[error("the pod is in another availability zone")]
     Zone,
+    #[error("all that serves the zone in the pod is disabled")]
+    ZoneDisabled,
     #[error("{0}")]
     Constraint(String),
     #[error("the pod does not have the resource affinity tag '{0}'")]
@@ -26,7 +28,7 @@ pub enum Objection {
 impl Objection {
     pub fn filter(&self) -> &'static str {
         match self {
-            Self::Zone => "zone",
+            Self::Zone | Self::ZoneDisabled => "zone",
             Self::Constraint(_) => "constraint",
             Self::LacksTag(_) | Self::SetAside(_) => "resource_affinity_tag",
             Self::NotOffered(_) => "service",
@@ -38,6 +40,6 @@ impl Objection {
 
     /// Whether the same request may get past it later.
     pub(super) fn is_passing(&self) -> bool {
-        matches!(self, Self::Maintenance | Self::Unhealthy | Self::Full { .. })
+        matches!(self, Self::ZoneDisabled | Self::Maintenance | Self::Unhealthy | Self::Full { .. })
     }
 }

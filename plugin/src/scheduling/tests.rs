@@ -17,7 +17,7 @@ fn pod(name: &str) -> Candidate {
         az_name: name[..1].into(),
         ..Pod::blank(Timestamp::now())
     };
-    Candidate { pod, capacities: Vec::new(), binding: None, objections: Vec::new() }
+    Candidate { pod, zone: None, capacities: Vec::new(), binding: None, objections: Vec::new() }
 }
 
 fn id(name: &str) -> PodId {
@@ -36,6 +36,7 @@ impl Candidate {
             project_id: "project".into(),
             pod_id: self.pod.id,
             active,
+            zones: None,
             created_at: time,
             updated_at: time,
         });
@@ -45,7 +46,15 @@ impl Candidate {
     fn using(mut self, workload: Workload, used: u64) -> Self {
         let usage = Json([("room".into(), Usage { used, total: 100 })].into());
         let pod_id = self.pod.id;
-        let row = Capacity { pod_id, workload, offered: true, usage, read_at: None, error: None };
+        let row = Capacity {
+            pod_id,
+            workload,
+            offered: true,
+            usage,
+            zone_usage: None,
+            read_at: None,
+            error: None,
+        };
         self.capacities.push(row);
         self
     }

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::record::survey_job;
 use crate::scheduling::{Constraint, Demand, hosting_pods};
-use crate::{Caller, Error, Plugin, Result};
+use crate::{Caller, Error, Plugin, Result, zone};
 
 /// The spec that limits a type to some zones. The top's are meant, so pods never get it.
 pub const ZONES_SPEC: &str = "RESKEY:availability_zones";
@@ -79,14 +79,21 @@ fn present(
 
 /// Why `pod` cannot make volumes of a type, in words for tenants.
 pub fn obstacle(volume_type: &VolumeType, pod: &Pod) -> Option<String> {
-    let VolumeType { name, extra_specs, copies, .. } = volume_type;
-    if let Some(zones) = extra_specs.get(ZONES_SPEC)
-        && !zones.split(',').any(|zone| zone.trim() == pod.az_name)
+    let VolumeType { name, copies, .. } = volume_type;
+    if let Some((zones, reason)) = zone_limit(volume_type)
+        && zone::all_names(pod).iter().all(|own| !zones.contains(own))
     {
-        return Some(format!("volume type {name} is limited to {zones}"));
+        return Some(reason);
     }
     let obstacle = copies.get(&pod.id)?.obstacle.as_ref()?;
     Some(format!("volume type {name} is not available there ({obstacle})"))
+}
+
+/// The only zones that a type is for, and how to say so.
+pub fn zone_limit(volume_type: &VolumeType) -> Option<(Vec<String>, String)> {
+    let zones = volume_type.extra_specs.get(ZONES_SPEC)?;
+    let reason = format!("volume type {} is limited to {zones}", volume_type.name);
+    Some((zones.split(',').map(|zone| zone.trim().into()).collect(), reason))
 }
 
 /// Adds what a type means for the choice among `pods`.

@@ -22,6 +22,8 @@ pub struct Seen {
     pub name: Option<String>,
     pub size: i64,
     pub type_id: Option<Uuid>,
+    /// The pod's name for it. Empty for a snapshot.
+    pub zone: String,
     pub volume_id: Option<Uuid>,
     /// The record that its marker names.
     pub marked: Option<Uuid>,
@@ -44,6 +46,7 @@ impl Seen {
             size: self.size,
             type_id: self.type_id.map(Text),
             volume_id: self.volume_id.map(Text),
+            pod_zone: self.zone.clone(),
             boot_id: None,
             claims: Json(claims),
             created_at: self.created_at,

@@ -68,6 +68,8 @@ pub fn blank(kind: Kind, pod: PodId, project_id: &str) -> Record {
         name: None,
         size: 0,
         type_id: None,
+        pod_zone: String::new(),
+        server_zone: None,
         volume_id: None,
         boot_id: None,
         claims: Json::default(),

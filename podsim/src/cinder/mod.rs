@@ -13,7 +13,6 @@ use crate::keystone::Caller;
 use crate::quotas::Quotas;
 use crate::table::{Row, Table};
 
-const ZONE: &str = "nova";
 const STOCK_QUOTAS: &[(&str, i64)] = &[("volumes", 10), ("snapshots", 10), ("gigabytes", 1000)];
 
 pub(crate) struct Cinder {
@@ -24,6 +23,8 @@ pub(crate) struct Cinder {
     pub(crate) quotas: Quotas,
     pub(crate) page_size: usize,
     pub(crate) pool_gigabytes: i64,
+    /// Each has one back end with one pool. The first is the default.
+    pub(crate) zones: Vec<String>,
 }
 
 impl Default for Cinder {
@@ -40,6 +41,7 @@ impl Default for Cinder {
             quotas: Quotas::new(STOCK_QUOTAS),
             page_size: 1000,
             pool_gigabytes: 10_000_000,
+            zones: vec!["nova".into()],
         }
     }
 }
@@ -63,11 +65,18 @@ impl Cinder {
                 json!({"quota_set": self.quotas.defaults()})
             }
             ("GET", ["os-availability-zone"]) => {
-                json!({"availabilityZoneInfo": [{"zoneName": ZONE, "zoneState": {"available": true}}]})
+                let view = |zone| json!({"zoneName": zone, "zoneState": {"available": true}});
+                json!({"availabilityZoneInfo": self.zones.iter().map(view).collect::<Value>()})
+            }
+            ("GET", ["os-services"]) => {
+                request.caller.require_admin("volume_extension:services:index")?;
+                let view = |zone| json!({"host": format!("storage@{zone}"), "zone": zone});
+                json!({"services": self.zones.iter().map(view).collect::<Value>()})
             }
             ("GET", ["scheduler-stats", "get_pools"]) => {
                 request.caller.require_admin("scheduler_extension:scheduler_stats:get_pools")?;
-                json!({"pools": [{"name": "null", "capabilities": self.pool()}]})
+                let view = |zone: &String| json!({"name": format!("storage@{zone}#pool"), "capabilities": self.pool(zone)});
+                json!({"pools": self.zones.iter().map(view).collect::<Value>()})
             }
             _ => return Err(request.not_simulated()),
         };
@@ -136,8 +145,9 @@ impl Cinder {
         Ok(())
     }
 
-    fn pool(&self) -> Value {
-        let allocated: i64 = self.volumes.iter().filter_map(|volume| volume.number("size")).sum();
+    fn pool(&self, zone: &str) -> Value {
+        let volumes = self.volumes.with("availability_zone", zone);
+        let allocated: i64 = volumes.filter_map(|volume| volume.number("size")).sum();
         json!({
             "total_capacity_gb": self.pool_gigabytes,
             "free_capacity_gb": self.pool_gigabytes - allocated,

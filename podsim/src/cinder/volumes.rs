@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::listing::Listing;
-use super::{Cinder, ZONE, metadata, now};
+use super::{Cinder, metadata, now};
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::schema::{self, Field, any, optional_text, positive};
@@ -65,13 +65,16 @@ impl Cinder {
         let source = source.or_else(|| self.snapshots.get(wanted.text("snapshot_id")));
         let named = self.find_type(wanted.text("volume_type"), caller).ok().map(Row::id);
         let inherited = source.map(|source| source.text("volume_type_id"));
+        let original =
+            source.and_then(|it| self.volumes.get(it["volume_id"].as_str().unwrap_or(it.id())));
+        let zone = original.unwrap_or(wanted)["availability_zone"].as_str();
         json!({
             "id": new_id(),
             "name": wanted["name"],
             "description": wanted["description"],
             "status": "available",
             "size": wanted.number("size").or_else(|| source?.number("size")),
-            "availability_zone": ZONE,
+            "availability_zone": zone.unwrap_or(&self.zones[0]),
             "volume_type_id": named.or(inherited).unwrap_or(&self.default_type),
             "source_volid": wanted["source_volid"],
             "snapshot_id": wanted["snapshot_id"],
@@ -114,8 +117,13 @@ impl Cinder {
                 "Invalid input received: it is smaller than its source.",
             ));
         }
-        if let Some(zone) = wanted["availability_zone"].as_str().filter(|zone| *zone != ZONE) {
-            return Err(Error::bad_request(format!("Availability zone '{zone}' is invalid.")));
+        if let Some(zone) = wanted["availability_zone"].as_str() {
+            if !self.zones.iter().any(|own| own == zone) {
+                return Err(Error::bad_request(format!("Availability zone '{zone}' is invalid.")));
+            }
+            if volume["availability_zone"] != zone {
+                return Err(Error::bad_request("A copy must be in the zone of its source."));
+            }
         }
         self.check_quota(&caller.project_id, &[("volumes", 1), ("gigabytes", size)])?;
         let mut view = self.view(request, &volume);

@@ -2,18 +2,22 @@
 
 mod catalog;
 mod directory;
+mod limits;
 
 use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
+use crate::service::lock;
 use crate::table::Row;
 use catalog::Catalog;
 pub(crate) use directory::Caller;
 use directory::{Directory, User};
+pub(crate) use limits::Limits;
 
 /// Every user's password.
 pub const PASSWORD: &str = "trefoil-demo";
@@ -21,6 +25,8 @@ pub const PASSWORD: &str = "trefoil-demo";
 pub(crate) struct Keystone {
     pub(crate) directory: Directory,
     pub(crate) catalog: Catalog,
+    /// Shared with the pods that obey them.
+    pub(crate) limits: Arc<Mutex<Limits>>,
     pub(crate) token_lifetime: Duration,
     tokens: HashMap<String, Token>,
 }
@@ -38,6 +44,7 @@ impl Keystone {
         Self {
             directory: Directory::new(),
             catalog: Catalog::default(),
+            limits: Arc::default(),
             token_lifetime: Duration::from_secs(3600),
             tokens: HashMap::new(),
         }
@@ -55,6 +62,7 @@ impl Keystone {
                 Ok(Response::ok(json!({"catalog": self.catalog.view(&request.caller.project_id)})))
             }
             (_, ["regions" | "services" | "endpoints", ..]) => self.catalog.handle(request),
+            (_, ["limits" | "registered_limits", ..]) => lock(&self.limits).handle(request),
             _ => self.directory.handle(request),
         }
     }

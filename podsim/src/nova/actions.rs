@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::boot::check_image;
 use super::scheduler::choose_host;
 use super::servers::{self, HOST, require};
-use super::{ZONE, flavors, interfaces, quotas};
+use super::{flavors, interfaces, quotas, zones};
 use crate::http::{Error, Request, Response, Result};
 use crate::pod::State;
 use crate::schema;
@@ -60,13 +60,17 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
         }
         "revertResize" => server.merge(&server["_before"].clone()),
         "shelve" => server[HOST] = Value::Null,
-        "unshelve" if options["availability_zone"].as_str().is_some_and(|zone| zone != ZONE) => {
-            return Err(Error::bad_request("The requested availability zone is not available"));
+        "unshelve" => {
+            if let Some(zone) = options.get("availability_zone") {
+                pod.nova.check_zone(zone)?;
+                server["_zone"] = zone.clone();
+            }
+            server[HOST] = choose_host(pod, server, "")?.into();
         }
-        "unshelve" => server[HOST] = choose_host(pod, server, "")?.into(),
         _ => {}
     }
     server["status"] = to.into();
+    server[zones::FIELD] = pod.nova.zone_of(server).into();
     let entry = json!({"action": action.trim_start_matches("os-"), "start_time": now()});
     server["_actions"] = [&[entry], server.items("_actions")].concat().into();
     interfaces::rebind_all(pod, server);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ZONE, build_servers, flavors, interfaces, key_pairs, links, quotas, volumes};
+use super::{build_servers, flavors, interfaces, key_pairs, links, quotas, volumes, zones};
 use crate::IMAGE_ID;
 use crate::http::{Error, Request, Response, Result};
 use crate::neutron::Kind;
@@ -86,9 +86,7 @@ fn count(body: &Value) -> Result<i64> {
 fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
     let caller = &request.caller;
     check_image(body.text("imageRef"))?;
-    if body["availability_zone"].as_str().is_some_and(|zone| zone != ZONE) {
-        return Err(Error::bad_request("The requested availability zone is not available"));
-    }
+    pod.nova.check_zone(&body["availability_zone"])?;
     if let Some(key) = body["key_name"].as_str() {
         let unknown = |_| Error::bad_request("Invalid key_name provided.");
         key_pairs::find(&pod.nova, &caller.user_id, key).map_err(unknown)?;
@@ -116,7 +114,7 @@ fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
     server.merge(&given);
     server.merge(&json!({
         "config_drive": if body["config_drive"] == true { "True" } else { "" },
-        "OS-EXT-AZ:availability_zone": ZONE,
+        zones::FIELD: body.text("availability_zone"),
         "OS-EXT-STS:task_state": "scheduling",
         "OS-SRV-USG:launched_at": null,
         "OS-SRV-USG:terminated_at": null,
@@ -125,6 +123,7 @@ fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
         "OS-EXT-SRV-ATTR:reservation_id": format!("r-{}", &new_id()[..8]),
         "OS-EXT-SRV-ATTR:user_data": body["user_data"],
         "_host": body["host"],
+        "_zone": body["availability_zone"],
         "_image": body.text("imageRef"),
         "_flavor": flavors::requested(&pod.nova, request, &body["flavorRef"])?,
         "_group": server_group(pod, request)?,

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::ZONE;
 use super::servers::{HOST, require};
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
@@ -125,7 +124,8 @@ pub(super) fn rebind_all(pod: &mut State, server: &Value) {
 }
 
 fn bind(pod: &mut State, server: &Value, port: &str) {
-    pod.neutron.bind(port, server.id(), &format!("compute:{ZONE}"), server.text(HOST));
+    let owner = format!("compute:{}", pod.nova.zone_of(server));
+    pod.neutron.bind(port, server.id(), &owner, server.text(HOST));
 }
 
 pub(super) fn release_all(pod: &mut State, server: &Value) {

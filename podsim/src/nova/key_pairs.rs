@@ -61,6 +61,7 @@ fn create(nova: &mut Nova, request: &Request, user: &str) -> Result {
         return Err(Error::conflict(format!("Key pair {} already exists.", body["name"])));
     }
     let count = nova.key_pairs.with("user_id", user).count() as i64;
+    nova.enforce_limits(&request.caller.project_id, &[("key_pairs", count, 1)])?;
     if !nova.quotas.allows(&request.caller.project_id, "key_pairs", count + 1) {
         return Err(Error::forbidden("Quota exceeded, too many key pairs."));
     }

@@ -49,7 +49,9 @@ pub(super) fn metadata(
 }
 
 pub(super) fn check_size(nova: &Nova, project: &str, metadata: &Value) -> Result<()> {
-    if !nova.quotas.allows(project, "metadata_items", fields(metadata).count() as i64) {
+    let count = fields(metadata).count() as i64;
+    nova.enforce_limits(project, &[("metadata_items", 0, count)])?;
+    if !nova.quotas.allows(project, "metadata_items", count) {
         let limit = &nova.quotas.of(project)["metadata_items"];
         let message = format!("Maximum number of metadata items exceeds {limit}");
         return Err(Error::forbidden(message));

@@ -13,7 +13,9 @@ mod quotas;
 mod scheduler;
 mod server_groups;
 mod servers;
+mod unified_limits;
 mod volumes;
+mod zones;
 
 use serde_json::{Value, json};
 
@@ -24,9 +26,6 @@ use crate::table::{Table, new_id};
 pub(crate) use scheduler::build_servers;
 pub(crate) use servers::complete;
 
-/// The only availability zone.
-const ZONE: &str = "nova";
-
 pub(crate) struct Nova {
     servers: Table,
     flavors: Table,
@@ -35,6 +34,7 @@ pub(crate) struct Nova {
     pub(crate) hosts: [Host; 2],
     pub(crate) host_vcpus: i64,
     pub(crate) quotas: Quotas,
+    unified: Option<unified_limits::UnifiedLimits>,
     pub(crate) page_size: usize,
     pub(crate) builds_paused: bool,
 }
@@ -42,6 +42,7 @@ pub(crate) struct Nova {
 pub(crate) struct Host {
     pub(crate) id: String,
     pub(crate) name: String,
+    pub(crate) zone: String,
     pub(crate) is_enabled: bool,
 }
 
@@ -52,9 +53,15 @@ impl Nova {
             flavors: flavors::stock(),
             key_pairs: Table::default(),
             groups: Table::default(),
-            hosts: hosts(pod).map(|name| Host { id: new_id(), name, is_enabled: true }),
+            hosts: hosts(pod).map(|name| Host {
+                id: new_id(),
+                name,
+                zone: zones::DEFAULT.into(),
+                is_enabled: true,
+            }),
             host_vcpus: 1000,
             quotas: Quotas::new(quotas::STOCK),
+            unified: None,
             page_size: 1000,
             builds_paused: false,
         }
@@ -83,7 +90,7 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
         }
         (_, ["os-aggregates", rest @ ..]) => {
             let hosts = pod.nova.hosts.each_ref().map(|host| host.name.clone());
-            pod.neutron.aggregates.handle_nova(request, rest, &hosts)
+            pod.neutron.aggregates.handle_nova(request, rest, &hosts, pod.nova.zone_aggregates())
         }
         ("GET", ["os-services"]) => {
             request.caller.require_admin("os_compute_api:os-services")?;
@@ -99,10 +106,8 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
         ("GET", ["os-simple-tenant-usage", rest @ ..]) => {
             quotas::usage(&pod.nova, request, rest.first().copied())
         }
-        ("GET", ["os-availability-zone"] | ["os-availability-zone", "detail"]) => {
-            let zone = json!({"zoneName": ZONE, "zoneState": {"available": true}, "hosts": null});
-            Ok(Response::ok(json!({"availabilityZoneInfo": [zone]})))
-        }
+        ("GET", ["os-availability-zone"]) => pod.nova.list_zones(request, false),
+        ("GET", ["os-availability-zone", "detail"]) => pod.nova.list_zones(request, true),
         _ => Err(request.not_simulated()),
     }
 }

@@ -22,6 +22,7 @@ pub(super) fn check_boot(nova: &Nova, server: &Value, count: i64) -> Result<()> 
     labels::check_size(nova, project, &server["metadata"])?;
     if let Some(group) = server["_group"].as_str() {
         let members = nova.servers.with("_group", group).count() as i64;
+        nova.enforce_limits(project, &[("server_group_members", members, count)])?;
         if !nova.quotas.allows(project, "server_group_members", members + count) {
             return Err(Error::forbidden("Quota exceeded, too many servers in group"));
         }
@@ -35,8 +36,10 @@ pub(super) fn check_resize(nova: &Nova, server: &Value, flavor: &Value) -> Resul
 }
 
 fn check(nova: &Nova, project: &str, requested: impl Fn(&str) -> i64) -> Result<()> {
-    for resource in ["instances", "cores", "ram"] {
-        let (used, more) = (used(nova, project, resource), requested(resource));
+    let wanted =
+        ["instances", "cores", "ram"].map(|it| (it, used(nova, project, it), requested(it)));
+    nova.enforce_limits(project, &wanted)?;
+    for (resource, used, more) in wanted {
         if more > 0 && !nova.quotas.allows(project, resource, used + more) {
             let limit = &nova.quotas.of(project)[resource];
             return Err(Error::forbidden(format!(
@@ -63,22 +66,30 @@ fn used(nova: &Nova, project: &str, resource: &str) -> i64 {
     }
 }
 
+fn shown(nova: &Nova, project: &str) -> Value {
+    nova.unified.as_ref().map_or_else(|| nova.quotas.of(project), |it| it.of(Some(project)))
+}
+
 pub(super) fn handle(nova: &mut Nova, request: &Request, project: &str, rest: &[&str]) -> Result {
     if request.method != "GET" || request.caller.project_id != project {
         request.caller.require_admin("os_compute_api:os-quota-sets")?;
     }
     let mut set = match (&*request.method, rest) {
-        ("GET", []) => nova.quotas.of(project),
-        ("GET", ["defaults"]) => nova.quotas.defaults(),
+        ("GET", []) => shown(nova, project),
+        ("GET", ["defaults"]) => {
+            nova.unified.as_ref().map_or_else(|| nova.quotas.defaults(), |it| it.of(None))
+        }
         ("GET", ["detail"]) => {
             let detail = |(name, limit)| {
                 (name, json!({"limit": limit, "in_use": used(nova, project, name), "reserved": 0}))
             };
-            fields(&nova.quotas.of(project)).map(detail).collect()
+            fields(&shown(nova, project)).map(detail).collect()
         }
         ("PUT", []) => {
-            nova.quotas.set(project, request.open("quota_set")?)?;
-            return Ok(Response::ok(json!({"quota_set": nova.quotas.of(project)})));
+            if nova.unified.is_none() {
+                nova.quotas.set(project, request.open("quota_set")?)?;
+            }
+            return Ok(Response::ok(json!({"quota_set": shown(nova, project)})));
         }
         ("DELETE", []) => {
             nova.quotas.reset(project);
@@ -93,7 +104,7 @@ pub(super) fn handle(nova: &mut Nova, request: &Request, project: &str, rest: &[
 pub(super) fn limits(nova: &Nova, request: &Request) -> Response {
     let named = request.param("tenant_id").filter(|_| request.caller.is_admin());
     let project = named.unwrap_or(&request.caller.project_id);
-    let limits = nova.quotas.of(project);
+    let limits = shown(nova, project);
     let absolute = json!({
         "maxTotalInstances": limits["instances"],
         "maxTotalCores": limits["cores"],

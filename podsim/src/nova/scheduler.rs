@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::servers::HOST;
-use super::{Nova, interfaces};
+use super::{Host, Nova, interfaces, zones};
 use crate::http::{Error, Result};
 use crate::neutron::Kind;
 use crate::pod::State;
@@ -35,6 +35,7 @@ pub(crate) fn build_servers(pod: &mut State) {
 
 fn build(pod: &mut State, server: &mut Value) -> Result<()> {
     server[HOST] = choose_host(pod, server, "")?.into();
+    server[zones::FIELD] = pod.nova.zone_of(server).into();
     for nic in server["_nics"].clone().as_array().into_iter().flatten() {
         interfaces::plug(pod, server, nic)?;
     }
@@ -46,8 +47,9 @@ pub(super) fn choose_host(pod: &State, server: &Value, except: &str) -> Result<S
     let (neutron, is_new) = (&pod.neutron, server["status"] == "BUILD");
     let nics = server.items("_nics").iter().filter(|_| is_new);
     let requested = nics.map(|nic| neutron[Kind::Port].get(nic.text("port")).unwrap_or(nic));
-    let mut hosts: Vec<_> =
-        pod.nova.hosts.iter().filter(|host| host.is_enabled).map(|host| &*host.name).collect();
+    let is_open =
+        |host: &&Host| host.is_enabled && server["_zone"].as_str().is_none_or(|it| it == host.zone);
+    let mut hosts: Vec<_> = pod.nova.hosts.iter().filter(is_open).map(|host| &*host.name).collect();
     hosts.retain(|&host| {
         host != except && (!is_new || server["_host"].as_str().is_none_or(|it| it == host))
     });

@@ -55,6 +55,7 @@ fn requested(nova: &Nova, request: &Request) -> Result<Value> {
         _ => return Err(invalid("policy", &format!("Value: {policy}"))),
     }
     let count = nova.groups.with("project_id", project).count() as i64;
+    nova.enforce_limits(project, &[("server_groups", count, 1)])?;
     if !nova.quotas.allows(project, "server_groups", count + 1) {
         return Err(Error::forbidden("Quota exceeded, too many server groups."));
     }

@@ -19,6 +19,7 @@ const CHANGES: &[Field] = &[
     ("accessIPv6", 1, text),
     ("OS-DCF:diskConfig", 1, text),
     ("description", 19, optional_text),
+    ("pinned_availability_zone", 104, optional_text),
 ];
 
 const ARRIVALS: &[(&str, Microversion)] = &[
@@ -32,6 +33,7 @@ const ARRIVALS: &[(&str, Microversion)] = &[
     ("trusted_image_certificates", 63),
     ("server_groups", 71),
     ("locked_reason", 73),
+    ("pinned_availability_zone", 96),
 ];
 
 /// Handlers work on a copy of the server, which is stored only if they succeed.
@@ -44,6 +46,12 @@ pub(super) fn handle(pod: &mut State, request: &Request, id: &str, rest: &[&str]
         ("PUT", []) => {
             let changes = request.open("server")?;
             schema::check(request, changes, CHANGES, &[])?;
+            if let Some(zone) = changes.get("pinned_availability_zone") {
+                if !zone.is_null() && *zone != pod.nova.zone_of(&server) {
+                    return Err(Error::conflict("Server can only be pinned to its current zone."));
+                }
+                server["_zone"] = zone.clone();
+            }
             server.merge(changes);
             show(pod, request, &server)
         }
@@ -137,6 +145,7 @@ pub(crate) fn complete(pod: &State, server: &Value) -> Value {
     view.keep(|field| !field.starts_with('_'));
     view.merge(&json!({
         "hostId": host_id(server),
+        "pinned_availability_zone": server["_zone"],
         "image": if image.is_empty() { json!("") } else { json!({"id": image}) },
         "flavor": flavors::embedded(&server["_flavor"]),
         "addresses": interfaces::addresses(&pod.neutron, server.id(), true),

@@ -1,6 +1,12 @@
+use std::collections::BTreeMap;
+
 use sea_orm::entity::prelude::*;
 
+use super::scheduling::Workload;
 use crate::value::{Json, PodId, Timestamp, VlanRange, VniRange};
+
+/// The pod's names for its zones, each with whether it has an enabled host or back end.
+pub type OwnZones = BTreeMap<String, bool>;
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "pods")]
@@ -8,10 +14,14 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: PodId,
     pub region_name: String,
-    /// The zone that users see. Empty for the top's own region, which hosts nothing.
+    /// The zone that users see. With `own_zones`, their name for `pod_az_name`, if there is one.
     pub az_name: String,
     /// The zone inside the pod; empty for the pod's default.
     pub pod_az_name: String,
+    /// Users see each of the pod's own zones, and not the whole pod as one.
+    pub own_zones: bool,
+    /// As last read. A workload is missing until its service has answered once.
+    pub zones: Option<Json<BTreeMap<Workload, OwnZones>>>,
     pub dc_name: String,
     /// What the pod allocates from by itself.
     pub vlan_ranges: Json<Vec<VlanRange>>,
@@ -39,6 +49,8 @@ impl Model {
             region_name: String::new(),
             az_name: String::new(),
             pod_az_name: String::new(),
+            own_zones: false,
+            zones: None,
             dc_name: String::new(),
             vlan_ranges: Json::default(),
             vni_ranges: Json::default(),
@@ -52,8 +64,13 @@ impl Model {
         }
     }
 
+    /// Tricircle's record of the top's own region, which is in no zone and hosts nothing.
     pub fn is_top(&self) -> bool {
-        self.az_name.is_empty()
+        self.az_name.is_empty() && !self.own_zones
+    }
+
+    pub fn zones_of(&self, workload: Workload) -> Option<&OwnZones> {
+        self.zones.as_ref()?.get(&workload)
     }
 }
 

@@ -72,6 +72,10 @@ class Endpoint:
             raise ApiError(method, self.base + path, response)
         return response.body
 
+    def at(self, microversion: str) -> "Endpoint":
+        """Takes one such as `compute 2.77`."""
+        return Endpoint(self.base, {**self.headers, "OpenStack-API-Version": microversion})
+
     def find(self, path: str) -> Any:
         """GET, with None in place of 404."""
         return self._unless_missing("GET", path)

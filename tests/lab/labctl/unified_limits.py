@@ -1,5 +1,7 @@
 """Nova's quotas as limits in Keystone, which `lab up --unified-limits` switches on in pod1."""
 
+from urllib.parse import urlencode
+
 from . import layout, resources
 from .api import Cloud
 
@@ -28,7 +30,8 @@ def register() -> None:
     keystone("PUT", f"/system/users/{user['id']}/roles/{role['id']}")
     (nova,) = resources.listed(keystone, "service", type="compute")
     place = {"service_id": nova["id"], "region_id": layout.region(POD)}
-    known = {it["resource_name"] for it in resources.listed(keystone, "registered_limit", **place)}
+    registered = keystone("GET", f"/registered_limits?{urlencode(place)}")["registered_limits"]
+    known = {it["resource_name"] for it in registered}
     if missing := [
         place | {"resource_name": name, "default_limit": limit}
         for name, limit in _DEFAULTS.items()

@@ -114,7 +114,7 @@ async fn a_bad_request_changes_nothing() {
         ("flavorRef", json!("none")),
         ("flavorRef", Value::Null),
         ("imageRef", json!(NOBODY)),
-        ("availability_zone", json!("nova")),
+        ("availability_zone", json!("nowhere")),
         ("networks", Value::Null),
         ("networks", json!("some")),
         ("networks", json!([{}])),

@@ -174,6 +174,7 @@ async fn a_boot_whose_gateway_died_before_asking_the_pod_is_given_back() {
         security_groups: Vec::new(),
         group: None,
         constraints: Vec::new(),
+        neighbours_zone: None,
         creates_volumes: false,
         min_count: 2,
         max_count: 2,

@@ -11,6 +11,7 @@ mod lists;
 mod quotas;
 mod server_groups;
 mod servers;
+mod unified_limits;
 mod versions;
 
 use serde_json::Value;

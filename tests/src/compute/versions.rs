@@ -28,6 +28,36 @@ async fn the_newest_microversion_is_the_one_that_every_pod_has() {
 }
 
 #[tokio::test]
+async fn flavors_and_queries_change_at_2_102() {
+    let top = Federation::start(1).await;
+    top.sim.pod("Pod1").nova().set_max_microversion(105);
+    assert_eq!(top.demo().get("/compute/v2.1/").await.expect(200)["version"]["version"], "2.104");
+    let admin = top.admin().nova();
+    let (before, since) = (admin.at(101), admin.at(102));
+
+    let found = since.get("flavors/detail?name=%5Em1.T").await.expect(200)["flavors"].take();
+    let old = before.get("flavors/1").await.expect(200)["flavor"].take();
+    assert_eq!((&found[0]["name"], &found[1]), (&json!("m1.tiny"), &json!(null)));
+    for field in ["rxtx_factor", "OS-FLV-DISABLED:disabled"] {
+        assert!(old.get(field).is_some() && found[0].get(field).is_none(), "{field}");
+    }
+    before.get("flavors?name=m1").await.refused(400, "badRequest");
+    since.get("flavors?name=(").await.refused(400, "badRequest");
+    let flavor =
+        json!({"flavor": {"name": "f", "vcpus": 1, "ram": 1, "disk": 1, "rxtx_factor": 2}});
+    since.post("flavors", flavor.clone()).await.refused(400, "badRequest");
+    before.post("flavors", flavor).await.expect(200);
+
+    let server = format!("servers/{}?x=1", admin.boot(json!({})).await);
+    for path in
+        ["flavors/1?x=1", "flavors?sort_key=rxtx_factor", "os-availability-zone?x=1", &server]
+    {
+        before.get(path).await.expect(200);
+        since.get(path).await.refused(400, "badRequest");
+    }
+}
+
+#[tokio::test]
 async fn the_url_may_name_the_tokens_project_and_no_other() {
     let top = Federation::start(1).await;
     let (demo, alt) = (top.demo(), top.alt());

@@ -11,7 +11,9 @@ use crate::harness::{Database, Federation, eventually, id};
 async fn healthy() -> Federation {
     let top = Federation::start(2).await;
     register_catalog(&top.app().cloud, "Central", top.url()).await.unwrap();
-    for region in ["Pod1", "Pod2"] {
+    for (region, zone) in [("Pod1", "az1"), ("Pod2", "az2")] {
+        top.sim.pod(region).set_zones([zone; 2]);
+        top.sim.pod(region).add_metadata_agents();
         let declared = json!({"vlan_ranges": ["physnet1:2000:2999"], "vni_ranges": ["1:4000"]});
         top.change_pod(region, declared).await;
     }
@@ -52,7 +54,7 @@ impl Federation {
 #[tokio::test]
 async fn a_healthy_deployment_passes_every_check_and_is_not_changed() {
     let top = healthy().await;
-    top.change_pod("Pod1", json!({"pod_az_name": "nova"})).await;
+    top.change_pod("Pod1", json!({"pod_az_name": "az1"})).await;
     top.settle().await;
     let changes = top.calls_that_change();
 
@@ -69,6 +71,7 @@ async fn a_healthy_deployment_passes_every_check_and_is_not_changed() {
         "quotas",
         "flavors",
         "zone",
+        "metadata",
         "images",
         "ranges",
         "gateways",
@@ -192,6 +195,54 @@ async fn what_a_pod_lacks_is_named() {
     ];
     assert_lines(&found, "failed", &failures);
     assert_lines(&found, "warning", &["extensions: Pod1: Neutron lacks segment"]);
+}
+
+#[tokio::test]
+async fn a_zone_that_guests_know_by_another_name_is_named() {
+    let top = healthy().await;
+    let differs = "zone: Pod1: guests read nova from metadata where the top says az1";
+    top.sim.pod("Pod1").set_zones(["nova"; 2]);
+    let found = top.doctor(&[]).await;
+    assert_lines(&found, "warning", &[]);
+    assert!(lines(&found, "ok").contains(&format!("{differs}; the top takes either")), "{found}");
+
+    top.sim.pod("Pod2").set_zones(["nova"; 2]);
+    top.resync_and_settle("Pod1").await;
+    top.resync_and_settle("Pod2").await;
+    let ambiguous =
+        [&*format!("{differs}*could mean az1, az2"), "zone: Pod2: *could mean az1, az2"];
+    assert_lines(&top.doctor(&[]).await, "warning", &ambiguous);
+
+    top.change_pod("Pod2", json!({"own_zones": true, "az_name": ""})).await;
+    assert_lines(&top.doctor(&[]).await, "warning", &[&format!("{differs}*is another zone")]);
+}
+
+#[tokio::test]
+async fn the_service_role_is_needed_by_pods_from_2024_1() {
+    let top = healthy().await;
+    top.sim.add_user("only-admin", "service", &["admin"]);
+    top.sim.pod("Pod1").nova().set_max_microversion(96);
+    top.sim.pod("Pod2").nova().set_max_microversion(95);
+    assert_lines(&top.doctor(&[]).await, "failed", &[]);
+
+    let found = top.doctor(&[("TREFOIL_KEYSTONE__USERNAME", "only-admin")]).await;
+
+    assert_lines(&found, "warning", &["keystone: user only-admin: lacks the service role"]);
+    assert_lines(&found, "failed", &["roles: Pod1: *binding:profile"]);
+}
+
+#[tokio::test]
+async fn unified_limits_that_cannot_be_raised_are_not_said_to_be() {
+    let top = healthy().await;
+    top.sim.use_unified_limits("Pod1");
+    let higher =
+        [("TREFOIL_COMPUTE__QUOTA_CORES", "21"), ("TREFOIL_COMPUTE__QUOTA_KEY_PAIRS", "101")];
+
+    let found = top.doctor(&higher).await;
+
+    assert_lines(&found, "warning", &["quotas: Pod1: *cannot raise these: key_pairs 100 < 101"]);
+    let raised = "quotas: Pod1: trefoil raises these as needed: cores 20 < 21";
+    assert!(lines(&found, "ok").contains(&raised.into()), "{found}");
 }
 
 #[tokio::test]

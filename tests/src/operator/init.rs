@@ -40,7 +40,7 @@ async fn the_file_works_and_the_chosen_regions_are_pods() {
     let pods = pods_served(&shell, "etc/my.toml").await;
     assert_eq!(pods.lines().count(), 3, "{pods}");
     has(&pods, "\nPod1 az1 up ");
-    has(&pods, "\nPod3 Pod3 up ");
+    has(&pods, "\nPod3 nova up ");
 }
 
 #[tokio::test]
@@ -54,7 +54,10 @@ async fn a_file_is_replaced_only_by_force() {
     shell.run("init --force --database sqlite://trefoil.db --pod Pod1=az1").await;
     assert_eq!(mode(&shell, "trefoil.db"), 0o600);
     let again = shell.run("init --force --all-pods").await;
-    has(&again, "Pod Pod1 is registered already, in zone az1.\nRegistered pod Pod2 in zone Pod2.");
+    has(
+        &again,
+        "Pod Pod1 is registered already, in zone az1.\nRegistered pod Pod2 with its own zones.",
+    );
     assert_eq!(mode(&shell, "trefoil.toml"), 0o600);
 }
 
@@ -92,5 +95,8 @@ async fn on_a_terminal_each_region_is_offered() {
     let output = script.stdin(File::open(shell.path("typed")).unwrap()).output().await.unwrap();
     let screen = String::from_utf8(output.stdout).unwrap().replace('\r', "");
     has(&screen, "Register region Pod2 as a pod? [yes] Answer yes or no.");
-    has(&screen, "Registered pod Pod1 in zone east.\nRegistered pod Pod3 in zone Pod3.\nWrote ");
+    has(
+        &screen,
+        "Registered pod Pod1 in zone east.\nRegistered pod Pod3 with its own zones.\nWrote ",
+    );
 }

@@ -145,7 +145,7 @@ async fn zones_are_the_tops_and_a_pod_gets_only_one_that_its_cinder_has() {
         texts(zones["availabilityZoneInfo"].as_array().unwrap(), "zoneName"),
         ["az1", "az2"]
     );
-    assert!(cinder.try_create(inside("nova")).await.refused(400, "badRequest").contains("nova"));
+    assert!(cinder.try_create(inside("az9")).await.refused(400, "badRequest").contains("az9"));
 }
 
 #[tokio::test]

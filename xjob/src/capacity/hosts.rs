@@ -5,8 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use trefoil_pods::{Client, Error};
-use trefoil_store::table::scheduling::Usage;
+use trefoil_plugin::scheduling::capacity::Reading;
+use trefoil_pods::{Client, Error, Method};
+use trefoil_store::table::pod::OwnZones;
+use trefoil_store::table::scheduling::{Usage, Usages};
+
+use crate::service::PodService;
 
 /// What nearly every server needs. A pod that is out of anything else can still take most.
 const CLASSES: [&str; 3] = ["VCPU", "MEMORY_MB", "DISK_GB"];
@@ -20,8 +24,66 @@ struct Resource {
     used: u64,
 }
 
-/// Totals over the hosts that are enabled.
-pub(super) async fn usage(placement: &Client) -> Result<BTreeMap<String, Usage>, Error> {
+/// Totals over the hosts that are enabled: of the whole pod, and of each of `zones`.
+pub(super) async fn read(
+    placement: &Client,
+    nova: &PodService,
+    zones: Option<&OwnZones>,
+) -> Result<Reading, Error> {
+    let hosts = hosts(placement).await?;
+    let mut by_zone = BTreeMap::new();
+    if let Some(zones) = zones {
+        let homes = homes(placement, nova).await?;
+        // A host in no zone's aggregate is in Nova's default zone, whose name no API tells.
+        let mut unclaimed = zones.keys().filter(|&zone| homes.values().all(|home| home != zone));
+        let default = unclaimed.find(|&zone| zones[zone]);
+        for zone in zones.keys() {
+            let own = hosts.iter().filter(|(id, _)| homes.get(*id).or(default) == Some(zone));
+            by_zone.insert(zone.clone(), totals(own.map(|(_, resources)| resources)));
+        }
+    }
+    Ok(Reading::Usage(totals(hosts.values()), by_zone))
+}
+
+/// By provider.
+async fn hosts(placement: &Client) -> Result<HashMap<String, Resources>, Error> {
+    let enabled = providers(placement, ("required", "!COMPUTE_STATUS_DISABLED")).await?;
+    let mut summaries = summaries(placement).await?;
+    let (mut hosts, mut others) = (HashMap::new(), Vec::new());
+    for id in enabled {
+        match summaries.remove(&id) {
+            Some(summary) => {
+                hosts.insert(id, summary.resources);
+            }
+            None => others.push(async move {
+                resources_of(placement, &id).await.map(|resources| (id, resources))
+            }),
+        }
+    }
+    let others = stream::iter(others).buffer_unordered(CONCURRENT_CALLS);
+    hosts.extend(others.try_collect::<Vec<_>>().await?);
+    Ok(hosts)
+}
+
+/// The zone of each provider that an aggregate puts into one. Nova mirrors those in Placement.
+async fn homes(placement: &Client, nova: &PodService) -> Result<HashMap<String, String>, Error> {
+    #[derive(Deserialize)]
+    struct Aggregate {
+        uuid: String,
+        availability_zone: Option<String>,
+    }
+
+    let reply = nova.request(Method::GET, &["os-aggregates"]).send().await?;
+    let mut homes = HashMap::new();
+    for Aggregate { uuid, availability_zone } in reply.open::<Vec<Aggregate>>("aggregates")? {
+        let Some(zone) = availability_zone else { continue };
+        let members = providers(placement, ("member_of", &uuid)).await?;
+        homes.extend(members.into_iter().map(|id| (id, zone.clone())));
+    }
+    Ok(homes)
+}
+
+async fn providers(placement: &Client, filter: (&str, &str)) -> Result<Vec<String>, Error> {
     #[derive(Deserialize)]
     struct Providers {
         resource_providers: Vec<Provider>,
@@ -31,19 +93,8 @@ pub(super) async fn usage(placement: &Client) -> Result<BTreeMap<String, Usage>,
         uuid: String,
     }
 
-    let enabled = [("required", "!COMPUTE_STATUS_DISABLED")];
-    let providers: Providers = get(placement, &["resource_providers"], &enabled).await?;
-    let mut summaries = summaries(placement).await?;
-    let (mut hosts, mut others) = (Vec::new(), Vec::new());
-    for Provider { uuid } in providers.resource_providers {
-        match summaries.remove(&uuid) {
-            Some(summary) => hosts.push(summary.resources),
-            None => others.push(resources_of(placement, uuid)),
-        }
-    }
-    let others = stream::iter(others).buffer_unordered(CONCURRENT_CALLS);
-    hosts.extend(others.try_collect::<Vec<_>>().await?);
-    Ok(totals(hosts))
+    let found: Providers = get(placement, &["resource_providers"], &[filter]).await?;
+    Ok(found.resource_providers.into_iter().map(|provider| provider.uuid).collect())
 }
 
 #[derive(Deserialize)]
@@ -63,7 +114,7 @@ async fn summaries(placement: &Client) -> Result<HashMap<String, Summary>, Error
     Ok(candidates.provider_summaries)
 }
 
-async fn resources_of(placement: &Client, provider: String) -> Result<Resources, Error> {
+async fn resources_of(placement: &Client, provider: &str) -> Result<Resources, Error> {
     #[derive(Deserialize)]
     struct Inventories {
         inventories: HashMap<String, Inventory>,
@@ -79,7 +130,7 @@ async fn resources_of(placement: &Client, provider: String) -> Result<Resources,
         usages: HashMap<String, u64>,
     }
 
-    let path = |part| ["resource_providers", &provider, part];
+    let path = |part| ["resource_providers", provider, part];
     let Inventories { inventories } = get(placement, &path("inventories"), &[]).await?;
     if !CLASSES.iter().any(|class| inventories.contains_key(*class)) {
         return Ok(Resources::new());
@@ -100,12 +151,12 @@ async fn get<T: DeserializeOwned>(
     placement.get(path).query(query).header("OpenStack-API-Version", "placement 1.29").json().await
 }
 
-fn totals(hosts: Vec<Resources>) -> BTreeMap<String, Usage> {
+fn totals<'a>(hosts: impl Iterator<Item = &'a Resources>) -> Usages {
     // Without it, a pod whose hosts are all disabled would look empty.
     let mut totals = BTreeMap::from([("MEMORY_MB".to_owned(), Usage::default())]);
-    let resources = hosts.into_iter().flatten();
+    let resources = hosts.flatten();
     for (class, resource) in resources.filter(|(class, _)| CLASSES.contains(&class.as_str())) {
-        *totals.entry(class).or_default() +=
+        *totals.entry(class.clone()).or_default() +=
             Usage { used: resource.used, total: resource.capacity };
     }
     totals

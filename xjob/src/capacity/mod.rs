@@ -1,25 +1,32 @@
-//! Reads how full a pod is, for the choice of pod.
+//! Reads which zones a pod has and how full it is, for the choice of pod.
 //!
 //! The figures are only advice, so a pod that gives none does not fail the job. The error is kept
 //! beside the last figures instead.
 
 mod hosts;
 mod storage;
+mod zones;
 
 use std::time::Duration;
 
 use trefoil_plugin::scheduling::Workload;
 use trefoil_plugin::scheduling::capacity::{self, Reading};
+use trefoil_plugin::zone;
 use trefoil_pods::{Cloud, Service};
+use trefoil_store::table::Pod;
 
 use crate::error::Result;
 use crate::run::{Next, Run};
+use crate::service::PodService;
+pub use zones::list_zones;
 
 const INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    run.jobs.read_zones(std::slice::from_ref(&run.pod), Workload::ALL).await?;
+    let pod = &zone::pod(run.db(), run.pod.id).await?;
     let update = async |workload| {
-        let reading = &read(&run.jobs.cloud, &run.pod.region_name, workload).await;
+        let reading = &read(&run.jobs.cloud, pod, workload).await;
         run.write(|op| async move {
             Ok(capacity::record(&op.tx, run.pod.id, workload, reading.clone()).await?)
         })
@@ -29,7 +36,8 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     Ok(Next::LookAgain(INTERVAL))
 }
 
-async fn read(cloud: &Cloud, region: &str, workload: Workload) -> Reading {
+async fn read(cloud: &Cloud, pod: &Pod, workload: Workload) -> Reading {
+    let region = &pod.region_name;
     let (needed, source) = match workload {
         Workload::Server => (Service::Compute, Service::Placement),
         Workload::Volume => (Service::Volume, Service::Volume),
@@ -38,9 +46,10 @@ async fn read(cloud: &Cloud, region: &str, workload: Workload) -> Reading {
         return Reading::NotOffered;
     }
     let source = cloud.as_service(region, source);
-    let usage = match workload {
-        Workload::Server => hosts::usage(&source).await,
-        Workload::Volume => storage::usage(&source).await,
+    let zones = pod.zones_of(workload).filter(|zones| pod.own_zones && zones.len() > 1);
+    let reading = match workload {
+        Workload::Server => hosts::read(&source, &PodService::nova(cloud, pod), zones).await,
+        Workload::Volume => storage::read(&source, zones.is_some()).await,
     };
-    usage.map_or_else(|error| Reading::Failed(error.detail()), Reading::Usage)
+    reading.unwrap_or_else(|error| Reading::Failed(error.detail()))
 }

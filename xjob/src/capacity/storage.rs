@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
+use trefoil_plugin::scheduling::capacity::Reading;
 use trefoil_pods::{Client, Error};
-use trefoil_store::table::scheduling::Usage;
+use trefoil_store::table::scheduling::{Usage, Usages};
 
 #[derive(Deserialize)]
 struct Pools {
@@ -14,20 +15,48 @@ struct Pools {
 
 #[derive(Deserialize)]
 struct Pool {
+    /// `host@backend#pool`
+    name: String,
     #[serde(default)]
     capabilities: Value,
 }
 
-/// Empty if any pool's size is unknown or infinite, or none has reported yet.
-pub(super) async fn usage(cinder: &Client) -> Result<BTreeMap<String, Usage>, Error> {
+pub(super) async fn read(cinder: &Client, has_zones: bool) -> Result<Reading, Error> {
+    #[derive(Deserialize)]
+    struct Backend {
+        host: String,
+        zone: String,
+        cluster: Option<String>,
+    }
+
     let request = cinder.get(&["scheduler-stats", "get_pools"]).query(&[("detail", "true")]);
     let Pools { pools } = request.json().await?;
-    let each: Option<Vec<_>> = pools.iter().map(|pool| gigabytes(&pool.capabilities)).collect();
-    let mut totals = BTreeMap::<_, Usage>::new();
+    let mut by_zone = BTreeMap::new();
+    if has_zones {
+        // From 3.7 a service names its cluster, after which the pools of a cluster are named.
+        let request = cinder.get(&["os-services"]).header("OpenStack-API-Version", "volume 3.7");
+        let reply = request.query(&[("binary", "cinder-volume")]).send().await?;
+        let backends: Vec<Backend> = reply.open("services")?;
+        for zone in backends.iter().map(|backend| &backend.zone) {
+            let is_own = |pool: &&Pool| {
+                let owner = pool.name.split('#').next();
+                let mut own = backends.iter().filter(|backend| backend.zone == *zone);
+                own.any(|it| owner == Some(&*it.host) || owner == it.cluster.as_deref())
+            };
+            by_zone.insert(zone.clone(), totals(pools.iter().filter(is_own)));
+        }
+    }
+    Ok(Reading::Usage(totals(pools.iter()), by_zone))
+}
+
+/// Empty if any pool's size is unknown or infinite, or none has reported yet.
+fn totals<'a>(pools: impl Iterator<Item = &'a Pool>) -> Usages {
+    let each: Option<Vec<_>> = pools.map(|pool| gigabytes(&pool.capabilities)).collect();
+    let mut totals = Usages::new();
     for usage in each.unwrap_or_default() {
         *totals.entry("VOLUME_GB".into()).or_default() += usage;
     }
-    Ok(totals)
+    totals
 }
 
 /// A thin pool is full when its disks are, or when it has promised all that it may.

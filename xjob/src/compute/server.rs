@@ -112,6 +112,8 @@ pub(super) struct PodServer {
     addresses: HashMap<String, Vec<Value>>,
     #[serde(rename = "OS-EXT-SRV-ATTR:host")]
     host: Option<String>,
+    #[serde(rename = "OS-EXT-AZ:availability_zone")]
+    zone: Option<String>,
     #[serde(rename = "OS-EXT-STS:task_state")]
     task_state: Option<String>,
 }
@@ -141,6 +143,7 @@ impl PodServer {
             name: self.name.clone(),
             status: self.status.clone(),
             host: self.host.clone().unwrap_or_default(),
+            zone: self.zone.clone().unwrap_or_default(),
             image_id: self.image["id"].as_str().unwrap_or_default().into(),
             flavor_name: self.flavor.original_name.clone(),
             cores: self.flavor.vcpus,

@@ -41,6 +41,7 @@ struct Shown {
     created_at: NaiveDateTime,
     metadata: HashMap<String, Option<String>>,
     volume_type: Option<String>,
+    availability_zone: Option<String>,
     migration_status: Option<String>,
     volume_id: Option<Uuid>,
 }
@@ -113,6 +114,7 @@ impl<'a> Look<'a> {
             name: shown.name,
             size: shown.size,
             type_id: type_id.as_deref().copied(),
+            zone: shown.availability_zone.unwrap_or_default(),
             volume_id: shown.volume_id,
             marked: marker.and_then(|marker| self.jobs.markers.read(&marker)?.parse().ok()),
             is_changing: CHANGING.contains(&shown.status.as_str()),

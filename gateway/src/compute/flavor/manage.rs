@@ -57,7 +57,8 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
 }
 
 fn read_new(call: &Call) -> Result<Flavor, Fault> {
-    let mut known = vec!["id", "name", "vcpus", "ram", "disk", "swap", "rxtx_factor"];
+    let mut known = vec!["id", "name", "vcpus", "ram", "disk", "swap"];
+    known.extend((!call.since(102)).then_some("rxtx_factor"));
     known.extend([EPHEMERAL, IS_PUBLIC].into_iter().chain(call.since(55).then_some("description")));
     let fields = Fields::open(&call.body, "flavor")?.only(&known)?;
     let required = |name, least| fields.number(name, least..=LARGEST)?.ok_or(Fields::missing(name));

@@ -2,8 +2,10 @@
 
 mod manage;
 
+use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 use trefoil_plugin::compute::{boot, flavor};
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, FlavorCopy};
 
@@ -51,7 +53,7 @@ pub(super) async fn realise(call: &Call, pod: &Pod, flavor: &Flavor) -> Result<(
     match requested(call, &flavor.id).await?.copies.get(&pod.id) {
         Some(FlavorCopy::Barred(reason)) => Err(Fault::conflict(format!(
             "In zone {}, {}.",
-            pod.az_name,
+            zone::label(pod),
             boot::barred(flavor, reason)
         ))),
         _ => Ok(()),
@@ -59,8 +61,11 @@ pub(super) async fn realise(call: &Call, pod: &Pod, flavor: &Flavor) -> Result<(
 }
 
 async fn list(call: &Call, view: fn(&Call, &Flavor) -> Value) -> Outcome {
-    let known = ["limit", "marker", "is_public", "minRam", "minDisk", "sort_key", "sort_dir"];
+    let mut known =
+        vec!["limit", "marker", "is_public", "minRam", "minDisk", "sort_key", "sort_dir"];
+    known.extend(call.since(102).then_some("name"));
     check_query(call, &known)?;
+    let name = call.query.get("name").filter(|_| call.since(102)).map(name_pattern).transpose()?;
     let (caller, paging) = (call.user.caller(), Paging::read(&call.query)?);
     let least = |key| Ok::<_, Fault>(call.query.count(key)?.unwrap_or(0) as u64);
     let (ram, disk) = (least("minRam")?, least("minDisk")?);
@@ -75,6 +80,7 @@ async fn list(call: &Call, view: fn(&Call, &Flavor) -> Value) -> Outcome {
         let is_wanted =
             is_public.is_none_or(|wanted| if wanted { is_open } else { !flavor.is_public });
         is_wanted
+            && name.as_ref().is_none_or(|pattern| pattern.is_match(&flavor.name))
             && flavor.size.ram.unsigned_abs() >= ram
             && flavor.size.disk.unsigned_abs() >= disk
     };
@@ -86,6 +92,16 @@ async fn list(call: &Call, view: fn(&Call, &Flavor) -> Value) -> Outcome {
     flavors.sort_by(|(a, _), (b, _)| order.compare(a, b));
     let page = paging.cut(flavors, |(_, flavor)| &flavor.id)?;
     Ok(paging.answer(call, "flavors", page.iter().map(|(_, flavor)| view(call, flavor)).collect()))
+}
+
+/// Nova hands it to its database, and MySQL ignores case.
+fn name_pattern(text: &str) -> Result<Regex, Fault> {
+    let pattern = RegexBuilder::new(text).case_insensitive(true).size_limit(1 << 20).build();
+    pattern.map_err(|_| {
+        Fault::bad_request(format!(
+            "Invalid input for query parameter name: '{text}' is not a regular expression."
+        ))
+    })
 }
 
 /// What flavors are sorted by, under the names of Nova's columns.
@@ -112,7 +128,7 @@ fn order(call: &Call) -> Result<Order, Fault> {
         "root_gb" => "/disk",
         "ephemeral_gb" => "/ephemeral",
         "swap" => "/swap",
-        "rxtx_factor" => "/rxtx_factor",
+        "rxtx_factor" if !call.since(102) => "/rxtx_factor",
         other => return Err(invalid("sort_key", other)),
     };
     let descending = match call.query.get("sort_dir").unwrap_or("asc") {
@@ -147,10 +163,12 @@ fn detailed(call: &Call, flavor: &Flavor) -> Value {
     view["ram"] = json!(size.ram);
     view["disk"] = json!(size.disk);
     view["swap"] = if size.swap == 0 && !call.since(75) { json!("") } else { json!(size.swap) };
-    view["rxtx_factor"] = json!(size.rxtx_factor);
     view["OS-FLV-EXT-DATA:ephemeral"] = json!(size.ephemeral);
-    view["OS-FLV-DISABLED:disabled"] = json!(false);
     view["os-flavor-access:is_public"] = json!(flavor.is_public);
+    if !call.since(102) {
+        view["rxtx_factor"] = json!(size.rxtx_factor);
+        view["OS-FLV-DISABLED:disabled"] = json!(false);
+    }
     if call.since(61) {
         view["extra_specs"] = json!(*flavor.extra_specs);
     }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use trefoil_plugin::compute::{nic, server};
+use trefoil_plugin::zone::label;
 use trefoil_store::table::compute::Change;
 
 use super::{Server, metadata, security_group};
@@ -89,14 +90,11 @@ async fn unshelve(server: &Server<'_>) -> Outcome {
     else {
         return server.relay().await;
     };
-    if zone != pod.az_name {
-        let own = &pod.az_name;
-        return Err(Fault::bad_request(format!(
-            "A server cannot leave its zone, {own}, for {zone}."
-        )));
-    }
+    let pod_zone = zone::within(call, pod, zone).await?.ok_or_else(|| {
+        Fault::bad_request(format!("A server cannot leave its zone, {}, for {zone}.", label(pod)))
+    })?;
     let mut fields = Fields::open(&body, "unshelve")?.0.clone();
-    zone::translate(&mut fields, pod);
+    zone::translate(&mut fields, &pod_zone);
     body["unshelve"] = if fields.is_empty() { Value::Null } else { fields.into() };
     server.translated(call.send(call.forward(pod).body(&body)).await).await
 }

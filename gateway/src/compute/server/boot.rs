@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::boot::{self, Begun};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::scheduling::{Demand, Health};
+use trefoil_plugin::scheduling::{Demand, Health, Workload};
+use trefoil_plugin::zone::{all_names, resolve};
 use trefoil_pods::Microversion;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
@@ -28,8 +29,8 @@ pub(super) async fn boot(call: &Call) -> Outcome {
     let (caller, hold) = (call.user.caller(), app.config.compute.hold);
     let health = health(call, &request).await?;
     let begun = boot::begin(&app.plugin, &caller, &request.top, &limits, &health, hold).await;
-    let Begun { pod, servers } = begun.map_err(refusal)?;
-    let launch = Launch { call, request: &request, pod: &pod };
+    let Begun { pod, pod_zone, servers } = begun.map_err(refusal)?;
+    let launch = Launch { call, request: &request, pod: &pod, pod_zone: &pod_zone };
 
     let mut template = match launch.prepare(&servers).await {
         Ok(template) => template,
@@ -76,8 +77,10 @@ async fn demand_of(call: &Call, request: &BootRequest) -> Result<Demand, Fault> 
 
 /// Pods are worth asking only where there is a choice.
 async fn health(call: &Call, request: &BootRequest) -> Result<Health, Fault> {
-    let (pods, zone) = (call.pods().await?, request.top.zone.as_ref());
-    match pods.iter().filter(|pod| zone.is_none_or(|zone| *zone == pod.az_name)).count() {
+    let pods = call.pods().await?;
+    let wanted = request.top.zone.as_ref().and_then(|it| resolve(&pods, Workload::Server, it).ok());
+    let has_it = |pod: &&Pod| wanted.as_ref().is_none_or(|it| all_names(pod).contains(it));
+    match pods.iter().filter(has_it).count() {
         0 | 1 => Ok(call.app.pod_health()),
         _ => Ok(demand_of(call, request).await?.health),
     }
@@ -99,18 +102,19 @@ struct Launch<'a> {
     call: &'a Call,
     request: &'a BootRequest,
     pod: &'a Pod,
+    pod_zone: &'a str,
 }
 
 impl Launch<'_> {
     /// Gives the pod what all the servers need, and returns the request in its terms.
     async fn prepare(&self, servers: &[(Boot, Vec<PortId>)]) -> Result<Value, Fault> {
-        let Self { call, request, pod } = *self;
+        let Self { call, request, pod, pod_zone } = *self;
         flavor::realise(call, pod, &request.top.flavor).await?;
         if let Some(key) = &request.key_pair {
             key_pair::realise(call, pod, key).await?;
         }
         let mut server = Fields::open(&call.body, "server")?.0.clone();
-        zone::translate(&mut server, pod);
+        zone::translate(&mut server, pod_zone);
         for handled in ["min_count", "max_count", "return_reservation_id", "security_groups"] {
             server.remove(handled);
         }

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use trefoil_plugin::compute::server;
+use trefoil_plugin::scheduling::Workload;
+use trefoil_plugin::zone::resolve;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
@@ -60,21 +62,23 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
     let paging = Paging::read(&call.query)?;
     let mut query = call.query.clone();
     let reserved = reservation(call, &mut query).await?;
-    let zone = zone(call, &mut query);
     let mut pods = call.pods().await?;
-    pods.retain(|pod| zone.is_none_or(|zone| zone == pod.az_name));
+    let zone = zone(call, &pods, &mut query);
+    pods.retain(|pod| pod.own_zones || zone.as_ref().is_none_or(|zone| *zone == pod.az_name));
+    let is_in_zone = |server: &Value| zone.as_ref().is_none_or(|zone| server[view::ZONE] == **zone);
 
     let adapt = |pod: &Pod, server: &mut Value| {
         view::adapt(pod, server);
         let id = server["id"].as_str().unwrap_or_default();
         reserved.as_ref().is_none_or(|reserved| reserved.contains(id))
+            && (!pod.own_zones || is_in_zone(server))
     };
     let (path, order) = (&["servers", "detail"], order(&query));
     let merge = Merge { call, path, envelope: "servers", order, paging: &paging, adapt: &adapt };
     let mut merging =
         merge.open(pods.iter().map(|pod| (pod.clone(), query.clone())).collect()).await?;
     for pod in merging.down() {
-        merging.stand_in(&pod, stubs(call, &pod).await?);
+        merging.stand_in(&pod, stubs(call, &pod).await?.into_iter().filter(is_in_zone).collect());
     }
     let mut page = merging.page(marked(call, &paging)).await?;
     settle_deletions(call, &page).await?;
@@ -100,9 +104,11 @@ async fn reservation(call: &Call, query: &mut Query) -> Result<Option<HashSet<St
 }
 
 /// Before 2.83, Nova ignores this filter unless an admin sends it.
-fn zone<'a>(call: &'a Call, query: &mut Query) -> Option<&'a str> {
+fn zone(call: &Call, pods: &[Pod], query: &mut Query) -> Option<String> {
     *query = query.clone().without(&["availability_zone"]);
-    call.query.get("availability_zone").filter(|_| call.since(83) || call.user.caller().is_admin())
+    let is_heeded = call.since(83) || call.user.caller().is_admin();
+    let name = call.query.get("availability_zone").filter(|_| is_heeded)?;
+    Some(resolve(pods, Workload::Server, name).unwrap_or_else(|_| name.into()))
 }
 
 /// Keys without a direction take the first one given. The newest comes first by default.

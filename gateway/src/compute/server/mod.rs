@@ -18,6 +18,7 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use uuid::Uuid;
 
+use super::zone;
 use crate::relay::{Answer, Call, Fault, Fields, Outcome};
 use crate::volume;
 pub(super) use boot::demand;
@@ -39,7 +40,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     }
     match (call.method.as_str(), below) {
         ("GET", []) => server.show().await,
-        ("PUT", []) => server.present(server.relay().await?).await,
+        ("PUT", []) => server.update().await,
         ("DELETE", []) => server.relay_deletion().await,
         ("POST", ["action"]) => Box::pin(action::perform(&server)).await,
         ("GET", ["ips", network @ ..]) => server.addresses(network).await,
@@ -101,6 +102,26 @@ impl<'a> Server<'a> {
     /// Puts the top's ids in place of the pod's, in an answer or a refusal.
     async fn translated(&self, outcome: Outcome) -> Outcome {
         ids::translate_outcome(self.call, &self.pod, outcome).await
+    }
+
+    async fn update(&self) -> Outcome {
+        let (call, mut body) = (self.call, self.call.body.clone());
+        if let Some(name) = call.body["server"][view::PINNED].as_str().filter(|_| call.since(104)) {
+            let own = zone::within(call, &self.pod, name).await?.ok_or_else(|| {
+                Fault::conflict(format!(
+                    "A server can only be pinned to the zone that it is in, not to {name}."
+                ))
+            })?;
+            body["server"][view::PINNED] = match own.is_empty() {
+                true => self.fetch().await?.body["server"][view::ZONE].take(),
+                false => own.into(),
+            };
+        }
+        let request = call.forward(&self.pod);
+        match call.send(if body.is_null() { request } else { request.body(&body) }).await {
+            Ok(answer) => self.present(answer).await,
+            refusal => self.translated(refusal).await,
+        }
     }
 
     /// Also swaps one volume for another.

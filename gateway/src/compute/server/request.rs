@@ -7,7 +7,7 @@ use trefoil_plugin::compute::{nic, server, server_group};
 use trefoil_plugin::first_network::Defaults;
 use trefoil_plugin::placement::Nic;
 use trefoil_plugin::scheduling::Constraint;
-use trefoil_store::table::compute::KeyPair;
+use trefoil_store::table::compute::{Boot, KeyPair};
 
 use super::metadata;
 use crate::compute::{bad_reference, flavor, key_pair};
@@ -60,10 +60,12 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         security_groups: security_groups(fields)?,
         group: None,
         constraints: disks.constraints.clone(),
+        neighbours_zone: None,
         creates_volumes: disks.creates_volumes(),
         min_count,
         max_count: max_count.min(MAX_COUNT),
     };
+    call.app.jobs.look_for_zones(top.zone.as_slice()).await?;
     if max_count > 1 {
         check_repeatable(&top, fields, disks.attaches_volumes)?;
     }
@@ -72,7 +74,13 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         if let Some(id) = hints.text("group")? {
             top.group = Some(server_group::show(db, &caller, id).await.map_err(bad_reference)?);
         }
-        top.constraints.extend(neighbours(call, hints).await?);
+        // To be on the same host as a server is to be in its pod and zone.
+        let neighbours = neighbours(call, hints).await?;
+        if let Some(first) = neighbours.first() {
+            let reason = "the servers of the same_host hint are in another pod";
+            top.constraints.push(Constraint::only(neighbours.iter().map(|it| it.pod_id), reason));
+            top.neighbours_zone = Some(first.pod_zone.clone());
+        }
     }
     top.constraints.extend(chosen_host(call, top.host.as_deref()).await?);
     let key_pair = match fields.text("key_name")? {
@@ -156,15 +164,13 @@ async fn chosen_host(call: &Call, host: Option<&str>) -> Result<Option<Constrain
     Ok(pod.map(|pod| Constraint::only([pod], format!("host {host} is in another pod"))))
 }
 
-/// To be on the same host as a server is to be in its pod.
-async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Constraint>, Fault> {
+async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Boot>, Fault> {
     let named = hints.get("same_host").into_iter().flat_map(one_or_many);
-    let mut pods = Vec::new();
+    let mut boots = Vec::new();
     for id in named.filter_map(|id| id.as_str()?.parse().ok()) {
         let boot = server::find(call.app.plugin.db(), id).await?;
         let boot = boot.filter(|boot| call.user.caller().speaks_for(&boot.project_id));
-        pods.push(boot.ok_or_else(|| bad_reference(server::missing(id)))?.pod_id);
+        boots.push(boot.ok_or_else(|| bad_reference(server::missing(id)))?);
     }
-    let reason = "the servers of the same_host hint are in another pod";
-    Ok(Vec::from_iter((!pods.is_empty()).then(|| Constraint::only(pods, reason))))
+    Ok(boots)
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 use trefoil_plugin::compute::nic::{self, Wiring};
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
 use uuid::Uuid;
@@ -11,15 +12,20 @@ use uuid::Uuid;
 use super::ids;
 use crate::relay::{Call, Fault, marker};
 
-const ZONE: &str = "OS-EXT-AZ:availability_zone";
+pub(super) const ZONE: &str = "OS-EXT-AZ:availability_zone";
+pub(super) const PINNED: &str = "pinned_availability_zone";
 const KIND: &str = "OS-EXT-IPS:type";
 const MAC: &str = "OS-EXT-IPS-MAC:mac_addr";
 
 /// The changes that need no records, which lists make before they sort.
 pub(super) fn adapt(pod: &Pod, server: &mut Value) {
-    replace(server, ZONE, pod.az_name.as_str());
-    if server["pinned_availability_zone"].is_string() {
-        replace(server, "pinned_availability_zone", pod.az_name.as_str());
+    if !pod.own_zones {
+        replace(server, ZONE, pod.az_name.as_str());
+    }
+    for field in [ZONE, PINNED] {
+        if let Some(name) = server[field].as_str().map(|own| zone::shown(pod, own).to_owned()) {
+            replace(server, field, name);
+        }
     }
     marker::hide(server);
 }
@@ -126,7 +132,7 @@ pub(super) fn stub(call: &Call, pod: &Pod, boot: &Boot) -> Value {
         "user_id": boot.user_id,
         "created": boot.created_at.utc().format("%Y-%m-%dT%H:%M:%SZ").to_string(),
         "image": image,
-        ZONE: pod.az_name,
+        ZONE: zone::of_server(pod, boot),
         "OS-EXT-STS:power_state": 0,
         "links": call.links(&format!("servers/{id}")),
     });

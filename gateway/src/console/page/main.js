@@ -40,7 +40,7 @@ async function refresh() {
   try {
     const [all, data] = await Promise.all([api.admin("GET", ["pods"]), at.page.load(at)]);
     if (own !== turn) return;
-    known = { pods: all.pods.filter((pod) => pod.az_name), path: at.path, data };
+    known = { pods: all.pods.filter((pod) => pod.az_name || pod.own_zones), path: at.path, data };
     show(session, at);
   } catch (error) {
     if (own !== turn) return;

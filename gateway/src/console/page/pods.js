@@ -2,7 +2,7 @@
 
 import { admin } from "./api.js";
 import { h } from "./dom.js";
-import { badge, bar, bytes, card, count, empty, link, name, number, when } from "./parts.js";
+import { badge, bar, bytes, card, count, empty, link, name, number, when, zones } from "./parts.js";
 
 const PROBE_EVERY_MS = 15_000;
 const SERVICES = { network: "Neutron", compute: "Nova", volume: "Cinder" };
@@ -37,7 +37,7 @@ export function draw(gateways, { pods }) {
 
 function podCard(pod, gateways) {
   const { status, services, jobs } = pod.health;
-  const place = [`Zone ${pod.az_name}`, pod.dc_name, pod.resource_affinity_tag].filter(Boolean);
+  const place = [zones(pod.zones.server), pod.dc_name, pod.resource_affinity_tag].filter(Boolean);
   const service = ([key, title]) => services[key] && badge(services[key], `${title} ${services[key]}`);
   const pending = [jobs.failing && `${count(jobs.failing, "job")} failing`, jobs.waiting && `${number(jobs.waiting)} waiting`];
   return h("section", { class: "card pod", "data-key": pod.pod_id },

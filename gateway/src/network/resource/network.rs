@@ -78,6 +78,7 @@ impl Created for Network {
     }
 
     async fn complete_new(call: &Call, new: &mut NewNetwork) -> Result<()> {
+        call.app.jobs.look_for_zones(&new.availability_zone_hints).await?;
         let names_pod = new.provider.physical_network.as_ref().is_some_and(|it| it.contains('#'));
         if names_pod
             || new.attributes.external != Some(true)

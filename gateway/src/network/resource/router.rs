@@ -65,6 +65,10 @@ impl Created for Router {
         })
     }
 
+    async fn complete_new(call: &Call, new: &mut NewRouter) -> Result<()> {
+        Ok(call.app.jobs.look_for_zones(&new.availability_zone_hints).await?)
+    }
+
     async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
         let networks = new.value.iter().filter_map(|router| router.gateway.as_ref());
         match network::any_adopted(call, networks.map(|gateway| gateway.network_id).collect())

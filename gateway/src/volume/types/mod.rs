@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
+use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::VolumeType;
 
@@ -52,10 +53,14 @@ pub(super) async fn realise(call: &Call, pod: &Pod, wanted: &VolumeType) -> Resu
     let now =
         catalog::show(call.app.plugin.db(), &call.user.caller(), &wanted.id.to_string()).await?;
     if let Some(obstacle) = catalog::obstacle(&now, pod) {
-        return Err(Fault::bad_request(format!("In zone {}, {obstacle}.", pod.az_name)));
+        return Err(Fault::bad_request(format!("In zone {}, {obstacle}.", zone::label(pod))));
     }
     now.copies.get(&pod.id).and_then(|copy| copy.id.clone()).ok_or_else(|| {
-        Fault::unavailable(format!("Zone {} does not have type {} yet.", pod.az_name, now.name))
+        Fault::unavailable(format!(
+            "Zone {} does not have type {} yet.",
+            zone::label(pod),
+            now.name
+        ))
     })
 }
 

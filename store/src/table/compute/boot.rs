@@ -17,10 +17,12 @@ pub struct Model {
     /// What the servers of one request have in common. An adopted server has its pod's.
     pub reservation_id: Option<String>,
     pub group_id: Option<Text<Uuid>>,
-    /// This and the next four are as last seen. The pod is the authority.
+    /// This and the next five are as last seen. The pod is the authority.
     pub name: String,
     pub status: String,
     pub host: String,
+    /// The pod's name for its zone. Empty until the pod has chosen one.
+    pub pod_zone: String,
     pub image_id: String,
     pub flavor_name: String,
     /// What the server counts against its project's quota.

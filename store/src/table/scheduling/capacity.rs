@@ -16,8 +16,9 @@ pub struct Model {
     pub workload: Workload,
     /// Whether the catalog has the service that the workload needs in the pod.
     pub offered: bool,
-    /// By resource, such as `VCPU`.
-    pub usage: Json<BTreeMap<String, Usage>>,
+    pub usage: Json<Usages>,
+    /// The same for each zone, by the pod's name for it, if the pod offers several.
+    pub zone_usage: Option<Json<BTreeMap<String, Usages>>>,
     pub read_at: Option<Timestamp>,
     /// Why the latest attempt brought no newer reading.
     pub error: Option<String>,
@@ -29,6 +30,9 @@ words! {
         Volume = "volume",
     }
 }
+
+/// By resource, such as `VCPU`.
+pub type Usages = BTreeMap<String, Usage>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {

@@ -4,4 +4,4 @@ pub mod binding;
 pub mod capacity;
 
 pub use binding::Model as Binding;
-pub use capacity::{Model as Capacity, Usage, Workload};
+pub use capacity::{Model as Capacity, Usage, Usages, Workload};

@@ -22,6 +22,10 @@ pub struct Model {
     pub size: i64,
     /// The top's id of its type, if the catalog has that.
     pub type_id: Option<Text<Uuid>>,
+    /// The pod's name for a volume's zone, as last seen.
+    pub pod_zone: String,
+    /// The zone of the pod's Nova that a volume was asked for, if Cinder has none of that name.
+    pub server_zone: Option<String>,
     /// The volume that a snapshot is of.
     pub volume_id: Option<Text<Uuid>>,
     /// The boot for which Nova is yet to make this volume.

@@ -64,7 +64,14 @@ def trace(stage: Stage) -> None:
 
 def doctor(_: Stage) -> None:
     healthy = _trefoil("doctor", "--timeout=60")
-    expect_equal("what is not ok", [it for it in healthy if it["status"] != "ok"], [])
+    # The lab serves no metadata, and every pod calls its zone `nova`.
+    doubts = [it for it in healthy if it["status"] != "ok"]
+    expect_equal(
+        f"what is not ok in {doubts}",
+        [(it["subject"], it["check"], it["status"]) for it in doubts],
+        [(f"Pod{n}", check, "warning") for n in (1, 2, 3) for check in ("zone", "metadata")],
+    )
+    expect("both names of the zone", re.match("guests read nova .* says az1", doubts[0]["finding"]))
     paths = [it["finding"].split(" (")[0] for it in healthy if it["check"] == "path-mtu"]
     expect_equal("each gateway's paths", paths, ["1500 bytes pass"] * 6)
 

@@ -20,7 +20,7 @@ def full_pod(stage: Stage) -> None:
     tenant = stage.demo
     network, ping = tenant.network("az3"), tenant.ping_group()
     (first,) = tenant.plug("az3", tenant.boot("az3", network, groups=[ping]))
-    _change_pod(stage, "pod2", az_name="az3")
+    change_pod(stage, "pod2", az_name="az3")
     expect_equal("the pod of a second server", pod_of(tenant.boot("az3", network)), "pod3")
 
     _fill_both_hosts(stage, tenant)
@@ -54,19 +54,19 @@ def pods_set_aside(stage: Stage) -> None:
     special = resources.temporary(stage.cleanup, nova, "flavor", name=unique("gpu"), **size)["id"]
     specs = {"extra_specs": {"trefoil:resource_affinity_tag": "gpu"}}
     nova("POST", f"/flavors/{special}/os-extra_specs", specs)
-    _change_pod(stage, "pod2", az_name="az3", resource_affinity_tag="gpu")
+    change_pod(stage, "pod2", az_name="az3", resource_affinity_tag="gpu")
 
     tagged, plain = boot(demo, "az3", flavorRef=special), boot(demo, "az3")
     expect_equal("their pods", [pod_of(tagged), pod_of(plain)], ["pod2", "pod3"])
     with refused(400, naming="gpu"):
         boot(demo, "az1", flavorRef=special)
 
-    _change_pod(stage, "pod2", resource_affinity_tag="")
-    _change_pod(stage, "pod3", maintenance=True)
+    change_pod(stage, "pod2", resource_affinity_tag="")
+    change_pod(stage, "pod3", maintenance=True)
     expect_equal("the pod of the next server", pod_of(boot(demo, "az3")), "pod2")
     act(demo.cloud.nova, plain, pause=None)
     resources.await_status(demo.cloud.nova, "server", plain, "PAUSED")
-    _change_pod(stage, "pod3", maintenance=False)
+    change_pod(stage, "pod3", maintenance=False)
     cinder = demo.cloud.cinder
     volume = resources.temporary(stage.cleanup, cinder, "volume", size=1, availability_zone="az3")
     resources.await_status(demo.project.member("pod2").cinder, "volume", volume["id"], "available")
@@ -107,7 +107,7 @@ def late_pod(stage: Stage) -> None:
     """Pod 3 leaves, gets a server of its own, misses a new flavor, and is registered again."""
     demo, nova = stage.demo, stage.demo.cloud.nova
     stage.cleanup.callback(setup.register)
-    eventually("the refusal to remove pod3", lambda: _try_to_remove(stage, "pod3"), None)
+    eventually("the refusal to remove pod3", lambda: try_to_remove(stage, "pod3"), None)
     size = {"vcpus": 1, "ram": 64, "disk": 1}
     flavor = resources.temporary(
         stage.cleanup, stage.admin.nova, "flavor", name=unique("missed"), **size
@@ -132,7 +132,7 @@ def late_pod(stage: Stage) -> None:
     resources.delete(nova, "server", server_id)
 
 
-def _try_to_remove(stage: Stage, pod: str) -> object:
+def try_to_remove(stage: Stage, pod: str) -> object:
     """Earlier scenarios' copies may take a moment to go."""
     try:
         stage.admin.trefoil("DELETE", f"/pods/{stage.pod_ids()[pod]}")
@@ -141,7 +141,7 @@ def _try_to_remove(stage: Stage, pod: str) -> object:
     return None
 
 
-def _change_pod(stage: Stage, pod: str, **changes: object) -> None:
+def change_pod(stage: Stage, pod: str, **changes: object) -> None:
     """Until the scenario ends."""
     api, pod_id = stage.admin.trefoil, stage.pod_ids()[pod]
     before = resources.show(api, "pod", pod_id)

@@ -1,0 +1,142 @@
+//! Pods whose Nova takes its quotas from Keystone's limits, and ignores what its own API is told.
+//!
+//! A project's limit there may be the pod's operator's. That one is a cap, and is never changed.
+
+use axum::http::StatusCode;
+use trefoil_plugin::compute::quota::{has_project_limits, unified_name};
+use trefoil_plugin::zone;
+use trefoil_pods::{ProjectLimit, RegisteredLimit};
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::Limited;
+
+use super::quota;
+use crate::relay::{Call, Fault};
+
+/// One limit that a request has run into.
+#[derive(Debug, PartialEq)]
+pub(super) struct Excess {
+    /// As Keystone calls it.
+    resource: String,
+    limit: i64,
+    used: i64,
+    requested: i64,
+}
+
+enum Step<'a> {
+    Create(&'a RegisteredLimit, i64),
+    Change(&'a ProjectLimit, i64),
+}
+
+/// Empty unless this is such a refusal. Nova gives it no type, and passes on oslo.limit's text.
+pub(super) fn excesses(fault: &Fault) -> Vec<Excess> {
+    let read = |text: &str| {
+        let (resource, rest) = text.split_once(" is over limit of ")?;
+        let (limit, rest) = rest.split_once(" due to current usage ")?;
+        let (used, rest) = rest.split_once(" and delta ")?;
+        let requested = rest.split([',', ']']).next()?;
+        let [limit, used, requested] = [limit, used, requested].map(|it| it.parse().ok());
+        Some(Excess {
+            resource: resource.into(),
+            limit: limit?,
+            used: used?,
+            requested: requested?,
+        })
+    };
+    match fault.status {
+        StatusCode::FORBIDDEN => fault.message.split("Resource ").filter_map(read).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Lifts all of `excesses` to the top's quotas, or says which stays and why.
+pub(super) async fn lift(
+    call: &Call,
+    pod: &Pod,
+    project_id: &str,
+    excesses: &[Excess],
+) -> Result<(), Fault> {
+    let tops = quota::limits(call, project_id).await?;
+    let mut wanted = Vec::new();
+    for excess in excesses {
+        let top = excess.quota().filter(|&it| has_project_limits(it)).map(|it| tops.get(it));
+        let helps = |&top: &i64| top < 0 || top >= excess.used.saturating_add(excess.requested);
+        let top = top.filter(|top| call.app.config.jobs.raise_quotas && helps(top));
+        wanted.push((excess, top.ok_or_else(|| excess.refusal(pod))?));
+    }
+
+    let (cloud, region) = (&call.app.cloud, &pod.region_name);
+    let failed = |excess: &Excess, error: trefoil_pods::Error| {
+        tracing::warn!(pod = region, cause = error.detail(), "cannot raise limits in Keystone");
+        let refusal = excess.refusal(pod).message;
+        match error.status() {
+            Some(_) => Fault::forbidden(format!("{refusal} Keystone has refused to raise it.")),
+            None => Fault::unavailable(format!("{refusal} It cannot be raised just now.")),
+        }
+    };
+    let lists =
+        tokio::try_join!(cloud.registered_limits(region), cloud.project_limits(region, project_id));
+    let (defaults, own) = lists.map_err(|error| failed(&excesses[0], error))?;
+
+    let mut steps = Vec::new();
+    for (excess, top) in wanted {
+        let default = defaults.iter().find(|it| it.resource_name == excess.resource);
+        let default = default.ok_or_else(|| excess.refusal(pod))?;
+        match own.iter().find(|limit| limit.overrides(default)) {
+            None => steps.push((excess, Step::Create(default, top))),
+            // Another request has been quicker.
+            Some(limit) if limit.resource_limit != excess.limit => {}
+            Some(limit) if limit.is_trefoils() => steps.push((excess, Step::Change(limit, top))),
+            Some(_) => return Err(excess.explained(pod, "its operator limits this project to")),
+        }
+    }
+    for (excess, step) in steps {
+        let outcome = match step {
+            Step::Create(default, top) => cloud.create_limit(default, project_id, top).await,
+            Step::Change(limit, top) => cloud.change_limit(limit, top).await,
+        };
+        if let Some(error) = outcome.err().filter(|it| it.status() != Some(StatusCode::CONFLICT)) {
+            return Err(failed(excess, error));
+        }
+    }
+    Ok(())
+}
+
+impl Excess {
+    /// The top's quota allows the request, so the tenant must learn that the limit is another.
+    pub(super) fn refusal(&self, pod: &Pod) -> Fault {
+        self.explained(pod, "the zone has a limit of its own, of")
+    }
+
+    fn explained(&self, pod: &Pod, cause: &str) -> Fault {
+        let Self { resource, limit, used, requested } = self;
+        let name = self.quota().map_or(resource.as_str(), |quota| quota.as_str());
+        Fault::forbidden(format!(
+            "Quota exceeded for {name} in zone {}: {cause} {limit}. \
+             Requested {requested}, but already used {used} there.",
+            zone::label(pod)
+        ))
+    }
+
+    fn quota(&self) -> Option<Limited> {
+        Limited::ALL.iter().copied().find(|&quota| unified_name(quota) == self.resource)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_limit_of_a_refusal_is_read() {
+        let message = "Project 7 is over a limit for [Resource class:VCPU is over limit of 20 due \
+            to current usage 19 and delta 2, Resource servers is over limit of 0 due to current \
+            usage 3 and delta 1]";
+        let expected = [
+            Excess { resource: "class:VCPU".into(), limit: 20, used: 19, requested: 2 },
+            Excess { resource: "servers".into(), limit: 0, used: 3, requested: 1 },
+        ];
+        assert_eq!(excesses(&Fault::forbidden(message)), expected);
+        assert_eq!(excesses(&Fault::bad_request(message)), []);
+        assert_eq!(excesses(&Fault::forbidden("Resource x is over limit of many")), []);
+    }
+}
