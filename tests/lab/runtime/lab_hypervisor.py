@@ -7,8 +7,11 @@ from nova import objects
 from nova.compute import power_state
 from nova.virt import fake
 
+# From 2023.1 a host starts again only if it has written down its node's id, as this one does.
+_Base: Any = getattr(fake, "FakeDriverWithoutFakeNodes", fake.FakeDriver)
 
-class Driver(fake.FakeDriver):
+
+class Driver(_Base):
     vcpus = 10_000
     memory_mb = 10_000_000
     local_gb = 1_000_000
