@@ -66,7 +66,7 @@ async fn a_frame_is_seen_as_far_as_it_gets() {
     passes(&wan.sites, small(4), 5).await;
 
     // The switch forgets the flows that it has cached only some time after a change.
-    far.run("ovs-vsctl set port tfop5000 tag=2; ovs-appctl revalidator/purge");
+    far.run("ovs-vsctl set port tfop5000 tag=2; ovs-appctl -t $PWD/ovs-vswitchd.*.ctl revalidator/purge");
     passes(&wan.sites, small(5), 4).await;
 }
 

@@ -22,9 +22,17 @@ _ABSENCE = 4
 
 
 def failover(stage: Stage) -> None:
-    network, near, far = _stretched(stage)
-    gateway = Gateway("pod1")
-    (port,) = resources.listed(Cloud("admin", "pod1").neutron, "port", mac_address=near.mac)
+    _fail_over(stage, "pod1")
+
+
+def failover_ovs(stage: Stage) -> None:
+    _fail_over(stage, layout.OVS_POD)
+
+
+def _fail_over(stage: Stage, pod: str) -> None:
+    network, near, far = _stretched(stage, pod)
+    gateway = Gateway(pod)
+    (port,) = resources.listed(Cloud("admin", pod).neutron, "port", mac_address=near.mac)
     # The host that fails must not take the guest along.
     failing, spare = sorted(gateway.agents, key=lambda it: it.host.name == port["binding:host_id"])
 
@@ -48,20 +56,20 @@ def failover(stage: Stage) -> None:
             drained.enter_context(registered_with([spare], "drained", True))
         gateway.settled(network)
 
-        with _without_control_plane():
+        with _without_control_plane(pod):
             for path in "wan", "fabric":
                 with contextlib.ExitStack() as cut:
                     with moving_to(spare, f"active gateway cut off from the {path}"):
-                        cut.enter_context(outage.cut_off("pod1", failing.number, path))
+                        cut.enter_context(outage.cut_off(pod, failing.number, path))
                     expect_equal("its role", observed(failing, network)["role"], "standby")
                     with moving_to(failing, "return after the cut"):
                         cut.close()
 
         with contextlib.ExitStack() as down:
-            with _without_control_plane(), moving_to(spare, "active host lost"):
-                down.callback(outage.boot, "pod1", failing.number)
-                outage.crash("pod1", failing.number)
-            with _trefoil().daemon.paused(), moving_to(failing, "return after the reboot"):
+            with _without_control_plane(pod), moving_to(spare, "active host lost"):
+                down.callback(outage.boot, pod, failing.number)
+                outage.crash(pod, failing.number)
+            with trefoil().daemon.paused(), moving_to(failing, "return after the reboot"):
                 down.close()
 
 
@@ -92,11 +100,11 @@ def hitless(stage: Stage) -> None:
         expect_equal(f"the pings lost to the {event}", loss.lost, 0)
 
     with flow("restart of trefoil", near, far.address()) as loss:
-        _trefoil().stop()
+        trefoil().stop()
         try:
             time.sleep(_ABSENCE)
         finally:
-            _trefoil().start()
+            trefoil().start()
         stage.resync()
         time.sleep(_ABSENCE)
     expect_equal("the pings lost to trefoil's restart", loss.lost, 0)
@@ -143,13 +151,14 @@ def damaged_gateway(stage: Stage) -> None:
     near.reaches(far)
 
 
-def _stretched(stage: Stage) -> tuple[Resource, Guest, Guest]:
+def _stretched(stage: Stage, pod: str = "pod1") -> tuple[Resource, Guest, Guest]:
+    """The first guest is in `pod`, and the second in pod2."""
     network = stage.demo.network()
-    near, far = stage.demo.pingable_guests(network, "az1", "az2")
-    Gateway("pod1").await_population(network, pod2=far)
-    Gateway("pod2").await_population(network, pod1=near)
-    for pod in layout.PODS[:2]:
-        Gateway(pod).settled(network)
+    near, far = stage.demo.pingable_guests(network, layout.zone(pod), "az2")
+    Gateway(pod).await_population(network, pod2=far)
+    Gateway("pod2").await_population(network, **{pod: near})
+    for end in pod, "pod2":
+        Gateway(end).settled(network)
     near.reaches(far)
     return network, near, far
 
@@ -158,13 +167,13 @@ def _pending(agent: Agent, network: Resource) -> list[str]:
     return list(observed(agent, network)["pending"])
 
 
-def _trefoil() -> Trefoil:
+def trefoil() -> Trefoil:
     plan = Plan.current()
     assert plan
     return Trefoil(plan)
 
 
 @contextlib.contextmanager
-def _without_control_plane() -> Iterator[None]:
-    with _trefoil().daemon.paused(), Neutron("pod1").daemon.paused():
+def _without_control_plane(pod: str) -> Iterator[None]:
+    with trefoil().daemon.paused(), Neutron(pod).daemon.paused():
         yield

@@ -31,3 +31,9 @@ def active(stage: Stage, network: Resource, pod_id: str) -> list[str]:
 def in_sync(stage: Stage, network: Resource) -> list[bool]:
     """One for each gateway that has the network."""
     return [connection["in_sync"] for connection in rows(stage, "l2_connections", network)]
+
+
+def sync(stage: Stage, network: Resource) -> tuple[str, str]:
+    """As the list of networks has it, and as the network's own view does."""
+    (listed,) = resources.listed(stage.admin.trefoil, "network", search=network["id"])
+    return listed["sync"], resources.show(stage.admin.trefoil, "network", network["id"])["sync"]

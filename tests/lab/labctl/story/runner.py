@@ -30,6 +30,8 @@ from . import (
     isolation,
     keystone,
     leftovers,
+    limits,
+    microversions,
     monitoring,
     moving,
     network_types,
@@ -37,6 +39,7 @@ from . import (
     opentofu,
     placement,
     pod_choice,
+    probe,
     project,
     restoring,
     routed,
@@ -51,6 +54,8 @@ from . import (
     tricircle_client,
     trunk,
     volumes,
+    wiring,
+    zones,
 )
 from .stage import Run, Stage
 
@@ -89,9 +94,11 @@ _SIDE_BY_SIDE: list[Scenario] = [
     router_changes.extra_routes,
     router_changes.attach_during_boot,
     router_changes.half_failed_gateway,
+    router_changes.changed_interfaces,
     north_south.outside,
     routed.routed_network,
     routed.routed_last_address,
+    routed.routed_shared_host,
     routed.routed_intersection,
     routed.routed_ipv6,
     compute.interfaces,
@@ -117,6 +124,9 @@ _ALONE: list[Scenario] = [
     stretching.population,
     stretching.management_cut,
     failover.failover,
+    failover.failover_ovs,
+    wiring.unwired_ports,
+    wiring.rewired_ports,
     failover.hitless,
     failover.wan_cut,
     gateway_upkeep.retired_gateway,
@@ -126,11 +136,15 @@ _ALONE: list[Scenario] = [
     settings.update_during_copy,
     east_west.rehoming,
     east_west.local_routing,
+    north_south.outside_through_pod2,
+    north_south.outside_through_pod3,
     north_south.adoption,
     north_south.first_network,
     guest_network.real_guests,
     pod_choice.full_pod,
     pod_choice.pods_set_aside,
+    zones.own_zones,
+    limits.unified_limits,
     pod_choice.dead_pod,
     pod_choice.hanging_pod,
     keystone.keystone_down,
@@ -139,13 +153,16 @@ _ALONE: list[Scenario] = [
     drift.deleted_in_pod,
     restoring.restored_backup,
     diagnosis.doctor,
+    probe.probe,
     diagnosis.trace,
     monitoring.metrics,
     pod_choice.late_pod,
+    microversions.newest_microversions,
     tricircle_client.tricircle_client,
     command_line.operator,
 ]
 _WITH_GUESTS: list[Scenario] = [guest_network.real_guests, guest_volumes.volume_data]
+_WITH_UNIFIED_LIMITS: list[Scenario] = [limits.unified_limits]
 SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
 
 
@@ -154,12 +171,16 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
     if unknown := [name for name in names if name not in SCENARIOS]:
         raise LabError(f"no scenario {', '.join(unknown)}; there are {', '.join(SCENARIOS)}")
     chosen = [scenario for name, scenario in SCENARIOS.items() if name in names or not names]
-    if not were_added() and (left_out := [it.__name__ for it in chosen if it in _WITH_GUESTS]):
-        reason = f"{' and '.join(left_out)} cannot run without `lab up --guests`"
-        if names:
-            raise LabError(reason)
-        say(reason)
-        chosen = [scenario for scenario in chosen if scenario not in _WITH_GUESTS]
+    for option, is_on, needy in [
+        ("--guests", were_added(), _WITH_GUESTS),
+        ("--unified-limits", Shape.current().unified_limits, _WITH_UNIFIED_LIMITS),
+    ]:
+        if not is_on and (left_out := [it.__name__ for it in chosen if it in needy]):
+            reason = f"{' and '.join(left_out)} cannot run without `lab up {option}`"
+            if names:
+                raise LabError(reason)
+            say(reason)
+            chosen = [scenario for scenario in chosen if scenario not in needy]
     _prepare(binaries)
     with ExitStack() as cleanup:
         run = Run(cleanup)
