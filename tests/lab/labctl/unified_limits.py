@@ -12,7 +12,7 @@ _DEFAULTS = {
     "class:VCPU": 100_000,
     "class:MEMORY_MB": 100_000_000,
     "class:DISK_GB": 1_000_000,
-    "server_metadata_items": 128,
+    "server_metadata_items": 129,  # The top's quota, and trefoil's marker.
     "server_injected_files": 5,
     "server_injected_file_content_bytes": 10_240,
     "server_injected_file_path_bytes": 255,

@@ -13,6 +13,9 @@ def unified_limits(stage: Stage) -> None:
     _lower_default(stage, "servers", 1)
     _lower_default(stage, "server_metadata_items", 2)
 
+    # Keystone changes no default while a project has an exception to it.
+    stage.cleanup.callback(_delete_limits, stage)
+
     def limits() -> list[tuple[str, str, int]]:
         own = resources.listed(keystone, "limit", project_id=demo.project.id)
         return [(it["region_id"], it["resource_name"], it["resource_limit"]) for it in own]
@@ -36,6 +39,12 @@ def unified_limits(stage: Stage) -> None:
     expect_equal("the operator's limit", limits(), [("Pod1", "servers", 3)])
     boot(demo, "az2")
     expect_equal("the servers that count", used(demo.cloud.nova, "Instances"), 4)
+
+
+def _delete_limits(stage: Stage) -> None:
+    keystone = stage.admin.keystone
+    for limit in resources.listed(keystone, "limit", project_id=stage.demo.project.id):
+        keystone.discard(f"/limits/{limit['id']}")
 
 
 def _lower_default(stage: Stage, resource: str, limit: int) -> None:

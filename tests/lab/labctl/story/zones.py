@@ -9,15 +9,14 @@ from .stage import Stage
 from .tenant import unique
 
 _ZONE = "OS-EXT-AZ:availability_zone"
-_HOSTS = {"left": "pod3-host1", "right": "pod3-host2"}
+_HOSTS = {"nova": "pod3-host1", "right": "pod3-host2"}
 
 
 def own_zones(stage: Stage) -> None:
     demo, nova = stage.demo, stage.demo.cloud.nova
     with refused(400, naming="az1, az2, az3"):
         boot(demo, "nova")
-    for zone, host in _HOSTS.items():
-        _make_zone(stage, zone, host)
+    _make_zone(stage, "right", _HOSTS["right"])
     change_pod(stage, "pod3", own_zones=True, az_name="", pod_az_name="")
 
     in_pod = demo.project.member("pod3")
@@ -28,7 +27,7 @@ def own_zones(stage: Stage) -> None:
 
     network, ping = demo.network("az1", "right"), demo.ping_group()
     with refused(400, naming="hints"):
-        demo.boot("left", network)
+        demo.boot("nova", network)
     near, far = (demo.boot(zone, network, groups=[ping]) for zone in ("az1", "right"))
     # `plug` knows a pod by its usual zone.
     (source,), (target,) = demo.plug("az1", near), demo.plug("az3", far)
@@ -36,23 +35,23 @@ def own_zones(stage: Stage) -> None:
     shown = resources.show(demo.cloud.neutron, "network", network["id"])
     expect_equal("the network's zones", shown["availability_zones"], ["az1", "right"])
 
-    narrow = demo.network("left", cidr="10.77.1.0/24")
+    narrow = demo.network("nova", cidr="10.77.1.0/24")
     hinted = boot(demo, None, networks=[{"uuid": narrow["id"]}])
-    for server_id, zone in (far, "right"), (hinted, "left"):
+    for server_id, zone in (far, "right"), (hinted, "nova"):
         _expect_in(stage, server_id, zone)
         listed = resources.listed(nova.at("compute 2.83"), "server", availability_zone=zone)
         expect_equal(f"the servers in {zone}", [it["id"] for it in listed], [server_id])
 
     _volume_beside(stage, far, "right")
-    _unshelve_elsewhere(stage, boot(demo, "left", networks=[{"uuid": demo.network()["id"]}]))
+    _unshelve_elsewhere(stage, boot(demo, "nova", networks=[{"uuid": demo.network()["id"]}]))
 
     demo.delete_servers()
     for held in network, narrow:
         resources.delete(demo.cloud.neutron, "network", held["id"])
-    change_pod(stage, "pod3", az_name="west", pod_az_name="left")
-    renamed = boot(demo, "left")
+    change_pod(stage, "pod3", az_name="west", pod_az_name="right")
+    renamed = boot(demo, "right")
     expect_equal("the renamed zone", resources.show(nova, "server", renamed)[_ZONE], "west")
-    expect_equal("its host", host_of(renamed), _HOSTS["left"])
+    expect_equal("its host", host_of(renamed), _HOSTS["right"])
 
 
 def _make_zone(stage: Stage, zone: str, host: str) -> None:
