@@ -80,9 +80,10 @@ impl Neutron {
         };
         let fixed_ip = json!({"subnet_id": subnet.id(), "ip_address": address.to_string()});
         let held = self[Kind::Port].get(port.id()).map_or(&[][..], |old| old.items("fixed_ips"));
-        let is_derived =
-            held.contains(&fixed_ip) || !self.backend.is_zed() && fixed_ip == eui64(subnet, port);
-        if is_automatic(subnet) && !is_interface(port) && !is_derived {
+        let is_derived = is_automatic(subnet) && !is_interface(port) && !held.contains(&fixed_ip);
+        // A current pod lets a port name what it derives, and then gives that a second time.
+        let is_repeated = is_derived && !self.backend.is_zed() && fixed_ip == eui64(subnet, port);
+        if is_derived && !is_repeated {
             let message =
                 format!("{address} cannot be assigned: the subnet's addresses are automatic.");
             Err(Error::typed(400, "AllocationOnAutoAddressSubnet", message))
@@ -90,7 +91,7 @@ impl Neutron {
             let message =
                 format!("IP address {address} is not a valid IP for the specified subnet.");
             Err(Error::typed(400, "InvalidIpForSubnet", message))
-        } else if taken.contains(&fixed_ip) {
+        } else if is_repeated || taken.contains(&fixed_ip) {
             let message =
                 format!("IP address {address} already allocated in subnet {}", subnet.id());
             Err(Error::typed(409, "IpAddressAlreadyAllocated", message))

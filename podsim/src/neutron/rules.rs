@@ -44,6 +44,10 @@ impl Neutron {
         check(&rule)
             .map_err(|error| Error::typed(400, error, format!("Invalid rule: {error}.")))?;
         let group = rule.text("security_group_id");
+        if !self.backend.is_zed() {
+            let owner = self.find(Kind::Group, group)?.text("project_id");
+            super::authorize(caller.controls(owner), "security_group_rule")?;
+        }
         self.owned(Kind::Group, group, caller)?;
         if let Some(remote) = rule["remote_group_id"].as_str() {
             self.visible(Kind::Group, remote, caller)?;

@@ -134,7 +134,10 @@ async fn impossible_and_repeated_rules_are_refused(it: &Subject) {
             "SecurityGroupMultipleRemoteEntites",
         ),
         (json!({"remote_group_id": id(&foreign)}), 404, "SecurityGroupNotFound"),
-        (json!({"security_group_id": id(&foreign)}), 404, "SecurityGroupNotFound"),
+        match it.backend.is_zed() {
+            true => (json!({"security_group_id": id(&foreign)}), 404, "SecurityGroupNotFound"),
+            false => (json!({"security_group_id": id(&foreign)}), 403, "PolicyNotAuthorized"),
+        },
         (ports(json!(null), json!(22), json!(22)), 400, "SecurityGroupProtocolRequiredWithPorts"),
         (ports(json!("tcp"), json!(23), json!(22)), 400, "SecurityGroupInvalidPortRange"),
         (ports(json!("tcp"), json!(0), json!(22)), 400, "SecurityGroupInvalidPortValue"),

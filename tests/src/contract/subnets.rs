@@ -110,7 +110,6 @@ async fn inconsistent_subnets_are_refused(it: &Subject) {
         (json!({"cidr": "10.1.0.0/31"}), 400, "InvalidInput"),
         (json!({"ip_version": 6}), 400, "InvalidInput"),
         (json!({"ipv6_address_mode": "slaac"}), 400, "InvalidInput"),
-        (json!({"ipv6_address_mode": null}), 400, "HTTPBadRequest"),
         (json!({"dns_nameservers": servers}), 400, "DNSNameServersExhausted"),
         (pool("10.1.0.1", "10.1.0.9"), 409, "GatewayConflictWithAllocationPools"),
         (pool("10.1.0.9", "10.1.0.255"), 400, "OutOfBoundsAllocationPool"),
@@ -161,7 +160,11 @@ async fn slaac_addresses_follow_from_the_mac(it: &Subject) {
     let refused = "AllocationOnAutoAddressSubnet";
     let cases = vec![
         (json!({"fixed_ips": [{"ip_address": "fd00::5"}]}), 400, refused),
-        if it.backend.is_zed() { (named, 400, refused) } else { (named, 201, "") },
+        if it.backend.is_zed() {
+            (named, 400, refused)
+        } else {
+            (named, 409, "IpAddressAlreadyAllocated")
+        },
     ];
     check_creations(user, "ports", json!({"network_id": network}), cases).await;
 

@@ -29,7 +29,7 @@ def expansion(stage: Stage) -> None:
 
 def bridge(stage: Stage) -> None:
     zones = ["az1", "az2", "az3"]
-    networks = [network(stage, n, zone, slaac=n < 3) for n, zone in enumerate(zones, 1)]
+    networks = [network(stage, n, zone, slaac=True) for n, zone in enumerate(zones, 1)]
     twins = [network(stage, n, zone) for n, zone in enumerate(zones[:2], 1)]
     router = Router(stage, *networks)
     Router(stage, *twins)
@@ -38,11 +38,11 @@ def bridge(stage: Stage) -> None:
     )
     ours, theirs = everybody[:3], everybody[3:]
 
+    each(await_advertisement, ours)
     for first, second in itertools.combinations(ours, 2):
         converse(first, second)
+        converse(first, second, version=6)
     ours[0].reaches_at_mtu(ours[2], networks[0]["mtu"])
-    each(await_advertisement, ours[:2])
-    converse(ours[0], ours[1], version=6)
     expect_equal("the router's pods", router.pods(), ["pod1", "pod2", "pod3"])
     expect("a bridge network", router.has_bridge())
 

@@ -1,4 +1,4 @@
-"""SNAT and floating IPs, through an external network in pod1."""
+"""SNAT and floating IPs, through an external network in one pod."""
 
 from .. import resources
 from ..api import Cloud, Endpoint, Resource
@@ -22,13 +22,26 @@ _PUBLIC: Resource = {
 
 
 def outside(stage: Stage) -> None:
+    _through(stage, hub=1, near=2, far=3)
+
+
+def outside_through_pod2(stage: Stage) -> None:
+    _through(stage, hub=2, near=3, far=1)
+
+
+def outside_through_pod3(stage: Stage) -> None:
+    _through(stage, hub=3, near=1, far=2)
+
+
+def _through(stage: Stage, hub: int, near: int, far: int) -> None:
+    """The network in pod `near` is stretched into the hub, and that in pod `far` may not be."""
     demo = stage.demo
-    public = public_network(stage, stage.admin.neutron, availability_zone_hints=["Pod1"])
+    public = public_network(stage, stage.admin.neutron, availability_zone_hints=[f"Pod{hub}"])
     ipv6 = {"cidr": "2001:db8:113::/64", "ip_version": 6, "gateway_ip": _OUTSIDE_IPV6}
     resources.create(
         stage.admin.neutron, "subnet", network_id=public["id"], enable_dhcp=False, **ipv6
     )
-    stretched, remote = network(stage, 1, slaac=True), network(stage, 2, "az3", slaac=True)
+    stretched, remote = network(stage, 1, slaac=True), network(stage, 2, f"az{far}", slaac=True)
     port = demo.port(stretched, security_groups=[open_group(stage)["id"]])
     router = Router(stage, stretched)
     gateway = router.set_gateway(public)
@@ -37,18 +50,18 @@ def outside(stage: Stage) -> None:
     stage.cleanup.callback(INTERNET.run, "ip", "route", "delete", "fd00:77::/32")
 
     with INTERNET.capture("any", "in", "ip and src net 10.0.0.0/8") as private:
-        (hidden,) = guests(stage, [("az3", remote)])
+        (hidden,) = guests(stage, [(f"az{far}", remote)])
         router.attach(remote)
         _goes_out_as(hidden, gateway)
         _is_public_as(hidden, floating_ip(stage, public, hidden.port_id))
         _is_public_over_ipv6(hidden)
 
-        guest = demo.guest("az2", port)
+        guest = demo.guest(f"az{near}", port)
         _goes_out_as(guest, gateway)
         _is_public_over_ipv6(guest)
         floating = floating_ip(stage, public, port["id"])
         _is_public_as(guest, floating)
-        for zone in "az1", "az2":
+        for zone in f"az{hub}", f"az{near}":
             demo.delete_server(guest.server_id)
             guest = demo.guest(zone, port)
             _is_public_as(guest, floating)

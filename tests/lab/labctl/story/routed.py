@@ -73,14 +73,15 @@ def routed_network(stage: Stage) -> None:
 
 
 def routed_last_address(stage: Stage) -> None:
-    """Also what the lab's pods cannot have."""
+    """Also what the pods with OVN cannot have."""
     demo, neutron, network = stage.demo, stage.admin.neutron, _network(stage)
     rack = _rack(stage, network, "pod3", 2, "10.83.2.0/24", _pool("10.83.2.2", "10.83.2.4"))
     another = {"network_id": network["id"], "network_type": "vlan"}
     with refused(400, naming=f"rack1#{stage.pod_ids()['pod2']} (Pod2)"):
         resources.create(neutron, "segment", physical_network="rack1", **another)
-    with refused(409, naming="Pod Pod3 cannot have several segments"):
-        resources.create(neutron, "segment", physical_network="rack2#Pod3", **another)
+    resources.create(neutron, "segment", physical_network="rack2#Pod1", **another)
+    with refused(409, naming="Pod Pod1 cannot have several segments"):
+        resources.create(neutron, "segment", physical_network="rack2#Pod1", **another)
 
     def attempt(_: int) -> str:
         try:
@@ -94,6 +95,31 @@ def routed_last_address(stage: Stage) -> None:
     outcomes = each(attempt, range(4))
     expect_equal("the boots refused", outcomes.count(""), 2)
     expect_equal("the addresses given", len(set(outcomes) - {""}), 2)
+
+
+def routed_shared_host(stage: Stage) -> None:
+    """With ML2/OVS, one host has two segments of a network. Each has its own DHCP server."""
+    demo, network = stage.demo, _network(stage)
+    small = _rack(stage, network, "pod3", 2, "10.86.1.0/24", _pool("10.86.1.2", "10.86.1.3"))
+    large = _rack(stage, network, "pod3", 2, "10.86.2.0/24")
+    racks = [small, large]
+    port = demo.port(network, fixed_ips=[{"subnet_id": small.subnet["id"]}])
+    # That was the small segment's last address, so the other server gets the large one.
+    guests = each(lambda attachment: demo.guest("az3", attachment), [port, network])
+    for guest, rack in zip(guests, racks, strict=True):
+        _rack_of(stage, guest.server_id, [rack])
+        _check_lease(guest, rack, racks)
+
+    first, second = guests
+    expect("nothing but a router to join the segments", first.is_ignored_by(second.address()))
+    router = RackRouter(stage.cleanup)
+    for rack in racks:
+        router.connect(rack.pod, rack.host, rack.segment, rack.subnet)
+    first.reaches_at_mtu(second, network["mtu"])
+    with second.capture("eth0", "in", f"ether src {first.mac}") as direct:
+        first.forget_neighbours()
+        first.reaches(second)
+    expect_equal("the frames that passed from one segment to the other", direct.packets, 0)
 
 
 def routed_intersection(stage: Stage) -> None:
@@ -132,7 +158,7 @@ def routed_ipv6(stage: Stage) -> None:
         router.connect(rack.pod, rack.host, rack.segment, rack.subnet)
     near.reaches(far, version=6)
 
-    (other,) = set(west.segment["hosts"]) - {host_of(far.server_id)}
+    (other,) = set(layout.hosts("pod3")) - {host_of(far.server_id)}
     live = {"host": other, "block_migration": "auto"}
     act(stage.admin.nova, far.server_id, **{"os-migrateLive": live})
     eventually("its host", lambda: host_of(far.server_id), other)
@@ -203,8 +229,10 @@ def _check_lease(guest: Guest, own: Rack, racks: list[Rack]) -> None:
     expect_equal("its lease", leased, [f"{guest.address()}/24"])
     lines = (line.split() for line in guest.run("ip", "-4", "route").splitlines())
     routes = {words[0]: words[2] for words in lines if words[1] == "via"}
-    metadata = ipaddress.ip_address(routes.pop("169.254.169.254"))
-    expect("metadata on its own subnet", metadata in ipaddress.ip_network(own.subnet["cidr"]))
+    # The lab's DHCP agents serve no metadata.
+    if own.pod != layout.OVS_POD:
+        metadata = ipaddress.ip_address(routes.pop("169.254.169.254"))
+        expect("metadata on its own subnet", metadata in ipaddress.ip_network(own.subnet["cidr"]))
     remote = ["default", *(rack.subnet["cidr"] for rack in racks if rack is not own)]
     expect_equal("its routes", routes, dict.fromkeys(remote, own.subnet["gateway_ip"]))
 

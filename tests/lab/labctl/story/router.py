@@ -20,7 +20,7 @@ class Router:
         self._neutron = stage.demo.cloud.neutron
         created = stage.demo.create("router", name=unique("router"))
         self.id: str = created["id"]
-        self._name: str = created["name"]
+        self.name: str = created["name"]
         stage.cleanup.callback(detach_all, self._neutron, self.id)
         for network in networks:
             self.attach(network)
@@ -28,6 +28,10 @@ class Router:
     def attach(self, network: Resource) -> None:
         for subnet in resources.listed(self._neutron, "subnet", network_id=network["id"]):
             self._act("add_router_interface", {"subnet_id": subnet["id"]})
+
+    def detach(self, network: Resource) -> None:
+        for subnet in resources.listed(self._neutron, "subnet", network_id=network["id"]):
+            self._act("remove_router_interface", {"subnet_id": subnet["id"]})
 
     def change_routes(self, verb: str, routes: Sequence[Mapping[str, str]]) -> None:
         self._act(f"{verb}_extraroutes", {"router": {"routes": routes}})
@@ -48,8 +52,12 @@ class Router:
         return [
             pod
             for pod in layout.PODS
-            for _ in resources.listed(Cloud("admin", pod).neutron, "router", name=self._name)
+            for _ in resources.listed(Cloud("admin", pod).neutron, "router", name=self.name)
         ]
+
+    def routes_in(self, pod: str) -> int:
+        parts = resources.listed(Cloud("admin", pod).neutron, "router", name=self.name)
+        return sum(len(part["routes"]) for part in parts)
 
     def has_bridge(self) -> bool:
         return bool(self._bridges())

@@ -6,6 +6,8 @@ from functools import partial
 from .. import resources
 from ..api import Cloud
 from ..progress import wait_for
+from ..release import ZED
+from ..shape import Shape
 from . import tcp
 from .expect import eventually, expect, expect_equal
 from .router import Router, converse, guests, network, open_group
@@ -30,7 +32,12 @@ def extra_routes(stage: Stage) -> None:
     # The top takes 30, as a pod does, but each part has a route to the other pod's subnet too.
     router.change_routes("add", routes)
     limit = "needs 31 routes in this pod, more than its max_routes allows"
-    eventually("the jobs at the limit", lambda: [limit in e for e in router.errors()], [True] * 2)
+    # That is a setting in Zed, and later a quota, which trefoil raises.
+    current = [pod for pod in ("pod1", "pod2") if Shape.current().release(pod) is not ZED]
+    for pod in current:
+        eventually(f"the routes in {pod}", partial(router.routes_in, pod), 31)
+    at_limit = [True] * (2 - len(current))
+    eventually("the jobs at the limit", lambda: [limit in e for e in router.errors()], at_limit)
     client.await_reply(beyond)
 
     router.change_routes("remove", routes[:1])
@@ -89,3 +96,42 @@ def half_failed_gateway(stage: Stage) -> None:
     eventually("the router's errors", router.errors, [])
     expect("no bridge network", not router.has_bridge())
     guest.await_reply("10.77.1.1")
+
+
+def changed_interfaces(stage: Stage) -> None:
+    """In the pod with L3 agents, which change no interface's address and may have HA routers."""
+    neutron, pod = stage.demo.cloud.neutron, Cloud("admin", "pod3").neutron
+    public = stage.external_network("Pod3", "192.0.2.0/24")
+    moving, leaving = network(stage, 1), network(stage, 2, "az3")
+    router = Router(stage, moving, leaving)
+    router.set_gateway(public)
+    far, near = guests(stage, [("az1", moving), ("az3", leaving)])
+    floating = stage.demo.create(
+        "floatingip", floating_network_id=public["id"], port_id=far.port_id
+    )
+    converse(far, near)
+    near.await_reply(floating["floating_ip_address"])
+    (copy,) = resources.listed(pod, "router", name=router.name)
+    shape = Shape.current()
+    kind = {"ha": shape.routers == "ha", "distributed": False}
+    expect_equal("the router's kind", {name: copy[name] for name in kind}, kind)
+
+    def dhcp_ports() -> int:
+        (own,) = stage.copies(leaving, "pod3")
+        found = resources.listed(pod, "port", network_id=own["id"], device_owner="network:dhcp")
+        return sum(port["status"] == "ACTIVE" for port in found)
+
+    eventually("the DHCP agents' ports", dhcp_ports, shape.dhcp_agents)
+
+    (interface,) = resources.listed(neutron, "port", device_id=router.id, network_id=moving["id"])
+    resources.update(neutron, "port", interface["id"], fixed_ips=[{"ip_address": "10.77.1.77"}])
+    far.await_reply("10.77.1.77")
+    far.run("ip", "route", "replace", "default", "via", "10.77.1.77")
+    converse(far, near)
+    near.await_reply(floating["floating_ip_address"])
+    expect("the former address to be gone", far.is_ignored_by("10.77.1.1"))
+
+    router.detach(leaving)
+    eventually("the removed subnet being cut off", lambda: far.is_ignored_by(near.address()), True)
+    far.await_reply("10.77.1.77")
+    eventually("the router's errors", router.errors, [])

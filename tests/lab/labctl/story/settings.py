@@ -48,7 +48,7 @@ def leases(stage: Stage) -> None:
     each(demo.unplug, [server_id, second.server_id])
     (first,), (second,) = demo.plug("az1", server_id), demo.plug("az2", second.server_id)
     first.reaches_at_mtu(second, 1442)
-    third = demo.guest("az1", network, ping)
+    third = demo.guest("az3", network, ping)
     _await_lease(third, ip="10.77.0.20", **_leased_settings(2))
     first.reaches(third)
 
@@ -79,7 +79,7 @@ def address_pairs(stage: Stage) -> None:
 
 
 def dhcpv6(stage: Stage) -> None:
-    """In each mode, one guest is in the router's pod and the other is not."""
+    """In each mode, one guest is in the router's pod and the others are not."""
     modes = "dhcpv6-stateful", "dhcpv6-stateless"
     networks = [stage.demo.network(cidr=f"10.77.{number}.0/24") for number in (0, 1)]
     subnets = [
@@ -87,11 +87,13 @@ def dhcpv6(stage: Stage) -> None:
         for number, (network, mode) in enumerate(zip(networks, modes, strict=True))
     ]
     Router(stage, *networks)
-    everybody = guests(stage, [(zone, net) for net in networks for zone in ("az1", "az2")])
+    zones = "az1", "az2", "az3"
+    everybody = guests(stage, [(zone, net) for net in networks for zone in zones])
+    leased, automatic = everybody[:3], everybody[3:]
 
     def check(dns: str, guest: Guest) -> None:
         told: Resource = {"managed": False, "other": True, "dns": [dns]}
-        if guest in everybody[:2]:
+        if guest in leased:
             told |= {"managed": True, "other": False, "address": guest.address(6)}
         eventually(f"what {guest.name} is told", partial(_ask_ipv6, guest), told)
 
@@ -102,10 +104,9 @@ def dhcpv6(stage: Stage) -> None:
         )
     each(partial(check, "fd00:2::53"), everybody)
 
-    leased, automatic = everybody[:2], everybody[2:]
     for guest in leased:
         guest.run("ip", "address", "add", f"{guest.address(6)}/128", "dev", "eth0")
-    for client, server in zip(leased, reversed(automatic), strict=True):
+    for client, server in zip(leased, automatic[1:] + automatic[:1], strict=True):
         client.reaches(server, version=6)
 
 
