@@ -16,12 +16,23 @@ use uuid::Uuid;
 use crate::error::Result;
 use crate::{JobError, Jobs, capacity, compute, gateway, neutron, resync, retry, volume};
 
+const FIRST_LOOK: Duration = Duration::from_millis(500);
+
 /// What follows a run that has succeeded.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Next {
     /// Nothing, until something changes.
     Rest,
     LookAgain(Duration),
+}
+
+impl Next {
+    /// Neutron sends no event when something comes up, so poll it: ever less often, until the
+    /// resync would be as quick.
+    pub(crate) fn poll(age: Duration, resync: Duration) -> Self {
+        let delay = FIRST_LOOK.max(age / 2);
+        if delay >= resync { Self::Rest } else { Self::LookAgain(delay) }
+    }
 }
 
 /// What a reconciler works with.

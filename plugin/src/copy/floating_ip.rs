@@ -73,11 +73,12 @@ impl Operation {
     }
 
     /// Shows the copy's state at the top, and its address if the pod has chosen that.
+    /// `status` is the pod's, if the copy is associated as wanted.
     pub async fn floating_ip_realised(
         &self,
         wanted: &FloatingIpRow,
         address: IpAddr,
-        is_associated: bool,
+        status: Option<&str>,
     ) -> Result<()> {
         self.tx.lock(wanted.id).await?;
         self.tx.lock(wanted.floating_network_id).await?;
@@ -87,7 +88,7 @@ impl Operation {
             let holder = Attachment::read(self, known.floating_port_id).await?;
             self.mirror_addresses(&holder, &[address]).await?;
         }
-        let status = if is_associated && known.port_id.is_some() { "ACTIVE" } else { "DOWN" };
+        let status = status.filter(|_| known.port_id.is_some()).unwrap_or("DOWN");
         if known.status != status || known.floating_ip_address.is_none() {
             // Only these columns: a port's deletion changes the others under another lock.
             floating_ip::Entity::update_many()

@@ -237,6 +237,25 @@ async fn an_interface_changes_its_address_under_a_floating_ip_and_a_route() {
 }
 
 #[tokio::test]
+async fn a_floating_ip_is_active_only_while_its_pod_says_so() {
+    let top = Federation::with_agents(Routers::Legacy).await;
+    let (pod, (_, _, floating)) = (top.sim.pod("Pod1"), top.way_out().await);
+    let copy = top.copy("Pod1", "floatingips", id(&floating));
+    let status = async || top.demo().show("floatingips", id(&floating)).await["status"].clone();
+
+    for failed in ["ERROR", "DOWN"] {
+        pod.tamper("floatingips", id(&copy), &json!({"status": failed}));
+        top.resync("Pod1").await;
+        eventually(async || status().await == failed).await;
+    }
+
+    // No resync this time: the job is watching.
+    pod.tamper("floatingips", id(&copy), &json!({"status": "ACTIVE"}));
+    eventually(async || status().await == "ACTIVE").await;
+    top.dismantle().await;
+}
+
+#[tokio::test]
 async fn each_dhcp_agent_gets_an_address_of_each_subnet() {
     let top = Federation::with_agents(Routers::Legacy).await;
     let (pod, taken) = (top.sim.pod("Pod1"), || top.addresses_of("Pod1", "network:dhcp"));

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 use trefoil_plugin::copy::{FloatingIpIntent, Target};
 use trefoil_store::table::{FloatingIpRow, Routing};
-use trefoil_store::value::{FloatingIpId, JobKind, NetworkId, ResourceType, SubnetId};
+use trefoil_store::value::{FloatingIpId, JobKind, NetworkId, ResourceType, SubnetId, Timestamp};
 
 use super::copy::Seen;
 use super::{BottomCopy, FixedIp};
@@ -19,6 +19,7 @@ struct State {
     floating_ip_address: IpAddr,
     port_id: Option<String>,
     fixed_ip_address: Option<IpAddr>,
+    status: String,
 }
 
 #[derive(Deserialize)]
@@ -30,16 +31,15 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
     let intent = run.write(|op| async move { op.floating_ip_intent(id, pod).await }).await?;
     match &intent {
-        Some(intent @ FloatingIpIntent { wanted: Some(row), .. }) => keep(run, intent, row).await?,
-        Some(intent) => remove(run, id, intent).await?,
-        None => {}
+        Some(intent @ FloatingIpIntent { wanted: Some(row), .. }) => keep(run, intent, row).await,
+        Some(intent) => remove(run, id, intent).await.map(|()| Next::Rest),
+        None => Ok(Next::Rest),
     }
-    Ok(Next::Rest)
 }
 
 /// What is outdated goes before anything is waited for, since the router's job may be waiting for
 /// just that.
-async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Result<()> {
+async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Result<Next> {
     let copy = BottomCopy::new(run, &intent.routing);
     let mut seen = match copy.observe().await? {
         Some(seen) => seen,
@@ -66,10 +66,10 @@ async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Resu
             return Err(JobError::Waiting);
         }
     }
-    record(run, row, state.floating_ip_address, is_associated).await?;
+    let next = record(run, row, &state, is_associated).await?;
 
     let (Some(target), Some(router), false) = (&intent.target, row.router_id, is_associated) else {
-        return Ok(());
+        return Ok(next);
     };
     // The router may be ready for this address even if its job has failed over something else.
     let router = run.require(JobKind::Router, router).await;
@@ -80,17 +80,23 @@ async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Resu
         (port, ..) => port,
     };
     let associated = copy.set(json!({"port_id": port, "fixed_ip_address": address}), seen).await;
-    associated.map_err(|error| router.err().unwrap_or(error))?;
-    record(run, row, state.floating_ip_address, true).await
+    let seen = associated.map_err(|error| router.err().unwrap_or(error))?;
+    record(run, row, &seen.read()?, true).await
 }
 
+/// An association carries packets only once the pod's L3 agent has taken it up.
 async fn record(
     run: &Run,
     row: &FloatingIpRow,
-    address: IpAddr,
+    state: &State,
     is_associated: bool,
-) -> Result<()> {
-    run.write(|op| async move { op.floating_ip_realised(row, address, is_associated).await }).await
+) -> Result<Next> {
+    let (address, status) = (state.floating_ip_address, is_associated.then_some(&*state.status));
+    run.write(|op| async move { op.floating_ip_realised(row, address, status).await }).await?;
+    Ok(match status {
+        None | Some("ACTIVE") => Next::Rest,
+        Some(_) => Next::poll(Timestamp::now().since(row.updated_at), run.jobs.settings.resync),
+    })
 }
 
 async fn create(run: &Run, copy: &BottomCopy<'_>, row: &FloatingIpRow) -> Result<Seen> {

@@ -21,7 +21,6 @@ use crate::run::{Next, Run};
 use crate::service::PodService;
 
 const PREREQUISITES_WAIT: Duration = Duration::from_secs(20);
-const FIRST_LOOK: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
@@ -315,12 +314,10 @@ fn state(seen: &Seen) -> Result<PortState> {
     })
 }
 
-/// Pods tell nobody when a port comes up, so one that should is watched, ever less closely.
 fn next_look(port: &PortRow, state: &PortState, resync: Duration) -> Next {
     let age = port.placed_at.map_or(Duration::ZERO, |placed| Timestamp::now().since(placed));
-    let delay = FIRST_LOOK.max(age / 2);
     let is_unbound = port.boot_id.is_none() && port.host.is_empty();
     let is_settled = is_unbound
         || (state.status == "ACTIVE") == port.admin_state_up && port.address_claim.is_none();
-    if is_settled || delay >= resync { Next::Rest } else { Next::LookAgain(delay) }
+    if is_settled { Next::Rest } else { Next::poll(age, resync) }
 }
