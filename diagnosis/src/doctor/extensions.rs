@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use trefoil_pods::{Neutron, Service};
 
-use super::pod::Patient;
+use super::checked_pod::CheckedPod;
 use crate::Finding;
 use crate::finding::{Check, listed};
 
@@ -37,12 +37,12 @@ struct Extension {
     alias: String,
 }
 
-pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
-    let check = patient.check("extensions");
-    let Some(neutron) = patient.client(Service::Network).map(Neutron::new) else {
+pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
+    let check = checked.check("extensions");
+    let Some(neutron) = checked.client(Service::Network).map(Neutron::new) else {
         return vec![check.unchecked("they need Neutron")];
     };
-    let own = patient.records.gateways.iter().filter(|it| it.pod_id == patient.pod.id);
+    let own = checked.records.gateways.iter().filter(|it| it.pod_id == checked.pod.id);
     let hands_over = own.filter_map(|it| it.switch.as_ref()).any(|wiring| wiring.l2gw.is_some());
     match neutron.list::<Extension>("extensions", &[]).await {
         Ok(found) => judge(&check, &Vec::from_iter(found.iter().map(|it| &*it.alias)), hands_over),

@@ -5,7 +5,7 @@ use trefoil_pods::{Neutron, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, FlavorCopy};
 
-use super::pod::Patient;
+use super::checked_pod::CheckedPod;
 use crate::Finding;
 use crate::finding::{Check, listed, resync};
 
@@ -15,14 +15,14 @@ struct PodFlavor {
     name: String,
 }
 
-pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
-    let check = patient.check("flavors");
+pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
+    let check = checked.check("flavors");
     // Nova pages its lists as Neutron does.
-    let Some(nova) = patient.client(Service::Compute).map(Neutron::new) else {
+    let Some(nova) = checked.client(Service::Compute).map(Neutron::new) else {
         return vec![check.unchecked("they need Nova")];
     };
     match nova.list("flavors", &[("is_public", "none")]).await {
-        Ok(found) => judge(&check, &patient.records.flavors, patient.pod, &found),
+        Ok(found) => judge(&check, &checked.records.flavors, checked.pod, &found),
         Err(error) => vec![check.unchecked(error.detail())],
     }
 }

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde::Deserialize;
 use trefoil_pods::{Cloud, Error, Service};
 
-use super::pod::{Patient, unusable};
+use super::checked_pod::{CheckedPod, unusable};
 use crate::Finding;
 use crate::finding::listed;
 
@@ -17,9 +17,9 @@ struct Image {
     name: Option<String>,
 }
 
-pub(super) async fn check(patient: &Patient<'_>) -> Finding {
-    let Patient { cloud, setup, pod, .. } = *patient;
-    let (check, region, top) = (patient.check("images"), &pod.region_name, &setup.region);
+pub(super) async fn check(checked: &CheckedPod<'_>) -> Finding {
+    let CheckedPod { cloud, setup, pod, .. } = *checked;
+    let (check, region, top) = (checked.check("images"), &pod.region_name, &setup.region);
     let (own, offered) = tokio::join!(newest(cloud, region), newest(cloud, top));
     let offered = match (own, offered) {
         (Err(Error::NoEndpoint { .. }), _) => {

@@ -40,7 +40,10 @@ pub(super) async fn log_in(setup: &Setup) -> (Vec<Finding>, Option<Cloud>) {
         ),
         Err(error) => check.failed(
             error.detail(),
-            format!("See that Keystone runs at {place} (keystone.auth_url). {}", super::pod::REACH),
+            format!(
+                "See that Keystone runs at {place} (keystone.auth_url). {}",
+                super::checked_pod::REACH
+            ),
         ),
     };
     (vec![failure], None)

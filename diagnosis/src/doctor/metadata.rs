@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use trefoil_pods::{Neutron, Service};
 
-use super::pod::Patient;
+use super::checked_pod::CheckedPod;
 use crate::Finding;
 use crate::finding::{Check, listed};
 
@@ -22,11 +22,11 @@ struct Agent {
     configurations: Value,
 }
 
-pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
-    let Some(neutron) = patient.client(Service::Network).map(Neutron::new) else {
+pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
+    let Some(neutron) = checked.client(Service::Network).map(Neutron::new) else {
         return Vec::new();
     };
-    let check = patient.check("metadata");
+    let check = checked.check("metadata");
     vec![match neutron.list::<Agent>("agents", &[]).await {
         Ok(agents) => judge(&check, &Vec::from_iter(agents.into_iter().filter(|it| it.alive))),
         Err(error) => check.unchecked(error.detail()),

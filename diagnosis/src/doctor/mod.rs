@@ -2,6 +2,7 @@
 //! failure. Everything is asked at once, so what is dead costs one deadline.
 
 mod catalog;
+mod checked_pod;
 mod database;
 mod extensions;
 mod flavors;

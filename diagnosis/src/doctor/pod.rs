@@ -2,15 +2,14 @@
 
 use futures::future::join_all;
 use serde_json::Value;
-use trefoil_pods::{Client, Cloud, Error, Microversion, Service};
+use trefoil_pods::{Cloud, Error, Microversion, Service};
 use trefoil_store::table::Pod;
 
+use super::checked_pod::{CheckedPod, unusable};
 use super::database::Records;
 use super::{Setup, extensions, flavors, images, keystone, metadata, quotas, ranges, zones};
 use crate::Finding;
 use crate::finding::{Check, listed};
-
-pub(super) const REACH: &str = "This host must reach it, and trust its certificate (pods.ca_file).";
 
 /// A service, a list that needs both a token and its database, and what the pod lacks without it.
 const SERVICES: [(Service, &str, Option<&str>); 4] = [
@@ -30,15 +29,6 @@ const OLDEST: [(Service, Microversion); 3] = [
 /// The newest microversion of Nova 2024.1.
 const CARACAL: Microversion = Microversion(2, 96);
 
-/// A pod whose services have been tried.
-pub(super) struct Patient<'a> {
-    pub(super) setup: &'a Setup,
-    pub(super) cloud: &'a Cloud,
-    pub(super) records: &'a Records,
-    pub(super) pod: &'a Pod,
-    alive: Vec<Service>,
-}
-
 pub(super) async fn check(
     setup: &Setup,
     cloud: Option<&Cloud>,
@@ -46,7 +36,7 @@ pub(super) async fn check(
     pod: &Pod,
 ) -> Vec<Finding> {
     let mut findings = match cloud {
-        Some(cloud) => Patient { setup, cloud, records, pod, alive: Vec::new() }.examine().await,
+        Some(cloud) => CheckedPod { setup, cloud, records, pod, alive: Vec::new() }.examine().await,
         None => vec![Check::new("endpoints", &pod.region_name).unchecked("they need Keystone")],
     };
     findings.extend(ranges::judge(&setup.network, pod, &records.gateways));
@@ -59,16 +49,7 @@ pub(super) async fn check(
     findings
 }
 
-impl Patient<'_> {
-    /// `None` unless the service has answered, so that no check waits for it again.
-    pub(super) fn client(&self, service: Service) -> Option<Client> {
-        self.alive.contains(&service).then(|| self.cloud.as_service(&self.pod.region_name, service))
-    }
-
-    pub(super) fn check(&self, name: &'static str) -> Check {
-        Check::new(name, &self.pod.region_name)
-    }
-
+impl CheckedPod<'_> {
     async fn examine(mut self) -> Vec<Finding> {
         let ((endpoints, alive), images) = tokio::join!(self.endpoints(), images::check(&self));
         self.alive = alive;
@@ -159,17 +140,4 @@ impl Patient<'_> {
             )
         })
     }
-}
-
-/// For a service that the catalog has.
-pub(super) fn unusable(check: &Check, service: Service, error: &Error) -> Finding {
-    let remedy = match error.status().map(|status| status.as_u16()) {
-        Some(403) => format!("Have the policy of {service} accept the service user as an admin."),
-        Some(_) => format!("Correct the URL of {service} in the catalog."),
-        None if error.is_service_user_refused() => {
-            format!("Have {service} validate tokens with the same Keystone as trefoil.")
-        }
-        None => format!("See that {service} runs at the catalog's URL. {REACH}"),
-    };
-    check.failed(error.detail(), remedy)
 }

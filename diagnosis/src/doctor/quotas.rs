@@ -9,16 +9,16 @@ use trefoil_plugin::compute::quota::{has_project_limits, unified_name};
 use trefoil_pods::{Error, Service};
 use trefoil_store::table::compute::Limited;
 
-use super::pod::Patient;
+use super::checked_pod::CheckedPod;
 use crate::Finding;
 use crate::finding::{Check, listed};
 
 /// What the service project holds: the gateways' ports and the routers' bridge networks.
 const OWN: [&str; 3] = ["network", "subnet", "port"];
 
-pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
-    let check = patient.check("quotas");
-    match compare(patient, &check).await {
+pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
+    let check = checked.check("quotas");
+    match compare(checked, &check).await {
         Ok(findings) => findings,
         Err(error) if error.status().is_some_and(|status| status.as_u16() == 403) => {
             vec![check.failed(error.detail(), "Have the pod's policy let admins manage quotas.")]
@@ -27,8 +27,8 @@ pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
     }
 }
 
-async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, Error> {
-    let (setup, identity) = (patient.setup, patient.cloud.service_identity().await?);
+async fn compare(checked: &CheckedPod<'_>, check: &Check) -> Result<Vec<Finding>, Error> {
+    let (setup, identity) = (checked.setup, checked.cloud.service_identity().await?);
     let project = identity.project_id.as_str();
     let places = [
         (Service::Network, ["quotas", project, "default"], "quota"),
@@ -36,14 +36,14 @@ async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, E
         (Service::Volume, ["os-quota-sets", project, "defaults"], "quota_set"),
     ];
     let calls = places.into_iter().filter_map(|(service, path, envelope)| {
-        let (request, tops) = (patient.client(service)?.get(&path), setup.quotas.get(&service)?);
+        let (request, tops) = (checked.client(service)?.get(&path), setup.quotas.get(&service)?);
         Some(async move { request.json().await.map(|body: Value| lower(tops, &body[envelope])) })
     });
     let answers = join_all(calls).await.into_iter().collect::<Result<Vec<_>, _>>()?;
     if answers.is_empty() {
         return Ok(vec![check.unchecked("no service has answered")]);
     }
-    let (fixed, raisable) = sort_out(patient, answers.concat()).await?;
+    let (fixed, raisable) = sort_out(checked, answers.concat()).await?;
     let raise = "Set pods.raise_quotas = true, or raise";
     let mut findings = vec![match listed(raisable) {
         lower if lower.is_empty() && !fixed.is_empty() => {
@@ -61,10 +61,10 @@ async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, E
     if !fixed.is_empty() {
         findings.push(check.warning(
             format!("Nova's unified limits are below the top's quotas, and trefoil cannot raise these: {}", listed(fixed)),
-            format!("Raise or create them with `openstack registered limit` in region {}.", patient.pod.region_name),
+            format!("Raise or create them with `openstack registered limit` in region {}.", checked.pod.region_name),
         ));
     }
-    if let Some(neutron) = patient.client(Service::Network).filter(|_| !setup.raises_quotas) {
+    if let Some(neutron) = checked.client(Service::Network).filter(|_| !setup.raises_quotas) {
         let details: Value = neutron.get(&["quotas", project, "details"]).json().await?;
         let full = listed(OWN.into_iter().filter(|&name| is_full(&details["quota"][name])));
         if !full.is_empty() {
@@ -81,14 +81,14 @@ async fn compare(patient: &Patient<'_>, check: &Check) -> Result<Vec<Finding>, E
 
 /// Parts what a Nova with unified limits lets nobody raise for one project from all the rest.
 async fn sort_out(
-    patient: &Patient<'_>,
+    checked: &CheckedPod<'_>,
     lower: Vec<Lower>,
 ) -> Result<(Vec<Lower>, Vec<Lower>), Error> {
     if !lower.iter().any(|it| it.name.parse::<Limited>().is_ok()) {
         return Ok((Vec::new(), lower));
     }
     // Nova does not tell its driver. With this one, it shows 0 for what has no registered limit.
-    let registered = patient.cloud.registered_limits(&patient.pod.region_name).await?;
+    let registered = checked.cloud.registered_limits(&checked.pod.region_name).await?;
     let is_registered = |quota| registered.iter().any(|it| it.resource_name == unified_name(quota));
     let is_unified = Limited::ALL.iter().any(|&quota| is_registered(quota))
         || lower.iter().any(|it| it.name == Limited::MetadataItems.as_str() && it.own == 0);

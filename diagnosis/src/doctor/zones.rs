@@ -8,15 +8,15 @@ use trefoil_store::table::pod::OwnZones;
 use trefoil_store::value::Json;
 use trefoil_xjob::list_zones;
 
-use super::pod::Patient;
+use super::checked_pod::CheckedPod;
 use crate::Finding;
 use crate::finding::{Check, listed};
 
-pub(super) async fn check(patient: &Patient<'_>) -> Vec<Finding> {
-    let Some(nova) = patient.client(Service::Compute) else { return Vec::new() };
-    let check = patient.check("zone");
+pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
+    let Some(nova) = checked.client(Service::Compute) else { return Vec::new() };
+    let check = checked.check("zone");
     match list_zones(&nova).await {
-        Ok(seen) => judge(&check, patient.pod, &seen, &patient.records.pods),
+        Ok(seen) => judge(&check, checked.pod, &seen, &checked.records.pods),
         Err(error) => vec![check.unchecked(error.detail())],
     }
 }

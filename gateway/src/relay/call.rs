@@ -9,7 +9,8 @@ use axum::http::{Method, StatusCode};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
-use trefoil_plugin::scheduling::{Workload, hosting_pods};
+use trefoil_plugin::scheduling::Workload;
+use trefoil_plugin::zone::hosting_pods;
 use trefoil_pods::{Error, Microversion, Request};
 use trefoil_store::table::Pod;
 

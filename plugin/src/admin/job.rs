@@ -10,7 +10,7 @@ use trefoil_store::value::{JobId, JobKind, ResourceType};
 
 use super::search::{Search, unknown_filter, unknown_marker};
 use super::{Admin, invalid, missing, pod};
-use crate::{Result, copy, scheduling};
+use crate::{Result, copy, zone};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobStatus {
@@ -139,7 +139,7 @@ impl JobOrder {
         let of_type = |of| owned.filter(routing::Column::ResourceType.eq(of));
         let (kind, routings) = match self {
             Self::Resync => {
-                let pods = scheduling::hosting_pods(db).await?.into_iter();
+                let pods = zone::hosting_pods(db).await?.into_iter();
                 return Ok(pods.map(|pod| Job::new(JobKind::Resync, pod.id, pod.id)).collect());
             }
             Self::SecurityGroups => (JobKind::SecurityGroup, of_type(ResourceType::SecurityGroup)),

@@ -6,7 +6,7 @@ use trefoil_store::table::compute::{Flavor, FlavorCopy, flavor};
 use trefoil_store::value::{JobKind, PodId};
 use trefoil_store::{Db, DbErr, Tx, Written};
 
-use crate::scheduling::hosting_pods;
+use crate::zone::hosting_pods;
 use crate::{Caller, Error, Plugin, Result};
 
 const LOCK: &str = "flavors";

@@ -11,7 +11,6 @@ use trefoil_store::value::{Json, PodId, Text};
 use trefoil_store::{Db, DbErr, Tx};
 use uuid::Uuid;
 
-use super::hosting_pods;
 use crate::zone;
 
 /// The zones in which `binding` ties its project to `pod`.
@@ -42,7 +41,7 @@ pub(crate) async fn bind(
     let (earlier, offered) = (of_project(tx.db(), project_id).await?, zone::all_names(pod));
     let is_taken = |name: &String| zone.map_or(offered.contains(name), |zone| zone == name);
     let mut own = offered.clone();
-    for peer in hosting_pods(tx.db()).await? {
+    for peer in zone::hosting_pods(tx.db()).await? {
         let is_rival = peer.id != pod.id && peer.resource_affinity_tag == pod.resource_affinity_tag;
         let Some(rival) = earlier.iter().find(|it| is_rival && it.pod_id == peer.id) else {
             continue;

@@ -13,12 +13,12 @@ mod objection;
 #[cfg(test)]
 mod tests;
 
-use sea_orm::sea_query::ExprTrait;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
-use trefoil_store::table::{Pod, pod, scheduling};
+use sea_orm::QuerySelect;
+use trefoil_store::table::{Pod, scheduling};
 use trefoil_store::{Db, DbErr, Tx};
 
 use crate::Error;
+use crate::zone::{hosting, hosting_pods};
 pub(crate) use binding::{bind, release_pod};
 pub use candidate::Candidate;
 pub use decision::Decision;
@@ -49,18 +49,6 @@ pub async fn choose(tx: &Tx, demand: &Demand) -> Result<Destination, Error> {
 /// What [`choose`] would do.
 pub async fn explain(db: &Db, demand: &Demand) -> Result<Decision, DbErr> {
     decide(db, demand, hosting_pods(db).await?).await
-}
-
-/// Every pod but the top's own region, oldest first.
-pub async fn hosting_pods(db: &Db) -> Result<Vec<Pod>, DbErr> {
-    hosting().all(db).await
-}
-
-fn hosting() -> Select<pod::Entity> {
-    pod::Entity::find()
-        .filter(pod::Column::AzName.ne("").or(pod::Column::OwnZones.eq(true)))
-        .order_by_asc(pod::Column::CreatedAt)
-        .order_by_asc(pod::Column::RegionName)
 }
 
 async fn decide(db: &Db, demand: &Demand, pods: Vec<Pod>) -> Result<Decision, DbErr> {

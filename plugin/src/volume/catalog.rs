@@ -11,7 +11,7 @@ use trefoil_store::{Db, DbErr, Tx, Written};
 use uuid::Uuid;
 
 use super::record::survey_job;
-use crate::scheduling::{Constraint, Demand, hosting_pods};
+use crate::scheduling::{Constraint, Demand};
 use crate::{Caller, Error, Plugin, Result, zone};
 
 /// The spec that limits a type to some zones. The top's are meant, so pods never get it.
@@ -204,7 +204,7 @@ pub async fn record_copy(
 }
 
 async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
-    for pod in hosting_pods(tx.db()).await?.iter().filter(|pod| Some(pod.id) != source) {
+    for pod in zone::hosting_pods(tx.db()).await?.iter().filter(|pod| Some(pod.id) != source) {
         tx.enqueue(job(pod.id), "");
     }
     Ok(())

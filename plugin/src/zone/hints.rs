@@ -4,11 +4,11 @@ use sea_orm::sea_query::ExprTrait;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::pod::{self, Column};
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::{Pod, network, router};
 use trefoil_store::value::{Json, PodId};
 
 use super::names::{offered, resolve};
-use crate::scheduling::Workload;
 use crate::{Error, Result};
 
 /// At least the pods that any of `hints` names.

@@ -8,14 +8,14 @@ mod names;
 
 use std::collections::{BTreeSet, HashMap};
 
-use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
-use trefoil_store::Db;
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
 use trefoil_store::table::Pod;
 use trefoil_store::table::pod::{self, Column, OwnZones};
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::{Json, PodId};
+use trefoil_store::{Db, DbErr};
 
-use crate::scheduling::{Workload, hosting_pods};
 use crate::{Caller, Error, Operation, Plugin, Result};
 pub(crate) use hints::{covers, is_whole_pod, named_by, reached, read_hints};
 pub use names::{Zone, accepted, all_names, label, of_server, of_volume, offered, resolve, shown};
@@ -26,6 +26,18 @@ impl Plugin {
         caller.require_reader()?;
         Ok(pods(self.db()).await?.iter().flat_map(|pod| reached(&[], pod)).collect())
     }
+}
+
+/// Every pod but the top's own region, oldest first.
+pub async fn hosting_pods(db: &Db) -> Result<Vec<Pod>, DbErr> {
+    hosting().all(db).await
+}
+
+pub(crate) fn hosting() -> Select<pod::Entity> {
+    pod::Entity::find()
+        .filter(Column::AzName.ne("").or(Column::OwnZones.eq(true)))
+        .order_by_asc(Column::CreatedAt)
+        .order_by_asc(Column::RegionName)
 }
 
 /// The pods that can host something, by region.

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::Record;
-
-use crate::scheduling::Workload;
 
 /// One pod's part of a zone.
 #[derive(Clone, Debug, PartialEq, Eq)]
