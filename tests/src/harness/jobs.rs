@@ -34,6 +34,14 @@ impl Federation {
     pub(crate) async fn resync_and_settle(&self, region: &str) {
         self.resync(region).await;
         self.settle().await;
+        // The copies' jobs get their turns 50 ms apart, so some may not have been due yet.
+        let jobs = job::Entity::find().all(self.app().store.read()).await.unwrap();
+        let last_turn = Timestamp::now() + Duration::from_millis(50 * jobs.len() as u64);
+        let turns = jobs.iter().filter_map(|job| job.due_at).filter(|&due| due <= last_turn);
+        if let Some(last) = turns.max() {
+            tokio::time::sleep(last.since(Timestamp::now())).await;
+            self.settle().await;
+        }
     }
 
     pub(crate) async fn enqueue_pod_job(&self, kind: JobKind, region: &str) {
