@@ -8,7 +8,8 @@ use super::Player;
 use crate::harness::keystone::{LAB_AUTH_URL, LAB_PASSWORD, add_user, log_in, subject_token};
 use crate::harness::{User, id};
 
-const NEUTRON: &str = "http://127.0.0.1:21696";
+/// The Zed pod, whose answers are the model for the top's.
+const NEUTRON: &str = "http://127.0.0.1:22696";
 
 /// In an order in which they can be deleted.
 const COLLECTIONS: [&str; 6] =
