@@ -117,7 +117,7 @@ class _Parser(argparse.ArgumentParser):
             "names",
             metavar="SCENARIO",
             nargs="*",
-            help=f"default: all, which are {', '.join(runner.SCENARIOS)}",
+            help=f"`networking`, or any of {', '.join(runner.SCENARIOS)}; default: all",
         )
         _add_binaries(story)
         story.add_argument("--concurrency", metavar="N", type=_positive, default=3)

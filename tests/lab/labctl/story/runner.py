@@ -1,5 +1,6 @@
 """`lab story`: sets up whatever is missing, then runs scenarios."""
 
+import inspect
 import time
 import traceback
 from collections.abc import Callable
@@ -164,10 +165,31 @@ _ALONE: list[Scenario] = [
 _WITH_GUESTS: list[Scenario] = [guest_network.real_guests, guest_volumes.volume_data]
 _WITH_UNIFIED_LIMITS: list[Scenario] = [limits.unified_limits]
 SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
+# `lab story networking` tells the scenarios of these, which is what pod3's options can affect.
+_NETWORKING = (
+    east_west,
+    failover,
+    headline,
+    isolation,
+    moving,
+    network_types,
+    north_south,
+    probe,
+    routed,
+    router_changes,
+    security_groups,
+    service_chain,
+    settings,
+    stretching,
+    wiring,
+)
 
 
 def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
     """Returns the exit status: 0 if every scenario passed."""
+    if "networking" in names:
+        names = [name for name in names if name != "networking"]
+        names += [name for name, it in SCENARIOS.items() if inspect.getmodule(it) in _NETWORKING]
     if unknown := [name for name in names if name not in SCENARIOS]:
         raise LabError(f"no scenario {', '.join(unknown)}; there are {', '.join(SCENARIOS)}")
     chosen = [scenario for name, scenario in SCENARIOS.items() if name in names or not names]
