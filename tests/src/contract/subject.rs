@@ -42,7 +42,13 @@ impl Subject {
     }
 
     pub(super) async fn lab(region: &'static str) -> Self {
-        Self::new(region, LAB_AUTH_URL, LAB_PASSWORD, None).await
+        let subject = Self::new(region, LAB_AUTH_URL, LAB_PASSWORD, None).await;
+        // This makes the service project's default group. Left to it, 2026.2 does so while it
+        // deletes another group, and refuses the deletion if two race for that.
+        let Account { neutron, project_id, .. } = &subject.admin;
+        let groups = neutron.list(&format!("security-groups?project_id={project_id}")).await;
+        assert!(groups.iter().any(|group| group["name"] == "default"));
+        subject
     }
 
     async fn new(
