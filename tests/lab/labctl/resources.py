@@ -68,6 +68,19 @@ def await_status(
     return wait_for(f"{kind} {id_} to be {wanted}", reached, _PATIENCE, interval)
 
 
+def detach_volume(nova: Endpoint, cinder: Endpoint, server_id: str, volume_id: str) -> None:
+    """Cinder frees the volume before Nova does, and Nova refuses to attach it until both have."""
+    attachments = f"/servers/{server_id}/os-volume_attachments"
+    nova("DELETE", f"{attachments}/{volume_id}")
+    await_status(cinder, "volume", volume_id, "available")
+
+    def is_forgotten() -> bool:
+        attached = nova("GET", attachments)["volumeAttachments"]
+        return all(it["volumeId"] != volume_id for it in attached)
+
+    wait_for(f"Nova to let go of volume {volume_id}", is_forgotten, _PATIENCE, 1)
+
+
 def tiny_server(name: str, **fields: object) -> Resource:
     """The `server` of a request to boot."""
     return {"name": name, "flavorRef": "1", "imageRef": layout.IMAGE_ID, **fields}

@@ -82,8 +82,7 @@ def _lend(stage: Stage, volume: Resource, guest: RealGuest) -> str:
     cloud.nova("POST", attachments, {"volumeAttachment": {"volumeId": volume["id"]}})
     resources.await_status(cloud.cinder, "volume", volume["id"], "in-use")
     found = guest.report("found")
-    cloud.nova("DELETE", f"{attachments}/{volume['id']}")
-    resources.await_status(cloud.cinder, "volume", volume["id"], "available")
+    resources.detach_volume(cloud.nova, cloud.cinder, guest.id, volume["id"])
     return found
 
 

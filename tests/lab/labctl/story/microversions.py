@@ -83,5 +83,4 @@ def _attach(stage: Stage, nova: Endpoint, server_id: str) -> None:
     answer = nova("POST", attachments, {"volumeAttachment": {"volumeId": volume_id}})
     expect_equal("the answer to an attachment", answer, "")
     resources.await_status(cinder, "volume", volume_id, "in-use")
-    nova("DELETE", f"{attachments}/{volume_id}")
-    resources.await_status(cinder, "volume", volume_id, "available")
+    resources.detach_volume(nova, cinder, server_id, volume_id)

@@ -99,8 +99,7 @@ def _volume_beside(stage: Stage, server_id: str, zone: str) -> None:
     attachments = f"/servers/{server_id}/os-volume_attachments"
     cloud.nova("POST", attachments, {"volumeAttachment": {"volumeId": volume_id}})
     resources.await_status(cloud.cinder, "volume", volume_id, "in-use")
-    cloud.nova("DELETE", f"{attachments}/{volume_id}")
-    resources.await_status(cloud.cinder, "volume", volume_id, "available")
+    resources.detach_volume(cloud.nova, cloud.cinder, server_id, volume_id)
 
 
 def _unshelve_elsewhere(stage: Stage, server_id: str) -> None:
