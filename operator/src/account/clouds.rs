@@ -1,159 +1,96 @@
-//! `clouds.yaml` and `secure.yaml`, found where OpenStack's clients look for them.
+//! A cloud's settings, put together as openstacksdk does. Each of these overrides what precedes it:
+//! its profile in `clouds-public.yaml`, `clouds.yaml`, `secure.yaml`, and its region's `values`.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::path::{Path, PathBuf};
-
-use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_saphyr::Spanned;
-
-use super::settings::{self, Settings, variable};
+use super::file::{File, Section};
+use super::settings::{Settings, variable};
+use crate::Failure;
 use crate::failure::Result;
-use crate::{Failure, NOT_TEXT, is_garbled, read_text};
 
 const OTHER_WAYS: &str = "set the OS_* variables, or name a cloud with --os-cloud";
+const PLACES: &str = "., ~/.config/openstack or /etc/openstack";
 
-pub(super) fn named(name: &str) -> Result<Settings> {
-    let missing = format!(
-        "there is no clouds.yaml in ., ~/.config/openstack or /etc/openstack to find cloud '{name}' in"
-    );
-    settings_of(name, &Document::clouds()?.ok_or_else(|| Failure::usage(missing))?)
+pub(super) fn named(name: &str, variables: Settings) -> Result<Settings> {
+    let files = files()?;
+    let is_in_a_file = files.iter().any(|file| file.cloud(name).is_some());
+    // The clients count the variables as one more cloud.
+    if !is_in_a_file && name == variable("OS_CLOUD_NAME").as_deref().unwrap_or("envvars") {
+        return Ok(variables);
+    }
+    settings_of(name, &files, variables)
 }
 
 /// Where there is one cloud, it need not be named.
-pub(super) fn the_only() -> Result<Settings> {
-    let Some(document) = Document::clouds()? else {
+pub(super) fn the_only(variables: Settings) -> Result<Settings> {
+    let files = files()?;
+    let Some(file) = files.iter().find(|file| !file.names().is_empty()).or(files.first()) else {
         return Err(Failure::usage(format!("there are no credentials; {OTHER_WAYS}")));
     };
-    match Vec::from_iter(document.clouds.keys())[..] {
-        [name] => settings_of(name, &document),
-        _ => Err(Failure::usage(format!("{}; {OTHER_WAYS}", document.inventory()))),
+    match file.names()[..] {
+        [name] => settings_of(name, &files, variables),
+        _ => Err(Failure::usage(format!("{}; {OTHER_WAYS}", file.inventory()))),
     }
 }
 
-fn settings_of(name: &str, document: &Document) -> Result<Settings> {
-    let missing =
-        || Failure::usage(format!("there is no cloud '{name}': {}", document.inventory()));
-    let (name, cloud) = document.cloud(name).ok_or_else(missing)?;
-    let place = document.place(cloud.referenced.line());
-    let mut settings = Settings::of_cloud(format!("cloud '{name}' ({place})"));
-    document.apply(name, &mut settings)?;
-    if let Some(secure) = Document::find("OS_CLIENT_SECURE_FILE", "secure")? {
-        secure.apply(name, &mut settings)?;
-    }
-    Ok(settings)
+fn files() -> Result<Vec<File>> {
+    let clouds = File::find(variable("OS_CLIENT_CONFIG_FILE"), "clouds")?;
+    let secure = File::find(variable("OS_CLIENT_SECURE_FILE"), "secure")?;
+    Ok(clouds.into_iter().chain(secure).collect())
 }
 
-#[derive(Default, Deserialize)]
-struct Document {
-    #[serde(skip)]
-    path: PathBuf,
-    #[serde(default, alias = "Clouds", alias = "CLOUDS")]
-    clouds: BTreeMap<String, Spanned<Option<Section>>>,
-}
+fn settings_of(name: &str, files: &[File], variables: Settings) -> Result<Settings> {
+    let mut layers = Vec::from_iter(files.iter().filter_map(|it| Some((it, it.cloud(name)?))));
+    let &(file, cloud) = layers.first().ok_or_else(|| no_such_cloud(name, files))?;
+    let mut origin = format!("cloud '{name}' ({})", file.place(cloud.line));
 
-impl Document {
-    fn clouds() -> Result<Option<Self>> {
-        Self::find("OS_CLIENT_CONFIG_FILE", "clouds")
-    }
-
-    fn find(naming_variable: &str, stem: &str) -> Result<Option<Self>> {
-        let own = variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")? + "/.config"));
-        let own = own.map(|directory| directory + "/openstack");
-        let directories = [Some(".".into()), own, Some("/etc/openstack".into())];
-        let mut usual = directories.into_iter().flatten().flat_map(|directory: String| {
-            ["yaml", "yml", "json"].map(|end| format!("{directory}/{stem}.{end}"))
-        });
-        let path = variable(naming_variable).or_else(|| usual.find(|it| Path::new(it).exists()));
-        path.map(|path| Self::read(path.into())).transpose()
-    }
-
-    fn read(path: PathBuf) -> Result<Self> {
-        let text = read_text(&path)
-            .map_err(|cause| Failure::usage(format!("cannot read {}: {cause}", path.display())))?;
-        // A snippet would quote the lines around the mistake, and so the password.
-        let options = serde_saphyr::options! { with_snippet: false };
-        let parsed = serde_saphyr::from_str_with_options(&text, options);
-        let document: Option<Self> = parsed.map_err(|error| {
-            // For a tab, the parser names the line before.
-            let tabbed = text.lines().position(|it| it.trim_start_matches(' ').starts_with('\t'));
-            let (path, reason) = (path.display(), error.to_string());
-            Failure::usage(match tabbed.filter(|_| reason.contains("tab")) {
-                Some(index) => {
-                    format!("line {} of {path}: indent with spaces, not tabs", index + 1)
-                }
-                None => format!("{path}: {reason}"),
-            })
-        })?;
-        Ok(Self { path, ..document.unwrap_or_default() })
-    }
-
-    fn cloud(&self, name: &str) -> Option<(&String, &Spanned<Option<Section>>)> {
-        let mut alike = self.clouds.iter().filter(|(it, _)| it.eq_ignore_ascii_case(name));
-        self.clouds.get_key_value(name).or_else(|| alike.next().filter(|_| alike.next().is_none()))
-    }
-
-    fn apply(&self, name: &str, settings: &mut Settings) -> Result {
-        let Some((_, cloud)) = self.cloud(name) else { return Ok(()) };
-        let mut seen = BTreeMap::new();
-        for (key, Spanned { value, defined, .. }) in cloud.value.iter().flat_map(|it| &it.0) {
-            let Some(value) = value.as_deref().filter(|it| !it.is_empty()) else { continue };
-            let place = self.place(defined.line());
-            if is_garbled(value) {
-                return Err(Failure::usage(format!("{place}: {key}: {NOT_TEXT}")));
-            }
-            if let Some((other, line)) = seen.insert(key, (value, defined.line()))
-                && other != value
-            {
-                return Err(Failure::usage(format!(
-                    "{place}: {key} has another value on line {line}"
-                )));
-            }
-            settings.set(key, value, place);
-        }
-        Ok(())
-    }
-
-    fn place(&self, line: u64) -> String {
-        format!("line {line} of {}", self.path.display())
-    }
-
-    fn inventory(&self) -> String {
-        let path = self.path.display();
-        match Vec::from_iter(self.clouds.keys().map(String::as_str)).join(", ") {
-            names if names.is_empty() => format!("{path} has nothing under `clouds:`"),
-            names => format!("{path} has {names}"),
+    let profiles;
+    if let Some(wanted) = layers.iter().rev().find_map(|(_, cloud)| cloud.profile.as_deref()) {
+        profiles = File::find(None, "clouds-public")?;
+        match profiles.as_ref().and_then(|file| Some((file, file.profile(wanted)?))) {
+            Some(profile) => layers.insert(0, profile),
+            // The cloud may be complete without it.
+            None => origin += &format!(", whose profile '{wanted}' is in no clouds-public.yaml,"),
         }
     }
-}
 
-/// A cloud's settings, with those under its `auth`. Values stay text: `007` may be a password.
-struct Section(Vec<(&'static str, Spanned<Option<String>>)>);
-
-impl<'de> Deserialize<'de> for Section {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Section {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("indented `key: value` lines")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(name) = map.next_key::<String>()? {
-            if name.eq_ignore_ascii_case("auth") {
-                self.0.extend(map.next_value::<Option<Self>>()?.into_iter().flat_map(|it| it.0));
-            } else if let Some(key) = settings::key(&name) {
-                self.0.push((key, map.next_value()?));
-            } else {
-                map.next_value::<IgnoredAny>()?;
-            }
+    let mut settings = Settings::of_cloud(origin);
+    for (file, section) in &layers {
+        if !section.regions.is_empty() {
+            settings.unset("region_name");
         }
-        Ok(self)
+        file.apply(section, &mut settings)?;
     }
+    enter_region(&layers, variables.get("region_name"), &mut settings)?;
+    Ok(settings.with_blanks_from(variables))
+}
+
+/// The region is the one `asked` for, unless the cloud's `region_name` rules that out, or else the
+/// cloud's first.
+fn enter_region(
+    layers: &[(&File, &Section)],
+    asked: Option<&str>,
+    settings: &mut Settings,
+) -> Result {
+    let listing = layers.iter().rfind(|(_, section)| !section.regions.is_empty());
+    let named = settings.get("region_name").into_iter().flat_map(|names| names.split(','));
+    let named = Vec::from_iter(named.map(str::trim));
+    let first = named.first().copied().or(listing.map(|(_, it)| it.regions[0].name.as_str()));
+    let asked = asked.filter(|asked| named.is_empty() || named.contains(asked));
+    let Some(name) = asked.or(first).map(String::from) else { return Ok(()) };
+
+    if let Some((file, section)) = listing
+        && let Some(region) = section.regions.iter().find(|region| region.name == name)
+    {
+        file.apply(&region.values, settings)?;
+    }
+    settings.set_region(&name);
+    Ok(())
+}
+
+fn no_such_cloud(name: &str, files: &[File]) -> Failure {
+    Failure::usage(match Vec::from_iter(files.iter().map(File::inventory)).join("; ") {
+        found if found.is_empty() => {
+            format!("there is no readable clouds.yaml in {PLACES} to find cloud '{name}' in")
+        }
+        found => format!("there is no cloud '{name}': {found}"),
+    })
 }

@@ -1,6 +1,7 @@
 //! Whom to log in as: a cloud of `clouds.yaml`, the `OS_*` variables, or the service user.
 
 mod clouds;
+mod file;
 mod settings;
 
 use std::path::Path;
@@ -14,7 +15,7 @@ use url::Url;
 use crate::failure::Result;
 use crate::output::note;
 use crate::{Failure, certificates, prompt};
-use settings::Settings;
+use settings::{Login, Settings};
 
 pub struct Account {
     /// Where it was found, for messages.
@@ -58,9 +59,9 @@ impl Account {
     pub(crate) fn find(cloud: Option<&str>) -> Result<Self> {
         let named = cloud.map(String::from).or_else(|| settings::variable("OS_CLOUD"));
         let settings = match (named, Settings::from_variables()) {
-            (Some(name), variables) => clouds::named(&name)?.with_blanks_from(variables),
+            (Some(name), variables) => clouds::named(&name, variables)?,
             (None, variables) if variables.get("auth_url").is_some() => variables,
-            (None, variables) => clouds::the_only()?.with_blanks_from(variables),
+            (None, variables) => clouds::the_only(variables)?,
         };
         Self::from_settings(&settings)
     }
@@ -100,10 +101,18 @@ impl Account {
             password,
             region: settings.get("region_name").map(Into::into),
             interface: interface.into(),
-            ca_file: settings.get("cacert").map(Into::into),
+            ca_file: settings.get("cacert").map(with_home),
             authorities: Vec::new(),
             unlisted_url: None,
         })
+    }
+}
+
+/// No shell has expanded a `~` in a file.
+fn with_home(path: &str) -> String {
+    match (path.strip_prefix("~/"), settings::variable("HOME")) {
+        (Some(below), Some(home)) => format!("{home}/{below}"),
+        _ => path.into(),
     }
 }
 
@@ -114,30 +123,27 @@ pub(crate) fn http_url(text: &str) -> Result<Url, String> {
 
 fn login(settings: &Settings) -> Result<(Value, Option<SecretString>)> {
     let has = |key| settings.get(key).is_some();
-    let implied = if has("application_credential_secret") {
-        "applicationcredential"
-    } else if has("token") && !has("username") && !has("user_id") {
-        "token"
-    } else {
-        "password"
-    };
-    let kind = settings.get("auth_type").unwrap_or(implied).to_lowercase();
     let scoped = |identity: Value| -> Result<Value> {
         let project = reference(settings, "project_id", "project_name", "project")?;
         Ok(json!({"identity": identity, "scope": {"project": project}}))
     };
     let user = || reference(settings, "user_id", "username", "user");
-    match kind.trim_start_matches("v3") {
-        "password" => {
+    match settings.login() {
+        Login::Password => {
             let (user, password) = (user()?, password(settings)?);
             Ok((scoped(by_password(user, &password))?, Some(password)))
         }
-        "token" => {
+        Login::Other if !has("token") => Err(settings.wrong(
+            "auth_type",
+            "expected password, token or v3applicationcredential; for any other, \
+             set OS_TOKEN to a token from `openstack token issue`",
+        )),
+        Login::Token | Login::Other => {
             let token = json!({"id": settings.require("token")?});
             Ok((scoped(json!({"methods": ["token"], "token": token}))?, None))
         }
         // It has a project of its own, and Keystone refuses any scope.
-        "applicationcredential" => {
+        Login::ApplicationCredential => {
             let mut credential = match settings.get("application_credential_name") {
                 Some(name) if !has("application_credential_id") => {
                     json!({"name": name, "user": user()?})
@@ -147,9 +153,6 @@ fn login(settings: &Settings) -> Result<(Value, Option<SecretString>)> {
             credential["secret"] = settings.require("application_credential_secret")?.into();
             let method = "application_credential";
             Ok((json!({"identity": {"methods": [method], method: credential}}), None))
-        }
-        _ => {
-            Err(settings.wrong("auth_type", "expected password, token or v3applicationcredential"))
         }
     }
 }

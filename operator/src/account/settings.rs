@@ -35,8 +35,22 @@ const KEYS: [&str; 25] = [
 ];
 
 /// Older names, which the clients still take.
-const ALIASES: [(&str, &str); 3] =
-    [("tenant_id", "project_id"), ("tenant_name", "project_name"), ("endpoint_type", "interface")];
+const ALIASES: [(&str, &str); 6] = [
+    ("auth_plugin", "auth_type"),
+    ("auth_token", "token"),
+    ("endpoint_type", "interface"),
+    ("tenant_id", "project_id"),
+    ("tenant_name", "project_name"),
+    ("user_name", "username"),
+];
+
+pub(super) enum Login {
+    Password,
+    ApplicationCredential,
+    Token,
+    /// Single sign-on or any other kind, for which a token must stand in.
+    Other,
+}
 
 pub(super) struct Settings {
     pub(super) origin: String,
@@ -62,7 +76,8 @@ impl Settings {
     /// Takes what a cloud customarily leaves to the environment. Any other variable may be left
     /// over from another cloud.
     pub(super) fn with_blanks_from(mut self, mut variables: Self) -> Self {
-        for key in ["password", "cacert", "region_name"] {
+        let token = matches!(self.login(), Login::Token | Login::Other).then_some("token");
+        for key in ["password", "cacert"].into_iter().chain(token) {
             if let Some(value) = variables.values.remove(key) {
                 self.values.entry(key).or_insert(value);
             }
@@ -72,6 +87,35 @@ impl Settings {
 
     pub(super) fn set(&mut self, key: &'static str, value: &str, place: String) {
         self.values.insert(key, (value.into(), place));
+    }
+
+    pub(super) fn unset(&mut self, key: &str) {
+        self.values.remove(key);
+    }
+
+    /// Also fills in `{region_name}`, by which one cloud has a Keystone in each region.
+    pub(super) fn set_region(&mut self, name: &str) {
+        self.set("region_name", name, self.origin.clone());
+        for key in ["auth_url", "cacert"] {
+            if let Some((value, _)) = self.values.get_mut(key) {
+                *value = value.replace("{region_name}", name);
+            }
+        }
+    }
+
+    pub(super) fn login(&self) -> Login {
+        let has = |key| self.get(key).is_some();
+        let has_password = has("password") && (has("username") || has("user_id"));
+        let named = self.get("auth_type").map(str::to_lowercase);
+        match named.as_deref().map(|kind| kind.trim_start_matches("v3")) {
+            Some("password") => Login::Password,
+            Some("applicationcredential") => Login::ApplicationCredential,
+            Some("token") => Login::Token,
+            Some(_) => Login::Other,
+            None if has("application_credential_secret") => Login::ApplicationCredential,
+            None if has("token") && !has_password => Login::Token,
+            None => Login::Password,
+        }
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&str> {

@@ -136,3 +136,77 @@ async fn what_stands_in_the_way_of_a_login_is_named() {
         () = async { while hanging_up.accept().await.is_ok() {} } => panic!("cannot accept"),
     }
 }
+
+#[tokio::test]
+async fn a_cloud_is_put_together_as_openstacksdk_does() {
+    let top = federation().await;
+    let url = top.sim.auth_url();
+    let user = format!("username: admin, password: {PASSWORD}, project_name: admin");
+    let whole = format!("auth: {{auth_url: '{url}', {user}}}");
+    let cloud = |settings: &str| format!("clouds: {{lab: {{{settings}}}}}");
+    let profile = |settings: &str| format!("public-clouds: {{site: {{{settings}}}}}");
+    let (right, wrong) = (format!("auth: {{auth_url: '{url}'}}"), "auth: {auth_url: nowhere}");
+    let regions = |first: &str, second: &str| {
+        format!("regions: [{{name: A, values: {{{first}}}}}, {{name: B, values: {{{second}}}}}, C]")
+    };
+    let by_region = format!("auth: {{auth_url: '{}', {user}}}", url.replace("v3", "{region_name}"));
+
+    // `clouds.yaml`, `secure.yaml`, `clouds-public.yaml` and `OS_REGION_NAME`.
+    for [clouds, secure, public, region] in [
+        [&*cloud(&format!("profile: site, auth: {{{user}}}")), "", &profile(&right), ""],
+        [&cloud(&format!("cloud: site, {whole}")), "", &profile(wrong), ""],
+        [&cloud(&format!("profile: unknown, {whole}")), "", "", ""],
+        [&cloud(&format!("profile: site, {user}")), "", &profile(&regions(wrong, &right)), "B"],
+        [&cloud(&format!("{user}, {}", regions(&right, wrong))), "", "", ""],
+        [&cloud(&format!("{whole}, {}", regions(wrong, wrong))), "", "", "C"],
+        [&cloud(&format!("{by_region}, regions: [v3, v2]")), "", "", ""],
+        [&cloud(&format!("{by_region}, region_name: [no, 2, v3]")), "", "", "v3"],
+        [&cloud(&format!("{by_region}, region_name: 'v3,v2'")), "", "", "another"],
+        ["clouds: {other: {}}", &cloud(&whole), "", ""],
+        ["", &cloud(&whole), "", ""],
+    ] {
+        let shell = Shell::bare().with("OS_REGION_NAME", region);
+        for (stem, text) in [("clouds", clouds), ("secure", secure), ("clouds-public", public)] {
+            if !text.is_empty() {
+                shell.write(&format!(".config/openstack/{stem}.yaml"), text);
+            }
+        }
+        shell.run(LIST).await;
+    }
+
+    let shell = Shell::bare();
+    shell.write("clouds.yaml", cloud(&format!("profile: site, {user}")));
+    shell.fails(LIST, 2, "profile 'site' is in no clouds-public.yaml, has no auth_url").await;
+    shell.write("clouds-public.yaml", profile(wrong));
+    shell.fails(LIST, 2, "line 1 of ./clouds-public.yaml: auth_url").await;
+    shell.write("clouds.yaml", cloud(&format!("{whole}, cacert: ~/ca.pem")));
+    shell.fails(LIST, 2, shell.path("ca.pem").to_str().unwrap()).await;
+}
+
+#[tokio::test]
+async fn the_variables_are_a_cloud_with_a_name() {
+    let top = federation().await;
+    Shell::of_admin(&top.sim).with("OS_CLOUD", "envvars").run("bindings list").await;
+    Shell::of_admin(&top.sim).with("OS_CLOUD_NAME", "lab").run(LIST).await;
+}
+
+#[tokio::test]
+async fn a_token_stands_in_for_single_sign_on() {
+    let top = federation().await;
+    let token = top.admin().token;
+    let openrc = || Shell::of_admin(&top.sim).with("OS_PASSWORD", "");
+    let signed_on = || openrc().with("OS_AUTH_TYPE", "v3oidcpassword").with("OS_PASSWORD", "idp");
+    signed_on().fails("bindings list", 2, "set OS_TOKEN").await;
+    signed_on().with("OS_TOKEN", &token).run("bindings list").await;
+    openrc().with("OS_TOKEN", &token).run("bindings list").await;
+
+    let shell = Shell::bare().with("OS_TOKEN", &token);
+    let cloud = clouds(&top).replace("identity_api_version: 3", "auth_type: v3oidcpassword");
+    shell.write("clouds.yaml", cloud.replace(PASSWORD, "idp"));
+    shell.run(LIST).await;
+
+    // A cloud with a password takes no token that is left over from another.
+    let shell = Shell::bare().with("OS_TOKEN", "stale");
+    shell.write("clouds.yaml", clouds(&top));
+    shell.run(LIST).await;
+}
