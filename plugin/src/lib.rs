@@ -17,7 +17,10 @@ pub mod floating_ip;
 pub mod listing;
 pub mod network;
 pub mod placement;
+pub mod pod_quota;
 pub mod port;
+pub mod provenance;
+pub mod provisional;
 pub mod quota;
 pub mod router;
 pub mod scheduling;
@@ -28,6 +31,7 @@ pub mod subnet;
 pub mod subnet_pool;
 pub mod topology;
 pub mod volume;
+pub mod withheld;
 pub mod zone;
 
 mod access;
@@ -61,6 +65,12 @@ pub struct Settings {
     pub copy_grace: Duration,
     /// The pod id or region for external networks that have no hint.
     pub default_external_pod: Option<String>,
+    /// The longest lists of a router, a port and a subnet. Pods have settings of the same names,
+    /// which no API tells.
+    pub max_routes: usize,
+    pub max_allowed_address_pair: usize,
+    pub max_dns_nameservers: usize,
+    pub max_subnet_host_routes: usize,
     /// The limits of a project that has none of its own. Negative means unlimited.
     pub quotas: BTreeMap<QuotaResource, i64>,
 }

@@ -136,8 +136,9 @@ fn filter<R: Resource>(caller: &Caller, name: &str, values: &[String]) -> Result
     Err(Error::invalid("HTTPBadRequest", format!("'{name}' is not an attribute to filter by.")))
 }
 
-/// Matches `column` against values as they are written in a URL.
+/// Matches `column` against values as they are written in a URL. An empty one also matches null.
 pub(crate) fn any_of(column: impl ColumnTrait, name: &str, texts: &[String]) -> Result<Condition> {
+    let wants_null = column.def().is_null() && texts.iter().any(String::is_empty);
     let values: Vec<Value> = match column.def().get_column_type() {
         ColumnType::Boolean => booleans(name, texts)?.into_iter().map(Value::from).collect(),
         ColumnType::BigInteger => {
@@ -146,11 +147,13 @@ pub(crate) fn any_of(column: impl ColumnTrait, name: &str, texts: &[String]) -> 
                     |_| Error::invalid_input(format!("{name}: '{text}' is not an integer"));
                 text.parse::<i64>().map(Value::from).map_err(refusal)
             };
-            texts.iter().map(parse).collect::<Result<_>>()?
+            let numbers = texts.iter().filter(|text| !(wants_null && text.is_empty()));
+            numbers.map(parse).collect::<Result<_>>()?
         }
         _ => texts.iter().map(Value::from).collect(),
     };
-    Ok(Condition::all().add(column.is_in(values)))
+    let any = Condition::any().add(column.is_in(values));
+    Ok(Condition::all().add(any.add_option(wants_null.then(|| column.is_null()))))
 }
 
 /// Matches a boolean attribute that is true where `holds`.

@@ -87,6 +87,11 @@ pub trait Managed: Resource {
     /// `row` has been read under its guard.
     fn remove(op: &Operation, row: Row<Self>) -> impl Future<Output = Result<()>> + Send;
 
+    /// Deletes it at a caller's request, as opposed to with what it is a part of.
+    fn delete(op: &Operation, row: Row<Self>) -> impl Future<Output = Result<()>> + Send {
+        op.remove::<Self>(row)
+    }
+
     fn check_removal(op: &Operation, row: &Row<Self>) -> impl Future<Output = Result<()>> + Send {
         async { op.require_owner_of(row, "delete it") }
     }
@@ -220,7 +225,7 @@ impl Plugin {
             let row = op.lock::<R>(id).await?;
             R::check_removal(&op, &row).await?;
             check_revision(&row, revision)?;
-            op.remove::<R>(row).await
+            R::delete(&op, row).await
         })
         .await
     }

@@ -41,6 +41,7 @@ static API: Api = Api {
     newest: Microversion(2, 104),
     read_deadline: |config| config.compute.read_deadline,
     discover: discovery::describe,
+    resolve_alias,
     serve: |call| Box::pin(serve(call)),
 };
 
@@ -64,6 +65,17 @@ pub(crate) async fn demand(app: &App, user: Authenticated, body: Value) -> Resul
     // From 2.37 on, `networks` must be given.
     let version = if body["server"]["networks"].is_null() { API.oldest } else { API.newest };
     server::demand(&Call::imagined(&API, app.clone(), user, version, body)).await
+}
+
+/// Until 2.103, `os-volumes_boot` stands for `servers`, without what is below a server.
+fn resolve_alias(path: &mut [String], version: Microversion) {
+    if let [collection, below @ ..] = path
+        && collection == "os-volumes_boot"
+        && version < Microversion(2, 103)
+        && below.get(1..).is_none_or(|part| part.is_empty() || *part == ["action"])
+    {
+        *collection = "servers".into();
+    }
 }
 
 async fn serve(call: &Call) -> Outcome {

@@ -71,7 +71,7 @@ impl Config {
         let compute = Compute::read(keys)?;
         let volume = Volume::read(keys)?;
         let clients = read_clients(keys)?;
-        let jobs = read_jobs(keys)?;
+        let jobs = read_jobs(keys, &compute, &volume)?;
         let observability = Observability::read(keys)?;
         let credentials = read_credentials(keys)?;
         let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
@@ -110,11 +110,19 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
         vlan_mtu: keys.number("network.vlan_mtu", 68..=65_535)?.unwrap_or(1500),
         copy_grace: seconds(keys, "network.copy_grace_seconds", 0, 300)?,
         default_external_pod: keys.get("network.default_external_pod")?,
+        max_routes: list_length(keys, "network.max_routes", 30)?,
+        max_allowed_address_pair: list_length(keys, "network.max_allowed_address_pair", 10)?,
+        max_dns_nameservers: list_length(keys, "network.max_dns_nameservers", 5)?,
+        max_subnet_host_routes: list_length(keys, "network.max_subnet_host_routes", 20)?,
         quotas: read_quotas(keys)?,
     })
 }
 
-fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
+fn read_jobs(
+    keys: &mut Keys,
+    compute: &Compute,
+    volume: &Volume,
+) -> Result<trefoil_xjob::Settings, ConfigError> {
     Ok(trefoil_xjob::Settings {
         workers: keys.number("jobs.workers", 1..=4096)?.unwrap_or(16),
         lease: seconds(keys, "jobs.lease_seconds", 1, 30)?,
@@ -122,6 +130,8 @@ fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
         tick: Duration::from_millis(250),
         orphan_grace: seconds(keys, "jobs.orphan_grace_seconds", 0, 3600)?,
         raise_quotas: keys.flag("pods.raise_quotas")?.unwrap_or(true),
+        compute_quotas: compute.quotas.clone(),
+        volume_quotas: volume.terms.quotas.clone(),
     })
 }
 
@@ -185,6 +195,11 @@ fn read_quotas(keys: &mut Keys) -> Result<BTreeMap<QuotaResource, i64>, ConfigEr
 fn seconds(keys: &mut Keys, key: &str, least: u64, default: u64) -> Result<Duration, ConfigError> {
     const YEAR: u64 = 365 * 24 * 3600;
     Ok(Duration::from_secs(keys.number(key, least..=YEAR)?.unwrap_or(default)))
+}
+
+/// Each such list is kept in one column, and 500 IPv6 routes fit MySQL's 64 KiB.
+fn list_length(keys: &mut Keys, key: &str, default: usize) -> Result<usize, ConfigError> {
+    Ok(keys.number(key, 0..=500)?.unwrap_or(default))
 }
 
 fn http_url(text: &str) -> Result<Url, String> {

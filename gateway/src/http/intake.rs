@@ -106,11 +106,18 @@ fn depth(json: &[u8]) -> usize {
 pub(crate) struct TrailingSlash;
 
 /// The URI without doubled or trailing slashes, which clients make when they join a catalog's URL
-/// to a path, and without Neutron's optional `.json`. `None` if it is that already.
+/// to a path, without Neutron's optional `.json`, and with its collections in one spelling. `None`
+/// if it is that already.
 fn canonical(uri: &Uri, is_neutron: bool) -> Option<Uri> {
-    let parts: Vec<_> = uri.path().split('/').filter(|part| !part.is_empty()).collect();
-    let path = format!("/{}", parts.join("/"));
-    let path = path.strip_suffix(".json").filter(|_| is_neutron).unwrap_or(&path);
+    let mut parts: Vec<_> = uri.path().split('/').filter(|part| !part.is_empty()).collect();
+    if let Some(last) = parts.last_mut().filter(|_| is_neutron) {
+        *last = last.strip_suffix(".json").unwrap_or(last);
+    }
+    let collection = parts.get(2).filter(|_| is_neutron).map(|name| network::routed_name(name));
+    if let Some(collection) = &collection {
+        parts[2] = collection;
+    }
+    let path = &*format!("/{}", parts.join("/"));
     if path == uri.path() {
         return None;
     }
@@ -181,6 +188,12 @@ mod tests {
             ("/admin/v1.0//pods/", false, "/admin/v1.0/pods"),
             ("/network/v2.0/ports.json?name=a//b.json", true, "/network/v2.0/ports?name=a//b.json"),
             ("/compute/v2.1/os-keypairs/key.json", false, "/compute/v2.1/os-keypairs/key.json"),
+            (
+                "/network/v2.0/security_groups/a/tags/b_c",
+                true,
+                "/network/v2.0/security-groups/a/tags/b_c",
+            ),
+            ("/network/v2.0/availability-zones.json", true, "/network/v2.0/availability_zones"),
             ("/", false, "/"),
         ] {
             let uri: Uri = sent.parse().unwrap();

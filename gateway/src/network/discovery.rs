@@ -51,6 +51,7 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("security-groups-shared-filtering", "Security group filtering on the shared field"),
     ("segment", "Segment"),
     ("segments-peer-subnet-host-routes", "Segments peer-subnet host routes"),
+    ("service-type", "Neutron Service Type Management"),
     ("sort-key-validation", "Sort keys validation"),
     ("sorting", "Sorting support"),
     ("standard-attr-description", "Descriptions"),
@@ -68,6 +69,7 @@ pub(super) fn routes() -> Router<App> {
         .route("/extensions", get(extensions))
         .route("/extensions/{alias}", get(extension))
         .route("/agents", get(agents))
+        .route("/service-providers", get(service_providers))
 }
 
 /// Needs no token.
@@ -99,6 +101,11 @@ async fn extension(call: Call) -> Result<Json<Value>> {
 /// Agents run in the pods, and the top has none.
 async fn agents(_: Call) -> Json<Value> {
     Json(json!({ "agents": [] }))
+}
+
+/// The top has no VPN, firewall or other such service. `openstack project cleanup` asks this first.
+async fn service_providers(_: Call) -> Json<Value> {
+    Json(json!({ "service_providers": [] }))
 }
 
 fn describe(&(alias, name): &(&str, &str)) -> Value {

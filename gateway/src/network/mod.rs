@@ -34,3 +34,11 @@ pub(crate) fn routes() -> Router<App> {
             NeutronError::http(StatusCode::METHOD_NOT_ALLOWED, message)
         })
 }
+
+/// A collection's name as the routes spell it. Neutron takes dashes and underscores alike.
+pub(crate) fn routed_name(collection: &str) -> String {
+    match collection {
+        "availability-zones" | "availability_zones" => "availability_zones".into(),
+        _ => collection.replace('_', "-"),
+    }
+}

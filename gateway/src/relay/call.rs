@@ -54,6 +54,7 @@ impl Call {
                 )));
             }
         }
+        (api.resolve_alias)(&mut path, version);
         let query = Query::parse(head.uri.query().unwrap_or_default());
         let body = read_json(&head, body).await?;
         let if_match =
@@ -172,6 +173,15 @@ impl Call {
 
     pub(crate) async fn send(&self, request: Request) -> Outcome {
         self.adopt(request.raw().await?)
+    }
+
+    /// A pod's part of a list, which is null if the pod has no such service.
+    pub(crate) async fn part(&self, request: Request) -> Result<Value, Fault> {
+        let outcome = match request.raw().await {
+            Err(Error::NoEndpoint { .. }) => return Ok(Value::Null),
+            reply => reply.map_err(Fault::from).and_then(|reply| self.adopt(reply)),
+        };
+        outcome.map(|answer| answer.body).map_err(Fault::before_sending)
     }
 
     /// Has `pod` answer this request as it is.

@@ -24,7 +24,7 @@ pub(crate) fn check(items: Option<Fields<'_>>) -> Result<(), Fault> {
 /// Takes the marker out of anything that has `metadata`.
 pub(crate) fn hide(holder: &mut Value) {
     if let Some(items) = holder.get_mut("metadata").and_then(Value::as_object_mut) {
-        items.remove(MARKER_KEY);
+        items.shift_remove(MARKER_KEY);
     }
 }
 

@@ -6,6 +6,7 @@
 //! by all of them ([`Merge`]) or by the top ([`Answer::ok`]).
 
 mod answer;
+mod bookkeeping;
 mod call;
 mod fault;
 mod fields;
@@ -32,6 +33,7 @@ use trefoil_pods::{Microversion, Service};
 use crate::http::Authenticated;
 use crate::{App, Config};
 pub(crate) use answer::{Answer, time};
+pub(crate) use bookkeeping::{afterwards, renewing};
 pub(crate) use call::Call;
 pub(crate) use fault::Fault;
 pub(crate) use fields::{Fields, is_word, one_or_many};
@@ -64,6 +66,8 @@ pub(crate) struct Api {
     pub(crate) read_deadline: fn(&Config) -> Duration,
     /// Describes the version at `root`, or all of them, given the API's URL up to the prefix.
     pub(crate) discover: fn(url: &str, root: Option<&str>, newest: Microversion) -> Answer,
+    /// Rewrites a path that is another name for one that `serve` knows.
+    pub(crate) resolve_alias: fn(path: &mut [String], version: Microversion),
     pub(crate) serve: fn(&Call) -> BoxFuture<'_, Outcome>,
 }
 

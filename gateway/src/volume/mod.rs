@@ -8,26 +8,28 @@ mod attachment;
 pub(crate) mod boot;
 mod create;
 mod discovery;
+mod image;
 mod item;
 mod list;
 mod locate;
 mod placement;
 mod pod_quota;
 mod quota;
+mod reschedule;
 mod sorting;
 mod summary;
 mod types;
+mod unrecorded;
 mod usage;
 mod view;
 mod zone;
 
 use axum::Router;
-use serde_json::json;
 use trefoil_pods::{Microversion, Service};
 use trefoil_store::table::volume::Kind;
 
 use crate::App;
-use crate::relay::{self, Answer, Api, Call, Fault, Outcome};
+use crate::relay::{self, Api, Call, Fault, Outcome};
 pub(crate) use locate::require_same_pod;
 
 pub(crate) const PREFIX: &str = "/volume";
@@ -46,11 +48,21 @@ static API: Api = Api {
     newest: Microversion(3, 71),
     read_deadline: |config| config.volume.read_deadline,
     discover: discovery::describe,
+    resolve_alias,
     serve: |call| Box::pin(serve(call)),
 };
 
 pub(crate) fn routes() -> Router<App> {
     relay::routes(&API)
+}
+
+/// Cinder takes `.json` at the end of a path. A longer path than these ends in a user's own key.
+fn resolve_alias(path: &mut [String], _: Microversion) {
+    if let [last] | [_, last] | [_, _, last] = path
+        && let Some(name) = last.strip_suffix(".json")
+    {
+        *last = name.into();
+    }
 }
 
 async fn serve(call: &Call) -> Outcome {
@@ -63,17 +75,17 @@ async fn serve(call: &Call) -> Outcome {
         (_, ["volumes", rest @ ..]) => Box::pin(serve_kind(call, Kind::Volume, rest)).await,
         (_, ["snapshots", rest @ ..]) => Box::pin(serve_kind(call, Kind::Snapshot, rest)).await,
         (_, ["attachments", rest @ ..]) if call.since(27) => attachment::serve(call, rest).await,
-        (_, ["messages", rest @ ..]) if call.since(3) => attachment::messages(call, rest).await,
+        (_, ["messages", ..]) if call.since(3) => unrecorded::serve(call).await,
         (_, ["types", rest @ ..]) => Box::pin(types::serve(call, rest)).await,
         (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
         ("GET", ["os-availability-zone"]) => zone::list(call).await,
         ("GET", ["extensions"]) => discovery::extensions(call).await,
         ("GET", ["resource_filters"]) => call.relay_to_any().await,
-        ("GET", [collection] | [collection, "detail"])
-            if let Some(envelope) = unmade(collection) =>
+        ("GET", [collection]) | ("GET" | "DELETE", [collection, _])
+            if unrecorded::MADE_IN_PODS.contains(collection) =>
         {
-            Ok(Answer::ok(json!({ envelope: [] })))
+            unrecorded::serve(call).await
         }
         (_, [collection, ..]) if discovery::PER_POD.contains(collection) => {
             Err(Fault::per_pod(collection))
@@ -92,14 +104,5 @@ async fn serve_kind(call: &Call, kind: Kind, path: &[&str]) -> Outcome {
         ("POST", [], Kind::Snapshot) => Box::pin(create::snapshot(call)).await,
         (_, [], _) => Err(Fault::method_not_allowed()),
         (_, [id, below @ ..], _) => Box::pin(item::serve(call, kind, id, below)).await,
-    }
-}
-
-/// The envelope of a collection that the top has none of. Horizon lists these on every volume page.
-fn unmade(collection: &str) -> Option<&str> {
-    match collection {
-        "os-volume-transfer" | "volume-transfers" => Some("transfers"),
-        "backups" | "groups" | "group_snapshots" => Some(collection),
-        _ => None,
     }
 }

@@ -8,9 +8,11 @@ mod reservation;
 mod routed;
 mod security;
 mod service;
+mod undo;
 mod view;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde::{Deserialize, Serialize};
 use trefoil_store::table::{NetworkRow, PortRow, port};
 use trefoil_store::value::{
     DhcpOption, GroupId, IpAllocation, Json, Mac, NetworkId, NetworkType, PortId, PortRole,
@@ -27,14 +29,16 @@ pub(crate) use reservation::{
 };
 pub(crate) use routed::{claim, end_claim, keep_with_addresses};
 pub use security::PairRequest;
+pub(crate) use security::single_address;
 pub(crate) use service::create_external;
+pub(crate) use undo::restore;
 pub use view::{FixedIp, Port};
 
 use crate::network::Network;
 use crate::resource::assign;
 use crate::{
-    Editable, Error, Managed, Operation, Reason, Result, copy, floating_ip, ipam, router,
-    security_group, segment, sharing,
+    Editable, Error, Managed, Operation, Reason, Result, copy, floating_ip, ipam, provisional,
+    router, security_group, segment, sharing,
 };
 
 #[derive(Clone, Debug)]
@@ -44,7 +48,7 @@ pub struct NewPort {
     pub attributes: PortChange,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PortChange {
     pub name: Option<String>,
     pub description: Option<String>,
@@ -61,7 +65,7 @@ pub struct PortChange {
     pub binding: BindingChange,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OptionChange {
     pub opt_name: String,
     /// `None` removes the option.
@@ -105,6 +109,7 @@ impl Managed for Port {
         let inserted = row.clone();
         op.tx.insert(row.clone()).await?;
         security::enrol(op, &row, change).await?;
+        op.refresh_paired_floating_ips(&row).await?;
         binding::apply(op, &network, &mut row, &change.binding).await?;
         keep_with_addresses(op, &network, &mut row).await?;
         if row != inserted || row.pod_id.is_some() {
@@ -125,6 +130,11 @@ impl Managed for Port {
         Ok(op.tx.delete(row).await?)
     }
 
+    async fn delete(op: &Operation, row: PortRow) -> Result<()> {
+        reservation::hand_on(op, &row).await?;
+        op.remove::<Self>(row).await
+    }
+
     async fn check_removal(op: &Operation, row: &PortRow) -> Result<()> {
         op.require_owner_of_part(row, row.network_id, "delete a port").await?;
         service::check_removal(row)
@@ -138,6 +148,9 @@ impl Editable for Port {
         service::check_change(&row, change)?;
         let network = op.network(row.network_id).await?;
         check_access(op, &network, change)?;
+        if network.driver == NetworkType::Routed {
+            provisional::check_none(op, &row).await?;
+        }
         binding::check_server_keeps_port(&row, change)?;
         if change.mac_address.is_some() {
             op.caller.require_admin("change a port's MAC address")?;
@@ -168,6 +181,9 @@ impl Editable for Port {
         binding::apply(op, &network, &mut row, &change.binding).await?;
         keep_with_addresses(op, &network, &mut row).await?;
         op.save_port(&row).await?;
+        if change.allowed_address_pairs.is_some() {
+            op.refresh_paired_floating_ips(&row).await?;
+        }
         if row.pod_id.is_some() && change.allowed_address_pairs.is_some() {
             copy::refresh_gateways(&op.tx, network.id, &network.project_id).await?;
         }

@@ -114,6 +114,19 @@ pub(crate) async fn end_reservation(op: &Operation, network: NetworkId, pod: Pod
     }
 }
 
+/// Moves the addresses of a reservation that a caller deletes to a new one, since the pod goes on
+/// using them. Neutron's DHCP agent, too, answers the loss of its port by making another.
+pub(super) async fn hand_on(op: &Operation, port: &PortRow) -> Result<()> {
+    let Some(pod) = port.pod_id.filter(|_| port.role == PortRole::Reservation) else {
+        return Ok(());
+    };
+    let heir = create(op, &op.network(port.network_id).await?, pod).await?;
+    for held in ipam::of_port(op.db(), port.id).await? {
+        op.tx.save(AllocatedIp { port_id: heir, ..held }).await?;
+    }
+    Ok(())
+}
+
 pub(crate) fn takes_reservation(subnet: &SubnetRow) -> bool {
     subnet.enable_dhcp && !subnet.is_automatic() && subnet.segment_id.is_none()
 }

@@ -1,7 +1,10 @@
 //! Port security, and the two things that depend on it: address pairs and security groups.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 use trefoil_store::table::PortRow;
 use trefoil_store::value::{AddressPair, Mac};
 
@@ -9,10 +12,7 @@ use super::PortChange;
 use crate::resource::assign;
 use crate::{Error, Operation, Result, security_group};
 
-/// As in a stock pod.
-const MAX_PAIRS: usize = 10;
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PairRequest {
     /// An address or a prefix.
     pub ip_address: String,
@@ -34,6 +34,7 @@ pub(super) fn apply(row: &mut PortRow, change: &PortChange) -> Result<()> {
 
 /// Puts a new port into the groups that it asks for, or into its project's default group.
 pub(super) async fn enrol(op: &Operation, row: &PortRow, change: &PortChange) -> Result<()> {
+    check_pair_count(op, change)?;
     let default = op.ensure_default_group(&row.project_id).await?;
     match &change.security_groups {
         Some(groups) if groups.is_empty() => Ok(()),
@@ -45,6 +46,7 @@ pub(super) async fn enrol(op: &Operation, row: &PortRow, change: &PortChange) ->
 }
 
 pub(super) async fn revise(op: &Operation, row: &PortRow, change: &PortChange) -> Result<()> {
+    check_pair_count(op, change)?;
     match &change.security_groups {
         Some(groups) if !groups.is_empty() && !row.port_security_enabled => Err(needs_security()),
         Some(groups) => security_group::set_memberships(op, row, groups).await,
@@ -57,16 +59,21 @@ pub(super) async fn revise(op: &Operation, row: &PortRow, change: &PortChange) -
     }
 }
 
+fn check_pair_count(op: &Operation, change: &PortChange) -> Result<()> {
+    let most = op.settings.max_allowed_address_pair;
+    if change.allowed_address_pairs.as_ref().is_some_and(|pairs| pairs.len() > most) {
+        let message = format!("A port can have at most {most} allowed address pairs.");
+        return Err(Error::invalid("AllowedAddressPairExhausted", message));
+    }
+    Ok(())
+}
+
 fn needs_security() -> Error {
     let message = "Only a port with port security can have security groups.";
     Error::invalid("PortSecurityAndIPRequiredForSecurityGroups", message)
 }
 
 fn pairs(requests: &[PairRequest], own_mac: Mac) -> Result<Vec<AddressPair>> {
-    if requests.len() > MAX_PAIRS {
-        let message = format!("A port can have at most {MAX_PAIRS} allowed address pairs.");
-        return Err(Error::invalid("AllowedAddressPairExhausted", message));
-    }
     let mut pairs = BTreeSet::new();
     for PairRequest { ip_address, mac_address } in requests {
         let mac_address = mac_address.unwrap_or(own_mac);
@@ -76,4 +83,10 @@ fn pairs(requests: &[PairRequest], own_mac: Mac) -> Result<Vec<AddressPair>> {
         }
     }
     Ok(pairs.into_iter().collect())
+}
+
+/// A wider prefix is a licence to forward, not a claim to its addresses.
+pub(crate) fn single_address(AddressPair { ip_address: text, .. }: &AddressPair) -> Option<IpAddr> {
+    let host = text.parse::<IpNet>().ok().filter(|net| net.prefix_len() == net.max_prefix_len());
+    host.map(|net| net.addr()).or_else(|| text.parse().ok())
 }

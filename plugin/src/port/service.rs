@@ -30,7 +30,7 @@ pub(crate) async fn create_external(
 
 pub(super) fn check_removal(port: &PortRow) -> Result<()> {
     match port.role {
-        PortRole::Tenant | PortRole::Server => Ok(()),
+        PortRole::Tenant | PortRole::Server | PortRole::Reservation => Ok(()),
         _ => Err(in_use(port)),
     }
 }

@@ -2,12 +2,12 @@
 
 use std::net::IpAddr;
 
-use sea_orm::sea_query::LikeExpr;
+use sea_orm::sea_query::{Expr, LikeExpr};
 use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
 use trefoil_store::table::port::{Column, Entity};
 use trefoil_store::table::{PortRow, ip_allocation as ips, membership, subnet};
-use trefoil_store::value::{GroupId, Mac, PortId, SegmentId, SubnetId};
+use trefoil_store::value::{GroupId, Mac, PortId, PortRole, SegmentId, SubnetId};
 use uuid::Uuid;
 
 use super::parts;
@@ -32,6 +32,12 @@ pub struct FixedIp {
 }
 
 impl Port {
+    /// The project that callers see. A router's leg shows none, like the SNAT port of Neutron's
+    /// distributed routers: a tool that empties a project spares a network with such a port of its own.
+    pub fn project_id(&self) -> &str {
+        if self.row.role == PortRole::Leg { "" } else { &self.row.project_id }
+    }
+
     /// A pod may have given away an address just as the top promised it. Then the port has got
     /// another, which will not do if it was asked for by name, or none.
     pub fn check_got(&self, named: impl IntoIterator<Item = IpAddr>) -> Result<()> {
@@ -78,7 +84,14 @@ impl Resource for Port {
     }
 
     fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
+        let wants_empty = values.iter().any(String::is_empty);
         Ok(Some(match name {
+            "project_id" | "tenant_id" => {
+                let owned =
+                    any_of(Column::ProjectId, name, values)?.add(Column::Role.ne(PortRole::Leg));
+                let legs = wants_empty.then(|| Column::Role.eq(PortRole::Leg));
+                Condition::any().add(owned).add_option(legs)
+            }
             "fixed_ips" => has_address(values),
             "mac_address" => {
                 let macs = values.iter().filter_map(|text| text.parse::<Mac>().ok());
@@ -95,7 +108,11 @@ impl Resource for Port {
             "binding:host_id" | "binding:vif_type" | "segment_id" if !caller.is_admin() => {
                 nothing()
             }
-            "segment_id" => on_segments(values.iter().filter_map(|text| text.parse().ok())),
+            "segment_id" => {
+                let named = on_segments(values.iter().filter_map(|text| text.parse().ok()));
+                let on_any = || with_address_where(subnet::Column::SegmentId.is_not_null());
+                Condition::any().add(named).add_option(wants_empty.then(|| on_any().not()))
+            }
             "binding:host_id" => any_of(Column::Host, name, values)?,
             "binding:vif_type" => any_of(Column::VifType, name, values)?,
             _ => return Ok(None),
@@ -117,7 +134,12 @@ impl Resource for Port {
 
 /// The ports that have an address on one of `segments`.
 pub(super) fn on_segments(segments: impl IntoIterator<Item = SegmentId>) -> Condition {
-    let subnets = subnet::Entity::find().filter(subnet::Column::SegmentId.is_in(segments));
+    with_address_where(subnet::Column::SegmentId.is_in(segments))
+}
+
+/// The ports that have an address on a subnet that meets `condition`.
+fn with_address_where(condition: Expr) -> Condition {
+    let subnets = subnet::Entity::find().filter(condition);
     let subnets = subnets.select_only().column(subnet::Column::Id).into_query();
     let ports = ipam::held().filter(ips::Column::SubnetId.in_subquery(subnets));
     let ports = ports.select_only().column(ips::Column::PortId).into_query();
@@ -127,7 +149,7 @@ pub(super) fn on_segments(segments: impl IntoIterator<Item = SegmentId>) -> Cond
 /// Each term is `ip_address=…`, `ip_address_substr=…` or `subnet_id=…`. For every key that is
 /// given, the port needs an address that matches one of its values.
 fn has_address(terms: &[String]) -> Condition {
-    let matching = |key: &str, matches: fn(&str) -> sea_orm::sea_query::Expr| {
+    let matching = |key: &str, matches: fn(&str) -> Expr| {
         let values = terms.iter().filter_map(|term| term.strip_prefix(key)?.strip_prefix('='));
         let any = values.map(matches).fold(Condition::any(), Condition::add);
         (!any.is_empty()).then(|| {

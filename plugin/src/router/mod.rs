@@ -7,6 +7,7 @@ mod undo;
 mod view;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde::{Deserialize, Serialize};
 use trefoil_store::table::{PortRow, RouterRow, SubnetRow, port};
 use trefoil_store::value::{HostRoute, Json, PortId, PortRole, QuotaResource, RouterId};
 
@@ -15,11 +16,11 @@ pub(crate) use gateway::{projects_routing_to, with_gateway_on};
 pub use interface::{Interface, InterfaceRequest};
 pub(crate) use interface::{interfaces_on, readdress};
 pub use routes::RouteChange;
-pub use undo::Undo;
+pub(crate) use undo::restore;
 pub use view::{Gateway, Router};
 
 use crate::resource::assign;
-use crate::{Editable, Error, Managed, Operation, Result, ipam, subnet, zone};
+use crate::{Editable, Error, Managed, Operation, Result, ipam, provisional, subnet, zone};
 
 #[derive(Clone, Debug, Default)]
 pub struct NewRouter {
@@ -28,7 +29,7 @@ pub struct NewRouter {
     pub attributes: RouterChange,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RouterChange {
     pub name: Option<String>,
     pub description: Option<String>,
@@ -81,6 +82,7 @@ impl Editable for Router {
     type Change = RouterChange;
 
     async fn edit(op: &Operation, mut row: RouterRow, change: &RouterChange) -> Result<RouterRow> {
+        provisional::check_none(op, &row).await?;
         assign(&mut row.name, &change.name);
         assign(&mut row.description, &change.description);
         assign(&mut row.admin_state_up, &change.admin_state_up);
@@ -88,7 +90,7 @@ impl Editable for Router {
             gateway::set(op, &mut row, gateway.as_ref()).await?;
         }
         if let Some(routes) = &change.routes {
-            routes.apply(&mut row.routes.0);
+            routes.apply(&mut row.routes.0, op.settings.max_routes)?;
         }
         save(op, &row).await?;
         Ok(row)

@@ -1,15 +1,13 @@
 //! A router's extra routes.
 
+use serde::{Deserialize, Serialize};
 use trefoil_store::table::RouterRow;
 use trefoil_store::value::HostRoute;
 
 use super::{is_via, ports, subnets_of};
 use crate::{Error, Operation, Result, ipam};
 
-/// As in a stock pod.
-const MAX_ROUTES: usize = 30;
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum RouteChange {
     Replace(Vec<HostRoute>),
     Add(Vec<HostRoute>),
@@ -17,7 +15,9 @@ pub enum RouteChange {
 }
 
 impl RouteChange {
-    pub(super) fn apply(&self, routes: &mut Vec<HostRoute>) {
+    /// A router from before the limit was lowered may keep as many routes as it has.
+    pub(super) fn apply(&self, routes: &mut Vec<HostRoute>, most: usize) -> Result<()> {
+        let before = routes.len();
         match self {
             Self::Replace(all) => routes.clone_from(all),
             Self::Add(more) => routes.extend(more),
@@ -25,15 +25,16 @@ impl RouteChange {
         }
         routes.sort();
         routes.dedup();
+        if routes.len() > most.max(before) {
+            let message = format!("A router can have at most {most} routes.");
+            return Err(Error::invalid("RoutesExhausted", message));
+        }
+        Ok(())
     }
 }
 
 /// Every next hop must be somebody else on one of the router's subnets.
 pub(super) async fn check(op: &Operation, router: &RouterRow) -> Result<()> {
-    if router.routes.len() > MAX_ROUTES {
-        let message = format!("A router can have at most {MAX_ROUTES} routes.");
-        return Err(Error::invalid("RoutesExhausted", message));
-    }
     let (mut subnets, mut own) = (Vec::new(), Vec::new());
     for port in ports(op, router).await? {
         subnets.extend(subnets_of(op, &port).await?);

@@ -108,7 +108,7 @@ impl Managed for Subnet {
         let others = of_network(op.db(), network.id).await?;
         routed::check_segment(op, &network, &row, &others).await?;
         routed::add_routes(&mut row, &others);
-        rules::check(&row)?;
+        rules::check(&op.settings, &row, None)?;
         rules::check_neighbours(&row, &others)?;
         op.tx.insert(row.clone()).await?;
         routed::reroute_others(op, &row).await?;
@@ -161,7 +161,7 @@ impl Editable for Subnet {
                 .await?;
         }
         routed::add_routes(&mut row, &subnets);
-        rules::check(&row)?;
+        rules::check(&op.settings, &row, Some(&old))?;
         op.tx.save(row.clone()).await?;
         spread(op, network).await?;
         Ok(row)

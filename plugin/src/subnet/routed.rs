@@ -122,7 +122,7 @@ pub(super) async fn reroute_others(op: &Operation, changed: &SubnetRow) -> Resul
         }
         add_routes(&mut row, &subnets);
         if row != *old {
-            rules::check(&row)?;
+            rules::check(&op.settings, &row, Some(old))?;
             row.touch(op.tx.now());
             op.tx.save(row).await?;
         }

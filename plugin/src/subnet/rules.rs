@@ -1,4 +1,4 @@
-//! What makes a subnet valid, and its defaults. The limits are those of a stock pod.
+//! What makes a subnet valid, and its defaults.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -7,10 +7,7 @@ use trefoil_store::table::SubnetRow;
 use trefoil_store::value::IpRange;
 
 use crate::ipam::{self, Span};
-use crate::{Error, Result};
-
-const MAX_DNS_SERVERS: usize = 5;
-const MAX_HOST_ROUTES: usize = 20;
+use crate::{Error, Result, Settings};
 
 /// For IPv6 it is the subnet's own address, which routers answer to (RFC 4291), except that
 /// Neutron takes the next one when a subnet pool has chosen the prefix.
@@ -34,9 +31,15 @@ pub(super) fn default_pools(cidr: IpNet, gateway: Option<IpAddr>) -> Vec<IpRange
     }
 }
 
-pub(super) fn check(subnet: &SubnetRow) -> Result<()> {
+/// `old` is the subnet before a change.
+pub(super) fn check(
+    settings: &Settings,
+    subnet: &SubnetRow,
+    old: Option<&SubnetRow>,
+) -> Result<()> {
     check_prefix(subnet)?;
     check_gateway(subnet)?;
+    check_counts(settings, subnet, old)?;
     check_options(subnet)?;
     check_ipv6_modes(subnet)?;
     check_pools(subnet)
@@ -82,15 +85,22 @@ fn check_gateway(subnet: &SubnetRow) -> Result<()> {
     Ok(())
 }
 
-fn check_options(subnet: &SubnetRow) -> Result<()> {
-    if subnet.dns_nameservers.len() > MAX_DNS_SERVERS {
-        let message = format!("A subnet can have at most {MAX_DNS_SERVERS} DNS servers.");
+/// A subnet from before a limit was lowered may keep as many as it has.
+fn check_counts(settings: &Settings, subnet: &SubnetRow, old: Option<&SubnetRow>) -> Result<()> {
+    let most = settings.max_dns_nameservers;
+    if subnet.dns_nameservers.len() > most.max(old.map_or(0, |old| old.dns_nameservers.len())) {
+        let message = format!("A subnet can have at most {most} DNS servers.");
         return Err(Error::invalid("DNSNameServersExhausted", message));
     }
-    if subnet.host_routes.len() > MAX_HOST_ROUTES {
-        let message = format!("A subnet can have at most {MAX_HOST_ROUTES} host routes.");
+    let most = settings.max_subnet_host_routes;
+    if subnet.host_routes.len() > most.max(old.map_or(0, |old| old.host_routes.len())) {
+        let message = format!("A subnet can have at most {most} host routes.");
         return Err(Error::invalid("HostRoutesExhausted", message));
     }
+    Ok(())
+}
+
+fn check_options(subnet: &SubnetRow) -> Result<()> {
     for &server in subnet.dns_nameservers.iter() {
         check_version(subnet, "dns_nameserver", server)?;
     }

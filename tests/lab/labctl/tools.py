@@ -66,6 +66,7 @@ def _conda() -> str | None:
     return next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
 
 
+OPENSTACK_CLIENT = PythonTool("python-openstackclient", "10.5.0")
 OPENTOFU = CondaTool(("opentofu=1.11.5", "terraform-provider-openstack=1.31.0"))
 TEMPEST = PythonTool("tempest", "47.0.0")
 TRICIRCLE_CLIENT = PythonTool("tricircleclient", "1.0.0", extends_system=True)
@@ -73,7 +74,7 @@ TRICIRCLE_CLIENT = PythonTool("tricircleclient", "1.0.0", extends_system=True)
 
 def install() -> None:
     """All of them, so that a lab without a network can use them."""
-    for tool in TEMPEST, TRICIRCLE_CLIENT:
+    for tool in OPENSTACK_CLIENT, TEMPEST, TRICIRCLE_CLIENT:
         tool.bin()
     if _conda():
         OPENTOFU.bin()

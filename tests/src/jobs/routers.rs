@@ -200,6 +200,15 @@ async fn a_slaac_subnet_is_advertised_in_every_pod_that_uses_it() {
     let relay = top.describe("Pod2", &top.sim.pod("Pod2").list("routers")[0]);
     assert!(relay[0].starts_with("fd00:1::f816:"), "{relay:?}");
     assert_eq!(relay[1..], ["::/0 via fd00:1::"]);
+
+    // `openstack project cleanup` would spare the network if the relay's port were the project's.
+    let legs = async |project: &str| {
+        top.demo()
+            .list(&format!("ports?device_owner=network:router_leg&project_id={project}"))
+            .await
+    };
+    assert!(legs(&top.demo().project_id).await.is_empty());
+    assert_eq!(legs("").await[0]["project_id"], "");
     top.dismantle().await;
 }
 

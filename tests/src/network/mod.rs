@@ -3,6 +3,7 @@
 pub(crate) mod access;
 mod addresses;
 mod bad_input;
+mod clients;
 mod conventions;
 mod generated;
 mod lab;

@@ -43,7 +43,7 @@ pub(super) async fn play(mut player: Player) -> usize {
     mismatches
 }
 
-fn step(request: &'static str) -> Step {
+pub(super) fn step(request: &'static str) -> Step {
     let mut words = request.splitn(4, ' ');
     let [user, method, path] = [(); 3].map(|()| words.next().unwrap());
     let mut step = Step { user, method: method.parse().unwrap(), path: path.into(), body: None };

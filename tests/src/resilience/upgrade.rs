@@ -1,12 +1,14 @@
-//! Databases that earlier releases wrote. `tests/fixtures/record.py` makes them.
+//! What earlier releases stored. The scripts in `tests/fixtures` record it.
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sea_orm::ConnectionTrait;
 use serde_json::Value;
 use tempfile::TempDir;
+use trefoil_l2gw::agent::SimulatedAgent;
+use uuid::Uuid;
 
 use crate::harness::Federation;
 
@@ -15,17 +17,12 @@ const NOT_COMPARED: [&str; 1] = ["links"];
 
 #[tokio::test]
 async fn every_earlier_database_gives_the_answers_that_it_gave_then() {
-    let fixtures = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")).unwrap();
-    let mut dumps: Vec<_> = fixtures.map(|entry| entry.unwrap().path()).collect();
-    dumps.retain(|path| path.extension().is_some_and(|extension| extension == "sql"));
-    assert!(!dumps.is_empty());
-
-    for dump in dumps {
+    for release in releases() {
         let directory = TempDir::new().unwrap();
         let url = format!("sqlite://{}/old.db?mode=rwc", directory.path().display());
         let old = sea_orm::Database::connect(&url).await.unwrap();
-        let sql = format!("PRAGMA foreign_keys = OFF; {}", fs::read_to_string(&dump).unwrap());
-        old.execute_unprepared(&sql).await.unwrap();
+        let dump = fs::read_to_string(release.join("database.sql")).unwrap();
+        old.execute_unprepared(&format!("PRAGMA foreign_keys = OFF; {dump}")).await.unwrap();
         old.close().await.unwrap();
 
         let top = Federation::start_with(0, |config| {
@@ -35,11 +32,42 @@ async fn every_earlier_database_gives_the_answers_that_it_gave_then() {
         });
         let top = top.await;
 
-        let answers = fs::read(dump.with_extension("json")).unwrap();
+        let answers = fs::read(release.join("database.answers.json")).unwrap();
         for (path, then) in serde_json::from_slice::<BTreeMap<String, Value>>(&answers).unwrap() {
             assert_kept(&then, &top.admin().get(&path).await.expect(200), &path);
         }
     }
+}
+
+#[tokio::test]
+async fn an_agent_holds_the_networks_of_every_earlier_state() {
+    for release in releases() {
+        let state = TempDir::new().unwrap();
+        fs::create_dir(state.path().join("networks")).unwrap();
+        for file in fs::read_dir(release.join("agent/networks")).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), state.path().join("networks").join(file.file_name())).unwrap();
+        }
+
+        let anywhere = ([127, 0, 0, 1], 0).into();
+        let agent = SimulatedAgent::start_at(anywhere, "secret", Some(state.path())).await.unwrap();
+
+        let answers = fs::read(release.join("agent.answers.json")).unwrap();
+        let answers: BTreeMap<Uuid, Value> = serde_json::from_slice(&answers).unwrap();
+        assert_eq!(agent.driver().networks().await.unwrap().len(), answers.len());
+        for (network, then) in answers {
+            let now = agent.driver().observe(network).await.unwrap().unwrap();
+            assert_kept(&then, &serde_json::to_value(now).unwrap(), &network.to_string());
+        }
+    }
+}
+
+/// Each release has a directory.
+fn releases() -> Vec<PathBuf> {
+    let fixtures = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")).unwrap();
+    let paths = fixtures.map(|entry| entry.unwrap().path());
+    let releases: Vec<_> = paths.filter(|path| path.join("database.sql").exists()).collect();
+    assert!(!releases.is_empty());
+    releases
 }
 
 /// A later release may show more attributes.
@@ -66,6 +94,10 @@ fn assert_kept(then: &Value, now: &Value, place: &str) {
         }
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
             then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, place));
+        }
+        // These have become text, as in Neutron.
+        (Value::Number(then), _) if place.ends_with("_prefixlen") => {
+            assert_eq!(*now, then.to_string(), "{place}");
         }
         _ => assert_eq!(then, now, "{place}"),
     }

@@ -126,10 +126,9 @@ async fn a_format_suffix_does_not_get_an_action_past_the_quota() {
     pod.forget_calls();
 
     let extend = json!({"os-extend": {"new_size": 9000}});
-    cinder
-        .post(&format!("volumes/{volume}/action.json"), extend)
-        .await
-        .refused(404, "itemNotFound");
+    for (action, status) in [("action.json", 413), ("action.json.json", 404), ("action.xml", 404)] {
+        cinder.post(&format!("volumes/{volume}/{action}"), extend.clone()).await.expect(status);
+    }
 
     assert_eq!(pod.count("POST"), 0);
 }

@@ -15,6 +15,7 @@ impl Shown for FloatingIp {
     const ENVELOPE: &str = "floatingip";
     const FIXED: &[&str] =
         &["floating_ip_address", "floating_network_id", "router_id", "status", "subnet_id"];
+    const UNSERVED: &[&str] = &["distributed", "dns_domain", "dns_name", "qos_policy_id"];
 
     fn view(&self, _: &Caller) -> Value {
         let row = &self.row;
@@ -55,6 +56,10 @@ impl Created for FloatingIp {
 
 impl Updated for FloatingIp {
     fn read_change(body: &mut Attributes) -> Result<FloatingIpChange> {
+        // As in Neutron, an empty update disassociates.
+        if body.is_empty() {
+            return Ok(FloatingIpChange { port_id: Some(None), ..FloatingIpChange::default() });
+        }
         Ok(FloatingIpChange {
             description: body.get("description", text)?,
             port_id: body.get("port_id", nullable(id))?,

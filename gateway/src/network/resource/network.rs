@@ -23,6 +23,18 @@ impl Shown for Network {
         "status",
         "subnets",
     ];
+    const UNSERVED: &[&str] = &[
+        "dns_domain",
+        "evpn_rt",
+        "evpn_vni",
+        "ha",
+        "metadata_enabled",
+        "project_default",
+        "pvlan",
+        "qinq",
+        "qos_policy_id",
+        "vlan_transparent",
+    ];
 
     fn view(&self, caller: &Caller) -> Value {
         let row = &self.row;
@@ -114,12 +126,13 @@ impl Updated for Network {
     }
 }
 
-/// Whether a pod, and not the top, chooses the addresses on any of `networks`.
+/// Whether a pod, and not the top, chooses the addresses on any of `networks`. For new resources
+/// that have been committed.
 pub(super) async fn any_adopted(call: &Call, networks: Vec<NetworkId>) -> Result<bool> {
     for id in networks {
-        if call.app.plugin.show::<Network>(&call.caller, id).await?.row.driver
-            == NetworkType::Adopted
-        {
+        let network = call.app.plugin.show::<Network>(&Caller::system(), id).await;
+        let network = network.map_err(|error| NeutronError::from(error).after_committing())?;
+        if network.row.driver == NetworkType::Adopted {
             return Ok(true);
         }
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::nic;
 use trefoil_plugin::port::{
-    BindingChange, FixedIp, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
+    BindingChange, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
 };
 use trefoil_store::value::{IpAllocation, JobKind, PortId};
 
@@ -43,6 +43,20 @@ impl Shown for Port {
         "network_id",
         "segment_id",
         "status",
+    ];
+    const UNSERVED: &[&str] = &[
+        "data_plane_status",
+        "device_profile",
+        "dns_domain",
+        "dns_name",
+        "hardware_offload_type",
+        "hints",
+        "numa_affinity_policy",
+        "propagate_uplink_status",
+        "pvlan_community",
+        "pvlan_type",
+        "qos_policy_id",
+        "trusted",
     ];
 
     fn view(&self, caller: &Caller) -> Value {
@@ -103,10 +117,8 @@ impl Created for Port {
             port.check_has_address()
         });
         if let Err(error) = checked {
-            for port in &ports {
-                call.deliver(plugin.delete::<Self>(&call.caller, port.row.id, None).await?).await;
-            }
-            return Err(error.into());
+            let ids: Vec<_> = ports.iter().map(|port| port.row.id).collect();
+            return Err(call.withdraw::<Self>(&ids, error.into()).await);
         }
         call.app.jobs.hasten(&others).await;
         Ok(ports)
@@ -144,8 +156,8 @@ impl Updated for Port {
         Ok(())
     }
 
-    /// New addresses on a segment are the port's only once the pod has them. Otherwise it gets its
-    /// old ones back.
+    /// New addresses on a segment are the port's only once the pod has them. Otherwise the whole
+    /// update is taken back.
     async fn apply(
         call: &Call,
         id: PortId,
@@ -153,35 +165,24 @@ impl Updated for Port {
         revision: Option<i64>,
     ) -> Result<Self> {
         let (plugin, caller) = (&call.app.plugin, &call.caller);
-        let before = match change.fixed_ips {
-            Some(_) => Some(plugin.show::<Self>(caller, id).await?),
-            None => None,
-        };
-        let changed = plugin.update::<Self>(caller, id, change, revision).await?;
-        let pod = changed.value.segment_id.and(changed.value.row.pod_id);
-        let Some((before, pod)) = before.zip(pod) else { return Ok(call.deliver(changed).await) };
-        let granted: Result<Self> = async {
-            call.finish(&[nic::job(id, pod)]).await?;
+        if change.fixed_ips.is_none() {
+            return Ok(call.deliver(plugin.update(caller, id, change, revision).await?).await);
+        }
+        let term = call.provisional_term();
+        let changed =
+            plugin.update_provisionally::<Self>(caller, id, change, revision, term).await?;
+        let Some(pending) = &changed.value.1 else { return Ok(call.deliver(changed).await.0) };
+        let grant = async {
+            call.finish(&[nic::job(id, pending.pod_id)]).await?;
             let port = plugin.show::<Self>(caller, id).await?;
             port.check_got(named(change))?;
+            port.check_has_address()?;
             Ok(port)
-        }
-        .await;
-        if granted.is_err() {
-            let fixed_ips = Some(before.fixed_ips.iter().map(again).collect());
-            let back = PortChange { fixed_ips, ..PortChange::default() };
-            call.deliver(plugin.update::<Self>(caller, id, &back, None).await?).await;
-        } else {
-            call.deliver(changed).await;
-        }
-        granted
+        };
+        let port = call.settle(pending, grant).await?;
+        call.deliver(changed).await;
+        Ok(port)
     }
-}
-
-/// The request for an address that a port has had. One that follows from the MAC cannot be named.
-fn again(&FixedIp { subnet_id, ip_address }: &FixedIp) -> IpRequest {
-    let is_derived = matches!(ip_address, IpAddr::V6(ip) if ip.octets()[11..13] == [0xff, 0xfe]);
-    IpRequest { subnet_id: Some(subnet_id), ip_address: (!is_derived).then_some(ip_address) }
 }
 
 fn named(change: &PortChange) -> impl Iterator<Item = IpAddr> {

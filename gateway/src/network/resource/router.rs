@@ -31,6 +31,16 @@ impl Shown for Router {
     const PATH: &str = "routers";
     const ENVELOPE: &str = "router";
     const FIXED: &[&str] = &["availability_zone_hints", "availability_zones", "status"];
+    const UNSERVED: &[&str] = &[
+        "distributed",
+        "enable_default_route_bfd",
+        "enable_default_route_ecmp",
+        "enable_ndp_proxy",
+        "evpn_vni",
+        "flavor_id",
+        "ha",
+        "service_type_id",
+    ];
 
     fn view(&self, _: &Caller) -> Value {
         let row = &self.row;
@@ -99,32 +109,25 @@ impl Updated for Router {
         revision: Option<i64>,
     ) -> Result<Self> {
         let plugin = &call.app.plugin;
-        let changed = plugin.update_router(&call.caller, id, change, revision).await?;
-        let wanted = change.gateway.iter().flatten();
-        let networks = wanted.clone().map(|gateway| gateway.network_id).collect();
-        if !network::any_adopted(call, networks).await? {
-            return Ok(call.deliver(changed).await.0);
-        }
-        // Only the hub has a say. Another pod's trouble must not cost the router its gateway.
-        let hub = plugin.router_homes(&Caller::system(), id).await?.hub;
-        let outcome = match hub {
-            Some(hub) => call.app.jobs.finish(Job::new(JobKind::Router, id, hub)).await,
-            None => Ok(()),
-        };
-        let router: Self = plugin.show(&call.caller, id).await?;
-        let has_address = router.gateway.as_ref().is_some_and(|own| !own.fixed_ips.is_empty());
-        let names_address = wanted.flat_map(|own| &own.fixed_ips).any(|ip| ip.ip_address.is_some());
-        match outcome {
-            Err(error) if error.refusal().is_some() || !has_address || names_address => {
-                match plugin.undo_router_change(&changed.value.1).await {
-                    Ok(undone) => call.deliver(undone).await,
-                    // The queue goes on trying the new gateway.
-                    Err(cause) => tracing::warn!(%cause, "cannot restore a router's gateway"),
+        let (caller, term) = (&call.caller, call.provisional_term());
+        let changed =
+            plugin.update_provisionally::<Self>(caller, id, change, revision, term).await?;
+        let Some(pending) = &changed.value.1 else { return Ok(call.deliver(changed).await.0) };
+        let grant = async {
+            // Only the hub has a say. Another pod's trouble must not cost the router its gateway.
+            let outcome = call.app.jobs.finish(Job::new(JobKind::Router, id, pending.pod_id)).await;
+            let router: Self = plugin.show(caller, id).await?;
+            let has_address = router.gateway.as_ref().is_some_and(|own| !own.fixed_ips.is_empty());
+            let mut wanted = change.gateway.iter().flatten().flat_map(|own| &own.fixed_ips);
+            let names_address = wanted.any(|ip| ip.ip_address.is_some());
+            match outcome {
+                Err(error) if error.refusal().is_some() || !has_address || names_address => {
+                    Err(error.into())
                 }
-                Err(error.into())
+                _ => Ok(router),
             }
-            _ => Ok(router),
-        }
+        };
+        call.settle(pending, grant).await
     }
 }
 
@@ -133,10 +136,11 @@ fn gateway(value: &Value) -> Read<Option<GatewayRequest>> {
     if value.is_null() || *value == json!({}) {
         return Ok(None);
     }
-    let keys = ["network_id", "enable_snat", "external_fixed_ips"];
-    let [Some(network_id), enable_snat, fixed_ips] = partial_record(value, keys)? else {
+    let keys = ["network_id", "enable_snat", "external_fixed_ips", "qos_policy_id"];
+    let [Some(network_id), enable_snat, fixed_ips, qos] = partial_record(value, keys)? else {
         return Err(Refusal::new("A gateway needs a network_id"));
     };
+    qos.map(nullable(unsupported("A gateway cannot have a qos_policy_id"))).transpose()?;
     Ok(Some(GatewayRequest {
         network_id: id(network_id)?,
         enable_snat: enable_snat.map(boolean).transpose()?,

@@ -15,6 +15,7 @@ impl Shown for SecurityGroupRule {
     const PATH: &str = "security-group-rules";
     const ENVELOPE: &str = "security_group_rule";
     const FIXED: &[&str] = &["normalized_cidr"];
+    const UNSERVED: &[&str] = &["remote_address_group_id"];
 
     fn view(&self, _: &Caller) -> Value {
         view(&self.row)

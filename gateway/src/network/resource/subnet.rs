@@ -21,6 +21,7 @@ impl Shown for Subnet {
         "subnetpool_id",
         "use_default_subnetpool",
     ];
+    const UNSERVED: &[&str] = &["dns_publish_fixed_ip", "leak_routes", "service_types"];
 
     fn view(&self, caller: &Caller) -> Value {
         let row = &self.row;

@@ -11,6 +11,7 @@ impl Shown for SubnetPool {
     const PATH: &str = "subnetpools";
     const ENVELOPE: &str = "subnetpool";
     const FIXED: &[&str] = &["ip_version", "shared"];
+    const UNSERVED: &[&str] = &["address_scope_id"];
 
     fn view(&self, _: &Caller) -> Value {
         let row = &self.row;
@@ -18,9 +19,10 @@ impl Shown for SubnetPool {
             "name": row.name,
             "ip_version": row.ip_version,
             "prefixes": *row.prefixes,
-            "min_prefixlen": row.min_prefixlen,
-            "max_prefixlen": row.max_prefixlen,
-            "default_prefixlen": row.default_prefixlen,
+            // Neutron shows these as text.
+            "min_prefixlen": row.min_prefixlen.to_string(),
+            "max_prefixlen": row.max_prefixlen.to_string(),
+            "default_prefixlen": row.default_prefixlen.to_string(),
             "default_quota": row.default_quota,
             "shared": row.shared,
             "is_default": row.is_default,

@@ -28,7 +28,7 @@ impl Attributes {
         read: impl FnOnce(&Value) -> Read<T>,
     ) -> Result<Option<T>> {
         let read = |value| read(&value).map_err(|refusal| NeutronError::refused(name, refusal));
-        self.0.remove(name).map(read).transpose()
+        self.0.shift_remove(name).map(read).transpose()
     }
 
     pub(crate) fn or_default<T: Default>(
@@ -60,6 +60,15 @@ impl Attributes {
             }
             (project, tenant) => Ok(project.or(tenant)),
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes null for attributes that are not served. It asks for what every resource has anyway.
+    pub(crate) fn allow_null(&mut self, unserved: &[&str]) {
+        self.0.retain(|name, value| !(value.is_null() && unserved.contains(&name.as_str())));
     }
 
     /// Refuses what has not been read, with `fixed`'s message if it has one for the attribute.

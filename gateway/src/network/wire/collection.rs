@@ -7,8 +7,10 @@ use axum::routing::{get, post, put};
 use serde::Serialize;
 use serde_json::Value;
 use trefoil_plugin::listing::Listing;
+use trefoil_plugin::quota::OVER_QUOTA;
 use trefoil_plugin::{Caller, Editable, Managed, Resource};
 use trefoil_store::Written;
+use trefoil_store::value::QuotaService;
 
 use super::convert::{Read, plain};
 use super::envelope::{Envelope, Selected};
@@ -27,6 +29,8 @@ pub(crate) trait Shown: Resource {
     const ENVELOPE: &'static str;
     /// The attributes that an update cannot change, beside the standard ones.
     const FIXED: &'static [&'static str];
+    /// The attributes of Neutron's other extensions, which a request can only set to null.
+    const UNSERVED: &'static [&'static str] = &[];
 
     fn view(&self, caller: &Caller) -> Value;
 
@@ -144,6 +148,7 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
     };
     let read = |mut body: Attributes| {
         let new = R::read_new(&mut body)?;
+        body.allow_null(R::UNSERVED);
         body.finish(|name| {
             is_fixed::<R>(name).then(|| format!("Attribute '{name}' not allowed in POST"))
         })?;
@@ -154,7 +159,14 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
         R::complete_new(&call, new).await?;
     }
 
-    let created = R::create(&call, &new).await?;
+    let created = match R::create(&call, &new).await {
+        // A pod's operator may have given the project more.
+        Err(error) if error.is(OVER_QUOTA) => {
+            call.app.jobs.read_caps(QuotaService::Network, &call.caller.project_id).await?;
+            R::create(&call, &new).await?
+        }
+        created => created?,
+    };
     let answer = match (bulk, &created[..]) {
         (None, [one]) => Envelope::of(&call, one).into_response(),
         _ => {
@@ -179,6 +191,7 @@ fn bulk_items(items: &Value, envelope: &str, most: usize) -> Result<Vec<Attribut
 async fn update<R: Updated>(call: Call) -> Result<Response> {
     let mut body = Attributes::within(&call.json()?, R::ENVELOPE)?;
     let mut change = R::read_change(&mut body)?;
+    body.allow_null(R::UNSERVED);
     body.finish(|name| {
         is_fixed::<R>(name).then(|| format!("Cannot update read-only attribute {name}"))
     })?;

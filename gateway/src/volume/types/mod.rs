@@ -107,7 +107,7 @@ async fn list(call: &Call) -> Outcome {
     let mut answer =
         paging.answer(call, "volume_type", page.into_iter().map(|row| row.1).collect());
     if let Some(body) = answer.body.as_object_mut() {
-        let page = body.remove("volume_type");
+        let page = body.shift_remove("volume_type");
         body.insert("volume_types".into(), page.unwrap_or_default());
     }
     Ok(answer)

@@ -97,6 +97,7 @@ fn comparable(key: &str, value: Value, step: &Step) -> Value {
         _ if key == "NeutronError" || OWN_CHOICE.contains(&key) => Value::Null,
         Value::Object(mut object) => {
             object.retain(|name, value| is_compared(key, name, value));
+            object.sort_keys();
             let entries = object.into_iter();
             entries.map(|(key, value)| (key.clone(), comparable(&key, value, step))).collect()
         }
@@ -108,7 +109,6 @@ fn comparable(key: &str, value: Value, step: &Step) -> Value {
             }
             items.into()
         }
-        Value::Number(number) if key.ends_with("_prefixlen") => number.to_string().into(),
         Value::Null if key == "description" => "".into(),
         // Zed keeps a MAC as it was spelt.
         Value::String(text) if key == "mac_address" && text.starts_with("02") => {
@@ -120,7 +120,7 @@ fn comparable(key: &str, value: Value, step: &Step) -> Value {
 }
 
 /// Neutron shows some attributes in only some of its answers.
-fn is_compared(parent: &str, name: &str, value: &Value) -> bool {
+pub(super) fn is_compared(parent: &str, name: &str, value: &Value) -> bool {
     match name {
         "is_default" => parent.starts_with("subnetpool"),
         "tags" => parent != "security_group_rules",

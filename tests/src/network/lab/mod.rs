@@ -3,6 +3,7 @@
 
 mod compare;
 mod tenants;
+mod types;
 
 use reqwest::Method;
 
