@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::api::Api;
 use crate::cinder::Cinder;
+use crate::glance::Glance;
 use crate::http::{Request, Result};
 use crate::keystone::Keystone;
 use crate::neutron::{Backend, Kind, Neutron, Routers};
@@ -33,15 +34,21 @@ pub(crate) struct State {
     pub(crate) neutron: Neutron,
     pub(crate) nova: Nova,
     pub(crate) cinder: Cinder,
+    pub(crate) glance: Glance,
 }
 
 impl Pod {
-    pub(crate) fn launch(number: usize, keystone: &Arc<Mutex<Keystone>>) -> io::Result<Self> {
+    pub(crate) fn launch(
+        number: usize,
+        keystone: &Arc<Mutex<Keystone>>,
+        glance: &Glance,
+    ) -> io::Result<Self> {
         let region = Self::region_of(number);
         let state = Arc::new(Mutex::new(State {
             neutron: Neutron::new(number),
             nova: Nova::new(number),
-            cinder: Cinder::default(),
+            cinder: Cinder::new(glance.clone()),
+            glance: glance.clone(),
         }));
         let launch = |api, handler: fn(&mut State, &Request) -> Result| {
             let state = state.clone();
@@ -182,6 +189,11 @@ impl Pod {
         self.state().neutron.routers = routers;
     }
 
+    /// With ML2/OVS, the L3 agents' `handle_internal_only_routers`. It is on at first.
+    pub fn set_hosts_internal_routers(&self, hosts: bool) {
+        self.state().neutron.hosts_internal_routers = hosts;
+    }
+
     /// With ML2/OVS, the first so many hosts have a DHCP agent. It is one at first.
     pub fn set_dhcp_agents(&self, count: usize) {
         self.state().neutron.set_dhcp_agents(count);
@@ -229,7 +241,7 @@ impl Pod {
         state.cinder.page_size = items;
     }
 
-    /// The size that Cinder reports for each pool.
+    /// The size that Cinder reports for each pool. A volume that is larger ends in `error`.
     pub fn set_pool_gigabytes(&self, gigabytes: i64) {
         self.state().cinder.pool_gigabytes = gigabytes;
     }

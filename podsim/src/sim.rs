@@ -4,10 +4,13 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::api::Api;
+use crate::glance::Glance;
 use crate::keystone::Keystone;
 use crate::service::lock;
-use crate::{Pod, Service, glance};
+use crate::{Pod, Service};
 
 /// Stops serving when it is dropped.
 ///
@@ -22,6 +25,7 @@ use crate::{Pod, Service, glance};
 pub struct Sim {
     identities: Arc<Mutex<Keystone>>,
     keystone: Service,
+    images: Glance,
     glance: Service,
     pods: Vec<Pod>,
 }
@@ -36,9 +40,13 @@ impl Sim {
         let keystone = Service::launch(Api::Keystone, &regions, &identities, move |request| {
             lock(&shared).handle(request)
         })?;
-        let glance = Service::launch(Api::Glance, &regions, &identities, glance::handle)?;
-        let pods = (1..=pods).map(|number| Pod::launch(number, &identities));
-        Ok(Self { pods: pods.collect::<io::Result<_>>()?, identities, keystone, glance })
+        let images = Glance::default();
+        let shared = images.clone();
+        let glance = Service::launch(Api::Glance, &regions, &identities, move |request| {
+            shared.handle(request)
+        })?;
+        let pods = (1..=pods).map(|number| Pod::launch(number, &identities, &images));
+        Ok(Self { pods: pods.collect::<io::Result<_>>()?, identities, keystone, images, glance })
     }
 
     /// Keystone's address, with `/v3`.
@@ -52,6 +60,11 @@ impl Sim {
 
     pub fn glance(&self) -> &Service {
         &self.glance
+    }
+
+    /// An image like `tiny`, but for `attributes`. Returns its id.
+    pub fn add_image(&self, attributes: &Value) -> String {
+        self.images.add(attributes)
     }
 
     pub fn pods(&self) -> &[Pod] {

@@ -13,6 +13,8 @@ pub struct Compute {
     pub read_deadline: Duration,
     /// How long ports and quota are held for a request whose outcome is unknown.
     pub hold: Duration,
+    /// How long a boot goes on looking for a pod that has a host for it.
+    pub reschedule: Duration,
     /// The limits of a project that has none of its own.
     pub quotas: Amounts,
 }
@@ -21,6 +23,7 @@ impl Compute {
     pub(super) fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
         let read_seconds = keys.number("compute.read_timeout_seconds", 1..=600)?.unwrap_or(10);
         let hold_seconds = keys.number("compute.hold_seconds", 1..=86_400)?.unwrap_or(180);
+        let reschedule_seconds = keys.number("compute.reschedule_seconds", 0..=600)?.unwrap_or(30);
         let mut quotas = Amounts::default();
         for &resource in Limited::ALL {
             let limit = keys.number(&format!("compute.quota_{resource}"), -1..=i32::MAX.into())?;
@@ -29,6 +32,7 @@ impl Compute {
         Ok(Self {
             read_deadline: Duration::from_secs(read_seconds),
             hold: Duration::from_secs(hold_seconds),
+            reschedule: Duration::from_secs(reschedule_seconds),
             quotas,
         })
     }

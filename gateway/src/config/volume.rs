@@ -12,6 +12,8 @@ use super::{ConfigError, Keys};
 pub struct Volume {
     /// How long a read waits for a pod before it does without.
     pub read_deadline: Duration,
+    /// How long a new volume goes on looking for a pod that has a back end for it.
+    pub reschedule: Duration,
     pub terms: Terms,
 }
 
@@ -19,6 +21,7 @@ impl Volume {
     pub(super) fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
         let read_seconds = keys.number("volume.read_timeout_seconds", 1..=600)?.unwrap_or(10);
         let hold_seconds = keys.number("volume.hold_seconds", 1..=86_400)?.unwrap_or(180);
+        let reschedule_seconds = keys.number("volume.reschedule_seconds", 0..=600)?.unwrap_or(30);
         let mut quotas = Amounts::default();
         for &resource in Limited::ALL {
             let limit = keys.number(&format!("volume.quota_{resource}"), -1..=i32::MAX.into())?;
@@ -26,6 +29,7 @@ impl Volume {
         }
         Ok(Self {
             read_deadline: Duration::from_secs(read_seconds),
+            reschedule: Duration::from_secs(reschedule_seconds),
             terms: Terms { quotas, hold: Duration::from_secs(hold_seconds) },
         })
     }

@@ -5,6 +5,7 @@
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use trefoil_plugin::scheduling::{self, Destination};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_plugin::{Caller, Operation};
@@ -14,15 +15,33 @@ use trefoil_store::table::volume::{Kind, Record};
 use super::locate::locate;
 use super::placement::{self, Wanted};
 use super::view::View;
-use super::{item, pod_quota, types, usage, zone};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, marker};
+use super::{item, pod_quota, reschedule, types, usage, zone};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards, marker, renewing};
 
 pub(super) async fn volume(call: &Call) -> Outcome {
     let fields = Fields::open(&call.body, "volume")?;
     marker::check(fields.object("metadata")?)?;
     call.await_first_runs(catalog::job).await?;
-    let (wanted, name) = (&placement::read(call, fields).await?, &name(fields)?);
+    let (mut wanted, name) = (placement::read(call, fields).await?, name(fields)?);
+    let mut deadline = None;
+    loop {
+        let (reserved, destination) = reserve_volume(call, &wanted, name.as_deref()).await?;
+        let (pod, body) = (&destination.pod, in_pod_terms(call, &wanted, &destination));
+        let outcome = create(call, pod, &reserved, body).await;
+        let deadline = *deadline.get_or_insert(Instant::now() + call.app.config.volume.reschedule);
+        wanted.demand.tried.insert(pod.id, reserved.created_at);
+        if !reschedule::withdraw(call, &wanted.demand, pod, &outcome, deadline).await? {
+            return outcome;
+        }
+        call.app.pass_over_silent_pods(&mut wanted.demand).await?;
+    }
+}
 
+async fn reserve_volume(
+    call: &Call,
+    wanted: &Wanted,
+    name: Option<&str>,
+) -> Result<(Record, Destination), Fault> {
     let reserve = |op: Operation| async move {
         op.lock_project(call.project_id()).await?;
         let destination = scheduling::choose(&op.tx, &wanted.demand).await?;
@@ -36,23 +55,17 @@ pub(super) async fn volume(call: &Call) -> Outcome {
         };
         let blank = record::blank(Kind::Volume, pod.id, call.project_id());
         let new = Record {
-            name: name.clone(),
+            name: name.map(String::from),
             size: wanted.size,
             type_id,
             pod_zone: destination.pod_zone.clone(),
             server_zone: zone::of_servers(wanted, &destination),
+            created_at: op.tx.now(),
             ..blank
         };
         Ok((record::reserve(&op, &call.app.config.volume.terms, new).await?, destination))
     };
-    let (reserved, destination) = usage::take(call, call.project_id(), reserve).await?;
-    match in_pod_terms(call, wanted, &destination).await {
-        Ok(body) => send(call, &destination.pod, &reserved, body).await,
-        Err(fault) => {
-            release(call, &reserved).await?;
-            Err(fault.before_sending())
-        }
-    }
+    usage::take(call, call.project_id(), reserve).await
 }
 
 pub(super) async fn snapshot(call: &Call) -> Outcome {
@@ -73,7 +86,7 @@ pub(super) async fn snapshot(call: &Call) -> Outcome {
     let terms = &call.app.config.volume.terms;
     let reserve = |op| async move { record::reserve(&op, terms, new.clone()).await };
     let reserved = usage::take(call, call.project_id(), reserve).await?;
-    send(call, &volume.pod, &reserved, call.body.clone()).await
+    create(call, &volume.pod, &reserved, async { Ok(call.body.clone()) }).await
 }
 
 fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
@@ -93,14 +106,36 @@ async fn in_pod_terms(
     Ok(body)
 }
 
-async fn send(call: &Call, pod: &Pod, reserved: &Record, mut body: Value) -> Outcome {
-    marker::add(call, reserved.id, &mut body[reserved.kind.as_str()]);
-    let outcome = match pod_quota::send(call, pod, call.project_id(), &body).await {
-        Ok(answer) => confirm(call, pod, reserved, answer).await,
-        Err(fault) if fault.may_have_acted() => recover(call, pod, reserved, fault).await,
-        Err(fault) => release(call, reserved).await.and(Err(fault)),
+/// Has the pod make what is `reserved`, once the request's `body` is ready.
+async fn create(
+    call: &Call,
+    pod: &Pod,
+    reserved: &Record,
+    body: impl Future<Output = Result<Value, Fault>>,
+) -> Outcome {
+    let (plugin, terms, system) =
+        (&call.app.plugin, &call.app.config.volume.terms, &Caller::system());
+    let renew = || async move {
+        let renew = |op| async move { record::renew(&op, terms, reserved).await };
+        plugin.write(system, renew).await.map(drop)
     };
-    View::load(call).await?.present(pod, reserved, outcome)
+    let sending = async {
+        let ready = async { Ok((body.await?, View::load(call).await?)) };
+        let (mut body, view) = ready.await.map_err(Fault::before_sending)?;
+        marker::add(call, reserved.id, &mut body[reserved.kind.as_str()]);
+        let outcome = match pod_quota::send(call, pod, call.project_id(), &body).await {
+            Ok(answer) => confirm(call, pod, reserved, answer).await,
+            Err(fault) if fault.may_have_acted() => recover(call, pod, reserved, fault).await,
+            refusal => refusal,
+        };
+        view.present(pod, reserved, outcome)
+    };
+    let outcome = renewing(terms.hold, renew, Box::pin(sending)).await;
+    if outcome.as_ref().is_err_and(|fault| !fault.may_have_acted()) {
+        let release = |op| async move { record::forget(&op, reserved).await };
+        afterwards(plugin.write(system, release)).await;
+    }
+    outcome
 }
 
 async fn confirm(call: &Call, pod: &Pod, reserved: &Record, answer: Answer) -> Outcome {
@@ -110,24 +145,21 @@ async fn confirm(call: &Call, pod: &Pod, reserved: &Record, answer: Answer) -> O
         return recover(call, pod, reserved, fault).await;
     };
     let confirm = |op| async move { record::created(&op, reserved, id).await };
-    call.app.plugin.write(&Caller::system(), confirm).await?;
+    afterwards(call.app.plugin.write(&Caller::system(), confirm)).await;
     Ok(answer)
 }
 
 /// The reply was lost, so the pod is searched for the marker.
 async fn recover(call: &Call, pod: &Pod, reserved: &Record, fault: Fault) -> Outcome {
     usage::recount_in(call, pod, Some(call.project_id())).await;
-    let found = record::get(call.app.plugin.db(), *reserved.id).await?;
-    let Some(id) = found.and_then(|record| record.bottom_id) else {
-        call.enqueue(reserved.job(), call.project_id()).await?;
-        return Err(fault);
+    let search = async {
+        let found = record::get(call.app.plugin.db(), *reserved.id).await?;
+        let Some(id) = found.and_then(|record| record.bottom_id) else {
+            call.enqueue(reserved.job(), call.project_id()).await?;
+            return Ok::<_, Fault>(None);
+        };
+        item::fetch(call, &locate(call, reserved.kind, &id.to_string()).await?).await.map(Some)
     };
-    let made = locate(call, reserved.kind, &id.to_string()).await?;
-    let shown = item::fetch(call, &made).await.map_err(|_| fault)?;
+    let shown = afterwards(search).await.flatten().ok_or(fault)?;
     Ok(Answer::new(StatusCode::ACCEPTED, shown.body))
-}
-
-async fn release(call: &Call, reserved: &Record) -> Result<(), Fault> {
-    let release = |op| async move { record::forget(&op, reserved).await };
-    Ok(call.app.plugin.write(&Caller::system(), release).await.map(drop)?)
 }

@@ -7,6 +7,7 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, VolumeType};
 use uuid::Uuid;
 
+use super::image::Image;
 use super::locate::{Located, locate};
 use super::{LARGEST, attachment, types};
 use crate::relay::{Call, Fault, Fields, one_or_many};
@@ -14,7 +15,7 @@ use crate::relay::{Call, Fault, Fields, one_or_many};
 pub(super) struct Wanted {
     pub(super) demand: Demand,
     pub(super) size: i64,
-    /// The type that the request names.
+    /// The type that the request or its image names.
     pub(super) volume_type: Option<VolumeType>,
     /// What it is a clone or a restore of.
     pub(super) source: Option<Located>,
@@ -30,8 +31,29 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
             return Err(Fields::invalid(field, "groups are not offered across pods"));
         }
     }
+    let mut source = match (volume.text("source_volid")?, volume.text("snapshot_id")?) {
+        (Some(_), Some(_)) => {
+            return Err(Fields::invalid("snapshot_id", "it cannot be given with source_volid"));
+        }
+        (Some(id), None) => Some(locate(call, Kind::Volume, id).await?),
+        (None, Some(id)) => Some(locate(call, Kind::Snapshot, id).await?),
+        (None, None) => None,
+    };
+    let image = volume.text("image_id")?.or(volume.text("imageRef")?);
+    let image = Image::read(call, image.unwrap_or_default()).await?;
+    let root = image.devices().into_iter().find(|device| device.is_root());
+    if let Some(id) = root.and_then(|root| root.snapshot_id) {
+        // Cinder always looks for the snapshot, but restores it only from 3.46 on.
+        let snapshot = locate(call, Kind::Snapshot, &id).await?;
+        match call.since(46) {
+            true => source = Some(snapshot),
+            false => demand.constraints.push(snapshot.constraint()),
+        }
+    }
+
     let volume_type = match volume.text("volume_type")?.filter(|it| !it.is_empty()) {
         Some(reference) => Some(types::requested(call, reference).await?),
+        None if source.is_none() => image.volume_type(call).await?,
         None => None,
     };
     if let Some(wanted) = &volume_type {
@@ -42,15 +64,6 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
             demand.constraints.extend(pods.iter().map(within));
         }
     }
-
-    let source = match (volume.text("source_volid")?, volume.text("snapshot_id")?) {
-        (Some(_), Some(_)) => {
-            return Err(Fields::invalid("snapshot_id", "it cannot be given with source_volid"));
-        }
-        (Some(id), None) => Some(locate(call, Kind::Volume, id).await?),
-        (None, Some(id)) => Some(locate(call, Kind::Snapshot, id).await?),
-        (None, None) => None,
-    };
     if let Some(source) = &source {
         demand.constraints.push(source.constraint());
         size = size.or(Some(source.record.size));
@@ -77,8 +90,14 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
 async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Constraint>, Fault> {
     let mut constraints = Vec::new();
     let named = hints.get("same_host").into_iter().flat_map(one_or_many);
+    let mut pods = Vec::new();
     for id in named.filter_map(Value::as_str) {
-        constraints.push(locate(call, Kind::Volume, id).await?.constraint());
+        pods.push(locate(call, Kind::Volume, id).await?.pod.id);
+    }
+    // The host of any one of them will do.
+    if !pods.is_empty() {
+        constraints
+            .push(Constraint::only(pods, "the volumes of the same_host hint are in another pod"));
     }
     if let Some(id) = hints.parsed::<Uuid>("local_to_instance")? {
         let missing = || Fields::invalid("local_to_instance", format!("there is no server {id}"));

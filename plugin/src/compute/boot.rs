@@ -1,19 +1,20 @@
 //! The start of a boot: its pod, its quota, its record and its ports, in one transaction.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{
     Boot, Change, Flavor, FlavorCopy, GroupPolicy, Limited, ServerGroup,
 };
-use trefoil_store::value::{PortId, QuotaResource};
+use trefoil_store::value::{PodId, PortId, QuotaResource, Timestamp};
 
 use super::quota::{self, Amounts};
 use super::{nic, server, server_group};
 use crate::placement::{Nic, Socket};
 use crate::scheduling::{self, Constraint, Demand, Destination, Health, Workload};
 use crate::segment::{HostLimits, Options};
-use crate::{Caller, Error, Operation, Plugin, Result, first_network, zone};
+use crate::{Caller, Error, Operation, Plugin, Result, first_network, provenance, zone};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -36,6 +37,28 @@ pub struct Request {
     pub creates_volumes: bool,
     pub min_count: i64,
     pub max_count: i64,
+    /// As in [`Demand`].
+    pub tried: BTreeMap<PodId, Timestamp>,
+    /// The servers that the last of those pods had no room for. The new ones get their names.
+    pub replaces: Vec<Boot>,
+}
+
+impl Request {
+    /// Asks another pod for `servers`, of which at least `needed` must start.
+    pub fn reschedule(&mut self, servers: Vec<Boot>, needed: i64) {
+        self.tried.extend(servers.iter().map(|boot| (boot.pod_id, boot.created_at)));
+        (self.min_count, self.max_count) = (needed.max(1), servers.len() as i64);
+        self.replaces = servers;
+    }
+
+    /// `number` counts from 1.
+    fn name_of(&self, number: i64, count: i64) -> String {
+        match self.replaces.get(number as usize - 1) {
+            Some(replaced) => replaced.name.clone(),
+            None if count > 1 => format!("{}-{number}", self.name),
+            None => self.name.clone(),
+        }
+    }
 }
 
 /// Servers that are yet to be asked for, each with its ports in the order of the request.
@@ -52,6 +75,7 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
     let mut demand = Demand::new(Workload::Server, &op.caller.project_id, health);
     demand.zone.clone_from(&request.zone);
     demand.preferred_zone.clone_from(&request.neighbours_zone);
+    demand.tried.clone_from(&request.tried);
     demand.names_host = request.host.is_some();
     demand.workloads.extend(request.creates_volumes.then_some(Workload::Volume));
     demand.match_extra_specs(flavor.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
@@ -65,19 +89,27 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
             demand.constraints.push(Constraint::except([pod.id], reason));
         }
     }
+    let closed = provenance::closed_to(flavor, &op.caller.project_id);
+    demand.constraints.push(Constraint::except(closed, barred(flavor, provenance::CLOSED)));
     for (&pod, copy) in flavor.copies.iter() {
         if let FlavorCopy::Barred(reason) = copy {
             demand.constraints.push(Constraint::except([pod], barred(flavor, reason)));
         }
     }
     if let Some(group) = request.group.as_ref().filter(|it| it.policy == GroupPolicy::Affinity)
-        && let Some(member) = server_group::members(op.db(), group).await?.first()
+        && let Some(member) =
+            server_group::members(op.db(), group).await?.iter().find(|it| holds_a_place(it))
     {
         let reason = format!("the servers of affinity group {} are in another pod", group.id);
         demand.constraints.push(Constraint::only([member.pod_id], reason));
         demand.preferred_zone = Some(member.pod_zone.clone());
     }
     Ok(demand)
+}
+
+/// Whether the server has a host or may yet get one.
+fn holds_a_place(boot: &Boot) -> bool {
+    boot.status != "ERROR" || !boot.host.is_empty()
 }
 
 /// A segment that the top pins must leave the pod a host that it may choose.
@@ -107,7 +139,8 @@ pub async fn begin(
     term: Duration,
 ) -> Result<Begun> {
     caller.require_member()?;
-    let reservation_id = &format!("r-{:08x}", rand::random::<u32>());
+    let earlier = request.replaces.first().and_then(|boot| boot.reservation_id.clone());
+    let reservation_id = &earlier.unwrap_or_else(|| format!("r-{:08x}", rand::random::<u32>()));
     let begin = async |op: Operation| {
         op.lock_project(&caller.project_id).await?;
         let request = &with_first_network(&op, request).await?;
@@ -123,11 +156,7 @@ pub async fn begin(
             let mut boot = Boot {
                 reservation_id: Some(reservation_id.clone()),
                 group_id: request.group.as_ref().map(|group| group.id),
-                name: if count > 1 {
-                    format!("{}-{number}", request.name)
-                } else {
-                    request.name.clone()
-                },
+                name: request.name_of(number, count),
                 pod_zone: pod_zone.clone(),
                 image_id: request.image_id.clone(),
                 flavor_name: request.flavor.name.clone(),

@@ -7,7 +7,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Binding;
 use trefoil_store::table::scheduling::binding::{Column, Entity};
-use trefoil_store::value::{Json, PodId, Text};
+use trefoil_store::value::{Json, PodId, Text, Timestamp};
 use trefoil_store::{Db, DbErr, Tx};
 use uuid::Uuid;
 
@@ -71,6 +71,22 @@ pub(crate) async fn bind(
         updated_at: tx.now(),
     };
     tx.insert(binding.clone()).await.map(|()| binding)
+}
+
+/// Deletes the project's binding to `pod` if that was made at `time`.
+pub(super) async fn take_back(
+    tx: &Tx,
+    project_id: &str,
+    pod: PodId,
+    time: Timestamp,
+) -> Result<(), DbErr> {
+    Entity::delete_many()
+        .filter(Column::ProjectId.eq(project_id))
+        .filter(Column::PodId.eq(pod))
+        .filter(Column::CreatedAt.eq(time))
+        .exec(tx.db())
+        .await
+        .map(drop)
 }
 
 /// Ends every project's binding to a pod.

@@ -120,6 +120,9 @@ impl Candidate {
         if !demand.workloads.iter().all(|&workload| (demand.health)(pod, workload)) {
             objections.push(Objection::Unhealthy);
         }
+        if demand.tried.contains_key(&pod.id) {
+            objections.push(Objection::Tried);
+        }
         objections
     }
 

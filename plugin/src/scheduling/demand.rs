@@ -1,11 +1,11 @@
 //! What a new server or volume asks of its pod.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
-use trefoil_store::value::PodId;
+use trefoil_store::value::{PodId, Timestamp};
 
 /// Cinder refuses an unscoped key that its back ends do not report, so the first is the safe one.
 const AFFINITY_KEYS: [&str; 2] = ["trefoil:resource_affinity_tag", "resource_affinity_tag"];
@@ -26,6 +26,8 @@ pub struct Demand {
     pub names_host: bool,
     pub affinity_tag: Option<String>,
     pub constraints: Vec<Constraint>,
+    /// The pods that had no room for the request, each with the time at which it was chosen.
+    pub tried: BTreeMap<PodId, Timestamp>,
     pub health: Health,
 }
 
@@ -39,6 +41,7 @@ impl Demand {
             names_host: false,
             affinity_tag: None,
             constraints: Vec::new(),
+            tried: BTreeMap::new(),
             health,
         }
     }

@@ -37,6 +37,10 @@ pub async fn choose(tx: &Tx, demand: &Demand) -> Result<Destination, Error> {
     // Until this transaction ends, no pod leaves its zone or the federation.
     let pods = hosting().lock_shared().all(tx.db()).await?;
     binding::lock(tx, &demand.project_id).await?;
+    // A project's first request must not tie it to a pod that has turned the request away.
+    for (&pod, &chosen_at) in &demand.tried {
+        binding::take_back(tx, &demand.project_id, pod, chosen_at).await?;
+    }
     let decision = decide(tx.db(), demand, pods).await?;
     let Candidate { pod, zone, .. } = decision.chosen()?;
     if decision.binds() {

@@ -23,6 +23,8 @@ pub enum Objection {
     Unhealthy,
     #[error("the pod has used {percent}% of its {resource}, and its threshold is {threshold}%")]
     Full { resource: String, percent: u64, threshold: i64 },
+    #[error("the pod has no room for it")]
+    Tried,
 }
 
 impl Objection {
@@ -34,12 +36,19 @@ impl Objection {
             Self::NotOffered(_) => "service",
             Self::Maintenance => "maintenance",
             Self::Unhealthy => "health",
-            Self::Full { .. } => "capacity",
+            Self::Full { .. } | Self::Tried => "capacity",
         }
     }
 
     /// Whether the same request may get past it later.
     pub(super) fn is_passing(&self) -> bool {
-        matches!(self, Self::ZoneDisabled | Self::Maintenance | Self::Unhealthy | Self::Full { .. })
+        matches!(
+            self,
+            Self::ZoneDisabled
+                | Self::Maintenance
+                | Self::Unhealthy
+                | Self::Full { .. }
+                | Self::Tried
+        )
     }
 }

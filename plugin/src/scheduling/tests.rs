@@ -132,6 +132,18 @@ fn one_request_that_cannot_use_the_bound_pod_leaves_the_binding() {
 }
 
 #[test]
+fn a_pod_without_room_is_passed_over_but_opens_no_tagged_one() {
+    let again = || Demand { tried: [(id("a1"), Timestamp::now())].into(), ..server() };
+    check(again(), [pod("a1").bound(), pod("a2").using(Server, 95)], "use a2");
+    check(
+        again(),
+        [pod("a1").bound(), pod("a2").tagged("gpu")],
+        "later: No pod in availability zone a can take the server at present: \
+         the pod has no room for it.",
+    );
+}
+
+#[test]
 fn servers_follow_volumes_out_of_a_pod_whose_storage_is_full() {
     check(server(), [pod("a1").bound().using(Volume, 95), pod("a2")], "bind a2");
 }

@@ -18,7 +18,9 @@ use trefoil_store::{Db, DbErr};
 
 use crate::{Caller, Error, Operation, Plugin, Result};
 pub(crate) use hints::{covers, is_whole_pod, named_by, reached, read_hints};
-pub use names::{Zone, accepted, all_names, label, of_server, of_volume, offered, resolve, shown};
+pub use names::{
+    Zone, accepted, all_names, label, of_server, of_volume, offered, resolve, shown, within,
+};
 
 impl Plugin {
     /// The zones that networks can be in.

@@ -94,6 +94,14 @@ pub fn resolve(pods: &[Pod], workload: Workload, name: &str) -> Result<String, V
     }
 }
 
+/// Those of `pods` that have a part in the zone that a boot names, or all if it names none.
+pub fn within(mut pods: Vec<Pod>, name: Option<&str>) -> Vec<Pod> {
+    if let Some(name) = name.and_then(|name| resolve(&pods, Workload::Server, name).ok()) {
+        pods.retain(|pod| all_names(pod).contains(&name));
+    }
+    pods
+}
+
 /// Whether the pod's zone `own` is offered as `az_name`.
 fn renames(pod: &Pod, workload: Workload, own: &str) -> bool {
     let has = |workload| pod.zones_of(workload).is_some_and(|zones| zones.contains_key(own));

@@ -1,13 +1,17 @@
-//! Cinder: volumes, snapshots, types and quotas. Volumes are attached only through Nova.
+//! Cinder: volumes, snapshots, backups, transfers, types and quotas. Volumes are attached only through Nova.
 
+mod attachments;
+mod backups;
 mod listing;
 mod metadata;
 mod snapshots;
+mod transfers;
 mod types;
 mod volumes;
 
 use serde_json::{Value, json};
 
+use crate::glance::Glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::quotas::Quotas;
@@ -18,8 +22,11 @@ const STOCK_QUOTAS: &[(&str, i64)] = &[("volumes", 10), ("snapshots", 10), ("gig
 pub(crate) struct Cinder {
     volumes: Table,
     snapshots: Table,
+    backups: Table,
+    transfers: Table,
     types: Table,
     default_type: String,
+    glance: Glance,
     pub(crate) quotas: Quotas,
     pub(crate) page_size: usize,
     pub(crate) pool_gigabytes: i64,
@@ -27,8 +34,8 @@ pub(crate) struct Cinder {
     pub(crate) zones: Vec<String>,
 }
 
-impl Default for Cinder {
-    fn default() -> Self {
+impl Cinder {
+    pub(crate) fn new(glance: Glance) -> Self {
         let stock = json!({"name": "__DEFAULT__", "description": "Default Volume Type"});
         let (stock, mut types) = (types::new_type(&stock), Table::default());
         let default_type = stock.id().into();
@@ -36,21 +43,33 @@ impl Default for Cinder {
         Self {
             volumes: Table::default(),
             snapshots: Table::default(),
+            backups: Table::default(),
+            transfers: Table::default(),
             types,
             default_type,
+            glance,
             quotas: Quotas::new(STOCK_QUOTAS),
             page_size: 1000,
             pool_gigabytes: 10_000_000,
             zones: vec!["nova".into()],
         }
     }
-}
 
-impl Cinder {
     pub(crate) fn handle(&mut self, request: &Request) -> Result {
         let body = match (&*request.method, &request.segments()[..]) {
             (_, ["volumes", rest @ ..]) => return self.serve_volumes(request, rest),
             (_, ["snapshots", rest @ ..]) => return self.serve_snapshots(request, rest),
+            (_, ["backups", rest @ ..]) => return self.serve_backups(request, rest),
+            (_, ["os-volume-transfer", rest @ ..]) => return self.serve_transfers(request, rest),
+            ("GET", ["attachments"] | ["attachments", "detail"]) if request.version >= 27 => {
+                return self.list_attachments(request);
+            }
+            // Nothing here makes any of these.
+            ("GET", [name @ ("groups" | "group_snapshots" | "messages"), rest @ ..])
+                if matches!(rest, [] | ["detail"]) =>
+            {
+                json!({*name: []})
+            }
             (_, ["types", rest @ ..]) => return self.serve_types(request, rest),
             (method @ ("GET" | "PUT"), ["os-quota-sets", project]) => {
                 if method == "PUT" || *project != request.caller.project_id {
@@ -60,6 +79,11 @@ impl Cinder {
                     self.quotas.set(project, request.open("quota_set")?)?;
                 }
                 json!({"quota_set": self.quotas.of(project)})
+            }
+            ("DELETE", ["os-quota-sets", project]) => {
+                request.caller.require_admin("volume_extension:quotas")?;
+                self.quotas.reset(project);
+                return Ok(Response::empty(200));
             }
             ("GET", ["os-quota-sets", _, "defaults"]) => {
                 json!({"quota_set": self.quotas.defaults()})

@@ -62,7 +62,7 @@ impl Cinder {
         }
     }
 
-    pub(super) fn snapshot(&self, id: &str, caller: &Caller) -> Result<&Value> {
+    pub(crate) fn snapshot(&self, id: &str, caller: &Caller) -> Result<&Value> {
         let found = self.snapshots.get(id).filter(|it| caller.controls(it.text(OWNER)));
         found.ok_or_else(|| Error::not_found(format!("Snapshot {id} could not be found.")))
     }

@@ -4,12 +4,14 @@ use serde_json::{Value, json};
 
 use super::listing::Listing;
 use super::{Cinder, metadata, now};
+use crate::glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::schema::{self, Field, any, optional_text, positive};
 use crate::table::{Row, fields, new_id};
 
 pub(super) const OWNER: &str = "os-vol-tenant-attr:tenant_id";
+const HOST: &str = "os-vol-host-attr:host";
 
 const LISTING: Listing<'_> = Listing {
     envelope: "volumes",
@@ -65,16 +67,20 @@ impl Cinder {
         let source = source.or_else(|| self.snapshots.get(wanted.text("snapshot_id")));
         let named = self.find_type(wanted.text("volume_type"), caller).ok().map(Row::id);
         let inherited = source.map(|source| source.text("volume_type_id"));
+        let image = self.glance.requested(wanted.text("imageRef")).unwrap_or_default();
+        let of_image = self.find_type(image.text("cinder_img_volume_type"), caller).ok();
+        let inherited = inherited.or(of_image.map(Row::id));
         let original =
             source.and_then(|it| self.volumes.get(it["volume_id"].as_str().unwrap_or(it.id())));
         let zone = original.unwrap_or(wanted)["availability_zone"].as_str();
+        let zone = zone.unwrap_or(&self.zones[0]);
         json!({
             "id": new_id(),
             "name": wanted["name"],
             "description": wanted["description"],
             "status": "available",
             "size": wanted.number("size").or_else(|| source?.number("size")),
-            "availability_zone": zone.unwrap_or(&self.zones[0]),
+            "availability_zone": zone,
             "volume_type_id": named.or(inherited).unwrap_or(&self.default_type),
             "source_volid": wanted["source_volid"],
             "snapshot_id": wanted["snapshot_id"],
@@ -86,6 +92,7 @@ impl Cinder {
             "created_at": now(),
             "updated_at": null,
             OWNER: caller.project_id,
+            HOST: format!("storage@{zone}#pool"),
         })
     }
 
@@ -93,13 +100,20 @@ impl Cinder {
         let (wanted, caller) = (request.open("volume")?, &request.caller);
         let mut known: Vec<Field> =
             [EDITABLE, &[("size", 0, |it| it.is_null() || positive(it))]].concat();
-        for name in ["volume_type", "availability_zone", "source_volid", "snapshot_id", "imageRef"]
-        {
+        for name in [
+            "volume_type",
+            "availability_zone",
+            "source_volid",
+            "snapshot_id",
+            "imageRef",
+            "image_id",
+        ] {
             known.push((name, 0, optional_text));
         }
         let mut checked = wanted.clone();
         checked.keep(|field| request.version >= 53 || known.iter().any(|it| it.0 == field));
         schema::check(request, &checked, &known, &[])?;
+        let wanted = &self.with_image(request, wanted)?;
 
         if let Some(reference) = wanted["volume_type"].as_str() {
             self.find_type(reference, caller)?;
@@ -109,7 +123,7 @@ impl Cinder {
             (_, Some(id)) => Some(self.snapshot(id, caller)?),
             _ => None,
         };
-        let volume = self.new_volume(wanted, caller);
+        let mut volume = self.new_volume(wanted, caller);
         let size =
             volume.number("size").ok_or_else(|| schema::invalid("size", "It is required"))?;
         if source.is_some_and(|source| source.number("size") > Some(size)) {
@@ -128,8 +142,26 @@ impl Cinder {
         self.check_quota(&caller.project_id, &[("volumes", 1), ("gigabytes", size)])?;
         let mut view = self.view(request, &volume);
         view["status"] = "creating".into();
+        if size > self.pool_gigabytes {
+            volume.merge(&json!({"status": "error", HOST: null}));
+        }
         self.volumes.put(volume);
         Ok(Response::new(202, json!({"volume": view})))
+    }
+
+    /// From 3.46 on, the image of a server that boots from a volume stands for its snapshot.
+    fn with_image(&self, request: &Request, wanted: &Value) -> Result<Value> {
+        let reference = wanted["image_id"].as_str().unwrap_or(wanted.text("imageRef"));
+        let image = self.glance.requested(reference.rsplit('/').next().unwrap_or_default())?;
+        let mut wanted = wanted.clone();
+        wanted["imageRef"] = image["id"].clone();
+        if let Some(root) = glance::mappings(&image).iter().find(|it| it["boot_index"] == 0) {
+            self.snapshot(root.text("snapshot_id"), &request.caller)?;
+            if request.version >= 46 {
+                wanted["snapshot_id"] = root["snapshot_id"].clone();
+            }
+        }
+        Ok(wanted)
     }
 
     fn delete_volume(&mut self, request: &Request, volume: &Value) -> Result {
@@ -182,6 +214,7 @@ impl Cinder {
 
     fn view(&self, request: &Request, volume: &Value) -> Value {
         let mut view = schema::trim(volume, request, &[("volume_type_id", 63)]);
+        view.keep(|field| field != HOST || request.caller.is_admin());
         let volume_type = self.types.get(volume.text("volume_type_id"));
         view["volume_type"] = json!(volume_type.map(|it| it.text("name")));
         let href = format!("{}/volumes/{}", request.root, volume.id());

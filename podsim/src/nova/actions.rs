@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::boot::check_image;
 use super::scheduler::choose_host;
 use super::servers::{self, HOST, require};
 use super::{flavors, interfaces, quotas, zones};
+use crate::glance::Glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::pod::State;
 use crate::schema;
@@ -52,7 +52,7 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
     }
     require(request, server, action, from)?;
     match action {
-        "rebuild" => rebuild(server, options)?,
+        "rebuild" => rebuild(&pod.glance, server, options)?,
         "resize" => resize(pod, request, server, options)?,
         "migrate" | "os-migrateLive" => {
             remember(server);
@@ -82,9 +82,11 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
 }
 
 /// Metadata that is given replaces all that the server had.
-fn rebuild(server: &mut Value, options: &Value) -> Result<()> {
+fn rebuild(glance: &Glance, server: &mut Value, options: &Value) -> Result<()> {
     let image = options["imageRef"].as_str();
-    check_image(image.ok_or_else(|| schema::invalid("imageRef", "It is a required property"))?)?;
+    glance.requested(
+        image.ok_or_else(|| schema::invalid("imageRef", "It is a required property"))?,
+    )?;
     if let Some(items) = options.get("metadata").filter(|items| !schema::metadata(items)) {
         return Err(schema::invalid("metadata", &format!("Value: {items}")));
     }
@@ -127,7 +129,11 @@ mod tests {
     #[test]
     fn a_rebuild_refuses_metadata_that_is_no_map() {
         let mut server = json!({"metadata": {"a": "1"}});
-        let refusal = rebuild(&mut server, &json!({"imageRef": IMAGE_ID, "metadata": "text"}));
+        let refusal = rebuild(
+            &Glance::default(),
+            &mut server,
+            &json!({"imageRef": IMAGE_ID, "metadata": "text"}),
+        );
         assert_eq!(refusal.unwrap_err().status, 400);
         assert_eq!(server["metadata"], json!({"a": "1"}));
     }

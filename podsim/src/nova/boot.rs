@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 
 use super::{build_servers, flavors, interfaces, key_pairs, links, quotas, volumes, zones};
-use crate::IMAGE_ID;
 use crate::http::{Error, Request, Response, Result};
 use crate::neutron::Kind;
 use crate::pod::State;
@@ -85,8 +84,9 @@ fn count(body: &Value) -> Result<i64> {
 /// What all servers of this request have in common.
 fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
     let caller = &request.caller;
-    check_image(body.text("imageRef"))?;
-    pod.nova.check_zone(&body["availability_zone"])?;
+    pod.glance.requested(body.text("imageRef"))?;
+    let (zone, host) = destination(pod, request, body)?;
+    pod.nova.check_zone(&zone)?;
     if let Some(key) = body["key_name"].as_str() {
         let unknown = |_| Error::bad_request("Invalid key_name provided.");
         key_pairs::find(&pod.nova, &caller.user_id, key).map_err(unknown)?;
@@ -114,7 +114,7 @@ fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
     server.merge(&given);
     server.merge(&json!({
         "config_drive": if body["config_drive"] == true { "True" } else { "" },
-        zones::FIELD: body.text("availability_zone"),
+        zones::FIELD: zone.as_str().unwrap_or_default(),
         "OS-EXT-STS:task_state": "scheduling",
         "OS-SRV-USG:launched_at": null,
         "OS-SRV-USG:terminated_at": null,
@@ -122,8 +122,8 @@ fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
         "OS-EXT-SRV-ATTR:hostname": body.get("hostname").unwrap_or(&body["name"]),
         "OS-EXT-SRV-ATTR:reservation_id": format!("r-{}", &new_id()[..8]),
         "OS-EXT-SRV-ATTR:user_data": body["user_data"],
-        "_host": body["host"],
-        "_zone": body["availability_zone"],
+        "_host": host,
+        "_zone": zone,
         "_image": body.text("imageRef"),
         "_flavor": flavors::requested(&pod.nova, request, &body["flavorRef"])?,
         "_group": server_group(pod, request)?,
@@ -133,11 +133,19 @@ fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
     Ok(server)
 }
 
-pub(super) fn check_image(image: &str) -> Result<()> {
-    match image {
-        "" | IMAGE_ID => Ok(()),
-        _ => Err(Error::bad_request(format!("Image {image} could not be found."))),
+/// The zone and the host that are asked for, or null. A host's one node has the host's name.
+fn destination(pod: &State, request: &Request, body: &Value) -> Result<(Value, Value)> {
+    let mut parts = body.text("availability_zone").split(':');
+    let zone = json!(parts.next().filter(|zone| !zone.is_empty()));
+    let forced = parts.find(|name| !name.is_empty());
+    let requested = body["host"].as_str().or(body["hypervisor_hostname"].as_str());
+    if forced.or(requested).is_some() {
+        request.caller.require_admin("compute:servers:create:requested_destination")?;
     }
+    if let Some(name) = requested.filter(|&name| pod.nova.hosts.iter().all(|it| it.name != name)) {
+        return Err(Error::bad_request(format!("Compute host {name} could not be found.")));
+    }
+    Ok((zone, json!(forced.or(requested))))
 }
 
 fn server_group(pod: &State, request: &Request) -> Result<Value> {

@@ -19,7 +19,7 @@ mod zones;
 
 use serde_json::{Value, json};
 
-use crate::http::{Request, Response, Result};
+use crate::http::{Error, Request, Response, Result};
 use crate::pod::{State, hosts};
 use crate::quotas::Quotas;
 use crate::table::{Table, new_id};
@@ -98,9 +98,12 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
                 let status = if host.is_enabled { "enabled" } else { "disabled" };
                 json!({"binary": "nova-compute", "host": host.name, "status": status, "state": "up"})
             };
-            Ok(Response::ok(
-                json!({"services": pod.nova.hosts.iter().map(service).collect::<Value>()}),
-            ))
+            let is_wanted = |host: &&Host| request.param("host").is_none_or(|it| it == host.name);
+            let services: Value = pod.nova.hosts.iter().filter(is_wanted).map(service).collect();
+            Ok(Response::ok(json!({"services": services})))
+        }
+        ("GET", ["os-hypervisors", "detail"]) if request.version >= 53 => {
+            hypervisors(&pod.nova, request)
         }
         ("GET", ["limits"]) => Ok(quotas::limits(&pod.nova, request)),
         ("GET", ["os-simple-tenant-usage", rest @ ..]) => {
@@ -110,6 +113,20 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
         ("GET", ["os-availability-zone", "detail"]) => pod.nova.list_zones(request, true),
         _ => Err(request.not_simulated()),
     }
+}
+
+fn hypervisors(nova: &Nova, request: &Request) -> Result {
+    request.caller.require_admin("os_compute_api:os-hypervisors:list-detail")?;
+    let pattern = request.param("hypervisor_hostname_pattern").unwrap_or_default();
+    let view = |host: &Host| json!({"id": host.id, "hypervisor_hostname": host.name, "service": {"host": host.name}});
+    let found: Vec<_> =
+        nova.hosts.iter().filter(|it| it.name.contains(pattern)).map(view).collect();
+    if found.is_empty() {
+        return Err(Error::not_found(format!(
+            "No hypervisor matching '{pattern}' could be found."
+        )));
+    }
+    Ok(Response::ok(json!({"hypervisors": found})))
 }
 
 fn links(request: &Request, collection: &str, id: &str) -> Value {

@@ -78,9 +78,12 @@ impl Nova {
         let members = self.servers.with("_group", server.text("_group"));
         let others = members.filter(|member| member.id() != server.id());
         let occupied: Vec<_> = others.filter_map(|member| member[HOST].as_str()).collect();
+        let most = group.and_then(|it| it["rules"].number("max_server_per_host")).unwrap_or(1);
         let suits_group = |host: &&str| match group.map(|group| group.text("policy")) {
             Some("affinity") => occupied.iter().all(|other| other == host),
-            Some("anti-affinity") => !occupied.contains(host),
+            Some("anti-affinity") => {
+                (occupied.iter().filter(|it| *it == host).count() as i64) < most
+            }
             _ => true,
         };
         let needs = CLASSES.iter().map(|(class, field)| (*class, server["_flavor"].number(field)));

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::boot::check_image;
+use super::scheduler::choose_host;
 use super::servers::require;
+use crate::glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
 use crate::pod::State;
@@ -19,7 +20,7 @@ const ATTACHMENT: &[Field] = &[
 
 /// The checked mappings of a boot that lead to volumes.
 pub(super) fn requested(pod: &State, request: &Request, body: &Value) -> Result<Vec<Value>> {
-    let mut mappings = body.items("block_device_mapping_v2").to_vec();
+    let mut mappings = with_those_of_the_image(pod, body)?;
     mappings.retain(|it| it["destination_type"] == "volume" || it["source_type"] == "volume");
     if body.text("imageRef").is_empty()
         && !mappings.iter().any(|it| it.number("boot_index") == Some(0))
@@ -36,9 +37,37 @@ pub(super) fn requested(pod: &State, request: &Request, body: &Value) -> Result<
             "image" | "blank" if mapping.number("volume_size").is_none() => {
                 return Err(invalid("a new volume needs a size.".into()));
             }
-            "image" => check_image(mapping.text("uuid"))?,
-            "blank" | "snapshot" => {}
+            "image" => _ = pod.glance.requested(mapping.text("uuid"))?,
+            "snapshot" => {
+                let found = pod.cinder.snapshot(mapping.text("uuid"), &request.caller);
+                found.map_err(|error| invalid(error.message))?;
+            }
+            "blank" => {}
             other => return Err(invalid(format!("unknown source type {other}."))),
+        }
+    }
+    Ok(mappings)
+}
+
+/// The image's root device replaces the request's. For any other device, the request wins.
+fn with_those_of_the_image(pod: &State, body: &Value) -> Result<Vec<Value>> {
+    let mut mappings = body.items("block_device_mapping_v2").to_vec();
+    let is_root = |it: &Value| it.number("boot_index") == Some(0);
+    let is_root_image = |it: &Value| is_root(it) && it["source_type"] == "image";
+    let image = match body.text("imageRef") {
+        "" => mappings.iter().find(|it| is_root_image(it)).map_or("", |it| it.text("uuid")),
+        image => image,
+    };
+    let inherited = glance::mappings(&pod.glance.requested(image)?);
+    if inherited.iter().any(is_root) {
+        mappings.retain(|it| !is_root_image(it));
+    }
+    for mut mapping in inherited {
+        let name = mapping.text("device_name").trim_start_matches("/dev/");
+        let is_same = |it: &Value| it.text("device_name").trim_start_matches("/dev/") == name;
+        if name.is_empty() || !mappings.iter().any(is_same) {
+            mapping["uuid"] = mapping["snapshot_id"].clone();
+            mappings.push(mapping);
         }
     }
     Ok(mappings)
@@ -48,6 +77,8 @@ pub(super) fn map(pod: &mut State, server: &mut Value, mappings: &[Value], calle
     for mapping in mappings {
         let volume = match mapping.text("source_type") {
             "volume" => mapping.text("uuid").into(),
+            // It is the server's host that makes its volumes.
+            _ if choose_host(pod, server, "").is_err() => continue,
             _ => pod.cinder.create_for_server(mapping, caller),
         };
         attach(pod, server, &volume, mapping);

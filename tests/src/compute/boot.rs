@@ -233,6 +233,39 @@ async fn the_servers_of_one_request_share_their_password() {
 }
 
 #[tokio::test]
+async fn every_way_to_name_a_host_decides_the_pod() {
+    let top = Federation::start(2).await;
+    let nova = top.admin().nova();
+    nova.boot(inside("az1")).await;
+
+    for fields in [
+        json!({"hypervisor_hostname": "pod2-host2"}),
+        json!({"host": "pod2-host2", "hypervisor_hostname": "pod2-host2"}),
+        inside(":pod2-host2"),
+        inside("::pod2-host2"),
+        inside("az2::pod2-host2"),
+        inside("az2:pod2-host2:pod2-host2"),
+    ] {
+        let server = nova.server(&nova.boot(fields.clone()).await).await;
+        assert_eq!(server["OS-EXT-SRV-ATTR:host"], "pod2-host2", "{fields}");
+        top.demo().nova().try_boot(fields).await.refused(403, "forbidden");
+    }
+    for fields in [
+        json!({"hypervisor_hostname": "pod2-host"}),
+        json!({"host": "pod1-host1", "hypervisor_hostname": "pod2-host2"}),
+        inside(":nowhere"),
+        inside("az1::pod2-host2"),
+    ] {
+        assert!(nova.try_boot(fields).await.refused(400, "badRequest").contains("not be found"));
+    }
+    assert_eq!(top.sim.pod("Pod1").list("servers").len(), 1);
+
+    top.sim.pod("Pod2").nova().stop().await;
+    nova.try_boot(inside("::pod2-host2")).await.expect(503);
+    nova.boot(inside("::pod1-host2")).await;
+}
+
+#[tokio::test]
 async fn a_named_host_or_neighbour_decides_the_pod() {
     let top = Federation::start(2).await;
     let nova = top.admin().nova();

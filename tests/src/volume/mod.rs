@@ -2,10 +2,12 @@
 
 mod bad_input;
 mod faults;
+mod images;
 mod lists;
 mod quotas;
 mod servers;
 mod types;
+mod unrecorded;
 mod volumes;
 
 use crate::harness::Federation;

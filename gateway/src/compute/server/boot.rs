@@ -2,65 +2,103 @@
 //!
 //! The records, quota and ports commit first. Then the pod is given what the servers need, and
 //! is asked for each. Whatever goes wrong, the records lead the servers' jobs to put it right;
-//! this code only saves the user the wait.
+//! this code only saves the user the wait. What a pod has no room for is asked of the next.
 
 use axum::http::header::LOCATION;
 use axum::http::{Method, StatusCode};
 use futures::future::join_all;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::boot::{self, Begun};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::scheduling::{Demand, Health, Workload};
-use trefoil_plugin::zone::{all_names, resolve};
+use trefoil_plugin::scheduling::{self, Demand};
+use trefoil_plugin::zone::within;
 use trefoil_pods::Microversion;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
-use trefoil_store::value::PortId;
+use trefoil_store::value::{PortId, Timestamp};
 
 use super::request::{self, BootRequest, HINTS};
-use super::{ids, interface, metadata};
+use super::{ids, interface, metadata, reschedule};
 use crate::compute::{API, bad_reference, flavor, key_pair, pod_quota, quota, server_group, zone};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards, renewing};
 
 pub(super) async fn boot(call: &Call) -> Outcome {
-    let (app, request) = (&call.app, request::read(call).await?);
-    let limits = quota::limits(call, call.project_id()).await?;
-    let (caller, hold) = (call.user.caller(), app.config.compute.hold);
-    let health = health(call, &request).await?;
-    let begun = boot::begin(&app.plugin, &caller, &request.top, &limits, &health, hold).await;
-    let Begun { pod, pod_zone, servers } = begun.map_err(refusal)?;
-    let launch = Launch { call, request: &request, pod: &pod, pod_zone: &pod_zone };
-
-    let mut template = match launch.prepare(&servers).await {
-        Ok(template) => template,
-        Err(fault) => {
-            launch.release(&servers).await?;
-            return Err(fault.before_sending());
-        }
-    };
-    let mut answers = Vec::new();
-    for (index, (boot, ports)) in servers.iter().enumerate() {
-        let fault = match launch.create(&template, boot, ports).await {
-            Ok(answer) => {
-                // Only the first server's password is shown, so all must have it.
-                if let Some(password) = answer.body["server"].get("adminPass") {
-                    template["server"]["adminPass"] = password.clone();
-                }
-                answers.push(answer);
-                continue;
-            }
-            Err(fault) => fault,
+    let mut request = request::read(call).await?;
+    let (min_count, mut made, mut deadline) = (request.top.min_count, Vec::<Made>::new(), None);
+    let failure = loop {
+        // Only the first server's password is shown, so all must have it.
+        let password = made.first().and_then(Made::password);
+        let mut attempt = match Box::pin(attempt(call, &request, password)).await {
+            Ok(attempt) => attempt,
+            Err(fault) => break Some(fault),
         };
-        // A server that may exist is left to its job.
-        launch.release(&servers[index + usize::from(fault.may_have_acted())..]).await?;
-        if (answers.len() as i64) < request.top.min_count {
-            launch.undo(&servers[..index]).await?;
-            return Err(fault);
+        let deadline = *deadline.get_or_insert(Instant::now() + call.app.config.compute.reschedule);
+        let left = reschedule::withdraw(call, &request, &mut attempt, deadline).await;
+        made.append(&mut attempt.made);
+        if left.is_empty() {
+            break attempt.failure;
         }
-        break;
+        request.top.reschedule(left, min_count - made.len() as i64);
+    };
+    if let Some(fault) = failure.filter(|_| (made.len() as i64) < min_count) {
+        let mut is_undone = true;
+        for server in &made {
+            is_undone &= server.delete(call).await.is_ok();
+        }
+        return Err(if is_undone { fault } else { fault.after_sending() });
     }
-    Ok(launch.answer(answers.swap_remove(0), &servers[0].0))
+    Ok(made.swap_remove(0).into_answer(call, &request))
+}
+
+/// What came of asking one pod for the servers.
+#[derive(Default)]
+pub(super) struct Attempt {
+    pub(super) made: Vec<Made>,
+    /// The rest, and why the pod has not made them.
+    pub(super) unmade: Vec<Boot>,
+    pub(super) failure: Option<Fault>,
+    /// Whether another pod could take the request.
+    pub(super) has_alternative: bool,
+}
+
+/// A server that a pod has accepted.
+pub(super) struct Made {
+    pub(super) boot: Boot,
+    pub(super) pod: Pod,
+    answer: Answer,
+}
+
+async fn attempt(
+    call: &Call,
+    request: &BootRequest,
+    password: Option<&Value>,
+) -> Result<Attempt, Fault> {
+    let app = &call.app;
+    let (caller, hold) = (&call.user.caller(), app.config.compute.hold);
+    // Pods are worth asking only where there is a choice.
+    let choice = match within(call.pods().await?, request.top.zone.as_deref()).len() {
+        0 | 1 => None,
+        _ => Some(demand_of(call, request).await?),
+    };
+    let health = &choice.as_ref().map_or_else(|| app.pod_health(), |it| it.health.clone());
+    let begin = |limits| async move {
+        boot::begin(&app.plugin, caller, &request.top, &limits, health, hold).await
+    };
+    let begun = quota::admit(call, call.project_id(), begin).await;
+    let Begun { pod, pod_zone, servers } = begun.map_err(refusal)?;
+    let launch = Launch { call, request, pod: &pod, pod_zone: &pod_zone };
+
+    let boots: Vec<_> = servers.iter().map(|(boot, _)| boot).collect();
+    let renew = || server::renew(&app.plugin, &boots, Change::Create, hold);
+    let mut attempt = renewing(hold, renew, launch.run(&servers, password)).await;
+    if let Some(mut demand) = choice {
+        demand.tried.insert(pod.id, Timestamp::now());
+        let next = afterwards(scheduling::explain(app.plugin.db(), &demand)).await;
+        attempt.has_alternative = next.is_some_and(|next| next.pod().is_ok());
+    }
+    Ok(attempt)
 }
 
 pub(crate) async fn demand(call: &Call) -> Result<Demand, Fault> {
@@ -73,17 +111,6 @@ async fn demand_of(call: &Call, request: &BootRequest) -> Result<Demand, Fault> 
     let mut demand = app.plugin.write(&call.user.caller(), demand).await.map_err(refusal)?.value;
     app.pass_over_silent_pods(&mut demand).await?;
     Ok(demand)
-}
-
-/// Pods are worth asking only where there is a choice.
-async fn health(call: &Call, request: &BootRequest) -> Result<Health, Fault> {
-    let pods = call.pods().await?;
-    let wanted = request.top.zone.as_ref().and_then(|it| resolve(&pods, Workload::Server, it).ok());
-    let has_it = |pod: &&Pod| wanted.as_ref().is_none_or(|it| all_names(pod).contains(it));
-    match pods.iter().filter(has_it).count() {
-        0 | 1 => Ok(call.app.pod_health()),
-        _ => Ok(demand_of(call, request).await?.health),
-    }
 }
 
 /// Nova's statuses for what the top's networks refuse.
@@ -106,6 +133,39 @@ struct Launch<'a> {
 }
 
 impl Launch<'_> {
+    async fn run(&self, servers: &[(Boot, Vec<PortId>)], password: Option<&Value>) -> Attempt {
+        let mut template = match self.prepare(servers).await {
+            Ok(template) => template,
+            Err(fault) => return self.give_up(Vec::new(), servers, fault.before_sending()).await,
+        };
+        let mut made = Vec::<Made>::new();
+        for (index, (boot, ports)) in servers.iter().enumerate() {
+            if let Some(password) = password.or(made.first().and_then(Made::password)) {
+                template["server"]["adminPass"] = password.clone();
+            }
+            match self.create(&template, boot, ports).await {
+                Ok(answer) => made.push(Made { boot: boot.clone(), pod: self.pod.clone(), answer }),
+                Err(fault) => {
+                    // A server that may exist is left to its job.
+                    let rest = &servers[index + usize::from(fault.may_have_acted())..];
+                    return self.give_up(made, rest, fault).await;
+                }
+            }
+        }
+        Attempt { made, ..Attempt::default() }
+    }
+
+    async fn give_up(
+        &self,
+        made: Vec<Made>,
+        rest: &[(Boot, Vec<PortId>)],
+        fault: Fault,
+    ) -> Attempt {
+        self.release(rest).await;
+        let unmade = rest.iter().map(|(boot, _)| boot.clone()).collect();
+        Attempt { made, unmade, failure: Some(fault), has_alternative: false }
+    }
+
     /// Gives the pod what all the servers need, and returns the request in its terms.
     async fn prepare(&self, servers: &[(Boot, Vec<PortId>)]) -> Result<Value, Fault> {
         let Self { call, request, pod, pod_zone } = *self;
@@ -138,9 +198,12 @@ impl Launch<'_> {
         let plugin = &call.app.plugin;
         let mut body = template.clone();
         body["server"]["name"] = json!(boot.name);
-        body["server"]["networks"] = self.networks(ports).await?;
         metadata::mark(call, boot, &mut body["server"]);
-        server::hold(plugin, boot, Change::Create, call.app.config.compute.hold).await?;
+        let networks = self.networks(ports).await;
+        // If the boot has been called off, that is also why its ports are missing.
+        let held = server::hold(plugin, boot, Change::Create, call.app.config.compute.hold).await;
+        let networks = held.map_err(Fault::from).and(networks);
+        body["server"]["networks"] = networks.map_err(Fault::before_sending)?;
 
         // Before 2.37 there is no way to say "none", and the pod would pick a network of its own.
         // 2.42 is the first version since then that takes all that the earlier ones do.
@@ -157,9 +220,8 @@ impl Launch<'_> {
             let fault = Fault::new(StatusCode::BAD_GATEWAY, "The pod did not name the server.");
             return self.recover(boot, fault).await;
         };
-        plugin
-            .write(&Caller::system(), async |op| server::created(&op, boot, pod, id).await)
-            .await?;
+        let created = async |op| server::created(&op, boot, pod, id).await;
+        afterwards(plugin.write(&Caller::system(), created)).await;
         Ok(answer)
     }
 
@@ -183,8 +245,11 @@ impl Launch<'_> {
     /// The reply was lost, so the job looks for the marker. A generated password is lost with it.
     async fn recover(&self, boot: &Boot, fault: Fault) -> Outcome {
         let app = &self.call.app;
-        app.jobs.hasten(&server::refresh(&app.plugin, boot).await?.jobs).await;
-        let found = server::get(app.plugin.db(), boot.id).await?.and_then(|boot| boot.server_id);
+        let search = async {
+            app.jobs.hasten(&server::refresh(&app.plugin, boot).await?.jobs).await;
+            Ok::<_, Fault>(server::get(app.plugin.db(), boot.id).await?)
+        };
+        let found = afterwards(search).await.flatten().and_then(|boot| boot.server_id);
         let id = found.ok_or(fault)?.to_string();
         let path = format!("servers/{id}");
         let server = json!({ "id": id, "links": self.call.links(&path) });
@@ -193,51 +258,54 @@ impl Launch<'_> {
         Ok(answer)
     }
 
-    async fn release(&self, servers: &[(Boot, Vec<PortId>)]) -> Result<(), Fault> {
+    async fn release(&self, servers: &[(Boot, Vec<PortId>)]) {
         let release = async |op| {
             for (boot, _) in servers {
                 server::release(&op, boot).await?;
             }
             Ok(())
         };
-        let written = self.call.app.plugin.write(&Caller::system(), release).await?;
-        self.call.app.jobs.hasten(&written.jobs).await;
-        Ok(())
-    }
-
-    /// Deletes the servers of a request that fell short of its `min_count`.
-    async fn undo(&self, servers: &[(Boot, Vec<PortId>)]) -> Result<(), Fault> {
-        let Self { call, pod, .. } = *self;
-        for (boot, _) in servers {
-            let found = server::get(call.app.plugin.db(), boot.id).await?;
-            let Some(id) = found.and_then(|boot| boot.server_id) else { continue };
-            let deletion = call.request(pod, Method::DELETE, &["servers", &id.to_string()]);
-            match deletion.send().await {
-                Ok(_) => {
-                    server::hold(
-                        &call.app.plugin,
-                        boot,
-                        Change::Delete,
-                        call.app.config.compute.hold,
-                    )
-                    .await?
-                }
-                Err(error) => tracing::warn!(%id, cause = error.detail(), "cannot undo a boot"),
-            }
-            server::refresh(&call.app.plugin, boot).await?;
+        let app = &self.call.app;
+        if let Some(written) = afterwards(app.plugin.write(&Caller::system(), release)).await {
+            app.jobs.hasten(&written.jobs).await;
         }
-        Ok(())
+    }
+}
+
+impl Made {
+    pub(super) fn id(&self) -> &str {
+        self.answer.body["server"]["id"].as_str().unwrap_or_default()
     }
 
-    fn answer(&self, mut first: Answer, boot: &Boot) -> Answer {
-        if self.request.wants_reservation_id {
-            first.headers.remove(LOCATION);
-            first.body = json!({ "reservation_id": boot.reservation_id });
+    fn password(&self) -> Option<&Value> {
+        self.answer.body["server"].get("adminPass")
+    }
+
+    /// Its job gives the ports and the quota back.
+    pub(super) async fn delete(&self, call: &Call) -> Result<(), Fault> {
+        let (plugin, id) = (&call.app.plugin, self.id());
+        let deleted = call.request(&self.pod, Method::DELETE, &["servers", id]).send().await;
+        match &deleted {
+            Ok(_) => {
+                let term = call.app.config.compute.hold;
+                afterwards(server::hold(plugin, &self.boot, Change::Delete, term)).await;
+            }
+            Err(error) => tracing::warn!(id, cause = error.detail(), "cannot undo a boot"),
+        }
+        afterwards(server::refresh(plugin, &self.boot)).await;
+        Ok(deleted.map(drop)?)
+    }
+
+    fn into_answer(self, call: &Call, request: &BootRequest) -> Answer {
+        let mut answer = self.answer;
+        if request.wants_reservation_id {
+            answer.headers.remove(LOCATION);
+            answer.body = json!({ "reservation_id": self.boot.reservation_id });
         } else {
-            let requested = self.call.body["server"].get("security_groups").cloned();
-            first.body["server"]["security_groups"] =
+            let requested = call.body["server"].get("security_groups").cloned();
+            answer.body["server"]["security_groups"] =
                 requested.unwrap_or(json!([{ "name": "default" }]));
         }
-        first
+        answer
     }
 }

@@ -2,12 +2,16 @@
 
 mod action;
 mod boot;
+mod host;
 mod ids;
 mod interface;
 mod list;
 mod metadata;
+mod pods_own;
 mod request;
+mod reschedule;
 mod security_group;
+mod stubs;
 mod view;
 
 use axum::http::{Method, StatusCode};
@@ -19,7 +23,7 @@ use trefoil_store::table::compute::{Boot, Change};
 use uuid::Uuid;
 
 use super::zone;
-use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards};
 use crate::volume;
 pub(super) use boot::demand;
 
@@ -118,17 +122,46 @@ impl<'a> Server<'a> {
             };
         }
         let request = call.forward(&self.pod);
-        match call.send(if body.is_null() { request } else { request.body(&body) }).await {
-            Ok(answer) => self.present(answer).await,
-            refusal => self.translated(refusal).await,
+        let request = if body.is_null() { request } else { request.body(&body) };
+        let outcome = self.present_change(call.send(request)).await;
+        // While the pod is down, lists are filtered by the name in the record.
+        if body["server"]["name"].is_string() {
+            afterwards(server::refresh(&call.app.plugin, &self.boot)).await;
         }
+        outcome
+    }
+
+    /// Sends a change whose answer holds the server. The records are read first, since a failure
+    /// to read them afterwards would hide a success.
+    async fn present_change(&self, sending: impl Future<Output = Outcome>) -> Outcome {
+        let known = Vec::from_iter(self.boot.server_id.map(|id| *id));
+        let records = nic::wiring(self.call.app.plugin.db(), known).await?;
+        let mut answer = match sending.await {
+            Ok(answer) => answer,
+            refusal => return self.translated(refusal).await,
+        };
+        if let Some(server) = answer.body.get_mut("server").filter(|server| server.is_object()) {
+            view::adapt(&self.pod, server);
+            let completed =
+                view::complete_from(&records, self.call, vec![(&self.pod, server)]).await;
+            completed.map_err(Fault::after_sending)?;
+        }
+        Ok(answer)
     }
 
     /// Also swaps one volume for another.
     async fn attach_volume(&self) -> Outcome {
         let id = Fields::open(&self.call.body, "volumeAttachment")?.required_text("volumeId")?;
         volume::require_same_pod(self.call, id, &self.pod).await?;
-        self.relay().await
+        match self.relay().await {
+            // The reply was lost, and Nova shows an attachment in the same form.
+            Err(fault) if fault.may_have_acted() && self.call.method == Method::POST => {
+                let path = ["servers", &self.id, "os-volume_attachments", id];
+                let request = self.call.request(&self.pod, Method::GET, &path);
+                self.call.send(request).await.or(Err(fault))
+            }
+            outcome => outcome,
+        }
     }
 
     /// The server as its pod shows it.
@@ -211,9 +244,9 @@ impl<'a> Server<'a> {
         let outcome = sending.await;
         match &outcome {
             Err(fault) if !fault.may_have_acted() => {
-                server::end(plugin, &self.boot, change).await?
+                afterwards(server::end(plugin, &self.boot, change)).await
             }
-            _ => server::refresh(plugin, &self.boot).await?,
+            _ => afterwards(server::refresh(plugin, &self.boot)).await,
         };
         outcome
     }

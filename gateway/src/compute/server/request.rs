@@ -1,5 +1,7 @@
 //! What the top needs to know of a boot request. The pod checks all the rest.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 use trefoil_plugin::Error;
 use trefoil_plugin::compute::boot::Request;
@@ -9,7 +11,7 @@ use trefoil_plugin::placement::Nic;
 use trefoil_plugin::scheduling::Constraint;
 use trefoil_store::table::compute::{Boot, KeyPair};
 
-use super::metadata;
+use super::{host, metadata};
 use crate::compute::{bad_reference, flavor, key_pair};
 use crate::relay::{Call, Fault, Fields, one_or_many};
 use crate::volume::boot::Disks;
@@ -54,7 +56,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         image_id: fields.short_text("imageRef")?.unwrap_or_default().into(),
         flavor: flavor::requested(call, &flavor).await?,
         zone: zone.filter(|zone| !zone.is_empty()).map(String::from),
-        host: named_host(call, fields)?.map(String::from),
+        host: None,
         nics,
         wants_first_network,
         security_groups: security_groups(fields)?,
@@ -64,6 +66,8 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         creates_volumes: disks.creates_volumes(),
         min_count,
         max_count: max_count.min(MAX_COUNT),
+        tried: BTreeMap::new(),
+        replaces: Vec::new(),
     };
     call.app.jobs.look_for_zones(top.zone.as_slice()).await?;
     if max_count > 1 {
@@ -82,7 +86,10 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
             top.neighbours_zone = Some(first.pod_zone.clone());
         }
     }
-    top.constraints.extend(chosen_host(call, top.host.as_deref()).await?);
+    if let Some(host) = host::named(call, fields, top.zone.as_deref()).await? {
+        top.host = Some(host.name);
+        top.constraints.push(host.constraint);
+    }
     let key_pair = match fields.text("key_name")? {
         Some(name) => Some(key_pair::requested(call, name).await?),
         None => None,
@@ -149,19 +156,6 @@ fn check_repeatable(
         Some((_, what)) => Err(Fault::bad_request(format!("Several servers cannot share {what}."))),
         None => Ok(()),
     }
-}
-
-/// An admin may name a host. For anybody else the pod refuses.
-fn named_host<'a>(call: &Call, fields: Fields<'a>) -> Result<Option<&'a str>, Fault> {
-    let forced = fields.text("availability_zone")?.and_then(|text| text.split(':').nth(1));
-    let host = fields.text("host")?.or(forced).filter(|host| !host.is_empty());
-    Ok(host.filter(|_| call.user.caller().is_admin()))
-}
-
-async fn chosen_host(call: &Call, host: Option<&str>) -> Result<Option<Constraint>, Fault> {
-    let Some(host) = host else { return Ok(None) };
-    let pod = call.app.jobs.pod_of_host(host).await?;
-    Ok(pod.map(|pod| Constraint::only([pod], format!("host {host} is in another pod"))))
 }
 
 async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Boot>, Fault> {

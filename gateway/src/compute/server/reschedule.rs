@@ -1,0 +1,144 @@
+//! Finding the servers of a boot that their pod has no room for, so that another can be asked.
+//!
+//! Only a pod's scheduler knows all that rules a host out, and Nova answers a boot before asking
+//! it. A server's id is its pod's, so the boot's own answer has to wait for that verdict.
+
+use std::time::Duration;
+
+use axum::http::{Method, StatusCode};
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout_at};
+use trefoil_plugin::compute::nic;
+use trefoil_plugin::placement::ports_of;
+use trefoil_store::table::compute::{Boot, GroupPolicy};
+
+use super::boot::{Attempt, Made};
+use super::request::BootRequest;
+use crate::relay::{Call, Fault};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// How the messages of Nova's `NoValidHost` and `MaxRetriesExceeded` start. A fault has no type.
+const NO_HOST: [&str; 2] = ["No valid host", "Exceeded maximum number of retries"];
+
+/// Takes out of `attempt` the servers that are to go to another pod. They are gone from this one.
+pub(super) async fn withdraw(
+    call: &Call,
+    request: &BootRequest,
+    attempt: &mut Attempt,
+    deadline: Instant,
+) -> Vec<Boot> {
+    let has_failed_otherwise = attempt.failure.as_ref().is_some_and(|it| !is_pods_quota(it));
+    if !attempt.has_alternative || has_failed_otherwise || Instant::now() >= deadline {
+        return Vec::new();
+    }
+    let policy = request.top.group.as_ref().map(|group| group.policy);
+    let mut hostless = Vec::new();
+    for server in &attempt.made {
+        match timeout_at(deadline, lacks_host(call, server, policy.is_some())).await {
+            Ok(Ok(true)) => hostless.push(server.boot.id),
+            Ok(Ok(false)) => {}
+            _ => break,
+        }
+    }
+    if policy == Some(GroupPolicy::Affinity) && hostless.len() < attempt.made.len() {
+        return Vec::new();
+    }
+
+    let (mut withdrawn, mut doubt) = (Vec::new(), None);
+    for server in std::mem::take(&mut attempt.made) {
+        if !hostless.contains(&server.boot.id) {
+            attempt.made.push(server);
+            continue;
+        }
+        match remove(call, &server).await {
+            Ok(()) => withdrawn.push(server.boot),
+            // It can neither be shown to the user nor be replaced.
+            Err(fault) if fault.may_have_acted() => doubt = Some(fault),
+            Err(_) => attempt.made.push(server),
+        }
+    }
+    if doubt.is_some() {
+        attempt.failure = doubt;
+        return Vec::new();
+    }
+    withdrawn.append(&mut attempt.unmade);
+    withdrawn
+}
+
+/// Deletes a server, and waits for the quota and the addresses that the next one needs.
+async fn remove(call: &Call, server: &Made) -> Result<(), Fault> {
+    let (app, boot) = (&call.app, &server.boot);
+    let ports = ports_of(app.plugin.db(), boot.id).await?;
+    server.delete(call).await?;
+    app.jobs.hasten(&[boot.job()]).await;
+    app.jobs.hasten(&Vec::from_iter(ports.iter().map(|port| nic::job(port.id, boot.pod_id)))).await;
+    Ok(())
+}
+
+/// The top's own quotas were checked before the pod was asked.
+fn is_pods_quota(fault: &Fault) -> bool {
+    fault.status == StatusCode::FORBIDDEN && fault.message.starts_with("Quota exceeded")
+}
+
+/// Waits for the pod's scheduler.
+async fn lacks_host(call: &Call, made: &Made, is_in_group: bool) -> Result<bool, Fault> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let request = call.request(&made.pod, Method::GET, &["servers", made.id()]);
+        if let Some(verdict) = verdict(&call.send(request).await?.body["server"], is_in_group) {
+            return Ok(verdict);
+        }
+        sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// Whether the server has failed for want of a host. `None` while that is open.
+fn verdict(server: &Value, is_in_group: bool) -> Option<bool> {
+    match (server["status"].as_str(), server["OS-EXT-STS:task_state"].as_str()) {
+        (Some("BUILD"), Some("scheduling")) => None,
+        // Members that are scheduled at once may get one host, which notices before its first task.
+        (Some("BUILD"), None) if is_in_group => None,
+        (Some("ERROR"), _) => {
+            // Nova records the fault after the status.
+            let message = server["fault"]["message"].as_str()?;
+            // Volumes that a host has made for it would be left behind.
+            let has_volumes = server["os-extended-volumes:volumes_attached"].get(0).is_some();
+            Some(!has_volumes && NO_HOST.iter().any(|start| message.starts_with(start)))
+        }
+        _ => Some(false),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_server_that_no_host_took_is_moved() {
+        let building = |task| json!({"status": "BUILD", "OS-EXT-STS:task_state": task});
+        let failed = |message| json!({"status": "ERROR", "fault": {"message": message}});
+        let exhausted = "Exceeded maximum number of retries. Exhausted all hosts";
+        let mut with_volume = failed(exhausted);
+        with_volume["os-extended-volumes:volumes_attached"] = json!([{"id": "1"}]);
+        for (server, alone, in_group) in [
+            (building(Some("scheduling")), None, None),
+            (building(None), Some(false), None),
+            (building(Some("spawning")), Some(false), Some(false)),
+            (json!({"status": "ERROR"}), None, None),
+            (failed("No valid host was found. "), Some(true), Some(true)),
+            (failed(exhausted), Some(true), Some(true)),
+            (failed("Build of instance 1 aborted"), Some(false), Some(false)),
+            (with_volume, Some(false), Some(false)),
+        ] {
+            assert_eq!(
+                (verdict(&server, false), verdict(&server, true)),
+                (alone, in_group),
+                "{server}"
+            );
+        }
+    }
+}
