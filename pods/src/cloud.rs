@@ -8,6 +8,7 @@ use secrecy::SecretString;
 use url::Url;
 
 use crate::catalog::{Catalog, Endpoint};
+use crate::error::PeerName;
 use crate::keystone::Keystone;
 use crate::metrics::CallMetrics;
 use crate::request::Actor;
@@ -171,7 +172,8 @@ impl Cloud {
 
     /// The status with which `url` answers a `GET` that has no token.
     pub async fn knock(&self, url: Url) -> Result<reqwest::StatusCode, Error> {
-        let peer = Peer::new("The endpoint", self.0.http.clone(), self.options());
+        let peer =
+            Peer::new(PeerName::new("The endpoint", None), self.0.http.clone(), self.options());
         let message = Message::new(reqwest::Method::GET, url);
         Ok(peer.send(&message, self.options().timeout).await?.status)
     }
@@ -216,9 +218,9 @@ impl Cloud {
     pub(crate) fn peer(&self, region: &str, service: Service) -> Arc<Peer> {
         let mut peers = self.peers();
         let peer = peers.entry((region.into(), service)).or_insert_with(|| {
-            let name = format!("{service} in {region}");
+            let name = PeerName::new(service, Some(region));
             let meter = self.0.metrics.meter(region, service.as_str());
-            Arc::new(Peer::new(&name, self.0.http.clone(), self.options()).metered(meter))
+            Arc::new(Peer::new(name, self.0.http.clone(), self.options()).metered(meter))
         });
         peer.clone()
     }

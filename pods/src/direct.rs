@@ -5,6 +5,7 @@ use secrecy::SecretString;
 use serde_json::Value;
 use url::Url;
 
+use crate::error::PeerName;
 use crate::transport::{self, Http, Message, Peer};
 use crate::{Error, Options, Reply, SetupError};
 
@@ -28,7 +29,12 @@ impl Direct {
     }
 
     fn over(http: Http, name: &str, root: Url, options: Options) -> Self {
-        Self { peer: Peer::new(name, http.clone(), &options), root, http, options }
+        Self {
+            peer: Peer::new(PeerName::new(name, None), http.clone(), &options),
+            root,
+            http,
+            options,
+        }
     }
 
     /// Returns the reply whatever its status.

@@ -1,30 +1,40 @@
 //! How calls fail, sorted by what the caller may assume afterwards.
 
+use std::fmt;
+use std::sync::Arc;
+
 use reqwest::StatusCode;
 use serde_json::Value;
 
 use crate::Service;
 
-/// A failed call. `Display` is fit for tenants; [`Error::detail`] is for the log.
+/// A failed call. `Display` is fit for tenants and names no pod; [`Error::detail`] is for operators.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The service certainly did not act, and may well do so later.
-    #[error("{} is unavailable: {}.", .0.peer, .0.reason)]
+    #[error("{} is unavailable: {}.", .0.peer.service, .0.reason)]
     Transient(Outage),
     /// The request went out and may have been acted on. Look before sending it again.
-    #[error("{} did not confirm the request: {}.", .0.peer, .0.reason)]
+    #[error("{} did not confirm the request: {}.", .0.peer.service, .0.reason)]
     Unknown(Outage),
     /// The request was understood and turned down.
     #[error("{}", .0.message)]
     Refused(Refusal),
     /// Nothing was sent, for want of an address.
-    #[error("The catalog has no {service} endpoint in region {region}.")]
+    #[error("The catalog has no {service} endpoint for the pod.")]
     NoEndpoint { region: String, service: Service },
+}
+
+/// Who was called. `Display` gives operators the whole of it.
+#[derive(Debug)]
+pub(crate) struct PeerName {
+    service: String,
+    region: Option<String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Outage {
-    peer: String,
+    peer: Arc<PeerName>,
     reason: String,
     cause: String,
     is_unauthorized: bool,
@@ -89,18 +99,19 @@ impl Error {
     /// The text for operators, which may hold URLs but never a token.
     pub fn detail(&self) -> String {
         match self {
-            Self::Transient(outage) | Self::Unknown(outage) if !outage.cause.is_empty() => {
-                format!("{self} ({})", outage.cause)
-            }
+            Self::Transient(outage) => outage.detail("is unavailable"),
+            Self::Unknown(outage) => outage.detail("did not confirm the request"),
             Self::Refused(Refusal { status, kind, .. }) => {
                 format!("{self} ({} {kind})", status.as_u16())
             }
-            _ => self.to_string(),
+            Self::NoEndpoint { region, service } => {
+                format!("The catalog has no {service} endpoint in region {region}.")
+            }
         }
     }
 
     /// Sorts a reply whose status is not a success.
-    pub(crate) fn from_reply(peer: &str, status: StatusCode, body: &[u8]) -> Self {
+    pub(crate) fn from_reply(peer: &Arc<PeerName>, status: StatusCode, body: &[u8]) -> Self {
         let (kind, message) = explanation(body).unwrap_or_default();
         let outage = || Outage::new(peer, format!("it answered {status}")).caused_by(&message);
         match status {
@@ -111,9 +122,9 @@ impl Error {
             _ if message.is_empty() => Self::Refused(Refusal {
                 status,
                 kind,
-                message: format!("{peer} answered {status}."),
+                message: format!("{} answered {status}.", peer.service),
             }),
-            _ => Self::Refused(Refusal { status, kind, message: without_urls(&message) }),
+            _ => Self::Refused(Refusal { status, kind, message: redact(&message) }),
         }
     }
 
@@ -133,29 +144,52 @@ impl Error {
             Self::Transient(outage) | Self::Unknown(outage) => Self::Transient(outage),
             _ => Self::Transient(Outage {
                 is_unauthorized: self.status() == Some(StatusCode::UNAUTHORIZED),
-                ..Outage::new("Keystone", reason).caused_by(self.detail())
+                ..Outage::new(&PeerName::new("Keystone", None), reason).caused_by(self.detail())
             }),
         }
     }
 }
 
+impl PeerName {
+    pub(crate) fn new(service: impl ToString, region: Option<&str>) -> Arc<Self> {
+        Arc::new(Self { service: service.to_string(), region: region.map(String::from) })
+    }
+}
+
+impl fmt::Display for PeerName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.region {
+            Some(region) => write!(f, "{} in {region}", self.service),
+            None => f.write_str(&self.service),
+        }
+    }
+}
+
 impl Outage {
-    pub(crate) fn new(peer: &str, reason: impl Into<String>) -> Self {
+    pub(crate) fn new(peer: &Arc<PeerName>, reason: impl Into<String>) -> Self {
         Self {
-            peer: peer.into(),
+            peer: peer.clone(),
             reason: reason.into(),
             cause: String::new(),
             is_unauthorized: false,
         }
     }
 
-    pub(crate) fn of_rejected_token(peer: &str) -> Self {
+    pub(crate) fn of_rejected_token(peer: &Arc<PeerName>) -> Self {
         Self { is_unauthorized: true, ..Self::new(peer, "it rejects the service user's token") }
     }
 
     pub(crate) fn caused_by(mut self, cause: impl ToString) -> Self {
         self.cause = cause.to_string();
         self
+    }
+
+    fn detail(&self, verdict: &str) -> String {
+        let Self { peer, reason, cause, .. } = self;
+        match cause.is_empty() {
+            true => format!("{peer} {verdict}: {reason}."),
+            false => format!("{peer} {verdict}: {reason}. ({cause})"),
+        }
     }
 }
 
@@ -172,11 +206,16 @@ fn explanation(body: &[u8]) -> Option<(String, String)> {
     })
 }
 
-/// Services quote the addresses of their own peers when a call between them fails.
-fn without_urls(message: &str) -> String {
-    let words = message.split(' ');
-    let words = words.map(|word| if word.contains("://") { "<url>" } else { word });
-    words.collect::<Vec<_>>().join(" ")
+/// A pod's message, made fit for tenants. When a call between two services fails, they quote the
+/// URL, or keystoneauth's "endpoint for ... in ... region not found".
+pub fn redact(message: &str) -> String {
+    let words: Vec<_> = message.split(' ').collect();
+    let shown = (0..words.len()).map(|at| match words[at..] {
+        [word, ..] if word.contains("://") => "<url>",
+        [_, "region", "not", ..] if words[..at].ends_with(&["in"]) => "the pod's",
+        _ => words[at],
+    });
+    shown.collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
@@ -185,7 +224,7 @@ mod tests {
 
     fn sorted(status: u16, body: &str) -> Error {
         let status = StatusCode::from_u16(status).unwrap();
-        Error::from_reply("Nova in Pod1", status, body.as_bytes())
+        Error::from_reply(&PeerName::new("Nova", Some("Pod1")), status, body.as_bytes())
     }
 
     #[test]
@@ -208,7 +247,7 @@ mod tests {
             (r#"{"NeutronError":"m"}"#, "NeutronError", "m"),
             (r#"{"badRequest":{"message":"m"}}"#, "badRequest", "m"),
             (r#"{"errors":[{"detail":"m"}]}"#, "errors", "m"),
-            ("<html>", "", "Nova in Pod1 answered 400 Bad Request."),
+            ("<html>", "", "Nova answered 400 Bad Request."),
         ] {
             let error = sorted(400, body);
             assert!(error.is_kind(kind), "{error:?}");
@@ -220,10 +259,25 @@ mod tests {
     fn a_refused_service_user_is_known_by_the_status_and_not_by_the_words() {
         let login = |status, body| sorted(status, body).before_sending("it cannot log in");
         assert!(login(401, "").is_service_user_refused());
-        assert!(Error::Transient(Outage::of_rejected_token("Nova")).is_service_user_refused());
+        assert!(
+            Error::Transient(Outage::of_rejected_token(&PeerName::new("Nova", None)))
+                .is_service_user_refused()
+        );
         let proxied = r#"{"error":{"message":"The backend failed (401)"}}"#;
         assert!(!login(502, proxied).is_service_user_refused());
         assert!(!login(404, proxied).is_service_user_refused());
+    }
+
+    #[test]
+    fn only_operators_learn_which_pod_failed() {
+        let absent = Error::NoEndpoint { region: "Pod1".into(), service: Service::Compute };
+        for error in [sorted(500, ""), sorted(503, ""), absent] {
+            assert!(!error.to_string().contains("Pod1"), "{error}");
+            assert!(error.detail().contains("Pod1"), "{error:?}");
+        }
+        let body = r#"{"fault":{"message":"endpoint for image service in Pod1 region not found"}}"#;
+        let told = "endpoint for image service in the pod's region not found";
+        assert_eq!(sorted(400, body).to_string(), told);
     }
 
     #[test]

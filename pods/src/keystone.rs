@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 use url::Url;
 
+use crate::error::PeerName;
 use crate::metrics::Meter;
 use crate::tokens::TokenBody;
 use crate::transport::{self, Http, Message, Peer};
@@ -45,7 +46,7 @@ impl Keystone {
         options: &Options,
     ) -> Self {
         Self {
-            peer: Peer::new("Keystone", http, options).metered(meter),
+            peer: Peer::new(PeerName::new("Keystone", None), http, options).metered(meter),
             url: transport::versioned(&credentials.auth_url, "v3"),
             credentials,
             timeout: options.timeout,

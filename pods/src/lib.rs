@@ -7,7 +7,7 @@
 //! - A request that may have been acted on is never sent again, unless it is a `GET`. Other
 //!   retries belong to the caller, whom [`Error`] tells whether the pod may have acted.
 //! - Path segments and tokens may come from anyone. They cannot change where a request goes.
-//! - The text of an [`Error`] is fit for tenants: it holds no URL and no token.
+//! - The text of an [`Error`] is fit for tenants: it holds no URL, no token and no pod's name.
 //!
 //! This crate knows nothing of the database.
 
@@ -31,7 +31,7 @@ pub use breaker::Standing;
 pub use catalog::Service;
 pub use cloud::Cloud;
 pub use direct::Direct;
-pub use error::{Error, Outage, Refusal, SetupError};
+pub use error::{Error, Outage, Refusal, SetupError, redact};
 pub use limits::{ProjectLimit, RegisteredLimit};
 pub use microversion::Microversion;
 pub use neutron::Neutron;

@@ -14,6 +14,7 @@ use trefoil_telemetry::RequestId;
 use url::{Host, Url};
 
 use crate::breaker::{Breaker, Standing};
+use crate::error::PeerName;
 use crate::metrics::{Meter, Outcome};
 use crate::{Error, Options, Outage, SetupError};
 
@@ -94,7 +95,7 @@ pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    peer: Arc<str>,
+    peer: Arc<PeerName>,
 }
 
 impl Reply {
@@ -132,7 +133,7 @@ impl Reply {
 
 /// One service of one pod, or Keystone.
 pub(crate) struct Peer {
-    name: Arc<str>,
+    name: Arc<PeerName>,
     http: Http,
     slots: Semaphore,
     write_slots: Semaphore,
@@ -141,10 +142,10 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub(crate) fn new(name: &str, http: Http, options: &Options) -> Self {
+    pub(crate) fn new(name: Arc<PeerName>, http: Http, options: &Options) -> Self {
         let slots = |most: usize| Semaphore::new(most.clamp(1, Semaphore::MAX_PERMITS));
         Self {
-            name: name.into(),
+            name,
             http,
             slots: slots(options.max_concurrent_calls),
             write_slots: slots(options.max_concurrent_writes),
@@ -215,7 +216,7 @@ impl Peer {
 
     /// Neutron leaves the global request id out of its lines about changes, so ours gives its own id.
     fn log(&self, message: &Message, reply: Option<&Reply>, took: Duration) {
-        let (peer, method, path) = (&*self.name, &message.method, message.url.path());
+        let (peer, method, path) = (self.name.to_string(), &message.method, message.url.path());
         let (status, millis) = (reply.map(|reply| reply.status.as_u16()), took.as_millis());
         let in_pod = reply.and_then(|reply| reply.headers.get(RequestId::HEADER)?.to_str().ok());
         match method.is_safe() {

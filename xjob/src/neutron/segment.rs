@@ -136,9 +136,8 @@ async fn create(
 
     let unsupported = |cause: &str| {
         let message = format!(
-            "Pod {} cannot have several segments of a network on physical network {physnet}: \
-             {cause}. That needs Neutron 2023.1 or later with the Open vSwitch agent.",
-            run.pod.region_name
+            "The pod cannot have several segments of a network on physical network {physnet}: \
+             {cause}. That needs Neutron 2023.1 or later with the Open vSwitch agent."
         );
         let kind = "SeveralSegmentsPerHostUnsupported".into();
         JobError::Pod(Error::Refused(Refusal { status: StatusCode::CONFLICT, kind, message }))

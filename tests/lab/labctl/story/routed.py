@@ -80,7 +80,7 @@ def routed_last_address(stage: Stage) -> None:
     with refused(400, naming=f"rack1#{stage.pod_ids()['pod2']} (Pod2)"):
         resources.create(neutron, "segment", physical_network="rack1", **another)
     resources.create(neutron, "segment", physical_network="rack2#Pod1", **another)
-    with refused(409, naming="Pod Pod1 cannot have several segments"):
+    with refused(409, naming="cannot have several segments"):
         resources.create(neutron, "segment", physical_network="rack2#Pod1", **another)
 
     def attempt(_: int) -> str:
