@@ -16,7 +16,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot read its database."
+          summary: "{{ $labels.instance }} cannot read or write its database."
 
       - alert: TrefoilKeystoneDown
         expr: max(trefoil_keystone_breaker_open) == 1

@@ -11,6 +11,7 @@ use trefoil_xjob::Jobs;
 
 use crate::Config;
 use crate::console::Attempts;
+use crate::database_check::DatabaseCheck;
 use crate::http::RateLimit;
 use crate::metrics::Metrics;
 
@@ -39,6 +40,7 @@ pub struct App {
     pub(crate) rate_limit: RateLimit,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) sign_ins: Arc<Attempts>,
+    pub(crate) database_check: DatabaseCheck,
 }
 
 impl App {
@@ -63,6 +65,17 @@ impl App {
         let rate_limit = RateLimit::new(config.api.project_requests_per_second);
         let (config, metrics) = (Arc::new(config), Arc::new(Metrics::new(&cloud, &jobs)));
         let sign_ins = Arc::new(Attempts::new());
-        Ok(Self { config, store, plugin, cloud, jobs, public_url, rate_limit, metrics, sign_ins })
+        Ok(Self {
+            config,
+            store,
+            plugin,
+            cloud,
+            jobs,
+            public_url,
+            rate_limit,
+            metrics,
+            sign_ins,
+            database_check: DatabaseCheck::new(),
+        })
     }
 }

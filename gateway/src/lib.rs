@@ -15,6 +15,7 @@ mod app;
 mod catalog;
 mod compute;
 mod console;
+mod database_check;
 mod demo;
 mod health;
 mod http;

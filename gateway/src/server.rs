@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::response::Response;
 use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -35,10 +36,22 @@ fn probes() -> Router<App> {
 
 /// Keystone and the pods are left out: no other replica would do better while they are down.
 async fn ready(State(app): State<App>) -> (StatusCode, &'static str) {
-    match tokio::time::timeout(Duration::from_secs(5), app.store.ping()).await {
-        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+    match app.database_check.passes(&app.store).await {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the database takes no changes\n"),
     }
+}
+
+/// Keeps back the requests that could allocate something, until the pods have been `checked`.
+async fn hold_changes(
+    State(checked): State<CancellationToken>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if !request.method().is_safe() || request.uri().path().contains("/auto-allocated-topology") {
+        checked.cancelled().await;
+    }
+    next.run(request).await
 }
 
 /// The APIs and the jobs, running. Dropping it starts a shutdown without waiting for it.
@@ -46,6 +59,8 @@ pub struct Server {
     app: App,
     tasks: TaskTracker,
     running: DropGuard,
+    /// Cancelled once the pods have said which addresses, VLAN ids and VNIs they use.
+    pods_checked: CancellationToken,
 }
 
 impl Server {
@@ -58,7 +73,7 @@ impl Server {
             routes = routes.merge(console::routes());
         }
         if app.config.observability.metrics_listen.is_none() {
-            routes = routes.merge(metrics::routes());
+            routes = routes.merge(metrics::routes_for_admins());
         }
         let routes = routes.route_layer(map_response(metrics::keep_route));
         let rules =
@@ -66,6 +81,7 @@ impl Server {
         // The outer router has no routes, so that its layers run before a route is chosen.
         let service = Router::new()
             .fallback_service(routes.with_state(app.clone()))
+            .layer(from_fn_with_state(server.pods_checked.clone(), hold_changes))
             .layer(DefaultBodyLimit::disable())
             .layer(from_fn_with_state(rules, intake))
             .layer(from_fn_with_state(app.metrics.requests.clone(), identify));
@@ -95,8 +111,10 @@ impl Server {
             tracing::info!("metrics at http://{address}/metrics");
         }
         let (jobs, stop) = (app.jobs.clone(), stopping.clone());
-        tasks.spawn(async move { jobs.run(stop).await });
-        Ok(Self { app, tasks, running: stopping.drop_guard() })
+        let pods_checked = CancellationToken::new();
+        let checked = pods_checked.clone();
+        tasks.spawn(async move { jobs.check_pods_and_run(checked, stop).await });
+        Ok(Self { app, tasks, running: stopping.drop_guard(), pods_checked })
     }
 
     pub fn app(&self) -> &App {

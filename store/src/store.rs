@@ -1,8 +1,8 @@
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, DbErr, EntityTrait};
+use sea_orm::{ColumnTrait, DatabaseConnection, DbBackend, DbErr, EntityTrait, QueryFilter};
 use tokio::sync::Notify;
 use trefoil_migrations::{Migrator, MigratorTrait};
 use uuid::Uuid;
@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::open::Open;
 use crate::postgres::Postgres;
 use crate::sqlite::{Queue, Sqlite};
-use crate::table::{Deployment, deployment};
+use crate::table::{Deployment, Tag, deployment, tag};
 use crate::transaction::Boxed;
 use crate::value::Text;
 use crate::{Db, Tx};
@@ -21,6 +21,8 @@ use crate::{Db, Tx};
 /// How often a transaction is run before its failure is final. After a restart of the server, it
 /// may meet every connection of the pool, dead.
 const ATTEMPTS: u32 = dialect::SERVER_CONNECTIONS + 4;
+/// How many rows [`Store::check`] writes after a failure. They take more room than a request does.
+const ROWS_AFTER_FAILURE: usize = 500;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -67,6 +69,7 @@ struct Shared {
     deployment: Deployment,
     jobs_added: Notify,
     is_rehearsal: bool,
+    is_failing: AtomicBool,
 }
 
 enum Engine {
@@ -120,7 +123,15 @@ impl Store {
             _ => (Via::Pool(pool.clone()), Engine::Mysql(pool)),
         };
         let (reader, jobs_added) = (Db::new(via), Notify::new());
-        Ok(Self(Arc::new(Shared { engine, reader, deployment, jobs_added, is_rehearsal })))
+        let is_failing = AtomicBool::new(false);
+        Ok(Self(Arc::new(Shared {
+            engine,
+            reader,
+            deployment,
+            jobs_added,
+            is_rehearsal,
+            is_failing,
+        })))
     }
 
     pub fn is_rehearsal(&self) -> bool {
@@ -148,7 +159,7 @@ impl Store {
         loop {
             match self.attempt(&work, attempt).await {
                 Err(error) if attempt < ATTEMPTS && error.database().is_some_and(may_pass) => {}
-                outcome => return outcome,
+                outcome => return outcome.inspect_err(|error| self.note_failure(error.database())),
             }
             let pause = rand::random_range(0..1u64 << attempt.min(7));
             tokio::time::sleep(Duration::from_millis(pause)).await;
@@ -170,7 +181,7 @@ impl Store {
             }
         };
         let wakes_workers = tx.has_jobs();
-        let jobs = tx.commit().await?;
+        let jobs = self.commit(tx).await?;
         if wakes_workers {
             self.0.jobs_added.notify_one();
         }
@@ -198,9 +209,33 @@ impl Store {
         &self.0.deployment
     }
 
-    /// Checks that the database answers.
-    pub async fn ping(&self) -> Result<(), DbErr> {
-        self.read().execute_unprepared("SELECT 1 FROM deployment").await.map(drop)
+    /// Checks that the database takes a change, by committing rows that are deleted again. A disk
+    /// that is too full for requests may have room for one row, so after a failure there are many.
+    pub async fn check(&self) -> Result<(), DbErr> {
+        let rows = if self.is_failing() { ROWS_AFTER_FAILURE } else { 1 };
+        let resource_id = Text(Uuid::new_v4());
+        let write_and_delete = |tx: Tx| async move {
+            tx.insert_all((0..rows).map(|row| Tag { resource_id, tag: format!("{row:0250}") }))
+                .await?;
+            let written = tag::Column::ResourceId.eq(resource_id);
+            tag::Entity::delete_many().filter(written).exec(tx.db()).await
+        };
+        self.write(write_and_delete).await?;
+        if rows > 1 {
+            self.0.is_failing.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Whether a transaction has met an outage, and no [`Self::check`] has passed since.
+    pub fn is_failing(&self) -> bool {
+        self.0.is_failing.load(Ordering::Relaxed)
+    }
+
+    fn note_failure(&self, error: Option<&DbErr>) {
+        if error.is_some_and(dialect::is_outage) {
+            self.0.is_failing.store(true, Ordering::Relaxed);
+        }
     }
 
     pub async fn close(&self) -> Result<(), DbErr> {

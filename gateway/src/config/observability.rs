@@ -9,7 +9,7 @@ use super::{ConfigError, Keys};
 #[derive(Clone, Debug)]
 pub struct Observability {
     pub log_format: LogFormat,
-    /// Where `/metrics` is served, if not beside the APIs.
+    /// Where `/metrics` is served, without a token. Otherwise admins get it beside the APIs.
     pub metrics_listen: Option<SocketAddr>,
     pub console: bool,
 }

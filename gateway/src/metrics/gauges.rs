@@ -44,7 +44,7 @@ pub(super) fn process(app: &App, has_database: bool) -> Gauges {
     gauges.add("build_info", "The version").set(&[("version", env!("CARGO_PKG_VERSION"))], 1);
     let up = Gauge::<i64>::default();
     up.set(has_database.into());
-    gauges.0.register("database_up", "Whether the database answered this scrape", up);
+    gauges.0.register("database_up", "Whether the database can be read and written", up);
     let open = Gauge::<i64>::default();
     open.set((app.cloud.keystone_standing() == Some(Standing::Open)).into());
     gauges.0.register("keystone_breaker_open", "Whether calls to Keystone are cut off", open);

@@ -22,6 +22,8 @@ use trefoil_pods::Cloud;
 use trefoil_xjob::Jobs;
 
 use crate::App;
+use crate::http::Authenticated;
+use crate::relay::Fault;
 use gauges::Gauges;
 pub(crate) use requests::RequestMetrics;
 pub(crate) use route::keep_route;
@@ -38,7 +40,7 @@ pub(crate) struct Metrics {
     pools: Reading,
 }
 
-/// Gauges that are read at most once in a while, however many ask: scrapes need no token.
+/// Gauges that are read at most once in a while, however many ask.
 struct Reading(Cache<(), Option<Arc<Registry>>>);
 
 impl Metrics {
@@ -75,18 +77,31 @@ impl Reading {
     }
 }
 
+/// For a listener that only operators reach.
 pub(crate) fn routes() -> Router<App> {
     Router::new().route("/metrics", get(scrape))
 }
 
+/// For the APIs' listener. The metrics name the pods, and tell how full they are.
+pub(crate) fn routes_for_admins() -> Router<App> {
+    let guarded = async |app: State<App>, user: Authenticated| {
+        user.caller().require_admin("read the metrics")?;
+        Ok::<_, Fault>(scrape(app).await)
+    };
+    Router::new().route("/metrics", get(guarded))
+}
+
 async fn scrape(State(app): State<App>) -> impl IntoResponse {
     let Metrics { counters, queue, pools, .. } = &*app.metrics;
-    let queue = queue.get(Box::pin(gauges::pods_and_queue(&app))).await;
+    let (queue, is_writable) = tokio::join!(
+        queue.get(Box::pin(gauges::pods_and_queue(&app))),
+        app.database_check.passes(&app.store)
+    );
     let pools = match queue {
         Some(_) => pools.get(Box::pin(gauges::pools(&app))).await,
         None => None,
     };
-    let own = gauges::process(&app, queue.is_some());
+    let own = gauges::process(&app, queue.is_some() && is_writable);
 
     let mut text = String::new();
     let registries = [Some(counters), Some(&own.0), queue.as_deref(), pools.as_deref()];

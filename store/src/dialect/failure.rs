@@ -1,5 +1,6 @@
 //! What a database's errors mean for the one who gets them.
 
+use sea_orm::sqlx::mysql::MySqlDatabaseError;
 use sea_orm::{DbErr, RuntimeErr, SqlErr, sqlx};
 
 /// Whether the transaction failed only because another one got in its way.
@@ -24,9 +25,41 @@ pub(crate) fn lost_connection(error: &DbErr) -> bool {
         || state(error).is_some_and(|state| STATES.iter().any(|start| state.starts_with(start)))
 }
 
-/// Whether the database is out of reach or too busy, so that the same request may work later.
+/// Whether the database is out of reach, too busy or unable to write, so that the same request may
+/// work later.
 pub fn is_outage(error: &DbErr) -> bool {
-    matches!(error, DbErr::ConnectionAcquire(_) | DbErr::Conn(_)) || lost_connection(error)
+    matches!(error, DbErr::ConnectionAcquire(_) | DbErr::Conn(_))
+        || lost_connection(error)
+        || cannot_write(error)
+}
+
+/// Whether its disk is full or failing, or it is read-only.
+fn cannot_write(error: &DbErr) -> bool {
+    /// A read-only transaction, and PostgreSQL's full disk and I/O error.
+    const STATES: [&str; 3] = ["25006", "53100", "58030"];
+    /// Disk full, error on write, error of the storage engine, table full, and `read_only`.
+    const MYSQL_NUMBERS: [u16; 5] = [1021, 1026, 1030, 1114, 1290];
+
+    let of_server = cause(error).and_then(sqlx::Error::as_database_error);
+    let of_mysql = of_server.and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
+    state(error).is_some_and(|state| STATES.contains(&state.as_str()))
+        || of_mysql.is_some_and(|it| MYSQL_NUMBERS.contains(&it.number()))
+        || cause(error).is_some_and(crate::sqlite::cannot_write)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("during a commit: {0}")]
+struct InDoubt(DbErr);
+
+/// Marks the end of a connection during a commit.
+pub(crate) fn in_doubt(error: DbErr) -> DbErr {
+    let cause = sqlx::Error::AnyDriverError(InDoubt(error).into());
+    DbErr::Conn(RuntimeErr::SqlxError(cause.into()))
+}
+
+/// Whether the transaction may have been committed all the same.
+pub fn is_in_doubt(error: &DbErr) -> bool {
+    matches!(cause(error), Some(sqlx::Error::AnyDriverError(cause)) if cause.is::<InDoubt>())
 }
 
 fn state(error: &DbErr) -> Option<String> {

@@ -134,14 +134,25 @@ pub(crate) fn is_conflict(error: &sqlx::Error) -> bool {
         SQLITE_CONSTRAINT_FOREIGNKEY, SQLITE_CONSTRAINT_PRIMARYKEY, SQLITE_CONSTRAINT_UNIQUE,
     };
 
-    let sqlx::Error::AnyDriverError(cause) = error else { return false };
-    let cause = cause.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error);
     matches!(
-        cause.map(|cause| cause.extended_code),
+        cause(error).map(|cause| cause.extended_code),
         Some(
             SQLITE_CONSTRAINT_FOREIGNKEY | SQLITE_CONSTRAINT_PRIMARYKEY | SQLITE_CONSTRAINT_UNIQUE
         )
     )
+}
+
+/// Whether `error` says that the disk is full or failing, or the file read-only.
+pub(crate) fn cannot_write(error: &sqlx::Error) -> bool {
+    matches!(
+        cause(error).map(|cause| cause.code),
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::ReadOnly)
+    )
+}
+
+fn cause(error: &sqlx::Error) -> Option<&rusqlite::ffi::Error> {
+    let sqlx::Error::AnyDriverError(cause) = error else { return None };
+    cause.downcast_ref::<rusqlite::Error>()?.sqlite_error()
 }
 
 fn command(connection: &Connection, sql: &str) -> rusqlite::Result<()> {

@@ -14,9 +14,8 @@ const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/monitoring.md
 pub(super) struct Scrape(String);
 
 impl Scrape {
-    pub(super) async fn of(url: &str) -> Self {
-        let nobody = User::new(url, "", String::new(), String::new());
-        Self(nobody.get("/metrics").await.expect(200).as_str().unwrap().into())
+    pub(super) async fn by(user: &User) -> Self {
+        Self(user.get("/metrics").await.expect(200).as_str().unwrap().into())
     }
 
     /// The sum of the series whose text has all of `labels`.
@@ -58,7 +57,7 @@ async fn the_metrics_count_what_has_happened() {
     let (top, network) = busy().await;
     top.demo().show("networks", &network).await;
 
-    let scrape = Scrape::of(top.url()).await;
+    let scrape = Scrape::by(&top.admin()).await;
 
     let (boots, shows) = (r#""POST",route="/compute/servers""#, r#"/networks/{id}",status="200""#);
     for (name, labels, expected) in [
@@ -90,7 +89,7 @@ async fn the_metrics_count_what_has_happened() {
 async fn a_dead_pod_shows_in_its_breaker_and_its_queue_until_it_is_back() {
     let (top, network) = busy().await;
     let signs = async |pod| {
-        let scrape = Scrape::of(top.url()).await;
+        let scrape = Scrape::by(&top.admin()).await;
         [
             scrape.sum("pod_breaker_open", &[pod, "network"]),
             scrape.sum("jobs_pending", &[pod, "failing"]),
@@ -119,7 +118,7 @@ async fn nothing_that_a_client_chooses_becomes_a_label() {
             .await;
     }
 
-    let Scrape(text) = Scrape::of(top.url()).await;
+    let Scrape(text) = Scrape::by(&top.admin()).await;
 
     for chosen in ["CHOSEN", &network, &demo.project_id] {
         assert!(!text.contains(chosen), "{chosen}\n{text}");
@@ -128,7 +127,7 @@ async fn nothing_that_a_client_chooses_becomes_a_label() {
 
 #[tokio::test]
 async fn the_alerts_and_the_manual_name_the_metrics_that_are_exported() {
-    let Scrape(text) = Scrape::of(busy().await.0.url()).await;
+    let Scrape(text) = Scrape::by(&busy().await.0.admin()).await;
     let samples = String::from_iter(text.split_inclusive('\n').filter(|it| !it.starts_with('#')));
     let exported = metrics_named_in(&samples);
 
@@ -139,6 +138,16 @@ async fn the_alerts_and_the_manual_name_the_metrics_that_are_exported() {
     let manual = std::fs::read_to_string(MANUAL).unwrap();
     for line in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
         assert!(manual.contains(line.split(' ').next().unwrap()), "the manual lacks {line}");
+    }
+}
+
+#[tokio::test]
+async fn beside_the_apis_only_an_admin_reads_the_metrics() {
+    let top = Federation::start(1).await;
+    let nobody = User::new(top.url(), "", String::new(), String::new());
+    for (user, status) in [(nobody, 401), (top.demo(), 403), (top.admin(), 200)] {
+        let text = user.get("/metrics").await.expect(status).to_string();
+        assert_eq!(text.contains("Pod1"), status == 200, "{text}");
     }
 }
 
@@ -156,7 +165,7 @@ async fn promtool_accepts_the_alerts_and_reads_the_metrics() {
     let rules = Command::new("promtool").args(["check", "rules", ALERTS]).output().await.unwrap();
     assert!(rules.status.success(), "{rules:?}");
 
-    let Scrape(text) = Scrape::of(busy().await.0.url()).await;
+    let Scrape(text) = Scrape::by(&busy().await.0.admin()).await;
     let mut command = Command::new("promtool");
     command.args(["check", "metrics"]).stdin(Stdio::piped()).stderr(Stdio::piped());
     let mut lint = command.spawn().unwrap();

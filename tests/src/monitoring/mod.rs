@@ -1,4 +1,5 @@
 //! Metrics, logs and request ids.
 
 mod metrics;
+mod readiness;
 mod request_ids;

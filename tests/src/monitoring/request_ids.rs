@@ -6,7 +6,7 @@ use trefoil_podsim::{IMAGE_ID, Service};
 use trefoil_telemetry::RequestId;
 
 use super::metrics::Scrape;
-use crate::harness::{Federation, eventually, on};
+use crate::harness::{Federation, User, eventually, on};
 
 fn ids_of(service: &Service, pattern: &str) -> Vec<String> {
     service.calls(pattern).into_iter().map(|call| call.request_id.unwrap()).collect()
@@ -82,6 +82,7 @@ async fn a_job_process_logs_json_under_the_requests_id_and_serves_metrics() {
     let done = line_with("resync").await;
     assert_eq!((&done["message"], &done["request_id"]), (&json!("job done"), &json!(id)));
     let url = announcement["message"].as_str().unwrap().rsplit(' ').next().unwrap();
-    let scrape = Scrape::of(url.strip_suffix("/metrics").unwrap()).await;
+    let nobody = User::new(url.strip_suffix("/metrics").unwrap(), "", String::new(), String::new());
+    let scrape = Scrape::by(&nobody).await;
     assert!(scrape.sum("job_runs_total", &["resync", "success"]) > 0.0);
 }

@@ -3,7 +3,7 @@
 import uuid
 
 from .. import clients, layout, lifecycle, resources
-from ..api import Endpoint
+from ..api import Cloud, Endpoint
 from ..federation.plan import HOME
 from .expect import eventually, expect, expect_equal, refused
 from .stage import Stage
@@ -63,6 +63,8 @@ def metrics(stage: Stage) -> None:
     lifecycle.stop("pod3/nova-api")
     try:
         eventually("the breaker of a stopped Nova", breaker, 1)
+        with refused(503, naming="zone az3"):
+            demo.cloud.nova("GET", "/servers?status=ACTIVE")
     finally:
         lifecycle.start("pod3/nova-api")
     eventually("the breaker once Nova is back", breaker, 0)
@@ -85,6 +87,7 @@ def _log_of(service: str) -> str:
 
 
 def _sum(name: str, *labels: str) -> float:
-    lines = Endpoint(layout.url("trefoil"), {})("GET", "/metrics").splitlines()
+    admin = Endpoint(layout.url("trefoil"), Cloud("admin").trefoil.headers)
+    lines = admin("GET", "/metrics").splitlines()
     named = [line for line in lines if line.startswith(f"trefoil_{name}{{")]
     return sum(float(line.split()[-1]) for line in named if all(it in line for it in labels))
