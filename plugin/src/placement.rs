@@ -178,6 +178,10 @@ impl Operation {
         };
         security_group::member_changed(self, port).await?;
         (port.pod_id, port.placed_at) = (None, None);
+        if port.role == PortRole::Interface {
+            // What its last pod said of it no longer holds.
+            port.status = "ACTIVE".into();
+        }
         self.save_port(port).await?;
         let network = self.network(port.network_id).await?;
         self.release_network(&network, pod, grace).await?;

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use sea_orm::sea_query::ExprTrait;
+use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::{Map, Value};
 use trefoil_store::job::Job;
 use trefoil_store::table::{PortRow, Routing, SubnetRow, floating_ip, port, routing};
 use trefoil_store::value::{
-    AddressClaim, JobKind, Json, Mac, PodId, PortId, ResourceType, SubnetId,
+    AddressClaim, JobKind, Json, Mac, PodId, PortId, PortRole, ResourceType, SubnetId,
 };
 
 use super::{Key, Presence};
@@ -120,6 +120,9 @@ impl Operation {
         if super::all(self.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
             ipam::free_released(&self.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
         }
+        if wanted.role == PortRole::Interface {
+            return self.interface_realised(wanted.id, pod, &seen.status).await;
+        }
         if !wanted.is_tenants() {
             return Ok(());
         }
@@ -151,6 +154,30 @@ impl Operation {
             row.touch(self.tx.now());
             self.tx.save(row).await?;
         }
+        Ok(())
+    }
+
+    async fn interface_realised(&self, id: PortId, pod: PodId, status: &str) -> Result<()> {
+        let Some(mut row) = placed(self.db(), id, pod).await?.filter(|row| row.status != status)
+        else {
+            return Ok(());
+        };
+        row.status = status.into();
+        row.touch(self.tx.now());
+        Ok(self.tx.save(row).await?)
+    }
+
+    /// A router in `pod` has taken the port. If that is an interface, its job watches it come up.
+    pub async fn router_took_port(&self, id: PortId, pod: PodId) -> Result<()> {
+        let row = placed(self.db(), id, pod).await?;
+        let Some(row) = row.filter(|row| row.role == PortRole::Interface) else { return Ok(()) };
+        self.tx.lock(row.network_id).await?;
+        self.tx.enqueue(Job::new(JobKind::Port, id, pod), &row.project_id);
+        port::Entity::update_many()
+            .col_expr(port::Column::PlacedAt, Expr::value(self.tx.now()))
+            .filter(port::Column::Id.eq(id).and(port::Column::PodId.eq(pod)))
+            .exec(self.db())
+            .await?;
         Ok(())
     }
 

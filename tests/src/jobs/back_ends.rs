@@ -237,6 +237,26 @@ async fn an_interface_changes_its_address_under_a_floating_ip_and_a_route() {
 }
 
 #[tokio::test]
+async fn an_interface_has_the_status_that_its_pod_gives_it() {
+    let top = Federation::with_agents(Routers::Legacy).await;
+    let (pod, net) = (top.sim.pod("Pod1"), top.net("10.0.1.0/24", &[]).await);
+    let router = top.router(&[&net]).await;
+    top.port_in(1, &net.id, json!({})).await;
+    let interface = async || top.demo().list(&format!("ports?device_id={router}")).await.remove(0);
+    assert_eq!(interface().await["status"], "ACTIVE");
+    let copy = top.copy("Pod1", "ports", id(&interface().await));
+
+    pod.tamper("ports", id(&copy), &json!({"status": "DOWN"}));
+    top.resync("Pod1").await;
+    eventually(async || interface().await["status"] == "DOWN").await;
+
+    // No resync this time: the job is watching.
+    pod.tamper("ports", id(&copy), &json!({"status": "ACTIVE"}));
+    eventually(async || interface().await["status"] == "ACTIVE").await;
+    top.dismantle().await;
+}
+
+#[tokio::test]
 async fn a_floating_ip_is_active_only_while_its_pod_says_so() {
     let top = Federation::with_agents(Routers::Legacy).await;
     let (pod, (_, _, floating)) = (top.sim.pod("Pod1"), top.way_out().await);
@@ -373,4 +393,20 @@ async fn a_host_on_a_later_page_of_agents_is_found() {
     let found = top.app().jobs.pods_with_physnet("rack2").await.unwrap();
 
     assert_eq!(found.len(), 1);
+}
+
+#[tokio::test]
+async fn operators_are_told_of_a_router_that_no_l3_agent_hosts() {
+    let top = Federation::with_agents(Routers::Legacy).await;
+    top.sim.pod("Pod1").set_hosts_internal_routers(false);
+    let net = top.net("10.0.1.0/24", &[]).await;
+    let router = top.router(&[&net]).await;
+    top.start_port_in(1, &net.id, json!({})).await;
+
+    top.await_complaint("no L3 agent hosts router").await;
+
+    top.sim.pod("Pod1").set_hosts_internal_routers(true);
+    top.settle().await;
+    assert_eq!(top.part("Pod1", &router), ["10.0.1.1"]);
+    top.dismantle().await;
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use trefoil_plugin::copy::{PortIntent, PortState, WantedPort, is_doomed};
 use trefoil_store::table::PortRow;
 use trefoil_store::value::{
-    AddressClaim, AddressPair, DhcpOption, JobKind, Mac, PortId, ResourceType, Timestamp,
+    AddressClaim, AddressPair, DhcpOption, JobKind, Mac, PortId, PortRole, ResourceType, Timestamp,
 };
 
 use super::copy::{Seen, differences};
@@ -137,7 +137,7 @@ async fn keep(
         Some(seen) if wanted.is_routers => {
             Some(update_routers(run, copy, wanted, &attributes, seen).await?)
         }
-        Some(seen) if !seen.is_new => Some(update(copy, wanted, &attributes, seen).await?),
+        Some(seen) if !seen.is_new => Some(update(run, copy, wanted, &attributes, seen).await?),
         seen => seen,
     };
     let missing = || JobError::Failed("the pod lacks the port's network or subnet".into());
@@ -151,7 +151,7 @@ async fn keep(
     if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
         fail_server(run, &state.device_id).await?;
     }
-    Ok(if wanted.is_routers { Next::Rest } else { next_look(row, state, run.jobs.settings.resync) })
+    Ok(next_look(row, state, run.jobs.settings.resync))
 }
 
 /// `None` if the port has to be staged, and the pod has no router for that yet.
@@ -207,7 +207,7 @@ async fn update_routers(
         staging::release(run, &seen.id, &attributes.name, attributes.admin_state_up).await?;
         Ok(seen)
     } else {
-        update(copy, wanted, attributes, seen).await
+        update(run, copy, wanted, attributes, seen).await
     }
 }
 
@@ -253,7 +253,7 @@ async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
         vnic_type: row.vnic_type.clone(),
         attachment: (row.boot_id.is_none() && !wanted.is_routers).then(|| Attachment {
             device_id: row.device_id.clone(),
-            device_owner: owner::for_copy(&row.device_owner),
+            device_owner: owner::for_copy(&row.device_owner, &row.device_id),
             host: Some(row.host.clone()),
             profile: Some(row.profile.0.clone()),
         }),
@@ -273,12 +273,22 @@ fn request(wanted: &WantedPort, attributes: &Attributes) -> Value {
 }
 
 async fn update(
+    run: &Run,
     copy: &BottomCopy<'_>,
     wanted: &WantedPort,
     attributes: &Attributes,
-    seen: Seen,
+    mut seen: Seen,
 ) -> Result<Seen> {
     let mut current: Attributes = seen.read()?;
+    let host = current.attachment.as_ref().and_then(|it| it.host.as_deref()).unwrap_or_default();
+    // A pod changes only an unbound port's MAC, and may have missed the time when it was unbound.
+    if current.mac_address != attributes.mac_address
+        && attributes.attachment.is_some()
+        && !host.is_empty()
+    {
+        seen = copy.set(json!({"binding:host_id": ""}), seen).await?;
+        current = seen.read()?;
+    }
     if let Some(attachment) = &mut current.attachment {
         attachment.profile.get_or_insert_default();
     }
@@ -295,7 +305,15 @@ async fn update(
             |(name, version)| json!({"opt_name": name, "ip_version": version, "opt_value": null}),
         ));
     }
-    copy.update(changes, seen).await
+    let outcome = copy.update(changes, seen).await;
+    let left =
+        Vec::from_iter(current.security_groups.difference(&attributes.security_groups).cloned());
+    if !left.is_empty() && matches!(&outcome, Err(JobError::Pod(error)) if error.is_unknown()) {
+        // As long as they would be kept if this worker had died during the call.
+        let time = run.jobs.settings.lease;
+        run.write(async |op| op.spare_groups(run.pod.id, &left, time).await).await?;
+    }
+    outcome
 }
 
 fn state(seen: &Seen) -> Result<PortState> {
@@ -316,8 +334,15 @@ fn state(seen: &Seen) -> Result<PortState> {
 
 fn next_look(port: &PortRow, state: &PortState, resync: Duration) -> Next {
     let age = port.placed_at.map_or(Duration::ZERO, |placed| Timestamp::now().since(placed));
-    let is_unbound = port.boot_id.is_none() && port.host.is_empty();
-    let is_settled = is_unbound
-        || (state.status == "ACTIVE") == port.admin_state_up && port.address_claim.is_none();
+    let is_as_wanted = (state.status == "ACTIVE") == port.admin_state_up;
+    let is_settled = match port.role {
+        // The router's job has this one run again once it has attached the port.
+        PortRole::Interface => is_as_wanted || state.device_id.is_empty(),
+        _ if !port.is_tenants() => true,
+        _ => {
+            port.boot_id.is_none() && port.host.is_empty()
+                || is_as_wanted && port.address_claim.is_none()
+        }
+    };
     if is_settled { Next::Rest } else { Next::poll(age, resync) }
 }

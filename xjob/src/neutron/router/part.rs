@@ -122,6 +122,24 @@ impl<'a> Part<'a> {
         outcome
     }
 
+    /// Neutron accepts a router that no L3 agent can take, and shows it as active. It has chosen
+    /// the agents by the time it answers a change, and OVN needs none.
+    pub(super) async fn check_hosted(&self) -> Result<()> {
+        let BottomRouter { run, id, ports, .. } = &self.router;
+        let is_idle = ports.is_empty() || !self.wanted.admin_state_up;
+        if is_idle || !run.has_l3_agents().await? {
+            return Ok(());
+        }
+        let (neutron, path) = (run.neutron(), ["routers", id, "l3-agents"]);
+        if neutron.pages::<Value>("agents", |client| client.get(&path)).await?.is_empty() {
+            return Err(JobError::Failed(format!(
+                "no L3 agent hosts router {id} in this pod; that takes one which is enabled, in \
+                 legacy or dvr_snat mode, and has handle_internal_only_routers on"
+            )));
+        }
+        Ok(())
+    }
+
     async fn set_gateway(&mut self) -> Result<()> {
         let (Some(gateway), run) = (&self.wanted.gateway, self.router.run) else { return Ok(()) };
         let wanted = GatewayInfo::wanted(run, gateway).await?;
@@ -209,7 +227,7 @@ impl<'a> BottomRouter<'a> {
             let (limit, refusal) = match error.refusal() {
                 Some(it) if it.kind == "RoutesExhausted" => ("max_routes", it),
                 Some(it) if it.kind == "OverQuota" => ("quota router_route", it),
-                _ => return JobError::from(error),
+                _ => return error,
             };
             JobError::Failed(format!(
                 "the router needs {} routes in this pod, more than its {limit} allows ({})",
@@ -240,7 +258,7 @@ impl<'a> BottomRouter<'a> {
         let id = run.needed(ResourceType::Port, port).await?;
         self.act("add_router_interface", &id).await?;
         self.ports.insert(id);
-        Ok(())
+        run.write(|op| async move { op.router_took_port(port, pod).await }).await
     }
 
     async fn detach(&mut self, ports: BTreeSet<String>) -> Result<()> {
