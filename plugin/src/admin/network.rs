@@ -116,7 +116,13 @@ fn filter(name: &str, value: &str) -> Result<Expr> {
         "pod_id" => {
             let there = segment::Entity::find().filter(segment::Column::PodId.eq(value));
             let there = there.select_only().column(segment::Column::NetworkId).into_query();
-            Ok(Column::Id.in_subquery(there).or(Column::HomePodId.eq(value)))
+            // Only a network that a tunnel joins has a segment in each of its pods.
+            let copied = routing::Entity::find()
+                .filter(routing::Column::PodId.eq(value))
+                .filter(routing::Column::ResourceType.eq(ResourceType::Network));
+            let copied = copied.select_only().column(routing::Column::TopId).into_query();
+            let is_there = Column::Id.in_subquery(there).or(Column::Id.in_subquery(copied));
+            Ok(is_there.or(Column::HomePodId.eq(value)))
         }
         _ => unknown_filter(name),
     }

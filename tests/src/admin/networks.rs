@@ -124,3 +124,21 @@ async fn networks_are_filtered_and_paged() {
         operator.get(&format!("networks/{id}")).await.refused(404, "itemNotFound");
     }
 }
+
+#[tokio::test]
+async fn a_pod_lists_its_networks_of_every_type() {
+    let top = Federation::start(2).await;
+    let (operator, admin) = (Operator::of(&top), top.admin());
+    let kinds = ["local", "mixed_vlan_vxlan", "shared_vxlan", "vlan"];
+    for kind in kinds {
+        let network = json!({"name": kind, "provider:network_type": kind});
+        let network = admin.create("networks", network).await;
+        let port = json!({"network_id": id(&network), "binding:host_id": "pod2-host2"});
+        admin.create("ports", port).await;
+    }
+    top.settle().await;
+
+    let of = async |pod| operator.list(&format!("networks?pod_id={}", top.pod_id(pod))).await;
+    assert_eq!(texts(&of("Pod2").await, "name"), kinds);
+    assert!(of("Pod1").await.is_empty());
+}
