@@ -19,10 +19,8 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
     };
     let body = match (&*request.method, &*request.segments()) {
         ("GET", ["resource_providers"]) => {
-            let is_member = |host: &&Host| {
-                request.param("member_of").is_none_or(|it| host.aggregate().as_deref() == Some(it))
-            };
-            let hosts: Value = nova.hosts.iter().filter(is_member).map(provider).collect();
+            let is_listed = |host: &&Host| passes(nova, host, request);
+            let hosts: Value = nova.hosts.iter().filter(is_listed).map(provider).collect();
             json!({"resource_providers": hosts})
         }
         ("GET", ["resource_providers", id]) => provider(host(id)?),
@@ -37,10 +35,30 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
         ("GET", ["resource_providers", id, "usages"]) => {
             json!({"resource_provider_generation": 1, "usages": nova.usage(&host(id)?.name)})
         }
+        ("GET", ["resource_classes"]) if request.version >= 2 => {
+            let class = |(name, _)| json!({"name": name});
+            json!({"resource_classes": fields(&nova.host_size()).map(class).collect::<Value>()})
+        }
         ("GET", ["allocation_candidates"]) if request.version >= 27 => candidates(nova, request)?,
         _ => return Err(request.not_simulated()),
     };
     Ok(Response::ok(body))
+}
+
+fn passes(nova: &Nova, host: &Host, request: &Request) -> bool {
+    let is_member = |wanted: &str| {
+        let listed = wanted.trim_start_matches('!').trim_start_matches("in:");
+        let is_among = listed.split(',').any(|id| host.aggregate().as_deref() == Some(id));
+        is_among != wanted.starts_with('!')
+    };
+    let has_classes = |wanted: &str| {
+        let mut classes = wanted.split(',').filter_map(|amount| amount.split(':').next());
+        classes.all(|class| nova.host_size().get(class).is_some())
+    };
+    request.param("name").is_none_or(|it| it == host.name)
+        && request.param("uuid").or(request.param("in_tree")).is_none_or(|it| it == host.id)
+        && request.param("member_of").is_none_or(is_member)
+        && request.param("resources").is_none_or(has_classes)
 }
 
 fn provider(host: &Host) -> Value {
@@ -50,6 +68,7 @@ fn provider(host: &Host) -> Value {
         "generation": 1,
         "root_provider_uuid": host.id,
         "parent_provider_uuid": null,
+        "links": [{"rel": "self", "href": format!("/resource_providers/{}", host.id)}],
     })
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
+use futures::future::try_join_all;
 use serde_json::{Map, Value, json};
 use trefoil_plugin::scheduling::Workload;
 use trefoil_plugin::zone;
@@ -24,7 +24,7 @@ pub(super) async fn list(call: &Call, with_hosts: bool) -> Outcome {
     }
     if with_hosts {
         call.user.caller().require_admin("see the hosts of zones")?;
-        let answers = join_all(pods.iter().map(|pod| hosts(call, pod))).await;
+        let answers = try_join_all(pods.iter().map(|pod| hosts(call, pod))).await?;
         for (name, hosts) in answers.into_iter().flatten() {
             zones.entry(name).or_default().1.extend(hosts);
         }
@@ -38,16 +38,16 @@ pub(super) async fn list(call: &Call, with_hosts: bool) -> Outcome {
     ))
 }
 
-/// With the top's name for their zone. None if the pod is down.
-async fn hosts(call: &Call, pod: &Pod) -> Vec<(String, Map<String, Value>)> {
-    let body = call.relay(pod).await.map(|answer| answer.body).unwrap_or_default();
+/// With the top's name for their zone.
+async fn hosts(call: &Call, pod: &Pod) -> Result<Vec<(String, Map<String, Value>)>, Fault> {
+    let body = call.part(call.forward(pod)).await?;
     let is_whole = pod.own_zones || pod.pod_az_name.is_empty();
     let is_used = |own: &&str| if is_whole { *own != "internal" } else { *own == pod.pod_az_name };
     let entry = |listed: &Value| {
         let own = listed["zoneName"].as_str().filter(is_used)?;
         Some((zone::shown(pod, own).to_owned(), listed["hosts"].as_object()?.clone()))
     };
-    body["availabilityZoneInfo"].as_array().into_iter().flatten().filter_map(entry).collect()
+    Ok(body["availabilityZoneInfo"].as_array().into_iter().flatten().filter_map(entry).collect())
 }
 
 /// Puts the pod's name in place of a request's `availability_zone`. An admin may have added

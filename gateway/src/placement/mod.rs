@@ -1,6 +1,10 @@
-//! Placement's API, read-only. Its resource providers are the segments of routed networks.
+//! Placement's API, read-only. Its resource providers are the segments of routed networks, and
+//! those that the pods have.
 
+mod pods;
 mod providers;
+
+use std::collections::BTreeSet;
 
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::VARY;
@@ -16,6 +20,7 @@ use trefoil_plugin::segment::ResourceProvider;
 use crate::App;
 use crate::http::Authenticated;
 use crate::relay::{Fault, Query, version_asked_of};
+pub(crate) use pods::without_copies;
 
 pub(crate) const PREFIX: &str = "/placement";
 
@@ -30,6 +35,7 @@ pub(crate) fn routes() -> Router<App> {
 
 struct Call {
     app: App,
+    user: Authenticated,
     caller: Caller,
     minor: u32,
     query: Query,
@@ -46,12 +52,12 @@ async fn receive(State(app): State<App>, request: Request) -> Response {
     let outcome = if path.is_empty() {
         check_method(&head).map(|()| versions(&app))
     } else {
-        let caller = match Authenticated::from_request_parts(&mut head, &app).await {
-            Ok(user) => user.caller(),
+        let user = match Authenticated::from_request_parts(&mut head, &app).await {
+            Ok(user) => user,
             Err(refusal) => return refusal,
         };
         let query = Query::parse(head.uri.query().unwrap_or_default());
-        serve(&Call { app, caller, minor, query }, &head, &path).await
+        serve(&Call { app, caller: user.caller(), user, minor, query }, &head, &path).await
     };
     let mut response = outcome.map_or_else(|fault| refusal(&fault), |it| Json(it).into_response());
     let served = format!("placement 1.{minor}").parse().expect("a version is ASCII");
@@ -68,15 +74,22 @@ async fn serve(call: &Call, head: &Parts, path: &[&str]) -> Result<Value, Fault>
         ["resource_providers"] => providers::list(call).await,
         ["resource_providers", id, part @ ..] => providers::show(call, id, part).await,
         ["resource_classes"] if call.minor >= 2 => {
-            Ok(json!({ "resource_classes": CLASSES.map(class) }))
+            let mut names = BTreeSet::from(CLASSES.map(String::from));
+            names.extend(pods::classes(call).await?);
+            Ok(
+                json!({ "resource_classes": names.iter().map(|name| class(name)).collect::<Value>() }),
+            )
         }
         ["resource_classes", name] if call.minor >= 2 && CLASSES.contains(name) => Ok(class(name)),
+        ["resource_classes", _] if call.minor >= 2 => {
+            pods::find(call, path).await?.ok_or_else(Fault::no_such_resource)
+        }
         _ => Err(Fault::no_such_resource()),
     }
 }
 
 fn check_method(head: &Parts) -> Result<(), Fault> {
-    let message = "This Placement API is read-only: it follows the segments and their subnets.";
+    let message = "This Placement API is read-only: it follows the segments and the pods.";
     match head.method {
         Method::GET | Method::HEAD => Ok(()),
         _ => Err(Fault::new(StatusCode::METHOD_NOT_ALLOWED, message)),

@@ -1,10 +1,10 @@
-//! `/resource_providers`. Each is a member of one aggregate, which has its UUID, and has no traits.
+//! `/resource_providers`. A segment's is a member of one aggregate, which has its UUID, and has no traits.
 
 use serde_json::{Value, json};
 use trefoil_plugin::segment::{Inventory, ResourceProvider};
 use uuid::Uuid;
 
-use super::{CLASSES, Call, link};
+use super::{CLASSES, Call, link, pods};
 use crate::relay::Fault;
 
 /// Each with the microversion that brought it.
@@ -31,15 +31,23 @@ pub(super) async fn list(call: &Call) -> Result<Value, Fault> {
         }
         found.extend(is_wanted.then(|| view(call, &provider)));
     }
+    // A segment can be looked up while a pod is down.
+    let names_one = ["name", "uuid", "in_tree"].iter().any(|key| call.query.get(key).is_some());
+    if found.is_empty() || !names_one {
+        found.extend(pods::providers(call).await?);
+    }
     Ok(json!({ "resource_providers": found }))
 }
 
 pub(super) async fn show(call: &Call, id: &str, part: &[&str]) -> Result<Value, Fault> {
     let plugin = &call.app.plugin;
     let missing = || Fault::not_found(format!("No resource provider with uuid {id} found."));
+    let path = [&["resource_providers", id], part].concat();
     let id = id.parse().map_err(|_| missing())?;
     let provider = plugin.resource_providers(&call.caller, Some(id)).await?.pop();
-    let provider = provider.ok_or_else(missing)?;
+    let Some(provider) = provider else {
+        return pods::find(call, &path).await?.ok_or_else(missing);
+    };
     let inventories = async || plugin.inventories(&provider).await.map(IntoIterator::into_iter);
     let mut body = match part {
         [] => return Ok(view(call, &provider)),

@@ -60,6 +60,10 @@ impl Call {
             return Err(Fault::new(reply.status, message.unwrap_or("This is not supported here.")));
         }
         let reply = reply.checked()?;
+        // A proxy's page must not pass for an answer without content.
+        if reply.status == StatusCode::OK && body.is_null() && !reply.body.is_empty() {
+            reply.json::<Value>()?;
+        }
         self.rewrite_links(&mut body);
 
         let mut answer = Answer::new(reply.status, body);

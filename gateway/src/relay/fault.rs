@@ -6,7 +6,9 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use trefoil_plugin::zone;
 use trefoil_store::DbErr;
+use trefoil_store::table::Pod;
 use trefoil_xjob::JobError;
 
 #[derive(Clone, Debug)]
@@ -48,6 +50,12 @@ impl Fault {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "The method is not allowed for this resource.")
     }
 
+    /// For a list that `pod` may have a part in, and that the top's records cannot complete.
+    pub(crate) fn incomplete(what: &str, pod: &Pod) -> Self {
+        let zone = zone::label(pod);
+        Self::unavailable(format!("There may be {what} in zone {zone}, which is not answering."))
+    }
+
     /// For what the top leaves to the pods' own APIs.
     pub(crate) fn per_pod(what: &str) -> Self {
         let message = format!("Each pod has its own {what}: ask in the pod's region.");
@@ -74,6 +82,15 @@ impl Fault {
     /// Recasts a failure to prepare a pod: whatever the pod did, the request itself was not sent.
     pub(crate) fn before_sending(self) -> Self {
         if self.is_outage() { Self::unavailable(self.message) } else { self }
+    }
+
+    /// Recasts a failure that came after a pod had acted or a change was committed.
+    pub(crate) fn after_sending(self) -> Self {
+        if self.may_have_acted() {
+            return self;
+        }
+        let message = format!("{} The request may have taken effect.", self.message);
+        Self::new(StatusCode::BAD_GATEWAY, message)
     }
 
     fn envelope(&self) -> &'static str {
@@ -125,7 +142,10 @@ impl From<trefoil_plugin::Error> for Fault {
 impl From<JobError> for Fault {
     fn from(error: JobError) -> Self {
         match error {
-            JobError::Top(cause) => cause.into(),
+            JobError::Top(cause) => Self::from(cause).before_sending(),
+            error if error.refusal().is_some_and(|refusal| refusal.kind == "OverQuota") => {
+                Self::forbidden(format!("{error} The zone has a limit of its own."))
+            }
             error => Self::unavailable(match error.refusal() {
                 // Its words are about copies, which tenants know nothing of.
                 Some(_) => "The pod refused what this needs. Its operator can see why.".into(),
@@ -137,6 +157,10 @@ impl From<JobError> for Fault {
 
 impl From<DbErr> for Fault {
     fn from(error: DbErr) -> Self {
+        if trefoil_store::is_in_doubt(&error) {
+            tracing::warn!(%error, "the database has not confirmed a commit");
+            return Self::new(StatusCode::BAD_GATEWAY, "The database did not confirm the change.");
+        }
         if !trefoil_store::is_outage(&error) {
             return Self::internal(error);
         }

@@ -10,7 +10,6 @@ use std::mem::take;
 use axum::http::Method;
 use futures::future::join_all;
 use serde_json::Value;
-use trefoil_pods::Error;
 use trefoil_store::table::Pod;
 
 use super::paging::MAX_LIMIT;
@@ -87,15 +86,22 @@ impl<'a> Merge<'a> {
     async fn fill(&self, source: &mut Source) -> Result<(), Fault> {
         while source.items.is_empty() && source.has_more {
             let request = self.call.request(&source.pod, Method::GET, self.path);
-            let mut body = match request.query(&source.query.0).raw().await {
-                Err(Error::NoEndpoint { .. }) => Value::Null,
-                reply => self.call.adopt(reply?)?.body,
+            let mut body = self.call.part(request.query(&source.query.0)).await?;
+            let Some(mut items) =
+                body.get_mut(self.envelope).and_then(Value::as_array_mut).map(take)
+            else {
+                return Err(Fault::incomplete(self.envelope, &source.pod));
             };
-            let mut items = body[self.envelope].as_array_mut().map(take).unwrap_or_default();
             let marker = items.last().and_then(|item| item["id"].as_str());
-            let marker = marker.filter(|&marker| source.query.get("marker") != Some(marker));
-            source.has_more =
-                marker.is_some() && body[format!("{}_links", self.envelope)].is_array();
+            if marker == source.query.get("marker") {
+                source.has_more = false;
+                break;
+            }
+            // Cinder's attachments have no links, and its groups have them under another name.
+            let is_full = source.query.count("limit")? == Some(items.len());
+            let is_linked =
+                body.as_object().is_some_and(|it| it.keys().any(|key| key.ends_with("_links")));
+            source.has_more = marker.is_some() && (is_full || is_linked);
             source.query = source.query.clone().with("marker", marker.unwrap_or_default());
             items.retain_mut(|item| item.is_object() && (self.adapt)(&source.pod, item));
             source.items = items.into();
@@ -105,7 +111,8 @@ impl<'a> Merge<'a> {
 }
 
 impl Merging<'_> {
-    /// The pods that did not answer. They are left out, but for what [`Self::stand_in`] is given.
+    /// The pods that did not answer, or have no such service. For each, the caller must know that
+    /// it has nothing to list, give [`Self::stand_in`] all that it has, or fail.
     pub(crate) fn down(&self) -> Vec<Pod> {
         self.sources.iter().filter(|it| it.is_down).map(|source| source.pod.clone()).collect()
     }

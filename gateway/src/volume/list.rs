@@ -61,25 +61,32 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
     Ok(answer)
 }
 
-/// The records that speak for a pod that is down. There are none for a filter that they cannot answer.
-pub(super) async fn stand_ins(call: &Call, kind: Kind, pod: &Pod) -> Result<Vec<Record>, Fault> {
+/// The records that speak for a pod that is down. Fails if one may match and they cannot tell.
+pub(super) async fn stand_ins(
+    call: &Call,
+    kind: Kind,
+    pod: &Pod,
+    is_in_zone: impl Fn(&Record) -> bool,
+) -> Result<Vec<Record>, Fault> {
     let query = &call.query;
-    if query.clone().without(&sorting::PARAMETERS).only(&STUB_PARAMETERS).is_err() {
-        return Ok(Vec::new());
-    }
     let passes = |key, own: Option<String>| query.get(key).is_none_or(|it| Some(it.into()) == own);
     let mut records = record::list(call.app.plugin.db(), Some(pod.id), project(call)?).await?;
     records.retain(|it| {
         it.kind == kind
-            && it.bottom_id.is_some()
             && passes("name", it.name.clone())
             && passes("volume_id", it.volume_id.map(|id| id.to_string()))
+            && (it.bottom_id.is_none() || is_in_zone(it))
     });
-    Ok(records)
+    let can_tell = query.clone().without(&sorting::PARAMETERS).only(&STUB_PARAMETERS).is_ok();
+    // A request whose answer never came may or may not have made something.
+    match records.iter().all(|it| can_tell && it.bottom_id.is_some()) {
+        true => Ok(records),
+        false => Err(Fault::incomplete(&format!("matching {}", kind.plural()), pod)),
+    }
 }
 
 /// `None` stands for all.
-fn project(call: &Call) -> Result<Option<&str>, Fault> {
+pub(super) fn project(call: &Call) -> Result<Option<&str>, Fault> {
     Ok(match call.user.caller().is_admin() && call.query.flag("all_tenants")? == Some(true) {
         true => call.query.get("project_id"),
         false => Some(call.project_id()),
@@ -127,12 +134,11 @@ impl Zones {
     }
 
     async fn stand_ins(&self, call: &Call, kind: Kind, pod: &Pod) -> Result<Vec<Record>, Fault> {
-        let mut records = stand_ins(call, kind, pod).await?;
-        records.retain(|it| {
+        let is_in_zone = |it: &Record| {
             let id = it.volume_id.or(it.bottom_id);
             self.admit_volume(pod, id.and_then(|id| self.volumes.get(&id.0)))
-        });
-        Ok(records)
+        };
+        stand_ins(call, kind, pod, is_in_zone).await
     }
 }
 

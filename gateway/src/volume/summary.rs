@@ -38,7 +38,11 @@ pub(super) async fn summary(call: &Call) -> Outcome {
 async fn of_pod(call: &Call, pod: &Pod) -> Result<Summary, Fault> {
     match call.relay(pod).await {
         Err(fault) if fault.is_outage() => {
-            let records = list::stand_ins(call, Kind::Volume, pod).await?;
+            let records = list::stand_ins(call, Kind::Volume, pod, |_| true).await?;
+            // The records have no metadata.
+            if call.since(36) && !records.is_empty() {
+                return Err(Fault::incomplete("volumes with metadata", pod));
+            }
             let total_size = records.iter().map(|record| record.size).sum();
             Ok(Summary { total_count: records.len() as i64, total_size, metadata: None })
         }

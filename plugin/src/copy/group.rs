@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
@@ -22,6 +23,11 @@ use crate::{Operation, Plugin, Result, ipam};
 
 /// Pods keep the name `default` for the group that they make themselves.
 const NAME_OF_DEFAULT: &str = "trefoil-default";
+
+/// The name of the copies of the group that the top calls `name`.
+pub fn group_name(name: &str) -> &str {
+    if name == "default" { NAME_OF_DEFAULT } else { name }
+}
 
 pub enum GroupIntent {
     Keep(Routing, WantedGroup),
@@ -105,13 +111,28 @@ impl Operation {
     /// outlasts the ports' jobs that were asked for before it lost its members.
     async fn retire_group(&self, routing: Routing) -> Result<GroupIntent> {
         let emptied_at = routing.expires_at.unwrap_or_else(Timestamp::now);
-        if !is_changing_since(self.db(), routing.pod_id, JobKind::Port, emptied_at).await? {
+        if emptied_at <= Timestamp::now()
+            && !is_changing_since(self.db(), routing.pod_id, JobKind::Port, emptied_at).await?
+        {
             return Ok(GroupIntent::Remove(routing));
         }
         if routing.expires_at.is_none() {
             self.set_expiry(&routing, Some(emptied_at)).await?;
         }
         Ok(GroupIntent::Wait)
+    }
+
+    /// Keeps groups' copies for `time`, because the pod may still be taking a port out of them.
+    pub async fn spare_groups(
+        &self,
+        pod: PodId,
+        bottom_ids: &[String],
+        time: Duration,
+    ) -> Result<()> {
+        for routing in super::by_bottom_ids(self.db(), pod, bottom_ids).await? {
+            self.set_expiry(&routing, Some(Timestamp::now() + time)).await?;
+        }
+        Ok(())
     }
 
     /// Has the members in a pod follow the group to the copy that its job is about to make. Their

@@ -32,7 +32,7 @@ pub use gateway::{
     gateway_of,
 };
 pub(crate) use gateway::{carried_by, refresh_gateways, refresh_gateways_of_pod};
-pub use group::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
+pub use group::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup, group_name};
 pub use network::{NetworkIntent, SubnetIntent, WantedNetwork};
 pub use port::{PortIntent, PortState, WantedPort};
 pub use router::{RouterIntent, RouterPart, WantedGateway};
@@ -99,6 +99,16 @@ pub(crate) async fn is_copied(db: &Db, port: PortId) -> Result<bool> {
 pub async fn by_bottom_ids(db: &Db, pod: PodId, bottom_ids: &[String]) -> Result<Vec<Routing>> {
     let in_pod = Entity::find().filter(Column::PodId.eq(pod));
     Ok(in_pod.filter(Column::BottomId.is_in(bottom_ids)).all(db).await?)
+}
+
+/// A pod's routings for a port, and for its network and that network's subnets.
+pub async fn around_port(db: &Db, pod: PodId, port: PortId) -> Result<Vec<Routing>> {
+    let own = Key::new(ResourceType::Port, port, pod).find(db).await?;
+    let Some(network) = own.as_ref().and_then(|own| own.network_id) else { return Ok(Vec::new()) };
+    let mut all =
+        within(network, pod, &[ResourceType::Network, ResourceType::Subnet]).all(db).await?;
+    all.extend(own);
+    Ok(all)
 }
 
 /// A pod's routings for any of `top_ids`, of any kind.

@@ -51,7 +51,9 @@ async fn a_segment_is_a_provider_in_an_aggregate_of_its_hosts() {
     network.fill(&full, 4).await;
     let name = format!("Neutron segment id {}", free.segment);
 
-    let aggregate = admin.nova().get("os-aggregates").await.expect(200)["aggregates"][1].take();
+    let mut aggregates = admin.nova().get("os-aggregates").await.expect(200)["aggregates"].take();
+    assert_eq!(aggregates.as_array().unwrap().len(), 2, "the pods' copies are left out");
+    let aggregate = aggregates[1].take();
     assert_eq!((&aggregate["name"], &aggregate["hosts"]), (&json!(name), &json!(["pod2-host2"])));
     let shown = admin.nova().get(&format!("os-aggregates/{}", aggregate["id"])).await;
     assert_eq!(shown.expect(200)["aggregate"], aggregate);
@@ -65,12 +67,48 @@ async fn a_segment_is_a_provider_in_an_aggregate_of_its_hosts() {
         ("resources=VCPU:1".into(), vec![]),
     ] {
         let found = ask(&admin, "latest", &format!("resource_providers?{query}")).await.expect(200);
-        assert_eq!(
-            texts(found["resource_providers"].as_array().unwrap(), "uuid"),
-            wanted,
-            "{query}"
-        );
+        let mut segments = found["resource_providers"].as_array().unwrap().clone();
+        segments.retain(|it| !it["name"].as_str().unwrap().contains("-host"));
+        assert_eq!(texts(&segments, "uuid"), wanted, "{query}");
     }
+}
+
+#[tokio::test]
+async fn the_pods_own_providers_and_aggregates_are_listed_or_the_list_fails() {
+    let top = Federation::start(2).await;
+    let (admin, segment) = (top.admin(), Routed::new(&top).await.segment(1, 1).await);
+    let providers = async |query: &str| {
+        let found = ask(&admin, "latest", &format!("resource_providers?{query}")).await.expect(200);
+        found["resource_providers"].as_array().unwrap().clone()
+    };
+    let hosts = ["pod1-host1", "pod1-host2", "pod2-host1", "pod2-host2"];
+    assert_eq!(texts(&providers("").await[1..], "name"), hosts);
+    assert_eq!(texts(&providers("resources=VCPU:1").await, "name"), hosts);
+    let host = providers("name=pod2-host1").await.remove(0);
+    let usages = format!("{}/usages", host["links"][0]["href"].as_str().unwrap());
+    assert!(admin.get(&usages).await.expect(200)["usages"].is_object());
+    let classes = ask(&admin, "latest", "resource_classes").await.expect(200).to_string();
+    assert!(classes.contains("VCPU") && classes.contains("IPV6_ADDRESS"), "{classes}");
+
+    for pod in top.sim.pods() {
+        let gpu = json!({"aggregate": {"name": "gpu"}});
+        admin.at(pod.nova().url()).post("/v2.1/os-aggregates", gpu).await.expect(200);
+    }
+    let listed = admin.nova().get("os-aggregates").await.expect(200)["aggregates"].take();
+    assert_eq!([&listed[1]["name"], &listed[2]["name"]], ["gpu", "gpu"]);
+    let second = admin.nova().get(&format!("os-aggregates/{}", listed[2]["id"])).await;
+    assert_eq!(second.expect(200)["aggregate"], listed[2]);
+
+    top.sim.pod("Pod2").stop().await;
+    for path in [
+        "/placement/resource_providers",
+        &usages,
+        "/compute/v2.1/os-aggregates",
+        "/compute/v2.1/os-availability-zone/detail",
+    ] {
+        assert_eq!(admin.get(path).await.status, 503, "{path}");
+    }
+    assert_eq!(providers(&format!("uuid={segment}")).await.len(), 1);
 }
 
 #[tokio::test]

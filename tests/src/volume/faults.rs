@@ -82,7 +82,10 @@ async fn a_dead_pods_volumes_are_never_404_and_harm_no_others() {
     assert_eq!(texts(&listed, "availability_zone"), ["az2", "az1"]);
     assert_eq!(texts(&cinder.list("snapshots").await, "volume_id"), [&far]);
     assert_eq!(cinder.get("volumes?with_count=1").await.expect(200)["count"], 2);
-    assert_eq!(cinder.get("volumes/summary").await.expect(200)["volume-summary"]["total_size"], 6);
+    assert_eq!(
+        cinder.at(35).get("volumes/summary").await.expect(200)["volume-summary"]["total_size"],
+        6
+    );
     assert_eq!(cinder.usage().await, [2, 1, 11]);
     assert!(top.alt().cinder().list("volumes?all_tenants=1").await.is_empty());
 

@@ -3,28 +3,27 @@
 use axum::http::Method;
 use serde_json::{Map, json};
 use trefoil_plugin::compute::{nic, server};
-use trefoil_plugin::copy::Key;
+use trefoil_plugin::copy::{self, Key};
 use trefoil_plugin::placement::{Nic, ports_of};
-use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Change;
+use trefoil_store::table::{Pod, Routing};
 use trefoil_store::value::{PortId, ResourceType};
 
-use super::Server;
-use crate::relay::{Call, Fault, Fields, Outcome};
+use super::{Server, ids, pods_own};
+use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards, renewing};
 
 const ENVELOPE: &str = "interfaceAttachment";
 
 pub(super) async fn serve(server: &Server<'_>, path: &[&str]) -> Outcome {
     let outcome = match (server.call.method.as_str(), path) {
         ("POST", []) => attach(server).await,
-        ("GET" | "DELETE", [port]) => show_or_detach(server, port).await,
-        _ => server.call.relay(&server.pod).await,
+        ("GET" | "DELETE", [port]) => server.translated(show_or_detach(server, port).await).await,
+        _ => server.translated(server.call.relay(&server.pod).await).await,
     };
     // Whoever sees that a port has been detached goes on to use or delete it.
     let is_detaching = server.boot.pending.iter().any(|it| matches!(it.change, Change::Detach(_)));
-    let outcome = server.translated(outcome).await;
     if is_detaching {
-        server.catch_up().await?;
+        afterwards(server.catch_up()).await;
     }
     outcome
 }
@@ -55,34 +54,63 @@ async fn attach(server: &Server<'_>) -> Outcome {
     let fields = body.object(ENVELOPE)?.unwrap_or(Fields(&empty));
     let nic = requested(server, fields).await?;
     // Which segments the server reaches depends on the host that it has now.
-    app.jobs.hasten(&server::refresh(&app.plugin, boot).await?.jobs).await;
+    let refreshed = server::refresh(&app.plugin, boot).await;
+    app.jobs.hasten(&refreshed.map_err(|error| Fault::from(error).before_sending())?.jobs).await;
     let port = nic::attach(&app.plugin, &caller, boot, pod, nic, app.config.compute.hold);
-    let port = port.await.map_err(|error| match error.reason().map(|reason| reason.code) {
+    let port = port.await;
+    if matches!(port, Err(trefoil_plugin::Error::NotFound(_)))
+        && pods_own::may_attach(server, nic).await?
+    {
+        return call.relay(pod).await;
+    }
+    let port = port.map_err(|error| match error.reason().map(|reason| reason.code) {
         Some("OverQuota" | "IpAddressGenerationFailure") => super::boot::refusal(error),
         _ => error.into(),
     })?;
 
-    let ready = async {
-        let bottom_id = realise(call, pod, port, Some(&nic)).await?;
-        nic::renew_attach(&app.plugin, boot, port, app.config.compute.hold).await?;
-        Ok::<_, Fault>(bottom_id)
-    };
-    let outcome = match ready.await {
-        Ok(bottom_id) => {
+    let (term, boots) = (app.config.compute.hold, [boot]);
+    let renew = || server::renew(&app.plugin, &boots, Change::Attach(port), term);
+    let ready = renewing(term, renew, prepare(server, port, &nic)).await;
+    let outcome = match &ready {
+        Ok((bottom_id, _)) => {
             let mut fields = fields.0.clone();
             fields.retain(|key, _| !["net_id", "fixed_ips"].contains(&key.as_str()));
-            fields.insert("port_id".into(), bottom_id.into());
+            fields.insert("port_id".into(), json!(bottom_id));
             let request = call.forward(pod).body(&json!({ ENVELOPE: fields }));
-            server.translated(call.send(request).await).await
+            match renewing(term, renew, call.send(request)).await {
+                Err(fault) if fault.may_have_acted() => {
+                    recover(server, bottom_id).await.ok_or(fault)
+                }
+                outcome => outcome,
+            }
         }
-        Err(fault) => Err(fault),
+        Err(fault) => Err(fault.clone().before_sending()),
     };
-    if !outcome.as_ref().is_err_and(Fault::may_have_acted) {
-        app.jobs
-            .hasten(&nic::end_attach(&app.plugin, boot, port, outcome.is_ok()).await?.jobs)
-            .await;
+    if !outcome.as_ref().is_err_and(Fault::may_have_acted)
+        && let Some(ended) =
+            afterwards(nic::end_attach(&app.plugin, boot, port, outcome.is_ok())).await
+    {
+        app.jobs.hasten(&ended.jobs).await;
     }
-    outcome
+    ids::translate_with(&ready.map(|(_, copies)| copies).unwrap_or_default(), outcome)
+}
+
+/// Returns the id of the port's copy, and all that it takes to translate the pod's answer.
+async fn prepare(
+    Server { call, pod, boot, .. }: &Server<'_>,
+    port: PortId,
+    nic: &Nic,
+) -> Result<(String, Vec<Routing>), Fault> {
+    let (app, bottom_id) = (&call.app, realise(call, pod, port, Some(nic)).await);
+    // If the attachment has been called off, that is also why its port is missing.
+    nic::renew_attach(&app.plugin, boot, port, app.config.compute.hold).await?;
+    Ok((bottom_id?, copy::around_port(app.plugin.db(), pod.id, port).await?))
+}
+
+/// Looks for an interface whose reply was lost. Nova may yet give up on one that is not active.
+async fn recover(Server { call, pod, id, .. }: &Server<'_>, bottom_id: &str) -> Option<Answer> {
+    let request = call.request(pod, Method::GET, &["servers", id, "os-interface", bottom_id]);
+    call.send(request).await.ok().filter(|shown| shown.body[ENVELOPE]["port_state"] == "ACTIVE")
 }
 
 async fn requested(server: &Server<'_>, fields: Fields<'_>) -> Result<Nic, Fault> {

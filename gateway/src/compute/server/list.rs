@@ -8,9 +8,8 @@ use trefoil_plugin::scheduling::Workload;
 use trefoil_plugin::zone::resolve;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::Boot;
 
-use super::view;
+use super::{stubs, view};
 use crate::relay::{Call, Fault, Merge, Order, Outcome, Paging, Query, SortKey};
 
 /// Nova's sort keys, and where a server shows them.
@@ -44,20 +43,6 @@ const SORT_KEYS: [(&str, &str); 27] = [
     ("vm_state", "/OS-EXT-STS:vm_state"),
 ];
 
-/// The parameters that the top can apply to its own records, for a pod that is down.
-const STUB_PARAMETERS: [&str; 10] = [
-    "all_tenants",
-    "availability_zone",
-    "deleted",
-    "limit",
-    "marker",
-    "name",
-    "project_id",
-    "sort_dir",
-    "sort_key",
-    "tenant_id",
-];
-
 pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
     let paging = Paging::read(&call.query)?;
     let mut query = call.query.clone();
@@ -78,7 +63,7 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
     let mut merging =
         merge.open(pods.iter().map(|pod| (pod.clone(), query.clone())).collect()).await?;
     for pod in merging.down() {
-        merging.stand_in(&pod, stubs(call, &pod).await?.into_iter().filter(is_in_zone).collect());
+        merging.stand_in(&pod, stubs::of_pod(call, &pod, &query, zone.as_deref()).await?);
     }
     let mut page = merging.page(marked(call, &paging)).await?;
     settle_deletions(call, &page).await?;
@@ -124,29 +109,6 @@ fn order(query: &Query) -> Order {
     Order(known.collect())
 }
 
-async fn stubs(call: &Call, pod: &Pod) -> Result<Vec<Value>, Fault> {
-    let (caller, query) = (call.user.caller(), &call.query);
-    caller.require_reader()?;
-    if query.only(&STUB_PARAMETERS).is_err()
-        || caller.is_admin() && query.flag("deleted")? == Some(true)
-    {
-        return Ok(Vec::new());
-    }
-    let project = match caller.is_admin() && query.flag("all_tenants")? == Some(true) {
-        true => query.get("project_id").or(query.get("tenant_id")),
-        false => Some(call.project_id()),
-    };
-    // The filter is a regular expression, but clients mostly send a plain name.
-    let name = query.get("name").unwrap_or_default().trim_matches(['^', '$']);
-    let matches = |boot: &&Boot| {
-        boot.server_id.is_some()
-            && boot.name.contains(name)
-            && project.is_none_or(|id| id == boot.project_id)
-    };
-    let boots = server::in_pod(call.app.plugin.db(), pod.id).await?;
-    Ok(boots.iter().filter(matches).map(|boot| view::stub(call, pod, boot)).collect())
-}
-
 /// The marker's server, also if it has been deleted, which only an admin can ask a pod for.
 async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
     let id = paging.marker.as_deref().unwrap_or_default();
@@ -155,13 +117,24 @@ async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
         let nova = call.app.cloud.as_service(&pod.region_name, Service::Compute);
         let (name, version) = call.api.header(call.version);
         let request = nova.get(&["servers", "detail"]).header(name, &version).query(&filters);
-        let body: Value = request.deadline(call.read_deadline()).json().await.ok()?;
-        let mut server = body["servers"].as_array()?.iter().find(|it| it["id"] == id)?.clone();
-        view::adapt(&pod, &mut server);
-        call.user.caller().speaks_for(server["tenant_id"].as_str()?).then_some(server)
+        let body = call.part(request.deadline(call.read_deadline())).await?;
+        let is_marker = |it: &&Value| {
+            it["id"] == id
+                && it["tenant_id"].as_str().is_some_and(|it| call.user.caller().speaks_for(it))
+        };
+        let mut server = body["servers"].as_array().into_iter().flatten().find(is_marker).cloned();
+        server.iter_mut().for_each(|server| view::adapt(&pod, server));
+        Ok::<_, Fault>(server)
     };
-    let found = futures::future::join_all(call.pods().await?.into_iter().map(ask)).await;
-    found.into_iter().flatten().next().ok_or_else(|| paging.unknown_marker())
+    let mut failure = paging.unknown_marker();
+    for found in futures::future::join_all(call.pods().await?.into_iter().map(ask)).await {
+        match found {
+            Ok(Some(server)) => return Ok(server),
+            Err(fault) if fault.is_outage() => failure = fault,
+            _ => {}
+        }
+    }
+    Err(failure)
 }
 
 /// Whoever sees that a server has gone goes on to delete its network, or to use its quota.

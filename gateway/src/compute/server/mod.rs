@@ -1,6 +1,7 @@
 //! `/servers`. Whatever is below a server goes to its pod, unless the top has a part in it.
 
 mod action;
+mod attempt;
 mod boot;
 mod host;
 mod ids;

@@ -1,7 +1,8 @@
-//! A server's security groups, which are those of its ports at the top.
+//! A server's security groups, which are those of its ports: the top's, and any of its pod's own.
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
+use trefoil_plugin::Error;
 use trefoil_plugin::compute::nic;
 use trefoil_plugin::listing::Listing;
 use trefoil_plugin::placement::ports_of;
@@ -9,7 +10,7 @@ use trefoil_plugin::security_group::SecurityGroup;
 use trefoil_store::table::Rule;
 use trefoil_store::value::{Direction, Ethertype};
 
-use super::Server;
+use super::{Server, pods_own};
 use crate::relay::{Answer, Fields, Outcome};
 
 pub(super) async fn change(server: &Server<'_>, action: &str, is_member: bool) -> Outcome {
@@ -20,9 +21,13 @@ pub(super) async fn change(server: &Server<'_>, action: &str, is_member: bool) -
         return server.relay().await;
     }
     let name = Fields::open(&call.body, action)?.name("name")?;
-    let written =
-        nic::set_security_group(plugin, &call.user.caller(), boot, name, is_member).await?;
-    call.app.jobs.hasten(&written.jobs).await;
+    let in_pod = pods_own::GroupChange::plan(server, name, is_member).await?;
+    match nic::set_security_group(plugin, &call.user.caller(), boot, name, is_member).await {
+        Ok(written) => call.app.jobs.hasten(&written.jobs).await,
+        Err(Error::NotFound(_)) if !in_pod.is_empty() => {}
+        Err(error) => return Err(error.into()),
+    }
+    in_pod.apply().await?;
     Ok(Answer::empty(StatusCode::ACCEPTED))
 }
 
@@ -36,7 +41,16 @@ pub(super) async fn list(server: &Server<'_>) -> Outcome {
     let listing = Listing::by("project_id", [&boot.project_id]);
     let all = plugin.list::<SecurityGroup>(&caller, &listing).await?.items;
     let own = all.iter().filter(|group| wiring.security_groups.contains_key(&group.row.id));
-    Ok(Answer::ok(json!({ "security_groups": own.map(|it| view(it, &all)).collect::<Value>() })))
+    let mut groups: Vec<_> = own.map(|it| view(it, &all)).collect();
+
+    // The pod's ids of copies have become the top's here, so what is left applies in the pod alone.
+    let in_pod = server.translated(call.relay(&server.pod).await).await?.body;
+    for group in in_pod["security_groups"].as_array().into_iter().flatten() {
+        if groups.iter().all(|listed| listed["id"] != group["id"]) {
+            groups.push(group.clone());
+        }
+    }
+    Ok(Answer::ok(json!({ "security_groups": groups })))
 }
 
 /// Nova's form has no room for egress rules.

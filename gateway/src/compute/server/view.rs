@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 use trefoil_plugin::compute::nic::{self, Wiring};
-use trefoil_plugin::zone;
+use trefoil_plugin::{copy, zone};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
 use uuid::Uuid;
@@ -45,6 +45,11 @@ pub(super) async fn complete_from(
     for (pod, server) in servers {
         if let Some(fault) = server.get_mut("fault") {
             ids::translate(call, pod, fault).await?;
+            if let Some(message) =
+                fault["message"].as_str().filter(|_| !call.user.caller().is_admin())
+            {
+                fault["message"] = trefoil_pods::redact(message).into();
+            }
         }
         if let Some(wiring) = id(server).and_then(|id| records.get(&id)) {
             apply(wiring, server);
@@ -69,8 +74,7 @@ fn apply(wiring: &Wiring, server: &mut Value) {
     if wiring.networks.is_empty() {
         return;
     }
-    let groups = wiring.security_groups.values().map(|name| json!({ "name": name }));
-    replace(server, "security_groups", groups.collect::<Value>());
+    replace(server, "security_groups", security_groups(wiring, server));
 
     // Nova remembers a network's name from when it last looked.
     let mut addresses = Map::new();
@@ -83,6 +87,14 @@ fn apply(wiring: &Wiring, server: &mut Value) {
         }
     }
     replace(server, "addresses", addresses);
+}
+
+/// The top's groups, and any others that apply in the pod, as those of the pod's own ports do.
+fn security_groups(wiring: &Wiring, server: &Value) -> Vec<Value> {
+    let ours = || wiring.security_groups.values();
+    let is_other = |group: &&Value| ours().all(|name| group["name"] != copy::group_name(name));
+    let others = server["security_groups"].as_array().into_iter().flatten().filter(is_other);
+    ours().map(|name| json!({ "name": name })).chain(others.cloned()).collect()
 }
 
 /// A pod knows only of the floating IPs that are in it, so the top's take the place of its own.

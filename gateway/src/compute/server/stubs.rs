@@ -1,0 +1,84 @@
+//! A pod's part of a list of servers while the pod is down, from the top's records.
+
+use regex::RegexBuilder;
+use serde_json::Value;
+use trefoil_plugin::compute::server;
+use trefoil_plugin::zone;
+use trefoil_pods::Service;
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::Boot;
+
+use super::view;
+use crate::relay::{Call, Fault, Query};
+
+/// The parameters that the records can answer.
+const PARAMETERS: [&str; 9] = [
+    "all_tenants",
+    "deleted",
+    "limit",
+    "marker",
+    "name",
+    "project_id",
+    "sort_dir",
+    "sort_key",
+    "tenant_id",
+];
+
+/// Fails if a server may match and the records cannot tell. `query` is what the pod was asked,
+/// which lacks the filters that the top applies itself: the `zone`, and its own reservations.
+pub(super) async fn of_pod(
+    call: &Call,
+    pod: &Pod,
+    query: &Query,
+    zone: Option<&str>,
+) -> Result<Vec<Value>, Fault> {
+    let caller = call.user.caller();
+    caller.require_reader()?;
+    let incomplete = || Fault::incomplete("matching servers", pod);
+    if includes_deleted(call)? && !call.app.cloud.lacks(&pod.region_name, Service::Compute).await {
+        return Err(incomplete());
+    }
+    let project = match caller.is_admin() && query.flag("all_tenants")? == Some(true) {
+        true => query.get("project_id").or(query.get("tenant_id")),
+        false => Some(call.project_id()),
+    };
+    // Nova hands the pattern to its database, and MySQL ignores case.
+    let name = RegexBuilder::new(query.get("name").unwrap_or_default())
+        .case_insensitive(true)
+        .size_limit(1 << 20)
+        .build();
+    let is_in_reservation =
+        |boot: &Boot| match (call.query.get("reservation_id"), &boot.reservation_id) {
+            (None, _) => true,
+            (Some(wanted), Some(own)) => wanted == own,
+            (Some(_), None) => query.get("reservation_id").is_some(),
+        };
+    let may_match = |boot: &Boot| {
+        let own_zone = zone::of_server(pod, boot);
+        project.is_none_or(|id| id == boot.project_id)
+            && name.as_ref().ok().is_none_or(|name| name.is_match(&boot.name))
+            && zone.is_none_or(|zone| own_zone.is_empty() || own_zone == zone)
+            && is_in_reservation(boot)
+    };
+    // A boot whose answer never came may or may not have made a server.
+    let matches = |boot: &Boot| {
+        boot.server_id.is_some()
+            && name.is_ok()
+            && zone.is_none_or(|zone| zone::of_server(pod, boot) == zone)
+            && query.only(&PARAMETERS).is_ok()
+    };
+    let mut boots = server::in_pod(call.app.plugin.db(), pod.id).await?;
+    boots.retain(may_match);
+    match boots.iter().all(matches) {
+        true => Ok(boots.iter().map(|boot| view::stub(call, pod, boot)).collect()),
+        false => Err(incomplete()),
+    }
+}
+
+/// The top has no records of deleted servers.
+fn includes_deleted(call: &Call) -> Result<bool, Fault> {
+    let query = &call.query;
+    let by_status = query.all("status").iter().any(|it| it.eq_ignore_ascii_case("deleted"));
+    Ok(query.get("changes-since").or(query.get("changes-before")).is_some()
+        || call.user.caller().is_admin() && (by_status || query.flag("deleted")? == Some(true)))
+}

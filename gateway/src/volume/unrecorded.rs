@@ -1,0 +1,145 @@
+//! What the top keeps no record of, and asks the pods for: attachments, user messages, backups,
+//! transfers, groups and their snapshots.
+
+use futures::future::{join_all, try_join_all};
+use serde_json::{Value, json};
+use trefoil_plugin::compute::server;
+use trefoil_plugin::scheduling::Workload;
+use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::zone;
+use trefoil_pods::{Method, Service};
+use trefoil_store::table::Pod;
+
+use super::view::View;
+use super::{list, sorting};
+use crate::relay::{Answer, Call, Fault, Merge, Outcome, Paging, Query};
+
+/// The collections whose items are made only in a pod's own region.
+pub(super) const MADE_IN_PODS: [&str; 5] =
+    ["backups", "group_snapshots", "groups", "os-volume-transfer", "volume-transfers"];
+
+const ZONE: &str = "availability_zone";
+
+pub(super) async fn serve(call: &Call) -> Outcome {
+    let view = View::load(call).await?;
+    match (call.method.as_str(), &call.path()[..]) {
+        ("GET", [collection] | [collection, "detail"]) => {
+            Box::pin(merged(call, &view, collection)).await
+        }
+        (_, [collection, id, ..]) => {
+            let missing =
+                || Fault::not_found(format!("{id} could not be found among the {collection}."));
+            let holder = call.find(&call.pods().await?, &[collection, id]).await?;
+            let (pod, _) = holder.ok_or_else(missing)?;
+            let mut answer = call.relay(&pod).await?;
+            let items = answer.body.as_object_mut().into_iter().flat_map(|body| body.values_mut());
+            items.for_each(|item| adapt(&view, &pod, item));
+            Ok(answer)
+        }
+        _ => Err(Fault::method_not_allowed()),
+    }
+}
+
+async fn merged(call: &Call, view: &View, collection: &str) -> Outcome {
+    let (envelope, is_paged) = match collection {
+        "os-volume-transfer" => ("transfers", false),
+        "volume-transfers" => ("transfers", call.since(59)),
+        "group_snapshots" => (collection, call.since(29)),
+        _ => (collection, true),
+    };
+    let (path, paging) = (&call.path(), &sorting::paging(call)?);
+    let pods = call.pods().await?;
+    let queries: Vec<_> = pods.into_iter().filter_map(|pod| with_query(call, pod)).collect();
+    if !is_paged {
+        return unpaged(call, envelope, paging, queries).await;
+    }
+    let adapt = &|pod: &Pod, item: &mut Value| {
+        adapt(view, pod, item);
+        true
+    };
+    let merge = Merge { call, path, envelope, order: sorting::order(&call.query)?, paging, adapt };
+    let merging = merge.clone().open(queries.clone()).await?;
+    let down = merging.down();
+    for pod in &down {
+        require_none_in(call, envelope, pod).await?;
+    }
+    let page = merging.page(async { Err(paging.unknown_marker()) }).await?;
+    let page: Vec<_> = page.into_iter().map(|(_, item)| item).collect();
+    if envelope == "attachments" {
+        return Ok(Answer::ok(json!({ envelope: page })));
+    }
+    let mut answer = paging.answer(call, envelope, page);
+    if envelope == "backups" && call.since(45) && call.query.flag("with_count")? == Some(true) {
+        let up = queries.into_iter().filter(|(pod, _)| down.iter().all(|it| it.id != pod.id));
+        let counts = try_join_all(up.map(|(pod, query)| merge.count(pod, query))).await?;
+        answer.body["count"] = counts.into_iter().sum::<u64>().into();
+    }
+    Ok(answer)
+}
+
+/// For the lists in which Cinder would take `limit` for a filter, or ignore it. Oldest first.
+async fn unpaged(
+    call: &Call,
+    envelope: &str,
+    paging: &Paging,
+    queries: Vec<(Pod, Query)>,
+) -> Outcome {
+    let ask = |(pod, query): &(Pod, Query)| {
+        let query = query.clone().without(&sorting::PARAMETERS);
+        call.part(call.request(pod, Method::GET, &call.path()).query(&query.0))
+    };
+    let mut items = Vec::new();
+    for ((pod, _), part) in queries.iter().zip(join_all(queries.iter().map(ask)).await) {
+        match part.map(|body| body[envelope].as_array().cloned()) {
+            Ok(Some(listed)) => items.extend(listed),
+            Err(fault) if !fault.is_outage() => return Err(fault),
+            _ => require_none_in(call, envelope, pod).await?,
+        }
+    }
+    items.sort_by(|a, b| a["created_at"].as_str().cmp(&b["created_at"].as_str()));
+    let page = paging.cut(items, |item| item["id"].as_str().unwrap_or_default())?;
+    Ok(paging.answer(call, envelope, page))
+}
+
+/// The request's filters in the terms of `pod`. `None` if they name a zone that it has no part in.
+fn with_query(call: &Call, pod: Pod) -> Option<(Pod, Query)> {
+    let query = call.query.clone().without(&[ZONE]);
+    let Some(name) = call.query.get(ZONE) else { return Some((pod, query)) };
+    let own =
+        zone::offered(&pod, Workload::Volume).into_iter().find(|it| it.name == name)?.pod_name;
+    Some((pod, if own.is_empty() { query } else { query.with(ZONE, own) }))
+}
+
+/// Fails unless the records show that a pod which has not answered has nothing for this list.
+async fn require_none_in(call: &Call, envelope: &str, pod: &Pod) -> Result<(), Fault> {
+    let (db, caller) = (call.app.plugin.db(), call.user.caller());
+    let named = |key| call.query.get(key).and_then(|id| id.parse().ok());
+    let mut home = None;
+    if let Some(id) = named("volume_id").or(named("resource_uuid")) {
+        home = record::find(db, id).await?.map(|it| (it.pod_id, it.project_id));
+    } else if let Some(id) = named("instance_id") {
+        home = server::find(db, id).await?.map(|it| (it.pod_id, it.project_id));
+    }
+    let is_elsewhere =
+        home.is_some_and(|(id, project)| id != pod.id && caller.speaks_for(&project));
+    let has_none = is_elsewhere
+        || match envelope {
+            // These end with their volume, and the others can outlast every volume.
+            "attachments" | "transfers" => {
+                record::list(db, Some(pod.id), list::project(call)?).await?.is_empty()
+            }
+            _ => call.app.cloud.lacks(&pod.region_name, Service::Volume).await,
+        };
+    if has_none { Ok(()) } else { Err(Fault::incomplete(envelope, pod)) }
+}
+
+fn adapt(View(types): &View, pod: &Pod, item: &mut Value) {
+    if let Some(Value::String(own)) = item.get_mut(ZONE) {
+        *own = zone::shown(pod, own).to_owned();
+    }
+    for id in item.get_mut("volume_types").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(ours) = id.as_str().and_then(|id| catalog::original(types, pod.id, id)) {
+            *id = ours.id.to_string().into();
+        }
+    }
+}
