@@ -124,6 +124,10 @@ pub(crate) fn http_url(text: &str) -> Result<Url, String> {
 fn login(settings: &Settings) -> Result<(Value, Option<SecretString>)> {
     let has = |key| settings.get(key).is_some();
     let scoped = |identity: Value| -> Result<Value> {
+        // Keystone then takes the user's default project.
+        if !has("project_id") && !has("project_name") {
+            return Ok(json!({ "identity": identity }));
+        }
         let project = reference(settings, "project_id", "project_name", "project")?;
         Ok(json!({"identity": identity, "scope": {"project": project}}))
     };

@@ -35,8 +35,7 @@ const KEYS: [&str; 25] = [
 ];
 
 /// Older names, which the clients still take.
-const ALIASES: [(&str, &str); 6] = [
-    ("auth_plugin", "auth_type"),
+const ALIASES: [(&str, &str); 5] = [
     ("auth_token", "token"),
     ("endpoint_type", "interface"),
     ("tenant_id", "project_id"),

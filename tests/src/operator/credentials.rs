@@ -124,6 +124,7 @@ async fn what_stands_in_the_way_of_a_login_is_named() {
         has(&admin().run(&format!("pods show Pod1 --endpoint {}{end}", top.url())).await, "az1");
     }
     admin().with("OS_USERNAME", "").fails("pods list", 2, "OS_USERNAME is not set").await;
+    admin().with("OS_PROJECT_NAME", "").fails("pods list", 2, "the user has no default one").await;
     admin().fails("pods list --os-cacert absent.pem", 2, "absent.pem").await;
     let member = admin().with("OS_USERNAME", "demo").with("OS_PROJECT_NAME", "demo");
     member.fails("pods list", 6, "user demo needs the admin role in project demo").await;
