@@ -1,6 +1,7 @@
 //! Whether a pod has the top's flavors.
 
 use serde::Deserialize;
+use trefoil_plugin::provenance::is_pods_own;
 use trefoil_pods::{Neutron, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, FlavorCopy};
@@ -28,7 +29,7 @@ pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
 }
 
 fn judge(check: &Check, catalog: &[Flavor], pod: &Pod, found: &[PodFlavor]) -> Vec<Finding> {
-    let wanted: Vec<_> = catalog.iter().filter(|flavor| !flavor.deleted).collect();
+    let mut wanted: Vec<_> = catalog.iter().filter(|flavor| !flavor.deleted).collect();
     if wanted.is_empty() {
         let remedy = match found {
             [] => "Run `openstack flavor create` in the top's region.".into(),
@@ -36,6 +37,8 @@ fn judge(check: &Check, catalog: &[Flavor], pod: &Pod, found: &[PodFlavor]) -> V
         };
         return vec![check.failed("the top has no flavor, so no server can boot", remedy)];
     }
+    // The pod's operator is free to delete the pod's own.
+    wanted.retain(|it| !is_pods_own(*it, pod.id) || found.iter().any(|own| own.id == it.id));
     let (mut findings, mut missing) = (Vec::new(), Vec::new());
     for Flavor { id, name, copies, .. } in &wanted {
         if let Some(FlavorCopy::Barred(why)) = copies.get(&pod.id) {

@@ -1,11 +1,12 @@
-//! The one catalog of flavors. It starts as what the pods have, and from then on they follow it.
+//! The one catalog of flavors. It takes in what the pods have, and gives each pod the rest.
 
 use sea_orm::{EntityTrait, QueryOrder};
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Flavor, FlavorCopy, flavor};
-use trefoil_store::value::{JobKind, PodId};
+use trefoil_store::value::{Attribute, Holding, JobKind, PodId, Provenance};
 use trefoil_store::{Db, DbErr, Tx, Written};
 
+use crate::provenance::{self, Attributes, Entry, Report};
 use crate::zone::hosting_pods;
 use crate::{Caller, Error, Plugin, Result};
 
@@ -43,6 +44,7 @@ pub async fn create(plugin: &Plugin, caller: &Caller, new: &Flavor) -> Result<Wr
     let create = async |tx: Tx| {
         tx.lock(LOCK).await?;
         let mut flavor = new.clone();
+        provenance::note_creation(&mut flavor);
         for other in all(tx.db()).await? {
             let taken =
                 |what| Error::conflict("FlavorExists", format!("Flavor {what} already exists."));
@@ -51,11 +53,7 @@ pub async fn create(plugin: &Plugin, caller: &Caller, new: &Flavor) -> Result<Wr
                 (false, false) if is_namesake(&other, new) => {
                     return Err(taken(format!("with name {}", new.name)));
                 }
-                // Pods that have not deleted the old one yet must replace it.
-                (true, true) => {
-                    flavor.copies = other.copies.clone();
-                    tx.delete(other).await?;
-                }
+                (true, true) => replace(&tx, other, &mut flavor).await?,
                 _ => {}
             }
         }
@@ -77,7 +75,9 @@ pub async fn change(
     let change = async |tx: Tx| {
         tx.lock(LOCK).await?;
         let mut flavor = show(tx.db(), caller, id).await?;
+        let before = flavor.attributes();
         edit(&mut flavor)?;
+        provenance::note_edits(&mut flavor, &before);
         tx.save(flavor.clone()).await?;
         publish(&tx, None).await?;
         Ok(flavor)
@@ -85,36 +85,81 @@ pub async fn change(
     plugin.store().write(change).await
 }
 
-/// Takes into the catalog those of a pod's flavors whose id and name are new to it.
+/// Takes into the catalog those of a pod's flavors whose id and name are free there.
 pub async fn adopt(tx: &Tx, pod: PodId, found: &[Flavor]) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
     let known = all(tx.db()).await?;
-    let clashes = |a: &Flavor, b: &Flavor| a.id == b.id || !a.deleted && is_namesake(a, b);
+    let clashes = |known: &Flavor, found: &Flavor| match known.deleted {
+        true => known.id == found.id && pods_to_clear(known).contains(&pod),
+        false => known.id == found.id || is_namesake(known, found),
+    };
     let new = found.iter().filter(|found| !known.iter().any(|known| clashes(known, found)));
     let mut new: Vec<_> = new.cloned().collect();
     if new.is_empty() {
         return Ok(());
     }
     for flavor in &mut new {
-        flavor.copies.0.insert(pod, FlavorCopy::Ours);
+        if let Some(deleted) = known.iter().find(|known| known.id == flavor.id) {
+            replace(tx, deleted.clone(), flavor).await?;
+        }
+        let report = Report::Present { has: flavor.attributes(), given: None };
+        note(flavor, pod, Some(FlavorCopy::Ours), &report);
     }
     tx.insert_all(new).await?;
     publish(tx, Some(pod)).await
 }
 
+/// Frees a deleted flavor's id for `new`. Pods that still have the old one must replace it.
+async fn replace(tx: &Tx, deleted: Flavor, new: &mut Flavor) -> Result<(), DbErr> {
+    let obsolete = pods_to_clear(&deleted).into_iter().map(|pod| (pod, Holding::Obsolete));
+    new.provenance.0.pods.extend(obsolete);
+    tx.delete(deleted).await
+}
+
+/// The pods that a deletion of the flavor has to reach.
+pub fn pods_to_clear(flavor: &Flavor) -> Vec<PodId> {
+    let held = flavor.provenance.pods.iter().filter(|(_, it)| **it != Holding::Withdrawn);
+    held.map(|(&pod, _)| pod).chain(flavor.holders()).collect()
+}
+
+pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
+    tx.lock(LOCK).await?;
+    let pods = hosting_pods(tx.db()).await?;
+    for mut entry in all(tx.db()).await? {
+        if provenance::keep_only(&mut entry, &pods) {
+            tx.save(entry).await?;
+        }
+    }
+    Ok(())
+}
+
+/// What a pod's job has found does this to the catalog's flavor.
+pub fn note(flavor: &mut Flavor, pod: PodId, copy: Option<FlavorCopy>, report: &Report) {
+    flavor.copies.0.remove(&pod);
+    flavor.copies.0.extend(copy.map(|copy| (pod, copy)));
+    provenance::note(flavor, pod, report);
+    flavor.deleted |= provenance::is_withdrawn(flavor);
+}
+
+/// Returns the flavor as it is afterwards.
 pub async fn record_copy(
     tx: &Tx,
     id: &str,
     pod: PodId,
     copy: Option<FlavorCopy>,
-) -> Result<(), DbErr> {
+    report: &Report,
+) -> Result<Option<Flavor>, DbErr> {
     tx.lock(LOCK).await?;
     let Some(mut flavor) = flavor::Entity::find_by_id(id).one(tx.db()).await? else {
-        return Ok(());
+        return Ok(None);
     };
-    flavor.copies.0.remove(&pod);
-    flavor.copies.0.extend(copy.map(|copy| (pod, copy)));
-    tx.save(flavor).await
+    let before = (flavor.attributes(), flavor.deleted);
+    note(&mut flavor, pod, copy, report);
+    if before != (flavor.attributes(), flavor.deleted) {
+        publish(tx, Some(pod)).await?;
+    }
+    tx.save(flavor.clone()).await?;
+    Ok(Some(flavor))
 }
 
 /// Pods' databases ignore case.
@@ -127,4 +172,41 @@ async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
         tx.enqueue(job(pod.id), "");
     }
     Ok(())
+}
+
+/// A flavor's name, size and visibility never change.
+impl Entry for Flavor {
+    fn attributes(&self) -> Attributes {
+        let mut all = provenance::common(self.description.as_ref(), self.is_public, &self.projects);
+        let specs = self.extra_specs.0.clone().into_iter();
+        all.extend(specs.map(|(key, value)| (Attribute::Spec(key), value)));
+        all
+    }
+
+    fn set_attributes(&mut self, attributes: &Attributes) {
+        let specs = attributes.iter().filter_map(|(key, value)| match key {
+            Attribute::Spec(key) => Some((key.clone(), value.clone())),
+            _ => None,
+        });
+        self.extra_specs.0 = specs.collect();
+        self.description = attributes.get(&Attribute::Description).cloned();
+        self.projects.0 = provenance::projects(attributes);
+    }
+
+    fn provenance(&self) -> &Provenance {
+        &self.provenance
+    }
+
+    fn provenance_mut(&mut self) -> &mut Provenance {
+        &mut self.provenance.0
+    }
+
+    fn holders(&self) -> Vec<PodId> {
+        let ours = self.copies.iter().filter(|(_, copy)| **copy == FlavorCopy::Ours);
+        ours.map(|(&pod, _)| pod).collect()
+    }
+
+    fn retain_copies(&mut self, keep: &dyn Fn(&PodId) -> bool) {
+        self.copies.0.retain(|pod, _| keep(pod));
+    }
 }

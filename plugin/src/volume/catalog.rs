@@ -1,4 +1,4 @@
-//! The one catalog of volume types. It starts as what the pods have, and from then on they follow it.
+//! The one catalog of volume types. It takes in what the pods have, and gives each pod the rest.
 //!
 //! Each pod gives a type an id of its own, so types are matched by name when they first meet.
 
@@ -6,11 +6,12 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::job::Job;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{TypeCopy, VolumeType, record, volume_type};
-use trefoil_store::value::{JobKind, Json, PodId, Text, Timestamp};
+use trefoil_store::value::{Attribute, JobKind, Json, PodId, Provenance, Text, Timestamp};
 use trefoil_store::{Db, DbErr, Tx, Written};
 use uuid::Uuid;
 
 use super::record::survey_job;
+use crate::provenance::{self, Attributes, Entry, Report};
 use crate::scheduling::{Constraint, Demand};
 use crate::{Caller, Error, Plugin, Result, zone};
 
@@ -79,14 +80,16 @@ fn present(
 
 /// Why `pod` cannot make volumes of a type, in words for tenants.
 pub fn obstacle(volume_type: &VolumeType, pod: &Pod) -> Option<String> {
-    let VolumeType { name, copies, .. } = volume_type;
     if let Some((zones, reason)) = zone_limit(volume_type)
         && zone::all_names(pod).iter().all(|own| !zones.contains(own))
     {
         return Some(reason);
     }
-    let obstacle = copies.get(&pod.id)?.obstacle.as_ref()?;
-    Some(format!("volume type {name} is not available there ({obstacle})"))
+    Some(barred_for(volume_type, volume_type.copies.get(&pod.id)?.obstacle.as_ref()?))
+}
+
+fn barred_for(volume_type: &VolumeType, reason: &str) -> String {
+    format!("volume type {} is not available there ({reason})", volume_type.name)
 }
 
 /// The only zones that a type is for, and how to say so.
@@ -101,6 +104,10 @@ pub fn narrow(demand: &mut Demand, volume_type: &VolumeType, pods: &[Pod]) {
     demand.match_extra_specs(volume_type.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
     let barred = |pod: &Pod| Some(Constraint::except([pod.id], obstacle(volume_type, pod)?));
     demand.constraints.extend(pods.iter().filter_map(barred));
+    let closed = provenance::closed_to(volume_type, &demand.project_id);
+    demand
+        .constraints
+        .push(Constraint::except(closed, barred_for(volume_type, provenance::CLOSED)));
 }
 
 pub fn blank(name: &str) -> VolumeType {
@@ -114,6 +121,7 @@ pub fn blank(name: &str) -> VolumeType {
         edited_specs: Json::default(),
         projects: Json::default(),
         copies: Json::default(),
+        provenance: Json::default(),
         deleted: false,
         created_at: Timestamp::now(),
     }
@@ -125,7 +133,9 @@ pub async fn create(plugin: &Plugin, caller: &Caller, new: &VolumeType) -> Resul
         tx.lock(LOCK).await?;
         require_free_name(tx.db(), new).await?;
         let edited_specs = Json(new.extra_specs.keys().cloned().collect());
-        tx.insert(VolumeType { edited_specs, ..new.clone() }).await?;
+        let mut new = VolumeType { edited_specs, ..new.clone() };
+        provenance::note_creation(&mut new);
+        tx.insert(new).await?;
         Ok(publish(&tx, None).await?)
     };
     plugin.store().write(create).await
@@ -144,15 +154,13 @@ pub async fn change(
         let old = show(tx.db(), caller, id).await?;
         let mut new = old.clone();
         edit(&mut new)?;
+        provenance::note_edits(&mut new, &old.attributes());
         require_free_name(tx.db(), &new).await?;
-        if new.deleted && new.copies.values().any(|copy| copy.is_default) {
+        if new.deleted && is_a_default(&new) {
             return Err(Error::invalid_input(format!("{} is a pod's default type", new.name)));
         }
-        if new.deleted || new.extra_specs != old.extra_specs {
-            let users = record::Entity::find().filter(record::Column::TypeId.eq(old.id));
-            if users.one(tx.db()).await?.is_some() {
-                return Err(Error::invalid("VolumeTypeInUse", "Volume type is currently in use."));
-            }
+        if (new.deleted || new.extra_specs != old.extra_specs) && is_in_use(tx.db(), &old).await? {
+            return Err(Error::invalid("VolumeTypeInUse", "Volume type is currently in use."));
         }
         tx.save(new.clone()).await?;
         publish(&tx, None).await?;
@@ -161,9 +169,21 @@ pub async fn change(
     plugin.store().write(change).await
 }
 
+fn is_a_default(volume_type: &VolumeType) -> bool {
+    volume_type.copies.values().any(|copy| copy.is_default)
+}
+
+async fn is_in_use(db: &Db, volume_type: &VolumeType) -> Result<bool, DbErr> {
+    let users = record::Entity::find().filter(record::Column::TypeId.eq(volume_type.id));
+    Ok(users.one(db).await?.is_some())
+}
+
+async fn is_name_taken(db: &Db, new: &VolumeType) -> Result<bool, DbErr> {
+    Ok(all(db).await?.iter().any(|it| !it.deleted && it.id != new.id && is_named(it, &new.name)))
+}
+
 async fn require_free_name(db: &Db, new: &VolumeType) -> Result<()> {
-    let is_in_the_way = |it: &VolumeType| !it.deleted && it.id != new.id && is_named(it, &new.name);
-    if all(db).await?.iter().any(is_in_the_way) {
+    if is_name_taken(db, new).await? {
         let message = format!("Volume type {} already exists.", new.name);
         return Err(Error::conflict("VolumeTypeExists", message));
     }
@@ -180,27 +200,61 @@ pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbE
     if known.iter().any(|it| it.id == found.id) {
         found.id = Text(Uuid::new_v4());
     }
+    let report = Report::Present { has: found.attributes(), given: None };
+    provenance::note(&mut found, pod, &report);
     tx.insert(found).await?;
     tx.enqueue(survey_job(pod), "");
     publish(tx, Some(pod)).await
 }
 
+pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
+    tx.lock(LOCK).await?;
+    let pods = zone::hosting_pods(tx.db()).await?;
+    for mut entry in all(tx.db()).await? {
+        if provenance::keep_only(&mut entry, &pods) {
+            tx.save(entry).await?;
+        }
+    }
+    Ok(())
+}
+
+/// What a pod's job has found does this to the catalog's type.
+pub fn note(volume_type: &mut VolumeType, pod: PodId, copy: Option<TypeCopy>, report: &Report) {
+    volume_type.copies.0.remove(&pod);
+    volume_type.copies.0.extend(copy.map(|copy| (pod, copy)));
+    provenance::note(volume_type, pod, report);
+    volume_type.deleted |= provenance::is_withdrawn(volume_type);
+}
+
+/// Returns the type as it is afterwards.
 pub async fn record_copy(
     tx: &Tx,
     id: Uuid,
     pod: PodId,
     copy: Option<TypeCopy>,
-) -> Result<(), DbErr> {
+    report: &Report,
+) -> Result<Option<VolumeType>, DbErr> {
     tx.lock(LOCK).await?;
-    let Some(mut row) = volume_type::Entity::find_by_id(Text(id)).one(tx.db()).await? else {
-        return Ok(());
+    let Some(old) = volume_type::Entity::find_by_id(Text(id)).one(tx.db()).await? else {
+        return Ok(None);
     };
     // The pod may have volumes of a type that has only now been recognised.
-    if row.copies.0.remove(&pod).is_none() && copy.as_ref().is_some_and(|it| it.id.is_some()) {
+    if !old.copies.contains_key(&pod) && copy.as_ref().is_some_and(|it| it.id.is_some()) {
         tx.enqueue(survey_job(pod), "");
     }
-    row.copies.0.extend(copy.map(|copy| (pod, copy)));
-    tx.save(row).await
+    let mut new = old.clone();
+    note(&mut new, pod, copy, report);
+    if new.name != old.name && is_name_taken(tx.db(), &new).await? {
+        new.name.clone_from(&old.name);
+    }
+    if new.deleted && (is_a_default(&new) || is_in_use(tx.db(), &new).await?) {
+        new.deleted = old.deleted;
+    }
+    if (new.attributes(), new.deleted) != (old.attributes(), old.deleted) {
+        publish(tx, Some(pod)).await?;
+    }
+    tx.save(new.clone()).await?;
+    Ok(Some(new))
 }
 
 async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
@@ -208,4 +262,36 @@ async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
         tx.enqueue(job(pod.id), "");
     }
     Ok(())
+}
+
+/// Extra specs are left out: they name a pod's back ends, so no pod follows another's.
+impl Entry for VolumeType {
+    fn attributes(&self) -> Attributes {
+        let mut all = provenance::common(self.description.as_ref(), self.is_public, &self.projects);
+        all.insert(Attribute::Name, self.name.clone());
+        all
+    }
+
+    fn set_attributes(&mut self, attributes: &Attributes) {
+        self.name = attributes.get(&Attribute::Name).unwrap_or(&self.name).clone();
+        self.description = attributes.get(&Attribute::Description).cloned();
+        self.is_public = attributes.contains_key(&Attribute::Public);
+        self.projects.0 = provenance::projects(attributes);
+    }
+
+    fn provenance(&self) -> &Provenance {
+        &self.provenance
+    }
+
+    fn provenance_mut(&mut self) -> &mut Provenance {
+        &mut self.provenance.0
+    }
+
+    fn holders(&self) -> Vec<PodId> {
+        self.copies.iter().filter(|(_, copy)| copy.id.is_some()).map(|(&pod, _)| pod).collect()
+    }
+
+    fn retain_copies(&mut self, keep: &dyn Fn(&PodId) -> bool) {
+        self.copies.0.retain(|pod, _| keep(pod));
+    }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod column;
 mod id;
 mod net;
+mod provenance;
 mod range;
 mod timestamp;
 mod word;
@@ -10,6 +11,7 @@ mod word;
 pub use column::{Json, Secret, Text};
 pub use id::*;
 pub use net::{AddressPair, DhcpOption, HostRoute, InvalidMac, IpRange, Mac};
+pub use provenance::{Attribute, Holding, Provenance};
 pub use range::{InvalidRange, VlanRange, VniRange};
 pub use timestamp::Timestamp;
 pub use word::*;

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use trefoil_plugin::Error;
 use trefoil_plugin::compute::flavor;
 use trefoil_store::table::compute::{Flavor, Size};
-use trefoil_store::value::{Json, Timestamp};
+use trefoil_store::value::{Attribute, Json, Timestamp};
 use uuid::Uuid;
 
 use super::{access, answer};
@@ -83,6 +83,7 @@ fn read_new(call: &Call) -> Result<Flavor, Fault> {
         extra_specs: Json::default(),
         projects: Json::default(),
         copies: Json::default(),
+        provenance: Json::default(),
         deleted: false,
         created_at: Timestamp::now(),
     })
@@ -105,7 +106,12 @@ async fn set_specs(call: &Call, id: &str, fields: Fields<'_>) -> Outcome {
         let value = value.filter(|_| is_word(key, "-_:. ")).ok_or(Fields::invalid(key, rule))?;
         specs.insert(key.clone(), value);
     }
-    set(call, id, |flavor| flavor.extra_specs.0.extend(specs.clone())).await?;
+    set(call, id, |flavor| {
+        // Even where the catalog has that value already, since a pod may have another.
+        flavor.provenance.0.edited.extend(specs.keys().cloned().map(Attribute::Spec));
+        flavor.extra_specs.0.extend(specs.clone());
+    })
+    .await?;
     Ok(Answer::ok(call.body.clone()))
 }
 

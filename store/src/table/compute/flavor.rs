@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Json, PodId, Timestamp};
+use crate::value::{Json, PodId, Provenance, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "flavors")]
@@ -19,6 +19,7 @@ pub struct Model {
     /// Who may use a private flavor.
     pub projects: Json<BTreeSet<String>>,
     pub copies: Json<BTreeMap<PodId, FlavorCopy>>,
+    pub provenance: Json<Provenance>,
     /// The row stays, or the flavor would be adopted again from a pod that still has it.
     pub deleted: bool,
     pub created_at: Timestamp,
@@ -37,7 +38,7 @@ pub struct Size {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FlavorCopy {
-    /// The pod's flavor of this id follows the top's.
+    /// The pod's flavor of this id stands for the top's.
     Ours,
     /// The pod cannot have the flavor, for this reason.
     Barred(String),

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Json, PodId, Text, Timestamp};
+use crate::value::{Json, PodId, Provenance, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "volume_types")]
@@ -21,6 +21,7 @@ pub struct Model {
     /// Who may use a private type.
     pub projects: Json<BTreeSet<String>>,
     pub copies: Json<BTreeMap<PodId, TypeCopy>>,
+    pub provenance: Json<Provenance>,
     /// The row stays, or the type would be adopted again from a pod that still has it.
     pub deleted: bool,
     pub created_at: Timestamp,

@@ -1,4 +1,4 @@
-//! Adopts a pod's flavors into the catalog, and makes the pod follow it.
+//! Adopts a pod's flavors into the catalog, and gives the pod what is set there.
 
 mod plan;
 
@@ -7,57 +7,113 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::flavor;
+use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
 use trefoil_pods::{Error, Method};
 use trefoil_store::table::compute::{Flavor, FlavorCopy, Size};
-use trefoil_store::value::{Json, Timestamp};
+use trefoil_store::value::{Holding, Json, Timestamp};
 
 use crate::JobError;
 use crate::run::Run;
 use crate::service::PodService;
-use plan::{Step, is_obsolete, plan};
+use plan::{Step, adjustments, counterpart, is_obsolete};
 
 pub(super) async fn reconcile(run: &Run, nova: &PodService) -> Result<(), JobError> {
     let (pod, mut in_pod) = (run.pod.id, observe(nova).await?);
-    run.write(async |op| Ok(flavor::adopt(&op.tx, pod, &in_pod).await?)).await?;
-    let catalog = flavor::all(run.db()).await?;
-
-    // Deletions go first, since they free names.
-    for wanted in &catalog {
-        let obsolete = |seen: &Flavor| seen.id == wanted.id && is_obsolete(wanted, seen, pod);
-        if let Some(at) = in_pod.iter().position(obsolete) {
-            nova.delete(&["flavors", &in_pod.remove(at).id], &[]).await?;
+    run.write(async |op| Ok(flavor::forget_unregistered_pods(&op.tx).await?)).await?;
+    // Deletions go first, the operator's and then the top's, since they free names and ids.
+    for known in &flavor::all(run.db()).await? {
+        let is_there = matches!(counterpart(known, &in_pod), Ok(Some(_)));
+        if !known.deleted && !is_there && provenance::is_pods_own(known, pod) {
+            record(run, known, Some(FlavorCopy::Barred(WITHDRAWN.into())), Report::Absent).await?;
         }
     }
-    for wanted in &catalog {
-        let copy = match plan(wanted, &in_pod) {
-            _ if wanted.deleted => None,
-            Ok(steps) => Some(apply(nova, wanted, &steps).await?),
-            Err(reason) => Some(FlavorCopy::Barred(reason.into())),
-        };
-        if wanted.copies.get(&pod) != copy.as_ref() {
-            if let Some(FlavorCopy::Barred(reason)) = &copy {
-                tracing::warn!(flavor = wanted.id, reason, "a pod cannot have a flavor");
-            }
-            run.write(async |op| {
-                Ok(flavor::record_copy(&op.tx, &wanted.id, pod, copy.clone()).await?)
-            })
-            .await?;
+    for known in &flavor::all(run.db()).await? {
+        if let Some(at) = in_pod.iter().position(|seen| is_obsolete(known, seen, pod)) {
+            nova.delete(&["flavors", &in_pod.remove(at).id], &[]).await?;
+        }
+        if known.deleted || known.provenance.pods.get(&pod) == Some(&Holding::Obsolete) {
+            record(run, known, None, Report::Absent).await?;
+        }
+    }
+    run.write(async |op| Ok(flavor::adopt(&op.tx, pod, &in_pod).await?)).await?;
+
+    for wanted in flavor::all(run.db()).await?.iter().filter(|it| !it.deleted) {
+        match counterpart(wanted, &in_pod) {
+            Ok(Some(seen)) => follow(run, nova, wanted, seen).await?,
+            _ if provenance::is_pods_own(wanted, pod) => {}
+            Ok(None) => create(run, nova, wanted).await?,
+            Err(reason) => bar(run, wanted, reason.into()).await?,
         }
     }
     Ok(())
 }
 
-/// One flavor that the pod will not have must not hold up the others, nor the boots that use them.
-async fn apply(nova: &PodService, flavor: &Flavor, steps: &[Step]) -> Result<FlavorCopy, Error> {
+async fn create(run: &Run, nova: &PodService, wanted: &Flavor) -> Result<(), JobError> {
+    // This comes first, or after a lost reply the copy would be taken for the operator's.
+    let wanted = &record(run, wanted, None, Report::Asked).await?;
+    if let Some(refusal) = apply(nova, wanted, &[Step::Create]).await? {
+        return bar(run, wanted, refusal).await;
+    }
+    let (extra_specs, projects) = Default::default();
+    follow(run, nova, wanted, &Flavor { extra_specs, projects, ..wanted.clone() }).await
+}
+
+async fn follow(
+    run: &Run,
+    nova: &PodService,
+    wanted: &Flavor,
+    seen: &Flavor,
+) -> Result<(), JobError> {
+    let has = provenance::wanted_in(wanted, run.pod.id, seen.attributes(), run.is_behind());
+    let mut target = seen.clone();
+    target.set_attributes(&has);
+    let (copy, has, given) = match apply(nova, &target, &adjustments(&target, seen)).await? {
+        None => (FlavorCopy::Ours, has, Some(wanted.attributes())),
+        Some(refusal) => (FlavorCopy::Barred(refusal), seen.attributes(), None),
+    };
+    record(run, wanted, Some(copy), Report::Present { has, given }).await.map(drop)
+}
+
+async fn bar(run: &Run, wanted: &Flavor, reason: String) -> Result<(), JobError> {
+    record(run, wanted, Some(FlavorCopy::Barred(reason)), Report::Absent).await.map(drop)
+}
+
+/// Returns the flavor as the catalog has it afterwards.
+async fn record(
+    run: &Run,
+    known: &Flavor,
+    copy: Option<FlavorCopy>,
+    report: Report,
+) -> Result<Flavor, JobError> {
+    let (pod, mut noted) = (run.pod.id, known.clone());
+    flavor::note(&mut noted, pod, copy.clone(), &report);
+    if noted == *known {
+        return Ok(noted);
+    }
+    if let Some(FlavorCopy::Barred(reason)) = &copy {
+        tracing::warn!(flavor = known.id, reason, "a pod cannot have a flavor");
+    }
+    let written = run.write(async |op| {
+        Ok(flavor::record_copy(&op.tx, &known.id, pod, copy.clone(), &report).await?)
+    });
+    Ok(written.await?.unwrap_or(noted))
+}
+
+/// Returns the pod's refusal, if any: one flavor must not hold up the others, nor their boots.
+async fn apply(
+    nova: &PodService,
+    flavor: &Flavor,
+    steps: &[Step],
+) -> Result<Option<String>, Error> {
     for step in steps {
         match take(nova, flavor, step).await {
             // Such as a project that Keystone does not know, and that cannot miss its access.
             Err(error) if is_invalid(&error) && matches!(step, Step::Grant(_)) => {}
-            Err(error) if is_invalid(&error) => return Ok(FlavorCopy::Barred(error.to_string())),
+            Err(error) if is_invalid(&error) => return Ok(Some(error.to_string())),
             outcome => outcome?,
         }
     }
-    Ok(FlavorCopy::Ours)
+    Ok(None)
 }
 
 fn is_invalid(error: &Error) -> bool {
@@ -156,6 +212,7 @@ async fn observe(nova: &PodService) -> Result<Vec<Flavor>, Error> {
             extra_specs: Json(seen.extra_specs),
             projects: Json(access.into_iter().flatten().map(|access| access.tenant_id).collect()),
             copies: Json::default(),
+            provenance: Json::default(),
             deleted: false,
             created_at: Timestamp::now(),
         });

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use trefoil_plugin::compute::flavor::is_namesake;
-use trefoil_store::table::compute::{Flavor, FlavorCopy, Size};
-use trefoil_store::value::PodId;
+use trefoil_plugin::compute::flavor::{is_namesake, pods_to_clear};
+use trefoil_store::table::compute::{Flavor, Size};
+use trefoil_store::value::{Holding, PodId};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
@@ -16,31 +16,28 @@ pub(super) enum Step {
     Revoke(String),
 }
 
-/// Whether the pod's flavor of the same id has to go. A flavor's name and size cannot be changed.
-pub(super) fn is_obsolete(wanted: &Flavor, seen: &Flavor, pod: PodId) -> bool {
-    let is_alike = is_alike(wanted, seen);
-    let is_ours = is_alike || wanted.copies.get(&pod) == Some(&FlavorCopy::Ours);
-    is_ours && (wanted.deleted || !is_alike)
+/// Whether `seen` is a flavor that has been deleted at the top.
+pub(super) fn is_obsolete(known: &Flavor, seen: &Flavor, pod: PodId) -> bool {
+    let is_deleted = known.deleted && is_alike(known, seen) && pods_to_clear(known).contains(&pod);
+    let is_replaced = known.provenance.pods.get(&pod) == Some(&Holding::Obsolete);
+    known.id == seen.id && (is_deleted || is_replaced)
 }
 
-/// The steps for a flavor of the catalog once the obsolete ones have gone, or why there are none.
-/// A flavor that is the pod's own is never touched.
-pub(super) fn plan(wanted: &Flavor, in_pod: &[Flavor]) -> Result<Vec<Step>, &'static str> {
-    let Some(seen) = in_pod.iter().find(|seen| seen.id == wanted.id) else {
-        if in_pod.iter().any(|seen| is_namesake(seen, wanted)) {
-            return Err("the pod has another flavor of that name");
+/// The pod's flavor that stands for `wanted`, if there is one, or why none can.
+pub(super) fn counterpart<'a>(
+    wanted: &Flavor,
+    in_pod: &'a [Flavor],
+) -> Result<Option<&'a Flavor>, &'static str> {
+    match in_pod.iter().find(|seen| seen.id == wanted.id) {
+        Some(seen) if !is_alike(wanted, seen) => Err("the pod has another flavor with that id"),
+        None if in_pod.iter().any(|seen| is_namesake(seen, wanted)) => {
+            Err("the pod has another flavor of that name")
         }
-        let (extra_specs, projects) = Default::default();
-        let new = Flavor { extra_specs, projects, ..wanted.clone() };
-        return Ok([Step::Create].into_iter().chain(adjustments(wanted, &new)).collect());
-    };
-    match is_alike(wanted, seen) {
-        true => Ok(adjustments(wanted, seen)),
-        false => Err("the pod has another flavor with that id"),
+        seen => Ok(seen),
     }
 }
 
-fn adjustments(wanted: &Flavor, seen: &Flavor) -> Vec<Step> {
+pub(super) fn adjustments(wanted: &Flavor, seen: &Flavor) -> Vec<Step> {
     let mut steps =
         Vec::from_iter((wanted.description != seen.description).then_some(Step::Describe));
     let stale = seen.extra_specs.keys().filter(|&key| !wanted.extra_specs.contains_key(key));

@@ -1,15 +1,15 @@
-//! Adopts a pod's volume types into the catalog, and makes the pod follow it.
+//! Adopts a pod's volume types into the catalog, and gives the pod what is set there.
 
 mod plan;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
 use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
 use trefoil_pods::{Error, Method};
 use trefoil_store::table::volume::{TypeCopy, VolumeType};
 use trefoil_store::value::{Json, Text};
 
-use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
 use crate::service::PodService;
@@ -21,6 +21,7 @@ pub(super) async fn reconcile(run: &Run) -> Result<()> {
     let default: Option<PodType> = cinder.show(&["types", "default"], "volume_type").await?;
     let pod = Follower { run, cinder, default_id: default.map(|it| it.id) };
 
+    run.write(async |op| Ok(catalog::forget_unregistered_pods(&op.tx).await?)).await?;
     let known = catalog::all(run.db()).await?;
     for seen in &in_pod {
         let is_known = |it: &VolumeType| {
@@ -34,13 +35,15 @@ pub(super) async fn reconcile(run: &Run) -> Result<()> {
     // Deletions go first, since they free names.
     types.sort_by_key(|it| !it.deleted);
     for wanted in &types {
-        let copy = match counterpart(wanted, &types, run.pod.id, &in_pod).map(Option::<&_>::cloned)
-        {
-            Ok(None) if wanted.deleted => None,
-            Ok(seen) => pod.follow(wanted, seen, &mut in_pod).await?,
-            Err(reason) => Some(barred(wanted, reason.into())),
-        };
-        pod.record(wanted, copy).await?;
+        match counterpart(wanted, &types, run.pod.id, &in_pod).map(Option::<&_>::cloned) {
+            Ok(Some(seen)) => pod.follow(wanted, seen, &mut in_pod).await?,
+            Ok(None) if wanted.deleted => drop(pod.record(wanted, None, Report::Absent).await?),
+            _ if provenance::is_pods_own(wanted, run.pod.id) => {
+                pod.bar(wanted, WITHDRAWN.into()).await?;
+            }
+            Ok(None) => pod.create(wanted, &mut in_pod).await?,
+            Err(reason) => pod.bar(wanted, reason.into()).await?,
+        }
     }
     Ok(())
 }
@@ -72,14 +75,11 @@ impl Follower<'_> {
         let encryption = self.cinder.request(Method::GET, &["types", &seen.id, "encryption"]);
         let is_encrypted = encryption.json::<Value>().await?.get("provider").is_some();
         let specs = seen.extra_specs.clone().into_iter().filter(|(key, _)| key != ZONES_SPEC);
-        let (pod, blank) = (self.run.pod.id, catalog::blank(&seen.name));
+        let (pod, blank) = (self.run.pod.id, seen.described());
         let found = &VolumeType {
             id: seen.id.parse().map_or(blank.id, Text),
-            description: seen.description.clone(),
-            is_public: seen.is_public,
             is_portable: !is_encrypted && seen.qos_specs_id.is_none(),
             extra_specs: Json(specs.map(|(key, value)| (key, value.unwrap_or_default())).collect()),
-            projects: Json(seen.projects.clone()),
             copies: Json([(pod, self.copy(seen))].into()),
             ..blank
         };
@@ -92,39 +92,36 @@ impl Follower<'_> {
     async fn follow(
         &self,
         wanted: &VolumeType,
-        seen: Option<PodType>,
+        mut seen: PodType,
         in_pod: &mut Vec<PodType>,
-    ) -> Result<Option<TypeCopy>> {
-        let mut seen = match seen {
-            Some(seen) => seen,
-            None => match self.create(wanted).await {
-                Err(JobError::Pod(error)) if is_invalid(&error) => {
-                    return Ok(Some(barred(wanted, error.to_string())));
-                }
-                created => created?,
-            },
-        };
+    ) -> Result<()> {
         in_pod.retain(|it| it.id != seen.id);
+        let (had, mut target) = (seen.described().attributes(), wanted.clone());
+        let has = provenance::wanted_in(wanted, self.run.pod.id, had.clone(), self.run.is_behind());
+        target.set_attributes(&has);
         let outcome = match wanted.deleted {
             true => self.cinder.delete(&["types", &seen.id], &[]).await,
-            false => self.apply(wanted, &mut seen).await,
+            false => self.apply(&target, &mut seen).await,
         };
-        let obstacle = match outcome {
-            Ok(()) if wanted.deleted => return Ok(None),
-            Ok(()) => None,
+        let (obstacle, report) = match outcome {
+            Ok(()) if wanted.deleted => {
+                return self.record(wanted, None, Report::Absent).await.map(drop);
+            }
+            Ok(()) => (None, Report::Present { has, given: Some(wanted.attributes()) }),
             Err(error) if is_invalid(&error) => {
-                Some(error.to_string().replace(&seen.id, &seen.name))
+                let obstacle = error.to_string().replace(&seen.id, &seen.name);
+                (Some(obstacle), Report::Present { has: had, given: None })
             }
             Err(error) => return Err(error.into()),
         };
         let copy = TypeCopy { obstacle, ..self.copy(&seen) };
         in_pod.push(seen);
-        Ok(Some(copy))
+        self.record(wanted, Some(copy), report).await.map(drop)
     }
 
-    async fn create(&self, wanted: &VolumeType) -> Result<PodType> {
+    async fn create(&self, wanted: &VolumeType, in_pod: &mut Vec<PodType>) -> Result<()> {
         let asked = TypeCopy { name: wanted.name.clone(), ..TypeCopy::default() };
-        self.record(wanted, Some(asked)).await?;
+        let recorded = &self.record(wanted, Some(asked), Report::Asked).await?;
         let mut specs = wanted.extra_specs.0.clone();
         specs.remove(ZONES_SPEC);
         let body = json!({ "volume_type": {
@@ -133,8 +130,10 @@ impl Follower<'_> {
             "extra_specs": specs,
             "os-volume-type-access:is_public": wanted.is_public,
         }});
-        let reply = self.cinder.request(Method::POST, &["types"]).body(&body).send().await?;
-        Ok(reply.open("volume_type")?)
+        match self.cinder.request(Method::POST, &["types"]).body(&body).send().await {
+            Err(error) if is_invalid(&error) => self.bar(recorded, error.to_string()).await,
+            reply => self.follow(recorded, reply?.open("volume_type")?, in_pod).await,
+        }
     }
 
     async fn apply(&self, wanted: &VolumeType, seen: &mut PodType) -> Result<(), Error> {
@@ -180,22 +179,29 @@ impl Follower<'_> {
         }
     }
 
-    async fn record(&self, wanted: &VolumeType, copy: Option<TypeCopy>) -> Result<()> {
-        let (pod, copy) = (self.run.pod.id, &copy);
-        // A refused creation must replace the note that it was asked for.
-        let is_settled = copy.as_ref().is_none_or(|copy| copy.id.is_some());
-        if is_settled && wanted.copies.get(&pod) == copy.as_ref() {
-            return Ok(());
+    async fn bar(&self, wanted: &VolumeType, reason: String) -> Result<()> {
+        let (name, obstacle) = (wanted.name.clone(), Some(reason));
+        let copy = TypeCopy { name, obstacle, ..TypeCopy::default() };
+        self.record(wanted, Some(copy), Report::Absent).await.map(drop)
+    }
+
+    /// Returns the type as the catalog has it afterwards.
+    async fn record(
+        &self,
+        known: &VolumeType,
+        copy: Option<TypeCopy>,
+        report: Report,
+    ) -> Result<VolumeType> {
+        let (pod, copy, report, mut noted) = (self.run.pod.id, &copy, &report, known.clone());
+        catalog::note(&mut noted, pod, copy.clone(), report);
+        if noted == *known {
+            return Ok(noted);
         }
         let record = |op: trefoil_plugin::Operation| async move {
-            Ok(catalog::record_copy(&op.tx, *wanted.id, pod, copy.clone()).await?)
+            Ok(catalog::record_copy(&op.tx, *known.id, pod, copy.clone(), report).await?)
         };
-        self.run.write(record).await
+        Ok(self.run.write(record).await?.unwrap_or(noted))
     }
-}
-
-fn barred(wanted: &VolumeType, reason: String) -> TypeCopy {
-    TypeCopy { name: wanted.name.clone(), obstacle: Some(reason), ..TypeCopy::default() }
 }
 
 fn is_invalid(error: &Error) -> bool {

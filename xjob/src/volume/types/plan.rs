@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use trefoil_plugin::volume::catalog::{ZONES_SPEC, is_named};
+use trefoil_plugin::volume::catalog::{ZONES_SPEC, blank, is_named};
 use trefoil_store::table::volume::VolumeType;
-use trefoil_store::value::PodId;
+use trefoil_store::value::{Json, PodId};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub(super) struct PodType {
@@ -18,6 +18,18 @@ pub(super) struct PodType {
     pub(super) qos_specs_id: Option<String>,
     #[serde(skip)]
     pub(super) projects: BTreeSet<String>,
+}
+
+impl PodType {
+    /// A new type with this one's name, description and access.
+    pub(super) fn described(&self) -> VolumeType {
+        VolumeType {
+            description: self.description.clone(),
+            is_public: self.is_public,
+            projects: Json(self.projects.clone()),
+            ..blank(&self.name)
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -88,8 +100,6 @@ pub(super) fn plan(wanted: &VolumeType, seen: &PodType) -> Vec<Step> {
 
 #[cfg(test)]
 mod tests {
-    use trefoil_plugin::volume::catalog::blank;
-
     use super::*;
 
     fn in_pod(name: &str, specs: &[(&str, &str)]) -> PodType {
