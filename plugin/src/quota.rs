@@ -1,16 +1,21 @@
 //! Neutron's quotas. A project has one limit over all pods.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter};
 use trefoil_store::table::{
     Quota, floating_ip, network, policy, port, quota, router, rule, security_group, subnet,
     subnet_pool,
 };
-use trefoil_store::value::{PortRole, QuotaResource};
+use trefoil_store::value::{PortRole, QuotaResource, QuotaService};
 use trefoil_store::{Db, Written};
 
+use crate::pod_quota::Caps;
 use crate::{Caller, Error, Operation, Plugin, Result, Settings};
+
+/// The code of a refusal for want of quota.
+pub const OVER_QUOTA: &str = "OverQuota";
 
 /// A negative limit means none.
 pub type Limits = BTreeMap<QuotaResource, i64>;
@@ -44,10 +49,10 @@ impl Plugin {
         caller.require_admin("list quotas")?;
         let mut projects = BTreeMap::new();
         for row in quota::Entity::find().all(self.db()).await? {
-            let limits = projects.entry(row.project_id);
-            limits
-                .or_insert_with(|| self.settings.quotas.clone())
-                .insert(row.resource, row.maximum);
+            if let Entry::Vacant(entry) = projects.entry(row.project_id) {
+                let limits = limits(self.db(), self.settings(), entry.key()).await?;
+                entry.insert(limits);
+            }
         }
         Ok(projects)
     }
@@ -116,7 +121,7 @@ impl Operation {
     ) -> Result<()> {
         if self.room(project_id, resource).await?.is_some_and(|room| room < count) {
             let message = format!("Quota exceeded for resources: ['{resource}'].");
-            return Err(Error::conflict("OverQuota", message));
+            return Err(Error::conflict(OVER_QUOTA, message));
         }
         Ok(())
     }
@@ -128,8 +133,16 @@ impl Operation {
         resource: QuotaResource,
     ) -> Result<Option<u64>> {
         self.lock_project(project_id).await?;
-        let limits = limits(self.db(), &self.settings, project_id).await?;
-        Ok(match limits.get(&resource).map(|&limit| u64::try_from(limit)) {
+        let own = quota::Entity::find_by_id((project_id.into(), resource)).one(self.db()).await?;
+        let limit = match (own, self.settings.quotas.get(&resource)) {
+            (Some(own), _) => Some(own.maximum),
+            (None, Some(&default @ 0..)) => {
+                let caps = Caps::of(self.db(), QuotaService::Network, project_id).await?;
+                Some(caps.total(resource.as_str(), default))
+            }
+            (None, _) => None,
+        };
+        Ok(match limit.map(u64::try_from) {
             Some(Ok(limit)) => {
                 Some(limit.saturating_sub(used(self.db(), project_id, resource).await?))
             }
@@ -142,7 +155,7 @@ fn exceeds(count: u64, limit: i64) -> bool {
     u64::try_from(limit).is_ok_and(|limit| count > limit)
 }
 
-fn check_reading(caller: &Caller, project_id: &str) -> Result<()> {
+pub fn check_reading(caller: &Caller, project_id: &str) -> Result<()> {
     caller.require_reader()?;
     if caller.speaks_for(project_id) {
         return Ok(());
@@ -153,7 +166,9 @@ fn check_reading(caller: &Caller, project_id: &str) -> Result<()> {
 async fn limits(db: &Db, settings: &Settings, project_id: &str) -> Result<Limits> {
     let own = quota::Entity::find().filter(quota::Column::ProjectId.eq(project_id)).all(db).await?;
     let own = own.into_iter().map(|row| (row.resource, row.maximum));
-    Ok(settings.quotas.clone().into_iter().chain(own).collect())
+    let caps = Caps::of(db, QuotaService::Network, project_id).await?;
+    let rest = settings.quotas.iter().map(|(&it, &default)| (it, caps.total(it.as_str(), default)));
+    Ok(rest.chain(own).collect())
 }
 
 async fn used(db: &Db, project_id: &str, resource: QuotaResource) -> Result<u64> {

@@ -13,6 +13,7 @@ mod l2gw;
 mod monitoring;
 mod network;
 mod operator;
+mod pod_operator;
 mod programs;
 mod resilience;
 mod routed;

@@ -24,6 +24,7 @@ const POD_WIDE: &[JobKind] = &[
     JobKind::Volume,
     JobKind::GatewayWatch,
     JobKind::Orphans,
+    JobKind::Quotas,
 ];
 const PAGE: u64 = 500;
 /// Between two copies' turns, so that a pod gets a trickle of calls and not a burst.

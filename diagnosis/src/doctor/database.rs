@@ -5,7 +5,9 @@ use secrecy::ExposeSecret;
 use trefoil_plugin::compute::flavor;
 use trefoil_plugin::zone;
 use trefoil_store::table::compute::Flavor;
-use trefoil_store::table::{Connection, Gateway, JobRecord, Pod, connection, gateway, job};
+use trefoil_store::table::{
+    Connection, Gateway, JobRecord, Pod, PodQuota, connection, gateway, job, pod_quota,
+};
 use trefoil_store::{OpenError, Store};
 
 use super::Setup;
@@ -19,6 +21,7 @@ pub(super) struct Records {
     pub(super) gateways: Vec<Gateway>,
     pub(super) connections: Vec<Connection>,
     pub(super) flavors: Vec<Flavor>,
+    pub(super) pod_quotas: Vec<PodQuota>,
     pub(super) failing: Vec<JobRecord>,
 }
 
@@ -65,6 +68,7 @@ async fn records(store: &Store) -> trefoil_plugin::Result<Records> {
         gateways,
         connections: connection::Entity::find().all(db).await?,
         flavors: flavor::all(db).await?,
+        pod_quotas: pod_quota::Entity::find().all(db).await?,
         failing: job::Entity::find().filter(job::Column::Failures.gt(0)).all(db).await?,
     })
 }

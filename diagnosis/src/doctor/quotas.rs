@@ -6,8 +6,10 @@ use std::fmt;
 use futures::future::join_all;
 use serde_json::Value;
 use trefoil_plugin::compute::quota::{has_project_limits, unified_name};
+use trefoil_plugin::pod_quota::is_below;
 use trefoil_pods::{Error, Service};
 use trefoil_store::table::compute::Limited;
+use trefoil_store::value::QuotaService;
 
 use super::checked_pod::CheckedPod;
 use crate::Finding;
@@ -44,7 +46,6 @@ async fn compare(checked: &CheckedPod<'_>, check: &Check) -> Result<Vec<Finding>
         return Ok(vec![check.unchecked("no service has answered")]);
     }
     let (fixed, raisable) = sort_out(checked, answers.concat()).await?;
-    let raise = "Set pods.raise_quotas = true, or raise";
     let mut findings = vec![match listed(raisable) {
         lower if lower.is_empty() && !fixed.is_empty() => {
             check.ok("the pod's other defaults suffice")
@@ -55,7 +56,7 @@ async fn compare(checked: &CheckedPod<'_>, check: &Check) -> Result<Vec<Finding>
         }
         lower => check.warning(
             format!("the pod's defaults are below the top's: {lower}"),
-            format!("{raise} them in the pod."),
+            "Set pods.raise_quotas = true, or raise them in the pod.",
         ),
     }];
     if !fixed.is_empty() {
@@ -64,19 +65,35 @@ async fn compare(checked: &CheckedPod<'_>, check: &Check) -> Result<Vec<Finding>
             format!("Raise or create them with `openstack registered limit` in region {}.", checked.pod.region_name),
         ));
     }
-    if let Some(neutron) = checked.client(Service::Network).filter(|_| !setup.raises_quotas) {
+    if let Some(neutron) = checked.client(Service::Network) {
         let details: Value = neutron.get(&["quotas", project, "details"]).json().await?;
-        let full = listed(OWN.into_iter().filter(|&name| is_full(&details["quota"][name])));
+        let defaults: Value = neutron.get(&["quotas", project, "default"]).json().await?;
+        let is_stuck = |&name: &&str| {
+            let usage = &details["quota"][name];
+            let is_default = usage["limit"] == defaults["quota"][name];
+            let is_raisable = is_default || is_trefoils(checked, project, name, &usage["limit"]);
+            is_full(usage) && !(setup.raises_quotas && is_raisable)
+        };
+        let full = listed(OWN.into_iter().filter(is_stuck));
         if !full.is_empty() {
             findings.push(check.failed(
                 format!(
                     "the service project has no {full} left, so no further network can be joined"
                 ),
-                format!("{raise} the quotas of project {} in the pod.", identity.project_name),
+                format!("Raise the quotas of project {} in the pod.", identity.project_name),
             ));
         }
     }
     Ok(findings)
+}
+
+/// Whether trefoil has set this limit of Neutron's, and so would raise it again.
+fn is_trefoils(checked: &CheckedPod<'_>, project_id: &str, name: &str, limit: &Value) -> bool {
+    let key = (checked.pod.id, QuotaService::Network, project_id);
+    let mut rows = checked.records.pod_quotas.iter();
+    rows.find(|row| (row.pod_id, row.service, &*row.project_id) == key).is_some_and(|row| {
+        row.is_inherited || row.raised.get(name).into_iter().flatten().any(|it| *limit == *it)
+    })
 }
 
 /// Parts what a Nova with unified limits lets nobody raise for one project from all the rest.
@@ -91,7 +108,7 @@ async fn sort_out(
     let registered = checked.cloud.registered_limits(&checked.pod.region_name).await?;
     let is_registered = |quota| registered.iter().any(|it| it.resource_name == unified_name(quota));
     let is_unified = Limited::ALL.iter().any(|&quota| is_registered(quota))
-        || lower.iter().any(|it| it.name == Limited::MetadataItems.as_str() && it.own == 0);
+        || lower.iter().any(|it| is_metadata(&it.name) && it.own == 0);
     let is_fixed = |quota| is_unified && !(has_project_limits(quota) && is_registered(quota));
     Ok(lower.into_iter().partition(|it| it.name.parse::<Limited>().is_ok_and(is_fixed)))
 }
@@ -107,17 +124,24 @@ struct Lower {
 impl fmt::Display for Lower {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let top = if self.top < 0 { "unlimited".into() } else { self.top.to_string() };
-        write!(formatter, "{} {} < {top}", self.name, self.own)
+        let marker =
+            if is_metadata(&self.name) && self.top >= 0 { " + 1 for the marker" } else { "" };
+        write!(formatter, "{} {} < {top}{marker}", self.name, self.own)
     }
 }
 
 /// A negative limit is none.
 fn lower(tops: &BTreeMap<String, i64>, pods: &Value) -> Vec<Lower> {
     let lower = tops.iter().filter_map(|(name, &top)| {
-        let own = pods[name].as_i64().filter(|&own| own >= 0 && (top < 0 || own < top))?;
+        let needed = top + i64::from(is_metadata(name) && top >= 0);
+        let own = pods[name].as_i64().filter(|&own| is_below(own, needed))?;
         Some(Lower { name: name.clone(), own, top })
     });
     lower.collect()
+}
+
+fn is_metadata(name: &str) -> bool {
+    name == Limited::MetadataItems.as_str()
 }
 
 fn is_full(usage: &Value) -> bool {

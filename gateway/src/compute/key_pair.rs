@@ -72,8 +72,13 @@ async fn create(call: &Call) -> Outcome {
         None | Some("") => &caller.user_id,
         Some(_) => fields.name("user_id")?,
     };
-    let limits = quota::limits(call, call.project_id()).await?;
-    key_pair::check_new(plugin.db(), &caller, &limits, user_id, name).await?;
+    let check = |limits| {
+        let caller = &caller;
+        async move {
+            key_pair::check_new(plugin.db(), caller, &limits, user_id, name).await.map(|()| limits)
+        }
+    };
+    let limits = quota::admit(call, call.project_id(), check).await?;
 
     let mut answer = call.ask_any(|pod| async move { examine(call, &pod, user_id).await }).await?;
     let made = Fields::open(&answer.body, "keypair")?;

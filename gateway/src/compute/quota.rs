@@ -2,8 +2,11 @@
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
+use trefoil_plugin::Error;
 use trefoil_plugin::compute::quota::{self, Amounts};
+use trefoil_plugin::quota::OVER_QUOTA;
 use trefoil_store::table::compute::Limited;
+use trefoil_store::value::QuotaService;
 
 use super::check_query;
 use crate::relay::{Answer, Call, Fault, Fields, Outcome};
@@ -36,15 +39,40 @@ const LIMIT_NAMES: [(&str, &str, Option<&str>); 12] = [
     ("injected_file_content_bytes", "maxPersonalitySize", None),
 ];
 
-pub(super) async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {
-    Ok(quota::limits(call.app.plugin.db(), &call.app.config.compute.quotas, project_id).await?)
+/// With the pods' caps as they were last read.
+pub(super) async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Error> {
+    quota::limits(call.app.plugin.db(), &call.app.config.compute.quotas, project_id).await
+}
+
+async fn current_limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {
+    call.app.jobs.read_caps(QuotaService::Compute, project_id).await?;
+    Ok(limits(call, project_id).await?)
+}
+
+/// Runs `work` under the project's limits. A pod's operator may have given the project more, so
+/// no refusal stands before the pods have been asked.
+pub(super) async fn admit<T, F>(
+    call: &Call,
+    project_id: &str,
+    work: impl Fn(Amounts) -> F,
+) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let service = match work(limits(call, project_id).await?).await {
+        Err(Error::Forbidden(why)) if why.code == OVER_QUOTA => QuotaService::Compute,
+        Err(Error::Conflict(why)) if why.code == OVER_QUOTA => QuotaService::Network,
+        outcome => return outcome,
+    };
+    call.app.jobs.read_caps(service, project_id).await?;
+    work(limits(call, project_id).await?).await
 }
 
 pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outcome {
     check_query(call, &["user_id"])?;
     check_access(call, project_id)?;
     let mut set = match (call.method.as_str(), path) {
-        ("GET", []) => plain(call, &limits(call, project_id).await?),
+        ("GET", []) => plain(call, &current_limits(call, project_id).await?),
         ("GET", ["defaults"]) => plain(call, &call.app.config.compute.quotas),
         ("GET", ["detail"]) => detailed(call, project_id).await?,
         ("PUT" | "DELETE", []) if call.query.get("user_id").is_some() => {
@@ -104,7 +132,8 @@ async fn update(call: &Call, project_id: &str) -> Outcome {
     }
     let force = fields.boolean("force")?.unwrap_or(false);
     quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted, force).await?;
-    Ok(Answer::ok(json!({ "quota_set": plain(call, &limits(call, project_id).await?) })))
+    let now = limits(call, project_id).await.map_err(|error| Fault::from(error).after_sending())?;
+    Ok(Answer::ok(json!({ "quota_set": plain(call, &now) })))
 }
 
 fn retired(call: &Call) -> impl Iterator<Item = (&'static str, i64)> {
@@ -123,5 +152,5 @@ async fn detailed(call: &Call, project_id: &str) -> Result<Map<String, Value>, F
         let in_use = name.parse().map_or(0, |resource| used.get(resource));
         (name, json!({ "limit": limit, "in_use": in_use, "reserved": 0 }))
     };
-    Ok(plain(call, &limits(call, project_id).await?).into_iter().map(detail).collect())
+    Ok(plain(call, &current_limits(call, project_id).await?).into_iter().map(detail).collect())
 }

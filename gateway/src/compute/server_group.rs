@@ -4,7 +4,7 @@ use axum::http::{Method, StatusCode};
 use serde_json::{Value, json};
 use trefoil_plugin::compute::{copy, server_group};
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{CopyKind, GroupPolicy, PodCopy, ServerGroup};
+use trefoil_store::table::compute::{Boot, CopyKind, GroupPolicy, PodCopy, ServerGroup};
 use trefoil_store::value::{Text, Timestamp};
 use uuid::Uuid;
 
@@ -20,9 +20,11 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
         ("GET", []) => return list(call).await,
         ("GET", [id]) => server_group::show(plugin.db(), &caller, id).await?,
         ("POST", []) => {
-            let (new, limits) = (read_new(call)?, quota::limits(call, call.project_id()).await?);
-            server_group::create(plugin, &caller, &limits, &new).await?;
-            new
+            let (caller, new) = (&caller, &read_new(call)?);
+            let create =
+                |limits| async move { server_group::create(plugin, caller, &limits, new).await };
+            quota::admit(call, call.project_id(), create).await?;
+            return Ok(Answer::ok(json!({ "server_group": with_members(call, new, &[]) })));
         }
         ("DELETE", [id]) => {
             call.app.jobs.hasten(&server_group::delete(plugin, &caller, id).await?.jobs).await;
@@ -121,6 +123,10 @@ pub(super) async fn realise(call: &Call, pod: &Pod, group: &ServerGroup) -> Resu
 
 async fn view(call: &Call, group: &ServerGroup) -> Result<Value, Fault> {
     let members = server_group::members(call.app.plugin.db(), group).await?;
+    Ok(with_members(call, group, &members))
+}
+
+fn with_members(call: &Call, group: &ServerGroup, members: &[Boot]) -> Value {
     let members: Vec<_> = members.iter().filter_map(|boot| Some(*boot.server_id?)).collect();
     let mut view = json!({ "id": *group.id, "name": group.name, "members": members });
     if call.since(64) {
@@ -134,7 +140,7 @@ async fn view(call: &Call, group: &ServerGroup) -> Result<Value, Fault> {
         view["project_id"] = json!(group.project_id);
         view["user_id"] = json!(group.user_id);
     }
-    Ok(view)
+    view
 }
 
 fn rules(group: &ServerGroup) -> Value {

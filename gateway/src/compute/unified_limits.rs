@@ -8,6 +8,7 @@ use trefoil_plugin::zone;
 use trefoil_pods::{ProjectLimit, RegisteredLimit};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Limited;
+use trefoil_store::value::QuotaService;
 
 use super::quota;
 use crate::relay::{Call, Fault};
@@ -55,6 +56,8 @@ pub(super) async fn lift(
     project_id: &str,
     excesses: &[Excess],
 ) -> Result<(), Fault> {
+    // First, since a cap that has gone no longer counts towards the top's quota.
+    let in_pod = call.app.jobs.pod_limits(pod, QuotaService::Compute, project_id).await?;
     let tops = quota::limits(call, project_id).await?;
     let mut wanted = Vec::new();
     for excess in excesses {
@@ -90,6 +93,10 @@ pub(super) async fn lift(
         }
     }
     for (excess, step) in steps {
+        let (Step::Create(_, top) | Step::Change(_, top)) = step;
+        in_pod
+            .note_raise(&excess.quota().map(|it| (it.to_string(), top)).into_iter().collect())
+            .await?;
         let outcome = match step {
             Step::Create(default, top) => cloud.create_limit(default, project_id, top).await,
             Step::Change(limit, top) => cloud.change_limit(limit, top).await,

@@ -4,8 +4,8 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use trefoil_plugin::quota::Limits;
-use trefoil_store::value::QuotaResource;
+use trefoil_plugin::quota::{Limits, check_reading};
+use trefoil_store::value::{QuotaResource, QuotaService};
 
 use super::error::{NeutronError, Result};
 use super::wire::convert::{at_least, boolean, text};
@@ -34,7 +34,13 @@ fn own_project(call: &Call, word: &str) -> Json<Value> {
 }
 
 async fn show(call: Call) -> Result<Json<Value>> {
-    Ok(Json(json!({ "quota": call.app.plugin.quota(&call.caller, &project_id(&call)?).await? })))
+    Ok(Json(json!({ "quota": current_limits(&call, &project_id(&call)?).await? })))
+}
+
+async fn current_limits(call: &Call, project_id: &str) -> Result<Limits> {
+    check_reading(&call.caller, project_id)?;
+    call.app.jobs.read_caps(QuotaService::Network, project_id).await?;
+    Ok(call.app.plugin.quota(&call.caller, project_id).await?)
 }
 
 async fn default(call: Call) -> Result<Json<Value>> {
@@ -43,7 +49,7 @@ async fn default(call: Call) -> Result<Json<Value>> {
 
 async fn details(call: Call) -> Result<Json<Value>> {
     let (plugin, project_id) = (&call.app.plugin, project_id(&call)?);
-    let limits = plugin.quota(&call.caller, &project_id).await?;
+    let limits = current_limits(&call, &project_id).await?;
     let usage = plugin.quota_usage(&call.caller, &project_id).await?;
     let details = limits.iter().map(|(resource, limit)| {
         (resource.as_str(), json!({ "limit": limit, "used": usage.get(resource), "reserved": 0 }))

@@ -5,9 +5,10 @@ use serde_json::{Map, Value, json};
 use trefoil_plugin::volume::quota::{self, Amounts};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_store::table::volume::Measure;
+use trefoil_store::value::QuotaService;
 
 use super::LARGEST;
-use super::usage::recount;
+use super::usage::{recount, refresh};
 use crate::relay::{Answer, Call, Fault, Fields, Outcome};
 
 /// Clients expect these, but the top offers none of what they count.
@@ -28,7 +29,10 @@ pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outco
         ("GET", []) if call.query.flag("usage")? == Some(true) => {
             detailed(call, project_id).await?
         }
-        ("GET", []) => plain(call, &limits(call, project_id).await?).await?,
+        ("GET", []) => {
+            call.app.jobs.read_caps(QuotaService::Volume, project_id).await?;
+            plain(call, &limits(call, project_id).await?).await?
+        }
         ("GET", ["defaults"]) => plain(call, &call.app.config.volume.terms.quotas).await?,
         ("PUT", []) => return update(call, project_id).await,
         ("DELETE", []) => {
@@ -76,7 +80,8 @@ async fn update(call: &Call, project_id: &str) -> Outcome {
     }
     recount(call, Some(project_id)).await?;
     quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted).await?;
-    Ok(Answer::ok(json!({ "quota_set": plain(call, &limits(call, project_id).await?).await? })))
+    let now = async { plain(call, &limits(call, project_id).await?).await };
+    Ok(Answer::ok(json!({ "quota_set": now.await.map_err(Fault::after_sending)? })))
 }
 
 async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {
@@ -97,7 +102,7 @@ async fn plain(call: &Call, limits: &Amounts) -> Result<Map<String, Value>, Faul
 
 async fn detailed(call: &Call, project_id: &str) -> Result<Map<String, Value>, Fault> {
     call.await_first_runs(catalog::job).await?;
-    recount(call, Some(project_id)).await?;
+    refresh(call, project_id).await?;
     let limits = limits(call, project_id).await?;
     let records = record::list(call.app.plugin.db(), None, Some(project_id)).await?;
     let made = records.iter().filter(|record| record.bottom_id.is_some());

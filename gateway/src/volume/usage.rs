@@ -2,14 +2,16 @@
 
 use axum::http::StatusCode;
 use futures::future::join_all;
-use trefoil_plugin::volume::quota::OVER_QUOTA;
+use trefoil_plugin::quota::OVER_QUOTA;
 use trefoil_plugin::volume::record;
 use trefoil_plugin::{Error, Operation};
 use trefoil_store::table::Pod;
+use trefoil_store::value::QuotaService;
 
 use crate::relay::{Call, Fault};
 
-/// Runs `work`, which takes quota. Nova deletes volumes unseen, so no refusal stands before a recount.
+/// Runs `work`, which takes quota. Nova deletes volumes unseen and pods' operators set limits, so
+/// no refusal stands before the pods have been asked.
 pub(super) async fn take<T, F>(
     call: &Call,
     project_id: &str,
@@ -22,7 +24,7 @@ where
     let (plugin, caller) = (&call.app.plugin, call.user.caller());
     call.await_first_runs(record::survey_job).await?;
     match plugin.write(&caller, &work).await {
-        Err(error) if is_over(&error) => recount(call, Some(project_id)).await?,
+        Err(error) if is_over(&error) => refresh(call, project_id).await?,
         written => return Ok(written?.value),
     }
     match plugin.write(&caller, &work).await {
@@ -31,6 +33,14 @@ where
         }
         written => Ok(written?.value),
     }
+}
+
+/// Reads a project's usage and caps in the pods.
+pub(super) async fn refresh(call: &Call, project_id: &str) -> Result<(), Fault> {
+    let caps = call.app.jobs.read_caps(QuotaService::Volume, project_id);
+    let (counted, caps) = tokio::join!(recount(call, Some(project_id)), caps);
+    caps?;
+    counted
 }
 
 /// Brings the records of a project, or of all, up to date with the pods.

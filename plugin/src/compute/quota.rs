@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::compute::{Limited, Quota, boot, quota, server_group};
+use trefoil_store::value::QuotaService;
 
-use crate::{Caller, Error, Plugin, Result};
+use crate::pod_quota::Caps;
+use crate::quota::OVER_QUOTA;
+use crate::{Caller, Error, Plugin, Reason, Result};
 
 /// A number for each resource. As a limit, a negative one means none.
 #[derive(Clone, Debug, Default)]
@@ -28,11 +31,23 @@ impl Amounts {
             return Ok(());
         }
         let limit = self.get(resource);
-        Err(Error::forbidden(format!("Quota exceeded for {resource}: the limit is {limit}.")))
+        Err(exceeded(&format!("{resource}: the limit is {limit}")))
     }
 }
 
 pub async fn limits(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts> {
+    let caps = Caps::of(db, QuotaService::Compute, project_id).await?;
+    let with_caps = defaults.0.iter().map(|(&resource, &default)| match resource {
+        Limited::Instances | Limited::Cores | Limited::Ram | Limited::ServerGroups => {
+            (resource, caps.total(resource.as_str(), default))
+        }
+        _ => (resource, caps.highest(resource.as_str(), default)),
+    });
+    set_at_top(db, &Amounts(with_caps.collect()), project_id).await
+}
+
+/// The limits without regard to the pods' caps.
+pub async fn set_at_top(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts> {
     let own = quota::Entity::find().filter(quota::Column::ProjectId.eq(project_id)).all(db).await?;
     let mut limits = defaults.clone();
     limits.0.extend(own.into_iter().map(|row| (row.resource, row.maximum)));
@@ -69,8 +84,12 @@ pub(super) fn check(limits: &Amounts, used: &Amounts, wanted: &[(Limited, i64)])
     };
     match excess.map(describe).collect::<Vec<_>>() {
         excess if excess.is_empty() => Ok(()),
-        excess => Err(Error::forbidden(format!("Quota exceeded for {}.", excess.join("; for ")))),
+        excess => Err(exceeded(&excess.join("; for "))),
     }
+}
+
+fn exceeded(what: &str) -> Error {
+    Error::Forbidden(Reason::new(OVER_QUOTA, format!("Quota exceeded for {what}.")))
 }
 
 /// Without `force`, refuses a limit below what is in use.
@@ -109,6 +128,13 @@ pub async fn reset(plugin: &Plugin, caller: &Caller, project_id: &str) -> Result
         Ok(own.exec(op.db()).await?)
     });
     written.await.map(drop)
+}
+
+/// What a pod must allow so that the top's `limit` can be used up.
+pub fn needed_in_pod(resource: Limited, limit: i64) -> i64 {
+    // The marker takes a metadata item, and a scratch copy a key pair or group.
+    let is_exact = matches!(resource, Limited::Instances | Limited::Cores | Limited::Ram);
+    if limit < 0 || is_exact { limit } else { (limit + 1).min(i32::MAX.into()) }
 }
 
 /// What Keystone's limits call a quota.

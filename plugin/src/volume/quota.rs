@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::EntityTrait;
 use trefoil_store::table::volume::{Kind, Limited, Measure, Quota, Record, VolumeType, quota};
-use trefoil_store::value::Json;
+use trefoil_store::value::{Json, PodId, QuotaService};
 use trefoil_store::{Db, DbErr};
 
 use super::{catalog, record};
+use crate::pod_quota::{Caps, Limits};
+use crate::quota::OVER_QUOTA;
 use crate::{Caller, Error, Plugin, Reason, Result};
-
-/// The code of a refusal for want of quota.
-pub const OVER_QUOTA: &str = "OverQuota";
 
 /// Limits, of which a missing or negative one is none, or usage.
 #[derive(Clone, Debug, Default)]
@@ -68,7 +67,32 @@ pub fn measures(types: &[VolumeType]) -> Vec<Measure> {
     Limited::ALL.iter().copied().map(Measure::from).chain(of_types).collect()
 }
 
+/// The measures that have a `value`, under the names that `pod` has for them.
+pub async fn by_names_in(
+    db: &Db,
+    pod: PodId,
+    value: impl Fn(Measure) -> Option<i64>,
+) -> Result<Limits, DbErr> {
+    let as_in_pod = |it: VolumeType| {
+        let name = it.copies.get(&pod).filter(|copy| copy.id.is_some())?.name.clone();
+        Some(VolumeType { name, ..it })
+    };
+    let types: Vec<_> = catalog::all(db).await?.into_iter().filter_map(as_in_pod).collect();
+    Ok(measures(&types).into_iter().filter_map(|it| Some((name(it, &types), value(it)?))).collect())
+}
+
+/// No cap for one type counts: the top has no default limit there that it could lift.
 pub async fn limits(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts, DbErr> {
+    let caps = Caps::of(db, QuotaService::Volume, project_id).await?;
+    let with_caps = defaults.0.iter().map(|(&measure, &default)| match measure.resource {
+        each @ Limited::PerVolumeGigabytes => (measure, caps.highest(each.as_str(), default)),
+        all => (measure, caps.total(all.as_str(), default)),
+    });
+    set_at_top(db, &Amounts(with_caps.collect()), project_id).await
+}
+
+/// The limits without regard to the pods' caps.
+pub async fn set_at_top(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts, DbErr> {
     let own = quota::Entity::find_by_id(project_id).one(db).await?;
     let mut limits = defaults.clone();
     limits.0.extend(own.into_iter().flat_map(|row| row.limits.0));
@@ -122,7 +146,7 @@ pub async fn set(plugin: &Plugin, caller: &Caller, project_id: &str, new: &Amoun
                 return Err(Error::invalid_input(cause));
             }
         }
-        let mut own = limits(op.db(), &Amounts::default(), project_id).await?.0;
+        let mut own = set_at_top(op.db(), &Amounts::default(), project_id).await?.0;
         own.extend(&new.0);
         let row = Quota { project_id: project_id.into(), limits: Json(Vec::from_iter(own)) };
         op.tx.delete(row.clone()).await?;

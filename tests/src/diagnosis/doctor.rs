@@ -240,7 +240,9 @@ async fn unified_limits_that_cannot_be_raised_are_not_said_to_be() {
 
     let found = top.doctor(&higher).await;
 
-    assert_lines(&found, "warning", &["quotas: Pod1: *cannot raise these: key_pairs 100 < 101"]);
+    let fixed = "quotas: Pod1: *cannot raise these: key_pairs 100 < 101, \
+        metadata_items 128 < 128 + 1 for the marker";
+    assert_lines(&found, "warning", &[fixed]);
     let raised = "quotas: Pod1: trefoil raises these as needed: cores 20 < 21";
     assert!(lines(&found, "ok").contains(&raised.into()), "{found}");
 }
@@ -281,7 +283,6 @@ async fn low_quotas_matter_only_if_trefoil_may_not_raise_them() {
     let top = healthy().await;
     top.sim.pod("Pod1").use_stock_quotas();
     let neutron = top.pod_neutron("Pod1");
-    neutron.update("quotas", &top.sim.project_id("service"), json!({"port": 0})).await;
     let mut variables = vec![
         ("TREFOIL_QUOTAS__ROUTER", "11"),
         ("TREFOIL_COMPUTE__QUOTA_CORES", "21"),
@@ -291,10 +292,13 @@ async fn low_quotas_matter_only_if_trefoil_may_not_raise_them() {
     assert_lines(&found, "failed", &[]);
     assert_lines(&found, "warning", &[]);
 
-    variables.push(("TREFOIL_PODS__RAISE_QUOTAS", "false"));
+    neutron.update("quotas", &top.sim.project_id("service"), json!({"port": 0})).await;
     let found = top.doctor(&variables).await;
     assert_lines(&found, "failed", &["quotas: Pod1: the service project has no port left"]);
-    let lower = "quotas: Pod1: *router 10 < 11, cores 20 < 21, volumes 10 < 11";
+
+    variables.push(("TREFOIL_PODS__RAISE_QUOTAS", "false"));
+    let found = top.doctor(&variables).await;
+    let lower = "quotas: Pod1: *router 10 < 11, cores 20 < 21, *volumes 10 < 11";
     assert_lines(&found, "warning", &[lower]);
 }
 

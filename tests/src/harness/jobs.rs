@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sea_orm::EntityTrait;
+use serde_json::Value;
 use trefoil_store::job::Job;
 use trefoil_store::table::{JobRecord, job};
 use trefoil_store::value::{JobKind, PodId, Timestamp};
@@ -24,6 +25,13 @@ impl Federation {
             assert!(tokio::time::Instant::now() < deadline, "jobs never finished: {left:?}");
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
+    }
+
+    /// As [`Self::settle`], once the check of the pods that follows a restart has been asked for.
+    pub(crate) async fn settle_after_start(&self) {
+        // Any change waits for that check.
+        self.admin().post("/healthz", Value::Null).await;
+        self.settle().await;
     }
 
     /// Asks now for what the periodic resync would do, and does not wait for it.

@@ -1,11 +1,12 @@
-//! Room for copies. The top's quotas are the real ones, so a pod's are raised as needed.
+//! Room for copies. A pod's limits are raised as needed, unless they are its operator's caps.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
 use trefoil_pods::Error;
+use trefoil_store::value::QuotaService;
 
+use crate::error::Result;
 use crate::run::Run;
 
 const COPIED: &[&str] = &[
@@ -31,7 +32,6 @@ struct Details {
 
 #[derive(Deserialize)]
 struct Usage {
-    limit: i64,
     used: i64,
     reserved: i64,
 }
@@ -43,38 +43,38 @@ impl Run {
         project_id: &str,
         count: usize,
         create: impl Fn() -> F,
-    ) -> Result<T, Error>
+    ) -> Result<T>
     where
         F: Future<Output = Result<T, Error>>,
     {
         for _ in 0..if self.jobs.settings.raise_quotas { RAISES } else { 0 } {
             match create().await {
                 Err(error) if error.is_kind("OverQuota") => {
-                    self.raise_quotas(project_id, count as i64, &error.to_string()).await?;
+                    if !self.raise_quotas(project_id, count as i64, &error.to_string()).await? {
+                        return Err(error.into());
+                    }
                 }
-                outcome => return outcome,
+                outcome => return Ok(outcome?),
             }
         }
-        create().await
+        Ok(create().await?)
     }
 
-    /// Raises the limits that `refusal` names, with room to grow.
-    async fn raise_quotas(&self, project_id: &str, count: i64, refusal: &str) -> Result<(), Error> {
+    /// Raises the limits that `refusal` names, with room to grow. False if one of them is a cap.
+    async fn raise_quotas(&self, project_id: &str, count: i64, refusal: &str) -> Result<bool> {
+        let words = refusal.split(|c: char| !c.is_alphabetic() && c != '_');
+        let named: Vec<_> = words.filter(|word| COPIED.contains(word)).collect();
+        let limits = self.jobs.pod_limits(&self.pod, QuotaService::Network, project_id).await?;
+        if named.iter().any(|&name| limits.caps.contains_key(name)) {
+            return Ok(false);
+        }
         let neutron = self.neutron();
         let details = neutron.client().get(&["quotas", project_id, "details"]);
         let Details { quota } = details.json().await?;
-        let words: Vec<_> = refusal.split(|c: char| !c.is_alphabetic() && c != '_').collect();
-        let raised = quota.into_iter().filter_map(|(resource, Usage { limit, used, reserved })| {
-            let is_named =
-                COPIED.contains(&resource.as_str()) && words.contains(&resource.as_str());
-            let wanted = (used + reserved + count) * 3 / 2 + MARGIN;
-            (is_named && (0..wanted).contains(&limit)).then_some((resource, wanted))
-        });
-        let raised: BTreeMap<_, _> = raised.collect();
-        if !raised.is_empty() {
-            tracing::info!(project_id, ?raised, "raising quotas in the pod");
-            neutron.update::<Value>("quotas", project_id, &raised).await?;
-        }
-        Ok(())
+        let usages = quota.into_iter().filter(|(name, _)| named.contains(&name.as_str()));
+        let wanted =
+            usages.map(|(name, it)| (name, (it.used + it.reserved + count) * 3 / 2 + MARGIN));
+        limits.raise(wanted.collect()).await?;
+        Ok(true)
     }
 }

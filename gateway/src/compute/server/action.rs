@@ -7,7 +7,7 @@ use trefoil_store::table::compute::Change;
 
 use super::{Server, metadata, security_group};
 use crate::compute::{flavor, key_pair, pod_quota, quota, zone};
-use crate::relay::{Fault, Fields, Outcome};
+use crate::relay::{Fault, Fields, Outcome, afterwards};
 
 pub(super) async fn perform(server: &Server<'_>) -> Outcome {
     let action = Fields::action(&server.call.body)?;
@@ -29,7 +29,7 @@ pub(super) async fn perform(server: &Server<'_>) -> Outcome {
     // These only read. Any other action may move the server, and its ports with it.
     let is_read = action.starts_with("os-get") && outcome.is_ok();
     if !is_read {
-        server::refresh(&server.call.app.plugin, &server.boot).await?;
+        afterwards(server::refresh(&server.call.app.plugin, &server.boot)).await;
     }
     outcome
 }
@@ -58,11 +58,15 @@ async fn resize(server: &Server<'_>) -> Outcome {
     let flavor = flavor::requested(call, &reference.ok_or(Fields::missing("flavorRef"))?).await?;
     flavor::realise(call, pod, &flavor).await?;
 
-    let (plugin, limits) = (&call.app.plugin, quota::limits(call, &boot.project_id).await?);
-    server::hold_resize(plugin, boot, &flavor, &limits, call.app.config.compute.hold).await?;
+    let (plugin, flavor, term) = (&call.app.plugin, &flavor, call.app.config.compute.hold);
+    let hold =
+        |limits| async move { server::hold_resize(plugin, boot, flavor, &limits, term).await };
+    quota::admit(call, &boot.project_id, hold).await?;
     let outcome = pod_quota::send(call, pod, &boot.project_id, &|| call.forward(pod)).await;
-    if !outcome.as_ref().is_err_and(Fault::may_have_acted) {
-        call.app.jobs.hasten(&server::end(plugin, boot, Change::Resize).await?.jobs).await;
+    if !outcome.as_ref().is_err_and(Fault::may_have_acted)
+        && let Some(ended) = afterwards(server::end(plugin, boot, Change::Resize)).await
+    {
+        call.app.jobs.hasten(&ended.jobs).await;
     }
     server.translated(outcome).await
 }
@@ -77,10 +81,8 @@ async fn rebuild(server: &Server<'_>) -> Outcome {
     if let Some(name) = fields.text("key_name")?.filter(|_| call.since(54)) {
         key_pair::realise(call, pod, &key_pair::requested(call, name).await?).await?;
     }
-    match pod_quota::send(call, pod, &boot.project_id, &|| call.forward(pod).body(&body)).await {
-        Ok(answer) => server.present(answer).await,
-        refusal => server.translated(refusal).await,
-    }
+    let request = || call.forward(pod).body(&body);
+    server.present_change(pod_quota::send(call, pod, &boot.project_id, &request)).await
 }
 
 async fn unshelve(server: &Server<'_>) -> Outcome {

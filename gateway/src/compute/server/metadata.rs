@@ -1,6 +1,7 @@
 //! A server's metadata, in which the top keeps a marker that users neither see nor lose.
 
 use serde_json::{Map, Value};
+use trefoil_plugin::compute::quota::Amounts;
 use trefoil_store::table::compute::{Boot, Limited};
 
 use super::Server;
@@ -41,7 +42,9 @@ pub(super) async fn check(
 ) -> Result<(), Fault> {
     marker::check(items)?;
     let count = items.map_or(0, |items| items.0.len());
-    Ok(quota::limits(call, project_id).await?.require(Limited::MetadataItems, count as i64)?)
+    let fits =
+        |limits: Amounts| async move { limits.require(Limited::MetadataItems, count as i64) };
+    Ok(quota::admit(call, project_id, fits).await?)
 }
 
 /// `request` has passed [`check`]. A server that the top did not boot gets no marker.

@@ -3,6 +3,7 @@ use trefoil_plugin::Caller;
 use trefoil_plugin::floating_ip::{FloatingIp, FloatingIpChange, NewFloatingIp};
 use trefoil_plugin::port::IpRequest;
 use trefoil_store::Written;
+use trefoil_store::value::JobKind;
 
 use super::network;
 use crate::network::error::Result;
@@ -45,11 +46,14 @@ impl Created for FloatingIp {
         })
     }
 
-    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+    async fn realise(call: &Call, mut new: Written<Vec<Self>>) -> Result<Vec<Self>> {
         let networks = new.value.iter().map(|floating_ip| floating_ip.row.floating_network_id);
         match network::any_adopted(call, networks.collect()).await? {
             true => call.insist(new, |floating_ip| floating_ip.row.id).await,
-            false => Ok(new.value),
+            false => {
+                new.jobs.retain(|job| job.kind == JobKind::FloatingIp);
+                call.deliver_within_quota(new, |floating_ip| floating_ip.row.id).await
+            }
         }
     }
 }

@@ -1,11 +1,12 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::sharing::{NewPolicy, PolicyChange, RbacPolicy};
+use trefoil_store::Written;
 
 use crate::network::error::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project};
-use crate::network::wire::{Attributes, Created, Shown, Updated};
+use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 
 impl Shown for RbacPolicy {
     const PATH: &str = "rbac-policies";
@@ -38,6 +39,10 @@ impl Created for RbacPolicy {
                     .map_err(|why| Refusal::new(why).of_type("InvalidActionForType"))
             })?,
         })
+    }
+
+    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+        call.deliver_within_quota(new, |it| it.row.id).await
     }
 }
 

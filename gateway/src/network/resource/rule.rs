@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use trefoil_plugin::listing::Listing;
 use trefoil_plugin::security_group::{NewRule, SecurityGroup, SecurityGroupRule};
 use trefoil_plugin::{Caller, Resource};
+use trefoil_store::Written;
 use trefoil_store::table::Rule;
 use trefoil_store::value::{Ethertype, GroupId};
 
@@ -68,6 +69,10 @@ impl Created for SecurityGroupRule {
                 .transpose()?,
             security_group_id: group_id(&group)?,
         })
+    }
+
+    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+        call.deliver_within_quota(new, |it| it.row.id).await
     }
 }
 

@@ -1,12 +1,13 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::subnet::{NewSubnet, Subnet, SubnetChange};
+use trefoil_store::Written;
 use trefoil_store::value::{HostRoute, IpRange};
 
 use crate::network::error::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
-use crate::network::wire::{Attributes, Created, Shown, Updated};
+use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 
 impl Shown for Subnet {
     const PATH: &str = "subnets";
@@ -69,6 +70,10 @@ impl Created for Subnet {
             ipv6_address_mode: body.get("ipv6_address_mode", word)?,
             attributes: Self::read_change(body)?,
         })
+    }
+
+    async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
+        call.deliver_within_quota(new, |it| it.row.id).await
     }
 }
 

@@ -1,5 +1,7 @@
 //! One request to Neutron's API, from a caller who has a role.
 
+use std::time::Duration;
+
 use axum::RequestPartsExt;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, RawPathParams, Request};
@@ -8,15 +10,17 @@ use axum::http::{HeaderMap, Method};
 use axum::response::{IntoResponse, Response};
 use futures::future::try_join_all;
 use serde_json::Value;
-use trefoil_plugin::{Caller, Managed, Resource};
+use trefoil_plugin::{Caller, Error, Managed, Resource, provisional};
 use trefoil_store::Written;
 use trefoil_store::job::Job;
+use trefoil_store::table::ProvisionalChange;
 
 use super::Query;
 use crate::App;
 use crate::http::Authenticated;
 use crate::network::PREFIX;
 use crate::network::error::{NeutronError, Result};
+use crate::relay::{afterwards, renewing};
 
 pub(crate) struct Call {
     pub(crate) app: App,
@@ -94,6 +98,20 @@ impl Call {
         written.value
     }
 
+    /// As [`Self::deliver`], but deletes new resources again if a pod's quota keeps them out.
+    pub(crate) async fn deliver_within_quota<R: Managed>(
+        &self,
+        new: Written<Vec<R>>,
+        id: fn(&R) -> R::Id,
+    ) -> Result<Vec<R>> {
+        self.app.jobs.hasten(&new.jobs).await;
+        let Some(refusal) = afterwards(self.app.jobs.over_quota(&new.jobs)).await.flatten() else {
+            return Ok(new.value);
+        };
+        let ids = Vec::from_iter(new.value.iter().map(id));
+        Err(self.withdraw::<R>(&ids, refusal.into()).await)
+    }
+
     pub(crate) async fn finish(&self, jobs: &[Job]) -> Result<()> {
         try_join_all(jobs.iter().map(|&job| self.app.jobs.finish(job))).await?;
         Ok(())
@@ -108,11 +126,56 @@ impl Call {
     ) -> Result<Vec<R>> {
         let (plugin, ids) = (&self.app.plugin, Vec::from_iter(new.value.iter().map(id)));
         if let Err(error) = self.finish(&new.jobs).await {
-            for id in ids {
-                plugin.delete::<R>(&self.caller, id, None).await?;
-            }
-            return Err(error);
+            return Err(self.withdraw::<R>(&ids, error).await);
         }
-        Ok(try_join_all(ids.into_iter().map(|id| plugin.show(&self.caller, id))).await?)
+        let shown = try_join_all(ids.into_iter().map(|id| plugin.show(&self.caller, id))).await;
+        shown.map_err(|error| NeutronError::from(error).after_committing())
+    }
+
+    /// Deletes new resources because of `error`, which is a refusal only if all of them have gone.
+    pub(crate) async fn withdraw<R: Managed>(
+        &self,
+        ids: &[R::Id],
+        error: NeutronError,
+    ) -> NeutronError {
+        let mut are_gone = true;
+        for &id in ids {
+            let deleted = self.app.plugin.delete::<R>(&self.caller, id, None).await;
+            are_gone &= matches!(deleted, Ok(_) | Err(Error::NotFound(_)));
+        }
+        if are_gone { error } else { error.after_committing() }
+    }
+
+    /// How long a provisional change outlives a request that has died.
+    pub(crate) fn provisional_term(&self) -> Duration {
+        self.app.config.jobs.lease
+    }
+
+    /// Waits for a pod's `grant`, and confirms or undoes the change accordingly.
+    pub(crate) async fn settle<T>(
+        &self,
+        change: &ProvisionalChange,
+        grant: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let (plugin, term) = (&self.app.plugin, self.provisional_term());
+        match renewing(term, || provisional::renew(plugin, change, term), grant).await {
+            Ok(granted) => match provisional::confirm(plugin, change).await {
+                Ok(confirmed) => {
+                    self.deliver(confirmed).await;
+                    Ok(granted)
+                }
+                Err(error @ Error::Database(_)) => {
+                    Err(NeutronError::from(error).after_committing())
+                }
+                Err(expired) => Err(expired.into()),
+            },
+            Err(error) => {
+                let is_undone = match afterwards(provisional::undo(plugin, change)).await {
+                    Some(undone) => self.deliver(undone).await,
+                    None => false,
+                };
+                Err(if is_undone { error } else { error.after_committing() })
+            }
+        }
     }
 }

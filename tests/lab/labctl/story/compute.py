@@ -35,7 +35,7 @@ def interfaces(stage: Stage) -> None:
 
 
 def resize(stage: Stage) -> None:
-    """To a new flavor, under a quota of the top's that the pod's is below."""
+    """To a new flavor, under a quota of the top's. The pod's for metadata has to be raised."""
     demo = stage.demo
     nova, quota = demo.cloud.nova, f"/os-quota-sets/{demo.project.id}"
     size = {"vcpus": 2, "ram": 64, "disk": 1, "os-flavor-access:is_public": False}
@@ -45,9 +45,9 @@ def resize(stage: Stage) -> None:
     path = f"/flavors/{flavor['id']}"
     stage.admin.nova("POST", f"{path}/os-extra_specs", {"extra_specs": {"story": "yes"}})
     stage.admin.nova("POST", f"{path}/action", {"addTenantAccess": {"tenant": demo.project.id}})
-    for admin, cores in (stage.admin, 2), (Cloud("admin", "pod1"), 0):
+    for admin in stage.admin, Cloud("admin", "pod1"):
         stage.cleanup.callback(admin.nova.discard, quota)
-        admin.nova("PUT", quota, {"quota_set": {"cores": cores}})
+    stage.admin.nova("PUT", quota, {"quota_set": {"cores": 2}})
 
     full = {str(number): "" for number in range(128)}
     server = boot(demo, "az1", metadata=full, networks=[{"uuid": demo.network()["id"]}])

@@ -1,14 +1,14 @@
 """Rules that name a group hold across pods."""
 
-from .. import layout, resources
-from ..api import Cloud, Resource
+from .. import resources
+from ..api import Resource
 from ..progress import each
 from .expect import expect
 from .guest import Guest
 from .stage import Stage
 from .tenant import Tenant
 
-_STOCK_QUOTAS = {"security_group": 10, "security_group_rule": 100}
+_STOCK_RULES = 100
 
 
 def remote_group(stage: Stage) -> None:
@@ -22,10 +22,8 @@ def default_group(stage: Stage) -> None:
     _admits_exactly_members(stage.demo, "az3", [], default)
 
 
-def stock_quotas(stage: Stage) -> None:
+def many_rules(stage: Stage) -> None:
     demo = stage.demo
-    for pod in layout.PODS:
-        resources.update(Cloud("admin", pod).neutron, "quota", demo.project.id, **_STOCK_QUOTAS)
     network, members = demo.network(), demo.group("members")
     # No two addresses are adjacent, so each needs a rule of its own in each guarded group.
     for host in range(100, 180, 2):
@@ -42,7 +40,7 @@ def stock_quotas(stage: Stage) -> None:
     rules = resources.listed(demo.project.member("pod1").neutron, "security_group_rule")
     expect(
         f"more rules in pod1 than the stock quota, found {len(rules)}",
-        len(rules) > _STOCK_QUOTAS["security_group_rule"],
+        len(rules) > _STOCK_RULES,
     )
 
 

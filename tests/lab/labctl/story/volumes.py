@@ -69,15 +69,17 @@ def volume_types(stage: Stage) -> None:
     admin("POST", f"/types/{type_id}/action", {"addProjectAccess": {"project": demo.project.id}})
     eventually("the pods that have the type", partial(_holders, name), list(layout.PODS))
 
-    # The pod's own limit must not get in the way, and the top's counts what Nova makes.
-    for cloud, limit in (Cloud("admin", "pod3").cinder, 0), (admin, 2):
-        cloud("PUT", quotas, {"quota_set": {"volumes": limit}})
+    # The top's limit counts what Nova makes. Its boot raises the pod's default for gigabytes.
+    in_pod3 = Cloud("admin", "pod3").cinder
+    admin("PUT", quotas, {"quota_set": {"volumes": 2, "gigabytes": -1}})
+    for cloud in admin, in_pod3:
         stage.cleanup.callback(cloud.discard, quotas)
     volume = _made(stage, "volume", size=1, availability_zone="az2", volume_type=type_id)
     expect_equal("the volume", (volume["volume_type"], volume["multiattach"]), (name, True))
     image = {"source_type": "image", "uuid": layout.IMAGE_ID, "volume_size": 1}
     root = image | {"volume_type": type_id, "delete_on_termination": True}
     server_id = _boot_from(demo, root, availability_zone="az3")
+    expect_equal("pod3's limit", in_pod3("GET", quotas)["quota_set"]["gigabytes"], -1)
     listed = cinder("GET", "/volumes/detail?sort=availability_zone:asc")["volumes"]
     found = [(item["availability_zone"], item["volume_type"]) for item in listed]
     expect_equal("the volumes", found, [("az2", name), ("az3", name)])

@@ -1,0 +1,75 @@
+"""What a pod's operator sets in the pod stays as it is."""
+
+from .. import layout, resources
+from ..api import Cloud
+from .expect import eventually, expect_equal, refused
+from .servers import boot
+from .stage import Stage
+from .tenant import unique
+
+
+def operators_limits(stage: Stage) -> None:
+    """In pod2 and pod3, since pod1 may have unified limits."""
+    demo, project = stage.demo, stage.demo.project.id
+    path, zones = f"/os-quota-sets/{project}", {"pod2": "az2", "pod3": "az3"}
+    network = demo.network()
+    for pod, zone in zones.items():
+        operator = Cloud("admin", pod)
+        for api, limits in (operator.nova, {"instances": 0}), (operator.cinder, {"volumes": 0}):
+            stage.cleanup.callback(api.discard, path)
+            api("PUT", path, {"quota_set": limits})
+        resources.update(operator.neutron, "quota", project, floatingip=1, port=0)
+
+        with refused(403, naming=f"instances in zone {zone}: its operator limits"):
+            boot(demo, zone)
+        with refused(413, naming=f"zone {zone}"):
+            resources.create(demo.cloud.cinder, "volume", size=1, availability_zone=zone)
+        operator.nova("PUT", path, {"quota_set": {"instances": 25}})
+        with refused(403, naming="port"):
+            demo.boot(zone, network)
+        kept = (
+            operator.cinder("GET", path)["quota_set"]["volumes"],
+            resources.show(operator.neutron, "quota", project)["port"],
+        )
+        expect_equal(f"{pod}'s limits", kept, (0, 0))
+
+    expect_equal("the top's limit", demo.cloud.nova("GET", path)["quota_set"]["instances"], 50)
+    public = stage.external_network("Pod3", "198.51.100.0/24")
+    demo.create("floatingip", floating_network_id=public["id"])
+    with refused(409, naming="floatingip"):
+        demo.create("floatingip", floating_network_id=public["id"])
+
+
+def operators_catalog(stage: Stage) -> None:
+    demo, project, name = stage.demo, stage.demo.project.id, unique("own")
+    operator = Cloud("admin", "pod2")
+    size = {"vcpus": 1, "ram": 64, "disk": 1, "os-flavor-access:is_public": False}
+    flavor = resources.temporary(stage.cleanup, operator.nova, "flavor", name=name, **size)
+    private = {"name": name, "os-volume-type-access:is_public": False}
+    volume_type = operator.cinder("POST", "/types", {"volume_type": private})["volume_type"]
+    flavor_path, type_path = f"/flavors/{flavor['id']}", f"/types/{volume_type['id']}"
+    stage.cleanup.callback(operator.cinder.discard, type_path)
+
+    def offers(cloud: Cloud) -> list[bool]:
+        types = cloud.cinder("GET", "/types?is_public=none")["volume_types"]
+        return [bool(cloud.nova.find(flavor_path)), any(it["name"] == name for it in types)]
+
+    def awaited(what: str, clouds: list[Cloud], wanted: bool) -> None:
+        stage.resync()
+        eventually(what, lambda: {it for cloud in clouds for it in offers(cloud)}, {wanted})
+
+    tenants = [demo.cloud, *(demo.project.member(pod) for pod in layout.PODS)]
+    for verb, is_offered in ("add", True), ("remove", False):
+        operator.nova("POST", f"{flavor_path}/action", {f"{verb}TenantAccess": {"tenant": project}})
+        access = {f"{verb}ProjectAccess": {"project": project}}
+        operator.cinder("POST", f"{type_path}/action", access)
+        operator.nova("POST", f"{flavor_path}/os-extra_specs", {"extra_specs": {verb: "yes"}})
+        awaited("the project's access", tenants, is_offered)
+    for cloud in operator, stage.admin:
+        specs = cloud.nova("GET", f"{flavor_path}/os-extra_specs")["extra_specs"]
+        expect_equal("the flavor's specs", specs, {"add": "yes", "remove": "yes"})
+
+    operator.nova.discard(flavor_path)
+    operator.cinder.discard(type_path)
+    admins = [stage.admin, *(Cloud("admin", pod) for pod in layout.PODS)]
+    awaited("the flavor and the type", admins, False)
