@@ -21,6 +21,10 @@ mod m0014_fingerprints;
 mod m0015_tunnel_ports;
 mod m0016_gateway_ports;
 mod m0017_zones;
+mod m0018_provisional_changes;
+mod m0019_provenance;
+mod m0020_pod_quotas;
+mod m0021_withheld;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -48,6 +52,10 @@ impl MigratorTrait for Migrator {
             Box::new(m0015_tunnel_ports::Migration),
             Box::new(m0016_gateway_ports::Migration),
             Box::new(m0017_zones::Migration),
+            Box::new(m0018_provisional_changes::Migration),
+            Box::new(m0019_provenance::Migration),
+            Box::new(m0020_pod_quotas::Migration),
+            Box::new(m0021_withheld::Migration),
         ]
     }
 }

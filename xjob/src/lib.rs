@@ -21,11 +21,14 @@ mod inline;
 mod marker;
 mod metrics;
 mod neutron;
+mod pod_quota;
 mod queue;
 mod resync;
 mod retry;
 mod run;
 mod service;
+mod start;
+mod undo;
 mod volume;
 
 use std::sync::Arc;
@@ -43,6 +46,7 @@ pub use error::JobError;
 pub use gateway::{Inspection, MacEntry, Remote};
 pub use marker::Markers;
 pub use neutron::group::SeenRule;
+pub use pod_quota::PodLimits;
 
 /// Whoever has missed more ends of runs than this looks at the table again.
 const ENDS_KEPT: usize = 256;
@@ -62,6 +66,9 @@ pub struct Settings {
     pub orphan_grace: Duration,
     /// Whether to raise a project's quotas in a pod when its copies need that.
     pub raise_quotas: bool,
+    /// The top's defaults, which bound what has been raised without a record.
+    pub compute_quotas: trefoil_plugin::compute::quota::Amounts,
+    pub volume_quotas: trefoil_plugin::volume::quota::Amounts,
 }
 
 /// Clones are cheap.

@@ -14,7 +14,9 @@ use trefoil_telemetry::RequestId;
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::{JobError, Jobs, capacity, compute, gateway, neutron, resync, retry, volume};
+use crate::{
+    JobError, Jobs, capacity, compute, gateway, neutron, pod_quota, resync, retry, undo, volume,
+};
 
 const FIRST_LOOK: Duration = Duration::from_millis(500);
 
@@ -46,6 +48,11 @@ impl Run {
     /// The id of the job's resource.
     pub(crate) fn resource<Id: From<Uuid>>(&self) -> Id {
         self.lease.job.resource.into()
+    }
+
+    /// Whether a change at the top has asked for this run, as opposed to a routine look.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.lease.changed_at.is_some()
     }
 
     pub(crate) fn plugin(&self) -> &Plugin {
@@ -89,7 +96,9 @@ impl Run {
             JobKind::Router => Box::pin(neutron::router::reconcile(self)),
             JobKind::FloatingIp => Box::pin(neutron::floating_ip::reconcile(self)),
             JobKind::Orphans => Box::pin(neutron::orphans::collect(self)),
+            JobKind::Undo => Box::pin(undo::reconcile(self)),
             JobKind::Resync => Box::pin(resync::reconcile(self)),
+            JobKind::Quotas => Box::pin(pod_quota::reconcile(self)),
             JobKind::Capacity => Box::pin(capacity::reconcile(self)),
             JobKind::Server | JobKind::Flavor | JobKind::Leftovers => {
                 Box::pin(compute::reconcile(self))

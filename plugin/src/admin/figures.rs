@@ -14,7 +14,7 @@ use trefoil_store::table::{
 };
 use trefoil_store::value::{GatewayPortStatus, NetworkType, PodId, Timestamp};
 
-use crate::network::Pool;
+use crate::withheld::Pool;
 use crate::{Plugin, Result, ipam};
 
 /// Each is a series of its own in the metrics.

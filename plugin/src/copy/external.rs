@@ -54,7 +54,7 @@ impl Operation {
             {
                 self.tx.delete(former).await?;
             }
-            ipam::take(&self.tx, subnet.ok_or_else(unknown)?, port, address).await?;
+            ipam::record(&self.tx, subnet.ok_or_else(unknown)?, port, address).await?;
         }
         ipam::free_released(&self.tx, port, (None, addresses)).await
     }

@@ -15,7 +15,7 @@ use trefoil_store::value::{
 };
 
 use super::{Key, PORTS, enqueue, ensure, within};
-use crate::network::{Provider, driver};
+use crate::network::{Provider, driver, require_own_vlan};
 use crate::{Operation, Record, Result, port, segment, sharing, subnet, topology};
 
 pub enum NetworkIntent {
@@ -98,6 +98,7 @@ impl Operation {
             return Ok(NetworkIntent::Nothing);
         };
         if let Some(network) = self.network_if_wanted(&routing, id).await? {
+            require_own_vlan(self.db(), &network).await?;
             return Ok(NetworkIntent::Keep(Box::new(self.describe(network, routing).await?)));
         }
         self.drop_segment(id, pod, &routing.project_id).await?;

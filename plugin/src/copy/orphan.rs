@@ -5,21 +5,20 @@
 //! has forgotten what tenants are still using.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::orphan::{Column, Entity};
-use trefoil_store::table::{OrphanRow, Pod, network, port, subnet};
-use trefoil_store::value::{NetworkId, PodId, PortId, ResourceType, SubnetId, Timestamp};
+use trefoil_store::table::{OrphanRow, Pod, network};
+use trefoil_store::value::{NetworkId, PodId, PortId, ResourceType, Timestamp};
 use uuid::Uuid;
 
 use super::Key;
 use crate::compute::server;
 use crate::network::driver;
 use crate::placement::{Nic, Socket};
-use crate::{Operation, Result, ipam};
+use crate::{Operation, Result};
 
 /// How long after it was sent a call is still taken to be capable of an effect.
 const PATIENCE: Duration = Duration::from_secs(24 * 3600);
@@ -33,6 +32,10 @@ pub async fn find(
     (collection, top_id): Name<'_>,
 ) -> Result<Option<OrphanRow>> {
     Ok(Entity::find_by_id((pod, collection.to_owned(), top_id.to_owned())).one(db).await?)
+}
+
+pub async fn in_pod(db: &Db, pod: PodId) -> Result<Vec<OrphanRow>> {
+    Ok(Entity::find().filter(Column::PodId.eq(pod)).all(db).await?)
 }
 
 /// The pod's id for a network's copy that is due to go only because no known port needs it.
@@ -59,7 +62,7 @@ impl Operation {
         seen: &BTreeMap<Name<'_>, bool>,
     ) -> Result<Vec<OrphanRow>> {
         let mut rows = Vec::new();
-        for mut row in Entity::find().filter(Column::PodId.eq(pod)).all(self.db()).await? {
+        for mut row in in_pod(self.db(), pod).await? {
             let is_in_use = seen.get(&(&*row.collection, &*row.top_id)).copied();
             let is_awaited = row.is_expected && self.tx.now().since(row.since) < PATIENCE;
             match is_in_use {
@@ -81,29 +84,16 @@ impl Operation {
         Ok([rows, new].concat())
     }
 
-    /// Keeps others from the addresses of a port that only its pod remembers, until that has gone.
-    pub async fn withhold_addresses(&self, id: PortId, held: &[(SubnetId, IpAddr)]) -> Result<()> {
-        if port::Entity::find_by_id(id).one(self.db()).await?.is_some() {
-            return Ok(());
-        }
-        for &(subnet, address) in held {
-            if let Some(subnet) = subnet::Entity::find_by_id(subnet).one(self.db()).await? {
-                self.tx.lock(subnet.network_id).await?;
-                ipam::withhold(&self.tx, &subnet, id, address).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// For a pod that is being deleted.
     pub(crate) async fn forget_orphans(&self, pod: PodId) -> Result<()> {
-        for row in Entity::find().filter(Column::PodId.eq(pod)).all(self.db()).await? {
+        for row in in_pod(self.db(), pod).await? {
             self.forget_orphan(row).await?;
         }
         Ok(())
     }
 
     async fn forget_orphan(&self, row: OrphanRow) -> Result<()> {
+        // An older database holds such a port's addresses as released allocations.
         if let ("ports", Ok(id)) = (&*row.collection, row.top_id.parse()) {
             self.free_unless_copied(id).await?;
         }

@@ -153,7 +153,7 @@ impl Operation {
                 }
                 None => {}
             }
-            ipam::take(&self.tx, subnet, port, ip).await?;
+            ipam::record(&self.tx, subnet, port, ip).await?;
         }
         Ok(displaced)
     }

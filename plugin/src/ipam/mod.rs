@@ -24,7 +24,7 @@ use address::ordinal;
 pub(crate) use address::{address, eui64, hosts, is_host, number, overlap, span, version};
 pub(crate) use search::{Search, Span};
 
-use crate::{Error, Result};
+use crate::{Error, Result, provisional, withheld};
 
 /// Not Neutron's `fa:16:3e`, so that the ports which pods make themselves never collide with ours.
 const MAC_PREFIX: [u8; 3] = [0xfa, 0x16, 0x3d];
@@ -48,6 +48,19 @@ pub(crate) async fn holder(db: &Db, network: NetworkId, ip: IpAddr) -> Result<Op
 
 /// Gives a port one particular address.
 pub(crate) async fn take(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) -> Result<()> {
+    withheld::require_checked(tx.db()).await?;
+    let network = subnet.network_id;
+    if !withheld::users(tx.db(), network.to_string(), ip.to_string()).await?.is_empty()
+        && holder(tx.db(), network, ip).await?.is_none()
+    {
+        let message = format!("IP address {ip} of subnet {} is still in use in a pod.", subnet.id);
+        return Err(Error::conflict("IpAddressAlreadyAllocated", message));
+    }
+    record(tx, subnet, port, ip).await
+}
+
+/// As [`take`], for an address that the port's pod has given it.
+pub(crate) async fn record(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) -> Result<()> {
     let row = allocation(subnet, port, ip);
     match holder(tx.db(), subnet.network_id, ip).await? {
         None => Ok(tx.insert(row).await?),
@@ -62,6 +75,7 @@ pub(crate) async fn take(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) 
 
 /// Gives a port the subnet's next free address, if there is one.
 pub(crate) async fn take_next(tx: &Tx, subnet: &mut SubnetRow, port: PortId) -> Result<bool> {
+    withheld::require_checked(tx.db()).await?;
     let start = subnet.last_allocated.map_or(0, |last| number(*last).saturating_add(1));
     let search = Search::upward(&pools(subnet), start);
     let Some(ip) = find_free(tx.db(), subnet, search).await? else { return Ok(false) };
@@ -117,14 +131,6 @@ pub(crate) async fn release(tx: &Tx, row: AllocatedIp) -> Result<()> {
     Ok(tx.save(AllocatedIp { released: true, ..row }).await?)
 }
 
-/// Records that a pod has an address for a port that has gone, unless another port holds it.
-pub(crate) async fn withhold(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) -> Result<()> {
-    if holder(tx.db(), subnet.network_id, ip).await?.is_none() {
-        tx.insert(AllocatedIp { released: true, ..allocation(subnet, port, ip) }).await?;
-    }
-    Ok(())
-}
-
 /// Gives a port the MAC that it asks for, or a random one.
 pub(crate) async fn take_mac(
     tx: &Tx,
@@ -167,7 +173,7 @@ pub(crate) async fn release_mac(tx: &Tx, port: &PortRow) -> Result<()> {
     Ok(())
 }
 
-/// Frees what a port has released, except for what a pod is known still to have.
+/// Frees what a port has released, except for what a pod is known still to have, or an undo may need.
 pub(crate) async fn free_released(
     tx: &Tx,
     port: PortId,
@@ -177,12 +183,14 @@ pub(crate) async fn free_released(
     ips::Entity::delete_many()
         .filter(ips::Column::PortId.eq(port))
         .filter(ips::Column::Released.eq(true))
+        .filter(ips::Column::PortId.not_in_subquery(provisional::holding(port)))
         .filter(ips::Column::Address.is_not_in(addresses.iter().copied().map(Text)))
         .exec(tx.db())
         .await?;
     macs::Entity::delete_many()
         .filter(macs::Column::PortId.eq(port))
         .filter(macs::Column::Released.eq(true))
+        .filter(macs::Column::PortId.not_in_subquery(provisional::holding(port)))
         .filter(macs::Column::Address.is_not_in(mac))
         .exec(tx.db())
         .await?;
@@ -195,6 +203,8 @@ fn pools(subnet: &SubnetRow) -> Vec<Span> {
 
 async fn find_free(db: &Db, subnet: &SubnetRow, mut search: Search) -> Result<Option<IpAddr>> {
     let at = |number| address(*subnet.cidr, number);
+    let withheld: Vec<IpAddr> = withheld::of_pool(db, subnet.network_id.to_string()).await?;
+    search.leave_out(withheld.into_iter().filter(|ip| subnet.cidr.contains(ip)).map(number));
     while let Some(Span { first, last }) = search.next_question() {
         let taken = ips::Entity::find()
             .filter(ips::Column::NetworkId.eq(subnet.network_id))

@@ -4,7 +4,7 @@
 //! one page of the numbers taken from some point on, and the first gap in it is the answer. Since
 //! it starts where the last search ended, the first page nearly always has a gap.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 const FIRST_PAGE: u64 = 8;
 const LARGEST_PAGE: u64 = 4096;
@@ -39,6 +39,25 @@ impl Search {
         let mut spans = spans.to_vec();
         spans.sort_by(|a, b| b.cmp(a));
         Self { unexplored: spans.into(), ascends: false, page: FIRST_PAGE }
+    }
+
+    /// Counts `numbers` as taken, whatever the answers say.
+    pub(crate) fn leave_out(&mut self, numbers: impl IntoIterator<Item = u128>) {
+        let numbers = BTreeSet::from_iter(numbers);
+        for Span { first, last } in std::mem::take(&mut self.unexplored) {
+            let (mut parts, mut start) = (Vec::new(), Some(first));
+            for &number in numbers.range(first..).take_while(|&&it| it <= last) {
+                parts.extend(
+                    start.filter(|&it| it < number).map(|first| Span { first, last: number - 1 }),
+                );
+                start = (number < last).then(|| number + 1);
+            }
+            parts.extend(start.map(|first| Span { first, last }));
+            if !self.ascends {
+                parts.reverse();
+            }
+            self.unexplored.extend(parts);
+        }
     }
 
     /// The span whose taken numbers are wanted next. `None` means that nothing is free.
@@ -139,5 +158,13 @@ mod tests {
             read
         };
         assert_eq!([cost(8), cost(24), cost(64)], [0; 3]);
+    }
+
+    #[test]
+    fn what_is_left_out_is_not_searched() {
+        let span = |first, last| Span { first, last };
+        let mut search = Search::downward(&[span(0, 9), span(20, 21)]);
+        search.leave_out([0, 4, 5, 9, 15, 20, 21]);
+        assert_eq!(search.unexplored, [span(6, 8), span(1, 3)]);
     }
 }

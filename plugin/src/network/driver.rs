@@ -3,7 +3,8 @@
 use trefoil_store::table::NetworkRow;
 use trefoil_store::value::NetworkType;
 
-use super::numbers::{Claim, Pool};
+use super::numbers::Claim;
+use crate::withheld::Pool;
 use crate::{Error, Result, Settings};
 
 /// Neutron's `provider:*` attributes. What is `None` is left to whoever creates the network.

@@ -12,7 +12,7 @@ use trefoil_store::value::{
 
 pub(crate) use driver::driver;
 pub use driver::{Provider, uses_gateways};
-pub(crate) use numbers::{Pool, hold_vlan, release_if_unused};
+pub(crate) use numbers::{hold_vlan, release_if_unused, require_own_vlan};
 pub use view::Network;
 pub(crate) use view::owned_by;
 

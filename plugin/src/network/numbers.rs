@@ -1,24 +1,17 @@
 //! The pools of VLAN ids and VNIs.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use trefoil_store::table::segment_allocation::{Column, Entity};
-use trefoil_store::table::{AllocatedNumber, Pod, network, routing};
-use trefoil_store::value::{NetworkId, VlanRange, VniRange};
+use trefoil_store::table::{AllocatedNumber, NetworkRow, Pod, network, routing};
+use trefoil_store::value::{NetworkId, NetworkType, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
 use super::Provider;
 use crate::ipam::{Search, Span};
+use crate::withheld::{self, Pool};
 use crate::{Error, Operation, Reason, Result};
-
-#[derive(Clone, Debug)]
-pub(crate) enum Pool {
-    /// On one physical network.
-    Vlan(String),
-    Vni,
-}
 
 pub(crate) enum Claim {
     Exactly(Pool, u32),
@@ -31,8 +24,11 @@ pub(super) async fn allocate(
     claim: &Claim,
     pods: &[Pod],
 ) -> Result<Provider> {
+    withheld::require_checked(op.db()).await?;
     let (pool, number) = match claim {
-        Claim::Exactly(pool, number) => (pool, check(op.db(), pool, *number, pods).await?),
+        Claim::Exactly(pool, number) => {
+            (pool, check(op.db(), network_id, pool, *number, pods).await?)
+        }
         Claim::AnyOf(ranges) => find_free(op.db(), ranges).await?,
     };
     let row = AllocatedNumber { pool: pool.to_string(), number: number.into(), network_id };
@@ -78,7 +74,29 @@ pub(crate) async fn hold_vlan(
     Ok(())
 }
 
-async fn check(db: &Db, pool: &Pool, number: u32, pods: &[Pod]) -> Result<u32> {
+/// After a restore, a network that had been deleted can be back with a VLAN that is another's now.
+pub(crate) async fn require_own_vlan(db: &Db, network: &NetworkRow) -> Result<()> {
+    if network.driver == NetworkType::Vlan
+        && let Some((physnet, tag)) = network.physical_network.clone().zip(network.segmentation_id)
+        && is_anothers(db, network.id, &Pool::Vlan(physnet), tag).await?
+    {
+        let message = format!(
+            "A pod uses VLAN {tag} for a network that the database has no record of, so network {} cannot have it.",
+            network.id
+        );
+        return Err(Error::conflict("VlanIdInUse", message));
+    }
+    Ok(())
+}
+
+async fn is_anothers(db: &Db, id: NetworkId, pool: &Pool, number: i64) -> Result<bool> {
+    Ok(withheld::users(db, pool.to_string(), number.to_string())
+        .await?
+        .iter()
+        .any(|&user| user != id))
+}
+
+async fn check(db: &Db, id: NetworkId, pool: &Pool, number: u32, pods: &[Pod]) -> Result<u32> {
     let (valid, code) = match pool {
         Pool::Vlan(_) => (VlanRange::VALID, "VlanIdInUse"),
         Pool::Vni => (VniRange::VALID, "TunnelIdInUse"),
@@ -91,10 +109,11 @@ async fn check(db: &Db, pool: &Pool, number: u32, pods: &[Pod]) -> Result<u32> {
         let cause = format!("pod {} allocates segmentation_id {number} itself", pod.region_name);
         return Err(Error::invalid_input(cause));
     }
-    match Entity::find_by_id((pool.to_string(), i64::from(number))).one(db).await? {
-        Some(_) => Err(Error::conflict(code, format!("The segmentation_id {number} is in use."))),
-        None => Ok(number),
+    let holder = Entity::find_by_id((pool.to_string(), i64::from(number))).one(db).await?;
+    if holder.is_some() || is_anothers(db, id, pool, number.into()).await? {
+        return Err(Error::conflict(code, format!("The segmentation_id {number} is in use.")));
     }
+    Ok(number)
 }
 
 /// Starts at random, so that concurrent searches rarely meet and a freed number rests a while.
@@ -105,6 +124,7 @@ async fn find_free<'a>(
     for (pool, range) in ranges {
         let span = Span { first: (*range.start()).into(), last: (*range.end()).into() };
         let mut search = Search::upward(&[span], rand::random_range(range.clone()).into());
+        search.leave_out(withheld::of_pool(db, pool.to_string()).await?);
         while let Some(Span { first, last }) = search.next_question() {
             let taken = Entity::find()
                 .filter(Column::Pool.eq(pool.to_string()))
@@ -129,15 +149,6 @@ impl Pool {
                 pod.vlan_ranges.iter().any(|range| range.overlaps(&vlan))
             }
             Self::Vni => pod.vni_ranges.iter().any(|range| range.0.contains(&number)),
-        }
-    }
-}
-
-impl fmt::Display for Pool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Vlan(physnet) => write!(f, "vlan:{physnet}"),
-            Self::Vni => f.write_str("vni"),
         }
     }
 }

@@ -77,6 +77,10 @@ words! {
         Orphans = "orphans",
         /// Reads how full a pod is. Its resource is the pod.
         Capacity = "capacity",
+        /// Reads again the limits that projects have of their own in a pod. Its resource is the pod.
+        Quotas = "quotas",
+        /// Takes back a provisional change whose request has died.
+        Undo = "undo",
     }
 
     /// What a routing is about.
@@ -193,6 +197,21 @@ words! {
     Grant {
         Shared = "access_as_shared",
         External = "access_as_external",
+    }
+
+    /// The reason to think that a pod holds more than the database says.
+    Doubt {
+        None = "none",
+        /// No pod at all has answered, so nothing says that the database is current.
+        NoPodAnswers = "no_pod_answers",
+        /// Another pod has shown that the database is from a backup.
+        Restored = "restored",
+    }
+
+    QuotaService {
+        Network = "network",
+        Compute = "compute",
+        Volume = "volume",
     }
 
     QuotaResource {

@@ -7,6 +7,7 @@ use sea_orm::ConnectionTrait;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use trefoil_store::value::{VlanRange, VniRange};
 
 use super::assert_has;
 use crate::harness::{Federation, User, eventually, id, on};
@@ -252,7 +253,6 @@ async fn a_forgotten_servers_address_is_not_handed_out_while_it_lives() {
     let address = &port["fixed_ips"][0]["ip_address"];
 
     let top = shelf.switch_to("backup", top).await;
-    top.resync_and_settle("Pod2").await;
 
     let demo = top.demo();
     let next = demo.create("ports", json!({"network_id": network})).await;
@@ -264,4 +264,148 @@ async fn a_forgotten_servers_address_is_not_handed_out_while_it_lives() {
     demo.nova().destroy(&server).await;
     resync_twice(&top).await;
     demo.create("ports", twin).await;
+}
+
+/// `demo`'s, with a subnet.
+async fn typed_network(top: &Federation, kind: &str) -> Value {
+    let wanted = json!({"provider:network_type": kind, "project_id": top.demo().project_id});
+    let network = top.admin().create("networks", wanted).await;
+    let subnet = json!({"network_id": id(&network), "ip_version": 4, "cidr": "10.0.0.0/24"});
+    top.demo().create("subnets", subnet).await;
+    network
+}
+
+/// With one VLAN id and one VNI, so that the next network would get what the last one has.
+async fn with_one_of_each(top: Federation) -> Federation {
+    top.restart(async |config| {
+        config.network.vlan_ranges =
+            vec![VlanRange { physnet: "physnet1".into(), ids: Some(100..=100) }];
+        config.network.vni_ranges = vec![VniRange(100_000..=100_000)];
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_forgotten_networks_vlan_or_vni_is_not_handed_out_while_a_pod_has_it() {
+    for (kind, physnet, number, taken) in [
+        ("vlan", json!("physnet1"), 100, "VlanIdInUse"),
+        ("shared_vxlan", Value::Null, 100_000, "TunnelIdInUse"),
+        ("mixed_vlan_vxlan", Value::Null, 100_000, "TunnelIdInUse"),
+    ] {
+        let (shelf, top) = Shelf::start().await;
+        let top = with_one_of_each(top).await;
+        shelf.back_up(&top).await;
+        let network = typed_network(&top, kind).await;
+        let server = top.demo().nova().boot(on(id(&network), "az1")).await;
+        if kind == "mixed_vlan_vxlan" {
+            top.demo().nova().boot(on(id(&network), "az2")).await;
+        }
+
+        let top = shelf.switch_to("backup", top).await;
+
+        let any = json!({"provider:network_type": kind});
+        let mut exact = json!({"provider:network_type": kind, "provider:segmentation_id": number});
+        if !physnet.is_null() {
+            exact["provider:physical_network"] = physnet;
+        }
+        top.admin().try_create("networks", any.clone()).await.refused(503, "NoNetworkAvailable");
+        top.admin().try_create("networks", exact).await.refused(409, taken);
+        if kind == "vlan" {
+            top.resync_and_settle("Pod1").await;
+            top.demo().nova().destroy(&server).await;
+            resync_twice(&top).await;
+            top.admin().create("networks", any).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_network_does_not_come_back_on_the_vlan_that_is_anothers_now() {
+    let (shelf, top) = Shelf::start().await;
+    let top = with_one_of_each(top).await;
+    let old = typed_network(&top, "vlan").await;
+    shelf.back_up(&top).await;
+    top.demo().remove("networks", id(&old)).await;
+    top.demo().nova().boot(on(id(&typed_network(&top, "vlan").await), "az1")).await;
+
+    let top = shelf.switch_to("backup", top).await;
+
+    assert!(top.demo().nova().try_boot(on(id(&old), "az2")).await.status >= 400);
+    assert!(top.sim.pod("Pod2").list("networks").is_empty());
+}
+
+#[tokio::test]
+async fn a_forgotten_floating_ips_address_and_a_ports_later_one_are_not_handed_out() {
+    let (shelf, top) = Shelf::start().await;
+    let (network, demo) = (build(&top).await, top.demo());
+    let public = demo.list("floatingips").await.remove(0)["floating_network_id"].take();
+    let port =
+        demo.list(&format!("ports?network_id={network}&device_owner=compute:az1")).await.remove(0);
+    shelf.back_up(&top).await;
+    let floating = json!({"floating_network_id": public});
+    let forgotten = demo.create("floatingips", floating.clone()).await;
+    let later = json!([{"ip_address": "10.0.0.99"}]);
+    demo.update("ports", id(&port), json!({"fixed_ips": later})).await;
+
+    let top = shelf.switch_to("backup", top).await;
+
+    let next = top.demo().create("floatingips", floating).await;
+    assert_ne!(next["floating_ip_address"], forgotten["floating_ip_address"]);
+    let twin = json!({"network_id": network, "fixed_ips": later});
+    top.demo().try_create("ports", twin).await.refused(409, "IpAddressAlreadyAllocated");
+}
+
+#[tokio::test]
+async fn a_silent_pod_holds_up_allocation_only_if_the_database_is_in_doubt() {
+    let (shelf, top) = Shelf::start().await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    let port = json!({"network_id": network});
+    shelf.back_up(&top).await;
+    for zone in ["az1", "az2"] {
+        top.demo().nova().boot(on(&network, zone)).await;
+    }
+    top.settle().await;
+
+    top.sim.pod("Pod2").stop().await;
+    let top = top.restart(async |_| ()).await;
+    top.demo().create("ports", port.clone()).await;
+
+    top.sim.pod("Pod1").stop().await;
+    let top = top.restart(async |config| config.database_url = shelf.url("backup").into()).await;
+    let refusal =
+        async || top.demo().try_create("ports", port.clone()).await.refused(503, "PodNotChecked");
+    assert!(refusal().await.contains("no pod has answered"));
+
+    top.sim.pod("Pod1").start();
+    eventually(async || refusal().await.contains("restored")).await;
+
+    top.sim.pod("Pod2").start();
+    top.settle().await;
+    let address = top.demo().create("ports", port).await["fixed_ips"][0]["ip_address"].take();
+    let ports = top.sim.pods().iter().flat_map(|pod| pod.list("ports"));
+    assert!(ports.into_iter().all(|it| it["fixed_ips"][0]["ip_address"] != address));
+}
+
+#[tokio::test]
+async fn a_limit_that_was_raised_after_the_backup_is_not_taken_for_the_operators() {
+    let (shelf, top) = Shelf::start().await;
+    let (demo, pod) = (top.demo(), top.pod_neutron("Pod1"));
+    top.sim.pod("Pod1").use_stock_quotas();
+    pod.update("quotas", &demo.project_id, json!({"router": 30})).await;
+    assert_eq!(demo.show("quotas", &demo.project_id).await["router"], 30);
+    shelf.back_up(&top).await;
+    let mut server = on(&demo.network("10.0.0.0/24").await, "az1");
+    let mut groups = vec![json!({"name": "default"})];
+    for _ in 0..9 {
+        groups.push(json!({"name": id(&demo.create("security-groups", json!({})).await)}));
+    }
+    server["security_groups"] = groups.into();
+    demo.nova().boot(server).await;
+    assert!(pod.show("quotas", &demo.project_id).await["security_group"].as_i64() > Some(10));
+
+    let top = shelf.switch_to("backup", top).await;
+    top.settle_after_start().await;
+
+    let shown = top.demo().show("quotas", &demo.project_id).await;
+    assert_eq!([&shown["security_group"], &shown["router"]], [10, 30]);
 }

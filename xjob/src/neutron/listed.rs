@@ -17,10 +17,10 @@ pub(crate) struct Listed {
     status: Option<String>,
     pub(super) device_id: String,
     pub(super) device_owner: String,
-    network_id: String,
+    pub(super) network_id: String,
     pub(super) port_id: Option<String>,
     pub(super) fixed_ips: Vec<FixedIp>,
-    security_groups: Vec<String>,
+    pub(super) security_groups: Vec<String>,
 }
 
 impl Listed {

@@ -21,6 +21,7 @@ mod segment;
 mod sharing;
 mod staging;
 mod subnet;
+mod unknown_uses;
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -58,6 +59,11 @@ impl Run {
     async fn offers(&self, extension: &str) -> Result<bool> {
         let offered: Vec<Value> = self.neutron().list("extensions", &[]).await?;
         Ok(offered.iter().any(|it| it["alias"] == extension))
+    }
+
+    /// OVN offers the agents' scheduler and HA routers too, but not this rule of their plugin.
+    async fn has_l3_agents(&self) -> Result<bool> {
+        self.offers("l3-port-ip-change-not-allowed").await
     }
 
     /// `attributes` if the pod has the extension, and otherwise none, since it would refuse them.

@@ -1,14 +1,15 @@
 //! Finding the marked copies in a pod that no routing stands for, and collecting them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use trefoil_plugin::copy::{self, orphan};
+use trefoil_plugin::{Operation, pod_quota, withheld};
 use trefoil_store::table::Routing;
-use trefoil_store::value::{SubnetId, Timestamp};
+use trefoil_store::value::Timestamp;
 
-use super::FixedIp;
 use super::copy::collection;
 use super::listed::Listed;
+use super::unknown_uses;
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -25,14 +26,34 @@ pub(crate) struct Orphan {
 }
 
 pub(crate) async fn collect(run: &Run) -> Result<Next> {
-    let (orphans, pod, settings) = (find(run).await?, run.pod.id, &run.jobs.settings);
+    let (pod, settings) = (run.pod.id, &run.jobs.settings);
+    let is_unchecked = withheld::is_unchecked(run.db(), pod).await?;
+    let (orphans, earlier) = (find(run).await?, orphan::in_pod(run.db(), pod).await?);
+    let earlier = earlier.iter().map(|it| ((&*it.collection, &*it.top_id), it.is_expected));
+    let was_expected: HashMap<_, _> = earlier.collect();
+    let forgotten = orphans.iter().filter(|it| was_expected.get(&it.name()) != Some(&true));
+    let forgotten = forgotten.map(|it| it.found.id.as_str()).collect();
+    let unknown = &unknown_uses::find(run, &forgotten, is_unchecked).await?;
+    let news = orphans.iter().filter(|it| it.is_in_use && !was_expected.contains_key(&it.name()));
+    let forgotten_users: &BTreeSet<_> = &news.map(|it| &it.found.project_id).collect();
+
     let seen = &orphans.iter().map(|orphan| (orphan.name(), orphan.is_in_use)).collect();
-    let rows = run.write(async |op| op.note_orphans(pod, seen).await).await?;
+    let note = async |op: Operation| {
+        if is_unchecked {
+            withheld::note_checked(&op.tx, pod, !forgotten_users.is_empty()).await?;
+            for project_id in forgotten_users {
+                pod_quota::note_restore(&op.tx, pod, project_id).await?;
+            }
+        }
+        withheld::replace(&op.tx, pod, unknown).await?;
+        op.note_orphans(pod, seen).await
+    };
+    let rows = run.write(note).await?;
     let rows: HashMap<_, _> = rows.iter().map(|it| ((&*it.collection, &*it.top_id), it)).collect();
     // Then even an expected orphan may be a later copy, which the backup has never heard of.
     let is_restored = orphans.iter().any(|it| it.is_in_use && !rows[&it.name()].is_expected);
 
-    let (mut outcome, mut forgotten_ports) = (Ok(Next::Rest), Vec::new());
+    let mut outcome = Ok(Next::Rest);
     for orphan in &orphans {
         let row = rows[&orphan.name()];
         let is_due = match (row.is_expected, orphan.is_in_use) {
@@ -43,33 +64,13 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
         };
         if is_due {
             outcome = outcome.and(delete(run, orphan).await.map(|()| Next::Rest));
-        } else if orphan.collection == "ports" && !row.is_expected {
-            forgotten_ports.push(orphan);
         } else if orphan.is_in_use
             && let ("networks", Ok(id)) = (orphan.collection, orphan.top_id.parse())
         {
             run.write(async |op| op.readmit_copy(id, pod, settings.resync).await).await?;
         }
     }
-    withhold_addresses(run, &forgotten_ports).await.and(outcome)
-}
-
-/// Keeps the top from handing out what these ports of the pod have.
-async fn withhold_addresses(run: &Run, ports: &[&Orphan]) -> Result<()> {
-    if ports.is_empty() {
-        return Ok(());
-    }
-    // By their markers, since the top may have forgotten these copies too.
-    let subnets = list(run, "subnets").await?;
-    let subnets: HashMap<&str, SubnetId> =
-        subnets.iter().filter_map(|it| Some((&*it.id, it.top_id(run)?.parse().ok()?))).collect();
-    for Orphan { top_id, found: port, .. } in ports {
-        let Ok(id) = top_id.parse() else { continue };
-        let address = |ip: &FixedIp| Some((*subnets.get(&*ip.subnet_id)?, ip.ip_address?));
-        let held = &Vec::from_iter(port.fixed_ips.iter().filter_map(address));
-        run.write(async |op| op.withhold_addresses(id, held).await).await?;
-    }
-    Ok(())
+    outcome
 }
 
 /// Unless another job has claimed it since it was found.

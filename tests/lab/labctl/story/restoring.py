@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import layout, lifecycle, resources
-from ..api import Cloud
+from ..api import Cloud, Resource
 from ..federation import setup
 from ..federation.plan import HOME, SQLITE, Plan
-from .expect import eventually, expect, expect_equal
+from .expect import eventually, expect, expect_equal, refused
 from .stage import Stage
 
 _TREFOIL = f"{layout.SHARED}/trefoil"
@@ -19,6 +19,7 @@ _TREFOIL = f"{layout.SHARED}/trefoil"
 def restored_backup(stage: Stage) -> None:
     plan = Plan.current()
     expect("the lab's top to use SQLite", plan and not plan.database)
+    earlier = stage.demo.network(cidr="10.78.0.0/24")
     shelf = Path(stage.cleanup.enter_context(tempfile.TemporaryDirectory(dir=HOME)))
     with contextlib.closing(sqlite3.connect(SQLITE)) as live:
         live.execute("VACUUM INTO ?", [str(shelf / "backup")])
@@ -27,11 +28,17 @@ def restored_backup(stage: Stage) -> None:
     network = stage.demo.network()
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     near.reaches(far)
+    vlan = stage.typed_network("vlan")
+    stage.demo.guest("az2", vlan)
+    (later_port,) = stage.demo.ports_of(stage.demo.guest("az2", earlier).server_id)
     eventually("the unfinished jobs", lambda: _unfinished(stage), [])
     held = _holdings(stage)
+    network_as_admin = resources.show(stage.admin.neutron, "network", network["id"])
 
     for name in "backup", "empty":
         with _running_on(shelf / name):
+            if name == "backup":
+                _gives_out_nothing_twice(stage, [network_as_admin, vlan], later_port)
             setup.register()
             found = stage.admin.neutron.find(f"/networks/{network['id']}")
             expect_equal(f"the network in the {name} database", found, None)
@@ -42,6 +49,17 @@ def restored_backup(stage: Stage) -> None:
             expect_equal(f"what the {name} database cost", held - _holdings(stage), set())
             near.forget_neighbours()
             near.reaches(far)
+
+
+def _gives_out_nothing_twice(stage: Stage, networks: list[Resource], port: Resource) -> None:
+    """From the first request on."""
+    for network in networks:
+        segment = {key: it for key, it in network.items() if key.startswith("provider:") and it}
+        with refused(409, naming="is in use"):
+            resources.create(stage.admin.neutron, "network", **segment)
+    place = {"network_id": port["network_id"], "fixed_ips": port["fixed_ips"]}
+    with refused(409, naming="still in use in a pod"):
+        resources.create(stage.demo.cloud.neutron, "port", **place)
 
 
 @contextlib.contextmanager
