@@ -5,14 +5,17 @@
 
 use std::net::IpAddr;
 
-use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::table::{FloatingIpRow, Routing, floating_ip, port};
-use trefoil_store::value::{FloatingIpId, NetworkId, PodId, ResourceType, SubnetId, Text};
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use trefoil_store::table::{FloatingIpRow, PortRow, Routing, floating_ip, port};
+use trefoil_store::value::{
+    AddressPair, FloatingIpId, Json, NetworkId, PodId, ResourceType, SubnetId, Text,
+};
 
 use super::Key;
+use crate::port::{on_network, single_address};
 use crate::topology::{Attachment, subnet_serving};
-use crate::{Operation, Result};
+use crate::{Operation, Plugin, Result};
 
 pub struct FloatingIpIntent {
     pub routing: Routing,
@@ -30,6 +33,16 @@ pub enum Target {
     Placeholder { network: NetworkId, subnet: SubnetId },
 }
 
+impl Plugin {
+    /// Whether some port of the network may take the address over.
+    pub async fn is_in_address_pair(&self, network: NetworkId, address: IpAddr) -> Result<bool> {
+        let pairs = on_network(network).select_only().column(port::Column::AllowedAddressPairs);
+        let pairs: Vec<Json<Vec<AddressPair>>> = pairs.into_tuple().all(self.db()).await?;
+        let mut pairs = pairs.iter().flat_map(|of_port| of_port.iter());
+        Ok(pairs.any(|pair| single_address(pair) == Some(address)))
+    }
+}
+
 impl Operation {
     /// To be called after any change to a floating IP, and before its row is deleted.
     pub(crate) async fn floating_ip_changed(&self, row: &FloatingIpRow) -> Result<()> {
@@ -45,6 +58,19 @@ impl Operation {
             super::refresh(&self.tx, ResourceType::FloatingIp, row.id).await?;
         }
         Ok(())
+    }
+
+    /// Has the placeholders checked whose addresses the port may take over.
+    pub(crate) async fn refresh_paired_floating_ips(&self, row: &PortRow) -> Result<()> {
+        let paired = row.allowed_address_pairs.iter().filter_map(single_address);
+        let paired: Vec<_> = paired.map(Text).collect();
+        if paired.is_empty() {
+            return Ok(());
+        }
+        let neighbours = on_network(row.network_id).select_only().column(port::Column::Id);
+        let nearby = floating_ip::Column::PortId.in_subquery(neighbours.into_query());
+        self.refresh_floating_ips(floating_ip::Column::FixedIpAddress.is_in(paired).and(nearby))
+            .await
     }
 
     /// `None` if the pod neither has nor needs the floating IP.

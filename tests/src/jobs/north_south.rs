@@ -268,6 +268,26 @@ async fn the_pod_of_an_adopted_network_addresses_its_ports() {
 }
 
 #[tokio::test]
+async fn a_device_that_a_tenant_has_named_can_be_cleared() {
+    let top = Federation::start(1).await;
+    let (admin, demo) = (top.admin(), top.demo());
+    let shared = json!({"shared": true});
+    public_network(&top.pod_neutron("Pod1"), shared).await;
+    let public = flat(json!({"availability_zone_hints": ["Pod1"], "shared": true}));
+    let public = admin.create("networks", public).await;
+    let port = demo.create("ports", json!({"network_id": id(&public)})).await;
+    let server = demo.nova().boot(json!({})).await;
+
+    for device in [server.as_str(), ""] {
+        let change = json!({"device_id": device, "device_owner": "compute:az1"});
+        demo.update("ports", id(&port), change).await;
+        top.settle().await;
+        assert_eq!(demo.show("ports", id(&port)).await["device_id"], device);
+        assert_eq!(top.copy("Pod1", "ports", id(&port))["device_id"], device);
+    }
+}
+
+#[tokio::test]
 async fn a_gateway_change_that_the_pod_refuses_leaves_the_router_as_it_was() {
     let top = Federation::start(2).await;
     let admin = top.admin();
@@ -365,4 +385,38 @@ async fn a_fixed_ip_has_one_floating_ip_from_a_pod() {
     let refusal = demo.post(&demo.neutron("floatingips"), twin).await;
 
     refusal.refused(409, "FloatingIPPortAlreadyAssociated");
+}
+
+#[tokio::test]
+async fn the_placeholder_of_a_virtual_address_is_kept_out_of_ovn() {
+    let top = Federation::start(2).await;
+    let (public, net) = (top.public().await, top.net("10.0.1.0/24", &[]).await);
+    top.set_gateway(&top.router(&[&net]).await, Some(&public)).await;
+    let (demo, hub) = (top.demo(), top.pod_neutron("Pod1"));
+    let server = top.port_in(1, &net.id, json!({})).await;
+
+    for is_new_port in [false, true] {
+        let reserving = demo.create("ports", json!({"network_id": net.id})).await;
+        let floating = top.float(&public, &reserving).await;
+        top.settle().await;
+        let first = top.target(&floating);
+        assert_eq!(first["device_owner"], "network:floatingip");
+
+        // Earlier versions left it without an owner, which does no harm to an ordinary address.
+        hub.update("ports", id(&first), json!({"device_owner": ""})).await;
+        demo.update("floatingips", id(&floating), json!({"port_id": id(&reserving)})).await;
+        top.settle().await;
+        assert_eq!(top.target(&floating)["id"], first["id"]);
+
+        let pairs = json!({"allowed_address_pairs": [{"ip_address": address(&reserving)}]});
+        match is_new_port {
+            true => top.port_in(1, &net.id, pairs).await,
+            false => demo.update("ports", id(&server), pairs).await,
+        };
+        top.settle().await;
+        let second = top.target(&floating);
+        assert_eq!(second["device_owner"], "network:floatingip");
+        assert_eq!(address(&second), address(&reserving));
+    }
+    top.dismantle().await;
 }

@@ -9,7 +9,8 @@ use trefoil_store::table::{FloatingIpRow, Routing};
 use trefoil_store::value::{FloatingIpId, JobKind, NetworkId, ResourceType, SubnetId, Timestamp};
 
 use super::copy::Seen;
-use super::{BottomCopy, FixedIp};
+use super::listed::Listed;
+use super::{BottomCopy, FixedIp, owner};
 use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
@@ -20,11 +21,6 @@ struct State {
     port_id: Option<String>,
     fixed_ip_address: Option<IpAddr>,
     status: String,
-}
-
-#[derive(Deserialize)]
-struct Addresses {
-    fixed_ips: Vec<FixedIp>,
 }
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
@@ -123,15 +119,20 @@ async fn fitting_placeholder(
     intent: &FloatingIpIntent,
     address: Option<IpAddr>,
 ) -> Result<Option<Seen>> {
-    let (Some(Target::Placeholder { subnet, .. }), Some(routing)) =
-        (&intent.target, &intent.placeholder)
+    let (Some(Target::Placeholder { network, subnet }), Some(routing), Some(address)) =
+        (&intent.target, &intent.placeholder, address)
     else {
         return Ok(None);
     };
     let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(None) };
     let subnet_id = run.bottom_id(ResourceType::Subnet, subnet).await?.unwrap_or_default();
-    let wanted = FixedIp { subnet_id, ip_address: address };
-    Ok(seen.read::<Addresses>()?.fixed_ips.contains(&wanted).then_some(seen))
+    let Listed { fixed_ips, device_owner, .. } = seen.read()?;
+    // Replacing a placeholder interrupts its floating IP. So one with another owner, as earlier
+    // versions made them, stays until an address pair would make it a virtual port.
+    let fits = fixed_ips.contains(&FixedIp { subnet_id, ip_address: Some(address) })
+        && (device_owner == owner::FLOATING_IP
+            || !run.plugin().is_in_address_pair(*network, address).await?);
+    Ok(fits.then_some(seen))
 }
 
 /// Whether the routing is for the wanted network, and nothing has been made under it yet.
@@ -142,7 +143,9 @@ fn is_reusable(routing: &Routing, intent: &FloatingIpIntent) -> bool {
     fits && routing.bottom_id.is_none() && !routing.uncertain
 }
 
-/// Only with both port security and DHCP off does a pod leave the address to the real port.
+/// Its owner keeps it out of OVN, which then finds the address by ARP, in whichever pod it is.
+/// Any other port turns into a virtual port once an address pair in the pod names its address, and
+/// OVN then looks for the address among the pod's own servers alone.
 async fn create_placeholder(
     run: &Run,
     routing: &Routing,
@@ -152,14 +155,11 @@ async fn create_placeholder(
 ) -> Result<Seen> {
     let network_id = run.ready_network(network).await?;
     let subnet_id = run.needed(ResourceType::Subnet, subnet).await?;
-    let dhcp_off = [4, 6].map(
-        |version| json!({"opt_name": "dhcp_disabled", "opt_value": "true", "ip_version": version}),
-    );
     let inert = json!({
         "name": "trefoil-placeholder",
+        "device_owner": owner::FLOATING_IP,
         "port_security_enabled": false,
         "security_groups": [],
-        "extra_dhcp_opts": dhcp_off,
     });
     let place = json!({"network_id": network_id, "fixed_ips": [FixedIp { subnet_id, ip_address }]});
     BottomCopy::new(run, routing).create([inert, place]).await

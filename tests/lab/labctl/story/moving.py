@@ -67,7 +67,7 @@ def virtual_address(stage: Stage) -> None:
                 guest.run("ip", "address", "del", f"{vip}/{_VIPS[vip]}", "dev", "eth0")
         for old, new in pair[::-1], pair:
             with flow(f"move of {vip}", client, vip):
-                _move(vip, old, new)
+                move(vip, old, new)
             expect(f"{vip} to be at {new.mac}", new.mac in client.run("ip", "neigh", "show", vip))
 
 
@@ -114,7 +114,7 @@ def third_pod_leaves(stage: Stage) -> None:
     far.reaches(heir)
 
 
-def _move(vip: str, old: Guest, new: Guest) -> None:
+def move(vip: str, old: Guest, new: Guest) -> None:
     argv = new.command("python3", "-Sc", _TAKE_OVER, vip, str(_VIPS[vip]), new.mac)
     pipe = subprocess.PIPE
     with subprocess.Popen(argv, env=process.ENVIRONMENT, stdin=pipe, stdout=pipe) as taking:
