@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::Neutron;
-use crate::http::{Request, Result};
+use super::{Kind, Neutron};
+use crate::http::{Request, Response, Result};
 use crate::table::is_spelled;
 
 /// The first host reaches `rack1`, and the second `rack2`.
@@ -21,7 +21,7 @@ impl Neutron {
         agents.retain(|_| request.caller.is_admin());
         match (&*request.method, &request.segments()[1..]) {
             ("GET", []) => {
-                for field in ["host", "agent_type"] {
+                for field in ["id", "host", "agent_type"] {
                     agents.retain(|it| {
                         request.param(field).is_none_or(|text| is_spelled(&it[field], text))
                     });
@@ -31,6 +31,17 @@ impl Neutron {
             ("GET", [id, "dhcp-networks"]) => Ok(self.networks_of_agent(id)),
             _ => Err(request.not_simulated()),
         }
+    }
+
+    pub(super) fn agents_of_router(&self, id: &str, request: &Request) -> Result {
+        request.caller.require_admin("get_l3-agents")?;
+        self.find(Kind::Router, id)?;
+        let is_hosted = self.hosts_internal_routers || self.gateway_port(id).is_some();
+        let host = self.physnets.keys().next().filter(|_| is_hosted);
+        let agent = host.map(|host| {
+            json!({"id": format!("{host}-L3-agent"), "host": host, "agent_type": "L3 agent"})
+        });
+        Ok(Response::ok(json!({"agents": Vec::from_iter(agent)})))
     }
 
     pub(super) fn agents(&self) -> Vec<Value> {

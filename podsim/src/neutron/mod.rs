@@ -49,6 +49,8 @@ pub(crate) struct Neutron {
     /// The first so many hosts have one, unless the back end is OVN.
     dhcp_agents: usize,
     pub(crate) has_metadata_agents: bool,
+    /// Whether the L3 agents take a router that has no gateway.
+    pub(crate) hosts_internal_routers: bool,
     /// Whether a group is stateful unless it is told otherwise.
     pub(crate) is_stateful: bool,
     /// The ports that routers have taken. Others may name a router too.
@@ -71,6 +73,7 @@ impl Neutron {
             backend: Backend::of_pod(number),
             routers: Routers::Legacy,
             has_metadata_agents: false,
+            hosts_internal_routers: true,
             dhcp_agents: 1,
             is_stateful: true,
             router_ports: BTreeSet::new(),
@@ -104,6 +107,9 @@ impl Neutron {
             ("GET", [id]) => Response::ok(json!({name: self.show(kind, id, request)?})),
             ("GET", [id, "dhcp-agents"]) if kind == Kind::Network => {
                 self.agents_of_network(id, request)?
+            }
+            ("GET", [id, "l3-agents"]) if kind == Kind::Router && !self.backend.is_ovn() => {
+                self.agents_of_router(id, request)?
             }
             ("POST", []) if request.body[kind.plural()].is_array() => {
                 let created = self.create_all(kind, request.body.items(&kind.plural()), caller)?;

@@ -40,6 +40,9 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     for routing in former_gateways {
         run.write(|op| async move { op.external_port_removed(routing).await }).await?;
     }
+    for part in &opened {
+        part.check_hosted().await?;
+    }
     match homeless.first() {
         Some(port) => Err(JobError::Failed(format!(
             "interface {port} is not routed: its network is in no pod that the router's hints allow"
