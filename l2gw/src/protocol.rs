@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use crate::Mac;
 pub use probe::{ProbeFrame, ProbePort, ProbeReport};
-pub(crate) use validation::validate_credential;
+pub(crate) use validation::{validate_credential, validate_local_macs};
 
 /// The whole wanted state of one network at one gateway.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,9 @@ pub struct Wanted {
     pub population: bool,
     /// The ports in other pods.
     pub remote_macs: Vec<RemoteMac>,
+    /// The ports in this pod. With `population`, frames for them are not sent to other pods.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub local_macs: BTreeSet<Mac>,
     /// This pod's gateways, this one included, most preferred first. Empty if it is alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<IpAddr>,
@@ -48,8 +51,8 @@ pub struct Wanted {
     pub udp_port: Option<u16>,
 }
 
-/// A change to some remote MACs of a network, which leaves all else as it is.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A change to some MACs of a network, which leaves all else as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Amendment {
     /// The generation that it applies to.
@@ -59,6 +62,10 @@ pub struct Amendment {
     /// Each is added, or replaces the one with its MAC.
     #[serde(default)]
     pub set: Vec<RemoteMac>,
+    /// Each is added, or replaces the remote one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub set_local: BTreeSet<Mac>,
+    /// Remote and local ones.
     #[serde(default)]
     pub remove: Vec<Mac>,
 }
@@ -90,6 +97,8 @@ pub struct Observed {
     pub population: bool,
     /// The static entries, in the order of their MACs.
     pub remote_macs: Vec<RemoteMac>,
+    #[serde(default)]
+    pub local_macs: BTreeSet<Mac>,
     /// Whether the pod lets one direction of a flow pass the gateway's port without the other.
     #[serde(default)]
     pub exempt: bool,
@@ -193,7 +202,7 @@ impl Reason {
 }
 
 impl Wanted {
-    /// What turns `earlier` into this, if remote MACs differ and nothing else does.
+    /// What turns `earlier` into this, if MACs differ and nothing else does.
     pub fn amendment_of(&self, earlier: &Self) -> Option<Amendment> {
         if (Self { generation: earlier.generation, ..self.settings() }) != earlier.settings() {
             return None;
@@ -201,19 +210,24 @@ impl Wanted {
         let mut gone: BTreeMap<_, _> = earlier.remote_macs.iter().map(|r| (r.mac, r)).collect();
         let differs = |remote: &&RemoteMac| gone.remove(&remote.mac) != Some(remote);
         let set: Vec<_> = self.remote_macs.iter().filter(differs).cloned().collect();
-        let remove: Vec<_> = gone.into_keys().collect();
+        let set_local = &self.local_macs - &earlier.local_macs;
+        let left = earlier.local_macs.difference(&self.local_macs).copied();
+        let moved: BTreeSet<_> = set.iter().map(|it| it.mac).chain(set_local.clone()).collect();
+        let remove: Vec<_> =
+            gone.into_keys().chain(left).filter(|it| !moved.contains(it)).collect();
         let (after, generation) = (earlier.generation, self.generation);
-        let is_change = after < generation && !(set.is_empty() && remove.is_empty());
-        is_change.then_some(Amendment { after, generation, set, remove })
+        let is_change = after < generation && !(moved.is_empty() && remove.is_empty());
+        is_change.then_some(Amendment { after, generation, set, set_local, remove })
     }
 
-    /// A copy without the remote MACs.
+    /// A copy without the remote and the local MACs.
     pub(crate) fn settings(&self) -> Self {
         Self {
             peers: self.peers.clone(),
             members: self.members.clone(),
             standbys: self.standbys.clone(),
             remote_macs: Vec::new(),
+            local_macs: BTreeSet::new(),
             ..*self
         }
     }

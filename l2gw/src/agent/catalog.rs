@@ -1,4 +1,4 @@
-//! The wanted state in memory, arranged so that one remote MAC changes without a look at the rest.
+//! The wanted state in memory, arranged so that one MAC changes without a look at the rest.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +8,7 @@ use std::{
 
 use uuid::Uuid;
 
-use crate::{Amendment, Mac, RemoteMac, Wanted};
+use crate::{Amendment, Mac, RemoteMac, Wanted, protocol::validate_local_macs};
 
 /// The networks that are held. Clones share them.
 #[derive(Clone, Default)]
@@ -22,11 +22,12 @@ struct Shelves {
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Network {
-    /// Without the remote MACs.
+    /// Without the MACs.
     pub(super) settings: Wanted,
     /// The peer and the addresses of each.
     remotes: BTreeMap<Mac, (IpAddr, Box<[IpAddr]>)>,
     owners: BTreeMap<IpAddr, Mac>,
+    locals: BTreeSet<Mac>,
 }
 
 impl Catalog {
@@ -72,12 +73,13 @@ impl Network {
             settings: wanted.settings(),
             remotes: all().map(|remote| (remote.mac, packed(remote))).collect(),
             owners: all().flat_map(|it| it.ips.iter().map(|&ip| (ip, it.mac))).collect(),
+            locals: wanted.local_macs.clone(),
         }
     }
 
     pub(super) fn wanted(&self) -> Wanted {
         let remote_macs = self.remotes.keys().filter_map(|&mac| self.remote(mac)).collect();
-        Wanted { remote_macs, ..self.settings.clone() }
+        Wanted { remote_macs, local_macs: self.locals.clone(), ..self.settings.clone() }
     }
 
     pub(super) fn macs(&self) -> Vec<Mac> {
@@ -89,31 +91,42 @@ impl Network {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.remotes.len()
+        self.remotes.len() + self.locals.len()
     }
 
-    /// The remote MACs that the amendment would replace or remove, or why it cannot be made.
-    pub(super) fn displaced_by(&self, amendment: &Amendment) -> Result<Vec<RemoteMac>, String> {
-        let Amendment { set, remove, .. } = amendment;
+    /// The remote and the local MACs that the amendment would replace or remove, or why it cannot
+    /// be made.
+    pub(super) fn displaced_by(
+        &self,
+        amendment: &Amendment,
+    ) -> Result<(Vec<RemoteMac>, BTreeSet<Mac>), String> {
+        let Amendment { set, set_local, remove, .. } = amendment;
         self.settings.validate_remote_macs("set", set)?;
+        validate_local_macs("set_local", set_local, set)?;
         let mut touched: BTreeSet<Mac> = remove.iter().copied().collect();
         if let Some(remote) = set.iter().find(|remote| !touched.insert(remote.mac)) {
             return Err(format!("set: {} is also to be removed", remote.mac));
+        }
+        if let Some(mac) = set_local.iter().find(|&&mac| !touched.insert(mac)) {
+            return Err(format!("set_local: {mac} is also to be removed"));
         }
         let is_taken = |ip: &&IpAddr| self.owners.get(ip).is_some_and(|mac| !touched.contains(mac));
         if let Some(ip) = set.iter().flat_map(|remote| &remote.ips).find(is_taken) {
             return Err(format!("set: {ip} belongs to two MACs"));
         }
-        Ok(touched.into_iter().filter_map(|mac| self.remote(mac)).collect())
+        Ok((touched.iter().filter_map(|&mac| self.remote(mac)).collect(), &touched & &self.locals))
     }
 
-    pub(super) fn amend(&mut self, Amendment { generation, set, remove, .. }: &Amendment) {
+    pub(super) fn amend(&mut self, amendment: &Amendment) {
+        let Amendment { generation, set, set_local, remove, .. } = amendment;
         self.settings.generation = *generation;
-        for mac in remove.iter().chain(set.iter().map(|remote| &remote.mac)) {
+        for mac in remove.iter().chain(set_local).chain(set.iter().map(|remote| &remote.mac)) {
+            self.locals.remove(mac);
             for ip in self.remotes.remove(mac).iter().flat_map(|(_, ips)| ips) {
                 self.owners.remove(ip);
             }
         }
+        self.locals.extend(set_local);
         for remote in set {
             self.remotes.insert(remote.mac, packed(remote));
             self.owners.extend(remote.ips.iter().map(|&ip| (ip, remote.mac)));

@@ -150,6 +150,9 @@ pub(super) enum Entry {
     Tunnel(Mac, IpAddr),
     /// The bridge sends this MAC's frames to the VXLAN device.
     Bridge(Mac),
+    /// The bridge sends this MAC's frames to the pod, and so drops those that come from there.
+    /// Open vSwitch floods them where Neutron's firewall keeps it from learning the MAC.
+    Local(Mac),
     /// The bridge answers ARP or ND for this address.
     Neighbour(IpAddr, Mac),
     /// The filter closes on the announcement of a takeover that has this key.
@@ -248,7 +251,7 @@ impl Snapshot {
     /// The snapshot in the protocol's terms.
     pub(super) fn report(&self, wanted: &Wanted, pending: &[Step]) -> Observed {
         let mut peers = BTreeSet::new();
-        let mut remote_macs = BTreeMap::new();
+        let (mut remote_macs, mut local_macs) = (BTreeMap::new(), BTreeSet::new());
         for &entry in &self.entries {
             match entry {
                 Entry::Flood(peer) => {
@@ -256,6 +259,9 @@ impl Snapshot {
                 }
                 Entry::Tunnel(mac, peer) => {
                     remote_macs.insert(mac, RemoteMac { mac, ips: BTreeSet::new(), peer });
+                }
+                Entry::Local(mac) => {
+                    local_macs.insert(mac);
                 }
                 Entry::Neighbour(ip, mac) => {
                     if let Some(remote) = remote_macs.get_mut(&mac) {
@@ -276,6 +282,7 @@ impl Snapshot {
             peers,
             population: devices.is_some_and(|devices| devices.suppressing),
             remote_macs: remote_macs.into_values().collect(),
+            local_macs,
             exempt: self.exemption == Some(Part::Intact(wanted.port_id)),
             pending: pending.iter().map(Step::to_string).collect(),
             role: self.role(),
@@ -295,6 +302,7 @@ impl fmt::Display for Entry {
             Self::Flood(peer) => write!(out, "flooding to {peer}"),
             Self::Tunnel(mac, peer) => write!(out, "tunnel entry {mac} at {peer}"),
             Self::Bridge(mac) => write!(out, "bridge entry {mac}"),
+            Self::Local(mac) => write!(out, "local entry {mac}"),
             Self::Neighbour(ip, mac) => write!(out, "neighbour {ip} at {mac}"),
             Self::Key(_) => write!(out, "the key for a takeover"),
         }

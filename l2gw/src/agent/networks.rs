@@ -108,9 +108,10 @@ impl Networks {
         };
         let displaced = self.helm.catalog.with(network, |held| held.displaced_by(&change));
         let displaced = displaced.transpose().map_err(|why| Reason::Invalid.because(why))?;
+        let (remotes, locals) = displaced.unwrap_or_default();
         let steps = |helm: &Helm| {
             let steering = helm.arbiter.steering(settings.vni);
-            plan::amend(&settings, &steering, displaced.as_deref().unwrap_or_default(), &change.set)
+            plan::amend(&settings, &steering, (&remotes, &locals), (&change.set, &change.set_local))
         };
         let undecided = || diverged("a peer's active gateway is not known yet");
         steps(&self.helm).ok_or_else(undecided)?;

@@ -28,6 +28,8 @@ impl Options {
 
 /// For each peer, the gateway of its pod that frames go to and come from.
 type Targets = BTreeMap<IpAddr, IpAddr>;
+/// Some ports in other pods, and some in this one.
+type Ports<'a> = (&'a [RemoteMac], &'a BTreeSet<Mac>);
 
 pub(super) fn plan(
     wanted: &Wanted,
@@ -56,7 +58,7 @@ pub(super) fn plan(
     };
     let present: BTreeSet<Entry> = seen.entries.iter().copied().filter(survives).collect();
     let targets = targets(wanted, steering, &seen.entries);
-    let mut needed = remote_entries(wanted, &targets, &wanted.remote_macs);
+    let mut needed = port_entries(wanted, &targets, (&wanted.remote_macs, &wanted.local_macs));
     needed.extend(peer_entries(&targets, closed).chain([Entry::Guarded]));
     needed.extend(key_entry(wanted, steering, &seen.entries, closed));
     let configured = kept.is_some_and(|kept| kept.configured && kept.mtu == Some(wanted.mtu));
@@ -134,20 +136,20 @@ pub(super) fn steer_unseen(
     steps
 }
 
-/// The steps that replace some remote MACs by others. `None` if only the data plane can tell where
+/// The steps that replace some ports by others. `None` if only the data plane can tell where
 /// one of them is to be sent.
 pub(super) fn amend(
     wanted: &Wanted,
     steering: &Steering,
-    before: &[RemoteMac],
-    after: &[RemoteMac],
+    before: Ports,
+    after: Ports,
 ) -> Option<Vec<Step>> {
     let is_known = |RemoteMac { peer, .. }: &RemoteMac| {
         steering.holders.contains_key(peer) || !wanted.standbys.contains_key(peer)
     };
-    before.iter().chain(after).all(is_known).then(|| {
+    before.0.iter().chain(after.0).all(is_known).then(|| {
         let targets = targets(wanted, steering, &BTreeSet::new());
-        let [present, needed] = [before, after].map(|some| remote_entries(wanted, &targets, some));
+        let [present, needed] = [before, after].map(|some| port_entries(wanted, &targets, some));
         let additions = needed.difference(&present).copied().map(Step::Add);
         removals(&present, &needed).chain(additions).collect()
     })
@@ -195,9 +197,12 @@ fn key_entry(
     key.filter(|_| !closed && wanted.members.len() > 1).map(Entry::Key)
 }
 
-fn remote_entries(wanted: &Wanted, targets: &Targets, remotes: &[RemoteMac]) -> BTreeSet<Entry> {
-    let mut entries = Vec::new();
-    for &RemoteMac { mac, ref ips, peer } in remotes.iter().filter(|_| wanted.population) {
+fn port_entries(wanted: &Wanted, targets: &Targets, (remotes, locals): Ports) -> BTreeSet<Entry> {
+    if !wanted.population {
+        return BTreeSet::new();
+    }
+    let mut entries: Vec<_> = locals.iter().copied().map(Entry::Local).collect();
+    for &RemoteMac { mac, ref ips, peer } in remotes {
         entries
             .extend([Entry::Tunnel(mac, *targets.get(&peer).unwrap_or(&peer)), Entry::Bridge(mac)]);
         entries.extend(ips.iter().map(|&ip| Entry::Neighbour(ip, mac)));
@@ -240,6 +245,7 @@ mod tests {
             population in any::<bool>(),
             peers in collection::vec((3..7u8).prop_map(|n| IpAddr::from([192, 0, 2, n])), 1..4),
             hosts in collection::btree_map(1..8u8, any::<Index>(), 0..6),
+            locals in collection::btree_set(1..8u8, 0..4),
         ) -> Wanted {
             Wanted {
                 generation: 1,
@@ -249,6 +255,9 @@ mod tests {
                 port_mac: Some(Mac([2, 1, 0, 0, 0, port as u8])),
                 tunnel_ip: [192, 0, 2, local].into(),
                 remote_macs: hosts.iter().map(|(&n, at)| remote_mac(n, *at.get(&peers))).collect(),
+                local_macs: (locals.into_iter().filter(|n| !hosts.contains_key(n)))
+                    .map(|n| Mac([2, 0, 0, 0, 0, n]))
+                    .collect(),
                 peers: peers.into_iter().collect(),
                 population,
                 members: Vec::new(),
@@ -307,6 +316,8 @@ mod tests {
             let observed = built(&wanted).report(&wanted, &[]);
             let populated = if wanted.population { wanted.remote_macs } else { Vec::new() };
             prop_assert_eq!(observed.remote_macs, populated);
+            let locals = if wanted.population { wanted.local_macs } else { BTreeSet::new() };
+            prop_assert_eq!(observed.local_macs, locals);
             prop_assert_eq!(observed.peers, wanted.peers);
             prop_assert_eq!(observed.population, wanted.population);
         }
@@ -349,7 +360,8 @@ mod tests {
             own.extend(newcomer.ips.iter().map(|&ip| Entry::Neighbour(ip, newcomer.mac)));
             let additions: Vec<_> = own.iter().copied().map(Step::Add).collect();
             let removals: Vec<_> = own.iter().rev().copied().map(Step::Remove).collect();
-            let amended = amend(&before, &Steering::default(), &[], &[newcomer]);
+            let none = &BTreeSet::new();
+            let amended = amend(&before, &Steering::default(), (&[], none), (&[newcomer], none));
             prop_assert_eq!(amended.as_ref(), Some(&additions));
             prop_assert_eq!(plan(&grown, &built(&before)), additions);
             prop_assert_eq!(plan(&before, &built(&grown)), removals);

@@ -334,4 +334,16 @@ mod tests {
         let error = one.identity(Some("another".into())).unwrap_err();
         assert!(error.to_string().contains("belongs to namespace chosen"), "{error}");
     }
+
+    #[test]
+    fn a_released_agents_identity_is_kept() {
+        let released = include_str!("../../../tests/fixtures/654d151/agent/agent.json");
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(IDENTITY), released).unwrap();
+
+        let identity = StateDir::open(dir.path()).unwrap().identity(None).unwrap();
+
+        assert_eq!(identity.namespace, "recorded");
+        assert!(released.contains(&identity.id.to_string()));
+    }
 }

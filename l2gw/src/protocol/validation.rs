@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr, ops::RangeInclusive};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{RemoteMac, Wanted};
+use crate::Mac;
 
 const VNIS: RangeInclusive<u32> = 1..=0xff_ffff;
 /// From IPv4's minimum to the most that still fits a VXLAN packet over IPv6.
@@ -23,7 +24,8 @@ impl Wanted {
         }
         unicast("tunnel_ip", self.tunnel_ip)?;
         self.validate_gateways()?;
-        self.validate_remote_macs("remote_macs", &self.remote_macs)
+        self.validate_remote_macs("remote_macs", &self.remote_macs)?;
+        validate_local_macs("local_macs", &self.local_macs, &self.remote_macs)
     }
 
     fn validate_gateways(&self) -> Result<(), String> {
@@ -81,6 +83,20 @@ impl Wanted {
             }
         }
         Ok(())
+    }
+}
+
+pub(crate) fn validate_local_macs(
+    field: &str,
+    local_macs: &BTreeSet<Mac>,
+    remote_macs: &[RemoteMac],
+) -> Result<(), String> {
+    if let Some(mac) = local_macs.iter().find(|mac| !mac.is_unicast()) {
+        return Err(format!("{field}: {mac} is not a unicast address"));
+    }
+    match remote_macs.iter().find(|remote| local_macs.contains(&remote.mac)) {
+        Some(remote) => Err(format!("{field}: {} is also in another pod", remote.mac)),
+        None => Ok(()),
     }
 }
 

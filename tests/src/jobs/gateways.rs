@@ -66,6 +66,10 @@ async fn a_port_that_moves_is_listed_at_its_new_pod() {
     assert_eq!(top.copies("Pod1", "ports", id(&moving)), [Value::Null; 0]);
     assert_eq!(table(&top, "Pod1", &network).await, entries([(&b, 2), (&moving, 2)]));
     assert_eq!(table(&top, "Pod2", &network).await, entries([(&a, 1)]));
+    for (region, own) in [("Pod1", vec![&a]), ("Pod2", vec![&b, &moving])] {
+        let macs = own.iter().map(|port| port["mac_address"].as_str().unwrap().parse().unwrap());
+        assert_eq!(observe(&top, region, &network).await.unwrap().local_macs, macs.collect());
+    }
 }
 
 #[tokio::test]

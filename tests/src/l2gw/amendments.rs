@@ -1,4 +1,4 @@
-//! Changing a few remote MACs, and what the agent keeps of that on disk.
+//! Changing a few MACs, and what the agent keeps of that on disk.
 
 use std::{fs, io::Write, path::Path};
 
@@ -15,7 +15,7 @@ fn remote(host: u8, address: u8) -> RemoteMac {
 }
 
 fn setting(after: u64, set: &[RemoteMac]) -> Amendment {
-    Amendment { after, generation: after + 1, set: set.into(), remove: Vec::new() }
+    Amendment { after, generation: after + 1, set: set.into(), ..Amendment::default() }
 }
 
 fn file(dir: &Path, ending: &str) -> std::path::PathBuf {
@@ -28,13 +28,15 @@ async fn amendments_end_where_the_whole_state_would() {
     let mut before = wanted(1);
     amended.driver().apply(BLUE, &before).await.unwrap();
 
-    for remote_macs in [
-        vec![remote(2, 2), remote(3, 3)],
-        vec![remote(2, 3), remote(3, 2)],
-        vec![remote(3, 2), remote(4, 3)],
-        vec![],
+    for (remote_macs, locals) in [
+        (vec![remote(2, 2), remote(3, 3)], vec![4]),
+        (vec![remote(2, 3), remote(3, 2)], vec![4]),
+        (vec![remote(3, 2), remote(4, 3)], vec![2]),
+        (vec![remote(3, 2), remote(4, 3)], vec![2, 5]),
+        (vec![], vec![]),
     ] {
-        let after = Wanted { remote_macs, ..wanted(before.generation + 1) };
+        let local_macs = locals.into_iter().map(|host| remote(host, 0).mac).collect();
+        let after = Wanted { remote_macs, local_macs, ..wanted(before.generation + 1) };
         let amendment = after.amendment_of(&before).unwrap();
         for _repeated in 0..2 {
             assert_eq!(amended.driver().amend(BLUE, &amendment).await, Ok(true));
@@ -59,6 +61,8 @@ async fn an_amendment_that_does_not_fit_changes_nothing() {
     for (amendment, cause) in [
         (Amendment { generation: 5, ..setting(5, &new) }, "greater than"),
         (Amendment { remove: vec![new[0].mac], ..setting(5, &new) }, "also to be removed"),
+        (Amendment { set_local: [new[0].mac].into(), ..setting(5, &new) }, "also in another pod"),
+        (Amendment { set_local: [Mac([0xff; 6])].into(), ..setting(5, &new) }, "not a unicast"),
         (setting(5, &[remote(3, 2)]), "10.0.0.2 belongs to two MACs"),
         (setting(5, &[remote(3, 3), remote(3, 4)]), "listed twice"),
         (setting(5, &[RemoteMac { peer: ip("192.0.2.9"), ..remote(3, 3) }]), "not a peer"),
@@ -99,20 +103,4 @@ async fn amendments_survive_a_crash_and_do_not_pile_up() {
         assert_eq!(agent.driver().observe(BLUE).await, before);
         agent.stop().await.unwrap();
     }
-}
-
-#[tokio::test]
-async fn the_first_releases_state_is_read_and_written_unchanged() {
-    let (dir, kept) = (tempfile::tempdir().unwrap(), include_str!("fixtures/network.json"));
-    fs::create_dir(dir.path().join("networks")).unwrap();
-    fs::write(file(dir.path(), "json"), kept).unwrap();
-
-    let (upgraded, fresh) = (agent_in(dir.path()).await.unwrap(), agent().await);
-
-    let expected =
-        fresh.driver().apply(BLUE, &Wanted { port_mac: None, ..wanted(3) }).await.unwrap();
-    assert_eq!(upgraded.driver().observe(BLUE).await, Ok(Some(expected)));
-    upgraded.driver().apply(BLUE, &Wanted { port_mac: None, ..wanted(4) }).await.unwrap();
-    let rewritten = fs::read_to_string(file(dir.path(), "json")).unwrap();
-    assert_eq!(rewritten, kept.replace("\"generation\":3", "\"generation\":4"));
 }

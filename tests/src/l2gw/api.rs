@@ -28,6 +28,7 @@ pub(super) fn wanted(generation: u64) -> Wanted {
         members: Vec::new(),
         standbys: Default::default(),
         udp_port: None,
+        local_macs: Default::default(),
         remote_macs: vec![RemoteMac {
             mac: "fa:16:3e:00:00:02".parse().unwrap(),
             ips: [ip("10.0.0.2"), ip("fd00::2")].into(),

@@ -1,4 +1,4 @@
-//! Hand-made Ethernet frames, all for every station. Each is the part from the EtherType on.
+//! Hand-made Ethernet frames, for every station unless addressed. Each is the part from the EtherType on.
 
 use std::net::Ipv6Addr;
 
@@ -42,6 +42,10 @@ impl Frame {
     pub(super) fn takeover(key: Ipv6Addr) -> Self {
         let rest = [&[0x80, 0x35, 0, 1, 8, 0, 6, 4, 0, 3][..], &[0; 20], &key.octets(), &[0; 2]];
         Self { destination: Mac([0xff; 6]), rest: rest.concat() }
+    }
+
+    pub(super) fn addressed(self, destination: Mac) -> Self {
+        Self { destination, ..self }
     }
 
     pub(super) fn in_vlan(self, vlan: u16) -> Self {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use trefoil_l2gw::Wanted;
+use trefoil_l2gw::{Mac, Wanted};
 use uuid::Uuid;
 
 use super::{
@@ -62,6 +62,28 @@ async fn population_keeps_arp_and_nd_off_the_wan_until_it_is_switched_off() {
     assert_eq!(site.run("ip -n $PRIVATE neighbour show nud permanent"), "");
     assert!(!site.run("ip netns exec $PRIVATE nft list ruleset").contains("fwd"));
     assert!(!site.run("bridge -n $PRIVATE fdb show").contains("static"));
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn unicast_that_the_pod_floods_for_its_own_port_stays_there() {
+    let wan = Wan::stretched(2).await;
+    let (site, silent) = (&wan.sites[0], Mac([0xfa, 0x16, 0x3e, 0, 0, 9]));
+    let frame = Frame::udp4(7).addressed(silent);
+    assert_eq!(wan.copies_of(&frame).await, [0, 1]);
+
+    let mut wanted = wan.wanted(site);
+    wanted.local_macs = [silent, site.port_of(1).mac].into();
+    let observed = site.gateway.apply(NETWORK, &wanted).await.unwrap();
+    assert_eq!(observed.local_macs, wanted.local_macs);
+    assert_eq!(wan.copies_of(&frame).await, [0, 0]);
+    wan.all_reach_all(MTU).await;
+
+    let mut moved = Wanted { generation: 2, ..wanted.clone() };
+    moved.local_macs.remove(&silent);
+    moved.remote_macs.push(wan.sites[1].port_of(9));
+    assert_eq!(site.gateway.amend(NETWORK, &moved.amendment_of(&wanted).unwrap()).await, Ok(true));
+    assert_eq!(wan.copies_of(&frame).await, [0, 1]);
 }
 
 #[tokio::test]

@@ -58,6 +58,7 @@ impl Wan {
             members: Vec::new(),
             standbys: Default::default(),
             udp_port: None,
+            local_macs: Default::default(),
             remote_macs: others().map(|other| other.port_of(other.number)).collect(),
         }
     }

@@ -63,7 +63,7 @@ async fn an_audit_finds_a_gateway_that_answers_for_the_wrong_address() {
     let mut held = driver.observe(network).await.unwrap().unwrap();
     held.remote_macs[0].ips = ["10.0.0.250".parse().unwrap()].into();
     let Observed { generation: after, remote_macs: set, .. } = held;
-    let wrong = Amendment { after, generation: after + 1, set, remove: Vec::new() };
+    let wrong = Amendment { after, generation: after + 1, set, ..Amendment::default() };
     assert!(driver.amend(network, &wrong).await.unwrap());
 
     let found = top.audit().await;

@@ -32,6 +32,7 @@ impl Inspection {
             && seen.port_id.unwrap_or_default() == wanted.port_id
             && wanted.udp_port.is_none_or(|port| seen.udp_port == Some(port))
             && pods(&seen.peers) == pods(&wanted.peers)
+            && seen.local_macs == wanted.local_macs
             && self.mac_entries().values().all(|&entry| self.agrees(entry))
     }
 

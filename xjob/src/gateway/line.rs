@@ -50,7 +50,8 @@ pub(super) struct Line<'a> {
 impl Lines {
     pub(crate) fn new() -> Self {
         let size = |_: &_, sent: &Arc<Sent>| {
-            u32::try_from(sent.wanted.remote_macs.len() + 4).unwrap_or(u32::MAX)
+            let Wanted { remote_macs, local_macs, .. } = &sent.wanted;
+            u32::try_from(remote_macs.len() + local_macs.len() + 4).unwrap_or(u32::MAX)
         };
         let last_sent = Cache::builder().weigher(size).max_capacity(REMEMBERED_MACS);
         Self {
@@ -133,6 +134,6 @@ fn amendment(last: &Wanted, wanted: &Wanted) -> Option<Amendment> {
     wanted.amendment_of(last).or_else(|| {
         let (after, generation) = (last.generation, wanted.generation);
         let is_same = after < generation && Wanted { generation, ..last.clone() } == *wanted;
-        is_same.then_some(Amendment { after, generation, set: Vec::new(), remove: Vec::new() })
+        is_same.then_some(Amendment { after, generation, ..Amendment::default() })
     })
 }

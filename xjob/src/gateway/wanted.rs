@@ -35,7 +35,10 @@ pub(super) fn wanted(
     let standbys = standbys.map(|pod| (address(&pod[0]), pod[1..].iter().map(address).collect()));
     // A gateway that takes over announces them to its pod, even if it does not install them.
     let needs_ports = gateway.population || link.members.len() > 1;
-    let remote_ports = link.remote_ports.iter().filter(|_| needs_ports);
+    let remote_ports = link.ports.remote.iter().filter(|_| needs_ports);
+    // A switch learns the MACs on its own side.
+    let is_told_local = gateway.population && gateway.switch.is_none();
+    let local_macs = link.ports.local.iter().filter(|_| is_told_local);
 
     let invalid = |what| JobError::Failed(format!("the network's {what} is not valid"));
     let vni = network.segmentation_id.and_then(|vni| vni.try_into().ok());
@@ -50,6 +53,7 @@ pub(super) fn wanted(
         peers: link.peers.iter().map(|pod| address(&pod[0])).collect(),
         population: gateway.population,
         remote_macs: remote_ports.map(remote_mac).collect(),
+        local_macs: local_macs.map(|mac| Mac(mac.0)).collect(),
         members: link.members.iter().filter(|_| link.members.len() > 1).map(address).collect(),
         standbys: standbys.collect(),
         udp_port: udp_port(link),

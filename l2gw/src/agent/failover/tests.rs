@@ -74,6 +74,7 @@ impl World {
             peers: [peer].into(),
             population: true,
             remote_macs: Vec::new(),
+            local_macs: Default::default(),
             members: order.map(ip).into(),
             standbys: [(peer, [standby].into())].into(),
             udp_port: None,

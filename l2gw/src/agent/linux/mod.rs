@@ -101,6 +101,7 @@ impl Linux {
         entries.extend(admitted);
         if let Part::Intact(_) = seen.devices {
             entries.extend(self.tables.forwarding(vni)?);
+            entries.extend(self.tables.locals(vni)?);
             entries.extend(self.tables.neighbours(vni)?);
         }
         let counters = Counters { rate_limited, rejected, ..seen.counters };

@@ -65,6 +65,13 @@ impl Tables {
         Ok(rows.iter().filter_map(Row::configured).collect())
     }
 
+    /// The bridge's configured rows that point at the pod.
+    pub(super) fn locals(&self, vni: u32) -> io::Result<Vec<Entry>> {
+        let rows = self.forwarding_rows(self.index_of(Device::Inner, vni)?)?;
+        let configured = rows.iter().filter(|row| row.state & NUD_NOARP != 0);
+        Ok(configured.filter_map(|row| row.mac.map(Entry::Local)).collect())
+    }
+
     pub(super) fn neighbours(&self, vni: u32) -> io::Result<Vec<Entry>> {
         let bridge = self.index_of(Device::Bridge, vni)?;
         let mut known = self.follow();
@@ -81,22 +88,25 @@ impl Tables {
         Ok(own.map(|(&(_, ip), &mac)| Entry::Neighbour(ip, mac)).collect())
     }
 
-    /// Adds the rows or removes them, whether or not they are there.
+    /// Adds the rows or removes them, whether or not they are there. They are all of one kind.
     pub(super) fn set_presence(
         &self,
         vni: u32,
         entries: &[Entry],
         present: bool,
     ) -> io::Result<()> {
-        let has_neighbours = entries.iter().any(|entry| matches!(entry, Entry::Neighbour(..)));
-        let bridge = if has_neighbours { self.index_of(Device::Bridge, vni)? } else { 0 };
-        let vxlan = self.index_of(Device::Vxlan, vni)?;
-        let mut rows: Vec<_> = entries.iter().filter_map(|&e| Row::of(e, bridge, vxlan)).collect();
+        let device = match entries.first() {
+            Some(Entry::Neighbour(..)) => Device::Bridge,
+            Some(Entry::Local(_)) => Device::Inner,
+            _ => Device::Vxlan,
+        };
+        let device = self.index_of(device, vni)?;
+        let mut rows: Vec<_> = entries.iter().filter_map(|&entry| Row::of(entry, device)).collect();
         // What was learnt from a former peer would draw frames to it for minutes.
-        if !present && self.flush_peers(vxlan, entries).is_err() {
+        if !present && self.flush_peers(device, entries).is_err() {
             let is_former = |peer: &IpAddr| entries.contains(&Entry::Flood(*peer));
-            let learnt = self.forwarding_rows(vxlan)?.into_iter().filter_map(|row| {
-                Row::of(Entry::Tunnel(row.mac?, row.ip.filter(is_former)?), bridge, vxlan)
+            let learnt = self.forwarding_rows(device)?.into_iter().filter_map(|row| {
+                Row::of(Entry::Tunnel(row.mac?, row.ip.filter(is_former)?), device)
             });
             rows.extend(learnt);
         }
@@ -142,10 +152,10 @@ impl Tables {
         known
     }
 
-    /// The VXLAN device's own rows, and the bridge's rows that point at it.
-    fn forwarding_rows(&self, vxlan: u32) -> io::Result<Vec<Row>> {
+    /// The device's own rows, and the bridge's rows that point at it.
+    fn forwarding_rows(&self, device: u32) -> io::Result<Vec<Row>> {
         let mut rows = Vec::new();
-        self.dump(BRIDGE, vxlan, |row| rows.push(row))?;
+        self.dump(BRIDGE, device, |row| rows.push(row))?;
         Ok(rows)
     }
 
@@ -166,15 +176,15 @@ fn note(all: &mut Neighbours, kind: u16, row: &Row) {
 
 impl Row {
     /// `None` for the entries that nftables holds.
-    fn of(entry: Entry, bridge: u32, vxlan: u32) -> Option<Self> {
+    fn of(entry: Entry, device: u32) -> Option<Self> {
         let (state, flags) = (NUD_PERMANENT, libc::NTF_SELF);
-        let own = Self { family: BRIDGE, device: vxlan, state, flags, mac: None, ip: None };
+        let own = Self { family: BRIDGE, device, state, flags, mac: None, ip: None };
         Some(match entry {
             Entry::Flood(peer) => Self { mac: Some(Mac::ZERO), ip: Some(peer), ..own },
             Entry::Tunnel(mac, peer) => Self { mac: Some(mac), ip: Some(peer), ..own },
-            // A bridge says "noarp" for static. Unless it is sticky too, one local frame from
-            // this MAC would move the row to the veth, where it would never age.
-            Entry::Bridge(mac) => Self {
+            // A bridge says "noarp" for static. Unless it is sticky too, one frame from this
+            // MAC would move the row to the other port, where it would never age.
+            Entry::Bridge(mac) | Entry::Local(mac) => Self {
                 mac: Some(mac),
                 state: NUD_NOARP,
                 flags: libc::NTF_MASTER | NTF_STICKY,
@@ -182,7 +192,7 @@ impl Row {
             },
             Entry::Neighbour(ip, mac) => {
                 let family = if ip.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 } as u8;
-                Self { family, device: bridge, state, flags: 0, mac: Some(mac), ip: Some(ip) }
+                Self { family, device, state, flags: 0, mac: Some(mac), ip: Some(ip) }
             }
             Entry::Admitted(_) | Entry::Guarded | Entry::Key(_) | Entry::Closed => {
                 return None;

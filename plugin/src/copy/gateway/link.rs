@@ -10,7 +10,7 @@ use trefoil_store::table::{Gateway, NetworkRow, Segment, network, segment};
 use trefoil_store::value::{GatewayId, NetworkId, PodId, ResourceType};
 use uuid::Uuid;
 
-use super::population::{RemotePort, remote_ports};
+use super::population::{self, Population};
 use crate::Result;
 use crate::copy::Key;
 
@@ -29,7 +29,7 @@ pub struct Link {
     /// switch has left, since a change would interrupt it between the other pods.
     pub udp_port: Option<i64>,
     /// Empty if the pod's one gateway is not to be populated.
-    pub remote_ports: Vec<RemotePort>,
+    pub ports: Population,
 }
 
 /// How a network gets from the pod to a switch.
@@ -76,8 +76,10 @@ impl Link {
             addresses.insert(pod, *peers[0].tunnel_ip);
         }
         let needs_ports = members.len() > 1 || members.iter().any(|member| member.population);
-        let remote_ports =
-            if needs_ports { remote_ports(db, id, &addresses).await? } else { Vec::new() };
+        let ports = match needs_ports {
+            true => population::read(db, id, pod, &addresses).await?,
+            false => Population::default(),
+        };
         let peers = by_pod.into_values().collect();
         Ok(Some(Self {
             network,
@@ -87,7 +89,7 @@ impl Link {
             peers,
             has_switch,
             udp_port,
-            remote_ports,
+            ports,
         }))
     }
 

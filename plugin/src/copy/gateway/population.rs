@@ -1,15 +1,22 @@
-//! The ports in other pods, which a gateway is given static entries for.
+//! The ports that a gateway is given static entries for.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use ipnet::IpNet;
 use sea_orm::{ColumnTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::{ip_allocation, port as ports};
 use trefoil_store::value::{AddressPair, Json, Mac, NetworkId, PodId, PortId, Text};
 
 use crate::{Result, ipam, port};
+
+#[derive(Default)]
+pub struct Population {
+    /// The ports in other pods.
+    pub remote: Vec<RemotePort>,
+    /// The MACs of the ports in the gateway's own pod.
+    pub local: BTreeSet<Mac>,
+}
 
 pub struct RemotePort {
     pub mac: Mac,
@@ -19,11 +26,12 @@ pub struct RemotePort {
 
 /// An address or a MAC that another port may also use is left out: a static entry would keep it
 /// from moving there.
-pub(super) async fn remote_ports(
+pub(super) async fn read(
     db: &Db,
     network: NetworkId,
+    own_pod: PodId,
     peers: &BTreeMap<PodId, IpAddr>,
-) -> Result<Vec<RemotePort>> {
+) -> Result<Population> {
     use ip_allocation::Column as Ip;
     use ports::Column as Port;
 
@@ -36,7 +44,7 @@ pub(super) async fn remote_ports(
     for (_, _, own, pairs) in &placed {
         for pair in pairs.iter() {
             moving_macs.extend(Some(pair.mac_address).filter(|mac| mac != own));
-            moving_addresses.extend(single_address(&pair.ip_address));
+            moving_addresses.extend(port::single_address(pair));
         }
     }
     let held = ipam::held().filter(Ip::NetworkId.eq(network)).select_only();
@@ -48,15 +56,15 @@ pub(super) async fn remote_ports(
             addresses.entry(port).or_default().insert(address);
         }
     }
-    let remote = placed.into_iter().filter_map(|(id, pod, mac, _)| {
-        let peer = *peers.get(&pod).filter(|_| !moving_macs.contains(&mac))?;
-        Some(RemotePort { mac, addresses: addresses.remove(&id).unwrap_or_default(), peer })
-    });
-    Ok(remote.collect())
-}
-
-/// A wider prefix is a licence to forward, not a claim to its addresses.
-fn single_address(text: &str) -> Option<IpAddr> {
-    let host = text.parse::<IpNet>().ok().filter(|net| net.prefix_len() == net.max_prefix_len());
-    host.map(|net| net.addr()).or_else(|| text.parse().ok())
+    let mut population = Population::default();
+    for (id, pod, mac, _) in placed.into_iter().filter(|(_, _, mac, _)| !moving_macs.contains(mac))
+    {
+        if pod == own_pod {
+            population.local.insert(mac);
+        } else if let Some(&peer) = peers.get(&pod) {
+            let addresses = addresses.remove(&id).unwrap_or_default();
+            population.remote.push(RemotePort { mac, addresses, peer });
+        }
+    }
+    Ok(population)
 }

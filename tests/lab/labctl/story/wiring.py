@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from functools import partial
 
-from .. import layout, process, resources
+from .. import dataplane, layout, process, resources
 from ..api import Cloud, Resource
 from ..federation.services import Agent, agents
 from ..namespace import Capture
@@ -17,7 +17,9 @@ from .expect import eventually, expect, expect_equal
 from .failover import trefoil
 from .gateway import Gateway, observed
 from .guest import Guest
+from .servers import boot, host_of
 from .stage import Stage
+from .tenant import unique
 
 _POD = layout.OVS_POD
 # Of the IP packets that each tenant broadcasts, by which they are told apart.
@@ -64,6 +66,35 @@ def unwired_ports(stage: Stage) -> None:
                 far.reaches(near)
             expect("the tenant's own broadcasts to cross", own.packets)
     expect_equal("the other tenant's frames that arrived", [it.packets for it in strays], [0] * 4)
+
+
+def local_unicast(stage: Stage) -> None:
+    """Neutron's firewall keeps a switch from learning who answers its servers, so it floods."""
+    demo, zone = stage.demo, layout.zone(_POD)
+    network, ping = demo.network(), demo.ping_group()
+    group = {"server_group": {"name": unique("apart"), "policy": "anti-affinity"}}
+    apart = demo.cloud.nova("POST", "/os-server-groups", group)["server_group"]["id"]
+    stage.cleanup.callback(demo.cloud.nova.discard, f"/os-server-groups/{apart}")
+    fields = {"networks": [{"uuid": network["id"]}], "security_groups": [{"name": ping["name"]}]}
+    pair = [demo.plug(zone, boot(demo, zone, {"group": apart}, **fields))[0] for _ in range(2)]
+    remote = demo.guest("az1", network, ping)
+    active, _ = Gateway(_POD).settled(network)
+    vni = observed(active, network)["vni"]
+    other, beside = sorted(pair, key=lambda guest: host_of(guest.server_id) == active.host.name)
+    beside.reaches(other)
+    beside.reaches(remote)
+
+    # Both forget a MAC five minutes after its last broadcast.
+    dataplane.script("exec", _POD, f"host{active.number}", "ovs-appctl", "fdb/flush", "br-int")
+    active.private.run("ip", "link", "set", f"tfb{vni}", "type", "bridge", "fdb_flush")
+    requests = f"icmp and ether dst {other.mac}"
+    with (
+        active.private.capture(f"tfi{vni}", "in", requests) as flooded,
+        active.private.capture(f"tfx{vni}", "out", requests) as sent,
+    ):
+        beside.await_reply(other.address(), "-c10", "-i0.1")
+    expect("the switch to flood them to the gateway", flooded.packets > 0)
+    expect_equal("the pings that left the pod", sent.packets, 0)
 
 
 def rewired_ports(stage: Stage) -> None:
