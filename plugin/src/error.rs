@@ -22,7 +22,7 @@ pub enum Error {
     /// The resource is not at the revision that the caller named.
     #[error(transparent)]
     Stale(Reason),
-    /// One of the operator's pools is empty.
+    /// One of the operator's pools is empty, or the request's time is up.
     #[error(transparent)]
     Exhausted(Reason),
     #[error("database request failed: {0}")]
@@ -68,6 +68,12 @@ impl Error {
 
     pub fn conflict(code: &'static str, message: impl Display) -> Self {
         Self::Conflict(Reason::new(code, message))
+    }
+
+    /// For a request that was held up for so long that a job has given back what it had taken.
+    pub fn expired(request: &str) -> Self {
+        let message = format!("The {request} took too long and was called off.");
+        Self::Exhausted(Reason::new("RequestExpired", message))
     }
 
     /// `None` if the fault is not the caller's to know.

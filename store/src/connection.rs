@@ -1,11 +1,12 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use sea_orm::{
     ConnectionTrait, DatabaseConnection, DbBackend, DbErr, ExecResult, QueryResult, Statement,
 };
 
 use crate::dialect::{self, with_plain_limit};
+use crate::faults::Fate;
 use crate::open::Open;
 use crate::postgres::Postgres;
 use crate::sqlite::{self, Member, Sqlite};
@@ -18,6 +19,7 @@ pub struct Db(pub(crate) Arc<Link>);
 pub(crate) struct Link {
     pub(crate) via: Via,
     pub(crate) queries: AtomicU64,
+    pub(crate) fate: OnceLock<Fate>,
 }
 
 pub(crate) enum Via {
@@ -30,7 +32,7 @@ pub(crate) enum Via {
 
 impl Db {
     pub(crate) fn new(via: Via) -> Self {
-        Self(Arc::new(Link { via, queries: 0.into() }))
+        Self(Arc::new(Link { via, queries: 0.into(), fate: OnceLock::new() }))
     }
 }
 
@@ -74,6 +76,7 @@ impl ConnectionTrait for Db {
     }
 
     async fn query_all_raw(&self, query: Statement) -> Result<Vec<QueryResult>, DbErr> {
+        self.before_read().await?;
         let query = with_plain_limit(query);
         self.0.queries.fetch_add(1, Ordering::Relaxed);
         match &self.0.via {

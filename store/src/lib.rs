@@ -7,6 +7,7 @@
 //!   is run again from the start, and then sees the winner's rows.
 //! - [`Tx::lock`] serialises transactions on any name, whether or not a row stands behind it.
 
+pub mod faults;
 pub mod job;
 pub mod table;
 pub mod value;
@@ -21,7 +22,7 @@ mod store;
 mod transaction;
 
 pub use connection::Db;
-pub use dialect::is_outage;
+pub use dialect::{is_in_doubt, is_outage};
 pub use sea_orm::DbErr;
 pub use store::{OpenError, Store, TxError, Written};
 pub use transaction::Tx;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, EntityName,
-    EntityTrait, IntoActiveModel, ModelTrait, QueryTrait, RuntimeErr, Statement, StatementBuilder,
+    EntityTrait, IntoActiveModel, ModelTrait, QueryTrait, Statement, StatementBuilder,
 };
 
 use crate::connection::Via;
@@ -190,7 +190,7 @@ impl Tx {
         self.send(Deferred::take).await?;
         self.end(true).await.map_err(|error| match dialect::lost_connection(&error) {
             // It may have been committed, so it must not be run again.
-            true => DbErr::Conn(RuntimeErr::Internal(format!("during a commit: {error}"))),
+            true => dialect::in_doubt(error),
             false => error,
         })?;
         Ok(requests

@@ -17,6 +17,7 @@ use trefoil_store::table::volume::Kind;
 use trefoil_store::value::JobKind;
 use uuid::Uuid;
 
+use crate::compute::audit::without_ports;
 use crate::error::Result;
 use crate::neutron::orphans;
 use crate::run::Run;
@@ -89,6 +90,12 @@ impl Jobs {
         let boots = server::in_pod(self.plugin.db(), pod.id).await?;
         let known = boots.iter().filter_map(|boot| boot.server_id.map(|id| *id)).collect();
         let mut findings = compare(&PodService::nova(&self.cloud, pod), "servers", known).await?;
+        match without_ports(self, pod).await {
+            Ok(found) => {
+                findings.extend(found.into_iter().map(|(id, it)| (format!("server {id}"), it)))
+            }
+            Err(error) => findings.push(("servers' ports".into(), not_compared(&error))),
+        }
         findings.extend(self.rehearse(Job::new(JobKind::Flavor, pod.id, pod.id), pod).await);
         Ok(findings)
     }

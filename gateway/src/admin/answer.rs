@@ -15,6 +15,12 @@ pub(super) type Answer<E = Fault> = Result<Json<Value>, E>;
 /// The errors of pods and bindings, whose 409 and 422 are bare text that the client matches on.
 pub(super) struct BareFault(Fault);
 
+impl BareFault {
+    pub(super) fn after_committing(self) -> Self {
+        Self(self.0.after_sending())
+    }
+}
+
 impl From<Fault> for BareFault {
     fn from(fault: Fault) -> Self {
         Self(fault)

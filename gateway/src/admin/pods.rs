@@ -75,11 +75,17 @@ async fn delete(Operator(admin): Operator<401>, Id(id): Id<PodId>) -> Answer {
 
 /// The operator is about to use the pod's zones, so they are read without waiting for its job.
 async fn with_zones(app: &App, pod: Pod) -> Answer {
-    if !pod.own_zones {
-        return one(app, pod).await;
-    }
-    app.jobs.read_zones(std::slice::from_ref(&pod), Workload::ALL).await.map_err(Fault::from)?;
-    one(app, zone::pod(app.store.read(), pod.id).await?).await
+    let answer = async {
+        if !pod.own_zones {
+            return one(app, pod).await;
+        }
+        app.jobs
+            .read_zones(std::slice::from_ref(&pod), Workload::ALL)
+            .await
+            .map_err(Fault::from)?;
+        one(app, zone::pod(app.store.read(), pod.id).await?).await
+    };
+    answer.await.map_err(BareFault::after_committing)
 }
 
 /// What users call the zones that the pod offers.

@@ -12,6 +12,7 @@ use trefoil_store::value::{PodId, RouterId};
 use super::answer::Answer;
 use super::request::{Id, Operator, open};
 use crate::App;
+use crate::relay::Fault;
 
 pub(super) fn routes() -> Router<App> {
     Router::new().route("/v1.0/routers/{id}", get(show).put(update))
@@ -35,7 +36,7 @@ async fn update(
 ) -> Answer {
     let Change { avoided_pods } = open(&body, "router")?;
     app.plugin.avoid_pods(admin.caller(), id, &avoided_pods).await?;
-    one(&app, admin.caller(), id).await
+    one(&app, admin.caller(), id).await.map_err(Fault::after_sending)
 }
 
 async fn one(app: &App, caller: &Caller, id: RouterId) -> Answer {

@@ -42,6 +42,12 @@ impl NeutronError {
         Self { kind: kind.into(), ..self }
     }
 
+    /// Recasts a failure that has left a committed change in place, or may have.
+    pub(super) fn after_committing(self) -> Self {
+        let Fault { status, message } = Fault::new(self.status, self.message).after_sending();
+        Self::http(status, message)
+    }
+
     pub(super) fn is(&self, kind: &str) -> bool {
         self.kind == kind
     }

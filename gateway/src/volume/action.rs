@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::locate::Located;
 use super::view::View;
 use super::{LARGEST, attachment, item, pod_quota, types, usage};
-use crate::relay::{Call, Fault, Fields, Outcome};
+use crate::relay::{Call, Fault, Fields, Outcome, afterwards};
 
 const UPLOAD: &str = "os-volume_upload_image";
 
@@ -51,7 +51,7 @@ async fn with_claim(
     let outcome = pod_quota::send(call, pod, project_id, body).await;
     if !outcome.as_ref().is_err_and(Fault::may_have_acted) {
         let end = |op| async move { record::end_claim(&op, volume, claim).await };
-        call.app.plugin.write(&Caller::system(), end).await?;
+        afterwards(call.app.plugin.write(&Caller::system(), end)).await;
     }
     outcome
 }

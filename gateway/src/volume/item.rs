@@ -6,10 +6,10 @@ use trefoil_store::table::volume::Kind;
 use super::action;
 use super::locate::{Located, locate};
 use super::view::View;
-use crate::relay::{Call, Fault, Fields, Outcome, marker};
+use crate::relay::{Call, Fault, Fields, Outcome, afterwards, marker};
 
 pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> Outcome {
-    let item = locate(call, kind, id).await?;
+    let (item, view) = (locate(call, kind, id).await?, View::load(call).await?);
     let outcome = match (call.method.as_str(), below) {
         ("GET", []) => show(call, &item).await,
         ("PUT", []) => {
@@ -23,7 +23,7 @@ pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> 
         (_, [name, ..]) if name.contains('.') => Err(Fault::no_such_resource()),
         _ => call.relay(&item.pod).await,
     };
-    View::load(call).await?.present(&item.pod, &item.record, outcome)
+    view.present(&item.pod, &item.record, outcome)
 }
 
 /// The item as its pod shows it.
@@ -36,7 +36,7 @@ pub(super) async fn fetch(call: &Call, item: &Located) -> Outcome {
 pub(super) async fn relay_change(call: &Call, item: &Located) -> Outcome {
     let outcome = call.relay(&item.pod).await;
     if outcome.as_ref().err().is_none_or(Fault::may_have_acted) {
-        call.enqueue(item.record.job(), &item.record.project_id).await?;
+        afterwards(call.enqueue(item.record.job(), &item.record.project_id)).await;
     }
     outcome
 }

@@ -184,8 +184,7 @@ pub async fn renew_attach(
     let renew = async |op: Operation| {
         let mut boot = server::lock_existing(&op, boot).await?;
         if ports_of(op.db(), boot.id).await?.iter().all(|row| row.id != port) {
-            let message = "The attachment took too long and was called off.";
-            return Err(Error::conflict("AttachmentExpired", message));
+            return Err(Error::expired("attachment"));
         }
         boot.pending.0.retain(|pending| pending.change != Change::Attach(port));
         server::add_pending(&op, &mut boot, Change::Attach(port), term);

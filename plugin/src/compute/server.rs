@@ -8,9 +8,10 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use sea_orm::{ColumnTrait, EntityTrait, JoinType, QueryFilter, QuerySelect};
 
+use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Boot, Change, Flavor, Limited, Pending, boot};
 use trefoil_store::table::{Pod, pod};
-use trefoil_store::value::{BootId, Json, PodId, PortId, Text, Timestamp};
+use trefoil_store::value::{BootId, JobKind, Json, PodId, PortId, Text, Timestamp};
 use trefoil_store::{Db, DbErr, Written};
 use uuid::Uuid;
 
@@ -118,6 +119,21 @@ pub async fn hold(plugin: &Plugin, boot: &Boot, change: Change, term: Duration) 
     plugin.write(&Caller::system(), hold).await.map(drop)
 }
 
+/// Starts anew the `term` of `change`, for those of `boots` that are still waiting for it.
+pub async fn renew(plugin: &Plugin, boots: &[&Boot], change: Change, term: Duration) -> Result<()> {
+    let renew = async |op: Operation| {
+        for boot in boots {
+            let Some(mut boot) = lock(&op, boot).await? else { continue };
+            if let Some(pending) = boot.pending.0.iter_mut().find(|it| it.change == change) {
+                pending.until = (Timestamp::now() + term).millis();
+                save(&op, boot).await?;
+            }
+        }
+        Ok(())
+    };
+    plugin.write(&Caller::system(), renew).await.map(drop)
+}
+
 /// Sets aside the quota for a resize to `flavor`.
 pub async fn hold_resize(
     plugin: &Plugin,
@@ -153,9 +169,14 @@ pub async fn refresh(plugin: &Plugin, boot: &Boot) -> Result<Written<()>> {
 
 /// The pod has made the server.
 pub async fn created(op: &Operation, boot: &Boot, pod: &Pod, server_id: Uuid) -> Result<()> {
-    let Some(boot) = lock(op, boot).await?.filter(|boot| boot.server_id.is_none()) else {
+    let Some(boot) = lock(op, boot).await? else {
+        // Its record has expired, so the survey must adopt it.
+        op.tx.enqueue(Job::new(JobKind::Server, pod.id, pod.id), "");
         return Ok(());
     };
+    if boot.server_id.is_some() {
+        return Ok(());
+    }
     op.attach(boot.id, &server_id.to_string(), &zone::of_server(pod, &boot)).await?;
     op.tx.enqueue(boot.job(), &boot.project_id);
     save(op, Boot { server_id: Some(Text(server_id)), pending: Json::default(), ..boot }).await
@@ -282,7 +303,7 @@ async fn lock(op: &Operation, boot: &Boot) -> Result<Option<Boot>> {
 pub(super) async fn lock_existing(op: &Operation, boot: &Boot) -> Result<Boot> {
     let gone = || match boot.server_id {
         Some(id) => missing(id),
-        None => Error::conflict("BootExpired", "The boot took too long and was called off."),
+        None => Error::expired("boot"),
     };
     lock(op, boot).await?.ok_or_else(gone)
 }

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use sea_orm::{Condition, QueryFilter};
+use serde::{Deserialize, Serialize};
 use trefoil_store::table::{AllocatedIp, PortRow, SubnetRow};
 use trefoil_store::value::{NetworkId, PortRole, SubnetId};
 
@@ -12,7 +13,7 @@ use crate::subnet::{self, Subnet};
 use crate::{Error, Operation, Record, Result, copy, floating_ip, ipam, security_group};
 
 /// One entry of `fixed_ips`, with either field or both.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IpRequest {
     pub subnet_id: Option<SubnetId>,
     pub ip_address: Option<IpAddr>,

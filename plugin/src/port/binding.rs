@@ -1,5 +1,6 @@
 //! Port bindings. An admin who binds a port to a host puts it into that host's pod.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trefoil_store::table::{NetworkRow, PortRow};
 use trefoil_store::value::PodId;
@@ -11,14 +12,14 @@ use crate::{Error, Operation, Result, reach, zone};
 pub(crate) const UNBOUND: &str = "unbound";
 const FAILED: &str = "binding_failed";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BindingChange {
     pub host: Option<Host>,
     pub vnic_type: Option<String>,
     pub profile: Option<Map<String, Value>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Host {
     /// Empty to unbind the port.
     pub name: String,

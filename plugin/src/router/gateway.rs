@@ -1,6 +1,7 @@
 //! A router's gateway to an external network.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
+use serde::{Deserialize, Serialize};
 use trefoil_store::Db;
 use trefoil_store::table::{NetworkRow, PortRow, RouterRow, ip_allocation, port, router};
 use trefoil_store::value::{NetworkId, NetworkType, PortRole, ResourceType};
@@ -10,7 +11,7 @@ use crate::network::{self, Network};
 use crate::port::{IpRequest, Port, addresses, create_external};
 use crate::{Error, Operation, Record, Result, copy, floating_ip, ipam, subnet, zone};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GatewayRequest {
     pub network_id: NetworkId,
     pub enable_snat: Option<bool>,

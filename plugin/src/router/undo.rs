@@ -1,63 +1,41 @@
 //! Taking back a change to a router, for when the pod of an adopted network refuses its gateway.
 
-use trefoil_store::Written;
-use trefoil_store::value::{PortId, RouterId};
+use trefoil_store::value::{NetworkType, PodId, RouterId};
 
 use super::{GatewayRequest, RouteChange, Router, RouterChange};
 use crate::port::IpRequest;
-use crate::resource::complete;
-use crate::{Caller, Editable, Error, Plugin, Result};
+use crate::provisional::{Inverse, Reversible};
+use crate::{Editable, Operation, Result};
 
-/// What a change has overwritten.
-#[derive(Clone, Debug)]
-pub struct Undo {
-    router: RouterId,
-    /// The one that the change has left.
-    gateway_port: Option<PortId>,
-    inverse: RouterChange,
+impl Reversible for Router {
+    async fn inverse(
+        op: &Operation,
+        change: &RouterChange,
+        before: Self,
+        after: &Self,
+    ) -> Result<Option<(PodId, Inverse)>> {
+        let Some(Some(gateway)) = &change.gateway else { return Ok(None) };
+        let network = op.network(gateway.network_id).await?;
+        let hub = network.home_pod_id.filter(|_| network.driver == NetworkType::Adopted);
+        Ok(hub.map(|hub| (hub, Inverse::Router(after.row.id, inverse(change, before).into()))))
+    }
 }
 
-impl Plugin {
-    /// As [`Plugin::update`].
-    pub async fn update_router(
-        &self,
-        caller: &Caller,
-        id: RouterId,
-        change: &RouterChange,
-        revision: Option<i64>,
-    ) -> Result<Written<(Router, Undo)>> {
-        self.write(caller, |op| async move {
-            let row = op.revise::<Router>(id, revision).await?;
-            let inverse = inverse(change, complete(op.db(), caller, row.clone()).await?);
-            let row = Router::edit(&op, row, change).await?;
-            let undo = Undo { router: id, gateway_port: row.gateway_port_id, inverse };
-            Ok((complete(op.db(), caller, row).await?, undo))
-        })
-        .await
+/// Without `names_addresses`, the former gateway gets new ones.
+pub(crate) async fn restore(
+    op: &Operation,
+    id: RouterId,
+    mut inverse: RouterChange,
+    names_addresses: bool,
+) -> Result<()> {
+    // JSON has only one null, so "no gateway" has been read back as "no change".
+    if let Some(gateway) = inverse.gateway.get_or_insert(None)
+        && !names_addresses
+    {
+        gateway.fixed_ips.clear();
     }
-
-    /// Does nothing if the router has been given yet another gateway since. The former gateway
-    /// gets new addresses only if its own have gone to somebody else.
-    pub async fn undo_router_change(&self, undo: &Undo) -> Result<Written<()>> {
-        let mut undo = undo.clone();
-        match (self.revert(&undo).await, &mut undo.inverse.gateway) {
-            (Err(Error::Conflict(_)), Some(Some(gateway))) => gateway.fixed_ips.clear(),
-            (outcome, _) => return outcome,
-        }
-        self.revert(&undo).await
-    }
-
-    /// The owner may lack the right to name the addresses and the SNAT setting that it had.
-    async fn revert(&self, undo: &Undo) -> Result<Written<()>> {
-        self.write(&Caller::system(), |op| async move {
-            let row = op.revise::<Router>(undo.router, None).await?;
-            if row.gateway_port_id == undo.gateway_port {
-                Router::edit(&op, row, &undo.inverse).await?;
-            }
-            Ok(())
-        })
-        .await
-    }
+    let row = op.revise::<Router>(id, None).await?;
+    Router::edit(op, row, &inverse).await.map(drop)
 }
 
 fn inverse(change: &RouterChange, Router { row, gateway, .. }: Router) -> RouterChange {

@@ -92,6 +92,16 @@ pub async fn reserve(op: &Operation, terms: &Terms, mut new: Record) -> Result<R
     Ok(new)
 }
 
+/// Starts anew the time for which quota is `reserved`, unless the pod has been seen to act.
+pub async fn renew(op: &Operation, terms: &Terms, reserved: &Record) -> Result<()> {
+    let Some(mut record) = lock(op, reserved).await?.filter(|it| it.bottom_id.is_none()) else {
+        return Ok(());
+    };
+    let until = (Timestamp::now() + terms.hold).millis();
+    record.claims.0.iter_mut().for_each(|claim| claim.until = until);
+    Ok(op.tx.save(record).await?)
+}
+
 /// The pod has made what was `reserved`. A survey may have been quicker to say so.
 pub async fn created(op: &Operation, reserved: &Record, bottom_id: Uuid) -> Result<()> {
     let is_known = |record: &Record| record.bottom_id.is_some();

@@ -15,8 +15,8 @@ use sea_orm::{
 };
 
 use crate::{Db, OpenError};
-pub use failure::is_outage;
-pub(crate) use failure::{lost_connection, lost_race};
+pub(crate) use failure::{in_doubt, lost_connection, lost_race};
+pub use failure::{is_in_doubt, is_outage};
 pub(crate) use statement::{joined, joins_writes, locks, needs_locks, proposed, with_plain_limit};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);

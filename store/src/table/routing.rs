@@ -22,7 +22,8 @@ pub struct Model {
     pub adopted: bool,
     /// The router or floating IP that the copy is a part of. A port has one once it is attached.
     pub parent_id: Option<String>,
-    /// When a network's copy that no port needs is to go, or when a group's was found to have no member.
+    /// When a network's copy that no port needs is to go. For a group's copy, when it was found to
+    /// have no member, or until when the pod may be busy with its last one.
     pub expires_at: Option<Timestamp>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,

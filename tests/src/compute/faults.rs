@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use trefoil_plugin::Caller;
-use trefoil_plugin::compute::{boot, flavor};
+use trefoil_plugin::compute::{boot, flavor, server};
 use trefoil_plugin::placement::Nic;
 use trefoil_plugin::scheduling::Health;
 
@@ -44,6 +44,90 @@ async fn a_request_that_falls_short_of_its_min_count_is_undone() {
     reply.refused(400, "badRequest");
     top.settle().await;
     assert_eq!((pod.list("servers").len(), nova.usage().await), (0, [0; 3]));
+}
+
+#[tokio::test]
+async fn a_request_that_cannot_be_undone_is_not_answered_as_refused() {
+    let top = Federation::start(1).await;
+    let (nova, pod) = (top.demo().nova(), top.sim.pod("Pod1"));
+    let first = pod.nova().hold_next_reply("POST /servers");
+    let refuse_the_rest = async {
+        first.reached().await;
+        pod.nova().refuse_next("POST /servers", 400, "");
+        pod.nova().refuse_all("DELETE", 503, "");
+        first.release().await;
+    };
+
+    let (reply, ()) = tokio::join!(nova.try_boot(json!({"min_count": 2})), refuse_the_rest);
+
+    assert!(reply.refused(502, "computeFault").contains("may have taken effect"));
+    assert_eq!((pod.list("servers").len(), nova.usage().await[0]), (1, 1));
+}
+
+#[tokio::test]
+async fn a_boot_and_an_attachment_may_take_longer_than_the_hold() {
+    let hold = Duration::from_secs(4);
+    let top = Federation::start_with(1, |config| config.compute.hold = hold).await;
+    let (demo, nova, pod) = (top.demo(), top.demo().nova(), top.sim.pod("Pod1"));
+    let network = demo.network("10.0.0.0/24").await;
+    let server = nova.boot(inside("az1")).await;
+    let creations = pod.neutron().hold_all("POST /ports");
+    let dawdle = async {
+        eventually(async || pod.neutron().count("POST /ports") == 2).await;
+        tokio::time::sleep(hold * 3 / 2).await;
+        creations.release().await;
+    };
+    let (path, body) = (
+        format!("servers/{server}/os-interface"),
+        json!({"interfaceAttachment": {"net_id": network}}),
+    );
+
+    let (second, attached, ()) =
+        tokio::join!(nova.boot(on(&network, "az1")), nova.post(&path, body), dawdle);
+
+    attached.expect(200);
+    for server in [server, second] {
+        assert_eq!(pod.find("ports", "device_id", &server).len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_boot_that_has_been_called_off_says_so() {
+    let top = Federation::start(1).await;
+    let (demo, pod, plugin) = (top.demo(), top.sim.pod("Pod1"), &top.app().plugin);
+    let (nova, network) = (demo.nova(), demo.network("10.0.0.0/24").await);
+    let creation = pod.neutron().hold_next("POST /ports");
+    let expire = async {
+        creation.reached().await;
+        let boot = &server::of_project(plugin.db(), &demo.project_id).await.unwrap()[0];
+        plugin.write(&Caller::system(), async |op| server::release(&op, boot).await).await.unwrap();
+        creation.release().await;
+    };
+
+    let (reply, ()) = tokio::join!(nova.try_boot(on(&network, "az1")), expire);
+
+    assert!(reply.refused(503, "serviceUnavailable").contains("called off"));
+    assert_eq!(pod.nova().count("POST /servers"), 0);
+}
+
+#[tokio::test]
+async fn attachments_whose_replies_were_lost_are_found() {
+    let top = Federation::start(1).await;
+    let (demo, nova, pod) = (top.demo(), top.demo().nova(), top.sim.pod("Pod1"));
+    let (network, volume) =
+        (demo.network("10.0.0.0/24").await, demo.cinder().create(json!({})).await);
+    let server = nova.boot(inside("az1")).await;
+
+    for (below, envelope, field, value) in [
+        ("os-interface", "interfaceAttachment", "net_id", network),
+        ("os-volume_attachments", "volumeAttachment", "volumeId", volume),
+    ] {
+        pod.nova().lose_next_reply("POST");
+        let reply = nova
+            .post(&format!("servers/{server}/{below}"), json!({envelope: {field: value}}))
+            .await;
+        assert_eq!(reply.expect(200)[envelope][field], value);
+    }
 }
 
 #[tokio::test]
@@ -178,6 +262,8 @@ async fn a_boot_whose_gateway_died_before_asking_the_pod_is_given_back() {
         creates_volumes: false,
         min_count: 2,
         max_count: 2,
+        tried: Default::default(),
+        replaces: Vec::new(),
     };
     let (limits, health): (_, Health) = (&app.config.compute.quotas, Arc::new(|_, _| true));
 

@@ -1,8 +1,10 @@
 //! Security groups across pods.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use trefoil_podsim::Mishap;
 use trefoil_store::job::Job;
 use trefoil_store::value::{GroupId, JobKind};
 use trefoil_xjob::JobError;
@@ -132,6 +134,28 @@ async fn a_copy_outlasts_the_update_that_takes_its_last_port_out_but_not_later_w
         tokio::join!(top.start_port_in(1, &network, json!({})), emptying);
     };
     tokio::join!(demo.update("ports", id(&port), json!({"security_groups": []})), meanwhile);
+}
+
+#[tokio::test]
+async fn a_copy_outlasts_an_update_that_has_failed_or_is_unanswered() {
+    let top = Federation::start_with(1, |it| it.jobs.lease = Duration::from_secs(3600)).await;
+    let (demo, neutron) = (top.demo(), top.sim.pod("Pod1").neutron());
+    let network = demo.network("10.0.0.0/24").await;
+    let group = demo.create("security-groups", json!({})).await;
+    let port = top.port_in(1, &network, member(&group, 10)).await;
+    let (group_id, pod) = (id(&group).parse::<GroupId>().unwrap(), top.pod_id("Pod1"));
+    let job = Job::new(JobKind::SecurityGroup, group_id, pod.parse().unwrap());
+
+    neutron.set_fate(|call| call.matches("PUT /ports/*").then_some(Mishap::Refuse(409)));
+    demo.update("ports", id(&port), json!({"security_groups": []})).await;
+    // The port's job could start again, and meet a deletion in the pod.
+    top.await_complaint("is in use by port").await;
+    assert_eq!(neutron.count("DELETE /security-groups/*"), 0);
+
+    neutron.set_fate(|call| call.matches("PUT /ports/*").then_some(Mishap::LoseReply));
+    eventually(async || top.copy("Pod1", "ports", id(&port))["security_groups"] == json!([])).await;
+    assert!(top.app().jobs.finish(job).await.is_err());
+    assert_eq!(neutron.count("DELETE /security-groups/*"), 0);
 }
 
 #[tokio::test]

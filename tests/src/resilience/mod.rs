@@ -1,6 +1,7 @@
 //! Replicas, restarts, hanging pods, drift, backups and hostile input. [`crate::chaos`] has the
 //! random faults.
 
+mod database;
 mod drift;
 mod fuzz;
 mod hanging;

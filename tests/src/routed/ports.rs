@@ -1,6 +1,10 @@
 //! When a port gets its addresses, and from where.
 
+use std::time::Duration;
+
 use serde_json::json;
+use trefoil_plugin::port::{IpRequest, Port, PortChange};
+use trefoil_plugin::{Caller, provisional};
 
 use super::*;
 
@@ -125,4 +129,78 @@ async fn a_port_keeps_its_address_if_the_pod_does_not_grant_the_new_one() {
     assert_eq!(admin.try_update("ports", id(&port), at("10.1.1.7")).await.status, 503);
 
     assert_eq!(addresses(&admin.show("ports", id(&port)).await), ["10.1.1.8"]);
+}
+
+#[tokio::test]
+async fn a_refused_update_is_taken_back_whole() {
+    let top = Federation::start(1).await;
+    let (admin, network, pod) = (top.admin(), Routed::new(&top).await, top.pod_neutron("Pod1"));
+    network.rack(1, 1, 24).await;
+    let option = |name, value| json!({"opt_name": name, "opt_value": value});
+    let options = json!({"extra_dhcp_opts": [option("mtu", "1400")]});
+    let port = network.port(merged(&at("10.1.1.8"), &options)).await;
+    let copy = json!({"network_id": id(&pod.list("networks").await[0])});
+    pod.create("ports", merged(&copy, &at("10.1.1.9"))).await;
+    let state = async || {
+        top.settle().await;
+        let mut shown = admin.show("ports", id(&port)).await;
+        shown["revision_number"].take();
+        shown["updated_at"].take();
+        shown
+    };
+    let before = state().await;
+    let others = json!({
+        "name": "new",
+        "description": "new",
+        "admin_state_up": false,
+        "mac_address": "02:00:00:00:00:01",
+        "device_id": "new",
+        "device_owner": "new",
+        "security_groups": [],
+        "allowed_address_pairs": [{"ip_address": "10.9.9.9"}],
+        "extra_dhcp_opts": [option("mtu", "1300"), option("tftp-server", "10.9.9.9")],
+        "binding:host_id": "pod1-host1",
+        "binding:profile": {"new": true},
+    });
+
+    let refused = admin.try_update("ports", id(&port), merged(&at("10.1.1.9"), &others)).await;
+
+    refused.refused(409, "IpAddressAlreadyAllocated");
+    assert_eq!(state().await, before);
+}
+
+#[tokio::test]
+async fn an_update_whose_request_has_died_is_taken_back_by_a_job() {
+    let top = Federation::start(1).await;
+    let (admin, network, plugin) = (top.admin(), Routed::new(&top).await, &top.app().plugin);
+    network.rack(1, 1, 24).await;
+    let port = network.port(at("10.1.1.8")).await;
+    let new = IpRequest { subnet_id: None, ip_address: "10.1.1.9".parse().ok() };
+    let change = PortChange {
+        name: Some("new".into()),
+        fixed_ips: Some(vec![new]),
+        ..PortChange::default()
+    };
+    let update = async |term| {
+        let (caller, id) = (Caller::system(), id(&port).parse().unwrap());
+        let written = plugin.update_provisionally::<Port>(&caller, id, &change, None, term).await;
+        written.unwrap().value.1.unwrap()
+    };
+
+    update(Duration::ZERO).await;
+    top.settle().await;
+    let shown = admin.show("ports", id(&port)).await;
+    assert_eq!((&shown["name"], addresses(&shown)), (&json!(""), vec!["10.1.1.8"]));
+
+    let pending = update(Duration::from_secs(3600)).await;
+    top.settle().await;
+    admin
+        .try_update("ports", id(&port), json!({"name": "x"}))
+        .await
+        .refused(409, "UpdateInProgress");
+    let rival = || admin.try_create("ports", network.port_with(at("10.1.1.8")));
+    rival().await.refused(409, "IpAddressAlreadyAllocated");
+    provisional::confirm(plugin, &pending).await.unwrap();
+    top.settle().await;
+    rival().await.expect(201);
 }

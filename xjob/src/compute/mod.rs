@@ -1,5 +1,6 @@
 //! The jobs behind Nova's API.
 
+pub(crate) mod audit;
 mod flavor;
 mod leftovers;
 mod server;

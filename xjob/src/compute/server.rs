@@ -29,10 +29,10 @@ pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
         return Ok(Next::Rest);
     };
     let seen = found.seen();
-    // Ports are attached late in a build, and a server in error may yet be rebuilt with its own.
-    let has_its_ports = !seen.is_busy && seen.status != "ERROR";
-    let loose =
-        if has_its_ports { loose_ports(run, nova, &boot, &found).await? } else { Vec::new() };
+    let loose = match found.should_have_ports() {
+        true => loose_ports(run, nova, &boot, &found).await?,
+        false => Vec::new(),
+    };
     let boot = run.write(async |op| server::observe(&op, &boot, &seen, &loose).await).await?;
     Ok(boot
         .filter(|boot| seen.is_busy || !boot.pending.is_empty())
@@ -127,8 +127,17 @@ struct EmbeddedFlavor {
 }
 
 impl PodServer {
+    pub(super) fn marker(&self) -> Option<&str> {
+        self.metadata.get(MARKER_KEY).map(String::as_str)
+    }
+
     pub(super) fn is_marked(&self, marker: &str) -> bool {
-        self.metadata.get(MARKER_KEY).is_some_and(|own| own == marker)
+        self.marker() == Some(marker)
+    }
+
+    /// Ports are attached late in a build, and a server in error may yet be rebuilt with its own.
+    pub(super) fn should_have_ports(&self) -> bool {
+        !self.seen().is_busy && self.status != "ERROR"
     }
 
     pub(super) fn has_address_on(&self, mac: impl ToString) -> bool {

@@ -7,6 +7,7 @@ use trefoil_store::value::{NetworkId, PortId};
 
 use super::copy::Seen;
 use super::listed::Listed;
+use super::owner::NAMED_BY_TENANT;
 use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
@@ -26,7 +27,8 @@ pub(super) async fn spare_network(run: &Run, id: NetworkId) -> Result<()> {
 
 /// Gives a port that the top holds to be free back to the server that has it. True if there is one.
 pub(super) async fn spare_port(run: &Run, id: PortId, seen: &Seen) -> Result<bool> {
-    let port = Some(seen.read::<Listed>()?).filter(Listed::is_a_servers);
+    let port = Some(seen.read::<Listed>()?)
+        .filter(|port| port.is_a_servers() && !port.device_owner.starts_with(NAMED_BY_TENANT));
     let Some(server) = port.and_then(|port| port.device_id.parse().ok()) else { return Ok(false) };
     run.jobs.adopt_server(&run.pod, server).await?;
     run.write(async |op| op.reattach(id, &run.pod, server).await).await

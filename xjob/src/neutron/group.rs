@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trefoil_plugin::copy::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
 use trefoil_plugin::security_group::protocol_number;
+use trefoil_pods::{Error, Refusal, StatusCode};
 use trefoil_store::table::Routing;
 use trefoil_store::value::{Direction, Ethertype};
 
+use super::listed::Listed;
 use super::{BottomCopy, PORT_MAKERS};
 use crate::JobError;
 use crate::error::Result;
@@ -51,12 +53,34 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         GroupIntent::Keep(routing, wanted) => keep(run, routing, wanted).await?,
         GroupIntent::Wait => return Err(JobError::Waiting),
         GroupIntent::Remove(routing) => {
-            run.delete_when_free(PORT_MAKERS, routing).await?;
+            run.when_free(PORT_MAKERS, remove(run, routing)).await?;
             run.write(|op| async move { op.group_removed(id, routing).await }).await?;
         }
         GroupIntent::Nothing => {}
     }
     Ok(Next::Rest)
+}
+
+/// A port's job that has been failing can start again at any moment. So the pod is asked for members
+/// first, and the jobs are looked at after that: whichever took out the last one is then either
+/// still running, or has had its answer.
+async fn remove(run: &Run, routing: &Routing) -> Result<()> {
+    if let Some(copy) = &routing.bottom_id {
+        let ports: Vec<Listed> = run.neutron().list("ports", &[("security_groups", copy)]).await?;
+        if let Some(port) = ports.iter().find(|port| port.security_groups.contains(copy)) {
+            return Err(JobError::Pod(Error::Refused(Refusal {
+                status: StatusCode::CONFLICT,
+                kind: "SecurityGroupInUse".into(),
+                message: format!("Security group {copy} is in use by port {}.", port.id),
+            })));
+        }
+        let intent =
+            run.write(async |op| op.group_intent(run.resource(), run.pod.id).await).await?;
+        if !matches!(intent, GroupIntent::Remove(_)) {
+            return Err(JobError::Waiting);
+        }
+    }
+    BottomCopy::new(run, routing).delete().await
 }
 
 async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> {
