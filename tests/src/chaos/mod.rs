@@ -1,10 +1,12 @@
-//! Random tenants against failing pods and dying replicas, and then a checker.
+//! Random tenants against failing pods, agents and database, and dying replicas, and then a checker.
 //!
 //! `docs/resilience-tests.md` has the method and the commands.
 
+mod agent;
 mod campaign;
 mod check;
 mod client;
+mod database;
 mod journal;
 mod log;
 mod planted;

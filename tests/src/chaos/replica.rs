@@ -10,6 +10,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::oneshot;
 use trefoil_gateway::{Config, Server};
 
+use super::database::DatabaseFaults;
 use super::log::Log;
 use crate::programs::program;
 
@@ -26,7 +27,7 @@ pub(super) struct Replica {
 #[derive(Clone)]
 pub(super) enum Form {
     /// In this process, on a runtime of its own, all of whose tasks end where they stand.
-    Thread(Box<Config>),
+    Thread(Box<Config>, DatabaseFaults),
     /// `trefoil serve` or `trefoil xjob`, which gets SIGKILL.
     Process { command: &'static str, config: PathBuf },
 }
@@ -48,18 +49,24 @@ impl Replica {
     pub(super) async fn start(&mut self) {
         let (ready, is_ready) = oneshot::channel();
         self.life = Some(match self.form.clone() {
-            Form::Thread(config) => self.spawn_thread(*config, ready),
+            Form::Thread(config, faults) => self.spawn_thread(*config, faults, ready),
             Form::Process { command, config } => self.spawn_process(command, config, ready),
         });
         is_ready.await.unwrap_or_else(|_| panic!("a replica did not start:\n{}", self.log.text()));
     }
 
-    fn spawn_thread(&self, config: Config, ready: oneshot::Sender<()>) -> Life {
+    fn spawn_thread(
+        &self,
+        config: Config,
+        faults: DatabaseFaults,
+        ready: oneshot::Sender<()>,
+    ) -> Life {
         let (address, log) = (self.address, self.log.clone());
         let (kill, killed) = oneshot::channel::<()>();
         let serve = async move {
             let listener: TcpListener = bind(address).listen(1024).unwrap();
-            let _server = Server::start(config, listener).await.unwrap();
+            let server = Server::start(config, listener).await.unwrap();
+            server.app().store.set_fate(move |access| faults.decide(access));
             _ = ready.send(());
             _ = killed.await;
         };
@@ -102,7 +109,7 @@ impl Replica {
             assert_eq!(child.try_wait().unwrap(), None, "a replica has ended by itself");
         }
         self.log.count(match self.form {
-            Form::Thread(_) => "fault replica stopped",
+            Form::Thread(..) => "fault replica stopped",
             Form::Process { .. } => "fault kill -9",
         });
         self.end();

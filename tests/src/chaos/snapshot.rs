@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::agent::Agent;
 use super::client::{CINDER, NEUTRON, NOVA};
 use super::journal::Entry;
 use super::world::{TENANTS, World};
@@ -20,7 +21,8 @@ const NEUTRONS: [&str; 7] = [
 ];
 
 /// Tables that are empty once tenants have nothing.
-const RECORDS: [&str; 9] = [
+const RECORDS: [&str; 10] = [
+    "provisional_changes",
     "routings",
     "gateway_connections",
     "segments",
@@ -36,7 +38,7 @@ const RECORDS: [&str; 9] = [
 pub(super) struct Snapshot {
     pub(super) top: Cloud,
     pub(super) pods: Vec<Cloud>,
-    /// For each pod, what its agent shows, by network.
+    /// For each of the world's gateways, what its agent shows, by network.
     pub(super) agents: Vec<BTreeMap<String, Value>>,
     /// Every address, MAC, VLAN id and VNI that is taken, as `network value`.
     pub(super) pools: BTreeSet<String>,
@@ -66,7 +68,8 @@ impl Snapshot {
         let collections = || NEUTRONS.into_iter().chain(["servers", "volumes"]);
         let pods = world.sim.pods().iter();
         let pods = pods.map(|pod| Cloud(collections().map(|it| (it, pod.list(it))).collect()));
-        let (pods, agents, pools) = (pods.collect(), agents(world).await, pools(world).await);
+        let mut pods: Vec<_> = pods.collect();
+        let (agents, pools) = (agents(world).await, pools(world).await);
         let mut records = BTreeMap::new();
         for table in RECORDS {
             records.insert(table, world.query(&format!("SELECT 1 FROM {table}")).await.len());
@@ -75,6 +78,7 @@ impl Snapshot {
         for collection in NEUTRONS {
             top.0.insert(collection, list(world, collection).await);
         }
+        pods[0].mark_adopted(&top);
         let quotas = quotas(world).await;
         for collection in ["servers", "volumes"] {
             top.0.insert(collection, list(world, collection).await);
@@ -86,6 +90,31 @@ impl Snapshot {
 }
 
 impl Cloud {
+    /// Shows the pod's own external network as a copy of the one that has adopted it, or not at all.
+    fn mark_adopted(&mut self, top: &Self) {
+        let own = self.with("networks", "description", &json!(""));
+        let Some(own) = own.first().map(|network| network["id"].clone()) else { return };
+        let adopter = top.with("networks", "router:external", &json!(true)).pop();
+        for (&collection, items) in &mut self.0 {
+            let is_part = |it: &Value| match collection {
+                "ports" => it["network_id"] == own && it["device_owner"] == "network:distributed",
+                _ => it["id"] == own || it["network_id"] == own,
+            };
+            let original = match (adopter, collection) {
+                (Some(network), "networks") => &network["id"],
+                (Some(network), "subnets") => &network["subnets"][0],
+                (Some(_), _) => continue,
+                (None, _) => {
+                    items.retain(|it| !is_part(it));
+                    continue;
+                }
+            };
+            for part in items.iter_mut().filter(|it| is_part(it)) {
+                part["description"] = json!(format!("trefoil::{}", original.as_str().unwrap()));
+            }
+        }
+    }
+
     pub(super) fn all(&self, collection: &str) -> &[Value] {
         &self.0[collection]
     }
@@ -112,7 +141,7 @@ pub(super) async fn list(world: &World, collection: &str) -> Vec<Value> {
 
 async fn agents(world: &World) -> Vec<BTreeMap<String, Value>> {
     let mut agents = Vec::new();
-    for (_, agent) in &world.agents {
+    for agent in world.agents.iter().map(Agent::driver) {
         let mut networks = BTreeMap::new();
         for held in agent.networks().await.unwrap() {
             let observed = agent.observe(held.network).await.unwrap();

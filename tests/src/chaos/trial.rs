@@ -1,5 +1,6 @@
 //! One trial: load under faults, a check, the deletion of everything, and another check.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use super::journal::Journal;
 use super::log::{Log, Tally};
 use super::snapshot::Snapshot;
 use super::weather::{self, Weather};
-use super::workload::{self, Project, Tenant};
+use super::workload::{self, Project, Tenant, Thing};
 use super::world::{OpenJob, TENANTS, World, timeout};
 
 /// A job that has run this often since the faults stopped is going round in circles.
@@ -63,6 +64,11 @@ impl Plan {
         };
         let (real_kills, planted_bug) = (None, None);
         Self { seed, weather, projects, users_per_project, steps_per_user, real_kills, planted_bug }
+    }
+
+    /// Whether the external network is one that its pod had before.
+    fn adopts(&self) -> bool {
+        self.seed % 3 == 1
     }
 
     pub(super) fn with_processes(seed: u64, kills: usize) -> Self {
@@ -118,7 +124,7 @@ pub(super) fn run_series(
 async fn trial(plan: &Plan, world: &mut World, settled: &mut Option<Snapshot>) -> Vec<Finding> {
     world.journal = Journal::default();
     let world = &*world;
-    load(plan, world, &world.external_network().await).await;
+    load(plan, world, &world.external_network(plan.adopts()).await).await;
 
     let (snapshot, findings) = converge(plan, world, check::settled).await;
     *settled = Some(snapshot);
@@ -133,7 +139,8 @@ async fn trial(plan: &Plan, world: &mut World, settled: &mut Option<Snapshot>) -
 async fn load(plan: &Plan, world: &World, public: &str) {
     let (mut seeds, stop) = (StdRng::seed_from_u64(plan.seed), &CancellationToken::new());
     let mut rng = || StdRng::from_rng(&mut seeds);
-    let shared = Rc::default();
+    let shared =
+        Rc::new(RefCell::new(Vec::from_iter(plan.adopts().then(|| Thing::adopted(public)))));
     let projects = TENANTS.map(|name| Project::new(name, public, Rc::clone(&shared)));
     let steps = plan.steps_per_user;
     let users =

@@ -1,6 +1,6 @@
 //! Three simulated pods with their agents, one database, and the replicas on it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -9,20 +9,27 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 use trefoil_gateway::Config;
-use trefoil_l2gw::Driver;
-use trefoil_l2gw::agent::SimulatedAgent;
 use trefoil_podsim::{PASSWORD, Sim};
 use trefoil_store::Store;
 
+use super::agent::Agent;
 use super::client::{ADMIN, Client, NEUTRON, NOVA};
+use super::database::DatabaseFaults;
 use super::journal::Journal;
 use super::log::Log;
 use super::replica::{Form, Replica};
 use super::trial::Plan;
-use crate::harness::{AGENT_CREDENTIAL, Database, id};
+use crate::harness::{AGENT_CREDENTIAL, Database, id, merged};
 
 pub(super) const PODS: usize = 3;
 pub(super) const TENANTS: [&str; 2] = ["demo", "alt"];
+/// Each gateway's pod, counted from 0, with its host and its tunnel address. `Pod1` has two.
+pub(super) const GATEWAYS: [(usize, &str, &str); 4] = [
+    (0, "pod1-host1", "192.0.2.1"),
+    (1, "pod2-host1", "192.0.2.2"),
+    (2, "pod3-host1", "192.0.2.3"),
+    (0, "pod1-host2", "192.0.2.101"),
+];
 
 pub(super) struct World {
     /// First, so that they end before what they use.
@@ -30,7 +37,11 @@ pub(super) struct World {
     /// Of those that serve the APIs.
     pub(super) urls: Vec<String>,
     pub(super) sim: Sim,
-    pub(super) agents: Vec<(SimulatedAgent, Arc<dyn Driver>)>,
+    pub(super) pod_ids: Vec<String>,
+    /// These two are in the order of [`GATEWAYS`].
+    pub(super) agents: Vec<Agent>,
+    pub(super) gateway_ids: Vec<String>,
+    pub(super) database_faults: DatabaseFaults,
     pub(super) http: reqwest::Client,
     pub(super) journal: Journal,
     pub(super) log: Log,
@@ -53,20 +64,18 @@ impl World {
     pub(super) async fn start(plan: &Plan, log: Log) -> Self {
         let (sim, directory) = (Sim::start(PODS).await.unwrap(), TempDir::new().unwrap());
         let database = migrated_database(plan).await;
-        let mut replicas = Vec::new();
-        for form in forms(plan, &config(&sim, &database), &directory) {
+        let (mut replicas, database_faults) = (Vec::new(), DatabaseFaults::default());
+        for form in forms(plan, &config(&sim, &database), &directory, &database_faults) {
             let mut replica = Replica::new(form, log.clone());
             replica.start().await;
             replicas.push(replica);
         }
         let mut agents = Vec::new();
-        for _ in 0..PODS {
-            let agent = SimulatedAgent::start(AGENT_CREDENTIAL).await.unwrap();
-            let driver = agent.driver();
-            agents.push((agent, driver));
+        for _ in GATEWAYS {
+            agents.push(Agent::start().await);
         }
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-        let world = Self {
+        let mut world = Self {
             admin_token: sim.token("admin"),
             urls: replicas.iter().take(3).map(|replica| replica.url.clone()).collect(),
             replicas: replicas.into_iter().map(Mutex::new).collect(),
@@ -74,7 +83,10 @@ impl World {
             sql: sea_orm::Database::connect(database.url()).await.unwrap(),
             journal: Journal::default(),
             sim,
+            pod_ids: Vec::new(),
             agents,
+            gateway_ids: Vec::new(),
+            database_faults,
             log,
             _database: database,
             _directory: directory,
@@ -91,36 +103,68 @@ impl World {
         self.admin().insist(Method::POST, &format!("{root}/{path}"), body).await
     }
 
-    async fn federate(&self) {
-        for (number, (agent, _)) in (1..).zip(&self.agents) {
+    async fn federate(&mut self) {
+        for number in 1..=PODS {
             let pod =
                 json!({"region_name": format!("Pod{number}"), "az_name": format!("az{number}")});
+            let pod = self.post(ADMIN, "pods", json!({"pod": pod})).await;
+            self.pod_ids.push(pod["pod"]["pod_id"].as_str().unwrap().into());
+        }
+        for (agent, (pod, host, tunnel_ip)) in self.agents.iter().zip(GATEWAYS) {
             let gateway = json!({
-                "pod_id": self.post(ADMIN, "pods", json!({"pod": pod})).await["pod"]["pod_id"],
-                "url": agent.url(),
+                "pod_id": self.pod_ids[pod],
+                "url": agent.url,
                 "credential": AGENT_CREDENTIAL,
-                "host": format!("pod{number}-host1"),
-                "tunnel_ip": format!("192.0.2.{number}"),
+                "host": host,
+                "tunnel_ip": tunnel_ip,
             });
-            self.post(ADMIN, "l2_gateways", json!({"l2_gateway": gateway})).await;
+            let gateway = self.post(ADMIN, "l2_gateways", json!({"l2_gateway": gateway})).await;
+            self.gateway_ids.push(id(&gateway["l2_gateway"]).into());
         }
         self.admin().read(&format!("{NOVA}/flavors")).await;
     }
 
-    /// Creates one in `Pod1`, and returns its id.
-    pub(super) async fn external_network(&self) -> String {
-        let public = json!({"network": {
+    /// Creates one in `Pod1`, and returns its id. An adopted one is shared too.
+    pub(super) async fn external_network(&self, is_adopted: bool) -> String {
+        for former in self.sim.pod("Pod1").list("networks") {
+            self.in_first_pod(Method::DELETE, &format!("networks/{}", id(&former)), None).await;
+        }
+        let network = json!({
             "router:external": true,
+            "shared": is_adopted,
             "provider:network_type": "flat",
             "provider:physical_network": "public",
-            "availability_zone_hints": ["Pod1"],
-        }});
-        let public = id(&self.post(NEUTRON, "networks", public).await["network"]).to_owned();
-        let subnet = json!({
-            "network_id": public, "cidr": "203.0.113.0/28", "ip_version": 4, "enable_dhcp": false,
         });
-        self.post(NEUTRON, "subnets", json!({"subnet": subnet})).await;
-        public
+        let subnet_of = |network: &Value| {
+            json!({"subnet": {
+                "network_id": network["network"]["id"],
+                "cidr": "203.0.113.0/28",
+                "ip_version": 4,
+                "enable_dhcp": false,
+            }})
+        };
+        if is_adopted {
+            let own = Some(json!({"network": network}));
+            let own = self.in_first_pod(Method::POST, "networks", own).await;
+            self.in_first_pod(Method::POST, "subnets", Some(subnet_of(&own))).await;
+        }
+        let network = merged(&network, &json!({"availability_zone_hints": ["Pod1"]}));
+        let public = self.post(NEUTRON, "networks", json!({"network": network})).await;
+        if !is_adopted {
+            self.post(NEUTRON, "subnets", subnet_of(&public)).await;
+        }
+        id(&public["network"]).into()
+    }
+
+    /// An admin's call to the Neutron of `Pod1`, behind the top's back.
+    async fn in_first_pod(&self, method: Method, path: &str, body: Option<Value>) -> Value {
+        let url = format!("{}/v2.0/{path}", self.sim.pod("Pod1").neutron().url());
+        let mut request = self.http.request(method, url).header("X-Auth-Token", &self.admin_token);
+        if let Some(body) = body {
+            request = request.json(&body);
+        }
+        let response = request.send().await.unwrap().error_for_status().unwrap();
+        response.json().await.unwrap_or_default()
     }
 
     /// Does now what each pod's periodic resync would.
@@ -183,7 +227,7 @@ async fn migrated_database(plan: &Plan) -> Database {
     database
 }
 
-fn forms(plan: &Plan, config: &str, directory: &TempDir) -> Vec<Form> {
+fn forms(plan: &Plan, config: &str, directory: &TempDir, faults: &DatabaseFaults) -> Vec<Form> {
     if plan.real_kills.is_some() {
         let path = directory.path().join("trefoil.toml");
         std::fs::write(&path, config).unwrap();
@@ -194,7 +238,7 @@ fn forms(plan: &Plan, config: &str, directory: &TempDir) -> Vec<Form> {
     config.jobs.tick = timeout() / 40;
     config.clients.breaker_cooldown = Duration::from_millis(50);
     config.clients.catalog_refresh_gap = Duration::ZERO;
-    vec![Form::Thread(config.into()); 2]
+    vec![Form::Thread(config.into(), faults.clone()); 2]
 }
 
 /// Pools and quotas are small, so that numbers are used again and limits are reached.

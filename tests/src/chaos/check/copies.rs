@@ -9,6 +9,7 @@ use super::{
     Findings, addresses, is_gateways, is_placeholder, is_tenants, items, name, original, pods, text,
 };
 use crate::chaos::snapshot::{Cloud, Snapshot};
+use crate::chaos::workload::is_routed;
 
 /// The attributes that a copy shares with its original.
 const MIRRORED: [(&str, &[&str]); 6] = [
@@ -49,7 +50,10 @@ fn originals(top: &Cloud, region: &str, pod: &Cloud, findings: &mut Findings) {
             }
             match top.get(collection, &id) {
                 Some(wanted) => {
-                    for &attribute in attributes {
+                    // The top shows no project for a router's leg.
+                    let is_leg = wanted["device_owner"] == "network:router_leg";
+                    for &attribute in attributes.iter().filter(|&&it| !is_leg || it != "project_id")
+                    {
                         let what = format!("{attribute} of {what}");
                         findings.equal(
                             PodsEqualIntent,
@@ -83,9 +87,20 @@ fn is_relay(top: &Cloud, pod: &Cloud, router: &Value) -> bool {
 
 fn networks(top: &Cloud, region: &str, pod: &Cloud, findings: &mut Findings) {
     for network in top.all("networks") {
-        let Some(copy) = pod.copy("networks", network) else { continue };
+        let subnets = top.with("subnets", "network_id", &network["id"]).into_iter();
+        let subnets = subnets.filter(|subnet| !is_routed(network) || is_in(subnet, region));
+        let wanted: BTreeSet<_> = subnets.map(|subnet| text(&subnet["id"])).collect();
+        let Some(copy) = pod.copy("networks", network) else {
+            if is_routed(network) && !wanted.is_empty() {
+                findings.add(PodsEqualIntent, format!("{region} lacks network {}", name(network)));
+            }
+            continue;
+        };
         let what = format!("{region}'s network {}", name(copy));
-        if pod.users_of(copy).is_empty() && network["router:external"] != true {
+        if pod.users_of(copy).is_empty()
+            && network["router:external"] != true
+            && !is_routed(network)
+        {
             findings.add(NoOrphan, format!("{what} has no use"));
         }
         if ["vlan", "shared_vxlan"].contains(&text(&network["provider:network_type"])) {
@@ -94,7 +109,6 @@ fn networks(top: &Cloud, region: &str, pod: &Cloud, findings: &mut Findings) {
         }
         let subnets = pod.with("subnets", "network_id", &copy["id"]);
         let seen = subnets.iter().filter_map(|subnet| original(subnet)).collect();
-        let wanted = items(&network["subnets"]).iter().map(text).collect();
         findings.same_set(PodsEqualIntent, &format!("subnets of {what}"), &seen, &wanted);
 
         let mut set_aside = top.with("ports", "network_id", &network["id"]);
@@ -110,7 +124,21 @@ fn networks(top: &Cloud, region: &str, pod: &Cloud, findings: &mut Findings) {
     }
 }
 
-/// A port is in the pod of its server or its host, and in no other.
+/// Whether a routed network's subnet is on that pod's segment.
+fn is_in(subnet: &Value, region: &str) -> bool {
+    text(&subnet["cidr"]).starts_with(&region.replace("Pod", "10."))
+}
+
+/// Whether the port has an address that the pod could otherwise give away.
+fn shares_pool(top: &Cloud, port: &Value, region: &str) -> bool {
+    let Some(network) = top.get("networks", &port["network_id"]) else { return false };
+    let mut subnets =
+        items(&port["fixed_ips"]).iter().filter_map(|ip| top.get("subnets", &ip["subnet_id"]));
+    network["router:external"] == true && region == "Pod1"
+        || is_routed(network) && subnets.any(|subnet| is_in(subnet, region))
+}
+
+/// A port is in the pod of its server, its host or its pool, and in no other.
 fn port(snapshot: &Snapshot, port: &Value, findings: &mut Findings) {
     let (server, host) = (&port["device_id"], text(&port["binding:host_id"]));
     let what = format!("port {}", name(port));
@@ -121,8 +149,9 @@ fn port(snapshot: &Snapshot, port: &Value, findings: &mut Findings) {
         findings.add(NoOrphan, format!("{what} was made for a server, and has none"));
     }
     for (region, pod) in pods(snapshot) {
-        let is_here =
-            pod.get("servers", server).is_some() || host.starts_with(&region.to_lowercase());
+        let is_here = pod.get("servers", server).is_some()
+            || host.starts_with(&region.to_lowercase())
+            || shares_pool(&snapshot.top, port, &region);
         let copy = match (pod.copy("ports", port), is_here) {
             (Some(copy), true) => copy,
             (None, false) => continue,

@@ -2,6 +2,7 @@
 
 mod compute;
 mod network;
+mod routed;
 mod teardown;
 
 use std::cell::RefCell;
@@ -18,6 +19,7 @@ use super::client::{Answer, CINDER, Client, NEUTRON, NOVA, Verdict};
 use super::journal::{Change, EXISTS};
 use super::world::{PODS, World};
 use crate::harness::{envelope, id};
+pub(super) use routed::is_routed;
 pub(super) use teardown::delete_everything;
 
 /// What a project's users believe that it has. It may be gone by the time they use it.
@@ -247,6 +249,12 @@ impl<'a> Tenant<'a> {
 }
 
 impl Thing {
+    /// The external network, on which tenants may have ports.
+    pub(super) fn adopted(id: &str) -> Self {
+        let body = json!({"availability_zone_hints": ["az1"]});
+        Self { collection: "networks", id: id.into(), label: id.into(), body }
+    }
+
     fn path(&self) -> String {
         format!("{}/{}", path(self.collection), self.id)
     }

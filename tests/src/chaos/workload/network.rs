@@ -6,13 +6,16 @@ use rand::seq::IndexedRandom;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Tenant, Thing, nothing_else};
+use super::{Tenant, Thing, is_routed, nothing_else};
 use crate::chaos::client::Verdict;
 use crate::chaos::journal::Change;
 
 impl Tenant<'_> {
     /// With a subnet. Only an admin may name a type, or share it.
     pub(super) async fn create_network(&mut self) -> Option<Verdict> {
+        if self.rng.random_bool(0.2) {
+            return self.create_routed_network().await;
+        }
         let mut body = json!({"project_id": self.world.sim.project_id(self.project.name)});
         if self.rng.random_bool(0.3) {
             body["availability_zone_hints"] = json!([format!("az{}", self.pod_number())]);
@@ -54,7 +57,8 @@ impl Tenant<'_> {
     }
 
     pub(super) async fn add_subnet(&mut self) -> Option<Verdict> {
-        let (network, is_ipv6) = (self.pick("networks")?, self.rng.random_bool(0.4));
+        let network = self.pick_if(|it| it.collection == "networks" && !is_routed(&it.body))?;
+        let is_ipv6 = self.rng.random_bool(0.4);
         self.create_subnet(&network, is_ipv6).await
     }
 
@@ -95,7 +99,7 @@ impl Tenant<'_> {
         self.update(&port, json!({"security_groups": ids}), change).await
     }
 
-    /// To one that is often another port's, or has just been.
+    /// To one that is often another port's, or has just been. A refusal must spare the name too.
     pub(super) async fn change_address(&mut self) -> Option<Verdict> {
         let port = self.pick("ports")?;
         let network = &port.body["network_id"];
@@ -103,8 +107,13 @@ impl Tenant<'_> {
             self.pick_if(|it| it.collection == "subnets" && it.body["network_id"] == *network)?;
         let prefix: IpNet = subnet.body["cidr"].as_str()?.parse().ok()?;
         let address = prefix.hosts().nth(self.rng.random_range(2..8))?.to_string();
-        let change = Change::new(&port.label, "addresses", json!([address]));
-        self.update(&port, json!({"fixed_ips": [{"ip_address": address}]}), change).await
+        let mut changes = vec![Change::new(&port.label, "addresses", json!([address]))];
+        let mut body = json!({"fixed_ips": [{"ip_address": address}]});
+        if port.body["name"] == port.label {
+            body["name"] = json!(format!("{}-{}", port.label, self.world.journal.tick()));
+            changes.push(Change::new(&port.label, "name", body["name"].clone()));
+        }
+        Some(self.ask(Method::PUT, &port.path(), json!({"port": body}), changes).await.verdict())
     }
 
     /// An admin puts a port into a pod, moves it or takes it out. A boot may move it again.
