@@ -4,8 +4,8 @@
 //! is asked for each. Whatever goes wrong, the records lead the servers' jobs to put it right;
 //! this code only saves the user the wait. What a pod has no room for is asked of the next.
 
+use axum::http::StatusCode;
 use axum::http::header::LOCATION;
-use axum::http::{Method, StatusCode};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -19,6 +19,7 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::{PortId, Timestamp};
 
+use super::attempt::{Attempt, Made};
 use super::request::{self, BootRequest, HINTS};
 use super::{ids, interface, metadata, reschedule};
 use crate::compute::{API, bad_reference, flavor, key_pair, pod_quota, quota, server_group, zone};
@@ -50,24 +51,6 @@ pub(super) async fn boot(call: &Call) -> Outcome {
         return Err(if is_undone { fault } else { fault.after_sending() });
     }
     Ok(made.swap_remove(0).into_answer(call, &request))
-}
-
-/// What came of asking one pod for the servers.
-#[derive(Default)]
-pub(super) struct Attempt {
-    pub(super) made: Vec<Made>,
-    /// The rest, and why the pod has not made them.
-    pub(super) unmade: Vec<Boot>,
-    pub(super) failure: Option<Fault>,
-    /// Whether another pod could take the request.
-    pub(super) has_alternative: bool,
-}
-
-/// A server that a pod has accepted.
-pub(super) struct Made {
-    pub(super) boot: Boot,
-    pub(super) pod: Pod,
-    answer: Answer,
 }
 
 async fn attempt(
@@ -269,43 +252,5 @@ impl Launch<'_> {
         if let Some(written) = afterwards(app.plugin.write(&Caller::system(), release)).await {
             app.jobs.hasten(&written.jobs).await;
         }
-    }
-}
-
-impl Made {
-    pub(super) fn id(&self) -> &str {
-        self.answer.body["server"]["id"].as_str().unwrap_or_default()
-    }
-
-    fn password(&self) -> Option<&Value> {
-        self.answer.body["server"].get("adminPass")
-    }
-
-    /// Its job gives the ports and the quota back.
-    pub(super) async fn delete(&self, call: &Call) -> Result<(), Fault> {
-        let (plugin, id) = (&call.app.plugin, self.id());
-        let deleted = call.request(&self.pod, Method::DELETE, &["servers", id]).send().await;
-        match &deleted {
-            Ok(_) => {
-                let term = call.app.config.compute.hold;
-                afterwards(server::hold(plugin, &self.boot, Change::Delete, term)).await;
-            }
-            Err(error) => tracing::warn!(id, cause = error.detail(), "cannot undo a boot"),
-        }
-        afterwards(server::refresh(plugin, &self.boot)).await;
-        Ok(deleted.map(drop)?)
-    }
-
-    fn into_answer(self, call: &Call, request: &BootRequest) -> Answer {
-        let mut answer = self.answer;
-        if request.wants_reservation_id {
-            answer.headers.remove(LOCATION);
-            answer.body = json!({ "reservation_id": self.boot.reservation_id });
-        } else {
-            let requested = call.body["server"].get("security_groups").cloned();
-            answer.body["server"]["security_groups"] =
-                requested.unwrap_or(json!([{ "name": "default" }]));
-        }
-        answer
     }
 }

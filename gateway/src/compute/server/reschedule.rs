@@ -12,7 +12,7 @@ use trefoil_plugin::compute::nic;
 use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::compute::{Boot, GroupPolicy};
 
-use super::boot::{Attempt, Made};
+use super::attempt::{Attempt, Made};
 use super::request::BootRequest;
 use crate::relay::{Call, Fault};
 
