@@ -160,6 +160,9 @@ impl Operation {
         port: &mut PortRow,
         pod: PodId,
     ) -> Result<()> {
+        if port.role == PortRole::Tenant {
+            ipam::require_unused_elsewhere(self.db(), port.id, pod).await?;
+        }
         (port.pod_id, port.placed_at) = (Some(pod), Some(self.tx.now()));
         self.tx.save(port.clone()).await?;
         self.want_network(network, pod).await?;

@@ -133,10 +133,9 @@ pub(crate) async fn of_pool<T: FromStr>(db: &Db, pool: String) -> Result<Vec<T>,
     Ok(rows.iter().filter_map(|row| row.item.parse().ok()).collect())
 }
 
-/// The networks for which pods use `item`.
-pub(crate) async fn users(db: &Db, pool: String, item: String) -> Result<Vec<NetworkId>, DbErr> {
-    let rows = Entity::find().filter(Column::Pool.eq(pool)).filter(Column::Item.eq(item));
-    Ok(rows.all(db).await?.iter().map(|row| row.network_id).collect())
+/// One row for each pod that uses `item`.
+pub(crate) async fn uses(db: &Db, pool: String, item: String) -> Result<Vec<Withheld>, DbErr> {
+    Entity::find().filter(Column::Pool.eq(pool)).filter(Column::Item.eq(item)).all(db).await
 }
 
 /// Those of `uses` that the top has no allocation for. Addresses count only on its networks.

@@ -17,7 +17,7 @@ use trefoil_store::table::{
     AllocatedIp, AllocatedMac, PortRow, SubnetRow, ip_allocation as ips, mac_allocation as macs,
     port, subnet,
 };
-use trefoil_store::value::{Mac, NetworkId, PortId, SubnetId, Text};
+use trefoil_store::value::{Mac, NetworkId, PodId, PortId, SubnetId, Text};
 use trefoil_store::{Db, Tx};
 
 use address::ordinal;
@@ -50,13 +50,25 @@ pub(crate) async fn holder(db: &Db, network: NetworkId, ip: IpAddr) -> Result<Op
 pub(crate) async fn take(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) -> Result<()> {
     withheld::require_checked(tx.db()).await?;
     let network = subnet.network_id;
-    if !withheld::users(tx.db(), network.to_string(), ip.to_string()).await?.is_empty()
+    if !withheld::uses(tx.db(), network.to_string(), ip.to_string()).await?.is_empty()
         && holder(tx.db(), network, ip).await?.is_none()
     {
         let message = format!("IP address {ip} of subnet {} is still in use in a pod.", subnet.id);
         return Err(Error::conflict("IpAddressAlreadyAllocated", message));
     }
     record(tx, subnet, port, ip).await
+}
+
+/// After a restore, a port can be back with an address that a later port has in another pod.
+pub(crate) async fn require_unused_elsewhere(db: &Db, port: PortId, pod: PodId) -> Result<()> {
+    for AllocatedIp { network_id, address, .. } in of_port(db, port).await? {
+        let uses = withheld::uses(db, network_id.to_string(), address.to_string()).await?;
+        if uses.iter().any(|it| it.pod_id != pod) {
+            let message = format!("IP address {address} of port {port} is in use in another pod.");
+            return Err(Error::conflict("IpAddressInUse", message));
+        }
+    }
+    Ok(())
 }
 
 /// As [`take`], for an address that the port's pod has given it.

@@ -90,10 +90,8 @@ pub(crate) async fn require_own_vlan(db: &Db, network: &NetworkRow) -> Result<()
 }
 
 async fn is_anothers(db: &Db, id: NetworkId, pool: &Pool, number: i64) -> Result<bool> {
-    Ok(withheld::users(db, pool.to_string(), number.to_string())
-        .await?
-        .iter()
-        .any(|&user| user != id))
+    let uses = withheld::uses(db, pool.to_string(), number.to_string()).await?;
+    Ok(uses.iter().any(|it| it.network_id != id))
 }
 
 async fn check(db: &Db, id: NetworkId, pool: &Pool, number: u32, pods: &[Pod]) -> Result<u32> {

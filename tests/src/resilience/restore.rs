@@ -409,3 +409,21 @@ async fn a_limit_that_was_raised_after_the_backup_is_not_taken_for_the_operators
     let shown = top.demo().show("quotas", &demo.project_id).await;
     assert_eq!([&shown["security_group"], &shown["router"]], [10, 30]);
 }
+
+#[tokio::test]
+async fn a_deleted_port_does_not_come_back_on_the_address_that_is_anothers_now() {
+    let (shelf, top) = Shelf::start().await;
+    let (demo, network) = (top.demo(), top.demo().network("10.0.0.0/24").await);
+    let port = json!({"network_id": network, "fixed_ips": [{"ip_address": "10.0.0.9"}]});
+    let with =
+        |port: &Value, zone| json!({"networks": [{"port": id(port)}], "availability_zone": zone});
+    let old = demo.create("ports", port.clone()).await;
+    shelf.back_up(&top).await;
+    demo.remove("ports", id(&old)).await;
+    demo.nova().boot(with(&demo.create("ports", port).await, "az2")).await;
+
+    let top = shelf.switch_to("backup", top).await;
+
+    let refusal = top.demo().nova().try_boot(with(&old, "az1")).await.refused(400, "badRequest");
+    assert!(refusal.contains("in use in another pod"), "{refusal}");
+}

@@ -10,7 +10,7 @@ use trefoil_store::value::{FloatingIpId, JobKind, NetworkId, ResourceType, Subne
 
 use super::copy::Seen;
 use super::listed::Listed;
-use super::{BottomCopy, FixedIp, owner};
+use super::{BottomCopy, FixedIp, PLACEHOLDER, owner};
 use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
@@ -156,7 +156,7 @@ async fn create_placeholder(
     let network_id = run.ready_network(network).await?;
     let subnet_id = run.needed(ResourceType::Subnet, subnet).await?;
     let inert = json!({
-        "name": "trefoil-placeholder",
+        "name": PLACEHOLDER,
         "device_owner": owner::FLOATING_IP,
         "port_security_enabled": false,
         "security_groups": [],

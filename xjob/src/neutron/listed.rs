@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{FixedIp, owner};
+use super::{FixedIp, PLACEHOLDER, owner};
 use crate::run::Run;
 
 /// What any of the collections may have.
@@ -36,6 +36,10 @@ impl Listed {
     /// Whether a router has the port, and not only in [name](super::staging).
     pub(super) fn is_interface(&self) -> bool {
         self.names_a_router() && !self.is_staged()
+    }
+
+    pub(super) fn is_placeholder(&self) -> bool {
+        self.name.as_deref() == Some(PLACEHOLDER)
     }
 
     pub(super) fn is_staged(&self) -> bool {

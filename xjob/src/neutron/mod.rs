@@ -40,6 +40,9 @@ use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
 
+/// The name of a port that stands for a floating IP's port in another pod.
+const PLACEHOLDER: &str = "trefoil-placeholder";
+
 /// The jobs that make ports, and so hold on to networks, subnets, policies and groups.
 const PORT_MAKERS: &[JobKind] = &[JobKind::Port, JobKind::Router, JobKind::FloatingIp];
 

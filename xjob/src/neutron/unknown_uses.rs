@@ -83,7 +83,7 @@ impl Search<'_> {
     /// What the forgotten copies have, and the other ports' addresses on the top's networks.
     async fn in_neutron(&self) -> Result<(BTreeSet<Use>, BTreeSet<Use>)> {
         let (neutron, markers) = (self.run.neutron(), &self.run.jobs.markers);
-        let fields = ["id", "network_id", "fixed_ips"].map(|field| ("fields", field));
+        let fields = ["id", "name", "network_id", "fixed_ips"].map(|field| ("fields", field));
         let ports: Vec<Listed> = neutron.list("ports", &fields).await?;
         let networks: Vec<PodNetwork> = neutron.list("networks", &[]).await?;
 
@@ -102,7 +102,8 @@ impl Search<'_> {
             let Some(&network) = top_ids.get(&port.network_id) else { continue };
             let addresses = port.fixed_ips.iter().filter_map(|ip| ip.ip_address);
             let uses = addresses.filter(|ip| !is_from_mac(ip)).map(|ip| Use::Address(network, ip));
-            match self.forgotten.contains(port.id.as_str()) {
+            // A placeholder only repeats the address of a port in another pod.
+            match self.forgotten.contains(port.id.as_str()) && !port.is_placeholder() {
                 true => of_forgotten.extend(uses),
                 false => others.extend(uses),
             }
