@@ -68,7 +68,6 @@ pub(super) fn routes() -> Router<App> {
         .route("/", get(resources))
         .route("/extensions", get(extensions))
         .route("/extensions/{alias}", get(extension))
-        .route("/agents", get(agents))
         .route("/service-providers", get(service_providers))
 }
 
@@ -96,11 +95,6 @@ async fn extension(call: Call) -> Result<Json<Value>> {
         NeutronError::http(StatusCode::NOT_FOUND, format!("There is no extension {wanted}."))
     })?;
     Ok(Json(json!({ "extension": describe(found) })))
-}
-
-/// Agents run in the pods, and the top has none.
-async fn agents(_: Call) -> Json<Value> {
-    Json(json!({ "agents": [] }))
 }
 
 /// The top has no VPN, firewall or other such service. `openstack project cleanup` asks this first.

@@ -1,5 +1,6 @@
 //! Neutron's API. [`wire`] has its conventions, and [`resource`] applies them to each resource.
 
+mod agents;
 mod availability;
 mod discovery;
 mod error;
@@ -22,6 +23,7 @@ pub(crate) fn routes() -> Router<App> {
     let v2 = Router::new()
         .merge(discovery::routes())
         .merge(resource::routes())
+        .merge(agents::routes())
         .merge(availability::routes())
         .merge(first_network::routes())
         .merge(quotas::routes());

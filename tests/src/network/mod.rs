@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 mod addresses;
+mod agents;
 mod bad_input;
 mod clients;
 mod conventions;

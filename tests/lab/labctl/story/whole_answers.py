@@ -74,6 +74,9 @@ def pods_own_lists(stage: Stage) -> None:
     providers = placement("GET", "/placement/resource_providers?resources=VCPU:1")
     hosts = {found["name"]: found for found in providers["resource_providers"]}
     for pod in layout.PODS:
+        agent, *_ = resources.listed(stage.admin.neutron, "agent", host=f"{pod}-host1")
+        shown = resources.show(stage.admin.neutron, "agent", agent["id"])
+        expect_equal("an agent's host", shown["host"], f"{pod}-host1")
         links = {link["rel"]: link["href"] for link in hosts[f"{pod}-host1"]["links"]}
         expect(f"CPUs in {pod}", placement("GET", links["inventories"])["inventories"]["VCPU"])
 
