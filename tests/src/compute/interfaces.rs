@@ -1,6 +1,7 @@
 //! Attaching and detaching ports.
 
 use serde_json::{Value, json};
+use trefoil_plugin::compute::{nic, server};
 
 use super::{in_pod, ports};
 use crate::harness::{Federation, eventually, id, inside, on, texts};
@@ -111,25 +112,25 @@ async fn a_port_that_its_pod_has_detached_unasked_is_freed_by_the_resync() {
 
 #[tokio::test]
 async fn an_attachment_whose_port_has_been_given_back_is_not_acknowledged() {
-    let hold = std::time::Duration::from_secs(3);
-    let top = Federation::start_with(1, |config| config.compute.hold = hold).await;
+    let top = Federation::start(1).await;
     let (demo, nova, pod) = (top.demo(), top.demo().nova(), top.sim.pod("Pod1"));
     let port = demo.create("ports", json!({"network_id": demo.network("10.0.0.0/24").await})).await;
-    let revision = async || demo.show("ports", id(&port)).await["revision_number"].take();
     let path = format!("servers/{}/os-interface", nova.boot(inside("az1")).await);
     let reply = pod.neutron().hold_next_reply("POST /ports");
     pod.neutron().refuse_all("DELETE /ports/*", 503, "Unavailable");
-    let outlast_the_hold = async {
+    // As the server's job does if the database has kept the request from renewing its hold.
+    let give_back = async {
         reply.reached().await;
-        let plugged = revision().await;
-        eventually(async || revision().await != plugged).await;
+        let plugin = &top.app().plugin;
+        let boot = &server::of_project(plugin.db(), &demo.project_id).await.unwrap()[0];
+        nic::end_attach(plugin, boot, id(&port).parse().unwrap(), false).await.unwrap();
         reply.release().await;
     };
 
     let attach = nova.post(&path, attachment(json!({"port_id": id(&port)})));
-    let (answer, ()) = tokio::join!(attach, outlast_the_hold);
+    let (answer, ()) = tokio::join!(attach, give_back);
 
-    answer.refused(409, "conflictingRequest");
+    assert!(answer.refused(503, "serviceUnavailable").contains("called off"));
     assert_eq!(pod.nova().count("POST /servers/*/os-interface"), 0);
 }
 
