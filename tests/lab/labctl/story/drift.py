@@ -46,6 +46,20 @@ def deleted_in_pod(stage: Stage) -> None:
     expect("the tenant's own port to stay", demo.cloud.neutron.find(f"/ports/{brought['id']}"))
 
 
+def server_without_port(stage: Stage) -> None:
+    demo, pod = stage.demo, Cloud("admin", "pod2").neutron
+    server = demo.boot("az2", demo.network())
+    resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
+    eventually("the audit's findings", lambda: _findings(server), [])
+
+    (port,) = demo.ports_of(server)
+    (copy,) = resources.listed(pod, "port", device_id=server)
+    resources.delete(pod, "port", copy["id"])
+    expect_equal(
+        "the findings", _findings(server), [f"server {server}: lacks its port {port['id']}"]
+    )
+
+
 def _findings(*ids: str) -> list[str]:
     """Those about these resources. Other scenarios' may be changing."""
     command = [str(BINARIES / "trefoil"), "audit", "--json", f"--config={HOME / 'trefoil.toml'}"]

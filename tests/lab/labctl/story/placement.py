@@ -35,6 +35,37 @@ def twenty_first_boots(stage: Stage) -> None:
     expect_equal("the addresses in the pod", _addresses(pod, copy), at_top)
 
 
+def named_device(stage: Stage) -> None:
+    each(lambda number: _named_device(stage, number), [1, 2, 3])
+
+
+def _named_device(stage: Stage, number: int) -> None:
+    demo, pod = stage.demo, Cloud("admin", f"pod{number}").neutron
+    network, group = demo.network(), demo.group("left")
+    server = demo.boot(f"az{number}", network)
+    shown = resources.await_status(stage.admin.nova, "server", server, "ACTIVE")
+    port = demo.port(network, security_groups=[group["id"]])
+    bound = {"binding:host_id": shown["OS-EXT-SRV-ATTR:host"]}
+    resources.update(stage.admin.neutron, "port", port["id"], **bound)
+
+    def devices() -> list[str]:
+        copies = resources.listed(pod, "port", mac_address=port["mac_address"])
+        at_top = resources.show(demo.cloud.neutron, "port", port["id"])
+        return [each_port["device_id"] for each_port in (at_top, *copies)]
+
+    for device in server, "":
+        change = {"device_id": device, "device_owner": f"compute:az{number}"}
+        resources.update(demo.cloud.neutron, "port", port["id"], **change)
+        eventually("the port's device at the top and in the pod", devices, [device, device])
+
+    resources.update(demo.cloud.neutron, "port", port["id"], security_groups=[])
+    eventually(
+        "the group's copies",
+        lambda: resources.listed(pod, "security_group", name=group["name"]),
+        [],
+    )
+
+
 def port_reuse(stage: Stage) -> None:
     demo = stage.demo
     network, ping = demo.network(), demo.ping_group()
