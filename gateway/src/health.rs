@@ -9,6 +9,10 @@ use trefoil_store::DbErr;
 use trefoil_store::table::Pod;
 
 use crate::App;
+use crate::relay::afterwards;
+
+/// A request that fits nowhere must not keep every pod of a large federation busy.
+const MOST_PODS_TRIED: usize = 10;
 
 impl App {
     /// As the circuit breakers see it.
@@ -35,6 +39,12 @@ impl App {
             (*demand, decision) = (without, next);
         }
         Ok(())
+    }
+
+    /// Whether there is a pod to ask after those that `demand` has tried.
+    pub(crate) async fn may_try_again(&self, demand: &Demand) -> bool {
+        let next = afterwards(scheduling::explain(self.plugin.db(), demand)).await;
+        demand.tried.len() < MOST_PODS_TRIED && next.is_some_and(|next| next.pod().is_ok())
     }
 
     async fn is_answering(&self, pod: &Pod, workloads: &[Workload]) -> bool {

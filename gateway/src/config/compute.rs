@@ -13,7 +13,7 @@ pub struct Compute {
     pub read_deadline: Duration,
     /// How long ports and quota are held for a request whose outcome is unknown.
     pub hold: Duration,
-    /// How long a boot goes on looking for a pod that has a host for it.
+    /// How long a server that another pod could take waits for its pod's scheduler.
     pub reschedule: Duration,
     /// The limits of a project that has none of its own.
     pub quotas: Amounts,

@@ -12,7 +12,7 @@ use super::{ConfigError, Keys};
 pub struct Volume {
     /// How long a read waits for a pod before it does without.
     pub read_deadline: Duration,
-    /// How long a new volume goes on looking for a pod that has a back end for it.
+    /// How long a volume that another pod could take waits for its pod's scheduler.
     pub reschedule: Duration,
     pub terms: Terms,
 }

@@ -5,7 +5,6 @@
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 use trefoil_plugin::scheduling::{self, Destination};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_plugin::{Caller, Operation};
@@ -23,14 +22,12 @@ pub(super) async fn volume(call: &Call) -> Outcome {
     marker::check(fields.object("metadata")?)?;
     call.await_first_runs(catalog::job).await?;
     let (mut wanted, name) = (placement::read(call, fields).await?, name(fields)?);
-    let mut deadline = None;
     loop {
         let (reserved, destination) = reserve_volume(call, &wanted, name.as_deref()).await?;
         let (pod, body) = (&destination.pod, in_pod_terms(call, &wanted, &destination));
         let outcome = create(call, pod, &reserved, body).await;
-        let deadline = *deadline.get_or_insert(Instant::now() + call.app.config.volume.reschedule);
         wanted.demand.tried.insert(pod.id, reserved.created_at);
-        if !reschedule::withdraw(call, &wanted.demand, pod, &outcome, deadline).await? {
+        if !reschedule::withdraw(call, &wanted.demand, pod, &outcome).await? {
             return outcome;
         }
         call.app.pass_over_silent_pods(&mut wanted.demand).await?;

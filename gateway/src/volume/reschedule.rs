@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout_at};
-use trefoil_plugin::scheduling::{self, Demand};
+use tokio::time::{sleep, timeout};
+use trefoil_plugin::scheduling::Demand;
 use trefoil_pods::{Error, Service};
 use trefoil_store::table::Pod;
 
 use super::usage;
-use crate::relay::{Call, Fault, Outcome, afterwards};
+use crate::relay::{Call, Fault, Outcome};
 
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -22,10 +22,9 @@ pub(super) async fn withdraw(
     demand: &Demand,
     pod: &Pod,
     outcome: &Outcome,
-    deadline: Instant,
 ) -> Result<bool, Fault> {
-    let next = afterwards(scheduling::explain(call.app.plugin.db(), demand)).await;
-    if next.is_none_or(|next| next.pod().is_err()) || Instant::now() >= deadline {
+    let wait = call.app.config.volume.reschedule;
+    if wait.is_zero() || !call.app.may_try_again(demand).await {
         return Ok(false);
     }
     let id = match outcome {
@@ -33,7 +32,7 @@ pub(super) async fn withdraw(
         // The top's own quotas were checked before the pod was asked.
         Err(fault) => return Ok(fault.status == StatusCode::PAYLOAD_TOO_LARGE),
     };
-    if !matches!(timeout_at(deadline, lacks_back_end(call, pod, id)).await, Ok(Ok(true))) {
+    if !matches!(timeout(wait, lacks_back_end(call, pod, id)).await, Ok(Ok(true))) {
         return Ok(false);
     }
     let deleted = call.send(call.request(pod, Method::DELETE, &["volumes", id])).await;
@@ -48,11 +47,16 @@ pub(super) async fn withdraw(
 async fn lacks_back_end(call: &Call, pod: &Pod, id: &str) -> Result<bool, Error> {
     let cinder = call.app.cloud.as_service(&pod.region_name, Service::Volume);
     loop {
-        let reply = cinder.get(&["volumes", id]).deadline(call.read_deadline()).send().await?;
-        let volume: Value = reply.open("volume")?;
-        let has_no_host = volume.get("os-vol-host-attr:host").is_some_and(Value::is_null);
-        if !has_no_host || volume["status"] != "creating" {
-            return Ok(has_no_host && volume["status"] == "error");
+        match cinder.get(&["volumes", id]).deadline(call.read_deadline()).send().await {
+            // A busy pod may miss one answer.
+            Err(error) if error.is_unknown() => {}
+            reply => {
+                let volume: Value = reply?.open("volume")?;
+                let has_no_host = volume.get("os-vol-host-attr:host").is_some_and(Value::is_null);
+                if !has_no_host || volume["status"] != "creating" {
+                    return Ok(has_no_host && volume["status"] == "error");
+                }
+            }
         }
         sleep(PAUSE).await;
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use trefoil_podsim::IMAGE_ID;
+use trefoil_podsim::{IMAGE_ID, Mishap};
 
 use super::{in_pod, ports};
 use crate::harness::{Cinder, Federation, Nova, eventually, id, inside, merged, request, texts};
@@ -161,6 +161,21 @@ async fn a_scheduler_that_takes_too_long_keeps_the_server() {
     top.demo().nova().boot(json!({})).await;
 
     assert_eq!(statuses(&top), ["BUILD", ""]);
+}
+
+#[tokio::test]
+async fn a_lost_look_at_the_server_is_repeated() {
+    let top = with_small_pods(Federation::start(2).await, 1).await;
+    let mut is_lost = false;
+    top.sim.pod("Pod1").nova().set_fate(move |call| {
+        let is_first = call.user == "demo" && call.matches("GET /servers/*") && !is_lost;
+        is_lost |= is_first;
+        is_first.then_some(Mishap::LoseReply)
+    });
+
+    top.demo().nova().boot(large(json!({}))).await;
+
+    assert_eq!(statuses(&top), ["", "ACTIVE"]);
 }
 
 #[tokio::test]

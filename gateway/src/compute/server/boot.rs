@@ -8,11 +8,10 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use futures::future::join_all;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::boot::{self, Begun};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::scheduling::{self, Demand};
+use trefoil_plugin::scheduling::Demand;
 use trefoil_plugin::zone::within;
 use trefoil_pods::Microversion;
 use trefoil_store::table::Pod;
@@ -27,7 +26,7 @@ use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards, renewing};
 
 pub(super) async fn boot(call: &Call) -> Outcome {
     let mut request = request::read(call).await?;
-    let (min_count, mut made, mut deadline) = (request.top.min_count, Vec::<Made>::new(), None);
+    let (min_count, mut made) = (request.top.min_count, Vec::<Made>::new());
     let failure = loop {
         // Only the first server's password is shown, so all must have it.
         let password = made.first().and_then(Made::password);
@@ -35,8 +34,7 @@ pub(super) async fn boot(call: &Call) -> Outcome {
             Ok(attempt) => attempt,
             Err(fault) => break Some(fault),
         };
-        let deadline = *deadline.get_or_insert(Instant::now() + call.app.config.compute.reschedule);
-        let left = reschedule::withdraw(call, &request, &mut attempt, deadline).await;
+        let left = reschedule::withdraw(call, &request, &mut attempt).await;
         made.append(&mut attempt.made);
         if left.is_empty() {
             break attempt.failure;
@@ -78,8 +76,7 @@ async fn attempt(
     let mut attempt = renewing(hold, renew, launch.run(&servers, password)).await;
     if let Some(mut demand) = choice {
         demand.tried.insert(pod.id, Timestamp::now());
-        let next = afterwards(scheduling::explain(app.plugin.db(), &demand)).await;
-        attempt.has_alternative = next.is_some_and(|next| next.pod().is_ok());
+        attempt.has_alternative = app.may_try_again(&demand).await;
     }
     Ok(attempt)
 }

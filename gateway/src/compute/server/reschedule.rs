@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use serde_json::Value;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{sleep, timeout};
 use trefoil_plugin::compute::nic;
 use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::compute::{Boot, GroupPolicy};
@@ -26,16 +26,16 @@ pub(super) async fn withdraw(
     call: &Call,
     request: &BootRequest,
     attempt: &mut Attempt,
-    deadline: Instant,
 ) -> Vec<Boot> {
+    let wait = call.app.config.compute.reschedule;
     let has_failed_otherwise = attempt.failure.as_ref().is_some_and(|it| !is_pods_quota(it));
-    if !attempt.has_alternative || has_failed_otherwise || Instant::now() >= deadline {
+    if !attempt.has_alternative || has_failed_otherwise || wait.is_zero() {
         return Vec::new();
     }
     let policy = request.top.group.as_ref().map(|group| group.policy);
     let mut hostless = Vec::new();
     for server in &attempt.made {
-        match timeout_at(deadline, lacks_host(call, server, policy.is_some())).await {
+        match timeout(wait, lacks_host(call, server, policy.is_some())).await {
             Ok(Ok(true)) => hostless.push(server.boot.id),
             Ok(Ok(false)) => {}
             _ => break,
@@ -86,8 +86,15 @@ async fn lacks_host(call: &Call, made: &Made, is_in_group: bool) -> Result<bool,
     let mut pause = FIRST_PAUSE;
     loop {
         let request = call.request(&made.pod, Method::GET, &["servers", made.id()]);
-        if let Some(verdict) = verdict(&call.send(request).await?.body["server"], is_in_group) {
-            return Ok(verdict);
+        match call.send(request).await {
+            Ok(shown) => {
+                if let Some(verdict) = verdict(&shown.body["server"], is_in_group) {
+                    return Ok(verdict);
+                }
+            }
+            // A busy pod may miss one answer.
+            Err(fault) if fault.status == StatusCode::BAD_GATEWAY => {}
+            Err(fault) => return Err(fault),
         }
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
