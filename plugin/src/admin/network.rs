@@ -13,7 +13,7 @@ use trefoil_store::table::network::{Column, Entity};
 use trefoil_store::table::{
     JobRecord, NetworkRow, Routing, Segment, connection, ip_allocation, job, port, routing, segment,
 };
-use trefoil_store::value::{GatewayPortStatus, NetworkId, PodId, ResourceType, SubnetId};
+use trefoil_store::value::{GatewayPortStatus, NetworkId, PodId, PortRole, ResourceType, SubnetId};
 
 use super::search::{Search, unknown_filter, unknown_marker};
 use super::{Admin, missing};
@@ -48,7 +48,7 @@ pub struct NetworkDetail {
     pub ports: BTreeMap<PodId, i64>,
     pub subnets: Vec<SubnetUsage>,
     pub addresses: BTreeMap<SubnetId, BTreeMap<PodId, i64>>,
-    /// The unfinished jobs of the network and its ports, those that have failed most first.
+    /// The unfinished jobs of the network, its ports and its routers, those that have failed most first.
     pub jobs: Vec<JobRecord>,
 }
 
@@ -82,12 +82,14 @@ impl Admin {
         let pods = pods_of(db, &[id]).await?.remove(&id).unwrap_or_default();
         let segments = segments(&[id]).order_by_asc(segment::Column::CreatedAt);
         let own_ports = port_copies(&[id]).select_only().column(routing::Column::TopId);
+        let routers = interfaces(&[id]).select_only().column(port::Column::DeviceId);
         let jobs = job::Entity::find()
             .filter(is_pending())
             .filter(
                 job::Column::ResourceId
                     .eq(id)
-                    .or(job::Column::ResourceId.in_subquery(own_ports.into_query())),
+                    .or(job::Column::ResourceId.in_subquery(own_ports.into_query()))
+                    .or(job::Column::ResourceId.in_subquery(routers.into_query())),
             )
             .order_by_desc(job::Column::Failures)
             .order_by_asc(job::Column::Id);
@@ -144,6 +146,12 @@ fn port_copies(networks: &[NetworkId]) -> Select<routing::Entity> {
         .filter(routing::Column::ResourceType.eq(ResourceType::Port))
 }
 
+fn interfaces(networks: &[NetworkId]) -> Select<port::Entity> {
+    port::Entity::find()
+        .filter(port::Column::NetworkId.is_in(networks.iter().copied()))
+        .filter(port::Column::Role.eq(PortRole::Interface))
+}
+
 async fn pods_of(
     db: &Db,
     networks: &[NetworkId],
@@ -175,6 +183,10 @@ async fn pods_of(
         .group_by(routing::Column::PodId);
     let mut behind = own_jobs.into_tuple::<(NetworkId, PodId, i64)>().all(db).await?;
     behind.extend(port_jobs.into_tuple::<(NetworkId, PodId, i64)>().all(db).await?);
+    // A router's part in any pod can be on the way to the network's ports in all of them.
+    let routers = router_failures(db, networks).await?;
+    let routed = |&(network, pod): &_| Some((network, pod, *routers.get(&network)?));
+    behind.extend(places.iter().filter_map(routed));
 
     let mut pods = BTreeMap::<_, BTreeMap<_, _>>::new();
     for (network, pod) in places {
@@ -188,6 +200,21 @@ async fn pods_of(
         *state = Ord::max(*state, found);
     }
     Ok(pods)
+}
+
+/// For each network whose routers have unfinished jobs, the most failures among those.
+async fn router_failures(db: &Db, networks: &[NetworkId]) -> Result<BTreeMap<NetworkId, i64>> {
+    let to_job = port::Entity::belongs_to(job::Entity)
+        .from(port::Column::DeviceId)
+        .to(job::Column::ResourceId);
+    let failures = interfaces(networks)
+        .join(JoinType::InnerJoin, to_job.into())
+        .filter(is_pending())
+        .select_only()
+        .column(port::Column::NetworkId)
+        .expr(Func::max(job::Column::Failures.into_expr()))
+        .group_by(port::Column::NetworkId);
+    Ok(failures.into_tuple::<(NetworkId, i64)>().all(db).await?.into_iter().collect())
 }
 
 /// What each gateway's port means for its network and pod.

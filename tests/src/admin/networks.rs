@@ -75,6 +75,26 @@ async fn a_ports_failing_job_shows_on_its_network_and_its_pod() {
 }
 
 #[tokio::test]
+async fn a_network_is_not_in_sync_until_its_router_is() {
+    let top = Federation::start(2).await;
+    let (operator, demo, network) = (Operator::of(&top), top.demo(), stretched(&top, &ZONES).await);
+    let router = demo.create("routers", json!({})).await;
+    let attach = demo.neutron(&format!("{}/add_router_interface", at("routers", &router)));
+    let subnet = json!({"subnet_id": id(&demo.list("subnets").await[0])});
+    let pods = ["Pod1", "Pod2"].map(|pod| top.sim.pod(pod));
+    pods.iter().for_each(|pod| pod.neutron().refuse_all("POST /routers", 409, "NotToday"));
+
+    demo.put(&attach, subnet).await.expect(200);
+
+    eventually(async || operator.list("networks").await[0]["sync"] == "failing").await;
+    let shown = operator.show(&format!("networks/{network}")).await;
+    assert_eq!(shown["jobs"][0]["resource_id"], id(&router), "{shown}");
+    pods.iter().for_each(|pod| pod.neutron().heal());
+    top.settle().await;
+    assert_eq!(operator.list("networks").await[0]["sync"], "in_sync");
+}
+
+#[tokio::test]
 async fn a_probe_finds_a_pod_that_has_stopped() {
     let top = Federation::start(2).await;
     let operator = Operator::of(&top);
