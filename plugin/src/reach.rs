@@ -37,11 +37,14 @@ impl Operation {
 
 /// Hints may name only some of a pod's zones.
 fn hinted_zones(network: &NetworkRow, pod: &Pod) -> Option<Constraint> {
-    let (id, hints) = (network.id, &network.availability_zone_hints);
-    (pod.own_zones && !hints.is_empty() && zone::covers(hints, pod)).then(|| {
-        let reason = format!("network {id} has availability zone hints {}", hints.join(", "));
-        Constraint::within(pod.id, zone::reached(hints, pod), reason)
-    })
+    let hints = &network.availability_zone_hints;
+    (pod.own_zones && !hints.is_empty() && zone::covers(hints, pod))
+        .then(|| Constraint::within(pod.id, zone::reached(hints, pod), limit_of_hints(network)))
+}
+
+fn limit_of_hints(network: &NetworkRow) -> String {
+    let zones = network.availability_zone_hints.join(", ");
+    format!("network {} has availability zone hints that keep it in {zones}", network.id)
 }
 
 pub(crate) async fn check(op: &Operation, network: &NetworkRow, pod: &Pod) -> Result<()> {
@@ -96,8 +99,7 @@ async fn home(op: &Operation, network: &NetworkRow) -> Result<Option<Pod>> {
 fn obstacle(network: &NetworkRow, home: Option<&Pod>, pod: &Pod) -> Option<String> {
     let (id, hints) = (network.id, &network.availability_zone_hints);
     if !zone::covers(hints, pod) {
-        let (hints, zone) = (hints.join(", "), zone::label(pod));
-        return Some(format!("network {id} has availability zone hints {hints}, without {zone}"));
+        return Some(limit_of_hints(network));
     }
     let vni = network.segmentation_id.filter(|_| network.driver == NetworkType::SharedVxlan);
     if vni.is_some_and(|vni| vni > pod.max_vni) {

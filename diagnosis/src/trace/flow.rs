@@ -33,7 +33,7 @@ impl Flow {
         let refusal = match (WITH_PORTS.into_iter().find(|&it| it == name), question.port) {
             (Some(_), Some(0)) => "a port is a number from 1 to 65535".into(),
             (Some(protocol), Some(port)) => return Ok(Self::To { protocol, port }),
-            (Some(protocol), None) => format!("{protocol} needs a port"),
+            (Some(protocol), None) => format!("{protocol} needs a port number, such as 443"),
             (None, None) if name == "icmp" => return Ok(Self::Echo),
             (None, Some(_)) if name == "icmp" => "icmp has no ports".into(),
             (None, _) => format!("protocol '{name}' is not one of icmp, tcp, udp, sctp"),

@@ -17,7 +17,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(Arguments { file, json }: Arguments) -> Outcome {
-    let differences = App::for_audit(file.load()?).await?.jobs.audit().await?;
+    let config = file.load().map_err(Failure::from)?;
+    let differences = App::for_audit(config).await?.jobs.audit().await?;
     if json {
         print_json(&differences)?;
     } else if differences.is_empty() {

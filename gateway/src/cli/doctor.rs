@@ -32,7 +32,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(Arguments { file, timeout, probe, json }: Arguments) -> Outcome {
-    let setup = setup(file.load()?, Duration::from_secs(timeout));
+    let setup = setup(file.load().map_err(Failure::from)?, Duration::from_secs(timeout));
     let (mut findings, mut is_interrupted) = (examine(&setup).await, false);
     if probe {
         let signal = stop_signal()?;

@@ -18,7 +18,7 @@ pub enum ConfigError {
     Unknown { place: Place, key: String, advice: String },
     #[error("{place}: {key}: {reason}")]
     Invalid { place: Place, key: String, reason: String },
-    #[error("{key} is required; set it in the configuration file or as {}", variable(key))]
+    #[error("{key} is required; set it in the file that --config names, or as {}", variable(key))]
     Missing { key: &'static str },
 }
 

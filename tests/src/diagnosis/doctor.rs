@@ -337,3 +337,14 @@ async fn a_failing_job_is_shown_with_its_error() {
     assert_lines(&found, "warning", &["jobs: Pod1: 1 failing"]);
     assert!(found.to_string().contains("Broken"), "{found}");
 }
+
+#[tokio::test]
+async fn without_a_configuration_the_way_to_give_one_is_named() {
+    let top = Federation::start(0).await;
+    for command in ["doctor", "audit"] {
+        let output = top.command(&[command]).env_clear().output().await.unwrap();
+
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8(output.stderr).unwrap().contains("--config"));
+    }
+}
