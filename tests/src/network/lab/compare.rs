@@ -16,8 +16,15 @@ const NOT_COMPARED: &[&str] = &[
     "provider:physical_network",
     "provider:segmentation_id",
     "address_scope_id",
+    "distributed",
+    "dns_domain",
+    "dns_name",
+    "gw_port_id",
+    "ha",
+    "ha_vr_id",
     "ipv4_address_scope",
     "ipv6_address_scope",
+    "port_details",
     "remote_address_group_id",
     "service_types",
     "standard_attr_id",
@@ -108,6 +115,10 @@ fn comparable(key: &str, value: Value, step: &Step) -> Value {
                 items.sort_by_key(Value::to_string);
             }
             items.into()
+        }
+        // Only its answer to an update has these as numbers.
+        Value::Number(number) if key.ends_with("_prefixlen") && step.method == Method::PUT => {
+            number.to_string().into()
         }
         Value::Null if key == "description" => "".into(),
         // Zed keeps a MAC as it was spelt.

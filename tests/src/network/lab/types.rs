@@ -69,6 +69,9 @@ fn compare(path: &str, expected: &Value, found: &Value, differences: &mut BTreeS
                 compare(path, expected, found, differences);
             }
         }
+        // The pod's networks are VLANs, and the rules that it makes by itself have no description.
+        (_, Value::Null) if path.ends_with("provider:physical_network") => {}
+        (Value::Null, _) if path.ends_with("security_group_rules.description") => {}
         _ if discriminant(expected) == discriminant(found) => {}
         _ => {
             differences.insert(format!("{path}: stock {expected}, ours {found}"));
