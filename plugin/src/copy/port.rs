@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::{Map, Value};
+use trefoil_store::Db;
 use trefoil_store::job::Job;
-use trefoil_store::table::{PortRow, Routing, SubnetRow, floating_ip, port, routing};
+use trefoil_store::table::{PortRow, Routing, Segment, SubnetRow, floating_ip, port, routing};
 use trefoil_store::value::{
     AddressClaim, JobKind, Json, Mac, PodId, PortId, PortRole, ResourceType, SubnetId,
 };
@@ -15,7 +16,7 @@ use trefoil_store::value::{
 use super::{Key, Presence};
 use crate::port::{Port, UNBOUND};
 use crate::resource::complete;
-use crate::{Caller, Operation, Plugin, Record, Result, ipam, subnet, topology};
+use crate::{Caller, Operation, Plugin, Record, Result, ipam, segment, subnet, topology};
 
 pub struct PortIntent {
     pub routing: Routing,
@@ -39,6 +40,8 @@ pub struct WantedPort {
     pub router_part: Option<String>,
     /// Whether the pod also gives out addresses on the port's network.
     pub shares_pools: bool,
+    /// One of its subnets with DHCP, if their segment shares its hosts with another.
+    pub subnet_beside_another: Option<SubnetId>,
     /// What should be in place before a server starts on it: its routers, and its floating IPs,
     /// whose placeholders have its address.
     pub prerequisites: Vec<Job>,
@@ -98,6 +101,7 @@ impl Plugin {
                 true => router_part(db, &port.row, pod).await?,
                 false => None,
             },
+            subnet_beside_another: subnet_beside_another(db, &port, &subnets).await?,
             port,
             is_routers,
             needs_routers_addresses,
@@ -106,6 +110,21 @@ impl Plugin {
         };
         Ok(Some(PortIntent { wanted: Some(wanted), ..intent }))
     }
+}
+
+async fn subnet_beside_another(
+    db: &Db,
+    port: &Port,
+    subnets: &[SubnetRow],
+) -> Result<Option<SubnetId>> {
+    let is_own = |subnet: &&SubnetRow| port.fixed_ips.iter().any(|ip| ip.subnet_id == subnet.id);
+    let subnet = subnets.iter().filter(is_own).find(|subnet| subnet.enable_dhcp);
+    let Some(&SubnetRow { id, segment_id: Some(own), .. }) = subnet else { return Ok(None) };
+    let segments = segment::of_network(db, port.row.network_id).await?;
+    let (own, others): (Vec<_>, Vec<_>) = segments.iter().partition(|it| it.id == own);
+    let place = |it: &Segment| (it.pod_id, it.physical_network.clone());
+    let is_beside = |other: &&Segment| own.iter().any(|own| place(own) == place(other));
+    Ok(others.iter().any(is_beside).then_some(id))
 }
 
 impl Operation {

@@ -217,6 +217,32 @@ async fn a_second_segment_on_the_same_hosts_adds_addresses() {
 }
 
 #[tokio::test]
+async fn a_dhcp_agent_with_two_segments_is_told_of_each_new_lease() {
+    let top = Federation::start(1).await;
+    let (pod, network) = (top.sim.pod("Pod1"), Routed::new(&top).await);
+    pod.set_backend(Backend::OpenVswitch);
+    let refreshes = async || {
+        top.settle().await;
+        pod.neutron().count("PUT /subnets/*")
+    };
+    network.rack(1, 1, 24).await;
+    let before = refreshes().await;
+    network.port(bound_to("pod1-host1")).await;
+    assert_eq!(refreshes().await, before);
+
+    network.subnet(&network.segment(1, 1).await, "10.9.0.0/24", json!({})).await;
+    let before = refreshes().await;
+    let port = network.port(bound_to("pod1-host1")).await;
+    assert_eq!(refreshes().await, before + 1);
+
+    let options = json!([{"opt_name": "tftp-server", "opt_value": "10.9.0.9"}]);
+    for change in [json!({"name": "no lease's business"}), json!({"extra_dhcp_opts": options})] {
+        top.admin().update("ports", id(&port), change).await;
+    }
+    assert_eq!(refreshes().await, before + 2);
+}
+
+#[tokio::test]
 async fn a_refused_first_segment_leaves_the_network_as_it_was() {
     let top = Federation::start(2).await;
     let (admin, network) = (top.admin(), Routed::new(&top).await);

@@ -1,11 +1,13 @@
-//! Addresses for a pod's DHCP agents.
+//! What a pod's DHCP agents need from trefoil, which is mostly addresses.
 //!
 //! Each agent that hosts a network takes an address from the pool of each subnet with DHCP. No API
 //! tells how many agents a network will get, so the pod is asked once it has chosen them. An agent
 //! that has found no address tries again when the subnet changes.
 
 use serde::Deserialize;
+use serde_json::{Value, json};
 use trefoil_plugin::copy::WantedNetwork;
+use trefoil_store::value::{ResourceType, SubnetId};
 
 use super::listed::Listed;
 use super::owner;
@@ -33,6 +35,16 @@ pub(super) async fn make_room(run: &Run, wanted: &WantedNetwork, network_id: &st
         ))),
         None => Ok(()),
     }
+}
+
+/// Has the agents read a subnet's network anew, by an update that changes nothing.
+///
+/// An agent with several segments of a network keeps only the last in its cache, and so tells only
+/// that one's dnsmasq of a new or changed port.
+pub(super) async fn refresh(run: &Run, subnet: SubnetId) -> Result<()> {
+    let id = run.needed(ResourceType::Subnet, subnet).await?;
+    run.neutron().update::<Value>("subnets", &id, &json!({})).await?;
+    Ok(())
 }
 
 /// The pod's ids of each network that a DHCP agent hosts, and of that agent.

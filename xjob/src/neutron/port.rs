@@ -14,7 +14,7 @@ use trefoil_store::value::{
 
 use super::copy::{Seen, differences};
 use super::listed::Listed;
-use super::{BottomCopy, FixedIp, forgotten, owner, segment, staging};
+use super::{BottomCopy, FixedIp, dhcp, forgotten, owner, segment, staging};
 use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
@@ -124,6 +124,7 @@ async fn keep(
     let is_complete = attributes.fixed_ips.iter().flatten().count() == port.fixed_ips.len();
     let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
     let seen = if seen.is_some() { seen } else { copy.observe().await? };
+    let former_lease = seen.as_ref().map(lease).transpose()?;
     let seen = match (seen, network_id) {
         (None, Some(network_id)) if is_complete => {
             let created = create(run, copy, wanted, &attributes, &network_id).await?;
@@ -144,6 +145,12 @@ async fn keep(
     let Some(seen) = seen.filter(|_| is_complete) else {
         return Err(network.err().unwrap_or_else(missing));
     };
+    // A run that failed may have changed the copy already.
+    if let Some(subnet) = wanted.subnet_beside_another
+        && (former_lease != Some(lease(&seen)?) || run.lease.failures > 0)
+    {
+        dhcp::refresh(run, subnet).await?;
+    }
 
     let state = &state(&seen)?;
     run.write(|op| async move { op.port_realised(row, run.pod.id, state).await }).await?;
@@ -152,6 +159,12 @@ async fn keep(
         fail_server(run, &state.device_id).await?;
     }
     Ok(next_look(row, state, run.jobs.settings.resync))
+}
+
+/// What a DHCP server knows of a port.
+fn lease(seen: &Seen) -> Result<(Mac, BTreeSet<FixedIp>, BTreeSet<DhcpOption>)> {
+    let Attributes { mac_address, fixed_ips, extra_dhcp_opts, .. } = seen.read()?;
+    Ok((mac_address, fixed_ips.unwrap_or_default(), extra_dhcp_opts))
 }
 
 /// `None` if the port has to be staged, and the pod has no router for that yet.

@@ -121,6 +121,13 @@ def routed_shared_host(stage: Stage) -> None:
         first.reaches(second)
     expect_equal("the frames that passed from one segment to the other", direct.packets, 0)
 
+    # After its first event, the DHCP agent's cache has lost one of the segments.
+    wider = _pool("10.86.1.2", "10.86.1.20")
+    resources.update(stage.admin.neutron, "subnet", small.subnet["id"], **wider)
+    for rack in *racks, small:
+        late = demo.port(network, fixed_ips=[{"subnet_id": rack.subnet["id"]}])
+        _check_lease(demo.guest("az3", late), rack, racks)
+
 
 def routed_intersection(stage: Stage) -> None:
     """Two networks have one rack in common. Then its pod gives the last address away unasked."""
