@@ -65,8 +65,8 @@ impl Cinder {
                 return self.list_attachments(request);
             }
             // Nothing here makes any of these.
-            ("GET", [name @ ("groups" | "group_snapshots" | "messages"), rest @ ..])
-                if matches!(rest, [] | ["detail"]) =>
+            ("GET", [name] | [name, "detail"])
+                if matches!(*name, "groups" | "group_snapshots" | "messages") =>
             {
                 json!({*name: []})
             }
