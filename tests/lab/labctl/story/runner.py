@@ -78,7 +78,6 @@ _SIDE_BY_SIDE: list[Scenario] = [
     stretching.three_pods,
     failover.damaged_gateway,
     moving.virtual_address,
-    moving.third_pod_leaves,
     isolation.twin_tenants,
     isolation.gateway_border,
     trunk.vlan_trunk,
@@ -136,7 +135,8 @@ _SIDE_BY_SIDE: list[Scenario] = [
     monitoring.console_session,
     monitoring.request_id,
 ]
-# These change something that the whole lab has in common, or keep a pod fully busy.
+# These change something that the whole lab has in common, keep a pod fully busy, or count on
+# switches that lose no ping.
 _ALONE: list[Scenario] = [
     placement.twenty_first_boots,
     network_types.highest_vni,
@@ -148,6 +148,7 @@ _ALONE: list[Scenario] = [
     wiring.rewired_ports,
     wiring.local_unicast,
     failover.hitless,
+    moving.third_pod_leaves,
     failover.wan_cut,
     gateway_upkeep.retired_gateway,
     gateway_upkeep.replaced_gateway,
