@@ -83,7 +83,7 @@ def dead_pod(stage: Stage) -> None:
         expect_equal("the list", statuses(), {lost: "UNKNOWN", kept: "ACTIVE"})
         stub = resources.show(nova, "server", lost)
         expect_equal("the stub's zone", stub["OS-EXT-AZ:availability_zone"], "az3")
-        with refused(503, naming="pod"):
+        with refused(503, naming="Nova is unavailable"):
             nova("DELETE", f"/servers/{lost}")
         expect_equal("the servers that count", used(nova, "Instances"), 2)
         elsewhere = boot(demo, None)
