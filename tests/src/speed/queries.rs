@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::harness::{Federation, User, id, on};
 
+const PAUSE: Duration = Duration::from_millis(20);
 const LISTS: [&str; 9] = [
     "/network/v2.0/floatingips",
     "/network/v2.0/networks",
@@ -33,13 +34,19 @@ async fn furnish(user: &User, outside: &str, count: usize) {
     }
 }
 
-/// The fewest of some tries, since the queue may still be making its last.
+/// Counts between two pauses without any query, since the queue may still be making its last.
 async fn queries(top: &Federation, user: &User, path: &str) -> u64 {
-    let mut fewest = u64::MAX;
-    for _ in 0..4 {
-        let before = top.app().store.reads();
+    let (reads, mut fewest) = (|| top.app().store.reads(), u64::MAX);
+    let mut undisturbed = 0;
+    while undisturbed < 4 {
+        let start = reads();
+        tokio::time::sleep(PAUSE).await;
+        let before = reads();
         user.get(path).await.expect(200);
-        fewest = fewest.min(top.app().store.reads() - before);
+        let after = reads();
+        tokio::time::sleep(PAUSE).await;
+        fewest = fewest.min(after - before);
+        undisturbed += u8::from(start == before && reads() == after);
     }
     fewest
 }
@@ -55,6 +62,8 @@ async fn a_longer_list_takes_no_more_queries() {
     furnish(&top.demo(), id(&outside), 4).await;
     top.settle().await;
     let top = top.restart(async |config| config.jobs.tick = Duration::from_secs(3600)).await;
+    // A start checks the pods, and that reads the database too. A change waits until it has.
+    top.admin().create("security-groups", json!({})).await;
 
     for path in LISTS {
         let short = queries(&top, &top.alt(), path).await;
