@@ -192,6 +192,8 @@ async fn a_failure_on_the_way_leaves_what_the_answer_says() {
     first.lose_next_reply("DELETE /servers/*");
     nova.try_boot(large(json!({}))).await.expect(502);
     assert_eq!(statuses(&top), ["", ""]);
+    // Boots avoid the pod until it has answered again, as it does the server's job.
+    top.settle().await;
 
     first.refuse_next("DELETE /servers/*", 503, "");
     let kept = nova.boot(large(json!({}))).await;
