@@ -19,14 +19,18 @@ pub const CLOSED: &str = "the project has no access to it";
 pub type Attributes = BTreeMap<Attribute, String>;
 
 /// A flavor or volume type.
-pub trait Entry {
+pub trait Entry: Clone + PartialEq {
+    /// What is known of it in one pod.
+    type InPod;
+
     fn attributes(&self) -> Attributes;
     fn set_attributes(&mut self, attributes: &Attributes);
     fn provenance(&self) -> &Provenance;
     fn provenance_mut(&mut self) -> &mut Provenance;
     /// The pods that are known to have it.
     fn holders(&self) -> Vec<PodId>;
-    fn retain_copies(&mut self, keep: &dyn Fn(&PodId) -> bool);
+    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, Self::InPod>;
+    fn mark_deleted(&mut self);
 }
 
 /// What a job has found or done in its pod.
@@ -82,17 +86,29 @@ pub(crate) fn note_edits(entry: &mut impl Entry, before: &Attributes) {
     entry.provenance_mut().edited.extend(edited);
 }
 
-/// A pod that has been unregistered decides nothing any more. Returns whether there was one.
-pub(crate) fn keep_only(entry: &mut (impl Entry + Clone + PartialEq), pods: &[Pod]) -> bool {
-    let (before, is_registered) =
-        (entry.clone(), |id: &PodId| pods.iter().any(|pod| pod.id == *id));
-    entry.retain_copies(&is_registered);
-    entry.provenance_mut().pods.retain(|id, _| is_registered(id));
-    *entry != before
+/// A pod that has been unregistered decides nothing any more. Returns the entries that had one.
+pub(crate) fn keep_only<E: Entry>(mut entries: Vec<E>, pods: &[Pod]) -> Vec<E> {
+    let is_registered = |id: &PodId| pods.iter().any(|pod| pod.id == *id);
+    entries.retain_mut(|entry| {
+        let before = entry.clone();
+        entry.copies_mut().retain(|id, _| is_registered(id));
+        entry.provenance_mut().pods.retain(|id, _| is_registered(id));
+        *entry != before
+    });
+    entries
 }
 
-/// Records a report, and has the catalog follow it.
-pub(crate) fn note(entry: &mut impl Entry, pod: PodId, report: &Report) {
+/// Records what a pod's job has found, and has the catalog follow it.
+pub fn note<E: Entry>(entry: &mut E, pod: PodId, copy: Option<E::InPod>, report: &Report) {
+    entry.copies_mut().remove(&pod);
+    entry.copies_mut().extend(copy.map(|copy| (pod, copy)));
+    note_holding(entry, pod, report);
+    if is_withdrawn(entry) {
+        entry.mark_deleted();
+    }
+}
+
+pub(crate) fn note_holding(entry: &mut impl Entry, pod: PodId, report: &Report) {
     let holding = match (report, entry.provenance().pods.get(&pod)) {
         (Report::Absent, _) => is_pods_own(entry, pod).then_some(Holding::Withdrawn),
         (Report::Asked, _) => Some(Holding::Made { access: BTreeSet::new(), given: Vec::new() }),

@@ -1,5 +1,7 @@
 //! The one catalog of flavors. It takes in what the pods have, and gives each pod the rest.
 
+use std::collections::BTreeMap;
+
 use sea_orm::{EntityTrait, QueryOrder};
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Flavor, FlavorCopy, flavor};
@@ -103,7 +105,7 @@ pub async fn adopt(tx: &Tx, pod: PodId, found: &[Flavor]) -> Result<(), DbErr> {
             replace(tx, deleted.clone(), flavor).await?;
         }
         let report = Report::Present { has: flavor.attributes(), given: None };
-        note(flavor, pod, Some(FlavorCopy::Ours), &report);
+        provenance::note(flavor, pod, Some(FlavorCopy::Ours), &report);
     }
     tx.insert_all(new).await?;
     publish(tx, Some(pod)).await
@@ -125,20 +127,10 @@ pub fn pods_to_clear(flavor: &Flavor) -> Vec<PodId> {
 pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
     let pods = hosting_pods(tx.db()).await?;
-    for mut entry in all(tx.db()).await? {
-        if provenance::keep_only(&mut entry, &pods) {
-            tx.save(entry).await?;
-        }
+    for entry in provenance::keep_only(all(tx.db()).await?, &pods) {
+        tx.save(entry).await?;
     }
     Ok(())
-}
-
-/// What a pod's job has found does this to the catalog's flavor.
-pub fn note(flavor: &mut Flavor, pod: PodId, copy: Option<FlavorCopy>, report: &Report) {
-    flavor.copies.0.remove(&pod);
-    flavor.copies.0.extend(copy.map(|copy| (pod, copy)));
-    provenance::note(flavor, pod, report);
-    flavor.deleted |= provenance::is_withdrawn(flavor);
 }
 
 /// Returns the flavor as it is afterwards.
@@ -154,7 +146,7 @@ pub async fn record_copy(
         return Ok(None);
     };
     let before = (flavor.attributes(), flavor.deleted);
-    note(&mut flavor, pod, copy, report);
+    provenance::note(&mut flavor, pod, copy, report);
     if before != (flavor.attributes(), flavor.deleted) {
         publish(tx, Some(pod)).await?;
     }
@@ -176,6 +168,8 @@ async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
 
 /// A flavor's name, size and visibility never change.
 impl Entry for Flavor {
+    type InPod = FlavorCopy;
+
     fn attributes(&self) -> Attributes {
         let mut all = provenance::common(self.description.as_ref(), self.is_public, &self.projects);
         let specs = self.extra_specs.0.clone().into_iter();
@@ -206,7 +200,11 @@ impl Entry for Flavor {
         ours.map(|(&pod, _)| pod).collect()
     }
 
-    fn retain_copies(&mut self, keep: &dyn Fn(&PodId) -> bool) {
-        self.copies.0.retain(|pod, _| keep(pod));
+    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, FlavorCopy> {
+        &mut self.copies.0
+    }
+
+    fn mark_deleted(&mut self) {
+        self.deleted = true;
     }
 }

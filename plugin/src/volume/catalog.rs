@@ -2,6 +2,8 @@
 //!
 //! Each pod gives a type an id of its own, so types are matched by name when they first meet.
 
+use std::collections::BTreeMap;
+
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::job::Job;
 use trefoil_store::table::Pod;
@@ -201,7 +203,7 @@ pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbE
         found.id = Text(Uuid::new_v4());
     }
     let report = Report::Present { has: found.attributes(), given: None };
-    provenance::note(&mut found, pod, &report);
+    provenance::note_holding(&mut found, pod, &report);
     tx.insert(found).await?;
     tx.enqueue(survey_job(pod), "");
     publish(tx, Some(pod)).await
@@ -210,20 +212,10 @@ pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbE
 pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
     let pods = zone::hosting_pods(tx.db()).await?;
-    for mut entry in all(tx.db()).await? {
-        if provenance::keep_only(&mut entry, &pods) {
-            tx.save(entry).await?;
-        }
+    for entry in provenance::keep_only(all(tx.db()).await?, &pods) {
+        tx.save(entry).await?;
     }
     Ok(())
-}
-
-/// What a pod's job has found does this to the catalog's type.
-pub fn note(volume_type: &mut VolumeType, pod: PodId, copy: Option<TypeCopy>, report: &Report) {
-    volume_type.copies.0.remove(&pod);
-    volume_type.copies.0.extend(copy.map(|copy| (pod, copy)));
-    provenance::note(volume_type, pod, report);
-    volume_type.deleted |= provenance::is_withdrawn(volume_type);
 }
 
 /// Returns the type as it is afterwards.
@@ -243,7 +235,7 @@ pub async fn record_copy(
         tx.enqueue(survey_job(pod), "");
     }
     let mut new = old.clone();
-    note(&mut new, pod, copy, report);
+    provenance::note(&mut new, pod, copy, report);
     if new.name != old.name && is_name_taken(tx.db(), &new).await? {
         new.name.clone_from(&old.name);
     }
@@ -266,6 +258,8 @@ async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
 
 /// Extra specs are left out: they name a pod's back ends, so no pod follows another's.
 impl Entry for VolumeType {
+    type InPod = TypeCopy;
+
     fn attributes(&self) -> Attributes {
         let mut all = provenance::common(self.description.as_ref(), self.is_public, &self.projects);
         all.insert(Attribute::Name, self.name.clone());
@@ -291,7 +285,11 @@ impl Entry for VolumeType {
         self.copies.iter().filter(|(_, copy)| copy.id.is_some()).map(|(&pod, _)| pod).collect()
     }
 
-    fn retain_copies(&mut self, keep: &dyn Fn(&PodId) -> bool) {
-        self.copies.0.retain(|pod, _| keep(pod));
+    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, TypeCopy> {
+        &mut self.copies.0
+    }
+
+    fn mark_deleted(&mut self) {
+        self.deleted = true;
     }
 }

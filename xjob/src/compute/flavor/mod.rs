@@ -86,7 +86,7 @@ async fn record(
     report: Report,
 ) -> Result<Flavor, JobError> {
     let (pod, mut noted) = (run.pod.id, known.clone());
-    flavor::note(&mut noted, pod, copy.clone(), &report);
+    provenance::note(&mut noted, pod, copy.clone(), &report);
     if noted == *known {
         return Ok(noted);
     }

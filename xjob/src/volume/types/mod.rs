@@ -193,7 +193,7 @@ impl Follower<'_> {
         report: Report,
     ) -> Result<VolumeType> {
         let (pod, copy, report, mut noted) = (self.run.pod.id, &copy, &report, known.clone());
-        catalog::note(&mut noted, pod, copy.clone(), report);
+        provenance::note(&mut noted, pod, copy.clone(), report);
         if noted == *known {
             return Ok(noted);
         }
