@@ -6,6 +6,7 @@ use trefoil_plugin::copy::{PodSubnet, WantedNetwork};
 use trefoil_plugin::network::Provider;
 use trefoil_store::value::{NetworkId, NetworkType};
 
+use super::segmentation::Segmentation;
 use crate::JobError;
 use crate::error::Result;
 use crate::run::Run;
@@ -20,12 +21,8 @@ struct PodNetwork {
     shared: bool,
     #[serde(rename = "router:external")]
     is_external: bool,
-    #[serde(rename = "provider:network_type")]
-    network_type: Option<String>,
-    #[serde(rename = "provider:physical_network")]
-    physical_network: Option<String>,
-    #[serde(rename = "provider:segmentation_id")]
-    segmentation_id: Option<u32>,
+    #[serde(flatten)]
+    segment: Segmentation,
 }
 
 /// Adopts the pod's external network on the segment that `refusal` is about, if there is one.
@@ -62,8 +59,6 @@ impl PodNetwork {
     fn is_free_on(&self, segment: &Provider) -> bool {
         self.is_external
             && !self.description.starts_with("trefoil:")
-            && self.network_type == segment.network_type
-            && self.physical_network == segment.physical_network
-            && self.segmentation_id == segment.segmentation_id
+            && self.segment == segment.clone().into()
     }
 }

@@ -18,6 +18,7 @@ mod listed;
 mod owner;
 mod quota;
 mod segment;
+mod segmentation;
 mod sharing;
 mod staging;
 mod subnet;

@@ -7,6 +7,7 @@ use trefoil_plugin::network::Provider;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{JobKind, NetworkId, Timestamp};
 
+use super::segmentation::Segmentation;
 use super::{BottomCopy, PORT_MAKERS, adoption, dhcp, forgotten, segment, sharing, subnet};
 use crate::error::Result;
 use crate::run::{Next, Run};
@@ -19,16 +20,6 @@ struct Attributes {
     /// `None` leaves it to the pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     mtu: Option<i64>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Segmentation {
-    #[serde(rename = "provider:network_type", skip_serializing_if = "Option::is_none")]
-    network_type: Option<String>,
-    #[serde(rename = "provider:physical_network", skip_serializing_if = "Option::is_none")]
-    physical_network: Option<String>,
-    #[serde(rename = "provider:segmentation_id", skip_serializing_if = "Option::is_none")]
-    segmentation_id: Option<u32>,
 }
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
@@ -60,16 +51,14 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
         port_security_enabled: network.port_security_enabled,
         mtu: Some(network.mtu).filter(|&mtu| mtu > 0),
     };
-    let Provider { network_type, physical_network, segmentation_id } = provider.clone();
-    let segmentation = Segmentation { network_type, physical_network, segmentation_id };
+    let segmentation = Segmentation::from(provider.clone());
     let seen = match BottomCopy::new(run, routing).converge(&attributes, json!(segmentation)).await
     {
         Ok(seen) => seen,
         Err(refusal) => return adoption::adopt(run, wanted, refusal).await.map(|()| Next::Rest),
     };
 
-    let Segmentation { network_type, physical_network, segmentation_id } = seen.read()?;
-    let bottom = &Provider { network_type, physical_network, segmentation_id };
+    let bottom = &Provider::from(seen.read::<Segmentation>()?);
     let (id, pod, mtu) = (network.id, run.pod.id, seen.read::<Attributes>()?.mtu.unwrap_or(0));
     run.write(|op| async move { op.network_realised(id, pod, bottom, mtu).await }).await?;
 

@@ -11,6 +11,7 @@ use trefoil_store::table::Withheld;
 use trefoil_store::value::NetworkId;
 
 use super::listed::Listed;
+use super::segmentation::Segmentation;
 use crate::error::Result;
 use crate::run::Run;
 
@@ -22,19 +23,9 @@ struct PodNetwork {
     id: String,
     description: Option<String>,
     #[serde(flatten)]
-    only: Segment,
+    only: Segmentation,
     #[serde(default)]
-    segments: Vec<Segment>,
-}
-
-#[derive(Deserialize)]
-struct Segment {
-    #[serde(rename = "provider:network_type")]
-    network_type: Option<String>,
-    #[serde(rename = "provider:physical_network")]
-    physical_network: Option<String>,
-    #[serde(rename = "provider:segmentation_id")]
-    segmentation_id: Option<u32>,
+    segments: Vec<Segmentation>,
 }
 
 /// All that the `forgotten` copies have. Beyond that, whatever has no allocation at the top, if
@@ -95,7 +86,7 @@ impl Search<'_> {
             top_ids.insert(&network.id, id);
             if self.forgotten.contains(network.id.as_str()) {
                 let segments = network.segments.iter().chain([&network.only]);
-                of_forgotten.extend(segments.filter_map(|segment| segment.number(id)));
+                of_forgotten.extend(segments.filter_map(|segment| number(segment, id)));
             }
         }
         for port in &ports {
@@ -125,15 +116,13 @@ impl Search<'_> {
     }
 }
 
-impl Segment {
-    fn number(&self, network: NetworkId) -> Option<Use> {
-        let pool = match self.network_type.as_deref()? {
-            "vlan" => Pool::Vlan(self.physical_network.clone()?),
-            "vxlan" => Pool::Vni,
-            _ => return None,
-        };
-        Some(Use::Number(network, pool, self.segmentation_id?))
-    }
+fn number(segment: &Segmentation, network: NetworkId) -> Option<Use> {
+    let pool = match segment.network_type.as_deref()? {
+        "vlan" => Pool::Vlan(segment.physical_network.clone()?),
+        "vxlan" => Pool::Vni,
+        _ => return None,
+    };
+    Some(Use::Number(network, pool, segment.segmentation_id?))
 }
 
 fn is_vni(row: &Withheld) -> bool {
