@@ -1,8 +1,9 @@
 //! The VLAN ids, VNIs and addresses that pods use without the top's knowledge, as after a restore.
 //!
 //! A database cannot tell that it is from a backup. So whenever trefoil starts, every pod is
-//! *unchecked* until it has said what it uses. One that does not answer holds up allocation only
-//! while there is [a reason](Doubt) to distrust the database.
+//! *unchecked* until it has said what it uses. One that does not answer holds up all allocation
+//! only while there is [a reason](Doubt) to distrust the database. Otherwise it holds up VLAN ids,
+//! since a trunk would join two networks that had the same.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
@@ -71,10 +72,8 @@ pub async fn doubt_all(tx: &Tx) -> Result<Vec<Pod>, DbErr> {
 pub async fn note_silence(tx: &Tx, pods: &[Pod]) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
     let unchecked = unchecked_pod::Entity::find().all(tx.db()).await?;
-    if pods.iter().all(|pod| unchecked.iter().any(|row| row.pod_id == pod.id)) {
-        set_doubt(tx, Doubt::NoPodAnswers).await?;
-    }
-    Ok(())
+    let none_answers = pods.iter().all(|pod| unchecked.iter().any(|row| row.pod_id == pod.id));
+    set_doubt(tx, if none_answers { Doubt::NoPodAnswers } else { Doubt::Silent }).await
 }
 
 pub async fn is_unchecked(db: &Db, pod: PodId) -> Result<bool, DbErr> {
@@ -85,13 +84,17 @@ pub async fn is_unchecked(db: &Db, pod: PodId) -> Result<bool, DbErr> {
 pub async fn note_checked(tx: &Tx, pod: PodId, is_restored: bool) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
     unchecked_pod::Entity::delete_by_id(pod).exec(tx.db()).await?;
-    for row in unchecked_pod::Entity::find().all(tx.db()).await? {
+    let others = unchecked_pod::Entity::find().all(tx.db()).await?;
+    let is_first_answer = others.iter().any(|row| row.doubt == Doubt::NoPodAnswers);
+    if is_first_answer {
         // What kept them all from answering is over, so the others need not wait for their retry.
-        if row.doubt == Doubt::NoPodAnswers {
-            tx.enqueue(job(row.pod_id), "");
-        }
+        others.iter().for_each(|row| tx.enqueue(job(row.pod_id), ""));
+        set_doubt(tx, Doubt::Silent).await?;
     }
-    set_doubt(tx, if is_restored { Doubt::Restored } else { Doubt::None }).await
+    if is_restored {
+        set_doubt(tx, Doubt::Restored).await?;
+    }
+    Ok(())
 }
 
 /// Only its own answer clears a pod after a restore.
@@ -101,17 +104,32 @@ async fn set_doubt(tx: &Tx, doubt: Doubt) -> Result<(), DbErr> {
     update.filter(Column::Doubt.ne(Doubt::Restored)).exec(tx.db()).await.map(drop)
 }
 
-/// Fails while a pod may be using what the database takes to be free.
-pub(crate) async fn require_checked(db: &Db) -> Result<()> {
-    let doubted =
-        unchecked_pod::Entity::find().filter(unchecked_pod::Column::Doubt.ne(Doubt::None));
-    let Some(UncheckedPod { doubt, .. }) = doubted.one(db).await? else { return Ok(()) };
-    let cause = match doubt {
-        Doubt::Restored => "the database has been restored, and a pod has yet to say which it uses",
-        _ => "no pod has answered since trefoil started",
+/// Fails while a pod is likely to use what the database takes to be free. Otherwise says whether
+/// there is a [silent](Doubt::Silent) one.
+pub(crate) async fn require_checked(db: &Db) -> Result<bool> {
+    let unchecked = unchecked_pod::Entity::find().all(db).await?;
+    let has = |doubt| unchecked.iter().any(|row| row.doubt == doubt);
+    let cause = if has(Doubt::Restored) {
+        "the database has been restored, and a pod has yet to say which it uses"
+    } else if has(Doubt::NoPodAnswers) {
+        "no pod has answered since trefoil started"
+    } else {
+        return Ok(has(Doubt::Silent));
     };
-    let message = format!("No address, VLAN id or VNI can be given out just now: {cause}.");
-    Err(Error::Exhausted(Reason::new("PodNotChecked", message)))
+    Err(not_now("address, VLAN id or VNI", cause))
+}
+
+/// As [`require_checked`], for a number from `pool`.
+pub(crate) async fn require_checked_for(db: &Db, pool: &Pool) -> Result<()> {
+    if require_checked(db).await? && matches!(pool, Pool::Vlan(_)) {
+        return Err(not_now("VLAN id", "a pod has not said which it uses since trefoil started"));
+    }
+    Ok(())
+}
+
+fn not_now(what: &str, cause: &str) -> Error {
+    let message = format!("No {what} can be given out just now: {cause}.");
+    Error::Exhausted(Reason::new("PodNotChecked", message))
 }
 
 pub async fn in_pod(db: &Db, pod: PodId) -> Result<BTreeSet<Withheld>, DbErr> {

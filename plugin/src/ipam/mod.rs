@@ -87,13 +87,19 @@ pub(crate) async fn record(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr
 
 /// Gives a port the subnet's next free address, if there is one.
 pub(crate) async fn take_next(tx: &Tx, subnet: &mut SubnetRow, port: PortId) -> Result<bool> {
-    withheld::require_checked(tx.db()).await?;
     let start = subnet.last_allocated.map_or(0, |last| number(*last).saturating_add(1));
-    let search = Search::upward(&pools(subnet), start);
+    // What a silent pod has been given since a backup comes next in turn.
+    let has_silent_pod = withheld::require_checked(tx.db()).await?;
+    let search = match has_silent_pod {
+        true => Search::far_from(&pools(subnet), start),
+        false => Search::upward(&pools(subnet), start),
+    };
     let Some(ip) = find_free(tx.db(), subnet, search).await? else { return Ok(false) };
     tx.insert(allocation(subnet, port, ip)).await?;
-    subnet.last_allocated = Some(Text(ip));
-    tx.save_column(subnet.clone(), subnet::Column::LastAllocated).await?;
+    if !has_silent_pod {
+        subnet.last_allocated = Some(Text(ip));
+        tx.save_column(subnet.clone(), subnet::Column::LastAllocated).await?;
+    }
     Ok(true)
 }
 

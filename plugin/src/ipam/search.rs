@@ -34,6 +34,20 @@ impl Search {
         Self { unexplored: ahead.chain(behind).collect(), ascends: true, page: FIRST_PAGE }
     }
 
+    /// As [`Self::upward`], leaving the half of `spans` that follows `start` for last.
+    pub(crate) fn far_from(spans: &[Span], start: u128) -> Self {
+        let search = Self::upward(spans, start);
+        let halves = search.unexplored.iter().map(|span| (span.last - span.first).div_ceil(2));
+        let mut skipped: u128 = halves.sum();
+        for span in &search.unexplored {
+            match skipped.checked_sub((span.last - span.first).saturating_add(1)) {
+                Some(rest) => skipped = rest,
+                None => return Self::upward(spans, span.first + skipped),
+            }
+        }
+        search
+    }
+
     /// Looks from the highest number down.
     pub(crate) fn downward(spans: &[Span]) -> Self {
         let mut spans = spans.to_vec();
@@ -158,6 +172,13 @@ mod tests {
             read
         };
         assert_eq!([cost(8), cost(24), cost(64)], [0; 3]);
+    }
+
+    #[test]
+    fn a_search_far_from_a_number_starts_half_way_round() {
+        let spans = [Span { first: 0, last: 9 }, Span { first: 100, last: 129 }];
+        let found = |start| run(Search::far_from(&spans, start), &BTreeSet::new()).0;
+        assert_eq!([0, 50, 120].map(found), [110, 120, 101].map(Some));
     }
 
     #[test]

@@ -24,13 +24,13 @@ pub(super) async fn allocate(
     claim: &Claim,
     pods: &[Pod],
 ) -> Result<Provider> {
-    withheld::require_checked(op.db()).await?;
     let (pool, number) = match claim {
         Claim::Exactly(pool, number) => {
             (pool, check(op.db(), network_id, pool, *number, pods).await?)
         }
         Claim::AnyOf(ranges) => find_free(op.db(), ranges).await?,
     };
+    withheld::require_checked_for(op.db(), pool).await?;
     let row = AllocatedNumber { pool: pool.to_string(), number: number.into(), network_id };
     op.tx.insert(row).await?;
     let physical_network = match pool {

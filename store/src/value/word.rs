@@ -202,6 +202,8 @@ words! {
     /// The reason to think that a pod holds more than the database says.
     Doubt {
         None = "none",
+        /// It has not answered, and may be the only pod that has changed since a backup.
+        Silent = "silent",
         /// No pod at all has answered, so nothing says that the database is current.
         NoPodAnswers = "no_pod_answers",
         /// Another pod has shown that the database is from a backup.

@@ -387,6 +387,32 @@ async fn a_silent_pod_holds_up_allocation_only_if_the_database_is_in_doubt() {
 }
 
 #[tokio::test]
+async fn what_only_a_silent_pod_has_been_given_since_the_backup_is_not_handed_out() {
+    let (shelf, top) = Shelf::start().await;
+    let top = with_one_of_each(top).await;
+    let shared = top.admin().network("10.0.0.0/24").await;
+    top.admin().update("networks", &shared, json!({"shared": true})).await;
+    shelf.back_up(&top).await;
+    for network in [&shared, id(&typed_network(&top, "vlan").await)] {
+        top.demo().nova().boot(on(network, "az2")).await;
+    }
+    let taken = top.admin().list(&format!("ports?network_id={shared}")).await;
+    top.settle().await;
+
+    top.sim.pod("Pod2").stop().await;
+    let top = top.restart(async |config| config.database_url = shelf.url("backup").into()).await;
+
+    let vlan = json!({"provider:network_type": "vlan"});
+    top.admin().try_create("networks", vlan.clone()).await.refused(503, "PodNotChecked");
+    let next = top.alt().create("ports", json!({"network_id": shared})).await;
+    assert!(taken.iter().all(|port| port["fixed_ips"] != next["fixed_ips"]), "{next}");
+
+    top.sim.pod("Pod2").start();
+    top.settle().await;
+    top.admin().try_create("networks", vlan).await.refused(503, "NoNetworkAvailable");
+}
+
+#[tokio::test]
 async fn a_limit_that_was_raised_after_the_backup_is_not_taken_for_the_operators() {
     let (shelf, top) = Shelf::start().await;
     let (demo, pod) = (top.demo(), top.pod_neutron("Pod1"));
