@@ -52,7 +52,21 @@ pub(super) async fn check(setup: &Setup, cloud: &Cloud) -> Vec<Finding> {
         findings
             .push(check.ok(format!("{} answer", listed(answers.iter().map(|(kind, ..)| kind)))));
     }
+    if let Some(url) = urls.get("network").filter(|_| silent.is_empty()) {
+        findings.extend(readiness(setup, cloud, url).await);
+    }
     findings
+}
+
+/// The doctor writes nothing itself, so it asks the server whether the database takes changes.
+async fn readiness(setup: &Setup, cloud: &Cloud, network_url: &str) -> Option<Finding> {
+    let url = Url::parse(network_url.trim_end_matches('/')).ok()?.join("readyz").ok()?;
+    (cloud.knock(url).await.ok()? == StatusCode::SERVICE_UNAVAILABLE).then(|| {
+        Check::new("database", &setup.region).failed(
+            "trefoil cannot write to its database",
+            "See that the database has room and is not read-only. Trefoil's log has the cause.",
+        )
+    })
 }
 
 /// No token is sent, since the catalog may be wrong.

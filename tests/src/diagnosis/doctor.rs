@@ -3,6 +3,7 @@
 use sea_orm::ConnectionTrait;
 use serde_json::{Value, json};
 use trefoil_gateway::register_catalog;
+use trefoil_store::faults::{Access, Mishap};
 
 use super::{assert_lines, lines};
 use crate::harness::{Database, Federation, eventually, id};
@@ -347,4 +348,14 @@ async fn without_a_configuration_the_way_to_give_one_is_named() {
         assert_eq!(output.status.code(), Some(2));
         assert!(String::from_utf8(output.stderr).unwrap().contains("--config"));
     }
+}
+
+#[tokio::test]
+async fn a_database_that_takes_no_changes_fails() {
+    let top = healthy().await;
+    top.app().store.set_fate(|access| (access == Access::Commit).then_some(Mishap::Outage));
+
+    let found = top.doctor(&[]).await;
+
+    assert_lines(&found, "failed", &["database: Central: trefoil cannot write"]);
 }
