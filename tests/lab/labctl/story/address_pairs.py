@@ -1,6 +1,7 @@
 """What address pairs are used for behind a router: keepalived, and routes to containers."""
 
 import itertools
+from collections.abc import Mapping
 
 from .. import resources
 from ..api import Resource
@@ -85,12 +86,18 @@ def container_routes(stage: Stage) -> None:
         admit(node, prefix)
         router.change_routes("add", [{"destination": prefix, "nexthop": node.address()}])
         node.run("ip", "address", "add", container, "dev", "eth0")
-        node.run("ip", "route", "add", "10.244.0.0/16", "via", "10.77.0.1", "src", container)
 
-    for client, server in itertools.permutations(nodes, 2):
-        client.await_reply(containers[server])
-        seen = tcp.source_seen(client, server, containers[server])
-        expect_equal(f"the source of {client.name}'s connection", seen, containers[client])
+    def reach_containers_from(sources: Mapping[Guest, str]) -> None:
+        for node, source in sources.items():
+            node.run("ip", "route", "replace", "10.244.0.0/16", "via", "10.77.0.1", "src", source)
+        for client, server in itertools.permutations(nodes, 2):
+            client.await_reply(containers[server])
+            seen = tcp.source_seen(client, server, containers[server])
+            expect_equal(f"the source of {client.name}'s connection", seen, sources[client])
+
+    # The replies to a node's own address do not pass the router.
+    reach_containers_from({node: node.address() for node in nodes})
+    reach_containers_from(containers)
 
     first, second, third = nodes
     admit(third)
