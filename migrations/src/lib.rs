@@ -25,6 +25,7 @@ mod m0018_provisional_changes;
 mod m0019_provenance;
 mod m0020_pod_quotas;
 mod m0021_withheld;
+mod m0022_job_obstacles;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -56,6 +57,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0019_provenance::Migration),
             Box::new(m0020_pod_quotas::Migration),
             Box::new(m0021_withheld::Migration),
+            Box::new(m0022_job_obstacles::Migration),
         ]
     }
 }

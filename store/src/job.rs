@@ -17,8 +17,10 @@ use uuid::Uuid;
 
 use crate::table::JobRecord;
 use crate::table::job::{Column, Entity};
-use crate::value::{JobId, JobKind, PodId, Text, Timestamp};
+use crate::value::{JobId, JobKind, Json, Obstacle, PodId, Text, Timestamp};
 use crate::{Db, Tx, dialect};
+
+const FAILURES_UNTIL_STUCK: i64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Job {
@@ -77,6 +79,7 @@ pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), Db
             due_at: Some(request.due),
             leased_until: None,
             error: None,
+            obstacle: None,
             request_id: request.origin.map(Text),
             pending_since: request.changed.then_some(tx.now()),
         }
@@ -144,6 +147,11 @@ pub fn is_pending() -> Condition {
     Condition::all().add(indexed).add(is_outstanding().or(Column::Failures.gt(0)))
 }
 
+/// Jobs that keep running into an obstacle. A pod also refuses what is only a moment too early.
+pub fn is_stuck() -> Expr {
+    Column::Failures.gte(FAILURES_UNTIL_STUCK).and(Column::Obstacle.is_not_null())
+}
+
 /// A pod's jobs for any of `resources`.
 pub async fn of_resources(
     db: &Db,
@@ -192,6 +200,8 @@ pub struct Lease {
     pub fence: i64,
     /// How many runs in a row have failed.
     pub failures: i64,
+    /// The last run has failed, or its worker has died. It may have done part of its work.
+    pub is_retry: bool,
     pub request_id: Option<RequestId>,
     /// When the oldest change that this run carries was made. `None` for a routine look.
     pub changed_at: Option<Timestamp>,
@@ -203,8 +213,16 @@ pub struct Lease {
 impl Lease {
     /// One that nobody holds, for a run on a [rehearsal](crate::Store::rehearse).
     pub fn imagined(job: Job) -> Self {
-        let (request_id, changed_at, claimed_at) = (None, None, Timestamp::now());
-        Self { job, fence: 0, failures: 0, request_id, changed_at, requested: 0, claimed_at }
+        Self {
+            job,
+            fence: 0,
+            failures: 0,
+            is_retry: false,
+            request_id: None,
+            changed_at: None,
+            requested: 0,
+            claimed_at: Timestamp::now(),
+        }
     }
 
     /// Claims `job` if it is due and free.
@@ -225,11 +243,12 @@ impl Lease {
         // Following the clock keeps fences rising even after the row is pruned or a backup restored.
         row.fence = Ord::max(row.fence + 1, tx.now().millis());
         row.due_at = None;
-        row.leased_until = Some(tx.now() + term);
+        let was_abandoned = row.leased_until.replace(tx.now() + term).is_some();
         let lease = Self {
             job: row.job(),
             fence: row.fence,
             failures: row.failures,
+            is_retry: was_abandoned || row.failures > 0,
             request_id: row.request_id.map(|id| *id),
             changed_at: row.pending_since.filter(|_| row.is_outstanding()),
             requested: row.requested,
@@ -256,7 +275,7 @@ impl Lease {
         self.end(tx, look_again, |row| {
             row.completed = self.requested;
             row.failures = 0;
-            row.error = None;
+            (row.error, row.obstacle) = (None, None);
             // What is still outstanding was asked for during this run.
             row.pending_since = row.is_outstanding().then_some(self.claimed_at);
             // A job about a whole pod goes on by the clock for ever, which is no request's doing.
@@ -273,11 +292,18 @@ impl Lease {
         self.end(tx, Some(delay), |_| ()).await
     }
 
-    pub async fn fail(&self, tx: &Tx, error: &str, retry: Duration) -> Result<(), DbErr> {
+    pub async fn fail(
+        &self,
+        tx: &Tx,
+        error: &str,
+        obstacle: Option<Obstacle>,
+        retry: Duration,
+    ) -> Result<(), DbErr> {
         self.end(tx, Some(retry), |row| {
             row.failures += 1;
             row.pending_since.get_or_insert(tx.now());
             row.error = Some(error.replace('\0', ""));
+            row.obstacle = obstacle.map(Json);
         })
         .await
     }

@@ -1,6 +1,8 @@
 //! Why a job has not got its pod up to date.
 
 use trefoil_pods::{Refusal, StatusCode};
+use trefoil_store::table::JobRecord;
+use trefoil_store::value::{Json, Obstacle};
 use trefoil_store::{DbErr, TxError};
 
 pub(crate) type Result<T, E = JobError> = std::result::Result<T, E>;
@@ -21,6 +23,9 @@ pub enum JobError {
     Superseded,
     #[error("The pod could not be brought up to date.")]
     Failed(String),
+    /// As `Failed`, where only a change to the pod or the resource will help.
+    #[error("The pod could not be brought up to date.")]
+    Blocked(String),
 }
 
 impl JobError {
@@ -28,26 +33,36 @@ impl JobError {
         match self {
             Self::Pod(cause) => cause.detail(),
             Self::Gateway(cause) => format!("L2 gateway: {cause}"),
-            // In the form of a pod's refusal, which `from_detail` reads.
-            Self::Top(trefoil_plugin::Error::Invalid(why)) => format!("{why} (400 {})", why.code),
             Self::Top(cause) => cause.to_string(),
-            Self::Failed(cause) => cause.clone(),
+            Self::Failed(cause) | Self::Blocked(cause) => cause.clone(),
             Self::Waiting | Self::Superseded => self.to_string(),
         }
     }
 
-    /// What a job's record says of a run that another worker has made. The [`Self::detail`] of a
-    /// refusal ends with its status and kind, which a request that waits must pass on.
-    pub(crate) fn from_detail(detail: String) -> Self {
-        let refusal = || {
-            let (message, suffix) = detail.strip_suffix(')')?.rsplit_once(" (")?;
-            let (status, kind) = suffix.split_once(' ')?;
-            let status = status.parse().ok().filter(StatusCode::is_client_error)?;
-            let is_kind = kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-            is_kind.then(|| Refusal { status, kind: kind.into(), message: message.into() })
+    /// What the job's record keeps beside the [`Self::detail`], for requests that wait for the job.
+    pub(crate) fn obstacle(&self) -> Option<Obstacle> {
+        let (status, kind, message) = match (self, self.refusal()) {
+            (Self::Blocked(_), _) => return Some(Obstacle::Blocked),
+            (Self::Top(trefoil_plugin::Error::Invalid(why)), _) => {
+                (StatusCode::BAD_REQUEST, why.code.into(), why.to_string())
+            }
+            (_, Some(it)) if it.status.is_client_error() => {
+                (it.status, it.kind.clone(), it.message.clone())
+            }
+            _ => return None,
         };
-        match refusal() {
-            Some(refusal) => Self::Pod(trefoil_pods::Error::Refused(refusal)),
+        Some(Obstacle::Refusal { status: status.as_u16(), kind, message })
+    }
+
+    /// How the job's last run has failed, whichever worker made it.
+    pub(crate) fn recorded(record: JobRecord) -> Self {
+        let detail = record.error.unwrap_or_default();
+        match record.obstacle {
+            Some(Json(Obstacle::Refusal { status, kind, message })) => {
+                let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
+                Self::Pod(trefoil_pods::Error::Refused(Refusal { status, kind, message }))
+            }
+            Some(Json(Obstacle::Blocked)) => Self::Blocked(detail),
             None => Self::Failed(detail),
         }
     }
@@ -72,27 +87,6 @@ impl TxError for JobError {
         match self {
             Self::Top(cause) => cause.database(),
             _ => None,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_refusal_is_read_back_as_one() {
-        for (detail, status) in [
-            ("Address (10.0.0.1) is taken. (409 IpAddressInUse)", Some(409)),
-            ("Neutron in Pod1 answered 404 Not Found. (404 )", Some(404)),
-            ("Keystone is unavailable: no login. (Wrong password. (401 error))", None),
-            ("Nova in Pod1 is unavailable: it answered 503. (503 Busy)", None),
-            ("the router needs 31 routes (at most 30)", None),
-            ("", None),
-        ] {
-            let error = JobError::from_detail(detail.into());
-            assert_eq!(error.refusal().map(|refusal| refusal.status.as_u16()), status, "{detail}");
-            assert_eq!(error.detail(), detail);
         }
     }
 }

@@ -31,10 +31,10 @@ impl Jobs {
                 return Ok(());
             }
             if record.failures >= failures + TRIES {
-                let last = JobError::from_detail(record.error.unwrap_or_default());
-                let says_more =
-                    |own: &JobError| last.refusal().is_none() || own.detail() == last.detail();
-                return Err(own_error.filter(says_more).unwrap_or(last));
+                let says_more = |own: &JobError| {
+                    record.obstacle.is_none() || record.error == Some(own.detail())
+                };
+                return Err(own_error.filter(says_more).unwrap_or(JobError::recorded(record)));
             }
             let claim = |tx| async move { Lease::claim_early(&tx, job, term).await };
             let is_free = record.leased_until.is_none_or(|end| end < Timestamp::now());

@@ -90,7 +90,7 @@ impl Jobs {
     pub async fn over_quota(&self, jobs: &[Job]) -> Result<Option<JobError>, DbErr> {
         for job in jobs {
             let record = job.record(self.plugin.db()).await?;
-            let error = record.and_then(|record| record.error).map(JobError::from_detail);
+            let error = record.map(JobError::recorded);
             if error.as_ref().and_then(JobError::refusal).is_some_and(|it| it.kind == OVER_QUOTA) {
                 return Ok(error);
             }

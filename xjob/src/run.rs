@@ -154,7 +154,8 @@ impl Jobs {
                 Ok(Next::LookAgain(delay)) => lease.succeed(&tx, Some(*delay)).await,
                 Err(JobError::Waiting) => lease.postpone(&tx, tick).await,
                 Err(error) => {
-                    lease.fail(&tx, &error.detail(), retry::delay(lease.failures, tick)).await
+                    let pause = retry::delay(lease.failures, tick);
+                    lease.fail(&tx, &error.detail(), error.obstacle(), pause).await
                 }
             }
         };

@@ -2,20 +2,26 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sea_orm::{Condition, EntityTrait};
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
+use trefoil_store::job::is_stuck;
 use trefoil_store::table::router::{Column, Entity};
-use trefoil_store::table::{RouterRow, port, routing};
-use trefoil_store::value::{NetworkId, RouterId};
+use trefoil_store::table::{RouterRow, job, port, routing};
+use trefoil_store::value::{JobKind, NetworkId, RouterId, Text};
 
 use crate::listing::{constant, grouped};
 use crate::port::{FixedIp, Port};
 use crate::tag::Tags;
 use crate::{Caller, Resource, Result, zone};
 
+const ACTIVE: &str = "ACTIVE";
+const ERROR: &str = "ERROR";
+
 #[derive(Clone, Debug)]
 pub struct Router {
     pub row: RouterRow,
+    /// `ERROR` while a pod keeps refusing its part.
+    pub status: &'static str,
     pub gateway: Option<Gateway>,
     /// Where it has parts.
     pub availability_zones: BTreeSet<String>,
@@ -41,7 +47,12 @@ impl Resource for Router {
     }
 
     fn filter(_: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
-        Ok((name == "status").then(|| constant("ACTIVE", values)))
+        let stuck = || stuck_jobs().select_only().column(job::Column::ResourceId).into_query();
+        Ok((name == "status").then(|| {
+            Condition::any()
+                .add(constant(ACTIVE, values).add(Column::Id.not_in_subquery(stuck())))
+                .add(constant(ERROR, values).add(Column::Id.in_subquery(stuck())))
+        }))
     }
 
     async fn load(db: &Db, caller: &Caller, rows: Vec<RouterRow>) -> Result<Vec<Self>> {
@@ -50,6 +61,10 @@ impl Resource for Router {
         let (all, parent) = (routing::Entity::find(), routing::Column::ParentId);
         let mut parts = grouped(db, all, parent, &ids, |part| part.parent_id.clone()).await?;
         let pods = zone::pods_by_id(db, parts.all().map(|part| part.pod_id).collect()).await?;
+
+        let ids: Vec<_> = rows.iter().map(|row| Text(row.id.into())).collect();
+        let mut stuck =
+            grouped(db, stuck_jobs(), job::Column::ResourceId, &ids, |job| job.resource_id).await?;
 
         let ids: Vec<_> = rows.iter().filter_map(|row| row.gateway_port_id).collect();
         let mut ports =
@@ -63,6 +78,7 @@ impl Resource for Router {
             .collect();
 
         let complete = |row: RouterRow| Self {
+            status: if stuck.take(Text(row.id.into())).len() == 0 { ACTIVE } else { ERROR },
             gateway: row.gateway_port_id.and_then(|port| gateways.remove(&port)),
             availability_zones: (parts.take(Some(row.id.to_string())))
                 .filter_map(|part| pods.get(&part.pod_id))
@@ -73,4 +89,8 @@ impl Resource for Router {
         };
         Ok(rows.into_iter().map(complete).collect())
     }
+}
+
+fn stuck_jobs() -> Select<job::Entity> {
+    job::Entity::find().filter(job::Column::Kind.eq(JobKind::Router)).filter(is_stuck())
 }

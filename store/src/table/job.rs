@@ -2,7 +2,7 @@ use sea_orm::entity::prelude::*;
 use trefoil_telemetry::RequestId;
 
 use crate::job::Job;
-use crate::value::{JobId, JobKind, PodId, Text, Timestamp};
+use crate::value::{JobId, JobKind, Json, Obstacle, PodId, Text, Timestamp};
 
 /// See [`crate::job`].
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -24,6 +24,7 @@ pub struct Model {
     /// How many runs in a row have failed, the last with `error`.
     pub failures: i64,
     pub error: Option<String>,
+    pub obstacle: Option<Json<Obstacle>>,
     pub due_at: Option<Timestamp>,
     pub leased_until: Option<Timestamp>,
     pub updated_at: Timestamp,

@@ -3,6 +3,7 @@
 pub(crate) mod column;
 mod id;
 mod net;
+mod obstacle;
 mod provenance;
 mod range;
 mod timestamp;
@@ -11,6 +12,7 @@ mod word;
 pub use column::{Json, Secret, Text};
 pub use id::*;
 pub use net::{AddressPair, DhcpOption, HostRoute, InvalidMac, IpRange, Mac};
+pub use obstacle::Obstacle;
 pub use provenance::{Attribute, Holding, Provenance};
 pub use range::{InvalidRange, VlanRange, VniRange};
 pub use timestamp::Timestamp;

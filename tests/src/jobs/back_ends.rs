@@ -404,9 +404,11 @@ async fn operators_are_told_of_a_router_that_no_l3_agent_hosts() {
     top.start_port_in(1, &net.id, json!({})).await;
 
     top.await_complaint("no L3 agent hosts router").await;
+    eventually(async || top.demo().show("routers", &router).await["status"] == "ERROR").await;
 
     top.sim.pod("Pod1").set_hosts_internal_routers(true);
-    top.settle().await;
+    top.resync_and_settle("Pod1").await;
+    assert_eq!(top.demo().show("routers", &router).await["status"], "ACTIVE");
     assert_eq!(top.part("Pod1", &router), ["10.0.1.1"]);
     top.dismantle().await;
 }

@@ -217,7 +217,8 @@ async fn a_request_gets_the_pods_refusal_although_another_worker_has_met_it() {
     top.start_port_in(1, &network, json!({})).await;
     let (store, pod) = (&top.app().store, top.pod_id("Pod1").parse().unwrap());
     let job = Job::new(JobKind::Network, network.parse::<uuid::Uuid>().unwrap(), pod);
-    let error = &job.record(store.read()).await.unwrap().unwrap().error.unwrap();
+    let record = job.record(store.read()).await.unwrap().unwrap();
+    let (error, obstacle) = (&record.error.unwrap(), &record.obstacle.unwrap().0);
 
     // It fails in the same way again and again, and never lets go of the job in between.
     let term = Duration::from_secs(3600);
@@ -229,7 +230,7 @@ async fn a_request_gets_the_pods_refusal_although_another_worker_has_met_it() {
     let other_worker = async {
         while let Some(held) = &lease.take() {
             let again = |tx| async move {
-                held.fail(&tx, error, term).await?;
+                held.fail(&tx, error, Some(obstacle.clone()), term).await?;
                 claim(tx).await
             };
             lease = store.write(again).await.unwrap().value;

@@ -102,7 +102,7 @@ async fn a_failed_job_rests_with_its_error_until_something_changes() {
     let queue = Queue::start().await;
     queue.enqueue().await;
     let lease = queue.claim(LONG).await.unwrap();
-    queue.write(async |tx| lease.fail(tx, "no route", LONG).await).await;
+    queue.write(async |tx| lease.fail(tx, "no route", None, LONG).await).await;
 
     assert_eq!(queue.times_due().await, 0);
     assert_eq!(queue.record().await.error.as_deref(), Some("no route"));

@@ -5,7 +5,7 @@ use trefoil_podsim::IMAGE_ID;
 use trefoil_store::value::JobKind;
 
 use super::{Operator, limit_at_the_top, stock_pods, top_limits};
-use crate::harness::{Federation, id, inside, on};
+use crate::harness::{Federation, eventually, id, inside, on, texts};
 
 #[tokio::test]
 async fn a_project_that_is_held_at_no_servers_in_a_pod_boots_only_elsewhere() {
@@ -110,6 +110,25 @@ async fn neutrons_caps_hold() {
     assert!(boot.refused(403, "forbidden").contains("network"));
     assert_eq!(demo.list("floatingips").await.len(), 1);
     assert_eq!(operator.neutron_limits().await, limits);
+}
+
+#[tokio::test]
+async fn a_router_that_a_pods_cap_keeps_out_is_in_error() {
+    let top = stock_pods(1).await;
+    let (operator, demo) = (Operator::of(&top, "Pod1"), top.demo());
+    operator.limit_neutron(json!({"router": 0})).await;
+    let (idle, router) =
+        (demo.create("routers", json!({})).await, demo.create("routers", json!({})).await);
+    let network = demo.network("10.0.0.0/24").await;
+    let subnet = demo.show("networks", &network).await["subnets"][0].take();
+    let path = demo.neutron(&format!("routers/{}/add_router_interface", id(&router)));
+    demo.put(&path, json!({"subnet_id": subnet})).await.expect(200);
+
+    demo.nova().boot(on(&network, "az1")).await;
+
+    eventually(async || demo.show("routers", id(&router)).await["status"] == "ERROR").await;
+    assert_eq!(texts(&demo.list("routers?status=ERROR").await, "id"), [id(&router)]);
+    assert_eq!(texts(&demo.list("routers?status=ACTIVE").await, "id"), [id(&idle)]);
 }
 
 #[tokio::test]

@@ -124,7 +124,8 @@ async fn keep(
     let is_complete = attributes.fixed_ips.iter().flatten().count() == port.fixed_ips.len();
     let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
     let seen = if seen.is_some() { seen } else { copy.observe().await? };
-    let former_lease = seen.as_ref().map(lease).transpose()?;
+    let former_entry = seen.as_ref().filter(|_| wanted.subnet_beside_another.is_some());
+    let former_entry = former_entry.map(dhcp_entry).transpose()?;
     let seen = match (seen, network_id) {
         (None, Some(network_id)) if is_complete => {
             let created = create(run, copy, wanted, &attributes, &network_id).await?;
@@ -145,9 +146,8 @@ async fn keep(
     let Some(seen) = seen.filter(|_| is_complete) else {
         return Err(network.err().unwrap_or_else(missing));
     };
-    // A run that failed may have changed the copy already.
     if let Some(subnet) = wanted.subnet_beside_another
-        && (former_lease != Some(lease(&seen)?) || run.lease.failures > 0)
+        && (former_entry != Some(dhcp_entry(&seen)?) || run.lease.is_retry)
     {
         dhcp::refresh(run, subnet).await?;
     }
@@ -162,7 +162,7 @@ async fn keep(
 }
 
 /// What a DHCP server knows of a port.
-fn lease(seen: &Seen) -> Result<(Mac, BTreeSet<FixedIp>, BTreeSet<DhcpOption>)> {
+fn dhcp_entry(seen: &Seen) -> Result<(Mac, BTreeSet<FixedIp>, BTreeSet<DhcpOption>)> {
     let Attributes { mac_address, fixed_ips, extra_dhcp_opts, .. } = seen.read()?;
     Ok((mac_address, fixed_ips.unwrap_or_default(), extra_dhcp_opts))
 }

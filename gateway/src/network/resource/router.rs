@@ -53,7 +53,7 @@ impl Shown for Router {
         });
         let own = json!({
             "name": row.name,
-            "status": "ACTIVE",
+            "status": self.status,
             "admin_state_up": row.admin_state_up,
             "external_gateway_info": gateway,
             "routes": *row.routes,

@@ -44,7 +44,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         part.check_hosted().await?;
     }
     match homeless.first() {
-        Some(port) => Err(JobError::Failed(format!(
+        Some(port) => Err(JobError::Blocked(format!(
             "interface {port} is not routed: its network is in no pod that the router's hints allow"
         ))),
         None => Ok(Next::Rest),

@@ -132,7 +132,7 @@ impl<'a> Part<'a> {
         }
         let (neutron, path) = (run.neutron(), ["routers", id, "l3-agents"]);
         if neutron.pages::<Value>("agents", |client| client.get(&path)).await?.is_empty() {
-            return Err(JobError::Failed(format!(
+            return Err(JobError::Blocked(format!(
                 "no L3 agent hosts router {id} in this pod; that takes one which is enabled, in \
                  legacy or dvr_snat mode, and has handle_internal_only_routers on"
             )));
@@ -229,7 +229,7 @@ impl<'a> BottomRouter<'a> {
                 Some(it) if it.kind == "OverQuota" => ("quota router_route", it),
                 _ => return error,
             };
-            JobError::Failed(format!(
+            JobError::Blocked(format!(
                 "the router needs {} routes in this pod, more than its {limit} allows ({})",
                 routes.len(),
                 refusal.message
