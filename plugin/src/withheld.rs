@@ -80,6 +80,11 @@ pub async fn is_unchecked(db: &Db, pod: PodId) -> Result<bool, DbErr> {
     Ok(unchecked_pod::Entity::find_by_id(pod).one(db).await?.is_some())
 }
 
+pub(crate) async fn is_another_unchecked(db: &Db, pod: PodId) -> Result<bool, DbErr> {
+    let others = unchecked_pod::Entity::find().filter(unchecked_pod::Column::PodId.ne(pod));
+    Ok(others.one(db).await?.is_some())
+}
+
 /// `is_restored` says that the pod has shown what only a restore explains.
 pub async fn note_checked(tx: &Tx, pod: PodId, is_restored: bool) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;

@@ -16,7 +16,7 @@ use trefoil_store::value::{
 
 use super::{Key, PORTS, enqueue, ensure, within};
 use crate::network::{Provider, driver, require_own_vlan};
-use crate::{Operation, Record, Result, port, segment, sharing, subnet, topology};
+use crate::{Operation, Record, Result, port, segment, sharing, subnet, topology, withheld};
 
 pub enum NetworkIntent {
     Keep(Box<WantedNetwork>),
@@ -30,6 +30,8 @@ pub struct WantedNetwork {
     pub routing: Routing,
     pub network: NetworkRow,
     pub provider: Provider,
+    /// Another pod may have its VLAN for a network that a restored database has forgotten.
+    pub is_vlan_in_doubt: bool,
     /// Those of a routed network that are in this pod. The copy is made with the first.
     pub segments: Vec<Segment>,
     pub subnets: Vec<SubnetIntent>,
@@ -98,7 +100,6 @@ impl Operation {
             return Ok(NetworkIntent::Nothing);
         };
         if let Some(network) = self.network_if_wanted(&routing, id).await? {
-            require_own_vlan(self.db(), &network).await?;
             return Ok(NetworkIntent::Keep(Box::new(self.describe(network, routing).await?)));
         }
         self.drop_segment(id, pod, &routing.project_id).await?;
@@ -198,6 +199,10 @@ impl Operation {
 
     async fn describe(&self, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {
         let (id, pod) = (network.id, routing.pod_id);
+        // In this order, since a pod's check ends together with the record of what it uses.
+        let is_vlan_in_doubt = network.driver == NetworkType::Vlan
+            && withheld::is_another_unchecked(self.db(), pod).await?;
+        require_own_vlan(self.db(), &network).await?;
         let reserved = port::reserved(self.db(), id, pod).await?;
         let mut stale_subnets = within(id, pod, &[ResourceType::Subnet]).all(self.db()).await?;
         let mut subnets = Vec::new();
@@ -228,6 +233,7 @@ impl Operation {
         let served = subnets.iter().filter(|it| port::takes_reservation(&it.subnet));
         Ok(WantedNetwork {
             provider: first_segment.unwrap_or_else(|| driver(network.driver).bottom(&network)),
+            is_vlan_in_doubt,
             segments,
             service_addresses: served.map(|it| it.pools.len()).min(),
             grants: sharing::grants(self.db(), id).await?,

@@ -327,11 +327,19 @@ async fn a_deleted_network_does_not_come_back_on_the_vlan_that_is_anothers_now()
     shelf.back_up(&top).await;
     top.demo().remove("networks", id(&old)).await;
     top.demo().nova().boot(on(id(&typed_network(&top, "vlan").await), "az1")).await;
+    top.settle().await;
 
-    let top = shelf.switch_to("backup", top).await;
+    top.sim.pod("Pod1").stop().await;
+    let top = top.restart(async |config| config.database_url = shelf.url("backup").into()).await;
 
-    assert!(top.demo().nova().try_boot(on(id(&old), "az2")).await.status >= 400);
-    assert!(top.sim.pod("Pod2").list("networks").is_empty());
+    let stays_out = async || {
+        assert!(top.demo().nova().try_boot(on(id(&old), "az2")).await.status >= 400);
+        assert!(top.sim.pod("Pod2").list("networks").is_empty());
+    };
+    stays_out().await;
+    top.sim.pod("Pod1").start();
+    top.settle().await;
+    stays_out().await;
 }
 
 #[tokio::test]

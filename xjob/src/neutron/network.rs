@@ -9,6 +9,7 @@ use trefoil_store::value::{JobKind, NetworkId, Timestamp};
 
 use super::segmentation::Segmentation;
 use super::{BottomCopy, PORT_MAKERS, adoption, dhcp, forgotten, segment, sharing, subnet};
+use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
 
@@ -52,8 +53,12 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
         mtu: Some(network.mtu).filter(|&mtu| mtu > 0),
     };
     let segmentation = Segmentation::from(provider.clone());
-    let seen = match BottomCopy::new(run, routing).converge(&attributes, json!(segmentation)).await
-    {
+    let copy = BottomCopy::new(run, routing);
+    if wanted.is_vlan_in_doubt && copy.observe().await?.is_none() {
+        let why = "its VLAN waits for a pod that has not said which it uses since trefoil started";
+        return Err(JobError::Failed(why.into()));
+    }
+    let seen = match copy.converge(&attributes, json!(segmentation)).await {
         Ok(seen) => seen,
         Err(refusal) => return adoption::adopt(run, wanted, refusal).await.map(|()| Next::Rest),
     };
