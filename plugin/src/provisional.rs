@@ -19,7 +19,7 @@ use uuid::Uuid;
 use crate::port::{self, PortChange};
 use crate::resource::complete;
 use crate::router::{self, RouterChange};
-use crate::{Caller, Editable, Error, Operation, Plugin, Record, Result, copy};
+use crate::{Caller, Editable, Error, Operation, Plugin, Record, Result, copy, withheld};
 
 /// The update that restores what another has overwritten.
 #[derive(Clone, Serialize, Deserialize)]
@@ -110,7 +110,7 @@ pub async fn undo(plugin: &Plugin, change: &ProvisionalChange) -> Result<Written
             free_addresses(&op, &inverse).await.map(|()| true)
         };
         match plugin.write(&Caller::system(), undo).await {
-            Err(error) if error.reason().is_some() => {}
+            Err(error) if error.reason().is_some_and(|it| it.code != withheld::NOT_CHECKED) => {}
             outcome => return outcome,
         }
     }
