@@ -1,6 +1,7 @@
 //! The start of a process, whose database may be a backup that knows less than the pods hold.
 
 use futures::future::join_all;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use trefoil_plugin::withheld;
 use trefoil_pods::Service;
@@ -8,6 +9,9 @@ use trefoil_store::table::Pod;
 use trefoil_store::{DbErr, Tx};
 
 use crate::Jobs;
+
+/// How long changes wait for a pod, before it counts as silent.
+const CHECK_TICKS: u32 = 60;
 
 impl Jobs {
     /// As [`Self::run`]. Signals `checked` once every pod that answers has said what it uses.
@@ -27,9 +31,11 @@ impl Jobs {
 
     /// After a failure the queue goes on trying.
     async fn check(&self, pod: &Pod) {
-        if !self.cloud.is_answering(&pod.region_name, Service::Network).await
-            || self.finish(withheld::job(pod.id)).await.is_err()
-        {
+        let check = async {
+            self.cloud.is_answering(&pod.region_name, Service::Network).await
+                && self.finish(withheld::job(pod.id)).await.is_ok()
+        };
+        if timeout(self.settings.tick * CHECK_TICKS, check).await != Ok(true) {
             tracing::warn!(pod = pod.region_name, "cannot check what the pod uses");
         }
     }

@@ -139,3 +139,14 @@ async fn calls(user: &User, network: &str, server: &str) -> [Duration; 3] {
     nova.delete(&format!("servers/{new}")).await.expect(204);
     [listed - start, shown - listed, booted]
 }
+
+#[tokio::test]
+async fn a_pod_that_hangs_in_the_check_at_a_start_does_not_hold_up_changes_for_good() {
+    let top = Federation::start(2).await;
+    top.settle().await;
+    let _hold = top.sim.pod("Pod2").neutron().hold_all("GET /ports");
+
+    let top = top.restart(async |config| config.clients.timeout = Duration::from_secs(3600)).await;
+
+    top.demo().create("routers", json!({})).await;
+}
