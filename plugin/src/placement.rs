@@ -1,5 +1,6 @@
 //! Putting ports into pods, which is what makes a pod need a network and security groups.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -149,6 +150,14 @@ impl Operation {
     pub(crate) async fn unplug_all(&self, boot: BootId, grace: Duration) -> Result<()> {
         for port in ports_of(self.db(), boot).await? {
             self.unplug(&port, grace).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the grace of the copies that these former ports have left idle in `pod`.
+    pub async fn leave_pod(&self, ports: &[PortRow], pod: PodId) -> Result<()> {
+        for id in BTreeSet::from_iter(ports.iter().map(|port| port.network_id)) {
+            self.release_network(&self.lock::<Network>(id).await?, pod, Duration::ZERO).await?;
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::{Value, json};
 use trefoil_podsim::{IMAGE_ID, Mishap};
+use trefoil_store::value::NetworkType;
 
 use super::{in_pod, ports};
 use crate::harness::{Cinder, Federation, Nova, eventually, id, inside, merged, request, texts};
@@ -61,6 +62,20 @@ async fn a_large_server_takes_its_ports_and_quota_to_the_pod_that_has_a_host() {
     assert_eq!((nova.usage().await, demo.cinder().usage().await), ([1, 8, 64], [1, 0, 3]));
     top.settle().await;
     assert_eq!(top.sim.pod("Pod1").leftovers(), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_unused_local_network_goes_along_with_its_first_server() {
+    let top = Federation::start_with(2, |config| {
+        config.network.tenant_network_type = NetworkType::Local;
+        config.network.copy_grace = Duration::from_secs(300);
+    });
+    let top = with_small_pods(top.await, 1).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+
+    top.demo().nova().boot(large(json!({"networks": [{"uuid": network}]}))).await;
+
+    assert_eq!(statuses(&top), ["", "ACTIVE"]);
 }
 
 #[tokio::test]

@@ -10,11 +10,12 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use trefoil_plugin::compute::nic;
 use trefoil_plugin::placement::ports_of;
+use trefoil_plugin::{Caller, Operation};
 use trefoil_store::table::compute::{Boot, GroupPolicy};
 
 use super::attempt::{Attempt, Made};
 use super::request::BootRequest;
-use crate::relay::{Call, Fault};
+use crate::relay::{Call, Fault, afterwards};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -72,6 +73,9 @@ async fn remove(call: &Call, server: &Made) -> Result<(), Fault> {
     let ports = ports_of(app.plugin.db(), boot.id).await?;
     server.delete(call).await?;
     app.jobs.hasten(&[boot.job()]).await;
+    // A `local` network is tied to a pod for as long as its copy is kept there.
+    let leave = async |op: Operation| op.leave_pod(&ports, boot.pod_id).await;
+    afterwards(app.plugin.write(&Caller::system(), leave)).await;
     app.jobs.hasten(&Vec::from_iter(ports.iter().map(|port| nic::job(port.id, boot.pod_id)))).await;
     Ok(())
 }
