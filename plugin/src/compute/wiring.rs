@@ -20,6 +20,8 @@ pub struct Wiring {
     /// The name of each port's network, by MAC address.
     pub networks: BTreeMap<String, String>,
     pub security_groups: BTreeMap<GroupId, String>,
+    /// The groups' names, once for each port that is in the group.
+    pub memberships: Vec<String>,
     /// By MAC address.
     pub floating_ips: BTreeMap<String, Vec<FloatingIpRow>>,
     /// Whether the top has yet to learn an address that the pod was left to choose.
@@ -53,9 +55,13 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
             floating_ips.insert(mac.clone(), floating.take(Some(id)).collect());
             networks.insert(mac, network);
         }
+        let memberships = groups.iter().map(|(_, name)| name.clone()).collect();
         let security_groups = groups.into_iter().collect();
         let id = *boot.server_id?;
-        Some((id, Wiring { boot, networks, security_groups, floating_ips, awaits_address }))
+        Some((
+            id,
+            Wiring { boot, networks, security_groups, memberships, floating_ips, awaits_address },
+        ))
     };
     Ok(found.into_iter().filter_map(complete).collect())
 }

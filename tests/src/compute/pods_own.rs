@@ -65,6 +65,19 @@ async fn it_shows_every_group_that_applies_and_can_leave_the_pods() {
 }
 
 #[tokio::test]
+async fn a_group_of_the_top_does_not_hide_the_pods_of_the_same_name() {
+    let top = Federation::start(1).await;
+    let ((server, _), demo) = (mixed(&top).await, top.demo());
+    let namesake = demo.create("security-groups", json!({"name": "open"})).await;
+    let port = demo.list(&format!("ports?device_id={server}")).await.remove(0);
+
+    demo.update("ports", id(&port), json!({"security_groups": [id(&namesake)]})).await;
+    top.settle().await;
+
+    assert_eq!(groups(&demo.nova(), &server).await, ["open", "open"]);
+}
+
+#[tokio::test]
 async fn its_old_interface_can_be_attached_again() {
     let top = Federation::start(1).await;
     let ((server, old), nova) = (mixed(&top).await, top.demo().nova());

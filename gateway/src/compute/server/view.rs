@@ -91,10 +91,14 @@ fn apply(wiring: &Wiring, server: &mut Value) {
 
 /// The top's groups, and any others that apply in the pod, as those of the pod's own ports do.
 fn security_groups(wiring: &Wiring, server: &Value) -> Vec<Value> {
-    let ours = || wiring.security_groups.values();
-    let is_other = |group: &&Value| ours().all(|name| group["name"] != copy::group_name(name));
-    let others = server["security_groups"].as_array().into_iter().flatten().filter(is_other);
-    ours().map(|name| json!({ "name": name })).chain(others.cloned()).collect()
+    // Nova names a group once for each port, and a pod's own group may have the name of one of ours.
+    let mut others = server["security_groups"].as_array().cloned().unwrap_or_default();
+    for name in &wiring.memberships {
+        if let Some(at) = others.iter().position(|it| it["name"] == copy::group_name(name)) {
+            others.remove(at);
+        }
+    }
+    wiring.security_groups.values().map(|name| json!({ "name": name })).chain(others).collect()
 }
 
 /// A pod knows only of the floating IPs that are in it, so the top's take the place of its own.
