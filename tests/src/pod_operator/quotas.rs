@@ -113,6 +113,18 @@ async fn neutrons_caps_hold() {
 }
 
 #[tokio::test]
+async fn a_cap_counts_when_an_admin_creates_for_the_project() {
+    let top = stock_pods(1).await;
+    Operator::of(&top, "Pod1").limit_neutron(json!({"router": 50})).await;
+    let routers = vec![json!({"project_id": top.demo().project_id}); 11];
+
+    top.admin()
+        .post(&top.admin().neutron("routers"), json!({"routers": routers}))
+        .await
+        .expect(201);
+}
+
+#[tokio::test]
 async fn a_router_that_a_pods_cap_keeps_out_is_in_error() {
     let top = stock_pods(1).await;
     let (operator, demo) = (Operator::of(&top, "Pod1"), top.demo());

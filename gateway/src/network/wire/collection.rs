@@ -1,5 +1,7 @@
 //! List, show, create, update and delete, for any resource that says how it looks on the wire.
 
+use std::collections::BTreeSet;
+
 use axum::Router;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -142,9 +144,9 @@ async fn show<R: Shown>(call: Call) -> Result<Response> {
 async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
     let body = call.json()?;
     let bulk = body.get(plural::<R>());
-    let bodies = match bulk {
-        Some(items) => bulk_items(items, R::ENVELOPE, call.app.config.api.max_bulk_size)?,
-        None => vec![Attributes::within(&body, R::ENVELOPE)?],
+    let bodies = || match bulk {
+        Some(items) => bulk_items(items, R::ENVELOPE, call.app.config.api.max_bulk_size),
+        None => Ok(vec![Attributes::within(&body, R::ENVELOPE)?]),
     };
     let read = |mut body: Attributes| {
         let new = R::read_new(&mut body)?;
@@ -154,7 +156,7 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
         })?;
         Ok(new)
     };
-    let mut new = bodies.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    let mut new = bodies()?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
     for new in &mut new {
         R::complete_new(&call, new).await?;
     }
@@ -162,7 +164,12 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
     let created = match R::create(&call, &new).await {
         // A pod's operator may have given the project more.
         Err(error) if error.is(OVER_QUOTA) => {
-            call.app.jobs.read_caps(QuotaService::Network, &call.caller.project_id).await?;
+            let named: Result<BTreeSet<_>> =
+                bodies()?.iter_mut().map(Attributes::project).collect();
+            for project_id in named? {
+                let project_id = project_id.as_ref().unwrap_or(&call.caller.project_id);
+                call.app.jobs.read_caps(QuotaService::Network, project_id).await?;
+            }
             R::create(&call, &new).await?
         }
         created => created?,
