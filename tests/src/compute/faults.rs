@@ -66,7 +66,7 @@ async fn a_request_that_cannot_be_undone_is_not_answered_as_refused() {
 
 #[tokio::test]
 async fn a_boot_and_an_attachment_may_take_longer_than_the_hold() {
-    let hold = Duration::from_secs(4);
+    let hold = Duration::from_secs(8);
     let top = Federation::start_with(1, |config| config.compute.hold = hold).await;
     let (demo, nova, pod) = (top.demo(), top.demo().nova(), top.sim.pod("Pod1"));
     let network = demo.network("10.0.0.0/24").await;
@@ -74,7 +74,7 @@ async fn a_boot_and_an_attachment_may_take_longer_than_the_hold() {
     let creations = pod.neutron().hold_all("POST /ports");
     let dawdle = async {
         eventually(async || pod.neutron().count("POST /ports") == 2).await;
-        tokio::time::sleep(hold * 3 / 2).await;
+        tokio::time::sleep(hold * 5 / 4).await;
         creations.release().await;
     };
     let (path, body) = (

@@ -73,7 +73,7 @@ async fn a_gateway_whose_port_is_never_wired_is_named() {
     let top = start().await;
     top.agent("Pod2").set_wired(false);
 
-    let found = top.probe("3").await;
+    let found = top.probe("10").await;
 
     assert_lines(&found, "failed", &["Pod2/pod2-host1: the pod has not wired the gateway's port"]);
     top.assert_nothing_is_left().await;

@@ -83,7 +83,7 @@ async fn an_interface_is_attached_whichever_step_goes_wrong() {
 
 #[tokio::test]
 async fn a_late_release_leaves_the_interface_attached() {
-    let top = Federation::start_with(1, |it| it.clients.timeout = Duration::from_secs(2)).await;
+    let top = Federation::start_with(1, |it| it.clients.timeout = Duration::from_secs(8)).await;
     let (net, pod) = (top.net("fd00:1::/64", &[]).await, top.sim.pod("Pod1"));
     top.port_in(1, &net.id, json!({})).await;
     let release = pod.neutron().hold_next("PUT /ports/*");

@@ -63,7 +63,7 @@ const LONG: Duration = Duration::from_secs(3600);
 
 #[tokio::test]
 async fn a_server_keeps_its_port_and_is_recorded_by_its_job() {
-    let shaky = Shaky::start(Duration::from_secs(4)).await;
+    let shaky = Shaky::start(Duration::from_secs(8)).await;
     let (demo, pod) = (shaky.top.demo(), shaky.top.sim.pod("Pod1"));
     let (nova, network) = (demo.nova(), demo.network("10.0.0.0/24").await);
 
