@@ -178,7 +178,7 @@ mod tests {
     fn a_search_far_from_a_number_starts_half_way_round() {
         let spans = [Span { first: 0, last: 9 }, Span { first: 100, last: 129 }];
         let found = |start| run(Search::far_from(&spans, start), &BTreeSet::new()).0;
-        assert_eq!([0, 50, 120].map(found), [110, 120, 101].map(Some));
+        assert_eq!([0, 50, 120].map(found), [110, 120, 100].map(Some));
     }
 
     #[test]
