@@ -11,10 +11,10 @@ use std::{
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
-use trefoil_l2gw::agent::{self, Installation, Service};
+use trefoil_l2gw::agent::{self, Installation, Service, WireGuard};
 use trefoil_telemetry::{LogFormat, start_logging};
 
-/// Joins a pod's tenant networks to other pods over VXLAN.
+/// Joins a pod's tenant networks to other pods over VXLAN in WireGuard.
 ///
 /// Run it as root, in the network namespace of a host that has Open vSwitch.
 #[derive(Parser)]
@@ -29,7 +29,7 @@ struct Cli {
     #[command(flatten)]
     installation: Option<Installation>,
     #[command(flatten)]
-    service: Option<Service>,
+    service: Service,
     /// How to write the log: text or json
     #[arg(long, value_name = "FORMAT", default_value = "text", env = "TREFOIL_LOG__FORMAT")]
     log_format: LogFormat,
@@ -41,6 +41,9 @@ enum Command {
     Purge(Installation),
     /// Prints a script that completes these options in a shell
     Completions { shell: Shell },
+    /// The process that the agent starts on a kernel without WireGuard
+    #[command(hide = true)]
+    Wireguard(WireGuard),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -53,9 +56,11 @@ async fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    start_logging(cli.log_format, "info");
+    // boringtun reports every handshake that a silent peer misses.
+    start_logging(cli.log_format, "info,boringtun=off");
     let outcome = match cli {
         Cli { command: Some(Command::Purge(installation)), .. } => agent::purge(installation).await,
+        Cli { command: Some(Command::Wireguard(arguments)), .. } => agent::run_wireguard(arguments),
         Cli { command: Some(Command::Completions { shell }), .. } => {
             // Writing straight to a pipe that has been closed would panic.
             let mut script = Vec::new();
@@ -64,10 +69,10 @@ async fn main() -> ExitCode {
                 .write_all(&script)
                 .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
         }
-        Cli { installation: Some(installation), service: Some(service), .. } => {
+        Cli { installation: Some(installation), service, .. } => {
             agent::run(installation, service).await
         }
-        Cli { .. } => unreachable!("without a subcommand, clap requires both groups of options"),
+        Cli { .. } => unreachable!("without a subcommand, clap requires the installation"),
     };
     if let Err(fault) = outcome {
         eprintln!("trefoil-l2gw: {fault}");

@@ -1,5 +1,6 @@
 //! What a gateway is told and what it answers. The JSON form is the agent's wire format.
 
+mod links;
 mod probe;
 mod validation;
 
@@ -12,6 +13,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::Mac;
+pub use links::{
+    Implementation, LinkState, ObservedLink, ObservedLinks, PublicKey, WantedLink, WantedLinks,
+    WireGuardPeer,
+};
 pub use probe::{ProbeFrame, ProbePort, ProbeReport};
 pub(crate) use validation::{validate_credential, validate_local_macs};
 
@@ -89,7 +94,6 @@ pub struct Observed {
     pub mtu: Option<u32>,
     pub port_id: Option<Uuid>,
     pub tunnel_ip: Option<IpAddr>,
-    #[serde(default)]
     pub udp_port: Option<u16>,
     /// Where frames go: to a standby, if that has the newest claim.
     pub peers: BTreeSet<IpAddr>,
@@ -97,25 +101,20 @@ pub struct Observed {
     pub population: bool,
     /// The static entries, in the order of their MACs.
     pub remote_macs: Vec<RemoteMac>,
-    #[serde(default)]
     pub local_macs: BTreeSet<Mac>,
     /// Whether the pod lets one direction of a flow pass the gateway's port without the other.
-    #[serde(default)]
     pub exempt: bool,
     /// What the gateway has yet to do, in words. Empty when the data plane is as wanted.
     pub pending: Vec<String>,
-    #[serde(default)]
     pub role: Role,
     /// Whether it could forward: the network is built, and the pod has wired the port.
-    #[serde(default)]
     pub ready: bool,
     /// The newest claim among this pod's gateways that it knows of.
-    #[serde(default)]
     pub claim: Option<Claim>,
     /// For each other gateway of the network, whether heartbeats pass both ways.
-    #[serde(default)]
     pub reachable: BTreeMap<IpAddr, bool>,
-    #[serde(default)]
+    /// For each other gateway of the network, how its packets travel. Empty of a switch.
+    pub links: BTreeMap<IpAddr, ObservedLink>,
     pub counters: Counters,
 }
 
@@ -145,7 +144,6 @@ pub struct Claim {
 
 /// A network's traffic to and from other pods, since its devices and filters were made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Counters {
     pub sent_packets: u64,
     pub sent_bytes: u64,
@@ -163,13 +161,10 @@ pub struct Held {
     pub network: Uuid,
     pub generation: u64,
     pub vni: u32,
-    #[serde(default)]
     pub role: Role,
     /// As [`Observed::ready`], when it was last read back. `None` until then, and of a switch.
-    #[serde(default)]
     pub ready: Option<bool>,
     /// The peers of whose pods no gateway exchanges heartbeats with this one.
-    #[serde(default)]
     pub unheard: Vec<IpAddr>,
 }
 
@@ -193,6 +188,13 @@ pub(crate) enum Reason {
     VniInUse { network: Uuid },
     Diverged,
     Unavailable,
+}
+
+impl Refusal {
+    pub(crate) fn stale(generation: u64) -> Self {
+        let message = format!("generation {generation} has been seen already");
+        Reason::Stale { generation }.because(message)
+    }
 }
 
 impl Reason {

@@ -26,6 +26,7 @@ mod m0019_provenance;
 mod m0020_pod_quotas;
 mod m0021_withheld;
 mod m0022_job_obstacles;
+mod m0023_links;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -58,6 +59,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0020_pod_quotas::Migration),
             Box::new(m0021_withheld::Migration),
             Box::new(m0022_job_obstacles::Migration),
+            Box::new(m0023_links::Migration),
         ]
     }
 }

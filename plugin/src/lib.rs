@@ -14,6 +14,7 @@ pub mod compute;
 pub mod copy;
 pub mod first_network;
 pub mod floating_ip;
+pub mod links;
 pub mod listing;
 pub mod network;
 pub mod placement;
@@ -58,8 +59,10 @@ pub struct Settings {
     pub tenant_network_type: NetworkType,
     pub vlan_ranges: Vec<VlanRange>,
     pub vni_ranges: Vec<VniRange>,
-    /// The most that passes every pod and the WAN.
+    /// The default between gateways, which passes the WAN whole.
     pub mtu: u32,
+    /// The most that passes every pod.
+    pub max_mtu: u32,
     pub vlan_mtu: u32,
     /// How long a pod keeps a network that it no longer needs.
     pub copy_grace: Duration,

@@ -23,6 +23,7 @@ const POD_WIDE: &[JobKind] = &[
     JobKind::VolumeType,
     JobKind::Volume,
     JobKind::GatewayWatch,
+    JobKind::GatewayLinks,
     JobKind::Orphans,
     JobKind::Quotas,
 ];

@@ -93,6 +93,7 @@ impl Run {
             JobKind::SecurityGroup => Box::pin(neutron::group::reconcile(self)),
             JobKind::Gateway => Box::pin(gateway::reconcile(self)),
             JobKind::GatewayWatch => Box::pin(gateway::watch(self)),
+            JobKind::GatewayLinks => Box::pin(gateway::links::reconcile(self)),
             JobKind::Router => Box::pin(neutron::router::reconcile(self)),
             JobKind::FloatingIp => Box::pin(neutron::floating_ip::reconcile(self)),
             JobKind::Orphans => Box::pin(neutron::orphans::collect(self)),

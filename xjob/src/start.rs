@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use trefoil_plugin::links::Mesh;
 use trefoil_plugin::withheld;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
@@ -17,7 +18,15 @@ impl Jobs {
     /// As [`Self::run`]. Signals `checked` once every pod that answers has said what it uses.
     pub async fn check_pods_and_run(&self, checked: CancellationToken, stop: CancellationToken) {
         // Before the queue starts, or a routine run could meet a restore's traces first.
-        let doubt = |tx: Tx| async move { withheld::doubt_all(&tx).await };
+        let doubt = |tx: Tx| async move {
+            // After a restore or an upgrade, the gateways' keys may not be the recorded ones.
+            Mesh::read(tx.db())
+                .await?
+                .jobs()
+                .into_iter()
+                .for_each(|job| tx.schedule(job, "", tx.now()));
+            withheld::doubt_all(&tx).await
+        };
         let Some(pods) = &self.keep_writing(doubt, &stop).await else { return };
         let check = async {
             join_all(pods.iter().map(|pod| self.check(pod))).await;

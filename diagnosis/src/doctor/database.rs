@@ -1,12 +1,13 @@
 //! Whether the database answers and has today's schema, and what the other checks need from it.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
 use secrecy::ExposeSecret;
 use trefoil_plugin::compute::flavor;
+use trefoil_plugin::links::Mesh;
 use trefoil_plugin::zone;
 use trefoil_store::table::compute::Flavor;
 use trefoil_store::table::{
-    Connection, Gateway, JobRecord, Pod, PodQuota, connection, gateway, job, pod_quota,
+    Connection, JobRecord, Pod, PodQuota, connection, job, network, pod_quota, port,
 };
 use trefoil_store::{OpenError, Store};
 
@@ -18,7 +19,9 @@ const REACH: &str = "See that the server runs, and correct database.url.";
 
 pub(super) struct Records {
     pub(super) pods: Vec<Pod>,
-    pub(super) gateways: Vec<Gateway>,
+    pub(super) mesh: Mesh,
+    /// Of the networks that have servers and gateways.
+    pub(super) largest_mtu: u32,
     pub(super) connections: Vec<Connection>,
     pub(super) flavors: Vec<Flavor>,
     pub(super) pod_quotas: Vec<PodQuota>,
@@ -61,11 +64,21 @@ pub(super) async fn read(setup: &Setup) -> (Vec<Finding>, Option<Records>) {
 
 async fn records(store: &Store) -> trefoil_plugin::Result<Records> {
     let db = store.read();
-    let mut gateways = gateway::Entity::find().all(db).await?;
-    gateways.sort_by_key(|gateway| gateway.tunnel_ip);
+    let mut mesh = Mesh::read(db).await?;
+    mesh.gateways.sort_by_key(|gateway| gateway.tunnel_ip);
+    let carried = connection::Entity::find().select_only().column(connection::Column::NetworkId);
+    let in_use = port::Entity::find().filter(port::Column::BootId.is_not_null());
+    let largest = network::Entity::find()
+        .filter(network::Column::Id.in_subquery(carried.into_query()))
+        .filter(
+            network::Column::Id
+                .in_subquery(in_use.select_only().column(port::Column::NetworkId).into_query()),
+        )
+        .order_by_desc(network::Column::Mtu);
     Ok(Records {
         pods: zone::pods(db).await?,
-        gateways,
+        mesh,
+        largest_mtu: largest.one(db).await?.map_or(0, |network| network.mtu as u32),
         connections: connection::Entity::find().all(db).await?,
         flavors: flavor::all(db).await?,
         pod_quotas: pod_quota::Entity::find().all(db).await?,

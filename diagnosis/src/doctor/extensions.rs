@@ -42,7 +42,7 @@ pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
     let Some(neutron) = checked.client(Service::Network).map(Neutron::new) else {
         return vec![check.unchecked("they need Neutron")];
     };
-    let own = checked.records.gateways.iter().filter(|it| it.pod_id == checked.pod.id);
+    let own = checked.records.mesh.gateways.iter().filter(|it| it.pod_id == checked.pod.id);
     let hands_over = own.filter_map(|it| it.switch.as_ref()).any(|wiring| wiring.l2gw.is_some());
     match neutron.list::<Extension>("extensions", &[]).await {
         Ok(found) => judge(&check, &Vec::from_iter(found.iter().map(|it| &*it.alias)), hands_over),

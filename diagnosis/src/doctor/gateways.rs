@@ -11,8 +11,8 @@ use trefoil_plugin::network::uses_gateways;
 use trefoil_store::table::{Connection, Gateway, Pod};
 use trefoil_store::value::{GatewayPortStatus, NetworkId, NetworkType};
 
-use super::Setup;
 use super::database::Records;
+use super::{Setup, encryption};
 use crate::Finding;
 use crate::finding::{Check, listed};
 
@@ -32,7 +32,7 @@ pub(super) async fn check(setup: &Setup, records: &Records) -> Vec<Finding> {
     let drivers = Drivers::new(PROBE_DEADLINE.max(setup.deadline));
     let (mut findings, mut visits) = (Vec::new(), Vec::new());
     for pod in &records.pods {
-        let own: Vec<_> = records.gateways.iter().filter(|it| it.pod_id == pod.id).collect();
+        let own: Vec<_> = records.mesh.gateways.iter().filter(|it| it.pod_id == pod.id).collect();
         if own.is_empty() && records.pods.len() > 1 {
             findings.push(without_gateway(setup.network.tenant_network_type, pod));
         }
@@ -89,7 +89,7 @@ async fn visit(
         }
     };
 
-    let peers = stream::iter(records.gateways.iter().filter(|peer| peer.pod_id != pod.id));
+    let peers = stream::iter(records.mesh.gateways.iter().filter(|peer| peer.pod_id != pod.id));
     let probes = peers.map(async |peer| Probe {
         peer: format!("{} ({})", peer.host, peer.tunnel_ip),
         is_switch: peer.switch.is_some(),
@@ -101,7 +101,12 @@ async fn visit(
     let answers = check.ok(format!("answers at {url}; networks held: {}", held.len()));
     let own = records.connections.iter().filter(|it| it.gateway_id == gateway.id);
     let ports = ports(&Check::new("gateway-ports", &subject), gateway, own, &held);
-    [vec![answers], ports, judge(&paths, setup.network.mtu, overhead, &probes)].concat()
+    // After the probes, which make a handshake if one is due.
+    let links = if gateway.switch.is_none() { Some(driver.links().await) } else { None };
+    let links =
+        encryption::judge(&Check::new("encryption", &subject), &records.mesh, gateway, links);
+    let mtu = setup.network.mtu.max(records.largest_mtu);
+    [vec![answers], ports, links, judge(&paths, mtu, overhead, &probes)].concat()
 }
 
 /// By what the agent says now, and by what the pod's Neutron last told the jobs.
@@ -132,9 +137,8 @@ fn ports<'a>(
             .then(|| check.failed(format!("not up on networks {}", listed(&down)), remedy)),
         (!new.is_empty())
             .then(|| check.unchecked(format!("still coming up on networks {}", listed(&new)))),
-        (!untold.is_empty()).then(|| {
-            check.unchecked("the agent does not say: it has just started, or is an older one")
-        }),
+        (!untold.is_empty())
+            .then(|| check.unchecked("the agent does not say, since it has just started")),
         (up > 0).then(|| check.ok(format!("up: {up}"))),
     ];
     findings.into_iter().flatten().collect()
@@ -154,8 +158,9 @@ fn judge(check: &Check, mtu: u32, overhead: u32, probes: &[Probe]) -> Vec<Findin
             Ok(PathMtu::Bytes(bytes)) => check.failed(
                 format!("only {bytes} bytes pass ({needed} needed) to {peers}"),
                 format!(
-                    "Raise the WAN's MTU to {needed}. Or lower network.mtu, and the MTU of the \
-                     networks that exist, from {mtu} to {}.",
+                    "Raise the WAN's MTU by {}, or on an encrypted link let IP fragments pass. Or lower \
+                     network.mtu, and the MTU of the networks that exist, from {mtu} to {}.",
+                    needed - bytes,
                     bytes.saturating_sub(overhead)
                 ),
             ),
@@ -164,11 +169,11 @@ fn judge(check: &Check, mtu: u32, overhead: u32, probes: &[Probe]) -> Vec<Findin
             }
             Ok(PathMtu::Silent) => check.failed(
                 format!("no echo comes from {peers}"),
-                "Mend the WAN between the tunnel addresses, and let ICMP echo through it: failover \
-                 needs that too.",
+                "Mend the WAN between the two: it must pass WireGuard's UDP port, or on a clear link \
+                 ICMP echo. The hosts' firewalls must let ICMP echo in; failover needs that too.",
             ),
             Ok(PathMtu::NotMeasured) => check
-                .unchecked("it cannot probe: it is a switch, an older agent or a simulated one"),
+                .unchecked("it cannot probe: it is a switch or a simulated agent"),
             Err(Error::Permanent(ref why)) => {
                 check.failed(why, "Correct the tunnel address with `trefoil gateway set`.")
             }

@@ -4,6 +4,7 @@
 mod catalog;
 mod checked_pod;
 mod database;
+mod encryption;
 mod extensions;
 mod flavors;
 mod gateways;

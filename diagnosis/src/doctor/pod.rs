@@ -39,7 +39,7 @@ pub(super) async fn check(
         Some(cloud) => CheckedPod { setup, cloud, records, pod, alive: Vec::new() }.examine().await,
         None => vec![Check::new("endpoints", &pod.region_name).unchecked("they need Keystone")],
     };
-    findings.extend(ranges::judge(&setup.network, pod, &records.gateways));
+    findings.extend(ranges::judge(&setup.network, pod, &records.mesh.gateways));
 
     let failing: Vec<_> = records.failing.iter().filter(|job| job.pod_id == pod.id).collect();
     if let Some(worst) = failing.iter().max_by_key(|job| job.failures) {

@@ -9,8 +9,11 @@ use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
-use serde_json::{Value, json};
-use trefoil_l2gw::{Drivers, Role, Switch};
+use serde_json::{Map, Value, json};
+use trefoil_l2gw::{Drivers, JoinToken, Role, Switch};
+use trefoil_plugin::admin::GatewayChange;
+use trefoil_plugin::links::Mesh;
+use trefoil_plugin::zone;
 use trefoil_store::table::Gateway;
 use trefoil_store::value::GatewayId;
 use uuid::Uuid;
@@ -18,6 +21,7 @@ use uuid::Uuid;
 use super::answer::Answer;
 use super::request::{Id, Operator, Parameters, Unfiltered, open};
 use crate::App;
+use crate::relay::Fault;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -64,12 +68,47 @@ async fn status(
     }})))
 }
 
-async fn create(Operator(admin): Operator, body: Bytes) -> Answer {
-    one(admin.register_gateway(&open(&body, "l2_gateway")?, &check_settings).await?)
+async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
+    let gateway = admin.register_gateway(&read(&body)?, &check_settings).await?;
+    let mut answer = one(gateway.clone())?;
+    answer["warnings"] = json!(lacking_links(&app, &gateway).await.map_err(Fault::after_sending)?);
+    Ok(answer)
 }
 
 async fn update(Operator(admin): Operator, Id(id): Id<GatewayId>, body: Bytes) -> Answer {
-    one(admin.change_gateway(id, &open(&body, "l2_gateway")?, &check_settings).await?)
+    one(admin.change_gateway(id, &read(&body)?, &check_settings).await?)
+}
+
+/// A join token stands for the attributes that it holds, unless the body has them too.
+fn read(body: &Bytes) -> Result<GatewayChange, Fault> {
+    let mut attributes: Map<String, Value> = open(body, "l2_gateway")?;
+    // Only the agent sets it, but a caller may send back what it has read.
+    attributes.remove("public_key");
+    if let Some(token) = attributes.remove("join_token") {
+        let token = token.as_str().unwrap_or_default().parse::<JoinToken>();
+        let token =
+            token.map_err(|why| Fault::bad_request(format!("Invalid l2_gateway: {why}.")))?;
+        for (name, value) in json!(token).as_object().into_iter().flatten() {
+            attributes.entry(name).or_insert(value.clone());
+        }
+    }
+    open(&json!({ "l2_gateway": attributes }).to_string().into(), "l2_gateway")
+}
+
+/// What the operator has yet to choose before frames pass between this gateway and a switch.
+async fn lacking_links(app: &App, gateway: &Gateway) -> Result<BTreeSet<String>, Fault> {
+    let (db, mut warnings) = (app.plugin.db(), BTreeSet::new());
+    let mesh = Mesh::read(db).await?;
+    for peer in mesh.peers_of(gateway).filter(|peer| mesh.clear.are_lacking(gateway, peer)) {
+        let (own, other) =
+            (zone::pod(db, gateway.pod_id).await?, zone::pod(db, peer.pod_id).await?);
+        let (own, other) = (own.region_name, other.region_name);
+        warnings.insert(format!(
+            "A hardware switch cannot encrypt. Nothing passes between {own} and {other} until you \
+             allow it in the clear: trefoil links clear {own} {other}"
+        ));
+    }
+    Ok(warnings)
 }
 
 #[derive(Deserialize)]
@@ -88,7 +127,7 @@ async fn delete(
     Ok(Json(json!({})))
 }
 
-/// Calls nobody, so a gateway can be registered before it is installed.
+/// It calls nobody, so a gateway can be registered before it is installed.
 fn check_settings(gateway: &Gateway) -> Result<(), String> {
     static DRIVERS: LazyLock<Drivers> = LazyLock::new(|| Drivers::new(Duration::ZERO));
     let (credential, ca) = (gateway.credential.expose().into(), gateway.ca_certificate.as_deref());
@@ -96,7 +135,7 @@ fn check_settings(gateway: &Gateway) -> Result<(), String> {
     driver.map(drop).map_err(|error| error.to_string())
 }
 
-fn one(gateway: Gateway) -> Answer {
+pub(super) fn one(gateway: Gateway) -> Answer {
     Ok(Json(json!({ "l2_gateway": view(&gateway) })))
 }
 
@@ -109,6 +148,8 @@ fn view(gateway: &Gateway) -> Value {
         "url": gateway.url,
         "host": gateway.host,
         "tunnel_ip": *gateway.tunnel_ip,
+        "endpoint": gateway.endpoint.as_deref(),
+        "public_key": gateway.public_key,
         "population": gateway.population,
         "drained": gateway.drained,
         "ca_certificate": gateway.ca_certificate,

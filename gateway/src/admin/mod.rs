@@ -8,6 +8,7 @@ mod gateways;
 mod health;
 mod job_types;
 mod jobs;
+mod links;
 mod lost_pod;
 mod networks;
 mod openapi;
@@ -39,6 +40,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(pods::routes())
         .merge(lost_pod::routes())
         .merge(gateways::routes())
+        .merge(links::routes())
         .merge(connections::routes())
         .merge(bindings::routes())
         .merge(routings::routes())

@@ -168,7 +168,7 @@ paths:
           description: Success
           content:
             application/json:
-              schema: {type: object, required: [l2_gateway], properties: {l2_gateway: {$ref: "#/components/schemas/Gateway"}}}
+              schema: {type: object, required: [l2_gateway, warnings], properties: {l2_gateway: {$ref: "#/components/schemas/Gateway"}, warnings: {type: array, items: {type: string}}}}
         default: {$ref: "#/components/responses/Refusal"}
 
   /v1.0/l2_gateways/{id}:
@@ -222,6 +222,46 @@ paths:
           content:
             application/json:
               schema: {type: object, required: [status], properties: {status: {$ref: "#/components/schemas/GatewayStatus"}}}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1.0/l2_gateways/{id}/key:
+    parameters: [{name: id, in: path, required: true, schema: {type: string, format: uuid}}]
+    post:
+      operationId: rotateGatewayKey
+      summary: Have an agent make a new WireGuard key, and tell the others
+      responses:
+        "200":
+          description: Success
+          content:
+            application/json:
+              schema: {type: object, required: [l2_gateway], properties: {l2_gateway: {$ref: "#/components/schemas/Gateway"}}}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /v1.0/links:
+    get:
+      operationId: listLinks
+      summary: Ask the gateways about their links to one another
+      responses:
+        "200":
+          description: Success
+          content:
+            application/json:
+              schema: {type: object, required: [links], properties: {links: {type: array, items: {$ref: "#/components/schemas/GatewayLink"}}}}
+        default: {$ref: "#/components/responses/Refusal"}
+    put:
+      operationId: chooseLinks
+      summary: Say whether the links between two pods are encrypted
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [link], properties: {link: {$ref: "#/components/schemas/LinkChoice"}}}
+      responses:
+        "200":
+          description: Success
+          content:
+            application/json:
+              schema: {type: object, required: [link], properties: {link: {$ref: "#/components/schemas/LinkChoice"}}}
         default: {$ref: "#/components/responses/Refusal"}
 
   /v1.0/l2_connections:
@@ -763,7 +803,7 @@ components:
         snapshots: {type: array, items: {type: string, format: uuid}}
     Gateway:
       type: object
-      required: [id, pod_id, driver, url, host, tunnel_ip, population, drained, ca_certificate, switch]
+      required: [id, pod_id, driver, url, host, tunnel_ip, endpoint, public_key, population, drained, ca_certificate, switch]
       properties:
         id: {type: string, format: uuid}
         pod_id: {type: string, format: uuid}
@@ -773,11 +813,13 @@ components:
         tunnel_ip: {type: string}
         population: {type: boolean}
         drained: {type: boolean}
-        ca_certificate: {type: [string, "null"], description: "PEM"}
+        ca_certificate: {type: [string, "null"], description: "PEM, or sha256: and a fingerprint"}
         switch: {anyOf: [{$ref: "#/components/schemas/Switch"}, {type: "null"}]}
+        endpoint: {type: [string, "null"], description: "Where other pods reach its WireGuard, if it is behind NAT"}
+        public_key: {type: [string, "null"], description: "WireGuard's, once the agent has told it"}
     GatewayChange:
       type: object
-      description: "What is left out keeps its value. A new agent needs pod_id, url, credential, host and tunnel_ip."
+      description: "What is left out keeps its value. A new agent needs pod_id, and either join_token or url, credential, host and tunnel_ip."
       properties:
         pod_id: {type: string, format: uuid}
         driver: {type: string, enum: [linux, vtep]}
@@ -786,9 +828,29 @@ components:
         tunnel_ip: {type: string}
         population: {type: boolean}
         drained: {type: boolean}
-        ca_certificate: {type: [string, "null"], description: "PEM"}
+        ca_certificate: {type: [string, "null"], description: "PEM, or sha256: and a fingerprint"}
         switch: {anyOf: [{$ref: "#/components/schemas/Switch"}, {type: "null"}]}
         credential: {type: string, description: "Never read back"}
+        endpoint: {type: string, description: "ADDRESS:PORT, or empty for none"}
+        join_token: {type: string, description: "Stands for the attributes that it holds"}
+    Encryption: {type: [string, "null"], enum: [encrypted, still_clear, clear, null], description: "As the agents tell it"}
+    LinkChoice:
+      type: object
+      required: [pod_ids, encrypted]
+      properties:
+        pod_ids: {type: array, items: {type: string, format: uuid}}
+        encrypted: {type: boolean}
+    GatewayLink:
+      type: object
+      required: [gateway_ids, pod_ids, hosts, encrypted, encryption, handshake_seconds, error]
+      properties:
+        gateway_ids: {type: array, items: {type: string, format: uuid}}
+        pod_ids: {type: array, items: {type: string, format: uuid}}
+        hosts: {type: array, items: {type: string}}
+        encrypted: {type: boolean, description: "As the operator wants it"}
+        encryption: {$ref: "#/components/schemas/Encryption"}
+        handshake_seconds: {type: [integer, "null"], description: "How long ago the last handshake was"}
+        error: {type: [string, "null"]}
     Switch:
       type: object
       required: [physical_network, ports]
@@ -1011,10 +1073,12 @@ components:
           type: array
           items:
             type: object
-            required: [pod_ids, state]
+            required: [pod_ids, state, encryption, handshake_seconds]
             properties:
               pod_ids: {type: array, items: {type: string, format: uuid}}
               state: {type: string, enum: [up, down, unknown]}
+              encryption: {$ref: "#/components/schemas/Encryption"}
+              handshake_seconds: {type: [integer, "null"]}
         jobs: {type: array, items: {$ref: "#/components/schemas/Job"}, description: "The unfinished jobs of the network and its ports, 100 at most"}
     Binding:
       type: object

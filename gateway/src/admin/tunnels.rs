@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use trefoil_l2gw::Role;
+use trefoil_l2gw::{LinkState, ObservedLink, Role};
 use trefoil_store::value::PodId;
 use trefoil_xjob::Inspection;
 
@@ -11,6 +11,26 @@ use trefoil_xjob::Inspection;
 pub(super) struct Tunnel {
     pub(super) pod_ids: [PodId; 2],
     pub(super) state: TunnelState,
+    #[serde(flatten)]
+    encryption: Encryption,
+}
+
+#[derive(Serialize)]
+pub(super) struct Encryption {
+    /// `None` if no agent says.
+    pub(super) encryption: Option<LinkState>,
+    pub(super) handshake_seconds: Option<u64>,
+}
+
+impl Encryption {
+    /// The least safe state and the latest handshake.
+    pub(super) fn of(links: impl IntoIterator<Item = ObservedLink>) -> Self {
+        let links = Vec::from_iter(links);
+        Self {
+            encryption: links.iter().map(|link| link.state).max(),
+            handshake_seconds: links.iter().filter_map(|link| link.handshake_seconds).min(),
+        }
+    }
 }
 
 /// Of the two ends' views, the later in this order holds. One end can vouch for both, since it
@@ -30,8 +50,21 @@ pub(super) fn between_pods(inspections: &[Inspection]) -> Vec<Tunnel> {
     let tunnel = |(a, b)| Tunnel {
         pod_ids: [a, b],
         state: seen_from(inspections, a, b).max(seen_from(inspections, b, a)),
+        encryption: Encryption::of(links(inspections, a, b).chain(links(inspections, b, a))),
     };
     pairs.map(tunnel).collect()
+}
+
+/// Those of all the gateways in one pod to all in another.
+fn links(
+    inspections: &[Inspection],
+    here: PodId,
+    there: PodId,
+) -> impl Iterator<Item = ObservedLink> {
+    inspections.iter().filter(move |it| it.connection.pod_id == here).flat_map(move |it| {
+        let remotes = it.remotes.iter().filter(move |remote| remote.pod_id == there);
+        remotes.filter_map(|remote| it.seen()?.links.get(&remote.tunnel_ip).copied())
+    })
 }
 
 fn seen_from(inspections: &[Inspection], here: PodId, there: PodId) -> TunnelState {

@@ -191,3 +191,21 @@ async fn register(Config { api, credentials, clients, .. }: Config) -> Outcome {
     }
     Ok(print(format!("Region {} is served by {url}.", api.region))?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Clap would hand one's value to the other, and panic if their types differ.
+    #[test]
+    fn no_option_has_the_name_of_a_common_one() {
+        fn check(command: &clap::Command, mut common: Vec<clap::Id>) {
+            for option in command.get_arguments() {
+                assert!(!common.contains(option.get_id()), "{command}: {}", option.get_id());
+                common.extend(option.is_global_set().then(|| option.get_id().clone()));
+            }
+            command.get_subcommands().for_each(|below| check(below, common.clone()));
+        }
+        check(&Command::command(), Vec::new());
+    }
+}

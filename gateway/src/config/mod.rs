@@ -102,11 +102,17 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
             }
             Ok(kind) => Ok(kind),
         })?;
+    let mtu = keys.number("network.mtu", 68..=65_535)?;
+    let max_mtu = keys.number("network.max_mtu", mtu.unwrap_or(68)..=65_535)?;
+    // The defaults leave room on a 1500-byte link: for Geneve, and for VXLAN in WireGuard.
+    let max_mtu = max_mtu.or(mtu).unwrap_or(1442);
+    let mtu = mtu.unwrap_or(max_mtu.min(1390));
     Ok(trefoil_plugin::Settings {
         tenant_network_type: tenant_type.unwrap_or(NetworkType::MixedVlanVxlan),
         vlan_ranges,
         vni_ranges: vni_ranges.unwrap_or_else(|| vec![VniRange(100_000..=199_999)]),
-        mtu: keys.number("network.mtu", 68..=65_535)?.unwrap_or(1442),
+        mtu,
+        max_mtu,
         vlan_mtu: keys.number("network.vlan_mtu", 68..=65_535)?.unwrap_or(1500),
         copy_grace: seconds(keys, "network.copy_grace_seconds", 0, 300)?,
         default_external_pod: keys.get("network.default_external_pod")?,

@@ -1,5 +1,7 @@
 //! The agent's HTTP API. Handlers only translate.
 
+use std::fmt::Display;
+
 use axum::{
     Json, Router,
     body::Bytes,
@@ -10,7 +12,7 @@ use axum::{
     http::{StatusCode, header::AUTHORIZATION, request::Parts},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::{get, put},
+    routing::{get, post, put},
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -18,19 +20,26 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
-use super::{Context, Shared, steering::Helm};
+use super::{Context, Shared, links::Links, steering::Helm};
 use crate::{
-    Held, Observed, ProbeFrame, ProbeReport,
+    Held, Observed, ObservedLinks, ProbeFrame, ProbeReport,
     protocol::{Reason, Refusal},
 };
 
 /// Room for more than 100,000 remote MACs in one network.
 const MAX_BODY_BYTES: usize = 32 << 20;
 
-pub(super) fn router(networks: Shared, helm: Helm, credential: SecretString) -> Router {
+pub(super) fn router(
+    networks: Shared,
+    helm: Helm,
+    links: Links,
+    credential: SecretString,
+) -> Router {
     let no_such_call = || async { Reason::NoSuchCall.because("no such path or method") };
     Router::new()
         .route("/v1/path-mtu", get(super::path_mtu::measure).with_state(helm.clone()))
+        .route("/v1/links", get(observe_links).put(apply_links).with_state(links.clone()))
+        .route("/v1/key", post(rotate_key).with_state(links))
         .route("/v1/networks", get(list).with_state(helm))
         .route("/v1/networks/{network}", get(observe).put(apply).patch(amend).delete(withdraw))
         .route("/v1/networks/{network}/probe", put(plug_probe).post(probe))
@@ -55,6 +64,22 @@ async fn authenticate(
         return Err(Reason::Unauthorized.because("the credential is missing or wrong"));
     }
     Ok(next.run(request).await)
+}
+
+async fn observe_links(State(links): State<Links>) -> Result<Json<ObservedLinks>, Refusal> {
+    to_the_end("links", async move { Ok(links.check().await?) }).await.map(Json)
+}
+
+async fn apply_links(
+    State(links): State<Links>,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<ObservedLinks>, Refusal> {
+    let wanted = parse(&body.map_err(invalid)?)?;
+    to_the_end("links", async move { links.apply(&wanted).await }).await.map(Json)
+}
+
+async fn rotate_key(State(links): State<Links>) -> Result<Json<ObservedLinks>, Refusal> {
+    to_the_end("key", async move { links.rotate_key().await }).await.map(Json)
 }
 
 /// It waits for no change, so it also tells a busy agent from a dead one.
@@ -129,11 +154,11 @@ async fn probe(
 
 /// Runs a change in its own task, so that a caller who hangs up does not cut it short.
 async fn to_the_end<T: Send + 'static>(
-    network: Uuid,
+    subject: impl Display + Send + Sync + 'static,
     change: impl Future<Output = Result<T, Refusal>> + Send + 'static,
 ) -> Result<T, Refusal> {
     let logged = async move {
-        change.await.inspect_err(|error| tracing::warn!(%network, %error, "change refused"))
+        change.await.inspect_err(|error| tracing::warn!(%subject, %error, "change refused"))
     };
     tokio::spawn(logged).await.context("finish the change")?
 }

@@ -43,7 +43,7 @@ impl Catalog {
         self.lock().holders.get(&vni).copied()
     }
 
-    pub(super) fn each<T>(&self, read: impl Fn(Uuid, &Wanted) -> T) -> Vec<T> {
+    pub(super) fn each<T>(&self, mut read: impl FnMut(Uuid, &Wanted) -> T) -> Vec<T> {
         self.lock().networks.iter().map(|(&id, network)| read(id, &network.settings)).collect()
     }
 

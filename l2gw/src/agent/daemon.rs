@@ -1,14 +1,14 @@
 //! The agent on a real host: its options, its start and stop, and its removal.
 
 use std::{
-    fs,
-    net::{IpAddr, SocketAddr},
-    path::{Path, PathBuf},
+    io::{self, Write},
+    net::IpAddr,
+    path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
 use clap::{Args, value_parser};
-use secrecy::SecretString;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -17,15 +17,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Context, Fault,
+    access::{Access, AccessOptions},
     failover::Heartbeats,
-    linux::{self, Linux},
+    links::{Coverage, Links, Ports},
+    linux::{self, Host, Linux},
     networks::Networks,
     plan::Options,
     serve,
-    state::{Identity, Records, StateDir},
-    tls::{self, TlsListener},
+    state::{ACCESS, Identity, JOIN_TOKEN, Records, StateDir, StateFile, WIREGUARD_SOCKET},
+    tls::TlsListener,
 };
-use crate::{ovsdb::Servers, protocol::validate_credential};
+use crate::{Implementation, ovsdb::Servers};
 
 /// Where one agent keeps what it makes.
 #[derive(Args)]
@@ -44,18 +46,8 @@ pub struct Installation {
 /// How a running agent behaves.
 #[derive(Args)]
 pub struct Service {
-    /// The address of the API
-    #[arg(long, value_name = "ADDR:PORT")]
-    listen: SocketAddr,
-    /// A file with the credential that callers must present
-    #[arg(long, value_name = "FILE")]
-    credential_file: PathBuf,
-    /// The API's certificate and any intermediate ones, in PEM. Without it the API is plain HTTP
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// The certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    access: AccessOptions,
     /// Open vSwitch's integration bridge
     #[arg(long, value_name = "NAME", default_value = "br-int")]
     bridge: String,
@@ -64,9 +56,16 @@ pub struct Service {
     #[arg(value_parser = value_parser!(u16).range(1..))]
     vxlan_port: u16,
     /// The UDP port of the heartbeats, the same at all gateways
-    #[arg(long, value_name = "PORT", default_value_t = 9797)]
+    #[arg(long, value_name = "PORT", default_value_t = Ports::DEFAULT.heartbeat)]
     #[arg(value_parser = value_parser!(u16).range(1..))]
     heartbeat_port: u16,
+    /// The UDP port of WireGuard, which is all that other gateways need to reach
+    #[arg(long, value_name = "PORT", default_value_t = Ports::DEFAULT.wireguard)]
+    #[arg(value_parser = value_parser!(u16).range(1..))]
+    wireguard_port: u16,
+    /// Which WireGuard to use [default: the kernel's, if it has one]
+    #[arg(long, value_name = "IMPLEMENTATION")]
+    wireguard: Option<Implementation>,
     /// How long the active gateway's agent may be away, while its host answers, before a takeover
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     restart_seconds: u32,
@@ -88,25 +87,25 @@ pub struct Service {
 
 /// Serves until SIGTERM or SIGINT, and leaves the networks forwarding.
 pub async fn run(installation: Installation, service: Service) -> Result<(), Fault> {
-    let Service { listen, credential_file, bridge, ovn_nb, repair_seconds, .. } = service;
     let mut terminate = signal(SignalKind::terminate()).context("handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("handle SIGINT")?;
-    let credential = read_credential(&credential_file)?;
-    let tls = service.tls_cert.zip(service.tls_key).map(|(cert, key)| tls::acceptor(&cert, &key));
-    let tls = tls.transpose()?;
-    let listener = TcpListener::bind(listen).await.context(format!("listen on {listen}"))?;
     let dir = StateDir::open(&installation.state_dir)?;
-    let mut identity = dir.identity(installation.namespace)?;
-    let data_plane = Linux::open(&identity, installation.ovsdb, ovn_nb.clone(), bridge)?;
-    change_northbound(&mut identity, ovn_nb).await;
-    dir.keep(&identity)?;
-    let restart = Duration::from_secs(service.restart_seconds.into());
-    let heartbeats = Heartbeats::new(service.heartbeat_port, restart, service.track);
-    let options =
-        Options { udp_port: service.vxlan_port, broadcast_limit: service.broadcast_limit };
-    let networks = Networks::new(Records::load(dir)?, data_plane, heartbeats.clone(), options);
+    let (access, listen) = (service.access.open(&dir.file(ACCESS))?, service.access.listen);
+    let listener = TcpListener::bind(listen).await.context(format!("listen on {listen}"))?;
     let address = listener.local_addr().context("read the listening address")?;
-    tracing::info!(%address, namespace = identity.namespace, networks = networks.helm.held().len(), "started");
+    let (token_file, ovsdb) = (dir.file(JOIN_TOKEN), installation.ovsdb.clone());
+    let restart = Duration::from_secs(service.restart_seconds.into());
+    let heartbeats = Heartbeats::new(service.heartbeat_port, restart, service.track.clone());
+    let networks = take_over(installation, &service, dir, heartbeats.clone()).await?;
+    tracing::info!(%address, networks = networks.helm.held().len(), "started");
+    if service.access.needs_token(&access) {
+        let host = match service.access.host.clone() {
+            Some(name) => name,
+            None => linux::host_name(ovsdb).await,
+        };
+        let token = service.access.token(&access, address, service.wireguard_port, host);
+        offer(token, &token_file, networks.links.has_been_told().await)?;
+    }
 
     let stop = CancellationToken::new();
     let beating = heartbeats.start(stop.clone())?;
@@ -118,10 +117,10 @@ pub async fn run(installation: Installation, service: Service) -> Result<(), Fau
         tracing::info!("stopping; the networks go on forwarding");
         stop.cancel();
     };
-    let repair_interval = Duration::from_secs(repair_seconds.into());
+    let repair_interval = Duration::from_secs(service.repair_seconds.into());
+    let Access { credential, tls, .. } = access;
     let served = async {
         let Some(acceptor) = tls else {
-            tracing::warn!("without --tls-cert, the credential crosses the network in the clear");
             return serve(listener, credential, networks, repair_interval, stop.clone()).await;
         };
         let listener = TlsListener::new(listener, acceptor);
@@ -131,10 +130,51 @@ pub async fn run(installation: Installation, service: Service) -> Result<(), Fau
     beating.join().map_err(|_| Fault("the heartbeats have failed".into()))
 }
 
+/// Loads the state, and goes on from whatever an earlier start has left in the kernel.
+async fn take_over(
+    installation: Installation,
+    service: &Service,
+    dir: StateDir,
+    heartbeats: Arc<Heartbeats>,
+) -> Result<Networks, Fault> {
+    let mut identity = dir.identity(installation.namespace)?;
+    let data_plane =
+        Linux::open(&identity, installation.ovsdb, service.ovn_nb.clone(), service.bridge.clone())?;
+    change_northbound(&mut identity, service.ovn_nb.clone()).await;
+    let host = Host::open(&identity.namespace, dir.file(WIREGUARD_SOCKET).0, service.wireguard)?;
+    let ports = Ports {
+        vxlan: service.vxlan_port,
+        heartbeat: service.heartbeat_port,
+        wireguard: service.wireguard_port,
+    };
+    let records = Records::load(&dir)?;
+    let links = Links::load(&dir, &mut identity, Coverage::of(&records.catalog), ports, host)?;
+    // Before the first heartbeat.
+    links.close_now().await?;
+    let options = Options { udp_port: ports.vxlan, broadcast_limit: service.broadcast_limit };
+    Ok(Networks::new(records.kept_in(dir), data_plane, heartbeats, links, options))
+}
+
+/// Keeps the token for the operator, and prints it until the top has called.
+fn offer(token: Result<String, Fault>, file: &StateFile, has_joined: bool) -> Result<(), Fault> {
+    // At a boot the host may still lack its routes, and its networks must come up even so.
+    let Ok(token) = token.inspect_err(|error| tracing::warn!(%error, "no join token")) else {
+        return Ok(());
+    };
+    file.save_line(&token)?;
+    if !has_joined {
+        tracing::info!(token = %file.0.display(), "waiting for `trefoil gateways add POD --join TOKEN`");
+        _ = writeln!(io::stdout(), "{token}");
+    }
+    Ok(())
+}
+
 /// Removes all that the agent has made. The state goes last, so a failed purge can be repeated.
 pub async fn purge(installation: Installation) -> Result<(), Fault> {
     let dir = StateDir::open(&installation.state_dir)?;
-    linux::purge(&dir.identity(installation.namespace)?, installation.ovsdb).await?;
+    let identity = dir.identity(installation.namespace)?;
+    let host = Host::open(&identity.namespace, dir.file(WIREGUARD_SOCKET).0, None)?;
+    linux::purge(&identity, installation.ovsdb, host).await?;
     dir.remove()
 }
 
@@ -147,14 +187,6 @@ async fn change_northbound(identity: &mut Identity, ovn_nb: Option<Servers>) {
         return;
     }
     identity.ovn_nb = ovn_nb;
-}
-
-fn read_credential(path: &Path) -> Result<SecretString, Fault> {
-    let doing = format!("use the credential file {}", path.display());
-    let bytes = fs::read(path).context(&doing)?;
-    let credential = SecretString::from(encoding_rs::UTF_8.decode(&bytes).0.trim());
-    validate_credential(&credential).context(doing)?;
-    Ok(credential)
 }
 
 fn socket_path(text: &str) -> Result<PathBuf, &'static str> {

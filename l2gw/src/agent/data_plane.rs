@@ -126,8 +126,6 @@ pub(super) struct Filter {
     pub(super) yields: bool,
     /// Frames a second, or 0 for no limit.
     pub(super) broadcast_limit: u32,
-    /// Whether an earlier version has made it. It works, so its role counts, but it is replaced.
-    pub(super) outdated: bool,
 }
 
 /// What packets from the WAN pass before the VXLAN device.

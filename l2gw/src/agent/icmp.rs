@@ -11,9 +11,11 @@ use nix::sys::socket::{
 };
 use tokio::net::UdpSocket;
 
+/// The identifier of the election's echoes.
+pub(super) const ECHO_ID: [u8; 2] = *b"tf";
 /// An echo request whose checksum is right for ICMP. For ICMPv6 the kernel fills it in.
-const ECHO_V4: [u8; 8] = [8, 0, 0x83, 0x99, b't', b'f', 0, 0];
-const ECHO_V6: [u8; 8] = [128, 0, 0, 0, b't', b'f', 0, 0];
+const ECHO_V4: [u8; 8] = [8, 0, 0x83, 0x99, ECHO_ID[0], ECHO_ID[1], 0, 0];
+const ECHO_V6: [u8; 8] = [128, 0, 0, 0, ECHO_ID[0], ECHO_ID[1], 0, 0];
 
 /// A raw socket for addresses like that one. It takes the same calls as one for UDP.
 pub(super) fn socket_like(address: IpAddr) -> io::Result<UdpSocket> {

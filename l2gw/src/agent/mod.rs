@@ -3,13 +3,16 @@
 //! A request, a restart and a periodic repair all run the same loop: read the network back from the
 //! [`DataPlane`], [`plan`] the difference, and carry it out. Beside it, the [`failover`]
 //! election says which of a pod's gateways forwards, and [`steering`] follows that at once.
+//! What passes between gateways goes through their [`links`].
 
+mod access;
 mod api;
 mod catalog;
 mod daemon;
 mod data_plane;
 mod failover;
 mod icmp;
+mod links;
 mod linux;
 mod memory;
 mod networks;
@@ -19,6 +22,7 @@ mod simulated;
 mod state;
 mod steering;
 mod tls;
+mod userspace;
 
 use std::{
     io,
@@ -29,13 +33,14 @@ use std::{
 
 use axum::serve::Listener;
 use secrecy::SecretString;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 
 pub use daemon::{Installation, Service, purge, run};
 use networks::Networks;
 pub use simulated::SimulatedAgent;
 use steering::Helm;
+pub use userspace::{WireGuard, run as run_wireguard};
 
 /// How soon a repair that failed is first tried again.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -72,10 +77,13 @@ async fn serve(
     repair_interval: Duration,
     stop: CancellationToken,
 ) -> io::Result<()> {
-    let helm = networks.helm.clone();
+    let (helm, links) = (networks.helm.clone(), networks.links.clone());
     let networks = Arc::new(Mutex::new(networks));
-    let api = axum::serve(listener, api::router(networks.clone(), helm.clone(), credential))
-        .with_graceful_shutdown(stop.clone().cancelled_owned());
+    let api = axum::serve(
+        listener,
+        api::router(networks.clone(), helm.clone(), links.clone(), credential),
+    )
+    .with_graceful_shutdown(stop.clone().cancelled_owned());
     let api = async {
         // A client that never finishes its request must not keep the agent from stopping.
         let patience = async {
@@ -90,7 +98,8 @@ async fn serve(
     let (served, ..) = tokio::join!(
         api,
         stop.run_until_cancelled(helm.keep_steering()),
-        keep_repairing(&networks, repair_interval, &stop),
+        stop.run_until_cancelled(links.keep_checking()),
+        keep_repairing(&networks, repair_interval, &links.flushed, &stop),
         keep_watching(&networks, &helm, &stop),
     );
     // Waits for a change whose caller has hung up.
@@ -98,7 +107,12 @@ async fn serve(
     served
 }
 
-async fn keep_repairing(networks: &Shared, interval: Duration, stop: &CancellationToken) {
+async fn keep_repairing(
+    networks: &Shared,
+    interval: Duration,
+    flushed: &Notify,
+    stop: &CancellationToken,
+) {
     let mut retry = FIRST_RETRY;
     while !stop.is_cancelled() {
         let pause = if repair(networks, stop).await {
@@ -109,7 +123,7 @@ async fn keep_repairing(networks: &Shared, interval: Duration, stop: &Cancellati
             retry = pause.saturating_mul(2);
             pause
         };
-        stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+        stop.run_until_cancelled(tokio::time::timeout(pause, flushed.notified())).await;
     }
 }
 

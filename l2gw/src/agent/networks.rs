@@ -16,6 +16,7 @@ use super::{
     Fault,
     data_plane::{DataPlane, Entry, Prober, Snapshot, Step},
     failover::{Arbiter, Condition, Standing},
+    links::{Coverage, Links},
     plan::{self, Options, plan, teardown},
     state::Records,
     steering::Helm,
@@ -34,6 +35,7 @@ const MAX_ROUNDS: usize = 5;
 pub(super) struct Networks {
     records: Records,
     pub(super) helm: Helm,
+    pub(super) links: Links,
     options: Options,
     /// Those whose data plane was as wanted when it was last read.
     sound: BTreeSet<Uuid>,
@@ -45,12 +47,13 @@ impl Networks {
         records: Records,
         data_plane: impl DataPlane + 'static,
         arbiter: Arc<dyn Arbiter>,
+        links: Links,
         options: Options,
     ) -> Self {
         let catalog = records.catalog.clone();
         catalog.each(|_, settings| arbiter.configure(settings));
         let helm = Helm::new(catalog, Arc::new(data_plane), arbiter);
-        Self { records, helm, options, sound: BTreeSet::new(), last_change: None }
+        Self { records, helm, links, options, sound: BTreeSet::new(), last_change: None }
     }
 
     /// Whether changes are coming in, and nothing is known to be wrong with the network.
@@ -63,7 +66,7 @@ impl Networks {
             return Err(not_held(network));
         };
         let seen = self.helm.data_plane.observe(wanted.vni).await?;
-        Ok(self.report(&wanted, &seen, &self.plan(&wanted, &seen)))
+        Ok(self.report(&wanted, &seen, &self.plan(&wanted, &seen)).await)
     }
 
     pub(super) async fn apply(
@@ -85,11 +88,13 @@ impl Networks {
             self.sound.remove(&network);
             self.clear(vni).await?;
         }
+        // The heartbeats start as soon as the arbiter knows of the network.
+        self.links.cover(&wanted).await?;
         self.records.hold(network, &wanted).await?;
         former_vni.into_iter().for_each(|vni| self.helm.release(vni));
         self.helm.arbiter.configure(&wanted);
         let seen = self.converge(network, &wanted).await?;
-        Ok(self.report(&wanted, &seen, &[]))
+        Ok(self.report(&wanted, &seen, &[]).await)
     }
 
     /// Trusts the data plane to be as it was last left, so nothing is read back.
@@ -128,7 +133,9 @@ impl Networks {
     pub(super) async fn withdraw(&mut self, network: Uuid, generation: u64) -> Result<(), Refusal> {
         let held = self.settings(network);
         match &held {
-            Some(held) if generation < held.generation => return Err(stale(held.generation)),
+            Some(held) if generation < held.generation => {
+                return Err(Refusal::stale(held.generation));
+            }
             Some(held) => {
                 self.sound.remove(&network);
                 self.clear(held.vni).await?;
@@ -187,6 +194,9 @@ impl Networks {
                 self.clear(vni).await?;
             }
         }
+        if !self.helm.catalog.each(|id, _| self.sound.contains(&id)).contains(&false) {
+            self.links.narrow(Coverage::of(&self.helm.catalog)).await?;
+        }
         self.records.forget_withdrawals(REMEMBER_WITHDRAWALS)
     }
 
@@ -207,13 +217,14 @@ impl Networks {
     ) -> Result<(), Refusal> {
         let newer = held.map(|held| held.generation).filter(|&last| generation < last);
         let withdrawn = self.records.withdrawn_at(id).filter(|&last| generation <= last);
-        newer.or(withdrawn).map_or(Ok(()), |last| Err(stale(last)))
+        newer.or(withdrawn).map_or(Ok(()), |last| Err(Refusal::stale(last)))
     }
 
     async fn converge(&mut self, network: Uuid, wanted: &Wanted) -> Result<Snapshot, Fault> {
         let vni = wanted.vni;
         self.sound.remove(&network);
         self.helm.forget(vni);
+        self.links.cover(wanted).await?;
         let mut rounds = 0;
         loop {
             let seen = self.helm.data_plane.observe(vni).await.inspect_err(|_| {
@@ -248,10 +259,11 @@ impl Networks {
         plan(wanted, self.options, &self.helm.arbiter.steering(wanted.vni), seen)
     }
 
-    fn report(&self, wanted: &Wanted, seen: &Snapshot, pending: &[Step]) -> Observed {
+    async fn report(&self, wanted: &Wanted, seen: &Snapshot, pending: &[Step]) -> Observed {
         let Standing { is_detached, claim, reachable } = self.helm.arbiter.standing(wanted.vni);
         Observed {
             claim,
+            links: self.links.of(wanted).await,
             reachable,
             ready: seen.is_ready() && !is_detached,
             ..seen.report(wanted, pending)
@@ -282,10 +294,6 @@ impl Networks {
 
 fn not_held(network: Uuid) -> Refusal {
     Reason::NotHeld.because(format!("network {network} is not held here"))
-}
-
-fn stale(generation: u64) -> Refusal {
-    Reason::Stale { generation }.because(format!("generation {generation} has been seen already"))
 }
 
 impl From<Fault> for Refusal {

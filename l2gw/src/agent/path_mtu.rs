@@ -1,20 +1,19 @@
 //! Measures the largest packet that reaches another gateway, with echo requests that may not be
-//! fragmented.
+//! fragmented. On an encrypted link they go through WireGuard, whose own packets may be.
 //!
 //! An agent that holds no network yet knows no peers, and that is when the answer is most useful.
 //! So the caller names the address, as it does a network's peers. What bounds a call is that it
 //! sends only echo requests, about 150 at most, to one address that could be a tunnel's.
 
-use std::{collections::BTreeSet, io, net::IpAddr, os::fd::AsRawFd, time::Duration};
+use std::{collections::BTreeSet, io, net::IpAddr, time::Duration};
 
 use axum::{
     Json,
     extract::{Query, State, rejection::QueryRejection},
 };
-use nix::{
-    errno::Errno,
-    libc,
-    sys::socket::{setsockopt, sockopt},
+use nix::sys::socket::{setsockopt, sockopt};
+use rustix::net::sockopt::{
+    Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -162,16 +161,10 @@ fn between(low: u16, high: u16) -> BTreeSet<u16> {
 }
 
 /// Also has the kernel ignore what it remembers of the path, which may have been mended since.
-#[allow(unsafe_code, reason = "nix does not have this option")]
 fn forbid_fragments(socket: &UdpSocket, like: IpAddr) -> io::Result<()> {
-    let (level, name, value) = if like.is_ipv4() {
-        (libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_PROBE)
-    } else {
-        setsockopt(socket, sockopt::Ipv6DontFrag, &true)?;
-        (libc::IPPROTO_IPV6, libc::IPV6_MTU_DISCOVER, libc::IPV6_PMTUDISC_PROBE)
-    };
-    let (fd, size) = (socket.as_raw_fd(), size_of_val(&value) as libc::socklen_t);
-    // SAFETY: the value is as long as stated, and outlives the call.
-    Errno::result(unsafe { libc::setsockopt(fd, level, name, (&raw const value).cast(), size) })?;
-    Ok(())
+    if like.is_ipv4() {
+        return Ok(set_ip_mtu_discover(socket, Ipv4PathMtuDiscovery::PROBE)?);
+    }
+    setsockopt(socket, sockopt::Ipv6DontFrag, &true)?;
+    Ok(set_ipv6_mtu_discover(socket, Ipv6PathMtuDiscovery::PROBE)?)
 }

@@ -40,7 +40,7 @@ pub(super) fn plan(
     let (tunnel_ip, udp_port) = (wanted.tunnel_ip, wanted.udp_port.unwrap_or(options.udp_port));
     let (announces, yields) = (wanted.population, wanted.members.len() > 1);
     let broadcast_limit = options.broadcast_limit;
-    let filter = Filter { announces, yields, broadcast_limit, outdated: false };
+    let filter = Filter { announces, yields, broadcast_limit };
     let guard = Guard { udp_port, ipv6: tunnel_ip.is_ipv6() };
     let closed = steering.role.unwrap_or(seen.role()) == Role::Standby;
 

@@ -15,6 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     Context, Fault,
     failover::ByPreference,
+    links::{Coverage, Links, Ports, Simulated},
     memory::Memory,
     networks::Networks,
     plan::Options,
@@ -53,13 +54,26 @@ impl SimulatedAgent {
     ) -> Result<Self, Fault> {
         let credential = SecretString::from(credential);
         validate_credential(&credential).map_err(Fault)?;
-        let records = match state_dir {
-            Some(path) => Records::load(StateDir::open(path)?)?,
-            None => Records::default(),
+        let (records, links) = match state_dir {
+            Some(path) => {
+                let dir = StateDir::open(path)?;
+                let (records, mut identity) = (Records::load(&dir)?, dir.identity(None)?);
+                let coverage = Coverage::of(&records.catalog);
+                let links = Links::load(
+                    &dir,
+                    &mut identity,
+                    coverage,
+                    Ports::DEFAULT,
+                    Simulated::default(),
+                )?;
+                (records.kept_in(dir), links)
+            }
+            None => (Records::default(), Links::in_memory()),
         };
         let arbiter = Arc::new(ByPreference::default());
         let data_plane = Memory::default();
-        let mut networks = Networks::new(records, data_plane.clone(), arbiter, Options::DEFAULT);
+        let mut networks =
+            Networks::new(records, data_plane.clone(), arbiter, links, Options::DEFAULT);
         for held in networks.helm.held() {
             networks.repair(held.network).await?;
         }

@@ -7,7 +7,10 @@ use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File, TryLockError},
     io::{self, Write},
-    os::unix::{ffi::OsStrExt, fs::DirBuilderExt},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, OpenOptionsExt},
+    },
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -26,6 +29,10 @@ use crate::{Amendment, Wanted, ovsdb::Servers};
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "agent.json";
 const NETWORKS: &str = "networks";
+pub(super) const LINKS: &str = "links.json";
+pub(super) const ACCESS: &str = "access.json";
+pub(super) const JOIN_TOKEN: &str = "join-token";
+pub(super) const WIREGUARD_SOCKET: &str = "wireguard.sock";
 /// Even the smallest network's journal may have so many amendments.
 const SHORT_JOURNAL: usize = 100;
 
@@ -34,6 +41,9 @@ pub(super) struct StateDir {
     path: PathBuf,
     _lock: File,
 }
+
+/// One of the directory's small files.
+pub(super) struct StateFile(pub(super) PathBuf);
 
 /// The last word on each network.
 #[derive(Default)]
@@ -62,6 +72,9 @@ pub(super) struct Identity {
     pub(super) id: Uuid,
     /// The database that may hold its exemptions.
     pub(super) ovn_nb: Option<Servers>,
+    /// False in the state of a release whose links were all clear.
+    #[serde(default)]
+    pub(super) has_links: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,7 +103,7 @@ impl StateDir {
             // From the path, so that an agent whose state was deleted finds what it had made.
             let hash = Sha256::digest(self.path.as_os_str().as_bytes());
             let namespace = namespace.unwrap_or_else(|| format!("trefoil-l2gw-{hash:.8x}"));
-            return Ok(Identity { namespace, id: Uuid::new_v4(), ovn_nb: None });
+            return Ok(Identity { namespace, id: Uuid::new_v4(), ovn_nb: None, has_links: true });
         }
         let kept: Identity = read(&path)?;
         match namespace {
@@ -107,13 +120,18 @@ impl StateDir {
         write(&self.path.join(IDENTITY), &encode(identity)?)
     }
 
+    pub(super) fn file(&self, name: &str) -> StateFile {
+        StateFile(self.path.join(name))
+    }
+
     /// Removes our files, and the directory unless it holds others.
     pub(super) fn remove(self) -> Result<(), Fault> {
         let doing = format!("remove the state in {}", self.path.display());
         fs::remove_dir_all(self.path.join(NETWORKS)).context(&doing)?;
-        let identity = self.path.join(IDENTITY);
-        if identity.exists() {
-            fs::remove_file(identity).context(&doing)?;
+        for name in [LINKS, ACCESS, JOIN_TOKEN, WIREGUARD_SOCKET, IDENTITY] {
+            if self.path.join(name).exists() {
+                fs::remove_file(self.path.join(name)).context(&doing)?;
+            }
         }
         // It may also be a mount point, or in a directory that is not ours to change.
         let _ = fs::remove_dir(&self.path);
@@ -125,9 +143,30 @@ impl StateDir {
     }
 }
 
+impl StateFile {
+    /// What the file holds. If there is none, it is made first.
+    pub(super) fn load_or<T: Serialize + DeserializeOwned>(
+        &self,
+        make: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        if !self.0.exists() {
+            self.save(&make()?)?;
+        }
+        read(&self.0)
+    }
+
+    pub(super) fn save(&self, state: &impl Serialize) -> Result<(), Fault> {
+        write(&self.0, &encode(state)?)
+    }
+
+    pub(super) fn save_line(&self, line: &str) -> Result<(), Fault> {
+        write(&self.0, format!("{line}\n").as_bytes())
+    }
+}
+
 impl Records {
     /// Fails on a file that it cannot read, since going on without it would cut that network.
-    pub(super) fn load(dir: StateDir) -> Result<Self, Fault> {
+    pub(super) fn load(dir: &StateDir) -> Result<Self, Fault> {
         let mut records = Self::default();
         let networks = dir.path.join(NETWORKS);
         let doing = format!("list {}", networks.display());
@@ -148,7 +187,11 @@ impl Records {
                 }
             }
         }
-        Ok(Self { dir: Some(dir), ..records })
+        Ok(records)
+    }
+
+    pub(super) fn kept_in(self, dir: StateDir) -> Self {
+        Self { dir: Some(dir), ..self }
     }
 
     /// The generation of its withdrawal.
@@ -287,7 +330,9 @@ fn write(path: &Path, bytes: &[u8]) -> Result<(), Fault> {
     // One name for all drafts: writes go one at a time, and a crash strands at most one file.
     let draft = path.with_file_name("draft");
     let replace = || -> io::Result<()> {
-        let mut file = File::create(&draft)?;
+        // Some hold secrets, and a stranded draft would keep its permissions.
+        _ = fs::remove_file(&draft);
+        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
         file.write_all(bytes)?;
         file.sync_all()?;
         fs::rename(&draft, path)?;
@@ -303,7 +348,10 @@ mod tests {
     #[tokio::test]
     async fn a_withdrawal_is_forgotten_once_it_is_old() {
         let dir = tempfile::tempdir().unwrap();
-        let load = || Records::load(StateDir::open(dir.path()).unwrap()).unwrap();
+        let load = || {
+            let dir = StateDir::open(dir.path()).unwrap();
+            Records::load(&dir).unwrap().kept_in(dir)
+        };
         let (old, recent, hour) = (Uuid::new_v4(), Uuid::new_v4(), Duration::from_secs(3600));
         let mut records = load();
         for (network, age) in [(old, 2 * hour), (recent, hour / 2)] {

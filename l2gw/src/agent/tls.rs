@@ -27,19 +27,24 @@ pub(super) struct TlsListener {
     handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
 
-pub(super) fn acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor, Fault> {
+pub(super) fn acceptor_from_files(certificate: &Path, key: &Path) -> Result<TlsAcceptor, Fault> {
     let doing = format!("use the certificate {}", certificate.display());
     let chain = CertificateDer::pem_file_iter(certificate).context(&doing)?;
     let chain = chain.collect::<Result<Vec<_>, _>>().context(&doing)?;
     let key =
         PrivateKeyDer::from_pem_file(key).context(format!("use the key {}", key.display()))?;
+    acceptor(chain, key).context(doing)
+}
+
+pub(super) fn acceptor(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> Result<TlsAcceptor, rustls::Error> {
     #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config =
-        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config =
-        config.and_then(|config| config.with_no_client_auth().with_single_cert(chain, key));
-    Ok(Arc::new(config.context(doing)?).into())
+        ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(config.with_no_client_auth().with_single_cert(chain, key)?).into())
 }
 
 impl TlsListener {

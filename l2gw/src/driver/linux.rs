@@ -6,12 +6,13 @@ use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
-use url::Url;
+use url::{Host, Url};
 use uuid::Uuid;
 
 use super::{Driver, Error, PathMtu};
 use crate::{
-    Amendment, Held, Observed, ProbeFrame, ProbePort, ProbeReport, Wanted,
+    Amendment, Held, Observed, ObservedLinks, ProbeFrame, ProbePort, ProbeReport, Wanted,
+    WantedLinks,
     protocol::{Reason, Refusal, validate_credential},
 };
 
@@ -24,27 +25,27 @@ pub(super) struct AgentClient {
 #[async_trait]
 impl Driver for AgentClient {
     async fn apply(&self, network: Uuid, wanted: &Wanted) -> Result<Observed, Error> {
-        let request = self.request(Method::PUT, &format!("/{network}")).json(wanted);
-        self.read(self.send(request).await?.map_err(|refusal| self.refused(refusal))?).await
+        let request = self.request(Method::PUT, &format!("networks/{network}")).json(wanted);
+        self.ask(request).await
     }
 
     async fn amend(&self, network: Uuid, amendment: &Amendment) -> Result<bool, Error> {
-        let request = self.request(Method::PATCH, &format!("/{network}")).json(amendment);
+        let request = self.request(Method::PATCH, &format!("networks/{network}")).json(amendment);
         match self.send(request).await? {
             Ok(_) => Ok(true),
-            // An older agent does not know the call.
-            Err(Refusal { reason: Reason::Diverged | Reason::NoSuchCall, .. }) => Ok(false),
+            Err(Refusal { reason: Reason::Diverged, .. }) => Ok(false),
             Err(refusal) => Err(self.refused(refusal)),
         }
     }
 
     async fn withdraw(&self, network: Uuid, generation: u64) -> Result<(), Error> {
-        let request = self.request(Method::DELETE, &format!("/{network}?generation={generation}"));
+        let request =
+            self.request(Method::DELETE, &format!("networks/{network}?generation={generation}"));
         self.send(request).await?.map(drop).map_err(|refusal| self.refused(refusal))
     }
 
     async fn observe(&self, network: Uuid) -> Result<Option<Observed>, Error> {
-        match self.send(self.request(Method::GET, &format!("/{network}"))).await? {
+        match self.send(self.request(Method::GET, &format!("networks/{network}"))).await? {
             Ok(response) => self.read(response).await.map(Some),
             Err(Refusal { reason: Reason::NotHeld, .. }) => Ok(None),
             Err(refusal) => Err(self.refused(refusal)),
@@ -52,8 +53,20 @@ impl Driver for AgentClient {
     }
 
     async fn networks(&self) -> Result<Vec<Held>, Error> {
-        let request = self.request(Method::GET, "");
-        self.read(self.send(request).await?.map_err(|refusal| self.refused(refusal))?).await
+        let request = self.request(Method::GET, "networks");
+        self.ask(request).await
+    }
+
+    async fn set_links(&self, wanted: &WantedLinks) -> Result<ObservedLinks, Error> {
+        self.ask(self.request(Method::PUT, "links").json(wanted)).await
+    }
+
+    async fn links(&self) -> Result<ObservedLinks, Error> {
+        self.ask(self.request(Method::GET, "links")).await
+    }
+
+    async fn rotate_key(&self) -> Result<ObservedLinks, Error> {
+        self.ask(self.request(Method::POST, "key")).await
     }
 
     async fn path_mtu(&self, from: IpAddr, to: IpAddr) -> Result<PathMtu, Error> {
@@ -62,20 +75,20 @@ impl Driver for AgentClient {
             mtu: Option<u32>,
         }
 
-        let request = self.http.get(format!("{}/v1/path-mtu?from={from}&to={to}", self.url));
-        match self.send(request.bearer_auth(self.credential.expose_secret())).await? {
+        match self.send(self.request(Method::GET, &format!("path-mtu?from={from}&to={to}"))).await?
+        {
             Ok(response) => {
                 let Measured { mtu } = self.read(response).await?;
                 Ok(mtu.map_or(PathMtu::Silent, PathMtu::Bytes))
             }
-            // An older agent does not know the call.
+            // A simulated agent sends no packets.
             Err(Refusal { reason: Reason::NoSuchCall, .. }) => Ok(PathMtu::NotMeasured),
             Err(refusal) => Err(self.refused(refusal)),
         }
     }
 
     async fn plug_probe(&self, network: Uuid, port: ProbePort) -> Result<bool, Error> {
-        let request = self.request(Method::PUT, &format!("/{network}/probe")).json(&port);
+        let request = self.request(Method::PUT, &format!("networks/{network}/probe")).json(&port);
         match self.send(request).await? {
             Ok(_) => Ok(true),
             Err(Refusal { reason: Reason::NoSuchCall, .. }) => Ok(false),
@@ -84,8 +97,8 @@ impl Driver for AgentClient {
     }
 
     async fn probe(&self, network: Uuid, frames: &[ProbeFrame]) -> Result<ProbeReport, Error> {
-        let request = self.request(Method::POST, &format!("/{network}/probe")).json(frames);
-        self.read(self.send(request).await?.map_err(|refusal| self.refused(refusal))?).await
+        let request = self.request(Method::POST, &format!("networks/{network}/probe")).json(frames);
+        self.ask(request).await
     }
 }
 
@@ -106,13 +119,22 @@ impl AgentClient {
         if has_login || url.query().is_some() || url.fragment().is_some() {
             return Err(invalid("must not have a user, password, query or fragment"));
         }
+        if url.scheme() == "http" && !is_loopback(&url) {
+            return Err(invalid(
+                "must be https unless it is on loopback, as the one in the agent's join token is",
+            ));
+        }
         let url = url.as_str().trim_end_matches('/').to_owned();
         Ok(Self { http, url, credential: credential.clone() })
     }
 
-    fn request(&self, method: Method, rest: &str) -> RequestBuilder {
-        let url = format!("{}/v1/networks{rest}", self.url);
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let url = format!("{}/v1/{path}", self.url);
         self.http.request(method, url).bearer_auth(self.credential.expose_secret())
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Error> {
+        self.read(self.send(request).await?.map_err(|refusal| self.refused(refusal))?).await
     }
 
     /// The outer error is a failure to hear from the agent, and the inner one is its own refusal.
@@ -159,5 +181,13 @@ impl AgentClient {
             cause = deeper;
         }
         Error::Transient(format!("gateway {} did not answer: {cause}", self.url))
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        other => other == Some(Host::Domain("localhost")),
     }
 }

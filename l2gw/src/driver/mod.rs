@@ -1,6 +1,7 @@
 //! How the top talks to a gateway, whatever its kind.
 
 mod linux;
+mod pin;
 mod vtep;
 
 use std::{
@@ -16,7 +17,11 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 use uuid::Uuid;
 
-use crate::{Amendment, Held, Observed, ProbeFrame, ProbePort, ProbeReport, Wanted};
+use crate::{
+    Amendment, Held, Observed, ObservedLinks, ProbeFrame, ProbePort, ProbeReport, Wanted,
+    WantedLinks,
+};
+pub(crate) use pin::fingerprint;
 pub use vtep::{SWITCH_UDP_PORT, Switch};
 
 /// One gateway. Every call has a deadline and can be repeated.
@@ -42,6 +47,20 @@ pub trait Driver: Send + Sync {
 
     async fn networks(&self) -> Result<Vec<Held>, Error>;
 
+    /// Gives an agent its links to the other gateways. A switch has none but clear ones.
+    async fn set_links(&self, _wanted: &WantedLinks) -> Result<ObservedLinks, Error> {
+        Err(no_wireguard())
+    }
+
+    async fn links(&self) -> Result<ObservedLinks, Error> {
+        Err(no_wireguard())
+    }
+
+    /// Has the agent make a new key and use it at once. Its links are down until its peers know it.
+    async fn rotate_key(&self) -> Result<ObservedLinks, Error> {
+        Err(no_wireguard())
+    }
+
     /// Probes the way from its own tunnel address to another gateway's, and changes nothing.
     async fn path_mtu(&self, _from: IpAddr, _to: IpAddr) -> Result<PathMtu, Error> {
         Ok(PathMtu::NotMeasured)
@@ -56,6 +75,10 @@ pub trait Driver: Send + Sync {
     async fn probe(&self, _network: Uuid, _frames: &[ProbeFrame]) -> Result<ProbeReport, Error> {
         Err(Error::Permanent("this kind of gateway has no probe".into()))
     }
+}
+
+fn no_wireguard() -> Error {
+    Error::Permanent("a switch has no WireGuard".into())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +122,7 @@ impl Drivers {
         // This fails only if a provider is installed already, which is as good.
         #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        // A machine without CA certificates can still use plain HTTP.
+        // A machine without CA certificates can still reach agents on loopback.
         let http =
             client(deadline).build().or_else(|_| client(deadline).tls_certs_only([]).build());
         let http = http.expect("a client without certificates needs nothing of the system");
@@ -137,7 +160,8 @@ impl Drivers {
         }
     }
 
-    /// `ca` is PEM, and is trusted in place of the system's certificate authorities.
+    /// `ca` is trusted in place of the system's certificate authorities. It is PEM, or the
+    /// fingerprint of the agent's own certificate.
     pub fn agent(
         &self,
         url: &str,
@@ -163,9 +187,18 @@ impl Drivers {
         if ca.contains("PRIVATE KEY") {
             return Err(Error::Permanent("the ca_certificate must not hold a private key".into()));
         }
-        let roots = Certificate::from_pem_bundle(ca.as_bytes()).ok().filter(|it| !it.is_empty());
-        let new = roots.and_then(|roots| client(self.deadline).tls_certs_only(roots).build().ok());
-        let invalid = || Error::Permanent("the ca_certificate is not a PEM certificate".into());
+        let builder = client(self.deadline);
+        let builder = match pin::client_config(ca) {
+            Some(pinned) => Some(builder.tls_backend_preconfigured(pinned)),
+            None => (Certificate::from_pem_bundle(ca.as_bytes()).ok())
+                .filter(|roots| !roots.is_empty())
+                .map(|roots| builder.tls_certs_only(roots)),
+        };
+        let new = builder.and_then(|builder| builder.build().ok());
+        let invalid = || {
+            let forms = format!("a PEM certificate, nor {} and 64 hexadecimal digits", pin::PREFIX);
+            Error::Permanent(format!("the ca_certificate is not {forms}"))
+        };
         Ok(clients.entry(ca.into()).or_insert(new.ok_or_else(invalid)?).clone())
     }
 }

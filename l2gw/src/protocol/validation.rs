@@ -116,7 +116,7 @@ fn within(field: &str, value: u32, range: &RangeInclusive<u32>) -> Result<(), St
     Err(format!("{field}: {value} is not between {} and {}", range.start(), range.end()))
 }
 
-fn unicast(field: &str, ip: IpAddr) -> Result<(), String> {
+pub(super) fn unicast(field: &str, ip: IpAddr) -> Result<(), String> {
     let broadcast = matches!(ip, IpAddr::V4(ip) if ip.is_broadcast());
     if ip.is_unspecified() || ip.is_multicast() || broadcast {
         return Err(format!("{field}: {ip} is not a unicast address"));

@@ -14,7 +14,7 @@ use super::{Out, given, some_change};
 use crate::failure::Result;
 use crate::names::{Names, gateway_name};
 use crate::output::{attributes, cell, items, text};
-use crate::{Admin, Exit, Failure, Table, read_text};
+use crate::{Admin, Exit, Failure, Table, printable, read_text};
 
 /// A silent gateway takes seconds to give up on, so they are asked side by side.
 const ASKED_AT_ONCE: usize = 32;
@@ -30,12 +30,14 @@ pub enum Action {
     /// Show a gateway, named as POD/HOST, as HOST or by id
     Show { gateway: String },
     /// Register an agent, or with --switch a hardware switch
-    #[command(mut_arg("url", |it| it.required(true)), mut_arg("tunnel_ip", |it| it.required(true)))]
-    #[command(mut_arg("credential_file", |it| it.required_unless_present("switch")))]
+    #[command(mut_arg("url", |it| it.required_unless_present("join_token")))]
+    #[command(mut_arg("tunnel_ip", |it| it.required_unless_present("join_token")))]
+    #[command(mut_arg("credential_file", |it| it.required_unless_present_any(["join_token", "switch"])))]
     Add {
         pod: String,
         /// The pod's name for the agent's host, or the name of the Physical_Switch
-        host: String,
+        #[arg(required_unless_present = "join_token")]
+        host: Option<String>,
         #[command(flatten)]
         settings: Settings,
     },
@@ -57,6 +59,8 @@ pub enum Action {
         #[command(flatten)]
         patience: Patience,
     },
+    /// Have an agent make a new WireGuard key, and wait until the other gateways have it
+    RotateKey { gateway: String },
     /// Forget a gateway that is drained or carries nothing
     Remove {
         gateway: String,
@@ -68,12 +72,19 @@ pub enum Action {
 
 #[derive(Args, Serialize)]
 pub struct Settings {
+    /// The token that the agent has printed. It holds all that is needed, and other options override it
+    #[arg(long = "join", value_name = "TOKEN")]
+    join_token: Option<String>,
     /// The agent's API, or a switch's database as tcp:HOST:PORT
     #[arg(long)]
     url: Option<String>,
-    /// Where other gateways send VXLAN packets
+    /// The address of the gateway's own host by which other gateways know it
     #[arg(long, value_name = "ADDRESS")]
     tunnel_ip: Option<IpAddr>,
+    /// Behind NAT: where other pods reach its WireGuard, or '' for its tunnel address
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    #[serde(rename = "endpoint")]
+    public_endpoint: Option<String>,
     /// A copy of the agent's credential file
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
@@ -138,11 +149,20 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
             out.show(&gateway, attributes(&shown))
         }
         Action::Add { pod, host, settings } => {
-            let mut new = Value::from(settings.attributes(Some(host))?);
+            let mut new = Value::from(settings.attributes(host)?);
             new["pod_id"] = admin.pod(&pod).await?["pod_id"].take();
             new["driver"] = if settings.switch.is_some() { "vtep" } else { "linux" }.into();
             let added = admin.post(&["l2_gateways"], json!({ "l2_gateway": new })).await?;
+            for warning in items(&added["warnings"]) {
+                eprintln!("trefoil: {}", printable(text(warning)));
+            }
             report("Registered", &added["l2_gateway"])
+        }
+        Action::RotateKey { gateway } => {
+            let gateway = admin.gateway(&gateway).await?;
+            let rotated =
+                admin.post(&["l2_gateways", text(&gateway["id"]), "key"], json!({})).await?;
+            report("Rotated the key of", &rotated["l2_gateway"])
         }
         Action::Set { gateway, host, settings } => report(
             "Changed",

@@ -3,6 +3,7 @@
 mod bindings;
 mod gateways;
 mod jobs;
+mod links;
 mod network;
 mod pods;
 mod wait;
@@ -24,6 +25,9 @@ pub enum Command {
     /// Register, change and remove the pods' L2 gateways
     #[command(alias = "gateway")]
     Gateways(Group<gateways::Action>),
+    /// See and choose which links between gateways are encrypted
+    #[command(alias = "link")]
+    Links(Group<links::Action>),
     /// See and set which pod a project's new servers and volumes go to
     #[command(alias = "binding")]
     Bindings(Group<bindings::Action>),
@@ -48,6 +52,7 @@ impl Command {
         match self {
             Self::Pods(Group { connection, .. })
             | Self::Gateways(Group { connection, .. })
+            | Self::Links(Group { connection, .. })
             | Self::Bindings(Group { connection, .. })
             | Self::Jobs(Group { connection, .. })
             | Self::Network(Group { connection, .. }) => connection,
@@ -59,6 +64,7 @@ impl Command {
         match self {
             Self::Pods(group) => pods::run(group.action, admin, out).await,
             Self::Gateways(group) => gateways::run(group.action, admin, out).await,
+            Self::Links(group) => links::run(group.action, admin, out).await,
             Self::Bindings(group) => bindings::run(group.action, admin, out).await,
             Self::Jobs(group) => jobs::run(group.action, admin, out).await,
             Self::Network(group) => network::run(group.action, admin, out).await,

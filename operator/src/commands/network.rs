@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use serde_json::Value;
 
-use super::{Out, jobs};
+use super::{Out, jobs, links};
 use crate::admin::borrowed;
 use crate::failure::Result;
 use crate::names::{Names, gateway_name};
@@ -105,7 +105,7 @@ fn details(network: &Value, names: &Names) -> String {
     let tunnel = |it: &Value| {
         let mut ends = Vec::from_iter(items(&it["pod_ids"]).iter().map(|id| names.of(id)));
         ends.sort();
-        [ends.join(" - "), cell(&it["state"])]
+        [ends.join(" - "), cell(&it["state"]), cell(&it["encryption"]), links::last_handshake(it)]
     };
     let tables = [
         overview(std::slice::from_ref(network), names).lines(),
@@ -121,7 +121,7 @@ fn details(network: &Value, names: &Names) -> String {
             part("gateways"),
             gateway,
         ),
-        section(["TUNNEL", "STATE"], part("tunnels"), tunnel),
+        section(["TUNNEL", "STATE", "ENCRYPTION", "LAST HANDSHAKE"], part("tunnels"), tunnel),
         jobs::table(part("jobs"), names).lines(),
     ];
     let filled = tables.iter().filter(|lines| lines.len() > 1);

@@ -1,19 +1,19 @@
 //! Registering, changing and removing the pods' L2 gateways.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder};
 use serde::Deserialize;
 use trefoil_store::Tx;
 use trefoil_store::table::gateway::{Column, Entity, Wiring};
-use trefoil_store::table::{Gateway, connection};
+use trefoil_store::table::{ClearLink, Gateway, connection};
 use trefoil_store::value::{GatewayId, Json, Text};
 
 use super::name::{Name, assign_name};
 use super::{Admin, invalid, missing, pod, required, wiring};
 use crate::copy::refresh_gateways_of_pod;
 use crate::resource::assign;
-use crate::{Error, Operation, Result};
+use crate::{Error, Operation, Result, links};
 
 const NAME: &str = "L2 gateway";
 const SWITCH_DRIVER: &str = "vtep";
@@ -23,7 +23,7 @@ const MAX_TEXT: usize = 65_000;
 /// Says what is wrong with a gateway's settings in the eyes of its driver.
 pub type DriverCheck<'a> = &'a (dyn Fn(&Gateway) -> Result<(), String> + Sync);
 
-/// What is left out keeps its value. An empty `ca_certificate` removes it.
+/// What is left out keeps its value. An empty `ca_certificate` or `endpoint` removes it.
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GatewayChange {
@@ -33,10 +33,24 @@ pub struct GatewayChange {
     credential: Option<String>,
     host: Option<Name>,
     tunnel_ip: Option<IpAddr>,
+    endpoint: Option<Endpoint>,
     population: Option<bool>,
     drained: Option<bool>,
     ca_certificate: Option<String>,
     switch: Option<Wiring>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct Endpoint(Option<Text<SocketAddr>>);
+
+impl TryFrom<String> for Endpoint {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let address = (!text.is_empty()).then(|| text.parse()).transpose();
+        address.map(Self).map_err(|_| "expected an IP address and a port, as in 203.0.113.5:9798")
+    }
 }
 
 impl Admin {
@@ -69,6 +83,9 @@ impl Admin {
                 credential: String::new().into(),
                 host: String::new(),
                 tunnel_ip: Text(Ipv4Addr::UNSPECIFIED.into()),
+                endpoint: None,
+                public_key: None,
+                wireguard_port: None,
                 population: true,
                 drained: false,
                 ca_certificate: None,
@@ -80,6 +97,7 @@ impl Admin {
             }
             op.tx.insert(gateway.clone()).await?;
             refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
+            links::refresh(&op.tx).await?;
             Ok(gateway)
         })
         .await
@@ -107,6 +125,7 @@ impl Admin {
             }
             op.tx.save(gateway.clone()).await?;
             refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
+            links::refresh(&op.tx).await?;
             Ok(gateway)
         })
         .await
@@ -127,7 +146,24 @@ impl Admin {
                 return Err(Error::conflict("L2GatewayInUse", message));
             }
             refresh_gateways_of_pod(&op.tx, gateway.pod_id).await?;
-            Ok(op.tx.delete(gateway).await?)
+            op.tx.delete(gateway).await?;
+            Ok(links::refresh(&op.tx).await?)
+        })
+        .await
+    }
+
+    /// Says whether the links between two pods' gateways are encrypted. It may be one pod twice.
+    pub async fn set_encryption(&self, pods: &[String; 2], is_encrypted: bool) -> Result<()> {
+        self.write(|op| async move {
+            let one = pod::hosting(op.db(), &pods[0], invalid).await?.id;
+            let other = pod::hosting(op.db(), &pods[1], invalid).await?.id;
+            op.tx.delete(ClearLink::between(one, other)).await?;
+            if !is_encrypted {
+                op.tx.insert(ClearLink::between(one, other)).await?;
+            }
+            // A switch gets only the peers that it has a clear link with.
+            refresh_gateways_of_pod(&op.tx, one).await?;
+            Ok(links::refresh(&op.tx).await?)
         })
         .await
     }
@@ -140,6 +176,7 @@ impl GatewayChange {
         assign(&mut gateway.credential, &self.credential.clone().map(Into::into));
         assign_name(&mut gateway.host, &self.host);
         assign(&mut gateway.tunnel_ip, &self.tunnel_ip.map(|ip| Text(ip.to_canonical())));
+        assign(&mut gateway.endpoint, &self.endpoint.map(|endpoint| endpoint.0));
         assign(&mut gateway.population, &self.population);
         assign(&mut gateway.drained, &self.drained);
         let ca = self.ca_certificate.clone().map(|pem| Some(pem).filter(|pem| !pem.is_empty()));
@@ -187,14 +224,27 @@ async fn check(op: &Operation, gateway: &Gateway, driver: DriverCheck<'_>) -> Re
         return Err(invalid("host cannot be blank"));
     }
     let address = *gateway.tunnel_ip;
-    if address.is_unspecified() || address.is_multicast() || address == Ipv4Addr::BROADCAST {
+    if !is_unicast(address) {
         return Err(invalid(format!("tunnel_ip: {address} is not a unicast address")));
     }
+    if let Some(Text(endpoint)) = gateway.endpoint
+        && !(is_unicast(endpoint.ip())
+            && endpoint.port() > 0
+            && endpoint.is_ipv4() == address.is_ipv4())
+    {
+        let needs = "a unicast address of tunnel_ip's IP version, and a port";
+        return Err(invalid(format!("endpoint: {endpoint} is not {needs}")));
+    }
     let others = Entity::find().filter(Column::Id.ne(gateway.id)).all(op.db()).await?;
-    let clash = others.iter().find_map(|other| Some((other.id, clash(gateway, other)?)));
+    let clash = others.iter().find_map(|other| Some((other, clash(gateway, other)?)));
     clash.map_or(Ok(()), |(other, cause)| {
-        Err(Error::conflict("L2GatewayConflict", format!("{NAME} {other} {cause}.")))
+        let Gateway { id, host, .. } = other;
+        Err(Error::conflict("L2GatewayConflict", format!("{NAME} {id} ({host}) {cause}.")))
     })
+}
+
+fn is_unicast(address: IpAddr) -> bool {
+    !(address.is_unspecified() || address.is_multicast() || address == Ipv4Addr::BROADCAST)
 }
 
 /// Completes "The other gateway ...".

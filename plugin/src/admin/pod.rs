@@ -93,6 +93,7 @@ impl Admin {
             holdings::require_none(op.db(), &pod, "be deleted").await?;
             let gateways = gateway::Entity::delete_many().filter(gateway::Column::PodId.eq(id));
             gateways.exec(op.db()).await?;
+            crate::links::refresh(&op.tx).await?;
             op.forget_orphans(id).await?;
             super::lost_pod::stop_avoiding(&op, id).await?;
             Ok(op.tx.delete(pod).await?)

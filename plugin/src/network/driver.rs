@@ -37,7 +37,11 @@ pub(crate) trait TypeDriver: Sync {
 
     /// `None` if only the network's pod can tell.
     fn max_mtu(&self, settings: &Settings) -> Option<u32> {
-        Some(settings.mtu)
+        Some(settings.max_mtu)
+    }
+
+    fn default_mtu(&self, settings: &Settings) -> Option<u32> {
+        if self.uses_gateways() { Some(settings.mtu) } else { self.max_mtu(settings) }
     }
 
     fn spans_pods(&self) -> bool {

@@ -43,7 +43,7 @@ pub struct NetworkChange {
     pub description: Option<String>,
     pub admin_state_up: Option<bool>,
     pub port_security_enabled: Option<bool>,
-    /// Zero stands for the most that the network can carry.
+    /// Zero stands for the default of the network's type.
     pub mtu: Option<u32>,
     pub shared: Option<bool>,
     pub external: Option<bool>,
@@ -195,7 +195,7 @@ async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> 
     assign(&mut row.admin_state_up, &change.admin_state_up);
     assign(&mut row.port_security_enabled, &change.port_security_enabled);
     if let Some(mtu) = change.mtu {
-        row.mtu = checked_mtu(mtu, driver(row.driver).max_mtu(&op.settings))?.into();
+        row.mtu = checked_mtu(mtu, row.driver, &op.settings)?.into();
     }
     if let Some(shared) = change.shared {
         sharing::set_public(op, row, Grant::Shared, shared).await?;
@@ -217,10 +217,10 @@ pub(crate) fn set_external(row: &mut NetworkRow, external: bool) -> Result<()> {
     Ok(())
 }
 
-/// Where the pod decides (`max` is `None`), zero is kept until the pod has said how much it is.
-fn checked_mtu(mtu: u32, max: Option<u32>) -> Result<u32> {
-    match (mtu, max) {
-        (0, _) => Ok(max.unwrap_or(0)),
+/// Where the pod decides, zero is kept until the pod has said how much it is.
+fn checked_mtu(mtu: u32, kind: NetworkType, settings: &crate::Settings) -> Result<u32> {
+    match (mtu, driver(kind).max_mtu(settings)) {
+        (0, _) => Ok(driver(kind).default_mtu(settings).unwrap_or(0)),
         (..MIN_MTU, _) => Err(Error::invalid_input(format!("the least MTU is {MIN_MTU}"))),
         (_, Some(max)) if mtu > max => {
             Err(Error::invalid_input(format!("the MTU {mtu} is too big; the maximum is {max}")))

@@ -56,10 +56,12 @@ async fn create(
     let unlimited = Settings { quotas: Default::default(), ..Settings::clone(&op.settings) };
     let op =
         Operation { tx: op.tx.clone(), caller: Caller::system(), settings: Arc::new(unlimited) };
+    // It carries the packets of any network.
+    let mtu = driver(kind).max_mtu(&op.settings);
     let new = NewNetwork {
         project_id: Some(project_id.into()),
         provider: Provider { network_type: Some(kind.to_string()), ..Provider::default() },
-        attributes: NetworkChange { name: Some(name), ..NetworkChange::default() },
+        attributes: NetworkChange { name: Some(name), mtu, ..NetworkChange::default() },
         ..NewNetwork::default()
     };
     let network = Network::insert(&op, &new).await?;

@@ -1,4 +1,4 @@
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -14,11 +14,16 @@ pub struct Model {
     pub driver: String,
     pub url: String,
     pub credential: Secret,
-    /// PEM. If there is one, it alone vouches for the agent.
+    /// PEM, or a fingerprint. If there is one, it alone vouches for the agent.
     pub ca_certificate: Option<String>,
     /// The pod's name for the host that the gateway's ports are bound to, or a switch's own name.
     pub host: String,
     pub tunnel_ip: Text<IpAddr>,
+    /// Where other pods reach its WireGuard, if it is behind NAT.
+    pub endpoint: Option<Text<SocketAddr>>,
+    /// This and the next are as the agent last told them.
+    pub public_key: Option<String>,
+    pub wireguard_port: Option<i64>,
     pub population: bool,
     /// It forwards only what no other gateway of its pod can.
     pub drained: bool,

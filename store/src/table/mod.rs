@@ -1,5 +1,6 @@
 //! One module per table, and a name for each kind of row.
 
+pub mod clear_link;
 pub mod compute;
 pub mod connection;
 pub mod deployment;
@@ -35,6 +36,7 @@ pub mod unchecked_pod;
 pub mod volume;
 pub mod withheld;
 
+pub use clear_link::Model as ClearLink;
 pub use connection::Model as Connection;
 pub use deployment::Model as Deployment;
 pub use first_network::Model as FirstNetwork;

@@ -61,6 +61,8 @@ words! {
         Gateway = "l2_gateway",
         /// Looks whether the gateways' ports are there and up. Its resource is the pod.
         GatewayWatch = "l2_gateway_watch",
+        /// Tells a pod's gateways the keys of all others, and learns theirs. Its resource is the pod.
+        GatewayLinks = "l2_gateway_links",
         /// Plans where a router is needed, and makes one pod's part of that.
         Router = "router",
         FloatingIp = "floatingip",

@@ -9,7 +9,7 @@ fn pem(label: &str) -> String {
     format!("-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n")
 }
 
-/// The settings of a gateway for a new pod that has none. No job has a reason to call it.
+/// The settings of a gateway for a new pod that has none. Nothing listens there.
 async fn settings(operator: &Operator) -> Value {
     let pod = operator.create("pods", json!({"region_name": "East", "az_name": "east"})).await;
     json!({
@@ -31,7 +31,7 @@ async fn a_gateway_is_registered_changed_and_removed_without_showing_its_credent
     sent.as_object_mut().unwrap().remove("credential");
     let defaults = json!({
         "id": gateway["id"], "driver": "linux", "population": true, "drained": false,
-        "ca_certificate": null, "switch": null,
+        "ca_certificate": null, "switch": null, "endpoint": null, "public_key": null,
     });
     assert_eq!(gateway, merged(&sent, &defaults));
 
@@ -60,6 +60,10 @@ async fn settings_that_could_not_work_are_refused() {
     let cases = [
         (json!({"driver": "other"}), 400, "unknown driver"),
         (json!({"url": "ftp://127.0.0.1:1"}), 400, "url"),
+        (json!({"url": "http://192.0.2.1:9797"}), 400, "must be https"),
+        (json!({"url": "https://127.0.0.1:1", "ca_certificate": "sha256:abc"}), 400, "64"),
+        (json!({"endpoint": "203.0.113.5"}), 400, "port"),
+        (json!({"endpoint": "[2001:db8::5]:1"}), 400, "IP version"),
         (json!({"credential": ""}), 400, "credential"),
         (json!({"ca_certificate": CA}), 400, "https"),
         (json!({"url": "https://127.0.0.1:1", "ca_certificate": "text"}), 400, "PEM"),

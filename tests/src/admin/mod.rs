@@ -7,6 +7,7 @@ mod connections;
 mod gateways;
 mod holdings;
 mod jobs;
+mod links;
 mod lost_pod;
 mod networks;
 mod openapi;

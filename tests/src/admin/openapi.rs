@@ -119,6 +119,10 @@ async fn a_real_answer_of_every_operation_fits_its_schema() {
     ] {
         tour.call(&format!("GET /v1.0/{path}")).await;
     }
+    tour.call("GET /v1.0/links").await;
+    tour.call(&format!("POST /v1.0/l2_gateways/{}/key", id(&gateways["l2_gateways"][0]))).await;
+    tour.send("PUT /v1.0/links", json!({"link": {"pod_ids": [pod, pod], "encrypted": false}}))
+        .await;
     let avoid = json!({"router": {"avoided_pods": [top.pod_id("Pod3")]}});
     tour.send(&format!("PUT /v1.0/routers/{}", id(&router)), avoid).await;
     let server = json!({"imageRef": IMAGE_ID, "flavorRef": "1", "availability_zone": "az1", "networks": [{"uuid": network}]});

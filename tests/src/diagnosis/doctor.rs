@@ -63,7 +63,16 @@ async fn a_healthy_deployment_passes_every_check_and_is_not_changed() {
 
     assert_lines(&found, "failed", &[]);
     assert_lines(&found, "warning", &[]);
-    assert_lines(&found, "unchecked", &["path-mtu: Pod1/pod1-host1", "path-mtu: Pod2/pod2-host1"]);
+    assert_lines(
+        &found,
+        "unchecked",
+        &[
+            "encryption: Pod1/pod1-host1",
+            "path-mtu: Pod1/pod1-host1",
+            "encryption: Pod2/pod2-host1",
+            "path-mtu: Pod2/pod2-host1",
+        ],
+    );
     let passed = lines(&found, "ok");
     let of_pod = [
         "endpoints",
@@ -85,7 +94,7 @@ async fn a_healthy_deployment_passes_every_check_and_is_not_changed() {
 
     let text = top.run_trefoil(&["doctor", "--timeout", "60"], &[]).await.out;
     assert!(
-        text.starts_with("RESULT") && text.contains("0 failed, 0 with a warning, 2 not checked")
+        text.starts_with("RESULT") && text.contains("0 failed, 0 with a warning, 4 not checked")
     );
 }
 
@@ -168,7 +177,7 @@ async fn a_pod_that_hangs_is_asked_once_and_keeps_no_other_from_being_checked() 
     assert_lines(
         &found,
         "unchecked",
-        &["extensions: Pod2", "flavors: Pod2", "path-mtu", "path-mtu"],
+        &["extensions: Pod2", "flavors: Pod2", "encryption", "path-mtu", "encryption", "path-mtu"],
     );
     assert_eq!(pod.neutron().count("*"), 1);
 }

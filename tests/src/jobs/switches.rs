@@ -7,15 +7,28 @@ use super::standbys::{add_gateway, agent, stretch};
 use crate::harness::switch::{SwitchDatabase, TUNNEL_IP};
 use crate::harness::{Federation, eventually, id};
 
-/// Puts a switch in place of a pod's agent, and returns its path.
+/// Puts a switch in place of a pod's agent, with clear links to the other pods, and returns its path.
 async fn install(top: &Federation, region: &str, url: &str, switch: Value) -> String {
+    let pods = top.admin().get("/admin/v1.0/pods").await.expect(200);
+    for pod in pods["pods"].as_array().unwrap() {
+        allow_clear(top, region, pod["region_name"].as_str().unwrap()).await;
+    }
+    register(top, region, url, switch).await;
+    gateway_path(top, region).await
+}
+
+async fn allow_clear(top: &Federation, one: &str, other: &str) {
+    let link = json!({"pod_ids": [top.pod_id(one), top.pod_id(other)], "encrypted": false});
+    top.admin().put("/admin/v1.0/links", json!({ "link": link })).await.expect(200);
+}
+
+async fn register(top: &Federation, region: &str, url: &str, switch: Value) -> Value {
     top.admin().delete(&gateway_path(top, region).await).await.expect(200);
     let gateway = json!({"l2_gateway": {
         "pod_id": top.pod_id(region), "driver": "vtep", "url": url, "host": "border",
         "tunnel_ip": TUNNEL_IP, "switch": switch,
     }});
-    top.admin().post("/admin/v1.0/l2_gateways", gateway).await.expect(200);
-    gateway_path(top, region).await
+    top.admin().post("/admin/v1.0/l2_gateways", gateway).await.expect(200)
 }
 
 fn wiring(vlans: Option<(u16, u16)>) -> Value {
@@ -62,6 +75,23 @@ async fn a_vlan_pods_switch_maps_the_pods_vlan_to_the_networks_vni() {
     top.remove_all(&[&a, &b], &network).await;
     top.assert_clean().await;
     assert_eq!(database.dump_without_withdrawals(), empty);
+}
+
+#[tokio::test]
+#[ignore = "needs Open vSwitch"]
+async fn a_switch_is_told_of_no_peer_until_the_operator_allows_a_clear_link() {
+    let (top, database) = (Federation::start(2).await, SwitchDatabase::start().await);
+    let answer = register(&top, "Pod2", &database.url(), wiring(None)).await;
+    assert!(answer["warnings"][0].as_str().unwrap().ends_with("trefoil links clear Pod2 Pod1"));
+
+    let (network, [a, _]) = start_stretching(&top, 2).await;
+    top.await_complaint("trefoil links clear").await;
+    let mac = a["mac_address"].as_str().unwrap();
+    assert!(!database.control("list physical_locator").contains("dst_ip"));
+
+    allow_clear(&top, "Pod1", "Pod2").await;
+    top.settle().await;
+    assert!(database.control(&format!("list-remote-macs trefoil-{network}")).contains(mac));
 }
 
 #[tokio::test]

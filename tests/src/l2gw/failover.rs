@@ -139,27 +139,6 @@ async fn a_takeover_frame_stops_a_gateway_only_with_the_key_of_its_present_claim
 
 #[tokio::test]
 #[ignore = "needs root"]
-async fn an_earlier_versions_filter_is_replaced_without_a_change_of_role() {
-    let mut wan = pod_of_two().await;
-    wan.sites[0].stop_agent(Signal::SIGTERM);
-    wan.sites[0].run(
-        "ip netns exec $PRIVATE nft 'flush chain netdev net5000 local
-        add rule netdev net5000 local ether saddr 02:6c:32:67:77:01 drop comment takeover
-        add rule netdev net5000 local iifname @standby drop comment standby'",
-    );
-    let before = wan.sites[0].agent_log().len();
-
-    wan.sites[0].start_agent().await;
-
-    let first = &wan.sites[0];
-    first.wait_for("ip netns exec $PRIVATE nft list chain netdev net5000 local | grep keys").await;
-    is_active(&wan, 0).await;
-    let since = first.agent_log().split_off(before);
-    assert!(!since.contains("changing role"), "{since}");
-}
-
-#[tokio::test]
-#[ignore = "needs root"]
 async fn a_gateway_that_has_lost_its_own_pod_hands_over() {
     let mut wan = pod_of_two().await;
     wan.sites[0].run("ip address add 2001:db8::fe/64 dev wan nodad");

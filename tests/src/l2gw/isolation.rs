@@ -1,11 +1,11 @@
 //! What a gateway keeps out: strangers, storms, and tenants from its own host.
 
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Counters, Drivers, Error, Mac};
+use trefoil_l2gw::{Counters, Error, JoinToken, Mac};
 
 use super::{
     frames::Frame,
-    site::{CREDENTIAL, MTU, PATIENCE, Site},
+    site::{MTU, Site},
     wan::{Counter, NETWORK, Wan},
 };
 
@@ -71,7 +71,7 @@ async fn a_storm_is_cut_to_the_limit_and_unicast_is_not() {
 async fn no_frame_of_a_tenant_reaches_the_hosts_stack() {
     let wan = Wan::stretched(2).await;
     let [near, far] = &wan.sites[..] else { unreachable!() };
-    let heard = [near, far].map(|site| Counter::delivered(site, "iifname \"tf*\""));
+    let heard = [near, far].map(|site| Counter::delivered(site, "iifname \"tfo*\""));
 
     // It comes from 0.0.0.0, which passes any check of the return path.
     for frame in [Frame::udp4(7), Frame::udp6(7)] {
@@ -96,15 +96,13 @@ async fn with_a_certificate_the_api_serves_only_tls_and_the_driver_checks_it() {
             -addext subjectAltName=IP:192.0.2.1 -addext basicConstraints=CA:FALSE",
     );
     let trusting = |site: &Site, ca: &str| {
-        let ca = site.run(&format!("cat {ca}.pem"));
-        Drivers::new(PATIENCE)
-            .agent("https://192.0.2.1:9000", &CREDENTIAL.into(), Some(&ca))
-            .unwrap()
+        let ca_certificate = Some(site.run(&format!("cat {ca}.pem")));
+        site.joined_by(JoinToken { ca_certificate, ..site.token() })
     };
-    let (plain, misled) = (site.gateway.clone(), trusting(site, "other"));
+    let (pinned, misled) = (site.gateway.clone(), trusting(site, "other"));
     site.gateway = trusting(site, "ca");
     site.stop_agent(Signal::SIGTERM);
-    let start = "$AGENT --listen 192.0.2.254:0 --state-dir state --credential-file credential \
+    let start = "$AGENT --listen 192.0.2.254:0 --state-dir state \
                  --ovsdb unix:db.sock --tls-cert agent.pem";
     assert!(site.fail(start).contains("--tls-key"));
     assert!(site.fail(&format!("{start} --tls-key ca.key")).contains("certificate agent.pem"));
@@ -113,10 +111,34 @@ async fn with_a_certificate_the_api_serves_only_tls_and_the_driver_checks_it() {
 
     let _stalled = tokio::net::TcpStream::connect("192.0.2.1:9000").await.unwrap();
     trusting(site, "ca").apply(NETWORK, &wanted).await.unwrap();
-    assert!(plain.networks().await.is_err());
-    let refusal = misled.networks().await;
-    assert!(
-        matches!(&refusal, Err(Error::Transient(why)) if why.contains("certificate")),
-        "{refusal:?}"
+    for caller in [pinned, misled] {
+        let refusal = caller.networks().await;
+        assert!(
+            matches!(&refusal, Err(Error::Transient(why)) if why.contains("certificate")),
+            "{refusal:?}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn without_a_certificate_the_agent_keeps_its_own_and_prints_its_token_until_it_has_joined() {
+    let mut wan = Wan::with_sites(1).await;
+    let site = &mut wan.sites[0];
+    let token = site.token();
+    assert_eq!((&*token.url, token.tunnel_ip), ("https://192.0.2.1:9000", site.tunnel_ip()));
+    assert_eq!(token.host, site.run("uname -n").trim());
+    site.fail("curl -sf --max-time 20 --noproxy '*' http://192.0.2.1:9000/healthz");
+    assert_eq!(site.run("find state -type f -perm /077"), "");
+
+    site.stop_agent(Signal::SIGTERM);
+    site.run("ovs-vsctl --no-wait set open_vswitch . external_ids:ovn-remote=unix:sb external_ids:hostname=net1");
+    site.start_agent_with("--public-ip 198.51.100.1").await;
+
+    let JoinToken { url, host, endpoint, .. } = site.token();
+    assert_eq!(
+        [url, host, endpoint.unwrap().to_string()],
+        ["https://198.51.100.1:9000", "net1", "198.51.100.1:9798"]
     );
+    assert_eq!(site.agent_log().matches("trefoil1.").count(), 1);
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use trefoil_l2gw::{Mac, Wanted};
+use trefoil_l2gw::{Mac, Wanted, WantedLink, WantedLinks};
 use uuid::Uuid;
 
 use super::{
@@ -164,9 +164,14 @@ async fn mtu_port_tunnel_address_and_vni_can_all_change() {
     assert_eq!(plugged, format!("\"{port_id}\"\n"));
     wan.all_reach_all(MTU).await;
 
-    wan.apply(|_, wanted| over_ipv6(wanted)).await;
-    let over_ipv4 = Counter::leaving(site, "meta nfproto ipv4");
-    wan.all_reach_all(MTU).await;
+    wan.apply(|_, wanted| {
+        over_ipv6(wanted);
+        wanted.mtu = 1450;
+    })
+    .await;
+    wan.link(|_, links| links_over_ipv6(links)).await;
+    let over_ipv4 = Counter::on_wan(site, "meta nfproto ipv4 meta l4proto udp");
+    wan.all_reach_all(1450).await;
     assert_eq!(over_ipv4.packets(), 0);
 
     wan.apply(|_, wanted| wanted.vni = 0xff_ffff).await;
@@ -175,8 +180,21 @@ async fn mtu_port_tunnel_address_and_vni_can_all_change() {
     assert!(!site.run("ip -n $PRIVATE -brief link").contains("5000"));
 }
 
+fn twin(address: IpAddr) -> IpAddr {
+    ip(&address.to_string().replace("192.0.2.", "2001:db8::"))
+}
+
+fn links_over_ipv6(links: &mut WantedLinks) {
+    links.tunnel_ip = twin(links.tunnel_ip);
+    for (address, mut link) in std::mem::take(&mut links.peers) {
+        if let WantedLink::Encrypted(peer) = &mut link {
+            peer.endpoint.set_ip(twin(address));
+        }
+        links.peers.insert(twin(address), link);
+    }
+}
+
 fn over_ipv6(wanted: &mut Wanted) {
-    let twin = |address: IpAddr| ip(&address.to_string().replace("192.0.2.", "2001:db8::"));
     wanted.tunnel_ip = twin(wanted.tunnel_ip);
     wanted.peers = wanted.peers.iter().copied().map(twin).collect();
     wanted.remote_macs.iter_mut().for_each(|remote| remote.peer = twin(remote.peer));

@@ -26,7 +26,7 @@ async fn probes_need_the_credential_and_an_address_that_a_tunnel_could_have() {
 #[tokio::test]
 #[ignore = "needs root"]
 async fn the_largest_packet_that_passes_is_found_to_the_byte() {
-    let wan = Wan::with_sites(2).await;
+    let wan = Wan::unlinked(2).await;
     let (near, far) = (&wan.sites[0], &wan.sites[1]);
     let measure = async |from, to| near.gateway.path_mtu(ip(from), ip(to)).await;
     let both = async || {

@@ -14,7 +14,7 @@ use nix::{
     unistd::Pid,
 };
 use tempfile::TempDir;
-use trefoil_l2gw::{Driver, Drivers, Mac, RemoteMac};
+use trefoil_l2gw::{Driver, Drivers, JoinToken, Mac, ObservedLinks, RemoteMac, WireGuardPeer};
 use uuid::Uuid;
 
 use super::ip;
@@ -23,7 +23,6 @@ use crate::programs::program;
 pub(super) const MTU: u32 = 1400;
 pub(super) const PURGE: &str =
     "nsenter --net=/run/netns/$HOST $AGENT purge --state-dir state --ovsdb unix:db.sock";
-pub(super) const CREDENTIAL: &str = "open-sesame";
 /// Puts a port in the VM's VLAN. Unlike an access port, it also passes a tenant's own tags.
 pub(super) const IN_VLAN: &str = "tag=1 vlan_mode=dot1q-tunnel trunks=[]";
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
@@ -43,8 +42,9 @@ pub(super) struct Site {
 impl Site {
     /// Builds the site on the bridge `wan` of the current namespace, and starts its agent.
     pub(super) async fn new(number: u8) -> Self {
-        let url = format!("http://192.0.2.{number}:9000");
-        let gateway = Drivers::new(PATIENCE).connect("linux", &url, &CREDENTIAL.into()).unwrap();
+        // Until the agent has printed its token.
+        let gateway =
+            Drivers::new(PATIENCE).agent("http://127.0.0.1:1", &"none".into(), None).unwrap();
         let name = format!("l2gw-test-{:08x}", Uuid::new_v4().as_fields().0);
         let dir = tempfile::tempdir().unwrap();
         let mut site = Self {
@@ -58,8 +58,7 @@ impl Site {
             northbound: None,
         };
         site.run(&format!(
-            "echo {CREDENTIAL} > credential
-            ovsdb-tool create conf.db /usr/share/openvswitch/vswitch.ovsschema
+            "ovsdb-tool create conf.db /usr/share/openvswitch/vswitch.ovsschema
             ip netns add $HOST; ip netns add $VM
             ip link add site{number} up master wan type veth peer name wan netns $HOST
             ip -n $HOST link set wan up
@@ -79,8 +78,34 @@ impl Site {
                 -- add-port br-int tap {IN_VLAN}",
             datapath()
         ));
-        site.start_agent().await;
+        site.spawn_agent("--repair-seconds 3600");
+        site.wait_for("grep ^trefoil1 agent.log").await;
+        site.gateway = site.joined_by(site.token());
         site
+    }
+
+    pub(super) fn token(&self) -> JoinToken {
+        self.run("cat state/join-token").parse().unwrap()
+    }
+
+    pub(super) fn joined_by(
+        &self,
+        JoinToken { url, credential, ca_certificate, .. }: JoinToken,
+    ) -> Arc<dyn Driver> {
+        Drivers::new(PATIENCE).agent(&url, &credential.into(), ca_certificate.as_deref()).unwrap()
+    }
+
+    /// What other gateways must be told to encrypt to it.
+    pub(super) async fn as_peer(&self) -> WireGuardPeer {
+        let ObservedLinks { public_key, port, .. } = self.gateway.links().await.unwrap();
+        WireGuardPeer { public_key, endpoint: (self.tunnel_ip(), port).into() }
+    }
+
+    /// Ends whatever outlives the agent on its host, as a reboot would.
+    pub(super) fn kill_wireguard(&self) {
+        let _ = self
+            .shell("for id in $(ip netns pids $HOST); do grep -qx trefoil-wg /proc/$id/comm && kill -9 $id || :; done")
+            .output();
     }
 
     pub(super) fn tunnel_ip(&self) -> IpAddr {
@@ -133,13 +158,14 @@ for frame in sys.argv[1:]: out.sendto(bytes.fromhex(frame), (\"eth0\", 0))' {}",
     }
 
     pub(super) async fn start_agent_with(&mut self, more: &str) {
-        let options = "--state-dir state --credential-file credential --ovsdb unix:db.sock";
-        let command = format!(
-            "$AGENT {options} --listen {}:9000 --namespace $PRIVATE {more}",
-            self.tunnel_ip()
-        );
-        self.agent = Some(self.spawn("agent", &command));
+        self.spawn_agent(more);
         self.eventually("the agent answers", async || self.gateway.networks().await.is_ok()).await;
+    }
+
+    fn spawn_agent(&mut self, more: &str) {
+        let options = "--state-dir state --ovsdb unix:db.sock --namespace $PRIVATE";
+        let command = format!("$AGENT {options} --listen {}:9000 {more}", self.tunnel_ip());
+        self.agent = Some(self.spawn("agent", &command));
     }
 
     pub(super) fn stop_agent(&mut self, signal: Signal) -> ExitStatus {
@@ -231,6 +257,7 @@ impl Drop for Site {
         {
             stop(process, Signal::SIGKILL);
         }
+        self.kill_wireguard();
         let _ =
             self.shell("for name in $PRIVATE $VM $HOST; do ip netns del $name || :; done").output();
     }

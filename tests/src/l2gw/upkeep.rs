@@ -88,6 +88,7 @@ async fn every_kind_of_damage_is_reported_and_mended() {
 
         site.gateway.apply(NETWORK, &wan.wanted(site)).await.expect(damage);
 
+        site.gateway.links().await.unwrap();
         assert_eq!(settings(site), sound, "after {damage}");
         site.wire(VNI).await;
         site.reaches(2, MTU).await;
@@ -205,6 +206,10 @@ async fn withdrawal_and_purge_leave_nothing() {
     purged.stop_agent(Signal::SIGTERM);
     purged.run(&format!("{PURGE}; {PURGE}; test ! -e state; test ! -e /run/netns/$PRIVATE"));
     assert_eq!(purged.run("ip netns exec $HOST nft list tables"), "");
+    let routing =
+        purged.run("ip -n $HOST rule; ip -n $HOST route show table all; ip -n $HOST link");
+    assert!(!["97:", "blackhole", "tfw"].iter().any(|ours| routing.contains(ours)), "{routing}");
+    purged.wait_for("! ip netns exec $HOST ss -Hlun | grep :9798").await;
 
     for site in &wan.sites {
         assert!(!site.run("ip -n $HOST link; ovs-vsctl list interface").contains("tfo"));

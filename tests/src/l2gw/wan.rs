@@ -1,9 +1,9 @@
 //! Sites joined by a WAN, with one tenant network stretched between them.
 
-use std::{fs::File, process::Command};
+use std::{collections::BTreeMap, fs::File, process::Command};
 
 use nix::sched::{CloneFlags, setns, unshare};
-use trefoil_l2gw::{Mac, Wanted};
+use trefoil_l2gw::{Mac, Wanted, WantedLink, WantedLinks};
 use uuid::Uuid;
 
 use super::{
@@ -21,8 +21,31 @@ pub(super) struct Wan {
 }
 
 impl Wan {
-    /// VM number N is at site N, and they count from 1.
+    /// VM number N is at site N, and they count from 1. All links are encrypted.
     pub(super) async fn with_sites(count: u8) -> Self {
+        let wan = Self::unlinked(count).await;
+        wan.link(|_, _| {}).await;
+        wan
+    }
+
+    /// Gives every gateway encrypted links to all others, as `change` leaves them.
+    pub(super) async fn link(&self, change: impl Fn(&Site, &mut WantedLinks)) {
+        for site in &self.sites {
+            let mut wanted = self.links_of(site).await;
+            change(site, &mut wanted);
+            site.gateway.set_links(&wanted).await.unwrap();
+        }
+    }
+
+    pub(super) async fn links_of(&self, site: &Site) -> WantedLinks {
+        let mut peers = BTreeMap::new();
+        for other in self.sites.iter().filter(|other| other.number != site.number) {
+            peers.insert(other.tunnel_ip(), WantedLink::Encrypted(other.as_peer().await));
+        }
+        WantedLinks { generation: 1, tunnel_ip: site.tunnel_ip(), peers }
+    }
+
+    pub(super) async fn unlinked(count: u8) -> Self {
         agent_program(); // Built while cargo can still reach its registry.
         let home = File::open("/proc/thread-self/ns/net").unwrap();
         unshare(CloneFlags::CLONE_NEWNET).expect("this test needs root");
@@ -119,6 +142,16 @@ impl<'a> Counter<'a> {
     /// The VXLAN packets that a site sends whose inner frame matches.
     pub(super) fn leaving(site: &'a Site, inner: &str) -> Self {
         Self::new(site, "$HOST", "output", &format!("udp dport 4790 {inner}"))
+    }
+
+    /// What a site's host puts on the WAN.
+    pub(super) fn on_wan(site: &'a Site, matching: &str) -> Self {
+        Self::new(site, "$HOST", "postrouting", &format!("oifname wan {matching}"))
+    }
+
+    /// The packets that a site's VM sends.
+    pub(super) fn sent(site: &'a Site, matching: &str) -> Self {
+        Self::new(site, "$VM", "output", matching)
     }
 
     /// The frames that a site's VM receives.

@@ -19,7 +19,7 @@ async fn creating_a_network_calls_no_pod() {
     top.settle().await;
 
     assert_eq!(network["availability_zone_hints"], json!(["az2", "Pod1"]));
-    assert_eq!((&network["mtu"], &network["availability_zones"]), (&json!(1442), &json!([])));
+    assert_eq!((&network["mtu"], &network["availability_zones"]), (&json!(1390), &json!([])));
     assert_eq!(top.sim.pod("Pod1").neutron().count("POST"), 0);
 }
 

@@ -6,7 +6,7 @@ use super::{Shell, as_saved};
 
 const SAMPLE: &str = include_str!("../../../packaging/l2gw.toml");
 
-/// The agent reads its credential before it does anything else, and there is none.
+/// The agent reads its credential before it touches the host, and there is none.
 const CONFIG: &str = "listen = '127.0.0.1:0'
 credential_file = 'absent'  # on purpose
 State-Dir = 'state'
@@ -28,8 +28,8 @@ async fn the_file_is_read_as_people_save_it_and_the_command_line_wins() {
     }
     shell.fails("--credential-file=other --config=l2gw.toml", 1, "credential file other").await;
     // Clap would refuse the keys that `purge` does not take, or miss those that it needs.
-    shell.write("state", "not a directory");
-    shell.fails("purge --config l2gw.toml", 1, "state").await;
+    shell.write("a-file", "not a directory");
+    shell.fails("purge --config l2gw.toml --state-dir a-file", 1, "a-file").await;
 }
 
 #[tokio::test]

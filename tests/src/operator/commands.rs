@@ -100,6 +100,26 @@ async fn each_kind_of_refusal_has_its_exit_status() {
 }
 
 #[tokio::test]
+async fn links_are_listed_made_clear_and_given_a_new_key() {
+    let top = Federation::start(2).await;
+    let shell = Shell::at(&top).await;
+    stretched(&top, "blue").await;
+    for (choice, shown) in [("clear", "clear"), ("encrypt", "still_clear")] {
+        shell.run(&format!("links {choice} Pod2 Pod1")).await;
+        shell.run("jobs wait --timeout 90").await;
+        let row = format!("Pod1/pod1-host1 Pod2/pod2-host1 {shown}");
+        has(&squeezed(&shell.run("links list").await), &row);
+    }
+
+    let before = shell.json("gateways set pod1-host1 --public-endpoint 203.0.113.7:4000").await;
+    assert_eq!(before["endpoint"], "203.0.113.7:4000");
+    let after = shell.json("gateways rotate-key pod1-host1").await;
+    assert!(after["public_key"].is_string() && after["public_key"] != before["public_key"]);
+    let refused = shell.ends("gateways add Pod1 --join trefoil1.eyJ1", 2).await.1;
+    has(&refused, "cut short");
+}
+
+#[tokio::test]
 async fn a_gateway_is_replaced_by_another() {
     let top = Federation::start(2).await;
     let shell = Shell::at(&top).await;
@@ -152,7 +172,7 @@ async fn a_network_is_shown_across_its_pods() {
     let shown = shell.run("network show blue").await;
     for piece in [
         "\nblue demo mixed_vlan_vxlan ",
-        &format!(" 1442 Pod1, Pod2 in_sync {blue}\n"),
+        &format!(" 1390 Pod1, Pod2 in_sync {blue}\n"),
         "\nPod2 az2 1 in_sync ",
         " Pod2 vlan physnet1 ",
         "\n10.0.0.0/24 - all ",

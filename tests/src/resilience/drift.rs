@@ -40,7 +40,7 @@ async fn an_audit_names_each_difference_and_a_resync_removes_them() {
 
     let found = top.audit().await;
 
-    assert_has(&found, &[&format!("Pod1: network {network}: needs PUT"), r#""mtu":1442"#]);
+    assert_has(&found, &[&format!("Pod1: network {network}: needs PUT"), r#""mtu":1390"#]);
     assert_has(&found, &["Pod1: security_group", "needs POST /v2.0/security-group-rules"]);
     assert_has(&found, &[&format!("Pod1: server {}: is gone", servers[0])]);
     assert_has(&found, &[id(&twin), "has no record, and is unused"]);

@@ -3,11 +3,10 @@
 use std::net::IpAddr;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use trefoil_l2gw::{Held, Observed, Role, Switch, Wanted};
+use trefoil_l2gw::{Held, Observed, Role, Wanted};
 use trefoil_plugin::copy::connection_to;
 use trefoil_store::table::{Connection, Gateway};
-use trefoil_store::value::{GatewayId, NetworkId, PodId};
-use uuid::Uuid;
+use trefoil_store::value::{GatewayId, PodId};
 
 use super::port::Port;
 use super::wanted::{switch, wanted};
@@ -49,8 +48,7 @@ impl Jobs {
 
     /// The networks that a gateway says it holds, or why it does not say.
     pub async fn held_by(&self, gateway: &Gateway) -> Result<Vec<Held>, String> {
-        let any = connection_to(gateway, NetworkId::from(Uuid::nil()), None);
-        let line = self.lines.to(&any, Switch::default()).map_err(|error| error.to_string())?;
+        let line = self.lines.to_gateway(gateway).map_err(|error| error.to_string())?;
         line.call(line.driver.networks()).await.map_err(|error| error.to_string())
     }
 

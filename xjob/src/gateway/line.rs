@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 use moka::future::Cache;
 use tokio::time::{sleep, timeout};
 use trefoil_l2gw::{Amendment, Driver, Drivers, Error, Switch, Wanted};
-use trefoil_store::table::{Connection, JobRecord};
+use trefoil_plugin::copy::connection_to;
+use trefoil_store::table::{Connection, Gateway, JobRecord};
 use trefoil_store::value::NetworkId;
+use uuid::Uuid;
 
 use super::DEADLINE;
 use crate::JobError;
@@ -67,6 +69,11 @@ impl Lines {
         let switch = Switch { name: to.host.clone(), ..switch };
         let driver = self.drivers.of_kind(&to.driver, &to.url, &credential, ca, switch)?;
         Ok(Line { lines: self, driver, key: (to.url.clone(), to.network_id) })
+    }
+
+    /// For calls that are about no network.
+    pub(super) fn to_gateway(&self, gateway: &Gateway) -> Result<Line<'_>, Error> {
+        self.to(&connection_to(gateway, Uuid::nil().into(), None), Switch::default())
     }
 }
 

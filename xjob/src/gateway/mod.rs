@@ -4,6 +4,7 @@ mod agreement;
 mod handover;
 mod inspection;
 mod line;
+pub(crate) mod links;
 mod port;
 mod replacement;
 mod wanted;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use trefoil_plugin::copy::{Attachment, GatewayIntent, Link, connection_to, gateway_of};
+use trefoil_plugin::zone;
 use trefoil_store::table::{Connection, Gateway, Routing};
 use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
 
@@ -62,6 +64,13 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         let region = &run.pod.region_name;
         return Err(JobError::Failed(format!(
             "pod {region} has no L2 gateway, so its part of the network is cut off"
+        )));
+    }
+    if let Some(&other) = intent.link.as_ref().and_then(|link| link.barred.first()) {
+        let (own, other) = (&run.pod.region_name, zone::pod(run.db(), other).await?.region_name);
+        return Err(JobError::Blocked(format!(
+            "a hardware switch cannot encrypt, so nothing passes between {own} and {other}; \
+             `trefoil links clear {own} {other}` lets it pass in the clear"
         )));
     }
     let was_up = |member: &Gateway| {

@@ -69,7 +69,10 @@ pub(super) async fn keep(
     if vif_type.as_deref() == Some("binding_failed") {
         // A pod tries again only when the host changes, which the next run will then do.
         BottomCopy::new(run, routing).set(json!({"binding:host_id": ""}), port).await?;
-        return Err(JobError::Failed(format!("the pod cannot bind a port to host {host}")));
+        return Err(JobError::Failed(format!(
+            "the pod cannot bind a port to host {host}; if its Neutron knows the host by another \
+             name, run `trefoil gateways set` with --host"
+        )));
     }
     let id = &port.id;
     if (connection.port_id.as_ref(), connection.port_mac) != (Some(id), Some(mac_address)) {

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use serde::Deserialize;
 use trefoil_l2gw::{Held, Switch};
-use trefoil_plugin::Operation;
 use trefoil_plugin::copy::{Presence, gateway_of, job_of};
+use trefoil_plugin::{Operation, links};
 use trefoil_store::job::Job;
 use trefoil_store::table::{Connection, Routing};
 use trefoil_store::value::{
@@ -150,6 +150,10 @@ async fn record(run: &Run, changes: &[(&Connection, Status)]) -> Result<()> {
     run.write(|op| async move {
         for &(connection, status) in changes {
             op.set_gateway_port_status(connection, status).await?;
+            // Its agent may have lost its state, and made a new key.
+            if matches!(status, Status::CutOff | Status::NotReady) {
+                op.tx.schedule(links::job(run.pod.id), "", op.tx.now());
+            }
         }
         Ok(())
     })

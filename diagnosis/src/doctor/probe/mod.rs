@@ -75,7 +75,7 @@ async fn candidates<'a>(setup: &Setup, records: &'a Records) -> (Vec<Candidate<'
     let (mut asking, mut findings) = (Vec::new(), Vec::new());
     for pod in &records.pods {
         let check = Check::new(CHECK, &pod.region_name);
-        let own = Vec::from_iter(records.gateways.iter().filter(|it| it.pod_id == pod.id));
+        let own = Vec::from_iter(records.mesh.gateways.iter().filter(|it| it.pod_id == pod.id));
         if own.is_empty() {
             findings.push(check.unchecked("it has no L2 gateway"));
         } else if own.iter().any(|gateway| gateway.switch.is_some()) {

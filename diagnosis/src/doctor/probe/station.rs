@@ -113,8 +113,7 @@ impl<'a> Candidate<'a> {
         let port = ProbePort { port_id: copy.id, port_mac: mac };
         let plugged = self.driver.plug_probe(network.id, port).await;
         if !plugged.map_err(|error| unanswered(error.to_string()))? {
-            let why =
-                "its port is up, but it sends no frames: it is an older agent or a simulated one";
+            let why = "its port is up, but it sends no frames: it is a simulated agent";
             return Err(Obstacle::Lasting(check.unchecked(why).into()));
         }
         let report = self.driver.probe(network.id, &[]).await;

@@ -4,14 +4,14 @@ import { admin } from "./api.js";
 import { colourOf, diagram, gatewayState, segmentTitle } from "./diagram.js";
 import { h } from "./dom.js";
 import { jobTable } from "./jobs.js";
-import { badge, bar, bytes, card, empty, link, name, number, podName, rowWithError, table } from "./parts.js";
+import { badge, bar, bytes, card, empty, link, name, number, podName, row, rowWithError, table } from "./parts.js";
 
 export async function load({ id }) {
   return (await admin("GET", ["networks", id])).network;
 }
 
 export function draw(network, { pods }) {
-  const { subnets, gateways, jobs } = network;
+  const { subnets, gateways, tunnels, jobs } = network;
   const fact = (term, value) => value !== null && h("div", {}, h("dt", {}, term), h("dd", {}, value));
   return [
     h("div", { class: "title" },
@@ -31,6 +31,7 @@ export function draw(network, { pods }) {
       card("Addresses", subnets.length ? subnets.map((subnet) => addresses(network, subnet)) : empty("No subnet.")),
       gateways.length > 0 && card("L2 gateways", gatewayTable(network)),
     ),
+    tunnels.length > 0 && card("Links between pods", linkTable(network)),
     jobs.length > 0 && card("Unfinished jobs", jobTable(jobs, pods)),
   ];
 }
@@ -76,4 +77,15 @@ function gatewayTable({ pods, gateways }) {
   };
   const inOrder = pods.flatMap((pod) => gateways.filter((gateway) => gateway.pod_id === pod.pod_id));
   return table(["Pod", "Host", "State", "Remote MACs", "Sent", "Received"], inOrder.map(lines));
+}
+
+function linkTable({ pods, tunnels }) {
+  const line = ({ pod_ids, state, encryption, handshake_seconds }) =>
+    row(pod_ids.join(), [
+      pod_ids.map((id) => podName(pods, id)).sort().join(" – "),
+      badge(state),
+      badge(encryption ?? "unknown"),
+      handshake_seconds === null ? "–" : `${number(handshake_seconds)} s ago`,
+    ]);
+  return table(["Pods", "State", "Encryption", "Last handshake"], tunnels.map(line));
 }

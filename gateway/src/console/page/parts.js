@@ -6,10 +6,10 @@ import { h, svg } from "./dom.js";
 export const PAGE_SIZE = 50;
 
 const TONES = {
-  good: ["up", "in_sync", "success", "active"],
+  good: ["up", "in_sync", "success", "active", "encrypted"],
   busy: ["syncing", "new", "running"],
-  warn: ["degraded", "maintenance", "drained", "differs"],
-  bad: ["down", "failing", "fail", "silent", "not_ready", "cut_off"],
+  warn: ["degraded", "maintenance", "drained", "differs", "clear"],
+  bad: ["down", "failing", "fail", "silent", "not_ready", "cut_off", "still_clear"],
 };
 
 export function tone(state) {

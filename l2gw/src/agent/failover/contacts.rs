@@ -33,8 +33,7 @@ pub(super) struct Beat {
 pub(super) struct KeyedClaim {
     pub(super) number: u64,
     pub(super) holder: IpAddr,
-    /// What stops the holder's kernel. 0 from an agent of before there were keys.
-    #[serde(default)]
+    /// What stops the holder's kernel.
     pub(super) key: u64,
 }
 

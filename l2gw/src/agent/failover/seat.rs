@@ -198,9 +198,6 @@ impl Seat {
             let key = self.found_key.take().unwrap_or_else(new_key);
             self.claim = Some(KeyedClaim { number: RESUMED, holder: me, key });
         }
-        if let Some(claim) = self.claim.as_mut().filter(|it| it.holder == me && it.key == 0) {
-            claim.key = new_key();
-        }
         let successor = self.successor(contacts, switches);
         let next = if self.may_claim(contacts, informed) { Some(me) } else { successor };
         if let Some(holder) = next {

@@ -3,7 +3,11 @@
 //! The kernel carries a request out before `send` returns. So many go in one datagram, none needs
 //! an acknowledgement, and whatever there is to read afterwards is the whole answer.
 
-use std::{io, iter, sync::Mutex};
+use std::{
+    io, iter,
+    os::fd::{AsFd, OwnedFd},
+    sync::Mutex,
+};
 
 use nix::{
     libc::{self, MSG_DONTWAIT},
@@ -55,6 +59,11 @@ impl Channel {
         let (socket, buffer) = &mut *self.0.lock().expect("no holder panics");
         socket.send_to(&requests.0, &SocketAddr::new(0, 0), 0)?;
         read(socket, buffer, each)
+    }
+
+    /// To wait on, before [`Self::drain`].
+    pub(super) fn descriptor(&self) -> io::Result<OwnedFd> {
+        self.0.lock().expect("no holder panics").0.as_fd().try_clone_to_owned()
     }
 
     /// Fails if notifications were lost.

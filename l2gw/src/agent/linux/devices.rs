@@ -236,7 +236,7 @@ fn is_deaf(outer: &Link) -> bool {
 }
 
 /// A missing setting is fine: the host has no IPv6, or the device's MTU is too small for it.
-fn set_sysctl(family: &str, device: &str, setting: &str, value: &str) -> io::Result<()> {
+pub(super) fn set_sysctl(family: &str, device: &str, setting: &str, value: &str) -> io::Result<()> {
     match fs::write(sysctl(family, device, setting), value) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         written => written,

@@ -39,8 +39,6 @@ const STANDBY: &str = "standby";
 const KEYS: &str = "keys";
 /// Each byte paired with itself, since a rule cannot compare two fields.
 const TWINS: &str = "twins";
-/// The comments of rules that only earlier versions wrote.
-const OUTDATED: [&str; 2] = ["takeover", "arp"];
 
 pub(super) struct Filters(pub(super) Channel);
 
@@ -161,9 +159,8 @@ impl Filters {
         let has = |comment: &str| chain.comments.iter().any(|found| found == comment);
         let limit = chain.comments.iter().find_map(|c| c.strip_prefix("limit ")?.parse().ok());
         let (announces, yields) = (has("gratuitous arp"), has("takeover with key"));
-        let outdated = OUTDATED.into_iter().any(has) && has("standby");
-        let filter = Filter { announces, yields, broadcast_limit: limit.unwrap_or(0), outdated };
-        if chain.policy == Some(NF_ACCEPT) && (outdated || chain.consists_of(&rules(filter, 0))) {
+        let filter = Filter { announces, yields, broadcast_limit: limit.unwrap_or(0) };
+        if chain.policy == Some(NF_ACCEPT) && chain.consists_of(&rules(filter, 0)) {
             Ok((Part::Intact(filter), self.entries(vni, yields)?, chain.packets))
         } else {
             Ok((Part::Damaged, Vec::new(), chain.packets))

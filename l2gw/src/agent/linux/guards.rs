@@ -1,4 +1,4 @@
-//! Our one table in the host's own namespace. Only there does a VXLAN packet still have its sender.
+//! The networks' table in the host's own namespace. Only there does a VXLAN packet still have its sender.
 //!
 //! It drops nothing but VXLAN for our networks and what tenants send to the host, and what it
 //! passes still meets the host's firewall.
@@ -53,8 +53,7 @@ fn rules(vni: u32, Guard { udp_port, ipv6 }: Guard) -> [Rule; 3] {
 
 impl Guards {
     pub(super) fn open(namespace: &str) -> io::Result<Self> {
-        let table = format!("{PREFIX}{}", namespace.strip_prefix(PREFIX).unwrap_or(namespace));
-        Ok(Self { channel: Channel::open(libc::NETLINK_NETFILTER)?, table })
+        Ok(Self { channel: Channel::open(libc::NETLINK_NETFILTER)?, table: table_name(namespace) })
     }
 
     /// Leaves the networks' guards as they are.
@@ -152,6 +151,10 @@ impl Guards {
     fn table(&self) -> Table<'_> {
         Table { channel: &self.channel, family: libc::NFPROTO_INET, name: self.table.clone() }
     }
+}
+
+pub(super) fn table_name(namespace: &str) -> String {
+    format!("{PREFIX}{}", namespace.strip_prefix(PREFIX).unwrap_or(namespace))
 }
 
 fn chain(vni: u32) -> String {

@@ -17,6 +17,7 @@ mod packet;
 mod probe;
 mod switch;
 mod tables;
+mod underlay;
 
 use std::{collections::BTreeSet, io, mem, path::PathBuf};
 
@@ -39,6 +40,7 @@ use guards::Guards;
 use probe::Probes;
 use switch::Switch;
 use tables::Tables;
+pub(super) use underlay::Host;
 
 pub(super) struct Linux {
     kernel: Kernel,
@@ -250,7 +252,7 @@ fn parts(step: &Step) -> Option<(bool, Entry)> {
 }
 
 /// Removes all that the agent has made. If a database is down, the rest still goes.
-pub(super) async fn purge(identity: &Identity, ovsdb: PathBuf) -> Result<(), Fault> {
+pub(super) async fn purge(identity: &Identity, ovsdb: PathBuf, host: Host) -> Result<(), Fault> {
     // First, since this is what finds a namespace to be in use or not ours.
     let kernel = Kernel::open(&identity.namespace)?;
     let unplugged = Switch::new(ovsdb, &identity.namespace).unplug_all().await;
@@ -261,8 +263,15 @@ pub(super) async fn purge(identity: &Identity, ovsdb: PathBuf) -> Result<(), Fau
     }
     let guards = Guards::open(&identity.namespace).and_then(|guards| guards.remove_all());
     guards.context("remove the guards")?;
+    host.purge().await?;
     kernel.namespace.remove()?;
     unplugged.and(remove_exemptions(identity).await)
+}
+
+/// The name that Neutron has for this host, unless its settings give it another.
+pub(super) async fn host_name(ovsdb: PathBuf) -> String {
+    let own = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    Switch::new(ovsdb, "").chassis_name().await.unwrap_or_else(own)
 }
 
 pub(super) async fn remove_exemptions(identity: &Identity) -> Result<(), Fault> {

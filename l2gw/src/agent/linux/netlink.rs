@@ -1,12 +1,15 @@
 //! Network devices, through route netlink, behind a few verbs.
 
-use std::io;
+use std::{io, net::Ipv4Addr};
 
 use futures::TryStreamExt;
 use nix::libc::{ENODEV, IFLA_IFNAME, NETLINK_ROUTE, RTM_GETLINK};
 use rtnetlink::{
     Handle,
-    packet_route::link::{InfoData, InfoPortData, LinkAttribute, LinkFlags, LinkInfo, LinkMessage},
+    packet_route::address::AddressScope,
+    packet_route::link::{
+        InfoData, InfoKind, InfoPortData, LinkAttribute, LinkFlags, LinkInfo, LinkMessage,
+    },
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -31,6 +34,7 @@ pub(super) struct Link {
     /// For a veth, the index of its other end.
     pub(super) peer: Option<u32>,
     pub(super) counters: Counters,
+    pub(super) kind: Option<InfoKind>,
     pub(super) data: Option<InfoData>,
     pub(super) port_data: Option<InfoPortData>,
 }
@@ -81,6 +85,17 @@ impl Netlink {
         self.handle.link().set_port(port).execute().await.map_err(os_error)
     }
 
+    /// One that the host uses for nothing that leaves it.
+    pub(super) async fn add_local_address(&self, index: u32, address: Ipv4Addr) -> io::Result<()> {
+        let mut request = self.handle.address().add(index, address.into(), 32).replace();
+        request.message_mut().header.scope = AddressScope::Host;
+        request.execute().await.map_err(os_error)
+    }
+
+    pub(super) fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
     pub(super) async fn remove_link(&self, name: &str) -> io::Result<()> {
         let Some(link) = self.link(name).await? else { return Ok(()) };
         self.handle.link().del(link.index).execute().await.map_err(os_error)
@@ -106,6 +121,7 @@ impl From<LinkMessage> for Link {
                 LinkAttribute::Controller(index) => link.bridge = Some(index),
                 LinkAttribute::Link(index) => link.peer = Some(index),
                 LinkAttribute::LinkInfo(infos) => infos.into_iter().for_each(|info| match info {
+                    LinkInfo::Kind(kind) => link.kind = Some(kind),
                     LinkInfo::Data(data) => link.data = Some(data),
                     LinkInfo::PortData(data) => link.port_data = Some(data),
                     _ => {}
@@ -117,7 +133,7 @@ impl From<LinkMessage> for Link {
     }
 }
 
-fn os_error(error: rtnetlink::Error) -> io::Error {
+pub(super) fn os_error(error: rtnetlink::Error) -> io::Error {
     match error {
         rtnetlink::Error::NetlinkError(message) => message.to_io(),
         other => io::Error::other(other),

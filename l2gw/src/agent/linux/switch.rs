@@ -51,6 +51,14 @@ impl Switch {
         Ok(ports.rows.iter().filter_map(|row| row["name"].as_str()).map(String::from).collect())
     }
 
+    /// The host's name in OVN. `None` on a host without OVN, or if the database does not say.
+    pub(super) async fn chassis_name(&self) -> Option<String> {
+        let query = select("Open_vSwitch", json!([]), &["external_ids"]);
+        let [root] = self.ovsdb.transact([query]).await.ok()?;
+        let settings = &root.rows.first()?["external_ids"];
+        entry(settings, "ovn-remote").and(entry(settings, "hostname")).map(String::from)
+    }
+
     /// The port, and whether the pod has wired it.
     pub(super) async fn observe(
         &self,

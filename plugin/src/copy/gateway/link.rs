@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::population::{self, Population};
 use crate::Result;
 use crate::copy::Key;
+use crate::links::ClearLinks;
 
 /// A pod's part in a stretched network.
 pub struct Link {
@@ -24,6 +25,8 @@ pub struct Link {
     /// Those of each other pod, by tunnel address. The first stands for its pod, so that a change
     /// of preference there is no change here.
     pub peers: Vec<Vec<Gateway>>,
+    /// The pods left out of `peers`, since a switch needs a clear link and they have none.
+    pub barred: Vec<PodId>,
     pub has_switch: bool,
     /// The port that some gateway has been given already. The network keeps it after its last
     /// switch has left, since a change would interrupt it between the other pods.
@@ -70,6 +73,13 @@ impl Link {
             return Ok(None);
         };
 
+        let mut barred = Vec::new();
+        if has_switch {
+            let clear = ClearLinks::read(db).await?;
+            let lacking =
+                by_pod.extract_if(.., |_, peers| clear.are_lacking(&members[0], &peers[0]));
+            barred.extend(lacking.map(|(pod, _)| pod));
+        }
         let mut addresses = BTreeMap::<PodId, IpAddr>::new();
         for (&pod, peers) in &mut by_pod {
             peers.sort_by_key(|peer| peer.tunnel_ip);
@@ -87,6 +97,7 @@ impl Link {
             segment,
             members,
             peers,
+            barred,
             has_switch,
             udp_port,
             ports,

@@ -35,7 +35,7 @@ async fn play(seed: u64, mut stock: Player) -> usize {
     let top = Federation::start_with(1, |config| {
         config.network.quotas.values_mut().for_each(|limit| *limit = -1);
         // That of the pod's networks, which are VLANs.
-        config.network.mtu = 1500;
+        (config.network.mtu, config.network.max_mtu) = (1500, 1500);
     })
     .await;
     let mut ours = Player::new(top.admin(), top.demo(), top.alt());

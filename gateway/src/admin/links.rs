@@ -1,0 +1,129 @@
+//! `/links`: whether each two gateways talk in the clear, as the operator wants and as they tell it.
+
+use std::collections::HashMap;
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures::future::{join_all, try_join_all};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trefoil_l2gw::{Error, Implementation, LinkState, ObservedLink, ObservedLinks};
+use trefoil_plugin::links::Mesh;
+use trefoil_store::table::Gateway;
+use trefoil_store::value::GatewayId;
+
+use super::answer::Answer;
+use super::gateways;
+use super::request::{Id, Operator, Parameters, Unfiltered, open};
+use super::tunnels::Encryption;
+use crate::App;
+use crate::relay::Fault;
+
+/// What each agent says. A switch has no entry.
+type Reports = HashMap<GatewayId, Result<ObservedLinks, Error>>;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Choice {
+    pod_ids: [String; 2],
+    encrypted: bool,
+}
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/v1.0/links", get(list).put(choose))
+        .route("/v1.0/l2_gateways/{id}/key", post(rotate_key))
+}
+
+async fn list(State(app): State<App>, _: Operator, _: Parameters<Unfiltered>) -> Answer {
+    let mesh = Mesh::read(app.plugin.db()).await?;
+    let reports = ask_all(&app, &mesh).await;
+    let mut links = Vec::new();
+    for (at, one) in mesh.gateways.iter().enumerate() {
+        links.extend(
+            mesh.gateways[at + 1..].iter().map(|other| view(&mesh, &reports, [one, other])),
+        );
+    }
+    Ok(Json(json!({ "links": links })))
+}
+
+async fn choose(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
+    let choice: Choice = open(&body, "link")?;
+    if !choice.encrypted {
+        // An end that misses the change would drop what the other sends.
+        let mesh = Mesh::read(app.plugin.db()).await?;
+        let is_named = |agent: &Gateway| choice.pod_ids.contains(&agent.pod_id.to_string());
+        let concerned = mesh.agents().filter(|it| it.public_key.is_some() && is_named(it));
+        require_answers(&app, concerned, "The links stay encrypted").await?;
+    }
+    admin.set_encryption(&choice.pod_ids, choice.encrypted).await?;
+    Ok(Json(json!({ "link": choice })))
+}
+
+async fn rotate_key(
+    State(app): State<App>,
+    Operator(admin): Operator,
+    Id(id): Id<GatewayId>,
+) -> Answer {
+    let (gateway, mesh) = (admin.gateway(id).await?, Mesh::read(app.plugin.db()).await?);
+    if gateway.switch.is_some() {
+        return Err(Fault::bad_request("A switch has no key."));
+    }
+    // A peer that misses the new key is cut off from this gateway until it has it.
+    let concerned = mesh
+        .agents()
+        .filter(|it| it.id == id || it.public_key.is_some() && !mesh.clear.join(it, &gateway));
+    require_answers(&app, concerned, "The key stays").await?;
+    app.jobs.rotate_key(&gateway).await.map_err(|error| {
+        let message =
+            format!("The key may be new, and jobs go on handing it out: {}", error.detail());
+        Fault::new(StatusCode::BAD_GATEWAY, message)
+    })?;
+    gateways::one(admin.gateway(id).await?)
+}
+
+async fn require_answers(
+    app: &App,
+    agents: impl Iterator<Item = &Gateway>,
+    what: &str,
+) -> Result<(), Fault> {
+    let asking = Vec::from_iter(agents.map(|agent| app.jobs.links_of(agent)));
+    let refusal = |error| Fault::unavailable(format!("{what} until all agents answer: {error}."));
+    try_join_all(asking).await.map(drop).map_err(refusal)
+}
+
+async fn ask_all(app: &App, mesh: &Mesh) -> Reports {
+    let agents = Vec::from_iter(mesh.agents());
+    let reports = join_all(agents.iter().map(|agent| app.jobs.links_of(agent))).await;
+    agents.iter().map(|agent| agent.id).zip(reports).collect()
+}
+
+fn view(mesh: &Mesh, reports: &Reports, ends @ [one, other]: [&Gateway; 2]) -> Value {
+    let seen = [(one, other), (other, one)]
+        .map(|(from, to)| reports.get(&from.id)?.as_ref().ok()?.peers.get(&*to.tunnel_ip).copied());
+    let mut errors =
+        ends.iter().filter_map(|end| Some(reports.get(&end.id)?.as_ref().err()?.to_string()));
+    let is_simulated = |end: &&Gateway| matches!(reports.get(&end.id), Some(Ok(it)) if it.implementation == Some(Implementation::Simulated));
+    let is_real = !ends.iter().any(is_simulated);
+    let lacks_session = |link: &ObservedLink| link.state != LinkState::Clear && !link.has_session();
+    let error = match mesh.clear.are_lacking(one, other) {
+        true => Some("a switch cannot encrypt, so nothing passes".into()),
+        false if is_real && seen.iter().flatten().any(lacks_session) => {
+            errors.next().or(Some("no WireGuard session".into()))
+        }
+        false => errors.next(),
+    };
+    let Encryption { encryption, handshake_seconds } = Encryption::of(seen.into_iter().flatten());
+    json!({
+        "gateway_ids": ends.map(|end| end.id),
+        "pod_ids": ends.map(|end| end.pod_id),
+        "hosts": ends.map(|end| &end.host),
+        "encrypted": !mesh.clear.join(one, other),
+        "encryption": encryption,
+        "handshake_seconds": handshake_seconds,
+        "error": error,
+    })
+}
