@@ -24,7 +24,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from l2gw_rig import CREDENTIAL, Host, Rig, address, arguments, inside, print_table, until
+from l2gw_rig import API, CREDENTIAL, Host, Rig, address, arguments, inside, print_table, until
 from speed.client import Client
 from speed.site import Site
 
@@ -61,8 +61,8 @@ class Gateway:
     def _relay(self) -> None:
         while True:
             near, _ = self._listener.accept()
-            with inside("wan"):
-                far = socket.create_connection((address(self.host.number), 9797))
+            with inside(self.host.name):
+                far = socket.create_connection(API)
             for ends in (near, far), (far, near):
                 ends[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 threading.Thread(target=self._copy, args=ends, daemon=True).start()

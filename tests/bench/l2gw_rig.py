@@ -21,8 +21,9 @@ from typing import Any
 
 from speed.load import seconds_of
 
+API = "127.0.0.1", 9797
 CREDENTIAL = "benchmark"
-MTU = 1442
+MTU = 1390
 _CLONE_NEWNET = 0x40000000
 
 
@@ -120,19 +121,20 @@ class Rig(ExitStack):
         run(f"ip netns add {name}")
         run(f"ip -n wan link add {name} up master wan type veth peer wan netns {name}")
         run(f"ip -n {name} address add {address(number)}/24 dev wan")
-        run(f"ip -n {name} link set wan up")
+        for device in "wan", "lo":
+            run(f"ip -n {name} link set {device} up")
         return name
 
 
 class Host:
-    """A machine with an agent."""
+    """A machine with an agent, whose API is on the machine's own loopback."""
 
     def __init__(self, rig: Rig, number: int) -> None:
         self.number, self.name, self._rig = number, rig.machine(number), rig
         self.private = f"private{number}"
         self._home = rig.directory()
         self.generation = 0
-        self._api = http.client.HTTPConnection(address(number), 9797, timeout=600)
+        self._api = http.client.HTTPConnection(*API, timeout=600)
         (self._home / "credential").write_text(CREDENTIAL)
         run(f"ovsdb-tool create {self._home}/db /usr/share/openvswitch/vswitch.ovsschema")
         self._ovsdb = self._spawn("ovsdb-server", "db", "--remote=punix:db.sock", "-vconsole:off")
@@ -142,7 +144,7 @@ class Host:
 
     def start(self) -> None:
         options = "--state-dir=state", "--credential-file=credential", "--ovsdb=unix:db.sock"
-        place = f"--listen={address(self.number)}:9797", f"--namespace={self.private}"
+        place = f"--listen={API[0]}:{API[1]}", f"--namespace={self.private}"
         self.agent = self._spawn(self._rig.agent, *place, *options)
         until("the agent", lambda: self.held() is not None)
 
@@ -155,9 +157,21 @@ class Host:
         self, method: str, vni: int | None, body: bytes | None = None, tolerated: int = 0
     ) -> bytes:
         path = "/v1/networks" + (f"/{uuid.UUID(int=vni)}" if vni else "")
+        return self._request(method, path, body, tolerated)
+
+    def links(self) -> Any:
+        return json.loads(self._request("GET", "/v1/links"))
+
+    def set_links(self, peers: dict[str, object]) -> None:
+        wanted = {"generation": 1, "tunnel_ip": address(self.number), "peers": peers}
+        self._request("PUT", "/v1/links", json.dumps(wanted).encode())
+
+    def _request(
+        self, method: str, path: str, body: bytes | None = None, tolerated: int = 0
+    ) -> bytes:
         try:
             if not self._api.sock:
-                with inside("wan"):
+                with inside(self.name):
                     self._api.connect()
             self._api.request(method, path, body, {"Authorization": f"Bearer {CREDENTIAL}"})
             response = self._api.getresponse()
@@ -216,3 +230,17 @@ class Host:
         environment = {**os.environ, "OVS_RUNDIR": str(self._home), "RUST_LOG": "error"}
         with inside(self.name):
             return self._rig.spawn(*argv, cwd=self._home, env=environment)
+
+
+def link(hosts: list[Host], encrypted: bool) -> None:
+    """Tells each of its links to the others, as trefoil would."""
+
+    def towards(peer: Host) -> object:
+        if not encrypted:
+            return "clear"
+        own = peer.links()
+        endpoint = f"{address(peer.number)}:{own['port']}"
+        return {"encrypted": {"public_key": own["public_key"], "endpoint": endpoint}}
+
+    for host in hosts:
+        host.set_links({address(it.number): towards(it) for it in hosts if it is not host})

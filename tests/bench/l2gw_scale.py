@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from l2gw_rig import Host, Rig, address, arguments, inside, print_table, remote, run, until
+from l2gw_rig import Host, Rig, address, arguments, inside, link, print_table, remote, run, until
 
 Rows = Iterator[tuple[str, str]]
 _PEER = 99
@@ -100,6 +100,7 @@ def _frames_to_pod(host: Host) -> dict[str, int]:
 
 def takeover(rig: Rig, networks: int, macs: int) -> Rows:
     active, standby, far = (Host(rig, number) for number in (1, 2, 3))
+    link([active, standby, far], encrypted=True)
     members = [address(1), address(2)]
     far.sync(networks, range(macs), 1, standbys={members[0]: members[1:]})
     for member in active, standby:

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Compares TCP through two agents' devices with the same devices set up by hand. Needs root.
+"""Measures TCP through two agents' devices, encrypted and clear. Needs root.
 
-The devices by hand have the same tables and offloads, and no packet filter at all. A kernel bridge
-stands in for Open vSwitch on both paths, since the userspace datapath would hide any difference.
+The encrypted path is set beside the same gateways over wireguard-go, and the clear one beside the
+same devices set up by hand, which have no packet filter at all. A kernel bridge stands in for Open
+vSwitch on every path, since the userspace datapath would hide any difference.
 """
 
 import json
@@ -10,8 +11,58 @@ import shutil
 import statistics
 import subprocess
 import sys
+from pathlib import Path
 
-from l2gw_rig import MTU, Host, Rig, address, arguments, inside, print_table, remote, run, until
+from l2gw_rig import (
+    MTU,
+    Host,
+    Rig,
+    address,
+    arguments,
+    inside,
+    link,
+    print_table,
+    remote,
+    run,
+    until,
+)
+
+_WIREGUARD_GO = "wireguard-go"
+
+
+def _agents(rig: Rig, first: int, encrypted: bool) -> list[Host]:
+    agents = [Host(rig, first), Host(rig, first + 1)]
+    link(agents, encrypted)
+    for host, far in zip(agents, (1, 0), strict=True):
+        # With a standby, which need not exist, a frame meets every rule that there is.
+        members = [address(host.number), address(host.number + 100)]
+        host.sync(1, range(far, far + 1), agents[far].number, members=members)
+    until("the claims", lambda: all(host.held()[0]["role"] == "active" for host in agents))
+    return agents
+
+
+def _put_over_wireguard_go(rig: Rig, agents: list[Host]) -> None:
+    """The tunnel addresses stay, and the hosts get other ones for WireGuard."""
+    run("mount --mkdir -t tmpfs tmpfs /run/wireguard")
+    keys = rig.directory()
+    for host in agents:
+        (keys / host.name).write_text(run("wg genkey"))
+        with inside(host.name):
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            rig.spawn(_WIREGUARD_GO, "--foreground", f"wg{host.number}", **quiet)
+        until("wireguard-go", Path(f"/run/wireguard/wg{host.number}.sock").exists)
+        run(f"wg set wg{host.number} listen-port 51820 private-key {keys / host.name}")
+    for host, peer in zip(agents, agents[::-1], strict=True):
+        device, key = f"wg{host.number}", run(f"wg show wg{peer.number} public-key").strip()
+        endpoint = f"198.51.100.{peer.number}:51820"
+        for line in [
+            f"ip -n {host.name} address add 198.51.100.{host.number}/24 dev wan",
+            f"wg set {device} peer {key} endpoint {endpoint} allowed-ips {address(peer.number)}",
+            f"ip -n {host.name} link set {device} mtu 1440 up",
+            f"ip -n {host.name} route add {address(peer.number)} dev {device} src "
+            + address(host.number),
+        ]:
+            run(line)
 
 
 def _by_hand(rig: Rig, number: int, far_port: int, peer: int) -> str:
@@ -77,25 +128,26 @@ def _compare(what: str, senders: list[str], rounds: int, size: str) -> list[str]
 
 def main() -> None:
     options = arguments(__doc__).parse_args()
-    if not shutil.which("iperf3"):
-        sys.exit("this benchmark needs iperf3")
+    for program in "iperf3", "wg", _WIREGUARD_GO:
+        if not shutil.which(program):
+            sys.exit(f"this benchmark needs {program}")
     rounds, size = (2, "10M") if options.quick else (40, "200M")
     with Rig(options.binaries / "trefoil-l2gw") as rig:
-        agents = [Host(rig, 1), Host(rig, 2)]
-        for host, far in zip(agents, (1, 0), strict=True):
-            # With a standby, which need not exist, a frame meets every rule that there is.
-            members = [address(host.number), address(host.number + 100)]
-            host.sync(1, range(far, far + 1), agents[far].number, members=members)
-        until("the claims", lambda: all(host.held()[0]["role"] == "active" for host in agents))
-        paths = [host.name for host in agents], [_by_hand(rig, 3, 1, 4), _by_hand(rig, 4, 0, 3)]
-        senders = [_path(rig, hosts) for hosts in paths]
+        pairs = [_agents(rig, first, encrypted=first == 1) for first in (1, 3, 5)]
+        _put_over_wireguard_go(rig, pairs[1])
+        encrypted, over_go, clear = (_path(rig, [host.name for host in it]) for it in pairs)
+        by_hand = _path(rig, [_by_hand(rig, 7, 1, 8), _by_hand(rig, 8, 0, 7)])
 
-        rows = [_compare("TCP", senders, rounds, size)]
-        for guest in senders:
+        ours = f"Encrypted ({pairs[0][0].links()['implementation']})"
+        rows = [
+            _compare(f"{ours}, and over wireguard-go", [encrypted, over_go], rounds, size),
+            _compare(f"{ours}, and clear", [encrypted, clear], rounds, size),
+            _compare("Clear, and by hand", [clear, by_hand], rounds, size),
+        ]
+        for guest in clear, by_hand:
             run(f"ip netns exec {guest} ethtool -K eth0 tx off")
-        rows.append(_compare("TCP, with no offloads in the guest", senders, rounds, size))
-    heads = "Throughput", "Two agents", "By hand", f"Median ratio of {rounds} rounds", "Quartiles"
-    print_table(heads, rows)
+        rows.append(_compare("The same, without offloads", [clear, by_hand], rounds, size))
+    print_table(["TCP", "First", "Second", f"Median ratio of {rounds} rounds", "Quartiles"], rows)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ connect_hosts() {
 
 start_far_agent() {
     on_far far-agent trefoil-l2gw --listen 192.0.2.12:9797 --credential-file "$PWD/far.credential" \
-        --tls-cert "$PWD/far.pem" --tls-key "$PWD/far.key" \
+        --tls-cert "$PWD/far.pem" --tls-key "$PWD/far.key" --wireguard userspace \
         --state-dir "$PWD/far-state" --ovsdb unix:/run/far/db.sock
 }
 
@@ -99,7 +99,7 @@ plug() {
     local host=1
     [[ $2 == near ]] || host=far
     ip netns add "$1"
-    ip -n "$1" link add eth0 address "$(jq -r .mac_address "$1.json")" mtu 1442 up \
+    ip -n "$1" link add eth0 address "$(jq -r .mac_address "$1.json")" mtu 1390 up \
         type veth peer name "tap-$1" netns $host
     ip -n "$1" address add "$(address_of "$1")/24" dev eth0
     if [[ $2 == near ]]; then ip link set "tap-$1" up; else ip -n far link set "tap-$1" up; fi

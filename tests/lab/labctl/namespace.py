@@ -3,6 +3,7 @@
 import contextlib
 import re
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ from .progress import wait_for
 
 @dataclass
 class Capture:
-    """The number of packets seen, known once the capture has ended."""
+    """What was seen, known once the capture has ended."""
 
     packets: int = 0
+    pcap: bytes = b""
 
 
 class Namespace:
@@ -57,18 +59,17 @@ class Namespace:
 
     @contextlib.contextmanager
     def capture(self, interface: str, direction: str, expression: str) -> Iterator[Capture]:
-        """Count the packets that match a tcpdump expression; `direction` is in or out."""
+        """Take the packets that match a tcpdump expression; `direction` is in, out or inout."""
         argv = self.command(
-            "tcpdump", "-nq", "--immediate-mode", "-i", interface, "-Q", direction, expression
+            "tcpdump", "-w-", "--immediate-mode", "-i", interface, "-Q", direction, expression
         )
         capture = Capture()
-        with subprocess.Popen(
-            argv,
-            env=process.ENVIRONMENT,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-        ) as tcpdump:
+        with (
+            tempfile.TemporaryFile() as pcap,
+            subprocess.Popen(
+                argv, env=process.ENVIRONMENT, stdout=pcap, stderr=subprocess.PIPE, text=True
+            ) as tcpdump,
+        ):
             assert tcpdump.stderr
             try:
                 if not any("listening on" in line for line in tcpdump.stderr):
@@ -78,6 +79,8 @@ class Namespace:
             finally:
                 tcpdump.terminate()
             summary = tcpdump.stderr.read()
+            pcap.seek(0)
+            capture.pcap = pcap.read()
         if not (count := re.search(r"(\d+) packets? captured", summary)):
             raise LabError(f"{' '.join(argv)}: {summary}")
         capture.packets = int(count[1])

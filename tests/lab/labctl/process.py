@@ -86,7 +86,15 @@ def _processes() -> Iterator[tuple[int, int, int]]:
 
 def _groups(leader: int) -> set[int]:
     """A program that is started through another may leave that one's group."""
-    return {leader} | {group for _, parent, group in _processes() if parent == leader}
+    children = ((pid, group) for pid, parent, group in _processes() if parent == leader)
+    return {leader} | {group for pid, group in children if not _outlives_its_parent(pid)}
+
+
+def _outlives_its_parent(pid: int) -> bool:
+    """A gateway's WireGuard does, as under the shipped unit."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text() == "trefoil-wg\n"
+    return False
 
 
 def _members(groups: set[int]) -> list[int]:

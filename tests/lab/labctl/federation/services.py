@@ -1,6 +1,8 @@
 """Trefoil itself, and on each host an agent and the relay through which trefoil reaches it."""
 
+import base64
 import json
+import re
 import secrets
 import shutil
 from pathlib import Path
@@ -64,7 +66,10 @@ class Front(TcpService):
 
 
 class Agent(Service):
-    """Runs on one of a pod's hosts, and listens on that host's own loopback interface."""
+    """Runs on one of a pod's hosts, and listens on that host's own loopback interface.
+
+    A pod's first agent is given a credential and a certificate. Its second joins by its token.
+    """
 
     needs = ("dataplane",)
     stops_with_pod = False
@@ -79,6 +84,7 @@ class Agent(Service):
         self.url = f"https://{self.socket}"
         self.private = Namespace(f"{pod}-{self.name}")
         self.state = self.home / "state"
+        self._joins = number > 1
         self._credential = self.home / "credential"
         self._certificate, self._key = self.home / "certificate.pem", self.home / "key.pem"
         self._program = str(BINARIES / AGENT)
@@ -94,13 +100,19 @@ class Agent(Service):
 
     def configure(self) -> None:
         self.state.mkdir(exist_ok=True)
-        if not self._certificate.exists():
+        if not (self._joins or self._certificate.exists()):
             authority.issue(self.host.name, self._certificate, self._key)
 
     def command(self) -> Command:
-        api = f"--listen={self.socket}", f"--credential-file={self._credential}"
-        tls = f"--tls-cert={self._certificate}", f"--tls-key={self._key}"
-        argv = self.host.command(self._program, *api, *tls, *self._options)
+        argv = self.host.command(self._program, f"--listen={self.socket}", *self._options)
+        if self._joins:
+            argv.append(f"--tunnel-ip={self.tunnel_ip}")
+            # Without OVN it would take the hostname, which all the lab's hosts share.
+            if self.scope == layout.OVS_POD:
+                argv.append(f"--host={self.host.name}")
+        else:
+            argv += f"--tls-cert={self._certificate}", f"--tls-key={self._key}"
+            argv.append(f"--credential-file={self._credential}")
         argv.append(f"--track=10.250.{layout.number(self.scope)}.254")
         if (plan := Plan.current()) and plan.is_asymmetric(self.scope):
             argv.append(f"--ovn-nb={Dataplane(self.scope).address()}")
@@ -113,10 +125,18 @@ class Agent(Service):
         return self.host.attempt(*_curl(self.url + "/healthz")).returncode == 0
 
     def credential(self) -> str:
-        return self._credential.read_text()
+        if not self._joins:
+            return self._credential.read_text()
+        content = self._token().partition(".")[2]
+        return str(json.loads(base64.urlsafe_b64decode(content + "=="))["credential"])
+
+    def _token(self) -> str:
+        return (self.state / "join-token").read_text()
 
     def registration(self) -> dict[str, object]:
         """What the Admin API needs to know, but for the pod."""
+        if self._joins:
+            return {"join_token": self._token()}
         return {
             "host": self.host.name,
             "tunnel_ip": self.tunnel_ip,
@@ -147,6 +167,9 @@ class Agent(Service):
             # The agent's own purge needs Open vSwitch; the rest goes with the host.
             self.lose_kernel_state()
         shutil.rmtree(self.state, ignore_errors=True)
+
+    def wireguard_device(self) -> str:
+        return str(re.findall(r"^tfw\w+", self.host.run("ip", "-brief", "link"), re.MULTILINE)[0])
 
     def lose_kernel_state(self) -> None:
         if Path(self.private.path).exists():
@@ -196,7 +219,7 @@ def _numbered(name: str, number: int) -> str:
 
 
 def _curl(url: str) -> list[str]:
-    return ["curl", "-sSf", "--max-time", "20", "--cacert", str(authority.CERTIFICATE), url]
+    return ["curl", "-sSf", "--max-time", "20", "--insecure", url]
 
 
 def agents(*pods: str) -> list[Agent]:

@@ -73,7 +73,7 @@ def doctor(_: Stage) -> None:
     )
     expect("both names of the zone", re.match("guests read nova .* says az1", doubts[0]["finding"]))
     paths = [it["finding"].split(" (")[0] for it in healthy if it["check"] == "path-mtu"]
-    expect_equal("each gateway's paths", paths, ["1500 bytes pass"] * 6)
+    expect_equal("each gateway's paths", paths, ["9216 bytes pass"] * 6)
 
     # No gateway's own link changes, and nothing tells the sender.
     uplink = partial(Namespace("fabric").run, "ip", "link", "set", "pod2-uplink", "mtu")
@@ -84,8 +84,8 @@ def doctor(_: Stage) -> None:
         uplink("1500")
     expect_equal("the checks that fail", [it["check"] for it in failed], ["path-mtu"] * 6)
     for found in failed:
-        # A veth also passes the four bytes of a VLAN tag.
-        expect(f"the new MTU in {found}", re.match("only 140[04] bytes pass", found["finding"]))
+        # WireGuard takes 60 bytes, and a veth also passes the four of a VLAN tag.
+        expect(f"the new MTU in {found}", re.match("only 134[04] bytes pass", found["finding"]))
         peers = set(re.findall(r"(pod\d)-host", found["finding"]))
         wanted = {"pod1", "pod3"} if found["subject"].startswith("Pod2") else {"pod2"}
         expect_equal(f"the pods that {found['subject']} names", peers, wanted)

@@ -23,13 +23,13 @@ def drift(stage: Stage) -> None:
     twin = resources.temporary(stage.cleanup, pod, "network", **marked)
 
     found = _findings(network["id"], server)
-    for words in '{"mtu":1442}', f"copy {twin['id']} has no record, and is unused":
+    for words in '{"mtu":1390}', f"copy {twin['id']} has no record, and is unused":
         expect(f"{words} among {found}", any(words in finding for finding in found))
     expect_equal("the MTU after the audit", resources.show(pod, "network", copy["id"])["mtu"], 1300)
 
     stage.resync()
     eventually("the twin", lambda: pod.find(f"/networks/{twin['id']}"), None)
-    eventually("the MTU", lambda: resources.show(pod, "network", copy["id"])["mtu"], 1442)
+    eventually("the MTU", lambda: resources.show(pod, "network", copy["id"])["mtu"], 1390)
 
 
 def deleted_in_pod(stage: Stage) -> None:

@@ -30,7 +30,7 @@ def headline(stage: Stage) -> None:
         others = {at: guest for at, guest in zip(layout.PODS, guests, strict=True) if at != pod}
         Gateway(pod).await_population(network, **others)
 
-    expect_equal("the network's MTU", network["mtu"], 1442)
+    expect_equal("the network's MTU", network["mtu"], 1390)
     for sender, receiver in permutations(guests, 2):
         sender.reaches_at_mtu(receiver, network["mtu"])
     places = (f"{guest.address()} in {zone}" for guest, zone in zip(guests, zones, strict=True))

@@ -25,7 +25,9 @@ for number in range(int(sys.argv[2])):
 """
 _SEND_VXLAN = """
 import socket, sys
-socket.socket(type=socket.SOCK_DGRAM).sendto(bytes.fromhex(sys.argv[1]), (sys.argv[2], 4790))
+out = socket.socket(type=socket.SOCK_DGRAM)
+out.bind((sys.argv[2], 0))
+out.sendto(bytes.fromhex(sys.argv[1]), (sys.argv[3], 4790))
 """
 
 
@@ -90,7 +92,9 @@ def gateway_border(stage: Stage) -> None:
 
     packet, rejected = struct.pack("!II", 8 << 24, vni << 8) + plain, counted(receiving, "rejected")
     for sender, copies in (sending, 1), (standby, 0), (Agent("pod3"), 0):
-        heard = crossing(sender.host, _SEND_VXLAN, packet.hex(), receiving.tunnel_ip)
+        heard = crossing(
+            sender.host, _SEND_VXLAN, packet.hex(), sender.tunnel_ip, receiving.tunnel_ip
+        )
         expect_equal(f"the copies of VXLAN from {sender.host.name}", heard, copies)
     expect_equal("the rejected packets", counted(receiving, "rejected") - rejected, 2)
 

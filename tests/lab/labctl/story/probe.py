@@ -21,11 +21,11 @@ _PAIRS = [f"{a.title()} to {b.title()}" for a, b in permutations(layout.PODS, 2)
 
 
 def probe(_: Stage) -> None:
-    passed = "ok: broadcast and unicast pass, up to 1442 bytes"
+    passed = "ok: broadcast and unicast pass, up to 1390 bytes"
     _expect(dict.fromkeys(_PAIRS, passed))
 
     lost = "failed: broadcast is lost on the WAN, between {}-host. and pod3-host."
-    too_big = "failed: small frames pass, but those of 1442 bytes are lost on the WAN"
+    too_big = "failed: small frames pass, but those of 1390 bytes are lost on the WAN"
     with _vxlan_dropped_at("pod3"), _narrow_uplink("pod2"):
         _expect(
             {

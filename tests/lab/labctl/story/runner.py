@@ -24,6 +24,7 @@ from . import (
     diagnosis,
     drift,
     east_west,
+    encryption,
     failover,
     gateway_upkeep,
     guest_network,
@@ -142,6 +143,7 @@ _ALONE: list[Scenario] = [
     network_types.highest_vni,
     stretching.population,
     stretching.management_cut,
+    encryption.encrypted_wan,
     failover.failover,
     failover.failover_ovs,
     wiring.unwired_ports,
@@ -234,12 +236,17 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
         run = Run(cleanup)
         cleanup.callback(each, partial(project.release, run.project_ids), layout.SCOPES)
         together = [scenario for scenario in chosen if scenario not in _ALONE]
-        passed = each(partial(_passes, run), together, concurrency)
         apart = [*(scenario for scenario in chosen if scenario in _ALONE), leftovers.nothing_left]
-        passed += [_passes(run, scenario) for scenario in apart]
-    failed = [
-        scenario.__name__ for scenario, ok in zip(together + apart, passed, strict=True) if not ok
-    ]
+        with encryption.wiretap() as tap:
+            passed = each(partial(_passes, run), together, concurrency)
+            passed += [_passes(run, scenario) for scenario in apart]
+
+        def nothing_clear(_: Stage) -> None:
+            encryption.expect_nothing_on(tap)
+
+        passed.append(_passes(run, nothing_clear))
+    told = zip([*together, *apart, nothing_clear], passed, strict=True)
+    failed = [scenario.__name__ for scenario, ok in told if not ok]
     if failed:
         say(f"failed: {' '.join(failed)}; trefoil's log is {HOME / 'log'}")
     return verdict(sum(passed), len(failed))

@@ -93,7 +93,8 @@ def _arp_on_wan(gateway: Gateway, network: Resource, near: Guest, far: Guest) ->
         f"udp[{frame}] = 0xff and udp[{frame + 12}:2] = 0x806 and udp[{frame + 38}:4] = {target}"
     )
     active, _ = gateway.settled(network)
-    with active.host.capture("wan", "out", f"udp dst port 4790 and {request}") as capture:
+    tunnel = active.wireguard_device()
+    with active.host.capture(tunnel, "out", f"udp dst port 4790 and {request}") as capture:
         near.forget_neighbours()
         near.reaches(far)
     return capture.packets

@@ -1,0 +1,69 @@
+"""What somebody on the WAN sees, and changing a gateway's key."""
+
+import contextlib
+from collections.abc import Iterator
+from itertools import permutations
+
+from .. import resources
+from ..federation.plan import HOME
+from ..namespace import Capture, Namespace
+from . import operator
+from .expect import eventually, expect, expect_equal
+from .flow import flow
+from .gateway import Gateway, observed
+from .stage import Stage
+
+_SECRET = b"a tenant's bytes"
+_HARMLESS = [
+    "arp or igmp or icmp6",
+    # WireGuard, the rest of its fragments, and a host's word that nothing listens for it.
+    "udp port 9798",
+    "ip[6:2] & 0x1fff != 0",
+    "icmp[icmptype] = icmp-unreach and icmp[30:2] = 9798",
+    # The switches, whose links are clear by choice, and the host behind one.
+    "host 10.251.0.101 or host 10.251.0.102 or host 10.251.0.41",
+]
+
+
+@contextlib.contextmanager
+def wiretap() -> Iterator[Capture]:
+    """Takes all that crosses the WAN outside WireGuard."""
+    expression = " and ".join(f"not ({kind})" for kind in _HARMLESS)
+    with Namespace("fabric").capture("wan", "inout", expression) as capture:
+        yield capture
+
+
+def expect_nothing_on(tap: Capture) -> None:
+    (kept := HOME / "clear.pcap").write_bytes(tap.pcap)
+    expect_equal(f"the packets outside WireGuard, which are in {kept}", tap.packets, 0)
+
+
+def encrypted_wan(stage: Stage) -> None:
+    network = stage.demo.network()
+    guests = stage.demo.pingable_guests(network, "az1", "az2", "az3")
+    with Namespace("fabric").capture("wan", "inout", "") as tap:
+        for sender, receiver in permutations(guests, 2):
+            sender.forget_neighbours()
+            sender.await_reply(receiver.address(), f"-p{_SECRET.hex()}", "-s1300")
+    expect("the capture to hold the pings", len(tap.pcap) > 12 * 1300)
+    active, _ = Gateway("pod1").settled(network)
+    vxlan_header = (8 << 56 | observed(active, network)["vni"] << 8).to_bytes(8, "big")
+    macs = (bytes.fromhex(guest.mac.replace(":", "")) for guest in guests)
+    shown = [secret for secret in (_SECRET, vxlan_header, *macs) if secret in tap.pcap]
+    expect_equal("what the WAN shows", shown, [])
+
+    tunnels = resources.show(stage.admin.trefoil, "network", network["id"])["tunnels"]
+    expect_equal("the tunnels", [it["encryption"] for it in tunnels], ["encrypted"] * 3)
+
+    (gateway_id,) = operator.active(stage, network, stage.pod_ids()["pod1"])
+    before = resources.show(stage.admin.trefoil, "l2_gateway", gateway_id)["public_key"]
+    with flow("rotation of the active gateway's key", guests[0], guests[1].address()) as loss:
+        rotated = stage.admin.trefoil("POST", f"/l2_gateways/{gateway_id}/key", {})
+    expect("a new key", rotated["l2_gateway"]["public_key"] != before)
+    expect_equal("the duplicated pings", loss.duplicated, 0)
+
+    def links() -> list[tuple[str, bool]]:
+        found = stage.admin.trefoil("GET", "/links")["links"]
+        return [(it["encryption"], it["handshake_seconds"] is not None) for it in found]
+
+    eventually("the links, and whether each has a handshake", links, [("encrypted", True)] * 15)
