@@ -108,5 +108,5 @@ async fn a_key_is_rotated_or_a_link_made_clear_only_while_every_agent_answers() 
     refused(rotate().await, 503, "127.0.0.1:1");
     assert_eq!(rotated, key().await);
     let pods = [top.pod_id("Pod1"), top.pod_id("Pod2")];
-    refused(choose(&top, [&pods[0], &pods[1]], false).await, 503, "stay encrypted");
+    refused(choose(&top, pods, false).await, 503, "stay encrypted");
 }

@@ -19,23 +19,28 @@ const NOT_COMPARED: [&str; 1] = ["links"];
 async fn every_earlier_database_gives_the_answers_that_it_gave_then() {
     for release in releases() {
         let directory = TempDir::new().unwrap();
-        let url = format!("sqlite://{}/old.db?mode=rwc", directory.path().display());
-        let old = sea_orm::Database::connect(&url).await.unwrap();
-        let dump = fs::read_to_string(release.join("database.sql")).unwrap();
-        old.execute_unprepared(&format!("PRAGMA foreign_keys = OFF; {dump}")).await.unwrap();
-        old.close().await.unwrap();
-
-        let top = Federation::start_with(0, |config| {
-            config.database_url = url.into();
-            // The pods are gone, and nothing is to come of that.
-            config.jobs.workers = 0;
-        });
-        let top = top.await;
+        let top = upgraded(&release, "", &directory).await;
 
         let answers = fs::read(release.join("database.answers.json")).unwrap();
         for (path, then) in serde_json::from_slice::<BTreeMap<String, Value>>(&answers).unwrap() {
             assert_kept(&then, &top.admin().get(&path).await.expect(200), &path);
         }
+    }
+}
+
+#[tokio::test]
+async fn only_the_links_of_an_earlier_switch_stay_clear() {
+    let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/654d151");
+    let silent = "UPDATE l2_gateways SET url = 'http://127.0.0.1:1/' || host;";
+    let switch = r#"UPDATE l2_gateways SET driver = 'vtep', url = 'tcp:127.0.0.1:1',
+        switch = '{"physical_network": "physnet1", "ports": ["p0"]}' WHERE host = 'pod2-host1';"#;
+    for (change, is_encrypted) in [("", true), (switch, false)] {
+        let directory = TempDir::new().unwrap();
+        let top = upgraded(&release, &format!("{silent} {change}"), &directory).await;
+
+        let links = top.admin().get("/admin/v1.0/links").await.expect(200);
+
+        assert_eq!(links["links"][0]["encrypted"], is_encrypted, "{links}");
     }
 }
 
@@ -59,6 +64,22 @@ async fn an_agent_holds_the_networks_of_every_earlier_state() {
             assert_kept(&then, &serde_json::to_value(now).unwrap(), &network.to_string());
         }
     }
+}
+
+/// Starts trefoil on a release's database, after the SQL of `change`.
+async fn upgraded(release: &Path, change: &str, directory: &TempDir) -> Federation {
+    let url = format!("sqlite://{}/old.db?mode=rwc", directory.path().display());
+    let old = sea_orm::Database::connect(&url).await.unwrap();
+    let dump = fs::read_to_string(release.join("database.sql")).unwrap();
+    old.execute_unprepared(&format!("PRAGMA foreign_keys = OFF; {dump} {change}")).await.unwrap();
+    old.close().await.unwrap();
+
+    let top = Federation::start_with(0, |config| {
+        config.database_url = url.into();
+        // The pods are gone, and nothing is to come of that.
+        config.jobs.workers = 0;
+    });
+    top.await
 }
 
 /// Each release has a directory.
