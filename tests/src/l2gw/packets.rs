@@ -175,6 +175,7 @@ async fn mtu_port_tunnel_address_and_vni_can_all_change() {
     assert_eq!(over_ipv4.packets(), 0);
 
     wan.apply(|_, wanted| wanted.vni = 0xff_ffff).await;
+    wan.link(|_, _| {}).await;
     wan.all_reach_all(MTU).await;
     assert_eq!(site.run("ovs-vsctl list-ports br-int"), "tap\ntfo16777215\n");
     assert!(!site.run("ip -n $PRIVATE -brief link").contains("5000"));
