@@ -15,7 +15,8 @@ from .stage import Stage
 
 _SECRET = b"a tenant's bytes"
 _HARMLESS = [
-    "arp or igmp or icmp6",
+    # The hosts' own upkeep. The last is MLD, which `icmp6` misses behind its extension header.
+    "arp or igmp or icmp6 or dst host ff02::16",
     # WireGuard, the rest of its fragments, and a host's word that nothing listens for it.
     "udp port 9798",
     "ip[6:2] & 0x1fff != 0",
