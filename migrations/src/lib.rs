@@ -27,6 +27,7 @@ mod m0020_pod_quotas;
 mod m0021_withheld;
 mod m0022_job_obstacles;
 mod m0023_links;
+mod m0024_granted_raises;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -60,6 +61,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0021_withheld::Migration),
             Box::new(m0022_job_obstacles::Migration),
             Box::new(m0023_links::Migration),
+            Box::new(m0024_granted_raises::Migration),
         ]
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! A pod does not say who has set a limit. So trefoil records each one that it raises, and any
 //! other that is not the pod's default is a *cap*: the operator's. A cap is never changed, and
-//! counts towards the project's limit at the top.
+//! counts towards the project's limit at the top. A limit that the operator has set back to the
+//! default is a cap too, which shows only because it was something else before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
@@ -34,8 +35,26 @@ pub struct Key<'a> {
 /// What a pod has answered.
 pub struct Reading {
     pub asked_at: Timestamp,
+    /// The record from before the pod was asked. A later one may be ahead of the answer.
+    pub earlier: PodQuota,
     pub limits: Limits,
     pub defaults: Limits,
+}
+
+impl Reading {
+    fn is_default(&self, name: &str) -> bool {
+        self.limits.get(name) == Some(self.defaults.get(name).unwrap_or(&-1))
+    }
+
+    /// Whether a cap has gone with all else, as when the operator deletes the project's quota.
+    fn shows_reset(&self, caps: &Limits) -> bool {
+        caps.iter().any(|(name, cap)| self.limits.get(name) != Some(cap))
+            && self.limits.keys().all(|name| self.is_default(name))
+    }
+}
+
+fn granted(row: &PodQuota) -> BTreeSet<String> {
+    row.granted.clone().unwrap_or_default().0
 }
 
 /// A project's caps in all pods.
@@ -101,13 +120,22 @@ pub fn judge(
         });
     }
     let known = std::mem::take(&mut row.caps.0);
+    if reading.shows_reset(&known) {
+        row.granted = None;
+        row.is_inherited = false;
+        return;
+    }
+    let granted = &granted(row) & &granted(&reading.earlier);
     for (name, &limit) in &reading.limits {
         let default = reading.defaults.get(name).copied().unwrap_or(-1);
         let is_in_doubt = row.is_inherited && known.get(name) != Some(&limit);
         if is_in_doubt && is_below(default, limit) && could_be_raised(name, limit) {
             row.raised.0.entry(name.clone()).or_default().insert(limit);
         }
-        if limit != default && !row.raised.get(name).is_some_and(|asked| asked.contains(&limit)) {
+        let was_set = known.contains_key(name) && reading.earlier.caps.contains_key(name)
+            || granted.contains(name);
+        let is_trefoils = row.raised.get(name).is_some_and(|asked| asked.contains(&limit));
+        if (limit != default || was_set) && !is_trefoils {
             row.caps.0.insert(name.clone(), limit);
         }
     }
@@ -156,6 +184,13 @@ impl Key<'_> {
         self.change(store, &note).await.map(drop)
     }
 
+    pub async fn note_granted(self, store: &Store, raised: &Limits) -> Result<(), DbErr> {
+        let note = |row: &mut PodQuota| {
+            row.granted.get_or_insert_default().0.extend(raised.keys().cloned());
+        };
+        self.change(store, &note).await.map(drop)
+    }
+
     pub async fn forget(self, store: &Store) -> Result<(), DbErr> {
         self.change(store, &|row| *row = self.blank()).await.map(drop)
     }
@@ -168,6 +203,7 @@ impl Key<'_> {
             caps: Json::default(),
             raised: Json::default(),
             raised_at: Timestamp::now(),
+            granted: None,
             is_inherited: false,
         }
     }
@@ -205,7 +241,8 @@ mod tests {
         row.raised.0.insert("cores".into(), [30, 40].into());
         let mut is_cap = |limit, delay| {
             let asked_at = row.raised_at + delay;
-            let reading = Reading { asked_at, limits: cores(limit), defaults: cores(20) };
+            let (earlier, limits) = (row.clone(), cores(limit));
+            let reading = Reading { asked_at, earlier, limits, defaults: cores(20) };
             judge(&mut row, &reading, &|_, _| false);
             !row.caps.is_empty()
         };
@@ -214,5 +251,20 @@ mod tests {
         assert!(!is_cap(40, IN_FLIGHT * 2));
         assert!(is_cap(30, IN_FLIGHT * 2));
         assert!(!is_cap(20, IN_FLIGHT * 2));
+    }
+
+    #[test]
+    fn an_answer_from_before_a_raise_does_not_show_it_taken_back() {
+        let key = Key { project_id: "", service: QuotaService::Compute, pod: PodId::random() };
+        let mut raised = key.blank();
+        raised.raised.0.insert("cores".into(), [40].into());
+        raised.granted = Some(Json(["cores".into()].into()));
+
+        for (earlier, caps) in [(key.blank(), Limits::new()), (raised.clone(), cores(20))] {
+            let (asked_at, mut row) = (raised.raised_at, raised.clone());
+            let reading = Reading { asked_at, earlier, limits: cores(20), defaults: cores(20) };
+            judge(&mut row, &reading, &|_, _| false);
+            assert_eq!(row.caps.0, caps);
+        }
     }
 }

@@ -129,7 +129,7 @@ impl PodLimits<'_> {
         }
         let request = self.api.request(Method::PUT, &[]);
         request.body(&json!({ self.api.envelope(): body })).send().await?;
-        Ok(())
+        Ok(key.note_granted(jobs.plugin.store(), &wanted).await?)
     }
 
     /// For limits that are about to be raised by other means.
@@ -147,8 +147,9 @@ impl<'a> Api<'a> {
         let (plugin, asked_at) = (&self.jobs.plugin, Timestamp::now());
         let word = if self.key.service == QuotaService::Network { "default" } else { "defaults" };
         let below = [word];
+        let earlier = self.key.row(plugin.db()).await?;
         let (limits, defaults) = tokio::try_join!(self.get(&[]), self.get(&below))?;
-        let reading = Reading { asked_at, limits, defaults };
+        let reading = Reading { asked_at, earlier, limits, defaults };
 
         // Until then, a restored database would take the raises that it has forgotten for caps.
         let is_checked = !withheld::is_unchecked(plugin.db(), self.pod.id).await?;

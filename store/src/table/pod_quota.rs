@@ -19,6 +19,8 @@ pub struct Model {
     /// What trefoil has asked for. Of several concurrent calls, any may be the last to arrive.
     pub raised: Json<BTreeMap<String, BTreeSet<i64>>>,
     pub raised_at: Timestamp,
+    /// The limits that the pod has said it has raised.
+    pub granted: Option<Json<BTreeSet<String>>>,
     /// The project used the pod before raises were recorded, and has not been looked at since.
     pub is_inherited: bool,
 }

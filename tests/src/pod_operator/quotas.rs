@@ -77,6 +77,38 @@ async fn a_limit_of_trefoils_does_not_count_and_becomes_a_cap_once_the_operator_
 }
 
 #[tokio::test]
+async fn a_raise_that_the_operator_sets_back_to_the_default_is_not_repeated() {
+    let top = stock_pods(1).await;
+    let (operator, nova) = (Operator::of(&top, "Pod1"), top.demo().nova());
+    limit_at_the_top(&top, json!({"instances": 14})).await;
+    nova.boot(json!({"min_count": 11})).await;
+
+    operator.limit_nova(json!({"instances": 10})).await;
+
+    for _ in 0..2 {
+        assert!(nova.try_boot(json!({})).await.refused(403, "forbidden").contains("project to 10"));
+    }
+    assert_eq!(operator.nova_limits().await["instances"], 10);
+    operator.limit_nova(json!({"instances": 12})).await;
+    nova.boot(json!({})).await;
+}
+
+#[tokio::test]
+async fn a_cap_that_is_set_to_the_default_holds_until_the_quota_is_deleted() {
+    let top = stock_pods(1).await;
+    let (operator, nova) = (Operator::of(&top, "Pod1"), top.demo().nova());
+    operator.limit_nova(json!({"instances": 50, "cores": 60})).await;
+    assert_eq!(top_limits(&top).await["instances"], 50);
+    limit_at_the_top(&top, json!({"instances": 14})).await;
+
+    operator.limit_nova(json!({"instances": 10})).await;
+    nova.try_boot(json!({"min_count": 11})).await.refused(403, "forbidden");
+
+    operator.nova.delete(&operator.nova_quotas()).await.expect(202);
+    nova.boot(json!({"min_count": 11})).await;
+}
+
+#[tokio::test]
 async fn a_raise_whose_reply_was_lost_is_still_trefoils() {
     let top = stock_pods(1).await;
     let nova = top.demo().nova();

@@ -18,7 +18,7 @@ async fn upgraded(top: Federation) -> Federation {
             "ALTER TABLE flavors DROP COLUMN provenance",
             "ALTER TABLE volume_types DROP COLUMN provenance",
             "DELETE FROM seaql_migrations \
-             WHERE version LIKE '%_provenance' OR version LIKE '%_pod_quotas'",
+             WHERE version LIKE 'm0019%' OR version LIKE 'm0020%' OR version LIKE 'm0024%'",
         ] {
             db.execute_unprepared(statement).await.unwrap();
         }
