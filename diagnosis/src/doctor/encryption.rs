@@ -1,6 +1,8 @@
 //! Whether each of a gateway's links is encrypted and has a handshake, or is clear by choice.
 
-use trefoil_l2gw::{Error, Implementation, LinkState, ObservedLink, ObservedLinks};
+use std::net::IpAddr;
+
+use trefoil_l2gw::{Error, LinkState, ObservedLinks};
 use trefoil_plugin::links::Mesh;
 use trefoil_store::table::Gateway;
 
@@ -35,7 +37,7 @@ pub(super) fn judge(
     let verdict = |peer: &Gateway| match (mesh.clear.join(gateway, peer), &seen) {
         _ if mesh.clear.are_lacking(gateway, peer) => Verdict::Lacking,
         (_, None) => Verdict::Clear,
-        (is_clear, Some(seen)) => of_agent(is_clear, link(peer), seen.implementation),
+        (is_clear, Some(seen)) => of_agent(is_clear, seen, *peer.tunnel_ip),
     };
     let mut peers = Vec::from_iter(mesh.peers_of(gateway).map(|peer| (verdict(peer), peer)));
     peers.sort_by_key(|&(verdict, _)| verdict);
@@ -50,19 +52,15 @@ pub(super) fn judge(
     peers.chunk_by(|one, next| one.0 == next.0).map(finding).collect()
 }
 
-fn of_agent(
-    is_clear: bool,
-    link: Option<ObservedLink>,
-    implementation: Option<Implementation>,
-) -> Verdict {
-    let Some(link) = link else { return Verdict::Untold };
+fn of_agent(is_clear: bool, seen: &ObservedLinks, peer: IpAddr) -> Verdict {
+    let Some(link) = seen.peers.get(&peer) else { return Verdict::Untold };
     match (is_clear, link.state) {
         (true, LinkState::Clear) => Verdict::Clear,
         (true, _) | (false, LinkState::Clear) => Verdict::Untold,
         (false, LinkState::StillClear) => Verdict::StillClear,
         _ if link.has_session() => Verdict::Encrypted,
-        _ if implementation == Some(Implementation::Simulated) => Verdict::Untried,
-        _ => Verdict::NoHandshake,
+        _ if seen.lacks_session(peer) => Verdict::NoHandshake,
+        _ => Verdict::Untried,
     }
 }
 
@@ -97,6 +95,8 @@ fn describe(check: &Check, verdict: Verdict, peers: &str) -> Finding {
 
 #[cfg(test)]
 mod tests {
+    use trefoil_l2gw::{Implementation, ObservedLink};
+
     use super::*;
 
     #[test]
@@ -111,7 +111,14 @@ mod tests {
             (true, LinkState::Encrypted, Some(1), Verdict::Untold),
         ] {
             let link = ObservedLink { state, endpoint: None, handshake_seconds };
-            assert_eq!(of_agent(is_clear, Some(link), Some(Implementation::Kernel)), verdict);
+            let peer = IpAddr::from([192, 0, 2, 1]);
+            let seen = ObservedLinks {
+                public_key: format!("{}=", "A".repeat(43)).parse().unwrap(),
+                port: 9798,
+                implementation: Some(Implementation::Kernel),
+                peers: [(peer, link)].into(),
+            };
+            assert_eq!(of_agent(is_clear, &seen, peer), verdict);
         }
     }
 }

@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trefoil_l2gw::{Error, Implementation, LinkState, ObservedLink, ObservedLinks};
+use trefoil_l2gw::{Error, ObservedLinks};
 use trefoil_plugin::links::Mesh;
 use trefoil_store::table::Gateway;
 use trefoil_store::value::GatewayId;
@@ -52,11 +52,12 @@ async fn list(State(app): State<App>, _: Operator, _: Parameters<Unfiltered>) ->
 
 async fn choose(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
     let choice: Choice = open(&body, "link")?;
+    let pods = admin.link_ends(&choice.pod_ids).await?;
     if !choice.encrypted {
         // An end that misses the change would drop what the other sends.
         let mesh = Mesh::read(app.plugin.db()).await?;
-        let is_named = |agent: &Gateway| choice.pod_ids.contains(&agent.pod_id.to_string());
-        let concerned = mesh.agents().filter(|it| it.public_key.is_some() && is_named(it));
+        let concerned =
+            mesh.agents().filter(|it| it.public_key.is_some() && pods.contains(&it.pod_id));
         require_answers(&app, concerned, "The links stay encrypted").await?;
     }
     admin.set_encryption(&choice.pod_ids, choice.encrypted).await?;
@@ -102,21 +103,20 @@ async fn ask_all(app: &App, mesh: &Mesh) -> Reports {
 }
 
 fn view(mesh: &Mesh, reports: &Reports, ends @ [one, other]: [&Gateway; 2]) -> Value {
-    let seen = [(one, other), (other, one)]
-        .map(|(from, to)| reports.get(&from.id)?.as_ref().ok()?.peers.get(&*to.tunnel_ip).copied());
+    let directions = [(one, other), (other, one)];
+    let told = directions.map(|(from, to)| Some((reports.get(&from.id)?.as_ref().ok()?, to)));
+    let told = Vec::from_iter(told.into_iter().flatten());
     let mut errors =
         ends.iter().filter_map(|end| Some(reports.get(&end.id)?.as_ref().err()?.to_string()));
-    let is_simulated = |end: &&Gateway| matches!(reports.get(&end.id), Some(Ok(it)) if it.implementation == Some(Implementation::Simulated));
-    let is_real = !ends.iter().any(is_simulated);
-    let lacks_session = |link: &ObservedLink| link.state != LinkState::Clear && !link.has_session();
     let error = match mesh.clear.are_lacking(one, other) {
         true => Some("a switch cannot encrypt, so nothing passes".into()),
-        false if is_real && seen.iter().flatten().any(lacks_session) => {
+        false if told.iter().any(|(links, to)| links.lacks_session(*to.tunnel_ip)) => {
             errors.next().or(Some("no WireGuard session".into()))
         }
         false => errors.next(),
     };
-    let Encryption { encryption, handshake_seconds } = Encryption::of(seen.into_iter().flatten());
+    let seen = told.iter().filter_map(|(links, to)| links.peers.get(&*to.tunnel_ip).copied());
+    let Encryption { encryption, handshake_seconds } = Encryption::of(seen);
     json!({
         "gateway_ids": ends.map(|end| end.id),
         "pod_ids": ends.map(|end| end.pod_id),

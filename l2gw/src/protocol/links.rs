@@ -85,6 +85,15 @@ pub enum LinkState {
     Clear,
 }
 
+impl ObservedLinks {
+    /// Whether the link to `peer` needs a WireGuard session and has none, so that nothing passes in it.
+    pub fn lacks_session(&self, peer: IpAddr) -> bool {
+        let lacks = |link: &ObservedLink| link.state != LinkState::Clear && !link.has_session();
+        self.implementation != Some(Implementation::Simulated)
+            && self.peers.get(&peer).is_some_and(lacks)
+    }
+}
+
 impl ObservedLink {
     /// WireGuard renews a session in use every two minutes, and gives it up after three.
     pub const SESSION: Duration = Duration::from_secs(180);

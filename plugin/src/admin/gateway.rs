@@ -4,10 +4,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder};
 use serde::Deserialize;
-use trefoil_store::Tx;
 use trefoil_store::table::gateway::{Column, Entity, Wiring};
 use trefoil_store::table::{ClearLink, Gateway, connection};
-use trefoil_store::value::{GatewayId, Json, Text};
+use trefoil_store::value::{GatewayId, Json, PodId, Text};
+use trefoil_store::{Db, Tx};
 
 use super::name::{Name, assign_name};
 use super::{Admin, invalid, missing, pod, required, wiring};
@@ -152,11 +152,15 @@ impl Admin {
         .await
     }
 
+    /// The two pods that an operator has named for a link.
+    pub async fn link_ends(&self, pods: &[String; 2]) -> Result<[PodId; 2]> {
+        link_ends(self.db(), pods).await
+    }
+
     /// Says whether the links between two pods' gateways are encrypted. It may be one pod twice.
     pub async fn set_encryption(&self, pods: &[String; 2], is_encrypted: bool) -> Result<()> {
         self.write(|op| async move {
-            let one = pod::hosting(op.db(), &pods[0], invalid).await?.id;
-            let other = pod::hosting(op.db(), &pods[1], invalid).await?.id;
+            let [one, other] = link_ends(op.db(), pods).await?;
             op.tx.delete(ClearLink::between(one, other)).await?;
             if !is_encrypted {
                 op.tx.insert(ClearLink::between(one, other)).await?;
@@ -167,6 +171,10 @@ impl Admin {
         })
         .await
     }
+}
+
+async fn link_ends(db: &Db, [one, other]: &[String; 2]) -> Result<[PodId; 2]> {
+    Ok([pod::hosting(db, one, invalid).await?.id, pod::hosting(db, other, invalid).await?.id])
 }
 
 impl GatewayChange {

@@ -109,4 +109,6 @@ async fn a_key_is_rotated_or_a_link_made_clear_only_while_every_agent_answers() 
     assert_eq!(rotated, key().await);
     let pods = [top.pod_id("Pod1"), top.pod_id("Pod2")];
     refused(choose(&top, pods, false).await, 503, "stay encrypted");
+    let [one, other] = pods.map(str::to_uppercase);
+    refused(choose(&top, [&one, &other], false).await, 503, "stay encrypted");
 }
