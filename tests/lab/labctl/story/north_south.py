@@ -1,6 +1,8 @@
 """SNAT and floating IPs, through an external network in one pod."""
 
-from .. import resources
+from functools import partial
+
+from .. import layout, resources
 from ..api import Cloud, Endpoint, Resource
 from ..namespace import Namespace
 from . import tcp
@@ -100,6 +102,27 @@ def adoption(stage: Stage) -> None:
     _is_public_as(direct, direct.address())
     given = {gateway, floating, direct.address(), taken["floating_ip_address"]}
     expect("four addresses", len(given) == 4)
+
+
+def device_on_adopted_network(stage: Stage) -> None:
+    """The pod keeps such a port's address, but the tenant still decides on its device."""
+    demo = stage.demo
+    for number, pod in enumerate(layout.PODS, 1):
+        in_pod, hints = Cloud("admin", pod).neutron, [f"Pod{number}"]
+        public_network(stage, in_pod, shared=True)
+        fields = _PUBLIC | {"availability_zone_hints": hints, "shared": True}
+        public = resources.temporary(stage.cleanup, stage.admin.neutron, "network", **fields)
+        port, server = demo.port(public), boot(demo, f"az{number}")
+        for device in server, "":
+            change = {"device_id": device, "device_owner": f"compute:az{number}"}
+            resources.update(demo.cloud.neutron, "port", port["id"], **change)
+            devices = partial(_devices, [demo.cloud.neutron, in_pod], port)
+            eventually("the port's device at the top and in the pod", devices, [device, device])
+
+
+def _devices(neutrons: list[Endpoint], port: Resource) -> list[str]:
+    ports = (resources.listed(it, "port", mac_address=port["mac_address"]) for it in neutrons)
+    return [found["device_id"] for (found,) in ports]
 
 
 def first_network(stage: Stage) -> None:

@@ -40,6 +40,35 @@ def operators_limits(stage: Stage) -> None:
         demo.create("floatingip", floating_network_id=public["id"])
 
 
+def raise_taken_back(stage: Stage) -> None:
+    """The operator sets a limit that trefoil has raised back to the pod's default."""
+    demo, path = stage.demo, f"/os-quota-sets/{stage.demo.project.id}"
+    stage.cleanup.callback(stage.admin.nova.discard, path)
+    stage.admin.nova("PUT", path, {"quota_set": {"metadata_items": 200}})
+    many = {f"key{number}": "" for number in range(150)}
+    for pod in "pod2", "pod3":
+        operator, zone = Cloud("admin", pod).nova, layout.zone(pod)
+        stage.cleanup.callback(operator.discard, path)
+        boot(demo, zone, metadata=many)
+        default = operator("GET", f"{path}/defaults")["quota_set"]["metadata_items"]
+        operator("PUT", path, {"quota_set": {"metadata_items": default}})
+        with refused(403, naming=f"its operator limits this project to {default}"):
+            boot(demo, zone, metadata=many)
+        expect_equal("the limit", operator("GET", path)["quota_set"]["metadata_items"], default)
+
+
+def caps_of_the_owner(stage: Stage) -> None:
+    """An admin creates for a project whose cap is above the top's default of ten routers."""
+    neutron = stage.admin.neutron
+    for pod in layout.PODS:
+        project = stage.tenant("demo").project.id
+        resources.update(Cloud("admin", pod).neutron, "quota", project, router=11)
+        for _ in range(11):
+            resources.temporary(stage.cleanup, neutron, "router", project_id=project)
+        with refused(409, naming="router"):
+            resources.create(neutron, "router", project_id=project)
+
+
 def operators_catalog(stage: Stage) -> None:
     demo, project, name = stage.demo, stage.demo.project.id, unique("own")
     operator = Cloud("admin", "pod2")

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import layout, lifecycle, resources
-from ..api import Cloud, Resource
+from ..api import ApiError, Cloud, Resource
+from ..error import LabError
 from ..federation import setup
 from ..federation.plan import HOME, SQLITE, Plan
 from .expect import eventually, expect, expect_equal, refused
@@ -17,12 +18,8 @@ _TREFOIL = f"{layout.SHARED}/trefoil"
 
 
 def restored_backup(stage: Stage) -> None:
-    plan = Plan.current()
-    expect("the lab's top to use SQLite", plan and not plan.database)
     earlier = stage.demo.network(cidr="10.78.0.0/24")
-    shelf = Path(stage.cleanup.enter_context(tempfile.TemporaryDirectory(dir=HOME)))
-    with contextlib.closing(sqlite3.connect(SQLITE)) as live:
-        live.execute("VACUUM INTO ?", [str(shelf / "backup")])
+    shelf = _back_up(stage)
     (shelf / "empty").touch()
 
     network = stage.demo.network()
@@ -49,6 +46,45 @@ def restored_backup(stage: Stage) -> None:
             expect_equal(f"what the {name} database cost", held - _holdings(stage), set())
             near.forget_neighbours()
             near.reaches(far)
+
+
+def restored_beside_silent_pod(stage: Stage) -> None:
+    """Only pod2 has changed since the backup, and it is away when trefoil starts."""
+    demo, admin = stage.demo, stage.admin.neutron
+    network = demo.network()
+    eventually("the unfinished jobs", lambda: _unfinished(stage), [])
+    shelf = _back_up(stage)
+    vlan = stage.typed_network("vlan")
+    (port,) = demo.ports_of(demo.guest("az2", network).server_id)
+    demo.guest("az2", vlan)
+    eventually("the unfinished jobs", lambda: _unfinished(stage), [])
+    same_vlan = {key: it for key, it in vlan.items() if key.startswith("provider:")}
+
+    def refusal() -> int | None:
+        try:
+            resources.create(admin, "network", **same_vlan)
+        except ApiError as error:
+            return error.status
+        raise LabError("the VLAN id was given out a second time")
+
+    lifecycle.stop("pod2/neutron")
+    stage.cleanup.callback(lifecycle.start, "pod2/neutron")
+    with _running_on(shelf / "backup"):
+        expect_equal("the answer while pod2 is away", refusal(), 503)
+        other = resources.create(demo.cloud.neutron, "port", network_id=network["id"])
+        expect("another address", other["fixed_ips"] != port["fixed_ips"])
+        lifecycle.start("pod2/neutron")
+        eventually("the answer once pod2 is back", refusal, 409)
+
+
+def _back_up(stage: Stage) -> Path:
+    """Returns the folder that has the file `backup`."""
+    plan = Plan.current()
+    expect("the lab's top to use SQLite", plan and not plan.database)
+    shelf = Path(stage.cleanup.enter_context(tempfile.TemporaryDirectory(dir=HOME)))
+    with contextlib.closing(sqlite3.connect(SQLITE)) as live:
+        live.execute("VACUUM INTO ?", [str(shelf / "backup")])
+    return shelf
 
 
 def _gives_out_nothing_twice(stage: Stage, networks: list[Resource], port: Resource) -> None:

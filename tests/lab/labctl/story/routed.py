@@ -152,6 +152,33 @@ def routed_intersection(stage: Stage) -> None:
     expect_equal("the servers", len(resources.listed(demo.cloud.nova, "server")), 1)
 
 
+def routed_refused_update(stage: Stage) -> None:
+    """The pod has given the new address away unasked. No other part of the update stays."""
+
+    def attempt(pod: str) -> None:
+        demo, network, prefix = stage.demo, _network(stage), f"10.87.{layout.number(pod)}"
+        _rack(stage, network, pod, 2, f"{prefix}.0/24")
+        port = demo.port(network, fixed_ips=[{"ip_address": f"{prefix}.8"}])
+        taken = [{"ip_address": f"{prefix}.9"}]
+        (copy,) = stage.copies(network, pod)
+        in_pod = Cloud("admin", pod).neutron
+        resources.temporary(stage.cleanup, in_pod, "port", network_id=copy["id"], fixed_ips=taken)
+        pairs = [{"ip_address": "10.9.9.9"}]
+        change = {"fixed_ips": taken, "name": "new", "allowed_address_pairs": pairs}
+
+        def state(found: Resource) -> list[object]:
+            addresses = [fixed["ip_address"] for fixed in found["fixed_ips"]]
+            return [addresses, found["name"], found["allowed_address_pairs"]]
+
+        with refused(409, naming="IpAddressAlreadyAllocated"):
+            resources.update(demo.cloud.neutron, "port", port["id"], **change)
+        (twin,) = resources.listed(in_pod, "port", mac_address=port["mac_address"])
+        for found in resources.show(demo.cloud.neutron, "port", port["id"]), twin:
+            expect_equal("the port after the refusal", state(found), state(port))
+
+    each(attempt, layout.PODS)
+
+
 def routed_ipv6(stage: Stage) -> None:
     """Segments without IPv4, for which a pod's Neutron makes no aggregate. One has two hosts."""
     demo, network = stage.demo, _network(stage)

@@ -1,9 +1,11 @@
 """Requests that only some pods can serve, and that name no zone."""
 
+from functools import partial
+
 from .. import layout, resources
 from ..api import Cloud
 from ..progress import wait_for
-from .expect import expect, expect_equal, refused
+from .expect import eventually, expect, expect_equal, refused
 from .servers import boot, host_of, pod_of, used
 from .stage import Stage
 from .tenant import unique
@@ -77,12 +79,7 @@ def no_back_end(stage: Stage) -> None:
 
 def no_host(stage: Stage) -> None:
     demo, nova = stage.demo, stage.demo.cloud.nova
-    size = {"vcpus": 1, "ram": 64, "disk": 1}
-    flavor = resources.temporary(
-        stage.cleanup, stage.admin.nova, "flavor", name=unique("picky"), **size
-    )["id"]
-    specs = {"extra_specs": {"capabilities:host": "s== pod3-host2"}}
-    stage.admin.nova("POST", f"/flavors/{flavor}/os-extra_specs", specs)
+    flavor = _flavor_for(stage, "pod3-host2")
     boot(demo, "az1")  # Binds the project to pod1.
     network = demo.network()
     nics = [{"port": demo.port(network)["id"]}, {"uuid": network["id"], "fixed_ip": "10.77.0.50"}]
@@ -100,3 +97,23 @@ def no_host(stage: Stage) -> None:
     expect_equal("the servers that count", used(nova, "Instances"), 5)
     held = [resources.listed(demo.project.member(pod).nova, "server") for pod in layout.PODS]
     expect_equal("the servers in the pods", sum(map(len, held)), 5)
+
+
+def no_host_on_local_network(stage: Stage) -> None:
+    """An unused `local` network goes along to the pod that has a host."""
+    for first, host in ("az1", "pod2-host2"), ("az2", "pod3-host2"), ("az3", "pod1-host2"):
+        demo = stage.demo = stage.tenant("demo")
+        boot(demo, first)  # Binds the project.
+        network = stage.typed_network("local")
+        nics = [{"uuid": network["id"]}]
+        server = boot(demo, None, flavorRef=_flavor_for(stage, host), networks=nics)
+        expect_equal("its host", host_of(server), host)
+        eventually("the pods with a copy", partial(stage.pods_holding, network), [pod_of(server)])
+
+
+def _flavor_for(stage: Stage, host: str) -> str:
+    nova, size = stage.admin.nova, {"vcpus": 1, "ram": 64, "disk": 1}
+    flavor = resources.temporary(stage.cleanup, nova, "flavor", name=unique("picky"), **size)
+    specs = {"extra_specs": {"capabilities:host": f"s== {host}"}}
+    nova("POST", f"/flavors/{flavor['id']}/os-extra_specs", specs)
+    return str(flavor["id"])

@@ -11,7 +11,7 @@ from .tenant import unique
 
 
 def pods_own_server(stage: Stage) -> None:
-    for pod in "pod1", "pod2":
+    for pod in layout.PODS:
         _mix_networks(stage, pod)
 
 
@@ -36,12 +36,18 @@ def _mix_networks(stage: Stage, pod: str) -> None:
             names = tuple(found["name"] for found in view["security_groups"])
             expect_equal(f"the groups in {pod}", names, wanted)
 
-    attach(net_id=demo.network()["id"])
+    new = attach(net_id=demo.network()["id"])
     expect_groups("default", "open")
     nova("POST", f"{path}/action", {"removeSecurityGroup": {"name": "open"}})
     expect_groups("default")
     nova("POST", f"{path}/action", {"addSecurityGroup": {"name": "open"}})
     expect_groups("default", "open")
+
+    namesake = demo.create("security_group", name="open")
+    resources.update(demo.cloud.neutron, "port", new["port_id"], security_groups=[namesake["id"]])
+    expect_groups("open", "open")
+    resources.update(demo.cloud.neutron, "port", new["port_id"], security_groups=[])
+    resources.delete(demo.cloud.neutron, "security_group", namesake["id"])
 
     nova("DELETE", f"{path}/os-interface/{port['id']}")
     eventually("the old port", lambda: own.neutron.find(f"/ports/{port['id']}"), None)
