@@ -117,7 +117,15 @@ class _Parser(argparse.ArgumentParser):
             "names",
             metavar="SCENARIO",
             nargs="*",
-            help=f"`networking`, or any of {', '.join(runner.SCENARIOS)}; default: all",
+            help="`networking`, or any that --list shows; default: all",
+        )
+        story.add_argument(
+            "--list",
+            dest="action",
+            action="store_const",
+            const=lambda **_: runner.print_list(),
+            default=runner.story,
+            help="say what each scenario shows, and run nothing",
         )
         _add_binaries(story)
         story.add_argument("--concurrency", metavar="N", type=_positive, default=3)

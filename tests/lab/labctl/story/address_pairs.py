@@ -20,14 +20,20 @@ _PINGS_IN_A_SECOND = 100
 
 
 def floating_virtual_address(stage: Stage) -> None:
+    """A virtual address that has a floating IP moves out of the hub and back.
+
+    It is reached through the router and from outside within a second.
+    """
     _follows(stage, hub=1, other=2, clients=3)
 
 
 def floating_virtual_address_through_pod2(stage: Stage) -> None:
+    """As `floating_virtual_address`, with the hub on Zed."""
     _follows(stage, hub=2, other=3, clients=1)
 
 
 def floating_virtual_address_through_pod3(stage: Stage) -> None:
+    """As `floating_virtual_address`, with the hub on ML2/OVS."""
     _follows(stage, hub=3, other=1, clients=2)
 
 
@@ -71,7 +77,11 @@ def _follows(stage: Stage, hub: int, other: int, clients: int) -> None:
 
 
 def container_routes(stage: Stage) -> None:
-    """As Kubernetes' OpenStack provider sets them: a route and an address pair for each node."""
+    """Nodes and containers in three pods reach the containers untranslated.
+
+    As Kubernetes' OpenStack provider sets them up: a route and a prefix address pair for each node.
+    Removing a pair ends that.
+    """
     demo, nodes_network, group = stage.demo, network(stage, 0), open_group(stage)
     router = Router(stage, nodes_network)
     nodes = each(lambda zone: demo.guest(zone, nodes_network, group), ["az1", "az2", "az3"])

@@ -8,7 +8,11 @@ from .tenant import unique
 
 
 def stopped_pod(stage: Stage) -> None:
-    """All of pod 2's OpenStack services stop. Its packets keep flowing."""
+    """While a pod is stopped, work goes on in another; once started, it catches up unaided.
+
+    All of pod 2's OpenStack services stop. Its packets keep flowing. It misses a rename, a deletion
+    and a security group's new member.
+    """
     demo, neutron, pod2 = stage.demo, stage.demo.cloud.neutron, Cloud("admin", "pod2").neutron
     network = demo.network()
     near, far = (demo.guest(zone, network) for zone in ("az1", "az2"))

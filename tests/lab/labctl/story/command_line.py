@@ -18,6 +18,10 @@ _CLOUDS = {"OS_CLIENT_CONFIG_FILE": str(layout.LAB_DIR / "clouds.yaml"), "OS_CLO
 
 
 def operator(stage: Stage) -> None:
+    """`trefoil init` and the commands for pods, gateways, bindings, jobs and networks work.
+
+    They also work with an application credential.
+    """
     _init(stage)
     _application_credential(stage)
     _pods(stage)

@@ -10,6 +10,7 @@ from .tenant import unique
 
 
 def interfaces(stage: Stage) -> None:
+    """Ports attach and detach under the top's ids, and a freed one boots in another pod."""
     demo, nova = stage.demo, stage.demo.cloud.nova
     first, second = demo.network(), demo.network(cidr="10.78.0.0/24")
     group, own = demo.group("added"), demo.port(first)
@@ -35,7 +36,10 @@ def interfaces(stage: Stage) -> None:
 
 
 def resize(stage: Stage) -> None:
-    """To a new flavor, under a quota of the top's. The pod's for metadata has to be raised."""
+    """A server is resized to a new private flavor, and the top's quotas hold across pods.
+
+    The flavor reaches the pod, whose metadata quota is raised to the top's.
+    """
     demo = stage.demo
     nova, quota = demo.cloud.nova, f"/os-quota-sets/{demo.project.id}"
     size = {"vcpus": 2, "ram": 64, "disk": 1, "os-flavor-access:is_public": False}
@@ -65,6 +69,7 @@ def resize(stage: Stage) -> None:
 
 
 def key_pair_and_group(stage: Stage) -> None:
+    """A pod has a key pair and an affinity group from their first use until their deletion."""
     demo, nova, name = stage.demo, stage.demo.cloud.nova, unique("key")
     in_pod2 = demo.project.member("pod2").nova
     key = nova("POST", "/os-keypairs", {"keypair": {"name": name}})["keypair"]
@@ -90,7 +95,10 @@ def key_pair_and_group(stage: Stage) -> None:
 
 
 def merged_lists(stage: Stage) -> None:
-    """Server `c` is made in its pod, and `b` is deleted there."""
+    """Pages of servers and usage span pods, with servers made or deleted in a pod itself.
+
+    Server `c` is made in its pod, and `b` is deleted there.
+    """
     demo = stage.demo
     nova = demo.cloud.nova
     zones = {"a": "az2", "b": "az1", "d": "az1"}

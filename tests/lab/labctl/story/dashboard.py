@@ -19,6 +19,7 @@ _CALL = re.compile(layout.url("trefoil") + r' "(\w+ \S+) HTTP/1.1" (\d+)')
 
 
 def horizon(stage: Stage) -> None:
+    """Stock Horizon, which is installed on first use, works without a failed call."""
     service = Horizon()
     stage.cleanup.callback(service.stop)
     service.stop()

@@ -18,6 +18,10 @@ from .stage import Stage
 
 
 def trace(stage: Stage) -> None:
+    """`trefoil trace` agrees with real pings while one part after another is broken.
+
+    The parts are a copy, the WAN, a router and a security group.
+    """
     wide, narrow = network(stage, 1, slaac=True), network(stage, 2, "az2", slaac=True)
     apart = network(stage, 3, "az3")
     Router(stage, wide, narrow, apart)
@@ -63,6 +67,7 @@ def trace(stage: Stage) -> None:
 
 
 def doctor(_: Stage) -> None:
+    """`trefoil doctor` passes the lab, and finds a WAN link whose MTU has been lowered."""
     healthy = _trefoil("doctor", "--timeout=60")
     # The lab serves no metadata, and every pod calls its zone `nova`.
     doubts = [it for it in healthy if it["status"] != "ok"]

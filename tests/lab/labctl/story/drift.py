@@ -11,6 +11,10 @@ from .stage import Stage
 
 
 def drift(stage: Stage) -> None:
+    """`trefoil audit` reports a changed copy and an orphan, and a resync repairs both.
+
+    The audit touches neither.
+    """
     demo, pod = stage.demo, Cloud("admin", "pod3").neutron
     network = demo.network()
     server = demo.boot("az3", network)
@@ -33,6 +37,7 @@ def drift(stage: Stage) -> None:
 
 
 def deleted_in_pod(stage: Stage) -> None:
+    """A server deleted in its pod frees the port it was given, and loses the one made for it."""
     demo, network = stage.demo, stage.demo.network()
     brought = demo.port(network)
     server = demo.boot("az1", network, brought)
@@ -47,6 +52,7 @@ def deleted_in_pod(stage: Stage) -> None:
 
 
 def server_without_port(stage: Stage) -> None:
+    """`trefoil audit` names a server whose port was deleted in its pod."""
     demo, pod = stage.demo, Cloud("admin", "pod2").neutron
     server = demo.boot("az2", demo.network())
     resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")

@@ -13,6 +13,10 @@ from .stage import Stage
 
 
 def expansion(stage: Stage) -> None:
+    """One router in one pod serves networks in two, with no bridge network.
+
+    A SLAAC server away from it hears an advertisement. Ping and TCP pass over IPv4 and IPv6.
+    """
     wide, narrow = network(stage, 1, slaac=True), network(stage, 2, "az2", slaac=True)
     router = Router(stage, wide, narrow)
     far, near = guests(stage, [("az1", wide), ("az2", narrow)])
@@ -28,6 +32,10 @@ def expansion(stage: Stage) -> None:
 
 
 def bridge(stage: Stage) -> None:
+    """Networks tied to three pods are routed over a bridge network, with IPv4 and IPv6.
+
+    A second router with the same prefixes stays apart.
+    """
     zones = ["az1", "az2", "az3"]
     networks = [network(stage, n, zone, slaac=True) for n, zone in enumerate(zones, 1)]
     twins = [network(stage, n, zone) for n, zone in enumerate(zones[:2], 1)]
@@ -53,6 +61,7 @@ def bridge(stage: Stage) -> None:
 
 
 def rehoming(stage: Stage) -> None:
+    """Routing stops with a subnet's home pod, and returns once an operator has moved it."""
     left, right = network(stage, 1), network(stage, 2)
     router = Router(stage, left, right)
     guests(stage, [("az3", left)])
@@ -68,6 +77,7 @@ def rehoming(stage: Stage) -> None:
 
 
 def local_routing(stage: Stage) -> None:
+    """With the OVN exemption each pod routes IPv4 and IPv6 by itself, also with the WAN cut."""
     plan = Plan.current()
     if plan and not plan.asymmetric_routing:
         stage.cleanup.callback(setup.federate, BINARIES, asymmetric_routing=False)

@@ -35,11 +35,16 @@ def wiretap() -> Iterator[Capture]:
 
 
 def expect_nothing_on(tap: Capture) -> None:
+    """All that crossed the WAN was WireGuard, but for the hardware switches' packets."""
     (kept := HOME / "clear.pcap").write_bytes(tap.pcap)
     expect_equal(f"the packets outside WireGuard, which are in {kept}", tap.packets, 0)
 
 
 def encrypted_wan(stage: Stage) -> None:
+    """A capture on the WAN holds none of the pings' bytes, MACs or VNI.
+
+    Traffic also outlasts a key's rotation.
+    """
     network = stage.demo.network()
     guests = stage.demo.pingable_guests(network, "az1", "az2", "az3")
     with Namespace("fabric").capture("wan", "inout", "") as tap:

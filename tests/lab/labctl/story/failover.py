@@ -22,10 +22,16 @@ _ABSENCE = 4
 
 
 def failover(stage: Stage) -> None:
+    """How many pings are lost when a gateway is drained, is cut off or loses its host.
+
+    The active gateway is cut off from the WAN, and from its pod. The lost host reboots. Trefoil is
+    paused for all but the drain.
+    """
     _fail_over(stage, "pod1")
 
 
 def failover_ovs(stage: Stage) -> None:
+    """As `failover`, with the ML2/OVS pod as the one that fails over."""
     _fail_over(stage, layout.OVS_POD)
 
 
@@ -74,6 +80,7 @@ def _fail_over(stage: Stage, pod: str) -> None:
 
 
 def hitless(stage: Stage) -> None:
+    """No ping is lost while agents stop, crash and start, or trefoil does."""
     network, near, far = _stretched(stage)
     everyone, (active, _) = agents("pod1", "pod2"), Gateway("pod1").settled(network)
 
@@ -111,7 +118,10 @@ def hitless(stage: Stage) -> None:
 
 
 def wan_cut(stage: Stage) -> None:
-    """While pod1 hears nothing, pod2 changes its active gateway and pod3 leaves."""
+    """A pod that was cut off from the WAN learns what has changed in the other pods.
+
+    While pod1 hears nothing, pod2 changes its active gateway and pod3 leaves.
+    """
     network, near, far = _stretched(stage)
     old, new = Gateway("pod2").settled(network)
     (third,) = stage.demo.pingable_guests(network, "az3")
@@ -133,6 +143,7 @@ def wan_cut(stage: Stage) -> None:
 
 
 def damaged_gateway(stage: Stage) -> None:
+    """A gateway's devices, entries and filters come back after they are removed by hand."""
     network, near, far = _stretched(stage)
     (first, _), (second, standby) = (Gateway(pod).settled(network) for pod in ("pod1", "pod2"))
     vni = observed(first, network)["vni"]

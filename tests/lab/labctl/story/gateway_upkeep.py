@@ -16,6 +16,7 @@ _PINGS = 20
 
 
 def gateway_views(stage: Stage) -> None:
+    """The Admin API shows each gateway's role, port, peers, remote MACs and counted pings."""
     network, pod_ids = stage.demo.network(), stage.pod_ids()
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     near.reaches(far)
@@ -47,6 +48,7 @@ def gateway_views(stage: Stage) -> None:
 
 
 def deleted_gateway_port(stage: Stage) -> None:
+    """A network heals unaided after its owner deletes the gateways' ports in a pod."""
     network = stage.demo.network()
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     near.reaches(far)
@@ -65,6 +67,10 @@ def deleted_gateway_port(stage: Stage) -> None:
 
 
 def retired_gateway(stage: Stage) -> None:
+    """A gateway is drained and deleted, and leaves nothing behind.
+
+    A cut WAN shows as unreachable peers.
+    """
     network, admin_api, pod_id = stage.demo.network(), stage.admin.trefoil, stage.pod_ids()["pod1"]
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     near.reaches(far)
@@ -98,7 +104,10 @@ def retired_gateway(stage: Stage) -> None:
 
 
 def replaced_gateway(stage: Stage) -> None:
-    """A pod's only gateway is cut off from everything but its pod, and a second is registered."""
+    """A newly registered gateway takes the networks of a pod's only one, which is cut off.
+
+    The old one is cut off from everything but its pod, and later rejoins without a loop.
+    """
     admin_api, pod_id = stage.admin.trefoil, stage.pod_ids()["pod1"]
     old, new = agents("pod1")
     stage.cleanup.callback(setup.register)

@@ -29,6 +29,11 @@ report outside $seen
 
 
 def real_guests(stage: Stage) -> None:
+    """A QEMU guest in each pod boots, and reaches the others and the outside over TCP.
+
+    It gets its lease, and reads its key, user data and zone from its config drive. It reaches the
+    others' floating IPs, and so does the outside.
+    """
     demo, pods = stage.demo, layout.PODS
     public = public_network(stage, stage.admin.neutron, availability_zone_hints=["Pod1"])
     inside, group = network(stage, 1), open_group(stage)

@@ -20,6 +20,11 @@ report found "$found"
 
 
 def volume_data(stage: Stage) -> None:
+    """What one guest writes to a volume, guests in all three pods read.
+
+    One in the same pod reads the volume, and those in the other two get it through an image. Two of
+    the guests run from volumes.
+    """
     volume_type = _volume_type(stage)
     zones = "az1", "az1", "az2", "az3"
     names = [unique(zone) for zone in zones]

@@ -14,6 +14,10 @@ from .tenant import CIDR, unique
 
 
 def headline(stage: Stage) -> None:
+    """With the stock `openstack` command: one network over three pods, pinged at full MTU.
+
+    The network's segments are checked too.
+    """
     demo = stage.demo.cloud
     zones = [layout.zone(pod) for pod in layout.PODS]
     hints = " ".join(f"--availability-zone-hint {zone}" for zone in zones)

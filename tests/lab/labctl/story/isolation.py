@@ -32,7 +32,10 @@ out.sendto(bytes.fromhex(sys.argv[1]), (sys.argv[3], 4790))
 
 
 def twin_tenants(stage: Stage) -> None:
-    """The same CIDR, addresses and MACs, but with the pods swapped."""
+    """Two tenants with the same addresses and MACs hear nothing of each other.
+
+    The same CIDR, addresses and MACs, but with the pods swapped.
+    """
     macs = [f"fa:16:3e:77:{secrets.token_hex(1)}:0{number}" for number in (1, 2)]
 
     def pair(tenant: Tenant, zones: list[str]) -> list[Guest]:
@@ -63,6 +66,10 @@ def twin_tenants(stage: Stage) -> None:
 
 
 def gateway_border(stage: Stage) -> None:
+    """DHCP, router advertisements, strangers' VXLAN and storms stop at the gateways.
+
+    Tenants do not reach the gateway's host, and the agent's API needs TLS.
+    """
     network = stage.demo.network()
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     # Without port security, only the gateways stand in the way.

@@ -14,7 +14,11 @@ _HIDDEN = ".trefoil:marker", "-controller"
 
 
 def json_types(stage: Stage) -> None:
-    """Everything is made in pod2 through the top, and then read from both."""
+    """Nova's and Cinder's answers have the same JSON types at the top as in the Zed pod.
+
+    That covers servers, flavors, volumes, quotas and the rest. Everything is made in pod2 through
+    the top, and then read from both.
+    """
     top, pod = (Cloud("admin", scope) for scope in (layout.SHARED, "pod2"))
     own_top, own_pod = stage.demo.cloud, stage.demo.project.member("pod2")
     compute, volume = _compute_paths(stage), _volume_paths(stage)

@@ -7,6 +7,7 @@ from .stage import Stage
 
 
 def keystone_down(stage: Stage) -> None:
+    """A cached token works without Keystone, and a new one gets a 503 until it is back."""
     cloud, path = stage.demo.cloud, f"/networks/{stage.demo.network()['id']}"
     keystone = f"{layout.SHARED}/keystone"
     unseen = Endpoint(cloud.neutron.base, {"X-Auth-Token": log_in(cloud.user, cloud.project)[0]})

@@ -13,7 +13,10 @@ _Tag = tuple[tuple[str, object], ...]
 
 
 def nothing_left(stage: Stage) -> None:
-    """Copies of the default group stay until their grace period ends."""
+    """Nothing remains in the pods, the gateways, the routings or the pools.
+
+    Copies of the default group stay until their grace period ends.
+    """
     projects, admin_api = stage.run.project_ids, stage.admin.trefoil
 
     def ours(kind: str, **filters: str) -> list[Resource]:

@@ -9,6 +9,7 @@ from .stage import Stage
 
 
 def unified_limits(stage: Stage) -> None:
+    """A project's limit in Keystone follows the top's quota, until the pod's operator sets it."""
     demo, keystone = stage.demo, stage.admin.keystone
     _lower_default(stage, "servers", 1)
     _lower_default(stage, "server_metadata_items", 2)

@@ -14,6 +14,10 @@ _PINNED = "pinned_availability_zone"
 
 
 def newest_microversions(stage: Stage) -> None:
+    """Without the Zed pod, the top offers microversions 2.104 and 3.71.
+
+    It answers as 2026.2 does at each step above 2.93.
+    """
     demo = stage.demo
     if not Shape.current().all_current:
         expect_equal("the newest that Zed has too", _newest(demo.cloud.nova), "2.93")

@@ -10,6 +10,7 @@ from .stage import Stage
 
 
 def console_session(stage: Stage) -> None:
+    """Only an admin can sign in to the console, and signing out revokes the Keystone token."""
     with refused(403, naming="admin role"):
         _sign_in("demo")
     with refused(401, naming="Keystone refused"):
@@ -27,6 +28,7 @@ def console_session(stage: Stage) -> None:
 
 
 def request_id(stage: Stage) -> None:
+    """A client's request id leads to a pod's Nova log, and through a job to Neutron's."""
     demo, network = stage.demo, stage.demo.network()
     server = demo.boot("az1", network)
     resources.await_status(demo.cloud.nova, "server", server, "ACTIVE")
@@ -48,6 +50,10 @@ def request_id(stage: Stage) -> None:
 
 
 def metrics(stage: Stage) -> None:
+    """The metrics count calls, convergence and capacity, and show a pod's stopped Nova.
+
+    While that is stopped, its breaker is open and a filtered list fails.
+    """
     demo, labels = stage.demo, ('pod="Pod3"', 'service="compute"')
     before = _sum("pod_calls_total", *labels, 'outcome="success"')
     server = demo.boot("az3", demo.network())

@@ -37,6 +37,10 @@ else:
 
 
 def virtual_address(stage: Stage) -> None:
+    """One gratuitous ARP or unsolicited NA moves an address between pods.
+
+    ARP suppression is on.
+    """
     demo = stage.demo
     network, ping = demo.network(), demo.ping_group()
     demo.subnet(network, "fd00:77::/64")
@@ -72,7 +76,10 @@ def virtual_address(stage: Stage) -> None:
 
 
 def third_pod_leaves(stage: Stage) -> None:
-    """Its server's addresses are then given to a new port in another pod."""
+    """When a pod leaves a network, the other two lose no ping and keep no entry of it.
+
+    Its server's MAC and address are then given to a new port in another pod, and work there.
+    """
     demo = stage.demo
     network, ping = demo.network(), demo.ping_group()
     guests = each(lambda zone: demo.guest(zone, network, ping), ["az1", "az2", "az3"])

@@ -14,6 +14,7 @@ _PROVIDER = "provider:network_type", "provider:physical_network", "provider:segm
 
 
 def local(stage: Stage) -> None:
+    """A `local` network gets its promised copy, carries the full MTU and refuses a second pod."""
     network = stage.typed_network("local")
     first, second = stage.demo.pingable_guests(network, "az2", "az2")
     first.reaches_at_mtu(second, network["mtu"])
@@ -23,6 +24,7 @@ def local(stage: Stage) -> None:
 
 
 def vlan(stage: Stage) -> None:
+    """A `vlan` network gets the copies that its type promises, and carries the full MTU."""
     network = _stretch(stage, "vlan", "az1", "az2", "az3")
     wanted = "vlan", "physnet1", network["provider:segmentation_id"]
     for pod in layout.PODS:
@@ -31,11 +33,15 @@ def vlan(stage: Stage) -> None:
 
 
 def shared_vxlan(stage: Stage) -> None:
+    """A `shared_vxlan` network gets its promised copies, and carries the full MTU."""
     _share_vni(stage, None, list(layout.PODS))
 
 
 def highest_vni(stage: Stage) -> None:
-    """An operator limits a pod's VNIs, as OVN needs where hosts tunnel with VXLAN."""
+    """A `shared_vxlan` network enters a pod only if its VNI is within the pod's `max_vni`.
+
+    An operator limits a pod's VNIs, as OVN needs where hosts tunnel with VXLAN.
+    """
     pod = stage.admin.trefoil, "pod", stage.pod_ids()["pod1"]
     stage.cleanup.callback(resources.update, *pod, max_vni=resources.show(*pod)["max_vni"])
     resources.update(*pod, max_vni=4095)
@@ -45,6 +51,7 @@ def highest_vni(stage: Stage) -> None:
 
 
 def mixed_vlan_vxlan(stage: Stage) -> None:
+    """A `mixed_vlan_vxlan` network gets its promised copies, and carries the full MTU."""
     network = _stretch(stage, "mixed_vlan_vxlan", "az2", "az3")
     types = [_bottom(stage, network, pod)[0] for pod in ("pod2", "pod3")]
     expect_equal("the types of the copies", types, ["vlan", "vxlan"])

@@ -24,14 +24,21 @@ _PUBLIC: Resource = {
 
 
 def outside(stage: Stage) -> None:
+    """SNAT and floating IPs work from other pods than the hub, with one translation.
+
+    A floating IP follows its port into the hub and out. No private source address leaves, and IPv6
+    passes untranslated both ways.
+    """
     _through(stage, hub=1, near=2, far=3)
 
 
 def outside_through_pod2(stage: Stage) -> None:
+    """As `outside`, with the hub on Zed."""
     _through(stage, hub=2, near=3, far=1)
 
 
 def outside_through_pod3(stage: Stage) -> None:
+    """As `outside`, with the hub on ML2/OVS."""
     _through(stage, hub=3, near=1, far=2)
 
 
@@ -72,6 +79,10 @@ def _through(stage: Stage, hub: int, near: int, far: int) -> None:
 
 
 def adoption(stage: Stage) -> None:
+    """A pod's external network serves the top's gateway and floating IP, and stays as it was.
+
+    A refused change leaves the gateway in place.
+    """
     pod = Cloud("admin", "pod1").neutron
     own = public_network(stage, pod, shared=True)
     taken = resources.temporary(stage.cleanup, pod, "floatingip", floating_network_id=own["id"])
@@ -105,7 +116,10 @@ def adoption(stage: Stage) -> None:
 
 
 def device_on_adopted_network(stage: Stage) -> None:
-    """The pod keeps such a port's address, but the tenant still decides on its device."""
+    """The device of a port on an adopted external network can be set and cleared.
+
+    The pod keeps such a port's address, but the tenant still decides on its device.
+    """
     demo = stage.demo
     for number, pod in enumerate(layout.PODS, 1):
         in_pod, hints = Cloud("admin", pod).neutron, [f"Pod{number}"]

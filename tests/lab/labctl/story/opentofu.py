@@ -40,6 +40,11 @@ class _Stack:
 
 
 def opentofu(stage: Stage) -> None:
+    """The example OpenTofu stack applies, plans no change, and is destroyed cleanly.
+
+    The stack is `examples/opentofu`. Installing OpenTofu from conda-forge needs `micromamba`,
+    `mamba` or `conda`.
+    """
     demo, name = stage.demo, unique("tofu")
     stack = _Stack(stage, name)
     try:

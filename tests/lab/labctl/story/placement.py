@@ -12,6 +12,7 @@ from .stage import Stage
 
 
 def outside_hints(stage: Stage) -> None:
+    """A boot outside a network's zone hints is a 400 that leaves nothing behind."""
     network = stage.demo.network("az1", "az2")
     with expect_no_trace_of_refusal(stage, network), refused(400, naming="az3"):
         stage.demo.boot("az3", network)
@@ -19,6 +20,7 @@ def outside_hints(stage: Stage) -> None:
 
 
 def twenty_first_boots(stage: Stage) -> None:
+    """Twenty parallel first boots make one copy of the network and twenty addresses."""
     demo, pod = stage.demo, Cloud("admin", "pod1")
     stage.limit_servers(20)
     network = demo.network()
@@ -36,6 +38,10 @@ def twenty_first_boots(stage: Stage) -> None:
 
 
 def named_device(stage: Stage) -> None:
+    """In each pod, a `device_id` that a tenant has set on a port can be cleared.
+
+    Also, a security group's copy goes after its last port has left it.
+    """
     each(lambda number: _named_device(stage, number), [1, 2, 3])
 
 
@@ -67,6 +73,7 @@ def _named_device(stage: Stage, number: int) -> None:
 
 
 def port_reuse(stage: Stage) -> None:
+    """A port is reachable after it moves to a server in another pod."""
     demo = stage.demo
     network, ping = demo.network(), demo.ping_group()
     port = demo.port(network, security_groups=[ping["id"]])
@@ -85,6 +92,7 @@ def port_reuse(stage: Stage) -> None:
 
 
 def port_status(stage: Stage) -> None:
+    """A port's status follows that of its copy in the pod."""
     demo = stage.demo
     network = demo.network()
 
@@ -103,6 +111,7 @@ def port_status(stage: Stage) -> None:
 
 
 def last_server_leaves(stage: Stage) -> None:
+    """A pod's network copy, segment and gateway connection go after its last server."""
     network = stage.demo.network()
     staying, leaving = stage.demo.pingable_guests(network, "az1", "az2")
     staying.reaches(leaving)

@@ -17,6 +17,10 @@ _MOST_OF_A_DISK = 950_000
 
 
 def full_pod(stage: Stage) -> None:
+    """One of a zone's two pods is filled, and the next server lands in the other.
+
+    It reaches the first server from there.
+    """
     tenant = stage.demo
     network, ping = tenant.network("az3"), tenant.ping_group()
     (first,) = tenant.plug("az3", tenant.boot("az3", network, groups=[ping]))
@@ -48,7 +52,11 @@ def full_pod(stage: Stage) -> None:
 
 
 def pods_set_aside(stage: Stage) -> None:
-    """Pods 2 and 3 share a zone, first with a tag between them and then with maintenance."""
+    """An affinity tag and maintenance steer boots within a zone.
+
+    Pods 2 and 3 share a zone, first with a tag between them and then with maintenance. A volume
+    follows the project's binding.
+    """
     demo, nova = stage.demo, stage.admin.nova
     size = {"vcpus": 1, "ram": 64, "disk": 1}
     special = resources.temporary(stage.cleanup, nova, "flavor", name=unique("gpu"), **size)["id"]
@@ -73,6 +81,10 @@ def pods_set_aside(stage: Stage) -> None:
 
 
 def dead_pod(stage: Stage) -> None:
+    """With a pod's Nova stopped, its servers are `UNKNOWN` and other pods take new ones.
+
+    The boot that goes elsewhere names no zone.
+    """
     demo, nova = stage.demo, stage.demo.cloud.nova
     lost = boot(demo, "az3")
     kept = boot(demo, "az1")
@@ -94,6 +106,7 @@ def dead_pod(stage: Stage) -> None:
 
 
 def hanging_pod(stage: Stage) -> None:
+    """As `dead_pod`, while the pod's Nova takes connections and never answers."""
     demo, statuses = stage.demo, partial(_statuses, stage.demo)
     lost, kept = boot(demo, "az3"), boot(demo, "az1")
     with NovaApi("pod3").daemon.paused():
@@ -104,7 +117,11 @@ def hanging_pod(stage: Stage) -> None:
 
 
 def late_pod(stage: Stage) -> None:
-    """Pod 3 leaves, gets a server of its own, misses a new flavor, and is registered again."""
+    """A newly registered pod gets the flavors it missed, and its own server can be managed.
+
+    Pod 3 leaves, gets a server of its own, misses a new flavor, and is registered again. That
+    server is listed too.
+    """
     demo, nova = stage.demo, stage.demo.cloud.nova
     stage.cleanup.callback(setup.register)
     eventually("the refusal to remove pod3", lambda: try_to_remove(stage, "pod3"), None)

@@ -9,7 +9,10 @@ from .tenant import unique
 
 
 def operators_limits(stage: Stage) -> None:
-    """In pod2 and pod3, since pod1 may have unified limits."""
+    """A project's caps in a pod's Nova, Cinder and Neutron hold, and add up at the top.
+
+    In pod2 and pod3, since pod1 may have unified limits.
+    """
     demo, project = stage.demo, stage.demo.project.id
     path, zones = f"/os-quota-sets/{project}", {"pod2": "az2", "pod3": "az3"}
     network = demo.network()
@@ -41,7 +44,10 @@ def operators_limits(stage: Stage) -> None:
 
 
 def raise_taken_back(stage: Stage) -> None:
-    """The operator sets a limit that trefoil has raised back to the pod's default."""
+    """A raise of a quota is not repeated once the pod's operator has taken it back.
+
+    The operator sets a limit that trefoil has raised back to the pod's default.
+    """
     demo, path = stage.demo, f"/os-quota-sets/{stage.demo.project.id}"
     stage.cleanup.callback(stage.admin.nova.discard, path)
     stage.admin.nova("PUT", path, {"quota_set": {"metadata_items": 200}})
@@ -58,7 +64,10 @@ def raise_taken_back(stage: Stage) -> None:
 
 
 def caps_of_the_owner(stage: Stage) -> None:
-    """An admin creates for a project whose cap is above the top's default of ten routers."""
+    """A project's caps count also when an admin creates for it.
+
+    Its cap is above the top's default of ten routers.
+    """
     neutron = stage.admin.neutron
     for pod in layout.PODS:
         project = stage.tenant("demo").project.id
@@ -70,6 +79,10 @@ def caps_of_the_owner(stage: Stage) -> None:
 
 
 def operators_catalog(stage: Stage) -> None:
+    """A pod's changes to its own flavor and volume type stay, and the top follows them.
+
+    The changes are to access and specs, and a deletion. The copies in other pods follow too.
+    """
     demo, project, name = stage.demo, stage.demo.project.id, unique("own")
     operator = Cloud("admin", "pod2")
     size = {"vcpus": 1, "ram": 64, "disk": 1, "os-flavor-access:is_public": False}

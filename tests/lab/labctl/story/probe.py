@@ -21,6 +21,10 @@ _PAIRS = [f"{a.title()} to {b.title()}" for a, b in permutations(layout.PODS, 2)
 
 
 def probe(_: Stage) -> None:
+    """`trefoil doctor --probe` names the pairs of pods that lose VXLAN or full frames.
+
+    It passes between all sound pods, and leaves nothing.
+    """
     passed = "ok: broadcast and unicast pass, up to 1390 bytes"
     _expect(dict.fromkeys(_PAIRS, passed))
 

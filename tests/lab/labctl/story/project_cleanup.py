@@ -15,6 +15,10 @@ _KINDS = "floatingip", "router", "port", "subnet", "network", "subnetpool", "sec
 
 
 def project_cleanup(stage: Stage) -> None:
+    """The current `openstack project cleanup` empties a project that spans two pods.
+
+    It has servers in both, a router, floating IPs and a volume.
+    """
     demo = stage.demo
     _furnish(stage)
     stage.note_networks(demo)

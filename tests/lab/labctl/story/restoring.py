@@ -18,6 +18,11 @@ _TREFOIL = f"{layout.SHARED}/trefoil"
 
 
 def restored_backup(stage: Stage) -> None:
+    """On an older backup or an empty database, resyncs delete nothing of a newer network.
+
+    Its pings still pass. Its VNI, a newer VLAN and a newer address are refused from the first
+    request.
+    """
     earlier = stage.demo.network(cidr="10.78.0.0/24")
     shelf = _back_up(stage)
     (shelf / "empty").touch()
@@ -49,7 +54,10 @@ def restored_backup(stage: Stage) -> None:
 
 
 def restored_beside_silent_pod(stage: Stage) -> None:
-    """Only pod2 has changed since the backup, and it is away when trefoil starts."""
+    """After a restore, a VLAN id and an address that an absent pod has are not given out.
+
+    Only pod2 has changed since the backup, and it is away when trefoil starts.
+    """
     demo, admin = stage.demo, stage.admin.neutron
     network = demo.network()
     eventually("the unfinished jobs", lambda: _unfinished(stage), [])

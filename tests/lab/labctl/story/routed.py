@@ -24,7 +24,12 @@ class Rack:
 
 
 def routed_network(stage: Stage) -> None:
-    """Over two racks in each of two pods, of which one has a single address to give."""
+    """Servers on a routed network get their segment's lease, and meet through a rack router.
+
+    Over two racks in each of two pods, of which one has a single address to give. Boots are by
+    network, deferred port, addressed port and fixed IP. A full segment is avoided, attachments and
+    moves outside the segment are refused, and the inventory is checked.
+    """
     demo, network = stage.demo, _network(stage)
     small = _rack(stage, network, "pod1", 1, "10.81.1.0/24", _pool("10.81.1.2", "10.81.1.3"))
     east = _rack(stage, network, "pod1", 2, "10.81.2.0/24")
@@ -73,7 +78,10 @@ def routed_network(stage: Stage) -> None:
 
 
 def routed_last_address(stage: Stage) -> None:
-    """Also what the pods with OVN cannot have."""
+    """Four parallel boots share a segment's last two addresses.
+
+    An ambiguous physical network and a second segment on an OVN host are refused.
+    """
     demo, neutron, network = stage.demo, stage.admin.neutron, _network(stage)
     rack = _rack(stage, network, "pod3", 2, "10.83.2.0/24", _pool("10.83.2.2", "10.83.2.4"))
     another = {"network_id": network["id"], "network_type": "vlan"}
@@ -98,7 +106,10 @@ def routed_last_address(stage: Stage) -> None:
 
 
 def routed_shared_host(stage: Stage) -> None:
-    """With ML2/OVS, one host has two segments of a network. Each has its own DHCP server."""
+    """Two segments on one ML2/OVS host each give leases, and only a rack router joins them.
+
+    Each has its own DHCP server.
+    """
     demo, network = stage.demo, _network(stage)
     small = _rack(stage, network, "pod3", 2, "10.86.1.0/24", _pool("10.86.1.2", "10.86.1.3"))
     large = _rack(stage, network, "pod3", 2, "10.86.2.0/24")
@@ -130,7 +141,10 @@ def routed_shared_host(stage: Stage) -> None:
 
 
 def routed_intersection(stage: Stage) -> None:
-    """Two networks have one rack in common. Then its pod gives the last address away unasked."""
+    """A server on two routed networks goes to the one rack that they share.
+
+    Then its pod gives the last address away unasked, and a boot fails.
+    """
     demo, wide, narrow = stage.demo, _network(stage), _network(stage)
     _rack(stage, wide, "pod2", 1, "10.84.1.0/24")
     _rack(stage, wide, "pod2", 2, "10.84.2.0/24")
@@ -153,7 +167,7 @@ def routed_intersection(stage: Stage) -> None:
 
 
 def routed_refused_update(stage: Stage) -> None:
-    """The pod has given the new address away unasked. No other part of the update stays."""
+    """No part of a port's update stays if the pod has given the new address away unasked."""
 
     def attempt(pod: str) -> None:
         demo, network, prefix = stage.demo, _network(stage), f"10.87.{layout.number(pod)}"
@@ -180,7 +194,10 @@ def routed_refused_update(stage: Stage) -> None:
 
 
 def routed_ipv6(stage: Stage) -> None:
-    """Segments without IPv4, for which a pod's Neutron makes no aggregate. One has two hosts."""
+    """Servers on IPv6-only segments reach each other, and one migrates within its segment.
+
+    Segments without IPv4, for which a pod's Neutron makes no aggregate. One has two hosts.
+    """
     demo, network = stage.demo, _network(stage)
     slaac = {"ipv6_address_mode": "slaac", "gateway_ip": "fd81:2::1"}
     east = _rack(stage, network, "pod1", 2, "fd81:2::/64", slaac)

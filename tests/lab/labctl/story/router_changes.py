@@ -16,6 +16,11 @@ from .tenant import unique
 
 
 def extra_routes(stage: Stage) -> None:
+    """A router's extra route leads to a server in another pod.
+
+    Beyond 30 routes a current pod's quota is raised, Zed's job says that it has no room, and
+    traffic goes on.
+    """
     left, right = network(stage, 1, "az1"), network(stage, 2, "az2")
     router = Router(stage, left, right)
     client, hop = guests(stage, [("az1", left), ("az2", right)])
@@ -47,7 +52,11 @@ def extra_routes(stage: Stage) -> None:
 
 
 def attach_during_boot(stage: Stage) -> None:
-    """The subnets are in the bridge pool, and the last one has the bridge network's prefix."""
+    """Router interfaces attached just before, during and after a boot all route.
+
+    The bridge network makes way for subnets in its pool. The subnets are in the bridge pool, and
+    the last one has the bridge network's prefix.
+    """
     demo, group = stage.demo, open_group(stage)
     early = demo.network("az1", cidr="100.64.0.0/24")
     late, latest = network(stage, 2, "az2"), demo.network("az2", cidr="100.64.1.0/24")
@@ -72,7 +81,10 @@ def attach_during_boot(stage: Stage) -> None:
 
 
 def half_failed_gateway(stage: Stage) -> None:
-    """Somebody takes the gateway's address in the pod, behind the top's back."""
+    """A router's gateway that the hub refuses can be unset, and leaves nothing.
+
+    Somebody takes the gateway's address in the pod, behind the top's back.
+    """
     top, pod = stage.admin.neutron, Cloud("admin", "pod1").neutron
     public = stage.external_network("Pod1", "192.0.2.0/24")
     (copy,) = stage.copies(public, "pod1")
@@ -99,7 +111,11 @@ def half_failed_gateway(stage: Stage) -> None:
 
 
 def changed_interfaces(stage: Stage) -> None:
-    """In the pod with L3 agents, which change no interface's address and may have HA routers."""
+    """A router's interface changes its address under a floating IP; a removed one is cut off.
+
+    In the pod with L3 agents, which change no interface's address and may have HA routers. The
+    router is of the right kind, and each DHCP agent has its port.
+    """
     neutron, pod = stage.demo.cloud.neutron, Cloud("admin", "pod3").neutron
     public = stage.external_network("Pod3", "192.0.2.0/24")
     moving, leaving = network(stage, 1), network(stage, 2, "az3")

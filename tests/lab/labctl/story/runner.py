@@ -195,8 +195,11 @@ _ALONE: list[Scenario] = [
     tricircle_client.tricircle_client,
     command_line.operator,
 ]
-_WITH_GUESTS: list[Scenario] = [guest_network.real_guests, guest_volumes.volume_data]
-_WITH_UNIFIED_LIMITS: list[Scenario] = [limits.unified_limits]
+# The options of `lab up` without which some scenarios cannot run.
+_NEEDING: dict[str, list[Scenario]] = {
+    "--guests": [guest_network.real_guests, guest_volumes.volume_data],
+    "--unified-limits": [limits.unified_limits],
+}
 SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
 # `lab story networking` tells the scenarios of these, which is what pod3's options can affect.
 _NETWORKING = (
@@ -227,11 +230,9 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
     if unknown := [name for name in names if name not in SCENARIOS]:
         raise LabError(f"no scenario {', '.join(unknown)}; there are {', '.join(SCENARIOS)}")
     chosen = [scenario for name, scenario in SCENARIOS.items() if name in names or not names]
-    for option, is_on, needy in [
-        ("--guests", were_added(), _WITH_GUESTS),
-        ("--unified-limits", Shape.current().unified_limits, _WITH_UNIFIED_LIMITS),
-    ]:
-        if not is_on and (left_out := [it.__name__ for it in chosen if it in needy]):
+    is_on = {"--guests": were_added(), "--unified-limits": Shape.current().unified_limits}
+    for option, needy in _NEEDING.items():
+        if not is_on[option] and (left_out := [it.__name__ for it in chosen if it in needy]):
             reason = f"{' and '.join(left_out)} cannot run without `lab up {option}`"
             if names:
                 raise LabError(reason)
@@ -256,6 +257,24 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
     if failed:
         say(f"failed: {' '.join(failed)}; trefoil's log is {HOME / 'log'}")
     return verdict(sum(passed), len(failed))
+
+
+def print_list() -> None:
+    """`lab story --list`. It reads nothing of the lab, so it needs neither one nor root."""
+    width = max(map(len, SCENARIOS))
+    for name, scenario in SCENARIOS.items():
+        needs = [f"Needs `lab up {it}`." for it, needy in _NEEDING.items() if scenario in needy]
+        print(f"{name:{width}} ", _summary(scenario), *needs)
+    print("\nEvery run ends with these checks:")
+    print(f"{'nothing_left':{width}} ", _summary(leftovers.nothing_left))
+    print(f"{'nothing_clear':{width}} ", _summary(encryption.expect_nothing_on))
+
+
+def _summary(function: Callable[..., None]) -> str:
+    """The first paragraph of the docstring, on one line."""
+    if not (docstring := inspect.getdoc(function)):
+        raise LabError(f"{function.__name__} has no docstring to say what it shows")
+    return " ".join(docstring.split("\n\n")[0].split())
 
 
 def _prepare(binaries: Path | None) -> None:

@@ -12,17 +12,26 @@ _STOCK_RULES = 100
 
 
 def remote_group(stage: Stage) -> None:
+    """A `remote_group_id` rule admits a member in another pod, and nobody else.
+
+    A non-member is refused, and a former member shut out.
+    """
     guarded, members = stage.demo.group("guarded"), stage.demo.group("members")
     stage.demo.allow(guarded, protocol="icmp", remote_group_id=members["id"])
     _admits_exactly_members(stage.demo, "az1", [guarded], members)
 
 
 def default_group(stage: Stage) -> None:
+    """The `default` security group admits a member in another pod, and nobody else.
+
+    A non-member is refused, and a former member shut out.
+    """
     (default,) = resources.listed(stage.demo.cloud.neutron, "security_group", name="default")
     _admits_exactly_members(stage.demo, "az3", [], default)
 
 
 def many_rules(stage: Stage) -> None:
+    """Security groups that expand to more than a pod's stock 100 rules work."""
     demo = stage.demo
     network, members = demo.network(), demo.group("members")
     # No two addresses are adjacent, so each needs a rule of its own in each guarded group.

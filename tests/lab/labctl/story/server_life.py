@@ -11,6 +11,7 @@ from .stage import Stage
 
 
 def boot_fields(stage: Stage) -> None:
+    """One request boots as many servers as the quota allows, and the pod gets their fields."""
     demo, nova = stage.demo, stage.demo.cloud.nova
     network, user_data = demo.network(), base64.b64encode(b"#!/bin/sh\n").decode()
     fields: Resource = {
@@ -34,6 +35,7 @@ def boot_fields(stage: Stage) -> None:
 
 
 def boots_race_for_quota(stage: Stage) -> None:
+    """Of six boots at once in three pods, as many succeed as the quota allows."""
     demo = stage.demo
     stage.limit_servers(2)
 
@@ -50,6 +52,7 @@ def boots_race_for_quota(stage: Stage) -> None:
 
 
 def consoles(stage: Stage) -> None:
+    """A console's log and token are those of the server's pod."""
     nova, server = stage.demo.cloud.nova, boot(stage.demo, "az3")
     log = nova("POST", f"/servers/{server}/action", {"os-getConsoleOutput": {}})["output"]
     expect(f"the hypervisor's log, found {log!r}", "FAKE CONSOLE OUTPUT" in log)
@@ -62,6 +65,7 @@ def consoles(stage: Stage) -> None:
 
 
 def migration(stage: Stage) -> None:
+    """A server migrates within its pod, live and cold, and stays reachable from another."""
     demo, admin = stage.demo, stage.admin.nova
     still, moving = demo.pingable_guests(demo.network(), "az1", "az2")
     server = moving.server_id

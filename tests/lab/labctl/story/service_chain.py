@@ -6,6 +6,7 @@ from .stage import Stage
 
 
 def forwarding(stage: Stage) -> None:
+    """A server without port security routes between servers in two other pods."""
     demo = stage.demo
     networks = demo.network(cidr="10.77.1.0/24"), demo.network(cidr="10.77.2.0/24")
     ports = [demo.port(network, port_security_enabled=False) for network in networks]

@@ -19,6 +19,11 @@ _RUNTIME = layout.SOURCE / "runtime"
 
 
 def leases(stage: Stage) -> None:
+    """DHCP leases in three pods follow changes to the network, its subnet and its ports.
+
+    Those are the MTU, DNS servers, host routes, allocation pools and extra options. A boot by fixed
+    IP gets that address.
+    """
     demo, neutron = stage.demo, stage.demo.cloud.neutron
     network = demo.create("network", name=unique("net"), mtu=1400)
     subnet = demo.subnet(network, CIDR, **_subnet_settings(1))
@@ -54,6 +59,10 @@ def leases(stage: Stage) -> None:
 
 
 def address_pairs(stage: Stage) -> None:
+    """A server in another pod can use a further address only with an allowed address pair.
+
+    It loses the address with the pair. Without port security it needs none.
+    """
     network, spare = stage.demo.network(), "10.77.0.200"
     client, holder = stage.demo.pingable_guests(network, "az1", "az2")
     holder.run("ip", "address", "add", f"{spare}/24", "dev", "eth0")
@@ -79,7 +88,11 @@ def address_pairs(stage: Stage) -> None:
 
 
 def dhcpv6(stage: Stage) -> None:
-    """In each mode, one guest is in the router's pod and the others are not."""
+    """Stateful and stateless DHCPv6 work in the router's pod and away from it.
+
+    Both are advertised and answered, also after a change. In each mode, one guest is in the
+    router's pod and the others are not.
+    """
     modes = "dhcpv6-stateful", "dhcpv6-stateless"
     networks = [stage.demo.network(cidr=f"10.77.{number}.0/24") for number in (0, 1)]
     subnets = [
@@ -111,7 +124,10 @@ def dhcpv6(stage: Stage) -> None:
 
 
 def update_during_copy(stage: Stage) -> None:
-    """The pod is held up while it has the request for the network's copy, with the old name."""
+    """Changes to a network, subnet and port arrive although their copies were being made.
+
+    The pod is held up while it has the request for the network's copy, with the old name.
+    """
     demo, neutron = stage.demo, stage.demo.cloud.neutron
     network = demo.create("network", name=unique("old"))
     subnet, port = demo.subnet(network, CIDR), demo.port(network)

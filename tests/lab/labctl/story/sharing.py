@@ -6,6 +6,7 @@ from .stage import Stage
 
 
 def rbac(stage: Stage) -> None:
+    """Another project boots on a shared network, and cannot once that is revoked."""
     demo, alt = stage.demo, stage.tenant("alt")
     network = demo.network()
     # The first server keeps a copy in pod2, where the sharing then has to come and go.

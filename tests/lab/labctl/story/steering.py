@@ -10,8 +10,8 @@ from .servers import boot, host_of, pod_of, used
 from .stage import Stage
 from .tenant import unique
 
-
 def named_hosts(stage: Stage) -> None:
+    """A host or node in a boot request leads it to that host's pod."""
     nova = stage.admin.nova
     ways = {
         "pod1-host2": {"hypervisor_hostname": "pod1-host2"},
@@ -28,8 +28,8 @@ def named_hosts(stage: Stage) -> None:
         server = resources.tiny_server(unique("vm"), networks="none", hypervisor_hostname="pod2")
         resources.create(nova, "server", **server)
 
-
 def image_of_snapshots(stage: Stage) -> None:
+    """The image of a server with volumes leads a boot or a volume to its snapshots' pod."""
     demo, nova, cinder = stage.demo, stage.demo.cloud.nova, stage.demo.cloud.cinder
     boot(demo, "az1")  # Binds the project to pod1.
     source = {"size": 1, "availability_zone": "az2", "imageRef": layout.IMAGE_ID}
@@ -55,9 +55,11 @@ def image_of_snapshots(stage: Stage) -> None:
     restored = resources.await_status(cinder, "volume", restored["id"], "available")
     expect_equal("the source of the image's volume", restored["snapshot_id"], snapshot)
 
-
 def no_back_end(stage: Stage) -> None:
-    """Pod 1's copy of a type names a back end that it lacks."""
+    """A volume goes to another pod when its project's has no back end for its type.
+
+    Pod 1's copy of a type names a back end that it lacks.
+    """
     cinder, name, in_pod1 = stage.demo.cloud.cinder, unique("type"), Cloud("admin", "pod1").cinder
     made = stage.admin.cinder("POST", "/types", {"volume_type": {"name": name}})["volume_type"]
     stage.cleanup.callback(stage.admin.cinder.discard, f"/types/{made['id']}")
@@ -76,8 +78,11 @@ def no_back_end(stage: Stage) -> None:
     listed = [it["id"] for it in resources.listed(cinder, "volume")]
     expect_equal("the volumes", listed, [volume["id"]])
 
-
 def no_host(stage: Stage) -> None:
+    """A server goes to the only pod that has a host for its flavor.
+
+    An anti-affinity group uses the hosts of several pods.
+    """
     demo, nova = stage.demo, stage.demo.cloud.nova
     flavor = _flavor_for(stage, "pod3-host2")
     boot(demo, "az1")  # Binds the project to pod1.
@@ -98,9 +103,8 @@ def no_host(stage: Stage) -> None:
     held = [resources.listed(demo.project.member(pod).nova, "server") for pod in layout.PODS]
     expect_equal("the servers in the pods", sum(map(len, held)), 5)
 
-
 def no_host_on_local_network(stage: Stage) -> None:
-    """An unused `local` network goes along to the pod that has a host."""
+    """An unused `local` network goes along with a server to the pod that has a host."""
     for first, host in ("az1", "pod2-host2"), ("az2", "pod3-host2"), ("az3", "pod1-host2"):
         demo = stage.demo = stage.tenant("demo")
         boot(demo, first)  # Binds the project.
@@ -109,7 +113,6 @@ def no_host_on_local_network(stage: Stage) -> None:
         server = boot(demo, None, flavorRef=_flavor_for(stage, host), networks=nics)
         expect_equal("its host", host_of(server), host)
         eventually("the pods with a copy", partial(stage.pods_holding, network), [pod_of(server)])
-
 
 def _flavor_for(stage: Stage, host: str) -> str:
     nova, size = stage.admin.nova, {"vcpus": 1, "ram": 64, "disk": 1}

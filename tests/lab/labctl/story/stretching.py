@@ -18,6 +18,7 @@ _BROADCASTS = 3
 
 
 def ipv6(stage: Stage) -> None:
+    """The gateways are populated with IPv6 addresses, and carry IPv6 at the full MTU."""
     demo = stage.demo
     network, ping = demo.network(), demo.ping_group()
     demo.subnet(network, "fd00:77::/64")
@@ -31,6 +32,7 @@ def ipv6(stage: Stage) -> None:
 
 
 def three_pods(stage: Stage) -> None:
+    """In three pods, every server reaches every other and hears each broadcast once."""
     guests = stage.demo.pingable_guests(stage.demo.network(), "az1", "az2", "az3")
     for sender, receiver in itertools.permutations(guests, 2):
         sender.reaches(receiver)
@@ -40,6 +42,10 @@ def three_pods(stage: Stage) -> None:
 
 
 def population(stage: Stage) -> None:
+    """No ARP request crosses the WAN with population on; with it off, pings still pass.
+
+    With population off, the ARP requests do cross.
+    """
     network, gateway = stage.demo.network(), Gateway("pod1")
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     gateway.await_population(network, pod2=far)
@@ -55,6 +61,10 @@ def population(stage: Stage) -> None:
 
 
 def management_cut(stage: Stage) -> None:
+    """Packets flow while trefoil cannot reach an agent, and the agent catches up later.
+
+    Other pods go on changing meanwhile.
+    """
     network, gateway = stage.demo.network(), Gateway("pod1")
     near, far = stage.demo.pingable_guests(network, "az1", "az2")
     gateway.await_population(network, pod2=far)

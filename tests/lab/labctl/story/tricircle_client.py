@@ -14,6 +14,7 @@ from .tenant import unique
 
 
 def tricircle_client(stage: Stage) -> None:
+    """Every command of the stock `tricircleclient` works."""
     pod_id = _pods(stage)
     _routings(stage, pod_id)
     _jobs(stage, pod_id)

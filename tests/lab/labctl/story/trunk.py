@@ -21,6 +21,7 @@ _ADVERTISEMENT_SECONDS = 4
 
 
 def vlan_trunk(stage: Stage) -> None:
+    """Which DHCP messages and router advertisements cross the trunk of a `vlan` network."""
     demo, network = stage.demo, stage.typed_network("vlan")
     demo.subnet(network, "fd00:77::/64", ipv6_ra_mode="slaac", ipv6_address_mode="slaac")
     Router(stage, network)

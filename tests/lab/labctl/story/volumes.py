@@ -29,6 +29,10 @@ def _ids_in(demo: Tenant, pod: str) -> set[str]:
 
 
 def volumes_follow(stage: Stage) -> None:
+    """A clone, a restore and a boot go to their source volume's pod.
+
+    An attachment across pods is a 400.
+    """
     demo, cinder = stage.demo, stage.demo.cloud.cinder
     root = _made(stage, "volume", size=1, availability_zone="az3", imageRef=layout.IMAGE_ID)
     clone = _made(stage, "volume", source_volid=root["id"])
@@ -59,6 +63,10 @@ def volumes_follow(stage: Stage) -> None:
 
 
 def volume_types(stage: Stage) -> None:
+    """A private volume type reaches every pod, and volume quotas hold at the top.
+
+    A pod's volume quota is raised, and the top's counts the volumes that Nova makes.
+    """
     demo, cinder, admin = stage.demo, stage.demo.cloud.cinder, stage.admin.cinder
     name, quotas = unique("type"), f"/os-quota-sets/{demo.project.id}"
     private = {"name": name, "os-volume-type-access:is_public": False}

@@ -11,6 +11,10 @@ from .tenant import unique
 
 
 def pods_own_server(stage: Stage) -> None:
+    """A pod's own server gets a top network, and later its old interface back.
+
+    It shows its old security group, and can leave it.
+    """
     for pod in layout.PODS:
         _mix_networks(stage, pod)
 
@@ -58,6 +62,7 @@ def _mix_networks(stage: Stage, pod: str) -> None:
 
 
 def pods_own_lists(stage: Stage) -> None:
+    """The pods' transfers, groups, agents and resource providers are listed at the top."""
     cinder, volumes, groups = stage.demo.cloud.cinder, set(), set()
     for pod in "pod1", "pod2":
         own, place = stage.demo.project.member(pod).cinder, {"availability_zone": layout.zone(pod)}
@@ -99,6 +104,7 @@ def _group(stage: Stage, pod: str, volume_type: str) -> str:
 
 
 def interface_status(stage: Stage) -> None:
+    """A router's interface becomes `ACTIVE` with its copy in each pod."""
     demo, neutron = stage.demo, stage.demo.cloud.neutron
 
     def follow(pod: str) -> None:

@@ -28,7 +28,11 @@ _IN_SYNC = "in_sync", "in_sync"
 
 
 def unwired_ports(stage: Stage) -> None:
-    """Two tenants' networks are stretched while Neutron's agents are paused."""
+    """Gateway ports that Neutron has not wired pass nothing, and leak nothing.
+
+    Two tenants' networks are stretched to the ML2/OVS pod while its agents are paused. Neither is
+    `in_sync`, and neither ever hears the other.
+    """
     tenants, gateways = [stage.demo, stage.tenant("alt")], agents(_POD)
     networks = [tenant.network() for tenant in tenants]
 
@@ -69,7 +73,11 @@ def unwired_ports(stage: Stage) -> None:
 
 
 def local_unicast(stage: Stage) -> None:
-    """Neutron's firewall keeps a switch from learning who answers its servers, so it floods."""
+    """Pings within the ML2/OVS pod are flooded to the gateway, and none leaves the pod.
+
+    They pass between its two hosts. Neutron's firewall keeps a switch from learning who answers its
+    servers, so it floods.
+    """
     demo, zone = stage.demo, layout.zone(_POD)
     network, ping = demo.network(), demo.ping_group()
     group = {"server_group": {"name": unique("apart"), "policy": "anti-affinity"}}
@@ -98,7 +106,10 @@ def local_unicast(stage: Stage) -> None:
 
 
 def rewired_ports(stage: Stage) -> None:
-    """Neutron's agent restarts, and then puts the active gateway's port on the dead VLAN."""
+    """A gateway's port outlasts a restart of Neutron's agent; an unwired one fails over.
+
+    The standby takes over when Neutron's agent puts the active gateway's port on the dead VLAN.
+    """
     network = stage.demo.network()
     near, far = stage.demo.pingable_guests(network, layout.zone(_POD), "az2")
     active, standby = Gateway(_POD).settled(network)

@@ -13,6 +13,11 @@ _HOSTS = {"nova": "pod3-host1", "right": "pod3-host2"}
 
 
 def own_zones(stage: Stage) -> None:
+    """A pod offers two availability zones under their own names.
+
+    That holds for lists, boots, hints, ports, volumes, capacity and unshelving. A guest's name for
+    a renamed zone is tried too.
+    """
     demo, nova = stage.demo, stage.demo.cloud.nova
     with refused(400, naming="az1, az2, az3"):
         boot(demo, "nova")
