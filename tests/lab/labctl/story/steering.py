@@ -10,6 +10,7 @@ from .servers import boot, host_of, pod_of, used
 from .stage import Stage
 from .tenant import unique
 
+
 def named_hosts(stage: Stage) -> None:
     """A host or node in a boot request leads it to that host's pod."""
     nova = stage.admin.nova
@@ -27,6 +28,7 @@ def named_hosts(stage: Stage) -> None:
     with refused(400, naming="could not be found"):
         server = resources.tiny_server(unique("vm"), networks="none", hypervisor_hostname="pod2")
         resources.create(nova, "server", **server)
+
 
 def image_of_snapshots(stage: Stage) -> None:
     """The image of a server with volumes leads a boot or a volume to its snapshots' pod."""
@@ -55,6 +57,7 @@ def image_of_snapshots(stage: Stage) -> None:
     restored = resources.await_status(cinder, "volume", restored["id"], "available")
     expect_equal("the source of the image's volume", restored["snapshot_id"], snapshot)
 
+
 def no_back_end(stage: Stage) -> None:
     """A volume goes to another pod when its project's has no back end for its type.
 
@@ -77,6 +80,7 @@ def no_back_end(stage: Stage) -> None:
     expect("the volume to have left az1", volume["availability_zone"] != "az1")
     listed = [it["id"] for it in resources.listed(cinder, "volume")]
     expect_equal("the volumes", listed, [volume["id"]])
+
 
 def no_host(stage: Stage) -> None:
     """A server goes to the only pod that has a host for its flavor.
@@ -103,6 +107,7 @@ def no_host(stage: Stage) -> None:
     held = [resources.listed(demo.project.member(pod).nova, "server") for pod in layout.PODS]
     expect_equal("the servers in the pods", sum(map(len, held)), 5)
 
+
 def no_host_on_local_network(stage: Stage) -> None:
     """An unused `local` network goes along with a server to the pod that has a host."""
     for first, host in ("az1", "pod2-host2"), ("az2", "pod3-host2"), ("az3", "pod1-host2"):
@@ -113,6 +118,7 @@ def no_host_on_local_network(stage: Stage) -> None:
         server = boot(demo, None, flavorRef=_flavor_for(stage, host), networks=nics)
         expect_equal("its host", host_of(server), host)
         eventually("the pods with a copy", partial(stage.pods_holding, network), [pod_of(server)])
+
 
 def _flavor_for(stage: Stage, host: str) -> str:
     nova, size = stage.admin.nova, {"vcpus": 1, "ram": 64, "disk": 1}

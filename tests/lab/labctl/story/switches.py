@@ -21,7 +21,8 @@ _FOREIGN_MAC = "02:00:00:00:00:77", "10.251.0.77"
 def hardware_switch(stage: Stage) -> None:
     """A VLAN pod behind an emulated hardware switch reaches a pod behind an agent.
 
-    Pod 2, whose networks are VLANs, has a switch in place of its agents.
+    Pod 2, whose networks are VLANs, has a switch in place of its agents. Pings of the full MTU
+    pass to a Geneve pod. Repair, drain and removal follow, and the switch's other rows stay.
     """
     admin_api, pod_ids = stage.admin.trefoil, stage.pod_ids()
     stage.cleanup.callback(setup.register)
@@ -97,7 +98,8 @@ def hardware_switch(stage: Stage) -> None:
 def l2gw_plugin(stage: Stage) -> None:
     """A VXLAN pod with networking-l2gw reaches another pod through two emulated switches.
 
-    A VXLAN pod's own switch hands a network to the border switch, on a VLAN.
+    A VXLAN pod's own switch hands a network to the border switch, on a VLAN. The plugin and its
+    agent program the former at trefoil's request. Pings cross both, and removal follows.
     """
     admin_api, neutron = stage.admin.trefoil, l2gw_pod.neutron()
     border, own = (stage.cleanup.enter_context(Switch(number).running()) for number in (1, 2))
