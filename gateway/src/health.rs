@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use trefoil_plugin::scheduling::{self, Demand, Health, Workload};
+use trefoil_plugin::pod::scheduling::{self, Demand, Health};
 use trefoil_pods::Service;
 use trefoil_store::DbErr;
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 
 use crate::App;
 use crate::relay::afterwards;

@@ -1,5 +1,17 @@
 //! The top's rules: what may exist, who may touch it, and which pods need it.
 //!
+//! It is built in floors, each using only those below it:
+//!
+//! | Floor | Holds |
+//! |---|---|
+//! | [`admin`] | What operators see and do |
+//! | [`compute`], [`volume`] | The top's part in Nova's and Cinder's APIs |
+//! | [`intent`] | What each pod should hold, and the plans of routers |
+//! | [`network`] | Neutron's resources |
+//! | [`pod`] | The registered pods, zones and scheduling |
+//! | [`ledger`] | What each pod does hold |
+//! | The other modules | Access, errors, lists, quotas and tags |
+//!
 //! Nothing here knows HTTP or calls a pod. Invariants:
 //!
 //! - Every change runs in one [`Operation`], which checks access and quota, and commits together
@@ -11,34 +23,19 @@
 
 pub mod admin;
 pub mod compute;
-pub mod copy;
-pub mod first_network;
-pub mod floating_ip;
-pub mod links;
+pub mod intent;
+pub mod ledger;
 pub mod listing;
 pub mod network;
-pub mod placement;
+pub mod pod;
 pub mod pod_quota;
-pub mod port;
 pub mod provenance;
-pub mod provisional;
 pub mod quota;
-pub mod router;
-pub mod scheduling;
-pub mod security_group;
-pub mod segment;
-pub mod sharing;
-pub mod subnet;
-pub mod subnet_pool;
-pub mod topology;
 pub mod volume;
-pub mod withheld;
-pub mod zone;
 
 mod access;
 mod error;
-mod ipam;
-mod reach;
+mod query;
 mod resource;
 mod tag;
 

@@ -7,18 +7,16 @@ use std::str::FromStr;
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, IntoActiveModel, ModelTrait, QueryFilter, Select,
 };
+use trefoil_store::table::tag::{self, Entity};
 use trefoil_store::table::{
     FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow, RouterRow, Rule, Segment, SubnetPoolRow,
     SubnetRow,
 };
-use trefoil_store::value::{NetworkId, PortId, Text, Timestamp};
-use trefoil_store::{Db, Written};
+use trefoil_store::value::{Text, Timestamp};
+use trefoil_store::{Db, Tx, Written};
 use uuid::Uuid;
 
-use crate::listing::{self, Listing, Page};
-use crate::network::Network;
-use crate::port::Port;
-use crate::{Caller, Error, Operation, Plugin, Reason, Result, tag};
+use crate::{Caller, Error, Operation, Plugin, Reason, Result};
 
 pub type Row<R> = <<R as Resource>::Entity as EntityTrait>::Model;
 
@@ -196,10 +194,6 @@ impl Plugin {
         R::fetch(self.db(), caller, query).await?.pop().ok_or_else(|| R::missing(id))
     }
 
-    pub async fn list<R: Resource>(&self, caller: &Caller, listing: &Listing) -> Result<Page<R>> {
-        listing::page(self.db(), caller, listing).await
-    }
-
     /// With `revision`, fails unless the resource is at that revision.
     pub async fn update<R: Editable>(
         &self,
@@ -257,29 +251,8 @@ impl Operation {
 
     /// Deletes a resource with its tags, whoever owns it.
     pub(crate) async fn remove<R: Managed>(&self, row: Row<R>) -> Result<()> {
-        tag::clear(&self.tx, row.uuid()).await?;
+        clear_tags(&self.tx, row.uuid()).await?;
         R::remove(self, row).await
-    }
-
-    /// A network's owner may also clear away what others have put on it.
-    pub(crate) async fn require_owner_of_part(
-        &self,
-        row: &impl Record,
-        network: NetworkId,
-        what: &str,
-    ) -> Result<()> {
-        let network = self.network(network).await?;
-        self.require_owner_of(row, what).or_else(|_| self.require_owner_of(&network, what))
-    }
-
-    /// A network that something else has led to, whether or not the caller can see it.
-    pub(crate) async fn network(&self, id: NetworkId) -> Result<NetworkRow> {
-        find::<Network>(self.db(), &Caller::system(), id).await
-    }
-
-    /// A port that something else has led to, whether or not the caller can see it.
-    pub(crate) async fn port(&self, id: PortId) -> Result<PortRow> {
-        find::<Port>(self.db(), &Caller::system(), id).await
     }
 
     pub(crate) fn require_owner_of(&self, row: &impl Record, what: &str) -> Result<()> {
@@ -308,7 +281,7 @@ pub(crate) fn visible<R: Resource>(db: &Db, caller: &Caller) -> Result<Select<R:
 }
 
 fn with_id<R: Resource>(db: &Db, caller: &Caller, id: R::Id) -> Result<Select<R::Entity>> {
-    Ok(visible::<R>(db, caller)?.filter(listing::id_column::<R>().eq(Text(id.into()))))
+    Ok(visible::<R>(db, caller)?.filter(id_column::<R>().eq(Text(id.into()))))
 }
 
 pub(crate) async fn find<R: Resource>(db: &Db, caller: &Caller, id: R::Id) -> Result<Row<R>> {
@@ -325,4 +298,19 @@ pub(crate) fn assign<T: Clone>(field: &mut T, sent: &Option<T>) {
     if let Some(value) = sent {
         field.clone_from(value);
     }
+}
+
+pub(crate) type Column<R> = <<R as Resource>::Entity as EntityTrait>::Column;
+
+pub(crate) fn id_column<R: Resource>() -> Column<R> {
+    named::<R>("id").expect("every resource's table has an id")
+}
+
+pub(crate) fn named<R: Resource>(column: &str) -> Option<Column<R>> {
+    column.parse().ok()
+}
+
+pub(crate) async fn clear_tags(tx: &Tx, resource: Uuid) -> Result<()> {
+    Entity::delete_many().filter(tag::Column::ResourceId.eq(Text(resource))).exec(tx.db()).await?;
+    Ok(())
 }

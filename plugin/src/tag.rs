@@ -9,11 +9,11 @@ use sea_orm::{
 use trefoil_store::table::Tag;
 use trefoil_store::table::tag::{Column, Entity};
 use trefoil_store::value::Text;
-use trefoil_store::{Db, Tx, Written};
+use trefoil_store::{Db, Written};
 use uuid::Uuid;
 
-use crate::listing::{Groups, grouped};
-use crate::resource::find;
+use crate::query::{self, Groups};
+use crate::resource::{self, find};
 use crate::{Caller, Error, Plugin, Record, Resource, Result};
 
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ impl Plugin {
             let after = change.apply(before.clone())?;
             if after != before {
                 let resource_id = Text(row.uuid());
-                clear(&op.tx, *resource_id).await?;
+                resource::clear_tags(&op.tx, *resource_id).await?;
                 let rows = after.iter().map(|tag| Tag { resource_id, tag: tag.clone() });
                 op.tx.insert_all(rows.collect::<Vec<_>>()).await?;
                 op.tx.save(row).await?;
@@ -77,17 +77,12 @@ impl Tags {
     pub(crate) async fn of(db: &Db, rows: &[impl Record]) -> Result<Self> {
         let ids: Vec<_> = rows.iter().map(|row| Text(row.uuid())).collect();
         let all = Entity::find().order_by_asc(Column::Tag);
-        grouped(db, all, Column::ResourceId, &ids, |tag| tag.resource_id).await.map(Self)
+        query::grouped(db, all, Column::ResourceId, &ids, |tag| tag.resource_id).await.map(Self)
     }
 
     pub(crate) fn take(&mut self, row: &impl Record) -> Vec<String> {
         self.0.take(Text(row.uuid())).map(|row| row.tag).collect()
     }
-}
-
-pub(crate) async fn clear(tx: &Tx, resource: Uuid) -> Result<()> {
-    Entity::delete_many().filter(Column::ResourceId.eq(Text(resource))).exec(tx.db()).await?;
-    Ok(())
 }
 
 /// One of the four tag filters. Each value is a list with commas.

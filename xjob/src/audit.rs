@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use trefoil_plugin::compute::server;
+use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::record;
-use trefoil_plugin::{Caller, copy, zone};
+use trefoil_plugin::{Caller, ledger};
 use trefoil_pods::Service;
 use trefoil_store::job::{Job, Lease};
 use trefoil_store::table::Pod;
@@ -75,8 +76,8 @@ impl Jobs {
             let finding = format!("copy {} has no record, and is {state}", orphan.found.id);
             (format!("{} {}", orphan.collection.trim_end_matches('s'), orphan.top_id), finding)
         });
-        let routings = copy::page_of_pod(self.plugin.db(), pod.id, 0, i64::MAX as u64).await?;
-        let mut jobs: BTreeSet<_> = routings.iter().filter_map(copy::job_of).collect();
+        let routings = ledger::page_of_pod(self.plugin.db(), pod.id, 0, i64::MAX as u64).await?;
+        let mut jobs: BTreeSet<_> = routings.iter().filter_map(ledger::job_of).collect();
         // Only calls to the pods can be withheld.
         jobs.retain(|job| job.kind != JobKind::Gateway);
         let changes = stream::iter(jobs).map(|job| self.rehearse(job, pod)).buffered(JOBS_AT_ONCE);

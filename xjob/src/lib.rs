@@ -37,6 +37,8 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 use tokio_util::task::TaskTracker;
 use trefoil_plugin::Plugin;
+use trefoil_plugin::compute::quota::Amounts;
+use trefoil_plugin::volume::quota;
 use trefoil_pods::Cloud;
 use trefoil_store::job::Job;
 
@@ -67,8 +69,8 @@ pub struct Settings {
     /// Whether to raise a project's quotas in a pod when its copies need that.
     pub raise_quotas: bool,
     /// The top's defaults, which bound what has been raised without a record.
-    pub compute_quotas: trefoil_plugin::compute::quota::Amounts,
-    pub volume_quotas: trefoil_plugin::volume::quota::Amounts,
+    pub compute_quotas: Amounts,
+    pub volume_quotas: quota::Amounts,
 }
 
 /// Clones are cheap.

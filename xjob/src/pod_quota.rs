@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use trefoil_plugin::compute::quota::needed_in_pod;
+use trefoil_plugin::compute::quota::{self, needed_in_pod};
+use trefoil_plugin::pod::{withheld, zone};
 use trefoil_plugin::pod_quota::{self, Key, Limits, Reading, is_below};
 use trefoil_plugin::quota::OVER_QUOTA;
-use trefoil_plugin::{compute, volume, withheld, zone};
+use trefoil_plugin::volume;
 use trefoil_pods::{Error, Method, Request, Service, StatusCode};
 use trefoil_store::DbErr;
 use trefoil_store::job::Job;
@@ -177,7 +178,7 @@ impl<'a> Api<'a> {
         Ok(match self.key.service {
             QuotaService::Network => Limits::new(),
             QuotaService::Compute => {
-                let tops = compute::quota::set_at_top(db, &settings.compute_quotas, project_id);
+                let tops = quota::set_at_top(db, &settings.compute_quotas, project_id);
                 let tops = tops.await?.0.into_iter();
                 tops.map(|(it, top)| (it.to_string(), needed_in_pod(it, top))).collect()
             }

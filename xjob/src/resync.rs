@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use trefoil_plugin::{copy, segment};
+use trefoil_plugin::ledger;
+use trefoil_plugin::network::segment;
 use trefoil_store::job::{self, Job};
 use trefoil_store::table::JobRecord;
 use trefoil_store::value::{JobKind, Timestamp};
@@ -119,11 +120,11 @@ async fn candidates(run: &Run, listed: &Fingerprints) -> Result<Vec<(Job, Candid
     let circumstances = fingerprint::of((env!("CARGO_PKG_VERSION"), format!("{:?}", run.pod)));
     let (mut all, mut after) = (BTreeMap::new(), 0);
     loop {
-        let page = copy::page_of_pod(run.db(), pod, after, PAGE).await?;
+        let page = ledger::page_of_pod(run.db(), pod, after, PAGE).await?;
         let Some(last) = page.last() else { break };
         after = last.id;
         for routing in page {
-            let Some(job) = copy::job_of(&routing) else { continue };
+            let Some(job) = ledger::job_of(&routing) else { continue };
             let own = listed.of(&routing);
             let first = Candidate { project_id: routing.project_id, looks: Some(circumstances) };
             let candidate = all.entry(job).or_insert(first);

@@ -3,8 +3,8 @@
 use futures::future::join_all;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use trefoil_plugin::links::Mesh;
-use trefoil_plugin::withheld;
+use trefoil_plugin::pod::links::Mesh;
+use trefoil_plugin::pod::withheld;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 use trefoil_store::{DbErr, Tx};

@@ -1,6 +1,6 @@
 //! Takes back a provisional change that its request has neither confirmed nor undone.
 
-use trefoil_plugin::provisional;
+use trefoil_plugin::network::provisional;
 use trefoil_store::value::Timestamp;
 
 use crate::error::Result;

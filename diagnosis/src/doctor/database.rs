@@ -3,8 +3,8 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
 use secrecy::ExposeSecret;
 use trefoil_plugin::compute::flavor;
-use trefoil_plugin::links::Mesh;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::links::Mesh;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::compute::Flavor;
 use trefoil_store::table::{
     Connection, JobRecord, Pod, PodQuota, connection, job, network, pod_quota, port,

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use trefoil_l2gw::{Error, LinkState, ObservedLinks};
-use trefoil_plugin::links::Mesh;
+use trefoil_plugin::pod::links::Mesh;
 use trefoil_store::table::Gateway;
 
 use crate::Finding;

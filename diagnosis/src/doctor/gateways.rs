@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use trefoil_l2gw::{Drivers, Error, Held, PathMtu, Switch};
-use trefoil_plugin::network::uses_gateways;
+use trefoil_plugin::network::driver::uses_gateways;
 use trefoil_store::table::{Connection, Gateway, Pod};
 use trefoil_store::value::{GatewayPortStatus, NetworkId, NetworkType};
 

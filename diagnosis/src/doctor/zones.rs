@@ -1,10 +1,10 @@
 //! A pod's zones, and whether its guests know them by the top's names.
 
-use trefoil_plugin::scheduling::Workload;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 use trefoil_store::table::pod::OwnZones;
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::Json;
 use trefoil_xjob::list_zones;
 

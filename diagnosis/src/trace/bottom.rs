@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use trefoil_l2gw::Observed;
 use trefoil_plugin::Result;
-use trefoil_plugin::network::uses_gateways;
+use trefoil_plugin::network::driver::uses_gateways;
 use trefoil_pods::{Neutron, Service};
 use trefoil_store::table::{NetworkRow, Pod};
 use trefoil_store::value::{LegPurpose, NetworkId, PodId, ResourceType};

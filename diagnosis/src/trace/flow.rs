@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use trefoil_plugin::security_group::protocol_number;
+use trefoil_plugin::network::security_group::protocol_number;
 use trefoil_plugin::{Error, Result};
 use trefoil_store::table;
 use trefoil_store::value::{Direction, Ethertype};

@@ -6,9 +6,9 @@ use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::port::{FixedIp, Port};
-use trefoil_plugin::security_group::SecurityGroup;
-use trefoil_plugin::{Caller, Resource, Result, zone};
+use trefoil_plugin::network::view::{FixedIp, Port, SecurityGroup};
+use trefoil_plugin::pod::zone;
+use trefoil_plugin::{Caller, Resource, Result};
 use trefoil_store::Db;
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::Boot;

@@ -8,7 +8,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use trefoil_plugin::scheduling::{self, Candidate, Objection};
+use trefoil_plugin::pod::scheduling::{self, Candidate, Objection};
 use trefoil_pods::Identity;
 
 use super::answer::Answer;

@@ -11,7 +11,7 @@ use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trefoil_l2gw::{Error, ObservedLinks};
-use trefoil_plugin::links::Mesh;
+use trefoil_plugin::pod::links::Mesh;
 use trefoil_store::table::Gateway;
 use trefoil_store::value::GatewayId;
 

@@ -9,10 +9,11 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trefoil_plugin::admin::Backlog;
-use trefoil_plugin::scheduling::{Workload, capacity};
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::scheduling::capacity;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Capacity;
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::PodId;
 
 use super::answer::{self, BareFault, time};

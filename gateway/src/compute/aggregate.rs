@@ -4,8 +4,8 @@
 use axum::http::Method;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use trefoil_plugin::segment::ResourceProvider;
-use trefoil_plugin::zone;
+use trefoil_plugin::network::segment::ResourceProvider;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 use uuid::Uuid;
 

@@ -3,7 +3,7 @@
 use axum::http::{Method, StatusCode};
 use serde_json::{Value, json};
 use trefoil_plugin::compute::{copy, key_pair};
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{CopyKind, KeyPair, PodCopy};
 use trefoil_store::value::{Text, Timestamp};

@@ -20,7 +20,7 @@ use axum::Router;
 use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use trefoil_plugin::Error;
-use trefoil_plugin::scheduling::Demand;
+use trefoil_plugin::pod::scheduling::Demand;
 use trefoil_pods::{Microversion, Request, Service};
 use trefoil_store::table::Pod;
 

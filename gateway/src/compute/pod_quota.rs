@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use trefoil_plugin::compute::quota::needed_in_pod;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::Request;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Limited;

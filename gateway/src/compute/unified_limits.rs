@@ -4,7 +4,7 @@
 
 use axum::http::StatusCode;
 use trefoil_plugin::compute::quota::{has_project_limits, unified_name};
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::{ProjectLimit, RegisteredLimit};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Limited;

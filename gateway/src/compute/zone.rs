@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use futures::future::try_join_all;
 use serde_json::{Map, Value, json};
-use trefoil_plugin::scheduling::Workload;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 
 use crate::relay::{Answer, Call, Fault, Outcome};
 

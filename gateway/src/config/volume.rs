@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use trefoil_plugin::volume::quota::Amounts;
-use trefoil_plugin::volume::record::Terms;
+use trefoil_plugin::volume::reservation::Terms;
 use trefoil_store::table::volume::Limited;
 
 use super::{ConfigError, Keys};

@@ -5,8 +5,9 @@ use std::sync::atomic::AtomicU64;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use trefoil_plugin::scheduling::capacity;
-use trefoil_plugin::{Result, zone};
+use trefoil_plugin::Result;
+use trefoil_plugin::pod::scheduling::capacity;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::{Service, Standing};
 use trefoil_store::value::{GatewayPortStatus, Timestamp};
 

@@ -5,7 +5,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_xjob::JobError;
 
 use super::error::{NeutronError, Result};

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use trefoil_plugin::listing::Listing;
-use trefoil_plugin::network::Network;
-use trefoil_plugin::subnet::SubnetUsage;
+use trefoil_plugin::network::subnet::SubnetUsage;
+use trefoil_plugin::network::view::Network;
 
 use super::error::{NeutronError, Result};
 use super::wire::Call;

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use trefoil_plugin::first_network::Defaults;
+use trefoil_plugin::network::auto_allocated_topology::Defaults;
 
 use super::error::Result;
 use super::quotas;

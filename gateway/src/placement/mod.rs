@@ -15,7 +15,7 @@ use axum::routing::any;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::segment::ResourceProvider;
+use trefoil_plugin::network::segment::ResourceProvider;
 
 use crate::App;
 use crate::http::Authenticated;

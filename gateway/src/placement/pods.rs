@@ -4,9 +4,9 @@ use axum::http::StatusCode;
 use futures::future::{join_all, try_join_all};
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil_plugin::copy;
-use trefoil_plugin::segment::ResourceProvider;
-use trefoil_plugin::zone::hosting_pods;
+use trefoil_plugin::ledger;
+use trefoil_plugin::network::segment::ResourceProvider;
+use trefoil_plugin::pod::zone::hosting_pods;
 use trefoil_pods::{Error, Service};
 use trefoil_store::table::Pod;
 
@@ -52,7 +52,7 @@ pub(crate) async fn without_copies(
     for segment in segments.map_err(|error| Fault::from(error).before_sending())? {
         let name = ResourceProvider::name_for(segment.id);
         if items.iter().any(|it| it["name"] == name)
-            && !copy::by_bottom_ids(app.plugin.db(), pod.id, &[segment.network_id])
+            && !ledger::by_bottom_ids(app.plugin.db(), pod.id, &[segment.network_id])
                 .await?
                 .is_empty()
         {

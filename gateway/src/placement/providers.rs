@@ -1,7 +1,7 @@
 //! `/resource_providers`. A segment's is a member of one aggregate, which has its UUID, and has no traits.
 
 use serde_json::{Value, json};
-use trefoil_plugin::segment::{Inventory, ResourceProvider};
+use trefoil_plugin::network::segment::{Inventory, ResourceProvider};
 use uuid::Uuid;
 
 use super::{CLASSES, Call, link, pods};

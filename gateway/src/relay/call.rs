@@ -9,10 +9,10 @@ use axum::http::{Method, StatusCode};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
-use trefoil_plugin::scheduling::Workload;
-use trefoil_plugin::zone::hosting_pods;
+use trefoil_plugin::pod::zone::hosting_pods;
 use trefoil_pods::{Error, Microversion, Request};
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 
 use super::{Answer, Api, Fault, Outcome, Query};
 use crate::App;

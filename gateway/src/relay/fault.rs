@@ -6,7 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_store::DbErr;
 use trefoil_store::table::Pod;
 use trefoil_xjob::JobError;

@@ -8,7 +8,7 @@ use axum::http::header::VARY;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use futures::future::join_all;
 use serde_json::Value;
-use trefoil_plugin::zone::hosting_pods;
+use trefoil_plugin::pod::zone::hosting_pods;
 use trefoil_pods::Microversion;
 
 use super::{Api, Fault};

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::volume::{catalog, reservation};
 use trefoil_store::table::volume::Kind;
 use uuid::Uuid;
 
@@ -46,11 +46,11 @@ async fn with_claim(
     body: &Value,
 ) -> Outcome {
     let (project_id, terms) = (&volume.project_id, &call.app.config.volume.terms);
-    let take = |op| async move { record::claim(&op, terms, volume, size, type_id).await };
+    let take = |op| async move { reservation::claim(&op, terms, volume, size, type_id).await };
     let claim = usage::take(call, project_id, take).await?;
     let outcome = pod_quota::send(call, pod, project_id, body).await;
     if !outcome.as_ref().is_err_and(Fault::may_have_acted) {
-        let end = |op| async move { record::end_claim(&op, volume, claim).await };
+        let end = |op| async move { reservation::end_claim(&op, volume, claim).await };
         afterwards(call.app.plugin.write(&Caller::system(), end)).await;
     }
     outcome

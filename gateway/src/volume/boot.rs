@@ -4,9 +4,10 @@
 use axum::http::StatusCode;
 use serde_json::Value;
 use trefoil_plugin::Operation;
-use trefoil_plugin::scheduling::{Constraint, Demand, Workload};
-use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::pod::scheduling::{Constraint, Demand};
+use trefoil_plugin::volume::{catalog, record, reservation};
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
 use trefoil_store::value::{BootId, Text};
 use uuid::Uuid;
@@ -69,7 +70,7 @@ impl Disks {
                     let blank = record::blank(Kind::Volume, pod.id, call.project_id());
                     let type_id = type_id.or(default);
                     let new = Record { size, type_id, boot_id: Some(boot), ..blank };
-                    record::reserve(&op, &call.app.config.volume.terms, new).await?;
+                    reservation::reserve(&op, &call.app.config.volume.terms, new).await?;
                 }
             }
             Ok(())

@@ -5,8 +5,8 @@
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
-use trefoil_plugin::scheduling::{self, Destination};
-use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::pod::scheduling::{self, Destination};
+use trefoil_plugin::volume::{catalog, record, reservation};
 use trefoil_plugin::{Caller, Operation};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
@@ -60,7 +60,7 @@ async fn reserve_volume(
             created_at: op.tx.now(),
             ..blank
         };
-        Ok((record::reserve(&op, &call.app.config.volume.terms, new).await?, destination))
+        Ok((reservation::reserve(&op, &call.app.config.volume.terms, new).await?, destination))
     };
     usage::take(call, call.project_id(), reserve).await
 }
@@ -81,7 +81,7 @@ pub(super) async fn snapshot(call: &Call) -> Outcome {
         ..record::blank(Kind::Snapshot, volume.pod.id, call.project_id())
     };
     let terms = &call.app.config.volume.terms;
-    let reserve = |op| async move { record::reserve(&op, terms, new.clone()).await };
+    let reserve = |op| async move { reservation::reserve(&op, terms, new.clone()).await };
     let reserved = usage::take(call, call.project_id(), reserve).await?;
     create(call, &volume.pod, &reserved, async { Ok(call.body.clone()) }).await
 }
@@ -113,7 +113,7 @@ async fn create(
     let (plugin, terms, system) =
         (&call.app.plugin, &call.app.config.volume.terms, &Caller::system());
     let renew = || async move {
-        let renew = |op| async move { record::renew(&op, terms, reserved).await };
+        let renew = |op| async move { reservation::renew(&op, terms, reserved).await };
         plugin.write(system, renew).await.map(drop)
     };
     let sending = async {
@@ -141,7 +141,7 @@ async fn confirm(call: &Call, pod: &Pod, reserved: &Record, answer: Answer) -> O
         let fault = Fault::new(StatusCode::BAD_GATEWAY, "The pod did not say what it has made.");
         return recover(call, pod, reserved, fault).await;
     };
-    let confirm = |op| async move { record::created(&op, reserved, id).await };
+    let confirm = |op| async move { reservation::created(&op, reserved, id).await };
     afterwards(call.app.plugin.write(&Caller::system(), confirm)).await;
     Ok(answer)
 }

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use axum::http::Method;
 use futures::future::join_all;
 use serde_json::Value;
-use trefoil_plugin::scheduling::Workload;
+use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::record;
-use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::{Kind, Record};
 use uuid::Uuid;
 

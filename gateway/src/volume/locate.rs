@@ -2,9 +2,9 @@
 
 use futures::future::join_all;
 use tokio::time::timeout;
-use trefoil_plugin::scheduling::Constraint;
-use trefoil_plugin::volume::record;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::scheduling::Constraint;
+use trefoil_plugin::pod::zone;
+use trefoil_plugin::volume::{self, record};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
 use uuid::Uuid;
@@ -78,7 +78,7 @@ async fn search(call: &Call, pods: &[Pod], kind: Kind, id: Uuid) -> Result<Optio
 /// speak for it, unless they are known to be incomplete.
 async fn may_have_more(call: &Call, pod: &Pod) -> Result<bool, Fault> {
     let db = call.app.plugin.db();
-    let survey = record::survey_job(pod.id).record(db).await?;
+    let survey = volume::survey_job(pod.id).record(db).await?;
     let own = record::list(db, Some(pod.id), Some(call.project_id())).await?;
     Ok(survey.is_none_or(|job| job.completed == 0) || own.iter().any(|it| it.bottom_id.is_none()))
 }

@@ -1,9 +1,10 @@
 //! What the top needs to know of a new volume to choose its pod. The pod checks all the rest.
 
 use serde_json::Value;
-use trefoil_plugin::scheduling::{Constraint, Demand, Workload};
+use trefoil_plugin::pod::scheduling::{Constraint, Demand};
 use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::{Kind, VolumeType};
 use uuid::Uuid;
 

@@ -2,10 +2,10 @@
 
 use axum::http::StatusCode;
 use serde_json::Value;
+use trefoil_plugin::pod::zone;
 use trefoil_plugin::pod_quota::{Limits, is_below};
 use trefoil_plugin::volume::quota::{self, Amounts};
 use trefoil_plugin::volume::record;
-use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Limited, Measure};
 use trefoil_store::value::{BootId, QuotaService};

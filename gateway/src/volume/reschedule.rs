@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
-use trefoil_plugin::scheduling::Demand;
+use trefoil_plugin::pod::scheduling::Demand;
 use trefoil_pods::{Error, Service};
 use trefoil_store::table::Pod;
 

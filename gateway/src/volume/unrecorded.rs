@@ -4,11 +4,11 @@
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::scheduling::Workload;
+use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::{catalog, record};
-use trefoil_plugin::zone;
 use trefoil_pods::{Method, Service};
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 
 use super::view::View;
 use super::{list, sorting};

@@ -3,8 +3,7 @@
 use axum::http::StatusCode;
 use futures::future::join_all;
 use trefoil_plugin::quota::OVER_QUOTA;
-use trefoil_plugin::volume::record;
-use trefoil_plugin::{Error, Operation};
+use trefoil_plugin::{Error, Operation, volume};
 use trefoil_store::table::Pod;
 use trefoil_store::value::QuotaService;
 
@@ -22,7 +21,7 @@ where
 {
     let is_over = |error: &Error| error.reason().is_some_and(|reason| reason.code == OVER_QUOTA);
     let (plugin, caller) = (&call.app.plugin, call.user.caller());
-    call.await_first_runs(record::survey_job).await?;
+    call.await_first_runs(volume::survey_job).await?;
     match plugin.write(&caller, &work).await {
         Err(error) if is_over(&error) => refresh(call, project_id).await?,
         written => return Ok(written?.value),

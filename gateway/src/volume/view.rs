@@ -1,8 +1,8 @@
 //! Volumes and snapshots in the top's terms.
 
 use serde_json::{Value, json};
+use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::catalog;
-use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use axum::http::Method;
 use serde_json::{Value, json};
-use trefoil_plugin::scheduling::{Destination, Workload};
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::scheduling::Destination;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::Service;
+use trefoil_store::table::scheduling::Workload;
 
 use super::placement::Wanted;
 use crate::relay::{Answer, Call, Fault, Outcome};

@@ -8,8 +8,9 @@ use trefoil_store::table::{Routing, gateway, port, routing, subnet};
 use trefoil_store::value::{FloatingIpId, GroupId, NetworkId, PortId, ResourceType, SubnetId};
 use uuid::Uuid;
 
-use crate::copy::{GroupIntent, NetworkIntent, Target, gateway_of};
-use crate::{Error, Operation, Result, segment};
+use crate::intent::{self, GroupIntent, NetworkIntent, Target, gateway_of};
+use crate::network::lookup;
+use crate::{Error, Operation, Result};
 
 pub(super) async fn copy(op: &Operation, routing: &Routing, service_project: &str) -> Result<()> {
     let Routing { pod_id, resource_type, top_id, .. } = routing;
@@ -35,25 +36,29 @@ pub(super) async fn copy(op: &Operation, routing: &Routing, service_project: &st
 }
 
 async fn network(op: &Operation, routing: &Routing, id: NetworkId) -> Result<bool> {
-    let intent = op.network_intent(id, routing.pod_id).await?;
-    when(matches!(intent, NetworkIntent::Remove(_)), op.network_removed(id, routing.pod_id)).await
+    let intent = intent::network_intent(op, id, routing.pod_id).await?;
+    when(
+        matches!(intent, NetworkIntent::Remove(_)),
+        intent::network_removed(op, id, routing.pod_id),
+    )
+    .await
 }
 
 async fn subnet(op: &Operation, routing: &Routing, id: SubnetId) -> Result<bool> {
     let is_needed = keeps_network(op, routing).await?
         && subnet::Entity::find_by_id(id).one(op.db()).await?.is_some();
-    when(!is_needed, op.record_removal(routing, false)).await
+    when(!is_needed, intent::record_removal(op, routing, false)).await
 }
 
 async fn port(op: &Operation, routing: &Routing, id: PortId) -> Result<bool> {
-    op.port_removed(id, routing).await?;
+    intent::port_removed(op, id, routing).await?;
     // That keeps the routing of a port which is still in the pod.
     Ok(routing::Entity::find_by_id(routing.id).one(op.db()).await?.is_none())
 }
 
 async fn group(op: &Operation, routing: &Routing, id: GroupId) -> Result<bool> {
-    let intent = op.group_intent(id, routing.pod_id).await?;
-    when(!matches!(intent, GroupIntent::Keep(..)), op.group_removed(id, routing)).await
+    let intent = intent::group_intent(op, id, routing.pod_id).await?;
+    when(!matches!(intent, GroupIntent::Keep(..)), intent::group_removed(op, id, routing)).await
 }
 
 async fn gateway_part(op: &Operation, routing: &Routing) -> Result<bool> {
@@ -65,42 +70,45 @@ async fn gateway_part(op: &Operation, routing: &Routing) -> Result<bool> {
     };
     let is_needed = is_registered
         && keeps_network(op, routing).await?
-        && segment::pods(op.db(), network).await?.len() > 1;
+        && lookup::joined_pods(op.db(), network).await?.len() > 1;
     let record = async {
         if let Some(gateway) = gateway {
-            op.disconnect_gateway(network, gateway).await?;
+            intent::disconnect_gateway(op, network, gateway).await?;
         }
-        op.record_removal(routing, false).await
+        intent::record_removal(op, routing, false).await
     };
     when(!is_needed, record).await
 }
 
 async fn router(op: &Operation, part: &Routing, service_project: &str) -> Result<bool> {
     let Some(id) = part.parent_id.as_ref().and_then(|id| id.parse().ok()) else { return Ok(false) };
-    let stale = op.router_intent(id, part.pod_id, service_project).await?.stale;
-    when(stale.iter().any(|stale| stale.id == part.id), op.router_part_removed(id, part)).await
+    let stale = intent::router_intent(op, id, part.pod_id, service_project).await?.stale;
+    when(stale.iter().any(|stale| stale.id == part.id), intent::router_part_removed(op, id, part))
+        .await
 }
 
 async fn floating_ip(op: &Operation, routing: &Routing, id: FloatingIpId) -> Result<bool> {
-    let wanted = op.floating_ip_intent(id, routing.pod_id).await?.and_then(|intent| intent.wanted);
-    when(wanted.is_none(), op.floating_ip_removed(id, routing)).await
+    let wanted =
+        intent::floating_ip_intent(op, id, routing.pod_id).await?.and_then(|intent| intent.wanted);
+    when(wanted.is_none(), intent::floating_ip_removed(op, id, routing)).await
 }
 
 async fn placeholder(op: &Operation, routing: &Routing, id: FloatingIpId) -> Result<bool> {
-    let target = op.floating_ip_intent(id, routing.pod_id).await?.and_then(|intent| intent.target);
+    let target =
+        intent::floating_ip_intent(op, id, routing.pod_id).await?.and_then(|intent| intent.target);
     let is_needed = matches!(target, Some(Target::Placeholder { .. }));
-    when(!is_needed, op.record_removal(routing, false)).await
+    when(!is_needed, intent::record_removal(op, routing, false)).await
 }
 
 async fn external_port(op: &Operation, routing: &Routing, id: PortId) -> Result<bool> {
     let is_deleted = port::Entity::find_by_id(id).one(op.db()).await?.is_none();
-    when(is_deleted, op.external_port_removed(routing)).await
+    when(is_deleted, intent::external_port_removed(op, routing)).await
 }
 
 /// Whether the pod is to keep the network that `part` is a part of.
 async fn keeps_network(op: &Operation, part: &Routing) -> Result<bool> {
     let Some(network) = part.network_id else { return Ok(false) };
-    Ok(matches!(op.network_intent(network, part.pod_id).await?, NetworkIntent::Keep(_)))
+    Ok(matches!(intent::network_intent(op, network, part.pod_id).await?, NetworkIntent::Keep(_)))
 }
 
 async fn when(is_unneeded: bool, record: impl Future<Output = Result<()>>) -> Result<bool> {

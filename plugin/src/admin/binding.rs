@@ -10,7 +10,8 @@ use uuid::Uuid;
 
 use super::name::Name;
 use super::{Admin, missing, pod, unprocessable};
-use crate::{Error, Result, scheduling};
+use crate::pod::scheduling;
+use crate::{Error, Result};
 
 /// As a filter, each field that is there must match.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -8,7 +8,7 @@ use trefoil_store::table::connection::{Column, Entity};
 use trefoil_store::value::{GatewayId, NetworkId, PodId};
 
 use super::{Admin, invalid};
-use crate::{Result, copy};
+use crate::{Result, intent};
 
 /// Small, since each connection on a page is a call to its gateway.
 const DEFAULT_LIMIT: u64 = 200;
@@ -64,6 +64,6 @@ impl Admin {
     }
 
     pub async fn connections_of(&self, gateway: GatewayId) -> Result<Vec<Connection>> {
-        copy::carried_by(self.db(), gateway).await
+        intent::carried_by(self.db(), gateway).await
     }
 }

@@ -14,8 +14,9 @@ use trefoil_store::table::{
 };
 use trefoil_store::value::{GatewayPortStatus, NetworkType, PodId, Timestamp};
 
-use crate::withheld::Pool;
-use crate::{Plugin, Result, ipam};
+use crate::network::ipam;
+use crate::pod::withheld::Pool;
+use crate::{Plugin, Result};
 
 /// Each is a series of its own in the metrics.
 const MOST_SUBNETS: u64 = 500;

@@ -11,9 +11,10 @@ use trefoil_store::{Db, Tx};
 
 use super::name::{Name, assign_name};
 use super::{Admin, invalid, missing, pod, required, wiring};
-use crate::copy::refresh_gateways_of_pod;
+use crate::intent::refresh_gateways_of_pod;
+use crate::pod::links;
 use crate::resource::assign;
-use crate::{Error, Operation, Result, links};
+use crate::{Error, Operation, Result};
 
 const NAME: &str = "L2 gateway";
 const SWITCH_DRIVER: &str = "vtep";

@@ -9,13 +9,15 @@ use trefoil_store::table::compute::boot;
 use trefoil_store::table::volume::Kind;
 use trefoil_store::table::{Pod, connection, manual_routing, network, port, routing};
 
-use crate::{Error, Result, volume, zone};
+use crate::pod::zone;
+use crate::volume::record;
+use crate::{Error, Result};
 
 /// `what` completes "The pod cannot ...".
 pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
     // What the pod had of its own is only listed at the top, and can be forgotten.
     let booted = boot::Entity::find().filter(boot::Column::ReservationId.is_not_null());
-    let stored = volume::record::list(db, Some(pod.id), None).await?;
+    let stored = record::list(db, Some(pod.id), None).await?;
     let made = |kind| stored.iter().filter(|it| it.kind == kind && !it.is_adopted()).count() as u64;
     let external = network::Entity::find().filter(network::Column::HomePodId.eq(pod.id));
     let routings = count(db, routing::Entity::find(), pod).await?

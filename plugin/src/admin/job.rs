@@ -10,7 +10,8 @@ use trefoil_store::value::{JobId, JobKind, ResourceType};
 
 use super::search::{Search, unknown_filter, unknown_marker};
 use super::{Admin, invalid, missing, pod};
-use crate::{Result, copy, zone};
+use crate::pod::zone;
+use crate::{Result, ledger};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobStatus {
@@ -153,7 +154,7 @@ impl JobOrder {
             }
         };
         // A network has two jobs in a pod: its copy's and its gateway's.
-        let job = |routing| Some(Job { kind, ..copy::job_of(routing)? });
+        let job = |routing| Some(Job { kind, ..ledger::job_of(routing)? });
         let routings = routings.order_by_asc(routing::Column::Id).all(db).await?;
         Ok(routings.iter().filter_map(job).collect())
     }

@@ -14,10 +14,11 @@ use trefoil_store::value::{PodId, PortRole, ResourceType, RouterId};
 use uuid::Uuid;
 
 use super::{Admin, abandon};
-use crate::compute::server;
-use crate::copy::Key;
+use crate::compute::{ports, server};
+use crate::ledger::Key;
+use crate::network::presence;
 use crate::volume::record;
-use crate::{Error, Operation, Result};
+use crate::{Error, Operation, Result, intent};
 
 /// What tenants have lost, by the ids that they know.
 #[derive(Debug, Default, Serialize)]
@@ -82,7 +83,8 @@ impl Admin {
         let ports = port::Entity::find().filter(port::Column::PodId.eq(pod));
         for port in &ports.all(self.db()).await? {
             if port.is_tenants() {
-                self.write(|op| async move { op.unplug(port, Duration::ZERO).await }).await?;
+                self.write(|op| async move { ports::unplug(&op, port, Duration::ZERO).await })
+                    .await?;
             } else if port.role == PortRole::Interface {
                 routers.extend(port.device_id.parse::<RouterId>());
             }
@@ -120,7 +122,7 @@ async fn move_out(op: &Operation, id: RouterId, pod: PodId, service_project: &st
         router.avoided_pods.0.push(pod);
         op.tx.save(router).await?;
     }
-    op.router_intent(id, pod, service_project).await.map(drop)
+    intent::router_intent(op, id, pod, service_project).await.map(drop)
 }
 
 /// Returns whether the routing has gone.
@@ -132,7 +134,7 @@ async fn give_up(op: &Operation, copy: &Routing, service_project: &str) -> Resul
     let Some(copy) = key.find(op.db()).await? else { return Ok(true) };
     // No server is going to come during the grace period.
     if copy.expires_at.is_some() {
-        op.expire_network(copy.clone(), op.tx.now()).await?;
+        presence::expire_network(op, copy.clone(), op.tx.now()).await?;
     }
     abandon::copy(op, &copy, service_project).await?;
     Ok(key.find(op.db()).await?.is_none())

@@ -19,7 +19,6 @@ use std::fmt::Display;
 
 use trefoil_store::Db;
 
-use crate::{Caller, Error, Operation, Plugin, Result};
 pub use binding::BindingKey;
 pub use connection::{ConnectionSearch, connection_id};
 pub use figures::{Backlog, PoolUse};
@@ -30,6 +29,8 @@ pub use network::{NetworkDetail, NetworkSummary, SyncState};
 pub use pod::PodChange;
 pub use routing::{Routing, RoutingChange};
 pub use search::Search;
+
+use crate::{Caller, Error, Operation, Plugin, Result};
 
 /// The code of the errors for which Tricircle answers 422.
 pub const UNPROCESSABLE: &str = "UnprocessableEntity";

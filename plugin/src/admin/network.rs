@@ -18,7 +18,8 @@ use trefoil_store::value::{GatewayPortStatus, NetworkId, PodId, PortRole, Resour
 use super::search::{Search, unknown_filter, unknown_marker};
 use super::{Admin, missing};
 use crate::Result;
-use crate::subnet::SubnetUsage;
+use crate::network::lookup;
+use crate::network::subnet::SubnetUsage;
 
 const MOST_JOBS: u64 = 100;
 
@@ -237,7 +238,7 @@ async fn gateway_ports(
 }
 
 async fn ports_by_pod(db: &Db, network: NetworkId) -> Result<BTreeMap<PodId, i64>> {
-    let counts = crate::port::on_network(network)
+    let counts = lookup::ports_on(network)
         .filter(port::Column::PodId.is_not_null())
         .select_only()
         .column(port::Column::PodId)

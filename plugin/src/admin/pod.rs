@@ -11,12 +11,13 @@ use trefoil_store::table::{Pod, gateway};
 use trefoil_store::value::{JobKind, PodId, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
-use super::holdings;
 use super::name::{Name, assign_name};
-use super::{Admin, invalid, missing, unprocessable, wiring};
+use super::{Admin, holdings, invalid, lost_pod, missing, unprocessable, wiring};
+use crate::intent::orphan;
+use crate::pod::scheduling::{self, capacity};
+use crate::pod::{links, zone};
 use crate::resource::assign;
-use crate::scheduling::{self, capacity};
-use crate::{Error, Operation, Result, zone};
+use crate::{Error, Operation, Result};
 
 /// What is left out keeps its value or, for a new pod, gets the default.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -93,9 +94,9 @@ impl Admin {
             holdings::require_none(op.db(), &pod, "be deleted").await?;
             let gateways = gateway::Entity::delete_many().filter(gateway::Column::PodId.eq(id));
             gateways.exec(op.db()).await?;
-            crate::links::refresh(&op.tx).await?;
-            op.forget_orphans(id).await?;
-            super::lost_pod::stop_avoiding(&op, id).await?;
+            links::refresh(&op.tx).await?;
+            orphan::forget_orphans(&op, id).await?;
+            lost_pod::stop_avoiding(&op, id).await?;
             Ok(op.tx.delete(pod).await?)
         })
         .await

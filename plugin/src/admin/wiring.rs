@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::table::gateway::Wiring;
-use trefoil_store::table::{Gateway, Pod, gateway};
+use trefoil_store::table::gateway::{self, Wiring};
+use trefoil_store::table::{Gateway, Pod};
 use trefoil_store::value::VlanRange;
 
 use super::invalid;
 use super::name::Name;
-use crate::{Error, Operation, Result, copy, zone};
+use crate::pod::zone;
+use crate::{Error, Operation, Result, intent};
 
 pub(super) async fn check(op: &Operation, switch: &Gateway, wiring: &Wiring) -> Result<()> {
     if !switch.tunnel_ip.is_ipv4() {
@@ -49,7 +50,7 @@ pub(super) async fn check_change(op: &Operation, old: &Gateway, new: &Gateway) -
     let (Some(before), Some(after)) = (&old.switch, &new.switch) else { return Ok(()) };
     let range = after.vlans().ids.filter(|_| before.physical_network == after.physical_network);
     let is_kept = |vlan: &i64| range.iter().any(|range| range.contains(&(*vlan as u32)));
-    let connections = copy::carried_by(op.db(), old.id).await?;
+    let connections = intent::carried_by(op.db(), old.id).await?;
     let lost = connections.iter().filter_map(|it| it.vlan).find(|vlan| !is_kept(vlan));
     let is_moved = before.physical_network != after.physical_network && !connections.is_empty();
     let cause = match lost {

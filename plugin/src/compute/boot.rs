@@ -7,14 +7,17 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{
     Boot, Change, Flavor, FlavorCopy, GroupPolicy, Limited, ServerGroup,
 };
+use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::{PodId, PortId, QuotaResource, Timestamp};
 
+use super::ports::{self, Socket};
 use super::quota::{self, Amounts};
-use super::{nic, server, server_group};
-use crate::placement::{Nic, Socket};
-use crate::scheduling::{self, Constraint, Demand, Destination, Health, Workload};
-use crate::segment::{HostLimits, Options};
-use crate::{Caller, Error, Operation, Plugin, Result, first_network, provenance, zone};
+use super::routed::{HostLimits, Options};
+use super::{Nic, nic, server, server_group};
+use crate::network::auto_allocated_topology;
+use crate::pod::scheduling::{self, Constraint, Demand, Destination, Health};
+use crate::pod::zone;
+use crate::{Caller, Error, Operation, Plugin, Result, provenance};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -80,7 +83,7 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
     demand.workloads.extend(request.creates_volumes.then_some(Workload::Volume));
     demand.match_extra_specs(flavor.extra_specs.iter().map(|(key, value)| (&**key, &**value)));
     demand.constraints.clone_from(&request.constraints);
-    demand.constraints.extend(op.obstacles(&request.nics).await?);
+    demand.constraints.extend(ports::obstacles(op, &request.nics).await?);
     let options = Options::read(op, &request.nics, host_limits(op, request).await?).await?;
     for pod in zone::pods(op.db()).await? {
         if demand.constraints.iter().all(|constraint| constraint.allows(pod.id))
@@ -170,7 +173,8 @@ pub async fn begin(
             op.tx.insert(boot.clone()).await?;
             let socket =
                 Socket { boot: boot.id, project_id: &caller.project_id, pod: &pod, groups };
-            let ports = op.plug(&request.nics, socket, &mut hosts, count - number + 1).await?;
+            let ports =
+                ports::plug(&op, &request.nics, socket, &mut hosts, count - number + 1).await?;
             servers.push((boot, ports));
         }
         Ok(Begun { pod, pod_zone, servers })
@@ -181,7 +185,7 @@ pub async fn begin(
 async fn with_first_network(op: &Operation, request: &Request) -> Result<Request> {
     let mut request = request.clone();
     if request.wants_first_network {
-        let id = first_network::ensure(op, &op.caller.project_id).await?;
+        let id = auto_allocated_topology::ensure(op, &op.caller.project_id).await?;
         request.nics.push(Nic::Network { id, fixed_ip: None });
     }
     Ok(request)

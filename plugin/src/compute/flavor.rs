@@ -8,8 +8,8 @@ use trefoil_store::table::compute::{Flavor, FlavorCopy, flavor};
 use trefoil_store::value::{Attribute, Holding, JobKind, PodId, Provenance};
 use trefoil_store::{Db, DbErr, Tx, Written};
 
+use crate::pod::zone::hosting_pods;
 use crate::provenance::{self, Attributes, Entry, Report};
-use crate::zone::hosting_pods;
 use crate::{Caller, Error, Plugin, Result};
 
 const LOCK: &str = "flavors";

@@ -5,8 +5,27 @@ pub mod copy;
 pub mod flavor;
 pub mod key_pair;
 pub mod nic;
+pub mod ports;
 pub mod quota;
 pub mod server;
 pub mod server_group;
 
+mod routed;
 mod wiring;
+
+use std::net::IpAddr;
+
+use trefoil_store::value::{NetworkId, PortId};
+
+pub use wiring::{Wiring, wiring};
+
+/// One interface that a server asks for.
+#[derive(Clone, Copy, Debug)]
+pub enum Nic {
+    /// A port is made for it, and deleted with the server.
+    Network {
+        id: NetworkId,
+        fixed_ip: Option<IpAddr>,
+    },
+    Port(PortId),
+}

@@ -4,33 +4,27 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
-use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::table::{GroupRow, NetworkRow, Pod, network, security_group};
 use trefoil_store::value::{
-    AddressClaim, Grant, GroupId, IpAllocation, JobKind, NetworkId, NetworkType, PodId, PortId,
+    AddressClaim, Grant, GroupId, IpAllocation, NetworkId, NetworkType, PortId,
 };
 use trefoil_store::{Db, Written};
+use uuid::Uuid;
 
-use super::server;
-pub use super::wiring::{Wiring, wiring};
-use crate::network::Network;
-use crate::placement::{Nic, Socket, ports_of};
-use crate::port::{Port, PortChange};
+use super::ports::{self, Socket};
+use super::routed::HostLimits;
+use super::{Nic, server};
+use crate::network::port::PortChange;
+use crate::network::view::{self, Network, Port};
+use crate::network::{lookup, supply};
+use crate::pod::zone;
 use crate::resource::{complete, find};
-use crate::security_group::of_port;
-use crate::segment::{self, HostLimits};
-use crate::{Caller, Editable, Error, Operation, Plugin, Result, sharing};
-
-/// The job that keeps a port's copy, and mirrors its state.
-pub fn job(port: PortId, pod: PodId) -> Job {
-    Job::new(JobKind::Port, port, pod)
-}
+use crate::{Caller, Editable, Error, Operation, Plugin, Result};
 
 /// The project's own networks and those shared with it.
 pub async fn usable_networks(db: &Db, project_id: &str) -> Result<Vec<NetworkRow>> {
-    let is_shared =
-        db.is_among(network::Column::Id, sharing::granted(project_id, &[Grant::Shared]));
+    let is_shared = db.is_among(network::Column::Id, view::granted(project_id, &[Grant::Shared]));
     let usable =
         sea_orm::Condition::any().add(network::Column::ProjectId.eq(project_id)).add(is_shared);
     Ok(network::Entity::find().filter(usable).order_by_asc(network::Column::Id).all(db).await?)
@@ -61,7 +55,7 @@ pub(super) async fn security_groups(op: &Operation, names: &[String]) -> Result<
 }
 
 async fn security_group(op: &Operation, project_id: &str, name: &str) -> Result<GroupRow> {
-    op.ensure_default_group(project_id).await?;
+    crate::network::security_group::ensure_default_group(op, project_id).await?;
     let own =
         security_group::Entity::find().filter(security_group::Column::ProjectId.eq(project_id));
     let mut groups = own.all(op.db()).await?;
@@ -92,13 +86,13 @@ pub async fn set_security_group(
         server::lock_existing(&op, boot).await?;
         let group = security_group(&op, &boot.project_id, name).await?.id;
         let mut is_changed = false;
-        for port in ports_of(op.db(), boot.id).await? {
+        for port in ports::ports_of(op.db(), boot.id).await? {
             let row = op.revise::<Port>(port.id, None).await?;
             if is_member && !row.port_security_enabled {
                 let message = format!("Security groups need port security on port {}.", port.id);
                 return Err(Error::invalid("SecurityGroupCannotBeApplied", message));
             }
-            let mut groups = of_port(op.db(), port.id).await?;
+            let mut groups = lookup::groups_of(op.db(), port.id).await?;
             if if is_member { groups.insert(group) } else { groups.remove(&group) } {
                 let security_groups = Some(groups.into_iter().collect());
                 Port::edit(&op, row, &PortChange { security_groups, ..PortChange::default() })
@@ -118,9 +112,9 @@ pub async fn set_security_group(
 /// The hosts that a server's addresses let it move to. `None` if they tie it to no segment.
 pub async fn possible_hosts(plugin: &Plugin, boot: &Boot) -> Result<Option<BTreeSet<String>>> {
     let (system, mut hosts) = (Caller::system(), None::<BTreeSet<_>>);
-    for row in ports_of(plugin.db(), boot.id).await? {
+    for row in ports::ports_of(plugin.db(), boot.id).await? {
         let network = find::<Network>(plugin.db(), &system, row.network_id).await?;
-        let supplies = segment::supplies(plugin.db(), &network).await?;
+        let supplies = supply::supplies(plugin.db(), &network).await?;
         if supplies.is_empty() {
             continue;
         }
@@ -166,7 +160,7 @@ pub async fn attach(
         let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
         let only = Some(boot.host.clone()).filter(|host| !host.is_empty());
         let mut limits = HostLimits { only, ..HostLimits::default() };
-        let port = op.plug(&[nic], socket, &mut limits, 1).await?[0];
+        let port = ports::plug(&op, &[nic], socket, &mut limits, 1).await?[0];
         server::add_pending(&op, &mut boot, Change::Attach(port), term);
         server::save(&op, boot).await?;
         Ok(port)
@@ -183,7 +177,7 @@ pub async fn renew_attach(
 ) -> Result<()> {
     let renew = async |op: Operation| {
         let mut boot = server::lock_existing(&op, boot).await?;
-        if ports_of(op.db(), boot.id).await?.iter().all(|row| row.id != port) {
+        if ports::ports_of(op.db(), boot.id).await?.iter().all(|row| row.id != port) {
             return Err(Error::expired("attachment"));
         }
         boot.pending.0.retain(|pending| pending.change != Change::Attach(port));
@@ -202,11 +196,21 @@ pub async fn end_attach(
 ) -> Result<Written<()>> {
     let end = async |op: Operation| {
         server::end_pending(&op, boot, Change::Attach(port)).await?;
-        match ports_of(op.db(), boot.id).await?.iter().find(|row| row.id == port) {
-            Some(row) if !is_attached => op.unplug(row, Duration::ZERO).await?,
-            _ => op.tx.enqueue(job(port, boot.pod_id), &boot.project_id),
+        match ports::ports_of(op.db(), boot.id).await?.iter().find(|row| row.id == port) {
+            Some(row) if !is_attached => ports::unplug(&op, row, Duration::ZERO).await?,
+            _ => op.tx.enqueue(server::port_job(port, boot.pod_id), &boot.project_id),
         }
         Ok(())
     };
     plugin.write(&Caller::system(), end).await
+}
+
+/// Records that a free port is in fact a server's. False if there is no such server.
+pub async fn reattach(op: &Operation, id: PortId, pod: &Pod, server_id: Uuid) -> Result<bool> {
+    let Some(boot) = server::find(op.db(), server_id).await? else { return Ok(false) };
+    op.lock_project(&boot.project_id).await?;
+    let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
+    ports::plug_one(op, Nic::Port(id), socket).await?;
+    ports::attach(op, boot.id, &server_id.to_string(), &zone::of_server(pod, &boot)).await?;
+    Ok(true)
 }

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use sea_orm::{ColumnTrait, EntityTrait, JoinType, QueryFilter, QuerySelect};
-
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Boot, Change, Flavor, Limited, Pending, boot};
 use trefoil_store::table::{Pod, pod};
@@ -15,10 +14,10 @@ use trefoil_store::value::{BootId, JobKind, Json, PodId, PortId, Text, Timestamp
 use trefoil_store::{Db, DbErr, Written};
 use uuid::Uuid;
 
-use super::nic;
+use super::ports;
 use super::quota::{self, Amounts};
-use crate::placement::ports_of;
-use crate::{Caller, Error, Operation, Plugin, Result, zone};
+use crate::pod::zone;
+use crate::{Caller, Error, Operation, Plugin, Result};
 
 /// The metadata item by which a server is known to belong to a boot.
 pub const MARKER_KEY: &str = "trefoil:marker";
@@ -177,7 +176,7 @@ pub async fn created(op: &Operation, boot: &Boot, pod: &Pod, server_id: Uuid) ->
     if boot.server_id.is_some() {
         return Ok(());
     }
-    op.attach(boot.id, &server_id.to_string(), &zone::of_server(pod, &boot)).await?;
+    ports::attach(op, boot.id, &server_id.to_string(), &zone::of_server(pod, &boot)).await?;
     op.tx.enqueue(boot.job(), &boot.project_id);
     save(op, Boot { server_id: Some(Text(server_id)), pending: Json::default(), ..boot }).await
 }
@@ -190,7 +189,7 @@ pub async fn release(op: &Operation, boot: &Boot) -> Result<()> {
     };
     // A boot that came to nothing leaves nothing behind.
     let grace = if boot.server_id.is_some() { op.settings.copy_grace } else { Duration::ZERO };
-    op.unplug_all(boot.id, grace).await?;
+    ports::unplug_all(op, boot.id, grace).await?;
     Ok(op.tx.delete(boot).await?)
 }
 
@@ -230,21 +229,21 @@ pub async fn observe(
     }
     let mut updated = seen.applied_to(boot);
     let mut kept = Vec::new();
-    for port in ports_of(op.db(), boot.id).await? {
+    for port in ports::ports_of(op.db(), boot.id).await? {
         if loose.contains(&port.id) && !is_pending(boot, Change::Attach(port.id)) {
-            op.unplug(&port, op.settings.copy_grace).await?;
+            ports::unplug(op, &port, op.settings.copy_grace).await?;
             continue;
         }
         // If the pod's answer was lost, nobody else has the port's new binding read.
         let is_attaching = boot.pending.iter().any(|it| it.change == Change::Attach(port.id));
         if is_attaching || (&updated.status, &updated.host) != (&boot.status, &boot.host) {
-            op.tx.enqueue(nic::job(port.id, boot.pod_id), &port.project_id);
+            op.tx.enqueue(port_job(port.id, boot.pod_id), &port.project_id);
         }
         kept.push(port.id);
     }
     if updated.pod_zone != boot.pod_zone {
         let pod = zone::pod(op.db(), boot.pod_id).await?;
-        op.follow_into_zone(boot.id, &zone::of_server(&pod, &updated)).await?;
+        ports::follow_into_zone(op, boot.id, &zone::of_server(&pod, &updated)).await?;
     }
     updated.pending.0.retain(|pending| match pending.change {
         _ if pending.until <= op.tx.now().millis() => false,
@@ -312,4 +311,9 @@ pub(super) async fn lock_existing(op: &Operation, boot: &Boot) -> Result<Boot> {
 pub(super) async fn save(op: &Operation, boot: Boot) -> Result<()> {
     let updated_at = op.tx.now().max(boot.updated_at + Duration::from_millis(1));
     Ok(op.tx.save(Boot { updated_at, ..boot }).await?)
+}
+
+/// The job that keeps a port's copy, and mirrors its state.
+pub fn port_job(port: PortId, pod: PodId) -> Job {
+    Job::new(JobKind::Port, port, pod)
 }

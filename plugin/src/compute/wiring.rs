@@ -12,8 +12,7 @@ use trefoil_store::table::{FloatingIpRow, floating_ip};
 use trefoil_store::value::{AddressClaim, GroupId, Json, PortId, Text};
 use uuid::Uuid;
 
-use crate::Result;
-use crate::listing::grouped;
+use crate::{Result, query};
 
 pub struct Wiring {
     pub boot: Boot,
@@ -45,7 +44,7 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
     let ports = found.iter().flat_map(|found| &found.ports);
     let floated: Vec<_> = ports.filter(|(.., count)| *count > 0).map(|port| Some(port.0)).collect();
     let (all, column) = (floating_ip::Entity::find(), floating_ip::Column::PortId);
-    let mut floating = grouped(db, all, column, &floated, |row| row.port_id).await?;
+    let mut floating = query::grouped(db, all, column, &floated, |row| row.port_id).await?;
 
     let complete = |Found { boot, ports, groups }| {
         let (mut networks, mut floating_ips) = (BTreeMap::new(), BTreeMap::new());

@@ -1,10 +1,11 @@
 //! The ways in which a network can span pods.
 
+use std::ops::RangeInclusive;
+
 use trefoil_store::table::NetworkRow;
 use trefoil_store::value::NetworkType;
 
-use super::numbers::Claim;
-use crate::withheld::Pool;
+use crate::pod::withheld::Pool;
 use crate::{Error, Result, Settings};
 
 /// Neutron's `provider:*` attributes. What is `None` is left to whoever creates the network.
@@ -236,4 +237,27 @@ fn refuse<T>(attribute: &str, value: &Option<T>) -> Result<()> {
         Some(_) => Err(Error::invalid_input(format!("this network type has no {attribute}"))),
         None => Ok(()),
     }
+}
+
+/// `what` completes "Its pod manages the network's ...".
+pub(super) fn refuse_if_adopted(network: &NetworkRow, what: &str) -> Result<()> {
+    if network.driver == NetworkType::Adopted {
+        let message = format!("Network {} is adopted, so its pod manages its {what}.", network.id);
+        return Err(Error::conflict("NetworkIsAdopted", message));
+    }
+    Ok(())
+}
+
+/// `what` completes "It cannot ...".
+pub(super) fn refuse_if_routed(network: &NetworkRow, what: &str) -> Result<()> {
+    if network.driver == NetworkType::Routed {
+        let cause = format!("the operator routes a network of segments, so it cannot {what}");
+        return Err(Error::invalid_input(cause));
+    }
+    Ok(())
+}
+
+pub(crate) enum Claim {
+    Exactly(Pool, u32),
+    AnyOf(Vec<(Pool, RangeInclusive<u32>)>),
 }

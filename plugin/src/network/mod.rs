@@ -1,328 +1,37 @@
-//! Networks. Creating one calls no pod: a copy is made where a port is first placed.
+//! Neutron's resources, and the rules for changing them.
+//!
+//! A change to a resource spreads to its parts, so what contains comes above what is contained. From
+//! the bottom, each using only those before it:
+//!
+//! - [`driver`], `ipam` and `segmentation`: network types, addresses, VLAN ids and VNIs.
+//! - [`view`] and [`lookup`]: reading.
+//! - `refresh`, `supply`, `reach`, `reservation` and `presence`: what a change means for the pods.
+//! - [`security_group`] and [`port`].
+//! - [`subnet_pool`], [`subnet`], [`segment`], [`rbac`], [`floating_ip`] and [`networks`].
+//! - [`router`], and what is built on routers.
 
-mod driver;
-mod numbers;
-mod view;
+pub(crate) mod association;
+pub mod auto_allocated_topology;
+pub mod driver;
+pub mod floating_ip;
+pub(crate) mod ipam;
+pub mod lookup;
+pub mod networks;
+pub mod port;
+pub(crate) mod port_row;
+pub(crate) mod presence;
+pub mod provisional;
+pub mod rbac;
+pub(crate) mod reach;
+pub(crate) mod refresh;
+pub(crate) mod reservation;
+pub mod router;
+pub mod security_group;
+pub mod segment;
+pub(crate) mod segmentation;
+pub mod subnet;
+pub mod subnet_pool;
+pub(crate) mod supply;
+pub mod view;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::table::{NetworkRow, Pod, port};
-use trefoil_store::value::{
-    Grant, Json, NetworkId, NetworkType, PodId, QuotaResource, ResourceType,
-};
-
-pub(crate) use driver::driver;
-pub use driver::{Provider, uses_gateways};
-pub(crate) use numbers::{hold_vlan, release_if_unused, require_own_vlan};
-pub use view::Network;
-pub(crate) use view::owned_by;
-
-use crate::port::Port;
-use crate::resource::assign;
-use crate::subnet::{self, Subnet};
-use crate::{
-    Editable, Error, Managed, Operation, Resource, Result, copy, first_network, floating_ip, reach,
-    segment, sharing, zone,
-};
-
-/// What IPv4 requires of any link.
-const MIN_MTU: u32 = 68;
-
-#[derive(Clone, Debug, Default)]
-pub struct NewNetwork {
-    pub project_id: Option<String>,
-    pub availability_zone_hints: Vec<String>,
-    pub provider: Provider,
-    /// In place of `provider`, for a routed network.
-    pub segments: Vec<Provider>,
-    pub attributes: NetworkChange,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct NetworkChange {
-    pub name: Option<String>,
-    pub description: Option<String>,
-    pub admin_state_up: Option<bool>,
-    pub port_security_enabled: Option<bool>,
-    /// Zero stands for the default of the network's type.
-    pub mtu: Option<u32>,
-    pub shared: Option<bool>,
-    pub external: Option<bool>,
-    pub is_default: Option<bool>,
-}
-
-impl Managed for Network {
-    type New = NewNetwork;
-
-    async fn insert(op: &Operation, new: &NewNetwork) -> Result<NetworkRow> {
-        let (attributes, hints) = (&new.attributes, &new.availability_zone_hints);
-        if new.provider != Provider::default() || !new.segments.is_empty() {
-            op.caller.require_admin("set provider attributes")?;
-        }
-        if [attributes.shared, attributes.external].contains(&Some(true)) {
-            op.caller.require_admin("set shared or router:external")?;
-        }
-        let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Network).await?;
-        op.ensure_default_group(&project_id).await?;
-        let pods = match attributes.external == Some(true) || new.provider != Provider::default() {
-            true => zone::pods(op.db()).await?,
-            false => zone::named_by(op.db(), hints).await?,
-        };
-        let hints = &zone::read_hints(hints, &pods)?;
-
-        let (kind, home_pod_id) = match attributes.external {
-            _ if !new.segments.is_empty() => (NetworkType::Routed, None),
-            Some(true) => (NetworkType::Provider, Some(home_pod(op, hints, &pods)?)),
-            _ => (driver::choose(&new.provider, &op.settings)?, None),
-        };
-        let id = NetworkId::random();
-        let provider = match driver(kind).claim(&new.provider, &op.settings)? {
-            Some(claim) => numbers::allocate(op, id, &claim, &pods).await?,
-            None => new.provider.clone(),
-        };
-        let mut row = NetworkRow {
-            id,
-            project_id,
-            name: String::new(),
-            admin_state_up: true,
-            mtu: 0,
-            port_security_enabled: true,
-            external: false,
-            is_default: false,
-            availability_zone_hints: Json(hints.clone()),
-            driver: kind,
-            network_type: match kind {
-                NetworkType::Provider => new.provider.network_type.clone().unwrap_or_default(),
-                _ => new.provider.network_type.clone().unwrap_or_else(|| kind.to_string()),
-            },
-            physical_network: provider.physical_network,
-            segmentation_id: provider.segmentation_id.map(i64::from),
-            home_pod_id,
-            description: String::new(),
-            revision: 1,
-            created_at: op.tx.now(),
-            updated_at: op.tx.now(),
-        };
-        apply(
-            op,
-            &mut row,
-            &NetworkChange { mtu: attributes.mtu.or(Some(0)), ..attributes.clone() },
-        )
-        .await?;
-        op.tx.insert(row.clone()).await?;
-        if let Some(pod) = home_pod_id {
-            op.want_network(&row, pod).await?;
-        }
-        for provider in &new.segments {
-            segment::declare(op, &row, provider, &Default::default()).await?;
-        }
-        Ok(row)
-    }
-
-    async fn load_new(
-        op: &Operation,
-        new: &[NewNetwork],
-        rows: Vec<NetworkRow>,
-    ) -> Result<Vec<Self>> {
-        let is_bare =
-            |new: &NewNetwork| new.segments.is_empty() && new.attributes.shared != Some(true);
-        match new.iter().all(is_bare) {
-            true => Ok(rows.into_iter().map(Self::bare).collect()),
-            false => Self::load(op.db(), &op.caller, rows).await,
-        }
-    }
-
-    async fn remove(op: &Operation, row: NetworkRow) -> Result<()> {
-        floating_ip::remove_idle(op, row.id).await?;
-        if let Some(port) = crate::port::on_network(row.id).one(op.db()).await? {
-            let message = format!(
-                "There are one or more ports still in use on the network, such as {}.",
-                port.id
-            );
-            return Err(Error::conflict("NetworkInUse", message));
-        }
-        let reservations = port::Entity::find().filter(port::Column::NetworkId.eq(row.id));
-        for reservation in reservations.all(op.db()).await? {
-            op.remove::<Port>(reservation).await?;
-        }
-        for subnet in subnet::of_network(op.db(), row.id).await? {
-            op.remove::<Subnet>(subnet).await?;
-        }
-        for pod in segment::pods(op.db(), row.id).await? {
-            op.drop_segment(row.id, pod, &row.project_id).await?;
-        }
-        for routing in copy::all(op.db(), ResourceType::Network, row.id).await? {
-            op.expire_network(routing, op.tx.now()).await?;
-        }
-        sharing::clear(&op.tx, row.id).await?;
-        let id = row.id;
-        op.tx.delete(row).await?;
-        release_if_unused(&op.tx, id).await
-    }
-}
-
-impl Editable for Network {
-    type Change = NetworkChange;
-
-    async fn edit(
-        op: &Operation,
-        mut row: NetworkRow,
-        change: &NetworkChange,
-    ) -> Result<NetworkRow> {
-        if change.shared.or(change.external).is_some() {
-            op.caller.require_admin("set shared or router:external")?;
-        }
-        let alters_pod = change.mtu.is_some_and(|mtu| i64::from(mtu) != row.mtu)
-            || change.admin_state_up.is_some_and(|up| up != row.admin_state_up)
-            || change.port_security_enabled.is_some_and(|on| on != row.port_security_enabled)
-            || change.shared == Some(true);
-        if alters_pod {
-            refuse_if_adopted(&row, "MTU, state, port security and sharing")?;
-        }
-        let old_mtu = row.mtu;
-        apply(op, &mut row, change).await?;
-        op.tx.save(row.clone()).await?;
-        copy::refresh(&op.tx, ResourceType::Network, row.id).await?;
-        if row.mtu != old_mtu {
-            copy::refresh_gateways(&op.tx, row.id, &row.project_id).await?;
-        }
-        Ok(row)
-    }
-}
-
-async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> Result<()> {
-    assign(&mut row.name, &change.name);
-    assign(&mut row.description, &change.description);
-    assign(&mut row.admin_state_up, &change.admin_state_up);
-    assign(&mut row.port_security_enabled, &change.port_security_enabled);
-    if let Some(mtu) = change.mtu {
-        row.mtu = checked_mtu(mtu, row.driver, &op.settings)?.into();
-    }
-    if let Some(shared) = change.shared {
-        sharing::set_public(op, row, Grant::Shared, shared).await?;
-    }
-    if let Some(external) = change.external.filter(|&external| external != row.external) {
-        set_external(row, external)?;
-        sharing::set_public(op, row, Grant::External, external).await?;
-    }
-    first_network::set_default(op, row, change.is_default).await
-}
-
-/// Follows `router:external`, or the RBAC policies that stand for it.
-pub(crate) fn set_external(row: &mut NetworkRow, external: bool) -> Result<()> {
-    if external && !row.external {
-        refuse_if_routed(row, "be external")?;
-    }
-    row.external = external;
-    row.is_default &= external;
-    Ok(())
-}
-
-/// Where the pod decides, zero is kept until the pod has said how much it is.
-fn checked_mtu(mtu: u32, kind: NetworkType, settings: &crate::Settings) -> Result<u32> {
-    match (mtu, driver(kind).max_mtu(settings)) {
-        (0, _) => Ok(driver(kind).default_mtu(settings).unwrap_or(0)),
-        (..MIN_MTU, _) => Err(Error::invalid_input(format!("the least MTU is {MIN_MTU}"))),
-        (_, Some(max)) if mtu > max => {
-            Err(Error::invalid_input(format!("the MTU {mtu} is too big; the maximum is {max}")))
-        }
-        _ => Ok(mtu),
-    }
-}
-
-/// The pod of an external network. One that was made external after its creation gets it now.
-pub(crate) async fn ensure_home(op: &Operation, network: &mut NetworkRow) -> Result<Pod> {
-    if let Some(home) = network.home_pod_id {
-        return zone::pod(op.db(), home).await;
-    }
-    let home = home_pod(op, &network.availability_zone_hints, &zone::pods(op.db()).await?)?;
-    let home = zone::pod(op.db(), home).await?;
-    reach::check(op, network, &home).await?;
-    network.home_pod_id = Some(home.id);
-    op.tx.save(network.clone()).await?;
-    op.want_network(network, home.id).await?;
-    Ok(home)
-}
-
-/// `what` completes "Its pod manages the network's ...".
-pub(crate) fn refuse_if_adopted(network: &NetworkRow, what: &str) -> Result<()> {
-    if network.driver == NetworkType::Adopted {
-        let message = format!("Network {} is adopted, so its pod manages its {what}.", network.id);
-        return Err(Error::conflict("NetworkIsAdopted", message));
-    }
-    Ok(())
-}
-
-/// `what` completes "It cannot ...".
-pub(crate) fn refuse_if_routed(network: &NetworkRow, what: &str) -> Result<()> {
-    if network.driver == NetworkType::Routed {
-        let cause = format!("the operator routes a network of segments, so it cannot {what}");
-        return Err(Error::invalid_input(cause));
-    }
-    Ok(())
-}
-
-impl Operation {
-    /// Starts a network's next revision, because one of its parts has changed.
-    pub(crate) async fn revise_network(&self, mut network: NetworkRow) -> Result<()> {
-        crate::Record::touch(&mut network, self.tx.now());
-        Ok(self.tx.save(network).await?)
-    }
-}
-
-fn home_pod(op: &Operation, hints: &[String], pods: &[Pod]) -> Result<PodId> {
-    let hints = if hints.is_empty() { op.settings.default_external_pod.as_slice() } else { hints };
-    let named: Vec<_> = pods.iter().filter(|pod| zone::covers(hints, pod)).collect();
-    match named[..] {
-        [pod] if !hints.is_empty() => Ok(pod.id),
-        _ => Err(Error::invalid_input(
-            "an external network is in one pod, so its availability zone hint must name exactly \
-             one, by region or id",
-        )),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use trefoil_store::value::Timestamp;
-
-    use super::*;
-
-    fn network(driver: NetworkType) -> NetworkRow {
-        NetworkRow {
-            id: NetworkId::random(),
-            project_id: "project".into(),
-            name: String::new(),
-            admin_state_up: true,
-            mtu: 1500,
-            port_security_enabled: true,
-            external: false,
-            is_default: false,
-            availability_zone_hints: Json::default(),
-            driver,
-            network_type: driver.to_string(),
-            physical_network: None,
-            segmentation_id: None,
-            home_pod_id: None,
-            description: String::new(),
-            revision: 1,
-            created_at: Timestamp::now(),
-            updated_at: Timestamp::now(),
-        }
-    }
-
-    #[test]
-    fn a_network_is_the_default_only_while_it_is_external() {
-        let mut row =
-            NetworkRow { external: true, is_default: true, ..network(NetworkType::Provider) };
-        set_external(&mut row, true).unwrap();
-        assert!(row.is_default);
-        set_external(&mut row, false).unwrap();
-        assert!(!row.is_default);
-    }
-
-    #[test]
-    fn a_routed_network_cannot_become_external() {
-        assert!(set_external(&mut network(NetworkType::Routed), true).is_err());
-        assert!(set_external(&mut network(NetworkType::Routed), false).is_ok());
-    }
-}
+mod port_update;

@@ -12,10 +12,11 @@ use trefoil_store::value::{Attribute, JobKind, Json, PodId, Provenance, Text, Ti
 use trefoil_store::{Db, DbErr, Tx, Written};
 use uuid::Uuid;
 
-use super::record::survey_job;
+use super::survey_job;
+use crate::pod::scheduling::{Constraint, Demand};
+use crate::pod::zone;
 use crate::provenance::{self, Attributes, Entry, Report};
-use crate::scheduling::{Constraint, Demand};
-use crate::{Caller, Error, Plugin, Result, zone};
+use crate::{Caller, Error, Plugin, Result};
 
 /// The spec that limits a type to some zones. The top's are meant, so pods never get it.
 pub const ZONES_SPEC: &str = "RESKEY:availability_zones";

@@ -4,3 +4,12 @@ pub mod catalog;
 pub mod observation;
 pub mod quota;
 pub mod record;
+pub mod reservation;
+
+use trefoil_store::job::Job;
+use trefoil_store::value::{JobKind, PodId};
+
+/// The job that compares all of a pod's volumes and snapshots with the records.
+pub fn survey_job(pod: PodId) -> Job {
+    Job::new(JobKind::Volume, pod, pod)
+}

@@ -2,7 +2,7 @@
 
 use sea_orm::{ConnectionTrait, EntityTrait};
 use trefoil_migrations::{Migrator, MigratorTrait};
-use trefoil_plugin::copy::{connection_to, gateway_of};
+use trefoil_plugin::intent::{connection_to, gateway_of};
 use trefoil_store::Store;
 use trefoil_store::table::{connection, gateway, routing};
 use uuid::Uuid;

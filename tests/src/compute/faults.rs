@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use trefoil_plugin::Caller;
-use trefoil_plugin::compute::{boot, flavor, server};
-use trefoil_plugin::placement::Nic;
-use trefoil_plugin::scheduling::Health;
+use trefoil_plugin::compute::{Nic, boot, flavor, server};
+use trefoil_plugin::pod::scheduling::Health;
 
 use super::{in_pod, ports};
 use crate::harness::{Federation, eventually, id, inside, on, request, texts};

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use serde_json::json;
-use trefoil_plugin::port::{IpRequest, Port, PortChange};
-use trefoil_plugin::{Caller, provisional};
+use trefoil_plugin::Caller;
+use trefoil_plugin::network::port::{IpRequest, PortChange};
+use trefoil_plugin::network::provisional;
+use trefoil_plugin::network::view::Port;
 
 use super::*;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use trefoil_plugin::scheduling::capacity::Reading;
+use trefoil_plugin::pod::scheduling::capacity::Reading;
 use trefoil_pods::{Client, Error, Method};
 use trefoil_store::table::pod::OwnZones;
 use trefoil_store::table::scheduling::{Usage, Usages};

@@ -9,11 +9,11 @@ mod zones;
 
 use std::time::Duration;
 
-use trefoil_plugin::scheduling::Workload;
-use trefoil_plugin::scheduling::capacity::{self, Reading};
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::scheduling::capacity::{self, Reading};
+use trefoil_plugin::pod::zone;
 use trefoil_pods::{Cloud, Service};
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 
 use crate::error::Result;
 use crate::run::{Next, Run};

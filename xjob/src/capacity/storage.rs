@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil_plugin::scheduling::capacity::Reading;
+use trefoil_plugin::pod::scheduling::capacity::Reading;
 use trefoil_pods::{Client, Error};
 use trefoil_store::table::scheduling::{Usage, Usages};
 

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde::Deserialize;
-use trefoil_plugin::scheduling::Workload;
-use trefoil_plugin::{Caller, zone};
+use trefoil_plugin::Caller;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::{Client, Error, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::pod::OwnZones;
+use trefoil_store::table::scheduling::Workload;
 
 use crate::Jobs;
 use crate::error::Result;

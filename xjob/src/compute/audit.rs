@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use trefoil_plugin::compute::ports::ports_of;
 use trefoil_plugin::compute::server;
-use trefoil_plugin::placement::ports_of;
 use trefoil_store::table::Pod;
 use trefoil_store::value::Mac;
 use uuid::Uuid;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
+use trefoil_plugin::compute::ports::ports_of;
 use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
-use trefoil_plugin::copy::Key;
-use trefoil_plugin::placement::ports_of;
+use trefoil_plugin::ledger::Key;
 use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::{PortId, ResourceType, Timestamp};
 use uuid::Uuid;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use trefoil_plugin::compute::{nic, server};
+use trefoil_plugin::compute::{self, server};
 use trefoil_plugin::{Operation, Result};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
@@ -22,7 +22,8 @@ pub(super) async fn survey(run: &Run, nova: &PodService) -> Result<(), JobError>
         boots.iter().filter_map(|boot| Some((*boot.server_id?, boot))).collect();
     let mut doubtful = Vec::new();
     for batch in servers.chunks(BATCH) {
-        let wirings = nic::wiring(run.db(), batch.iter().map(|found| found.id).collect()).await?;
+        let wirings =
+            compute::wiring(run.db(), batch.iter().map(|found| found.id).collect()).await?;
         for found in batch {
             let Some(boot) = unseen.remove(&found.id) else {
                 run.write(async |op| adopt(&run.jobs, &op, &run.pod, found).await).await?;

@@ -5,7 +5,8 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trefoil_plugin::copy::{Link, Presence};
+use trefoil_plugin::intent::Link;
+use trefoil_plugin::ledger::{self, Presence};
 use trefoil_store::table::gateway::Handover;
 use trefoil_store::table::{Connection, Routing};
 
@@ -130,7 +131,7 @@ async fn connections(run: &Run, of: &PodGateway) -> Result<Vec<PodConnection>> {
 }
 
 async fn record(run: &Run, binding: &Routing, presence: &Presence) -> Result<()> {
-    run.write(|op| async move { op.record_presence(binding.id, presence).await }).await
+    run.write(|op| async move { ledger::record_presence(&op, binding.id, presence).await }).await
 }
 
 fn marker(run: &Run, binding: &Routing) -> String {

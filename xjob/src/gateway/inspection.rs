@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use trefoil_l2gw::{Held, Observed, Role, Wanted};
-use trefoil_plugin::copy::connection_to;
+use trefoil_plugin::intent::connection_to;
 use trefoil_store::table::{Connection, Gateway};
 use trefoil_store::value::{GatewayId, PodId};
 

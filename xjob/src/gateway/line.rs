@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use moka::future::Cache;
 use tokio::time::{sleep, timeout};
 use trefoil_l2gw::{Amendment, Driver, Drivers, Error, Switch, Wanted};
-use trefoil_plugin::copy::connection_to;
+use trefoil_plugin::intent::connection_to;
 use trefoil_store::table::{Connection, Gateway, JobRecord};
 use trefoil_store::value::NetworkId;
 use uuid::Uuid;

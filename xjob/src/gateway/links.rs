@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use trefoil_l2gw::{Error, ObservedLinks, WantedLink, WantedLinks, WireGuardPeer};
-use trefoil_plugin::links::{self, Mesh};
+use trefoil_plugin::pod::links::{self, Mesh};
 use trefoil_store::Tx;
 use trefoil_store::table::Gateway;
 

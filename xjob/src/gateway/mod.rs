@@ -13,8 +13,8 @@ mod watch;
 use std::time::Duration;
 
 use futures::future::join_all;
-use trefoil_plugin::copy::{Attachment, GatewayIntent, Link, connection_to, gateway_of};
-use trefoil_plugin::zone;
+use trefoil_plugin::intent::{self, Attachment, GatewayIntent, Link, connection_to, gateway_of};
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::{Connection, Gateway, Routing};
 use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
 
@@ -154,7 +154,7 @@ async fn record(
     let project = &run.jobs.cloud.service_identity().await?.project_id;
     run.write(|op| async move {
         watch::start(run, &op);
-        op.connect_gateway(network, gateway, needs_vlan, udp_port, project).await
+        intent::connect_gateway(&op, network, gateway, needs_vlan, udp_port, project).await
     })
     .await
 }
@@ -183,7 +183,8 @@ async fn disconnect(
             // This also stops an agent that cannot be reached but still forwards.
             _ => BottomCopy::new(run, part).delete().await?,
         }
-        run.write(|op| async move { op.gateway_part_removed(network, part).await }).await?;
+        run.write(|op| async move { intent::gateway_part_removed(&op, network, part).await })
+            .await?;
     }
     forget(run, late).await?;
     withdrawn
@@ -204,7 +205,8 @@ async fn clear(run: &Run, intent: &GatewayIntent, connection: &Connection) -> Re
 
 async fn forget(run: &Run, connection: Option<&Connection>) -> Result<()> {
     let Some(&Connection { network_id, gateway_id, .. }) = connection else { return Ok(()) };
-    run.write(|op| async move { op.disconnect_gateway(network_id, gateway_id).await }).await
+    run.write(|op| async move { intent::disconnect_gateway(&op, network_id, gateway_id).await })
+        .await
 }
 
 async fn withdraw(run: &Run, from: &Connection) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use trefoil_plugin::copy::Link;
+use trefoil_plugin::intent::{self, Link};
 use trefoil_store::table::{Connection, Routing};
 use trefoil_store::value::Mac;
 
@@ -76,8 +76,10 @@ pub(super) async fn keep(
     }
     let id = &port.id;
     if (connection.port_id.as_ref(), connection.port_mac) != (Some(id), Some(mac_address)) {
-        run.write(|op| async move { op.gateway_port_seen(connection, id, mac_address).await })
-            .await?;
+        run.write(
+            |op| async move { intent::gateway_port_seen(&op, connection, id, mac_address).await },
+        )
+        .await?;
     }
     Ok(Port { id: port.id, mac: Some(mac_address) })
 }

@@ -5,7 +5,7 @@
 
 use futures::future::join_all;
 use trefoil_l2gw::{Observed, Switch};
-use trefoil_plugin::copy::{GatewayIntent, Link, connection_to};
+use trefoil_plugin::intent::{self, GatewayIntent, Link, connection_to};
 use trefoil_store::table::Gateway;
 
 use crate::error::Result;
@@ -28,7 +28,8 @@ pub(super) async fn cut_off_if_dead(
     if let Some(port) = intent.part_of(old.id) {
         BottomCopy::new(run, port).delete().await?;
         let network = link.network.id;
-        run.write(|op| async move { op.gateway_part_removed(network, port).await }).await?;
+        run.write(|op| async move { intent::gateway_part_removed(&op, network, port).await })
+            .await?;
     }
     Ok(true)
 }

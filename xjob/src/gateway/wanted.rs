@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use trefoil_l2gw::{Mac, RemoteMac, SWITCH_UDP_PORT, Switch, Wanted};
-use trefoil_plugin::copy::{Attachment, Link, RemotePort};
+use trefoil_plugin::intent::{Attachment, Link, RemotePort};
 use trefoil_store::table::{Connection, Gateway};
 use uuid::Uuid;
 

@@ -10,8 +10,10 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use serde::Deserialize;
 use trefoil_l2gw::{Held, Switch};
-use trefoil_plugin::copy::{Presence, gateway_of, job_of};
-use trefoil_plugin::{Operation, links};
+use trefoil_plugin::Operation;
+use trefoil_plugin::intent::{self, gateway_of};
+use trefoil_plugin::ledger::{self, Presence, job_of};
+use trefoil_plugin::pod::links;
 use trefoil_store::job::Job;
 use trefoil_store::table::{Connection, Routing};
 use trefoil_store::value::{
@@ -149,7 +151,7 @@ async fn record(run: &Run, changes: &[(&Connection, Status)]) -> Result<()> {
     }
     run.write(|op| async move {
         for &(connection, status) in changes {
-            op.set_gateway_port_status(connection, status).await?;
+            intent::set_gateway_port_status(&op, connection, status).await?;
             // Its agent may have lost its state, and made a new key.
             if matches!(status, Status::CutOff | Status::NotReady) {
                 op.tx.schedule(links::job(run.pod.id), "", op.tx.now());
@@ -178,7 +180,7 @@ async fn replace_deleted(
     run.write(|op| async move {
         for port in deleted {
             // Or the job would take this for a change of the tables alone.
-            op.record_presence(port.id, &Presence::Uncertain).await?;
+            ledger::record_presence(&op, port.id, &Presence::Uncertain).await?;
             job_of(port).into_iter().for_each(|job| op.tx.enqueue(job, &port.project_id));
         }
         Ok(())
@@ -191,7 +193,7 @@ async fn remove_abandoned_probes(run: &Run) -> Result<()> {
     let Ok(identity) = run.jobs.cloud.service_identity().await else { return Ok(()) };
     for network in run.plugin().abandoned_probes(&identity.project_id).await? {
         tracing::info!(%network, "deleting the network of a probe that did not end");
-        run.write(|op| async move { op.remove_probe(network).await }).await?;
+        run.write(|op| async move { intent::remove_probe(&op, network).await }).await?;
     }
     Ok(())
 }

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil_plugin::copy::{PodSubnet, WantedNetwork};
-use trefoil_plugin::network::Provider;
+use trefoil_plugin::intent::{self, PodSubnet, WantedNetwork};
+use trefoil_plugin::network::driver::Provider;
 use trefoil_store::value::{NetworkId, NetworkType};
 
 use super::segmentation::Segmentation;
@@ -37,7 +37,9 @@ pub(super) async fn adopt(run: &Run, wanted: &WantedNetwork, refusal: JobError) 
         return Err(refusal);
     };
     let (id, routing) = (wanted.network.id, &wanted.routing);
-    match run.write(|op| async move { op.adopt(id, routing, &found.id, found.shared).await }).await
+    match run
+        .write(|op| async move { intent::adopt(&op, id, routing, &found.id, found.shared).await })
+        .await
     {
         Err(JobError::Top(trefoil_plugin::Error::Conflict(_))) => Err(refusal),
         adopted => adopted,
@@ -51,7 +53,7 @@ pub(super) async fn mirror(run: &Run, id: NetworkId, bottom_id: &str) -> Result<
     let network: Value = neutron.show("networks", bottom_id).await?.ok_or_else(gone)?;
     let subnets: &Vec<PodSubnet> = &neutron.list("subnets", &[("network_id", bottom_id)]).await?;
     let (pod, mtu) = (run.pod.id, network["mtu"].as_i64().unwrap_or_default());
-    run.write(|op| async move { op.mirror_adopted(id, pod, mtu, subnets).await }).await
+    run.write(|op| async move { intent::mirror_adopted(&op, id, pod, mtu, subnets).await }).await
 }
 
 impl PodNetwork {

@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use trefoil_plugin::copy::SubnetIntent;
-use trefoil_plugin::segment::ResourceProvider;
+use trefoil_plugin::intent::SubnetIntent;
+use trefoil_plugin::network::segment::ResourceProvider;
 use trefoil_pods::{Client, Error, Method, Request, Service};
 
 use crate::error::Result;

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-use trefoil_plugin::copy::{Presence, is_doomed, orphan};
+use trefoil_plugin::intent::orphan;
+use trefoil_plugin::ledger::{self, Presence, is_doomed};
 use trefoil_store::table::Routing;
 use trefoil_store::value::ResourceType;
 
@@ -60,7 +61,7 @@ impl<'a> BottomCopy<'a> {
             };
         }
         if self.routing.uncertain {
-            run.write(async |op| op.expect_orphan(pod, self.name()).await).await?;
+            run.write(async |op| orphan::expect_orphan(&op, pod, self.name()).await).await?;
         } else if orphan::find(run.db(), pod, self.name()).await?.is_none() {
             return Ok(None);
         }
@@ -140,7 +141,9 @@ impl<'a> BottomCopy<'a> {
     async fn record(&self, presence: Presence) -> Result<()> {
         let presence = &presence;
         self.run
-            .write(|op| async move { op.record_presence(self.routing.id, presence).await })
+            .write(
+                |op| async move { ledger::record_presence(&op, self.routing.id, presence).await },
+            )
             .await
     }
 

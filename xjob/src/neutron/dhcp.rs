@@ -6,7 +6,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trefoil_plugin::copy::WantedNetwork;
+use trefoil_plugin::intent::{self, WantedNetwork};
 use trefoil_store::value::{ResourceType, SubnetId};
 
 use super::listed::Listed;
@@ -28,7 +28,7 @@ pub(super) async fn make_room(run: &Run, wanted: &WantedNetwork, network_id: &st
         return Ok(());
     }
     let (id, pod) = (wanted.network.id, run.pod.id);
-    match run.write(async |op| op.widen_pools(id, pod, needed).await).await? {
+    match run.write(async |op| intent::widen_pools(&op, id, pod, needed).await).await? {
         Some(subnet) => Err(JobError::Failed(format!(
             "the pod's DHCP service needs {needed} addresses on subnet {subnet}, which has too few \
              left; free one, or widen the subnet's allocation pools"

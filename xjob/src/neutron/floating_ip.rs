@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 use serde_json::json;
-use trefoil_plugin::copy::{FloatingIpIntent, Target};
+use trefoil_plugin::intent::{self, FloatingIpIntent, Target};
 use trefoil_store::table::{FloatingIpRow, Routing};
 use trefoil_store::value::{FloatingIpId, JobKind, NetworkId, ResourceType, SubnetId, Timestamp};
 
@@ -25,7 +25,8 @@ struct State {
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
-    let intent = run.write(|op| async move { op.floating_ip_intent(id, pod).await }).await?;
+    let intent =
+        run.write(|op| async move { intent::floating_ip_intent(&op, id, pod).await }).await?;
     match &intent {
         Some(intent @ FloatingIpIntent { wanted: Some(row), .. }) => keep(run, intent, row).await,
         Some(intent) => remove(run, id, intent).await.map(|()| Next::Rest),
@@ -88,7 +89,8 @@ async fn record(
     is_associated: bool,
 ) -> Result<Next> {
     let (address, status) = (state.floating_ip_address, is_associated.then_some(&*state.status));
-    run.write(|op| async move { op.floating_ip_realised(row, address, status).await }).await?;
+    run.write(|op| async move { intent::floating_ip_realised(&op, row, address, status).await })
+        .await?;
     Ok(match status {
         None | Some("ACTIVE") => Next::Rest,
         Some(_) => Next::poll(Timestamp::now().since(row.updated_at), run.jobs.settings.resync),
@@ -110,7 +112,7 @@ async fn remove(run: &Run, id: FloatingIpId, intent: &FloatingIpIntent) -> Resul
     if let Some(placeholder) = &intent.placeholder {
         remove_placeholder(run, placeholder).await?;
     }
-    run.write(|op| async move { op.floating_ip_removed(id, &intent.routing).await }).await
+    run.write(|op| async move { intent::floating_ip_removed(&op, id, &intent.routing).await }).await
 }
 
 /// The pod's placeholder, if it has one and that is the one wanted.
@@ -167,5 +169,5 @@ async fn create_placeholder(
 
 async fn remove_placeholder(run: &Run, routing: &Routing) -> Result<()> {
     BottomCopy::new(run, routing).delete().await?;
-    run.write(|op| async move { op.record_removal(routing, false).await }).await
+    run.write(|op| async move { intent::record_removal(&op, routing, false).await }).await
 }

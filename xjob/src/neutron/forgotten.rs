@@ -2,7 +2,9 @@
 //!
 //! A database that was restored from a backup has forgotten the latest servers and interfaces.
 
-use trefoil_plugin::copy::{self, orphan};
+use trefoil_plugin::compute::nic;
+use trefoil_plugin::intent::orphan;
+use trefoil_plugin::ledger;
 use trefoil_store::value::{NetworkId, PortId};
 
 use super::copy::Seen;
@@ -20,7 +22,7 @@ pub(super) async fn spare_network(run: &Run, id: NetworkId) -> Result<()> {
     if let Some(port) = first_unknown(run, &ports).await? {
         tracing::warn!(port = port.id, "keeping a network for a port that the top does not know");
         let time = run.jobs.settings.resync;
-        run.write(async |op| op.prolong_copy(id, run.pod.id, time).await).await?;
+        run.write(async |op| orphan::prolong_copy(&op, id, run.pod.id, time).await).await?;
     }
     Ok(())
 }
@@ -31,7 +33,7 @@ pub(super) async fn spare_port(run: &Run, id: PortId, seen: &Seen) -> Result<boo
         .filter(|port| port.is_a_servers() && !port.device_owner.starts_with(NAMED_BY_TENANT));
     let Some(server) = port.and_then(|port| port.device_id.parse().ok()) else { return Ok(false) };
     run.jobs.adopt_server(&run.pod, server).await?;
-    run.write(async |op| op.reattach(id, &run.pod, server).await).await
+    run.write(async |op| nic::reattach(&op, id, &run.pod, server).await).await
 }
 
 /// Fails if any of a router's interfaces is the top's work and has no record.
@@ -54,7 +56,7 @@ async fn first_unknown<'a>(
     let mut ports = Vec::from_iter(ports);
     if !ports.is_empty() {
         let ids: Vec<_> = ports.iter().map(|port| port.id.clone()).collect();
-        let known = copy::by_bottom_ids(run.db(), run.pod.id, &ids).await?;
+        let known = ledger::by_bottom_ids(run.db(), run.pod.id, &ids).await?;
         ports.retain(|port| known.iter().all(|it| it.bottom_id.as_ref() != Some(&port.id)));
     }
     // One that was deleted just after it was listed only seems to have no record.

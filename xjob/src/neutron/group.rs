@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trefoil_plugin::copy::{BottomRule, GroupIntent, Remote, Traffic, WantedGroup};
-use trefoil_plugin::security_group::protocol_number;
+use trefoil_plugin::intent::{self, BottomRule, GroupIntent, Remote, WantedGroup};
+use trefoil_plugin::network::security_group::{Traffic, protocol_number};
 use trefoil_pods::{Error, Refusal, StatusCode};
 use trefoil_store::table::Routing;
 use trefoil_store::value::{Direction, Ethertype};
@@ -49,12 +49,12 @@ pub struct SeenRule {
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
-    match &run.write(|op| async move { op.group_intent(id, pod).await }).await? {
+    match &run.write(|op| async move { intent::group_intent(&op, id, pod).await }).await? {
         GroupIntent::Keep(routing, wanted) => keep(run, routing, wanted).await?,
         GroupIntent::Wait => return Err(JobError::Waiting),
         GroupIntent::Remove(routing) => {
             run.when_free(PORT_MAKERS, remove(run, routing)).await?;
-            run.write(|op| async move { op.group_removed(id, routing).await }).await?;
+            run.write(|op| async move { intent::group_removed(&op, id, routing).await }).await?;
         }
         GroupIntent::Nothing => {}
     }
@@ -74,8 +74,9 @@ async fn remove(run: &Run, routing: &Routing) -> Result<()> {
                 message: format!("Security group {copy} is in use by port {}.", port.id),
             })));
         }
-        let intent =
-            run.write(async |op| op.group_intent(run.resource(), run.pod.id).await).await?;
+        let intent = run
+            .write(async |op| intent::group_intent(&op, run.resource(), run.pod.id).await)
+            .await?;
         if !matches!(intent, GroupIntent::Remove(_)) {
             return Err(JobError::Waiting);
         }
@@ -93,7 +94,8 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> 
         stateless => {
             // A pod changes that only for a group without ports, so they move to a new one.
             if stateless.is_some() {
-                run.write(async |op| op.replace_group(run.resource(), routing).await).await?;
+                run.write(async |op| intent::replace_group(&op, run.resource(), routing).await)
+                    .await?;
             }
             // A pod's default can be false.
             let kind = run.if_offered("stateful-security-group", json!({"stateful": true})).await?;

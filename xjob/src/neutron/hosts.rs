@@ -8,7 +8,7 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::{Error, Neutron};
 use trefoil_store::table::Pod;
 use trefoil_store::value::PodId;

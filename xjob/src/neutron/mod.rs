@@ -30,7 +30,7 @@ use std::net::IpAddr;
 pub(crate) use copy::BottomCopy;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trefoil_plugin::copy::{Key, is_changing};
+use trefoil_plugin::ledger::{Key, is_changing};
 use trefoil_pods::{Neutron, StatusCode};
 use trefoil_store::job::Job;
 use trefoil_store::table::Routing;

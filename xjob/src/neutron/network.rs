@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use trefoil_plugin::copy::{NetworkIntent, WantedNetwork};
-use trefoil_plugin::network::Provider;
+use trefoil_plugin::intent::{self, NetworkIntent, WantedNetwork};
+use trefoil_plugin::network::driver::Provider;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{JobKind, NetworkId, Timestamp};
 
@@ -26,7 +26,7 @@ struct Attributes {
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
     forgotten::spare_network(run, id).await?;
-    match run.write(|op| async move { op.network_intent(id, pod).await }).await? {
+    match run.write(|op| async move { intent::network_intent(&op, id, pod).await }).await? {
         NetworkIntent::Keep(wanted) => {
             let next = keep(run, &wanted).await?;
             let grace_left = wanted.routing.expires_at.map(|end| end.since(Timestamp::now()));
@@ -65,7 +65,8 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
 
     let bottom = &Provider::from(seen.read::<Segmentation>()?);
     let (id, pod, mtu) = (network.id, run.pod.id, seen.read::<Attributes>()?.mtu.unwrap_or(0));
-    run.write(|op| async move { op.network_realised(id, pod, bottom, mtu).await }).await?;
+    run.write(|op| async move { intent::network_realised(&op, id, pod, bottom, mtu).await })
+        .await?;
 
     // Neither may keep the other from being done.
     let parts = match is_routed {
@@ -85,5 +86,5 @@ async fn remove(run: &Run, id: NetworkId, routing: &Routing) -> Result<()> {
     if !routing.adopted {
         run.delete_when_free(PORT_MAKERS, routing).await?;
     }
-    run.write(|op| async move { op.network_removed(id, routing.pod_id).await }).await
+    run.write(|op| async move { intent::network_removed(&op, id, routing.pod_id).await }).await
 }

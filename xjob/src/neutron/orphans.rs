@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use trefoil_plugin::copy::{self, orphan};
-use trefoil_plugin::{Operation, pod_quota, withheld};
+use trefoil_plugin::intent::orphan;
+use trefoil_plugin::pod::withheld;
+use trefoil_plugin::{Operation, ledger, pod_quota};
 use trefoil_store::table::Routing;
 use trefoil_store::value::Timestamp;
 
@@ -46,7 +47,7 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
             }
         }
         withheld::replace(&op.tx, pod, unknown).await?;
-        op.note_orphans(pod, seen).await
+        orphan::note_orphans(&op, pod, seen).await
     };
     let rows = run.write(note).await?;
     let rows: HashMap<_, _> = rows.iter().map(|it| ((&*it.collection, &*it.top_id), it)).collect();
@@ -67,7 +68,7 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
         } else if orphan.is_in_use
             && let ("networks", Ok(id)) = (orphan.collection, orphan.top_id.parse())
         {
-            run.write(async |op| op.readmit_copy(id, pod, settings.resync).await).await?;
+            run.write(async |op| orphan::readmit_copy(&op, id, pod, settings.resync).await).await?;
         }
     }
     outcome
@@ -75,7 +76,7 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
 
 /// Unless another job has claimed it since it was found.
 async fn delete(run: &Run, Orphan { collection, top_id, found, .. }: &Orphan) -> Result<()> {
-    let routings = copy::by_top_ids(run.db(), run.pod.id, std::slice::from_ref(top_id)).await?;
+    let routings = ledger::by_top_ids(run.db(), run.pod.id, std::slice::from_ref(top_id)).await?;
     if !routings.iter().any(|routing| explains(routing, collection, found)) {
         tracing::info!(collection, id = found.id, "collecting an orphan");
         run.delete(collection, &found.id).await?;
@@ -97,7 +98,7 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
         // The routings are read after the list, so a copy that was being made has its own by now.
         for batch in marked.chunks(LOOKUP_BATCH) {
             let top_ids: Vec<_> = batch.iter().map(|(_, top_id)| top_id.clone()).collect();
-            let routings = copy::by_top_ids(run.db(), run.pod.id, &top_ids).await?;
+            let routings = ledger::by_top_ids(run.db(), run.pod.id, &top_ids).await?;
             for (found, top_id) in batch {
                 let mut own = routings.iter().filter(|routing| routing.top_id == *top_id);
                 if !own.any(|routing| explains(routing, collection, found)) {

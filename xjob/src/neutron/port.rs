@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use trefoil_plugin::copy::{PortIntent, PortState, WantedPort, is_doomed};
+use trefoil_plugin::intent::{self, PortIntent, PortState, WantedPort};
+use trefoil_plugin::ledger::is_doomed;
 use trefoil_store::table::PortRow;
 use trefoil_store::value::{
     AddressClaim, AddressPair, DhcpOption, JobKind, Mac, PortId, PortRole, ResourceType, Timestamp,
@@ -100,7 +101,7 @@ async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
         // A router's port goes when the router's job detaches it.
         run.delete_when_free(&[JobKind::Router], routing).await?;
     }
-    run.write(|op| async move { op.port_removed(id, routing).await }).await
+    run.write(|op| async move { intent::port_removed(&op, id, routing).await }).await
 }
 
 /// `seen` is the copy, if this run has found it already.
@@ -153,7 +154,7 @@ async fn keep(
     }
 
     let state = &state(&seen)?;
-    run.write(|op| async move { op.port_realised(row, run.pod.id, state).await }).await?;
+    run.write(|op| async move { intent::port_realised(&op, row, run.pod.id, state).await }).await?;
     let is_bound = !state.host.is_empty() && !state.device_id.is_empty();
     if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
         fail_server(run, &state.device_id).await?;
@@ -214,7 +215,8 @@ async fn update_routers(
     };
     if is_stuck {
         let row = &wanted.port.row;
-        run.write(async |op| op.replace_routers_port(row, run.pod.id, &seen.id).await).await?;
+        run.write(async |op| intent::replace_routers_port(&op, row, run.pod.id, &seen.id).await)
+            .await?;
         Err(JobError::Waiting)
     } else if listed.is_staged() {
         staging::release(run, &seen.id, &attributes.name, attributes.admin_state_up).await?;
@@ -324,7 +326,7 @@ async fn update(
     if !left.is_empty() && matches!(&outcome, Err(JobError::Pod(error)) if error.is_unknown()) {
         // As long as they would be kept if this worker had died during the call.
         let time = run.jobs.settings.lease;
-        run.write(async |op| op.spare_groups(run.pod.id, &left, time).await).await?;
+        run.write(async |op| intent::spare_groups(&op, run.pod.id, &left, time).await).await?;
     }
     outcome
 }

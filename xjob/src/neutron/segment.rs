@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use trefoil_plugin::copy::{PodPort, SegmentState, WantedNetwork};
-use trefoil_plugin::segment::physnet;
+use trefoil_plugin::intent::{self, PodPort, SegmentState, WantedNetwork};
+use trefoil_plugin::network::lookup::physnet;
 use trefoil_pods::{Error, Refusal, StatusCode};
 use trefoil_store::table::{Segment, SegmentHost};
 use trefoil_store::value::{Mac, NetworkId, SegmentId};
@@ -92,7 +92,8 @@ pub(super) async fn survey_addresses(run: &Run, network: NetworkId, bottom_id: &
         addresses: port.fixed_ips.into_iter().filter_map(|ip| ip.ip_address).collect(),
     };
     let seen = &Vec::from_iter(ports.into_iter().map(seen));
-    run.write(|op| async move { op.addresses_seen(network, run.pod.id, seen).await }).await
+    run.write(|op| async move { intent::addresses_seen(&op, network, run.pod.id, seen).await })
+        .await
 }
 
 /// The copies of `wanted` among `seen`, and the rest of `seen`.
@@ -181,7 +182,7 @@ async fn mirror(
         has_heard_nova: in_nova.is_ok(),
     };
     let record = |op: trefoil_plugin::Operation| async move {
-        op.segment_realised(segment.network_id, seen).await
+        intent::segment_realised(&op, segment.network_id, seen).await
     };
     for warning in run.write(record).await? {
         tracing::warn!(segment = %segment.id, physical_network = physnet(segment), "{warning}");

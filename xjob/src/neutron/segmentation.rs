@@ -1,7 +1,7 @@
 //! A network's `provider:*` attributes, as pods read and write them.
 
 use serde::{Deserialize, Serialize};
-use trefoil_plugin::network::Provider;
+use trefoil_plugin::network::driver::Provider;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Segmentation {

@@ -3,8 +3,8 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trefoil_plugin::copy::WantedNetwork;
-use trefoil_plugin::sharing::EVERYONE;
+use trefoil_plugin::intent::WantedNetwork;
+use trefoil_plugin::network::view::EVERYONE;
 use trefoil_store::value::Grant;
 
 use super::PORT_MAKERS;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use trefoil_plugin::copy::{SubnetIntent, WantedNetwork};
+use trefoil_plugin::intent::{self, SubnetIntent, WantedNetwork};
 use trefoil_store::table::Routing;
 use trefoil_store::value::{HostRoute, IpRange, JobKind};
 
@@ -89,5 +89,5 @@ async fn keep(
 
 async fn remove(run: &Run, routing: &Routing) -> Result<()> {
     run.delete_when_free(PORT_MAKERS, routing).await?;
-    run.write(|op| async move { op.record_removal(routing, false).await }).await
+    run.write(|op| async move { intent::record_removal(&op, routing, false).await }).await
 }

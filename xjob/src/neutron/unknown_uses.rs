@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use futures::future::join_all;
 use serde::Deserialize;
 use trefoil_plugin::Caller;
-use trefoil_plugin::withheld::{self, Pool, Use};
+use trefoil_plugin::pod::withheld::{self, Pool, Use};
 use trefoil_store::table::Withheld;
 use trefoil_store::value::NetworkId;
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 use trefoil_l2gw::{Drivers, ProbeFrame};
-use trefoil_plugin::copy::PROBE_LIFETIME;
+use trefoil_plugin::intent::PROBE_LIFETIME;
 use trefoil_pods::{Cloud, Options};
 
 use super::Setup;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Deserialize;
 use trefoil_l2gw::{Observed, Role};
-use trefoil_plugin::network::uses_gateways;
+use trefoil_plugin::network::driver::uses_gateways;
 use trefoil_store::table::Pod;
 use trefoil_store::value::{JobKind, NetworkType, ResourceType};
 

@@ -5,7 +5,7 @@ mod manage;
 use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
 use trefoil_plugin::compute::{boot, flavor};
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, FlavorCopy};
 

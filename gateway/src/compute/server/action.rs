@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use trefoil_plugin::compute::{nic, server};
-use trefoil_plugin::zone::label;
+use trefoil_plugin::pod::zone::label;
 use trefoil_store::table::compute::Change;
 
 use super::{Server, metadata, security_group};

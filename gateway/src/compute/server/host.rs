@@ -3,8 +3,8 @@
 use axum::http::{Method, StatusCode};
 use futures::future::join_all;
 use serde_json::Value;
-use trefoil_plugin::scheduling::Constraint;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::scheduling::Constraint;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 
 use crate::compute::at;

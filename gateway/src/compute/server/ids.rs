@@ -1,7 +1,7 @@
 //! Replaces a pod's ids of networks, subnets, ports and groups, wherever a text has them.
 
 use serde_json::Value;
-use trefoil_plugin::copy;
+use trefoil_plugin::ledger;
 use trefoil_store::table::{Pod, Routing};
 use uuid::Uuid;
 
@@ -38,7 +38,7 @@ pub(super) async fn translate(call: &Call, pod: &Pod, value: &mut Value) -> Resu
 async fn copies_in(call: &Call, pod: &Pod, text: &str) -> Result<Vec<Routing>, Fault> {
     match &uuids(text)[..] {
         [] => Ok(Vec::new()),
-        ids => Ok(copy::by_bottom_ids(call.app.plugin.db(), pod.id, ids).await?),
+        ids => Ok(ledger::by_bottom_ids(call.app.plugin.db(), pod.id, ids).await?),
     }
 }
 

@@ -2,9 +2,9 @@
 
 use axum::http::Method;
 use serde_json::{Map, json};
-use trefoil_plugin::compute::{nic, server};
-use trefoil_plugin::copy::{self, Key};
-use trefoil_plugin::placement::{Nic, ports_of};
+use trefoil_plugin::compute::ports::ports_of;
+use trefoil_plugin::compute::{Nic, nic, server};
+use trefoil_plugin::ledger::{self, Key};
 use trefoil_store::table::compute::Change;
 use trefoil_store::table::{Pod, Routing};
 use trefoil_store::value::{PortId, ResourceType};
@@ -35,7 +35,7 @@ pub(super) async fn realise(
     port: PortId,
     nic: Option<&Nic>,
 ) -> Result<String, Fault> {
-    call.app.jobs.finish(nic::job(port, pod.id)).await?;
+    call.app.jobs.finish(server::port_job(port, pod.id)).await?;
     let bottom_id = bottom_id(call, pod, port).await?;
     let bottom_id =
         bottom_id.ok_or_else(|| Fault::conflict(format!("Port {port} has just been deleted.")))?;
@@ -104,7 +104,7 @@ async fn prepare(
     let (app, bottom_id) = (&call.app, realise(call, pod, port, Some(nic)).await);
     // If the attachment has been called off, that is also why its port is missing.
     nic::renew_attach(&app.plugin, boot, port, app.config.compute.hold).await?;
-    Ok((bottom_id?, copy::around_port(app.plugin.db(), pod.id, port).await?))
+    Ok((bottom_id?, ledger::around_port(app.plugin.db(), pod.id, port).await?))
 }
 
 /// Looks for an interface whose reply was lost. Nova may yet give up on one that is not active.

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::scheduling::Workload;
-use trefoil_plugin::zone::resolve;
+use trefoil_plugin::pod::zone::resolve;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
+use trefoil_store::table::scheduling::Workload;
 
 use super::{stubs, view};
 use crate::relay::{Call, Fault, Merge, Order, Outcome, Paging, Query, SortKey};

@@ -17,8 +17,8 @@ mod view;
 
 use axum::http::{Method, StatusCode};
 use serde_json::json;
-use trefoil_plugin::compute::{nic, server};
-use trefoil_plugin::placement::ports_of;
+use trefoil_plugin::compute::ports::ports_of;
+use trefoil_plugin::compute::{self, server};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use uuid::Uuid;
@@ -136,7 +136,7 @@ impl<'a> Server<'a> {
     /// to read them afterwards would hide a success.
     async fn present_change(&self, sending: impl Future<Output = Outcome>) -> Outcome {
         let known = Vec::from_iter(self.boot.server_id.map(|id| *id));
-        let records = nic::wiring(self.call.app.plugin.db(), known).await?;
+        let records = compute::wiring(self.call.app.plugin.db(), known).await?;
         let mut answer = match sending.await {
             Ok(answer) => answer,
             refusal => return self.translated(refusal).await,
@@ -175,7 +175,7 @@ impl<'a> Server<'a> {
     async fn show(&self) -> Outcome {
         // The records are read while the pod works on its answer.
         let known = Vec::from_iter(self.boot.server_id.map(|id| *id));
-        let reading = nic::wiring(self.call.app.plugin.db(), known);
+        let reading = compute::wiring(self.call.app.plugin.db(), known);
         let (shown, records) = tokio::join!(biased; self.fetch(), reading);
         match shown {
             Ok(mut answer) => {
@@ -207,7 +207,8 @@ impl<'a> Server<'a> {
         let app = &self.call.app;
         app.jobs.hasten(&server::refresh(&app.plugin, &self.boot).await?.jobs).await;
         let ports = ports_of(app.plugin.db(), self.boot.id).await?;
-        let mirroring: Vec<_> = ports.iter().map(|port| nic::job(port.id, self.pod.id)).collect();
+        let mirroring: Vec<_> =
+            ports.iter().map(|port| server::port_job(port.id, self.pod.id)).collect();
         app.jobs.hasten(&mirroring).await;
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use trefoil_plugin::copy;
-use trefoil_plugin::placement::Nic;
+use trefoil_plugin::compute::Nic;
+use trefoil_plugin::ledger;
 use trefoil_pods::{Neutron, Service};
 
 use super::Server;
@@ -26,7 +26,7 @@ pub(super) async fn may_attach(server: &Server<'_>, nic: Nic) -> Result<bool, Fa
         Nic::Network { id, .. } => id.to_string(),
         Nic::Port(id) => id.to_string(),
     };
-    let copies = copy::by_bottom_ids(server.call.app.plugin.db(), server.pod.id, &[id]).await?;
+    let copies = ledger::by_bottom_ids(server.call.app.plugin.db(), server.pod.id, &[id]).await?;
     Ok(server.boot.reservation_id.is_none() && copies.is_empty())
 }
 
@@ -102,7 +102,8 @@ impl GroupChange {
         let listed = self.neutron.list::<Listed>(collection, &[filter]).await;
         let mut listed = listed.map_err(|error| Fault::from(error).before_sending())?;
         let ids: Vec<_> = listed.iter().map(|it| it.id.clone()).collect();
-        let copies = copy::by_bottom_ids(server.call.app.plugin.db(), server.pod.id, &ids).await?;
+        let copies =
+            ledger::by_bottom_ids(server.call.app.plugin.db(), server.pod.id, &ids).await?;
         listed.retain(|it| copies.iter().all(|copy| copy.bottom_id.as_ref() != Some(&it.id)));
         Ok(listed)
     }

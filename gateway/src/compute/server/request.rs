@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 use trefoil_plugin::Error;
 use trefoil_plugin::compute::boot::Request;
-use trefoil_plugin::compute::{nic, server, server_group};
-use trefoil_plugin::first_network::Defaults;
-use trefoil_plugin::placement::Nic;
-use trefoil_plugin::scheduling::Constraint;
+use trefoil_plugin::compute::{Nic, nic, server, server_group};
+use trefoil_plugin::network::auto_allocated_topology::Defaults;
+use trefoil_plugin::pod::scheduling::Constraint;
 use trefoil_store::table::compute::{Boot, KeyPair};
 
 use super::{host, metadata};

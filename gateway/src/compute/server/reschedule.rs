@@ -8,8 +8,8 @@ use std::time::Duration;
 use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
-use trefoil_plugin::compute::nic;
-use trefoil_plugin::placement::ports_of;
+use trefoil_plugin::compute::ports::{self, ports_of};
+use trefoil_plugin::compute::server;
 use trefoil_plugin::{Caller, Operation};
 use trefoil_store::table::compute::{Boot, GroupPolicy};
 
@@ -74,9 +74,11 @@ async fn remove(call: &Call, server: &Made) -> Result<(), Fault> {
     server.delete(call).await?;
     app.jobs.hasten(&[boot.job()]).await;
     // A `local` network is tied to a pod for as long as its copy is kept there.
-    let leave = async |op: Operation| op.leave_pod(&ports, boot.pod_id).await;
+    let leave = async |op: Operation| ports::leave_pod(&op, &ports, boot.pod_id).await;
     afterwards(app.plugin.write(&Caller::system(), leave)).await;
-    app.jobs.hasten(&Vec::from_iter(ports.iter().map(|port| nic::job(port.id, boot.pod_id)))).await;
+    app.jobs
+        .hasten(&Vec::from_iter(ports.iter().map(|port| server::port_job(port.id, boot.pod_id))))
+        .await;
     Ok(())
 }
 

@@ -3,10 +3,10 @@
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 use trefoil_plugin::Error;
-use trefoil_plugin::compute::nic;
+use trefoil_plugin::compute::ports::ports_of;
+use trefoil_plugin::compute::{self, nic};
 use trefoil_plugin::listing::Listing;
-use trefoil_plugin::placement::ports_of;
-use trefoil_plugin::security_group::SecurityGroup;
+use trefoil_plugin::network::view::SecurityGroup;
 use trefoil_store::table::Rule;
 use trefoil_store::value::{Direction, Ethertype};
 
@@ -34,7 +34,8 @@ pub(super) async fn change(server: &Server<'_>, action: &str, is_member: bool) -
 pub(super) async fn list(server: &Server<'_>) -> Outcome {
     let Server { call, boot, .. } = server;
     let (plugin, caller) = (&call.app.plugin, call.user.caller());
-    let wirings = nic::wiring(plugin.db(), Vec::from_iter(boot.server_id.map(|id| *id))).await?;
+    let wirings =
+        compute::wiring(plugin.db(), Vec::from_iter(boot.server_id.map(|id| *id))).await?;
     let Some(wiring) = wirings.values().find(|wiring| !wiring.networks.is_empty()) else {
         return server.relay().await;
     };

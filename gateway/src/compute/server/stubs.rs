@@ -3,7 +3,7 @@
 use regex::RegexBuilder;
 use serde_json::Value;
 use trefoil_plugin::compute::server;
-use trefoil_plugin::zone;
+use trefoil_plugin::pod::zone;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
-use trefoil_plugin::compute::nic::{self, Wiring};
-use trefoil_plugin::{copy, zone};
+use trefoil_plugin::compute::{self, Wiring};
+use trefoil_plugin::intent;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
 use uuid::Uuid;
@@ -33,7 +34,7 @@ pub(super) fn adapt(pod: &Pod, server: &mut Value) {
 /// The changes that take the top's records.
 pub(super) async fn complete(call: &Call, servers: Vec<(&Pod, &mut Value)>) -> Result<(), Fault> {
     let known = servers.iter().filter_map(|(_, server)| id(server)).collect();
-    complete_from(&nic::wiring(call.app.plugin.db(), known).await?, call, servers).await
+    complete_from(&compute::wiring(call.app.plugin.db(), known).await?, call, servers).await
 }
 
 /// As [`complete`], with records that have been read already.
@@ -94,7 +95,7 @@ fn security_groups(wiring: &Wiring, server: &Value) -> Vec<Value> {
     // Nova names a group once for each port, and a pod's own group may have the name of one of ours.
     let mut others = server["security_groups"].as_array().cloned().unwrap_or_default();
     for name in &wiring.memberships {
-        if let Some(at) = others.iter().position(|it| it["name"] == copy::group_name(name)) {
+        if let Some(at) = others.iter().position(|it| it["name"] == intent::group_name(name)) {
             others.remove(at);
         }
     }

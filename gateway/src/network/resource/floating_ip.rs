@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::floating_ip::{FloatingIp, FloatingIpChange, NewFloatingIp};
-use trefoil_plugin::port::IpRequest;
+use trefoil_plugin::network::floating_ip::{FloatingIpChange, NewFloatingIp};
+use trefoil_plugin::network::port::IpRequest;
+use trefoil_plugin::network::view::FloatingIp;
 use trefoil_store::Written;
 use trefoil_store::value::JobKind;
 

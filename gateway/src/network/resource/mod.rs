@@ -13,14 +13,10 @@ mod subnet;
 mod subnet_pool;
 
 use axum::Router;
-use trefoil_plugin::floating_ip::FloatingIp;
-use trefoil_plugin::network::Network;
-use trefoil_plugin::port::Port;
-use trefoil_plugin::security_group::{SecurityGroup, SecurityGroupRule};
-use trefoil_plugin::segment::Segment;
-use trefoil_plugin::sharing::RbacPolicy;
-use trefoil_plugin::subnet::Subnet;
-use trefoil_plugin::subnet_pool::SubnetPool;
+use trefoil_plugin::network::security_group::SecurityGroupRule;
+use trefoil_plugin::network::view::{
+    self, FloatingIp, Network, Port, RbacPolicy, SecurityGroup, Segment, Subnet, SubnetPool,
+};
 
 use super::wire::collection::{creatable, readable, updatable};
 use super::wire::{Created, Updated, tag_routes};
@@ -32,7 +28,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(with_everything::<Subnet>())
         .merge(with_everything::<SubnetPool>())
         .merge(with_everything::<Port>())
-        .merge(with_everything::<trefoil_plugin::router::Router>().merge(router::actions()))
+        .merge(with_everything::<view::Router>().merge(router::actions()))
         .merge(with_everything::<FloatingIp>())
         .merge(with_everything::<SecurityGroup>())
         .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))

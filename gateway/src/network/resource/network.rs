@@ -1,6 +1,8 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::network::{Network, NetworkChange, NewNetwork, Provider};
+use trefoil_plugin::network::driver::Provider;
+use trefoil_plugin::network::networks::{NetworkChange, NewNetwork};
+use trefoil_plugin::network::view::Network;
 use trefoil_store::Written;
 use trefoil_store::value::{NetworkId, NetworkType};
 

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::sharing::{NewPolicy, PolicyChange, RbacPolicy};
+use trefoil_plugin::network::rbac::{NewPolicy, PolicyChange};
+use trefoil_plugin::network::view::RbacPolicy;
 use trefoil_store::Written;
 
 use crate::network::error::Result;

@@ -4,10 +4,11 @@ use std::net::IpAddr;
 use serde::Serialize;
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::compute::nic;
-use trefoil_plugin::port::{
-    BindingChange, Host, IpRequest, NewPort, OptionChange, PairRequest, Port, PortChange,
+use trefoil_plugin::compute::server;
+use trefoil_plugin::network::port::{
+    BindingChange, Host, IpRequest, NewPort, OptionChange, PairRequest, PortChange,
 };
+use trefoil_plugin::network::view::Port;
 use trefoil_store::value::{IpAllocation, JobKind, PortId};
 
 use super::network;
@@ -173,7 +174,7 @@ impl Updated for Port {
             plugin.update_provisionally::<Self>(caller, id, change, revision, term).await?;
         let Some(pending) = &changed.value.1 else { return Ok(call.deliver(changed).await.0) };
         let grant = async {
-            call.finish(&[nic::job(id, pending.pod_id)]).await?;
+            call.finish(&[server::port_job(id, pending.pod_id)]).await?;
             let port = plugin.show::<Self>(caller, id).await?;
             port.check_got(named(change))?;
             port.check_has_address()?;

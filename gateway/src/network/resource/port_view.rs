@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-use trefoil_plugin::port::{FixedIp, Port};
+use trefoil_plugin::network::view::{FixedIp, Port};
 use trefoil_store::value::{
     AddressPair, DhcpOption, GroupId, IpAllocation, Mac, NetworkId, PortId, SegmentId,
 };

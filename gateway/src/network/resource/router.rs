@@ -2,9 +2,10 @@ use axum::routing::put;
 use axum::{Json, Router as Routes};
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::router::{
-    GatewayRequest, Interface, InterfaceRequest, NewRouter, RouteChange, Router, RouterChange,
+use trefoil_plugin::network::router::{
+    GatewayRequest, Interface, InterfaceRequest, NewRouter, RouteChange, RouterChange,
 };
+use trefoil_plugin::network::view::Router;
 use trefoil_store::Written;
 use trefoil_store::job::Job;
 use trefoil_store::value::{HostRoute, JobKind, RouterId};

@@ -1,7 +1,8 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 use trefoil_plugin::listing::Listing;
-use trefoil_plugin::security_group::{NewRule, SecurityGroup, SecurityGroupRule};
+use trefoil_plugin::network::security_group::{NewRule, SecurityGroupRule};
+use trefoil_plugin::network::view::SecurityGroup;
 use trefoil_plugin::{Caller, Resource};
 use trefoil_store::Written;
 use trefoil_store::table::Rule;

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::listing::Listing;
-use trefoil_plugin::security_group::{GroupChange, NewGroup, SecurityGroup};
+use trefoil_plugin::network::security_group::{GroupChange, NewGroup};
+use trefoil_plugin::network::view::SecurityGroup;
 
 use super::rule;
 use crate::network::error::Result;

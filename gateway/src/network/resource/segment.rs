@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::network::Provider;
-use trefoil_plugin::segment::{NewSegment, Segment, SegmentChange, qualify};
+use trefoil_plugin::network::driver::Provider;
+use trefoil_plugin::network::segment::{NewSegment, SegmentChange, qualify};
+use trefoil_plugin::network::view::Segment;
 use trefoil_store::Written;
 
 use crate::network::error::Result;

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::subnet::{NewSubnet, Subnet, SubnetChange};
+use trefoil_plugin::network::subnet::{NewSubnet, SubnetChange};
+use trefoil_plugin::network::view::Subnet;
 use trefoil_store::Written;
 use trefoil_store::value::{HostRoute, IpRange};
 

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
-use trefoil_plugin::subnet_pool::{NewSubnetPool, SubnetPool, SubnetPoolChange};
+use trefoil_plugin::network::subnet_pool::{NewSubnetPool, SubnetPoolChange};
+use trefoil_plugin::network::view::SubnetPool;
 
 use crate::network::error::Result;
 use crate::network::wire::convert::*;

@@ -5,8 +5,8 @@ mod manage;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
-use trefoil_plugin::zone;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::VolumeType;
 

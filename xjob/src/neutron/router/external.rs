@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
-use trefoil_plugin::copy::WantedGateway;
+use trefoil_plugin::intent::WantedGateway;
 use trefoil_store::value::ResourceType;
 
 use crate::error::Result;

@@ -6,7 +6,7 @@
 mod external;
 mod part;
 
-use trefoil_plugin::copy::RouterIntent;
+use trefoil_plugin::intent::{self, RouterIntent};
 use trefoil_store::value::RouterId;
 
 use crate::JobError;
@@ -18,11 +18,11 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod): (RouterId, _) = (run.resource(), run.pod.id);
     let service = &run.jobs.cloud.service_identity().await?.project_id;
     let RouterIntent { parts, stale, former_gateways, homeless } =
-        &run.write(|op| async move { op.router_intent(id, pod, service).await }).await?;
+        &run.write(|op| async move { intent::router_intent(&op, id, pod, service).await }).await?;
 
     for routing in stale {
         part::remove(run, routing).await?;
-        run.write(|op| async move { op.router_part_removed(id, routing).await }).await?;
+        run.write(|op| async move { intent::router_part_removed(&op, id, routing).await }).await?;
     }
     let mut opened = Vec::new();
     for wanted in parts {
@@ -38,7 +38,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     }
     outcome?;
     for routing in former_gateways {
-        run.write(|op| async move { op.external_port_removed(routing).await }).await?;
+        run.write(|op| async move { intent::external_port_removed(&op, routing).await }).await?;
     }
     for part in &opened {
         part.check_hosted().await?;

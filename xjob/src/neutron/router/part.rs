@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trefoil_plugin::copy::{self, Key, RouterPart, is_doomed};
+use trefoil_plugin::intent::{self, RouterPart};
+use trefoil_plugin::ledger::{self, Key, is_doomed};
 use trefoil_store::job::Job;
 use trefoil_store::table::Routing;
 use trefoil_store::value::{HostRoute, JobKind, PortId, ResourceType};
@@ -115,9 +116,9 @@ impl<'a> Part<'a> {
             outcome.and(self.set_gateway().await).and(self.router.set_routes(routes).await);
 
         let (run, attached) = (self.router.run, &attached);
-        run.write(
-            |op| async move { op.ports_attached(run.resource(), run.pod.id, attached).await },
-        )
+        run.write(|op| async move {
+            intent::ports_attached(&op, run.resource(), run.pod.id, attached).await
+        })
         .await?;
         outcome
     }
@@ -149,8 +150,10 @@ impl<'a> Part<'a> {
         }
         let seen = self.router.state.external_gateway_info.as_ref();
         let addresses = &seen.map(GatewayInfo::addresses).unwrap_or_default();
-        run.write(|op| async move { op.gateway_realised(run.resource(), gateway, addresses).await })
-            .await
+        run.write(|op| async move {
+            intent::gateway_realised(&op, run.resource(), gateway, addresses).await
+        })
+        .await
     }
 }
 
@@ -251,14 +254,14 @@ impl<'a> BottomRouter<'a> {
         }
         // Detaching deletes a port, so one that was on another part has to be made again.
         run.write(
-            |op| async move { copy::refresh_in(&op.tx, ResourceType::Port, port, pod).await },
+            |op| async move { ledger::refresh_in(&op.tx, ResourceType::Port, port, pod).await },
         )
         .await?;
         run.require(JobKind::Port, port).await?;
         let id = run.needed(ResourceType::Port, port).await?;
         self.act("add_router_interface", &id).await?;
         self.ports.insert(id);
-        run.write(|op| async move { op.router_took_port(port, pod).await }).await
+        run.write(|op| async move { intent::router_took_port(&op, port, pod).await }).await
     }
 
     async fn detach(&mut self, ports: BTreeSet<String>) -> Result<()> {

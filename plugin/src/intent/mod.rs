@@ -1,0 +1,72 @@
+//! What each pod should hold.
+//!
+//! A job reads an *intent* from here, acts on it, and reports back what it has seen.
+
+pub mod orphan;
+pub mod topology;
+
+mod adoption;
+mod external;
+mod floating_ip;
+mod gateway;
+mod group;
+mod network;
+mod port;
+mod router;
+mod segment;
+
+use sea_orm::EntityTrait;
+use trefoil_store::table::Routing;
+use trefoil_store::table::routing::Entity;
+use trefoil_store::value::ResourceType;
+
+pub use adoption::{PodSubnet, adopt, mirror_adopted};
+pub use external::external_port_removed;
+pub use floating_ip::{
+    FloatingIpIntent, Target, floating_ip_intent, floating_ip_realised, floating_ip_removed,
+};
+pub use gateway::{
+    Attachment, GatewayIntent, Link, PROBE_DESCRIPTION, PROBE_LIFETIME, Population, RemotePort,
+    connect_gateway, connection_to, disconnect_gateway, gateway_of, gateway_part_removed,
+    gateway_port_seen, remove_probe, set_gateway_port_status,
+};
+pub(crate) use gateway::{carried_by, refresh_gateways_of_pod};
+pub use group::{
+    BottomRule, GroupIntent, Remote, WantedGroup, group_intent, group_name, group_removed,
+    replace_group, spare_groups,
+};
+pub use network::{
+    NetworkIntent, SubnetIntent, WantedNetwork, network_intent, network_realised, network_removed,
+    widen_pools,
+};
+pub use port::{
+    PortIntent, PortState, WantedPort, port_realised, port_removed, replace_routers_port,
+    router_took_port,
+};
+pub use router::{
+    RouterIntent, RouterPart, WantedGateway, gateway_realised, ports_attached, router_intent,
+    router_part_removed,
+};
+pub use segment::{PodPort, SegmentState, addresses_seen, segment_realised};
+
+use crate::ledger::{self, Presence};
+use crate::network::segmentation;
+use crate::{Operation, Result};
+
+/// The copies that keep a network's copy from being deleted.
+const PORTS: [ResourceType; 3] =
+    [ResourceType::Port, ResourceType::Placeholder, ResourceType::ExternalPort];
+
+/// Records that a copy has gone. The routing stays if the copy is wanted again by now.
+pub async fn record_removal(op: &Operation, routing: &Routing, is_wanted: bool) -> Result<()> {
+    if is_wanted {
+        return ledger::record_presence(op, routing.id, &Presence::Absent).await;
+    }
+    Entity::delete_by_id(routing.id).exec(op.db()).await?;
+    let Some(network) = routing.network_id else { return Ok(()) };
+    op.tx.lock(network).await?;
+    if PORTS.contains(&routing.resource_type) {
+        network::wake_if_expired(op, network, routing.pod_id).await?;
+    }
+    segmentation::release_if_unused(&op.tx, network).await
+}

@@ -1,0 +1,202 @@
+//! A network's copy in one pod, from first need to removal.
+//!
+//! The routing's `expires_at` says whether the copy is wanted. It is empty while the pod has a
+//! port on the network, and otherwise the end of the grace period.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use sea_orm::EntityTrait;
+use trefoil_store::job::Job;
+use trefoil_store::table::{NetworkRow, Routing, Segment, SubnetRow, network};
+use trefoil_store::value::{
+    Grant, IpRange, JobKind, NetworkId, NetworkType, PodId, ResourceType, SubnetId, Timestamp,
+};
+
+use super::{PORTS, topology};
+use crate::ledger::{self, Key};
+use crate::network::driver::{Provider, driver};
+use crate::network::{lookup, port, presence, reservation, segment, segmentation};
+use crate::pod::withheld;
+use crate::{Operation, Record, Result};
+
+pub enum NetworkIntent {
+    Keep(Box<WantedNetwork>),
+    /// The segment is gone already, so the gateway's job will let go of the copy.
+    Remove(Routing),
+    /// There is no copy, or it must outlast ports that are still being deleted.
+    Nothing,
+}
+
+pub struct WantedNetwork {
+    pub routing: Routing,
+    pub network: NetworkRow,
+    pub provider: Provider,
+    /// Another pod may have its VLAN for a network that a restored database has forgotten.
+    pub is_vlan_in_doubt: bool,
+    /// Those of a routed network that are in this pod. The copy is made with the first.
+    pub segments: Vec<Segment>,
+    pub subnets: Vec<SubnetIntent>,
+    /// The fewest addresses that the pod has on a subnet where it needs some for DHCP.
+    pub service_addresses: Option<usize>,
+    /// The routings of deleted subnets.
+    pub stale_subnets: Vec<Routing>,
+    /// Each RBAC action with its target.
+    pub grants: BTreeSet<(Grant, String)>,
+}
+
+pub struct SubnetIntent {
+    pub routing: Routing,
+    pub subnet: SubnetRow,
+    /// The subnet's own, unless the pod routes by itself.
+    pub gateway_ip: Option<IpAddr>,
+    /// All that the pod may allocate by itself.
+    pub pools: Vec<IpRange>,
+}
+
+pub async fn network_intent(op: &Operation, id: NetworkId, pod: PodId) -> Result<NetworkIntent> {
+    op.tx.lock(id).await?;
+    let Some(routing) = presence::network_routing(op, id, pod).await? else {
+        return Ok(NetworkIntent::Nothing);
+    };
+    if let Some(network) = network_if_wanted(op, &routing, id).await? {
+        return Ok(NetworkIntent::Keep(Box::new(describe(op, network, routing).await?)));
+    }
+    segment::drop_segment(op, id, pod, &routing.project_id).await?;
+    Ok(match ledger::within(id, pod, &PORTS).one(op.db()).await? {
+        Some(_) => NetworkIntent::Nothing,
+        None => NetworkIntent::Remove(routing),
+    })
+}
+
+/// Records what the pod has made of the network.
+pub async fn network_realised(
+    op: &Operation,
+    id: NetworkId,
+    pod: PodId,
+    bottom: &Provider,
+    mtu: i64,
+) -> Result<()> {
+    op.tx.lock(id).await?;
+    let Some(known) = network::Entity::find_by_id(id).one(op.db()).await? else {
+        return Ok(());
+    };
+    if driver(known.driver).uses_gateways() {
+        return segment::register_segment(op, &known, pod, bottom).await;
+    }
+    let mut network = NetworkRow {
+        network_type: bottom.network_type.clone().unwrap_or_default(),
+        physical_network: bottom.physical_network.clone(),
+        segmentation_id: bottom.segmentation_id.map(i64::from),
+        mtu: if known.mtu == 0 { mtu } else { known.mtu },
+        ..known.clone()
+    };
+    if known.driver == NetworkType::Provider && network != known {
+        network.touch(op.tx.now());
+        op.tx.save(network).await?;
+    }
+    Ok(())
+}
+
+/// Sets aside up to `needed` addresses of each subnet for the pod's own ports, and has the
+/// copy's pools follow. Returns a subnet that does not have enough.
+pub async fn widen_pools(
+    op: &Operation,
+    id: NetworkId,
+    pod: PodId,
+    needed: usize,
+) -> Result<Option<SubnetId>> {
+    op.tx.lock(id).await?;
+    let routing =
+        presence::network_routing(op, id, pod).await?.filter(|it| it.expires_at.is_none());
+    let network = network::Entity::find_by_id(id).one(op.db()).await?;
+    let Some((routing, network)) = routing.zip(network) else { return Ok(None) };
+    let outcome = reservation::widen_reservation(op, &network, pod, needed).await?;
+    if outcome.has_grown {
+        ledger::enqueue(&op.tx, &routing);
+    }
+    Ok(outcome.shortest.map(|(_, subnet)| subnet))
+}
+
+/// Records that the copy has gone, and its subnets with it.
+pub async fn network_removed(op: &Operation, id: NetworkId, pod: PodId) -> Result<()> {
+    op.tx.lock(id).await?;
+    let Some(routing) = presence::network_routing(op, id, pod).await? else { return Ok(()) };
+    for subnet in ledger::within(id, pod, &[ResourceType::Subnet]).all(op.db()).await? {
+        super::record_removal(op, &subnet, false).await?;
+    }
+    // A port may have come and gone meanwhile. Its routing must not outlive the network's.
+    let is_wanted = network_if_wanted(op, &routing, id).await?.is_some()
+        || ledger::within(id, pod, &PORTS).one(op.db()).await?.is_some();
+    if !is_wanted {
+        port::end_reservation(op, id, pod).await?;
+    }
+    super::record_removal(op, &routing, is_wanted).await
+}
+
+/// Lets an expired copy go, now that a port has.
+pub(super) async fn wake_if_expired(op: &Operation, id: NetworkId, pod: PodId) -> Result<()> {
+    if let Some(routing) = presence::network_routing(op, id, pod).await?
+        && routing.expires_at.is_some_and(|end| end <= Timestamp::now())
+    {
+        op.tx.enqueue(Job::new(JobKind::Network, id, pod), &routing.project_id);
+    }
+    Ok(())
+}
+
+async fn network_if_wanted(
+    op: &Operation,
+    routing: &Routing,
+    id: NetworkId,
+) -> Result<Option<NetworkRow>> {
+    // Not the transaction's time: it may have waited for the lock since before the expiry.
+    let is_wanted = routing.expires_at.is_none_or(|end| end > Timestamp::now());
+    Ok(network::Entity::find_by_id(id).one(op.db()).await?.filter(|_| is_wanted))
+}
+
+async fn describe(op: &Operation, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {
+    let (id, pod) = (network.id, routing.pod_id);
+    // In this order, since a pod's check ends together with the record of what it uses.
+    let is_vlan_in_doubt =
+        network.driver == NetworkType::Vlan && withheld::is_another_unchecked(op.db(), pod).await?;
+    segmentation::require_own_vlan(op.db(), &network).await?;
+    let reserved = reservation::reserved(op.db(), id, pod).await?;
+    let mut stale_subnets = ledger::within(id, pod, &[ResourceType::Subnet]).all(op.db()).await?;
+    let mut subnets = Vec::new();
+    let segments = lookup::segments_in_pod(op.db(), &network, pod).await?;
+    let mut rows = lookup::subnets_of(op.db(), id).await?;
+    rows.retain(|row| row.segment_id.is_none_or(|id| segments.iter().any(|it| it.id == id)));
+    let local = topology::local_gateways(op.db(), id, pod, &rows).await?;
+    for subnet in rows {
+        stale_subnets.retain(|routing| routing.top_id != subnet.id.to_string());
+        let pool = reserved.iter().filter(|ip| ip.subnet_id == subnet.id);
+        let pools = match subnet.segment_id {
+            Some(_) => subnet.allocation_pools.0.clone(),
+            None => pool.map(|ip| IpRange { start: *ip.address, end: *ip.address }).collect(),
+        };
+        // Addresses are reserved only for pods in use, so an idle one waits for its next port.
+        if routing.expires_at.is_none() {
+            let key = Key::new(ResourceType::Subnet, subnet.id, pod);
+            let routing = ledger::ensure(&op.tx, key, &subnet.project_id, Some(id)).await?;
+            let gateway_ip = local.get(&subnet.id).or(subnet.gateway_ip.as_deref()).copied();
+            subnets.push(SubnetIntent { routing, subnet, gateway_ip, pools });
+        }
+    }
+    let first_segment = segments.first().map(|first| Provider {
+        network_type: Some(first.network_type.clone()),
+        physical_network: Some(lookup::physnet(first).into()),
+        segmentation_id: first.segmentation_id.and_then(|id| id.try_into().ok()),
+    });
+    let served = subnets.iter().filter(|it| reservation::takes_reservation(&it.subnet));
+    Ok(WantedNetwork {
+        provider: first_segment.unwrap_or_else(|| driver(network.driver).bottom(&network)),
+        is_vlan_in_doubt,
+        segments,
+        service_addresses: served.map(|it| it.pools.len()).min(),
+        grants: lookup::grants(op.db(), id).await?,
+        routing,
+        network,
+        subnets,
+        stale_subnets,
+    })
+}

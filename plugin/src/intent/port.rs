@@ -1,0 +1,267 @@
+//! A port's copy, which is in at most one pod once the jobs have caught up.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde_json::{Map, Value};
+use trefoil_store::Db;
+use trefoil_store::job::Job;
+use trefoil_store::table::compute::boot;
+use trefoil_store::table::{PortRow, Routing, Segment, SubnetRow, floating_ip, port, routing};
+use trefoil_store::value::{
+    AddressClaim, BootId, JobKind, Json, Mac, PodId, PortId, PortRole, ResourceType, SubnetId,
+};
+
+use super::segment;
+use crate::ledger::{self, Key, Presence};
+use crate::network::port_row::UNBOUND;
+use crate::network::view::Port;
+use crate::network::{ipam, lookup, refresh};
+use crate::pod::zone;
+use crate::resource::complete;
+use crate::{Caller, Operation, Plugin, Record, Result};
+
+pub struct PortIntent {
+    pub routing: Routing,
+    /// `None` if the copy is to go.
+    pub wanted: Option<WantedPort>,
+    /// Whether the top has the port, and could give it to a server.
+    pub is_tenants: bool,
+    /// Whether, besides, the top knows of nothing that keeps a server in this pod from having it.
+    pub is_free: bool,
+}
+
+pub struct WantedPort {
+    pub port: Port,
+    /// The subnets on which the pod derives the address from the MAC, and takes no other.
+    pub automatic_subnets: BTreeSet<SubnetId>,
+    /// Whether it is to become a router's interface, which the router's job sees to.
+    pub is_routers: bool,
+    /// Whether it has addresses, or lacks some, as a pod allows only of a router's port.
+    pub needs_routers_addresses: bool,
+    /// If so, the pod's id for any part of its router.
+    pub router_part: Option<String>,
+    /// Whether the pod also gives out addresses on the port's network.
+    pub shares_pools: bool,
+    /// One of its subnets with DHCP, if their segment shares its hosts with another.
+    pub subnet_beside_another: Option<SubnetId>,
+    /// What should be in place before a server starts on it: its routers, and its floating IPs,
+    /// whose placeholders have its address.
+    pub prerequisites: Vec<Job>,
+}
+
+/// What only the pod can tell about a port.
+#[derive(Clone, Debug)]
+pub struct PortState {
+    pub status: String,
+    pub device_id: String,
+    pub host: String,
+    pub vif_type: Option<String>,
+    pub vif_details: Map<String, Value>,
+    pub profile: Map<String, Value>,
+    pub mac: Mac,
+    pub addresses: Vec<IpAddr>,
+}
+
+impl Plugin {
+    /// `None` if the pod neither has nor needs the port.
+    pub async fn port_intent(&self, id: PortId, pod: PodId) -> Result<Option<PortIntent>> {
+        let db = self.db();
+        let Some(routing) = Key::new(ResourceType::Port, id, pod).find(db).await? else {
+            return Ok(None);
+        };
+        let row = port::Entity::find_by_id(id).one(db).await?;
+        let is_tenants = row.as_ref().is_some_and(PortRow::is_tenants);
+        let is_free = row.as_ref().is_some_and(|row| {
+            row.pod_id.is_none_or(|own| own == pod)
+                && row.boot_id.is_none()
+                && row.device_id.is_empty()
+        });
+        let intent =
+            PortIntent { routing, wanted: None, is_tenants, is_free: is_free && is_tenants };
+        let Some(row) = row.filter(|row| row.pod_id == Some(pod)) else { return Ok(Some(intent)) };
+        let subnets = lookup::subnets_of(db, row.network_id).await?;
+        let shares_pools = subnets.iter().any(|subnet| subnet.segment_id.is_some());
+        let is_routers = !is_tenants;
+        let automatic = subnets.iter().filter(|subnet| subnet.is_automatic() && !is_routers);
+        let mut prerequisites = Vec::new();
+        if !is_routers {
+            let routers = lookup::routers_on(db, row.network_id).await?.into_iter();
+            prerequisites.extend(routers.map(|router| Job::new(JobKind::Router, router, pod)));
+            let floating = lookup::floating_ips_of(db, id).await?.into_iter();
+            prerequisites.extend(floating.map(|row| Job::new(JobKind::FloatingIp, row.id, pod)));
+        }
+        let port: Port = complete(db, &Caller::system(), row).await?;
+        let is_anycast = |subnet: &SubnetRow| {
+            let mut own = port.fixed_ips.iter().map(|ip| ip.ip_address);
+            own.any(|ip| ip.is_ipv6() && ip == subnet.cidr.network())
+        };
+        let needs_routers_addresses =
+            is_routers && subnets.iter().any(|subnet| subnet.is_automatic() || is_anycast(subnet));
+        let wanted = WantedPort {
+            automatic_subnets: automatic.map(|subnet| subnet.id).collect(),
+            router_part: match needs_routers_addresses {
+                true => router_part(db, &port.row, pod).await?,
+                false => None,
+            },
+            subnet_beside_another: subnet_beside_another(db, &port, &subnets).await?,
+            port,
+            is_routers,
+            needs_routers_addresses,
+            shares_pools,
+            prerequisites,
+        };
+        Ok(Some(PortIntent { wanted: Some(wanted), ..intent }))
+    }
+}
+
+async fn subnet_beside_another(
+    db: &Db,
+    port: &Port,
+    subnets: &[SubnetRow],
+) -> Result<Option<SubnetId>> {
+    let is_own = |subnet: &&SubnetRow| port.fixed_ips.iter().any(|ip| ip.subnet_id == subnet.id);
+    let subnet = subnets.iter().filter(is_own).find(|subnet| subnet.enable_dhcp);
+    let Some(&SubnetRow { id, segment_id: Some(own), .. }) = subnet else { return Ok(None) };
+    let segments = lookup::declared_segments(db, port.row.network_id).await?;
+    let (own, others): (Vec<_>, Vec<_>) = segments.iter().partition(|it| it.id == own);
+    let place = |it: &Segment| (it.pod_id, it.physical_network.clone());
+    let is_beside = |other: &&Segment| own.iter().any(|own| place(own) == place(other));
+    Ok(others.iter().any(is_beside).then_some(id))
+}
+
+/// Shows the copy's state at the top, and frees the addresses that the copy has given up.
+pub async fn port_realised(
+    op: &Operation,
+    wanted: &PortRow,
+    pod: PodId,
+    seen: &PortState,
+) -> Result<()> {
+    op.tx.lock(wanted.network_id).await?;
+    if ledger::all(op.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
+        ipam::free_released(&op.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
+    }
+    if wanted.role == PortRole::Interface {
+        return interface_realised(op, wanted.id, pod, &seen.status).await;
+    }
+    if !wanted.is_tenants() {
+        return Ok(());
+    }
+    let waiting = floating_ip::Column::Status.ne("ACTIVE");
+    refresh::floating_ips(op, floating_ip::Column::PortId.eq(wanted.id).and(waiting)).await?;
+    // What was seen for an earlier server or binding says nothing about the present one.
+    let known = placed(op.db(), wanted.id, pod).await?;
+    let Some(known) = known.filter(|known| known.placed_at == wanted.placed_at) else {
+        return Ok(());
+    };
+    let mut row = PortRow {
+        status: seen.status.clone(),
+        vif_type: seen.vif_type.clone().unwrap_or_else(|| UNBOUND.into()),
+        vif_details: Json(seen.vif_details.clone()),
+        ..known.clone()
+    };
+    if row.boot_id.is_some() {
+        (row.host, row.profile) = (seen.host.clone(), Json(seen.profile.clone()));
+        if row.device_id.is_empty() && !seen.device_id.is_empty() {
+            row.device_id.clone_from(&seen.device_id);
+            row.device_owner = format!("compute:{}", zone_of(op, row.boot_id, pod).await?);
+        }
+    }
+    // The pod of an adopted network chooses addresses without waiting for a host.
+    if row.address_claim.is_some_and(|it| it == AddressClaim::Open || !seen.host.is_empty()) {
+        segment::claim_bound(op, &mut row, &seen.addresses).await?;
+    }
+    if row != known {
+        row.touch(op.tx.now());
+        op.tx.save(row).await?;
+    }
+    Ok(())
+}
+
+async fn interface_realised(op: &Operation, id: PortId, pod: PodId, status: &str) -> Result<()> {
+    let Some(mut row) = placed(op.db(), id, pod).await?.filter(|row| row.status != status) else {
+        return Ok(());
+    };
+    row.status = status.into();
+    row.touch(op.tx.now());
+    Ok(op.tx.save(row).await?)
+}
+
+/// A router in `pod` has taken the port. If that is an interface, its job watches it come up.
+pub async fn router_took_port(op: &Operation, id: PortId, pod: PodId) -> Result<()> {
+    let row = placed(op.db(), id, pod).await?;
+    let Some(row) = row.filter(|row| row.role == PortRole::Interface) else { return Ok(()) };
+    op.tx.lock(row.network_id).await?;
+    op.tx.enqueue(Job::new(JobKind::Port, id, pod), &row.project_id);
+    port::Entity::update_many()
+        .col_expr(port::Column::PlacedAt, Expr::value(op.tx.now()))
+        .filter(port::Column::Id.eq(id).and(port::Column::PodId.eq(pod)))
+        .exec(op.db())
+        .await?;
+    Ok(())
+}
+
+/// Gives up on the copy of a router's port. Floating IPs let go of it, the router detaches it,
+/// and both take up its successor.
+pub async fn replace_routers_port(
+    op: &Operation,
+    port: &PortRow,
+    pod: PodId,
+    bottom_id: &str,
+) -> Result<()> {
+    op.tx.lock(port.network_id).await?;
+    if let Some(routing) = Key::new(ResourceType::Port, port.id, pod).find(op.db()).await? {
+        ledger::record_presence(op, routing.id, &Presence::Doomed(bottom_id.into())).await?;
+        ledger::enqueue(&op.tx, &routing);
+    }
+    if let Some(router) = lookup::router_of(op.db(), port).await? {
+        op.tx.enqueue(Job::new(JobKind::Router, router.id, pod), &router.project_id);
+        refresh::floating_ips(op, floating_ip::Column::RouterId.eq(router.id)).await?;
+    }
+    Ok(())
+}
+
+pub async fn port_removed(op: &Operation, id: PortId, routing: &Routing) -> Result<()> {
+    if let Some(network) = routing.network_id {
+        op.tx.lock(network).await?;
+    }
+    let is_wanted = placed(op.db(), id, routing.pod_id).await?.is_some();
+    super::record_removal(op, routing, is_wanted).await?;
+    if is_wanted {
+        // No router has the next copy yet.
+        routing::Entity::update_many()
+            .col_expr(routing::Column::ParentId, None::<String>.into())
+            .filter(routing::Column::Id.eq(routing.id))
+            .exec(op.db())
+            .await?;
+    }
+    ipam::free_unless_copied(op, id).await?;
+    refresh::floating_ips(op, floating_ip::Column::PortId.eq(id)).await?;
+    // If the port has moved, its new copy is now the only one, and may free what is left.
+    ledger::refresh(&op.tx, ResourceType::Port, id).await
+}
+
+async fn router_part(db: &trefoil_store::Db, port: &PortRow, pod: PodId) -> Result<Option<String>> {
+    let Some(router) = lookup::router_of(db, port).await? else { return Ok(None) };
+    let mut parts = ledger::children(db, router.id).await?;
+    parts.retain(|part| part.resource_type == ResourceType::Router && part.pod_id == pod);
+    Ok(parts.into_iter().find_map(|part| part.bottom_id))
+}
+
+pub(super) async fn placed(
+    db: &trefoil_store::Db,
+    id: PortId,
+    pod: PodId,
+) -> Result<Option<PortRow>> {
+    Ok(port::Entity::find_by_id(id).one(db).await?.filter(|row| row.pod_id == Some(pod)))
+}
+
+/// The zone of a server in `pod`, for its ports' `device_owner`.
+async fn zone_of(op: &Operation, boot: Option<BootId>, pod: PodId) -> Result<String> {
+    let pod = zone::pod(op.db(), pod).await?;
+    let Some(id) = boot.filter(|_| pod.own_zones) else { return Ok(pod.az_name) };
+    let boot = boot::Entity::find_by_id(id).one(op.db()).await?;
+    Ok(boot.map(|boot| zone::of_server(&pod, &boot)).unwrap_or_default())
+}

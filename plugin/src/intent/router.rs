@@ -1,0 +1,273 @@
+//! One pod's parts of a router.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::table::{Routing, floating_ip, router, routing};
+use trefoil_store::value::{
+    HostRoute, LegPurpose, NetworkId, PodId, PortId, ResourceType, RouterId, SubnetId,
+};
+
+use super::topology::plan::{Leg, Via, everywhere};
+use super::topology::{Attachment, Survey};
+use super::{external, port};
+use crate::ledger::{self, Key};
+use crate::network::{ipam, lookup, refresh};
+use crate::{Operation, Result};
+
+#[derive(Default)]
+pub struct RouterIntent {
+    /// The pod's share of the router, if it has one, and its relays.
+    pub parts: Vec<RouterPart>,
+    /// The routings of parts that are to go.
+    pub stale: Vec<Routing>,
+    /// The ports of former gateways, whose addresses are free once the parts are as wanted.
+    pub former_gateways: Vec<Routing>,
+    /// Interfaces in use that can be in no pod.
+    pub homeless: Vec<PortId>,
+}
+
+/// One router in the pod.
+pub struct RouterPart {
+    pub routing: Routing,
+    pub name: String,
+    pub admin_state_up: bool,
+    pub ports: Vec<PortId>,
+    pub routes: BTreeSet<HostRoute>,
+    pub gateway: Option<WantedGateway>,
+    /// Those of `routes` that lead outside through the hub.
+    pub way_out: BTreeSet<HostRoute>,
+    /// Those of `ports` for whose subnets the hub does not translate yet. With a way out, their
+    /// private addresses would leak.
+    pub untranslated: Vec<PortId>,
+    /// At the hub: the pods that may be sending from subnets which it is about to detach.
+    pub spokes: BTreeSet<PodId>,
+}
+
+#[derive(PartialEq)]
+pub struct WantedGateway {
+    pub port: PortId,
+    pub network: NetworkId,
+    pub enable_snat: bool,
+    /// An address is `None` where the pod chooses it. With no entry, it chooses the subnet too.
+    pub addresses: Vec<(SubnetId, Option<IpAddr>)>,
+}
+
+/// Plans the router anew, and returns one pod's share. `service` is the service project.
+pub async fn router_intent(
+    op: &Operation,
+    id: RouterId,
+    pod: PodId,
+    service: &str,
+) -> Result<RouterIntent> {
+    op.tx.lock(id).await?;
+    let mut intent = RouterIntent::default();
+    let mut gateway = None;
+    if let Some(router) = router::Entity::find_by_id(id).one(op.db()).await? {
+        let survey = replan(op, Survey::take(op, router).await?, service).await?;
+        intent.parts = parts(op, &survey, pod).await?;
+        let homes = &survey.situation.current.homes;
+        let active = survey.situation.active().map(|interface| interface.id);
+        intent.homeless = active.filter(|id| !homes.contains_key(id)).collect();
+        gateway = survey.router.gateway_port_id;
+    }
+    if let Some(gateway) = gateway {
+        free_if_unrealised(op, id, gateway).await?;
+    }
+    for child in ledger::children(op.db(), id).await? {
+        let is_wanted = intent.parts.iter().any(|part| part.routing.id == child.id)
+            || gateway.is_some_and(|port| port.to_string() == child.top_id);
+        match child.resource_type {
+            _ if is_wanted || child.pod_id != pod => {}
+            ResourceType::Router => intent.stale.push(child),
+            ResourceType::ExternalPort => intent.former_gateways.push(child),
+            _ => {}
+        }
+    }
+    Ok(intent)
+}
+
+/// Records that a part has these ports. Other pods and floating IPs may be waiting for that.
+pub async fn ports_attached(
+    op: &Operation,
+    id: RouterId,
+    pod: PodId,
+    ports: &[PortId],
+) -> Result<()> {
+    op.tx.lock(id).await?;
+    let newly_attached = routing::Entity::update_many()
+        .col_expr(routing::Column::ParentId, id.to_string().into())
+        .filter(routing::Column::TopId.is_in(ports.to_vec()))
+        .filter(routing::Column::PodId.eq(pod))
+        .filter(routing::Column::ParentId.is_null());
+    if newly_attached.exec(op.db()).await?.rows_affected > 0
+        && let Some(router) = router::Entity::find_by_id(id).one(op.db()).await?
+        && router.gateway_port_id.is_some()
+    {
+        refresh::replan_in(op, &router, BTreeSet::new()).await?;
+        refresh::floating_ips(op, floating_ip::Column::RouterId.eq(id)).await?;
+    }
+    Ok(())
+}
+
+/// Takes over the addresses that the pod has chosen for a gateway, unless the gateway has been
+/// changed meanwhile.
+pub async fn gateway_realised(
+    op: &Operation,
+    id: RouterId,
+    wanted: &WantedGateway,
+    seen: &[IpAddr],
+) -> Result<()> {
+    op.tx.lock(id).await?;
+    op.tx.lock(wanted.network).await?;
+    let router = router::Entity::find_by_id(id).one(op.db()).await?;
+    let Some(mut router) = router.filter(|r| r.gateway_port_id == Some(wanted.port)) else {
+        return Ok(());
+    };
+    let gateway = Attachment::read(op, wanted.port).await?;
+    if wanted_gateway(&router, &gateway) == *wanted {
+        external::mirror_addresses(op, &gateway, seen).await?;
+        if !std::mem::take(&mut router.pending_subnets.0).is_empty() {
+            op.tx.save(router).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Frees the addresses that a gateway has given up, if its pod has no part that could have them.
+async fn free_if_unrealised(op: &Operation, router: RouterId, gateway: PortId) -> Result<()> {
+    let network = lookup::network(op, lookup::port(op, gateway).await?.network_id).await?;
+    let Some(hub) = network.home_pod_id else { return Ok(()) };
+    if Key::new(ResourceType::Router, router, hub).find(op.db()).await?.is_none() {
+        ipam::free_released(&op.tx, gateway, (None, &[])).await?;
+    }
+    Ok(())
+}
+
+/// Records that a part has gone. If it is wanted again by now, the next plan says so.
+pub async fn router_part_removed(op: &Operation, id: RouterId, part: &Routing) -> Result<()> {
+    op.tx.lock(id).await?;
+    super::record_removal(op, part, false).await
+}
+
+async fn replan(op: &Operation, survey: Survey, service: &str) -> Result<Survey> {
+    let plan = survey.situation.plan();
+    if !survey.enact(op, &plan, service).await? {
+        return Ok(survey);
+    }
+    let pods = plan.homes.values().copied().chain(plan.legs.iter().map(|leg| leg.pod));
+    refresh::replan_in(op, &survey.router, pods.collect()).await?;
+    refresh::floating_ips(op, floating_ip::Column::RouterId.eq(survey.router.id)).await?;
+    Survey::take(op, survey.router).await
+}
+
+async fn parts(op: &Operation, survey: &Survey, pod: PodId) -> Result<Vec<RouterPart>> {
+    let mut parts = Vec::new();
+    if survey.situation.current.pods(survey.situation.hub).contains(&pod) {
+        parts.push(main_part(op, survey, pod).await?);
+    }
+    let relays = survey.legs.iter().filter(|(leg, _)| leg.purpose == LegPurpose::Relay);
+    for (leg, own) in relays.filter(|(leg, _)| leg.pod == pod) {
+        // All that a relay gets goes back out of its port, to the interface.
+        let interface = leg.interface.and_then(|id| survey.interfaces.get(&id));
+        let onward = own.addresses.iter().filter_map(|(_, address)| {
+            let nexthop = interface?.address_like(*address)?;
+            Some(HostRoute { destination: everywhere(nexthop), nexthop })
+        });
+        let (ports, routes) = (vec![own.port.id], onward.collect());
+        parts.push(RouterPart { ports, routes, ..part(op, survey, own.port.id, pod).await? });
+    }
+    Ok(parts)
+}
+
+async fn main_part(op: &Operation, survey: &Survey, pod: PodId) -> Result<RouterPart> {
+    let (situation, plan) = (&survey.situation, &survey.situation.current);
+    let mut part = part(op, survey, survey.router.id, pod).await?;
+    let bridge = |pod| survey.legs.get(&Leg { purpose: LegPurpose::Bridge, interface: None, pod });
+    part.ports.extend(bridge(pod).map(|leg| leg.port.id));
+    let remote_hub = situation.hub.filter(|&hub| hub != pod && survey.router.enable_snat);
+
+    for interface in situation.active() {
+        let Some(port) = survey.port_in(pod, interface.id) else { continue };
+        part.ports.push(port);
+        if let Some(hub) = remote_hub.filter(|_| interface.ipv4().is_some())
+            && !is_attached(op, survey.port_in(hub, interface.id), hub).await?
+        {
+            part.untranslated.push(port);
+        }
+    }
+    for (destination, via) in situation.routes(plan, pod) {
+        let nexthop = match via {
+            Via::Address(address) => Some(address),
+            Via::Pod(pod) => bridge(pod).and_then(|leg| leg.address_like(destination.addr())),
+        };
+        let route = nexthop.map(|nexthop| HostRoute { destination, nexthop });
+        part.routes.extend(route);
+        let mut own = situation.interfaces.iter().flat_map(|interface| &interface.prefixes);
+        let is_known = own.any(|prefix| prefix.contains(&destination));
+        if remote_hub.map(Via::Pod) == Some(via) && !is_known {
+            part.way_out.extend(route);
+        }
+    }
+    if situation.hub == Some(pod) {
+        part.gateway = survey.gateway.as_ref().map(|port| wanted_gateway(&survey.router, port));
+        if survey.router.enable_snat {
+            part.spokes = pods_detaching(op, survey.router.id).await?;
+            part.spokes.retain(|other| *other != pod && !situation.avoided.contains(other));
+        }
+    }
+    Ok(part)
+}
+
+/// The pods in which the router still has a port that it no longer wants there.
+async fn pods_detaching(op: &Operation, router: RouterId) -> Result<BTreeSet<PodId>> {
+    let mut pods = BTreeSet::new();
+    for child in ledger::children(op.db(), router).await? {
+        if let (ResourceType::Port, Ok(port)) = (child.resource_type, child.top_id.parse())
+            && port::placed(op.db(), port, child.pod_id).await?.is_none()
+        {
+            pods.insert(child.pod_id);
+        }
+    }
+    Ok(pods)
+}
+
+/// A part that has nothing yet.
+async fn part(
+    op: &Operation,
+    survey: &Survey,
+    top_id: impl ToString,
+    pod: PodId,
+) -> Result<RouterPart> {
+    let (router, key) = (&survey.router, Key::new(ResourceType::Router, top_id, pod));
+    Ok(RouterPart {
+        routing: ledger::ensure(&op.tx, key.of(router.id), &router.project_id, None).await?,
+        name: router.name.clone(),
+        admin_state_up: router.admin_state_up,
+        ports: Vec::new(),
+        routes: BTreeSet::new(),
+        gateway: None,
+        way_out: BTreeSet::new(),
+        untranslated: Vec::new(),
+        spokes: BTreeSet::new(),
+    })
+}
+
+async fn is_attached(op: &Operation, port: Option<PortId>, pod: PodId) -> Result<bool> {
+    let Some(port) = port else { return Ok(false) };
+    let routing = Key::new(ResourceType::Port, port, pod).find(op.db()).await?;
+    Ok(routing.is_some_and(|routing| routing.parent_id.is_some()))
+}
+
+fn wanted_gateway(router: &router::Model, gateway: &Attachment) -> WantedGateway {
+    // The pod gives the port its MAC, and with that any address that is derived from it.
+    let held = gateway.addresses.iter();
+    let held = held.map(|(subnet, ip)| (subnet.id, Some(*ip).filter(|_| !subnet.is_automatic())));
+    WantedGateway {
+        port: gateway.port.id,
+        network: gateway.network.id,
+        enable_snat: router.enable_snat,
+        addresses: held.chain(router.pending_subnets.iter().map(|&id| (id, None))).collect(),
+    }
+}

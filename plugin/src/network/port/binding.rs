@@ -1,0 +1,151 @@
+//! Port bindings. An admin who binds a port to a host puts it into that host's pod.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use trefoil_store::table::{NetworkRow, PortRow};
+use trefoil_store::value::{PodId, PortRole, ResourceType};
+
+use super::PortChange;
+use crate::ledger::{self, Key};
+use crate::network::port_row::UNBOUND;
+use crate::network::{ipam, lookup, presence, reach, refresh, security_group};
+use crate::pod::zone;
+use crate::resource::assign;
+use crate::{Error, Operation, Result};
+
+const FAILED: &str = "binding_failed";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BindingChange {
+    pub host: Option<Host>,
+    pub vnic_type: Option<String>,
+    pub profile: Option<Map<String, Value>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Host {
+    /// Empty to unbind the port.
+    pub name: String,
+    /// The pod that has the host. If none has, the binding fails, as it does in Neutron.
+    pub pod: Option<PodId>,
+}
+
+pub(super) async fn apply(
+    op: &Operation,
+    network: &NetworkRow,
+    row: &mut PortRow,
+    change: &BindingChange,
+) -> Result<()> {
+    if change.host.is_some() || change.profile.is_some() {
+        op.caller.require_admin("set binding:host_id or binding:profile")?;
+    }
+    assign(&mut row.vnic_type, &change.vnic_type);
+    assign(&mut row.profile.0, &change.profile);
+    let Some(host) = change.host.as_ref().filter(|_| row.boot_id.is_none() && row.is_tenants())
+    else {
+        return Ok(());
+    };
+
+    if host.pod != row.pod_id || host.pod.is_none() {
+        unplace(op, row, op.settings.copy_grace).await?;
+        unbind(row);
+        match host.pod {
+            Some(pod) => {
+                let pod = zone::pod(op.db(), pod).await?;
+                reach::check(op, network, &pod).await?;
+                place(op, network, row, pod.id).await?;
+            }
+            None if host.name.is_empty() => {}
+            None => row.vif_type = FAILED.into(),
+        }
+    }
+    row.host.clone_from(&host.name);
+    // The port's job watches a new binding closely at first.
+    row.placed_at = row.pod_id.map(|_| op.tx.now());
+    Ok(())
+}
+
+/// Forgets what a pod has said about the port.
+pub(crate) fn unbind(row: &mut PortRow) {
+    row.host.clear();
+    row.vif_type = UNBOUND.into();
+    row.vif_details.0.clear();
+    row.status = "DOWN".into();
+}
+
+pub(super) fn check_unbound(row: &PortRow) -> Result<()> {
+    if row.pod_id.is_some() && (row.boot_id.is_some() || !row.host.is_empty()) {
+        let message =
+            format!("The MAC address of port {} cannot change while it is bound.", row.id);
+        return Err(Error::conflict("PortBound", message));
+    }
+    Ok(())
+}
+
+impl PortChange {
+    /// Whether it gives the port another device or binding.
+    pub(super) fn alters_device(&self, row: &PortRow) -> bool {
+        fn differs<T: PartialEq>(sent: Option<&T>, current: &T) -> bool {
+            sent.is_some_and(|sent| sent != current)
+        }
+        let BindingChange { host, vnic_type, profile } = &self.binding;
+        differs(self.device_id.as_ref(), &row.device_id)
+            || differs(self.device_owner.as_ref(), &row.device_owner)
+            || differs(host.as_ref().map(|host| &host.name), &row.host)
+            || differs(vnic_type.as_ref(), &row.vnic_type)
+            || differs(profile.as_ref(), &row.profile.0)
+    }
+}
+
+/// While a server has a port, the pod's Nova decides its device and its binding.
+pub(super) fn check_server_keeps_port(row: &PortRow, change: &PortChange) -> Result<()> {
+    if row.boot_id.is_some() && change.alters_device(row) {
+        let message = format!(
+            "Port {} is attached to a server. Detach it to change its device or binding.",
+            row.id
+        );
+        return Err(Error::conflict("PortInUse", message));
+    }
+    Ok(())
+}
+
+/// Saves the port with its new pod, and asks for all that the pod needs for it.
+pub(crate) async fn place(
+    op: &Operation,
+    network: &NetworkRow,
+    port: &mut PortRow,
+    pod: PodId,
+) -> Result<()> {
+    if port.role == PortRole::Tenant {
+        ipam::require_unused_elsewhere(op.db(), port.id, pod).await?;
+    }
+    (port.pod_id, port.placed_at) = (Some(pod), Some(op.tx.now()));
+    op.tx.save(port.clone()).await?;
+    presence::want_network(op, network, pod).await?;
+    let key = Key::new(ResourceType::Port, port.id, pod);
+    let routing = ledger::ensure(&op.tx, key, &port.project_id, Some(network.id)).await?;
+    ledger::enqueue(&op.tx, &routing);
+    security_group::member_changed(op, port).await?;
+    refresh::port_moved(op, port, pod).await?;
+    refresh::gateways(&op.tx, network.id, &network.project_id).await
+}
+
+/// Takes a port out of its pod, if it is in one, and saves it.
+pub(crate) async fn unplace(op: &Operation, port: &mut PortRow, grace: Duration) -> Result<()> {
+    let Some(pod) = port.pod_id.filter(|_| port.role != PortRole::Reservation) else {
+        return Ok(());
+    };
+    security_group::member_changed(op, port).await?;
+    (port.pod_id, port.placed_at) = (None, None);
+    if port.role == PortRole::Interface {
+        // What its last pod said of it no longer holds.
+        port.status = "ACTIVE".into();
+    }
+    super::save_port(op, port).await?;
+    let network = lookup::network(op, port.network_id).await?;
+    presence::release_network(op, &network, pod, grace).await?;
+    refresh::port_moved(op, port, pod).await?;
+    refresh::gateways(&op.tx, network.id, &network.project_id).await
+}

@@ -1,0 +1,239 @@
+//! Ports. One that is in no pod exists only at the top.
+
+pub(crate) mod addresses;
+
+mod adopted;
+mod binding;
+mod routed;
+mod security;
+mod service;
+
+use serde::{Deserialize, Serialize};
+use trefoil_store::table::{NetworkRow, PortRow};
+use trefoil_store::value::{
+    DhcpOption, GroupId, IpAllocation, Mac, NetworkId, NetworkType, PodId, QuotaResource,
+    ResourceType,
+};
+
+pub use addresses::IpRequest;
+pub use binding::{BindingChange, Host};
+pub(crate) use binding::{place, unbind, unplace};
+pub(crate) use routed::{Choice, claim, end_claim, keep_with_addresses};
+pub use security::PairRequest;
+pub(crate) use service::create_external;
+
+use super::view::{Network, Port};
+use super::{association, ipam, lookup, port_row, refresh, reservation, security_group, supply};
+use crate::resource::assign;
+use crate::{Error, Managed, Operation, Reason, Record, Result, ledger};
+
+#[derive(Clone, Debug)]
+pub struct NewPort {
+    pub project_id: Option<String>,
+    pub network_id: NetworkId,
+    pub attributes: PortChange,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PortChange {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub admin_state_up: Option<bool>,
+    pub mac_address: Option<Mac>,
+    pub fixed_ips: Option<Vec<IpRequest>>,
+    pub device_id: Option<String>,
+    pub device_owner: Option<String>,
+    pub port_security_enabled: Option<bool>,
+    pub security_groups: Option<Vec<GroupId>>,
+    pub allowed_address_pairs: Option<Vec<PairRequest>>,
+    /// Options that are not named stay as they are.
+    pub extra_dhcp_opts: Vec<OptionChange>,
+    pub binding: BindingChange,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OptionChange {
+    pub opt_name: String,
+    /// `None` removes the option.
+    pub opt_value: Option<String>,
+    pub ip_version: u8,
+}
+
+impl Managed for Port {
+    type New = NewPort;
+
+    async fn insert(op: &Operation, new: &NewPort) -> Result<PortRow> {
+        let change = &new.attributes;
+        let project_id = op.caller.owner_of_new(new.project_id.as_deref())?;
+        // Before anything is read, so that both locks go in one statement.
+        op.lock_project(&project_id).await?;
+        op.tx.lock(new.network_id).await?;
+        op.require_room(&project_id, QuotaResource::Port, 1).await?;
+        let network = op.lock::<Network>(new.network_id).await?;
+        if !lookup::may_use(op.db(), &op.caller, &network).await? {
+            let message = format!("Network {} is not shared with this project.", network.id);
+            return Err(Error::Forbidden(Reason::new("HTTPForbidden", message)));
+        }
+        check_access(op, &network, change)?;
+
+        let mut row = port_row::blank(op, &network, change.mac_address).await?;
+        row.project_id = project_id;
+        row.port_security_enabled = network.port_security_enabled;
+        if change.fixed_ips.as_ref().is_some_and(Vec::is_empty) {
+            row.ip_allocation = IpAllocation::None;
+        }
+        let port_security_enabled =
+            is_trusted(change).then_some(false).or(change.port_security_enabled);
+        apply(&mut row, &PortChange { port_security_enabled, ..change.clone() })?;
+        match &supply::supplies(op.db(), &network).await?[..] {
+            [] if network.driver == NetworkType::Adopted => {
+                adopted::assign(op, &mut row, change.fixed_ips.as_deref()).await?
+            }
+            [] => addresses::assign(op, &row, change.fixed_ips.as_deref()).await?,
+            supplies => routed::assign(op, &network, supplies, &mut row, change).await?,
+        }
+        let inserted = row.clone();
+        op.tx.insert(row.clone()).await?;
+        security::enrol(op, &row, change).await?;
+        refresh::paired_floating_ips(op, &row).await?;
+        binding::apply(op, &network, &mut row, &change.binding).await?;
+        keep_with_addresses(op, &network, &mut row).await?;
+        if row != inserted || row.pod_id.is_some() {
+            save_port(op, &row).await?;
+        }
+        Ok(row)
+    }
+
+    async fn remove(op: &Operation, mut row: PortRow) -> Result<()> {
+        binding::unplace(op, &mut row, op.settings.copy_grace).await?;
+        security_group::set_memberships(op, &row, &[]).await?;
+        for allocation in ipam::of_port(op.db(), row.id).await? {
+            ipam::release(&op.tx, allocation).await?;
+        }
+        association::drop_stale(op, row.id).await?;
+        ipam::release_mac(&op.tx, &row).await?;
+        ipam::free_unless_copied(op, row.id).await?;
+        Ok(op.tx.delete(row).await?)
+    }
+
+    async fn delete(op: &Operation, row: PortRow) -> Result<()> {
+        reservation::hand_on(op, &row).await?;
+        op.remove::<Self>(row).await
+    }
+
+    async fn check_removal(op: &Operation, row: &PortRow) -> Result<()> {
+        require_owner_of_part(op, row, row.network_id, "delete a port").await?;
+        service::check_removal(row)
+    }
+}
+
+/// Applies all of `change` but the addresses of a router's interface, which are the router's to check.
+pub(super) async fn update(
+    op: &Operation,
+    mut row: PortRow,
+    change: &PortChange,
+) -> Result<PortRow> {
+    service::check_change(&row, change)?;
+    let network = lookup::network(op, row.network_id).await?;
+    check_access(op, &network, change)?;
+    if network.driver == NetworkType::Routed {
+        lookup::refuse_if_provisional(op, &row).await?;
+    }
+    binding::check_server_keeps_port(&row, change)?;
+    if change.mac_address.is_some() {
+        op.caller.require_admin("change a port's MAC address")?;
+    }
+    if let Some(requests) = &change.fixed_ips {
+        op.caller.require_owner(&network.project_id, "change fixed IPs on a network")?;
+        if network.driver == NetworkType::Adopted {
+            adopted::check_keeps_addresses(op, &network, &row, requests).await?;
+        }
+    }
+
+    let new_mac = change.mac_address.filter(|&mac| mac != row.mac_address);
+    if new_mac.is_some() {
+        binding::check_unbound(&row)?;
+        ipam::release_mac(&op.tx, &row).await?;
+        row.mac_address = ipam::take_mac(&op.tx, network.id, row.id, new_mac).await?;
+    }
+    apply(&mut row, change)?;
+    let supplies = supply::supplies(op.db(), &network).await?;
+    if !supplies.is_empty() {
+        routed::revise(op, &network, &supplies, &mut row, change, new_mac.is_some()).await?;
+    } else if row.is_tenants() && (change.fixed_ips.is_some() || new_mac.is_some()) {
+        addresses::reassign(op, &row, change.fixed_ips.as_deref()).await?;
+    }
+    security::revise(op, &row, change).await?;
+    binding::apply(op, &network, &mut row, &change.binding).await?;
+    keep_with_addresses(op, &network, &mut row).await?;
+    save_port(op, &row).await?;
+    if change.allowed_address_pairs.is_some() {
+        refresh::paired_floating_ips(op, &row).await?;
+    }
+    if row.pod_id.is_some() && change.allowed_address_pairs.is_some() {
+        refresh::gateways(&op.tx, network.id, &network.project_id).await?;
+    }
+    Ok(row)
+}
+
+/// Saves a port and has its copies follow.
+pub(crate) async fn save_port(op: &Operation, row: &PortRow) -> Result<()> {
+    op.tx.save(row.clone()).await?;
+    ledger::refresh(&op.tx, ResourceType::Port, row.id).await
+}
+
+fn apply(row: &mut PortRow, change: &PortChange) -> Result<()> {
+    assign(&mut row.name, &change.name);
+    assign(&mut row.description, &change.description);
+    assign(&mut row.admin_state_up, &change.admin_state_up);
+    assign(&mut row.device_id, &change.device_id);
+    assign(&mut row.device_owner, &change.device_owner);
+    for OptionChange { opt_name, opt_value, ip_version } in change.extra_dhcp_opts.iter().cloned() {
+        let options = &mut row.extra_dhcp_opts.0;
+        options.retain(|old| (&old.opt_name, old.ip_version) != (&opt_name, ip_version));
+        options.extend(opt_value.map(|opt_value| DhcpOption { opt_name, opt_value, ip_version }));
+    }
+    security::apply(row, change)
+}
+
+/// Whether the port is to belong to the network's own machinery, which is not filtered.
+fn is_trusted(change: &PortChange) -> bool {
+    change.device_owner.as_ref().is_some_and(|owner| owner.starts_with("network:"))
+}
+
+/// A guest on a shared network gets nothing that would let it pose as somebody else.
+fn check_access(op: &Operation, network: &NetworkRow, change: &PortChange) -> Result<()> {
+    let names_address = change.fixed_ips.iter().flatten().any(|ip| ip.ip_address.is_some());
+    let reserved = [
+        (names_address, "fixed IP addresses"),
+        (change.mac_address.is_some(), "mac_address"),
+        (change.port_security_enabled.is_some(), "port_security_enabled"),
+        (change.allowed_address_pairs.is_some(), "allowed_address_pairs"),
+        (is_trusted(change), "a network: device_owner"),
+    ];
+    match reserved.into_iter().find(|(is_set, _)| *is_set) {
+        Some((_, what)) => {
+            op.caller.require_owner(&network.project_id, &format!("set {what} on a network"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A network's owner may also clear away what others have put on it.
+pub(super) async fn require_owner_of_part(
+    op: &Operation,
+    row: &impl Record,
+    network: NetworkId,
+    what: &str,
+) -> Result<()> {
+    let network = lookup::network(op, network).await?;
+    op.require_owner_of(row, what).or_else(|_| op.require_owner_of(&network, what))
+}
+
+/// Gives back the addresses of a pod whose copy has gone.
+pub(crate) async fn end_reservation(op: &Operation, network: NetworkId, pod: PodId) -> Result<()> {
+    match reservation::find(op.db(), network, pod).await? {
+        Some(port) => op.remove::<Port>(port).await,
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,104 @@
+//! Which jobs must run after a change, besides the changed resource's own.
+
+use std::collections::BTreeSet;
+
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use trefoil_store::Tx;
+use trefoil_store::job::Job;
+use trefoil_store::table::{FloatingIpRow, PortRow, RouterRow, floating_ip, port, router};
+use trefoil_store::value::{JobKind, NetworkId, PodId, ResourceType, Text};
+
+use super::lookup;
+use crate::ledger::{self, Key};
+use crate::pod::zone;
+use crate::{Operation, Result};
+
+/// Has the gateways of a network, which must be locked, brought up to date.
+pub(crate) async fn gateways(tx: &Tx, network: NetworkId, project_id: &str) -> Result<()> {
+    let pods = lookup::joined_pods(tx.db(), network).await?;
+    if pods.len() > 1 {
+        for pod in pods {
+            tx.enqueue(Job::new(JobKind::Gateway, network, pod), project_id);
+        }
+    }
+    Ok(())
+}
+
+/// Has a router planned again, with the routers that it shares a network with.
+pub(crate) async fn router_changed(op: &Operation, router: &RouterRow) -> Result<()> {
+    let mut pods = BTreeSet::new();
+    for interface in lookup::interfaces_of(op.db(), router.id).await? {
+        pods.extend(lookup::pods_using(op.db(), interface.network_id).await?);
+        replan_routers_on(op, interface.network_id, None).await?;
+    }
+    replan_in(op, router, pods).await
+}
+
+/// To be called when a tenant's port enters `pod` or leaves it.
+pub(super) async fn port_moved(op: &Operation, port: &PortRow, pod: PodId) -> Result<()> {
+    if port.is_tenants() {
+        replan_routers_on(op, port.network_id, Some(pod)).await?;
+        floating_ips(op, floating_ip::Column::PortId.eq(port.id)).await?;
+    }
+    Ok(())
+}
+
+/// Enqueues the router's job in `pods`, at its hub, and wherever it has a part.
+pub(crate) async fn replan_in(
+    op: &Operation,
+    router: &RouterRow,
+    mut pods: BTreeSet<PodId>,
+) -> Result<()> {
+    pods.extend(lookup::hub(op.db(), router).await?);
+    pods.extend(ledger::children(op.db(), router.id).await?.iter().map(|part| part.pod_id));
+    if pods.is_empty() {
+        // Planning calls no pod, so any pod's job can do it.
+        pods.extend(zone::pods(op.db()).await?.first().map(|pod| pod.id));
+    }
+    for pod in pods {
+        op.tx.enqueue(Job::new(JobKind::Router, router.id, pod), &router.project_id);
+    }
+    Ok(())
+}
+
+pub(super) async fn replan_routers_on(
+    op: &Operation,
+    network: NetworkId,
+    also_in: Option<PodId>,
+) -> Result<()> {
+    for id in lookup::routers_on(op.db(), network).await? {
+        if let Some(router) = router::Entity::find_by_id(id).one(op.db()).await? {
+            replan_in(op, &router, also_in.into_iter().collect()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// To be called after any change to a floating IP, and before its row is deleted.
+pub(super) async fn floating_ip_changed(op: &Operation, row: &FloatingIpRow) -> Result<()> {
+    if let Some(pod) = lookup::network(op, row.floating_network_id).await?.home_pod_id {
+        let key = Key::new(ResourceType::FloatingIp, row.id, pod);
+        ledger::enqueue(&op.tx, &ledger::ensure(&op.tx, key, &row.project_id, None).await?);
+    }
+    Ok(())
+}
+
+pub(crate) async fn floating_ips(op: &Operation, which: Expr) -> Result<()> {
+    for row in floating_ip::Entity::find().filter(which).all(op.db()).await? {
+        ledger::refresh(&op.tx, ResourceType::FloatingIp, row.id).await?;
+    }
+    Ok(())
+}
+
+/// Has the placeholders checked whose addresses the port may take over.
+pub(super) async fn paired_floating_ips(op: &Operation, row: &PortRow) -> Result<()> {
+    let paired = row.allowed_address_pairs.iter().filter_map(lookup::single_address);
+    let paired: Vec<_> = paired.map(Text).collect();
+    if paired.is_empty() {
+        return Ok(());
+    }
+    let neighbours = lookup::ports_on(row.network_id).select_only().column(port::Column::Id);
+    let nearby = floating_ip::Column::PortId.in_subquery(neighbours.into_query());
+    floating_ips(op, floating_ip::Column::FixedIpAddress.is_in(paired).and(nearby)).await
+}

@@ -1,0 +1,141 @@
+//! Security groups. A pod has a copy of a group while one of its members is there.
+
+mod membership;
+mod protocol;
+mod rule;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::Db;
+use trefoil_store::table::security_group::{Column, Entity};
+use trefoil_store::table::{GroupRow, membership as members};
+use trefoil_store::value::{Direction, Ethertype, GroupId, QuotaResource, ResourceType};
+
+pub(crate) use membership::{join_own, member_changed, set_memberships};
+pub use protocol::protocol_number;
+pub use rule::{NewRule, SecurityGroupRule, Traffic};
+
+use super::view::SecurityGroup;
+use crate::resource::assign;
+use crate::{Caller, Editable, Error, Managed, Operation, Plugin, Result, ledger};
+
+const DEFAULT: &str = "default";
+
+#[derive(Clone, Debug, Default)]
+pub struct NewGroup {
+    pub project_id: Option<String>,
+    pub attributes: GroupChange,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct GroupChange {
+    pub name: Option<String>,
+    pub description: Option<String>,
+}
+
+impl Managed for SecurityGroup {
+    type New = NewGroup;
+
+    async fn insert(op: &Operation, new: &NewGroup) -> Result<GroupRow> {
+        check_name(&new.attributes)?;
+        ensure_default_group(op, &op.caller.owner_of_new(new.project_id.as_deref())?).await?;
+        let project_id = op.admit(new.project_id.as_deref(), QuotaResource::SecurityGroup).await?;
+        op.require_room(&project_id, QuotaResource::SecurityGroupRule, Ethertype::ALL.len() as u64)
+            .await?;
+        create(op, project_id, &new.attributes).await
+    }
+
+    async fn remove(op: &Operation, row: GroupRow) -> Result<()> {
+        let members = members::Entity::find().filter(members::Column::SecurityGroupId.eq(row.id));
+        if members.one(op.db()).await?.is_some() {
+            let message = format!("Security group {} is in use.", row.id);
+            return Err(Error::conflict("SecurityGroupInUse", message));
+        }
+        if row.default_for.is_some() && !op.caller.is_admin() {
+            let message = "Only an admin may delete a default security group.";
+            return Err(Error::conflict("SecurityGroupCannotRemoveDefault", message));
+        }
+        // Its rules go with it, and so do other groups' rules that name it.
+        membership::refresh_dependants(op, row.id).await?;
+        ledger::refresh(&op.tx, ResourceType::SecurityGroup, row.id).await?;
+        Ok(op.tx.delete(row).await?)
+    }
+}
+
+impl Editable for SecurityGroup {
+    type Change = GroupChange;
+
+    async fn edit(op: &Operation, mut row: GroupRow, change: &GroupChange) -> Result<GroupRow> {
+        check_name(change)?;
+        if row.default_for.is_some() && change.name.is_some() {
+            let message = "The default security group cannot be renamed.";
+            return Err(Error::conflict("SecurityGroupCannotUpdateDefault", message));
+        }
+        assign(&mut row.name, &change.name);
+        assign(&mut row.description, &change.description);
+        op.tx.save(row.clone()).await?;
+        ledger::refresh(&op.tx, ResourceType::SecurityGroup, row.id).await?;
+        Ok(row)
+    }
+}
+
+impl Plugin {
+    /// To be called before groups or rules are listed: a project always seems to have its default.
+    pub async fn ensure_default_group(&self, caller: &Caller, project_id: &str) -> Result<()> {
+        caller.require_reader()?;
+        if caller.speaks_for(project_id) && default_of(self.db(), project_id).await?.is_none() {
+            self.write(caller, |op| async move { ensure_default_group(&op, project_id).await })
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// The project's default group, which is made on first need, whatever the quota.
+pub async fn ensure_default_group(op: &Operation, project_id: &str) -> Result<GroupId> {
+    if let Some(group) = default_of(op.db(), project_id).await? {
+        return Ok(group.id);
+    }
+    let description = Some("Default security group".into());
+    let attributes = GroupChange { name: Some(DEFAULT.into()), description };
+    Ok(create(op, project_id.into(), &attributes).await?.id)
+}
+
+async fn default_of(db: &Db, project_id: &str) -> Result<Option<GroupRow>> {
+    Ok(Entity::find().filter(Column::DefaultFor.eq(project_id)).one(db).await?)
+}
+
+fn check_name(attributes: &GroupChange) -> Result<()> {
+    if attributes.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(DEFAULT)) {
+        let message = "Default security group already exists.";
+        return Err(Error::conflict("SecurityGroupDefaultAlreadyExists", message));
+    }
+    Ok(())
+}
+
+/// A new group lets everything out. The default group also lets its own members in.
+async fn create(op: &Operation, project_id: String, attributes: &GroupChange) -> Result<GroupRow> {
+    let name = attributes.name.clone().unwrap_or_default();
+    let row = GroupRow {
+        id: GroupId::random(),
+        default_for: (name == DEFAULT).then(|| project_id.clone()),
+        project_id,
+        name,
+        description: attributes.description.clone().unwrap_or_default(),
+        revision: 1,
+        created_at: op.tx.now(),
+        updated_at: op.tx.now(),
+    };
+    op.tx.insert(row.clone()).await?;
+
+    let mut rules = Vec::new();
+    for &ethertype in Ethertype::ALL {
+        rules.push(NewRule::any(row.id, Direction::Egress, ethertype));
+        if row.default_for.is_some() {
+            let any = NewRule::any(row.id, Direction::Ingress, ethertype);
+            rules.push(NewRule { remote_group_id: Some(row.id), ..any });
+        }
+    }
+    let rules = rules.into_iter().map(|rule| rule.into_row(row.project_id.clone(), op.tx.now()));
+    op.tx.insert_all(rules.collect::<Vec<_>>()).await?;
+    Ok(row)
+}

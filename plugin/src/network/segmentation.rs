@@ -1,0 +1,147 @@
+//! The pools of VLAN ids and VNIs.
+
+use std::ops::RangeInclusive;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use trefoil_store::table::segment_allocation::{Column, Entity};
+use trefoil_store::table::{AllocatedNumber, NetworkRow, Pod, network, routing};
+use trefoil_store::value::{NetworkId, NetworkType, VlanRange, VniRange};
+use trefoil_store::{Db, Tx};
+
+use super::driver::{Claim, Provider};
+use super::ipam::{Search, Span};
+use crate::pod::withheld::{self, Pool};
+use crate::{Error, Operation, Reason, Result};
+
+pub(super) async fn allocate(
+    op: &Operation,
+    network_id: NetworkId,
+    claim: &Claim,
+    pods: &[Pod],
+) -> Result<Provider> {
+    let (pool, number) = match claim {
+        Claim::Exactly(pool, number) => {
+            (pool, check(op.db(), network_id, pool, *number, pods).await?)
+        }
+        Claim::AnyOf(ranges) => find_free(op.db(), ranges).await?,
+    };
+    withheld::require_checked_for(op.db(), pool).await?;
+    let row = AllocatedNumber { pool: pool.to_string(), number: number.into(), network_id };
+    op.tx.insert(row).await?;
+    let physical_network = match pool {
+        Pool::Vlan(physnet) => Some(physnet.clone()),
+        Pool::Vni => None,
+    };
+    Ok(Provider { network_type: None, physical_network, segmentation_id: Some(number) })
+}
+
+/// Returns a deleted network's number to its pool, once no pod holds anything of the network.
+pub(crate) async fn release_if_unused(tx: &Tx, id: NetworkId) -> Result<()> {
+    let copies = routing::Entity::find().filter(routing::Column::NetworkId.eq(id));
+    if network::Entity::find_by_id(id).one(tx.db()).await?.is_none()
+        && copies.one(tx.db()).await?.is_none()
+    {
+        release_numbers(tx, id).await?;
+    }
+    Ok(())
+}
+
+async fn release_numbers(tx: &Tx, id: NetworkId) -> Result<()> {
+    Entity::delete_many().filter(Column::NetworkId.eq(id)).exec(tx.db()).await?;
+    Ok(())
+}
+
+/// Keeps a segment's VLAN from other networks, if it is on a trunk that the top allocates on.
+pub(super) async fn hold_vlan(
+    op: &Operation,
+    id: NetworkId,
+    physnet: &str,
+    tag: u32,
+) -> Result<()> {
+    if op.settings.vlan_ranges.iter().all(|range| range.physnet != physnet) {
+        return Ok(());
+    }
+    let pool = Pool::Vlan(physnet.into());
+    let holder = Entity::find_by_id((pool.to_string(), i64::from(tag))).one(op.db()).await?;
+    if holder.is_none_or(|holder| holder.network_id != id) {
+        allocate(op, id, &Claim::Exactly(pool, tag), &[]).await?;
+    }
+    Ok(())
+}
+
+/// After a restore, a network that had been deleted can be back with a VLAN that is another's now.
+pub(crate) async fn require_own_vlan(db: &Db, network: &NetworkRow) -> Result<()> {
+    if network.driver == NetworkType::Vlan
+        && let Some((physnet, tag)) = network.physical_network.clone().zip(network.segmentation_id)
+        && is_anothers(db, network.id, &Pool::Vlan(physnet), tag).await?
+    {
+        let message = format!(
+            "A pod uses VLAN {tag} for a network that the database has no record of, so network {} cannot have it.",
+            network.id
+        );
+        return Err(Error::conflict("VlanIdInUse", message));
+    }
+    Ok(())
+}
+
+async fn is_anothers(db: &Db, id: NetworkId, pool: &Pool, number: i64) -> Result<bool> {
+    let uses = withheld::uses(db, pool.to_string(), number.to_string()).await?;
+    Ok(uses.iter().any(|it| it.network_id != id))
+}
+
+async fn check(db: &Db, id: NetworkId, pool: &Pool, number: u32, pods: &[Pod]) -> Result<u32> {
+    let (valid, code) = match pool {
+        Pool::Vlan(_) => (VlanRange::VALID, "VlanIdInUse"),
+        Pool::Vni => (VniRange::VALID, "TunnelIdInUse"),
+    };
+    if !valid.contains(&number) {
+        let (least, most) = valid.into_inner();
+        return Err(Error::invalid_input(format!("segmentation_id must be {least} to {most}")));
+    }
+    if let Some(pod) = pods.iter().find(|pod| pool.is_used_by(pod, number)) {
+        let cause = format!("pod {} allocates segmentation_id {number} itself", pod.region_name);
+        return Err(Error::invalid_input(cause));
+    }
+    let holder = Entity::find_by_id((pool.to_string(), i64::from(number))).one(db).await?;
+    if holder.is_some() || is_anothers(db, id, pool, number.into()).await? {
+        return Err(Error::conflict(code, format!("The segmentation_id {number} is in use.")));
+    }
+    Ok(number)
+}
+
+/// Starts at random, so that concurrent searches rarely meet and a freed number rests a while.
+async fn find_free<'a>(
+    db: &Db,
+    ranges: &'a [(Pool, RangeInclusive<u32>)],
+) -> Result<(&'a Pool, u32)> {
+    for (pool, range) in ranges {
+        let span = Span { first: (*range.start()).into(), last: (*range.end()).into() };
+        let mut search = Search::upward(&[span], rand::random_range(range.clone()).into());
+        search.leave_out(withheld::of_pool(db, pool.to_string()).await?);
+        while let Some(Span { first, last }) = search.next_question() {
+            let taken = Entity::find()
+                .filter(Column::Pool.eq(pool.to_string()))
+                .filter(Column::Number.between(first as i64, last as i64))
+                .order_by_asc(Column::Number)
+                .limit(search.page());
+            let taken = taken.all(db).await?;
+            if let Some(free) = search.answer(taken.iter().map(|row| row.number as u128)) {
+                return Ok((pool, free as u32));
+            }
+        }
+    }
+    let message = "Unable to create the network: no VLAN id or VNI is left for its type.";
+    Err(Error::Exhausted(Reason::new("NoNetworkAvailable", message)))
+}
+
+impl Pool {
+    fn is_used_by(&self, pod: &Pod, number: u32) -> bool {
+        match self {
+            Self::Vlan(physnet) => {
+                let vlan = VlanRange { physnet: physnet.clone(), ids: Some(number..=number) };
+                pod.vlan_ranges.iter().any(|range| range.overlaps(&vlan))
+            }
+            Self::Vni => pod.vni_ranges.iter().any(|range| range.0.contains(&number)),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Each resource as callers see it: who may see it, and what it is filtered by.
+
+mod floating_ip;
+mod network;
+mod port;
+mod rbac;
+mod router;
+mod security_group;
+mod segment;
+mod subnet;
+mod subnet_pool;
+
+pub use floating_ip::FloatingIp;
+pub use network::Network;
+pub(crate) use port::on_segments;
+pub use port::{FixedIp, Port};
+pub use rbac::{EVERYONE, RbacPolicy};
+pub(crate) use rbac::{granted, shared_with};
+pub use router::{Gateway, Router};
+pub use security_group::SecurityGroup;
+pub use segment::Segment;
+pub(crate) use segment::warnings;
+pub use subnet::Subnet;
+pub use subnet_pool::SubnetPool;

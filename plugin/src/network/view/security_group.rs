@@ -1,0 +1,48 @@
+//! A security group as callers see it.
+
+use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryOrder};
+use trefoil_store::Db;
+use trefoil_store::table::security_group::{Column, Entity};
+use trefoil_store::table::{GroupRow, Rule, rule as rules};
+use trefoil_store::value::GroupId;
+
+use crate::tag::Tags;
+use crate::{Caller, Resource, Result, query};
+
+#[derive(Clone, Debug)]
+pub struct SecurityGroup {
+    pub row: GroupRow,
+    pub rules: Vec<Rule>,
+    pub tags: Vec<String>,
+}
+
+impl Resource for SecurityGroup {
+    type Id = GroupId;
+    type Entity = Entity;
+
+    const NAME: &str = "Security group";
+    const NOT_FOUND: &str = "SecurityGroupNotFound";
+    const COLUMNS: &[&str] = &[];
+
+    fn visible_to(_: &Db, caller: &Caller) -> Condition {
+        caller.owns(Column::ProjectId)
+    }
+
+    fn filter(_: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
+        (name == "shared").then(|| query::whether(Column::Id.is_null(), name, values)).transpose()
+    }
+
+    async fn load(db: &Db, _: &Caller, rows: Vec<GroupRow>) -> Result<Vec<Self>> {
+        let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+        let mut tags = Tags::of(db, &rows).await?;
+        let (all, group) = (rules::Entity::find(), rules::Column::SecurityGroupId);
+        let all = all.order_by_asc(rules::Column::Id);
+        let mut rules = query::grouped(db, all, group, &ids, |rule| rule.security_group_id).await?;
+        let complete = |row: GroupRow| Self {
+            rules: rules.take(row.id).collect(),
+            tags: tags.take(&row),
+            row,
+        };
+        Ok(rows.into_iter().map(complete).collect())
+    }
+}
