@@ -20,7 +20,9 @@ impl App {
     pub(crate) fn pod_health(&self) -> Health {
         let cloud = self.cloud.clone();
         Arc::new(move |pod, workload| {
-            services(workload).iter().all(|&service| cloud.is_healthy(&pod.region_name, service))
+            services(workload)
+                .iter()
+                .all(|&service| cloud.region(&pod.region_name).is_healthy(service))
         })
     }
 
@@ -51,7 +53,7 @@ impl App {
     async fn is_answering(&self, pod: &Pod, workloads: &[Workload]) -> bool {
         let needed = workloads.iter().flat_map(|&workload| services(workload));
         let asking: Vec<_> =
-            needed.map(|&it| self.cloud.is_answering(&pod.region_name, it)).collect();
+            needed.map(|&it| self.cloud.region(&pod.region_name).is_answering(it)).collect();
         !join_all(asking).await.contains(&false)
     }
 }

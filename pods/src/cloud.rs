@@ -11,11 +11,10 @@ use crate::catalog::{Catalog, Endpoint};
 use crate::error::PeerName;
 use crate::keystone::Keystone;
 use crate::metrics::CallMetrics;
-use crate::request::Actor;
 use crate::tokens::Validator;
 use crate::transport::{self, Http, Message, Peer};
 use crate::{
-    CatalogChange, CatalogEntry, Client, Credentials, Error, Identity, Neutron, Options, Service,
+    CatalogChange, CatalogEntry, Credentials, Error, Identity, Options, PodClient, Service,
     SetupError, Standing, TokenError, registration,
 };
 
@@ -108,66 +107,8 @@ impl Cloud {
         Ok(self.keystone().session().await?.identity.clone())
     }
 
-    /// A client that acts as the service user.
-    pub fn as_service(&self, region: &str, service: Service) -> Client {
-        Client::new(self.clone(), region, service, Actor::Service)
-    }
-
-    /// A client that acts with a user's token, which is scoped to `project_id`.
-    pub fn as_user(
-        &self,
-        region: &str,
-        service: Service,
-        token: &SecretString,
-        project_id: &str,
-    ) -> Client {
-        let actor = Actor::User { token: token.clone(), project_id: project_id.into() };
-        Client::new(self.clone(), region, service, actor)
-    }
-
-    /// A pod's Neutron, as the service user.
-    pub fn neutron(&self, region: &str) -> Neutron {
-        Neutron::new(self.as_service(region, Service::Network))
-    }
-
-    /// The address that paths start from, as the service user sees it.
-    pub async fn endpoint(&self, region: &str, service: Service) -> Result<Url, Error> {
-        self.find(region, service).await?.url(None)
-    }
-
-    /// Whether the catalog has no such service in `region`. One that cannot be read says nothing.
-    pub async fn lacks(&self, region: &str, service: Service) -> bool {
-        matches!(self.find(region, service).await, Err(Error::NoEndpoint { .. }))
-    }
-
-    /// Whether a call would be sent now. A failing service counts as healthy again whenever
-    /// its breaker is ready for a probe, so callers that avoid it still notice its return.
-    pub fn is_healthy(&self, region: &str, service: Service) -> bool {
-        let peers = self.peers();
-        let peer = peers.get(&(region.into(), service));
-        peer.is_none_or(|peer| peer.is_healthy())
-    }
-
-    /// Whether the service is alive now. Only one that has not been heard from costs a wait.
-    pub async fn is_answering(&self, region: &str, service: Service) -> bool {
-        let (peer, asking) = (self.peer(region, service), self.as_service(region, service));
-        // A service whose database hangs still tells its version, so a list is the better question.
-        let probe = match service {
-            Service::Network => asking.get(&["networks"]),
-            Service::Compute => asking.get(&["flavors"]),
-            Service::Volume => asking.get(&["types"]),
-            Service::Placement | Service::Image => asking.version_document(),
-        };
-        let probe = probe.query(&[("limit", "1")]).deadline(self.options().probe_timeout).raw();
-        match peer.is_answering() {
-            Some(true) => true,
-            Some(false) => {
-                // So that a later caller learns of its return. The deadline ends the task.
-                tokio::spawn(probe);
-                false
-            }
-            None => probe.await.is_ok() || peer.is_answering() == Some(true),
-        }
+    pub fn region(&self, name: &str) -> PodClient {
+        PodClient::new(self.clone(), name)
     }
 
     /// The status with which `url` answers a `GET` that has no token.
@@ -176,11 +117,6 @@ impl Cloud {
             Peer::new(PeerName::new("The endpoint", None), self.0.http.clone(), self.options());
         let message = Message::new(reqwest::Method::GET, url);
         Ok(peer.send(&message, self.options().timeout).await?.status)
-    }
-
-    /// Calls nobody. `None` if this process has not called the service of late.
-    pub fn standing(&self, region: &str, service: Service) -> Option<Standing> {
-        self.peers().get(&(region.into(), service))?.standing()
     }
 
     pub fn keystone_standing(&self) -> Option<Standing> {
@@ -223,6 +159,11 @@ impl Cloud {
             Arc::new(Peer::new(name, self.0.http.clone(), self.options()).metered(meter))
         });
         peer.clone()
+    }
+
+    /// `None` if this process has never called the service.
+    pub(crate) fn known_peer(&self, region: &str, service: Service) -> Option<Arc<Peer>> {
+        self.peers().get(&(region.into(), service)).cloned()
     }
 
     fn peers(&self) -> MutexGuard<'_, Peers> {

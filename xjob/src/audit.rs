@@ -11,7 +11,7 @@ use trefoil_plugin::compute::server;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::record;
 use trefoil_plugin::{Caller, ledger};
-use trefoil_pods::Service;
+use trefoil_pods::{Service, Versioned};
 use trefoil_store::job::{Job, Lease};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::Kind;
@@ -22,7 +22,6 @@ use crate::compute::audit::without_ports;
 use crate::error::Result;
 use crate::neutron::orphans;
 use crate::run::Run;
-use crate::service::PodService;
 use crate::{Inspection, JobError, Jobs};
 
 const PODS_AT_ONCE: usize = 8;
@@ -85,12 +84,12 @@ impl Jobs {
     }
 
     async fn audit_servers(&self, pod: &Pod) -> Result<Findings> {
-        if self.cloud.lacks(&pod.region_name, Service::Compute).await {
+        if self.client(pod).lacks(Service::Compute).await {
             return Ok(Findings::new());
         }
         let boots = server::in_pod(self.plugin.db(), pod.id).await?;
         let known = boots.iter().filter_map(|boot| boot.server_id.map(|id| *id)).collect();
-        let mut findings = compare(&PodService::nova(&self.cloud, pod), "servers", known).await?;
+        let mut findings = compare(&self.client(pod).nova(), "servers", known).await?;
         match without_ports(self, pod).await {
             Ok(found) => {
                 findings.extend(found.into_iter().map(|(id, it)| (format!("server {id}"), it)))
@@ -102,10 +101,10 @@ impl Jobs {
     }
 
     async fn audit_volumes(&self, pod: &Pod) -> Result<Findings> {
-        if self.cloud.lacks(&pod.region_name, Service::Volume).await {
+        if self.client(pod).lacks(Service::Volume).await {
             return Ok(Findings::new());
         }
-        let cinder = PodService::cinder(&self.cloud, pod);
+        let cinder = self.client(pod).cinder();
         let records = record::list(self.plugin.db(), Some(pod.id), None).await?;
         let mut findings = Findings::new();
         for kind in [Kind::Volume, Kind::Snapshot] {
@@ -159,7 +158,7 @@ impl Jobs {
     }
 }
 
-async fn compare(api: &PodService, collection: &str, known: BTreeSet<Uuid>) -> Result<Findings> {
+async fn compare(api: &Versioned, collection: &str, known: BTreeSet<Uuid>) -> Result<Findings> {
     #[derive(Deserialize)]
     struct Listed {
         id: Uuid,

@@ -26,7 +26,6 @@ mod queue;
 mod resync;
 mod retry;
 mod run;
-mod service;
 mod start;
 mod undo;
 mod volume;
@@ -39,8 +38,9 @@ use tokio_util::task::TaskTracker;
 use trefoil_plugin::Plugin;
 use trefoil_plugin::compute::quota::Amounts;
 use trefoil_plugin::volume::quota;
-use trefoil_pods::Cloud;
+use trefoil_pods::{Cloud, PodClient};
 use trefoil_store::job::Job;
+use trefoil_store::table::Pod;
 
 pub use audit::Difference;
 pub use capacity::list_zones;
@@ -100,6 +100,10 @@ impl Jobs {
             plugin,
             cloud,
         }
+    }
+
+    pub fn client(&self, pod: &Pod) -> PodClient {
+        self.cloud.region(&pod.region_name)
     }
 
     pub fn markers(&self) -> &Markers {

@@ -17,7 +17,6 @@ use trefoil_store::value::{QuotaService, Timestamp};
 
 use crate::error::Result;
 use crate::run::{Next, Run};
-use crate::service::PodService;
 use crate::{JobError, Jobs};
 
 /// How long a request waits for a pod's limits, before it counts with those last read.
@@ -197,18 +196,12 @@ impl<'a> Api<'a> {
     }
 
     fn request(self, method: Method, below: &[&str]) -> Request {
-        let (cloud, pod) = (&self.jobs.cloud, self.pod);
+        let pod = self.jobs.client(self.pod);
         let path = |collection| [&[collection, self.key.project_id], below].concat();
         match self.key.service {
-            QuotaService::Network => cloud
-                .as_service(&pod.region_name, Service::Network)
-                .request(method, &path("quotas")),
-            QuotaService::Compute => {
-                PodService::nova(cloud, pod).request(method, &path("os-quota-sets"))
-            }
-            QuotaService::Volume => {
-                PodService::cinder(cloud, pod).request(method, &path("os-quota-sets"))
-            }
+            QuotaService::Network => pod.service(Service::Network).request(method, &path("quotas")),
+            QuotaService::Compute => pod.nova().request(method, &path("os-quota-sets")),
+            QuotaService::Volume => pod.cinder().request(method, &path("os-quota-sets")),
         }
     }
 

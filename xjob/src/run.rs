@@ -7,6 +7,7 @@ use tokio::task::JoinHandle;
 use tracing::Instrument;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::{Caller, Operation, Plugin};
+use trefoil_pods::PodClient;
 use trefoil_store::Db;
 use trefoil_store::job::{Job, Lease};
 use trefoil_store::table::Pod;
@@ -58,6 +59,10 @@ impl Run {
 
     pub(crate) fn plugin(&self) -> &Plugin {
         &self.jobs.plugin
+    }
+
+    pub(crate) fn client(&self) -> PodClient {
+        self.jobs.client(&self.pod)
     }
 
     pub(crate) fn db(&self) -> &Db {

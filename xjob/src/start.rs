@@ -41,7 +41,7 @@ impl Jobs {
     /// After a failure the queue goes on trying.
     async fn check(&self, pod: &Pod) {
         let check = async {
-            self.cloud.is_answering(&pod.region_name, Service::Network).await
+            self.client(pod).is_answering(Service::Network).await
                 && self.finish(withheld::job(pod.id)).await.is_ok()
         };
         if timeout(self.settings.tick * CHECK_TICKS, check).await != Ok(true) {

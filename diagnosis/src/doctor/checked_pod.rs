@@ -22,7 +22,9 @@ pub(super) struct CheckedPod<'a> {
 impl CheckedPod<'_> {
     /// `None` unless the service has answered, so that no check waits for it again.
     pub(super) fn client(&self, service: Service) -> Option<Client> {
-        self.alive.contains(&service).then(|| self.cloud.as_service(&self.pod.region_name, service))
+        self.alive
+            .contains(&service)
+            .then(|| self.cloud.region(&self.pod.region_name).service(service))
     }
 
     pub(super) fn check(&self, name: &'static str) -> Check {

@@ -35,12 +35,12 @@ pub(super) async fn check(checked: &CheckedPod<'_>) -> Finding {
     if offered.is_empty() {
         return check.warning("Glance has no active image", "Run `openstack image create`.");
     }
-    let url = async |region: &str| cloud.endpoint(region, Service::Image).await.ok();
+    let url = async |region: &str| cloud.region(region).endpoint(Service::Image).await.ok();
     if url(region).await == url(top).await {
         return check.ok(format!("uses the Glance of {top}"));
     }
 
-    let glance = cloud.as_service(region, Service::Image);
+    let glance = cloud.region(region).service(Service::Image);
     let answers = join_all(offered.iter().map(|it| glance.get(&["images", &it.id]).send())).await;
     let mut missing = Vec::new();
     for (image, answer) in offered.iter().zip(answers) {
@@ -62,6 +62,6 @@ pub(super) async fn check(checked: &CheckedPod<'_>) -> Finding {
 }
 
 async fn newest(cloud: &Cloud, region: &str) -> Result<Vec<Image>, Error> {
-    let request = cloud.as_service(region, Service::Image).get(&["images"]);
+    let request = cloud.region(region).service(Service::Image).get(&["images"]);
     request.query(&[("status", "active"), ("limit", SAMPLE)]).send().await?.open("images")
 }

@@ -70,7 +70,7 @@ impl CheckedPod<'_> {
         let calls = SERVICES.map(|(service, collection, _)| {
             // Placement's lists take no limit.
             let filter = if service == Service::Placement { ("name", "-") } else { ("limit", "1") };
-            self.cloud.as_service(region, service).get(&[collection]).query(&[filter]).send()
+            self.cloud.region(region).service(service).get(&[collection]).query(&[filter]).send()
         });
         let (mut findings, mut alive) = (Vec::new(), Vec::new());
         for ((service, _, loss), outcome) in SERVICES.into_iter().zip(join_all(calls).await) {

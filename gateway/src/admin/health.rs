@@ -18,7 +18,7 @@ pub(super) async fn probe(cloud: &Cloud, pods: &[Pod], capacities: &[Capacity]) 
         let lacks_cinder = capacities.iter().any(|it| it.pod_id == pod.id && is_lack(it));
         for service in SERVICES {
             if !(service == Service::Volume && lacks_cinder) {
-                probes.push(cloud.is_answering(&pod.region_name, service));
+                probes.push(cloud.region(&pod.region_name).is_answering(service));
             }
         }
     }
@@ -27,7 +27,7 @@ pub(super) async fn probe(cloud: &Cloud, pods: &[Pod], capacities: &[Capacity]) 
 
 pub(super) fn view(cloud: &Cloud, pod: &Pod, backlog: Backlog) -> Value {
     let heard = |service: Service| {
-        let is_up = cloud.standing(&pod.region_name, service)? == Standing::Answering;
+        let is_up = cloud.region(&pod.region_name).standing(service)? == Standing::Answering;
         Some((service.as_str().into(), json!(if is_up { "up" } else { "down" })))
     };
     let services: Map<_, _> = SERVICES.into_iter().filter_map(heard).collect();

@@ -19,7 +19,7 @@ pub(super) fn routes() -> Router<App> {
 async fn abandon(State(app): State<App>, Operator(admin): Operator, Id(id): Id<PodId>) -> Answer {
     let region = admin.pod(id).await?.region_name;
     // Its servers would go on running, with addresses that the top gives to others.
-    let nova = app.cloud.as_service(&region, Service::Compute);
+    let nova = app.cloud.region(&region).service(Service::Compute);
     let reply = nova.request(Method::GET, &["servers"]).query(&[("limit", "1")]).raw().await;
     if reply.is_ok_and(|reply| !reply.status.is_server_error()) {
         let message =

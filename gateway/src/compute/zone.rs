@@ -16,7 +16,7 @@ pub(super) async fn list(call: &Call, with_hosts: bool) -> Outcome {
     let pods = call.pods_with_fresh_zones(Workload::Server).await?;
     let mut zones = BTreeMap::<String, (bool, Map<String, Value>)>::new();
     for pod in &pods {
-        let is_healthy = call.app.cloud.is_healthy(&pod.region_name, Service::Compute);
+        let is_healthy = call.app.jobs.client(pod).is_healthy(Service::Compute);
         for zone in zone::offered(pod, Workload::Server) {
             zones.entry(zone.name).or_default().0 |=
                 zone.is_available && is_healthy && !pod.maintenance;

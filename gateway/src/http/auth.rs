@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use secrecy::SecretString;
 use serde_json::json;
 use trefoil_plugin::Caller;
-use trefoil_pods::{Client, Identity, Service, TokenError};
+use trefoil_pods::{Client, Identity, PodClient, Service, TokenError};
 use trefoil_telemetry::RequestId;
 
 use super::intake::Refusal;
@@ -32,8 +32,8 @@ impl Authenticated {
     }
 
     /// A client for a pod's service that acts as this user.
-    pub(crate) fn client(&self, app: &App, region: &str, service: Service) -> Client {
-        app.cloud.as_user(region, service, &self.token, &self.identity.project_id)
+    pub(crate) fn client(&self, pod: &PodClient, service: Service) -> Client {
+        pod.as_user(service, &self.token, &self.identity.project_id)
     }
 }
 

@@ -71,7 +71,7 @@ pub(super) async fn pods_and_queue(app: &App) -> Result<Gauges> {
     for pod in zone::pods(app.plugin.db()).await? {
         let name = ("pod", pod.region_name.as_str());
         for service in Service::ALL {
-            if let Some(standing) = app.cloud.standing(&pod.region_name, service) {
+            if let Some(standing) = app.jobs.client(&pod).standing(service) {
                 open.set(&[name, ("service", service.as_str())], standing == Standing::Open);
             }
         }

@@ -41,8 +41,7 @@ async fn matching(call: &Call, filters: &[(&str, &str)]) -> Result<Vec<Value>> {
         return Ok(Vec::new());
     }
     let pods = zone::pods(call.app.plugin.db()).await?;
-    let neutrons: Vec<_> =
-        pods.iter().map(|pod| call.app.cloud.neutron(&pod.region_name)).collect();
+    let neutrons: Vec<_> = pods.iter().map(|pod| call.app.jobs.client(pod).neutron()).collect();
     let listed = try_join_all(neutrons.iter().map(|it| it.list::<Value>("agents", filters))).await;
     let agents = listed.map_err(JobError::from)?.into_iter().flatten();
     Ok(agents.map(|agent| call.query.select(agent)).collect())

@@ -48,7 +48,7 @@ pub(crate) async fn without_copies(
         return Ok(items);
     }
     let fields = [("fields", "id"), ("fields", "network_id")];
-    let segments = app.cloud.neutron(&pod.region_name).list::<Segment>("segments", &fields).await;
+    let segments = app.jobs.client(pod).neutron().list::<Segment>("segments", &fields).await;
     for segment in segments.map_err(|error| Fault::from(error).before_sending())? {
         let name = ResourceProvider::name_for(segment.id);
         if items.iter().any(|it| it["name"] == name)
@@ -92,7 +92,7 @@ async fn list(call: &Call, pod: &Pod, collection: &str) -> Result<Vec<Value>, Fa
 
 /// `None` if the pod has no Placement.
 async fn get(call: &Call, pod: &Pod, path: &[&str]) -> Result<Option<Value>, Fault> {
-    let placement = call.user.client(&call.app, &pod.region_name, Service::Placement);
+    let placement = call.user.client(&call.app.jobs.client(pod), Service::Placement);
     let request = placement
         .get(path)
         .query(&call.query.0)

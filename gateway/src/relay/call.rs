@@ -159,7 +159,7 @@ impl Call {
     /// A request with the user's token and microversion. A `GET` has the short deadline.
     pub(crate) fn request(&self, pod: &Pod, method: Method, path: &[&str]) -> Request {
         let is_read = method == Method::GET;
-        let client = self.user.client(&self.app, &pod.region_name, self.api.service);
+        let client = self.user.client(&self.app.jobs.client(pod), self.api.service);
         let (name, version) = self.api.header(self.version);
         let request = client.request(method, path).header(name, &version);
         if is_read { request.deadline(self.read_deadline()) } else { request }
@@ -200,7 +200,7 @@ impl Call {
         F: Future<Output = Outcome>,
     {
         let mut pods = self.pods().await?;
-        pods.sort_by_key(|pod| !self.app.cloud.is_healthy(&pod.region_name, self.api.service));
+        pods.sort_by_key(|pod| !self.app.jobs.client(pod).is_healthy(self.api.service));
         let mut outcome = Err(Fault::unavailable("No pod is registered."));
         for pod in pods {
             outcome = ask(pod).await;

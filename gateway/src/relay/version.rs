@@ -101,7 +101,7 @@ impl PodVersions {
             // Only this request waits for the pod.
             known.ask_again = Instant::now() + RETRY_AFTER;
         }
-        let request = app.cloud.as_service(region, api.service).version_document();
+        let request = app.cloud.region(region).service(api.service).version_document();
         let document = request.deadline((api.read_deadline)(&app.config)).json::<Value>().await;
         let told = document.ok().as_ref().and_then(Microversion::newest_in);
 

@@ -39,7 +39,7 @@ impl Image {
         let pods = call.pods().await?;
         let regions = pods.iter().map(|pod| &pod.region_name);
         for region in [&call.app.config.api.region].into_iter().chain(regions) {
-            let glance = call.user.client(&call.app, region, Service::Image);
+            let glance = call.user.client(&call.app.cloud.region(region), Service::Image);
             match Self::fetch(call, &glance, reference).await {
                 Ok(image) => return Ok(image),
                 Err(Error::NoEndpoint { .. }) => continue,

@@ -45,7 +45,7 @@ pub(super) async fn withdraw(
 
 /// Waits for the pod's scheduler. Only an admin sees the host that it chooses.
 async fn lacks_back_end(call: &Call, pod: &Pod, id: &str) -> Result<bool, Error> {
-    let cinder = call.app.cloud.as_service(&pod.region_name, Service::Volume);
+    let cinder = call.app.jobs.client(pod).service(Service::Volume);
     loop {
         match cinder.get(&["volumes", id]).deadline(call.read_deadline()).send().await {
             // A busy pod may miss one answer.

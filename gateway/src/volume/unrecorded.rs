@@ -128,7 +128,7 @@ async fn require_none_in(call: &Call, envelope: &str, pod: &Pod) -> Result<(), F
             "attachments" | "transfers" => {
                 record::list(db, Some(pod.id), list::project(call)?).await?.is_empty()
             }
-            _ => call.app.cloud.lacks(&pod.region_name, Service::Volume).await,
+            _ => call.app.jobs.client(pod).lacks(Service::Volume).await,
         };
     if has_none { Ok(()) } else { Err(Fault::incomplete(envelope, pod)) }
 }

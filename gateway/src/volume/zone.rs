@@ -16,8 +16,9 @@ use crate::relay::{Answer, Call, Fault, Outcome};
 pub(super) async fn list(call: &Call) -> Outcome {
     let (cloud, mut zones) = (&call.app.cloud, BTreeMap::<_, bool>::new());
     for pod in call.pods_with_fresh_zones(Workload::Volume).await? {
-        if !cloud.lacks(&pod.region_name, Service::Volume).await {
-            let is_open = cloud.is_healthy(&pod.region_name, Service::Volume) && !pod.maintenance;
+        if !cloud.region(&pod.region_name).lacks(Service::Volume).await {
+            let is_open =
+                cloud.region(&pod.region_name).is_healthy(Service::Volume) && !pod.maintenance;
             for zone in zone::offered(&pod, Workload::Volume) {
                 *zones.entry(zone.name).or_default() |= zone.is_available && is_open;
             }

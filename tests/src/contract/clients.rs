@@ -20,11 +20,11 @@ async fn start(options: Options) -> (Sim, Cloud) {
 }
 
 async fn create_network(cloud: &Cloud, region: &str) -> Result<Value, Error> {
-    cloud.neutron(region).create("networks", &json!({})).await
+    cloud.region(region).neutron().create("networks", &json!({})).await
 }
 
 async fn list_networks(cloud: &Cloud, region: &str) -> Result<Vec<Value>, Error> {
-    cloud.neutron(region).list("networks", &[]).await
+    cloud.region(region).neutron().list("networks", &[]).await
 }
 
 #[tokio::test]
@@ -164,7 +164,7 @@ async fn a_call_that_times_out_may_still_take_effect() {
     let (sim, cloud) = start(Options::default()).await;
     let pod = sim.pod("Pod1");
     let hold = pod.neutron().hold_next("POST /networks");
-    let request = cloud.as_service("Pod1", Service::Network).post(&["networks"]);
+    let request = cloud.region("Pod1").service(Service::Network).post(&["networks"]);
     let request = request.body(&json!({"network": {}})).deadline(Duration::from_secs(2));
 
     let (outcome, ()) = tokio::join!(request.send(), hold.reached());
@@ -180,16 +180,16 @@ async fn the_breaker_shuts_off_one_service_of_one_pod() {
     let neutron = sim.pod("Pod1").neutron();
     neutron.stop().await;
     for _ in 0..3 {
-        assert!(cloud.is_healthy("Pod1", Service::Network));
+        assert!(cloud.region("Pod1").is_healthy(Service::Network));
         list_networks(&cloud, "Pod1").await.unwrap_err();
     }
     neutron.start();
 
-    assert!(!cloud.is_healthy("Pod1", Service::Network));
+    assert!(!cloud.region("Pod1").is_healthy(Service::Network));
     assert!(list_networks(&cloud, "Pod1").await.unwrap_err().is_transient());
     assert_eq!(neutron.count("*"), 0);
     list_networks(&cloud, "Pod2").await.unwrap();
-    cloud.as_service("Pod1", Service::Compute).get(&["flavors"]).send().await.unwrap();
+    cloud.region("Pod1").service(Service::Compute).get(&["flavors"]).send().await.unwrap();
 }
 
 #[tokio::test]
@@ -203,7 +203,7 @@ async fn a_service_that_is_back_is_used_after_the_cooldown() {
     sim.pod("Pod1").start();
 
     eventually(async || list_networks(&cloud, "Pod1").await.ok()).await;
-    assert!(cloud.is_healthy("Pod1", Service::Network));
+    assert!(cloud.region("Pod1").is_healthy(Service::Network));
 }
 
 #[tokio::test]
@@ -223,7 +223,7 @@ async fn a_hanging_service_uses_up_only_its_own_slots() {
     let hold = neutron.hold_all("*");
     let meanwhile = async {
         hold.reached().await;
-        let queued = cloud.as_service("Pod1", Service::Network).get(&["ports"]);
+        let queued = cloud.region("Pod1").service(Service::Network).get(&["ports"]);
         let queued = queued.deadline(Duration::from_millis(50)).send().await;
         assert!(queued.unwrap_err().is_transient());
         list_networks(&cloud, "Pod2").await.unwrap();
@@ -269,7 +269,7 @@ async fn a_list_follows_the_pages_that_the_pod_imposes() {
 async fn a_user_calls_with_their_own_token_and_cannot_stray_from_the_path() {
     let (sim, cloud) = start(Options::default()).await;
     let (token, project) = (sim.token("demo").into(), sim.project_id("demo"));
-    let client = cloud.as_user("Pod1", Service::Compute, &token, &project);
+    let client = cloud.region("Pod1").as_user(Service::Compute, &token, &project);
 
     for segment in ["..", "", "a/b", "a\nb"] {
         let error = client.get(&["servers", segment]).send().await.unwrap_err();

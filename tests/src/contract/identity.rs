@@ -40,11 +40,11 @@ async fn the_catalog_finds_services_by_region(it: &Subject) {
     for (service, path) in
         [(Service::Network, "/v2.0"), (Service::Compute, "/v2.1"), (Service::Placement, "/")]
     {
-        let first = it.cloud.endpoint("Pod1", service).await.unwrap();
+        let first = it.cloud.region("Pod1").endpoint(service).await.unwrap();
         assert_eq!(first.path(), path);
-        assert_ne!(first, it.cloud.endpoint("Pod2", service).await.unwrap());
+        assert_ne!(first, it.cloud.region("Pod2").endpoint(service).await.unwrap());
     }
-    let missing = it.cloud.endpoint("Nowhere", Service::Network).await;
+    let missing = it.cloud.region("Nowhere").endpoint(Service::Network).await;
     assert!(matches!(missing, Err(Error::NoEndpoint { .. })));
 }
 

@@ -196,7 +196,8 @@ async fn lists_are_paged_and_unknown_filters_refused(it: &Subject) {
     ids.sort_unstable();
 
     let filters = [("project_id", &*user.project_id), ("limit", "2"), ("fields", "id")];
-    let listed: Vec<Value> = it.cloud.neutron("Pod1").list("networks", &filters).await.unwrap();
+    let listed: Vec<Value> =
+        it.cloud.region("Pod1").neutron().list("networks", &filters).await.unwrap();
     assert_eq!(listed, ids.iter().map(|id| json!({"id": id})).collect::<Vec<_>>());
     user.get(&user.neutron("networks?colour=blue")).await.refused(400, "HTTPBadRequest");
 }

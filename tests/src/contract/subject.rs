@@ -242,7 +242,7 @@ pub(super) fn credentials(auth_url: &str, password: &str) -> Credentials {
 }
 
 async fn client(cloud: &Cloud, region: &str, service: Service, token: &str, project: &str) -> User {
-    let url = cloud.endpoint(region, service).await.unwrap();
+    let url = cloud.region(region).endpoint(service).await.unwrap();
     let url = url.as_str().trim_end_matches('/').trim_end_matches("/v2.0");
     User::new(url, "", token.into(), project.into())
 }

@@ -14,8 +14,14 @@ contracts![
 ];
 
 async fn cinder(it: &Subject, account: &Account) -> Cinder {
-    let url =
-        it.cloud.endpoint("Pod1", Service::Volume).await.unwrap().origin().ascii_serialization();
+    let url = it
+        .cloud
+        .region("Pod1")
+        .endpoint(Service::Volume)
+        .await
+        .unwrap()
+        .origin()
+        .ascii_serialization();
     let user = User::new(&url, "", account.nova.token.clone(), account.project_id.clone());
     Cinder::new(user, format!("/v3/{}", account.project_id))
 }

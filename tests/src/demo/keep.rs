@@ -46,7 +46,7 @@ impl Kept {
             project_domain_name: setting("project_domain_name"),
         };
         let cloud = Cloud::new(credentials, Options::default()).unwrap();
-        let client = cloud.as_service(&setting("region_name"), service);
+        let client = cloud.region(&setting("region_name")).service(service);
         client.get(&[collection]).send().await.unwrap().open(collection).unwrap()
     }
 

@@ -77,7 +77,7 @@ async fn what_changes_in_a_pod_at_rest_is_repaired_each_time() {
     for (collection, copy, field, _) in &damages {
         assert_eq!(pod.get(collection, id(copy)).unwrap()[field], copy[field], "{collection}");
     }
-    let neutron = top.app().cloud.neutron("Pod1");
+    let neutron = top.app().cloud.region("Pod1").neutron();
     for _ in 0..2 {
         let policy = one("rbac-policies", "action", "access_as_shared");
         pod.tamper("rbac-policies", id(&policy), &json!({"target_tenant": "nobody"}));

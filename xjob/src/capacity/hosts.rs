@@ -6,11 +6,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use trefoil_plugin::pod::scheduling::capacity::Reading;
-use trefoil_pods::{Client, Error, Method};
+use trefoil_pods::{Client, Error, Method, Versioned};
 use trefoil_store::table::pod::OwnZones;
 use trefoil_store::table::scheduling::{Usage, Usages};
-
-use crate::service::PodService;
 
 /// What nearly every server needs. A pod that is out of anything else can still take most.
 const CLASSES: [&str; 3] = ["VCPU", "MEMORY_MB", "DISK_GB"];
@@ -27,7 +25,7 @@ struct Resource {
 /// Totals over the hosts that are enabled: of the whole pod, and of each of `zones`.
 pub(super) async fn read(
     placement: &Client,
-    nova: &PodService,
+    nova: &Versioned,
     zones: Option<&OwnZones>,
 ) -> Result<Reading, Error> {
     let hosts = hosts(placement).await?;
@@ -66,7 +64,7 @@ async fn hosts(placement: &Client) -> Result<HashMap<String, Resources>, Error> 
 }
 
 /// The zone of each provider that an aggregate puts into one. Nova mirrors those in Placement.
-async fn homes(placement: &Client, nova: &PodService) -> Result<HashMap<String, String>, Error> {
+async fn homes(placement: &Client, nova: &Versioned) -> Result<HashMap<String, String>, Error> {
     #[derive(Deserialize)]
     struct Aggregate {
         uuid: String,

@@ -11,13 +11,12 @@ use std::time::Duration;
 
 use trefoil_plugin::pod::scheduling::capacity::{self, Reading};
 use trefoil_plugin::pod::zone;
-use trefoil_pods::{Cloud, Service};
+use trefoil_pods::{PodClient, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 
 use crate::error::Result;
 use crate::run::{Next, Run};
-use crate::service::PodService;
 pub use zones::list_zones;
 
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -26,7 +25,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     run.jobs.read_zones(std::slice::from_ref(&run.pod), Workload::ALL).await?;
     let pod = &zone::pod(run.db(), run.pod.id).await?;
     let update = async |workload| {
-        let reading = &read(&run.jobs.cloud, pod, workload).await;
+        let reading = &read(&run.client(), pod, workload).await;
         run.write(|op| async move {
             Ok(capacity::record(&op.tx, run.pod.id, workload, reading.clone()).await?)
         })
@@ -36,19 +35,18 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     Ok(Next::LookAgain(INTERVAL))
 }
 
-async fn read(cloud: &Cloud, pod: &Pod, workload: Workload) -> Reading {
-    let region = &pod.region_name;
+async fn read(client: &PodClient, pod: &Pod, workload: Workload) -> Reading {
     let (needed, source) = match workload {
         Workload::Server => (Service::Compute, Service::Placement),
         Workload::Volume => (Service::Volume, Service::Volume),
     };
-    if cloud.lacks(region, needed).await {
+    if client.lacks(needed).await {
         return Reading::NotOffered;
     }
-    let source = cloud.as_service(region, source);
+    let source = client.service(source);
     let zones = pod.zones_of(workload).filter(|zones| pod.own_zones && zones.len() > 1);
     let reading = match workload {
-        Workload::Server => hosts::read(&source, &PodService::nova(cloud, pod), zones).await,
+        Workload::Server => hosts::read(&source, &client.nova(), zones).await,
         Workload::Volume => storage::read(&source, zones.is_some()).await,
     };
     reading.unwrap_or_else(|error| Reading::Failed(error.detail()))

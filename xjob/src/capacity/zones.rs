@@ -37,7 +37,7 @@ impl Jobs {
             Workload::Server => Service::Compute,
             Workload::Volume => Service::Volume,
         };
-        let seen = &match list_zones(&self.cloud.as_service(&pod.region_name, service)).await {
+        let seen = &match list_zones(&self.client(pod).service(service)).await {
             Ok(seen) => seen,
             Err(Error::NoEndpoint { .. }) => OwnZones::new(),
             Err(error) => {

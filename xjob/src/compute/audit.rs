@@ -12,7 +12,6 @@ use uuid::Uuid;
 use super::server::PodServer;
 use crate::Jobs;
 use crate::error::Result;
-use crate::service::PodService;
 
 #[derive(Deserialize)]
 struct PodPort {
@@ -22,8 +21,8 @@ struct PodPort {
 
 /// Each server with a finding. Neutron is asked, since the addresses that Nova shows are a cache.
 pub(crate) async fn without_ports(jobs: &Jobs, pod: &Pod) -> Result<Vec<(Uuid, String)>> {
-    let (db, nova) = (jobs.plugin.db(), PodService::nova(&jobs.cloud, pod));
-    let neutron = jobs.cloud.neutron(&pod.region_name);
+    let (db, nova) = (jobs.plugin.db(), jobs.client(pod).nova());
+    let neutron = jobs.client(pod).neutron();
     let servers = nova.list::<PodServer>("servers", &[("all_tenants", "1")]).await?;
     let fields = ["id", "device_id", "mac_address"].map(|field| ("fields", field));
     let ports: Vec<PodPort> = neutron.list("ports", &fields).await?;

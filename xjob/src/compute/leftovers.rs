@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use trefoil_plugin::compute::copy;
-use trefoil_pods::{Error, Method};
+use trefoil_pods::{Error, Method, Versioned};
 use trefoil_store::table::compute::CopyKind;
 
 use crate::JobError;
 use crate::run::Run;
-use crate::service::PodService;
 
-pub(super) async fn reconcile(run: &Run, nova: &PodService) -> Result<(), JobError> {
+pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobError> {
     for leftover in copy::leftovers(run.db(), run.pod.id).await? {
         match leftover.kind {
             CopyKind::KeyPair => {
@@ -30,7 +29,7 @@ pub(super) async fn reconcile(run: &Run, nova: &PodService) -> Result<(), JobErr
     Ok(())
 }
 
-async fn groups_named(nova: &PodService, name: &str) -> Result<Vec<String>, Error> {
+async fn groups_named(nova: &Versioned, name: &str) -> Result<Vec<String>, Error> {
     #[derive(Deserialize)]
     struct Group {
         id: String,

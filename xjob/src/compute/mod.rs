@@ -14,10 +14,9 @@ use uuid::Uuid;
 use crate::Jobs;
 use crate::error::Result;
 use crate::run::{Next, Run};
-use crate::service::PodService;
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
-    let nova = &PodService::nova(&run.jobs.cloud, &run.pod);
+    let nova = &run.client().nova();
     match run.lease.job.kind {
         JobKind::Flavor => flavor::reconcile(run, nova).await?,
         JobKind::Leftovers => leftovers::reconcile(run, nova).await?,
@@ -30,7 +29,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 impl Jobs {
     /// Records one of a pod's servers without waiting for the next survey.
     pub async fn adopt_server(&self, pod: &Pod, id: Uuid) -> Result<()> {
-        let nova = PodService::nova(&self.cloud, pod);
+        let nova = self.client(pod).nova();
         if let Some(found) = &nova.show(&["servers", &id.to_string()], "server").await? {
             let adopt = |op| async move { survey::adopt(self, &op, pod, found).await };
             self.plugin.write(&Caller::system(), adopt).await?;

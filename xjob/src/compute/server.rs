@@ -8,18 +8,18 @@ use serde_json::Value;
 use trefoil_plugin::compute::ports::ports_of;
 use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
 use trefoil_plugin::ledger::Key;
+use trefoil_pods::Versioned;
 use trefoil_store::table::compute::{Boot, Change};
 use trefoil_store::value::{PortId, ResourceType, Timestamp};
 use uuid::Uuid;
 
 use crate::error::Result;
 use crate::run::{Next, Run};
-use crate::service::PodService;
 
 const SHORTEST_PAUSE_TICKS: u32 = 8;
 const LONGEST_PAUSE_TICKS: u32 = 240;
 
-pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
+pub(super) async fn follow(run: &Run, nova: &Versioned) -> Result<Next> {
     let Some(boot) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
     let Some(server_id) = boot.server_id.map(|id| id.to_string()) else {
         return search(run, nova, &boot).await;
@@ -40,7 +40,7 @@ pub(super) async fn follow(run: &Run, nova: &PodService) -> Result<Next> {
 }
 
 /// Settles a boot whose answer was never recorded.
-async fn search(run: &Run, nova: &PodService, boot: &Boot) -> Result<Next> {
+async fn search(run: &Run, nova: &Versioned, boot: &Boot) -> Result<Next> {
     // Only a search that starts after the request's time is up proves that there is no server.
     let is_over = !server::is_pending(boot, Change::Create);
     let filters = [("all_tenants", "1"), ("project_id", &boot.project_id)];
@@ -58,7 +58,7 @@ async fn search(run: &Run, nova: &PodService, boot: &Boot) -> Result<Next> {
 /// The boot's ports that the pod's server does not have.
 async fn loose_ports(
     run: &Run,
-    nova: &PodService,
+    nova: &Versioned,
     boot: &Boot,
     found: &PodServer,
 ) -> Result<Vec<PortId>> {

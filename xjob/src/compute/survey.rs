@@ -4,18 +4,18 @@ use std::collections::HashMap;
 
 use trefoil_plugin::compute::{self, server};
 use trefoil_plugin::{Operation, Result};
+use trefoil_pods::Versioned;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
 
 use super::server::PodServer;
 use crate::run::Run;
-use crate::service::PodService;
 use crate::{JobError, Jobs};
 
 const BATCH: usize = 500;
 
 /// A list is no proof, so a server that differs or is missing only gets its own job.
-pub(super) async fn survey(run: &Run, nova: &PodService) -> Result<(), JobError> {
+pub(super) async fn survey(run: &Run, nova: &Versioned) -> Result<(), JobError> {
     let servers = nova.list::<PodServer>("servers", &[("all_tenants", "1")]).await?;
     let boots = server::in_pod(run.db(), run.pod.id).await?;
     let mut unseen: HashMap<_, _> =

@@ -12,11 +12,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use trefoil_plugin::intent::SubnetIntent;
 use trefoil_plugin::network::segment::ResourceProvider;
-use trefoil_pods::{Client, Error, Method, Request, Service};
+use trefoil_pods::{Client, Error, Method, Request, Service, Versioned};
 
 use crate::error::Result;
 use crate::run::Run;
-use crate::service::PodService;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(400);
@@ -45,16 +44,16 @@ pub(super) async fn keep(
     subnets: &[&SubnetIntent],
     hosts: &BTreeSet<&str>,
 ) -> Result<Option<BTreeMap<String, bool>>> {
-    let (cloud, region) = (&run.jobs.cloud, &run.pod.region_name);
+    let pod = run.client();
     if subnets.is_empty() {
         return Ok(None);
     }
     for service in [Service::Compute, Service::Placement] {
-        if cloud.lacks(region, service).await {
+        if pod.lacks(service).await {
             return Ok(None);
         }
     }
-    let provider = Provider { placement: cloud.as_service(region, Service::Placement), segment_id };
+    let provider = Provider { placement: pod.service(Service::Placement), segment_id };
     let mut counted = subnets.to_vec();
     counted.retain(|it| it.subnet.ip_version == 4 && !it.subnet.allocation_pools.is_empty());
     let is_new = counted.iter().all(|it| it.routing.bottom_id.is_none());
@@ -63,7 +62,7 @@ pub(super) async fn keep(
     }
 
     let name = ResourceProvider::name_for(segment_id);
-    let nova = PodService::nova(cloud, &run.pod);
+    let nova = pod.nova();
     let aggregate = find_or_create(&nova, &name).await?;
     provider.join(&name, &aggregate.uuid).await?;
 
@@ -86,7 +85,7 @@ pub(super) async fn keep(
     Ok(Some(members))
 }
 
-async fn find_or_create(nova: &PodService, name: &str) -> Result<Aggregate, Error> {
+async fn find_or_create(nova: &Versioned, name: &str) -> Result<Aggregate, Error> {
     let all = nova.request(Method::GET, &["os-aggregates"]).send().await?;
     if let Some(found) =
         all.open::<Vec<Aggregate>>("aggregates")?.into_iter().find(|it| it.name == name)

@@ -70,7 +70,7 @@ impl Jobs {
         let pods = zone::pods(self.plugin.db()).await?;
         let mut answers = FuturesUnordered::new();
         for pod in pods {
-            let neutron = self.cloud.neutron(&pod.region_name);
+            let neutron = self.client(&pod).neutron();
             answers.push(async move { (pod.id, ask(&neutron, &[("host", host)]).await) });
         }
         let mut outcome = Ok(None);
@@ -90,8 +90,7 @@ impl Jobs {
     pub async fn pods_with_physnet(&self, physnet: &str) -> Result<Vec<Pod>> {
         let has_it = async |pod: Pod| {
             let has_it = pod.vlan_ranges.iter().any(|range| range.physnet == physnet)
-                || !reaching(&agents(&self.cloud.neutron(&pod.region_name)).await?, physnet)
-                    .is_empty();
+                || !reaching(&agents(&self.client(&pod).neutron()).await?, physnet).is_empty();
             Ok(has_it.then_some(pod))
         };
         let answers = join_all(zone::pods(self.plugin.db()).await?.into_iter().map(has_it)).await;

@@ -57,7 +57,7 @@ struct FixedIp {
 
 impl Run {
     pub(crate) fn neutron(&self) -> Neutron {
-        self.jobs.cloud.neutron(&self.pod.region_name)
+        self.client().neutron()
     }
 
     async fn offers(&self, extension: &str) -> Result<bool> {

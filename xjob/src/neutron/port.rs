@@ -19,7 +19,6 @@ use super::{BottomCopy, FixedIp, dhcp, forgotten, owner, segment, staging};
 use crate::JobError;
 use crate::error::Result;
 use crate::run::{Next, Run};
-use crate::service::PodService;
 
 const PREREQUISITES_WAIT: Duration = Duration::from_secs(20);
 
@@ -238,7 +237,7 @@ fn is_collision(error: &JobError) -> bool {
 /// A pod gives a port its address as it binds it, or never. Nova would start the server regardless.
 async fn fail_server(run: &Run, server: &str) -> Result<()> {
     tracing::warn!(server, "the pod has bound a deferred port without an address");
-    let nova = PodService::nova(&run.jobs.cloud, &run.pod);
+    let nova = run.client().nova();
     let request = nova.request(trefoil_pods::Method::POST, &["servers", server, "action"]);
     request.body(&json!({"os-resetState": {"state": "error"}})).send().await?;
     Ok(())

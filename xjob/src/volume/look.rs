@@ -10,6 +10,7 @@ use trefoil_plugin::compute::server::MARKER_KEY;
 use trefoil_plugin::volume::observation::{self, Seen};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_plugin::{Caller, Operation};
+use trefoil_pods::Versioned;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
 use trefoil_store::value::Timestamp;
@@ -17,14 +18,13 @@ use uuid::Uuid;
 
 use crate::Jobs;
 use crate::error::Result;
-use crate::service::PodService;
 
 const CHANGING: [&str; 3] = ["extending", "retyping", "deleting"];
 
 pub(super) struct Look<'a> {
     jobs: &'a Jobs,
     pod: &'a Pod,
-    cinder: PodService,
+    cinder: Versioned,
     types: Vec<VolumeType>,
     started: Timestamp,
 }
@@ -48,7 +48,7 @@ struct Shown {
 
 impl<'a> Look<'a> {
     pub(super) async fn at(jobs: &'a Jobs, pod: &'a Pod) -> Result<Self> {
-        let (cinder, started) = (PodService::cinder(&jobs.cloud, pod), Timestamp::now());
+        let (cinder, started) = (jobs.client(pod).cinder(), Timestamp::now());
         Ok(Self { jobs, pod, cinder, started, types: catalog::all(jobs.plugin.db()).await? })
     }
 

@@ -47,7 +47,7 @@ impl Network {
             "provider:network_type": kind.unwrap_or(NetworkType::MixedVlanVxlan),
             "port_security_enabled": false,
         });
-        let top = cloud.neutron(&setup.region);
+        let top = cloud.region(&setup.region).neutron();
         let Created { id, mtu } = top.create("networks", &wanted).await?;
         Ok(Self { top, id, mtu })
     }

@@ -92,7 +92,7 @@ impl<'a> Candidate<'a> {
              gateway's --bridge and --track are right."
         );
 
-        let (pod, filter) = (cloud.neutron(&self.pod.region_name), mac.to_string());
+        let (pod, filter) = (cloud.region(&self.pod.region_name).neutron(), mac.to_string());
         let copies = pod.list::<Port>("ports", &[("mac_address", &filter)]).await;
         let copies = copies.map_err(|error| unanswered(error.detail()))?;
         let Some(copy) = copies.iter().find(|copy| copy.mac_address == mac) else {

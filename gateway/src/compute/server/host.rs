@@ -58,7 +58,7 @@ async fn look_up(
     host: Option<&str>,
     node: Option<&str>,
 ) -> Result<Option<String>, Fault> {
-    if call.app.cloud.lacks(&pod.region_name, call.api.service).await {
+    if call.app.jobs.client(pod).lacks(call.api.service).await {
         return Ok(None);
     }
     let get = |path: &[&str]| at(call, 53, pod, Method::GET, path);

@@ -114,7 +114,7 @@ async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
     let id = paging.marker.as_deref().unwrap_or_default();
     let filters = [("all_tenants", "1"), ("changes-since", "2000-01-01T00:00:00Z"), ("uuid", id)];
     let ask = async |pod: Pod| {
-        let nova = call.app.cloud.as_service(&pod.region_name, Service::Compute);
+        let nova = call.app.jobs.client(&pod).service(Service::Compute);
         let (name, version) = call.api.header(call.version);
         let request = nova.get(&["servers", "detail"]).header(name, &version).query(&filters);
         let body = call.part(request.deadline(call.read_deadline())).await?;

@@ -45,7 +45,7 @@ impl GroupChange {
         is_member: bool,
     ) -> Result<Self, Fault> {
         let Server { call, pod, boot, id } = server;
-        let neutron = Neutron::new(call.user.client(&call.app, &pod.region_name, Service::Network));
+        let neutron = Neutron::new(call.user.client(&call.app.jobs.client(pod), Service::Network));
         let mut change = Self { neutron, ports: Vec::new() };
         if boot.reservation_id.is_some() {
             return Ok(change);

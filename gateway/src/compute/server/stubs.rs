@@ -35,7 +35,7 @@ pub(super) async fn of_pod(
     let caller = call.user.caller();
     caller.require_reader()?;
     let incomplete = || Fault::incomplete("matching servers", pod);
-    if includes_deleted(call)? && !call.app.cloud.lacks(&pod.region_name, Service::Compute).await {
+    if includes_deleted(call)? && !call.app.jobs.client(pod).lacks(Service::Compute).await {
         return Err(incomplete());
     }
     let project = match caller.is_admin() && query.flag("all_tenants")? == Some(true) {

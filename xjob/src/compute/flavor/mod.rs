@@ -8,16 +8,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::flavor;
 use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
-use trefoil_pods::{Error, Method};
+use trefoil_pods::{Error, Method, Versioned};
 use trefoil_store::table::compute::{Flavor, FlavorCopy, Size};
 use trefoil_store::value::{Holding, Json, Timestamp};
 
 use crate::JobError;
 use crate::run::Run;
-use crate::service::PodService;
 use plan::{Step, adjustments, counterpart, is_obsolete};
 
-pub(super) async fn reconcile(run: &Run, nova: &PodService) -> Result<(), JobError> {
+pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobError> {
     let (pod, mut in_pod) = (run.pod.id, observe(nova).await?);
     run.write(async |op| Ok(flavor::forget_unregistered_pods(&op.tx).await?)).await?;
     // Deletions go first, the operator's and then the top's, since they free names and ids.
@@ -48,7 +47,7 @@ pub(super) async fn reconcile(run: &Run, nova: &PodService) -> Result<(), JobErr
     Ok(())
 }
 
-async fn create(run: &Run, nova: &PodService, wanted: &Flavor) -> Result<(), JobError> {
+async fn create(run: &Run, nova: &Versioned, wanted: &Flavor) -> Result<(), JobError> {
     // This comes first, or after a lost reply the copy would be taken for the operator's.
     let wanted = &record(run, wanted, None, Report::Asked).await?;
     if let Some(refusal) = apply(nova, wanted, &[Step::Create]).await? {
@@ -60,7 +59,7 @@ async fn create(run: &Run, nova: &PodService, wanted: &Flavor) -> Result<(), Job
 
 async fn follow(
     run: &Run,
-    nova: &PodService,
+    nova: &Versioned,
     wanted: &Flavor,
     seen: &Flavor,
 ) -> Result<(), JobError> {
@@ -100,11 +99,7 @@ async fn record(
 }
 
 /// Returns the pod's refusal, if any: one flavor must not hold up the others, nor their boots.
-async fn apply(
-    nova: &PodService,
-    flavor: &Flavor,
-    steps: &[Step],
-) -> Result<Option<String>, Error> {
+async fn apply(nova: &Versioned, flavor: &Flavor, steps: &[Step]) -> Result<Option<String>, Error> {
     for step in steps {
         match take(nova, flavor, step).await {
             // Such as a project that Keystone does not know, and that cannot miss its access.
@@ -121,7 +116,7 @@ fn is_invalid(error: &Error) -> bool {
     error.is_kind("badRequest") || error.is_kind("conflictingRequest")
 }
 
-async fn take(nova: &PodService, flavor: &Flavor, step: &Step) -> Result<(), Error> {
+async fn take(nova: &Versioned, flavor: &Flavor, step: &Step) -> Result<(), Error> {
     let id = flavor.id.as_str();
     let (method, path, body): (_, &[&str], _) = match step {
         Step::UnsetSpec(key) => {
@@ -184,7 +179,7 @@ struct PodFlavor {
     extra_specs: BTreeMap<String, String>,
 }
 
-async fn observe(nova: &PodService) -> Result<Vec<Flavor>, Error> {
+async fn observe(nova: &Versioned) -> Result<Vec<Flavor>, Error> {
     #[derive(Deserialize)]
     struct Access {
         tenant_id: String,

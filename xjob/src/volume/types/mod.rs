@@ -6,17 +6,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
 use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
-use trefoil_pods::{Error, Method};
+use trefoil_pods::{Error, Method, Versioned};
 use trefoil_store::table::volume::{TypeCopy, VolumeType};
 use trefoil_store::value::{Json, Text};
 
 use crate::error::Result;
 use crate::run::Run;
-use crate::service::PodService;
 use plan::{PodType, Step, counterpart, is_copy, plan};
 
 pub(super) async fn reconcile(run: &Run) -> Result<()> {
-    let cinder = PodService::cinder(&run.jobs.cloud, &run.pod);
+    let cinder = run.client().cinder();
     let mut in_pod = observe(&cinder).await?;
     let default: Option<PodType> = cinder.show(&["types", "default"], "volume_type").await?;
     let pod = Follower { run, cinder, default_id: default.map(|it| it.id) };
@@ -48,7 +47,7 @@ pub(super) async fn reconcile(run: &Run) -> Result<()> {
     Ok(())
 }
 
-async fn observe(cinder: &PodService) -> Result<Vec<PodType>, Error> {
+async fn observe(cinder: &Versioned) -> Result<Vec<PodType>, Error> {
     #[derive(Deserialize)]
     struct Access {
         project_id: String,
@@ -66,7 +65,7 @@ async fn observe(cinder: &PodService) -> Result<Vec<PodType>, Error> {
 
 struct Follower<'a> {
     run: &'a Run,
-    cinder: PodService,
+    cinder: Versioned,
     default_id: Option<String>,
 }
 

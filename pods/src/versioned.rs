@@ -1,33 +1,27 @@
-//! A pod's Nova or Cinder, as the service user sees it.
+//! The conventions that Nova and Cinder share: microversions, paging, and what a 404 means.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use trefoil_pods::{Client, Cloud, Error, Method, Request, Service};
-use trefoil_store::table::Pod;
 
-pub(crate) struct PodService {
+use crate::{Client, Error, Method, Request};
+
+/// A pod's Nova or Cinder, called at one microversion.
+pub struct Versioned {
     client: Client,
     microversion: &'static str,
 }
 
-impl PodService {
-    /// From 2.61, servers show their size and flavors their extra specs. Pods have had it since Rocky.
-    pub(crate) fn nova(cloud: &Cloud, pod: &Pod) -> Self {
-        let client = cloud.as_service(&pod.region_name, Service::Compute);
-        Self { client, microversion: "compute 2.61" }
+impl Versioned {
+    pub(crate) fn new(client: Client, microversion: &'static str) -> Self {
+        Self { client, microversion }
     }
 
-    pub(crate) fn cinder(cloud: &Cloud, pod: &Pod) -> Self {
-        let client = cloud.as_service(&pod.region_name, Service::Volume);
-        Self { client, microversion: "volume 3.0" }
-    }
-
-    pub(crate) fn request(&self, method: Method, path: &[&str]) -> Request {
+    pub fn request(&self, method: Method, path: &[&str]) -> Request {
         self.client.request(method, path).header("OpenStack-API-Version", self.microversion)
     }
 
-    pub(crate) async fn show<T: DeserializeOwned>(
+    pub async fn show<T: DeserializeOwned>(
         &self,
         path: &[&str],
         envelope: &str,
@@ -39,7 +33,7 @@ impl PodService {
     }
 
     /// Everything in `/{collection}/detail` that matches.
-    pub(crate) async fn list<T: DeserializeOwned>(
+    pub async fn list<T: DeserializeOwned>(
         &self,
         collection: &str,
         filters: &[(&str, &str)],
@@ -48,7 +42,7 @@ impl PodService {
     }
 
     /// The items of all pages of the list at `path`.
-    pub(crate) async fn pages<T: DeserializeOwned>(
+    pub async fn pages<T: DeserializeOwned>(
         &self,
         path: &[&str],
         envelope: &str,
@@ -75,7 +69,7 @@ impl PodService {
     }
 
     /// Succeeds too if the resource is gone already.
-    pub(crate) async fn delete(&self, path: &[&str], query: &[(&str, &str)]) -> Result<(), Error> {
+    pub async fn delete(&self, path: &[&str], query: &[(&str, &str)]) -> Result<(), Error> {
         match self.request(Method::DELETE, path).query(query).send().await {
             Err(error) if !is_gone(&error) => Err(error),
             _ => Ok(()),
