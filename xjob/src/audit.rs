@@ -18,11 +18,11 @@ use trefoil_store::table::volume::Kind;
 use trefoil_store::value::JobKind;
 use uuid::Uuid;
 
-use crate::compute::audit::without_ports;
 use crate::error::Result;
-use crate::neutron::orphans;
-use crate::run::Run;
-use crate::{Inspection, JobError, Jobs};
+use crate::kinds::compute::audit::without_ports;
+use crate::kinds::neutron::orphans;
+use crate::runner::run::Run;
+use crate::{Inspection, JobError, Jobs, kinds};
 
 const PODS_AT_ONCE: usize = 8;
 const JOBS_AT_ONCE: usize = 4;
@@ -45,10 +45,6 @@ impl Jobs {
         let pods = stream::iter(zone::pods(self.plugin.db()).await?);
         let audits = pods.map(async |pod| self.audit_pod(&pod).await).buffered(PODS_AT_ONCE);
         Ok(audits.concat().await)
-    }
-
-    pub(crate) fn is_auditing(&self) -> bool {
-        self.plugin.store().is_rehearsal()
     }
 
     async fn audit_pod(&self, pod: &Pod) -> Vec<Difference> {
@@ -141,7 +137,7 @@ impl Jobs {
 
     async fn rehearse(&self, job: Job, pod: &Pod) -> Findings {
         let run = self.imagined(job, pod);
-        let failure = run.reconcile().await.err();
+        let failure = kinds::reconcile(&run).await.err();
         let withheld = run.jobs.cloud.withheld().into_iter().map(|call| format!("needs {call}"));
         let mut findings: BTreeSet<_> = withheld.collect();
         if findings.is_empty() {

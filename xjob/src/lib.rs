@@ -13,22 +13,12 @@
 //! - A failed job is tried again for ever, and keeps its error where operators can read it.
 
 mod audit;
-mod capacity;
-mod compute;
 mod error;
-mod gateway;
-mod inline;
+mod kinds;
+mod lines;
 mod marker;
-mod metrics;
-mod neutron;
-mod pod_quota;
-mod queue;
-mod resync;
-mod retry;
-mod run;
+mod runner;
 mod start;
-mod undo;
-mod volume;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,12 +33,14 @@ use trefoil_store::job::Job;
 use trefoil_store::table::Pod;
 
 pub use audit::Difference;
-pub use capacity::list_zones;
 pub use error::JobError;
-pub use gateway::{Inspection, MacEntry, Remote};
+pub use kinds::capacity::list_zones;
+pub use kinds::gateway::{Inspection, MacEntry, Remote};
+pub use kinds::neutron::group::SeenRule;
+pub use kinds::pod_quota::PodLimits;
 pub use marker::Markers;
-pub use neutron::group::SeenRule;
-pub use pod_quota::PodLimits;
+
+use runner::{metrics, run};
 
 /// Whoever has missed more ends of runs than this looks at the table again.
 const ENDS_KEPT: usize = 256;
@@ -78,10 +70,11 @@ pub struct Settings {
 pub struct Jobs {
     plugin: Plugin,
     cloud: Cloud,
-    lines: gateway::Lines,
+    lines: lines::Lines,
     markers: Markers,
     metrics: metrics::RunMetrics,
     settings: Arc<Settings>,
+    reconcile: run::Reconciler,
     runs: TaskTracker,
     /// Names each job whose run in this process has ended.
     run_ended: broadcast::Sender<Job>,
@@ -92,9 +85,10 @@ impl Jobs {
     pub fn new(plugin: Plugin, cloud: Cloud, settings: Settings) -> Self {
         Self {
             markers: Markers::new(plugin.store().deployment()),
-            lines: gateway::Lines::new(),
+            lines: lines::Lines::new(),
             metrics: metrics::RunMetrics::new(),
             settings: Arc::new(settings),
+            reconcile: kinds::reconcile,
             runs: TaskTracker::new(),
             run_ended: broadcast::Sender::new(ENDS_KEPT),
             plugin,

@@ -1,0 +1,164 @@
+//! Follows one server from its boot to its deletion.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use trefoil_plugin::compute::ports::ports_of;
+use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
+use trefoil_plugin::ledger::Key;
+use trefoil_pods::Versioned;
+use trefoil_store::table::compute::{Boot, Change};
+use trefoil_store::value::{PortId, ResourceType, Timestamp};
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::runner::run::{Next, Run};
+
+const SHORTEST_PAUSE_TICKS: u32 = 8;
+const LONGEST_PAUSE_TICKS: u32 = 240;
+
+pub(super) async fn follow(run: &Run, nova: &Versioned) -> Result<Next> {
+    let Some(boot) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
+    let Some(server_id) = boot.server_id.map(|id| id.to_string()) else {
+        return search(run, nova, &boot).await;
+    };
+    let Some(found) = nova.show::<PodServer>(&["servers", &server_id], "server").await? else {
+        run.write(async |op| server::release(&op, &boot).await).await?;
+        return Ok(Next::Rest);
+    };
+    let seen = found.seen();
+    let loose = match found.should_have_ports() {
+        true => loose_ports(run, nova, &boot, &found).await?,
+        false => Vec::new(),
+    };
+    let boot = run.write(async |op| server::observe(&op, &boot, &seen, &loose).await).await?;
+    Ok(boot
+        .filter(|boot| seen.is_busy || !boot.pending.is_empty())
+        .map_or(Next::Rest, |boot| pause(run, &boot)))
+}
+
+/// Settles a boot whose answer was never recorded.
+async fn search(run: &Run, nova: &Versioned, boot: &Boot) -> Result<Next> {
+    // Only a search that starts after the request's time is up proves that there is no server.
+    let is_over = !server::is_pending(boot, Change::Create);
+    let filters = [("all_tenants", "1"), ("project_id", &boot.project_id)];
+    let servers = nova.list::<PodServer>("servers", &filters).await?;
+    if let Some(found) =
+        servers.iter().find(|found| found.is_marked(&run.jobs.markers.sign(boot.id)))
+    {
+        run.write(async |op| server::created(&op, boot, &run.pod, found.id).await).await?;
+        return Ok(Next::Rest);
+    }
+    let is_released = is_over && run.write(async |op| server::expire(&op, boot).await).await?;
+    Ok(if is_released { Next::Rest } else { pause(run, boot) })
+}
+
+/// The boot's ports that the pod's server does not have.
+async fn loose_ports(
+    run: &Run,
+    nova: &Versioned,
+    boot: &Boot,
+    found: &PodServer,
+) -> Result<Vec<PortId>> {
+    #[derive(Deserialize)]
+    struct Interface {
+        port_id: String,
+    }
+
+    let ports = ports_of(run.db(), boot.id).await?;
+    // The addresses are Nova's cached view. Asking for the truth makes it call Neutron.
+    let is_detaching = boot.pending.iter().any(|it| matches!(it.change, Change::Detach(_)));
+    if !is_detaching && ports.iter().all(|port| found.has_address_on(port.mac_address)) {
+        return Ok(Vec::new());
+    }
+    let path = ["servers", &found.id.to_string(), "os-interface"];
+    let Some(attached) = nova.show::<Vec<Interface>>(&path, "interfaceAttachments").await? else {
+        return Ok(Vec::new());
+    };
+    let mut loose = Vec::new();
+    for port in ports {
+        let copy = Key::new(ResourceType::Port, port.id, boot.pod_id).bottom_id(run.db()).await?;
+        if !attached.iter().any(|interface| Some(&interface.port_id) == copy.as_ref()) {
+            loose.push(port.id);
+        }
+    }
+    Ok(loose)
+}
+
+/// The longer nothing has changed, the less often the pod is asked.
+fn pause(run: &Run, boot: &Boot) -> Next {
+    let (now, tick) = (Timestamp::now(), run.jobs.settings.tick);
+    let quiet = now.since(boot.updated_at);
+    // What is held for a request of unknown outcome goes back as soon as its time is up.
+    let holds = boot.pending.iter().filter_map(|it| u64::try_from(it.until - now.millis()).ok());
+    let pause = holds.map(Duration::from_millis).fold(quiet, Ord::min);
+    Next::LookAgain(pause.clamp(tick * SHORTEST_PAUSE_TICKS, tick * LONGEST_PAUSE_TICKS))
+}
+
+#[derive(Deserialize)]
+pub(super) struct PodServer {
+    pub(super) id: Uuid,
+    pub(super) tenant_id: String,
+    user_id: String,
+    name: String,
+    status: String,
+    created: String,
+    /// `""` if it boots from a volume.
+    image: Value,
+    flavor: EmbeddedFlavor,
+    metadata: HashMap<String, String>,
+    addresses: HashMap<String, Vec<Value>>,
+    #[serde(rename = "OS-EXT-SRV-ATTR:host")]
+    host: Option<String>,
+    #[serde(rename = "OS-EXT-AZ:availability_zone")]
+    zone: Option<String>,
+    #[serde(rename = "OS-EXT-STS:task_state")]
+    task_state: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EmbeddedFlavor {
+    original_name: String,
+    vcpus: i64,
+    ram: i64,
+}
+
+impl PodServer {
+    pub(super) fn marker(&self) -> Option<&str> {
+        self.metadata.get(MARKER_KEY).map(String::as_str)
+    }
+
+    pub(super) fn is_marked(&self, marker: &str) -> bool {
+        self.marker() == Some(marker)
+    }
+
+    /// Ports are attached late in a build, and a server in error may yet be rebuilt with its own.
+    pub(super) fn should_have_ports(&self) -> bool {
+        !self.seen().is_busy && self.status != "ERROR"
+    }
+
+    pub(super) fn has_address_on(&self, mac: impl ToString) -> bool {
+        self.addresses.values().flatten().any(|it| it["OS-EXT-IPS-MAC:mac_addr"] == mac.to_string())
+    }
+
+    pub(super) fn seen(&self) -> Seen {
+        Seen {
+            id: self.id,
+            project_id: self.tenant_id.clone(),
+            user_id: self.user_id.clone(),
+            name: self.name.clone(),
+            status: self.status.clone(),
+            host: self.host.clone().unwrap_or_default(),
+            zone: self.zone.clone().unwrap_or_default(),
+            image_id: self.image["id"].as_str().unwrap_or_default().into(),
+            flavor_name: self.flavor.original_name.clone(),
+            cores: self.flavor.vcpus,
+            ram: self.flavor.ram,
+            is_busy: self.task_state.is_some() || self.status == "BUILD",
+            created: self.created.parse().unwrap_or_default(),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Each kind of job, and its reconciler.
+
+pub(crate) mod capacity;
+pub(crate) mod compute;
+pub(crate) mod gateway;
+pub(crate) mod neutron;
+pub(crate) mod pod_quota;
+pub(crate) mod resync;
+pub(crate) mod undo;
+pub(crate) mod volume;
+
+use futures::future::BoxFuture;
+use trefoil_store::value::JobKind;
+
+use crate::error::Result;
+use crate::runner::run::{Next, Run};
+use gateway::links;
+use neutron::{floating_ip, group, network, orphans, port, router};
+
+pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
+    match run.lease.job.kind {
+        JobKind::Network => Box::pin(network::reconcile(run)),
+        JobKind::Port => Box::pin(port::reconcile(run)),
+        JobKind::SecurityGroup => Box::pin(group::reconcile(run)),
+        JobKind::Gateway => Box::pin(gateway::reconcile(run)),
+        JobKind::GatewayWatch => Box::pin(gateway::watch(run)),
+        JobKind::GatewayLinks => Box::pin(links::reconcile(run)),
+        JobKind::Router => Box::pin(router::reconcile(run)),
+        JobKind::FloatingIp => Box::pin(floating_ip::reconcile(run)),
+        JobKind::Orphans => Box::pin(orphans::collect(run)),
+        JobKind::Undo => Box::pin(undo::reconcile(run)),
+        JobKind::Resync => Box::pin(resync::reconcile(run)),
+        JobKind::Quotas => Box::pin(pod_quota::reconcile(run)),
+        JobKind::Capacity => Box::pin(capacity::reconcile(run)),
+        JobKind::Server | JobKind::Flavor | JobKind::Leftovers => Box::pin(compute::reconcile(run)),
+        JobKind::Volume | JobKind::VolumeType => Box::pin(volume::reconcile(run)),
+    }
+}

@@ -1,0 +1,103 @@
+//! A short number for how each of a pod's resources looks, from one list of each collection.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::Wrapping;
+
+use serde::Deserialize;
+use serde_json::Value;
+use trefoil_store::table::Routing;
+
+use super::dhcp;
+use super::registry::{KINDS, Kind};
+use crate::error::Result;
+use crate::runner::run::Run;
+
+const PAGE: &str = "500";
+
+/// Parts are added up, so their order plays no part.
+pub(crate) type Fingerprint = Wrapping<i64>;
+
+/// By the pod's ids.
+#[derive(Default)]
+pub(crate) struct Fingerprints(HashMap<String, Fingerprint>);
+
+/// A resource, reduced as soon as it is read.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+struct Listed {
+    fingerprint: Fingerprint,
+    references: Vec<(&'static str, String)>,
+}
+
+impl Fingerprints {
+    pub(crate) async fn take(run: &Run) -> Result<Self> {
+        let mut all = HashMap::<_, Fingerprint>::new();
+        for Kind { collection, part_of, .. } in KINDS {
+            let listed: Vec<Listed> = match run.neutron().list(collection, &[("limit", PAGE)]).await
+            {
+                // A pod need not have routers.
+                Err(error) if error.is_not_found() => continue,
+                listed => listed?,
+            };
+            for Listed { fingerprint, references } in listed {
+                let counts = |(name, _): &(&str, _)| *name == "id" || Some(*name) == part_of;
+                for (_, id) in references.into_iter().filter(counts) {
+                    *all.entry(id).or_default() += fingerprint;
+                }
+            }
+        }
+        // A network shows no sign of an agent that has found no address on it.
+        for (network, agent) in dhcp::hosted_networks(run).await? {
+            all.entry(network).and_modify(|fingerprint| *fingerprint += of(agent));
+        }
+        Ok(Self(all))
+    }
+
+    /// `None` if the lists say nothing of the routing's copy.
+    pub(crate) fn of(&self, routing: &Routing) -> Option<Fingerprint> {
+        self.0.get(routing.bottom_id.as_ref()?).copied()
+    }
+}
+
+impl From<Value> for Listed {
+    fn from(body: Value) -> Self {
+        let names = KINDS.iter().filter_map(|kind| kind.part_of).chain(["id"]);
+        let references = names.filter_map(|name| Some((name, body[name].as_str()?.to_owned())));
+        Self { references: references.collect(), fingerprint: of_value(&body) }
+    }
+}
+
+/// The same within one build. A new one that hashes otherwise costs one run of each job.
+pub(crate) fn of(facts: impl Hash) -> Fingerprint {
+    let mut hasher = DefaultHasher::new();
+    facts.hash(&mut hasher);
+    Wrapping(hasher.finish().cast_signed())
+}
+
+/// A pod lists addresses and rules in any order. Where order matters, the revision tells.
+fn of_value(value: &Value) -> Fingerprint {
+    match value {
+        Value::Array(items) => of(items.iter().map(of_value).sum::<Fingerprint>()),
+        Value::Object(fields) => {
+            of(fields.iter().map(|(name, it)| of((name, of_value(it)))).sum::<Fingerprint>())
+        }
+        plain => of(plain),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::of_value;
+
+    #[test]
+    fn order_plays_no_part_but_what_goes_with_what_does() {
+        let rules = |ports: [(&str, u16); 2]| {
+            of_value(&ports.map(|(protocol, port)| json!({ "p": protocol, "n": port })).into())
+        };
+        assert_eq!(rules([("tcp", 22), ("udp", 53)]), rules([("udp", 53), ("tcp", 22)]));
+        assert_ne!(rules([("tcp", 22), ("udp", 53)]), rules([("tcp", 53), ("udp", 22)]));
+    }
+}

@@ -1,0 +1,212 @@
+//! A security group's copy and its rules.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trefoil_plugin::intent::{self, BottomRule, GroupIntent, Remote, WantedGroup};
+use trefoil_plugin::network::security_group::{Traffic, protocol_number};
+use trefoil_pods::{Error, Refusal, StatusCode};
+use trefoil_store::table::Routing;
+use trefoil_store::value::{Direction, Ethertype};
+
+use super::copy::BottomCopy;
+use super::listed::Listed;
+use super::{PORT_MAKERS, quota};
+use crate::JobError;
+use crate::error::Result;
+use crate::runner::run::{Next, Run};
+
+const RULES: &str = "security-group-rules";
+/// A pod takes a good part of a second per rule, and a call must end well within its deadline.
+const RULES_PER_CALL: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Contents {
+    /// A pod without the extension has only stateful groups.
+    stateful: Option<bool>,
+    security_group_rules: Vec<SeenRule>,
+}
+
+/// A security group's rule, as a pod shows it.
+#[derive(Deserialize)]
+pub struct SeenRule {
+    pub id: String,
+    pub direction: Direction,
+    pub ethertype: Ethertype,
+    pub protocol: Option<String>,
+    pub port_range_min: Option<i64>,
+    pub port_range_max: Option<i64>,
+    pub remote_ip_prefix: Option<String>,
+    pub remote_group_id: Option<String>,
+    pub remote_address_group_id: Option<String>,
+}
+
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let (id, pod) = (run.resource(), run.pod.id);
+    match &run.write(|op| async move { intent::group_intent(&op, id, pod).await }).await? {
+        GroupIntent::Keep(routing, wanted) => keep(run, routing, wanted).await?,
+        GroupIntent::Wait => return Err(JobError::Waiting),
+        GroupIntent::Remove(routing) => {
+            run.when_free(PORT_MAKERS, remove(run, routing)).await?;
+            run.write(|op| async move { intent::group_removed(&op, id, routing).await }).await?;
+        }
+        GroupIntent::Nothing => {}
+    }
+    Ok(Next::Rest)
+}
+
+/// A port's job that has been failing can start again at any moment. So the pod is asked for members
+/// first, and the jobs are looked at after that: whichever took out the last one is then either
+/// still running, or has had its answer.
+async fn remove(run: &Run, routing: &Routing) -> Result<()> {
+    if let Some(copy) = &routing.bottom_id {
+        let ports: Vec<Listed> = run.neutron().list("ports", &[("security_groups", copy)]).await?;
+        if let Some(port) = ports.iter().find(|port| port.security_groups.contains(copy)) {
+            return Err(JobError::Pod(Error::Refused(Refusal {
+                status: StatusCode::CONFLICT,
+                kind: "SecurityGroupInUse".into(),
+                message: format!("Security group {copy} is in use by port {}.", port.id),
+            })));
+        }
+        let intent = run
+            .write(async |op| intent::group_intent(&op, run.resource(), run.pod.id).await)
+            .await?;
+        if !matches!(intent, GroupIntent::Remove(_)) {
+            return Err(JobError::Waiting);
+        }
+    }
+    BottomCopy::new(run, routing).delete().await
+}
+
+async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> {
+    let attributes = Attributes { name: wanted.name.clone() };
+    let copy = BottomCopy::new(run, routing);
+    let group = match copy.observe().await? {
+        Some(seen) if seen.read::<Contents>()?.stateful != Some(false) => {
+            copy.align(&attributes, seen).await?
+        }
+        stateless => {
+            // A pod changes that only for a group without ports, so they move to a new one.
+            if stateless.is_some() {
+                run.write(async |op| intent::replace_group(&op, run.resource(), routing).await)
+                    .await?;
+            }
+            // A pod's default can be false.
+            let kind = run.if_offered("stateful-security-group", json!({"stateful": true})).await?;
+            copy.create([json!(attributes), kind]).await?
+        }
+    };
+    let Contents { security_group_rules, .. } = group.read()?;
+    let seen = security_group_rules.into_iter().map(|rule| (rule.meaning(&group.id), rule.id));
+    let rules = run.plugin().bottom_rules(run.resource(), run.pod.id, &wanted.rules).await?;
+    let (missing, surplus) = plan(&rules, seen);
+
+    // Adding first keeps members in while their prefixes are merged anew. But whoever has left
+    // is shut out even if adding fails.
+    let added = add(run, &routing.project_id, &group.id, &missing).await;
+    for rule in surplus {
+        run.neutron().delete(RULES, &rule).await?;
+    }
+    added
+}
+
+/// The rules to add, and the ids of those to delete.
+fn plan<Id>(
+    wanted: &BTreeSet<BottomRule>,
+    seen: impl IntoIterator<Item = (Option<BottomRule>, Id)>,
+) -> (Vec<BottomRule>, Vec<Id>) {
+    let mut missing = wanted.clone();
+    let surplus = seen.into_iter().filter(|(rule, _)| !rule.is_some_and(|r| missing.remove(&r)));
+    let surplus = surplus.map(|(_, id)| id).collect();
+    (missing.into_iter().collect(), surplus)
+}
+
+async fn add(run: &Run, project_id: &str, group_id: &str, rules: &[BottomRule]) -> Result<()> {
+    let neutron = run.neutron();
+    for batch in rules.chunks(RULES_PER_CALL) {
+        let bodies: Vec<_> = batch.iter().map(|rule| body(rule, project_id, group_id)).collect();
+        let bulk = json!({"security_group_rules": bodies});
+        let create = || neutron.client().post(&[RULES]).body(&bulk).send();
+        quota::with_quota(run, project_id, batch.len(), create).await?;
+    }
+    Ok(())
+}
+
+fn body(BottomRule { traffic, remote }: &BottomRule, project_id: &str, group_id: &str) -> Value {
+    let mut body = json!({
+        "project_id": project_id,
+        "security_group_id": group_id,
+        "direction": traffic.direction,
+        "ethertype": traffic.ethertype,
+        "protocol": traffic.protocol.map(|number| number.to_string()),
+        "port_range_min": traffic.port_range_min,
+        "port_range_max": traffic.port_range_max,
+    });
+    match remote {
+        Remote::Anywhere => {}
+        Remote::Prefix(prefix) => body["remote_ip_prefix"] = json!(prefix),
+        Remote::Itself => body["remote_group_id"] = json!(group_id),
+    }
+    body
+}
+
+impl SeenRule {
+    /// `None` for a rule that trefoil would never make.
+    fn meaning(&self, group_id: &str) -> Option<BottomRule> {
+        let protocol = match &self.protocol {
+            Some(name) => Some(protocol_number(name, self.ethertype)?),
+            None => None,
+        };
+        let prefix = self.remote_ip_prefix.as_deref().map(str::parse::<IpNet>).transpose().ok()?;
+        let remote = match (&self.remote_group_id, &self.remote_address_group_id) {
+            (None, None) => prefix.into(),
+            (Some(remote), None) if remote == group_id => Remote::Itself,
+            _ => return None,
+        };
+        let Self { direction, ethertype, port_range_min, port_range_max, .. } = *self;
+        let traffic = Traffic { direction, ethertype, protocol, port_range_min, port_range_max };
+        Some(BottomRule { traffic, remote })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn rule(protocol: u8) -> BottomRule {
+        let traffic = Traffic {
+            direction: Direction::Ingress,
+            ethertype: Ethertype::Ipv4,
+            protocol: Some(protocol),
+            port_range_min: None,
+            port_range_max: None,
+        };
+        BottomRule { traffic, remote: Remote::Anywhere }
+    }
+
+    proptest! {
+        #[test]
+        fn a_plan_leaves_each_wanted_rule_once_and_touches_none_of_them(
+            wanted in prop::collection::btree_set((0..8u8).prop_map(rule), 0..8),
+            seen in prop::collection::vec(prop::option::of((0..8u8).prop_map(rule)), 0..12),
+        ) {
+            let (missing, surplus) = plan(&wanted, seen.iter().copied().zip(0..));
+            prop_assert!(missing.iter().all(|rule| !seen.contains(&Some(*rule))));
+
+            let kept = seen.into_iter().zip(0..).filter(|(_, id)| !surplus.contains(id));
+            let mut after: Vec<_> = kept.map(|(rule, _)| rule).collect();
+            after.extend(missing.into_iter().map(Some));
+            after.sort();
+            prop_assert_eq!(after, wanted.into_iter().map(Some).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Copies in the pods' Neutron.
+
+pub(crate) mod fingerprint;
+pub(crate) mod floating_ip;
+pub(crate) mod group;
+pub(crate) mod network;
+pub(crate) mod orphans;
+pub(crate) mod port;
+pub(crate) mod router;
+
+mod adoption;
+mod aggregate;
+mod copy;
+mod dhcp;
+mod forgotten;
+mod hosts;
+mod listed;
+mod owner;
+mod quota;
+mod registry;
+mod segment;
+mod segmentation;
+mod sharing;
+mod staging;
+mod subnet;
+mod unknown_uses;
+
+use std::fmt::Display;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trefoil_plugin::ledger::{Key, is_changing};
+use trefoil_pods::{Neutron, StatusCode};
+use trefoil_store::job::Job;
+use trefoil_store::table::Routing;
+use trefoil_store::value::{JobKind, NetworkId, ResourceType};
+use uuid::Uuid;
+
+pub(crate) use copy::BottomCopy;
+
+use crate::JobError;
+use crate::error::Result;
+use crate::runner::run::Run;
+
+/// The name of a port that stands for a floating IP's port in another pod.
+const PLACEHOLDER: &str = "trefoil-placeholder";
+
+/// The jobs that make ports, and so hold on to networks, subnets, policies and groups.
+const PORT_MAKERS: &[JobKind] = &[JobKind::Port, JobKind::Router, JobKind::FloatingIp];
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct FixedIp {
+    subnet_id: String,
+    /// `None` leaves it to the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ip_address: Option<IpAddr>,
+}
+
+impl Run {
+    pub(crate) fn neutron(&self) -> Neutron {
+        self.client().neutron()
+    }
+
+    async fn offers(&self, extension: &str) -> Result<bool> {
+        let offered: Vec<Value> = self.neutron().list("extensions", &[]).await?;
+        Ok(offered.iter().any(|it| it["alias"] == extension))
+    }
+
+    /// OVN offers the agents' scheduler and HA routers too, but not this rule of their plugin.
+    async fn has_l3_agents(&self) -> Result<bool> {
+        self.offers("l3-port-ip-change-not-allowed").await
+    }
+
+    /// `attributes` if the pod has the extension, and otherwise none, since it would refuse them.
+    async fn if_offered(&self, extension: &str, attributes: Value) -> Result<Value> {
+        Ok(if self.offers(extension).await? { attributes } else { json!({}) })
+    }
+
+    async fn bottom_id(&self, kind: ResourceType, id: impl Display) -> Result<Option<String>> {
+        Ok(Key::new(kind, id, self.pod.id).bottom_id(self.db()).await?)
+    }
+
+    /// The id of a copy that must be there.
+    async fn needed(&self, kind: ResourceType, id: impl Display + Copy) -> Result<String> {
+        let missing = || JobError::Failed(format!("the pod has no copy of {kind} {id} yet"));
+        self.bottom_id(kind, id).await?.ok_or_else(missing)
+    }
+
+    /// The id of a network's copy, once its job has had its turn.
+    async fn ready_network(&self, id: NetworkId) -> Result<String> {
+        let ready = self.require(JobKind::Network, id).await;
+        self.needed(ResourceType::Network, id).await.map_err(|error| ready.err().unwrap_or(error))
+    }
+
+    /// Deletes a copy that others can hold on to. Its parent is known to, so the pod is spared
+    /// the question while the parent's job is under way.
+    async fn delete_when_free(&self, holders: &[JobKind], routing: &Routing) -> Result<()> {
+        let parent = routing.parent_id.as_ref().and_then(|id| id.parse::<Uuid>().ok());
+        for job in holders.iter().filter_map(|&kind| Some(Job::new(kind, parent?, self.pod.id))) {
+            if job.record(self.db()).await?.is_some_and(|record| record.is_under_way()) {
+                return Err(JobError::Waiting);
+            }
+        }
+        self.when_free(holders, BottomCopy::new(self, routing).delete()).await
+    }
+
+    /// Removes something that others can hold on to. That they do is no failure while jobs of
+    /// the `holders`' kinds are under way.
+    async fn when_free(
+        &self,
+        holders: &[JobKind],
+        removing: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let may_get_free = is_changing(self.db(), self.pod.id, holders).await?;
+        removing.await.map_err(|error| match error.refusal() {
+            Some(refusal) if refusal.status == StatusCode::CONFLICT && may_get_free => {
+                JobError::Waiting
+            }
+            _ => error,
+        })
+    }
+}

@@ -1,0 +1,91 @@
+//! A network's copy, with its subnets, its sharing and its segment.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use trefoil_plugin::intent::{self, NetworkIntent, WantedNetwork};
+use trefoil_plugin::network::driver::Provider;
+use trefoil_store::table::Routing;
+use trefoil_store::value::{JobKind, NetworkId, Timestamp};
+
+use super::copy::BottomCopy;
+use super::segmentation::Segmentation;
+use super::{PORT_MAKERS, adoption, dhcp, forgotten, segment, sharing, subnet};
+use crate::JobError;
+use crate::error::Result;
+use crate::runner::run::{Next, Run};
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+    admin_state_up: bool,
+    port_security_enabled: bool,
+    /// `None` leaves it to the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mtu: Option<i64>,
+}
+
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let (id, pod) = (run.resource(), run.pod.id);
+    forgotten::spare_network(run, id).await?;
+    match run.write(|op| async move { intent::network_intent(&op, id, pod).await }).await? {
+        NetworkIntent::Keep(wanted) => {
+            let next = keep(run, &wanted).await?;
+            let grace_left = wanted.routing.expires_at.map(|end| end.since(Timestamp::now()));
+            Ok(grace_left.map_or(next, Next::LookAgain))
+        }
+        NetworkIntent::Remove(routing) => remove(run, id, &routing).await.map(|()| Next::Rest),
+        NetworkIntent::Nothing => Ok(Next::Rest),
+    }
+}
+
+async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
+    let WantedNetwork { network, routing, provider, .. } = wanted;
+    if let Some(bottom_id) = routing.bottom_id.as_ref().filter(|_| routing.adopted) {
+        return adoption::mirror(run, network.id, bottom_id).await.map(|()| Next::Rest);
+    }
+    let is_routed = !wanted.segments.is_empty();
+    if is_routed {
+        segment::clear_if_stuck(run, wanted).await?;
+    }
+    let attributes = Attributes {
+        name: network.name.clone(),
+        admin_state_up: network.admin_state_up,
+        port_security_enabled: network.port_security_enabled,
+        mtu: Some(network.mtu).filter(|&mtu| mtu > 0),
+    };
+    let segmentation = Segmentation::from(provider.clone());
+    let copy = BottomCopy::new(run, routing);
+    if wanted.is_vlan_in_doubt && copy.observe().await?.is_none() {
+        let why = "its VLAN waits for a pod that has not said which it uses since trefoil started";
+        return Err(JobError::Failed(why.into()));
+    }
+    let seen = match copy.converge(&attributes, json!(segmentation)).await {
+        Ok(seen) => seen,
+        Err(refusal) => return adoption::adopt(run, wanted, refusal).await.map(|()| Next::Rest),
+    };
+
+    let bottom = &Provider::from(seen.read::<Segmentation>()?);
+    let (id, pod, mtu) = (network.id, run.pod.id, seen.read::<Attributes>()?.mtu.unwrap_or(0));
+    run.write(|op| async move { intent::network_realised(&op, id, pod, bottom, mtu).await })
+        .await?;
+
+    // Neither may keep the other from being done.
+    let parts = match is_routed {
+        true => segment::reconcile(run, wanted, &seen.id).await,
+        false => {
+            let subnets = subnet::reconcile(run, wanted, &seen.id).await;
+            subnets.and(dhcp::make_room(run, wanted, &seen.id).await).map(|()| Next::Rest)
+        }
+    };
+    let sharing = sharing::reconcile(run, wanted, &seen).await;
+    parts.and_then(|next| sharing.map(|()| next))
+}
+
+/// The pod deletes the subnets and the RBAC policies with the network.
+async fn remove(run: &Run, id: NetworkId, routing: &Routing) -> Result<()> {
+    run.require(JobKind::Gateway, id).await?;
+    if !routing.adopted {
+        run.delete_when_free(PORT_MAKERS, routing).await?;
+    }
+    run.write(|op| async move { intent::network_removed(&op, id, routing.pod_id).await }).await
+}

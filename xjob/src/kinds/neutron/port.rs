@@ -1,0 +1,362 @@
+//! A port's copy. Attributes go down to the pod; status and binding come back up.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use trefoil_plugin::intent::{self, PortIntent, PortState, WantedPort};
+use trefoil_plugin::ledger::is_doomed;
+use trefoil_store::table::PortRow;
+use trefoil_store::value::{
+    AddressClaim, AddressPair, DhcpOption, JobKind, Mac, PortId, PortRole, ResourceType, Timestamp,
+};
+
+use super::copy::{BottomCopy, Seen, differences};
+use super::listed::Listed;
+use super::{FixedIp, dhcp, forgotten, owner, segment, staging};
+use crate::JobError;
+use crate::error::Result;
+use crate::runner::run::{Next, Run};
+
+const PREREQUISITES_WAIT: Duration = Duration::from_secs(20);
+
+#[derive(Serialize, Deserialize)]
+struct Attributes {
+    name: String,
+    admin_state_up: bool,
+    mac_address: Mac,
+    /// `None` leaves them to the pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fixed_ips: Option<BTreeSet<FixedIp>>,
+    port_security_enabled: bool,
+    security_groups: BTreeSet<String>,
+    allowed_address_pairs: BTreeSet<AddressPair>,
+    extra_dhcp_opts: BTreeSet<DhcpOption>,
+    #[serde(rename = "binding:vnic_type")]
+    vnic_type: String,
+    /// `None` while a server or a router has the port, since the pod then sets these.
+    #[serde(flatten)]
+    attachment: Option<Attachment>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Attachment {
+    device_id: String,
+    device_owner: String,
+    #[serde(rename = "binding:host_id")]
+    host: Option<String>,
+    #[serde(rename = "binding:profile")]
+    profile: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize)]
+struct Binding {
+    status: String,
+    #[serde(rename = "binding:vif_type")]
+    vif_type: Option<String>,
+    #[serde(rename = "binding:vif_details")]
+    vif_details: Option<Map<String, Value>>,
+}
+
+pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    let id = run.resource();
+    let mut intent = run.plugin().port_intent(id, run.pod.id).await?;
+    if let Some(doomed) = intent.as_ref().filter(|intent| is_doomed(&intent.routing)) {
+        remove(run, id, doomed).await?;
+        intent = run.plugin().port_intent(id, run.pod.id).await?;
+    }
+    let Some(intent) = &intent else { return Ok(Next::Rest) };
+    let copy = BottomCopy::new(run, &intent.routing);
+    let seen = if intent.is_free { copy.observe().await? } else { None };
+    if let Some(seen) = &seen
+        && forgotten::spare_port(run, id, seen).await?
+    {
+        return Ok(Next::Rest);
+    }
+    let Some(wanted) = &intent.wanted else {
+        return remove(run, id, intent).await.map(|()| Next::Rest);
+    };
+    let outcome = keep(run, &copy, wanted, seen).await;
+    if wanted.shares_pools && outcome.as_ref().is_err_and(is_collision) {
+        // That gives the port another address for the next try.
+        let network = wanted.port.row.network_id;
+        let bottom_id = run.needed(ResourceType::Network, network).await?;
+        segment::survey_addresses(run, network, &bottom_id).await?;
+    }
+    outcome
+}
+
+async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
+    let routing = &intent.routing;
+    if intent.is_tenants {
+        // It may come back to this pod for a server, from which a late call must not take it.
+        BottomCopy::new(run, routing).delete_for_good().await?;
+    } else if is_doomed(routing) {
+        // The router's job detaches it, and then waits for this one to make its successor.
+        run.when_free(&[JobKind::Router], BottomCopy::new(run, routing).delete()).await?;
+    } else {
+        // A router's port goes when the router's job detaches it.
+        run.delete_when_free(&[JobKind::Router], routing).await?;
+    }
+    run.write(|op| async move { intent::port_removed(&op, id, routing).await }).await
+}
+
+/// `seen` is the copy, if this run has found it already.
+async fn keep(
+    run: &Run,
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    seen: Option<Seen>,
+) -> Result<Next> {
+    let (port, row) = (&wanted.port, &wanted.port.row);
+    let groups =
+        port.security_groups.iter().map(|&group| run.require(JobKind::SecurityGroup, group));
+    let (network, groups) =
+        tokio::join!(run.require(JobKind::Network, row.network_id), try_join_all(groups));
+    // The port must never be in a group that does not have its rules yet.
+    groups?;
+
+    // The network's job may have failed over something that this port does not need, or even be
+    // waiting for this port to leave a deleted subnet. So the port goes as far as it can.
+    let attributes = attributes(run, wanted).await?;
+    let is_complete = attributes.fixed_ips.iter().flatten().count() == port.fixed_ips.len();
+    let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
+    let seen = if seen.is_some() { seen } else { copy.observe().await? };
+    let former_entry = seen.as_ref().filter(|_| wanted.subnet_beside_another.is_some());
+    let former_entry = former_entry.map(dhcp_entry).transpose()?;
+    let seen = match (seen, network_id) {
+        (None, Some(network_id)) if is_complete => {
+            let created = create(run, copy, wanted, &attributes, &network_id).await?;
+            // The router's job asks again once it has made the router.
+            let Some(created) = created else { return Ok(Next::Rest) };
+            Some(created)
+        }
+        (seen, _) => seen,
+    };
+    let seen = match seen {
+        Some(seen) if wanted.is_routers => {
+            Some(update_routers(run, copy, wanted, &attributes, seen).await?)
+        }
+        Some(seen) if !seen.is_new => Some(update(run, copy, wanted, &attributes, seen).await?),
+        seen => seen,
+    };
+    let missing = || JobError::Failed("the pod lacks the port's network or subnet".into());
+    let Some(seen) = seen.filter(|_| is_complete) else {
+        return Err(network.err().unwrap_or_else(missing));
+    };
+    if let Some(subnet) = wanted.subnet_beside_another
+        && (former_entry != Some(dhcp_entry(&seen)?) || run.lease.is_retry)
+    {
+        dhcp::refresh(run, subnet).await?;
+    }
+
+    let state = &state(&seen)?;
+    run.write(|op| async move { intent::port_realised(&op, row, run.pod.id, state).await }).await?;
+    let is_bound = !state.host.is_empty() && !state.device_id.is_empty();
+    if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
+        fail_server(run, &state.device_id).await?;
+    }
+    Ok(next_look(row, state, run.jobs.settings.resync))
+}
+
+/// What a DHCP server knows of a port.
+fn dhcp_entry(seen: &Seen) -> Result<(Mac, BTreeSet<FixedIp>, BTreeSet<DhcpOption>)> {
+    let Attributes { mac_address, fixed_ips, extra_dhcp_opts, .. } = seen.read()?;
+    Ok((mac_address, fixed_ips.unwrap_or_default(), extra_dhcp_opts))
+}
+
+/// `None` if the port has to be staged, and the pod has no router for that yet.
+async fn create(
+    run: &Run,
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    attributes: &Attributes,
+    network_id: &str,
+) -> Result<Option<Seen>> {
+    let mut fixed = match (wanted.needs_routers_addresses, &wanted.router_part) {
+        (true, Some(router)) => staging::attributes(&copy.marker(), router),
+        (true, None) => return Ok(None),
+        (false, _) => json!({}),
+    };
+    fixed["network_id"] = json!(network_id);
+    if attributes.fixed_ips.is_some() {
+        fixed["fixed_ips"] = request(wanted, attributes);
+    }
+    let mut attributes = json!(attributes);
+    // From 2024.1 on, even an empty one takes the `service` role.
+    if let Some(all) = attributes.as_object_mut().filter(|_| wanted.port.row.profile.is_empty()) {
+        all.remove("binding:profile");
+    }
+    // A server can start without them, so their failures and delays are their own.
+    let prerequisites = wanted.prerequisites.iter().map(|&job| run.jobs.finish(job));
+    _ = tokio::time::timeout(PREREQUISITES_WAIT, join_all(prerequisites)).await;
+    copy.create([attributes, fixed]).await.map(Some)
+}
+
+/// A router's port that cannot be given its addresses is replaced. That is one which no router has
+/// yet, since it lacks a router's privileges, and any whose IPv4 address is in an L3 agent's hands.
+async fn update_routers(
+    run: &Run,
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    attributes: &Attributes,
+    seen: Seen,
+) -> Result<Seen> {
+    let (listed, current): (Listed, Attributes) = (seen.read()?, seen.read()?);
+    let is_stuck = match listed.is_interface() {
+        true => {
+            !ipv4(&current).eq(ipv4(attributes))
+                && run.offers("l3-port-ip-change-not-allowed").await?
+        }
+        false => current.fixed_ips != attributes.fixed_ips,
+    };
+    if is_stuck {
+        let row = &wanted.port.row;
+        run.write(async |op| intent::replace_routers_port(&op, row, run.pod.id, &seen.id).await)
+            .await?;
+        Err(JobError::Waiting)
+    } else if listed.is_staged() {
+        staging::release(run, &seen.id, &attributes.name, attributes.admin_state_up).await?;
+        Ok(seen)
+    } else {
+        update(run, copy, wanted, attributes, seen).await
+    }
+}
+
+fn ipv4(port: &Attributes) -> impl Iterator<Item = &FixedIp> {
+    port.fixed_ips.iter().flatten().filter(|ip| ip.ip_address.is_some_and(|it| it.is_ipv4()))
+}
+
+fn is_collision(error: &JobError) -> bool {
+    let kinds = ["IpAddressAlreadyAllocated", "IpAddressInUse"];
+    error.refusal().is_some_and(|refusal| kinds.contains(&refusal.kind.as_str()))
+}
+
+/// A pod gives a port its address as it binds it, or never. Nova would start the server regardless.
+async fn fail_server(run: &Run, server: &str) -> Result<()> {
+    tracing::warn!(server, "the pod has bound a deferred port without an address");
+    let nova = run.client().nova();
+    let request = nova.request(trefoil_pods::Method::POST, &["servers", server, "action"]);
+    request.body(&json!({"os-resetState": {"state": "error"}})).send().await?;
+    Ok(())
+}
+
+/// Leaves out addresses on subnets that the pod does not have.
+async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
+    let (port, row) = (&wanted.port, &wanted.port.row);
+    let (mut fixed_ips, mut security_groups) = (BTreeSet::new(), BTreeSet::new());
+    for ip in &port.fixed_ips {
+        if let Some(subnet_id) = run.bottom_id(ResourceType::Subnet, ip.subnet_id).await? {
+            fixed_ips.insert(FixedIp { subnet_id, ip_address: Some(ip.ip_address) });
+        }
+    }
+    for group in &port.security_groups {
+        security_groups.insert(run.needed(ResourceType::SecurityGroup, group).await?);
+    }
+    Ok(Attributes {
+        name: row.name.clone(),
+        admin_state_up: row.admin_state_up,
+        mac_address: row.mac_address,
+        fixed_ips: Some(fixed_ips).filter(|_| row.address_claim != Some(AddressClaim::Open)),
+        port_security_enabled: row.port_security_enabled,
+        security_groups,
+        allowed_address_pairs: row.allowed_address_pairs.iter().cloned().collect(),
+        extra_dhcp_opts: row.extra_dhcp_opts.iter().cloned().collect(),
+        vnic_type: row.vnic_type.clone(),
+        attachment: (row.boot_id.is_none() && !wanted.is_routers).then(|| Attachment {
+            device_id: row.device_id.clone(),
+            device_owner: owner::for_copy(&row.device_owner, &row.device_id),
+            host: Some(row.host.clone()),
+            profile: Some(row.profile.0.clone()),
+        }),
+    })
+}
+
+/// A pod refuses to be told an address that it derives from the MAC.
+fn request(wanted: &WantedPort, attributes: &Attributes) -> Value {
+    let automatic = wanted.port.fixed_ips.iter();
+    let automatic = automatic.filter(|ip| wanted.automatic_subnets.contains(&ip.subnet_id));
+    let automatic: Vec<_> = automatic.map(|ip| ip.ip_address).collect();
+    let asked = attributes.fixed_ips.iter().flatten().cloned().map(|ip| FixedIp {
+        ip_address: ip.ip_address.filter(|address| !automatic.contains(address)),
+        ..ip
+    });
+    json!(asked.collect::<Vec<_>>())
+}
+
+async fn update(
+    run: &Run,
+    copy: &BottomCopy<'_>,
+    wanted: &WantedPort,
+    attributes: &Attributes,
+    mut seen: Seen,
+) -> Result<Seen> {
+    let mut current: Attributes = seen.read()?;
+    let host = current.attachment.as_ref().and_then(|it| it.host.as_deref()).unwrap_or_default();
+    // A pod changes only an unbound port's MAC, and may have missed the time when it was unbound.
+    if current.mac_address != attributes.mac_address
+        && attributes.attachment.is_some()
+        && !host.is_empty()
+    {
+        seen = copy.set(json!({"binding:host_id": ""}), seen).await?;
+        current = seen.read()?;
+    }
+    if let Some(attachment) = &mut current.attachment {
+        attachment.profile.get_or_insert_default();
+    }
+    let mut changes = differences(attributes, &current);
+    if let Some(fixed_ips) = changes.get_mut("fixed_ips") {
+        *fixed_ips = request(wanted, attributes);
+    }
+    if let Some(Value::Array(options)) = changes.get_mut("extra_dhcp_opts") {
+        // A pod keeps the options that an update does not name.
+        let key = |option: &DhcpOption| (option.opt_name.clone(), option.ip_version);
+        let kept: BTreeSet<_> = attributes.extra_dhcp_opts.iter().map(key).collect();
+        let dropped = current.extra_dhcp_opts.iter().map(key).filter(|key| !kept.contains(key));
+        options.extend(dropped.map(
+            |(name, version)| json!({"opt_name": name, "ip_version": version, "opt_value": null}),
+        ));
+    }
+    let outcome = copy.update(changes, seen).await;
+    let left =
+        Vec::from_iter(current.security_groups.difference(&attributes.security_groups).cloned());
+    if !left.is_empty() && matches!(&outcome, Err(JobError::Pod(error)) if error.is_unknown()) {
+        // As long as they would be kept if this worker had died during the call.
+        let time = run.jobs.settings.lease;
+        run.write(async |op| intent::spare_groups(&op, run.pod.id, &left, time).await).await?;
+    }
+    outcome
+}
+
+fn state(seen: &Seen) -> Result<PortState> {
+    let Attributes { mac_address, fixed_ips, attachment, .. } = seen.read()?;
+    let Attachment { device_id, host, profile, .. } = attachment.unwrap_or_default();
+    let Binding { status, vif_type, vif_details } = seen.read()?;
+    Ok(PortState {
+        status,
+        device_id,
+        host: host.unwrap_or_default(),
+        vif_type,
+        vif_details: vif_details.unwrap_or_default(),
+        profile: profile.unwrap_or_default(),
+        mac: mac_address,
+        addresses: fixed_ips.into_iter().flatten().filter_map(|ip| ip.ip_address).collect(),
+    })
+}
+
+fn next_look(port: &PortRow, state: &PortState, resync: Duration) -> Next {
+    let age = port.placed_at.map_or(Duration::ZERO, |placed| Timestamp::now().since(placed));
+    let is_as_wanted = (state.status == "ACTIVE") == port.admin_state_up;
+    let is_settled = match port.role {
+        // The router's job has this one run again once it has attached the port.
+        PortRole::Interface => is_as_wanted || state.device_id.is_empty(),
+        _ if !port.is_tenants() => true,
+        _ => {
+            port.boot_id.is_none() && port.host.is_empty()
+                || is_as_wanted && port.address_claim.is_none()
+        }
+    };
+    if is_settled { Next::Rest } else { Next::poll(age, resync) }
+}

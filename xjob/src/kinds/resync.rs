@@ -1,0 +1,155 @@
+//! The periodic look at everything in a pod, which repairs what was changed behind the top's back.
+//!
+//! It lists each collection, and runs only the jobs whose copies look otherwise than when it last
+//! had them run. So an idle pod is asked for pages, and not for each resource.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use trefoil_plugin::ledger;
+use trefoil_plugin::network::segment;
+use trefoil_store::job::{self, Job};
+use trefoil_store::table::JobRecord;
+use trefoil_store::value::{JobKind, Timestamp};
+
+use super::neutron::fingerprint::{self, Fingerprint, Fingerprints};
+use crate::error::Result;
+use crate::runner::run::{Next, Run};
+
+const PAGE: u64 = 500;
+/// Between two copies' turns, so that a pod gets a trickle of calls and not a burst.
+const SPACING: Duration = Duration::from_millis(50);
+/// How long operators can see a job that has succeeded. Its fingerprint goes with it, so every
+/// job runs this often whatever the lists say.
+const HISTORY: Duration = Duration::from_secs(48 * 3600);
+
+pub(super) async fn reconcile(run: &Run) -> Result<Next> {
+    let (pod, interval) = (run.pod.id, run.jobs.settings.resync);
+    if run.pod.is_top() {
+        return Ok(Next::Rest);
+    }
+    run.write(|op| async move {
+        for &kind in JobKind::ALL.iter().filter(|&&kind| is_pod_wide(kind)) {
+            op.tx.schedule(Job::new(kind, pod, pod), "", op.tx.now());
+        }
+        Ok(job::prune(&op.tx, pod, op.tx.now() - HISTORY).await?)
+    })
+    .await?;
+
+    let candidates = candidates(run, &listed(run).await?).await?;
+
+    let mut due = Timestamp::now();
+    for page in candidates.chunks(PAGE as usize) {
+        let resources: Vec<_> = page.iter().map(|(job, _)| job.resource).collect();
+        let records = job::of_resources(run.db(), pod, resources).await?;
+        let records: HashMap<_, _> = records.iter().map(|it| (it.job(), it)).collect();
+        let mut turns = Vec::new();
+        for (job, candidate) in page {
+            let record = records.get(job).copied();
+            let fingerprint = record.and_then(|record| candidate.fingerprint(record));
+            let turn =
+                Turn { job: *job, project_id: &candidate.project_id, due, record, fingerprint };
+            if turn.is_needed() {
+                turns.push(turn);
+                due = due + SPACING;
+            }
+        }
+        give(run, &turns).await?;
+    }
+    // A pod too large to get through in one interval is finished before it is started on again.
+    Ok(Next::LookAgain(interval.max(due.since(Timestamp::now()))))
+}
+
+/// Whether the job also runs with the pod as its resource, to look after all of its kind there.
+fn is_pod_wide(kind: JobKind) -> bool {
+    use JobKind as Kind;
+    match kind {
+        Kind::Capacity | Kind::Quotas | Kind::Orphans => true,
+        Kind::Flavor | Kind::Server | Kind::VolumeType | Kind::Volume => true,
+        Kind::GatewayWatch | Kind::GatewayLinks => true,
+        Kind::Network | Kind::Port | Kind::SecurityGroup | Kind::Router | Kind::FloatingIp => false,
+        Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync => false,
+    }
+}
+
+/// Empty where the lists are not to be relied on, so that every job runs.
+async fn listed(run: &Run) -> Result<Fingerprints> {
+    let record = run.lease.job.record(run.db()).await?;
+    // Whoever asks for a resync has doubts.
+    if record.is_some_and(|record| record.is_outstanding()) {
+        return Ok(Fingerprints::default());
+    }
+    Ok(Fingerprints::take(run).await.unwrap_or_else(|error| {
+        tracing::warn!(error = error.detail(), "cannot list the pod's resources");
+        Fingerprints::default()
+    }))
+}
+
+struct Candidate {
+    project_id: String,
+    /// Of all the job's copies. `None` if one is missing, or if the lists cannot vouch for the job.
+    looks: Option<Fingerprint>,
+}
+
+/// A job's next run.
+struct Turn<'a> {
+    job: Job,
+    project_id: &'a str,
+    due: Timestamp,
+    record: Option<&'a JobRecord>,
+    fingerprint: Option<i64>,
+}
+
+impl Turn<'_> {
+    /// No list of the pod's says what a gateway holds.
+    fn is_needed(&self) -> bool {
+        let known = self.record.and_then(|record| record.fingerprint);
+        known.is_none() || self.fingerprint != known || self.job.kind == JobKind::Gateway
+    }
+}
+
+impl Candidate {
+    /// A change at the top counts too, in case somebody has undone its effect in the pod.
+    fn fingerprint(&self, record: &JobRecord) -> Option<i64> {
+        Some(fingerprint::of((self.looks?, record.requested)).0)
+    }
+}
+
+async fn candidates(run: &Run, listed: &Fingerprints) -> Result<Vec<(Job, Candidate)>> {
+    let pod = run.pod.id;
+    let circumstances = fingerprint::of((env!("CARGO_PKG_VERSION"), format!("{:?}", run.pod)));
+    let (mut all, mut after) = (BTreeMap::new(), 0);
+    loop {
+        let page = ledger::page_of_pod(run.db(), pod, after, PAGE).await?;
+        let Some(last) = page.last() else { break };
+        after = last.id;
+        for routing in page {
+            let Some(job) = ledger::job_of(&routing) else { continue };
+            let own = listed.of(&routing);
+            let first = Candidate { project_id: routing.project_id, looks: Some(circumstances) };
+            let candidate = all.entry(job).or_insert(first);
+            candidate.looks = candidate.looks.zip(own).map(|(others, own)| others + own);
+        }
+    }
+    // These also follow the pod's hosts, and the addresses that it hands out itself.
+    for network in segment::routed_networks(run.db(), pod).await? {
+        all.entry(Job::new(JobKind::Network, network, pod)).and_modify(|it| it.looks = None);
+    }
+    Ok(Vec::from_iter(all))
+}
+
+async fn give(run: &Run, turns: &[Turn<'_>]) -> Result<()> {
+    if turns.is_empty() {
+        return Ok(());
+    }
+    run.write(|op| async move {
+        for &Turn { job, project_id, due, record, fingerprint } in turns {
+            op.tx.schedule(job, project_id, due);
+            if let Some(record) = record {
+                job::note_fingerprint(&op.tx, record, fingerprint).await?;
+            }
+        }
+        Ok(())
+    })
+    .await
+}

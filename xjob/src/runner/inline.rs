@@ -1,0 +1,81 @@
+//! Running jobs for a request that waits for them.
+
+use futures::{StreamExt, stream};
+use trefoil_store::job::{Job, Lease};
+use trefoil_store::value::{JobKind, Timestamp};
+use uuid::Uuid;
+
+use super::run::Run;
+use crate::error::Result;
+use crate::{JobError, Jobs};
+
+/// A second try turns a lost reply into a success. More would only keep the request waiting.
+const TRIES: i64 = 2;
+/// How long a request waits for pods that it can do without.
+const HASTE_TICKS: u32 = 40;
+const HASTENED_AT_ONCE: usize = 8;
+
+impl Jobs {
+    /// Returns once the job has dealt with everything that was asked of it before this call. It is
+    /// run now unless somebody else is running it. After an error, the queue goes on trying.
+    pub async fn finish(&self, job: Job) -> Result<()> {
+        let (store, term) = (self.plugin.store(), self.settings.lease);
+        if self.is_auditing() {
+            return Ok(());
+        }
+        let (mut at_first, mut own_error) = (None, None::<JobError>);
+        loop {
+            let mut ends = self.run_ended.subscribe();
+            let Some(record) = job.record(store.read()).await? else { return Ok(()) };
+            let (requested, failures) =
+                *at_first.get_or_insert((record.requested, record.failures));
+            if record.completed >= requested {
+                return Ok(());
+            }
+            if record.failures >= failures + TRIES {
+                let says_more = |own: &JobError| {
+                    record.obstacle.is_none() || record.error == Some(own.detail())
+                };
+                return Err(own_error.filter(says_more).unwrap_or(JobError::recorded(record)));
+            }
+            let claim = |tx| async move { Lease::claim_early(&tx, job, term).await };
+            let is_free = record.leased_until.is_none_or(|end| end < Timestamp::now());
+            if is_free && let Some(lease) = store.write(claim).await?.value {
+                match self.start(lease).await {
+                    Ok(Ok(())) => return Ok(()),
+                    Ok(Err(JobError::Waiting)) => return Err(JobError::Waiting),
+                    Ok(Err(error)) => own_error = Some(error),
+                    Err(crash) => return Err(JobError::Failed(crash.to_string())),
+                }
+            } else {
+                let run_ended = async { while ends.recv().await.is_ok_and(|it| it != job) {} };
+                // Another process's run gives no signal.
+                _ = tokio::time::timeout(self.settings.tick * 2 / 5, run_ended).await;
+            }
+        }
+    }
+
+    /// Gives jobs a short while to finish, so that a change is usually in effect when its request
+    /// is answered. What fails or takes longer is left to the queue.
+    pub async fn hasten(&self, jobs: &[Job]) {
+        // A port that is leaving holds up the deletion of its network and groups.
+        let (ports, others): (Vec<_>, _) = jobs.iter().partition(|job| job.kind == JobKind::Port);
+        let finish_all = |jobs: Vec<Job>| {
+            stream::iter(jobs).for_each_concurrent(HASTENED_AT_ONCE, |job| async move {
+                _ = self.finish(job).await;
+            })
+        };
+        let both = async {
+            finish_all(ports).await;
+            finish_all(others).await;
+        };
+        _ = tokio::time::timeout(self.settings.tick * HASTE_TICKS, both).await;
+    }
+}
+
+impl Run {
+    /// Waits until another job has brought this pod up to date.
+    pub(crate) async fn require(&self, kind: JobKind, resource: impl Into<Uuid>) -> Result<()> {
+        self.jobs.finish(Job::new(kind, resource, self.pod.id)).await
+    }
+}

@@ -1,0 +1,8 @@
+//! Running jobs, whatever their kind: from the queue, or at once for a request.
+
+pub(crate) mod metrics;
+pub(crate) mod run;
+
+mod inline;
+mod queue;
+mod retry;

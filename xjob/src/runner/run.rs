@@ -1,0 +1,184 @@
+//! One run of one job, from its claim to the record of how it went.
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+use trefoil_plugin::pod::zone;
+use trefoil_plugin::{Caller, Operation, Plugin};
+use trefoil_pods::PodClient;
+use trefoil_store::Db;
+use trefoil_store::job::{self, Job, Lease};
+use trefoil_store::table::{JobRecord, Pod};
+use trefoil_store::value::Timestamp;
+use trefoil_telemetry::RequestId;
+use uuid::Uuid;
+
+use super::retry;
+use crate::error::Result;
+use crate::{JobError, Jobs};
+
+const FIRST_LOOK: Duration = Duration::from_millis(500);
+
+/// What follows a run that has succeeded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Next {
+    /// Nothing, until something changes.
+    Rest,
+    LookAgain(Duration),
+}
+
+impl Next {
+    /// Neutron sends no event when something comes up, so poll it: ever less often, until the
+    /// resync would be as quick.
+    pub(crate) fn poll(age: Duration, resync: Duration) -> Self {
+        let delay = FIRST_LOOK.max(age / 2);
+        if delay >= resync { Self::Rest } else { Self::LookAgain(delay) }
+    }
+}
+
+/// Brings one pod up to date for one job. Boxed, since reconcilers start other runs.
+pub(crate) type Reconciler = for<'a> fn(&'a Run) -> BoxFuture<'a, Result<Next>>;
+
+/// What a reconciler works with.
+pub(crate) struct Run {
+    pub(crate) jobs: Jobs,
+    pub(crate) lease: Lease,
+    pub(crate) pod: Pod,
+}
+
+impl Run {
+    /// The id of the job's resource.
+    pub(crate) fn resource<Id: From<Uuid>>(&self) -> Id {
+        self.lease.job.resource.into()
+    }
+
+    /// Whether a change at the top has asked for this run, as opposed to a routine look.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.lease.changed_at.is_some()
+    }
+
+    pub(crate) fn plugin(&self) -> &Plugin {
+        &self.jobs.plugin
+    }
+
+    pub(crate) fn client(&self) -> PodClient {
+        self.jobs.client(&self.pod)
+    }
+
+    pub(crate) fn db(&self) -> &Db {
+        self.plugin().db()
+    }
+
+    /// A transaction that commits only while this run holds the job.
+    pub(crate) async fn write<T, F>(&self, work: impl Fn(Operation) -> F) -> Result<T>
+    where
+        F: Future<Output = trefoil_plugin::Result<T>>,
+    {
+        let fenced = |tx: trefoil_store::Tx| {
+            let working = work(self.plugin().operation(tx.clone(), Caller::system()));
+            async move {
+                let value = working.await?;
+                // Last, because transactions lock job rows after everything else.
+                let is_held = self.jobs.is_auditing() || self.lease.is_held(&tx).await?;
+                if is_held { Ok(value) } else { Err(JobError::Superseded) }
+            }
+        };
+        Ok(self.plugin().store().write(fenced).await?.value)
+    }
+
+    /// Whether the last resync has vouched for the job's copies, and nothing has happened since.
+    pub(crate) async fn is_vouched_for(&self) -> Result<bool> {
+        let record = self.lease.job.record(self.db()).await?;
+        let is_quiet = |it: &JobRecord| !it.is_outstanding() && it.failures == 0;
+        Ok(record.filter(is_quiet).is_some_and(|record| record.is_unchanged))
+    }
+
+    /// For a repair that leaves no trace in the pod once it has been undone again.
+    pub(crate) async fn forget_fingerprint(&self) -> Result<()> {
+        let record = self.lease.job.record(self.db()).await?;
+        let Some(record) = record.filter(|it| it.fingerprint.is_some()) else { return Ok(()) };
+        self.write(async |op| Ok(job::note_fingerprint(&op.tx, &record, None).await?)).await
+    }
+}
+
+impl Jobs {
+    pub(crate) fn is_auditing(&self) -> bool {
+        self.plugin.store().is_rehearsal()
+    }
+
+    /// Runs a claimed job on a task of its own, so that it ends well even if nobody waits for it.
+    pub(crate) fn start(&self, lease: Lease) -> JoinHandle<Result<()>> {
+        let Job { kind, resource, pod } = lease.job;
+        let span = tracing::info_span!(parent: None, "job", %kind, %resource, %pod);
+        // A run that no request has asked for can be followed into the pod all the same.
+        let request_id = lease.request_id.unwrap_or_else(RequestId::random);
+        let jobs = self.clone();
+        let running = async move {
+            let outcome = tokio::select! {
+                outcome = jobs.execute(&lease) => outcome,
+                () = jobs.keep_until_lost(&lease) => Err(JobError::Superseded),
+            };
+            let recorded = jobs.record(&lease, &outcome).await;
+            _ = jobs.run_ended.send(lease.job);
+            outcome.and(recorded)
+        };
+        self.runs.spawn(request_id.scope(running.instrument(span)))
+    }
+
+    async fn execute(&self, lease: &Lease) -> Result<Next> {
+        let pod = zone::pod(self.plugin.db(), lease.job.pod).await?;
+        (self.reconcile)(&Run { jobs: self.clone(), lease: lease.clone(), pod }).await
+    }
+
+    async fn keep_until_lost(&self, lease: &Lease) {
+        let (store, term) = (self.plugin.store(), self.settings.lease);
+        loop {
+            tokio::time::sleep(term / 3).await;
+            match store.write(|tx| async move { lease.renew(&tx, term).await }).await {
+                Ok(renewed) if renewed.value => {}
+                Ok(_) => return,
+                Err(error) => tracing::warn!(%error, "cannot renew the lease"),
+            }
+        }
+    }
+
+    async fn record(&self, lease: &Lease, outcome: &Result<Next>) -> Result<()> {
+        self.report(lease, outcome);
+        let tick = self.settings.tick;
+        let record = |tx| async move {
+            match outcome {
+                Ok(Next::Rest) => lease.succeed(&tx, None).await,
+                Ok(Next::LookAgain(delay)) => lease.succeed(&tx, Some(*delay)).await,
+                Err(JobError::Waiting) => lease.postpone(&tx, tick).await,
+                Err(error) => {
+                    let pause = retry::delay(lease.failures, tick);
+                    lease.fail(&tx, &error.detail(), error.obstacle(), pause).await
+                }
+            }
+        };
+        let recorded = self.plugin.store().write(record).await;
+        recorded.inspect_err(|error| tracing::warn!(%error, "cannot record the job's end"))?;
+        Ok(())
+    }
+
+    fn report(&self, lease: &Lease, outcome: &Result<Next>) {
+        let kind = lease.job.kind;
+        match outcome {
+            Ok(_) => {
+                self.metrics.ended(kind, "success");
+                if let Some(changed_at) = lease.changed_at {
+                    let after = Timestamp::now().since(changed_at);
+                    self.metrics.converged(kind, after);
+                    tracing::info!(millis = after.as_millis(), "job done");
+                }
+            }
+            Err(JobError::Waiting) => self.metrics.ended(kind, "waiting"),
+            Err(error) => {
+                self.metrics.ended(kind, "failure");
+                tracing::warn!(error = error.detail(), failures = lease.failures + 1, "job failed");
+            }
+        }
+    }
+}
