@@ -3,7 +3,7 @@
 use trefoil_pods::{CatalogChange, CatalogEntry, Cloud, Error};
 
 /// Type, name and path.
-pub(crate) const SERVICES: &[(&str, &str, &str)] = &[
+pub const SERVICES: &[(&str, &str, &str)] = &[
     ("network", "neutron", "/network"),
     ("compute", "nova", "/compute/v2.1"),
     ("volumev3", "cinder", "/volume/v3"),

@@ -1,4 +1,4 @@
-//! The `trefoil` program: Neutron's, Nova's and Cinder's APIs and the Admin API on one listener.
+//! Neutron's, Nova's and Cinder's APIs and the Admin API on one listener.
 //!
 //! Handlers translate between wire formats and the plugin or the pods, and hold no SQL. They can
 //! rely on what [`Server`] does for every request:
@@ -7,7 +7,6 @@
 //! - The path has no doubled or trailing slashes.
 //! - A request that may change something runs to its end, even if its client hangs up.
 
-pub mod cli;
 pub mod config;
 
 mod admin;
@@ -15,8 +14,7 @@ mod app;
 mod catalog;
 mod compute;
 mod console;
-mod database_check;
-mod demo;
+mod error;
 mod health;
 mod http;
 mod metrics;
@@ -27,6 +25,7 @@ mod server;
 mod volume;
 
 pub use app::{App, StartError};
-pub use catalog::register_catalog;
+pub use catalog::{SERVICES, register_catalog};
 pub use config::Config;
+pub use console::PREFIX as CONSOLE_PREFIX;
 pub use server::{Server, routes};

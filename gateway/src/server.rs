@@ -12,9 +12,9 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::http::{Intake, Reception, identify, intake};
+use crate::http::{self, HttpServer, Intake, identify, intake};
 use crate::{
-    App, Config, StartError, admin, compute, console, metrics, network, placement, volume,
+    App, Config, StartError, admin, app, compute, console, metrics, network, placement, volume,
 };
 
 /// How long a stopping server waits for requests and jobs that are under way.
@@ -23,7 +23,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(25);
 /// The routes of the APIs. The console and the metrics come on top, as configured.
 pub fn routes() -> Router<App> {
     probes()
-        .nest(network::PREFIX, network::routes())
+        .nest(http::NEUTRON_PREFIX, network::routes())
         .nest(compute::PREFIX, compute::routes())
         .nest(volume::PREFIX, volume::routes())
         .nest(placement::PREFIX, placement::routes())
@@ -75,7 +75,7 @@ impl Server {
         if app.config.observability.metrics_listen.is_none() {
             routes = routes.merge(metrics::routes_for_admins());
         }
-        let routes = routes.route_layer(map_response(metrics::keep_route));
+        let routes = routes.route_layer(map_response(app::metrics::keep_route));
         let rules =
             Intake { max_body_bytes: app.config.api.max_body_bytes, changes: tasks.clone() };
         // The outer router has no routes, so that its layers run before a route is chosen.
@@ -85,29 +85,29 @@ impl Server {
             .layer(DefaultBodyLimit::disable())
             .layer(from_fn_with_state(rules, intake))
             .layer(from_fn_with_state(app.metrics.requests.clone(), identify));
-        let reception = Reception {
+        let http_server = HttpServer {
             service,
             tls: app.config.api.tls.clone().map(Into::into),
-            patience: app.config.api.header_timeout,
+            header_timeout: app.config.api.header_timeout,
             stop: server.running.token().clone(),
         };
-        tasks.spawn(reception.listen(listener, tasks.clone()));
+        tasks.spawn(http_server.listen(listener, tasks.clone()));
         Ok(server)
     }
 
     /// Runs only the jobs, and the metrics' own listener if there is to be one.
-    pub(crate) async fn without_apis(app: App) -> Result<Self, StartError> {
+    pub async fn without_apis(app: App) -> Result<Self, StartError> {
         let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
         if let Some(address) = app.config.observability.metrics_listen {
             let listener = TcpListener::bind(address).await.map_err(StartError::MetricsListen)?;
             let address = listener.local_addr().map_err(StartError::MetricsListen)?;
-            let reception = Reception {
+            let http_server = HttpServer {
                 service: probes().merge(metrics::routes()).with_state(app.clone()),
                 tls: None,
-                patience: app.config.api.header_timeout,
+                header_timeout: app.config.api.header_timeout,
                 stop: stopping.clone(),
             };
-            tasks.spawn(reception.listen(listener, tasks.clone()));
+            tasks.spawn(http_server.listen(listener, tasks.clone()));
             tracing::info!("metrics at http://{address}/metrics");
         }
         let (jobs, stop) = (app.jobs.clone(), stopping.clone());

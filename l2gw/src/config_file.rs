@@ -2,17 +2,17 @@
 //!
 //! The file becomes further arguments, so that an option has one definition and one check.
 
-use std::{collections::BTreeSet, error::Error, ffi::OsString, fs, path::Path};
+use std::{collections::BTreeSet, error::Error, ffi::OsString, path::Path};
 
 use clap::{Arg, ArgAction, Command};
 use toml::de::{DeTable, DeValue};
+use trefoil_files::{NOT_TEXT, is_garbled, read_text};
 
 /// The command line, followed by the options of its file that it does not give itself.
 pub(crate) fn expand(program: &Command, mut line: Vec<OsString>) -> Result<Vec<OsString>, String> {
     let Some(path) = value_of(&line, "config") else { return Ok(line) };
     let name = Path::new(&path).display();
-    let bytes = fs::read(&path).map_err(|cause| format!("cannot read {name}: {cause}"))?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let text = read_text(path.as_ref()).map_err(|cause| format!("cannot read {name}: {cause}"))?;
     let fault = |offset: usize, reason: &str| {
         let number = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         format!("line {number} of {name}: {reason}")
@@ -72,8 +72,8 @@ fn checked(option: &Arg, long: &str, text: &str) -> Result<String, String> {
     if text.is_empty() {
         return Err("the value is empty".into());
     }
-    if text.contains(char::REPLACEMENT_CHARACTER) {
-        return Err("the value is not valid text; save the file as UTF-8".into());
+    if is_garbled(text) {
+        return Err(NOT_TEXT.into());
     }
     let alone = Arg::new("value").value_parser(option.get_value_parser().clone());
     match Command::new("check").arg(alone).try_get_matches_from(["check", "--", text]) {

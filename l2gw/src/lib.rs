@@ -1,7 +1,7 @@
-//! L2 gateways: what joins the pods' copies of one network.
+//! The Linux gateway [`agent`], which joins a pod's copy of a network to the other pods'.
 //!
-//! A gateway is told the whole [`Wanted`] state of a network through a [`Driver`], and answers with
-//! what it has [`Observed`]. The [`agent`] is the gateway behind the `linux` driver.
+//! It is told the whole wanted state of a network, and answers with what it has observed. The
+//! crates `protocol` and `drivers` beside it are all that the control plane needs.
 //!
 //! Invariants:
 //!
@@ -11,17 +11,3 @@
 //! - Nothing here knows the database or Keystone, and no error or log line holds a credential.
 
 pub mod agent;
-mod driver;
-mod join;
-mod mac;
-mod ovsdb;
-mod protocol;
-
-pub use driver::{Driver, Drivers, Error, PathMtu, SWITCH_UDP_PORT, Switch};
-pub use join::JoinToken;
-pub use mac::{InvalidMac, Mac};
-pub use protocol::{
-    Amendment, Claim, Counters, Held, Implementation, LinkState, Observed, ObservedLink,
-    ObservedLinks, ProbeFrame, ProbePort, ProbeReport, PublicKey, RemoteMac, Role, Wanted,
-    WantedLink, WantedLinks, WireGuardPeer,
-};

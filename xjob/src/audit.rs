@@ -65,7 +65,7 @@ impl Jobs {
 
     async fn audit_copies(&self, pod: &Pod) -> Result<Findings> {
         // This comes first: if the pod is down, one finding says so in place of one for each copy.
-        let search = self.imagined(Job::new(JobKind::Orphans, pod.id, pod.id), pod);
+        let search = self.dry_run(Job::new(JobKind::Orphans, pod.id, pod.id), pod);
         let orphans = orphans::find(&search).await?.into_iter().map(|orphan| {
             let state = if orphan.is_in_use { "in use" } else { "unused" };
             let finding = format!("copy {} has no record, and is {state}", orphan.found.id);
@@ -136,7 +136,7 @@ impl Jobs {
     }
 
     async fn rehearse(&self, job: Job, pod: &Pod) -> Findings {
-        let run = self.imagined(job, pod);
+        let run = self.dry_run(job, pod);
         let failure = kinds::reconcile(&run).await.err();
         let withheld = run.jobs.cloud.withheld().into_iter().map(|call| format!("needs {call}"));
         let mut findings: BTreeSet<_> = withheld.collect();
@@ -148,9 +148,9 @@ impl Jobs {
         findings.into_iter().map(|finding| (subject.clone(), finding)).collect()
     }
 
-    fn imagined(&self, job: Job, pod: &Pod) -> Run {
+    fn dry_run(&self, job: Job, pod: &Pod) -> Run {
         let jobs = Self { cloud: self.cloud.withholding_changes(), ..self.clone() };
-        Run { jobs, lease: Lease::imagined(job), pod: pod.clone() }
+        Run { jobs, lease: Lease::dry_run(job), pod: pod.clone() }
     }
 }
 

@@ -13,7 +13,7 @@ pub enum JobError {
     #[error(transparent)]
     Pod(#[from] trefoil_pods::Error),
     #[error("The pod's L2 gateway could not be updated.")]
-    Gateway(#[from] trefoil_l2gw::Error),
+    Gateway(#[from] trefoil_l2gw_drivers::Error),
     #[error("The top's records could not be read or written.")]
     Top(#[from] trefoil_plugin::Error),
     /// Another job is about to clear the way. This does not count as a failure.

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use moka::future::Cache;
 use tokio::time::{sleep, timeout};
-use trefoil_l2gw::{Amendment, Driver, Drivers, Error, Held, Switch, Wanted};
+use trefoil_l2gw_drivers::{Driver, Drivers, Error, Switch};
+use trefoil_l2gw_protocol::{Amendment, Held, Wanted};
 use trefoil_plugin::intent::connection_to;
 use trefoil_store::table::{Connection, Gateway, JobRecord};
 use trefoil_store::value::NetworkId;

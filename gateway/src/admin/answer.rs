@@ -8,7 +8,7 @@ use trefoil_plugin::Error;
 use trefoil_plugin::admin::UNPROCESSABLE;
 use trefoil_store::value::Timestamp;
 
-use crate::relay::Fault;
+use crate::error::Fault;
 
 pub(super) type Answer<E = Fault> = Result<Json<Value>, E>;
 

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::routing::{MethodRouter, get};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use trefoil_l2gw::{Mac, RemoteMac};
+use trefoil_l2gw_protocol::{Mac, RemoteMac};
 use trefoil_plugin::admin::{ConnectionSearch, connection_id};
 use trefoil_xjob::{Inspection, MacEntry};
 

@@ -10,7 +10,8 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use trefoil_l2gw::{Drivers, JoinToken, Role, Switch};
+use trefoil_l2gw_drivers::{Drivers, Switch};
+use trefoil_l2gw_protocol::{JoinToken, Role};
 use trefoil_plugin::admin::GatewayChange;
 use trefoil_plugin::pod::links::Mesh;
 use trefoil_plugin::pod::zone;
@@ -21,7 +22,7 @@ use uuid::Uuid;
 use super::answer::Answer;
 use super::request::{Id, Operator, Parameters, Unfiltered, open};
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()

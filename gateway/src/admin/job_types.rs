@@ -7,7 +7,7 @@ use trefoil_plugin::admin::JobOrder;
 use trefoil_store::table::JobRecord;
 use trefoil_store::value::{JobKind, ResourceType};
 
-use crate::relay::Fault;
+use crate::error::Fault;
 
 /// As a `pod_id`: every pod that has the resource.
 const EVERY_POD: &str = "not_specified_pod";

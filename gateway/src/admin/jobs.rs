@@ -16,7 +16,7 @@ use super::job_types::JobType;
 use super::request::{Id, Operator, open};
 use super::search::Listing;
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()

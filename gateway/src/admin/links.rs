@@ -10,7 +10,8 @@ use axum::{Json, Router};
 use futures::future::{join_all, try_join_all};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trefoil_l2gw::{Error, ObservedLinks};
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::ObservedLinks;
 use trefoil_plugin::pod::links::Mesh;
 use trefoil_store::table::Gateway;
 use trefoil_store::value::GatewayId;
@@ -20,7 +21,7 @@ use super::gateways;
 use super::request::{Id, Operator, Parameters, Unfiltered, open};
 use super::tunnels::Encryption;
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 /// What each agent says. A switch has no entry.
 type Reports = HashMap<GatewayId, Result<ObservedLinks, Error>>;

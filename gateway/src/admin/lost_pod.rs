@@ -10,7 +10,7 @@ use trefoil_store::value::PodId;
 use super::answer::Answer;
 use super::request::{Id, Operator};
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 pub(super) fn routes() -> Router<App> {
     Router::new().route("/v1.0/pods/{id}/abandon", post(abandon))

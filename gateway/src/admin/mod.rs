@@ -26,8 +26,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use crate::App;
+use crate::error::Fault;
 use crate::http::Authenticated;
-use crate::relay::Fault;
 
 pub(crate) const PREFIX: &str = "/admin";
 

@@ -12,10 +12,10 @@ use trefoil_store::value::NetworkId;
 use trefoil_xjob::Inspection;
 
 use super::answer::{Answer, time};
-use super::jobs;
 use super::request::{Id, Operator};
 use super::search::Listing;
 use super::tunnels::{self, TunnelState};
+use super::{jobs, pods};
 use crate::App;
 
 pub(super) fn routes() -> Router<App> {
@@ -78,7 +78,7 @@ fn pod(network: &NetworkDetail, pod: &Pod) -> Value {
         "pod_id": pod.id,
         "region_name": pod.region_name,
         "az_name": pod.az_name,
-        "zones": super::pods::zone_names(pod, Workload::Server),
+        "zones": pods::zone_names(pod, Workload::Server),
         "bottom_id": copy.and_then(|copy| copy.bottom_id.as_ref()),
         "ports": network.ports.get(&pod.id).unwrap_or(&0),
         "expires_at": copy.and_then(|copy| copy.expires_at).map(time),

@@ -12,15 +12,14 @@ use trefoil_plugin::admin::Backlog;
 use trefoil_plugin::pod::scheduling::capacity;
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
-use trefoil_store::table::scheduling::Capacity;
-use trefoil_store::table::scheduling::Workload;
+use trefoil_store::table::scheduling::{Capacity, Workload};
 use trefoil_store::value::PodId;
 
 use super::answer::{self, BareFault, time};
 use super::health;
 use super::request::{Id, Operator, Parameters, open};
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 type Answer = answer::Answer<BareFault>;
 

@@ -13,8 +13,8 @@ use serde_json::Value;
 use trefoil_plugin::admin::Admin;
 
 use crate::App;
+use crate::error::Fault;
 use crate::http::Authenticated;
-use crate::relay::Fault;
 
 /// A caller with the admin role. Any other gets `REFUSAL`, which in Tricircle depends on the route.
 pub(super) struct Operator<const REFUSAL: u16 = 403>(pub(super) Admin);

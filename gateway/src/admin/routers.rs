@@ -12,7 +12,7 @@ use trefoil_store::value::{PodId, RouterId};
 use super::answer::Answer;
 use super::request::{Id, Operator, open};
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 pub(super) fn routes() -> Router<App> {
     Router::new().route("/v1.0/routers/{id}", get(show).put(update))

@@ -11,7 +11,7 @@ use super::answer::{Answer, time};
 use super::request::{Id, Operator, open};
 use super::search::Listing;
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()

@@ -10,7 +10,8 @@ use trefoil_plugin::admin::Search;
 
 use super::request::Parameters;
 use crate::App;
-use crate::relay::{Fault, Query};
+use crate::error::Fault;
+use crate::relay::Query;
 
 pub(super) struct Listing {
     pub(super) search: Search,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use trefoil_l2gw::{LinkState, ObservedLink, Role};
+use trefoil_l2gw_protocol::{LinkState, ObservedLink, Role};
 use trefoil_store::value::PodId;
 use trefoil_xjob::Inspection;
 

@@ -10,8 +10,9 @@ use trefoil_store::table::Pod;
 use uuid::Uuid;
 
 use super::at;
+use crate::error::Fault;
 use crate::placement::without_copies;
-use crate::relay::{Answer, Call, Fault, Outcome, time};
+use crate::relay::{Answer, Call, Outcome, time};
 
 pub(super) async fn serve(call: &Call, id: Option<&str>) -> Outcome {
     let providers = call.app.plugin.resource_providers(&call.user.caller(), None).await?;

@@ -10,7 +10,8 @@ use trefoil_store::value::{Text, Timestamp};
 use uuid::Uuid;
 
 use super::{at, bad_reference, check_query, pod_quota, quota};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, Paging, is_word, time};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, Paging, is_word, time};
 
 const PATH: &str = "os-keypairs";
 
@@ -30,7 +31,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
             check_query(call, &["user_id"])?;
             call.app
                 .jobs
-                .hasten(&key_pair::delete(plugin, &caller, user_id, name).await?.jobs)
+                .run_now(&key_pair::delete(plugin, &caller, user_id, name).await?.jobs)
                 .await;
             Ok(Answer::empty(if call.since(2) {
                 StatusCode::NO_CONTENT

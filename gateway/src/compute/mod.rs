@@ -25,8 +25,9 @@ use trefoil_pods::{Microversion, Request, Service};
 use trefoil_store::table::Pod;
 
 use crate::App;
+use crate::error::Fault;
 use crate::http::Authenticated;
-use crate::relay::{self, Api, Call, Fault, Outcome};
+use crate::relay::{self, Api, Call, Outcome};
 
 pub(crate) const PREFIX: &str = "/compute";
 
@@ -64,7 +65,7 @@ pub(crate) fn routes() -> Router<App> {
 pub(crate) async fn demand(app: &App, user: Authenticated, body: Value) -> Result<Demand, Fault> {
     // From 2.37 on, `networks` must be given.
     let version = if body["server"]["networks"].is_null() { API.oldest } else { API.newest };
-    server::demand(&Call::imagined(&API, app.clone(), user, version, body)).await
+    server::demand(&Call::dry_run(&API, app.clone(), user, version, body)).await
 }
 
 /// Until 2.103, `os-volumes_boot` stands for `servers`, without what is below a server.
@@ -139,5 +140,16 @@ fn bad_reference(error: Error) -> Fault {
     match error {
         Error::NotFound(reason) => Fault::bad_request(reason.message),
         error => error.into(),
+    }
+}
+
+/// Nova's statuses for what the top's networks refuse.
+fn network_refusal(error: trefoil_plugin::Error) -> Fault {
+    match error.reason().map(|reason| reason.code) {
+        Some("OverQuota") => Fault::forbidden(error.to_string()),
+        Some("IpAddressAlreadyAllocated" | "IpAddressInUse" | "IpAddressGenerationFailure") => {
+            Fault::bad_request(error.to_string())
+        }
+        _ => bad_reference(error),
     }
 }

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use trefoil_plugin::compute::nic;
 use trefoil_store::table::NetworkRow;
 
-use crate::relay::{Answer, Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Outcome};
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     call.user.caller().require_reader()?;

@@ -9,7 +9,8 @@ use trefoil_store::table::compute::Limited;
 use trefoil_store::value::QuotaService;
 
 use super::{quota, unified_limits};
-use crate::relay::{Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Call, Outcome};
 
 /// How Nova words the refusals that do not use the quota's name.
 const PHRASES: [(&str, Limited); 4] = [

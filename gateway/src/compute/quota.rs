@@ -9,7 +9,8 @@ use trefoil_store::table::compute::Limited;
 use trefoil_store::value::QuotaService;
 
 use super::check_query;
-use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome};
 
 /// Quotas that old microversions must show but that the top does not keep: the name, Nova's
 /// default, and the minor version that dropped it.

@@ -9,7 +9,8 @@ use trefoil_store::value::{Text, Timestamp};
 use uuid::Uuid;
 
 use super::{at, check_query, pod_quota, quota};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, Paging};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, Paging};
 
 const PATH: &str = "os-server-groups";
 const PER_HOST: &str = "max_server_per_host";
@@ -27,7 +28,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
             return Ok(Answer::ok(json!({ "server_group": with_members(call, new, &[]) })));
         }
         ("DELETE", [id]) => {
-            call.app.jobs.hasten(&server_group::delete(plugin, &caller, id).await?.jobs).await;
+            call.app.jobs.run_now(&server_group::delete(plugin, &caller, id).await?.jobs).await;
             return Ok(Answer::empty(StatusCode::NO_CONTENT));
         }
         _ => return Err(Fault::no_such_resource()),

@@ -11,7 +11,8 @@ use trefoil_store::table::compute::Limited;
 use trefoil_store::value::QuotaService;
 
 use super::quota;
-use crate::relay::{Call, Fault};
+use crate::error::Fault;
+use crate::relay::Call;
 
 /// One limit that a request has run into.
 #[derive(Debug, PartialEq)]

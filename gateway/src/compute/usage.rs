@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use trefoil_store::table::Pod;
 
 use super::at;
-use crate::relay::{Answer, Call, Fault, Outcome, Paging, Query, one_or_many};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Outcome, Paging, Query, one_or_many};
 
 /// Each total, and what a server's hours are multiplied by for it.
 const TOTALS: [(&str, Option<&str>); 4] = [

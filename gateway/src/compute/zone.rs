@@ -9,7 +9,8 @@ use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 
-use crate::relay::{Answer, Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Outcome};
 
 /// A zone is available while one of its pods takes new servers there.
 pub(super) async fn list(call: &Call, with_hosts: bool) -> Outcome {

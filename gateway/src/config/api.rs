@@ -7,10 +7,11 @@ use std::time::Duration;
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use trefoil_operator::certificates;
+use trefoil_files::certificates;
 use url::Url;
 
-use super::{ConfigError, Keys, http_url, seconds};
+use super::keys::{ConfigError, Keys};
+use super::{http_url, seconds};
 
 #[derive(Clone, Debug)]
 pub struct Api {
@@ -49,13 +50,13 @@ impl Api {
     }
 
     /// The public URL, if the settings alone tell it.
-    pub(crate) fn told_url(&self) -> Option<String> {
+    pub fn told_url(&self) -> Option<String> {
         let is_definite = !self.listen.ip().is_unspecified() && self.listen.port() != 0;
         (self.public_url.is_some() || is_definite).then(|| self.public_url_at(self.listen))
     }
 
     /// Where clients reach a gateway that is bound to `address`, without a trailing slash.
-    pub(crate) fn public_url_at(&self, address: SocketAddr) -> String {
+    pub fn public_url_at(&self, address: SocketAddr) -> String {
         match (&self.public_url, &self.tls) {
             (Some(url), _) => url.as_str().trim_end_matches('/').into(),
             (None, Some(_)) => format!("https://{address}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use trefoil_plugin::compute::quota::Amounts;
 use trefoil_store::table::compute::Limited;
 
-use super::{ConfigError, Keys};
+use super::keys::{ConfigError, Keys};
 
 #[derive(Clone, Debug)]
 pub struct Compute {

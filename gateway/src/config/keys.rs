@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use toml::de::{DeTable, DeValue};
-use trefoil_operator::{NOT_TEXT, is_garbled};
+use trefoil_files::{NOT_TEXT, is_garbled};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {

@@ -13,17 +13,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use secrecy::SecretString;
-use trefoil_operator::{certificates, read_text};
+use trefoil_files::{certificates, read_text};
 use trefoil_pods::{Credentials, Options};
 use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
 use url::Url;
 
 pub use api::Api;
 pub use compute::Compute;
-pub use keys::ConfigError;
-use keys::Keys;
+pub use keys::{ConfigError, Place};
 pub use observability::Observability;
 pub use volume::Volume;
+
+use keys::Keys;
 
 #[derive(Clone, Debug)]
 pub struct Config {

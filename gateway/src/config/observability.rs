@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use trefoil_telemetry::LogFormat;
 
-use super::{ConfigError, Keys};
+use super::keys::{ConfigError, Keys};
 
 #[derive(Clone, Debug)]
 pub struct Observability {

@@ -1,9 +1,10 @@
 use std::collections::BTreeSet;
 
 use secrecy::ExposeSecret;
-use trefoil_operator::init::SAMPLE;
 
 use super::*;
+
+const SAMPLE: &str = include_str!("../../../packaging/trefoil.toml");
 
 const KEYSTONE: &str = r#"[keystone]
 auth_url = "http://keystone.test/v3"

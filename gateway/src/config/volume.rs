@@ -6,7 +6,7 @@ use trefoil_plugin::volume::quota::Amounts;
 use trefoil_plugin::volume::reservation::Terms;
 use trefoil_store::table::volume::Limited;
 
-use super::{ConfigError, Keys};
+use super::keys::{ConfigError, Keys};
 
 #[derive(Clone, Debug)]
 pub struct Volume {

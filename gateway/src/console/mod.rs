@@ -13,9 +13,8 @@ use axum::{Extension, Router};
 
 use crate::App;
 use crate::http::TrailingSlash;
-pub(crate) use session::Attempts;
 
-pub(crate) const PREFIX: &str = "/ui";
+pub const PREFIX: &str = "/ui";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 

@@ -1,8 +1,6 @@
 //! `/ui/session`: signing in through Keystone, which a browser may not be able to reach itself.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering;
 
 use axum::body::Bytes;
 use axum::extract::State;
@@ -10,7 +8,6 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
 use chrono::Utc;
-use moka::future::Cache;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,43 +15,13 @@ use trefoil_pods::{Credentials, Identity};
 
 use super::PREFIX;
 use crate::App;
-use crate::http::{Authenticated, RateLimit};
-use crate::relay::Fault;
+use crate::error::Fault;
+use crate::http::Authenticated;
 
-const TRIES_PER_USER: u32 = 5;
-const WINDOW: Duration = Duration::from_secs(60);
-/// Of all users together. Checking a password is the dearest thing that Keystone does.
-const TRIES_PER_SECOND: u32 = 5;
 const MAX_NAME_LENGTH: usize = 255;
 
 pub(super) fn routes() -> Router<App> {
     Router::new().route(&format!("{PREFIX}/session"), post(sign_in).get(show).delete(sign_out))
-}
-
-/// Recent attempts to sign in.
-pub(crate) struct Attempts {
-    of_all: RateLimit,
-    by_user: Cache<String, Arc<AtomicU32>>,
-}
-
-impl Attempts {
-    pub(crate) fn new() -> Self {
-        let by_user = Cache::builder().time_to_live(WINDOW).build();
-        Self { of_all: RateLimit::new(TRIES_PER_SECOND), by_user }
-    }
-
-    /// Counts before Keystone is asked, so that parallel guesses gain nothing. Returns the count.
-    async fn admit(&self, user: &str) -> Result<Arc<AtomicU32>, Fault> {
-        // This goes first, and so bounds how many names are remembered.
-        if self.of_all.admits("", Instant::now()).await {
-            let tries = self.by_user.get_with_by_ref(user, async { Arc::default() }).await;
-            if tries.fetch_add(1, Ordering::Relaxed) < TRIES_PER_USER {
-                return Ok(tries);
-            }
-        }
-        let message = "Too many attempts to sign in. Try again in a minute, or use a token.";
-        Err(Fault::new(StatusCode::TOO_MANY_REQUESTS, message))
-    }
 }
 
 #[derive(Deserialize)]

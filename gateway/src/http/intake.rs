@@ -11,8 +11,10 @@ use futures::TryStreamExt;
 use tokio_util::task::TaskTracker;
 use trefoil_telemetry::RequestId;
 
-use crate::network::{self, NeutronError};
-use crate::relay::Fault;
+use crate::error::Fault;
+use crate::error::neutron::NeutronError;
+
+pub(crate) const NEUTRON_PREFIX: &str = "/network";
 
 /// How long a client may take to send its body.
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
@@ -54,7 +56,7 @@ impl Intake {
         if depth(&body) > MAX_DEPTH {
             return Err(Refusal::TooDeep);
         }
-        if let Some(uri) = canonical(&head.uri, head.uri.path().starts_with(network::PREFIX)) {
+        if let Some(uri) = canonical(&head.uri, head.uri.path().starts_with(NEUTRON_PREFIX)) {
             if head.uri.path().ends_with('/') {
                 head.extensions.insert(TrailingSlash);
             }
@@ -113,7 +115,7 @@ fn canonical(uri: &Uri, is_neutron: bool) -> Option<Uri> {
     if let Some(last) = parts.last_mut().filter(|_| is_neutron) {
         *last = last.strip_suffix(".json").unwrap_or(last);
     }
-    let collection = parts.get(2).filter(|_| is_neutron).map(|name| network::routed_name(name));
+    let collection = parts.get(2).filter(|_| is_neutron).map(|name| routed_name(name));
     if let Some(collection) = &collection {
         parts[2] = collection;
     }
@@ -149,10 +151,18 @@ impl Refusal {
             Self::Incomplete | Self::Nul | Self::TooDeep => StatusCode::BAD_REQUEST,
             Self::Panicked => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        if path.starts_with(network::PREFIX) {
+        if path.starts_with(NEUTRON_PREFIX) {
             return NeutronError::http(status, self.to_string()).into_response();
         }
         Fault::new(status, self.to_string()).into_response()
+    }
+}
+
+/// A collection's name as the routes spell it. Neutron takes dashes and underscores alike.
+fn routed_name(collection: &str) -> String {
+    match collection {
+        "availability-zones" | "availability_zones" => "availability_zones".into(),
+        _ => collection.replace('_', "-"),
     }
 }
 

@@ -17,39 +17,39 @@ use tokio_util::task::TaskTracker;
 const MAX_HEAD_BYTES: usize = 128 * 1024;
 
 #[derive(Clone)]
-pub(crate) struct Reception {
+pub(crate) struct HttpServer {
     pub(crate) service: Router,
     pub(crate) tls: Option<TlsAcceptor>,
     /// For a handshake, and for each request's headers from when the connection falls idle.
-    pub(crate) patience: Duration,
+    pub(crate) header_timeout: Duration,
     pub(crate) stop: CancellationToken,
 }
 
-impl Reception {
+impl HttpServer {
     /// After `stop`, each connection is closed once its request has been answered.
     pub(crate) async fn listen(self, mut listener: TcpListener, connections: TaskTracker) {
         while let Some((stream, _)) =
             self.stop.run_until_cancelled(Listener::accept(&mut listener)).await
         {
             _ = stream.set_nodelay(true);
-            connections.spawn(self.clone().greet(stream));
+            connections.spawn(self.clone().accept(stream));
         }
     }
 
-    async fn greet(self, stream: TcpStream) {
-        let Some(tls) = &self.tls else { return self.converse(stream).await };
-        let handshake = tokio::time::timeout(self.patience, tls.accept(stream));
+    async fn accept(self, stream: TcpStream) {
+        let Some(tls) = &self.tls else { return self.serve(stream).await };
+        let handshake = tokio::time::timeout(self.header_timeout, tls.accept(stream));
         match self.stop.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => self.converse(stream).await,
+            Some(Ok(Ok(stream))) => self.serve(stream).await,
             Some(Ok(Err(error))) => tracing::info!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => {}
         }
     }
 
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(self.patience)
+            .header_read_timeout(self.header_timeout)
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.service));
         let mut connection = std::pin::pin!(connection);

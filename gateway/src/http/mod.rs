@@ -3,11 +3,9 @@
 mod auth;
 mod intake;
 mod listener;
-mod rate;
 mod request_id;
 
 pub(crate) use auth::Authenticated;
-pub(crate) use intake::{Intake, TrailingSlash, intake};
-pub(crate) use listener::Reception;
-pub(crate) use rate::RateLimit;
+pub(crate) use intake::{Intake, NEUTRON_PREFIX, TrailingSlash, intake};
+pub(crate) use listener::HttpServer;
 pub(crate) use request_id::identify;

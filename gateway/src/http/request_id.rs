@@ -9,7 +9,7 @@ use axum::response::Response;
 use tracing::field::display;
 use trefoil_telemetry::RequestId;
 
-use crate::metrics::RequestMetrics;
+use crate::app::metrics::RequestMetrics;
 
 /// The request's own id, which its answer carries, is put among its extensions.
 pub(crate) async fn identify(

@@ -11,8 +11,8 @@ use trefoil_plugin::pod::zone;
 use trefoil_pods::{Service, Standing};
 use trefoil_store::value::{GatewayPortStatus, Timestamp};
 
-use super::PREFIX;
 use crate::App;
+use crate::app::metrics::PREFIX;
 
 /// Made afresh for each reading, so the series of a pod or a subnet end when it is deleted.
 pub(super) struct Gauges(pub(super) Registry);
@@ -29,6 +29,12 @@ impl Gauges {
         let series = Series::default();
         self.0.register(name, help, series.0.clone());
         series
+    }
+}
+
+impl From<Gauges> for Registry {
+    fn from(gauges: Gauges) -> Self {
+        gauges.0
     }
 }
 

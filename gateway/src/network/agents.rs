@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use trefoil_plugin::pod::zone;
 use trefoil_xjob::JobError;
 
-use super::error::{NeutronError, Result};
 use super::wire::Call;
 use crate::App;
+use crate::error::neutron::{NeutronError, Result};
 
 pub(super) fn routes() -> Router<App> {
     Router::new().route("/agents", get(list)).route("/agents/{id}", get(show))

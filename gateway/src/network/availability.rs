@@ -11,9 +11,9 @@ use trefoil_plugin::listing::Listing;
 use trefoil_plugin::network::subnet::SubnetUsage;
 use trefoil_plugin::network::view::Network;
 
-use super::error::{NeutronError, Result};
 use super::wire::Call;
 use crate::App;
+use crate::error::neutron::{NeutronError, Result};
 
 /// An object whose numbers may be too large for a [`Value`], as counts of IPv6 addresses are.
 type Wide = BTreeMap<&'static str, Box<RawValue>>;

@@ -6,10 +6,10 @@ use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::PREFIX;
-use super::error::{NeutronError, Result};
 use super::wire::Call;
 use crate::App;
+use crate::error::neutron::{NeutronError, Result};
+use crate::http::NEUTRON_PREFIX;
 
 /// Alias and name; the `openstack` CLI looks some up by name. Clients change what they send
 /// according to this list, so it has only what works.
@@ -73,7 +73,7 @@ pub(super) fn routes() -> Router<App> {
 
 /// Needs no token.
 pub(super) async fn versions(State(app): State<App>) -> Json<Value> {
-    let links = own_link(format!("{}{PREFIX}/v2.0/", app.public_url));
+    let links = own_link(format!("{}{NEUTRON_PREFIX}/v2.0/", app.public_url));
     Json(json!({ "versions": [{ "id": "v2.0", "status": "CURRENT", "links": links }] }))
 }
 

@@ -1,10 +1,9 @@
 //! Neutron's API. [`wire`] has its conventions, and [`resource`] applies them to each resource.
 
 mod agents;
+mod auto_allocated_topology;
 mod availability;
 mod discovery;
-mod error;
-mod first_network;
 mod quotas;
 mod resource;
 mod wire;
@@ -14,10 +13,8 @@ use axum::http::{Method, StatusCode};
 use axum::routing::get;
 
 use crate::App;
+use crate::error::neutron::NeutronError;
 use crate::http::Authenticated;
-pub(crate) use error::NeutronError;
-
-pub(crate) const PREFIX: &str = "/network";
 
 pub(crate) fn routes() -> Router<App> {
     let v2 = Router::new()
@@ -25,7 +22,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(resource::routes())
         .merge(agents::routes())
         .merge(availability::routes())
-        .merge(first_network::routes())
+        .merge(auto_allocated_topology::routes())
         .merge(quotas::routes());
     Router::new()
         .route("/", get(discovery::versions))
@@ -35,12 +32,4 @@ pub(crate) fn routes() -> Router<App> {
             let message = format!("This resource does not take {method}.");
             NeutronError::http(StatusCode::METHOD_NOT_ALLOWED, message)
         })
-}
-
-/// A collection's name as the routes spell it. Neutron takes dashes and underscores alike.
-pub(crate) fn routed_name(collection: &str) -> String {
-    match collection {
-        "availability-zones" | "availability_zones" => "availability_zones".into(),
-        _ => collection.replace('_', "-"),
-    }
 }

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use trefoil_plugin::quota::{Limits, check_reading};
 use trefoil_store::value::{QuotaResource, QuotaService};
 
-use super::error::{NeutronError, Result};
 use super::wire::convert::{at_least, boolean, text};
 use super::wire::view::{merged, project};
 use super::wire::{Attributes, Call};
 use crate::App;
+use crate::error::neutron::Result;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -79,5 +79,5 @@ async fn reset(call: Call) -> Result<StatusCode> {
 }
 
 pub(super) fn project_id(call: &Call) -> Result<String> {
-    text(&call.parameter("project").into()).map_err(|why| NeutronError::refused("project_id", why))
+    text(&call.parameter("project").into()).map_err(|why| why.about("project_id"))
 }

@@ -17,10 +17,12 @@ use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::network::segment::ResourceProvider;
 
-use crate::App;
-use crate::http::Authenticated;
-use crate::relay::{Fault, Query, version_asked_of};
 pub(crate) use pods::without_copies;
+
+use crate::App;
+use crate::error::Fault;
+use crate::http::Authenticated;
+use crate::relay::{Query, version_asked_of};
 
 pub(crate) const PREFIX: &str = "/placement";
 

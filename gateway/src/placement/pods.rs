@@ -12,7 +12,7 @@ use trefoil_store::table::Pod;
 
 use super::{Call, PREFIX, VERSION_HEADER};
 use crate::App;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 /// Those that pass the request's filters, without the copies of the top's segments.
 pub(super) async fn providers(call: &Call) -> Result<Vec<Value>, Fault> {

@@ -5,7 +5,7 @@ use trefoil_plugin::network::segment::{Inventory, ResourceProvider};
 use uuid::Uuid;
 
 use super::{CLASSES, Call, link, pods};
-use crate::relay::Fault;
+use crate::error::Fault;
 
 /// Each with the microversion that brought it.
 const FILTERS: [(&str, u32); 6] = [

@@ -9,8 +9,9 @@ use trefoil_pods::Reply;
 use trefoil_store::value::Timestamp;
 use url::Url;
 
-use super::call::is_project_id;
-use super::{Call, Fault, Outcome};
+use super::Outcome;
+use super::call::{Call, is_project_id};
+use crate::error::Fault;
 
 /// A pod files a server's actions under the id that it gave the request.
 const PASSED_HEADERS: [&str; 3] = ["etag", "x-compute-request-id", "x-openstack-request-id"];

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::Fault;
+use crate::error::Fault;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 

@@ -14,8 +14,11 @@ use trefoil_pods::{Error, Microversion, Request};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 
-use super::{Answer, Api, Fault, Outcome, Query};
+use super::answer::Answer;
+use super::query::Query;
+use super::{Api, Outcome};
 use crate::App;
+use crate::error::Fault;
 use crate::http::{Authenticated, TrailingSlash};
 
 pub(crate) struct Call {
@@ -75,7 +78,7 @@ impl Call {
     }
 
     /// A `POST` that no client has sent, for asking what would become of it.
-    pub(crate) fn imagined(
+    pub(crate) fn dry_run(
         api: &'static Api,
         app: App,
         user: Authenticated,

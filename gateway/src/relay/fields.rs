@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use serde_json::{Map, Value};
 
-use super::Fault;
 use super::query::boolean;
+use crate::error::Fault;
 
 /// A JSON object. Null counts as absent.
 #[derive(Clone, Copy)]

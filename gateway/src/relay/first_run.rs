@@ -4,7 +4,8 @@ use trefoil_store::job::Job;
 use trefoil_store::value::PodId;
 use trefoil_store::{DbErr, Tx};
 
-use super::{Call, Fault};
+use super::call::Call;
+use crate::error::Fault;
 
 impl Call {
     /// Waits a moment for the pods whose `job` is not known to have had a first try.
@@ -18,7 +19,7 @@ impl Call {
             }
             awaited.push(job);
         }
-        self.app.jobs.hasten(&awaited).await;
+        self.app.jobs.run_now(&awaited).await;
         Ok(())
     }
 

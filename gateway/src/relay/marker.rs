@@ -6,7 +6,10 @@ use std::fmt::Display;
 use serde_json::Value;
 use trefoil_plugin::compute::server::MARKER_KEY;
 
-use super::{Answer, Call, Fault, Fields};
+use super::answer::Answer;
+use super::call::Call;
+use super::fields::Fields;
+use crate::error::Fault;
 
 /// Adds the marker of a record to a request whose metadata has passed [`check`].
 pub(crate) fn add(call: &Call, record: impl Display, request: &mut Value) {

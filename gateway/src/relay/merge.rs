@@ -12,8 +12,11 @@ use futures::future::join_all;
 use serde_json::Value;
 use trefoil_store::table::Pod;
 
-use super::paging::MAX_LIMIT;
-use super::{Call, Fault, Order, Paging, Query};
+use super::call::Call;
+use super::order::Order;
+use super::paging::{MAX_LIMIT, Paging};
+use super::query::Query;
+use crate::error::Fault;
 
 /// Puts an item into the top's terms before it is compared, and says whether to keep it.
 type Adapt<'a> = &'a (dyn Fn(&Pod, &mut Value) -> bool + Sync);

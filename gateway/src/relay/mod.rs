@@ -5,13 +5,13 @@
 //! the gateway matches on its method and path, and has it answered by one pod ([`Call::relay`]),
 //! by all of them ([`Merge`]) or by the top ([`Answer::ok`]).
 
+pub(crate) mod marker;
+
 mod answer;
 mod bookkeeping;
 mod call;
-mod fault;
 mod fields;
 mod first_run;
-pub(crate) mod marker;
 mod merge;
 mod order;
 mod paging;
@@ -30,19 +30,20 @@ use axum::routing::any;
 use futures::future::BoxFuture;
 use trefoil_pods::{Microversion, Service};
 
-use crate::http::Authenticated;
-use crate::{App, Config};
 pub(crate) use answer::{Answer, time};
 pub(crate) use bookkeeping::{afterwards, renewing};
 pub(crate) use call::Call;
-pub(crate) use fault::Fault;
 pub(crate) use fields::{Fields, is_word, one_or_many};
 pub(crate) use merge::Merge;
 pub(crate) use order::{Order, SortKey};
 pub(crate) use paging::Paging;
 pub(crate) use query::{Query, boolean};
-use version::PodVersions;
 pub(crate) use version::version_asked_of;
+
+use crate::error::Fault;
+use crate::http::Authenticated;
+use crate::{App, Config};
+use version::PodVersions;
 
 pub(crate) type Outcome = Result<Answer, Fault>;
 

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Answer, Call, Fault, Query};
+use super::answer::Answer;
+use super::call::Call;
+use super::query::Query;
+use crate::error::Fault;
 
 /// The longest page, as in a default Nova or Cinder.
 pub(super) const MAX_LIMIT: usize = 1000;

@@ -2,7 +2,7 @@
 
 use url::form_urlencoded;
 
-use super::Fault;
+use crate::error::Fault;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Query(pub(crate) Vec<(String, String)>);

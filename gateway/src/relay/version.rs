@@ -11,8 +11,9 @@ use serde_json::Value;
 use trefoil_plugin::pod::zone::hosting_pods;
 use trefoil_pods::Microversion;
 
-use super::{Api, Fault};
+use super::Api;
 use crate::App;
+use crate::error::Fault;
 
 const HEADER: &str = "OpenStack-API-Version";
 

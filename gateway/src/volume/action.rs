@@ -6,10 +6,11 @@ use trefoil_plugin::volume::{catalog, reservation};
 use trefoil_store::table::volume::Kind;
 use uuid::Uuid;
 
-use super::locate::Located;
+use super::locate::{self, Located};
 use super::view::View;
-use super::{LARGEST, attachment, item, pod_quota, types, usage};
-use crate::relay::{Call, Fault, Fields, Outcome, afterwards};
+use super::{LARGEST, attachment, pod_quota, types, usage};
+use crate::error::Fault;
+use crate::relay::{Call, Fields, Outcome, afterwards};
 
 const UPLOAD: &str = "os-volume_upload_image";
 
@@ -33,7 +34,7 @@ pub(super) async fn perform(call: &Call, item: &Located) -> Outcome {
             call.relay(&item.pod).await
         }
         (Kind::Volume, UPLOAD) => upload(call, item).await,
-        _ => item::relay_change(call, item).await,
+        _ => locate::relay_change(call, item).await,
     }
 }
 

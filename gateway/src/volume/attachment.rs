@@ -6,7 +6,8 @@ use trefoil_store::table::volume::Kind;
 
 use super::locate::{Located, locate, require_same_pod};
 use super::unrecorded;
-use crate::relay::{Call, Fault, Fields, Outcome};
+use crate::error::Fault;
+use crate::relay::{Call, Fields, Outcome};
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     match (call.method.as_str(), path) {

@@ -15,7 +15,8 @@ use uuid::Uuid;
 use super::image::{Device, Image};
 use super::locate::locate;
 use super::{LARGEST, pod_quota, types, usage};
-use crate::relay::{Call, Fault, Fields};
+use crate::error::Fault;
+use crate::relay::{Call, Fields};
 
 const MAPPINGS: &str = "block_device_mapping_v2";
 

@@ -11,11 +11,12 @@ use trefoil_plugin::{Caller, Operation};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
 
-use super::locate::locate;
+use super::locate::{self, locate};
 use super::placement::{self, Wanted};
 use super::view::View;
-use super::{item, pod_quota, reschedule, types, usage, zone};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards, marker, renewing};
+use super::{pod_quota, reschedule, types, usage, zone};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, afterwards, marker, renewing};
 
 pub(super) async fn volume(call: &Call) -> Outcome {
     let fields = Fields::open(&call.body, "volume")?;
@@ -155,7 +156,7 @@ async fn recover(call: &Call, pod: &Pod, reserved: &Record, fault: Fault) -> Out
             call.enqueue(reserved.job(), call.project_id()).await?;
             return Ok::<_, Fault>(None);
         };
-        item::fetch(call, &locate(call, reserved.kind, &id.to_string()).await?).await.map(Some)
+        locate::fetch(call, &locate(call, reserved.kind, &id.to_string()).await?).await.map(Some)
     };
     let shown = afterwards(search).await.flatten().ok_or(fault)?;
     Ok(Answer::new(StatusCode::ACCEPTED, shown.body))

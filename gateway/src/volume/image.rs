@@ -7,7 +7,8 @@ use trefoil_store::table::volume::VolumeType;
 use uuid::Uuid;
 
 use super::types;
-use crate::relay::{Call, Fault};
+use crate::error::Fault;
+use crate::relay::Call;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -1,12 +1,13 @@
 //! Requests about one volume or snapshot, which its pod answers.
 
-use axum::http::{Method, StatusCode};
+use axum::http::StatusCode;
 use trefoil_store::table::volume::Kind;
 
 use super::action;
-use super::locate::{Located, locate};
+use super::locate::{self, Located, locate};
 use super::view::View;
-use crate::relay::{Call, Fault, Fields, Outcome, afterwards, marker};
+use crate::error::Fault;
+use crate::relay::{Call, Fields, Outcome, marker};
 
 pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> Outcome {
     let (item, view) = (locate(call, kind, id).await?, View::load(call).await?);
@@ -14,9 +15,9 @@ pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> 
         ("GET", []) => show(call, &item).await,
         ("PUT", []) => {
             marker::check(Fields::open(&call.body, kind.as_str())?.object("metadata")?)?;
-            relay_change(call, &item).await
+            locate::relay_change(call, &item).await
         }
-        ("DELETE", []) => relay_change(call, &item).await,
+        ("DELETE", []) => locate::relay_change(call, &item).await,
         ("POST", ["action"]) => action::perform(call, &item).await,
         (_, ["metadata", key @ ..]) => metadata(call, &item, key).await,
         // Cinder would read `action.json` as `action`, past the checks above.
@@ -26,27 +27,12 @@ pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> 
     view.present(&item.pod, &item.record, outcome)
 }
 
-/// The item as its pod shows it.
-pub(super) async fn fetch(call: &Call, item: &Located) -> Outcome {
-    let path = [item.record.kind.plural(), &item.id.to_string()];
-    call.send(call.request(&item.pod, Method::GET, &path)).await
-}
-
-/// Has the record follow what the request does.
-pub(super) async fn relay_change(call: &Call, item: &Located) -> Outcome {
-    let outcome = call.relay(&item.pod).await;
-    if outcome.as_ref().err().is_none_or(Fault::may_have_acted) {
-        afterwards(call.enqueue(item.record.job(), &item.record.project_id)).await;
-    }
-    outcome
-}
-
 /// A stub would be worse than the outage: a client that finds attributes missing replaces the volume.
 async fn show(call: &Call, item: &Located) -> Outcome {
-    let outcome = fetch(call, item).await;
+    let outcome = locate::fetch(call, item).await;
     if outcome.as_ref().is_err_and(|fault| fault.status == StatusCode::NOT_FOUND) {
         call.enqueue(item.record.job(), &item.record.project_id).await?;
-        call.app.jobs.hasten(&[item.record.job()]).await;
+        call.app.jobs.run_now(&[item.record.job()]).await;
     }
     outcome
 }

@@ -12,10 +12,11 @@ use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::{Kind, Record};
 use uuid::Uuid;
 
-use super::locate::locate;
+use super::locate::{self, locate};
+use super::sorting;
 use super::view::{self, View};
-use super::{item, sorting};
-use crate::relay::{Call, Fault, Merge, Outcome, Query};
+use crate::error::Fault;
+use crate::relay::{Call, Merge, Outcome, Query};
 
 const ZONE: &str = "availability_zone";
 const LIKE_ZONE: &str = "availability_zone~";
@@ -47,7 +48,7 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
     let marked = async {
         let marker = locate(call, kind, paging.marker.as_deref().unwrap_or_default()).await?;
         let mut answer =
-            view.present(&marker.pod, &marker.record, item::fetch(call, &marker).await)?;
+            view.present(&marker.pod, &marker.record, locate::fetch(call, &marker).await)?;
         Ok(answer.body[kind.as_str()].take())
     };
     let page = merging.page(marked).await?.into_iter();

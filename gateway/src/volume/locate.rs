@@ -1,5 +1,6 @@
-//! Which pod a volume or snapshot is in. Nova's API asks too.
+//! Finding a volume's or a snapshot's pod, and asking that about it. Nova's API does so too.
 
+use axum::http::Method;
 use futures::future::join_all;
 use tokio::time::timeout;
 use trefoil_plugin::pod::scheduling::Constraint;
@@ -9,7 +10,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
 use uuid::Uuid;
 
-use crate::relay::{Call, Fault};
+use crate::error::Fault;
+use crate::relay::{Call, Outcome, afterwards};
 
 /// A volume or snapshot that the caller may see.
 pub(super) struct Located {
@@ -81,4 +83,19 @@ async fn may_have_more(call: &Call, pod: &Pod) -> Result<bool, Fault> {
     let survey = volume::survey_job(pod.id).record(db).await?;
     let own = record::list(db, Some(pod.id), Some(call.project_id())).await?;
     Ok(survey.is_none_or(|job| job.completed == 0) || own.iter().any(|it| it.bottom_id.is_none()))
+}
+
+/// The item as its pod shows it.
+pub(super) async fn fetch(call: &Call, item: &Located) -> Outcome {
+    let path = [item.record.kind.plural(), &item.id.to_string()];
+    call.send(call.request(&item.pod, Method::GET, &path)).await
+}
+
+/// Has the record follow what the request does.
+pub(super) async fn relay_change(call: &Call, item: &Located) -> Outcome {
+    let outcome = call.relay(&item.pod).await;
+    if outcome.as_ref().err().is_none_or(Fault::may_have_acted) {
+        afterwards(call.enqueue(item.record.job(), &item.record.project_id)).await;
+    }
+    outcome
 }

@@ -3,9 +3,10 @@
 //! Volumes and snapshots live in the pods, and requests about them are relayed with the user's
 //! token. Volume types and quotas live at the top.
 
+pub(crate) mod boot;
+
 mod action;
 mod attachment;
-pub(crate) mod boot;
 mod create;
 mod discovery;
 mod image;
@@ -28,9 +29,11 @@ use axum::Router;
 use trefoil_pods::{Microversion, Service};
 use trefoil_store::table::volume::Kind;
 
-use crate::App;
-use crate::relay::{self, Api, Call, Fault, Outcome};
 pub(crate) use locate::require_same_pod;
+
+use crate::App;
+use crate::error::Fault;
+use crate::relay::{self, Api, Call, Outcome};
 
 pub(crate) const PREFIX: &str = "/volume";
 

@@ -11,7 +11,8 @@ use uuid::Uuid;
 use super::image::Image;
 use super::locate::{Located, locate};
 use super::{LARGEST, attachment, types};
-use crate::relay::{Call, Fault, Fields, one_or_many};
+use crate::error::Fault;
+use crate::relay::{Call, Fields, one_or_many};
 
 pub(super) struct Wanted {
     pub(super) demand: Demand,

@@ -10,7 +10,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Limited, Measure};
 use trefoil_store::value::{BootId, QuotaService};
 
-use crate::relay::{Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Call, Outcome};
 
 /// Sends the request with `body`. If only the pod's quotas forbid it, raises them and sends it again.
 pub(super) async fn send(call: &Call, pod: &Pod, project_id: &str, body: &Value) -> Outcome {

@@ -9,7 +9,8 @@ use trefoil_store::value::QuotaService;
 
 use super::LARGEST;
 use super::usage::{recount, refresh};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome};
 
 /// Clients expect these, but the top offers none of what they count.
 const NOT_OFFERED: [&str; 3] = ["backups", "backup_gigabytes", "groups"];

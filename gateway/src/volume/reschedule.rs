@@ -12,7 +12,8 @@ use trefoil_pods::{Error, Service};
 use trefoil_store::table::Pod;
 
 use super::usage;
-use crate::relay::{Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Call, Outcome};
 
 const PAUSE: Duration = Duration::from_millis(200);
 

@@ -1,7 +1,8 @@
 //! Cinder's way to ask for an order and a page.
 
 use super::LARGEST;
-use crate::relay::{Call, Fault, Order, Paging, Query, SortKey};
+use crate::error::Fault;
+use crate::relay::{Call, Order, Paging, Query, SortKey};
 
 /// Sort keys, and where an item shows them.
 const SORT_KEYS: [(&str, &str); 27] = [

@@ -9,7 +9,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::volume::Kind;
 
 use super::list;
-use crate::relay::{Answer, Call, Fault, Outcome, marker};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Outcome, marker};
 
 const ENVELOPE: &str = "volume-summary";
 

@@ -12,7 +12,8 @@ use trefoil_store::table::scheduling::Workload;
 
 use super::view::View;
 use super::{list, sorting};
-use crate::relay::{Answer, Call, Fault, Merge, Outcome, Paging, Query};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Merge, Outcome, Paging, Query};
 
 /// The collections whose items are made only in a pod's own region.
 pub(super) const MADE_IN_PODS: [&str; 5] =

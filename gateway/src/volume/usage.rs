@@ -7,7 +7,8 @@ use trefoil_plugin::{Error, Operation, volume};
 use trefoil_store::table::Pod;
 use trefoil_store::value::QuotaService;
 
-use crate::relay::{Call, Fault};
+use crate::error::Fault;
+use crate::relay::Call;
 
 /// Runs `work`, which takes quota. Nova deletes volumes unseen and pods' operators set limits, so
 /// no refusal stands before the pods have been asked.

@@ -6,7 +6,8 @@ use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
 
-use crate::relay::{Call, Fault, Outcome, marker, time};
+use crate::error::Fault;
+use crate::relay::{Call, Outcome, marker, time};
 
 const VOLUME_PROJECT: &str = "os-vol-tenant-attr:tenant_id";
 const SNAPSHOT_PROJECT: &str = "os-extended-snapshot-attributes:project_id";

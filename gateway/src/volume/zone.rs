@@ -10,7 +10,8 @@ use trefoil_pods::Service;
 use trefoil_store::table::scheduling::Workload;
 
 use super::placement::Wanted;
-use crate::relay::{Answer, Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Outcome};
 
 /// A zone is listed if one of its pods has Cinder, and available while such a pod takes volumes.
 pub(super) async fn list(call: &Call) -> Outcome {

@@ -1,7 +1,7 @@
 //! Who may call the agent, and how the top knows it: its credential, certificate and join token.
 
 use std::{
-    fs, io,
+    io,
     net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket},
     path::{Path, PathBuf},
 };
@@ -11,9 +11,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsAcceptor;
+use trefoil_l2gw_drivers::fingerprint;
+use trefoil_l2gw_protocol::{JoinToken, validate_credential};
 
 use super::{Context, Fault, state::StateFile, tls};
-use crate::{JoinToken, driver::fingerprint, protocol::validate_credential};
 
 /// An address that only the default route leads to. Nothing is sent to it.
 const FAR_AWAY: (Ipv4Addr, u16) = (Ipv4Addr::new(198, 51, 100, 254), 9);
@@ -132,8 +133,7 @@ fn main_address() -> io::Result<IpAddr> {
 
 fn read_credential(path: &Path) -> Result<SecretString, Fault> {
     let doing = format!("use the credential file {}", path.display());
-    let bytes = fs::read(path).context(&doing)?;
-    let credential = SecretString::from(encoding_rs::UTF_8.decode(&bytes).0.trim());
+    let credential = SecretString::from(trefoil_files::read_text(path).context(&doing)?.trim());
     validate_credential(&credential).context(doing)?;
     Ok(credential)
 }

@@ -11,20 +11,19 @@ use axum::{
     },
     http::{StatusCode, header::AUTHORIZATION, request::Parts},
     middleware::{self, Next},
-    response::{IntoResponse, Response},
+    response::Response,
     routing::{get, post, put},
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use trefoil_l2gw_protocol::{
+    Held, Observed, ObservedLinks, ProbeFrame, ProbeReport, Reason, Refusal,
+};
 use uuid::Uuid;
 
 use super::{Context, Shared, links::Links, steering::Helm};
-use crate::{
-    Held, Observed, ObservedLinks, ProbeFrame, ProbeReport,
-    protocol::{Reason, Refusal},
-};
 
 /// Room for more than 100,000 remote MACs in one network.
 const MAX_BODY_BYTES: usize = 32 << 20;
@@ -182,20 +181,5 @@ impl<S: Send + Sync> FromRequestParts<S> for NetworkId {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
         let path = Path::from_request_parts(parts, state).await;
         path.map(|Path(id)| Self(id)).map_err(|_| invalid("the network's id must be a UUID"))
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let status = match self.reason {
-            Reason::Invalid => StatusCode::BAD_REQUEST,
-            Reason::Unauthorized => StatusCode::UNAUTHORIZED,
-            Reason::NoSuchCall | Reason::NotHeld => StatusCode::NOT_FOUND,
-            Reason::Stale { .. } | Reason::VniInUse { .. } | Reason::Diverged => {
-                StatusCode::CONFLICT
-            }
-            Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        (status, Json(self)).into_response()
     }
 }

@@ -6,9 +6,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use trefoil_l2gw_protocol::{Amendment, Mac, RemoteMac, Wanted, validate_local_macs};
 use uuid::Uuid;
-
-use crate::{Amendment, Mac, RemoteMac, Wanted, protocol::validate_local_macs};
 
 /// The networks that are held. Clones share them.
 #[derive(Clone, Default)]

@@ -14,6 +14,8 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
+use trefoil_l2gw_drivers::ovsdb::Servers;
+use trefoil_l2gw_protocol::Implementation;
 
 use super::{
     Context, Fault,
@@ -27,7 +29,6 @@ use super::{
     state::{ACCESS, Identity, JOIN_TOKEN, Records, StateDir, StateFile, WIREGUARD_SOCKET},
     tls::TlsListener,
 };
-use crate::{Implementation, ovsdb::Servers};
 
 /// Where one agent keeps what it makes.
 #[derive(Args)]

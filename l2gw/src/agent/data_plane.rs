@@ -11,10 +11,12 @@ use std::{
 };
 
 use async_trait::async_trait;
+use trefoil_l2gw_protocol::{
+    Counters, Mac, Observed, ProbeFrame, ProbePort, ProbeReport, RemoteMac, Role, Wanted,
+};
 use uuid::Uuid;
 
 use super::Fault;
-use crate::{Counters, Mac, Observed, ProbeFrame, ProbePort, ProbeReport, RemoteMac, Role, Wanted};
 
 /// Where frames are forwarded. It knows networks only by VNI, and decides nothing.
 #[async_trait]

@@ -9,12 +9,12 @@ use std::{
 };
 
 use async_trait::async_trait;
+use trefoil_l2gw_protocol::Mac;
 
 use super::{
     Fault,
     data_plane::{DataPlane, Devices, Entry, Part, Port, Snapshot, Step},
 };
-use crate::Mac;
 
 /// Clones share it.
 #[derive(Clone, Default)]

@@ -10,6 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use trefoil_l2gw_protocol::{
+    Amendment, Observed, ProbeFrame, ProbePort, ProbeReport, Reason, Refusal, Role, Wanted,
+};
 use uuid::Uuid;
 
 use super::{
@@ -20,10 +23,6 @@ use super::{
     plan::{self, Options, plan, teardown},
     state::Records,
     steering::Helm,
-};
-use crate::{
-    Amendment, Observed, ProbeFrame, ProbePort, ProbeReport, Role, Wanted,
-    protocol::{Reason, Refusal},
 };
 
 /// Far longer than any call can be in flight.

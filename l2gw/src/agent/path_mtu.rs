@@ -22,10 +22,10 @@ use tokio::{
     sync::Semaphore,
     time::{Instant, timeout_at},
 };
+use trefoil_l2gw_protocol::{Reason, Refusal};
 use uuid::Uuid;
 
 use super::{Context, icmp, steering::Helm};
-use crate::protocol::{Reason, Refusal};
 
 /// Sizes are those of whole IP packets. Every link passes the first, and few more than the second.
 const SMALLEST: u16 = 68;

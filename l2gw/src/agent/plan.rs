@@ -9,11 +9,12 @@ use std::{
     net::IpAddr,
 };
 
+use trefoil_l2gw_protocol::{Mac, RemoteMac, Role, Wanted};
+
 use super::{
     data_plane::{Entry, Filter, Guard, Part, Port, Snapshot, Step},
     failover::Steering,
 };
-use crate::{Mac, RemoteMac, Role, Wanted};
 
 /// The agent's own settings, which hold for all its networks.
 #[derive(Clone, Copy)]

@@ -11,6 +11,8 @@ use std::{
 use secrecy::SecretString;
 use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use trefoil_l2gw_drivers::{Driver, Drivers};
+use trefoil_l2gw_protocol::validate_credential;
 
 use super::{
     Context, Fault,
@@ -22,7 +24,6 @@ use super::{
     serve,
     state::{Records, StateDir},
 };
-use crate::{Driver, Drivers, protocol::validate_credential};
 
 const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 const REPAIR_INTERVAL: Duration = Duration::from_secs(3600);

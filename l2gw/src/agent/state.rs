@@ -17,13 +17,14 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
+use trefoil_l2gw_drivers::ovsdb::Servers;
+use trefoil_l2gw_protocol::{Amendment, Wanted};
 use uuid::Uuid;
 
 use super::{
     Context, Fault,
     catalog::{Catalog, Network},
 };
-use crate::{Amendment, Wanted, ovsdb::Servers};
 
 /// Goes up when an older agent would misread the files.
 const FORMAT: u32 = 1;

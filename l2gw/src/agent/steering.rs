@@ -14,6 +14,7 @@ use std::{
 
 use tokio::{task::yield_now, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
+use trefoil_l2gw_protocol::{Held, Role, Wanted};
 use uuid::Uuid;
 
 use super::{
@@ -23,7 +24,6 @@ use super::{
     failover::{Arbiter, Condition, Standing},
     plan,
 };
-use crate::{Held, Role, Wanted};
 
 /// Requests get a turn after so many.
 const NETWORKS_AT_ONCE: usize = 64;

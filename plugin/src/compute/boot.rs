@@ -28,7 +28,7 @@ pub struct Request {
     /// The host that an admin has named.
     pub host: Option<String>,
     pub nics: Vec<Nic>,
-    /// In place of `nics`, the servers are on the project's first network, which may be new.
+    /// In place of `nics`, the servers are on the project's auto-allocated network, which may be new.
     pub wants_first_network: bool,
     /// Names or ids, for the ports that the top makes.
     pub security_groups: Vec<String>,

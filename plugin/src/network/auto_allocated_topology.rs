@@ -3,7 +3,7 @@
 //! It has a subnet from each default subnet pool, and a router to the default external network.
 
 use sea_orm::EntityTrait;
-use trefoil_store::table::{FirstNetwork, first_network, router as routers};
+use trefoil_store::table::{AutoAllocatedTopology, auto_allocated_topology, router as routers};
 use trefoil_store::value::NetworkId;
 use trefoil_store::{Db, Written};
 
@@ -15,7 +15,7 @@ use super::view::{Network, Router, Subnet};
 use super::{lookup, subnet_pool};
 use crate::{Caller, Error, Managed, Operation, Plugin, Result};
 
-/// What an operator has set up for first networks.
+/// What an operator has set up for auto-allocated topologies.
 pub struct Defaults {
     external: NetworkId,
     /// Those that have a default subnet pool.
@@ -40,7 +40,7 @@ impl Defaults {
 
 impl Plugin {
     /// Makes it unless the project has one.
-    pub async fn first_network(
+    pub async fn auto_allocated_topology(
         &self,
         caller: &Caller,
         project_id: &str,
@@ -49,7 +49,7 @@ impl Plugin {
     }
 
     /// Deletes the network with its router, or nothing if either is in use.
-    pub async fn delete_first_network(
+    pub async fn delete_auto_allocated_topology(
         &self,
         caller: &Caller,
         project_id: &str,
@@ -102,14 +102,16 @@ pub(crate) async fn ensure(op: &Operation, project_id: &str) -> Result<NetworkId
         let subnet_id = Some(Subnet::insert(op, &new).await?.id);
         interface::add(op, router_id, InterfaceRequest { port_id: None, subnet_id }).await?;
     }
-    op.tx.insert(FirstNetwork { project_id: project_id.into(), network_id, router_id }).await?;
+    op.tx
+        .insert(AutoAllocatedTopology { project_id: project_id.into(), network_id, router_id })
+        .await?;
     Ok(network_id)
 }
 
-async fn lock(op: &Operation, project_id: &str) -> Result<Option<FirstNetwork>> {
+async fn lock(op: &Operation, project_id: &str) -> Result<Option<AutoAllocatedTopology>> {
     op.caller.require_owner(project_id, "allocate or delete a project's network")?;
     op.lock_project(project_id).await?;
-    Ok(first_network::Entity::find_by_id(project_id).one(op.db()).await?)
+    Ok(auto_allocated_topology::Entity::find_by_id(project_id).one(op.db()).await?)
 }
 
 fn failure(cause: &str) -> Error {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use trefoil_l2gw::agent::SimulatedAgent;
-use trefoil_l2gw::{JoinToken, LinkState};
+use trefoil_l2gw_protocol::{JoinToken, LinkState};
 
 use super::{Operator, at, refused};
 use crate::harness::{AGENT_CREDENTIAL, Federation, NOBODY, id, on};

@@ -11,8 +11,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use trefoil_l2gw::Driver;
 use trefoil_l2gw::agent::SimulatedAgent;
+use trefoil_l2gw_drivers::Driver;
 
 use crate::harness::AGENT_CREDENTIAL;
 

@@ -1,9 +1,9 @@
 //! Nova's API, in front of simulated pods.
 
+mod auto_allocated_topology;
 mod bad_input;
 mod boot;
 mod faults;
-mod first_network;
 mod flavors;
 mod interfaces;
 mod key_pairs;

@@ -1,7 +1,7 @@
 //! Two servers on one network.
 
 use serde_json::{Value, json};
-use trefoil_l2gw::Wanted;
+use trefoil_l2gw_protocol::Wanted;
 
 use super::{assert_blocked, assert_lines, assert_open, last_step, lines};
 use crate::harness::{Federation, eventually, id, inside};

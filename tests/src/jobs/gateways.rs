@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trefoil_l2gw::Observed;
+use trefoil_l2gw_protocol::Observed;
 
 use super::address;
 use crate::harness::{Federation, eventually, id};

@@ -1,8 +1,8 @@
 //! Pods with more than one L2 gateway, and the upkeep of gateways' tables and ports.
 
 use serde_json::{Value, json};
-use trefoil_l2gw::Role;
 use trefoil_l2gw::agent::SimulatedAgent;
+use trefoil_l2gw_protocol::Role;
 use trefoil_store::value::JobKind;
 
 use super::gateways::{entries, gateway_path, observe, table};

@@ -2,7 +2,8 @@
 
 use std::{fs, io::Write, path::Path};
 
-use trefoil_l2gw::{Amendment, Error, Mac, RemoteMac, Wanted};
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::{Amendment, Mac, RemoteMac, Wanted};
 
 use super::{
     api::{BLUE, RED, agent, agent_in, wanted},

@@ -5,7 +5,9 @@ use std::{fs, path::Path, time::Duration};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
-use trefoil_l2gw::{Drivers, Error, Held, RemoteMac, Role, Wanted, agent::SimulatedAgent};
+use trefoil_l2gw::agent::SimulatedAgent;
+use trefoil_l2gw_drivers::{Drivers, Error};
+use trefoil_l2gw_protocol::{Held, RemoteMac, Role, Wanted};
 use uuid::Uuid;
 
 use super::ip;

@@ -8,7 +8,7 @@ use std::{
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
-use trefoil_l2gw::{Implementation, LinkState, Mac, ObservedLink, WantedLink};
+use trefoil_l2gw_protocol::{Implementation, LinkState, Mac, ObservedLink, WantedLink};
 
 use super::{
     frames::Frame,

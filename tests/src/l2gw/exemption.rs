@@ -1,7 +1,8 @@
 //! The agent's rows in OVN's northbound database.
 
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Error, Wanted};
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::Wanted;
 use uuid::Uuid;
 
 use super::{

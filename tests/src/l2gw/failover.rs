@@ -3,7 +3,7 @@
 use std::net::Ipv6Addr;
 
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Mac, Role, Wanted};
+use trefoil_l2gw_protocol::{Mac, Role, Wanted};
 
 use super::{
     frames::Frame,

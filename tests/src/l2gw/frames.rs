@@ -2,7 +2,7 @@
 
 use std::net::Ipv6Addr;
 
-use trefoil_l2gw::Mac;
+use trefoil_l2gw_protocol::Mac;
 
 const ALL_NODES: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 1);
 const LINK_LOCAL: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);

@@ -1,7 +1,8 @@
 //! What a gateway keeps out: strangers, storms, and tenants from its own host.
 
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Counters, Error, JoinToken, Mac};
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::{Counters, JoinToken, Mac};
 
 use super::{
     frames::Frame,

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, net::IpAddr, path::Path, process::Command};
 
-use trefoil_l2gw::{
-    Error, LinkState, PublicKey, WantedLink, WantedLinks, WireGuardPeer, agent::SimulatedAgent,
-};
+use trefoil_l2gw::agent::SimulatedAgent;
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::{LinkState, PublicKey, WantedLink, WantedLinks, WireGuardPeer};
 
 use super::{
     api::{BLUE, agent, agent_in, wanted},

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use trefoil_l2gw::{Mac, Wanted, WantedLink, WantedLinks};
+use trefoil_l2gw_protocol::{Mac, Wanted, WantedLink, WantedLinks};
 use uuid::Uuid;
 
 use super::{

@@ -1,7 +1,7 @@
 //! The agent's measurement of the way to another gateway.
 
 use trefoil_l2gw::agent::SimulatedAgent;
-use trefoil_l2gw::{Drivers, Error, PathMtu};
+use trefoil_l2gw_drivers::{Drivers, Error, PathMtu};
 
 use super::{ip, wan::Wan};
 use crate::harness::AGENT_CREDENTIAL;

@@ -1,7 +1,7 @@
 //! The agent's probe: where its frames are seen, and that it goes with its network.
 
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Mac, ProbeFrame, ProbePort};
+use trefoil_l2gw_protocol::{Mac, ProbeFrame, ProbePort};
 use uuid::Uuid;
 
 use super::{

@@ -14,7 +14,8 @@ use nix::{
     unistd::Pid,
 };
 use tempfile::TempDir;
-use trefoil_l2gw::{Driver, Drivers, JoinToken, Mac, ObservedLinks, RemoteMac, WireGuardPeer};
+use trefoil_l2gw_drivers::{Driver, Drivers};
+use trefoil_l2gw_protocol::{JoinToken, Mac, ObservedLinks, RemoteMac, WireGuardPeer};
 use uuid::Uuid;
 
 use super::ip;

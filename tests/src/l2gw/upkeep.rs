@@ -1,7 +1,8 @@
 //! The real agent through damage, restarts and removal.
 
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Error, Wanted};
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::Wanted;
 
 use super::{
     ip,

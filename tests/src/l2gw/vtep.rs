@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use trefoil_l2gw::{Driver, Drivers, Error, Switch, Wanted};
+use trefoil_l2gw_drivers::{Driver, Drivers, Error, Switch};
+use trefoil_l2gw_protocol::Wanted;
 use uuid::Uuid;
 
 use crate::harness::switch::{SwitchDatabase, TUNNEL_IP};

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs::File, process::Command};
 
 use nix::sched::{CloneFlags, setns, unshare};
-use trefoil_l2gw::{Mac, Wanted, WantedLink, WantedLinks};
+use trefoil_l2gw_protocol::{Mac, Wanted, WantedLink, WantedLinks};
 use uuid::Uuid;
 
 use super::{

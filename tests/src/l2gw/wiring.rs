@@ -3,7 +3,7 @@
 use std::slice;
 
 use nix::sys::signal::Signal;
-use trefoil_l2gw::{Mac, Wanted};
+use trefoil_l2gw_protocol::{Mac, Wanted};
 use uuid::Uuid;
 
 use super::{

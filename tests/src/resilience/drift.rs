@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use trefoil_l2gw::{Amendment, Observed};
+use trefoil_l2gw_protocol::{Amendment, Observed};
 
 use super::assert_has;
 use crate::harness::{Federation, eventually, id, on};

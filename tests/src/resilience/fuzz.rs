@@ -98,7 +98,7 @@ fn no_setting_or_value_makes_its_parser_panic() {
             damaged("physnet1:100:899").parse::<VlanRange>().is_err(),
             damaged("1:4000").parse::<VniRange>().is_err(),
             damaged("fa:16:3e:00:0a:01").parse::<Mac>().is_err(),
-            damaged("fa:16:3e:00:0a:01").parse::<trefoil_l2gw::Mac>().is_err(),
+            damaged("fa:16:3e:00:0a:01").parse::<trefoil_l2gw_protocol::Mac>().is_err(),
         ];
         refused += outcomes.into_iter().filter(|&is_refused| is_refused).count();
     }

@@ -12,8 +12,8 @@ use crate::{JobError, Jobs};
 /// A second try turns a lost reply into a success. More would only keep the request waiting.
 const TRIES: i64 = 2;
 /// How long a request waits for pods that it can do without.
-const HASTE_TICKS: u32 = 40;
-const HASTENED_AT_ONCE: usize = 8;
+const RUN_NOW_TICKS: u32 = 40;
+const RUN_NOW_AT_ONCE: usize = 8;
 
 impl Jobs {
     /// Returns once the job has dealt with everything that was asked of it before this call. It is
@@ -57,11 +57,11 @@ impl Jobs {
 
     /// Gives jobs a short while to finish, so that a change is usually in effect when its request
     /// is answered. What fails or takes longer is left to the queue.
-    pub async fn hasten(&self, jobs: &[Job]) {
+    pub async fn run_now(&self, jobs: &[Job]) {
         // A port that is leaving holds up the deletion of its network and groups.
         let (ports, others): (Vec<_>, _) = jobs.iter().partition(|job| job.kind == JobKind::Port);
         let finish_all = |jobs: Vec<Job>| {
-            stream::iter(jobs).for_each_concurrent(HASTENED_AT_ONCE, |job| async move {
+            stream::iter(jobs).for_each_concurrent(RUN_NOW_AT_ONCE, |job| async move {
                 _ = self.finish(job).await;
             })
         };
@@ -69,7 +69,7 @@ impl Jobs {
             finish_all(ports).await;
             finish_all(others).await;
         };
-        _ = tokio::time::timeout(self.settings.tick * HASTE_TICKS, both).await;
+        _ = tokio::time::timeout(self.settings.tick * RUN_NOW_TICKS, both).await;
     }
 }
 

@@ -10,7 +10,8 @@ use trefoil_store::value::{Attribute, Json, Timestamp};
 use uuid::Uuid;
 
 use super::{access, answer};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, is_word};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, is_word};
 
 const EPHEMERAL: &str = "OS-FLV-EXT-DATA:ephemeral";
 const IS_PUBLIC: &str = "os-flavor-access:is_public";
@@ -21,7 +22,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
         ("POST", []) => {
             let new = read_new(call)?;
             let written = flavor::create(&call.app.plugin, &call.user.caller(), &new).await?;
-            call.app.jobs.hasten(&written.jobs).await;
+            call.app.jobs.run_now(&written.jobs).await;
             Ok(answer(call, &written.value))
         }
         ("PUT", [id]) if call.since(55) => {
@@ -147,7 +148,7 @@ async fn change(
     edit: impl Fn(&mut Flavor) -> Result<(), Error> + Sync,
 ) -> Result<Flavor, Fault> {
     let written = flavor::change(&call.app.plugin, &call.user.caller(), id, &edit).await?;
-    call.app.jobs.hasten(&written.jobs).await;
+    call.app.jobs.run_now(&written.jobs).await;
     Ok(written.value)
 }
 

@@ -10,7 +10,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, FlavorCopy};
 
 use super::check_query;
-use crate::relay::{Answer, Call, Fault, Order, Outcome, Paging, SortKey};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Order, Outcome, Paging, SortKey};
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     call.await_first_runs(flavor::job).await?;

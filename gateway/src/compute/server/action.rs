@@ -7,7 +7,8 @@ use trefoil_store::table::compute::Change;
 
 use super::{Server, metadata, security_group};
 use crate::compute::{flavor, key_pair, pod_quota, quota, zone};
-use crate::relay::{Fault, Fields, Outcome, afterwards};
+use crate::error::Fault;
+use crate::relay::{Fields, Outcome, afterwards};
 
 pub(super) async fn perform(server: &Server<'_>) -> Outcome {
     let action = Fields::action(&server.call.body)?;
@@ -66,7 +67,7 @@ async fn resize(server: &Server<'_>) -> Outcome {
     if !outcome.as_ref().is_err_and(Fault::may_have_acted)
         && let Some(ended) = afterwards(server::end(plugin, boot, Change::Resize)).await
     {
-        call.app.jobs.hasten(&ended.jobs).await;
+        call.app.jobs.run_now(&ended.jobs).await;
     }
     server.translated(outcome).await
 }

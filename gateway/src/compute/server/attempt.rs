@@ -8,7 +8,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 
 use super::request::BootRequest;
-use crate::relay::{Answer, Call, Fault, afterwards};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, afterwards};
 
 #[derive(Default)]
 pub(super) struct Attempt {

@@ -21,8 +21,9 @@ use trefoil_store::value::{PortId, Timestamp};
 use super::attempt::{Attempt, Made};
 use super::request::{self, BootRequest, HINTS};
 use super::{ids, interface, metadata, reschedule};
-use crate::compute::{API, bad_reference, flavor, key_pair, pod_quota, quota, server_group, zone};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards, renewing};
+use crate::compute::{self, API, flavor, key_pair, pod_quota, quota, server_group, zone};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, afterwards, renewing};
 
 pub(super) async fn boot(call: &Call) -> Outcome {
     let mut request = request::read(call).await?;
@@ -68,7 +69,7 @@ async fn attempt(
         boot::begin(&app.plugin, caller, &request.top, &limits, health, hold).await
     };
     let begun = quota::admit(call, call.project_id(), begin).await;
-    let Begun { pod, pod_zone, servers } = begun.map_err(refusal)?;
+    let Begun { pod, pod_zone, servers } = begun.map_err(compute::network_refusal)?;
     let launch = Launch { call, request, pod: &pod, pod_zone: &pod_zone };
 
     let boots: Vec<_> = servers.iter().map(|(boot, _)| boot).collect();
@@ -88,20 +89,14 @@ pub(crate) async fn demand(call: &Call) -> Result<Demand, Fault> {
 async fn demand_of(call: &Call, request: &BootRequest) -> Result<Demand, Fault> {
     let app = &call.app;
     let demand = async |op| boot::demand(&op, &request.top, app.pod_health()).await;
-    let mut demand = app.plugin.write(&call.user.caller(), demand).await.map_err(refusal)?.value;
+    let mut demand = app
+        .plugin
+        .write(&call.user.caller(), demand)
+        .await
+        .map_err(compute::network_refusal)?
+        .value;
     app.pass_over_silent_pods(&mut demand).await?;
     Ok(demand)
-}
-
-/// Nova's statuses for what the top's networks refuse.
-pub(super) fn refusal(error: trefoil_plugin::Error) -> Fault {
-    match error.reason().map(|reason| reason.code) {
-        Some("OverQuota") => Fault::forbidden(error.to_string()),
-        Some("IpAddressAlreadyAllocated" | "IpAddressInUse" | "IpAddressGenerationFailure") => {
-            Fault::bad_request(error.to_string())
-        }
-        _ => bad_reference(error),
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -226,7 +221,7 @@ impl Launch<'_> {
     async fn recover(&self, boot: &Boot, fault: Fault) -> Outcome {
         let app = &self.call.app;
         let search = async {
-            app.jobs.hasten(&server::refresh(&app.plugin, boot).await?.jobs).await;
+            app.jobs.run_now(&server::refresh(&app.plugin, boot).await?.jobs).await;
             Ok::<_, Fault>(server::get(app.plugin.db(), boot.id).await?)
         };
         let found = afterwards(search).await.flatten().and_then(|boot| boot.server_id);
@@ -247,7 +242,7 @@ impl Launch<'_> {
         };
         let app = &self.call.app;
         if let Some(written) = afterwards(app.plugin.write(&Caller::system(), release)).await {
-            app.jobs.hasten(&written.jobs).await;
+            app.jobs.run_now(&written.jobs).await;
         }
     }
 }

@@ -8,7 +8,8 @@ use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 
 use crate::compute::at;
-use crate::relay::{Call, Fault, Fields};
+use crate::error::Fault;
+use crate::relay::{Call, Fields};
 
 pub(super) struct Host {
     /// That of its compute service.

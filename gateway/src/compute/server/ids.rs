@@ -5,7 +5,8 @@ use trefoil_plugin::ledger;
 use trefoil_store::table::{Pod, Routing};
 use uuid::Uuid;
 
-use crate::relay::{Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Call, Outcome};
 
 const UUID_LENGTH: usize = 36;
 

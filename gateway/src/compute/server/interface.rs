@@ -10,7 +10,9 @@ use trefoil_store::table::{Pod, Routing};
 use trefoil_store::value::{PortId, ResourceType};
 
 use super::{Server, ids, pods_own};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards, renewing};
+use crate::compute;
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, afterwards, renewing};
 
 const ENVELOPE: &str = "interfaceAttachment";
 
@@ -39,7 +41,7 @@ pub(super) async fn realise(
     let bottom_id = bottom_id(call, pod, port).await?;
     let bottom_id =
         bottom_id.ok_or_else(|| Fault::conflict(format!("Port {port} has just been deleted.")))?;
-    nic::check_address(&call.app.plugin, port, nic).await.map_err(super::boot::refusal)?;
+    nic::check_address(&call.app.plugin, port, nic).await.map_err(compute::network_refusal)?;
     Ok(bottom_id)
 }
 
@@ -55,7 +57,7 @@ async fn attach(server: &Server<'_>) -> Outcome {
     let nic = requested(server, fields).await?;
     // Which segments the server reaches depends on the host that it has now.
     let refreshed = server::refresh(&app.plugin, boot).await;
-    app.jobs.hasten(&refreshed.map_err(|error| Fault::from(error).before_sending())?.jobs).await;
+    app.jobs.run_now(&refreshed.map_err(|error| Fault::from(error).before_sending())?.jobs).await;
     let port = nic::attach(&app.plugin, &caller, boot, pod, nic, app.config.compute.hold);
     let port = port.await;
     if matches!(port, Err(trefoil_plugin::Error::NotFound(_)))
@@ -64,7 +66,7 @@ async fn attach(server: &Server<'_>) -> Outcome {
         return call.relay(pod).await;
     }
     let port = port.map_err(|error| match error.reason().map(|reason| reason.code) {
-        Some("OverQuota" | "IpAddressGenerationFailure") => super::boot::refusal(error),
+        Some("OverQuota" | "IpAddressGenerationFailure") => compute::network_refusal(error),
         _ => error.into(),
     })?;
 
@@ -90,7 +92,7 @@ async fn attach(server: &Server<'_>) -> Outcome {
         && let Some(ended) =
             afterwards(nic::end_attach(&app.plugin, boot, port, outcome.is_ok())).await
     {
-        app.jobs.hasten(&ended.jobs).await;
+        app.jobs.run_now(&ended.jobs).await;
     }
     ids::translate_with(&ready.map(|(_, copies)| copies).unwrap_or_default(), outcome)
 }

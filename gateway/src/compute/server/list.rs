@@ -10,7 +10,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 
 use super::{stubs, view};
-use crate::relay::{Call, Fault, Merge, Order, Outcome, Paging, Query, SortKey};
+use crate::error::Fault;
+use crate::relay::{Call, Merge, Order, Outcome, Paging, Query, SortKey};
 
 /// Nova's sort keys, and where a server shows them.
 const SORT_KEYS: [(&str, &str); 27] = [
@@ -147,7 +148,7 @@ async fn settle_deletions(call: &Call, page: &[(Pod, Value)]) -> Result<(), Faul
             jobs.extend(server::refresh(plugin, &boot).await?.jobs);
         }
     }
-    call.app.jobs.hasten(&jobs).await;
+    call.app.jobs.run_now(&jobs).await;
     Ok(())
 }
 

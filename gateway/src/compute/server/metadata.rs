@@ -6,7 +6,8 @@ use trefoil_store::table::compute::{Boot, Limited};
 
 use super::Server;
 use crate::compute::{pod_quota, quota};
-use crate::relay::{Call, Fault, Fields, Outcome, marker};
+use crate::error::Fault;
+use crate::relay::{Call, Fields, Outcome, marker};
 
 pub(super) async fn serve(server: &Server<'_>, key: &[&str]) -> Outcome {
     let Server { call, pod, boot, .. } = server;

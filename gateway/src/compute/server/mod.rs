@@ -23,10 +23,12 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Boot, Change};
 use uuid::Uuid;
 
+pub(crate) use boot::demand;
+
 use super::zone;
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, afterwards};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, afterwards};
 use crate::volume;
-pub(super) use boot::demand;
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     let (id, below) = match (call.method.as_str(), path) {
@@ -205,11 +207,11 @@ impl<'a> Server<'a> {
 
     async fn catch_up(&self) -> Result<(), Fault> {
         let app = &self.call.app;
-        app.jobs.hasten(&server::refresh(&app.plugin, &self.boot).await?.jobs).await;
+        app.jobs.run_now(&server::refresh(&app.plugin, &self.boot).await?.jobs).await;
         let ports = ports_of(app.plugin.db(), self.boot.id).await?;
         let mirroring: Vec<_> =
             ports.iter().map(|port| server::port_job(port.id, self.pod.id)).collect();
-        app.jobs.hasten(&mirroring).await;
+        app.jobs.run_now(&mirroring).await;
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use trefoil_plugin::ledger;
 use trefoil_pods::{Neutron, Service};
 
 use super::Server;
-use crate::relay::Fault;
+use crate::error::Fault;
 
 /// A port or a group in the pod.
 #[derive(Deserialize)]

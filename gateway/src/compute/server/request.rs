@@ -12,11 +12,13 @@ use trefoil_store::table::compute::{Boot, KeyPair};
 
 use super::{host, metadata};
 use crate::compute::{bad_reference, flavor, key_pair};
-use crate::relay::{Call, Fault, Fields, one_or_many};
+use crate::error::Fault;
+use crate::relay::{Call, Fields, one_or_many};
 use crate::volume::boot::Disks;
 
 /// Both spellings of where the scheduler hints are.
 pub(super) const HINTS: [&str; 2] = ["os:scheduler_hints", "OS-SCH-HNT:scheduler_hints"];
+
 /// A request's servers are all recorded in one transaction.
 const MAX_COUNT: i64 = 500;
 

@@ -15,7 +15,8 @@ use trefoil_store::table::compute::{Boot, GroupPolicy};
 
 use super::attempt::{Attempt, Made};
 use super::request::BootRequest;
-use crate::relay::{Call, Fault, afterwards};
+use crate::error::Fault;
+use crate::relay::{Call, afterwards};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -72,12 +73,12 @@ async fn remove(call: &Call, server: &Made) -> Result<(), Fault> {
     let (app, boot) = (&call.app, &server.boot);
     let ports = ports_of(app.plugin.db(), boot.id).await?;
     server.delete(call).await?;
-    app.jobs.hasten(&[boot.job()]).await;
+    app.jobs.run_now(&[boot.job()]).await;
     // A `local` network is tied to a pod for as long as its copy is kept there.
     let leave = async |op: Operation| ports::leave_pod(&op, &ports, boot.pod_id).await;
     afterwards(app.plugin.write(&Caller::system(), leave)).await;
     app.jobs
-        .hasten(&Vec::from_iter(ports.iter().map(|port| server::port_job(port.id, boot.pod_id))))
+        .run_now(&Vec::from_iter(ports.iter().map(|port| server::port_job(port.id, boot.pod_id))))
         .await;
     Ok(())
 }

@@ -23,7 +23,7 @@ pub(super) async fn change(server: &Server<'_>, action: &str, is_member: bool) -
     let name = Fields::open(&call.body, action)?.name("name")?;
     let in_pod = pods_own::GroupChange::plan(server, name, is_member).await?;
     match nic::set_security_group(plugin, &call.user.caller(), boot, name, is_member).await {
-        Ok(written) => call.app.jobs.hasten(&written.jobs).await,
+        Ok(written) => call.app.jobs.run_now(&written.jobs).await,
         Err(Error::NotFound(_)) if !in_pod.is_empty() => {}
         Err(error) => return Err(error.into()),
     }

@@ -9,7 +9,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Boot;
 
 use super::view;
-use crate::relay::{Call, Fault, Query};
+use crate::error::Fault;
+use crate::relay::{Call, Query};
 
 /// The parameters that the records can answer.
 const PARAMETERS: [&str; 9] = [

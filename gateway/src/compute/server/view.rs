@@ -11,10 +11,13 @@ use trefoil_store::table::compute::Boot;
 use uuid::Uuid;
 
 use super::ids;
-use crate::relay::{Call, Fault, marker};
+use crate::error::Fault;
+use crate::relay::{Call, marker};
 
 pub(super) const ZONE: &str = "OS-EXT-AZ:availability_zone";
+
 pub(super) const PINNED: &str = "pinned_availability_zone";
+
 const KIND: &str = "OS-EXT-IPS:type";
 const MAC: &str = "OS-EXT-IPS-MAC:mac_addr";
 

@@ -7,7 +7,7 @@ use trefoil_store::Written;
 use trefoil_store::value::JobKind;
 
 use super::network;
-use crate::network::error::Result;
+use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
@@ -50,7 +50,7 @@ impl Created for FloatingIp {
     async fn realise(call: &Call, mut new: Written<Vec<Self>>) -> Result<Vec<Self>> {
         let networks = new.value.iter().map(|floating_ip| floating_ip.row.floating_network_id);
         match network::any_adopted(call, networks.collect()).await? {
-            true => call.insist(new, |floating_ip| floating_ip.row.id).await,
+            true => call.deliver_or_delete(new, |floating_ip| floating_ip.row.id).await,
             false => {
                 new.jobs.retain(|job| job.kind == JobKind::FloatingIp);
                 call.deliver_within_quota(new, |floating_ip| floating_ip.row.id).await

@@ -6,7 +6,7 @@ use trefoil_plugin::network::view::Network;
 use trefoil_store::Written;
 use trefoil_store::value::{NetworkId, NetworkType};
 
-use crate::network::error::{NeutronError, Result};
+use crate::error::neutron::{NeutronError, Result};
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
@@ -109,7 +109,11 @@ impl Created for Network {
     /// Only an external or a routed network has jobs this early. Its pods check and complete its
     /// provider attributes, so it exists there or not at all.
     async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
-        if new.jobs.is_empty() { Ok(new.value) } else { call.insist(new, |it| it.row.id).await }
+        if new.jobs.is_empty() {
+            Ok(new.value)
+        } else {
+            call.deliver_or_delete(new, |it| it.row.id).await
+        }
     }
 }
 

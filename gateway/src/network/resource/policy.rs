@@ -4,7 +4,7 @@ use trefoil_plugin::network::rbac::{NewPolicy, PolicyChange};
 use trefoil_plugin::network::view::RbacPolicy;
 use trefoil_store::Written;
 
-use crate::network::error::Result;
+use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};

@@ -13,7 +13,7 @@ use trefoil_store::value::{IpAllocation, JobKind, PortId};
 
 use super::network;
 use super::port_view::View;
-use crate::network::error::Result;
+use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 
@@ -111,7 +111,7 @@ impl Created for Port {
             return Ok(call.deliver(created).await);
         }
         let others: Vec<_> = created.jobs.extract_if(.., |job| job.kind != JobKind::Port).collect();
-        let ports = call.insist(created, |port| port.row.id).await?;
+        let ports = call.deliver_or_delete(created, |port| port.row.id).await?;
         let mut checked = ports.iter().zip(new).zip(needs_pod).filter(|(_, is)| *is);
         let checked = checked.try_for_each(|((port, new), _)| {
             port.check_got(named(&new.attributes))?;
@@ -121,7 +121,7 @@ impl Created for Port {
             let ids: Vec<_> = ports.iter().map(|port| port.row.id).collect();
             return Err(call.withdraw::<Self>(&ids, error.into()).await);
         }
-        call.app.jobs.hasten(&others).await;
+        call.app.jobs.run_now(&others).await;
         Ok(ports)
     }
 }

@@ -12,7 +12,7 @@ use trefoil_store::value::{HostRoute, JobKind, RouterId};
 
 use super::{network, port, subnet};
 use crate::App;
-use crate::network::error::{NeutronError, Result};
+use crate::error::neutron::{NeutronError, Result};
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
@@ -85,7 +85,7 @@ impl Created for Router {
         match network::any_adopted(call, networks.map(|gateway| gateway.network_id).collect())
             .await?
         {
-            true => call.insist(new, |router| router.row.id).await,
+            true => call.deliver_or_delete(new, |router| router.row.id).await,
             false => Ok(new.value),
         }
     }

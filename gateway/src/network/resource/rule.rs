@@ -8,7 +8,7 @@ use trefoil_store::Written;
 use trefoil_store::table::Rule;
 use trefoil_store::value::{Ethertype, GroupId};
 
-use crate::network::error::Result;
+use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown};

@@ -5,7 +5,7 @@ use trefoil_plugin::network::security_group::{GroupChange, NewGroup};
 use trefoil_plugin::network::view::SecurityGroup;
 
 use super::rule;
-use crate::network::error::Result;
+use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};

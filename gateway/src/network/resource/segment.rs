@@ -5,7 +5,7 @@ use trefoil_plugin::network::segment::{NewSegment, SegmentChange, qualify};
 use trefoil_plugin::network::view::Segment;
 use trefoil_store::Written;
 
-use crate::network::error::Result;
+use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, standard};
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
@@ -53,7 +53,7 @@ impl Created for Segment {
 
     /// The segment's pod checks it, and chooses its VLAN id if it has none.
     async fn realise(call: &Call, new: Written<Vec<Self>>) -> Result<Vec<Self>> {
-        call.insist(new, |it| it.row.id).await
+        call.deliver_or_delete(new, |it| it.row.id).await
     }
 }
 

@@ -3,7 +3,7 @@ use trefoil_plugin::Caller;
 use trefoil_plugin::network::subnet_pool::{NewSubnetPool, SubnetPoolChange};
 use trefoil_plugin::network::view::SubnetPool;
 
-use crate::network::error::Result;
+use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
 use crate::network::wire::{Attributes, Created, Shown, Updated};

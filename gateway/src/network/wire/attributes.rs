@@ -4,7 +4,7 @@
 use serde_json::{Map, Value};
 
 use super::convert::{Read, text};
-use crate::network::error::{NeutronError, Result};
+use crate::error::neutron::{NeutronError, Result};
 
 pub(crate) struct Attributes(Map<String, Value>);
 
@@ -27,7 +27,7 @@ impl Attributes {
         name: &str,
         read: impl FnOnce(&Value) -> Read<T>,
     ) -> Result<Option<T>> {
-        let read = |value| read(&value).map_err(|refusal| NeutronError::refused(name, refusal));
+        let read = |value| read(&value).map_err(|refusal| refusal.about(name));
         self.0.shift_remove(name).map(read).transpose()
     }
 

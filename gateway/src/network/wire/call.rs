@@ -18,9 +18,8 @@ use trefoil_store::table::ProvisionalChange;
 
 use super::Query;
 use crate::App;
-use crate::http::Authenticated;
-use crate::network::PREFIX;
-use crate::network::error::{NeutronError, Result};
+use crate::error::neutron::{NeutronError, Result};
+use crate::http::{Authenticated, NEUTRON_PREFIX};
 use crate::relay::{afterwards, renewing};
 
 pub(crate) struct Call {
@@ -90,12 +89,12 @@ impl Call {
 
     /// The URL of `path`, which is below `/v2.0`.
     pub(crate) fn url(&self, path: &str) -> String {
-        format!("{}{PREFIX}/v2.0/{path}", self.app.public_url)
+        format!("{}{NEUTRON_PREFIX}/v2.0/{path}", self.app.public_url)
     }
 
     /// Gives a change a moment to reach the pods, since clients act on it once they have the answer.
     pub(crate) async fn deliver<T>(&self, written: Written<T>) -> T {
-        self.app.jobs.hasten(&written.jobs).await;
+        self.app.jobs.run_now(&written.jobs).await;
         written.value
     }
 
@@ -105,7 +104,7 @@ impl Call {
         new: Written<Vec<R>>,
         id: fn(&R) -> R::Id,
     ) -> Result<Vec<R>> {
-        self.app.jobs.hasten(&new.jobs).await;
+        self.app.jobs.run_now(&new.jobs).await;
         let Some(refusal) = afterwards(self.app.jobs.over_quota(&new.jobs)).await.flatten() else {
             return Ok(new.value);
         };
@@ -120,7 +119,7 @@ impl Call {
 
     /// For new resources that a pod has the last word on: returns them as the pod has completed
     /// them, or deletes them again.
-    pub(crate) async fn insist<R: Managed>(
+    pub(crate) async fn deliver_or_delete<R: Managed>(
         &self,
         new: Written<Vec<R>>,
         id: fn(&R) -> R::Id,

@@ -18,7 +18,7 @@ use super::convert::{Read, plain};
 use super::envelope::{Envelope, Selected};
 use super::{Attributes, Call};
 use crate::App;
-use crate::network::error::{NeutronError, Result};
+use crate::error::neutron::{NeutronError, Result};
 
 /// Attributes that no resource lets a caller change.
 const STANDARD_FIXED: &[&str] =

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use trefoil_store::value::Mac;
 use uuid::Uuid;
 
+use crate::error::neutron::NeutronError;
 use crate::relay;
 
 /// The longest name, description, tag or project id.
@@ -34,6 +35,11 @@ impl Refusal {
 
     pub(crate) fn of_type(self, kind: &'static str) -> Self {
         Self { kind, ..self }
+    }
+
+    pub(crate) fn about(self, attribute: &str) -> NeutronError {
+        let message = format!("Invalid input for {attribute}. Reason: {}.", self.reason);
+        NeutronError::bad_request(message).of_type(self.kind)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::{Call, Shown};
-use crate::network::error::NeutronError;
+use crate::error::neutron::NeutronError;
 
 pub(super) struct Envelope<'a, T> {
     pub(super) name: &'a str,

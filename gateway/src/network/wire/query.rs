@@ -7,7 +7,7 @@ use trefoil_plugin::listing::{Listing, SortKey};
 use url::form_urlencoded;
 
 use super::convert::Read;
-use crate::network::error::{NeutronError, Result};
+use crate::error::neutron::{NeutronError, Result};
 
 const NOT_FILTERS: &[&str] = &["fields", "limit", "marker", "page_reverse", "sort_dir", "sort_key"];
 
@@ -23,8 +23,7 @@ impl Query {
         let mut filters = Vec::new();
         for (name, values) in self.filters() {
             let values = values.into_iter().map(|value| spell(name, &value.into()));
-            let values =
-                values.collect::<Read<_>>().map_err(|why| NeutronError::refused(name, why))?;
+            let values = values.collect::<Read<_>>().map_err(|why| why.about(name))?;
             filters.push((name.into(), values));
         }
         let limit = self.limit()?;

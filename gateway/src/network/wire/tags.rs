@@ -10,7 +10,7 @@ use super::collection::member;
 use super::convert::{Read, set, text};
 use super::{Call, Shown};
 use crate::App;
-use crate::network::error::{NeutronError, Result};
+use crate::error::neutron::{NeutronError, Result};
 
 pub(crate) fn tag_routes<R: Shown>() -> Router<App> {
     let tags = format!("{}/tags", member::<R>());
@@ -78,5 +78,5 @@ fn named(call: &Call) -> Result<String> {
 }
 
 fn valid<T>(read: Read<T>) -> Result<T> {
-    read.map_err(|refusal| NeutronError::refused("tags", refusal.of_type("InvalidInput")))
+    read.map_err(|refusal| refusal.of_type("InvalidInput").about("tags"))
 }

@@ -9,7 +9,8 @@ use trefoil_store::table::volume::VolumeType;
 use trefoil_store::value::Json;
 
 use super::{IS_PUBLIC, answer};
-use crate::relay::{Answer, Call, Fault, Fields, Outcome, is_word};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Fields, Outcome, is_word};
 use crate::volume::usage;
 
 type Edit<'a> = &'a (dyn Fn(&mut VolumeType) -> Result<(), Error> + Sync);
@@ -61,7 +62,7 @@ async fn create(call: &Call) -> Outcome {
         ..catalog::blank(fields.name("name")?)
     };
     let written = catalog::create(&call.app.plugin, &call.user.caller(), &new).await?;
-    call.app.jobs.hasten(&written.jobs).await;
+    call.app.jobs.run_now(&written.jobs).await;
     Ok(answer(call, &new))
 }
 
@@ -122,7 +123,7 @@ async fn change_unused(call: &Call, id: &str, edit: Edit<'_>) -> Result<VolumeTy
 
 async fn change(call: &Call, id: &str, edit: Edit<'_>) -> Result<VolumeType, Fault> {
     let written = catalog::change(&call.app.plugin, &call.user.caller(), id, edit).await?;
-    call.app.jobs.hasten(&written.jobs).await;
+    call.app.jobs.run_now(&written.jobs).await;
     Ok(written.value)
 }
 

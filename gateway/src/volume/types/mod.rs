@@ -11,7 +11,8 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::volume::VolumeType;
 
 use super::sorting;
-use crate::relay::{Answer, Call, Fault, Outcome};
+use crate::error::Fault;
+use crate::relay::{Answer, Call, Outcome};
 
 /// The specs that Cinder shows to everybody.
 const PUBLIC_SPECS: [&str; 3] = [ZONES_SPEC, "multiattach", "replication_enabled"];

@@ -6,9 +6,9 @@ use std::{
 };
 
 use async_trait::async_trait;
+use trefoil_l2gw_protocol::{Claim, Role, Wanted};
 
 use super::{Arbiter, Condition, Standing, Steering};
-use crate::{Claim, Role, Wanted};
 
 /// Takes every gateway to be alive, so that the most preferred is active.
 #[derive(Default)]

@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
-
-use crate::Claim;
+use trefoil_l2gw_protocol::Claim;
 
 /// Ticks of silence after which a gateway's host is also sent ICMP echo requests.
 const LATE: u64 = 2;

@@ -9,12 +9,13 @@ use std::{
     net::IpAddr,
 };
 
+use trefoil_l2gw_protocol::Wanted;
+
 use super::{
     Condition, Standing, Steering,
     contacts::{Beat, Contacts, KeyedClaim, Notice, Path},
     seat::Seat,
 };
-use crate::Wanted;
 
 /// So many fit a packet even with IPv6 addresses.
 const NOTICES_IN_A_BEAT: usize = 4;

@@ -17,15 +17,12 @@ use tokio::{
     time::{MissedTickBehavior, interval},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use trefoil_l2gw_protocol::Wanted;
 use uuid::Uuid;
 
 use super::{Arbiter, Condition, Standing, Steering, election::Election};
 use crate::{
-    Wanted,
-    agent::{
-        Context, Fault,
-        icmp::{self, echo_reply, request_echo},
-    },
+    agent::Context, agent::Fault, agent::icmp, agent::icmp::echo_reply, agent::icmp::request_echo,
 };
 
 const TICK: Duration = Duration::from_millis(200);

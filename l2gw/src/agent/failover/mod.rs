@@ -24,8 +24,8 @@ mod tests;
 use std::{collections::BTreeMap, net::IpAddr};
 
 use async_trait::async_trait;
+use trefoil_l2gw_protocol::{Claim, Role, Wanted};
 
-use crate::{Claim, Role, Wanted};
 pub(super) use by_preference::ByPreference;
 pub(super) use heartbeats::Heartbeats;
 

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+use trefoil_l2gw_protocol::{Role, Wanted};
 use uuid::Uuid;
 
 use super::{
     Condition, Steering,
     contacts::{Contacts, KeyedClaim, Notice},
 };
-use crate::{Role, Wanted};
 
 /// The number of the claim of a gateway that finds itself forwarding. Any that is made is greater.
 const RESUMED: u64 = 1;

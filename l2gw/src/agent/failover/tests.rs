@@ -6,10 +6,10 @@ use std::{
 };
 
 use proptest::{collection, prelude::*};
+use trefoil_l2gw_protocol::{Role, Wanted};
 use uuid::Uuid;
 
 use super::{Condition, election::Election};
-use crate::{Role, Wanted};
 
 const VNI: u32 = 7;
 const RESTART: u64 = 50;

@@ -18,14 +18,11 @@ use std::{
 
 use async_trait::async_trait;
 use tokio::sync::{Mutex, Notify};
+use trefoil_l2gw_protocol::{ObservedLink, ObservedLinks, Reason, Refusal, Wanted, WantedLinks};
 
 use super::{
     Fault,
     state::{Identity, LINKS, StateDir},
-};
-use crate::{
-    ObservedLink, ObservedLinks, Wanted, WantedLinks,
-    protocol::{Reason, Refusal},
 };
 use record::Record;
 pub(super) use simulated::Simulated;

@@ -6,9 +6,9 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use trefoil_l2gw_protocol::{LinkState, WantedLink, WantedLinks, WireGuardPeer};
 
 use super::tunnel::{Peer, PrivateKey};
-use crate::{LinkState, WantedLink, WantedLinks, WireGuardPeer};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {

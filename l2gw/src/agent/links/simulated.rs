@@ -3,9 +3,10 @@
 use std::{future, net::IpAddr, sync::Mutex};
 
 use async_trait::async_trait;
+use trefoil_l2gw_protocol::Implementation;
 
 use super::{Change, Closure, Session, Status, Underlay};
-use crate::{Implementation, agent::Fault};
+use crate::agent::Fault;
 
 #[derive(Default)]
 pub(in crate::agent) struct Simulated(Mutex<Option<Status>>);

@@ -6,14 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use trefoil_l2gw_protocol::{ObservedLink, ObservedLinks, Wanted};
+
 use super::{
     record::{Record, Stage},
     tunnel::{Session, Status},
 };
-use crate::{
-    ObservedLink, ObservedLinks, Wanted,
-    agent::{Fault, catalog::Catalog, plan::Options, state::StateFile},
-};
+use crate::{agent::Fault, agent::catalog::Catalog, agent::plan::Options, agent::state::StateFile};
 
 /// Clear packets are taken for this long after a link has switched, since its other end may be later.
 const OVERLAP: Duration = Duration::from_secs(3);

@@ -8,8 +8,7 @@ use std::{
 
 use boringtun::x25519;
 use serde::{Deserialize, Serialize};
-
-use crate::{Implementation, ObservedLink, PublicKey};
+use trefoil_l2gw_protocol::{Implementation, ObservedLink, PublicKey};
 
 /// It has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

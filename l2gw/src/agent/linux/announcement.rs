@@ -2,8 +2,9 @@
 
 use std::io;
 
+use trefoil_l2gw_protocol::Mac;
+
 use super::packet::PacketSocket;
-use crate::Mac;
 
 /// The sender of the frame on which another of the pod's gateways stops, if it has that one's key.
 pub(super) const TAKEOVER: Mac = Mac(*b"\x02l2gw\x01");

@@ -10,19 +10,14 @@ use rtnetlink::{
     LinkBridge, LinkBridgePort, LinkUnspec, LinkVeth, LinkVxlan,
     packet_route::link::{InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkFlags},
 };
+use trefoil_l2gw_protocol::Counters;
 
 use super::{
     checksum::ChecksumOffload,
     namespace::Namespace,
     netlink::{Link, Netlink},
 };
-use crate::{
-    Counters,
-    agent::{
-        Context, Fault,
-        data_plane::{Devices, Part},
-    },
-};
+use crate::{agent::Context, agent::Fault, agent::data_plane::Devices, agent::data_plane::Part};
 
 /// With the userspace datapath, the host's own stack also hears what arrives at the outer end.
 /// These make it ignore IPv6, and IPv4 from any source that it could answer.

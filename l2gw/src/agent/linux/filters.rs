@@ -14,7 +14,7 @@ use super::{
     nftables::{Batch, Field, Hook, Rule, SetOf, Table},
     switch::DEAD_VLAN,
 };
-use crate::agent::data_plane::{Entry, Filter, Part};
+use crate::{agent::data_plane::Entry, agent::data_plane::Filter, agent::data_plane::Part};
 
 /// Unlike the Ethernet header's field, it also matches behind a VLAN tag.
 const PROTOCOL: Field = Field::Meta(libc::NFT_META_PROTOCOL);

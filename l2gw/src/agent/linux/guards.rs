@@ -14,7 +14,7 @@ use super::{
     nftables::{Batch, Field, Hook, Rule, SetOf, Table},
     tables::{address, octets},
 };
-use crate::agent::data_plane::{Entry, Guard, Part};
+use crate::{agent::data_plane::Entry, agent::data_plane::Guard, agent::data_plane::Part};
 
 const PREFIX: &str = "trefoil-l2gw-";
 const TUNNELS: &str = "tunnels";

@@ -23,6 +23,8 @@ use std::{collections::BTreeSet, io, mem, path::PathBuf};
 
 use async_trait::async_trait;
 use nix::libc::NETLINK_NETFILTER;
+use trefoil_l2gw_drivers::ovsdb::Servers;
+use trefoil_l2gw_protocol::{Counters, Mac};
 use uuid::Uuid;
 
 use super::{
@@ -30,7 +32,6 @@ use super::{
     data_plane::{DataPlane, Entry, Part, Prober, Snapshot, Step},
     state::Identity,
 };
-use crate::{Counters, Mac, ovsdb::Servers};
 use announcement::Announcer;
 use channel::Channel;
 use devices::{Device, Kernel};

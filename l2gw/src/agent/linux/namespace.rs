@@ -18,7 +18,7 @@ use nix::{
     sched::{CloneFlags, setns, unshare},
 };
 
-use crate::agent::{Context, Fault, state::lock};
+use crate::{agent::Context, agent::Fault, agent::state::lock};
 
 const NAMES: &str = "/run/netns";
 const CURRENT: &str = "/proc/thread-self/ns/net";

@@ -12,9 +12,9 @@ use rtnetlink::{
     },
 };
 use tokio_util::task::AbortOnDropHandle;
+use trefoil_l2gw_protocol::Counters;
 
 use super::channel::{Attributes, Channel, DUMP, Requests, attribute, text};
-use crate::Counters;
 
 /// A socket in the network namespace in which it was opened.
 pub(super) struct Netlink {

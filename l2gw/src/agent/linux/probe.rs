@@ -11,12 +11,10 @@ use std::{
 };
 
 use async_trait::async_trait;
+use trefoil_l2gw_protocol::{Mac, ProbeFrame, ProbePort, ProbeReport};
 
 use super::{Linux, devices::Device, packet::PacketSocket};
-use crate::{
-    Mac, ProbeFrame, ProbePort, ProbeReport,
-    agent::{Context, Fault, data_plane::Prober},
-};
+use crate::{agent::Context, agent::Fault, agent::data_plane::Prober};
 
 const IPV4: u16 = 0x0800;
 const ETHERNET_HEADER: usize = 14;

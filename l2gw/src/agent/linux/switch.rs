@@ -7,14 +7,13 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use serde_json::{Value, json};
+use trefoil_l2gw_drivers::{
+    ovsdb::Ovsdb, ovsdb::Servers, ovsdb::entry, ovsdb::mark, ovsdb::members, ovsdb::select,
+};
+use trefoil_l2gw_protocol::Mac;
 use uuid::Uuid;
 
-use crate::Mac;
-use crate::agent::{
-    Context, Fault,
-    data_plane::{Part, Port},
-};
-use crate::ovsdb::{Ovsdb, Servers, entry, mark, members, select};
+use crate::{agent::Context, agent::Fault, agent::data_plane::Part, agent::data_plane::Port};
 
 /// Where Neutron keeps the ports that belong to no network.
 pub(super) const DEAD_VLAN: u16 = 4095;

@@ -8,12 +8,13 @@ use std::{
 };
 
 use nix::libc::{self, NDA_DST, NDA_LLADDR, NUD_NOARP, NUD_PERMANENT, RTM_NEWNEIGH};
+use trefoil_l2gw_protocol::Mac;
 
 use super::{
     channel::{APPEND, Attributes, CREATE, Channel, DUMP, REPLACE, Requests, attribute, if_found},
     devices::Device,
 };
-use crate::{Mac, agent::data_plane::Entry};
+use crate::agent::data_plane::Entry;
 
 const BRIDGE: u8 = libc::AF_BRIDGE as u8;
 const NTF_STICKY: u8 = 0x40;

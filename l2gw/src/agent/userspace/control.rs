@@ -20,10 +20,7 @@ use tokio::{
 };
 
 use super::device::Device;
-use crate::agent::{
-    Context, Fault,
-    links::{Change, Status},
-};
+use crate::{agent::Context, agent::Fault, agent::links::Change, agent::links::Status};
 
 /// The one line that the process prints, unless it has a complaint.
 pub(super) const READY: &str = "ready";

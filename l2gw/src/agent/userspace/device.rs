@@ -19,14 +19,12 @@ use boringtun::{
     },
     x25519,
 };
+use trefoil_l2gw_protocol::{Implementation, PublicKey};
 
 use super::socket::{LARGEST_DATAGRAM, Path, Socket, await_input};
 use crate::{
-    Implementation, PublicKey,
-    agent::{
-        Context, Fault,
-        links::{Change, Peer, PrivateKey, Session, Status},
-    },
+    agent::Context, agent::Fault, agent::links::Change, agent::links::Peer,
+    agent::links::PrivateKey, agent::links::Session, agent::links::Status,
 };
 
 /// Beyond these in a second, a caller must first show that it can hear at its address.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use trefoil_l2gw::{Mac, Observed, RemoteMac, Role};
+use trefoil_l2gw_protocol::{Mac, Observed, RemoteMac, Role};
 use trefoil_store::value::{GatewayPortStatus, PodId};
 
 use super::{Inspection, Remote};

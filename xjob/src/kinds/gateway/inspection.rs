@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use trefoil_l2gw::{Observed, Role, Wanted};
+use trefoil_l2gw_protocol::{Observed, Role, Wanted};
 use trefoil_plugin::intent::connection_to;
 use trefoil_store::table::Connection;
 use trefoil_store::value::{GatewayId, PodId};

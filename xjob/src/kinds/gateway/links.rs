@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use trefoil_l2gw::{Error, ObservedLinks, WantedLink, WantedLinks, WireGuardPeer};
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::{ObservedLinks, WantedLink, WantedLinks, WireGuardPeer};
 use trefoil_plugin::pod::links::{self, Mesh};
 use trefoil_store::Tx;
 use trefoil_store::table::Gateway;

@@ -4,7 +4,8 @@
 //! its port is deleted first. It learns of its next port and of the new gateway in one call.
 
 use futures::future::join_all;
-use trefoil_l2gw::{Observed, Switch};
+use trefoil_l2gw_drivers::Switch;
+use trefoil_l2gw_protocol::Observed;
 use trefoil_plugin::intent::{self, GatewayIntent, Link, connection_to};
 use trefoil_store::table::Gateway;
 

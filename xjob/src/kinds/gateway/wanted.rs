@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use trefoil_l2gw::{Mac, RemoteMac, SWITCH_UDP_PORT, Switch, Wanted};
+use trefoil_l2gw_drivers::{SWITCH_UDP_PORT, Switch};
+use trefoil_l2gw_protocol::{Mac, RemoteMac, Wanted};
 use trefoil_plugin::intent::{Attachment, Link, RemotePort};
 use trefoil_store::table::{Connection, Gateway};
 use uuid::Uuid;

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use serde::Deserialize;
-use trefoil_l2gw::{Held, Switch};
+use trefoil_l2gw_drivers::Switch;
+use trefoil_l2gw_protocol::Held;
 use trefoil_plugin::Operation;
 use trefoil_plugin::intent::{self, gateway_of};
 use trefoil_plugin::ledger::{self, Presence, job_of};
@@ -200,7 +201,7 @@ async fn remove_abandoned_probes(run: &Run) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use trefoil_l2gw::Role;
+    use trefoil_l2gw_protocol::Role;
     use uuid::Uuid;
 
     use super::*;

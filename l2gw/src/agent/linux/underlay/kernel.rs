@@ -12,13 +12,11 @@ use nl_wireguard::{
     WireguardPeerParsed,
 };
 use tokio_util::task::AbortOnDropHandle;
+use trefoil_l2gw_protocol::{Implementation, PublicKey};
 
 use crate::{
-    Implementation, PublicKey,
-    agent::{
-        Context, Fault,
-        links::{Change, Peer, Session, Status},
-    },
+    agent::Context, agent::Fault, agent::links::Change, agent::links::Peer, agent::links::Session,
+    agent::links::Status,
 };
 
 /// Stands for what somebody has taken from a peer by hand, so that the peer is set anew.

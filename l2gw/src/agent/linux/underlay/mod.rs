@@ -21,18 +21,15 @@ use rtnetlink::{
     packet_route::link::{InfoKind, LinkFlags},
 };
 use sha2::{Digest, Sha256};
+use trefoil_l2gw_protocol::Implementation;
 
 use super::{
     devices::set_sysctl,
     netlink::{Link, Netlink},
 };
 use crate::{
-    Implementation,
-    agent::{
-        Context, Fault,
-        links::{Change, Closure, Status, Underlay},
-        userspace::Control,
-    },
+    agent::Context, agent::Fault, agent::links::Change, agent::links::Closure,
+    agent::links::Status, agent::links::Underlay, agent::userspace::Control,
 };
 use kernel::KernelWireGuard;
 use routes::Routes;

@@ -19,9 +19,8 @@ use rtnetlink::{
     },
 };
 
-use crate::agent::{
-    links::Closure,
-    linux::netlink::{Netlink, os_error},
+use crate::{
+    agent::links::Closure, agent::linux::netlink::Netlink, agent::linux::netlink::os_error,
 };
 
 /// Ahead of the rules that operators usually add.

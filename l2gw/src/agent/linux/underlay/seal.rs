@@ -6,16 +6,13 @@ use std::{collections::BTreeSet, io, net::IpAddr, os::fd::OwnedFd};
 use nix::libc::{self, NF_ACCEPT, c_int};
 use tokio::io::unix::AsyncFd;
 
-use crate::agent::{
-    icmp,
-    links::Closure,
-    linux::{
-        channel::Channel,
-        filters::{DEVICE, PORT, TRANSPORT, UDP},
-        guards,
-        nftables::{Batch, Field, Hook, Rule, SetOf, Table},
-        tables::{address, octets},
-    },
+use crate::{
+    agent::icmp, agent::links::Closure, agent::linux::channel::Channel,
+    agent::linux::filters::DEVICE, agent::linux::filters::PORT, agent::linux::filters::TRANSPORT,
+    agent::linux::filters::UDP, agent::linux::guards, agent::linux::nftables::Batch,
+    agent::linux::nftables::Field, agent::linux::nftables::Hook, agent::linux::nftables::Rule,
+    agent::linux::nftables::SetOf, agent::linux::nftables::Table, agent::linux::tables::address,
+    agent::linux::tables::octets,
 };
 
 /// How the name of WireGuard's device starts.

@@ -1,0 +1,87 @@
+//! The state that handlers share.
+
+pub(crate) mod metrics;
+
+mod database_check;
+mod rate_limit;
+mod sign_ins;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use secrecy::ExposeSecret;
+use trefoil_plugin::Plugin;
+use trefoil_pods::{Cloud, SetupError};
+use trefoil_store::{OpenError, Store};
+use trefoil_xjob::Jobs;
+
+use crate::Config;
+use database_check::DatabaseCheck;
+use metrics::Metrics;
+use rate_limit::RateLimit;
+use sign_ins::Attempts;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot open the database (database.url): {0}")]
+    Database(#[from] OpenError),
+    #[error(transparent)]
+    Clients(#[from] SetupError),
+    #[error("cannot listen (api.listen): {0}")]
+    Listen(#[from] std::io::Error),
+    #[error("cannot listen (metrics.listen): {0}")]
+    MetricsListen(std::io::Error),
+}
+
+/// Clones are cheap.
+#[derive(Clone)]
+pub struct App {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub plugin: Plugin,
+    pub cloud: Cloud,
+    pub jobs: Jobs,
+    /// Where clients reach the gateway, without a trailing slash.
+    pub public_url: Arc<str>,
+    pub(crate) rate_limit: RateLimit,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) sign_ins: Arc<Attempts>,
+    pub(crate) database_check: DatabaseCheck,
+}
+
+impl App {
+    /// Opens the database and migrates it. `address` is the one that the listener really got.
+    pub async fn open(config: Config, address: SocketAddr) -> Result<Self, StartError> {
+        let store = Store::open(config.database_url.expose_secret()).await?;
+        Self::over(store, config, address)
+    }
+
+    /// One that changes nothing in the database, for [`Jobs::audit`].
+    pub async fn for_audit(config: Config) -> Result<Self, StartError> {
+        let (store, address) =
+            (Store::rehearse(config.database_url.expose_secret()).await?, config.api.listen);
+        Self::over(store, config, address)
+    }
+
+    fn over(store: Store, config: Config, address: SocketAddr) -> Result<Self, StartError> {
+        let cloud = Cloud::new(config.credentials.clone(), config.clients.clone())?;
+        let plugin = Plugin::new(store.clone(), config.network.clone());
+        let jobs = Jobs::new(plugin.clone(), cloud.clone(), config.jobs.clone());
+        let public_url = config.api.public_url_at(address).into();
+        let rate_limit = RateLimit::new(config.api.project_requests_per_second);
+        let (config, metrics) = (Arc::new(config), Arc::new(Metrics::new(&cloud, &jobs)));
+        let sign_ins = Arc::new(Attempts::new());
+        Ok(Self {
+            config,
+            store,
+            plugin,
+            cloud,
+            jobs,
+            public_url,
+            rate_limit,
+            metrics,
+            sign_ins,
+            database_check: DatabaseCheck::new(),
+        })
+    }
+}

@@ -1,0 +1,7 @@
+//! The APIs' error bodies.
+
+pub(crate) mod neutron;
+
+mod fault;
+
+pub(crate) use fault::Fault;

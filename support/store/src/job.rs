@@ -1,0 +1,329 @@
+//! The job table: one row per piece of work, however often it has been asked for.
+//!
+//! A job names a resource and a pod, and carries no data. Asking for it again only raises the
+//! row's `requested` count, so the pod is up to date exactly when `completed` has caught up. A
+//! worker holds a [`Lease`] while it runs the job. Every claim raises the row's fence, so a worker
+//! that stalled past its lease finds out before it can write anything.
+
+use std::time::Duration;
+
+use sea_orm::sea_query::{Expr, ExprTrait, Func, LockBehavior, LockType, OnConflict};
+use sea_orm::{
+    ColumnTrait, Condition, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, QueryFilter,
+    QueryOrder, QuerySelect, QueryTrait, Select,
+};
+use trefoil_telemetry::RequestId;
+use uuid::Uuid;
+
+use crate::table::JobRecord;
+use crate::table::job::{Column, Entity};
+use crate::value::{JobId, JobKind, Json, Obstacle, PodId, Text, Timestamp};
+use crate::{Db, Tx, dialect};
+
+const FAILURES_UNTIL_STUCK: i64 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Job {
+    pub kind: JobKind,
+    pub resource: Uuid,
+    pub pod: PodId,
+}
+
+impl Job {
+    pub fn new(kind: JobKind, resource: impl Into<Uuid>, pod: PodId) -> Self {
+        Self { kind, resource: resource.into(), pod }
+    }
+
+    fn row(self) -> Select<Entity> {
+        Entity::find()
+            .filter(Column::ResourceId.eq(Text(self.resource)))
+            .filter(Column::PodId.eq(self.pod))
+            .filter(Column::Kind.eq(self.kind))
+    }
+
+    pub async fn record(self, db: &Db) -> Result<Option<JobRecord>, DbErr> {
+        self.row().one(db).await
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) project_id: String,
+    pub(crate) due: Timestamp,
+    pub(crate) changed: bool,
+    origin: Option<RequestId>,
+}
+
+impl Request {
+    pub(crate) fn new(project_id: &str, due: Timestamp, changed: bool) -> Self {
+        Self { project_id: project_id.into(), due, changed, origin: RequestId::current() }
+    }
+}
+
+/// Adds requests to the table. Where a job is there already, the earlier time wins.
+pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), DbErr> {
+    let rows = requests.iter().map(|(job, request)| {
+        JobRecord {
+            id: JobId::random(),
+            kind: job.kind,
+            resource_id: Text(job.resource),
+            pod_id: job.pod,
+            project_id: request.project_id.clone(),
+            requested: request.changed.into(),
+            completed: 0,
+            fence: 0,
+            fingerprint: None,
+            is_unchanged: false,
+            failures: 0,
+            updated_at: tx.now(),
+            due_at: Some(request.due),
+            leased_until: None,
+            error: None,
+            obstacle: None,
+            request_id: request.origin.map(Text),
+            pending_since: request.changed.then_some(tx.now()),
+        }
+        .into_active_model()
+    });
+    let old = |column: Column| Expr::col((Entity, column));
+    let new = |column: Column| dialect::proposed(tx.db(), column);
+    let earlier = Expr::case(old(Column::DueAt).lt(new(Column::DueAt)), old(Column::DueAt))
+        .finally(new(Column::DueAt));
+    // A resync must not take an unfinished job away from the request that is waiting for it.
+    let is_kept = new(Column::Requested).eq(0).and(old(Column::PendingSince).is_not_null());
+    let origin = Expr::case(is_kept, old(Column::RequestId)).finally(new(Column::RequestId));
+    let since = Func::coalesce([old(Column::PendingSince), new(Column::PendingSince)]);
+    let merge = OnConflict::columns([Column::ResourceId, Column::PodId, Column::Kind])
+        .value(Column::RequestId, origin)
+        .value(Column::PendingSince, since)
+        .value(Column::Requested, old(Column::Requested).add(new(Column::Requested)))
+        .value(Column::DueAt, earlier)
+        .update_column(Column::UpdatedAt)
+        .to_owned();
+    tx.db().execute(&Entity::insert_many(rows).on_conflict(merge).into_query()).await.map(drop)
+}
+
+/// Jobs that are waiting for a worker, oldest first, leaving out those of `busy` pods.
+pub async fn due(db: &Db, busy: &[PodId], limit: u64) -> Result<Vec<Job>, DbErr> {
+    let now = Timestamp::now();
+    let mut jobs = Vec::new();
+    // One query for both would read through every job that is at rest.
+    for (condition, time) in
+        [(is_abandoned(now), Column::LeasedUntil), (is_waiting(now), Column::DueAt)]
+    {
+        let free = Entity::find().filter(Column::PodId.is_not_in(busy.iter().copied()));
+        let oldest = free.filter(condition).order_by_asc(time).limit(limit);
+        jobs.extend(oldest.all(db).await?.iter().map(JobRecord::job));
+    }
+    jobs.truncate(limit as usize);
+    Ok(jobs)
+}
+
+fn is_abandoned(now: Timestamp) -> Expr {
+    Column::LeasedUntil.lt(now)
+}
+
+/// Jobs whose time has come, and that nobody has claimed.
+pub fn is_waiting(now: Timestamp) -> Expr {
+    // Asked plainly, SQLite would look through all the jobs that have no lease.
+    let lease = Func::coalesce([Expr::col(Column::LeasedUntil), Expr::val(0i64)]);
+    Column::DueAt.lte(now).and(Expr::from(lease).eq(0i64))
+}
+
+/// [`JobRecord::is_outstanding`] in SQL.
+pub fn is_outstanding() -> Expr {
+    Column::Completed.into_expr().lt(Column::Requested.into_expr())
+}
+
+/// [`JobRecord::is_under_way`] in SQL.
+pub fn is_under_way() -> Expr {
+    Column::Failures.eq(0).and(is_outstanding())
+}
+
+/// Jobs whose pod is behind: they have requests outstanding, or have failed.
+pub fn is_pending() -> Condition {
+    // A range, since SQLite would not use the index for `IS NOT NULL`.
+    let indexed = Column::PendingSince.between(0, i64::MAX);
+    Condition::all().add(indexed).add(is_outstanding().or(Column::Failures.gt(0)))
+}
+
+/// Jobs that keep running into an obstacle. A pod also refuses what is only a moment too early.
+pub fn is_stuck() -> Expr {
+    Column::Failures.gte(FAILURES_UNTIL_STUCK).and(Column::Obstacle.is_not_null())
+}
+
+/// A pod's jobs for any of `resources`.
+pub async fn of_resources(
+    db: &Db,
+    pod: PodId,
+    resources: impl IntoIterator<Item = Uuid>,
+) -> Result<Vec<JobRecord>, DbErr> {
+    let found = Entity::find().filter(Column::ResourceId.is_in(resources.into_iter().map(Text)));
+    Ok(found.all(db).await?.into_iter().filter(|record| record.pod_id == pod).collect())
+}
+
+pub async fn note_fingerprint(
+    tx: &Tx,
+    record: &JobRecord,
+    fingerprint: Option<i64>,
+) -> Result<(), DbErr> {
+    let is_unchanged = fingerprint.is_some() && fingerprint == record.fingerprint;
+    if (fingerprint, is_unchanged) == (record.fingerprint, record.is_unchanged) {
+        return Ok(());
+    }
+    Entity::update_many()
+        .col_expr(Column::Fingerprint, fingerprint.into())
+        .col_expr(Column::IsUnchanged, is_unchanged.into())
+        .filter(Column::Id.eq(record.id))
+        .exec(tx.db())
+        .await
+        .map(drop)
+}
+
+/// Forgets a pod's jobs that succeeded before `time` and have not been asked for since.
+pub async fn prune(tx: &Tx, pod: PodId, time: Timestamp) -> Result<(), DbErr> {
+    let next = Func::coalesce([Expr::col(Column::DueAt), Expr::col(Column::LeasedUntil)]);
+    Entity::delete_many()
+        .filter(Column::PodId.eq(pod))
+        .filter(Expr::from(next).is_null())
+        .filter(Column::UpdatedAt.lt(time))
+        .exec(tx.db())
+        .await
+        .map(drop)
+}
+
+/// The right to run one job, for a while.
+#[derive(Clone, Debug)]
+pub struct Lease {
+    pub job: Job,
+    /// Greater than that of every earlier lease on the job.
+    pub fence: i64,
+    /// How many runs in a row have failed.
+    pub failures: i64,
+    /// The last run has failed, or its worker has died. It may have done part of its work.
+    pub is_retry: bool,
+    pub request_id: Option<RequestId>,
+    /// When the oldest change that this run carries was made. `None` for a routine look.
+    pub changed_at: Option<Timestamp>,
+    /// The requests that this run will have dealt with.
+    requested: i64,
+    claimed_at: Timestamp,
+}
+
+impl Lease {
+    /// One that nobody holds, for a run on a [rehearsal](crate::Store::rehearse).
+    pub fn dry_run(job: Job) -> Self {
+        Self {
+            job,
+            fence: 0,
+            failures: 0,
+            is_retry: false,
+            request_id: None,
+            changed_at: None,
+            requested: 0,
+            claimed_at: Timestamp::now(),
+        }
+    }
+
+    /// Claims `job` if it is due and free.
+    pub async fn claim_due(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
+        Self::claim(tx, job.row().filter(is_waiting(tx.now()).or(is_abandoned(tx.now()))), term)
+            .await
+    }
+
+    /// Claims `job` if it is free and has requests outstanding, even while it is backing off.
+    pub async fn claim_early(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
+        let free = Column::LeasedUntil.is_null().or(is_abandoned(tx.now()));
+        Self::claim(tx, job.row().filter(free).filter(is_outstanding()), term).await
+    }
+
+    async fn claim(tx: &Tx, row: Select<Entity>, term: Duration) -> Result<Option<Self>, DbErr> {
+        let row = row.lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
+        let Some(mut row) = row.one(tx.db()).await? else { return Ok(None) };
+        // Following the clock keeps fences rising even after the row is pruned or a backup restored.
+        row.fence = Ord::max(row.fence + 1, tx.now().millis());
+        row.due_at = None;
+        let was_abandoned = row.leased_until.replace(tx.now() + term).is_some();
+        let lease = Self {
+            job: row.job(),
+            fence: row.fence,
+            failures: row.failures,
+            is_retry: was_abandoned || row.failures > 0,
+            request_id: row.request_id.map(|id| *id),
+            changed_at: row.pending_since.filter(|_| row.is_outstanding()),
+            requested: row.requested,
+            claimed_at: tx.now(),
+        };
+        tx.save(row).await?;
+        Ok(Some(lease))
+    }
+
+    /// Whether nobody has taken the job over. If so, nobody can until `tx` ends.
+    pub async fn is_held(&self, tx: &Tx) -> Result<bool, DbErr> {
+        Ok(self.row(tx).await?.is_some())
+    }
+
+    /// Extends the lease, unless it has been lost.
+    pub async fn renew(&self, tx: &Tx, term: Duration) -> Result<bool, DbErr> {
+        let Some(mut row) = self.row(tx).await? else { return Ok(false) };
+        row.leased_until = Some(tx.now() + term);
+        tx.save(row).await?;
+        Ok(true)
+    }
+
+    pub async fn succeed(&self, tx: &Tx, look_again: Option<Duration>) -> Result<(), DbErr> {
+        self.end(tx, look_again, |row| {
+            row.completed = self.requested;
+            row.failures = 0;
+            (row.error, row.obstacle) = (None, None);
+            // What is still outstanding was asked for during this run.
+            row.pending_since = row.is_outstanding().then_some(self.claimed_at);
+            // A job about a whole pod goes on by the clock for ever, which is no request's doing.
+            let is_pod_wide = self.job.resource == Uuid::from(self.job.pod);
+            if is_pod_wide && look_again.is_some() && row.due_at.is_none() {
+                row.request_id = None;
+            }
+        })
+        .await
+    }
+
+    /// Gives the job back unfinished, though nothing has gone wrong.
+    pub async fn postpone(&self, tx: &Tx, delay: Duration) -> Result<(), DbErr> {
+        self.end(tx, Some(delay), |_| ()).await
+    }
+
+    pub async fn fail(
+        &self,
+        tx: &Tx,
+        error: &str,
+        obstacle: Option<Obstacle>,
+        retry: Duration,
+    ) -> Result<(), DbErr> {
+        self.end(tx, Some(retry), |row| {
+            row.failures += 1;
+            row.pending_since.get_or_insert(tx.now());
+            row.error = Some(error.replace('\0', ""));
+            row.obstacle = obstacle.map(Json);
+        })
+        .await
+    }
+
+    async fn end(
+        &self,
+        tx: &Tx,
+        again: Option<Duration>,
+        record: impl FnOnce(&mut JobRecord),
+    ) -> Result<(), DbErr> {
+        let Some(mut row) = self.row(tx).await? else { return Ok(()) };
+        record(&mut row);
+        // A request that came during the run has set `due_at` already.
+        row.due_at = row.due_at.into_iter().chain(again.map(|delay| tx.now() + delay)).min();
+        row.leased_until = None;
+        row.updated_at = tx.now();
+        tx.save(row).await
+    }
+
+    async fn row(&self, tx: &Tx) -> Result<Option<JobRecord>, DbErr> {
+        self.job.row().filter(Column::Fence.eq(self.fence)).lock_exclusive().one(tx.db()).await
+    }
+}
