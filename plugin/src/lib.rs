@@ -1,16 +1,7 @@
 //! The top's rules: what may exist, who may touch it, and which pods need it.
 //!
-//! It is built in floors, each using only those below it:
-//!
-//! | Floor | Holds |
-//! |---|---|
-//! | [`admin`] | What operators see and do |
-//! | [`compute`], [`volume`] | The top's part in Nova's and Cinder's APIs |
-//! | [`intent`] | What each pod should hold, and the plans of routers |
-//! | [`network`] | Neutron's resources |
-//! | [`pod`] | The registered pods, zones and scheduling |
-//! | [`ledger`] | What each pod does hold |
-//! | The other modules | Access, errors, lists, quotas and tags |
+//! Its floors, each using only those after it, are [`admin`], [`compute`] and [`volume`], [`intent`],
+//! [`network`], [`pod`], [`ledger`] and the rest.
 //!
 //! Nothing here knows HTTP or calls a pod. Invariants:
 //!

@@ -1,5 +1,5 @@
-//! What all of Neutron's resources have in common: lookup, ownership, revisions, and the five
-//! things that can be done with them.
+//! What all of Neutron's resources have in common: lookup, ownership, revisions, and creating,
+//! showing, changing and deleting them.
 
 use std::fmt::Display;
 use std::str::FromStr;

@@ -6,10 +6,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
-use trefoil_store::table::subnet::{Column, Entity};
 use trefoil_store::table::{
     FloatingIpRow, NetworkRow, PortRow, RouterRow, Segment as SegmentRow, SubnetRow, floating_ip,
-    leg, membership, network, policy, port, provisional_change, router, segment,
+    leg, membership, network, policy, port, provisional_change, router, segment, subnet,
 };
 use trefoil_store::value::{
     AddressPair, Grant, GroupId, NetworkId, NetworkType, PodId, PortId, PortRole, RouterId, Text,
@@ -30,12 +29,13 @@ pub(crate) async fn port(op: &Operation, id: PortId) -> Result<PortRow> {
 
 /// Oldest first.
 pub(crate) async fn subnets_of(db: &Db, network: NetworkId) -> Result<Vec<SubnetRow>> {
-    let subnets = Entity::find().filter(Column::NetworkId.eq(network));
-    Ok(subnets.order_by_asc(Column::CreatedAt).order_by_asc(Column::Id).all(db).await?)
+    let subnets = subnet::Entity::find().filter(subnet::Column::NetworkId.eq(network));
+    let subnets = subnets.order_by_asc(subnet::Column::CreatedAt).order_by_asc(subnet::Column::Id);
+    Ok(subnets.all(db).await?)
 }
 
 /// The ports of a network that are more than reservations.
-pub(crate) fn ports_on(network: NetworkId) -> sea_orm::Select<port::Entity> {
+pub(crate) fn ports_on(network: NetworkId) -> Select<port::Entity> {
     port::Entity::find()
         .filter(port::Column::NetworkId.eq(network))
         .filter(port::Column::Role.ne(PortRole::Reservation))
@@ -185,11 +185,8 @@ pub(super) async fn default_external(db: &Db) -> Result<Option<NetworkRow>> {
 /// Refuses an update while an earlier one may yet be undone.
 pub(super) async fn refuse_if_provisional(op: &Operation, resource: &impl Record) -> Result<()> {
     let id = resource.uuid();
-    match provisional_change::Entity::find()
-        .filter(provisional_change::Column::ResourceId.eq(Text(id)))
-        .one(op.db())
-        .await?
-    {
+    let own = provisional_change::Column::ResourceId.eq(Text(id));
+    match provisional_change::Entity::find().filter(own).one(op.db()).await? {
         Some(_) => Err(Error::conflict(
             "UpdateInProgress",
             format!("An earlier update of {id} is waiting for its pod. Try again shortly."),

@@ -1,4 +1,4 @@
-//! Changing a port. That of a router's interface changes its router too.
+//! Updating a port. This is above routers, since new addresses for an interface change its router.
 
 use trefoil_store::table::PortRow;
 use trefoil_store::value::PortRole;

@@ -1,4 +1,4 @@
-//! Writing a plan down: interfaces are placed, and legs are made and removed.
+//! Writing a plan down: interfaces are placed, and legs are made and revised.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

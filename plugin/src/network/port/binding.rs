@@ -1,4 +1,5 @@
-//! Port bindings. An admin who binds a port to a host puts it into that host's pod.
+//! Putting a port into a pod, which then needs its network and security groups. An admin does so by
+//! binding the port to one of the pod's hosts.
 
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{RouterRow, leg};
-use trefoil_store::value::{LegPurpose, PortId, ResourceType, RouterId};
+use trefoil_store::value::{LegPurpose, PortId, ResourceType};
 
 use crate::network::view::{Network, Port};
 use crate::network::{lookup, port, refresh};
@@ -13,22 +13,14 @@ use crate::{Operation, Result, ledger};
 
 /// To be called before a router's row is deleted.
 pub(super) async fn router_leaving(op: &Operation, router: &RouterRow) -> Result<()> {
-    remove_all(op, router.id).await?;
+    remove_where(op, leg::Column::RouterId.eq(router.id)).await?;
     refresh::replan_in(op, router, BTreeSet::new()).await
 }
 
 /// To be called before an interface goes or loses an address.
 pub(super) async fn remove_legs(op: &Operation, interface: PortId) -> Result<()> {
-    remove_for(op, interface).await?;
+    remove_where(op, leg::Column::InterfaceId.eq(interface)).await?;
     refresh::replan_routers_on(op, lookup::port(op, interface).await?.network_id, None).await
-}
-
-async fn remove_all(op: &Operation, router: RouterId) -> Result<()> {
-    remove_where(op, leg::Column::RouterId.eq(router)).await
-}
-
-async fn remove_for(op: &Operation, interface: PortId) -> Result<()> {
-    remove_where(op, leg::Column::InterfaceId.eq(interface)).await
 }
 
 async fn remove_where(op: &Operation, which: sea_orm::sea_query::Expr) -> Result<()> {

@@ -177,6 +177,8 @@ fn has_address(terms: &[String]) -> Condition {
 
 type Rows<T> = Option<Json<Vec<T>>>;
 
+/// What belongs to a port in other tables. Ports are read more than anything else, so these come
+/// as further columns of the one query.
 #[derive(Clone, Default, FromQueryResult)]
 struct Parts {
     part_addresses: Rows<(IpAddr, SubnetId, Option<SegmentId>)>,
