@@ -1,16 +1,17 @@
-"""What somebody on the WAN sees, and changing a gateway's key."""
+"""What somebody on the WAN sees, changing a gateway's key, and gateways behind NAT."""
 
 import contextlib
 from collections.abc import Iterator
 from itertools import permutations
 
-from .. import resources
+from .. import nat, resources
 from ..federation.plan import HOME
+from ..federation.services import agents
 from ..namespace import Capture, Namespace
 from . import operator
 from .expect import eventually, expect, expect_equal
 from .flow import flow
-from .gateway import Gateway, observed
+from .gateway import Gateway, observed, registered_with
 from .stage import Stage
 
 _SECRET = b"a tenant's bytes"
@@ -73,3 +74,45 @@ def encrypted_wan(stage: Stage) -> None:
         return [(it["encryption"], it["handshake_seconds"] is not None) for it in found]
 
     eventually("the links, and whether each has a handshake", links, [("encrypted", True)] * 15)
+
+
+def behind_nat(stage: Stage) -> None:
+    """Pod1 is put behind a NAT that only lets calls out, and then one that only forwards ports.
+
+    Its servers reach the other pods' at the full MTU, also through its standby gateway.
+    """
+    network, admin_api = stage.demo.network(), stage.admin.trefoil
+    near, *others = stage.demo.pingable_guests(network, "az1", "az2", "az3")
+    registered = {it["host"]: it["id"] for it in operator.gateways(stage, stage.pod_ids()["pod1"])}
+    hidden = {registered[agent.host.name]: agent for agent in agents("pod1")}
+
+    def all_reach() -> None:
+        for far in others:
+            far.reaches_at_mtu(near, network["mtu"])
+            near.reaches_at_mtu(far, network["mtu"])
+
+    def works_from_cold() -> set[str]:
+        """Returns where the other pods' gateways have heard pod1's from."""
+        # With new keys, no session from before the NAT is left.
+        for gateway_id in hidden:
+            admin_api("POST", f"/l2_gateways/{gateway_id}/key", {})
+        all_reach()
+        active, standby = Gateway("pod1").settled(network)
+        with registered_with([active], "drained", True):
+            expect_equal("the active host", Gateway("pod1").settled(network)[0].url, standby.url)
+            all_reach()
+        peers = [agent.get("/v1/links")["peers"] for agent in agents("pod2", "pod3")]
+        return {seen[it.tunnel_ip]["endpoint"] for seen in peers for it in hidden.values()}
+
+    all_reach()
+    with nat.outbound_only("pod1"):
+        addresses = {endpoint.partition(":")[0] for endpoint in works_from_cold()}
+        expect_equal("the addresses of pod1's gateways", addresses, {nat.ADDRESS})
+
+    with nat.inbound_only("pod1"), contextlib.ExitStack() as undo:
+        forwarded = {key: f"{nat.ADDRESS}:{nat.forwarded_port(it)}" for key, it in hidden.items()}
+        for gateway_id, endpoint in forwarded.items():
+            resources.update(admin_api, "l2_gateway", gateway_id, endpoint=endpoint)
+            undo.callback(resources.update, admin_api, "l2_gateway", gateway_id, endpoint="")
+        expect_equal("the endpoints of pod1's gateways", works_from_cold(), {*forwarded.values()})
+    all_reach()

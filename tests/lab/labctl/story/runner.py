@@ -148,6 +148,7 @@ _ALONE: list[Scenario] = [
     stretching.population,
     stretching.management_cut,
     encryption.encrypted_wan,
+    encryption.behind_nat,
     failover.failover,
     failover.failover_ovs,
     wiring.unwired_ports,
