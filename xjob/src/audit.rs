@@ -1,7 +1,7 @@
 //! How the pods and the gateways differ from the top, found without changing either.
 //!
-//! The reconcilers know best what a difference is. So they run as always, but with a store that
-//! commits nothing and with clients that withhold every change. What they ask for is the finding.
+//! Each job has a dry run, which reads its intent and the pod. The calls that it would make to
+//! change the pod are kept back, and are the findings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -39,9 +39,7 @@ pub struct Difference {
 type Findings = Vec<(String, String)>;
 
 impl Jobs {
-    /// The store must be a rehearsal.
     pub async fn audit(&self) -> trefoil_plugin::Result<Vec<Difference>> {
-        assert!(self.is_auditing(), "an audit on a live store would record what it only imagines");
         let pods = stream::iter(zone::pods(self.plugin.db()).await?);
         let audits = pods.map(async |pod| self.audit_pod(&pod).await).buffered(PODS_AT_ONCE);
         Ok(audits.concat().await)
@@ -75,7 +73,7 @@ impl Jobs {
         let mut jobs: BTreeSet<_> = routings.iter().filter_map(ledger::job_of).collect();
         // Only calls to the pods can be withheld.
         jobs.retain(|job| job.kind != JobKind::Gateway);
-        let changes = stream::iter(jobs).map(|job| self.rehearse(job, pod)).buffered(JOBS_AT_ONCE);
+        let changes = stream::iter(jobs).map(|job| self.steps_of(job, pod)).buffered(JOBS_AT_ONCE);
         Ok(orphans.chain(changes.concat().await).collect())
     }
 
@@ -92,7 +90,7 @@ impl Jobs {
             }
             Err(error) => findings.push(("servers' ports".into(), not_compared(&error))),
         }
-        findings.extend(self.rehearse(Job::new(JobKind::Flavor, pod.id, pod.id), pod).await);
+        findings.extend(self.steps_of(Job::new(JobKind::Flavor, pod.id, pod.id), pod).await);
         Ok(findings)
     }
 
@@ -108,7 +106,7 @@ impl Jobs {
             let known = own.filter_map(|record| record.bottom_id.map(|id| *id)).collect();
             findings.extend(compare(&cinder, kind.plural(), known).await?);
         }
-        findings.extend(self.rehearse(Job::new(JobKind::VolumeType, pod.id, pod.id), pod).await);
+        findings.extend(self.steps_of(Job::new(JobKind::VolumeType, pod.id, pod.id), pod).await);
         Ok(findings)
     }
 
@@ -135,7 +133,7 @@ impl Jobs {
         Ok(findings)
     }
 
-    async fn rehearse(&self, job: Job, pod: &Pod) -> Findings {
+    async fn steps_of(&self, job: Job, pod: &Pod) -> Findings {
         let run = self.dry_run(job, pod);
         let failure = kinds::reconcile(&run).await.err();
         let withheld = run.jobs.cloud.withheld().into_iter().map(|call| format!("needs {call}"));

@@ -36,7 +36,7 @@ pub(super) async fn copy(op: &Operation, routing: &Routing, service_project: &st
 }
 
 async fn network(op: &Operation, routing: &Routing, id: NetworkId) -> Result<bool> {
-    let intent = intent::network_intent(op, id, routing.pod_id).await?;
+    let intent = intent::prepare_network(op, id, routing.pod_id).await?;
     when(
         matches!(intent, NetworkIntent::Remove(_)),
         intent::network_removed(op, id, routing.pod_id),
@@ -57,7 +57,7 @@ async fn port(op: &Operation, routing: &Routing, id: PortId) -> Result<bool> {
 }
 
 async fn group(op: &Operation, routing: &Routing, id: GroupId) -> Result<bool> {
-    let intent = intent::group_intent(op, id, routing.pod_id).await?;
+    let intent = intent::prepare_group(op, id, routing.pod_id).await?;
     when(!matches!(intent, GroupIntent::Keep(..)), intent::group_removed(op, id, routing)).await
 }
 
@@ -82,20 +82,20 @@ async fn gateway_part(op: &Operation, routing: &Routing) -> Result<bool> {
 
 async fn router(op: &Operation, part: &Routing, service_project: &str) -> Result<bool> {
     let Some(id) = part.parent_id.as_ref().and_then(|id| id.parse().ok()) else { return Ok(false) };
-    let stale = intent::router_intent(op, id, part.pod_id, service_project).await?.stale;
+    let stale = intent::prepare_router(op, id, part.pod_id, service_project).await?.stale;
     when(stale.iter().any(|stale| stale.id == part.id), intent::router_part_removed(op, id, part))
         .await
 }
 
 async fn floating_ip(op: &Operation, routing: &Routing, id: FloatingIpId) -> Result<bool> {
     let wanted =
-        intent::floating_ip_intent(op, id, routing.pod_id).await?.and_then(|intent| intent.wanted);
+        intent::prepare_floating_ip(op, id, routing.pod_id).await?.and_then(|intent| intent.wanted);
     when(wanted.is_none(), intent::floating_ip_removed(op, id, routing)).await
 }
 
 async fn placeholder(op: &Operation, routing: &Routing, id: FloatingIpId) -> Result<bool> {
     let target =
-        intent::floating_ip_intent(op, id, routing.pod_id).await?.and_then(|intent| intent.target);
+        intent::prepare_floating_ip(op, id, routing.pod_id).await?.and_then(|intent| intent.target);
     let is_needed = matches!(target, Some(Target::Placeholder { .. }));
     when(!is_needed, intent::record_removal(op, routing, false)).await
 }
@@ -108,7 +108,7 @@ async fn external_port(op: &Operation, routing: &Routing, id: PortId) -> Result<
 /// Whether the pod is to keep the network that `part` is a part of.
 async fn keeps_network(op: &Operation, part: &Routing) -> Result<bool> {
     let Some(network) = part.network_id else { return Ok(false) };
-    Ok(matches!(intent::network_intent(op, network, part.pod_id).await?, NetworkIntent::Keep(_)))
+    Ok(matches!(intent::prepare_network(op, network, part.pod_id).await?, NetworkIntent::Keep(_)))
 }
 
 async fn when(is_unneeded: bool, record: impl Future<Output = Result<()>>) -> Result<bool> {

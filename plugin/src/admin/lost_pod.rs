@@ -122,7 +122,7 @@ async fn move_out(op: &Operation, id: RouterId, pod: PodId, service_project: &st
         router.avoided_pods.0.push(pod);
         op.tx.save(router).await?;
     }
-    intent::router_intent(op, id, pod, service_project).await.map(drop)
+    intent::prepare_router(op, id, pod, service_project).await.map(drop)
 }
 
 /// Returns whether the routing has gone.

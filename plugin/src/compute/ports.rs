@@ -119,7 +119,7 @@ pub(crate) async fn unplug(op: &Operation, port: &PortRow, grace: Duration) -> R
     port.device_owner.clear();
     port.profile.0.clear();
     network::port::end_claim(op, &mut port).await?;
-    let network = lookup::network(op, port.network_id).await?;
+    let network = lookup::network(op.db(), port.network_id).await?;
     network::port::keep_with_addresses(op, &network, &mut port).await?;
     port.touch(op.tx.now());
     Ok(op.tx.save(port).await?)

@@ -72,7 +72,7 @@ impl Options {
                     let port = op.lock::<Port>(id).await?;
                     let address = ipam::of_port(op.db(), id).await?.first().map(|ip| *ip.address);
                     let is_deferred = port.ip_allocation == IpAllocation::Deferred;
-                    (lookup::network(op, port.network_id).await?, address, is_deferred)
+                    (lookup::network(op.db(), port.network_id).await?, address, is_deferred)
                 }
             };
             if options.of_network(network.id).next().is_none() {

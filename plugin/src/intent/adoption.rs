@@ -42,7 +42,7 @@ pub async fn adopt(
 ) -> Result<()> {
     op.tx.lock(id).await?;
     op.tx.lock(bottom_id).await?;
-    let network = lookup::network(op, id).await?;
+    let network = lookup::network(op.db(), id).await?;
     if !ledger::by_bottom_ids(op.db(), routing.pod_id, &[bottom_id.into()]).await?.is_empty() {
         return Err(Error::conflict("NetworkInUse", "another network has adopted the pod's"));
     }
@@ -89,7 +89,7 @@ pub async fn mirror_adopted(
     for gone in known {
         // A pod takes automatic addresses from its ports as their subnet goes.
         for held in ipam::of_subnet(op.db(), gone.id).await? {
-            let holder = lookup::port(op, held.port_id).await?;
+            let holder = lookup::port(op.db(), held.port_id).await?;
             if holder.is_tenants() {
                 addresses::withdraw_address(op, holder, held).await?;
             }

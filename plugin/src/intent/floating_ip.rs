@@ -6,6 +6,7 @@
 use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
+use trefoil_store::Db;
 use trefoil_store::table::{FloatingIpRow, Routing, floating_ip, port};
 use trefoil_store::value::{
     AddressPair, FloatingIpId, Json, NetworkId, PodId, ResourceType, SubnetId, Text,
@@ -44,27 +45,43 @@ impl Plugin {
     }
 }
 
-/// `None` if the pod neither has nor needs the floating IP.
-pub async fn floating_ip_intent(
+/// Enters a placeholder in the ledger, if the pod needs one.
+pub async fn prepare_floating_ip(
     op: &Operation,
     id: FloatingIpId,
     pod: PodId,
 ) -> Result<Option<FloatingIpIntent>> {
-    let Some(routing) = Key::new(ResourceType::FloatingIp, id, pod).find(op.db()).await? else {
+    let port = floating_ip::Entity::find_by_id(id).one(op.db()).await?.and_then(|row| row.port_id);
+    if let Some(port) = port
+        && let Some(port) = port::Entity::find_by_id(port).one(op.db()).await?
+    {
+        // This keeps its router from being planned anew meanwhile.
+        op.tx.lock(port.network_id).await?;
+    }
+    let Some(mut intent) = floating_ip_intent(op.db(), id, pod).await? else { return Ok(None) };
+    if let Some(Target::Placeholder { network, .. }) = intent.target {
+        let (key, owner) =
+            (Key::new(ResourceType::Placeholder, id, pod), &intent.routing.project_id);
+        intent.placeholder = Some(ledger::ensure(&op.tx, key, owner, Some(network)).await?);
+    }
+    Ok(Some(intent))
+}
+
+/// `None` if the pod neither has nor needs the floating IP.
+pub async fn floating_ip_intent(
+    db: &Db,
+    id: FloatingIpId,
+    pod: PodId,
+) -> Result<Option<FloatingIpIntent>> {
+    let Some(routing) = Key::new(ResourceType::FloatingIp, id, pod).find(db).await? else {
         return Ok(None);
     };
-    let wanted = floating_ip::Entity::find_by_id(id).one(op.db()).await?;
+    let wanted = floating_ip::Entity::find_by_id(id).one(db).await?;
     let target = match &wanted {
-        Some(row) => target(op, row, pod).await?,
+        Some(row) => target(db, row, pod).await?,
         None => None,
     };
-    let key = Key::new(ResourceType::Placeholder, id, pod);
-    let placeholder = match &target {
-        Some(Target::Placeholder { network, .. }) => {
-            Some(ledger::ensure(&op.tx, key, &routing.project_id, Some(*network)).await?)
-        }
-        _ => key.find(op.db()).await?,
-    };
+    let placeholder = Key::new(ResourceType::Placeholder, id, pod).find(db).await?;
     Ok(Some(FloatingIpIntent { routing, wanted, target, placeholder }))
 }
 
@@ -81,7 +98,7 @@ pub async fn floating_ip_realised(
     let known = floating_ip::Entity::find_by_id(wanted.id);
     let Some(known) = known.one(op.db()).await? else { return Ok(()) };
     if known.floating_ip_address.is_none() {
-        let holder = Attachment::read(op, known.floating_port_id).await?;
+        let holder = Attachment::read(op.db(), known.floating_port_id).await?;
         external::mirror_addresses(op, &holder, &[address]).await?;
     }
     let status = status.filter(|_| known.port_id.is_some()).unwrap_or("DOWN");
@@ -110,21 +127,20 @@ pub async fn floating_ip_removed(
     super::record_removal(op, routing, false).await
 }
 
-async fn target(op: &Operation, row: &FloatingIpRow, hub: PodId) -> Result<Option<Target>> {
+async fn target(db: &Db, row: &FloatingIpRow, hub: PodId) -> Result<Option<Target>> {
     let (Some(port), Some(address), Some(router)) =
         (row.port_id, row.fixed_ip_address, row.router_id)
     else {
         return Ok(None);
     };
-    let Some(known) = port::Entity::find_by_id(port).one(op.db()).await? else {
+    let Some(known) = port::Entity::find_by_id(port).one(db).await? else {
         return Ok(None);
     };
     let network = known.network_id;
-    op.tx.lock(network).await?;
-    let serving = subnet_serving(op, router, hub, (network, *address)).await?;
+    let serving = subnet_serving(db, router, hub, (network, *address)).await?;
     let Some((interface, subnet)) = serving else { return Ok(None) };
     // A pod keeps an interface that a floating IP passes, even if it is to be replaced.
-    let interface = Key::new(ResourceType::Port, interface, hub).find(op.db()).await?;
+    let interface = Key::new(ResourceType::Port, interface, hub).find(db).await?;
     if interface.as_ref().is_some_and(ledger::is_doomed) {
         return Ok(None);
     }
@@ -134,9 +150,9 @@ async fn target(op: &Operation, row: &FloatingIpRow, hub: PodId) -> Result<Optio
     }
 
     // The port's copy and a placeholder would have the same address, so one waits for the other.
-    Ok(match Key::new(ResourceType::Port, port, hub).find(op.db()).await? {
+    Ok(match Key::new(ResourceType::Port, port, hub).find(db).await? {
         None => Some(placeholder),
-        Some(_) if intent::port::placed(op.db(), port, hub).await?.is_none() => None,
+        Some(_) if intent::port::placed(db, port, hub).await?.is_none() => None,
         Some(copy) => copy.bottom_id.map(|bottom_id| Target::Port { bottom_id }),
     })
 }

@@ -32,7 +32,7 @@ pub fn group_name(name: &str) -> &str {
 pub enum GroupIntent {
     Keep(Routing, WantedGroup),
     /// The copy is to go, but a port may still be on its way out of it.
-    Wait,
+    Wait(Routing),
     Remove(Routing),
     /// The pod neither has nor needs the group.
     Nothing,
@@ -66,38 +66,53 @@ impl From<Option<IpNet>> for Remote {
     }
 }
 
-pub async fn group_intent(op: &Operation, id: GroupId, pod: PodId) -> Result<GroupIntent> {
+/// Notes since when the copy has been without members, if it is.
+pub async fn prepare_group(op: &Operation, id: GroupId, pod: PodId) -> Result<GroupIntent> {
     op.tx.lock(id).await?;
-    let key = Key::new(ResourceType::SecurityGroup, id, pod);
-    let Some(routing) = key.find(op.db()).await? else { return Ok(GroupIntent::Nothing) };
-    match security_group::Entity::find_by_id(id).one(op.db()).await? {
-        Some(group) if has_member_in(op.db(), id, pod).await? => {
+    let intent = group_intent(op.db(), id, pod).await?;
+    match &intent {
+        GroupIntent::Keep(routing, wanted) => {
             if routing.expires_at.is_some() {
-                ledger::set_expiry(op, &routing, None).await?;
+                ledger::set_expiry(op, routing, None).await?;
             }
+            // Changes of members that are under way may not have seen this copy in the ledger.
+            for remote in remote_groups(&wanted.rules) {
+                op.tx.lock(remote).await?;
+            }
+        }
+        GroupIntent::Wait(routing) if routing.expires_at.is_none() => {
+            ledger::set_expiry(op, routing, Some(Timestamp::now())).await?;
+        }
+        _ => {}
+    }
+    Ok(intent)
+}
+
+pub async fn group_intent(db: &Db, id: GroupId, pod: PodId) -> Result<GroupIntent> {
+    let key = Key::new(ResourceType::SecurityGroup, id, pod);
+    let Some(routing) = key.find(db).await? else { return Ok(GroupIntent::Nothing) };
+    match security_group::Entity::find_by_id(id).one(db).await? {
+        Some(group) if has_member_in(db, id, pod).await? => {
             let name =
                 if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name };
-            let rules = settled_rules(op, id).await?;
-            Ok(GroupIntent::Keep(routing, WantedGroup { name, rules }))
+            let rules = rule::Entity::find().filter(rule::Column::SecurityGroupId.eq(id));
+            Ok(GroupIntent::Keep(routing, WantedGroup { name, rules: rules.all(db).await? }))
         }
-        _ => retire_group(op, routing).await,
+        _ => retire_group(db, routing).await,
     }
 }
 
 /// A pod lets a group be deleted as soon as its database has seen the last port leave. OVN then
 /// misses that port's whole update, although the pod answers it with a success. So the copy
 /// outlasts the ports' jobs that were asked for before it lost its members.
-async fn retire_group(op: &Operation, routing: Routing) -> Result<GroupIntent> {
+async fn retire_group(db: &Db, routing: Routing) -> Result<GroupIntent> {
     let emptied_at = routing.expires_at.unwrap_or_else(Timestamp::now);
     if emptied_at <= Timestamp::now()
-        && !ledger::is_changing_since(op.db(), routing.pod_id, JobKind::Port, emptied_at).await?
+        && !ledger::is_changing_since(db, routing.pod_id, JobKind::Port, emptied_at).await?
     {
         return Ok(GroupIntent::Remove(routing));
     }
-    if routing.expires_at.is_none() {
-        ledger::set_expiry(op, &routing, Some(emptied_at)).await?;
-    }
-    Ok(GroupIntent::Wait)
+    Ok(GroupIntent::Wait(routing))
 }
 
 /// Keeps groups' copies for `time`, because the pod may still be taking a port out of them.
@@ -130,19 +145,9 @@ pub async fn group_removed(op: &Operation, id: GroupId, routing: &Routing) -> Re
     super::record_removal(op, routing, has_member_in(op.db(), id, routing.pod_id).await?).await
 }
 
-/// Waits for changes of members that are under way, which may not have seen this copy's routing.
-async fn settled_rules(op: &Operation, id: GroupId) -> Result<Vec<Rule>> {
-    let rules = rule::Entity::find().filter(rule::Column::SecurityGroupId.eq(id));
-    let rules = rules.all(op.db()).await?;
-    for remote in remote_groups(&rules) {
-        op.tx.lock(remote).await?;
-    }
-    Ok(rules)
-}
-
 impl Plugin {
     /// Takes no lock, since new members would wait for it while a large group is read. Whoever
-    /// joins or leaves after the [intent](Operation::group_intent) has the job run again.
+    /// joins or leaves after [`prepare_group`] has the job run again.
     pub async fn bottom_rules(
         &self,
         id: GroupId,

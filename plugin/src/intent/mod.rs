@@ -1,6 +1,8 @@
 //! What each pod should hold.
 //!
-//! A job reads an *intent* from here, acts on it, and reports back what it has seen.
+//! A job reads an *intent* from here, acts on it, and reports back what it has seen. Reading one
+//! writes nothing. Where the records must first follow a change, a `prepare_` function does that,
+//! and reads the intent under the same locks.
 
 pub mod orphan;
 pub mod topology;
@@ -15,15 +17,11 @@ mod port;
 mod router;
 mod segment;
 
-use sea_orm::EntityTrait;
-use trefoil_store::table::Routing;
-use trefoil_store::table::routing::Entity;
-use trefoil_store::value::ResourceType;
-
 pub use adoption::{PodSubnet, adopt, mirror_adopted};
 pub use external::external_port_removed;
 pub use floating_ip::{
     FloatingIpIntent, Target, floating_ip_intent, floating_ip_realised, floating_ip_removed,
+    prepare_floating_ip,
 };
 pub use gateway::{
     Attachment, GatewayIntent, Link, PROBE_DESCRIPTION, PROBE_LIFETIME, Population, RemotePort,
@@ -33,21 +31,25 @@ pub use gateway::{
 pub(crate) use gateway::{carried_by, refresh_gateways_of_pod};
 pub use group::{
     BottomRule, GroupIntent, Remote, WantedGroup, group_intent, group_name, group_removed,
-    replace_group, spare_groups,
+    prepare_group, replace_group, spare_groups,
 };
 pub use network::{
     NetworkIntent, SubnetIntent, WantedNetwork, network_intent, network_realised, network_removed,
-    widen_pools,
+    prepare_network, widen_pools,
 };
 pub use port::{
     PortIntent, PortState, WantedPort, port_realised, port_removed, replace_routers_port,
     router_took_port,
 };
 pub use router::{
-    RouterIntent, RouterPart, WantedGateway, gateway_realised, ports_attached, router_intent,
-    router_part_removed,
+    RouterIntent, RouterPart, WantedGateway, gateway_realised, ports_attached, prepare_router,
+    router_intent, router_part_removed,
 };
+use sea_orm::EntityTrait;
 pub use segment::{PodPort, SegmentState, addresses_seen, segment_realised};
+use trefoil_store::table::Routing;
+use trefoil_store::table::routing::Entity;
+use trefoil_store::value::ResourceType;
 
 use crate::ledger::{self, Presence};
 use crate::network::segmentation;

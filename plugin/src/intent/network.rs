@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use sea_orm::EntityTrait;
+use trefoil_store::Db;
 use trefoil_store::job::Job;
 use trefoil_store::table::{NetworkRow, Routing, Segment, SubnetRow, network};
 use trefoil_store::value::{
@@ -54,16 +55,37 @@ pub struct SubnetIntent {
     pub pools: Vec<IpRange>,
 }
 
-pub async fn network_intent(op: &Operation, id: NetworkId, pod: PodId) -> Result<NetworkIntent> {
+/// Enters new subnets in the ledger, and takes away the segment of a copy that is to go.
+pub async fn prepare_network(op: &Operation, id: NetworkId, pod: PodId) -> Result<NetworkIntent> {
     op.tx.lock(id).await?;
-    let Some(routing) = presence::network_routing(op, id, pod).await? else {
+    let Some(routing) = presence::network_routing(op.db(), id, pod).await? else {
         return Ok(NetworkIntent::Nothing);
     };
-    if let Some(network) = network_if_wanted(op, &routing, id).await? {
-        return Ok(NetworkIntent::Keep(Box::new(describe(op, network, routing).await?)));
+    // Addresses are reserved only for pods in use, so an idle one waits for its next port.
+    if routing.expires_at.is_none()
+        && let Some(network) = network_if_wanted(op.db(), &routing, id).await?
+    {
+        let segments = lookup::segments_in_pod(op.db(), &network, pod).await?;
+        for subnet in subnets_on(op.db(), id, &segments).await? {
+            let key = Key::new(ResourceType::Subnet, subnet.id, pod);
+            ledger::ensure(&op.tx, key, &subnet.project_id, Some(id)).await?;
+        }
     }
-    segment::drop_segment(op, id, pod, &routing.project_id).await?;
-    Ok(match ledger::within(id, pod, &PORTS).one(op.db()).await? {
+    let intent = network_intent(op.db(), id, pod).await?;
+    if !matches!(intent, NetworkIntent::Keep(_)) {
+        segment::drop_segment(op, id, pod, &routing.project_id).await?;
+    }
+    Ok(intent)
+}
+
+pub async fn network_intent(db: &Db, id: NetworkId, pod: PodId) -> Result<NetworkIntent> {
+    let Some(routing) = presence::network_routing(db, id, pod).await? else {
+        return Ok(NetworkIntent::Nothing);
+    };
+    if let Some(network) = network_if_wanted(db, &routing, id).await? {
+        return Ok(NetworkIntent::Keep(Box::new(describe(db, network, routing).await?)));
+    }
+    Ok(match ledger::within(id, pod, &PORTS).one(db).await? {
         Some(_) => NetworkIntent::Nothing,
         None => NetworkIntent::Remove(routing),
     })
@@ -108,7 +130,7 @@ pub async fn widen_pools(
 ) -> Result<Option<SubnetId>> {
     op.tx.lock(id).await?;
     let routing =
-        presence::network_routing(op, id, pod).await?.filter(|it| it.expires_at.is_none());
+        presence::network_routing(op.db(), id, pod).await?.filter(|it| it.expires_at.is_none());
     let network = network::Entity::find_by_id(id).one(op.db()).await?;
     let Some((routing, network)) = routing.zip(network) else { return Ok(None) };
     let outcome = reservation::widen_reservation(op, &network, pod, needed).await?;
@@ -121,12 +143,12 @@ pub async fn widen_pools(
 /// Records that the copy has gone, and its subnets with it.
 pub async fn network_removed(op: &Operation, id: NetworkId, pod: PodId) -> Result<()> {
     op.tx.lock(id).await?;
-    let Some(routing) = presence::network_routing(op, id, pod).await? else { return Ok(()) };
+    let Some(routing) = presence::network_routing(op.db(), id, pod).await? else { return Ok(()) };
     for subnet in ledger::within(id, pod, &[ResourceType::Subnet]).all(op.db()).await? {
         super::record_removal(op, &subnet, false).await?;
     }
     // A port may have come and gone meanwhile. Its routing must not outlive the network's.
-    let is_wanted = network_if_wanted(op, &routing, id).await?.is_some()
+    let is_wanted = network_if_wanted(op.db(), &routing, id).await?.is_some()
         || ledger::within(id, pod, &PORTS).one(op.db()).await?.is_some();
     if !is_wanted {
         port::end_reservation(op, id, pod).await?;
@@ -136,7 +158,7 @@ pub async fn network_removed(op: &Operation, id: NetworkId, pod: PodId) -> Resul
 
 /// Lets an expired copy go, now that a port has.
 pub(super) async fn wake_if_expired(op: &Operation, id: NetworkId, pod: PodId) -> Result<()> {
-    if let Some(routing) = presence::network_routing(op, id, pod).await?
+    if let Some(routing) = presence::network_routing(op.db(), id, pod).await?
         && routing.expires_at.is_some_and(|end| end <= Timestamp::now())
     {
         op.tx.enqueue(Job::new(JobKind::Network, id, pod), &routing.project_id);
@@ -145,39 +167,35 @@ pub(super) async fn wake_if_expired(op: &Operation, id: NetworkId, pod: PodId) -
 }
 
 async fn network_if_wanted(
-    op: &Operation,
+    db: &Db,
     routing: &Routing,
     id: NetworkId,
 ) -> Result<Option<NetworkRow>> {
     // Not the transaction's time: it may have waited for the lock since before the expiry.
     let is_wanted = routing.expires_at.is_none_or(|end| end > Timestamp::now());
-    Ok(network::Entity::find_by_id(id).one(op.db()).await?.filter(|_| is_wanted))
+    Ok(network::Entity::find_by_id(id).one(db).await?.filter(|_| is_wanted))
 }
 
-async fn describe(op: &Operation, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {
+async fn describe(db: &Db, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {
     let (id, pod) = (network.id, routing.pod_id);
     // In this order, since a pod's check ends together with the record of what it uses.
     let is_vlan_in_doubt =
-        network.driver == NetworkType::Vlan && withheld::is_another_unchecked(op.db(), pod).await?;
-    segmentation::require_own_vlan(op.db(), &network).await?;
-    let reserved = reservation::reserved(op.db(), id, pod).await?;
-    let mut stale_subnets = ledger::within(id, pod, &[ResourceType::Subnet]).all(op.db()).await?;
+        network.driver == NetworkType::Vlan && withheld::is_another_unchecked(db, pod).await?;
+    segmentation::require_own_vlan(db, &network).await?;
+    let reserved = reservation::reserved(db, id, pod).await?;
+    let mut stale_subnets = ledger::within(id, pod, &[ResourceType::Subnet]).all(db).await?;
     let mut subnets = Vec::new();
-    let segments = lookup::segments_in_pod(op.db(), &network, pod).await?;
-    let mut rows = lookup::subnets_of(op.db(), id).await?;
-    rows.retain(|row| row.segment_id.is_none_or(|id| segments.iter().any(|it| it.id == id)));
-    let local = topology::local_gateways(op.db(), id, pod, &rows).await?;
+    let segments = lookup::segments_in_pod(db, &network, pod).await?;
+    let rows = subnets_on(db, id, &segments).await?;
+    let local = topology::local_gateways(db, id, pod, &rows).await?;
     for subnet in rows {
-        stale_subnets.retain(|routing| routing.top_id != subnet.id.to_string());
+        let own = stale_subnets.extract_if(.., |it| it.top_id == subnet.id.to_string()).next();
         let pool = reserved.iter().filter(|ip| ip.subnet_id == subnet.id);
         let pools = match subnet.segment_id {
             Some(_) => subnet.allocation_pools.0.clone(),
             None => pool.map(|ip| IpRange { start: *ip.address, end: *ip.address }).collect(),
         };
-        // Addresses are reserved only for pods in use, so an idle one waits for its next port.
-        if routing.expires_at.is_none() {
-            let key = Key::new(ResourceType::Subnet, subnet.id, pod);
-            let routing = ledger::ensure(&op.tx, key, &subnet.project_id, Some(id)).await?;
+        if let Some(routing) = own.filter(|_| routing.expires_at.is_none()) {
             let gateway_ip = local.get(&subnet.id).or(subnet.gateway_ip.as_deref()).copied();
             subnets.push(SubnetIntent { routing, subnet, gateway_ip, pools });
         }
@@ -193,10 +211,17 @@ async fn describe(op: &Operation, network: NetworkRow, routing: Routing) -> Resu
         is_vlan_in_doubt,
         segments,
         service_addresses: served.map(|it| it.pools.len()).min(),
-        grants: lookup::grants(op.db(), id).await?,
+        grants: lookup::grants(db, id).await?,
         routing,
         network,
         subnets,
         stale_subnets,
     })
+}
+
+/// Leaves out those on other pods' segments.
+async fn subnets_on(db: &Db, id: NetworkId, segments: &[Segment]) -> Result<Vec<SubnetRow>> {
+    let mut rows = lookup::subnets_of(db, id).await?;
+    rows.retain(|row| row.segment_id.is_none_or(|id| segments.iter().any(|it| it.id == id)));
+    Ok(rows)
 }

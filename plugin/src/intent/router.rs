@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::Db;
 use trefoil_store::table::{Routing, floating_ip, router, routing};
 use trefoil_store::value::{
     HostRoute, LegPurpose, NetworkId, PodId, PortId, ResourceType, RouterId, SubnetId,
 };
+use uuid::Uuid;
 
 use super::topology::plan::{Leg, Via, everywhere};
 use super::topology::{Attachment, Survey};
@@ -54,28 +56,59 @@ pub struct WantedGateway {
     pub addresses: Vec<(SubnetId, Option<IpAddr>)>,
 }
 
-/// Plans the router anew, and returns one pod's share. `service` is the service project.
-pub async fn router_intent(
+/// Plans the router anew, and enters its parts in the ledger. `service` is the service project.
+pub async fn prepare_router(
     op: &Operation,
     id: RouterId,
     pod: PodId,
     service: &str,
 ) -> Result<RouterIntent> {
     op.tx.lock(id).await?;
+    for interface in lookup::interfaces_of(op.db(), id).await? {
+        op.tx.lock(interface.network_id).await?;
+    }
+    let Some(survey) = survey(op.db(), id).await? else {
+        return describe(op.db(), id, None, pod).await;
+    };
+    let survey = replan(op, survey, service).await?;
+    let mut parts = Vec::from_iter(relays(&survey, pod).map(|(_, own)| Uuid::from(own.port.id)));
+    parts.extend(has_main_part(&survey, pod).then_some(Uuid::from(id)));
+    for part in parts {
+        let key = Key::new(ResourceType::Router, part, pod).of(id);
+        ledger::ensure(&op.tx, key, &survey.router.project_id, None).await?;
+    }
+    if let Some(gateway) = survey.router.gateway_port_id {
+        free_if_unrealised(op, id, gateway).await?;
+    }
+    describe(op.db(), id, Some(survey), pod).await
+}
+
+/// One pod's share of the router, as it was last planned.
+pub async fn router_intent(db: &Db, id: RouterId, pod: PodId) -> Result<RouterIntent> {
+    describe(db, id, survey(db, id).await?, pod).await
+}
+
+async fn survey(db: &Db, id: RouterId) -> Result<Option<Survey>> {
+    let Some(router) = router::Entity::find_by_id(id).one(db).await? else { return Ok(None) };
+    Survey::take(db, router).await.map(Some)
+}
+
+async fn describe(
+    db: &Db,
+    id: RouterId,
+    survey: Option<Survey>,
+    pod: PodId,
+) -> Result<RouterIntent> {
     let mut intent = RouterIntent::default();
     let mut gateway = None;
-    if let Some(router) = router::Entity::find_by_id(id).one(op.db()).await? {
-        let survey = replan(op, Survey::take(op, router).await?, service).await?;
-        intent.parts = parts(op, &survey, pod).await?;
+    if let Some(survey) = survey {
+        intent.parts = parts(db, &survey, pod).await?;
         let homes = &survey.situation.current.homes;
         let active = survey.situation.active().map(|interface| interface.id);
         intent.homeless = active.filter(|id| !homes.contains_key(id)).collect();
         gateway = survey.router.gateway_port_id;
     }
-    if let Some(gateway) = gateway {
-        free_if_unrealised(op, id, gateway).await?;
-    }
-    for child in ledger::children(op.db(), id).await? {
+    for child in ledger::children(db, id).await? {
         let is_wanted = intent.parts.iter().any(|part| part.routing.id == child.id)
             || gateway.is_some_and(|port| port.to_string() == child.top_id);
         match child.resource_type {
@@ -125,7 +158,7 @@ pub async fn gateway_realised(
     let Some(mut router) = router.filter(|r| r.gateway_port_id == Some(wanted.port)) else {
         return Ok(());
     };
-    let gateway = Attachment::read(op, wanted.port).await?;
+    let gateway = Attachment::read(op.db(), wanted.port).await?;
     if wanted_gateway(&router, &gateway) == *wanted {
         external::mirror_addresses(op, &gateway, seen).await?;
         if !std::mem::take(&mut router.pending_subnets.0).is_empty() {
@@ -137,7 +170,8 @@ pub async fn gateway_realised(
 
 /// Frees the addresses that a gateway has given up, if its pod has no part that could have them.
 async fn free_if_unrealised(op: &Operation, router: RouterId, gateway: PortId) -> Result<()> {
-    let network = lookup::network(op, lookup::port(op, gateway).await?.network_id).await?;
+    let network =
+        lookup::network(op.db(), lookup::port(op.db(), gateway).await?.network_id).await?;
     let Some(hub) = network.home_pod_id else { return Ok(()) };
     if Key::new(ResourceType::Router, router, hub).find(op.db()).await?.is_none() {
         ipam::free_released(&op.tx, gateway, (None, &[])).await?;
@@ -153,22 +187,25 @@ pub async fn router_part_removed(op: &Operation, id: RouterId, part: &Routing) -
 
 async fn replan(op: &Operation, survey: Survey, service: &str) -> Result<Survey> {
     let plan = survey.situation.plan();
-    if !survey.enact(op, &plan, service).await? {
+    let steps = survey.steps_to(&plan);
+    if steps.is_empty() {
         return Ok(survey);
     }
+    survey.apply(op, steps, service).await?;
     let pods = plan.homes.values().copied().chain(plan.legs.iter().map(|leg| leg.pod));
     refresh::replan_in(op, &survey.router, pods.collect()).await?;
     refresh::floating_ips(op, floating_ip::Column::RouterId.eq(survey.router.id)).await?;
-    Survey::take(op, survey.router).await
+    Survey::take(op.db(), survey.router).await
 }
 
-async fn parts(op: &Operation, survey: &Survey, pod: PodId) -> Result<Vec<RouterPart>> {
+async fn parts(db: &Db, survey: &Survey, pod: PodId) -> Result<Vec<RouterPart>> {
     let mut parts = Vec::new();
-    if survey.situation.current.pods(survey.situation.hub).contains(&pod) {
-        parts.push(main_part(op, survey, pod).await?);
+    if has_main_part(survey, pod)
+        && let Some(part) = part(db, survey, survey.router.id, pod).await?
+    {
+        parts.push(main_part(db, survey, part, pod).await?);
     }
-    let relays = survey.legs.iter().filter(|(leg, _)| leg.purpose == LegPurpose::Relay);
-    for (leg, own) in relays.filter(|(leg, _)| leg.pod == pod) {
+    for (leg, own) in relays(survey, pod) {
         // All that a relay gets goes back out of its port, to the interface.
         let interface = leg.interface.and_then(|id| survey.interfaces.get(&id));
         let onward = own.addresses.iter().filter_map(|(_, address)| {
@@ -176,14 +213,28 @@ async fn parts(op: &Operation, survey: &Survey, pod: PodId) -> Result<Vec<Router
             Some(HostRoute { destination: everywhere(nexthop), nexthop })
         });
         let (ports, routes) = (vec![own.port.id], onward.collect());
-        parts.push(RouterPart { ports, routes, ..part(op, survey, own.port.id, pod).await? });
+        let part = part(db, survey, own.port.id, pod).await?;
+        parts.extend(part.map(|part| RouterPart { ports, routes, ..part }));
     }
     Ok(parts)
 }
 
-async fn main_part(op: &Operation, survey: &Survey, pod: PodId) -> Result<RouterPart> {
+fn has_main_part(survey: &Survey, pod: PodId) -> bool {
+    survey.situation.current.pods(survey.situation.hub).contains(&pod)
+}
+
+fn relays(survey: &Survey, pod: PodId) -> impl Iterator<Item = (&Leg, &Attachment)> {
+    survey.legs.iter().filter(move |(leg, _)| (leg.purpose, leg.pod) == (LegPurpose::Relay, pod))
+}
+
+async fn main_part(
+    db: &Db,
+    survey: &Survey,
+    mut part: RouterPart,
+    pod: PodId,
+) -> Result<RouterPart> {
     let (situation, plan) = (&survey.situation, &survey.situation.current);
-    let mut part = part(op, survey, survey.router.id, pod).await?;
+
     let bridge = |pod| survey.legs.get(&Leg { purpose: LegPurpose::Bridge, interface: None, pod });
     part.ports.extend(bridge(pod).map(|leg| leg.port.id));
     let remote_hub = situation.hub.filter(|&hub| hub != pod && survey.router.enable_snat);
@@ -192,7 +243,7 @@ async fn main_part(op: &Operation, survey: &Survey, pod: PodId) -> Result<Router
         let Some(port) = survey.port_in(pod, interface.id) else { continue };
         part.ports.push(port);
         if let Some(hub) = remote_hub.filter(|_| interface.ipv4().is_some())
-            && !is_attached(op, survey.port_in(hub, interface.id), hub).await?
+            && !is_attached(db, survey.port_in(hub, interface.id), hub).await?
         {
             part.untranslated.push(port);
         }
@@ -213,7 +264,7 @@ async fn main_part(op: &Operation, survey: &Survey, pod: PodId) -> Result<Router
     if situation.hub == Some(pod) {
         part.gateway = survey.gateway.as_ref().map(|port| wanted_gateway(&survey.router, port));
         if survey.router.enable_snat {
-            part.spokes = pods_detaching(op, survey.router.id).await?;
+            part.spokes = pods_detaching(db, survey.router.id).await?;
             part.spokes.retain(|other| *other != pod && !situation.avoided.contains(other));
         }
     }
@@ -221,11 +272,11 @@ async fn main_part(op: &Operation, survey: &Survey, pod: PodId) -> Result<Router
 }
 
 /// The pods in which the router still has a port that it no longer wants there.
-async fn pods_detaching(op: &Operation, router: RouterId) -> Result<BTreeSet<PodId>> {
+async fn pods_detaching(db: &Db, router: RouterId) -> Result<BTreeSet<PodId>> {
     let mut pods = BTreeSet::new();
-    for child in ledger::children(op.db(), router).await? {
+    for child in ledger::children(db, router).await? {
         if let (ResourceType::Port, Ok(port)) = (child.resource_type, child.top_id.parse())
-            && port::placed(op.db(), port, child.pod_id).await?.is_none()
+            && port::placed(db, port, child.pod_id).await?.is_none()
         {
             pods.insert(child.pod_id);
         }
@@ -233,16 +284,16 @@ async fn pods_detaching(op: &Operation, router: RouterId) -> Result<BTreeSet<Pod
     Ok(pods)
 }
 
-/// A part that has nothing yet.
+/// A part that has nothing yet, if the ledger has it.
 async fn part(
-    op: &Operation,
+    db: &Db,
     survey: &Survey,
     top_id: impl ToString,
     pod: PodId,
-) -> Result<RouterPart> {
+) -> Result<Option<RouterPart>> {
     let (router, key) = (&survey.router, Key::new(ResourceType::Router, top_id, pod));
-    Ok(RouterPart {
-        routing: ledger::ensure(&op.tx, key.of(router.id), &router.project_id, None).await?,
+    Ok(key.find(db).await?.map(|routing| RouterPart {
+        routing,
         name: router.name.clone(),
         admin_state_up: router.admin_state_up,
         ports: Vec::new(),
@@ -251,12 +302,12 @@ async fn part(
         way_out: BTreeSet::new(),
         untranslated: Vec::new(),
         spokes: BTreeSet::new(),
-    })
+    }))
 }
 
-async fn is_attached(op: &Operation, port: Option<PortId>, pod: PodId) -> Result<bool> {
+async fn is_attached(db: &Db, port: Option<PortId>, pod: PodId) -> Result<bool> {
     let Some(port) = port else { return Ok(false) };
-    let routing = Key::new(ResourceType::Port, port, pod).find(op.db()).await?;
+    let routing = Key::new(ResourceType::Port, port, pod).find(db).await?;
     Ok(routing.is_some_and(|routing| routing.parent_id.is_some()))
 }
 

@@ -170,7 +170,7 @@ async fn grant(
 /// Gives ports other addresses on the same segment, as far as there are any.
 async fn replace(op: &Operation, lost: Vec<AllocatedIp>, subnets: &[SubnetRow]) -> Result<()> {
     for lost in lost {
-        let mut row = lookup::port(op, lost.port_id).await?;
+        let mut row = lookup::port(op.db(), lost.port_id).await?;
         let Some(old) = subnets.iter().find(|subnet| subnet.id == lost.subnet_id) else {
             continue;
         };

@@ -28,11 +28,11 @@ pub(super) async fn begin(
     let target = fixed_ip(op, &port, address).await?;
     let router = router_for(op, row, &target).await?;
     // Neutron allows one per external network, but a pod has room for only one placeholder.
-    let hub = lookup::network(op, row.floating_network_id).await?.home_pod_id;
+    let hub = lookup::network(op.db(), row.floating_network_id).await?.home_pod_id;
     for rival in lookup::floating_ips_of(op.db(), port.id).await? {
         if rival.id == row.id
             || rival.fixed_ip_address != Some(target.address)
-            || lookup::network(op, rival.floating_network_id).await?.home_pod_id != hub
+            || lookup::network(op.db(), rival.floating_network_id).await?.home_pod_id != hub
         {
             continue;
         }

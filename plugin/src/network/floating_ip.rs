@@ -72,7 +72,7 @@ impl Managed for FloatingIp {
 
     async fn remove(op: &Operation, row: FloatingIpRow) -> Result<()> {
         refresh::floating_ip_changed(op, &row).await?;
-        let holder = lookup::port(op, row.floating_port_id).await?;
+        let holder = lookup::port(op.db(), row.floating_port_id).await?;
         op.tx.delete(row).await?;
         op.remove::<Port>(holder).await
     }

@@ -18,13 +18,13 @@ use super::view::{self, Network, Port};
 use crate::{Caller, Error, Operation, Record, Result, resource};
 
 /// A network that something else has led to, whether or not the caller can see it.
-pub(crate) async fn network(op: &Operation, id: NetworkId) -> Result<NetworkRow> {
-    resource::find::<Network>(op.db(), &Caller::system(), id).await
+pub(crate) async fn network(db: &Db, id: NetworkId) -> Result<NetworkRow> {
+    resource::find::<Network>(db, &Caller::system(), id).await
 }
 
 /// A port that something else has led to, whether or not the caller can see it.
-pub(crate) async fn port(op: &Operation, id: PortId) -> Result<PortRow> {
-    resource::find::<Port>(op.db(), &Caller::system(), id).await
+pub(crate) async fn port(db: &Db, id: PortId) -> Result<PortRow> {
+    resource::find::<Port>(db, &Caller::system(), id).await
 }
 
 /// Oldest first.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, QueryFilter};
+use trefoil_store::Db;
 use trefoil_store::table::{NetworkRow, Pod, Routing, port as ports};
 use trefoil_store::value::{NetworkId, PodId, ResourceType, Timestamp};
 
@@ -36,7 +37,7 @@ pub(crate) async fn release_network(
     if network.home_pod_id != Some(pod)
         && lookup::segments_in_pod(op.db(), network, pod).await?.is_empty()
         && in_pod.one(op.db()).await?.is_none()
-        && let Some(routing) = network_routing(op, network.id, pod).await?
+        && let Some(routing) = network_routing(op.db(), network.id, pod).await?
     {
         expire_network(op, routing, op.tx.now() + grace).await?;
     }
@@ -52,12 +53,8 @@ pub(crate) async fn expire_network(op: &Operation, routing: Routing, end: Timest
     Ok(())
 }
 
-pub(crate) async fn network_routing(
-    op: &Operation,
-    id: NetworkId,
-    pod: PodId,
-) -> Result<Option<Routing>> {
-    Key::new(ResourceType::Network, id, pod).find(op.db()).await
+pub(crate) async fn network_routing(db: &Db, id: NetworkId, pod: PodId) -> Result<Option<Routing>> {
+    Key::new(ResourceType::Network, id, pod).find(db).await
 }
 
 /// The pod of an external network. One that was made external after its creation gets it now.

@@ -46,7 +46,7 @@ impl Managed for RbacPolicy {
     }
 
     async fn remove(op: &Operation, row: Policy) -> Result<()> {
-        let network = lookup::network(op, (*row.object_id).into()).await?;
+        let network = lookup::network(op.db(), (*row.object_id).into()).await?;
         revoke(op, &network, row, "RbacPolicyInUse").await?;
         settle(op, network).await
     }
@@ -64,7 +64,7 @@ impl Editable for RbacPolicy {
         let policy = Policy { target_tenant: target.clone(), ..old.clone() };
         check_unique(op.db(), &policy).await?;
         op.tx.save(policy.clone()).await?;
-        let network = lookup::network(op, (*old.object_id).into()).await?;
+        let network = lookup::network(op.db(), (*old.object_id).into()).await?;
         check_unused(op.db(), &network, &old, "RbacPolicyInUse").await?;
         settle(op, network).await?;
         Ok(policy)

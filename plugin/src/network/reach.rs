@@ -3,7 +3,7 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::{NetworkRow, Pod, RouterRow, router};
-use trefoil_store::value::{NetworkType, PodId, ResourceType};
+use trefoil_store::value::{NetworkType, PodId, ResourceType, Timestamp};
 
 use super::driver::driver;
 use super::lookup;
@@ -34,11 +34,11 @@ pub(crate) async fn check(op: &Operation, network: &NetworkRow, pod: &Pod) -> Re
 
 /// Those of `pods` that a network may be in, leaving its routers and segments aside.
 pub(crate) async fn among<'a>(
-    op: &Operation,
+    db: &Db,
     network: &NetworkRow,
     pods: &'a [Pod],
 ) -> Result<Vec<&'a Pod>> {
-    let home = home(op, network).await?;
+    let home = home(db, network).await?;
     Ok(pods.iter().filter(|pod| obstacle(network, home.as_ref(), pod).is_none()).collect())
 }
 
@@ -48,7 +48,7 @@ pub(crate) async fn out_of_reach(
     network: &NetworkRow,
     pods: &[Pod],
 ) -> Result<Vec<(PodId, String)>> {
-    let (home, routers) = (home(op, network).await?, tied_routers(op, network).await?);
+    let (home, routers) = (home(op.db(), network).await?, tied_routers(op, network).await?);
     let mut found = Vec::new();
     for pod in pods {
         let why = obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
@@ -59,14 +59,15 @@ pub(crate) async fn out_of_reach(
 }
 
 /// The one pod that a network is tied to, if it cannot span pods and has been used.
-async fn home(op: &Operation, network: &NetworkRow) -> Result<Option<Pod>> {
+async fn home(db: &Db, network: &NetworkRow) -> Result<Option<Pod>> {
     if driver(network.driver).spans_pods() {
         return Ok(None);
     }
-    let copies = ledger::all(op.db(), ResourceType::Network, network.id).await?;
-    let living = copies.iter().find(|copy| copy.expires_at.is_none_or(|end| end > op.tx.now()));
+    let copies = ledger::all(db, ResourceType::Network, network.id).await?;
+    let living =
+        copies.iter().find(|copy| copy.expires_at.is_none_or(|end| end > Timestamp::now()));
     match network.home_pod_id.or(living.map(|copy| copy.pod_id)) {
-        Some(pod) => zone::pod(op.db(), pod).await.map(Some),
+        Some(pod) => zone::pod(db, pod).await.map(Some),
         None => Ok(None),
     }
 }

@@ -77,7 +77,7 @@ pub(super) async fn replan_routers_on(
 
 /// To be called after any change to a floating IP, and before its row is deleted.
 pub(super) async fn floating_ip_changed(op: &Operation, row: &FloatingIpRow) -> Result<()> {
-    if let Some(pod) = lookup::network(op, row.floating_network_id).await?.home_pod_id {
+    if let Some(pod) = lookup::network(op.db(), row.floating_network_id).await?.home_pod_id {
         let key = Key::new(ResourceType::FloatingIp, row.id, pod);
         ledger::enqueue(&op.tx, &ledger::ensure(&op.tx, key, &row.project_id, None).await?);
     }

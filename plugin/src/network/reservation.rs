@@ -113,7 +113,7 @@ pub(super) async fn hand_on(op: &Operation, port: &PortRow) -> Result<()> {
     let Some(pod) = port.pod_id.filter(|_| port.role == PortRole::Reservation) else {
         return Ok(());
     };
-    let heir = create(op, &lookup::network(op, port.network_id).await?, pod).await?;
+    let heir = create(op, &lookup::network(op.db(), port.network_id).await?, pod).await?;
     for held in ipam::of_port(op.db(), port.id).await? {
         op.tx.save(AllocatedIp { port_id: heir, ..held }).await?;
     }

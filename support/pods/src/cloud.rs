@@ -64,6 +64,10 @@ impl Cloud {
         Self(self.0.clone(), Some(Withheld::default()))
     }
 
+    pub fn is_withholding(&self) -> bool {
+        self.1.is_some()
+    }
+
     /// The calls that [`Self::withholding_changes`] has kept back: method, path and body.
     pub fn withheld(&self) -> Vec<String> {
         self.1.iter().flat_map(|calls| lock(calls).clone()).collect()

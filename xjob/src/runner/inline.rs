@@ -20,7 +20,7 @@ impl Jobs {
     /// run now unless somebody else is running it. After an error, the queue goes on trying.
     pub async fn finish(&self, job: Job) -> Result<()> {
         let (store, term) = (self.plugin.store(), self.settings.lease);
-        if self.is_auditing() {
+        if self.is_dry_run() {
             return Ok(());
         }
         let (mut at_first, mut own_error) = (None, None::<JobError>);

@@ -72,7 +72,7 @@ impl Run {
     }
 
     /// A transaction that commits only while this run holds the job.
-    pub(crate) async fn write<T, F>(&self, work: impl Fn(Operation) -> F) -> Result<T>
+    pub(crate) async fn transaction<T, F>(&self, work: impl Fn(Operation) -> F) -> Result<T>
     where
         F: Future<Output = trefoil_plugin::Result<T>>,
     {
@@ -81,11 +81,30 @@ impl Run {
             async move {
                 let value = working.await?;
                 // Last, because transactions lock job rows after everything else.
-                let is_held = self.jobs.is_auditing() || self.lease.is_held(&tx).await?;
-                if is_held { Ok(value) } else { Err(JobError::Superseded) }
+                if self.lease.is_held(&tx).await? { Ok(value) } else { Err(JobError::Superseded) }
             }
         };
         Ok(self.plugin().store().write(fenced).await?.value)
+    }
+
+    /// As [`Self::transaction`], but a dry run leaves it out.
+    pub(crate) async fn write<T: Default, F>(&self, work: impl Fn(Operation) -> F) -> Result<T>
+    where
+        F: Future<Output = trefoil_plugin::Result<T>>,
+    {
+        if self.jobs.is_dry_run() { Ok(T::default()) } else { self.transaction(work).await }
+    }
+
+    /// What the pod should hold. A dry run only reads it.
+    pub(crate) async fn intent<T, F>(
+        &self,
+        prepare: impl Fn(Operation) -> F,
+        read: impl Future<Output = trefoil_plugin::Result<T>>,
+    ) -> Result<T>
+    where
+        F: Future<Output = trefoil_plugin::Result<T>>,
+    {
+        if self.jobs.is_dry_run() { Ok(read.await?) } else { self.transaction(prepare).await }
     }
 
     /// Whether the last resync has vouched for the job's copies, and nothing has happened since.
@@ -104,8 +123,8 @@ impl Run {
 }
 
 impl Jobs {
-    pub(crate) fn is_auditing(&self) -> bool {
-        self.plugin.store().is_rehearsal()
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.cloud.is_withholding()
     }
 
     /// Runs a claimed job on a task of its own, so that it ends well even if nobody waits for it.

@@ -19,10 +19,30 @@ use crate::{Error, Operation, Result, ledger};
 
 const DEVICE_OWNER: &str = "network:router_leg";
 
+/// One change to the records.
+pub(crate) enum Step<'a> {
+    RemoveLeg(PortId),
+    /// Gives an interface another home, or none.
+    Move(&'a Attachment, Option<PodId>),
+    /// Adds a leg for an interface.
+    AddLeg(Leg, &'a Attachment),
+    /// Adds legs to the bridge network, which is made unless a leg that stays is on it.
+    Bridge {
+        legs: Vec<Leg>,
+        beside: Option<&'a Attachment>,
+    },
+    /// Has a leg on a tenant's network follow its purpose, and join more subnets.
+    ReviseLeg {
+        leg: Leg,
+        own: &'a Attachment,
+        missing: Vec<SubnetRow>,
+    },
+}
+
 impl Survey {
-    /// Makes the records say what `plan` says. Returns whether they had to change.
-    pub(crate) async fn enact(&self, op: &Operation, plan: &Plan, service: &str) -> Result<bool> {
-        let mut kept = BTreeMap::new();
+    /// What it takes to make the records say what `plan` says.
+    pub(crate) fn steps_to(&self, plan: &Plan) -> Vec<Step<'_>> {
+        let (mut steps, mut kept) = (Vec::new(), BTreeMap::new());
         for (leg, attachment) in &self.legs {
             // Servers know a pod's own address, so it is kept when its purpose changes.
             let purposes = match leg.purpose {
@@ -33,43 +53,71 @@ impl Survey {
             match heirs.find(|heir| plan.legs.contains(heir) && !self.is_outdated(leg, attachment))
             {
                 Some(heir) => drop(kept.insert(heir, attachment)),
-                None => router::remove_leg(op, attachment.port.id).await?,
+                None => steps.push(Step::RemoveLeg(attachment.port.id)),
             }
         }
-        let mut has_changed = *plan != self.situation.current || kept.len() != self.legs.len();
-        for (id, Attachment { port, network, .. }) in &self.interfaces {
-            let (mut port, home) = (port.clone(), plan.homes.get(id).copied());
-            if port.pod_id != home {
-                port::unplace(op, &mut port, op.settings.copy_grace).await?;
-                if let Some(home) = home {
-                    port::place(op, network, &mut port, home).await?;
-                }
-            }
+        for (id, interface) in &self.interfaces {
+            let home = plan.homes.get(id).copied();
+            steps.extend((interface.port.pod_id != home).then_some(Step::Move(interface, home)));
         }
-
-        let bridge = kept.iter().find(|(leg, _)| leg.purpose == LegPurpose::Bridge);
-        let mut bridge = bridge.map(|(_, leg)| (leg.network.clone(), subnets_of(leg)));
+        let mut legs = Vec::new();
         for &leg in &plan.legs {
-            let interface = leg.interface.and_then(|id| self.interfaces.get(&id));
-            match (kept.get(&leg), interface) {
+            match (kept.get(&leg), leg.interface.and_then(|id| self.interfaces.get(&id))) {
                 (Some(own), Some(interface)) if leg.purpose != LegPurpose::StandIn => {
-                    has_changed |= self.revise(op, leg, own, interface).await?;
+                    let mut missing = subnets_of(interface);
+                    missing.retain(|it| own.addresses.iter().all(|(had, _)| had.id != it.id));
+                    if !missing.is_empty() || !self.legs.contains_key(&leg) {
+                        steps.push(Step::ReviseLeg { leg, own, missing });
+                    }
                 }
                 (Some(_), _) => {}
-                (None, Some(interface)) => self.add_for(op, leg, interface, service).await?,
-                (None, None) => {
-                    let (network, subnets) = match bridge.take() {
-                        Some(bridge) => bridge,
-                        None => {
-                            hidden::bridge(op, service, self.router.id, &self.prefixes()).await?
-                        }
-                    };
-                    self.add(op, leg, &network, &subnets, None).await?;
-                    bridge = Some((network, subnets));
+                (None, Some(interface)) => steps.push(Step::AddLeg(leg, interface)),
+                (None, None) => legs.push(leg),
+            }
+        }
+        if !legs.is_empty() {
+            let beside = kept.into_iter().find(|(leg, _)| leg.purpose == LegPurpose::Bridge);
+            steps.push(Step::Bridge { legs, beside: beside.map(|(_, own)| own) });
+        }
+        steps
+    }
+
+    /// Hidden networks are made in the `service` project.
+    pub(crate) async fn apply(
+        &self,
+        op: &Operation,
+        steps: Vec<Step<'_>>,
+        service: &str,
+    ) -> Result<()> {
+        for step in steps {
+            match step {
+                Step::RemoveLeg(port) => router::remove_leg(op, port).await?,
+                Step::Move(interface, home) => move_to(op, interface, home).await?,
+                Step::AddLeg(leg, interface) => self.add_for(op, leg, interface, service).await?,
+                Step::Bridge { legs, beside } => self.bridge(op, legs, beside, service).await?,
+                Step::ReviseLeg { leg, own, missing } => {
+                    self.revise(op, leg, own, &missing).await?
                 }
             }
         }
-        Ok(has_changed)
+        Ok(())
+    }
+
+    async fn bridge(
+        &self,
+        op: &Operation,
+        legs: Vec<Leg>,
+        beside: Option<&Attachment>,
+        service: &str,
+    ) -> Result<()> {
+        let (network, subnets) = match beside {
+            Some(other) => (other.network.clone(), subnets_of(other)),
+            None => hidden::bridge(op, service, self.router.id, &self.prefixes()).await?,
+        };
+        for leg in legs {
+            self.add(op, leg, &network, &subnets, None).await?;
+        }
+        Ok(())
     }
 
     /// Whether a leg's hidden network no longer fits the router's subnets.
@@ -128,27 +176,20 @@ impl Survey {
         ledger::refresh(&op.tx, ResourceType::Network, network.id).await
     }
 
-    /// Has a leg on a tenant's network follow its purpose and its interface's subnets.
     async fn revise(
         &self,
         op: &Operation,
         leg: Leg,
         own: &Attachment,
-        interface: &Attachment,
-    ) -> Result<bool> {
-        let mut missing = subnets_of(interface);
-        missing.retain(|subnet| !own.addresses.iter().any(|(had, _)| had.id == subnet.id));
-        if missing.is_empty() && self.legs.contains_key(&leg) {
-            return Ok(false);
-        }
-        for subnet in &missing {
+        missing: &[SubnetRow],
+    ) -> Result<()> {
+        for subnet in missing {
             take_any(op, &own.port, subnet).await?;
         }
         op.tx.save(self.row(own.port.id, leg)).await?;
         ledger::refresh(&op.tx, ResourceType::Port, own.port.id).await?;
         ledger::refresh(&op.tx, ResourceType::Network, own.network.id).await?;
-        refresh::gateways(&op.tx, own.network.id, &own.network.project_id).await?;
-        Ok(true)
+        refresh::gateways(&op.tx, own.network.id, &own.network.project_id).await
     }
 
     fn row(&self, port_id: PortId, Leg { purpose, interface, .. }: Leg) -> LegRow {
@@ -182,6 +223,15 @@ pub(crate) async fn local_gateways(
         }
     }
     Ok(gateways)
+}
+
+async fn move_to(op: &Operation, interface: &Attachment, home: Option<PodId>) -> Result<()> {
+    let mut port = interface.port.clone();
+    port::unplace(op, &mut port, op.settings.copy_grace).await?;
+    match home {
+        Some(home) => port::place(op, &interface.network, &mut port, home).await,
+        None => Ok(()),
+    }
 }
 
 async fn take_any(op: &Operation, port: &PortRow, subnet: &SubnetRow) -> Result<()> {

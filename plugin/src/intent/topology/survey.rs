@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::Db;
 use trefoil_store::table::{NetworkRow, Pod, PortRow, RouterRow, SubnetRow, leg};
 use trefoil_store::value::{
     LegPurpose, NetworkId, NetworkType, PodId, PortId, ResourceType, RouterId,
@@ -14,7 +15,7 @@ use super::plan::{Interface, Leg, Plan, Situation};
 use crate::network::reservation::can_reserve;
 use crate::network::{ipam, lookup, reach};
 use crate::pod::zone;
-use crate::{Operation, Result, ledger};
+use crate::{Result, ledger};
 
 pub(crate) struct Survey {
     pub(crate) router: RouterRow,
@@ -33,11 +34,10 @@ pub(crate) struct Attachment {
 }
 
 impl Survey {
-    /// The router must be locked. This locks its networks.
-    pub(crate) async fn take(op: &Operation, router: RouterRow) -> Result<Self> {
-        let pods = zone::pods(op.db()).await?;
+    pub(crate) async fn take(db: &Db, router: RouterRow) -> Result<Self> {
+        let pods = zone::pods(db).await?;
         let mut situation = Situation {
-            hub: lookup::hub(op.db(), &router).await?,
+            hub: lookup::hub(db, &router).await?,
             asymmetric: pods
                 .iter()
                 .filter(|pod| pod.asymmetric_routing)
@@ -48,18 +48,15 @@ impl Survey {
             ..Situation::default()
         };
         let (mut attached, mut homes) = (BTreeMap::new(), BTreeMap::new());
-        for port in lookup::interfaces_of(op.db(), router.id).await? {
-            op.tx.lock(port.network_id).await?;
-            let attachment = Attachment::read(op, port.id).await?;
-            situation.interfaces.push(attachment.describe(op, &router, &pods).await?);
+        for port in lookup::interfaces_of(db, router.id).await? {
+            let attachment = Attachment::read(db, port.id).await?;
+            situation.interfaces.push(attachment.describe(db, &router, &pods).await?);
             homes.extend(attachment.port.pod_id.map(|home| (port.id, home)));
             attached.insert(port.id, attachment);
         }
         let mut legs = BTreeMap::new();
-        for row in
-            leg::Entity::find().filter(leg::Column::RouterId.eq(router.id)).all(op.db()).await?
-        {
-            let attachment = Attachment::read(op, row.port_id).await?;
+        for row in leg::Entity::find().filter(leg::Column::RouterId.eq(router.id)).all(db).await? {
+            let attachment = Attachment::read(db, row.port_id).await?;
             if let Some(pod) = attachment.port.pod_id {
                 legs.insert(
                     Leg { purpose: row.purpose, interface: row.interface_id, pod },
@@ -69,7 +66,7 @@ impl Survey {
         }
         situation.current = Plan { homes, legs: legs.keys().copied().collect() };
         let gateway = match router.gateway_port_id {
-            Some(port) => Some(Attachment::read(op, port).await?),
+            Some(port) => Some(Attachment::read(db, port).await?),
             None => None,
         };
         // With nothing to translate for, a gateway needs its pod only to choose its address.
@@ -96,14 +93,14 @@ impl Survey {
 }
 
 impl Attachment {
-    pub(crate) async fn read(op: &Operation, id: PortId) -> Result<Self> {
-        let port = lookup::port(op, id).await?;
-        let subnets = lookup::subnets_of(op.db(), port.network_id).await?;
-        let addresses = ipam::of_port(op.db(), id).await?.into_iter().filter_map(|ip| {
+    pub(crate) async fn read(db: &Db, id: PortId) -> Result<Self> {
+        let port = lookup::port(db, id).await?;
+        let subnets = lookup::subnets_of(db, port.network_id).await?;
+        let addresses = ipam::of_port(db, id).await?.into_iter().filter_map(|ip| {
             Some((subnets.iter().find(|subnet| subnet.id == ip.subnet_id)?.clone(), *ip.address))
         });
         let addresses = addresses.collect();
-        Ok(Self { network: lookup::network(op, port.network_id).await?, port, addresses })
+        Ok(Self { network: lookup::network(db, port.network_id).await?, port, addresses })
     }
 
     /// Its first address in the family of `like`.
@@ -111,18 +108,13 @@ impl Attachment {
         self.addresses.iter().map(|(_, own)| *own).find(|own| own.is_ipv4() == like.is_ipv4())
     }
 
-    async fn describe(
-        &self,
-        op: &Operation,
-        router: &RouterRow,
-        pods: &[Pod],
-    ) -> Result<Interface> {
-        let allowed = reach::among(op, &self.network, pods).await?.into_iter();
+    async fn describe(&self, db: &Db, router: &RouterRow, pods: &[Pod]) -> Result<Interface> {
+        let allowed = reach::among(db, &self.network, pods).await?.into_iter();
         let allowed = allowed.filter(|pod| zone::covers(&router.availability_zone_hints, pod));
         let mut reach: BTreeSet<_> = allowed.map(|pod| pod.id).collect();
         // A full network cannot be expanded, since each pod needs addresses on it.
-        if !can_reserve(op.db(), self.network.id).await? {
-            let copies = ledger::all(op.db(), ResourceType::Network, self.network.id).await?;
+        if !can_reserve(db, self.network.id).await? {
+            let copies = ledger::all(db, ResourceType::Network, self.network.id).await?;
             reach.retain(|&pod| copies.iter().any(|copy| copy.pod_id == pod));
         }
         let subnets = || self.addresses.iter().map(|(subnet, _)| subnet);
@@ -130,31 +122,31 @@ impl Attachment {
             id: self.port.id,
             prefixes: subnets().map(|subnet| *subnet.cidr).collect(),
             reach,
-            used: lookup::pods_using(op.db(), self.network.id).await?,
+            used: lookup::pods_using(db, self.network.id).await?,
             expands: self.network.driver != NetworkType::Vlan,
-            is_transit: lookup::routers_on(op.db(), self.network.id).await?.len() > 1,
+            is_transit: lookup::routers_on(db, self.network.id).await?.len() > 1,
             advertises: subnets().any(|subnet| subnet.ipv6_address_mode.is_some()),
         })
     }
 }
 
 /// The port and the subnet through which a router's part in `pod` serves an address on `network`:
-/// the address's own, or its stand-in. The network must be locked, which keeps new plans off it.
+/// the address's own, or its stand-in.
 pub(crate) async fn subnet_serving(
-    op: &Operation,
+    db: &Db,
     router: RouterId,
     pod: PodId,
     (network, address): (NetworkId, IpAddr),
 ) -> Result<Option<(PortId, SubnetRow)>> {
-    let mut interfaces = lookup::interfaces_on(op.db(), network).await?;
+    let mut interfaces = lookup::interfaces_on(db, network).await?;
     interfaces.retain(|interface| interface.device_id == router.to_string());
     let mut ports: Vec<_> = interfaces.iter().map(|interface| interface.id).collect();
     let legs = leg::Entity::find()
         .filter(leg::Column::InterfaceId.is_in(ports.clone()))
         .filter(leg::Column::Purpose.is_in([LegPurpose::Local, LegPurpose::StandIn]));
-    ports.extend(legs.all(op.db()).await?.iter().map(|leg| leg.port_id));
+    ports.extend(legs.all(db).await?.iter().map(|leg| leg.port_id));
     for id in ports {
-        let Attachment { port, addresses, .. } = Attachment::read(op, id).await?;
+        let Attachment { port, addresses, .. } = Attachment::read(db, id).await?;
         let mut subnets = addresses.into_iter().map(|(subnet, _)| subnet);
         if port.pod_id == Some(pod)
             && let Some(subnet) = subnets.find(|subnet| subnet.cidr.contains(&address))

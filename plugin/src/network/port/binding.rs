@@ -145,7 +145,7 @@ pub(crate) async fn unplace(op: &Operation, port: &mut PortRow, grace: Duration)
         port.status = "ACTIVE".into();
     }
     super::save_port(op, port).await?;
-    let network = lookup::network(op, port.network_id).await?;
+    let network = lookup::network(op.db(), port.network_id).await?;
     presence::release_network(op, &network, pod, grace).await?;
     refresh::port_moved(op, port, pod).await?;
     refresh::gateways(&op.tx, network.id, &network.project_id).await

@@ -8,19 +8,18 @@ mod routed;
 mod security;
 mod service;
 
-use serde::{Deserialize, Serialize};
-use trefoil_store::table::{NetworkRow, PortRow};
-use trefoil_store::value::{
-    DhcpOption, GroupId, IpAllocation, Mac, NetworkId, NetworkType, PodId, QuotaResource,
-    ResourceType,
-};
-
 pub use addresses::IpRequest;
 pub use binding::{BindingChange, Host};
 pub(crate) use binding::{place, unbind, unplace};
 pub(crate) use routed::{Choice, claim, end_claim, keep_with_addresses};
 pub use security::PairRequest;
+use serde::{Deserialize, Serialize};
 pub(crate) use service::create_external;
+use trefoil_store::table::{NetworkRow, PortRow};
+use trefoil_store::value::{
+    DhcpOption, GroupId, IpAllocation, Mac, NetworkId, NetworkType, PodId, QuotaResource,
+    ResourceType,
+};
 
 use super::view::{Network, Port};
 use super::{association, ipam, lookup, port_row, refresh, reservation, security_group, supply};
@@ -134,7 +133,7 @@ pub(super) async fn update(
     change: &PortChange,
 ) -> Result<PortRow> {
     service::check_change(&row, change)?;
-    let network = lookup::network(op, row.network_id).await?;
+    let network = lookup::network(op.db(), row.network_id).await?;
     check_access(op, &network, change)?;
     if network.driver == NetworkType::Routed {
         lookup::refuse_if_provisional(op, &row).await?;
@@ -226,7 +225,7 @@ pub(super) async fn require_owner_of_part(
     network: NetworkId,
     what: &str,
 ) -> Result<()> {
-    let network = lookup::network(op, network).await?;
+    let network = lookup::network(op.db(), network).await?;
     op.require_owner_of(row, what).or_else(|_| op.require_owner_of(&network, what))
 }
 

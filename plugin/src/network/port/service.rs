@@ -60,7 +60,7 @@ fn in_use(PortRow { id, device_owner, .. }: &PortRow) -> Error {
 
 /// Keeps a port's addresses taken until the job of `parent` has seen the pod let go of them.
 async fn hold_externally(op: &Operation, port: &PortRow, parent: Uuid) -> Result<()> {
-    let network = lookup::network(op, port.network_id).await?;
+    let network = lookup::network(op.db(), port.network_id).await?;
     if let Some(pod) = network.home_pod_id {
         let key = Key::new(ResourceType::ExternalPort, port.id, pod).of(parent);
         ledger::ensure(&op.tx, key, &network.project_id, Some(network.id)).await?;

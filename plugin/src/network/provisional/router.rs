@@ -17,7 +17,7 @@ impl Reversible for Router {
         after: &Self,
     ) -> Result<Option<(PodId, Inverse)>> {
         let Some(Some(gateway)) = &change.gateway else { return Ok(None) };
-        let network = lookup::network(op, gateway.network_id).await?;
+        let network = lookup::network(op.db(), gateway.network_id).await?;
         let hub = network.home_pod_id.filter(|_| network.driver == NetworkType::Adopted);
         Ok(hub.map(|hub| (hub, Inverse::Router(after.row.id, inverse(change, before).into()))))
     }

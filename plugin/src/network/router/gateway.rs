@@ -28,7 +28,7 @@ pub(super) async fn set(
 ) -> Result<()> {
     let mut current = None;
     if let Some(id) = router.gateway_port_id {
-        let port = lookup::port(op, id).await?;
+        let port = lookup::port(op.db(), id).await?;
         op.tx.lock(port.network_id).await?;
         match wanted {
             Some(wanted) if wanted.network_id == port.network_id => current = Some(port),

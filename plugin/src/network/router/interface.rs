@@ -60,7 +60,7 @@ pub(crate) async fn add(
         (None, Some(subnet)) => add_subnet(op, &router, subnet).await?,
         _ => return Err(bad_request("give either subnet_id or port_id")),
     };
-    check_network(op, &router, &lookup::network(op, interface.port.network_id).await?).await?;
+    check_network(op, &router, &lookup::network(op.db(), interface.port.network_id).await?).await?;
     save(op, &router).await?;
     Ok(interface)
 }
@@ -83,7 +83,7 @@ pub(crate) async fn remove(
     } else {
         let held = ipam::of_port(op.db(), port.id).await?;
         for ip in held.into_iter().filter(|ip| request.subnet_id == Some(ip.subnet_id)) {
-            addresses::withdraw_address(op, lookup::port(op, port.id).await?, ip).await?;
+            addresses::withdraw_address(op, lookup::port(op.db(), port.id).await?, ip).await?;
         }
     }
     save(op, &router).await?;
@@ -104,7 +104,7 @@ async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<
     let subnets = vec![subnet];
     check_subnets(op, router, &subnets, None).await?;
 
-    let network = lookup::network(op, subnets[0].network_id).await?;
+    let network = lookup::network(op.db(), subnets[0].network_id).await?;
     let mut port =
         match ipv6_port(op, router, network.id, None).await?.filter(|_| gateway.is_ipv6()) {
             Some(port) => port,
@@ -220,7 +220,7 @@ async fn check_network(op: &Operation, router: &RouterRow, network: &NetworkRow)
     driver::refuse_if_adopted(network, "router interfaces")?;
     driver::refuse_if_routed(network, "have router interfaces")?;
     let (hints, pods) = (&router.availability_zone_hints, zone::pods(op.db()).await?);
-    let allowed = reach::among(op, network, &pods).await?;
+    let allowed = reach::among(op.db(), network, &pods).await?;
     if hints.is_empty() || allowed.iter().any(|pod| zone::covers(hints, pod)) {
         return Ok(());
     }
@@ -267,7 +267,7 @@ async fn locate(
                 let message = format!("Port {} is not on that subnet.", port.id);
                 return Err(Error::invalid("SubnetMismatchForPort", message));
             }
-            return Ok(Interface { port: lookup::port(op, port.id).await?, subnets });
+            return Ok(Interface { port: lookup::port(op.db(), port.id).await?, subnets });
         }
     }
     let code = match subnet_id.filter(|_| port_id.is_none()) {

@@ -20,7 +20,7 @@ pub(super) async fn router_leaving(op: &Operation, router: &RouterRow) -> Result
 /// To be called before an interface goes or loses an address.
 pub(super) async fn remove_legs(op: &Operation, interface: PortId) -> Result<()> {
     remove_where(op, leg::Column::InterfaceId.eq(interface)).await?;
-    refresh::replan_routers_on(op, lookup::port(op, interface).await?.network_id, None).await
+    refresh::replan_routers_on(op, lookup::port(op.db(), interface).await?.network_id, None).await
 }
 
 async fn remove_where(op: &Operation, which: sea_orm::sea_query::Expr) -> Result<()> {
@@ -34,9 +34,9 @@ async fn remove_where(op: &Operation, which: sea_orm::sea_query::Expr) -> Result
 pub(crate) async fn remove_leg(op: &Operation, id: PortId) -> Result<()> {
     let purpose = leg::Entity::find_by_id(id).one(op.db()).await?.map(|leg| leg.purpose);
     let is_hidden = matches!(purpose, Some(LegPurpose::Bridge | LegPurpose::StandIn));
-    let mut port = lookup::port(op, id).await?;
+    let mut port = lookup::port(op.db(), id).await?;
     op.tx.lock(port.network_id).await?;
-    let network = lookup::network(op, port.network_id).await?;
+    let network = lookup::network(op.db(), port.network_id).await?;
     port::unplace(op, &mut port, if is_hidden { Duration::ZERO } else { op.settings.copy_grace })
         .await?;
     op.remove::<Port>(port).await?;

@@ -93,7 +93,7 @@ pub(crate) async fn declare(
 }
 
 pub(super) async fn withdraw(op: &Operation, row: SegmentRow) -> Result<()> {
-    let (db, mut network) = (op.db(), lookup::network(op, row.network_id).await?);
+    let (db, mut network) = (op.db(), lookup::network(op.db(), row.network_id).await?);
     let in_use = |cause: String| {
         let message = format!("Segment {} cannot be deleted: {cause}.", row.id);
         Err(Error::conflict("SegmentInUse", message))

@@ -13,7 +13,6 @@ use trefoil_store::value::{
     HostRoute, IpRange, Ipv6Mode, Json, NetworkId, PortRole, QuotaResource, ResourceType,
     SegmentId, SubnetId, SubnetPoolId, Text,
 };
-
 pub use usage::SubnetUsage;
 
 use super::port::{self, addresses};
@@ -119,7 +118,7 @@ impl Managed for Subnet {
 
     async fn remove(op: &Operation, row: SubnetRow) -> Result<()> {
         for allocation in ipam::of_subnet(op.db(), row.id).await? {
-            let holder = lookup::port(op, allocation.port_id).await?;
+            let holder = lookup::port(op.db(), allocation.port_id).await?;
             let has_it_unasked = row.is_automatic() && holder.is_tenants();
             if holder.role != PortRole::Reservation && !has_it_unasked {
                 let message =
@@ -128,7 +127,7 @@ impl Managed for Subnet {
             }
             addresses::withdraw_address(op, holder, allocation).await?;
         }
-        let network = lookup::network(op, row.network_id).await?;
+        let network = lookup::network(op.db(), row.network_id).await?;
         op.tx.delete(row.clone()).await?;
         routed::reroute_others(op, &row).await?;
         revise(op, network).await
@@ -137,7 +136,7 @@ impl Managed for Subnet {
     async fn check_removal(op: &Operation, row: &SubnetRow) -> Result<()> {
         port::require_owner_of_part(op, row, row.network_id, "delete a subnet").await?;
         routed::check_removal(op, row).await?;
-        driver::refuse_if_adopted(&lookup::network(op, row.network_id).await?, "subnets")
+        driver::refuse_if_adopted(&lookup::network(op.db(), row.network_id).await?, "subnets")
     }
 }
 
@@ -145,7 +144,7 @@ impl Editable for Subnet {
     type Change = SubnetChange;
 
     async fn edit(op: &Operation, mut row: SubnetRow, change: &SubnetChange) -> Result<SubnetRow> {
-        let network = lookup::network(op, row.network_id).await?;
+        let network = lookup::network(op.db(), row.network_id).await?;
         driver::refuse_if_adopted(&network, "subnets")?;
         if let Some(segment) = change.segment_id {
             routed::associate(op, &network, &mut row, segment).await?;
@@ -176,7 +175,7 @@ async fn check_not_held(
     if let Some(gateway) = gateway
         && let Some(taken) = ipam::holder(op.db(), subnet.network_id, *gateway).await?
         && !taken.released
-        && roles.contains(&lookup::port(op, taken.port_id).await?.role)
+        && roles.contains(&lookup::port(op.db(), taken.port_id).await?.role)
     {
         let message = format!("Gateway IP {gateway} is in use by port {}.", taken.port_id);
         return Err(Error::conflict("GatewayIpInUse", message));

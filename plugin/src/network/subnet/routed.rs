@@ -85,7 +85,7 @@ pub(super) async fn check_removal(op: &Operation, row: &SubnetRow) -> Result<()>
     }
     for held in ipam::of_subnet(op.db(), row.id).await?.into_iter().filter(|_| row.is_automatic()) {
         if ipam::of_port(op.db(), held.port_id).await?.len() == 1
-            && lookup::port(op, held.port_id).await?.is_tenants()
+            && lookup::port(op.db(), held.port_id).await?.is_tenants()
         {
             return in_use(format!("port {} has no other address", held.port_id));
         }

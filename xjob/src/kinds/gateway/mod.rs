@@ -10,22 +10,21 @@ mod replacement;
 mod wanted;
 mod watch;
 
+pub use agreement::MacEntry;
 use futures::future::join_all;
+pub use inspection::{Inspection, Remote};
+use port::Port;
 use trefoil_plugin::intent::{self, Attachment, GatewayIntent, Link, connection_to, gateway_of};
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::{Connection, Gateway, Routing};
 use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
-
-pub use agreement::MacEntry;
-pub use inspection::{Inspection, Remote};
+use wanted::wanted;
 pub(crate) use watch::watch;
 
 use super::neutron::BottomCopy;
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
-use port::Port;
-use wanted::wanted;
 
 /// No gateway's trouble keeps another from being served.
 pub(super) async fn reconcile(run: &Run) -> Result<Next> {
@@ -147,7 +146,7 @@ async fn record(
     udp_port: Option<i64>,
 ) -> Result<(Connection, Routing)> {
     let project = &run.jobs.cloud.service_identity().await?.project_id;
-    run.write(|op| async move {
+    run.transaction(|op| async move {
         watch::start(run, &op);
         intent::connect_gateway(&op, network, gateway, needs_vlan, udp_port, project).await
     })

@@ -25,8 +25,8 @@ struct State {
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
-    let intent =
-        run.write(|op| async move { intent::floating_ip_intent(&op, id, pod).await }).await?;
+    let prepare = |op| async move { intent::prepare_floating_ip(&op, id, pod).await };
+    let intent = run.intent(prepare, intent::floating_ip_intent(run.db(), id, pod)).await?;
     match &intent {
         Some(intent @ FloatingIpIntent { wanted: Some(row), .. }) => keep(run, intent, row).await,
         Some(intent) => remove(run, id, intent).await.map(|()| Next::Rest),

@@ -32,6 +32,9 @@ pub(super) async fn spare_port(run: &Run, id: PortId, seen: &Seen) -> Result<boo
     let port = Some(seen.read::<Listed>()?)
         .filter(|port| port.is_a_servers() && !port.device_owner.starts_with(NAMED_BY_TENANT));
     let Some(server) = port.and_then(|port| port.device_id.parse().ok()) else { return Ok(false) };
+    if run.jobs.is_dry_run() {
+        return Ok(true);
+    }
     run.jobs.adopt_server(&run.pod, server).await?;
     run.write(async |op| nic::reattach(&op, id, &run.pod, server).await).await
 }

@@ -49,10 +49,10 @@ pub struct SeenRule {
 }
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
-    let (id, pod) = (run.resource(), run.pod.id);
-    match &run.write(|op| async move { intent::group_intent(&op, id, pod).await }).await? {
+    let id = run.resource();
+    match &wanted(run).await? {
         GroupIntent::Keep(routing, wanted) => keep(run, routing, wanted).await?,
-        GroupIntent::Wait => return Err(JobError::Waiting),
+        GroupIntent::Wait(_) => return Err(JobError::Waiting),
         GroupIntent::Remove(routing) => {
             run.when_free(PORT_MAKERS, remove(run, routing)).await?;
             run.write(|op| async move { intent::group_removed(&op, id, routing).await }).await?;
@@ -60,6 +60,12 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         GroupIntent::Nothing => {}
     }
     Ok(Next::Rest)
+}
+
+async fn wanted(run: &Run) -> Result<GroupIntent> {
+    let (id, pod) = (run.resource(), run.pod.id);
+    let prepare = |op| async move { intent::prepare_group(&op, id, pod).await };
+    run.intent(prepare, intent::group_intent(run.db(), id, pod)).await
 }
 
 /// A port's job that has been failing can start again at any moment. So the pod is asked for members
@@ -75,10 +81,7 @@ async fn remove(run: &Run, routing: &Routing) -> Result<()> {
                 message: format!("Security group {copy} is in use by port {}.", port.id),
             })));
         }
-        let intent = run
-            .write(async |op| intent::group_intent(&op, run.resource(), run.pod.id).await)
-            .await?;
-        if !matches!(intent, GroupIntent::Remove(_)) {
+        if !matches!(wanted(run).await?, GroupIntent::Remove(_)) {
             return Err(JobError::Waiting);
         }
     }

@@ -27,7 +27,8 @@ struct Attributes {
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod) = (run.resource(), run.pod.id);
     forgotten::spare_network(run, id).await?;
-    match run.write(|op| async move { intent::network_intent(&op, id, pod).await }).await? {
+    let prepare = |op| async move { intent::prepare_network(&op, id, pod).await };
+    match run.intent(prepare, intent::network_intent(run.db(), id, pod)).await? {
         NetworkIntent::Keep(wanted) => {
             let next = keep(run, &wanted).await?;
             let grace_left = wanted.routing.expires_at.map(|end| end.since(Timestamp::now()));

@@ -5,21 +5,22 @@
 
 mod external;
 mod part;
+mod plan;
 
+use part::Part;
 use trefoil_plugin::intent::{self, RouterIntent};
 use trefoil_store::value::RouterId;
 
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
-use part::Part;
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod): (RouterId, _) = (run.resource(), run.pod.id);
     let service = &run.jobs.cloud.service_identity().await?.project_id;
+    let prepare = |op| async move { intent::prepare_router(&op, id, pod, service).await };
     let RouterIntent { parts, stale, former_gateways, homeless } =
-        &run.write(|op| async move { intent::router_intent(&op, id, pod, service).await }).await?;
-
+        &run.intent(prepare, intent::router_intent(run.db(), id, pod)).await?;
     for routing in stale {
         part::remove(run, routing).await?;
         run.write(|op| async move { intent::router_part_removed(&op, id, routing).await }).await?;

@@ -11,6 +11,7 @@ use trefoil_store::table::Routing;
 use trefoil_store::value::{HostRoute, JobKind, PortId, ResourceType};
 
 use super::external::GatewayInfo;
+use super::plan::{self, Copies, Observed, Step};
 use crate::JobError;
 use crate::error::Result;
 use crate::kinds::neutron::copy::{BottomCopy, Seen};
@@ -74,53 +75,49 @@ impl<'a> Part<'a> {
 
     /// Takes off what is not wanted.
     pub(super) async fn shed(&mut self) -> Result<()> {
-        let (run, router) = (self.router.run, &mut self.router);
-        let mut surplus = router.ports.clone();
-        for port in &self.wanted.ports {
-            surplus.remove(&lasting_copy(run, *port).await?.unwrap_or_default());
+        let copies = self.copies().await?;
+        for step in plan::removals(&self.wanted.routes, &copies, &self.router.observed()) {
+            self.take(step).await?;
         }
-        let network = match &self.wanted.gateway {
-            Some(gateway) => run.bottom_id(ResourceType::Network, gateway.network).await?,
-            None => None,
-        };
-        let gateway = router.state.external_gateway_info.as_ref();
-        let loses_gateway = gateway.is_some_and(|seen| Some(&seen.network_id) != network.as_ref());
-        if loses_gateway || !surplus.is_empty() {
-            router.set_routes(&router.state.routes & &self.wanted.routes).await?;
-        }
-        if loses_gateway {
-            router.clear_gateway().await?;
-        } else if router.state.external_gateway_info.is_some() && !surplus.is_empty() {
-            await_spokes(run, self.wanted).await?;
-        }
-        router.detach(surplus).await
+        Ok(())
     }
 
     /// Adds what is missing.
     pub(super) async fn complete(&mut self) -> Result<()> {
-        let RouterPart { ports, routes, way_out, untranslated, .. } = self.wanted;
-        let (mut ports, mut routes) = (ports.clone(), routes.clone());
-        // The hub's job has this one run again once it translates for all.
-        if way_out.is_disjoint(&self.router.state.routes) && !untranslated.is_empty() {
-            routes.retain(|route| !way_out.contains(route));
-        } else {
-            ports.retain(|port| !untranslated.contains(port));
+        let (run, copies, mut outcome) = (self.router.run, self.copies().await?, Ok(()));
+        for step in plan::additions(self.wanted, &copies, &self.router.observed()) {
+            outcome = outcome.and(self.take(step).await);
         }
-        let (mut attached, mut outcome) = (Vec::new(), Ok(()));
-        for port in ports {
-            let attaching = self.router.attach(port).await;
-            attached.extend(attaching.is_ok().then_some(port));
-            outcome = outcome.and(attaching);
-        }
-        let outcome =
-            outcome.and(self.set_gateway().await).and(self.router.set_routes(routes).await);
-
-        let (run, attached) = (self.router.run, &attached);
-        run.write(|op| async move {
-            intent::ports_attached(&op, run.resource(), run.pod.id, attached).await
-        })
-        .await?;
+        let mut copies = self.copies().await?.ports;
+        copies.retain(|_, id| self.router.ports.contains(id));
+        let (id, attached) = (run.resource(), &Vec::from_iter(copies.into_keys()));
+        run.write(async |op| intent::ports_attached(&op, id, run.pod.id, attached).await).await?;
         outcome
+    }
+
+    async fn take(&mut self, step: Step) -> Result<()> {
+        match step {
+            Step::SetRoutes(routes) => self.router.set_routes(routes).await,
+            Step::ClearGateway => self.router.clear_gateway().await,
+            Step::AwaitSpokes => await_spokes(self.router.run, self.wanted).await,
+            Step::Detach(port) => self.router.detach(&port).await,
+            Step::Attach(port) => self.router.attach(port).await,
+            Step::SetGateway => self.set_gateway().await,
+        }
+    }
+
+    /// Leaves out a port's copy that is being replaced.
+    async fn copies(&self) -> Result<Copies> {
+        let (run, mut copies) = (self.router.run, Copies::default());
+        for &port in &self.wanted.ports {
+            let routing = Key::new(ResourceType::Port, port, run.pod.id).find(run.db()).await?;
+            let id = routing.filter(|it| !is_doomed(it)).and_then(|it| it.bottom_id);
+            copies.ports.extend(id.map(|id| (port, id)));
+        }
+        if let Some(gateway) = &self.wanted.gateway {
+            copies.gateway_network = run.bottom_id(ResourceType::Network, gateway.network).await?;
+        }
+        Ok(copies)
     }
 
     /// Neutron accepts a router that no L3 agent can take, and shows it as active. It has chosen
@@ -178,17 +175,12 @@ pub(super) async fn remove(run: &Run, routing: &Routing) -> Result<()> {
     if router.state.external_gateway_info.is_some() {
         router.clear_gateway().await?;
     }
-    router.detach(router.ports.clone()).await?;
+    for port in router.ports.clone() {
+        router.detach(&port).await?;
+    }
     Ok(run.neutron().delete("routers", &router.id).await?)
 }
 
-/// The pod's id for a port, unless that copy is being replaced.
-async fn lasting_copy(run: &Run, port: PortId) -> Result<Option<String>> {
-    let routing = Key::new(ResourceType::Port, port, run.pod.id).find(run.db()).await?;
-    Ok(routing.filter(|routing| !is_doomed(routing)).and_then(|routing| routing.bottom_id))
-}
-
-/// The hub stops translating for a subnet only after the other pods have stopped routing it.
 async fn await_spokes(run: &Run, hub: &RouterPart) -> Result<()> {
     for &pod in &hub.spokes {
         let record = Job { pod, ..run.lease.job }.record(run.db()).await?;
@@ -211,6 +203,12 @@ impl<'a> BottomRouter<'a> {
         forgotten::spare_router(run, &ports).await?;
         let ports = ports.into_iter().map(|port| port.id).collect();
         Ok(Self { run, id, state, ports })
+    }
+
+    fn observed(&self) -> Observed {
+        let gateway = self.state.external_gateway_info.as_ref();
+        let gateway_network = gateway.map(|it| it.network_id.clone());
+        Observed { routes: self.state.routes.clone(), ports: self.ports.clone(), gateway_network }
     }
 
     async fn update(&mut self, changes: Value) -> Result<()> {
@@ -249,10 +247,6 @@ impl<'a> BottomRouter<'a> {
 
     async fn attach(&mut self, port: PortId) -> Result<()> {
         let (run, pod) = (self.run, self.run.pod.id);
-        let known = lasting_copy(run, port).await?;
-        if known.is_some_and(|id| self.ports.contains(&id)) {
-            return Ok(());
-        }
         // Detaching deletes a port, so one that was on another part has to be made again.
         run.write(
             |op| async move { ledger::refresh_in(&op.tx, ResourceType::Port, port, pod).await },
@@ -265,18 +259,15 @@ impl<'a> BottomRouter<'a> {
         run.write(|op| async move { intent::router_took_port(&op, port, pod).await }).await
     }
 
-    async fn detach(&mut self, ports: BTreeSet<String>) -> Result<()> {
-        for port in ports {
-            let mut outcome = self.release(&port).await;
-            // A route that is still wanted can pass a port that is being replaced.
-            if matches!(&outcome, Err(JobError::Pod(e)) if e.is_kind("RouterInterfaceInUseByRoute"))
-            {
-                self.set_routes(BTreeSet::new()).await?;
-                outcome = self.release(&port).await;
-            }
-            outcome?;
-            self.ports.remove(&port);
+    async fn detach(&mut self, port: &str) -> Result<()> {
+        let mut outcome = self.release(port).await;
+        // A route that is still wanted can pass a port that is being replaced.
+        if matches!(&outcome, Err(JobError::Pod(e)) if e.is_kind("RouterInterfaceInUseByRoute")) {
+            self.set_routes(BTreeSet::new()).await?;
+            outcome = self.release(port).await;
         }
+        outcome?;
+        self.ports.remove(port);
         Ok(())
     }
 
