@@ -9,17 +9,17 @@ mod sign_ins;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use database_check::DatabaseCheck;
+use metrics::Metrics;
+use rate_limit::RateLimit;
 use secrecy::ExposeSecret;
+use sign_ins::Attempts;
 use trefoil_plugin::Plugin;
 use trefoil_pods::{Cloud, SetupError};
 use trefoil_store::{OpenError, Store};
 use trefoil_xjob::Jobs;
 
 use crate::Config;
-use database_check::DatabaseCheck;
-use metrics::Metrics;
-use rate_limit::RateLimit;
-use sign_ins::Attempts;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -59,7 +59,7 @@ impl App {
     /// One that changes nothing in the database, for [`Jobs::audit`].
     pub async fn for_audit(config: Config) -> Result<Self, StartError> {
         let (store, address) =
-            (Store::rehearse(config.database_url.expose_secret()).await?, config.api.listen);
+            (Store::open_read_only(config.database_url.expose_secret()).await?, config.api.listen);
         Self::over(store, config, address)
     }
 

@@ -2,14 +2,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use sea_orm::{
-    ConnectionTrait, DatabaseConnection, DbBackend, DbErr, ExecResult, QueryResult, Statement,
+    ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, ExecResult, QueryResult, Statement,
 };
+use tokio::sync::Mutex;
 
 use crate::dialect::{self, with_plain_limit};
 use crate::faults::Fate;
-use crate::open::Open;
-use crate::postgres::Postgres;
-use crate::sqlite::{self, Member, Sqlite};
+use crate::group_commit::Turn;
+use crate::pool::{Pool, Session};
 
 /// Somewhere to run a query. One type serves inside and outside transactions, so that the code
 /// which reads rows need not be generic.
@@ -17,56 +17,45 @@ use crate::sqlite::{self, Member, Sqlite};
 pub struct Db(pub(crate) Arc<Link>);
 
 pub(crate) struct Link {
+    backend: DbBackend,
     pub(crate) via: Via,
     pub(crate) queries: AtomicU64,
     pub(crate) fate: OnceLock<Fate>,
 }
 
 pub(crate) enum Via {
-    Pool(DatabaseConnection),
-    Postgres(Arc<Postgres>),
-    Transaction(Open),
-    File(Arc<Sqlite>),
-    Group(Member),
+    Pool(Arc<Pool>),
+    /// On SQLite it is a turn in a transaction that others share.
+    Transaction(Arc<Mutex<Session>>, Option<Turn>),
+    /// Migrations take only sea-orm's own transactions.
+    Schema(DatabaseTransaction),
 }
 
 impl Db {
-    pub(crate) fn new(via: Via) -> Self {
-        Self(Arc::new(Link { via, queries: 0.into(), fate: OnceLock::new() }))
+    pub(crate) fn new(backend: DbBackend, via: Via) -> Self {
+        Self(Arc::new(Link { backend, via, queries: 0.into(), fate: OnceLock::new() }))
     }
 }
 
 #[async_trait::async_trait]
 impl ConnectionTrait for Db {
     fn get_database_backend(&self) -> DbBackend {
-        match &self.0.via {
-            Via::Pool(pool) => pool.get_database_backend(),
-            Via::Postgres(_) => DbBackend::Postgres,
-            Via::Transaction(open) => open.backend(),
-            Via::File(_) | Via::Group(_) => DbBackend::Sqlite,
-        }
+        self.0.backend
     }
 
     async fn execute_raw(&self, change: Statement) -> Result<ExecResult, DbErr> {
         match &self.0.via {
-            Via::Pool(pool) => pool.execute_raw(change).await,
-            Via::Postgres(server) => server.session().await?.execute(change).await,
-            Via::Transaction(open) => open.execute(change).await,
-            Via::File(file) => file.read(move |it| sqlite::execute(it, &change)).await,
-            Via::Group(member) => member.run(|it| sqlite::execute(it, &change)).await,
+            Via::Pool(pool) => pool.session().await?.execute(change).await,
+            Via::Transaction(session, _) => session.lock().await.execute(change).await,
+            Via::Schema(transaction) => transaction.execute_raw(change).await,
         }
     }
 
     async fn execute_unprepared(&self, sql: &str) -> Result<ExecResult, DbErr> {
         match &self.0.via {
-            Via::Pool(pool) => pool.execute_unprepared(sql).await,
-            Via::Postgres(server) => server.session().await?.execute_text(sql).await,
-            Via::Transaction(open) => open.execute_text(sql).await,
-            Via::File(file) => {
-                let sql = sql.to_owned();
-                file.read(move |it| sqlite::execute_all(it, &sql)).await
-            }
-            Via::Group(member) => member.run(|it| sqlite::execute_all(it, sql)).await,
+            Via::Pool(pool) => pool.session().await?.execute_text(sql).await,
+            Via::Transaction(session, _) => session.lock().await.execute_text(sql).await,
+            Via::Schema(transaction) => transaction.execute_unprepared(sql).await,
         }
     }
 
@@ -80,14 +69,11 @@ impl ConnectionTrait for Db {
         let query = with_plain_limit(query);
         self.0.queries.fetch_add(1, Ordering::Relaxed);
         match &self.0.via {
-            Via::Pool(pool) => Box::pin(persistently(|| pool.query_all_raw(query.clone()))).await,
-            Via::Postgres(server) => {
-                let ask = || async { server.session().await?.query(query.clone()).await };
-                Box::pin(persistently(ask)).await
+            Via::Pool(pool) => {
+                persistently(|| async { pool.session().await?.query(query.clone()).await }).await
             }
-            Via::Transaction(open) => Box::pin(open.query(query)).await,
-            Via::File(file) => file.read(move |it| sqlite::query(it, &query)).await,
-            Via::Group(member) => member.run(|it| sqlite::query(it, &query)).await,
+            Via::Transaction(session, _) => session.lock().await.query(query).await,
+            Via::Schema(transaction) => transaction.query_all_raw(query).await,
         }
     }
 }
@@ -97,7 +83,7 @@ async fn persistently<T, F>(ask: impl Fn() -> F) -> Result<T, DbErr>
 where
     F: Future<Output = Result<T, DbErr>>,
 {
-    for _ in 0..dialect::SERVER_CONNECTIONS {
+    for _ in 0..dialect::CONNECTIONS {
         match ask().await {
             Err(error) if dialect::lost_connection(&error) => {}
             outcome => return outcome,

@@ -211,7 +211,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// One that nobody holds, for a run on a [rehearsal](crate::Store::rehearse).
+    /// One that nobody holds, for a run that writes nothing.
     pub fn dry_run(job: Job) -> Self {
         Self {
             job,

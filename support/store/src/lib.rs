@@ -13,11 +13,9 @@ pub mod table;
 pub mod value;
 
 mod connection;
-mod deferred;
 mod dialect;
-mod open;
-mod postgres;
-mod sqlite;
+mod group_commit;
+mod pool;
 mod store;
 mod transaction;
 

@@ -8,19 +8,17 @@ use trefoil_migrations::{Migrator, MigratorTrait};
 use uuid::Uuid;
 
 use crate::connection::Via;
-use crate::dialect;
+use crate::group_commit::Queue;
 use crate::job::Job;
-use crate::open::Open;
-use crate::postgres::Postgres;
-use crate::sqlite::{Queue, Sqlite};
+use crate::pool::Pool;
 use crate::table::{Deployment, Tag, deployment, tag};
 use crate::transaction::Boxed;
 use crate::value::Text;
-use crate::{Db, Tx};
+use crate::{Db, Tx, dialect};
 
 /// How often a transaction is run before its failure is final. After a restart of the server, it
 /// may meet every connection of the pool, dead.
-const ATTEMPTS: u32 = dialect::SERVER_CONNECTIONS + 4;
+const ATTEMPTS: u32 = dialect::CONNECTIONS + 4;
 /// How many rows [`Store::check`] writes after a failure. They take more room than a request does.
 const ROWS_AFTER_FAILURE: usize = 500;
 
@@ -64,34 +62,44 @@ pub struct Written<T> {
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    engine: Engine,
+    pool: Arc<Pool>,
+    writer: Writer,
     reader: Db,
     deployment: Deployment,
     jobs_added: Notify,
-    is_rehearsal: bool,
     is_failing: AtomicBool,
 }
 
-enum Engine {
-    Mysql(DatabaseConnection),
-    Postgres(Arc<Postgres>),
-    Sqlite(Arc<Sqlite>, Queue),
+enum Writer {
+    /// The store is read-only.
+    None,
+    /// Each transaction has a connection of the pool.
+    Pool,
+    /// SQLite's, whose one connection keeps its cache of pages by being the only one that writes.
+    Group(Queue, Arc<Pool>),
 }
 
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(url: &str) -> Result<Self, OpenError> {
         let pool = dialect::connect(url, true).await?;
-        let tx = Tx::new(Via::Transaction(Open::begin(&pool).await?), 1);
+        let tx = schema_transaction(&pool).await?;
         let deployment = dialect::alone_with_schema(tx.db(), upgrade(&tx)).await?;
         tx.commit().await?;
-        Self::over(pool, deployment, false).await
+        let writer = match pool.get_database_backend() {
+            DbBackend::Sqlite => {
+                let writers = Pool::new(pool.clone());
+                Writer::Group(Queue::new(writers.clone()), writers)
+            }
+            _ => Writer::Pool,
+        };
+        Ok(Self::over(pool, writer, deployment))
     }
 
-    /// Connects to a database that is up to date, and undoes every transaction at its end.
-    pub async fn rehearse(url: &str) -> Result<Self, OpenError> {
+    /// Connects to a database that is up to date, and refuses every transaction.
+    pub async fn open_read_only(url: &str) -> Result<Self, OpenError> {
         let pool = dialect::connect(url, false).await?;
-        let tx = Tx::new(Via::Transaction(Open::begin(&pool).await?), 1);
+        let tx = schema_transaction(&pool).await?;
         // Any other look at the migrations would create their table.
         let applied = Migrator::get_applied_migrations_read_only(tx.raw()).await;
         if applied.is_ok_and(|applied| applied.is_empty())
@@ -101,41 +109,14 @@ impl Store {
         }
         let deployment = deployment::Entity::find().one(tx.db()).await?;
         tx.abandon().await?;
-        Self::over(pool, deployment.ok_or(OpenError::TooOld)?, true).await
+        Ok(Self::over(pool, Writer::None, deployment.ok_or(OpenError::TooOld)?))
     }
 
-    async fn over(
-        pool: DatabaseConnection,
-        deployment: Deployment,
-        is_rehearsal: bool,
-    ) -> Result<Self, OpenError> {
-        let (via, engine) = match pool.get_database_backend() {
-            DbBackend::Sqlite => {
-                let options = pool.get_sqlite_connection_pool().connect_options();
-                let sqlite = Sqlite::new(options.get_filename().into());
-                pool.close().await?;
-                (Via::File(sqlite.clone()), Engine::Sqlite(sqlite.clone(), Queue::new(sqlite)))
-            }
-            DbBackend::Postgres => {
-                let server = Postgres::new(pool.get_postgres_connection_pool().clone());
-                (Via::Postgres(server.clone()), Engine::Postgres(server))
-            }
-            _ => (Via::Pool(pool.clone()), Engine::Mysql(pool)),
-        };
-        let (reader, jobs_added) = (Db::new(via), Notify::new());
-        let is_failing = AtomicBool::new(false);
-        Ok(Self(Arc::new(Shared {
-            engine,
-            reader,
-            deployment,
-            jobs_added,
-            is_rehearsal,
-            is_failing,
-        })))
-    }
-
-    pub fn is_rehearsal(&self) -> bool {
-        self.0.is_rehearsal
+    fn over(maker: DatabaseConnection, writer: Writer, deployment: Deployment) -> Self {
+        let pool = Pool::new(maker);
+        let reader = Db::new(pool.backend(), Via::Pool(pool.clone()));
+        let (jobs_added, is_failing) = Default::default();
+        Self(Arc::new(Shared { pool, writer, reader, deployment, jobs_added, is_failing }))
     }
 
     /// For reading outside a transaction.
@@ -174,10 +155,10 @@ impl Store {
     {
         let tx = self.begin(attempt).await?;
         let value = match work(tx.clone()).await {
-            Ok(value) if !self.is_rehearsal() => value,
-            outcome => {
+            Ok(value) => value,
+            Err(error) => {
                 tx.abandon().await?;
-                return outcome.map(|value| Written { value, jobs: Vec::new() });
+                return Err(error);
             }
         };
         let wakes_workers = tx.has_jobs();
@@ -191,12 +172,16 @@ impl Store {
     /// Boxed, or every transaction's future would hold a copy of the drivers' code.
     fn begin(&self, attempt: u32) -> Boxed<'_, Tx> {
         Box::pin(async move {
-            let via = match &self.0.engine {
-                Engine::Mysql(pool) => Via::Transaction(Open::begin(pool).await?),
-                Engine::Postgres(server) => Via::Transaction(Open::begin_on(server).await?),
-                Engine::Sqlite(_, queue) => Via::Group(queue.join().await?),
+            let Shared { pool, writer, .. } = &*self.0;
+            let via = match writer {
+                Writer::None => return Err(DbErr::Custom("the store is read-only".into())),
+                Writer::Pool => Via::Transaction(Arc::new(pool.begin().await?.into()), None),
+                Writer::Group(queue, _) => {
+                    let (session, turn) = queue.join().await?;
+                    Via::Transaction(session, Some(turn))
+                }
             };
-            Ok(Tx::new(via, attempt))
+            Ok(Tx::new(Db::new(pool.backend(), via), attempt))
         })
     }
 
@@ -239,13 +224,16 @@ impl Store {
     }
 
     pub async fn close(&self) -> Result<(), DbErr> {
-        match &self.0.engine {
-            Engine::Mysql(pool) => pool.close_by_ref().await?,
-            Engine::Postgres(server) => server.close().await,
-            Engine::Sqlite(sqlite, _) => sqlite.close(),
+        if let Writer::Group(_, writers) = &self.0.writer {
+            writers.close().await?;
         }
-        Ok(())
+        self.0.pool.close().await
     }
+}
+
+async fn schema_transaction(pool: &DatabaseConnection) -> Result<Tx, DbErr> {
+    let via = Via::Schema(dialect::begin_schema_change(pool).await?);
+    Ok(Tx::new(Db::new(pool.get_database_backend(), via), 1))
 }
 
 fn may_pass(error: &DbErr) -> bool {

@@ -4,12 +4,11 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sea_orm::{
-    ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, EntityName,
-    EntityTrait, IntoActiveModel, ModelTrait, QueryTrait, Statement, StatementBuilder,
+    ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbErr, EntityTrait, IntoActiveModel,
+    ModelTrait, QueryTrait,
 };
 
 use crate::connection::Via;
-use crate::deferred::Deferred;
 use crate::job::{self, Job, Request};
 use crate::value::Timestamp;
 use crate::{Db, dialect};
@@ -21,8 +20,7 @@ pub(crate) type Boxed<'a, T> = Pin<Box<dyn Future<Output = Result<T, DbErr>> + S
 
 type ActiveOf<M> = <<M as ModelTrait>::Entity as EntityTrait>::ActiveModel;
 
-/// An open transaction; see [`Store::write`](crate::Store::write). Locks, inserts and saves may be
-/// sent only with a later statement, which then has their error.
+/// An open transaction; see [`Store::write`](crate::Store::write).
 #[derive(Clone)]
 pub struct Tx {
     db: Db,
@@ -38,11 +36,12 @@ struct Pending {
 }
 
 impl Tx {
-    pub(crate) fn new(via: Via, attempt: u32) -> Self {
-        Self { db: Db::new(via), now: Timestamp::now(), attempt, pending: Arc::default() }
+    pub(crate) fn new(db: Db, attempt: u32) -> Self {
+        Self { db, now: Timestamp::now(), attempt, pending: Arc::default() }
     }
 
-    /// Whether no run of this work has lost a race yet. Until then it may count on luck.
+    /// Whether this is the first run of the work. A first run may skip a check that a unique index
+    /// also makes, since a violation has the work run again.
     pub fn is_first_attempt(&self) -> bool {
         self.attempt == 1
     }
@@ -64,11 +63,7 @@ impl Tx {
         }
         let name = name.to_string();
         self.pending().locks.insert(name.clone());
-        let defer = |deferred: &mut Deferred, _| {
-            deferred.lock(name);
-            Vec::new()
-        };
-        self.send(defer).await
+        self.db.execute_raw(dialect::lock(self.db.get_database_backend(), &name)).await.map(drop)
     }
 
     /// Whether [`Self::lock`] would change nothing, so that what has been read since is current.
@@ -91,7 +86,7 @@ impl Tx {
         let rows: Vec<_> = rows.into_iter().map(IntoActiveModel::into_active_model).collect();
         for batch in rows.chunks(BATCH) {
             let insert = M::Entity::insert_many(batch.iter().cloned()).into_query();
-            self.write(M::Entity::default().table_name(), &insert).await?;
+            self.db.execute(&insert).await?;
         }
         Ok(())
     }
@@ -102,7 +97,7 @@ impl Tx {
         M: ModelTrait + IntoActiveModel<ActiveOf<M>>,
     {
         let update = M::Entity::update(row.into_active_model().reset_all()).validate()?;
-        self.write(M::Entity::default().table_name(), &update.into_query()).await
+        self.db.execute(&update.into_query()).await.map(drop)
     }
 
     /// As [`Self::save`] for one column, which spares the indexes of the others.
@@ -117,15 +112,7 @@ impl Tx {
         let mut row = row.into_active_model();
         row.reset(column);
         let update = M::Entity::update(row).validate()?;
-        self.write(M::Entity::default().table_name(), &update.into_query()).await
-    }
-
-    async fn write(&self, table: &'static str, write: &impl StatementBuilder) -> Result<(), DbErr> {
-        let write = self.db.get_database_backend().build(write);
-        match &self.db.0.via {
-            Via::Transaction(open) => open.send(|deferred, _| deferred.write(table, write)).await,
-            _ => self.db.execute_raw(write).await.map(drop),
-        }
+        self.db.execute(&update.into_query()).await.map(drop)
     }
 
     pub async fn delete<M>(&self, row: M) -> Result<(), DbErr>
@@ -157,23 +144,10 @@ impl Tx {
         !self.pending().jobs.is_empty()
     }
 
-    async fn send(
-        &self,
-        pick: impl FnOnce(&mut Deferred, DbBackend) -> Vec<Statement>,
-    ) -> Result<(), DbErr> {
-        match &self.db.0.via {
-            Via::Transaction(open) => open.send(pick).await,
-            _ => Ok(()),
-        }
-    }
-
     /// For migrations.
     pub(crate) fn raw(&self) -> &DatabaseTransaction {
-        let transaction = match &self.db.0.via {
-            Via::Transaction(open) => open.as_orm(),
-            _ => None,
-        };
-        transaction.expect("a store is opened through sea-orm")
+        let Via::Schema(transaction) = &self.db.0.via else { unreachable!("only a store's start") };
+        transaction
     }
 
     /// Returns the jobs that were enqueued. They are written last and in order, so that two
@@ -187,7 +161,6 @@ impl Tx {
         for batch in requests.chunks(BATCH) {
             job::merge(&self, batch).await?;
         }
-        self.send(Deferred::take).await?;
         self.end(true).await.map_err(|error| match dialect::lost_connection(&error) {
             // It may have been committed, so it must not be run again.
             true => dialect::in_doubt(error),
@@ -206,8 +179,13 @@ impl Tx {
 
     async fn end(self, is_kept: bool) -> Result<(), DbErr> {
         match Arc::into_inner(self.db.0).map(|link| link.via) {
-            Some(Via::Transaction(open)) if is_kept => open.commit().await,
-            Some(Via::Group(member)) => member.end(is_kept).await,
+            Some(Via::Transaction(session, Some(turn))) => {
+                // The next group needs the connection.
+                drop(session);
+                turn.end(is_kept).await
+            }
+            Some(Via::Transaction(session, None)) if is_kept => session.lock().await.commit().await,
+            Some(Via::Schema(transaction)) if is_kept => transaction.commit().await,
             Some(_) => Ok(()),
             None => Err(DbErr::Custom("a transaction outlived its work".into())),
         }

@@ -22,7 +22,7 @@ async fn replicas_that_start_together_migrate_once() {
         let output = output.unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
-    Store::rehearse(&empty.url()).await.unwrap();
+    Store::open_read_only(&empty.url()).await.unwrap();
 }
 
 /// Each migration is cut off when all its statements have run, so that any of them is repeated.

@@ -33,7 +33,7 @@ pub(super) async fn read(setup: &Setup) -> (Vec<Finding>, Option<Records>) {
     let engine = url.split(':').next().unwrap_or_default();
     let check = Check::new("database", engine);
     let reading = async {
-        let store = Store::rehearse(url).await?;
+        let store = Store::open_read_only(url).await?;
         let records = records(&store).await;
         store.close().await?;
         Ok::<_, OpenError>(records)

@@ -1,6 +1,7 @@
 //! What a database's errors mean for the one who gets them.
 
 use sea_orm::sqlx::mysql::MySqlDatabaseError;
+use sea_orm::sqlx::sqlite::SqliteError;
 use sea_orm::{DbErr, RuntimeErr, SqlErr, sqlx};
 
 /// Whether the transaction failed only because another one got in its way.
@@ -13,7 +14,6 @@ pub(crate) fn lost_race(error: &DbErr) -> bool {
         error.sql_err(),
         Some(SqlErr::UniqueConstraintViolation(_) | SqlErr::ForeignKeyConstraintViolation(_))
     ) || matches!(state(error).as_deref(), Some(SERIALIZATION_FAILURE | DEADLOCK))
-        || cause(error).is_some_and(crate::sqlite::is_conflict)
 }
 
 /// Whether a connection that used to work has ended, as all do when the server restarts.
@@ -39,12 +39,16 @@ fn cannot_write(error: &DbErr) -> bool {
     const STATES: [&str; 3] = ["25006", "53100", "58030"];
     /// Disk full, error on write, error of the storage engine, table full, and `read_only`.
     const MYSQL_NUMBERS: [u16; 5] = [1021, 1026, 1030, 1114, 1290];
+    /// Busy for too long, read-only, I/O error and full disk, in the low byte of a code.
+    const SQLITE_CODES: [u8; 4] = [5, 8, 10, 13];
 
-    let of_server = cause(error).and_then(sqlx::Error::as_database_error);
-    let of_mysql = of_server.and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
+    let refusal = cause(error).and_then(sqlx::Error::as_database_error);
+    let of_mysql = refusal.and_then(|it| it.try_downcast_ref::<MySqlDatabaseError>());
+    let of_sqlite = refusal.filter(|it| it.try_downcast_ref::<SqliteError>().is_some());
+    let code = of_sqlite.and_then(|it| it.code()?.parse::<u32>().ok());
     state(error).is_some_and(|state| STATES.contains(&state.as_str()))
         || of_mysql.is_some_and(|it| MYSQL_NUMBERS.contains(&it.number()))
-        || cause(error).is_some_and(crate::sqlite::cannot_write)
+        || code.is_some_and(|code| SQLITE_CODES.contains(&(code as u8)))
 }
 
 #[derive(Debug, thiserror::Error)]

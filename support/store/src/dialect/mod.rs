@@ -8,20 +8,22 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
+pub(crate) use failure::{in_doubt, lost_connection, lost_race};
+pub use failure::{is_in_doubt, is_outage};
 use sea_orm::sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, DbBackend,
     DbErr, SqliteTransactionMode, TransactionOptions, TransactionTrait,
 };
+pub(crate) use statement::{lock, needs_locks, proposed, with_plain_limit};
 
 use crate::{Db, OpenError};
-pub(crate) use failure::{in_doubt, lost_connection, lost_race};
-pub use failure::{is_in_doubt, is_outage};
-pub(crate) use statement::{joined, joins_writes, locks, needs_locks, proposed, with_plain_limit};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
-pub(crate) const PREPARED_STATEMENTS: usize = 256;
-pub(crate) const SERVER_CONNECTIONS: u32 = 16;
+const PREPARED_STATEMENTS: usize = 256;
+/// How far SQLite's thread may be ahead of the task that reads its rows.
+const BUFFERED_ROWS: usize = 1000;
+pub(crate) const CONNECTIONS: u32 = 16;
 /// A connection that has been idle for longer is pinged before its next use.
 pub(crate) const TRUSTED_WHILE_IDLE: Duration = Duration::from_secs(1);
 
@@ -42,14 +44,15 @@ pub(crate) async fn connect(url: &str, may_create: bool) -> Result<DatabaseConne
                     .journal_mode(SqliteJournalMode::Wal)
                     .synchronous(SqliteSynchronous::Full)
                     .busy_timeout(PATIENCE)
+                    .statement_cache_capacity(PREPARED_STATEMENTS)
+                    .row_buffer_size(BUFFERED_ROWS)
             });
             Ok(Database::connect(options).await?)
         }
         Some("postgres" | "postgresql" | "mysql") => {
             options
-                .map_sqlx_mysql_pool_opts(mysql::read_committed)
                 .map_sqlx_postgres_opts(|it| it.statement_cache_capacity(PREPARED_STATEMENTS))
-                .max_connections(SERVER_CONNECTIONS)
+                .max_connections(CONNECTIONS)
                 .test_before_acquire_if_idle_for(TRUSTED_WHILE_IDLE);
             Ok(Database::connect(options).await?)
         }
@@ -64,7 +67,29 @@ fn create_private(url: &str) {
     }
 }
 
-pub(crate) async fn begin(pool: &DatabaseConnection) -> Result<DatabaseTransaction, DbErr> {
+/// What each connection starts with.
+pub(crate) fn settings(backend: DbBackend) -> &'static str {
+    match backend {
+        // What is read after taking a lock must include what its last holder wrote.
+        DbBackend::MySql => "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+        // Each statement is planned once, and a plan made for a small table must not scan it once
+        // it has grown. Forbidding scans makes the few that remain look costly enough to compile.
+        DbBackend::Postgres => {
+            "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
+        }
+        // The log is copied into the database at 64 MiB, so a page that changes often is copied
+        // once. Savepoints keep pages in the temporary store.
+        _ => "PRAGMA wal_autocheckpoint = 16384; PRAGMA temp_store = MEMORY",
+    }
+}
+
+pub(crate) fn begin_statement(backend: DbBackend) -> &'static str {
+    if backend == DbBackend::Sqlite { "BEGIN IMMEDIATE" } else { "BEGIN" }
+}
+
+pub(crate) async fn begin_schema_change(
+    pool: &DatabaseConnection,
+) -> Result<DatabaseTransaction, DbErr> {
     let sqlite_transaction_mode = Some(SqliteTransactionMode::Immediate);
     pool.begin_with_options(TransactionOptions { sqlite_transaction_mode, ..Default::default() })
         .await
@@ -78,8 +103,8 @@ pub(crate) async fn alone_with_schema<T>(
     if db.get_database_backend() == DbBackend::MySql {
         return mysql::alone_with_schema(db, change).await;
     }
-    for lock in locks(db.get_database_backend(), vec!["schema".into()]) {
-        db.execute_raw(lock).await?;
+    if needs_locks(db.get_database_backend()) {
+        db.execute_raw(lock(db.get_database_backend(), "schema")).await?;
     }
     change.await
 }

@@ -1,7 +1,5 @@
 //! What makes MySQL and MariaDB behave as the other engines do.
 
-use sea_orm::sqlx::mysql::MySqlPoolOptions;
-use sea_orm::sqlx::{self, Executor};
 use sea_orm::{ConnectionTrait, DbBackend, DbErr, Statement};
 
 use crate::{Db, OpenError};
@@ -16,14 +14,6 @@ const EXACT_COLLATION: &str = "SELECT CAST(MAX(collation_name) AS CHAR) \
                                FROM information_schema.collations \
                                WHERE collation_name IN ('utf8mb4_nopad_bin', 'utf8mb4_0900_bin')";
 
-/// What is read after taking a lock must include what its last holder wrote.
-pub(super) fn read_committed(pool: MySqlPoolOptions) -> MySqlPoolOptions {
-    pool.after_connect(|connection, _| {
-        let setting = sqlx::raw_sql("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED");
-        Box::pin(async move { connection.execute(setting).await.map(drop) })
-    })
-}
-
 /// Each change to the schema ends the transaction, so this takes a named lock. After a failure
 /// that goes with the connection.
 pub(super) async fn alone_with_schema<T>(
@@ -36,6 +26,8 @@ pub(super) async fn alone_with_schema<T>(
     if locked.as_deref() != Some("1") {
         return Err(DbErr::Custom("another process has been migrating for an hour".into()).into());
     }
+    // The process that held the lock may have migrated since this transaction began.
+    db.execute_unprepared("COMMIT; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
     let collation = text(db, EXACT_COLLATION).await?.ok_or(OpenError::OldMysql)?;
     if text(db, "SELECT CAST(@@collation_database AS CHAR)").await?.as_ref() != Some(&collation) {
         let setting = format!("ALTER DATABASE CHARACTER SET utf8mb4 COLLATE {collation}");

@@ -1,7 +1,5 @@
 //! Statements and expressions that each engine wants written its own way.
 
-use std::fmt::Write;
-
 use sea_orm::sea_query::{Expr, Func, IntoIden, SelectStatement};
 use sea_orm::{ColumnTrait, ConnectionTrait, DbBackend, Statement, Value};
 
@@ -57,51 +55,13 @@ pub(crate) fn needs_locks(backend: DbBackend) -> bool {
     backend != DbBackend::Sqlite
 }
 
-/// Takes named locks, in order.
-pub(crate) fn locks(backend: DbBackend, names: Vec<String>) -> Vec<Statement> {
-    let names = names.into_iter().map(Value::from);
-    match backend {
-        DbBackend::Postgres if names.len() > 0 => {
-            let lock = |n| format!("pg_advisory_xact_lock(hashtextextended(${n}, 0))");
-            let locks: Vec<_> = (1..=names.len()).map(lock).collect();
-            let sql = format!("SELECT {}", locks.join(", "));
-            vec![Statement::from_sql_and_values(backend, sql, names)]
-        }
-        DbBackend::MySql => {
-            names.map(|name| Statement::from_sql_and_values(backend, mysql::LOCK, [name])).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
-pub(crate) fn joins_writes(backend: DbBackend) -> bool {
-    backend == DbBackend::Postgres
-}
-
-/// Inserts and updates of different tables as one statement. Their texts must hold no literals.
-pub(crate) fn joined(backend: DbBackend, writes: Vec<Statement>) -> Option<Statement> {
-    let last = writes.len().checked_sub(1)?;
-    let (mut sql, mut values) = (String::new(), Vec::new());
-    for (index, write) in writes.into_iter().enumerate() {
-        let text = renumbered(&write.sql, values.len());
-        _ = match index {
-            _ if index == last => write!(sql, "{text}"),
-            0 => write!(sql, "WITH w0 AS ({text}) "),
-            _ => write!(sql, ", w{index} AS ({text}) "),
-        };
-        values.extend(write.values.into_iter().flatten());
-    }
-    Some(Statement::from_sql_and_values(backend, sql, values))
-}
-
-/// Has the parameters `$1`, `$2`… follow `earlier` others.
-fn renumbered(sql: &str, earlier: usize) -> String {
-    let mut parts = sql.split('$');
-    let mut text = parts.next().unwrap_or_default().to_owned();
-    for (part, number) in parts.zip(earlier + 1..) {
-        _ = write!(text, "${number}{}", part.trim_start_matches(|c: char| c.is_ascii_digit()));
-    }
-    text
+/// Takes a named lock on a server.
+pub(crate) fn lock(backend: DbBackend, name: &str) -> Statement {
+    let sql = match backend {
+        DbBackend::MySql => mysql::LOCK,
+        _ => "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))",
+    };
+    Statement::from_sql_and_values(backend, sql, [name.into()])
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
 use sea_orm::entity::prelude::*;
+use uuid::Uuid;
 
 use crate::value::{Secret, Text};
 

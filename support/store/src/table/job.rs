@@ -1,5 +1,6 @@
 use sea_orm::entity::prelude::*;
 use trefoil_telemetry::RequestId;
+use uuid::Uuid;
 
 use crate::job::Job;
 use crate::value::{JobId, JobKind, Json, Obstacle, PodId, Text, Timestamp};

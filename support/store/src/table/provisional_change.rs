@@ -1,4 +1,5 @@
 use sea_orm::entity::prelude::*;
+use uuid::Uuid;
 
 use crate::job::Job;
 use crate::value::{JobKind, PodId, Text, Timestamp};

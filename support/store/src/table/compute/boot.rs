@@ -1,5 +1,6 @@
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::job::Job;
 use crate::value::{BootId, JobKind, Json, PodId, PortId, Text, Timestamp};

@@ -1,4 +1,5 @@
 use sea_orm::entity::prelude::*;
+use uuid::Uuid;
 
 use super::CopyKind;
 use crate::value::{PodId, Text};

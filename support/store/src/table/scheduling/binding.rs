@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use sea_orm::entity::prelude::*;
+use uuid::Uuid;
 
 use crate::value::{Json, PodId, Text, Timestamp};
 

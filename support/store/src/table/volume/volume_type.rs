@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::value::{Json, PodId, Provenance, Text, Timestamp};
 

@@ -1,0 +1,225 @@
+//! Connections, kept between uses.
+//!
+//! sqlx's pool pings a connection whenever it comes back, which doubles the round trips of a plain
+//! read. Here one that has answered its last statement is known to be sound, and sqlx's pool only
+//! makes new ones.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use sea_orm::sea_query::Values;
+use sea_orm::sqlx::{self, AssertSqlSafe, Connection as _};
+use sea_orm::{
+    ConnAcquireErr, DatabaseConnection, DbBackend, DbErr, ExecResult, QueryResult, RuntimeErr,
+    Statement,
+};
+use sea_query_sqlx::SqlxValues;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::dialect::{self, CONNECTIONS, PATIENCE, TRUSTED_WHILE_IDLE};
+
+/// So that connections follow a name that has come to mean another server.
+const LIFETIME: Duration = Duration::from_secs(30 * 60);
+
+pub(crate) struct Pool {
+    maker: DatabaseConnection,
+    idle: Mutex<Vec<(Line, Instant)>>,
+    turns: Arc<Semaphore>,
+}
+
+struct Line {
+    connection: Connection,
+    opened: Instant,
+}
+
+enum Connection {
+    Mysql(sqlx::MySqlConnection),
+    Postgres(sqlx::PgConnection),
+    Sqlite(sqlx::SqliteConnection),
+}
+
+/// The drivers have the same methods, but no type in common that sea-orm takes rows from.
+macro_rules! on_driver {
+    ($connection:expr, $driver:ident => $call:expr) => {
+        match $connection {
+            Connection::Mysql($driver) => $call,
+            Connection::Postgres($driver) => $call,
+            Connection::Sqlite($driver) => $call,
+        }
+    };
+}
+
+/// The use of one connection. Dropping it undoes its open transaction.
+pub(crate) struct Session {
+    home: Arc<Pool>,
+    held: Option<(Line, OwnedSemaphorePermit)>,
+    /// False from the sending of a statement until it has succeeded.
+    has_answered: bool,
+    is_in_transaction: bool,
+    /// SQLite ends a transaction by itself after such an error, and would commit what follows.
+    outage: Option<DbErr>,
+}
+
+impl Pool {
+    pub(crate) fn new(maker: DatabaseConnection) -> Arc<Self> {
+        let turns = Arc::new(Semaphore::new(CONNECTIONS as usize));
+        Arc::new(Self { maker, idle: Mutex::default(), turns })
+    }
+
+    pub(crate) fn backend(&self) -> DbBackend {
+        self.maker.get_database_backend()
+    }
+
+    pub(crate) async fn session(self: &Arc<Self>) -> Result<Session, DbErr> {
+        let getting = async {
+            let closed = |_| DbErr::ConnectionAcquire(ConnAcquireErr::ConnectionClosed);
+            let turn = self.turns.clone().acquire_owned().await.map_err(closed)?;
+            Ok::<_, DbErr>((self.line().await?, turn))
+        };
+        let late = |_| DbErr::ConnectionAcquire(ConnAcquireErr::Timeout);
+        let held = Some(tokio::time::timeout(PATIENCE, getting).await.map_err(late)??);
+        let home = self.clone();
+        Ok(Session { home, held, has_answered: true, is_in_transaction: false, outage: None })
+    }
+
+    pub(crate) async fn begin(self: &Arc<Self>) -> Result<Session, DbErr> {
+        let mut session = self.session().await?;
+        session.is_in_transaction = true;
+        session.execute_text(dialect::begin_statement(self.backend())).await?;
+        Ok(session)
+    }
+
+    pub(crate) async fn close(&self) -> Result<(), DbErr> {
+        self.turns.close();
+        let idle = std::mem::take(&mut *self.idle());
+        for (line, _) in idle {
+            line.close().await;
+        }
+        self.maker.close_by_ref().await
+    }
+
+    async fn line(&self) -> Result<Line, DbErr> {
+        loop {
+            let Some((mut line, used)) = self.idle().pop() else { break };
+            if line.opened.elapsed() > LIFETIME {
+                line.close().await;
+            } else if used.elapsed() < TRUSTED_WHILE_IDLE || line.ping().await.is_ok() {
+                return Ok(line);
+            }
+        }
+        Box::pin(self.connect()).await.map_err(|error| match error {
+            sqlx::Error::PoolTimedOut => DbErr::ConnectionAcquire(ConnAcquireErr::Timeout),
+            error => DbErr::Conn(RuntimeErr::SqlxError(error.into())),
+        })
+    }
+
+    async fn connect(&self) -> sqlx::Result<Line> {
+        let maker = &self.maker;
+        let connection = match self.backend() {
+            DbBackend::MySql => {
+                Connection::Mysql(maker.get_mysql_connection_pool().acquire().await?.detach())
+            }
+            DbBackend::Postgres => {
+                Connection::Postgres(maker.get_postgres_connection_pool().acquire().await?.detach())
+            }
+            _ => Connection::Sqlite(maker.get_sqlite_connection_pool().acquire().await?.detach()),
+        };
+        let mut line = Line { connection, opened: Instant::now() };
+        line.run(dialect::settings(self.backend())).await?;
+        Ok(line)
+    }
+
+    fn keep(&self, line: Line) {
+        self.idle().push((line, Instant::now()));
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<(Line, Instant)>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Line {
+    async fn run(&mut self, sql: &str) -> sqlx::Result<ExecResult> {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql.to_owned()));
+        on_driver!(&mut self.connection, driver => sql.execute(driver).await.map(Into::into))
+    }
+
+    async fn ping(&mut self) -> sqlx::Result<()> {
+        on_driver!(&mut self.connection, driver => driver.ping().await)
+    }
+
+    async fn close(self) {
+        _ = on_driver!(self.connection, driver => driver.close().await);
+    }
+}
+
+impl Session {
+    pub(crate) async fn commit(&mut self) -> Result<(), DbErr> {
+        self.execute_text("COMMIT").await?;
+        self.is_in_transaction = false;
+        Ok(())
+    }
+
+    pub(crate) async fn execute(&mut self, change: Statement) -> Result<ExecResult, DbErr> {
+        let (sql, values) = parts(change);
+        let outcome = on_driver!(&mut self.ask()?.connection, driver => {
+            sqlx::query_with(sql, values).execute(driver).await.map(Into::into)
+        });
+        self.answered(outcome)
+    }
+
+    pub(crate) async fn execute_text(&mut self, sql: &str) -> Result<ExecResult, DbErr> {
+        let outcome = self.ask()?.run(sql).await;
+        self.answered(outcome)
+    }
+
+    pub(crate) async fn query(&mut self, query: Statement) -> Result<Vec<QueryResult>, DbErr> {
+        let (sql, values) = parts(query);
+        let outcome = on_driver!(&mut self.ask()?.connection, driver => {
+            let rows = sqlx::query_with(sql, values).fetch_all(driver).await;
+            rows.map(|rows| rows.into_iter().map(Into::into).collect())
+        });
+        self.answered(outcome)
+    }
+
+    fn ask(&mut self) -> Result<&mut Line, DbErr> {
+        self.outage.clone().map_or(Ok(()), Err)?;
+        self.has_answered = false;
+        Ok(&mut self.held.as_mut().expect("only dropping takes it").0)
+    }
+
+    fn answered<T>(&mut self, outcome: sqlx::Result<T>) -> Result<T, DbErr> {
+        self.has_answered = outcome.is_ok();
+        let outcome = outcome.map_err(|error| DbErr::Query(RuntimeErr::SqlxError(error.into())));
+        self.outage = outcome.as_ref().err().filter(|error| dialect::is_outage(error)).cloned();
+        outcome
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let Some((mut line, turn)) = self.held.take() else { return };
+        if self.has_answered && !self.is_in_transaction {
+            return self.home.keep(line);
+        }
+        // Without a runtime the connection just ends, which undoes the transaction too.
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let (home, is_in_transaction) = (self.home.clone(), self.is_in_transaction);
+        runtime.spawn(async move {
+            let clearing = async {
+                match is_in_transaction {
+                    true => line.run("ROLLBACK").await.map(drop),
+                    false => line.ping().await,
+                }
+            };
+            if let Ok(Ok(())) = tokio::time::timeout(PATIENCE, clearing).await {
+                home.keep(line);
+            }
+            drop(turn);
+        });
+    }
+}
+
+fn parts(statement: Statement) -> (AssertSqlSafe<String>, SqlxValues) {
+    (AssertSqlSafe(statement.sql), SqlxValues(statement.values.unwrap_or(Values(Vec::new()))))
+}
