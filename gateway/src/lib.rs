@@ -15,7 +15,6 @@ mod catalog;
 mod compute;
 mod console;
 mod error;
-mod health;
 mod http;
 mod metrics;
 mod network;

@@ -28,6 +28,8 @@ mod m0021_withheld;
 mod m0022_job_obstacles;
 mod m0023_links;
 mod m0024_granted_raises;
+mod m0025_ledger;
+mod m0026_copies;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -62,6 +64,8 @@ impl MigratorTrait for Migrator {
             Box::new(m0022_job_obstacles::Migration),
             Box::new(m0023_links::Migration),
             Box::new(m0024_granted_raises::Migration),
+            Box::new(m0025_ledger::Migration),
+            Box::new(m0026_copies::Migration),
         ]
     }
 }

@@ -105,6 +105,17 @@ pub(crate) fn resumable(outcome: Result<(), DbErr>) -> Result<(), DbErr> {
     }
 }
 
+/// As [`resumable`], for dropping or renaming what may have gone already.
+pub(crate) fn once(outcome: Result<(), DbErr>) -> Result<(), DbErr> {
+    const NO_SUCH_COLUMN_OR_TABLE: [u16; 2] = [1091, 1146];
+    let Err(DbErr::Exec(RuntimeErr::SqlxError(cause))) = &outcome else { return outcome };
+    let refusal = cause.as_database_error().and_then(|refusal| refusal.try_downcast_ref());
+    match refusal.map(MySqlDatabaseError::number) {
+        Some(number) if NO_SUCH_COLUMN_OR_TABLE.contains(&number) => Ok(()),
+        _ => resumable(outcome),
+    }
+}
+
 fn for_engine(manager: &SchemaManager, mut column: ColumnDef) -> ColumnDef {
     match (manager.get_database_backend(), column.get_column_type()) {
         // Text must sort by its bytes everywhere, or pages would depend on the server's locale.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use trefoil_store::value::QuotaService;
 use trefoil_store::{DbErr, TxError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -19,6 +20,20 @@ pub enum Error {
     /// The request does not fit what exists now.
     #[error(transparent)]
     Conflict(Reason),
+    /// A quota of the top's has no room for it.
+    #[error("{1}")]
+    OverQuota(QuotaService, Reason),
+    /// A subnet has no address left.
+    #[error(transparent)]
+    NoAddress(Reason),
+    #[error(transparent)]
+    AddressTaken(Reason),
+    /// An operator's request lacks what it needs, where Tricircle answers 422.
+    #[error(transparent)]
+    Unprocessable(Reason),
+    /// A pod has yet to say what it uses, after a start that may have been a restore.
+    #[error(transparent)]
+    PodUnchecked(Reason),
     /// The resource is not at the revision that the caller named.
     #[error(transparent)]
     Stale(Reason),
@@ -70,23 +85,22 @@ impl Error {
         Self::Conflict(Reason::new(code, message))
     }
 
+    pub fn over_quota(service: QuotaService, message: impl Display) -> Self {
+        Self::OverQuota(service, Reason::new("OverQuota", message))
+    }
+
+    pub(crate) fn no_address(message: impl Display) -> Self {
+        Self::NoAddress(Reason::new("IpAddressGenerationFailure", message))
+    }
+
+    pub(crate) fn address_taken(code: &'static str, message: impl Display) -> Self {
+        Self::AddressTaken(Reason::new(code, message))
+    }
+
     /// For a request that was held up for so long that a job has given back what it had taken.
     pub fn expired(request: &str) -> Self {
         let message = format!("The {request} took too long and was called off.");
         Self::Exhausted(Reason::new("RequestExpired", message))
-    }
-
-    /// `None` if the fault is not the caller's to know.
-    pub fn reason(&self) -> Option<&Reason> {
-        match self {
-            Self::Invalid(reason)
-            | Self::Forbidden(reason)
-            | Self::NotFound(reason)
-            | Self::Conflict(reason)
-            | Self::Stale(reason)
-            | Self::Exhausted(reason) => Some(reason),
-            Self::Database(_) => None,
-        }
     }
 }
 

@@ -1,162 +1,222 @@
 //! The record of what each pod holds.
 //!
-//! A *routing* stands for one resource's copy in one pod. It is written before the copy is made
-//! and deleted after the copy has gone, so the routings of a resource name every pod that has to
-//! hear of a change.
+//! An entry stands for one thing in one pod. It is written before the thing is made there and
+//! deleted after it has gone, so a resource's entries name every pod that has to hear of a change.
 
 use sea_orm::{
-    ActiveModelTrait, ActiveValue, ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter,
+    ActiveModelTrait, ActiveValue, ColumnTrait, Condition, EntityTrait, IntoActiveModel,
+    QueryFilter,
 };
 use trefoil_store::job::{Job, is_under_way};
-use trefoil_store::table::routing::{Column, Entity};
-use trefoil_store::table::{Routing, job};
-use trefoil_store::value::{JobKind, NetworkId, PodId, PortId, ResourceType, Timestamp};
-use trefoil_store::{Db, Tx};
+use trefoil_store::table::copy::{Column, Entity};
+use trefoil_store::table::{PodCopy, job};
+use trefoil_store::value::{
+    JobKind, NetworkId, Origin, PodId, PortId, Presence, ResourceType, Timestamp, TopId,
+};
+use trefoil_store::{Db, DbErr, Tx};
+use uuid::Uuid;
 
 use crate::{Operation, Result};
 
-/// Names a routing.
+/// Names a ledger entry.
 #[derive(Clone, Debug)]
 pub struct Key {
     kind: ResourceType,
-    top_id: String,
+    top_id: TopId,
     pod: PodId,
     parent_id: Option<String>,
+    name: String,
 }
 
 impl Key {
-    pub fn new(kind: ResourceType, top_id: impl ToString, pod: PodId) -> Self {
-        Self { kind, top_id: top_id.to_string(), pod, parent_id: None }
+    pub fn new(kind: ResourceType, top_id: impl Into<TopId>, pod: PodId) -> Self {
+        Self { kind, top_id: top_id.into(), pod, parent_id: None, name: String::new() }
     }
 
-    /// Says what the copy is a part of, should its routing have to be written.
+    /// Says what the copy is a part of, should its entry have to be written.
     pub(crate) fn of(self, parent: impl ToString) -> Self {
         Self { parent_id: Some(parent.to_string()), ..self }
     }
 
-    pub async fn find(&self, db: &Db) -> Result<Option<Routing>> {
-        let copies = of_resource(self.kind, &self.top_id);
-        Ok(copies.filter(Column::PodId.eq(self.pod)).one(db).await?)
+    /// Likewise, its name in the pod.
+    pub(crate) fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// An entry for a copy that is yet to be made.
+    pub(crate) fn entry(self, project_id: &str, now: Timestamp) -> PodCopy {
+        PodCopy {
+            id: 0,
+            resource_type: self.kind,
+            top_id: self.top_id,
+            pod_id: self.pod,
+            project_id: project_id.into(),
+            bottom_id: None,
+            presence: Presence::Absent,
+            origin: Origin::Made,
+            name: self.name,
+            obstacle: None,
+            is_default: false,
+            parent_id: self.parent_id,
+            network_id: None,
+            expires_at: None,
+            created_at: now,
+            updated_at: now,
+        }
+    }
+
+    /// Leaves the entry's other columns alone, since requests change those at any time.
+    pub async fn record(&self, tx: &Tx, presence: Presence, bottom_id: Option<&str>) -> Result<()> {
+        Entity::update_many()
+            .col_expr(Column::BottomId, bottom_id.map(String::from).into())
+            .col_expr(Column::Presence, presence.into())
+            .col_expr(Column::UpdatedAt, tx.now().into())
+            .filter(self.condition())
+            .exec(tx.db())
+            .await?;
+        Ok(())
+    }
+
+    pub(crate) async fn forget(&self, tx: &Tx) -> Result<(), DbErr> {
+        Entity::delete_many().filter(self.condition()).exec(tx.db()).await.map(drop)
+    }
+
+    fn condition(&self) -> Condition {
+        Condition::all()
+            .add(Column::TopId.eq(self.top_id.clone()))
+            .add(Column::PodId.eq(self.pod))
+            .add(Column::ResourceType.eq(self.kind))
+    }
+
+    pub async fn find(&self, db: &Db) -> Result<Option<PodCopy>> {
+        Ok(Entity::find().filter(self.condition()).one(db).await?)
     }
 
     /// The pod's id for the copy, once it exists.
     pub async fn bottom_id(&self, db: &Db) -> Result<Option<String>> {
-        Ok(self.find(db).await?.and_then(|routing| routing.bottom_id))
+        Ok(self.find(db).await?.and_then(|copy| copy.bottom_id))
     }
 }
 
-/// A resource's routings in all pods.
+impl From<&PodCopy> for Key {
+    fn from(copy: &PodCopy) -> Self {
+        Self::new(copy.resource_type, copy.top_id.clone(), copy.pod_id)
+    }
+}
+
+/// A resource's ledger entries in all pods.
 pub(crate) async fn all(
     db: &Db,
     kind: ResourceType,
-    top_id: impl ToString,
-) -> Result<Vec<Routing>> {
-    Ok(of_resource(kind, &top_id.to_string()).all(db).await?)
+    top_id: impl Into<TopId>,
+) -> Result<Vec<PodCopy>> {
+    let copies = Entity::find().filter(Column::TopId.eq(top_id.into()));
+    Ok(copies.filter(Column::ResourceType.eq(kind)).all(db).await?)
 }
 
-/// The routings of a router's or a floating IP's parts, in all pods.
-pub(crate) async fn children(db: &Db, parent: impl ToString) -> Result<Vec<Routing>> {
+/// The ledger entries of a router's or a floating IP's parts, in all pods.
+pub(crate) async fn children(db: &Db, parent: impl ToString) -> Result<Vec<PodCopy>> {
     Ok(Entity::find().filter(Column::ParentId.eq(parent.to_string())).all(db).await?)
 }
 
 /// Whether any pod may have a port's addresses.
 pub(crate) async fn is_copied(db: &Db, port: PortId) -> Result<bool> {
     // A relay router goes by the id of its port, whose addresses it does not hold once that is gone.
-    let copies = Entity::find().filter(Column::ResourceType.ne(ResourceType::Router));
+    let copies = in_neutron().filter(Column::ResourceType.ne(ResourceType::Router));
     Ok(copies.filter(Column::TopId.eq(port)).one(db).await?.is_some())
 }
 
-/// The routings of those of `bottom_ids` that are copies, for translating a pod's answer.
-pub async fn by_bottom_ids(db: &Db, pod: PodId, bottom_ids: &[String]) -> Result<Vec<Routing>> {
-    let in_pod = Entity::find().filter(Column::PodId.eq(pod));
+/// The ledger entries of those of `bottom_ids` that are copies, for translating a pod's answer.
+pub async fn by_bottom_ids(db: &Db, pod: PodId, bottom_ids: &[String]) -> Result<Vec<PodCopy>> {
+    let in_pod = in_neutron().filter(Column::PodId.eq(pod));
     Ok(in_pod.filter(Column::BottomId.is_in(bottom_ids)).all(db).await?)
 }
 
-/// A pod's routings for a port, and for its network and that network's subnets.
-pub async fn around_port(db: &Db, pod: PodId, port: PortId) -> Result<Vec<Routing>> {
-    let own = Key::new(ResourceType::Port, port, pod).find(db).await?;
-    let Some(network) = own.as_ref().and_then(|own| own.network_id) else { return Ok(Vec::new()) };
-    let mut all =
-        within(network, pod, &[ResourceType::Network, ResourceType::Subnet]).all(db).await?;
-    all.extend(own);
-    Ok(all)
-}
-
-/// A pod's routings for any of `top_ids`, of any kind.
-pub async fn by_top_ids(db: &Db, pod: PodId, top_ids: &[String]) -> Result<Vec<Routing>> {
-    let in_pod = Entity::find().filter(Column::PodId.eq(pod));
+/// A pod's ledger entries for any of `top_ids`, of any kind.
+pub async fn by_top_ids(db: &Db, pod: PodId, top_ids: &[String]) -> Result<Vec<PodCopy>> {
+    let in_pod = in_neutron().filter(Column::PodId.eq(pod));
     Ok(in_pod.filter(Column::TopId.is_in(top_ids)).all(db).await?)
 }
 
-/// Finds a routing or writes it.
+/// Finds a ledger entry or writes it.
 pub(crate) async fn ensure(
     tx: &Tx,
     key: Key,
     project_id: &str,
     network_id: Option<NetworkId>,
-) -> Result<Routing> {
-    if let Some(routing) = key.find(tx.db()).await? {
-        return Ok(routing);
+) -> Result<PodCopy> {
+    if let Some(copy) = key.find(tx.db()).await? {
+        return Ok(copy);
     }
-    let mut row = Routing {
-        id: 0,
-        resource_type: key.kind,
-        top_id: key.top_id,
-        pod_id: key.pod,
-        project_id: project_id.into(),
-        bottom_id: None,
-        uncertain: false,
-        adopted: false,
-        parent_id: key.parent_id,
-        network_id,
-        expires_at: None,
-        created_at: tx.now(),
-        updated_at: tx.now(),
-    }
-    .into_active_model();
+    Ok(insert(tx, PodCopy { network_id, ..key.entry(project_id, tx.now()) }).await?)
+}
+
+pub(crate) async fn insert(tx: &Tx, copy: PodCopy) -> Result<PodCopy, DbErr> {
+    let mut row = copy.into_active_model();
     row.id = ActiveValue::NotSet;
-    Ok(row.insert(tx.db()).await?)
+    row.insert(tx.db()).await
+}
+
+/// Enters a server or volume that was made in its pod.
+pub(crate) async fn adopt(tx: &Tx, key: Key, project_id: &str, bottom_id: Uuid) -> Result<()> {
+    let (bottom_id, presence) = (Some(bottom_id.to_string()), Presence::Present);
+    let blank = key.entry(project_id, tx.now());
+    insert(tx, PodCopy { bottom_id, presence, origin: Origin::Adopted, ..blank }).await?;
+    Ok(())
 }
 
 /// Has every copy of a resource brought up to date.
-pub(crate) async fn refresh(tx: &Tx, kind: ResourceType, top_id: impl ToString) -> Result<()> {
-    all(tx.db(), kind, top_id).await?.iter().for_each(|routing| enqueue(tx, routing));
+pub(crate) async fn refresh(tx: &Tx, kind: ResourceType, top_id: impl Into<TopId>) -> Result<()> {
+    all(tx.db(), kind, top_id).await?.iter().for_each(|copy| enqueue(tx, copy));
     Ok(())
 }
 
 /// Has one copy brought up to date.
-pub async fn refresh_in(tx: &Tx, kind: ResourceType, id: impl ToString, pod: PodId) -> Result<()> {
-    Key::new(kind, id, pod).find(tx.db()).await?.inspect(|routing| enqueue(tx, routing));
+pub async fn refresh_in(
+    tx: &Tx,
+    kind: ResourceType,
+    id: impl Into<TopId>,
+    pod: PodId,
+) -> Result<()> {
+    Key::new(kind, id, pod).find(tx.db()).await?.inspect(|copy| enqueue(tx, copy));
     Ok(())
 }
 
-pub(crate) fn enqueue(tx: &Tx, routing: &Routing) {
-    if let Some(job) = job_of(routing) {
-        tx.enqueue(job, &routing.project_id);
+pub(crate) fn enqueue(tx: &Tx, copy: &PodCopy) {
+    if let Some(job) = job_of(copy) {
+        tx.enqueue(job, &copy.project_id);
     }
 }
 
-/// The job that looks after a copy.
-pub fn job_of(routing: &Routing) -> Option<Job> {
-    let top_id = routing.top_id.parse::<uuid::Uuid>().ok()?;
-    let (kind, resource) = match routing.resource_type {
+/// The job that looks after a copy in Neutron.
+pub fn job_of(copy: &PodCopy) -> Option<Job> {
+    let top_id = copy.top_id.parse::<uuid::Uuid>().ok()?;
+    let (kind, resource) = match copy.resource_type {
         ResourceType::Network => (JobKind::Network, top_id),
-        ResourceType::Subnet => (JobKind::Network, routing.network_id?.into()),
+        ResourceType::Subnet => (JobKind::Network, copy.network_id?.into()),
         ResourceType::Port => (JobKind::Port, top_id),
         ResourceType::SecurityGroup => (JobKind::SecurityGroup, top_id),
         ResourceType::GatewayPort | ResourceType::SwitchBinding => {
-            (JobKind::Gateway, routing.network_id?.into())
+            (JobKind::Gateway, copy.network_id?.into())
         }
-        ResourceType::Router => (JobKind::Router, routing.parent_id.as_ref()?.parse().ok()?),
+        ResourceType::Router => (JobKind::Router, copy.parent_id.as_ref()?.parse().ok()?),
         ResourceType::FloatingIp | ResourceType::Placeholder => (JobKind::FloatingIp, top_id),
         ResourceType::ExternalPort => return None,
+        // A job about the whole pod surveys each of these kinds.
+        ResourceType::Server
+        | ResourceType::Volume
+        | ResourceType::Snapshot
+        | ResourceType::Flavor
+        | ResourceType::VolumeType
+        | ResourceType::KeyPair
+        | ResourceType::ServerGroup => return None,
     };
-    Some(Job::new(kind, resource, routing.pod_id))
+    Some(Job::new(kind, resource, copy.pod_id))
 }
 
-/// A page of a pod's routings, in the order of their ids.
-pub async fn page_of_pod(db: &Db, pod: PodId, after: i64, size: u64) -> Result<Vec<Routing>> {
-    let in_pod = Entity::find().filter(Column::PodId.eq(pod));
+/// A page of a pod's ledger entries, in the order of their ids.
+pub async fn page_of_pod(db: &Db, pod: PodId, after: i64, size: u64) -> Result<Vec<PodCopy>> {
+    let in_pod = in_neutron().filter(Column::PodId.eq(pod));
     Ok(in_pod.cursor_by(Column::Id).after(after).first(size).all(db).await?)
 }
 
@@ -188,54 +248,29 @@ pub(crate) async fn is_changing_since(
     Ok(unfinished.one(db).await?.is_some())
 }
 
-/// What is known of a copy.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Presence {
-    Absent,
-    /// A create call is about to go out, or its answer was lost.
-    Uncertain,
-    Known(String),
-    /// A delete call is about to go out, or may still be carried out. So it is never used again.
-    Doomed(String),
-}
-
-pub fn is_doomed(routing: &Routing) -> bool {
-    routing.uncertain && routing.bottom_id.is_some()
-}
-
-/// Leaves the routing's other columns alone, since requests change those at any time.
-pub async fn record_presence(op: &Operation, routing: i64, presence: &Presence) -> Result<()> {
-    let (bottom_id, is_uncertain) = match presence {
-        Presence::Absent => (None, false),
-        Presence::Uncertain => (None, true),
-        Presence::Known(id) => (Some(id.clone()), false),
-        Presence::Doomed(id) => (Some(id.clone()), true),
-    };
-    Entity::update_many()
-        .col_expr(Column::BottomId, bottom_id.into())
-        .col_expr(Column::Uncertain, is_uncertain.into())
-        .col_expr(Column::UpdatedAt, op.tx.now().into())
-        .filter(Column::Id.eq(routing))
-        .exec(op.db())
-        .await?;
-    Ok(())
-}
-
 pub(crate) async fn set_expiry(
     op: &Operation,
-    routing: &Routing,
+    copy: &PodCopy,
     end: Option<Timestamp>,
 ) -> Result<()> {
     Entity::update_many()
         .col_expr(Column::ExpiresAt, end.map(Timestamp::millis).into())
-        .filter(Column::Id.eq(routing.id))
+        .filter(Column::Id.eq(copy.id))
         .exec(op.db())
         .await?;
     Ok(())
 }
 
-fn of_resource(kind: ResourceType, top_id: &str) -> sea_orm::Select<Entity> {
-    Entity::find().filter(Column::TopId.eq(top_id)).filter(Column::ResourceType.eq(kind))
+/// The entries of Neutron's resources.
+pub fn in_neutron() -> sea_orm::Select<Entity> {
+    let others = ResourceType::ALL.iter().filter(|kind| !kind.is_neutrons());
+    Entity::find().filter(Column::ResourceType.is_not_in(others.copied()))
+}
+
+/// A pod's entries of these kinds.
+pub(crate) fn in_pod(pod: PodId, kinds: &[ResourceType]) -> sea_orm::Select<Entity> {
+    let in_pod = Entity::find().filter(Column::PodId.eq(pod));
+    in_pod.filter(Column::ResourceType.is_in(kinds.to_vec()))
 }
 
 /// What a pod holds of a network, of these kinds.
@@ -244,8 +279,5 @@ pub(crate) fn within(
     pod: PodId,
     kinds: &[ResourceType],
 ) -> sea_orm::Select<Entity> {
-    Entity::find()
-        .filter(Column::NetworkId.eq(network))
-        .filter(Column::PodId.eq(pod))
-        .filter(Column::ResourceType.is_in(kinds.to_vec()))
+    in_pod(pod, kinds).filter(Column::NetworkId.eq(network))
 }

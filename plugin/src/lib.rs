@@ -9,7 +9,7 @@
 //!   with the jobs that carry the change to the pods.
 //! - Locks are taken in the order project, router, network, security group. A network's lock also
 //!   guards its subnets, ports and segments.
-//! - A deleted resource goes at once. Its routings stay until the pods are clean, and so do its
+//! - A deleted resource goes at once. Its ledger entries stay until the pods are clean, and so do its
 //!   addresses, VLAN id and VNI.
 
 pub mod admin;
@@ -25,22 +25,24 @@ pub mod quota;
 pub mod volume;
 
 mod access;
+mod catalog_copies;
 mod error;
 mod query;
 mod resource;
 mod tag;
+mod translation;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
-use trefoil_store::{Db, Store, Tx, Written};
-
 pub use access::Caller;
 pub use error::{Error, Reason, Result};
 pub use resource::{Editable, Managed, Record, Resource, Row};
 pub use tag::TagChange;
+pub use translation::Translation;
+use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
+use trefoil_store::{Db, Store, Tx, Written};
 
 #[derive(Clone, Debug)]
 pub struct Settings {

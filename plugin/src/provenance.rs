@@ -7,8 +7,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use trefoil_store::table::Pod;
-use trefoil_store::value::{Attribute, Holding, PodId, Provenance};
+use trefoil_store::table::{CatalogCopy, Pod};
+use trefoil_store::value::{Attribute, Holding, PodId, Provenance, ResourceType, TopId};
 
 /// Why a pod that [`is_pods_own`] and lacks the entry gets no copy.
 pub const WITHDRAWN: &str = "the operator has deleted it";
@@ -20,17 +20,21 @@ pub type Attributes = BTreeMap<Attribute, String>;
 
 /// A flavor or volume type.
 pub trait Entry: Clone + PartialEq {
-    /// What is known of it in one pod.
-    type InPod;
+    const KIND: ResourceType;
 
+    fn top_id(&self) -> TopId;
     fn attributes(&self) -> Attributes;
     fn set_attributes(&mut self, attributes: &Attributes);
     fn provenance(&self) -> &Provenance;
     fn provenance_mut(&mut self) -> &mut Provenance;
-    /// The pods that are known to have it.
-    fn holders(&self) -> Vec<PodId>;
-    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, Self::InPod>;
+    fn copies(&self) -> &BTreeMap<PodId, CatalogCopy>;
+    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, CatalogCopy>;
     fn mark_deleted(&mut self);
+
+    /// The pods that are known to have it.
+    fn holders(&self) -> Vec<PodId> {
+        self.copies().iter().filter(|(_, copy)| copy.id.is_some()).map(|(&pod, _)| pod).collect()
+    }
 }
 
 /// What a job has found or done in its pod.
@@ -91,7 +95,7 @@ pub(crate) fn keep_only<E: Entry>(mut entries: Vec<E>, pods: &[Pod]) -> Vec<E> {
     let is_registered = |id: &PodId| pods.iter().any(|pod| pod.id == *id);
     entries.retain_mut(|entry| {
         let before = entry.clone();
-        entry.copies_mut().retain(|id, _| is_registered(id));
+
         entry.provenance_mut().pods.retain(|id, _| is_registered(id));
         *entry != before
     });
@@ -99,7 +103,7 @@ pub(crate) fn keep_only<E: Entry>(mut entries: Vec<E>, pods: &[Pod]) -> Vec<E> {
 }
 
 /// Records what a pod's job has found, and has the catalog follow it.
-pub fn note<E: Entry>(entry: &mut E, pod: PodId, copy: Option<E::InPod>, report: &Report) {
+pub fn note<E: Entry>(entry: &mut E, pod: PodId, copy: Option<CatalogCopy>, report: &Report) {
     entry.copies_mut().remove(&pod);
     entry.copies_mut().extend(copy.map(|copy| (pod, copy)));
     note_holding(entry, pod, report);

@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, ColumnType, Condition, EntityTrait, QueryFilter, Select, Value};
-use trefoil_store::Db;
+use trefoil_store::{Db, DbErr};
 
 use crate::{Error, Result};
 
@@ -65,7 +65,7 @@ pub(crate) async fn grouped<E, K>(
     column: E::Column,
     keys: &[K],
     key_of: fn(&E::Model) -> K,
-) -> Result<Groups<K, E::Model>>
+) -> Result<Groups<K, E::Model>, DbErr>
 where
     E: EntityTrait,
     K: Clone + Eq + Hash + Into<Value>,

@@ -14,9 +14,6 @@ use trefoil_store::{Db, Written};
 use crate::pod_quota::Caps;
 use crate::{Caller, Error, Operation, Plugin, Result, Settings};
 
-/// The code of a refusal for want of quota.
-pub const OVER_QUOTA: &str = "OverQuota";
-
 /// A negative limit means none.
 pub type Limits = BTreeMap<QuotaResource, i64>;
 
@@ -121,7 +118,7 @@ impl Operation {
     ) -> Result<()> {
         if self.room(project_id, resource).await?.is_some_and(|room| room < count) {
             let message = format!("Quota exceeded for resources: ['{resource}'].");
-            return Err(Error::conflict(OVER_QUOTA, message));
+            return Err(Error::over_quota(QuotaService::Network, message));
         }
         Ok(())
     }

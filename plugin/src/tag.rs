@@ -77,7 +77,7 @@ impl Tags {
     pub(crate) async fn of(db: &Db, rows: &[impl Record]) -> Result<Self> {
         let ids: Vec<_> = rows.iter().map(|row| Text(row.uuid())).collect();
         let all = Entity::find().order_by_asc(Column::Tag);
-        query::grouped(db, all, Column::ResourceId, &ids, |tag| tag.resource_id).await.map(Self)
+        Ok(Self(query::grouped(db, all, Column::ResourceId, &ids, |tag| tag.resource_id).await?))
     }
 
     pub(crate) fn take(&mut self, row: &impl Record) -> Vec<String> {

@@ -69,8 +69,8 @@ impl Jobs {
             let finding = format!("copy {} has no record, and is {state}", orphan.found.id);
             (format!("{} {}", orphan.collection.trim_end_matches('s'), orphan.top_id), finding)
         });
-        let routings = ledger::page_of_pod(self.plugin.db(), pod.id, 0, i64::MAX as u64).await?;
-        let mut jobs: BTreeSet<_> = routings.iter().filter_map(ledger::job_of).collect();
+        let copies = ledger::page_of_pod(self.plugin.db(), pod.id, 0, i64::MAX as u64).await?;
+        let mut jobs: BTreeSet<_> = copies.iter().filter_map(ledger::job_of).collect();
         // Only calls to the pods can be withheld.
         jobs.retain(|job| job.kind != JobKind::Gateway);
         let changes = stream::iter(jobs).map(|job| self.steps_of(job, pod)).buffered(JOBS_AT_ONCE);

@@ -47,7 +47,7 @@ impl JobError {
                 (StatusCode::BAD_REQUEST, why.code.into(), why.to_string())
             }
             (_, Some(it)) if it.status.is_client_error() => {
-                (it.status, it.kind.clone(), it.message.clone())
+                (it.status, it.kind.to_string(), it.message.clone())
             }
             _ => return None,
         };
@@ -60,7 +60,11 @@ impl JobError {
         match record.obstacle {
             Some(Json(Obstacle::Refusal { status, kind, message })) => {
                 let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST);
-                Self::Pod(trefoil_pods::Error::Refused(Refusal { status, kind, message }))
+                Self::Pod(trefoil_pods::Error::Refused(Refusal {
+                    status,
+                    kind: kind.as_str().into(),
+                    message,
+                }))
             }
             Some(Json(Obstacle::Blocked)) => Self::Blocked(detail),
             None => Self::Failed(detail),

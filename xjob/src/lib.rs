@@ -12,7 +12,10 @@
 //!   so a lost reply creates nothing twice.
 //! - A failed job is tried again for ever, and keeps its error where operators can read it.
 
+pub mod flows;
+
 mod audit;
+mod create_once;
 mod error;
 mod kinds;
 mod lines;
@@ -23,24 +26,22 @@ mod start;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::broadcast;
-use tokio_util::task::TaskTracker;
-use trefoil_plugin::Plugin;
-use trefoil_plugin::compute::quota::Amounts;
-use trefoil_plugin::volume::quota;
-use trefoil_pods::{Cloud, PodClient};
-use trefoil_store::job::Job;
-use trefoil_store::table::Pod;
-
 pub use audit::Difference;
+pub use create_once::Failure;
 pub use error::JobError;
-pub use kinds::capacity::list_zones;
 pub use kinds::gateway::{Inspection, MacEntry, Remote};
 pub use kinds::neutron::group::SeenRule;
 pub use kinds::pod_quota::PodLimits;
 pub use marker::Markers;
-
 use runner::{metrics, run};
+use tokio::sync::broadcast;
+use tokio_util::task::TaskTracker;
+use trefoil_plugin::Plugin;
+use trefoil_plugin::compute::quota::Amounts;
+use trefoil_plugin::volume::reservation::Terms;
+use trefoil_pods::{Cloud, PodClient};
+use trefoil_store::job::Job;
+use trefoil_store::table::Pod;
 
 /// Whoever has missed more ends of runs than this looks at the table again.
 const ENDS_KEPT: usize = 256;
@@ -60,9 +61,27 @@ pub struct Settings {
     pub orphan_grace: Duration,
     /// Whether to raise a project's quotas in a pod when its copies need that.
     pub raise_quotas: bool,
-    /// The top's defaults, which bound what has been raised without a record.
-    pub compute_quotas: Amounts,
-    pub volume_quotas: quota::Amounts,
+}
+
+#[derive(Clone, Debug)]
+pub struct ComputeSettings {
+    /// How long a read waits for a pod before it does without.
+    pub read_deadline: Duration,
+    /// How long ports and quota are held for a request whose outcome is unknown.
+    pub hold: Duration,
+    /// How long a server that another pod could take waits for its pod's scheduler.
+    pub reschedule: Duration,
+    /// The limits of a project that has none of its own.
+    pub quotas: Amounts,
+}
+
+#[derive(Clone, Debug)]
+pub struct VolumeSettings {
+    /// How long a read waits for a pod before it does without.
+    pub read_deadline: Duration,
+    /// How long a volume that another pod could take waits for its pod's scheduler.
+    pub reschedule: Duration,
+    pub terms: Terms,
 }
 
 /// Clones are cheap.
@@ -74,6 +93,8 @@ pub struct Jobs {
     markers: Markers,
     metrics: metrics::RunMetrics,
     settings: Arc<Settings>,
+    compute: Arc<ComputeSettings>,
+    volume: Arc<VolumeSettings>,
     reconcile: run::Reconciler,
     runs: TaskTracker,
     /// Names each job whose run in this process has ended.
@@ -82,12 +103,20 @@ pub struct Jobs {
 
 impl Jobs {
     /// Starts nothing: see [`Self::run`].
-    pub fn new(plugin: Plugin, cloud: Cloud, settings: Settings) -> Self {
+    pub fn new(
+        plugin: Plugin,
+        cloud: Cloud,
+        settings: Settings,
+        compute: ComputeSettings,
+        volume: VolumeSettings,
+    ) -> Self {
         Self {
             markers: Markers::new(plugin.store().deployment()),
             lines: lines::Lines::new(),
             metrics: metrics::RunMetrics::new(),
             settings: Arc::new(settings),
+            compute: Arc::new(compute),
+            volume: Arc::new(volume),
             reconcile: kinds::reconcile,
             runs: TaskTracker::new(),
             run_ended: broadcast::Sender::new(ENDS_KEPT),

@@ -5,7 +5,9 @@
 use std::fmt::Display;
 
 use hmac::{Hmac, Mac};
+use serde_json::Value;
 use sha2::Sha256;
+use trefoil_plugin::compute::server::MARKER_KEY;
 use trefoil_store::table::Deployment;
 
 const SIGNATURE_BYTES: usize = 16;
@@ -30,6 +32,11 @@ impl Markers {
         let signature = self.key.clone().chain_update(&text).finalize().into_bytes();
         let hex = signature[..SIGNATURE_BYTES].iter().map(|byte| format!("{byte:02x}"));
         format!("{text}:{}", hex.collect::<String>())
+    }
+
+    /// Marks a request for a server or a volume, or one that replaces its metadata.
+    pub fn add_to(&self, request: &mut Value, record: impl Display) {
+        request["metadata"][MARKER_KEY] = self.sign(record).into();
     }
 
     /// The top id in a marker, if this deployment has signed it.

@@ -5,7 +5,6 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
 use trefoil_plugin::Error;
-use trefoil_plugin::admin::UNPROCESSABLE;
 use trefoil_store::value::Timestamp;
 
 use crate::error::Fault;
@@ -29,12 +28,7 @@ impl From<Fault> for BareFault {
 
 impl From<Error> for BareFault {
     fn from(error: Error) -> Self {
-        match error.reason() {
-            Some(reason) if reason.code == UNPROCESSABLE => {
-                Self(Fault::new(StatusCode::UNPROCESSABLE_ENTITY, &reason.message))
-            }
-            _ => Self(error.into()),
-        }
+        Self(error.into())
     }
 }
 

@@ -9,7 +9,6 @@ use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 use uuid::Uuid;
 
-use super::at;
 use crate::error::Fault;
 use crate::placement::without_copies;
 use crate::relay::{Answer, Call, Outcome, time};
@@ -33,7 +32,7 @@ pub(super) async fn serve(call: &Call, id: Option<&str>) -> Outcome {
 
 /// Without those of the top's segments.
 async fn of_pod(call: &Call, pod: &Pod) -> Result<Vec<Value>, Fault> {
-    let body = call.part(at(call, 41, pod, Method::GET, &["os-aggregates"])).await?;
+    let body = call.part(call.flow.request_at(41, pod, Method::GET, &["os-aggregates"])).await?;
     let listed = body["aggregates"].as_array().cloned().unwrap_or_default();
     let listed = without_copies(&call.app, pod, listed).await?;
     let adapt = |listed: &Value| {

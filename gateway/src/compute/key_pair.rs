@@ -1,19 +1,17 @@
 //! `/os-keypairs`. Key pairs live at the top, and a pod gets one when a server there needs it.
 
-use axum::http::{Method, StatusCode};
+use axum::http::StatusCode;
 use serde_json::{Value, json};
-use trefoil_plugin::compute::{copy, key_pair};
-use trefoil_plugin::pod::zone;
-use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{CopyKind, KeyPair, PodCopy};
+use trefoil_plugin::compute::key_pair;
+use trefoil_store::table::compute::KeyPair;
 use trefoil_store::value::{Text, Timestamp};
+use trefoil_xjob::flows::compute::prepare;
+use trefoil_xjob::flows::compute::quota::admit;
 use uuid::Uuid;
 
-use super::{at, bad_reference, check_query, pod_quota, quota};
+use super::{bad_reference, check_query};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome, Paging, is_word, time};
-
-const PATH: &str = "os-keypairs";
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     let (plugin, caller) = (&call.app.plugin, call.user.caller());
@@ -79,9 +77,13 @@ async fn create(call: &Call) -> Outcome {
             key_pair::check_new(plugin.db(), caller, &limits, user_id, name).await.map(|()| limits)
         }
     };
-    let limits = quota::admit(call, call.project_id(), check).await?;
+    let limits = admit(&call.flow, call.project_id(), check).await?;
 
-    let mut answer = call.ask_any(|pod| async move { examine(call, &pod, user_id).await }).await?;
+    let mut answer = call
+        .ask_any(|pod| async move {
+            call.adopt(prepare::examine_key(&call.flow, &pod, user_id, call.body.clone()).await?)
+        })
+        .await?;
     let made = Fields::open(&answer.body, "keypair")?;
     let key = KeyPair {
         id: Text(Uuid::new_v4()),
@@ -97,88 +99,12 @@ async fn create(call: &Call) -> Outcome {
     Ok(answer)
 }
 
-/// Has a pod check or generate the key under a scratch name, so that the top accepts exactly the
-/// keys that pods do.
-async fn examine(call: &Call, pod: &Pod, user_id: &str) -> Outcome {
-    let id = Uuid::new_v4();
-    let scratch =
-        PodCopy { is_leftover: true, ..copy_of(id, pod, user_id, &format!("trefoil-{id}")) };
-    let due = Timestamp::now() + call.app.config.compute.hold;
-    copy::record_scratch(&call.app.plugin, &scratch, due).await?;
-
-    let mut body = call.body.clone();
-    body["keypair"]["name"] = json!(scratch.name);
-    let outcome =
-        pod_quota::send(call, pod, call.project_id(), &|| call.forward(pod).body(&body)).await;
-    let is_gone = match &outcome {
-        Ok(_) => {
-            let removal = at(call, 10, pod, Method::DELETE, &[PATH, &scratch.name]);
-            removal.query(&[("user_id", user_id)]).send().await.is_ok()
-        }
-        Err(fault) => !fault.may_have_acted(),
-    };
-    if is_gone {
-        copy::forget(&call.app.plugin, &scratch).await?;
-    }
-    outcome
-}
-
 /// The caller's key pair that a boot or rebuild names.
 pub(super) async fn requested(call: &Call, name: &str) -> Result<KeyPair, Fault> {
     let caller = call.user.caller();
     key_pair::show(call.app.plugin.db(), &caller, &caller.user_id, name)
         .await
         .map_err(bad_reference)
-}
-
-/// Makes sure that the pod's key pair of this name is `key`.
-pub(super) async fn realise(call: &Call, pod: &Pod, key: &KeyPair) -> Result<(), Fault> {
-    let plugin = &call.app.plugin;
-    if copy::leftovers(plugin.db(), pod.id)
-        .await?
-        .iter()
-        .any(|old| old.name.eq_ignore_ascii_case(&key.name))
-    {
-        call.app.jobs.finish(copy::job(pod.id)).await?;
-    }
-    if has(call, pod, key).await? {
-        return Ok(());
-    }
-    copy::record(plugin, &copy_of(*key.id, pod, &key.user_id, &key.name)).await?;
-    let body =
-        json!({ "keypair": { "name": key.name, "type": key.kind, "public_key": key.public_key } });
-    let minor = if is_word(&key.name, "_- ") { 2 } else { 92 };
-    let import = || at(call, minor, pod, Method::POST, &[PATH]).body(&body);
-    match pod_quota::send(call, pod, call.project_id(), &import).await {
-        // Another boot may have been quicker.
-        Err(fault) if !has(call, pod, key).await? => Err(fault),
-        _ => Ok(()),
-    }
-}
-
-async fn has(call: &Call, pod: &Pod, key: &KeyPair) -> Result<bool, Fault> {
-    match call.send(call.request(pod, Method::GET, &[PATH, &key.name])).await {
-        Ok(found) if found.body["keypair"]["public_key"] == key.public_key => Ok(true),
-        Ok(_) => Err(Fault::conflict(format!(
-            "You have another key pair named '{}' from before zone {} joined. Use a new name.",
-            key.name,
-            zone::label(pod)
-        ))),
-        Err(fault) if fault.status == StatusCode::NOT_FOUND => Ok(false),
-        Err(fault) => Err(fault),
-    }
-}
-
-fn copy_of(id: Uuid, pod: &Pod, user_id: &str, name: &str) -> PodCopy {
-    PodCopy {
-        top_id: Text(id),
-        pod_id: pod.id,
-        kind: CopyKind::KeyPair,
-        user_id: user_id.into(),
-        name: name.into(),
-        bottom_id: None,
-        is_leftover: false,
-    }
 }
 
 fn brief(call: &Call, key: &KeyPair) -> Value {

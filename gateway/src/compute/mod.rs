@@ -8,11 +8,9 @@ mod discovery;
 mod flavor;
 mod key_pair;
 mod network;
-mod pod_quota;
 mod quota;
 mod server;
 mod server_group;
-mod unified_limits;
 mod usage;
 mod zone;
 
@@ -21,8 +19,8 @@ use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use trefoil_plugin::Error;
 use trefoil_plugin::pod::scheduling::Demand;
-use trefoil_pods::{Microversion, Request, Service};
-use trefoil_store::table::Pod;
+use trefoil_pods::{Microversion, Service};
+use trefoil_xjob::{Failure, JobError};
 
 use crate::App;
 use crate::error::Fault;
@@ -110,12 +108,6 @@ async fn serve(call: &Call) -> Outcome {
     }
 }
 
-/// A request with the user's token, at microversion 2.`minor` whatever the user's is.
-fn at(call: &Call, minor: u32, pod: &Pod, method: Method, path: &[&str]) -> Request {
-    let (name, version) = API.header(Microversion(2, minor));
-    call.request(pod, method, path).header(name, &version)
-}
-
 /// Nova refuses unknown parameters from 2.75 on.
 fn check_query(call: &Call, known: &[&str]) -> Result<(), Fault> {
     if call.since(75) { call.query.only(known) } else { Ok(()) }
@@ -143,13 +135,13 @@ fn bad_reference(error: Error) -> Fault {
     }
 }
 
-/// Nova's statuses for what the top's networks refuse.
-fn network_refusal(error: trefoil_plugin::Error) -> Fault {
-    match error.reason().map(|reason| reason.code) {
-        Some("OverQuota") => Fault::forbidden(error.to_string()),
-        Some("IpAddressAlreadyAllocated" | "IpAddressInUse" | "IpAddressGenerationFailure") => {
-            Fault::bad_request(error.to_string())
+/// Nova's statuses for what the top refuses of a boot or a resize.
+fn refusal(failure: Failure) -> Fault {
+    match failure {
+        Failure::NotSent(JobError::Top(Error::OverQuota(_, it))) => Fault::forbidden(it.message),
+        Failure::NotSent(JobError::Top(Error::NotFound(it) | Error::AddressTaken(it))) => {
+            Fault::bad_request(it.message)
         }
-        _ => bad_reference(error),
+        other => other.into(),
     }
 }

@@ -2,11 +2,10 @@
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
-use trefoil_plugin::Error;
 use trefoil_plugin::compute::quota::{self, Amounts};
-use trefoil_plugin::quota::OVER_QUOTA;
 use trefoil_store::table::compute::Limited;
 use trefoil_store::value::QuotaService;
+use trefoil_xjob::flows::compute::quota::limits;
 
 use super::check_query;
 use crate::error::Fault;
@@ -40,33 +39,9 @@ const LIMIT_NAMES: [(&str, &str, Option<&str>); 12] = [
     ("injected_file_content_bytes", "maxPersonalitySize", None),
 ];
 
-/// With the pods' caps as they were last read.
-pub(super) async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Error> {
-    quota::limits(call.app.plugin.db(), &call.app.config.compute.quotas, project_id).await
-}
-
 async fn current_limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {
     call.app.jobs.read_caps(QuotaService::Compute, project_id).await?;
-    Ok(limits(call, project_id).await?)
-}
-
-/// Runs `work` under the project's limits. A pod's operator may have given the project more, so
-/// no refusal stands before the pods have been asked.
-pub(super) async fn admit<T, F>(
-    call: &Call,
-    project_id: &str,
-    work: impl Fn(Amounts) -> F,
-) -> Result<T, Error>
-where
-    F: Future<Output = Result<T, Error>>,
-{
-    let service = match work(limits(call, project_id).await?).await {
-        Err(Error::Forbidden(why)) if why.code == OVER_QUOTA => QuotaService::Compute,
-        Err(Error::Conflict(why)) if why.code == OVER_QUOTA => QuotaService::Network,
-        outcome => return outcome,
-    };
-    call.app.jobs.read_caps(service, project_id).await?;
-    work(limits(call, project_id).await?).await
+    Ok(limits(&call.flow, project_id).await?)
 }
 
 pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outcome {
@@ -133,7 +108,8 @@ async fn update(call: &Call, project_id: &str) -> Outcome {
     }
     let force = fields.boolean("force")?.unwrap_or(false);
     quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted, force).await?;
-    let now = limits(call, project_id).await.map_err(|error| Fault::from(error).after_sending())?;
+    let now =
+        limits(&call.flow, project_id).await.map_err(|error| Fault::from(error).after_sending())?;
     Ok(Answer::ok(json!({ "quota_set": plain(call, &now) })))
 }
 

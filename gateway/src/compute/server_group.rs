@@ -1,18 +1,17 @@
 //! `/os-server-groups`. Groups live at the top, and a pod gets a copy when a member boots there.
 
-use axum::http::{Method, StatusCode};
+use axum::http::StatusCode;
 use serde_json::{Value, json};
-use trefoil_plugin::compute::{copy, server_group};
-use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{Boot, CopyKind, GroupPolicy, PodCopy, ServerGroup};
+use trefoil_plugin::compute::server_group;
+use trefoil_store::table::compute::{GroupPolicy, Server, ServerGroup};
 use trefoil_store::value::{Text, Timestamp};
+use trefoil_xjob::flows::compute::quota::admit;
 use uuid::Uuid;
 
-use super::{at, check_query, pod_quota, quota};
+use super::check_query;
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome, Paging};
 
-const PATH: &str = "os-server-groups";
 const PER_HOST: &str = "max_server_per_host";
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
@@ -24,7 +23,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
             let (caller, new) = (&caller, &read_new(call)?);
             let create =
                 |limits| async move { server_group::create(plugin, caller, &limits, new).await };
-            quota::admit(call, call.project_id(), create).await?;
+            admit(&call.flow, call.project_id(), create).await?;
             return Ok(Answer::ok(json!({ "server_group": with_members(call, new, &[]) })));
         }
         ("DELETE", [id]) => {
@@ -83,52 +82,13 @@ fn read_new(call: &Call) -> Result<ServerGroup, Fault> {
     })
 }
 
-/// Returns the id of the group's copy in `pod`, which it makes if need be.
-pub(super) async fn realise(call: &Call, pod: &Pod, group: &ServerGroup) -> Result<String, Fault> {
-    let wanted = PodCopy {
-        top_id: group.id,
-        pod_id: pod.id,
-        kind: CopyKind::ServerGroup,
-        user_id: group.user_id.clone(),
-        // A group has no description, so its name is what finds it after a lost reply.
-        name: format!("trefoil:{}", group.id),
-        bottom_id: None,
-        is_leftover: false,
-    };
-    let record = async |bottom_id| {
-        copy::record(&call.app.plugin, &PodCopy { bottom_id, ..wanted.clone() }).await
-    };
-    if let Some(id) = record(None).await?.bottom_id {
-        return Ok(id);
-    }
-
-    let (minor, body) = match group.max_server_per_host {
-        Some(_) => {
-            (64, json!({ "name": wanted.name, "policy": group.policy, "rules": rules(group) }))
-        }
-        None => (15, json!({ "name": wanted.name, "policies": [group.policy] })),
-    };
-    let body = json!({ "server_group": body });
-    let create = || at(call, minor, pod, Method::POST, &[PATH]).body(&body);
-    let made = pod_quota::send(call, pod, call.project_id(), &create).await.and_then(|answer| {
-        Ok(Fields::open(&answer.body, "server_group")?.required_text("id")?.to_owned())
-    });
-    // Of several first boots, all use the copy that was recorded first.
-    let first = record(made.clone().ok()).await?.bottom_id;
-    if let Some(spare) = made.as_ref().ok().filter(|&id| Some(id) != first.as_ref()) {
-        // If this fails, the spare goes with the group.
-        let _ = call.request(pod, Method::DELETE, &[PATH, spare]).send().await;
-    }
-    first.map_or(made, Ok)
-}
-
 async fn view(call: &Call, group: &ServerGroup) -> Result<Value, Fault> {
     let members = server_group::members(call.app.plugin.db(), group).await?;
     Ok(with_members(call, group, &members))
 }
 
-fn with_members(call: &Call, group: &ServerGroup, members: &[Boot]) -> Value {
-    let members: Vec<_> = members.iter().filter_map(|boot| Some(*boot.server_id?)).collect();
+fn with_members(call: &Call, group: &ServerGroup, members: &[Server]) -> Value {
+    let members: Vec<_> = members.iter().filter_map(|record| Some(*record.server_id?)).collect();
     let mut view = json!({ "id": *group.id, "name": group.name, "members": members });
     if call.since(64) {
         view["policy"] = json!(group.policy);

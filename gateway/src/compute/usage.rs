@@ -7,7 +7,6 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 use trefoil_store::table::Pod;
 
-use super::at;
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Outcome, Paging, Query, one_or_many};
 
@@ -59,7 +58,7 @@ async fn read(call: &Call, pod: &Pod, envelope: &str) -> Result<Vec<Record>, Fau
     let mut query: Query = call.query.clone().without(&["limit", "marker"]).with("detailed", 1);
     let mut records = Vec::new();
     loop {
-        let request = at(call, 40, pod, Method::GET, &call.path()).query(&query.0);
+        let request = call.flow.request_at(40, pod, Method::GET, &call.path()).query(&query.0);
         let body = call.send(request).await?.body;
         let known = records.len();
         for project in one_or_many(&body[envelope]) {

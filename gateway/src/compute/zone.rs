@@ -51,17 +51,6 @@ async fn hosts(call: &Call, pod: &Pod) -> Result<Vec<(String, Map<String, Value>
     Ok(body["availabilityZoneInfo"].as_array().into_iter().flatten().filter_map(entry).collect())
 }
 
-/// Puts the pod's name in place of a request's `availability_zone`. An admin may have added
-/// `:host:node`.
-pub(super) fn translate(request: &mut Map<String, Value>, pod_zone: &str) {
-    let requested = request.remove("availability_zone").unwrap_or_default();
-    let host = requested.as_str().and_then(|text| Some(&text[text.find(':')?..]));
-    let zone = format!("{pod_zone}{}", host.unwrap_or_default());
-    if !zone.is_empty() {
-        request.insert("availability_zone".into(), zone.into());
-    }
-}
-
 /// The pod's name for a zone, if it has a part in that. Empty leaves it to the pod.
 pub(super) async fn within(call: &Call, pod: &Pod, name: &str) -> Result<Option<String>, Fault> {
     call.app.jobs.look_for_zones(&[name.to_owned()]).await?;

@@ -12,19 +12,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+pub use api::Api;
+use keys::Keys;
+pub use keys::{ConfigError, Place};
+pub use observability::Observability;
 use secrecy::SecretString;
 use trefoil_files::{certificates, read_text};
 use trefoil_pods::{Credentials, Options};
 use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
+use trefoil_xjob::{ComputeSettings, VolumeSettings};
 use url::Url;
-
-pub use api::Api;
-pub use compute::Compute;
-pub use keys::{ConfigError, Place};
-pub use observability::Observability;
-pub use volume::Volume;
-
-use keys::Keys;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -35,8 +32,8 @@ pub struct Config {
     /// How Keystone and the pods are called.
     pub clients: Options,
     pub network: trefoil_plugin::Settings,
-    pub compute: Compute,
-    pub volume: Volume,
+    pub compute: ComputeSettings,
+    pub volume: VolumeSettings,
     pub jobs: trefoil_xjob::Settings,
     pub observability: Observability,
 }
@@ -69,10 +66,10 @@ impl Config {
         let api = Api::read(keys)?;
         let database_url = keys.get_with("database.url", database_url)?;
         let network = read_network(keys)?;
-        let compute = Compute::read(keys)?;
-        let volume = Volume::read(keys)?;
+        let compute = compute::read(keys)?;
+        let volume = volume::read(keys)?;
         let clients = read_clients(keys)?;
-        let jobs = read_jobs(keys, &compute, &volume)?;
+        let jobs = read_jobs(keys)?;
         let observability = Observability::read(keys)?;
         let credentials = read_credentials(keys)?;
         let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
@@ -125,11 +122,7 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
     })
 }
 
-fn read_jobs(
-    keys: &mut Keys,
-    compute: &Compute,
-    volume: &Volume,
-) -> Result<trefoil_xjob::Settings, ConfigError> {
+fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
     Ok(trefoil_xjob::Settings {
         workers: keys.number("jobs.workers", 1..=4096)?.unwrap_or(16),
         lease: seconds(keys, "jobs.lease_seconds", 1, 30)?,
@@ -137,8 +130,6 @@ fn read_jobs(
         tick: Duration::from_millis(250),
         orphan_grace: seconds(keys, "jobs.orphan_grace_seconds", 0, 3600)?,
         raise_quotas: keys.flag("pods.raise_quotas")?.unwrap_or(true),
-        compute_quotas: compute.quotas.clone(),
-        volume_quotas: volume.terms.quotas.clone(),
     })
 }
 

@@ -7,9 +7,11 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use trefoil_plugin::pod::zone;
+use trefoil_pods::RefusalKind;
 use trefoil_store::DbErr;
 use trefoil_store::table::Pod;
-use trefoil_xjob::JobError;
+use trefoil_store::value::QuotaService;
+use trefoil_xjob::{Failure, JobError};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
@@ -128,11 +130,23 @@ impl From<trefoil_plugin::Error> for Fault {
     fn from(error: trefoil_plugin::Error) -> Self {
         use trefoil_plugin::Error;
         match error {
-            Error::Invalid(reason) => Self::bad_request(reason.message),
-            Error::Forbidden(reason) => Self::forbidden(reason.message),
+            Error::Invalid(reason) | Error::NoAddress(reason) => Self::bad_request(reason.message),
+            Error::Unprocessable(reason) => {
+                Self::new(StatusCode::UNPROCESSABLE_ENTITY, reason.message)
+            }
+            Error::OverQuota(QuotaService::Volume, reason) => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, reason.message)
+            }
+            Error::Forbidden(reason) | Error::OverQuota(_, reason) => {
+                Self::forbidden(reason.message)
+            }
             Error::NotFound(reason) => Self::not_found(reason.message),
-            Error::Conflict(reason) | Error::Stale(reason) => Self::conflict(reason.message),
-            Error::Exhausted(reason) => Self::unavailable(reason.message),
+            Error::Conflict(reason) | Error::AddressTaken(reason) | Error::Stale(reason) => {
+                Self::conflict(reason.message)
+            }
+            Error::Exhausted(reason) | Error::PodUnchecked(reason) => {
+                Self::unavailable(reason.message)
+            }
             Error::Database(cause) => cause.into(),
         }
     }
@@ -143,7 +157,11 @@ impl From<JobError> for Fault {
     fn from(error: JobError) -> Self {
         match error {
             JobError::Top(cause) => Self::from(cause).before_sending(),
-            error if error.refusal().is_some_and(|refusal| refusal.kind == "OverQuota") => {
+            error
+                if error
+                    .refusal()
+                    .is_some_and(|refusal| refusal.kind == RefusalKind::OverQuota) =>
+            {
                 Self::forbidden(format!("{error} The zone has a limit of its own."))
             }
             error => Self::unavailable(match error.refusal() {
@@ -151,6 +169,20 @@ impl From<JobError> for Fault {
                 Some(_) => "The pod refused what this needs. Its operator can see why.".into(),
                 None => error.to_string(),
             }),
+        }
+    }
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Refused(refusal) => Self::new(refusal.status, refusal.message),
+            Failure::NotSent(JobError::Pod(error)) if error.refusal().is_none() => {
+                Self::from(error).before_sending()
+            }
+            Failure::NotSent(error) => error.into(),
+            Failure::Unknown(JobError::Pod(error)) => Self::from(error).after_sending(),
+            Failure::Unknown(error) => Self::from(error).after_sending(),
         }
     }
 }

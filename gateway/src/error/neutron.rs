@@ -5,6 +5,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use trefoil_plugin::Error;
+use trefoil_pods::RefusalKind;
 use trefoil_xjob::JobError;
 
 use super::fault::Fault;
@@ -43,20 +44,31 @@ impl NeutronError {
         Self::http(status, message)
     }
 
-    pub(crate) fn is(&self, kind: &str) -> bool {
+    pub(crate) fn has_type(&self, kind: &str) -> bool {
         self.kind == kind
+    }
+
+    pub(crate) fn is_over_quota(&self) -> bool {
+        RefusalKind::from(self.kind.as_str()) == RefusalKind::OverQuota
     }
 }
 
 impl From<Error> for NeutronError {
     fn from(error: Error) -> Self {
         let (status, reason) = match error {
-            Error::Invalid(reason) => (StatusCode::BAD_REQUEST, reason),
+            Error::Invalid(reason) | Error::Unprocessable(reason) => {
+                (StatusCode::BAD_REQUEST, reason)
+            }
             Error::Forbidden(reason) => (StatusCode::FORBIDDEN, reason),
             Error::NotFound(reason) => (StatusCode::NOT_FOUND, reason),
-            Error::Conflict(reason) => (StatusCode::CONFLICT, reason),
+            Error::Conflict(reason)
+            | Error::OverQuota(_, reason)
+            | Error::NoAddress(reason)
+            | Error::AddressTaken(reason) => (StatusCode::CONFLICT, reason),
             Error::Stale(reason) => (StatusCode::PRECONDITION_FAILED, reason),
-            Error::Exhausted(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+            Error::Exhausted(reason) | Error::PodUnchecked(reason) => {
+                (StatusCode::SERVICE_UNAVAILABLE, reason)
+            }
             Error::Database(cause) => {
                 let Fault { status, message } = cause.into();
                 return Self::http(status, message);
@@ -72,7 +84,9 @@ impl From<JobError> for NeutronError {
             return refusal.into();
         }
         match error.refusal().filter(|refusal| refusal.status.is_client_error()) {
-            Some(refusal) => Self::http(refusal.status, error.to_string()).of_type(&refusal.kind),
+            Some(refusal) => {
+                Self::http(refusal.status, error.to_string()).of_type(&refusal.kind.to_string())
+            }
             None => {
                 tracing::warn!(cause = error.detail(), "a pod is needed and cannot be used");
                 Self::http(StatusCode::SERVICE_UNAVAILABLE, error.to_string())

@@ -11,7 +11,6 @@ use url::Url;
 
 use super::Outcome;
 use super::call::{Call, is_project_id};
-use crate::error::Fault;
 
 /// A pod files a server's actions under the id that it gave the request.
 const PASSED_HEADERS: [&str; 3] = ["etag", "x-compute-request-id", "x-openstack-request-id"];
@@ -56,10 +55,6 @@ impl Call {
     /// Takes a pod's reply as the top's own: its links lead here, and a refusal is a [`Fault`].
     pub(crate) fn adopt(&self, reply: Reply) -> Outcome {
         let mut body = reply.json().ok().filter(Value::is_object).unwrap_or_default();
-        if reply.status == StatusCode::NOT_IMPLEMENTED {
-            let message = body["notImplemented"]["message"].as_str();
-            return Err(Fault::new(reply.status, message.unwrap_or("This is not supported here.")));
-        }
         let reply = reply.checked()?;
         // A proxy's page must not pass for an answer without content.
         if reply.status == StatusCode::OK && body.is_null() && !reply.body.is_empty() {

@@ -10,9 +10,11 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use trefoil_plugin::pod::zone::hosting_pods;
-use trefoil_pods::{Error, Microversion, Request};
+use trefoil_pods::{Error, Microversion, Reply, Request};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
+use trefoil_xjob::Failure;
+use trefoil_xjob::flows::Flow;
 
 use super::answer::Answer;
 use super::query::Query;
@@ -25,7 +27,7 @@ pub(crate) struct Call {
     pub(crate) api: &'static Api,
     pub(crate) app: App,
     pub(crate) user: Authenticated,
-    pub(crate) version: Microversion,
+    pub(crate) flow: Flow,
     pub(crate) method: Method,
     pub(crate) query: Query,
     /// Null if there is none.
@@ -65,10 +67,10 @@ impl Call {
         Ok(Self {
             if_match,
             ends_in_slash: head.extensions.get::<TrailingSlash>().is_some(),
+            flow: flow(api, &app, &user, version),
             api,
             app,
             user,
-            version,
             method: head.method,
             query,
             body,
@@ -87,10 +89,10 @@ impl Call {
     ) -> Self {
         let (method, query, path) = (Method::POST, Query::default(), Vec::new());
         Self {
+            flow: flow(api, &app, &user, version),
             api,
             app,
             user,
-            version,
             method,
             query,
             body,
@@ -112,7 +114,7 @@ impl Call {
 
     /// Whether the request's microversion has at least this minor number.
     pub(crate) fn since(&self, minor: u32) -> bool {
-        self.version.1 >= minor
+        self.flow.version.1 >= minor
     }
 
     /// The top's URL for `path`. A bookmark has no version.
@@ -161,11 +163,7 @@ impl Call {
 
     /// A request with the user's token and microversion. A `GET` has the short deadline.
     pub(crate) fn request(&self, pod: &Pod, method: Method, path: &[&str]) -> Request {
-        let is_read = method == Method::GET;
-        let client = self.user.client(&self.app.jobs.client(pod), self.api.service);
-        let (name, version) = self.api.header(self.version);
-        let request = client.request(method, path).header(name, &version);
-        if is_read { request.deadline(self.read_deadline()) } else { request }
+        self.flow.request(pod, method, path)
     }
 
     /// This very request, addressed to `pod`. Its body can still be replaced.
@@ -176,6 +174,11 @@ impl Call {
 
     pub(crate) async fn send(&self, request: Request) -> Outcome {
         self.adopt(request.raw().await?)
+    }
+
+    /// What a flow has come to, as this API's answer.
+    pub(crate) fn answer(&self, outcome: Result<Reply, Failure>) -> Outcome {
+        self.adopt(outcome?)
     }
 
     /// A pod's part of a list, which is null if the pod has no such service.
@@ -236,6 +239,11 @@ impl Call {
         }
         doubt.map_or(Ok(None), Err)
     }
+}
+
+fn flow(api: &Api, app: &App, user: &Authenticated, version: Microversion) -> Flow {
+    let (jobs, token) = (app.jobs.clone(), user.token.clone());
+    Flow { jobs, caller: user.caller(), token, service: api.service, version }
 }
 
 /// No collection's name consists of hexadecimal digits.

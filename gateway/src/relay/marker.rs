@@ -1,20 +1,12 @@
 //! The metadata item by which the top knows a server or volume whose reply was lost.
 //! Users neither see nor write it.
 
-use std::fmt::Display;
-
 use serde_json::Value;
 use trefoil_plugin::compute::server::MARKER_KEY;
 
 use super::answer::Answer;
-use super::call::Call;
 use super::fields::Fields;
 use crate::error::Fault;
-
-/// Adds the marker of a record to a request whose metadata has passed [`check`].
-pub(crate) fn add(call: &Call, record: impl Display, request: &mut Value) {
-    request["metadata"][MARKER_KEY] = call.app.jobs.markers().sign(record).into();
-}
 
 /// Refuses metadata that would write the marker.
 pub(crate) fn check(items: Option<Fields<'_>>) -> Result<(), Fault> {

@@ -8,10 +8,8 @@
 pub(crate) mod marker;
 
 mod answer;
-mod bookkeeping;
 mod call;
 mod fields;
-mod first_run;
 mod merge;
 mod order;
 mod paging;
@@ -21,29 +19,27 @@ mod version;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use answer::{Answer, time};
 use axum::Router;
 use axum::extract::{FromRequestParts, Path, Request, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
-use futures::future::BoxFuture;
-use trefoil_pods::{Microversion, Service};
-
-pub(crate) use answer::{Answer, time};
-pub(crate) use bookkeeping::{afterwards, renewing};
 pub(crate) use call::Call;
 pub(crate) use fields::{Fields, is_word, one_or_many};
+use futures::future::BoxFuture;
 pub(crate) use merge::Merge;
 pub(crate) use order::{Order, SortKey};
 pub(crate) use paging::Paging;
 pub(crate) use query::{Query, boolean};
+use trefoil_pods::{Microversion, Service};
+use version::PodVersions;
 pub(crate) use version::version_asked_of;
 
 use crate::error::Fault;
 use crate::http::Authenticated;
 use crate::{App, Config};
-use version::PodVersions;
 
 pub(crate) type Outcome = Result<Answer, Fault>;
 

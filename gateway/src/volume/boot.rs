@@ -2,82 +2,34 @@
 //! to make.
 
 use axum::http::StatusCode;
-use serde_json::Value;
-use trefoil_plugin::Operation;
 use trefoil_plugin::pod::scheduling::{Constraint, Demand};
-use trefoil_plugin::volume::{catalog, record, reservation};
-use trefoil_store::table::Pod;
+use trefoil_plugin::volume::catalog;
 use trefoil_store::table::scheduling::Workload;
-use trefoil_store::table::volume::{Kind, Record, VolumeType};
-use trefoil_store::value::{BootId, Text};
+use trefoil_store::table::volume::{Kind, VolumeType};
+use trefoil_store::value::Text;
+use trefoil_xjob::flows;
+use trefoil_xjob::flows::volume::disks::{Disks, MAPPINGS, NewDisk};
 use uuid::Uuid;
 
 use super::image::{Device, Image};
 use super::locate::locate;
-use super::{LARGEST, pod_quota, types, usage};
+use super::{LARGEST, types};
 use crate::error::Fault;
 use crate::relay::{Call, Fields};
 
-const MAPPINGS: &str = "block_device_mapping_v2";
-
 /// What a boot's block devices mean for the choice of its pod and for the project's quota.
 #[derive(Default)]
-pub(crate) struct Disks {
+pub(crate) struct Devices {
     pub(crate) constraints: Vec<Constraint>,
     pub(crate) attaches_volumes: bool,
-    new: Vec<NewVolume>,
-    /// The types that are named, each with the index of its mapping.
-    types: Vec<(usize, VolumeType)>,
+    pub(crate) disks: Disks,
 }
 
-struct NewVolume {
-    size: i64,
-    type_id: Option<Text<Uuid>>,
-}
-
-impl Disks {
+impl Devices {
     pub(crate) async fn read(call: &Call, server: Fields<'_>) -> Result<Self, Fault> {
-        let mut disks = Self::default();
-        disks.add_all(call, server).await.map_err(as_novas)?;
-        Ok(disks)
-    }
-
-    pub(crate) fn creates_volumes(&self) -> bool {
-        !self.new.is_empty()
-    }
-
-    /// Takes the quota for the new volumes of `boots`, and puts `server` into the terms of `pod`.
-    /// What Nova does not use comes back once a boot is over or called off.
-    pub(crate) async fn prepare(
-        &self,
-        call: &Call,
-        pod: &Pod,
-        boots: &[BootId],
-        server: &mut Value,
-    ) -> Result<(), Fault> {
-        if !self.creates_volumes() {
-            return Ok(());
-        }
-        call.await_first_runs(catalog::job).await?;
-        for (index, wanted) in &self.types {
-            server[MAPPINGS][index]["volume_type"] =
-                types::realise(call, pod, wanted).await?.into();
-        }
-        let reserve = |op: Operation| async move {
-            let default =
-                catalog::default_in(&catalog::all(op.db()).await?, pod.id).map(|it| it.id);
-            for &boot in boots {
-                for &NewVolume { size, type_id } in &self.new {
-                    let blank = record::blank(Kind::Volume, pod.id, call.project_id());
-                    let type_id = type_id.or(default);
-                    let new = Record { size, type_id, boot_id: Some(boot), ..blank };
-                    reservation::reserve(&op, &call.app.config.volume.terms, new).await?;
-                }
-            }
-            Ok(())
-        };
-        usage::take(call, call.project_id(), reserve).await.map_err(as_novas)?;
-        pod_quota::make_room(call, pod, boots).await
+        let mut devices = Self::default();
+        devices.add_all(call, server).await.map_err(as_novas)?;
+        Ok(devices)
     }
 
     async fn add_all(&mut self, call: &Call, server: Fields<'_>) -> Result<(), Fault> {
@@ -132,7 +84,7 @@ impl Disks {
         let wanted = match (device.text("volume_type")?.filter(|it| !it.is_empty()), source) {
             (Some(reference), _) => {
                 let named = types::requested(call, reference).await?;
-                self.types.push((index, named.clone()));
+                self.disks.types.push((index, named.clone()));
                 Some(named)
             }
             (None, (Some("image"), Some(id))) if is_volume => match known.filter(|it| it.0 == id) {
@@ -184,8 +136,9 @@ impl Disks {
             (size, type_id) =
                 (size.or(Some(source.record.size)), type_id.or(source.record.type_id));
         }
-        self.new
-            .push(NewVolume { size: size.ok_or_else(|| Fields::missing("volume_size"))?, type_id });
+        self.disks
+            .new
+            .push(NewDisk { size: size.ok_or_else(|| Fields::missing("volume_size"))?, type_id });
         Ok(())
     }
 }
@@ -209,7 +162,7 @@ fn bare(device_name: &str) -> &str {
 /// A boot's own affinity tag is its flavor's, so a type's becomes one more constraint.
 async fn constraints(call: &Call, wanted: &VolumeType) -> Result<Vec<Constraint>, Fault> {
     let pods = call.pods().await?;
-    let mut alone = Demand::new(Workload::Volume, call.project_id(), call.app.pod_health());
+    let mut alone = Demand::new(Workload::Volume, call.project_id(), flows::health(&call.app.jobs));
     catalog::narrow(&mut alone, wanted, &pods);
     if let Some(tag) = &alone.affinity_tag {
         let tagged = pods.iter().filter(|pod| pod.resource_affinity_tag == *tag).map(|pod| pod.id);
@@ -223,7 +176,7 @@ async fn constraints(call: &Call, wanted: &VolumeType) -> Result<Vec<Constraint>
 fn as_novas(fault: Fault) -> Fault {
     match fault.status {
         StatusCode::NOT_FOUND => Fault::bad_request(fault.message),
-        StatusCode::PAYLOAD_TOO_LARGE => Fault::forbidden(fault.message),
+
         _ => fault,
     }
 }

@@ -31,7 +31,7 @@ pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> 
 async fn show(call: &Call, item: &Located) -> Outcome {
     let outcome = locate::fetch(call, item).await;
     if outcome.as_ref().is_err_and(|fault| fault.status == StatusCode::NOT_FOUND) {
-        call.enqueue(item.record.job(), &item.record.project_id).await?;
+        call.app.jobs.enqueue(item.record.job(), &item.record.project_id).await?;
         call.app.jobs.run_now(&[item.record.job()]).await;
     }
     outcome

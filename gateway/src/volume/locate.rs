@@ -8,10 +8,11 @@ use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::{self, record};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
+use trefoil_xjob::flows::afterwards;
 use uuid::Uuid;
 
 use crate::error::Fault;
-use crate::relay::{Call, Outcome, afterwards};
+use crate::relay::{Call, Outcome};
 
 /// A volume or snapshot that the caller may see.
 pub(super) struct Located {
@@ -95,7 +96,7 @@ pub(super) async fn fetch(call: &Call, item: &Located) -> Outcome {
 pub(super) async fn relay_change(call: &Call, item: &Located) -> Outcome {
     let outcome = call.relay(&item.pod).await;
     if outcome.as_ref().err().is_none_or(Fault::may_have_acted) {
-        afterwards(call.enqueue(item.record.job(), &item.record.project_id)).await;
+        afterwards(call.app.jobs.enqueue(item.record.job(), &item.record.project_id)).await;
     }
     outcome
 }

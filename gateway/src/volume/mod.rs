@@ -14,22 +14,18 @@ mod item;
 mod list;
 mod locate;
 mod placement;
-mod pod_quota;
 mod quota;
-mod reschedule;
 mod sorting;
 mod summary;
 mod types;
 mod unrecorded;
-mod usage;
 mod view;
 mod zone;
 
 use axum::Router;
+pub(crate) use locate::require_same_pod;
 use trefoil_pods::{Microversion, Service};
 use trefoil_store::table::volume::Kind;
-
-pub(crate) use locate::require_same_pod;
 
 use crate::App;
 use crate::error::Fault;

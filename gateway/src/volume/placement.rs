@@ -5,27 +5,25 @@ use trefoil_plugin::pod::scheduling::{Constraint, Demand};
 use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
-use trefoil_store::table::volume::{Kind, VolumeType};
+use trefoil_store::table::volume::Kind;
+use trefoil_xjob::flows;
+use trefoil_xjob::flows::volume::create::NewVolume;
 use uuid::Uuid;
 
 use super::image::Image;
-use super::locate::{Located, locate};
+use super::locate::locate;
 use super::{LARGEST, attachment, types};
 use crate::error::Fault;
 use crate::relay::{Call, Fields, one_or_many};
 
-pub(super) struct Wanted {
-    pub(super) demand: Demand,
-    pub(super) size: i64,
-    /// The type that the request or its image names.
-    pub(super) volume_type: Option<VolumeType>,
-    /// What it is a clone or a restore of.
-    pub(super) source: Option<Located>,
-}
-
-pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Fault> {
+pub(super) async fn read(
+    call: &Call,
+    volume: Fields<'_>,
+    name: Option<String>,
+) -> Result<NewVolume, Fault> {
     let mut size = volume.number("size", 1..=LARGEST)?;
-    let mut demand = Demand::new(Workload::Volume, call.project_id(), call.app.pod_health());
+    let mut demand =
+        Demand::new(Workload::Volume, call.project_id(), flows::health(&call.app.jobs));
     demand.zone = volume.text("availability_zone")?.filter(|it| !it.is_empty()).map(String::from);
     call.app.jobs.look_for_zones(demand.zone.as_slice()).await?;
     for field in ["group_id", "consistencygroup_id"] {
@@ -84,8 +82,7 @@ pub(super) async fn read(call: &Call, volume: Fields<'_>) -> Result<Wanted, Faul
         demand.constraints.extend(neighbours(call, hints).await?);
     }
     let size = size.ok_or_else(|| Fields::missing("size"))?;
-    call.app.pass_over_silent_pods(&mut demand).await?;
-    Ok(Wanted { demand, size, volume_type, source })
+    Ok(NewVolume { demand, name, size, volume_type, source: source.map(|it| it.record) })
 }
 
 /// To be on the same host as a volume or server is to be in its pod.

@@ -6,9 +6,9 @@ use trefoil_plugin::volume::quota::{self, Amounts};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_store::table::volume::Measure;
 use trefoil_store::value::QuotaService;
+use trefoil_xjob::flows::volume::usage::{recount, refresh};
 
 use super::LARGEST;
-use super::usage::{recount, refresh};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome};
 
@@ -79,7 +79,7 @@ async fn update(call: &Call, project_id: &str) -> Outcome {
             None => return Err(Fields::invalid(name, "there is no such quota to set")),
         }
     }
-    recount(call, Some(project_id)).await?;
+    recount(&call.flow, Some(project_id)).await?;
     quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted).await?;
     let now = async { plain(call, &limits(call, project_id).await?).await };
     Ok(Answer::ok(json!({ "quota_set": now.await.map_err(Fault::after_sending)? })))
@@ -92,7 +92,7 @@ async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {
 
 /// The measures that the caller may know of, by name.
 async fn measures(call: &Call) -> Result<Vec<(String, Measure)>, Fault> {
-    call.await_first_runs(catalog::job).await?;
+    call.app.jobs.await_first_runs(catalog::job).await?;
     let types = catalog::list(call.app.plugin.db(), &call.user.caller()).await?;
     Ok(quota::measures(&types).into_iter().map(|it| (quota::name(it, &types), it)).collect())
 }
@@ -102,8 +102,8 @@ async fn plain(call: &Call, limits: &Amounts) -> Result<Map<String, Value>, Faul
 }
 
 async fn detailed(call: &Call, project_id: &str) -> Result<Map<String, Value>, Fault> {
-    call.await_first_runs(catalog::job).await?;
-    refresh(call, project_id).await?;
+    call.app.jobs.await_first_runs(catalog::job).await?;
+    refresh(&call.flow, project_id).await?;
     let limits = limits(call, project_id).await?;
     let records = record::list(call.app.plugin.db(), None, Some(project_id)).await?;
     let made = records.iter().filter(|record| record.bottom_id.is_some());

@@ -5,31 +5,30 @@ use sea_orm::{
     ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait, Select,
 };
 use trefoil_store::Db;
-use trefoil_store::table::compute::boot;
-use trefoil_store::table::volume::Kind;
-use trefoil_store::table::{Pod, connection, manual_routing, network, port, routing};
+use trefoil_store::table::{Pod, connection, copy, manual_routing, network, port};
+use trefoil_store::value::{Origin, ResourceType};
 
 use crate::pod::zone;
-use crate::volume::record;
-use crate::{Error, Result};
+use crate::{Error, Result, ledger};
 
 /// `what` completes "The pod cannot ...".
 pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
     // What the pod had of its own is only listed at the top, and can be forgotten.
-    let booted = boot::Entity::find().filter(boot::Column::ReservationId.is_not_null());
-    let stored = record::list(db, Some(pod.id), None).await?;
-    let made = |kind| stored.iter().filter(|it| it.kind == kind && !it.is_adopted()).count() as u64;
+    let made = async |kind| {
+        let copies = ledger::in_pod(pod.id, &[kind]);
+        copies.filter(copy::Column::Origin.eq(Origin::Made)).count(db).await
+    };
     let external = network::Entity::find().filter(network::Column::HomePodId.eq(pod.id));
-    let routings = count(db, routing::Entity::find(), pod).await?
+    let copies = count(db, ledger::in_neutron(), pod).await?
         + count(db, manual_routing::Entity::find(), pod).await?;
     let counts = [
-        ("server", count(db, booted, pod).await?),
-        ("volume", made(Kind::Volume)),
-        ("snapshot", made(Kind::Snapshot)),
+        ("server", made(ResourceType::Server).await?),
+        ("volume", made(ResourceType::Volume).await?),
+        ("snapshot", made(ResourceType::Snapshot).await?),
         ("port", count(db, port::Entity::find(), pod).await?),
         ("external network", external.count(db).await?),
         ("L2 connection", count(db, connection::Entity::find(), pod).await?),
-        ("routing", routings),
+        ("routing", copies),
     ];
     let held = counts.into_iter().filter(|&(_, count)| count > 0);
     let held =
@@ -43,8 +42,8 @@ pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
 
 /// Checks that the networks in a pod may stay there once it has become `pod`.
 pub(super) async fn require_hints_to_cover(db: &Db, pod: &Pod) -> Result<()> {
-    let copied = routing::Entity::find().select_only().column(routing::Column::NetworkId);
-    let copied = copied.filter(routing::Column::PodId.eq(pod.id)).into_query();
+    let copied = copy::Entity::find().select_only().column(copy::Column::NetworkId);
+    let copied = copied.filter(copy::Column::PodId.eq(pod.id)).into_query();
     let held = network::Entity::find().filter(network::Column::Id.in_subquery(copied));
     for network in held.all(db).await? {
         let hints = &network.availability_zone_hints;

@@ -5,7 +5,7 @@ use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySel
 use trefoil_store::Db;
 use trefoil_store::job::{Job, is_outstanding, is_pending};
 use trefoil_store::table::job::{Column, Entity};
-use trefoil_store::table::{JobRecord, routing};
+use trefoil_store::table::{JobRecord, copy};
 use trefoil_store::value::{JobId, JobKind, ResourceType};
 
 use super::search::{Search, unknown_filter, unknown_marker};
@@ -136,27 +136,27 @@ impl Admin {
 
 impl JobOrder {
     async fn jobs(&self, db: &Db, project_id: &str) -> Result<Vec<Job>> {
-        let owned = routing::Entity::find().filter(routing::Column::ProjectId.eq(project_id));
-        let of_type = |of| owned.filter(routing::Column::ResourceType.eq(of));
-        let (kind, routings) = match self {
+        let owned = copy::Entity::find().filter(copy::Column::ProjectId.eq(project_id));
+        let of_type = |of| owned.filter(copy::Column::ResourceType.eq(of));
+        let (kind, copies) = match self {
             Self::Resync => {
                 let pods = zone::hosting_pods(db).await?.into_iter();
                 return Ok(pods.map(|pod| Job::new(JobKind::Resync, pod.id, pod.id)).collect());
             }
             Self::SecurityGroups => (JobKind::SecurityGroup, of_type(ResourceType::SecurityGroup)),
             Self::Copy { kind, of, top_id, pod_id } => {
-                let mut routings = of_type(*of).filter(routing::Column::TopId.eq(top_id));
+                let mut copies = of_type(*of).filter(copy::Column::TopId.eq(top_id));
                 if let Some(pod_id) = pod_id {
                     let pod_id = pod::hosting(db, pod_id, invalid).await?.id;
-                    routings = routings.filter(routing::Column::PodId.eq(pod_id));
+                    copies = copies.filter(copy::Column::PodId.eq(pod_id));
                 }
-                (*kind, routings)
+                (*kind, copies)
             }
         };
         // A network has two jobs in a pod: its copy's and its gateway's.
-        let job = |routing| Some(Job { kind, ..ledger::job_of(routing)? });
-        let routings = routings.order_by_asc(routing::Column::Id).all(db).await?;
-        Ok(routings.iter().filter_map(job).collect())
+        let job = |copy| Some(Job { kind, ..ledger::job_of(copy)? });
+        let copies = copies.order_by_asc(copy::Column::Id).all(db).await?;
+        Ok(copies.iter().filter_map(job).collect())
     }
 
     fn why_none(&self, project_id: &str) -> String {

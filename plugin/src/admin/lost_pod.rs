@@ -9,7 +9,7 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use serde::Serialize;
 use trefoil_store::table::volume::Kind;
-use trefoil_store::table::{Routing, connection, manual_routing, port, router, routing};
+use trefoil_store::table::{PodCopy, connection, copy, manual_routing, port, router};
 use trefoil_store::value::{PodId, PortRole, ResourceType, RouterId};
 use uuid::Uuid;
 
@@ -18,7 +18,7 @@ use crate::compute::{ports, server};
 use crate::ledger::Key;
 use crate::network::presence;
 use crate::volume::record;
-use crate::{Error, Operation, Result, intent};
+use crate::{Error, Operation, Result, intent, ledger};
 
 /// What tenants have lost, by the ids that they know.
 #[derive(Debug, Default, Serialize)]
@@ -62,9 +62,9 @@ impl Admin {
 
     async fn forget_workloads(&self, pod: PodId) -> Result<Losses> {
         let mut losses = Losses::default();
-        for boot in &server::in_pod(self.db(), pod).await? {
-            self.write(|op| async move { server::release(&op, boot).await }).await?;
-            losses.servers.extend(boot.server_id.map(|id| *id));
+        for server in &server::in_pod(self.db(), pod).await? {
+            self.write(|op| async move { server::release(&op, server).await }).await?;
+            losses.servers.extend(server.server_id.map(|id| *id));
         }
         for stored in &record::list(self.db(), Some(pod), None).await? {
             self.write(|op| async move { record::forget(&op, stored).await }).await?;
@@ -101,7 +101,7 @@ impl Admin {
         for copy in &self.copies_in(pod).await? {
             match self.write(|op| async move { give_up(&op, copy, service_project).await }).await {
                 Ok(is_gone) => has_abandoned |= is_gone,
-                Err(Error::Conflict(_)) => {}
+                Err(Error::Conflict(_) | Error::NoAddress(_)) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -109,9 +109,9 @@ impl Admin {
     }
 
     /// The latest first, which mostly puts a copy before those that it needs.
-    async fn copies_in(&self, pod: PodId) -> Result<Vec<Routing>> {
-        let in_pod = routing::Entity::find().filter(routing::Column::PodId.eq(pod));
-        Ok(in_pod.order_by_desc(routing::Column::Id).all(self.db()).await?)
+    async fn copies_in(&self, pod: PodId) -> Result<Vec<PodCopy>> {
+        let in_pod = ledger::in_neutron().filter(copy::Column::PodId.eq(pod));
+        Ok(in_pod.order_by_desc(copy::Column::Id).all(self.db()).await?)
     }
 }
 
@@ -125,12 +125,12 @@ async fn move_out(op: &Operation, id: RouterId, pod: PodId, service_project: &st
     intent::prepare_router(op, id, pod, service_project).await.map(drop)
 }
 
-/// Returns whether the routing has gone.
-async fn give_up(op: &Operation, copy: &Routing, service_project: &str) -> Result<bool> {
+/// Returns whether the ledger entry has gone.
+async fn give_up(op: &Operation, copy: &PodCopy, service_project: &str) -> Result<bool> {
     if let (ResourceType::Network, Some(network)) = (copy.resource_type, copy.network_id) {
         op.tx.lock(network).await?;
     }
-    let key = Key::new(copy.resource_type, &copy.top_id, copy.pod_id);
+    let key = Key::from(copy);
     let Some(copy) = key.find(op.db()).await? else { return Ok(true) };
     // No server is going to come during the grace period.
     if copy.expires_at.is_some() {

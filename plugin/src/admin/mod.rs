@@ -17,8 +17,6 @@ mod wiring;
 
 use std::fmt::Display;
 
-use trefoil_store::Db;
-
 pub use binding::BindingKey;
 pub use connection::{ConnectionSearch, connection_id};
 pub use figures::{Backlog, PoolUse};
@@ -29,11 +27,9 @@ pub use network::{NetworkDetail, NetworkSummary, SyncState};
 pub use pod::PodChange;
 pub use routing::{Routing, RoutingChange};
 pub use search::Search;
+use trefoil_store::Db;
 
-use crate::{Caller, Error, Operation, Plugin, Result};
-
-/// The code of the errors for which Tricircle answers 422.
-pub const UNPROCESSABLE: &str = "UnprocessableEntity";
+use crate::{Caller, Error, Operation, Plugin, Reason, Result};
 
 /// The plugin in the hands of a caller who has been found to be an admin.
 pub struct Admin {
@@ -79,7 +75,7 @@ fn invalid(cause: impl Display) -> Error {
 }
 
 fn unprocessable(message: String) -> Error {
-    Error::invalid(UNPROCESSABLE, message)
+    Error::Unprocessable(Reason::new("UnprocessableEntity", message))
 }
 
 fn missing(what: &str, id: impl Display) -> Error {

@@ -11,7 +11,7 @@ use trefoil_store::Db;
 use trefoil_store::job::is_pending;
 use trefoil_store::table::network::{Column, Entity};
 use trefoil_store::table::{
-    JobRecord, NetworkRow, Routing, Segment, connection, ip_allocation, job, port, routing, segment,
+    JobRecord, NetworkRow, PodCopy, Segment, connection, copy, ip_allocation, job, port, segment,
 };
 use trefoil_store::value::{GatewayPortStatus, NetworkId, PodId, PortRole, ResourceType, SubnetId};
 
@@ -43,7 +43,7 @@ pub struct NetworkSummary {
 
 pub struct NetworkDetail {
     pub summary: NetworkSummary,
-    pub copies: Vec<Routing>,
+    pub copies: Vec<PodCopy>,
     pub segments: Vec<Segment>,
     /// Without those that only keep addresses free.
     pub ports: BTreeMap<PodId, i64>,
@@ -82,7 +82,7 @@ impl Admin {
         let row = Entity::find_by_id(id).one(db).await?.ok_or_else(|| missing("Network", id))?;
         let pods = pods_of(db, &[id]).await?.remove(&id).unwrap_or_default();
         let segments = segments(&[id]).order_by_asc(segment::Column::CreatedAt);
-        let own_ports = port_copies(&[id]).select_only().column(routing::Column::TopId);
+        let own_ports = port_copies(&[id]).select_only().column(copy::Column::TopId);
         let routers = interfaces(&[id]).select_only().column(port::Column::DeviceId);
         let jobs = job::Entity::find()
             .filter(is_pending())
@@ -120,10 +120,10 @@ fn filter(name: &str, value: &str) -> Result<Expr> {
             let there = segment::Entity::find().filter(segment::Column::PodId.eq(value));
             let there = there.select_only().column(segment::Column::NetworkId).into_query();
             // Only a network that a tunnel joins has a segment in each of its pods.
-            let copied = routing::Entity::find()
-                .filter(routing::Column::PodId.eq(value))
-                .filter(routing::Column::ResourceType.eq(ResourceType::Network));
-            let copied = copied.select_only().column(routing::Column::TopId).into_query();
+            let copied = copy::Entity::find()
+                .filter(copy::Column::PodId.eq(value))
+                .filter(copy::Column::ResourceType.eq(ResourceType::Network));
+            let copied = copied.select_only().column(copy::Column::TopId).into_query();
             let is_there = Column::Id.in_subquery(there).or(Column::Id.in_subquery(copied));
             Ok(is_there.or(Column::HomePodId.eq(value)))
         }
@@ -135,16 +135,16 @@ fn segments(networks: &[NetworkId]) -> Select<segment::Entity> {
     segment::Entity::find().filter(segment::Column::NetworkId.is_in(networks.iter().copied()))
 }
 
-fn copies(networks: &[NetworkId]) -> Select<routing::Entity> {
-    routing::Entity::find()
-        .filter(routing::Column::TopId.is_in(networks.iter().copied()))
-        .filter(routing::Column::ResourceType.eq(ResourceType::Network))
+fn copies(networks: &[NetworkId]) -> Select<copy::Entity> {
+    copy::Entity::find()
+        .filter(copy::Column::TopId.is_in(networks.iter().copied()))
+        .filter(copy::Column::ResourceType.eq(ResourceType::Network))
 }
 
-fn port_copies(networks: &[NetworkId]) -> Select<routing::Entity> {
-    routing::Entity::find()
-        .filter(routing::Column::NetworkId.is_in(networks.iter().copied()))
-        .filter(routing::Column::ResourceType.eq(ResourceType::Port))
+fn port_copies(networks: &[NetworkId]) -> Select<copy::Entity> {
+    copy::Entity::find()
+        .filter(copy::Column::NetworkId.is_in(networks.iter().copied()))
+        .filter(copy::Column::ResourceType.eq(ResourceType::Port))
 }
 
 fn interfaces(networks: &[NetworkId]) -> Select<port::Entity> {
@@ -161,7 +161,7 @@ async fn pods_of(
         .select_only()
         .columns([segment::Column::NetworkId, segment::Column::PodId]);
     let with_copy =
-        copies(networks).select_only().columns([routing::Column::TopId, routing::Column::PodId]);
+        copies(networks).select_only().columns([copy::Column::TopId, copy::Column::PodId]);
     let mut places = BTreeSet::<(NetworkId, PodId)>::new();
     places.extend(with_segment.into_tuple::<(NetworkId, PodId)>().all(db).await?);
     places.extend(with_copy.into_tuple::<(NetworkId, PodId)>().all(db).await?);
@@ -171,17 +171,17 @@ async fn pods_of(
         .filter(is_pending())
         .select_only()
         .columns([job::Column::ResourceId, job::Column::PodId, job::Column::Failures]);
-    let to_job = routing::Entity::belongs_to(job::Entity)
-        .from((routing::Column::TopId, routing::Column::PodId))
+    let to_job = copy::Entity::belongs_to(job::Entity)
+        .from((copy::Column::TopId, copy::Column::PodId))
         .to((job::Column::ResourceId, job::Column::PodId));
     let port_jobs = port_copies(networks)
         .join(JoinType::InnerJoin, to_job.into())
         .filter(is_pending())
         .select_only()
-        .columns([routing::Column::NetworkId, routing::Column::PodId])
+        .columns([copy::Column::NetworkId, copy::Column::PodId])
         .expr(Func::max(job::Column::Failures.into_expr()))
-        .group_by(routing::Column::NetworkId)
-        .group_by(routing::Column::PodId);
+        .group_by(copy::Column::NetworkId)
+        .group_by(copy::Column::PodId);
     let mut behind = own_jobs.into_tuple::<(NetworkId, PodId, i64)>().all(db).await?;
     behind.extend(port_jobs.into_tuple::<(NetworkId, PodId, i64)>().all(db).await?);
     // A router's part in any pod can be on the way to the network's ports in all of them.

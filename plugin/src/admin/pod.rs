@@ -7,7 +7,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::Deserialize;
 use trefoil_store::job::Job;
 use trefoil_store::table::pod::{Column, Entity};
-use trefoil_store::table::{Pod, gateway};
+use trefoil_store::table::{Pod, copy, gateway};
 use trefoil_store::value::{JobKind, PodId, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
@@ -97,6 +97,7 @@ impl Admin {
             links::refresh(&op.tx).await?;
             orphan::forget_orphans(&op, id).await?;
             lost_pod::stop_avoiding(&op, id).await?;
+            copy::Entity::delete_many().filter(copy::Column::PodId.eq(id)).exec(op.db()).await?;
             Ok(op.tx.delete(pod).await?)
         })
         .await

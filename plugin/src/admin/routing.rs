@@ -14,14 +14,14 @@ use sea_orm::{
 use serde::Deserialize;
 use trefoil_store::Db;
 use trefoil_store::table::{
-    self, ManualRouting, manual_routing, network, port, router, routing, security_group, subnet,
+    self, ManualRouting, copy, manual_routing, network, port, router, security_group, subnet,
 };
 use trefoil_store::value::{PodId, ResourceType, Timestamp};
 
 use super::name::{Name, assign_name};
 use super::search::{Search, unknown_filter, unknown_marker};
 use super::{Admin, abandon, invalid, missing, pod, required};
-use crate::{Error, Result};
+use crate::{Error, Result, ledger};
 
 /// Added to the key of a manual routing, so that the two tables share one range of ids.
 const MANUAL_IDS: i64 = 1_000_000_000_000;
@@ -66,7 +66,7 @@ pub struct RoutingChange {
 }
 
 enum Stored {
-    Managed(table::Routing),
+    Managed(table::PodCopy),
     Manual(ManualRouting),
 }
 
@@ -78,8 +78,8 @@ impl Admin {
             before = marker.parse().map_err(|_| unknown_marker(marker))?;
             find(self.db(), before).await?.ok_or_else(|| unknown_marker(marker))?;
         }
-        let manual = self.rows::<manual_routing::Entity>(search, MANUAL_IDS, before).await?;
-        let managed = self.rows::<routing::Entity>(search, 0, before).await?;
+        let manual = self.rows(manual_routing::Entity::find(), search, MANUAL_IDS, before).await?;
+        let managed = self.rows(ledger::in_neutron(), search, 0, before).await?;
         let stored = manual.into_iter().map(Stored::Manual);
         let stored = stored.chain(managed.into_iter().map(Stored::Managed));
         Ok(stored.take(search.page_size() as usize).map(Routing::from).collect())
@@ -88,11 +88,12 @@ impl Admin {
     /// One table's share of a page. Its keys are the ids less `offset`.
     async fn rows<E: EntityTrait>(
         &self,
+        all: sea_orm::Select<E>,
         search: &Search,
         offset: i64,
         before: i64,
     ) -> Result<Vec<E::Model>> {
-        let mut rows = E::find().filter(self.scope(search));
+        let mut rows = all.filter(self.scope(search));
         for (name, value) in &search.filters {
             rows = rows.filter(filter(name, value, offset)?);
         }
@@ -165,7 +166,7 @@ impl From<Stored> for Routing {
             Stored::Managed(row) => Self {
                 id: row.id,
                 resource_type: row.resource_type.to_string(),
-                top_id: row.top_id,
+                top_id: row.top_id.to_string(),
                 bottom_id: row.bottom_id,
                 pod_id: row.pod_id,
                 project_id: row.project_id,
@@ -192,7 +193,7 @@ async fn find(db: &Db, id: i64) -> Result<Option<Stored>> {
     Ok(if id > MANUAL_IDS {
         manual_routing::Entity::find_by_id(id - MANUAL_IDS).one(db).await?.map(Stored::Manual)
     } else {
-        routing::Entity::find_by_id(id).one(db).await?.map(Stored::Managed)
+        ledger::in_neutron().filter(copy::Column::Id.eq(id)).one(db).await?.map(Stored::Managed)
     })
 }
 
@@ -237,9 +238,7 @@ async fn check(db: &Db, row: &ManualRouting) -> Result<()> {
         .add(Expr::col("pod_id").eq(row.pod_id))
         .add(Expr::col("resource_type").eq(&row.resource_type));
     let other = same_key.clone().add(manual_routing::Column::Id.ne(row.id));
-    if any::<manual_routing::Entity>(db, other).await?
-        || any::<routing::Entity>(db, same_key).await?
-    {
+    if any::<manual_routing::Entity>(db, other).await? || any::<copy::Entity>(db, same_key).await? {
         return Err(Error::conflict("RoutingExists", "Resource routing already exists."));
     }
     // It would look as if it told trefoil which copy to use.

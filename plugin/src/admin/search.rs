@@ -1,4 +1,4 @@
-//! What the lists of networks, routings and jobs have in common.
+//! What the lists of networks, ledger entries and jobs have in common.
 
 use sea_orm::Condition;
 use sea_orm::sea_query::{Expr, ExprTrait};

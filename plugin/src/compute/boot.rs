@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{
-    Boot, Change, Flavor, FlavorCopy, GroupPolicy, Limited, ServerGroup,
-};
+use trefoil_store::table::compute::{Change, Flavor, GroupPolicy, Limited, Server, ServerGroup};
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::{PodId, PortId, QuotaResource, Timestamp};
 
@@ -17,7 +15,7 @@ use super::{Nic, nic, server, server_group};
 use crate::network::auto_allocated_topology;
 use crate::pod::scheduling::{self, Constraint, Demand, Destination, Health};
 use crate::pod::zone;
-use crate::{Caller, Error, Operation, Plugin, Result, provenance};
+use crate::{Caller, Error, Operation, Plugin, Result, ledger, provenance};
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -43,13 +41,13 @@ pub struct Request {
     /// As in [`Demand`].
     pub tried: BTreeMap<PodId, Timestamp>,
     /// The servers that the last of those pods had no room for. The new ones get their names.
-    pub replaces: Vec<Boot>,
+    pub replaces: Vec<Server>,
 }
 
 impl Request {
     /// Asks another pod for `servers`, of which at least `needed` must start.
-    pub fn reschedule(&mut self, servers: Vec<Boot>, needed: i64) {
-        self.tried.extend(servers.iter().map(|boot| (boot.pod_id, boot.created_at)));
+    pub fn reschedule(&mut self, servers: Vec<Server>, needed: i64) {
+        self.tried.extend(servers.iter().map(|server| (server.pod_id, server.created_at)));
         (self.min_count, self.max_count) = (needed.max(1), servers.len() as i64);
         self.replaces = servers;
     }
@@ -69,7 +67,7 @@ pub struct Begun {
     pub pod: Pod,
     /// The zone to ask the pod for. Empty leaves it to the pod.
     pub pod_zone: String,
-    pub servers: Vec<(Boot, Vec<PortId>)>,
+    pub servers: Vec<(Server, Vec<PortId>)>,
 }
 
 /// What `request` asks of a pod. This changes nothing.
@@ -95,7 +93,7 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
     let closed = provenance::closed_to(flavor, &op.caller.project_id);
     demand.constraints.push(Constraint::except(closed, barred(flavor, provenance::CLOSED)));
     for (&pod, copy) in flavor.copies.iter() {
-        if let FlavorCopy::Barred(reason) = copy {
+        if let Some(reason) = &copy.obstacle {
             demand.constraints.push(Constraint::except([pod], barred(flavor, reason)));
         }
     }
@@ -111,8 +109,8 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
 }
 
 /// Whether the server has a host or may yet get one.
-fn holds_a_place(boot: &Boot) -> bool {
-    boot.status != "ERROR" || !boot.host.is_empty()
+fn holds_a_place(server: &Server) -> bool {
+    server.status != "ERROR" || !server.host.is_empty()
 }
 
 /// A segment that the top pins must leave the pod a host that it may choose.
@@ -142,7 +140,7 @@ pub async fn begin(
     term: Duration,
 ) -> Result<Begun> {
     caller.require_member()?;
-    let earlier = request.replaces.first().and_then(|boot| boot.reservation_id.clone());
+    let earlier = request.replaces.first().and_then(|server| server.reservation_id.clone());
     let reservation_id = &earlier.unwrap_or_else(|| format!("r-{:08x}", rand::random::<u32>()));
     let begin = async |op: Operation| {
         op.lock_project(&caller.project_id).await?;
@@ -156,7 +154,7 @@ pub async fn begin(
 
         let mut servers = Vec::new();
         for number in 1..=count {
-            let mut boot = Boot {
+            let mut server = Server {
                 reservation_id: Some(reservation_id.clone()),
                 group_id: request.group.as_ref().map(|group| group.id),
                 name: request.name_of(number, count),
@@ -169,13 +167,15 @@ pub async fn begin(
             };
             // Each server waits for those before it.
             let wait = term + term / 10 * (number - 1) as u32;
-            server::add_pending(&op, &mut boot, Change::Create, wait);
-            op.tx.insert(boot.clone()).await?;
+            server::add_pending(&op, &mut server, Change::Create, wait);
+            op.tx.insert(server.clone()).await?;
+            ledger::insert(&op.tx, server::key(&server).entry(&caller.project_id, op.tx.now()))
+                .await?;
             let socket =
-                Socket { boot: boot.id, project_id: &caller.project_id, pod: &pod, groups };
+                Socket { boot: server.id, project_id: &caller.project_id, pod: &pod, groups };
             let ports =
                 ports::plug(&op, &request.nics, socket, &mut hosts, count - number + 1).await?;
-            servers.push((boot, ports));
+            servers.push((server, ports));
         }
         Ok(Begun { pod, pod_zone, servers })
     };

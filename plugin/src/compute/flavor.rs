@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use sea_orm::{EntityTrait, QueryOrder};
 use trefoil_store::job::Job;
-use trefoil_store::table::compute::{Flavor, FlavorCopy, flavor};
-use trefoil_store::value::{Attribute, Holding, JobKind, PodId, Provenance};
+use trefoil_store::table::CatalogCopy;
+use trefoil_store::table::compute::{Flavor, flavor};
+use trefoil_store::value::{Attribute, Holding, JobKind, PodId, Provenance, ResourceType, TopId};
 use trefoil_store::{Db, DbErr, Tx, Written};
 
+use crate::ledger::Key;
 use crate::pod::zone::hosting_pods;
 use crate::provenance::{self, Attributes, Entry, Report};
-use crate::{Caller, Error, Plugin, Result};
+use crate::{Caller, Error, Plugin, Result, catalog_copies};
 
 const LOCK: &str = "flavors";
 
@@ -21,7 +23,12 @@ pub fn job(pod: PodId) -> Job {
 
 /// Deleted ones too, ordered by id.
 pub async fn all(db: &Db) -> Result<Vec<Flavor>, DbErr> {
-    flavor::Entity::find().order_by_asc(flavor::Column::Id).all(db).await
+    let rows = flavor::Entity::find().order_by_asc(flavor::Column::Id).all(db).await?;
+    catalog_copies::load(db, rows).await
+}
+
+async fn get(db: &Db, id: &str) -> Result<Option<Flavor>, DbErr> {
+    Ok(catalog_copies::load(db, flavor::Entity::find_by_id(id).all(db).await?).await?.pop())
 }
 
 pub async fn list(db: &Db, caller: &Caller) -> Result<Vec<Flavor>> {
@@ -31,7 +38,7 @@ pub async fn list(db: &Db, caller: &Caller) -> Result<Vec<Flavor>> {
 
 pub async fn show(db: &Db, caller: &Caller, id: &str) -> Result<Flavor> {
     caller.require_reader()?;
-    let flavor = flavor::Entity::find_by_id(id).one(db).await?;
+    let flavor = get(db, id).await?;
     let missing = || Error::not_found("FlavorNotFound", format!("Flavor {id} could not be found."));
     flavor.filter(|flavor| is_visible(flavor, caller)).ok_or_else(missing)
 }
@@ -105,7 +112,8 @@ pub async fn adopt(tx: &Tx, pod: PodId, found: &[Flavor]) -> Result<(), DbErr> {
             replace(tx, deleted.clone(), flavor).await?;
         }
         let report = Report::Present { has: flavor.attributes(), given: None };
-        provenance::note(flavor, pod, Some(FlavorCopy::Ours), &report);
+        provenance::note(flavor, pod, Some(present(flavor)), &report);
+        catalog_copies::save(tx, flavor, pod).await?;
     }
     tx.insert_all(new).await?;
     publish(tx, Some(pod)).await
@@ -115,7 +123,15 @@ pub async fn adopt(tx: &Tx, pod: PodId, found: &[Flavor]) -> Result<(), DbErr> {
 async fn replace(tx: &Tx, deleted: Flavor, new: &mut Flavor) -> Result<(), DbErr> {
     let obsolete = pods_to_clear(&deleted).into_iter().map(|pod| (pod, Holding::Obsolete));
     new.provenance.0.pods.extend(obsolete);
+    for &pod in deleted.copies.keys() {
+        Key::new(Flavor::KIND, deleted.top_id(), pod).forget(tx).await?;
+    }
     tx.delete(deleted).await
+}
+
+/// A flavor has the same id in every pod.
+pub fn present(flavor: &Flavor) -> CatalogCopy {
+    CatalogCopy { id: Some(flavor.id.clone()), name: flavor.name.clone(), ..CatalogCopy::default() }
 }
 
 /// The pods that a deletion of the flavor has to reach.
@@ -138,11 +154,11 @@ pub async fn record_copy(
     tx: &Tx,
     id: &str,
     pod: PodId,
-    copy: Option<FlavorCopy>,
+    copy: Option<CatalogCopy>,
     report: &Report,
 ) -> Result<Option<Flavor>, DbErr> {
     tx.lock(LOCK).await?;
-    let Some(mut flavor) = flavor::Entity::find_by_id(id).one(tx.db()).await? else {
+    let Some(mut flavor) = get(tx.db(), id).await? else {
         return Ok(None);
     };
     let before = (flavor.attributes(), flavor.deleted);
@@ -151,6 +167,7 @@ pub async fn record_copy(
         publish(tx, Some(pod)).await?;
     }
     tx.save(flavor.clone()).await?;
+    catalog_copies::save(tx, &flavor, pod).await?;
     Ok(Some(flavor))
 }
 
@@ -168,7 +185,11 @@ async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
 
 /// A flavor's name, size and visibility never change.
 impl Entry for Flavor {
-    type InPod = FlavorCopy;
+    const KIND: ResourceType = ResourceType::Flavor;
+
+    fn top_id(&self) -> TopId {
+        TopId::of_flavor(&self.id)
+    }
 
     fn attributes(&self) -> Attributes {
         let mut all = provenance::common(self.description.as_ref(), self.is_public, &self.projects);
@@ -195,13 +216,12 @@ impl Entry for Flavor {
         &mut self.provenance.0
     }
 
-    fn holders(&self) -> Vec<PodId> {
-        let ours = self.copies.iter().filter(|(_, copy)| **copy == FlavorCopy::Ours);
-        ours.map(|(&pod, _)| pod).collect()
+    fn copies(&self) -> &BTreeMap<PodId, CatalogCopy> {
+        &self.copies
     }
 
-    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, FlavorCopy> {
-        &mut self.copies.0
+    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, CatalogCopy> {
+        &mut self.copies
     }
 
     fn mark_deleted(&mut self) {

@@ -2,6 +2,7 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::table::compute::{KeyPair, Limited, key_pair};
+use trefoil_store::value::ResourceType;
 use trefoil_store::{Db, Tx, Written};
 
 use super::copy;
@@ -63,7 +64,7 @@ pub async fn delete(
     caller.require_member()?;
     let delete = async |tx: Tx| {
         let key = show(tx.db(), caller, user_id, name).await?;
-        copy::abandon(&tx, *key.id).await?;
+        copy::abandon(&tx, ResourceType::KeyPair, *key.id).await?;
         Ok(tx.delete(key).await?)
     };
     plugin.store().write(delete).await

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
-use trefoil_store::table::compute::{Boot, Change};
-use trefoil_store::table::{GroupRow, NetworkRow, Pod, network, security_group};
+use trefoil_store::job::Job;
+use trefoil_store::table::compute::{Change, Server};
+use trefoil_store::table::{GroupRow, NetworkRow, Pod, network, port, security_group};
 use trefoil_store::value::{
-    AddressClaim, Grant, GroupId, IpAllocation, NetworkId, NetworkType, PortId,
+    AddressClaim, Grant, GroupId, IpAllocation, JobKind, NetworkId, NetworkType, PodId, PortId,
 };
 use trefoil_store::{Db, Written};
 use uuid::Uuid;
@@ -77,16 +78,16 @@ async fn security_group(op: &Operation, project_id: &str, name: &str) -> Result<
 pub async fn set_security_group(
     plugin: &Plugin,
     caller: &Caller,
-    boot: &Boot,
+    server: &Server,
     name: &str,
     is_member: bool,
 ) -> Result<Written<()>> {
-    caller.require_owner(&boot.project_id, "change a server")?;
+    caller.require_owner(&server.project_id, "change a server")?;
     let change = async |op: Operation| {
-        server::lock_existing(&op, boot).await?;
-        let group = security_group(&op, &boot.project_id, name).await?.id;
+        server::lock_existing(&op, server).await?;
+        let group = security_group(&op, &server.project_id, name).await?.id;
         let mut is_changed = false;
-        for port in ports::ports_of(op.db(), boot.id).await? {
+        for port in ports::ports_of(op.db(), server.id).await? {
             let row = op.revise::<Port>(port.id, None).await?;
             if is_member && !row.port_security_enabled {
                 let message = format!("Security groups need port security on port {}.", port.id);
@@ -110,9 +111,9 @@ pub async fn set_security_group(
 }
 
 /// The hosts that a server's addresses let it move to. `None` if they tie it to no segment.
-pub async fn possible_hosts(plugin: &Plugin, boot: &Boot) -> Result<Option<BTreeSet<String>>> {
+pub async fn possible_hosts(plugin: &Plugin, server: &Server) -> Result<Option<BTreeSet<String>>> {
     let (system, mut hosts) = (Caller::system(), None::<BTreeSet<_>>);
-    for row in ports::ports_of(plugin.db(), boot.id).await? {
+    for row in ports::ports_of(plugin.db(), server.id).await? {
         let network = find::<Network>(plugin.db(), &system, row.network_id).await?;
         let supplies = supply::supplies(plugin.db(), &network).await?;
         if supplies.is_empty() {
@@ -125,6 +126,13 @@ pub async fn possible_hosts(plugin: &Plugin, boot: &Boot) -> Result<Option<BTree
         }
     }
     Ok(hosts)
+}
+
+/// The jobs of the routers on a port's network.
+pub async fn router_jobs(db: &Db, port: PortId, pod: PodId) -> Result<Vec<Job>> {
+    let Some(port) = port::Entity::find_by_id(port).one(db).await? else { return Ok(Vec::new()) };
+    let routers = lookup::routers_on(db, port.network_id).await?.into_iter();
+    Ok(routers.map(|router| Job::new(JobKind::Router, router, pod)).collect())
 }
 
 /// Checks that a server's port on a routed network still has the address that it was promised.
@@ -149,20 +157,20 @@ pub async fn check_address(plugin: &Plugin, id: PortId, nic: Option<&Nic>) -> Re
 pub async fn attach(
     plugin: &Plugin,
     caller: &Caller,
-    boot: &Boot,
+    server: &Server,
     pod: &Pod,
     nic: Nic,
     term: Duration,
 ) -> Result<PortId> {
-    caller.require_owner(&boot.project_id, "change a server")?;
+    caller.require_owner(&server.project_id, "change a server")?;
     let attach = async |op: Operation| {
-        let mut boot = server::lock_existing(&op, boot).await?;
-        let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
-        let only = Some(boot.host.clone()).filter(|host| !host.is_empty());
+        let mut server = server::lock_existing(&op, server).await?;
+        let socket = Socket { boot: server.id, project_id: &server.project_id, pod, groups: &[] };
+        let only = Some(server.host.clone()).filter(|host| !host.is_empty());
         let mut limits = HostLimits { only, ..HostLimits::default() };
         let port = ports::plug(&op, &[nic], socket, &mut limits, 1).await?[0];
-        server::add_pending(&op, &mut boot, Change::Attach(port), term);
-        server::save(&op, boot).await?;
+        server::add_pending(&op, &mut server, Change::Attach(port), term);
+        server::save(&op, server).await?;
         Ok(port)
     };
     Ok(plugin.write(caller, attach).await?.value)
@@ -171,18 +179,18 @@ pub async fn attach(
 /// Starts the `term` anew, just before the pod is asked. Making the port ready may have used it up.
 pub async fn renew_attach(
     plugin: &Plugin,
-    boot: &Boot,
+    server: &Server,
     port: PortId,
     term: Duration,
 ) -> Result<()> {
     let renew = async |op: Operation| {
-        let mut boot = server::lock_existing(&op, boot).await?;
-        if ports::ports_of(op.db(), boot.id).await?.iter().all(|row| row.id != port) {
+        let mut server = server::lock_existing(&op, server).await?;
+        if ports::ports_of(op.db(), server.id).await?.iter().all(|row| row.id != port) {
             return Err(Error::expired("attachment"));
         }
-        boot.pending.0.retain(|pending| pending.change != Change::Attach(port));
-        server::add_pending(&op, &mut boot, Change::Attach(port), term);
-        server::save(&op, boot).await
+        server.pending.0.retain(|pending| pending.change != Change::Attach(port));
+        server::add_pending(&op, &mut server, Change::Attach(port), term);
+        server::save(&op, server).await
     };
     plugin.write(&Caller::system(), renew).await.map(drop)
 }
@@ -190,15 +198,15 @@ pub async fn renew_attach(
 /// The pod has answered the request to attach `port`.
 pub async fn end_attach(
     plugin: &Plugin,
-    boot: &Boot,
+    server: &Server,
     port: PortId,
     is_attached: bool,
 ) -> Result<Written<()>> {
     let end = async |op: Operation| {
-        server::end_pending(&op, boot, Change::Attach(port)).await?;
-        match ports::ports_of(op.db(), boot.id).await?.iter().find(|row| row.id == port) {
+        server::end_pending(&op, server, Change::Attach(port)).await?;
+        match ports::ports_of(op.db(), server.id).await?.iter().find(|row| row.id == port) {
             Some(row) if !is_attached => ports::unplug(&op, row, Duration::ZERO).await?,
-            _ => op.tx.enqueue(server::port_job(port, boot.pod_id), &boot.project_id),
+            _ => op.tx.enqueue(server::port_job(port, server.pod_id), &server.project_id),
         }
         Ok(())
     };
@@ -207,10 +215,10 @@ pub async fn end_attach(
 
 /// Records that a free port is in fact a server's. False if there is no such server.
 pub async fn reattach(op: &Operation, id: PortId, pod: &Pod, server_id: Uuid) -> Result<bool> {
-    let Some(boot) = server::find(op.db(), server_id).await? else { return Ok(false) };
-    op.lock_project(&boot.project_id).await?;
-    let socket = Socket { boot: boot.id, project_id: &boot.project_id, pod, groups: &[] };
+    let Some(server) = server::find(op.db(), server_id).await? else { return Ok(false) };
+    op.lock_project(&server.project_id).await?;
+    let socket = Socket { boot: server.id, project_id: &server.project_id, pod, groups: &[] };
     ports::plug_one(op, Nic::Port(id), socket).await?;
-    ports::attach(op, boot.id, &server_id.to_string(), &zone::of_server(pod, &boot)).await?;
+    ports::attach(op, server.id, &server_id.to_string(), &zone::of_server(pod, &server)).await?;
     Ok(true)
 }

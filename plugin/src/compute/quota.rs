@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
-use trefoil_store::table::compute::{Limited, Quota, boot, quota, server_group};
+use trefoil_store::table::compute::{Limited, Quota, quota, server, server_group};
 use trefoil_store::value::QuotaService;
 
 use crate::pod_quota::Caps;
-use crate::quota::OVER_QUOTA;
-use crate::{Caller, Error, Plugin, Reason, Result};
+use crate::{Caller, Error, Plugin, Result};
 
 /// A number for each resource. As a limit, a negative one means none.
 #[derive(Clone, Debug, Default)]
@@ -56,10 +55,10 @@ pub async fn set_at_top(db: &Db, defaults: &Amounts, project_id: &str) -> Result
 
 /// Limits that apply to each user, server or group have no usage.
 pub async fn usage(db: &Db, project_id: &str) -> Result<Amounts> {
-    let servers: Vec<(i64, i64)> = boot::Entity::find()
-        .filter(boot::Column::ProjectId.eq(project_id))
+    let servers: Vec<(i64, i64)> = server::Entity::find()
+        .filter(server::Column::ProjectId.eq(project_id))
         .select_only()
-        .columns([boot::Column::Cores, boot::Column::Ram])
+        .columns([server::Column::Cores, server::Column::Ram])
         .into_tuple()
         .all(db)
         .await?;
@@ -89,7 +88,7 @@ pub(super) fn check(limits: &Amounts, used: &Amounts, wanted: &[(Limited, i64)])
 }
 
 fn exceeded(what: &str) -> Error {
-    Error::Forbidden(Reason::new(OVER_QUOTA, format!("Quota exceeded for {what}.")))
+    Error::over_quota(QuotaService::Compute, format!("Quota exceeded for {what}."))
 }
 
 /// Without `force`, refuses a limit below what is in use.

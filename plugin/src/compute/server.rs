@@ -8,16 +8,19 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use sea_orm::{ColumnTrait, EntityTrait, JoinType, QueryFilter, QuerySelect};
 use trefoil_store::job::Job;
-use trefoil_store::table::compute::{Boot, Change, Flavor, Limited, Pending, boot};
+use trefoil_store::table::compute::{Change, Flavor, Limited, Pending, Server, server};
 use trefoil_store::table::{Pod, pod};
-use trefoil_store::value::{BootId, JobKind, Json, PodId, PortId, Text, Timestamp};
+use trefoil_store::value::{
+    BootId, JobKind, Json, PodId, PortId, Presence, ResourceType, Text, Timestamp,
+};
 use trefoil_store::{Db, DbErr, Written};
 use uuid::Uuid;
 
 use super::ports;
 use super::quota::{self, Amounts};
+use crate::ledger::Key;
 use crate::pod::zone;
-use crate::{Caller, Error, Operation, Plugin, Result};
+use crate::{Caller, Error, Operation, Plugin, Result, ledger};
 
 /// The metadata item by which a server is known to belong to a boot.
 pub const MARKER_KEY: &str = "trefoil:marker";
@@ -44,88 +47,102 @@ pub struct Seen {
 
 impl Seen {
     /// `boot`, brought up to date.
-    pub fn applied_to(&self, boot: &Boot) -> Boot {
+    pub fn applied_to(&self, server: &Server) -> Server {
         // Until a resize is confirmed or reverted, either size may be the one that stays.
-        let is_resizing = self.status.contains("RESIZE") || is_pending(boot, Change::Resize);
+        let is_resizing = self.status.contains("RESIZE") || is_pending(server, Change::Resize);
         let held = |old: i64, new: i64| if is_resizing { old.max(new) } else { new };
-        let zone = if self.zone.is_empty() { &boot.pod_zone } else { &self.zone };
-        Boot {
+        let zone = if self.zone.is_empty() { &server.pod_zone } else { &self.zone };
+        Server {
             name: self.name.clone(),
             status: self.status.clone(),
             host: self.host.clone(),
             pod_zone: zone.clone(),
             image_id: self.image_id.clone(),
             flavor_name: self.flavor_name.clone(),
-            cores: held(boot.cores, self.cores),
-            ram: held(boot.ram, self.ram),
-            ..boot.clone()
+            cores: held(server.cores, self.cores),
+            ram: held(server.ram, self.ram),
+            ..server.clone()
         }
     }
 }
 
-pub async fn get(db: &Db, id: BootId) -> Result<Option<Boot>, DbErr> {
-    boot::Entity::find_by_id(id).one(db).await
+pub async fn get(db: &Db, id: BootId) -> Result<Option<Server>, DbErr> {
+    server::Entity::find_by_id(id).one(db).await
 }
 
-pub async fn find(db: &Db, server_id: Uuid) -> Result<Option<Boot>, DbErr> {
-    boot::Entity::find().filter(boot::Column::ServerId.eq(Text(server_id))).one(db).await
+pub async fn find(db: &Db, server_id: Uuid) -> Result<Option<Server>, DbErr> {
+    server::Entity::find().filter(server::Column::ServerId.eq(Text(server_id))).one(db).await
 }
 
 /// As [`find`], with the server's pod from the same query.
-pub async fn locate(db: &Db, server_id: Uuid) -> Result<Option<(Boot, Pod)>, DbErr> {
-    let home = boot::Entity::belongs_to(pod::Entity).from(boot::Column::PodId).to(pod::Column::Id);
-    let query = boot::Entity::find().filter(boot::Column::ServerId.eq(Text(server_id)));
+pub async fn locate(db: &Db, server_id: Uuid) -> Result<Option<(Server, Pod)>, DbErr> {
+    let home =
+        server::Entity::belongs_to(pod::Entity).from(server::Column::PodId).to(pod::Column::Id);
+    let query = server::Entity::find().filter(server::Column::ServerId.eq(Text(server_id)));
     let found =
         query.join(JoinType::InnerJoin, home.into()).select_also(pod::Entity).one(db).await?;
-    Ok(found.and_then(|(boot, pod)| Some((boot, pod?))))
+    Ok(found.and_then(|(server, pod)| Some((server, pod?))))
 }
 
-pub async fn in_pod(db: &Db, pod: PodId) -> Result<Vec<Boot>, DbErr> {
-    boot::Entity::find().filter(boot::Column::PodId.eq(pod)).all(db).await
+pub async fn in_pod(db: &Db, pod: PodId) -> Result<Vec<Server>, DbErr> {
+    server::Entity::find().filter(server::Column::PodId.eq(pod)).all(db).await
 }
 
-pub async fn of_project(db: &Db, project_id: &str) -> Result<Vec<Boot>, DbErr> {
-    boot::Entity::find().filter(boot::Column::ProjectId.eq(project_id)).all(db).await
+pub async fn of_project(db: &Db, project_id: &str) -> Result<Vec<Server>, DbErr> {
+    server::Entity::find().filter(server::Column::ProjectId.eq(project_id)).all(db).await
 }
 
 /// The project's servers that their pods have been asked to delete.
-pub async fn being_deleted(db: &Db, project_id: &str) -> Result<Vec<Boot>, DbErr> {
-    let own = boot::Entity::find().filter(boot::Column::ProjectId.eq(project_id));
-    let changing = own.filter(boot::Column::Pending.ne("[]")).all(db).await?;
-    Ok(changing.into_iter().filter(|boot| is_pending(boot, Change::Delete)).collect())
+pub async fn being_deleted(db: &Db, project_id: &str) -> Result<Vec<Server>, DbErr> {
+    let own = server::Entity::find().filter(server::Column::ProjectId.eq(project_id));
+    let changing = own.filter(server::Column::Pending.ne("[]")).all(db).await?;
+    Ok(changing.into_iter().filter(|server| is_pending(server, Change::Delete)).collect())
 }
 
-pub async fn of_reservation(db: &Db, reservation_id: &str) -> Result<Vec<Boot>, DbErr> {
-    boot::Entity::find().filter(boot::Column::ReservationId.eq(reservation_id)).all(db).await
+pub async fn of_reservation(db: &Db, reservation_id: &str) -> Result<Vec<Server>, DbErr> {
+    server::Entity::find().filter(server::Column::ReservationId.eq(reservation_id)).all(db).await
+}
+
+/// The server's entry in the ledger.
+pub fn key(server: &Server) -> Key {
+    Key::new(ResourceType::Server, server.id, server.pod_id)
 }
 
 pub fn missing(id: impl std::fmt::Display) -> Error {
     Error::not_found("InstanceNotFound", format!("Instance {id} could not be found."))
 }
 
-pub fn is_pending(boot: &Boot, change: Change) -> bool {
+pub fn is_pending(server: &Server, change: Change) -> bool {
     let now = Timestamp::now().millis();
-    boot.pending.iter().any(|pending| pending.change == change && now < pending.until)
+    server.pending.iter().any(|pending| pending.change == change && now < pending.until)
 }
 
 /// Notes that the pod is being asked for `change`. If nobody [`end`]s it, the job does after `term`.
-pub async fn hold(plugin: &Plugin, boot: &Boot, change: Change, term: Duration) -> Result<()> {
+pub async fn hold(plugin: &Plugin, server: &Server, change: Change, term: Duration) -> Result<()> {
     let hold = async |op: Operation| {
-        let mut boot = lock_existing(&op, boot).await?;
-        add_pending(&op, &mut boot, change, term);
-        save(&op, boot).await
+        let mut server = lock_existing(&op, server).await?;
+        add_pending(&op, &mut server, change, term);
+        if change == Change::Create && server.server_id.is_none() {
+            key(&server).record(&op.tx, Presence::Uncertain, None).await?;
+        }
+        save(&op, server).await
     };
     plugin.write(&Caller::system(), hold).await.map(drop)
 }
 
 /// Starts anew the `term` of `change`, for those of `boots` that are still waiting for it.
-pub async fn renew(plugin: &Plugin, boots: &[&Boot], change: Change, term: Duration) -> Result<()> {
+pub async fn renew(
+    plugin: &Plugin,
+    servers: &[&Server],
+    change: Change,
+    term: Duration,
+) -> Result<()> {
     let renew = async |op: Operation| {
-        for boot in boots {
-            let Some(mut boot) = lock(&op, boot).await? else { continue };
-            if let Some(pending) = boot.pending.0.iter_mut().find(|it| it.change == change) {
+        for server in servers {
+            let Some(mut server) = lock(&op, server).await? else { continue };
+            if let Some(pending) = server.pending.0.iter_mut().find(|it| it.change == change) {
                 pending.until = (Timestamp::now() + term).millis();
-                save(&op, boot).await?;
+                save(&op, server).await?;
             }
         }
         Ok(())
@@ -136,68 +153,71 @@ pub async fn renew(plugin: &Plugin, boots: &[&Boot], change: Change, term: Durat
 /// Sets aside the quota for a resize to `flavor`.
 pub async fn hold_resize(
     plugin: &Plugin,
-    boot: &Boot,
+    server: &Server,
     flavor: &Flavor,
     limits: &Amounts,
     term: Duration,
 ) -> Result<()> {
     let hold = async |op: Operation| {
-        let mut boot = lock_existing(&op, boot).await?;
-        let (cores, ram) = (boot.cores.max(flavor.size.vcpus), boot.ram.max(flavor.size.ram));
-        let more = [(Limited::Cores, cores - boot.cores), (Limited::Ram, ram - boot.ram)];
-        quota::check(limits, &quota::usage(op.db(), &boot.project_id).await?, &more)?;
-        add_pending(&op, &mut boot, Change::Resize, term);
-        save(&op, Boot { cores, ram, ..boot }).await
+        let mut server = lock_existing(&op, server).await?;
+        let (cores, ram) = (server.cores.max(flavor.size.vcpus), server.ram.max(flavor.size.ram));
+        let more = [(Limited::Cores, cores - server.cores), (Limited::Ram, ram - server.ram)];
+        quota::check(limits, &quota::usage(op.db(), &server.project_id).await?, &more)?;
+        add_pending(&op, &mut server, Change::Resize, term);
+        save(&op, Server { cores, ram, ..server }).await
     };
     plugin.write(&Caller::system(), hold).await.map(drop)
 }
 
 /// The pod has answered the request for `change`, so what it shows from now on is true.
-pub async fn end(plugin: &Plugin, boot: &Boot, change: Change) -> Result<Written<()>> {
-    plugin.write(&Caller::system(), async |op| end_pending(&op, boot, change).await).await
+pub async fn end(plugin: &Plugin, server: &Server, change: Change) -> Result<Written<()>> {
+    plugin.write(&Caller::system(), async |op| end_pending(&op, server, change).await).await
 }
 
 /// Has the job look at the server.
-pub async fn refresh(plugin: &Plugin, boot: &Boot) -> Result<Written<()>> {
+pub async fn refresh(plugin: &Plugin, server: &Server) -> Result<Written<()>> {
     let refresh = async |op: Operation| {
-        op.tx.enqueue(boot.job(), &boot.project_id);
+        op.tx.enqueue(server.job(), &server.project_id);
         Ok(())
     };
     plugin.write(&Caller::system(), refresh).await
 }
 
 /// The pod has made the server.
-pub async fn created(op: &Operation, boot: &Boot, pod: &Pod, server_id: Uuid) -> Result<()> {
-    let Some(boot) = lock(op, boot).await? else {
+pub async fn created(op: &Operation, server: &Server, pod: &Pod, server_id: Uuid) -> Result<()> {
+    let Some(server) = lock(op, server).await? else {
         // Its record has expired, so the survey must adopt it.
         op.tx.enqueue(Job::new(JobKind::Server, pod.id, pod.id), "");
         return Ok(());
     };
-    if boot.server_id.is_some() {
+    if server.server_id.is_some() {
         return Ok(());
     }
-    ports::attach(op, boot.id, &server_id.to_string(), &zone::of_server(pod, &boot)).await?;
-    op.tx.enqueue(boot.job(), &boot.project_id);
-    save(op, Boot { server_id: Some(Text(server_id)), pending: Json::default(), ..boot }).await
+    key(&server).record(&op.tx, Presence::Present, Some(&server_id.to_string())).await?;
+    ports::attach(op, server.id, &server_id.to_string(), &zone::of_server(pod, &server)).await?;
+    op.tx.enqueue(server.job(), &server.project_id);
+    save(op, Server { server_id: Some(Text(server_id)), pending: Json::default(), ..server }).await
 }
 
 /// Gives the ports and the quota back, because the server is gone or never came to be.
-pub async fn release(op: &Operation, boot: &Boot) -> Result<()> {
+pub async fn release(op: &Operation, server: &Server) -> Result<()> {
     // A boot that has got its server since it was read stays.
-    let Some(boot) = lock(op, boot).await?.filter(|now| now.server_id == boot.server_id) else {
+    let Some(server) = lock(op, server).await?.filter(|now| now.server_id == server.server_id)
+    else {
         return Ok(());
     };
     // A boot that came to nothing leaves nothing behind.
-    let grace = if boot.server_id.is_some() { op.settings.copy_grace } else { Duration::ZERO };
-    ports::unplug_all(op, boot.id, grace).await?;
-    Ok(op.tx.delete(boot).await?)
+    let grace = if server.server_id.is_some() { op.settings.copy_grace } else { Duration::ZERO };
+    ports::unplug_all(op, server.id, grace).await?;
+    key(&server).forget(&op.tx).await?;
+    Ok(op.tx.delete(server).await?)
 }
 
 /// Releases a boot whose server was not found, unless its request may still be under way.
-pub async fn expire(op: &Operation, boot: &Boot) -> Result<bool> {
-    match lock(op, boot).await? {
-        Some(now) if now != *boot || is_pending(&now, Change::Create) => Ok(false),
-        _ => release(op, boot).await.map(|()| true),
+pub async fn expire(op: &Operation, server: &Server) -> Result<bool> {
+    match lock(op, server).await? {
+        Some(now) if now != *server || is_pending(&now, Change::Create) => Ok(false),
+        _ => release(op, server).await.map(|()| true),
     }
 }
 
@@ -208,56 +228,57 @@ pub async fn adopt(op: &Operation, pod: PodId, seen: &Seen) -> Result<()> {
         return Ok(());
     }
     let blank = blank(pod, &seen.project_id, &seen.user_id, seen.created.into());
-    let boot = Boot { server_id: Some(Text(seen.id)), ..seen.applied_to(&blank) };
+    let server = Server { server_id: Some(Text(seen.id)), ..seen.applied_to(&blank) };
     // The server may have gone since it was seen.
-    op.tx.enqueue(boot.job(), &boot.project_id);
-    Ok(op.tx.insert(boot).await?)
+    op.tx.enqueue(server.job(), &server.project_id);
+    ledger::adopt(&op.tx, key(&server), &server.project_id, seen.id).await?;
+    Ok(op.tx.insert(server).await?)
 }
 
 /// Records what the pod showed after `boot` was read, and gives back the `loose` ports, which the
 /// server does not have. Returns the record as it is now.
 pub async fn observe(
     op: &Operation,
-    boot: &Boot,
+    server: &Server,
     seen: &Seen,
     loose: &[PortId],
-) -> Result<Option<Boot>> {
-    let current = lock(op, boot).await?;
-    if current.as_ref() != Some(boot) {
-        op.tx.enqueue(boot.job(), &boot.project_id);
+) -> Result<Option<Server>> {
+    let current = lock(op, server).await?;
+    if current.as_ref() != Some(server) {
+        op.tx.enqueue(server.job(), &server.project_id);
         return Ok(current);
     }
-    let mut updated = seen.applied_to(boot);
+    let mut updated = seen.applied_to(server);
     let mut kept = Vec::new();
-    for port in ports::ports_of(op.db(), boot.id).await? {
-        if loose.contains(&port.id) && !is_pending(boot, Change::Attach(port.id)) {
+    for port in ports::ports_of(op.db(), server.id).await? {
+        if loose.contains(&port.id) && !is_pending(server, Change::Attach(port.id)) {
             ports::unplug(op, &port, op.settings.copy_grace).await?;
             continue;
         }
         // If the pod's answer was lost, nobody else has the port's new binding read.
-        let is_attaching = boot.pending.iter().any(|it| it.change == Change::Attach(port.id));
-        if is_attaching || (&updated.status, &updated.host) != (&boot.status, &boot.host) {
-            op.tx.enqueue(port_job(port.id, boot.pod_id), &port.project_id);
+        let is_attaching = server.pending.iter().any(|it| it.change == Change::Attach(port.id));
+        if is_attaching || (&updated.status, &updated.host) != (&server.status, &server.host) {
+            op.tx.enqueue(port_job(port.id, server.pod_id), &port.project_id);
         }
         kept.push(port.id);
     }
-    if updated.pod_zone != boot.pod_zone {
-        let pod = zone::pod(op.db(), boot.pod_id).await?;
-        ports::follow_into_zone(op, boot.id, &zone::of_server(&pod, &updated)).await?;
+    if updated.pod_zone != server.pod_zone {
+        let pod = zone::pod(op.db(), server.pod_id).await?;
+        ports::follow_into_zone(op, server.id, &zone::of_server(&pod, &updated)).await?;
     }
     updated.pending.0.retain(|pending| match pending.change {
         _ if pending.until <= op.tx.now().millis() => false,
         Change::Detach(port) => kept.contains(&port),
         _ => true,
     });
-    if updated != *boot {
+    if updated != *server {
         save(op, updated).await?;
     }
-    Ok(get(op.db(), boot.id).await?)
+    Ok(get(op.db(), server.id).await?)
 }
 
-pub(super) fn blank(pod: PodId, project_id: &str, user_id: &str, created_at: Timestamp) -> Boot {
-    Boot {
+pub(super) fn blank(pod: PodId, project_id: &str, user_id: &str, created_at: Timestamp) -> Server {
+    Server {
         id: BootId::random(),
         pod_id: pod,
         server_id: None,
@@ -279,38 +300,38 @@ pub(super) fn blank(pod: PodId, project_id: &str, user_id: &str, created_at: Tim
     }
 }
 
-pub(super) fn add_pending(op: &Operation, boot: &mut Boot, change: Change, term: Duration) {
+pub(super) fn add_pending(op: &Operation, server: &mut Server, change: Change, term: Duration) {
     let until = op.tx.now() + term;
-    boot.pending.0.push(Pending { change, until: until.millis() });
-    op.tx.schedule(boot.job(), &boot.project_id, until);
+    server.pending.0.push(Pending { change, until: until.millis() });
+    op.tx.schedule(server.job(), &server.project_id, until);
 }
 
-pub(super) async fn end_pending(op: &Operation, boot: &Boot, change: Change) -> Result<()> {
-    let Some(mut boot) = lock(op, boot).await? else { return Ok(()) };
-    if let Some(at) = boot.pending.iter().position(|pending| pending.change == change) {
-        boot.pending.0.remove(at);
+pub(super) async fn end_pending(op: &Operation, server: &Server, change: Change) -> Result<()> {
+    let Some(mut server) = lock(op, server).await? else { return Ok(()) };
+    if let Some(at) = server.pending.iter().position(|pending| pending.change == change) {
+        server.pending.0.remove(at);
     }
-    op.tx.enqueue(boot.job(), &boot.project_id);
-    save(op, boot).await
+    op.tx.enqueue(server.job(), &server.project_id);
+    save(op, server).await
 }
 
-async fn lock(op: &Operation, boot: &Boot) -> Result<Option<Boot>> {
-    op.lock_project(&boot.project_id).await?;
-    Ok(get(op.db(), boot.id).await?)
+async fn lock(op: &Operation, server: &Server) -> Result<Option<Server>> {
+    op.lock_project(&server.project_id).await?;
+    Ok(get(op.db(), server.id).await?)
 }
 
-pub(super) async fn lock_existing(op: &Operation, boot: &Boot) -> Result<Boot> {
-    let gone = || match boot.server_id {
+pub(super) async fn lock_existing(op: &Operation, server: &Server) -> Result<Server> {
+    let gone = || match server.server_id {
         Some(id) => missing(id),
         None => Error::expired("boot"),
     };
-    lock(op, boot).await?.ok_or_else(gone)
+    lock(op, server).await?.ok_or_else(gone)
 }
 
 /// The time always moves on, so that a job can tell that the row has changed.
-pub(super) async fn save(op: &Operation, boot: Boot) -> Result<()> {
-    let updated_at = op.tx.now().max(boot.updated_at + Duration::from_millis(1));
-    Ok(op.tx.save(Boot { updated_at, ..boot }).await?)
+pub(super) async fn save(op: &Operation, server: Server) -> Result<()> {
+    let updated_at = op.tx.now().max(server.updated_at + Duration::from_millis(1));
+    Ok(op.tx.save(Server { updated_at, ..server }).await?)
 }
 
 /// The job that keeps a port's copy, and mirrors its state.

@@ -1,8 +1,8 @@
 //! Server groups. Affinity keeps a group in one pod; within a pod, its own copy does the rest.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
-use trefoil_store::table::compute::{Boot, Limited, ServerGroup, boot, server_group};
-use trefoil_store::value::Text;
+use trefoil_store::table::compute::{Limited, Server, ServerGroup, server, server_group};
+use trefoil_store::value::{ResourceType, Text};
 use trefoil_store::{Db, Written};
 use uuid::Uuid;
 
@@ -31,9 +31,9 @@ pub async fn show(db: &Db, caller: &Caller, id: &str) -> Result<ServerGroup> {
 }
 
 /// Those that are still being booted too.
-pub async fn members(db: &Db, group: &ServerGroup) -> Result<Vec<Boot>> {
-    let members = boot::Entity::find().filter(boot::Column::GroupId.eq(group.id));
-    Ok(members.order_by_asc(boot::Column::CreatedAt).all(db).await?)
+pub async fn members(db: &Db, group: &ServerGroup) -> Result<Vec<Server>> {
+    let members = server::Entity::find().filter(server::Column::GroupId.eq(group.id));
+    Ok(members.order_by_asc(server::Column::CreatedAt).all(db).await?)
 }
 
 pub async fn create(
@@ -58,12 +58,12 @@ pub async fn delete(plugin: &Plugin, caller: &Caller, id: &str) -> Result<Writte
     let delete = async |op: Operation| {
         let group = show(op.db(), caller, id).await?;
         op.lock_project(&group.project_id).await?;
-        boot::Entity::update_many()
-            .col_expr(boot::Column::GroupId, None::<String>.into())
-            .filter(boot::Column::GroupId.eq(group.id))
+        server::Entity::update_many()
+            .col_expr(server::Column::GroupId, None::<String>.into())
+            .filter(server::Column::GroupId.eq(group.id))
             .exec(op.db())
             .await?;
-        copy::abandon(&op.tx, *group.id).await?;
+        copy::abandon(&op.tx, ResourceType::ServerGroup, *group.id).await?;
         Ok(op.tx.delete(group).await?)
     };
     plugin.write(caller, delete).await

@@ -7,7 +7,7 @@ use sea_orm::{
     ColumnTrait, DbErr, EntityTrait, FromQueryResult, QueryFilter, QueryResult, QuerySelect,
 };
 use trefoil_store::Db;
-use trefoil_store::table::compute::{Boot, boot};
+use trefoil_store::table::compute::{Server, server};
 use trefoil_store::table::{FloatingIpRow, floating_ip};
 use trefoil_store::value::{AddressClaim, GroupId, Json, PortId, Text};
 use uuid::Uuid;
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use crate::{Result, query};
 
 pub struct Wiring {
-    pub boot: Boot,
+    pub server: Server,
     /// The name of each port's network, by MAC address.
     pub networks: BTreeMap<String, String>,
     pub security_groups: BTreeMap<GroupId, String>,
@@ -28,7 +28,7 @@ pub struct Wiring {
 }
 
 struct Found {
-    boot: Boot,
+    server: Server,
     /// Each with its MAC address, its network's name, its claim and how many floating IPs it has.
     ports: Vec<(PortId, String, String, Option<AddressClaim>, u64)>,
     groups: Vec<(GroupId, String)>,
@@ -36,8 +36,8 @@ struct Found {
 
 /// By server id, for those of `servers` that have a record.
 pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>> {
-    let is_wanted = boot::Column::ServerId.is_in(servers.into_iter().map(Text));
-    let query = boot::Entity::find().filter(is_wanted);
+    let is_wanted = server::Column::ServerId.is_in(servers.into_iter().map(Text));
+    let query = server::Entity::find().filter(is_wanted);
     let query = query.expr_as(ports(db), "own_ports").expr_as(groups(db), "own_groups");
     let found: Vec<Found> = query.into_model().all(db).await?;
 
@@ -46,7 +46,7 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
     let (all, column) = (floating_ip::Entity::find(), floating_ip::Column::PortId);
     let mut floating = query::grouped(db, all, column, &floated, |row| row.port_id).await?;
 
-    let complete = |Found { boot, ports, groups }| {
+    let complete = |Found { server, ports, groups }| {
         let (mut networks, mut floating_ips) = (BTreeMap::new(), BTreeMap::new());
         let mut awaits_address = false;
         for (id, mac, network, claim, _) in ports {
@@ -56,10 +56,10 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
         }
         let memberships = groups.iter().map(|(_, name)| name.clone()).collect();
         let security_groups = groups.into_iter().collect();
-        let id = *boot.server_id?;
+        let id = *server.server_id?;
         Some((
             id,
-            Wiring { boot, networks, security_groups, memberships, floating_ips, awaits_address },
+            Wiring { server, networks, security_groups, memberships, floating_ips, awaits_address },
         ))
     };
     Ok(found.into_iter().filter_map(complete).collect())
@@ -88,7 +88,7 @@ impl FromQueryResult for Found {
         let ports: Option<Json<_>> = row.try_get(prefix, "own_ports")?;
         let groups: Option<Json<_>> = row.try_get(prefix, "own_groups")?;
         Ok(Self {
-            boot: Boot::from_query_result(row, prefix)?,
+            server: Server::from_query_result(row, prefix)?,
             ports: ports.unwrap_or_default().0,
             groups: groups.unwrap_or_default().0,
         })

@@ -4,15 +4,15 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::EntityTrait;
 use serde::Deserialize;
-use trefoil_store::table::{NetworkRow, Routing, SubnetRow, network, routing};
+use trefoil_store::table::{NetworkRow, PodCopy, SubnetRow, network};
 use trefoil_store::value::{
-    Grant, HostRoute, IpRange, Ipv6Mode, Json, NetworkId, NetworkType, PodId, ResourceType,
-    SubnetId, Text,
+    Grant, HostRoute, IpRange, Ipv6Mode, Json, NetworkId, NetworkType, Origin, PodId, Presence,
+    ResourceType, SubnetId, Text,
 };
 
-use crate::ledger::{self, Key, Presence};
+use crate::ledger::{self, Key};
 use crate::network::port::addresses;
 use crate::network::{ipam, lookup};
 use crate::{Error, Operation, Record, Result, resource};
@@ -36,14 +36,14 @@ pub struct PodSubnet {
 pub async fn adopt(
     op: &Operation,
     id: NetworkId,
-    routing: &Routing,
+    copy: &PodCopy,
     bottom_id: &str,
     is_shared: bool,
 ) -> Result<()> {
     op.tx.lock(id).await?;
     op.tx.lock(bottom_id).await?;
     let network = lookup::network(op.db(), id).await?;
-    if !ledger::by_bottom_ids(op.db(), routing.pod_id, &[bottom_id.into()]).await?.is_empty() {
+    if !ledger::by_bottom_ids(op.db(), copy.pod_id, &[bottom_id.into()]).await?.is_empty() {
         return Err(Error::conflict("NetworkInUse", "another network has adopted the pod's"));
     }
     if !lookup::subnets_of(op.db(), id).await?.is_empty()
@@ -55,14 +55,20 @@ pub async fn adopt(
     if !is_shared && grants.iter().any(|(action, _)| *action == Grant::Shared) {
         return Err(Error::invalid_input("the pod does not share the network to be adopted"));
     }
-    op.tx.save(NetworkRow { driver: NetworkType::Adopted, ..network }).await?;
-    ledger::record_presence(op, routing.id, &Presence::Known(bottom_id.into())).await?;
-    routing::Entity::update_many()
-        .col_expr(routing::Column::Adopted, true.into())
-        .filter(routing::Column::Id.eq(routing.id))
-        .exec(op.db())
-        .await?;
-    Ok(())
+    op.tx.save(NetworkRow { driver: NetworkType::Adopted, ..network.clone() }).await?;
+    enter(op, Key::from(copy), &network.project_id, id, bottom_id).await
+}
+
+async fn enter(
+    op: &Operation,
+    key: Key,
+    owner: &str,
+    id: NetworkId,
+    bottom_id: &str,
+) -> Result<()> {
+    let copy = ledger::ensure(&op.tx, key, owner, Some(id)).await?;
+    let (bottom_id, presence) = (Some(bottom_id.into()), Presence::Present);
+    Ok(op.tx.save(PodCopy { bottom_id, presence, origin: Origin::Mirrored, ..copy }).await?)
 }
 
 /// Makes the top's view of an adopted network equal to the pod's.
@@ -79,7 +85,7 @@ pub async fn mirror_adopted(
     };
     let mut known = lookup::subnets_of(op.db(), id).await?;
     let copies = ledger::within(id, pod, &[ResourceType::Subnet]).all(op.db()).await?;
-    let copy_of = |row: &SubnetRow| copies.iter().find(|c| c.top_id == row.id.to_string());
+    let copy_of = |row: &SubnetRow| copies.iter().find(|c| c.top_id == row.id.into());
     for seen in subnets {
         let is_it =
             |row: &SubnetRow| copy_of(row).is_some_and(|c| c.bottom_id.as_ref() == Some(&seen.id));
@@ -148,8 +154,7 @@ async fn mirror_subnet(
         }
         None => {
             let key = Key::new(ResourceType::Subnet, row.id, pod);
-            let routing = ledger::ensure(&op.tx, key, &row.project_id, Some(network.id)).await?;
-            ledger::record_presence(op, routing.id, &Presence::Known(seen.id.clone())).await?;
+            enter(op, key, &row.project_id, network.id, &seen.id).await?;
             op.tx.insert(row.clone()).await?;
             if row.is_automatic() {
                 addresses::give_automatic_addresses(op, &row).await?;

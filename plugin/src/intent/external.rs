@@ -2,16 +2,16 @@
 
 use std::net::IpAddr;
 
-use trefoil_store::table::Routing;
+use trefoil_store::table::PodCopy;
 use trefoil_store::value::PortId;
 
 use super::topology::Attachment;
 use crate::network::{ipam, lookup};
 use crate::{Error, Operation, Result};
 
-pub async fn external_port_removed(op: &Operation, routing: &Routing) -> Result<()> {
-    super::record_removal(op, routing, false).await?;
-    match routing.top_id.parse::<PortId>() {
+pub async fn external_port_removed(op: &Operation, copy: &PodCopy) -> Result<()> {
+    super::record_removal(op, copy, false).await?;
+    match copy.top_id.parse::<PortId>() {
         Ok(port) => ipam::free_unless_copied(op, port).await,
         Err(_) => Ok(()),
     }

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
-use trefoil_store::table::{FloatingIpRow, Routing, floating_ip, port};
+use trefoil_store::table::{FloatingIpRow, PodCopy, floating_ip, port};
 use trefoil_store::value::{
     AddressPair, FloatingIpId, Json, NetworkId, PodId, ResourceType, SubnetId, Text,
 };
@@ -19,13 +19,13 @@ use crate::network::lookup;
 use crate::{Operation, Plugin, Result, intent};
 
 pub struct FloatingIpIntent {
-    pub routing: Routing,
+    pub copy: PodCopy,
     /// `None` if the copy is to go.
     pub wanted: Option<FloatingIpRow>,
     /// `None` too while the pod has nothing yet to associate it with.
     pub target: Option<Target>,
     /// A placeholder that the pod may have.
-    pub placeholder: Option<Routing>,
+    pub placeholder: Option<PodCopy>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -60,8 +60,7 @@ pub async fn prepare_floating_ip(
     }
     let Some(mut intent) = floating_ip_intent(op.db(), id, pod).await? else { return Ok(None) };
     if let Some(Target::Placeholder { network, .. }) = intent.target {
-        let (key, owner) =
-            (Key::new(ResourceType::Placeholder, id, pod), &intent.routing.project_id);
+        let (key, owner) = (Key::new(ResourceType::Placeholder, id, pod), &intent.copy.project_id);
         intent.placeholder = Some(ledger::ensure(&op.tx, key, owner, Some(network)).await?);
     }
     Ok(Some(intent))
@@ -73,7 +72,7 @@ pub async fn floating_ip_intent(
     id: FloatingIpId,
     pod: PodId,
 ) -> Result<Option<FloatingIpIntent>> {
-    let Some(routing) = Key::new(ResourceType::FloatingIp, id, pod).find(db).await? else {
+    let Some(copy) = Key::new(ResourceType::FloatingIp, id, pod).find(db).await? else {
         return Ok(None);
     };
     let wanted = floating_ip::Entity::find_by_id(id).one(db).await?;
@@ -82,7 +81,7 @@ pub async fn floating_ip_intent(
         None => None,
     };
     let placeholder = Key::new(ResourceType::Placeholder, id, pod).find(db).await?;
-    Ok(Some(FloatingIpIntent { routing, wanted, target, placeholder }))
+    Ok(Some(FloatingIpIntent { copy, wanted, target, placeholder }))
 }
 
 /// Shows the copy's state at the top, and its address if the pod has chosen that.
@@ -116,15 +115,11 @@ pub async fn floating_ip_realised(
     Ok(())
 }
 
-pub async fn floating_ip_removed(
-    op: &Operation,
-    id: FloatingIpId,
-    routing: &Routing,
-) -> Result<()> {
+pub async fn floating_ip_removed(op: &Operation, id: FloatingIpId, copy: &PodCopy) -> Result<()> {
     for holder in ledger::children(op.db(), id).await? {
         external::external_port_removed(op, &holder).await?;
     }
-    super::record_removal(op, routing, false).await
+    super::record_removal(op, copy, false).await
 }
 
 async fn target(db: &Db, row: &FloatingIpRow, hub: PodId) -> Result<Option<Target>> {
@@ -141,7 +136,7 @@ async fn target(db: &Db, row: &FloatingIpRow, hub: PodId) -> Result<Option<Targe
     let Some((interface, subnet)) = serving else { return Ok(None) };
     // A pod keeps an interface that a floating IP passes, even if it is to be replaced.
     let interface = Key::new(ResourceType::Port, interface, hub).find(db).await?;
-    if interface.as_ref().is_some_and(ledger::is_doomed) {
+    if interface.as_ref().is_some_and(PodCopy::is_doomed) {
         return Ok(None);
     }
     let placeholder = Target::Placeholder { network: subnet.network_id, subnet: subnet.id };

@@ -12,7 +12,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
-use trefoil_store::table::{Routing, Rule, ip_allocation, membership, port, rule, security_group};
+use trefoil_store::table::{PodCopy, Rule, ip_allocation, membership, port, rule, security_group};
 use trefoil_store::value::{Ethertype, GroupId, JobKind, PodId, ResourceType, Text, Timestamp};
 
 use super::orphan;
@@ -30,10 +30,10 @@ pub fn group_name(name: &str) -> &str {
 }
 
 pub enum GroupIntent {
-    Keep(Routing, WantedGroup),
+    Keep(PodCopy, WantedGroup),
     /// The copy is to go, but a port may still be on its way out of it.
-    Wait(Routing),
-    Remove(Routing),
+    Wait(PodCopy),
+    Remove(PodCopy),
     /// The pod neither has nor needs the group.
     Nothing,
 }
@@ -71,17 +71,17 @@ pub async fn prepare_group(op: &Operation, id: GroupId, pod: PodId) -> Result<Gr
     op.tx.lock(id).await?;
     let intent = group_intent(op.db(), id, pod).await?;
     match &intent {
-        GroupIntent::Keep(routing, wanted) => {
-            if routing.expires_at.is_some() {
-                ledger::set_expiry(op, routing, None).await?;
+        GroupIntent::Keep(copy, wanted) => {
+            if copy.expires_at.is_some() {
+                ledger::set_expiry(op, copy, None).await?;
             }
             // Changes of members that are under way may not have seen this copy in the ledger.
             for remote in remote_groups(&wanted.rules) {
                 op.tx.lock(remote).await?;
             }
         }
-        GroupIntent::Wait(routing) if routing.expires_at.is_none() => {
-            ledger::set_expiry(op, routing, Some(Timestamp::now())).await?;
+        GroupIntent::Wait(copy) if copy.expires_at.is_none() => {
+            ledger::set_expiry(op, copy, Some(Timestamp::now())).await?;
         }
         _ => {}
     }
@@ -90,29 +90,29 @@ pub async fn prepare_group(op: &Operation, id: GroupId, pod: PodId) -> Result<Gr
 
 pub async fn group_intent(db: &Db, id: GroupId, pod: PodId) -> Result<GroupIntent> {
     let key = Key::new(ResourceType::SecurityGroup, id, pod);
-    let Some(routing) = key.find(db).await? else { return Ok(GroupIntent::Nothing) };
+    let Some(copy) = key.find(db).await? else { return Ok(GroupIntent::Nothing) };
     match security_group::Entity::find_by_id(id).one(db).await? {
         Some(group) if has_member_in(db, id, pod).await? => {
             let name =
                 if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name };
             let rules = rule::Entity::find().filter(rule::Column::SecurityGroupId.eq(id));
-            Ok(GroupIntent::Keep(routing, WantedGroup { name, rules: rules.all(db).await? }))
+            Ok(GroupIntent::Keep(copy, WantedGroup { name, rules: rules.all(db).await? }))
         }
-        _ => retire_group(db, routing).await,
+        _ => retire_group(db, copy).await,
     }
 }
 
 /// A pod lets a group be deleted as soon as its database has seen the last port leave. OVN then
 /// misses that port's whole update, although the pod answers it with a success. So the copy
 /// outlasts the ports' jobs that were asked for before it lost its members.
-async fn retire_group(db: &Db, routing: Routing) -> Result<GroupIntent> {
-    let emptied_at = routing.expires_at.unwrap_or_else(Timestamp::now);
+async fn retire_group(db: &Db, copy: PodCopy) -> Result<GroupIntent> {
+    let emptied_at = copy.expires_at.unwrap_or_else(Timestamp::now);
     if emptied_at <= Timestamp::now()
-        && !ledger::is_changing_since(db, routing.pod_id, JobKind::Port, emptied_at).await?
+        && !ledger::is_changing_since(db, copy.pod_id, JobKind::Port, emptied_at).await?
     {
-        return Ok(GroupIntent::Remove(routing));
+        return Ok(GroupIntent::Remove(copy));
     }
-    Ok(GroupIntent::Wait(routing))
+    Ok(GroupIntent::Wait(copy))
 }
 
 /// Keeps groups' copies for `time`, because the pod may still be taking a port out of them.
@@ -122,27 +122,27 @@ pub async fn spare_groups(
     bottom_ids: &[String],
     time: Duration,
 ) -> Result<()> {
-    for routing in ledger::by_bottom_ids(op.db(), pod, bottom_ids).await? {
-        ledger::set_expiry(op, &routing, Some(Timestamp::now() + time)).await?;
+    for copy in ledger::by_bottom_ids(op.db(), pod, bottom_ids).await? {
+        ledger::set_expiry(op, &copy, Some(Timestamp::now() + time)).await?;
     }
     Ok(())
 }
 
 /// Has the members in a pod follow the group to the copy that its job is about to make. Their
 /// jobs wait for that one. The old copy is then an orphan.
-pub async fn replace_group(op: &Operation, id: GroupId, routing: &Routing) -> Result<()> {
-    ledger::enqueue(&op.tx, routing);
-    orphan::expect_orphan(op, routing.pod_id, ("security-groups", &routing.top_id)).await?;
+pub async fn replace_group(op: &Operation, id: GroupId, copy: &PodCopy) -> Result<()> {
+    ledger::enqueue(&op.tx, copy);
+    orphan::expect_orphan(op, copy.pod_id, ("security-groups", copy.top_id.as_str())).await?;
     let members = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(id));
     for member in members.all(op.db()).await? {
-        ledger::refresh_in(&op.tx, ResourceType::Port, member.port_id, routing.pod_id).await?;
+        ledger::refresh_in(&op.tx, ResourceType::Port, member.port_id, copy.pod_id).await?;
     }
     Ok(())
 }
 
-pub async fn group_removed(op: &Operation, id: GroupId, routing: &Routing) -> Result<()> {
+pub async fn group_removed(op: &Operation, id: GroupId, copy: &PodCopy) -> Result<()> {
     op.tx.lock(id).await?;
-    super::record_removal(op, routing, has_member_in(op.db(), id, routing.pod_id).await?).await
+    super::record_removal(op, copy, has_member_in(op.db(), id, copy.pod_id).await?).await
 }
 
 impl Plugin {

@@ -47,11 +47,11 @@ pub use router::{
 };
 use sea_orm::EntityTrait;
 pub use segment::{PodPort, SegmentState, addresses_seen, segment_realised};
-use trefoil_store::table::Routing;
-use trefoil_store::table::routing::Entity;
-use trefoil_store::value::ResourceType;
+use trefoil_store::table::PodCopy;
+use trefoil_store::table::copy::Entity;
+use trefoil_store::value::{Presence, ResourceType};
 
-use crate::ledger::{self, Presence};
+use crate::ledger::Key;
 use crate::network::segmentation;
 use crate::{Operation, Result};
 
@@ -59,16 +59,16 @@ use crate::{Operation, Result};
 const PORTS: [ResourceType; 3] =
     [ResourceType::Port, ResourceType::Placeholder, ResourceType::ExternalPort];
 
-/// Records that a copy has gone. The routing stays if the copy is wanted again by now.
-pub async fn record_removal(op: &Operation, routing: &Routing, is_wanted: bool) -> Result<()> {
+/// Records that a copy has gone. The ledger entry stays if the copy is wanted again by now.
+pub async fn record_removal(op: &Operation, copy: &PodCopy, is_wanted: bool) -> Result<()> {
     if is_wanted {
-        return ledger::record_presence(op, routing.id, &Presence::Absent).await;
+        return Key::from(copy).record(&op.tx, Presence::Absent, None).await;
     }
-    Entity::delete_by_id(routing.id).exec(op.db()).await?;
-    let Some(network) = routing.network_id else { return Ok(()) };
+    Entity::delete_by_id(copy.id).exec(op.db()).await?;
+    let Some(network) = copy.network_id else { return Ok(()) };
     op.tx.lock(network).await?;
-    if PORTS.contains(&routing.resource_type) {
-        network::wake_if_expired(op, network, routing.pod_id).await?;
+    if PORTS.contains(&copy.resource_type) {
+        network::wake_if_expired(op, network, copy.pod_id).await?;
     }
     segmentation::release_if_unused(&op.tx, network).await
 }

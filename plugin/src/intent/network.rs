@@ -1,6 +1,6 @@
 //! A network's copy in one pod, from first need to removal.
 //!
-//! The routing's `expires_at` says whether the copy is wanted. It is empty while the pod has a
+//! The ledger entry's `expires_at` says whether the copy is wanted. It is empty while the pod has a
 //! port on the network, and otherwise the end of the grace period.
 
 use std::collections::BTreeSet;
@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use sea_orm::EntityTrait;
 use trefoil_store::Db;
 use trefoil_store::job::Job;
-use trefoil_store::table::{NetworkRow, Routing, Segment, SubnetRow, network};
+use trefoil_store::table::{NetworkRow, PodCopy, Segment, SubnetRow, network};
 use trefoil_store::value::{
     Grant, IpRange, JobKind, NetworkId, NetworkType, PodId, ResourceType, SubnetId, Timestamp,
 };
@@ -24,13 +24,13 @@ use crate::{Operation, Record, Result};
 pub enum NetworkIntent {
     Keep(Box<WantedNetwork>),
     /// The segment is gone already, so the gateway's job will let go of the copy.
-    Remove(Routing),
+    Remove(Box<PodCopy>),
     /// There is no copy, or it must outlast ports that are still being deleted.
     Nothing,
 }
 
 pub struct WantedNetwork {
-    pub routing: Routing,
+    pub copy: PodCopy,
     pub network: NetworkRow,
     pub provider: Provider,
     /// Another pod may have its VLAN for a network that a restored database has forgotten.
@@ -40,14 +40,14 @@ pub struct WantedNetwork {
     pub subnets: Vec<SubnetIntent>,
     /// The fewest addresses that the pod has on a subnet where it needs some for DHCP.
     pub service_addresses: Option<usize>,
-    /// The routings of deleted subnets.
-    pub stale_subnets: Vec<Routing>,
+    /// The ledger entries of deleted subnets.
+    pub stale_subnets: Vec<PodCopy>,
     /// Each RBAC action with its target.
     pub grants: BTreeSet<(Grant, String)>,
 }
 
 pub struct SubnetIntent {
-    pub routing: Routing,
+    pub copy: PodCopy,
     pub subnet: SubnetRow,
     /// The subnet's own, unless the pod routes by itself.
     pub gateway_ip: Option<IpAddr>,
@@ -58,12 +58,12 @@ pub struct SubnetIntent {
 /// Enters new subnets in the ledger, and takes away the segment of a copy that is to go.
 pub async fn prepare_network(op: &Operation, id: NetworkId, pod: PodId) -> Result<NetworkIntent> {
     op.tx.lock(id).await?;
-    let Some(routing) = presence::network_routing(op.db(), id, pod).await? else {
+    let Some(copy) = presence::network_copy(op.db(), id, pod).await? else {
         return Ok(NetworkIntent::Nothing);
     };
     // Addresses are reserved only for pods in use, so an idle one waits for its next port.
-    if routing.expires_at.is_none()
-        && let Some(network) = network_if_wanted(op.db(), &routing, id).await?
+    if copy.expires_at.is_none()
+        && let Some(network) = network_if_wanted(op.db(), &copy, id).await?
     {
         let segments = lookup::segments_in_pod(op.db(), &network, pod).await?;
         for subnet in subnets_on(op.db(), id, &segments).await? {
@@ -73,21 +73,21 @@ pub async fn prepare_network(op: &Operation, id: NetworkId, pod: PodId) -> Resul
     }
     let intent = network_intent(op.db(), id, pod).await?;
     if !matches!(intent, NetworkIntent::Keep(_)) {
-        segment::drop_segment(op, id, pod, &routing.project_id).await?;
+        segment::drop_segment(op, id, pod, &copy.project_id).await?;
     }
     Ok(intent)
 }
 
 pub async fn network_intent(db: &Db, id: NetworkId, pod: PodId) -> Result<NetworkIntent> {
-    let Some(routing) = presence::network_routing(db, id, pod).await? else {
+    let Some(copy) = presence::network_copy(db, id, pod).await? else {
         return Ok(NetworkIntent::Nothing);
     };
-    if let Some(network) = network_if_wanted(db, &routing, id).await? {
-        return Ok(NetworkIntent::Keep(Box::new(describe(db, network, routing).await?)));
+    if let Some(network) = network_if_wanted(db, &copy, id).await? {
+        return Ok(NetworkIntent::Keep(Box::new(describe(db, network, copy).await?)));
     }
     Ok(match ledger::within(id, pod, &PORTS).one(db).await? {
         Some(_) => NetworkIntent::Nothing,
-        None => NetworkIntent::Remove(routing),
+        None => NetworkIntent::Remove(copy.into()),
     })
 }
 
@@ -129,13 +129,12 @@ pub async fn widen_pools(
     needed: usize,
 ) -> Result<Option<SubnetId>> {
     op.tx.lock(id).await?;
-    let routing =
-        presence::network_routing(op.db(), id, pod).await?.filter(|it| it.expires_at.is_none());
+    let copy = presence::network_copy(op.db(), id, pod).await?.filter(|it| it.expires_at.is_none());
     let network = network::Entity::find_by_id(id).one(op.db()).await?;
-    let Some((routing, network)) = routing.zip(network) else { return Ok(None) };
+    let Some((copy, network)) = copy.zip(network) else { return Ok(None) };
     let outcome = reservation::widen_reservation(op, &network, pod, needed).await?;
     if outcome.has_grown {
-        ledger::enqueue(&op.tx, &routing);
+        ledger::enqueue(&op.tx, &copy);
     }
     Ok(outcome.shortest.map(|(_, subnet)| subnet))
 }
@@ -143,41 +142,37 @@ pub async fn widen_pools(
 /// Records that the copy has gone, and its subnets with it.
 pub async fn network_removed(op: &Operation, id: NetworkId, pod: PodId) -> Result<()> {
     op.tx.lock(id).await?;
-    let Some(routing) = presence::network_routing(op.db(), id, pod).await? else { return Ok(()) };
+    let Some(copy) = presence::network_copy(op.db(), id, pod).await? else { return Ok(()) };
     for subnet in ledger::within(id, pod, &[ResourceType::Subnet]).all(op.db()).await? {
         super::record_removal(op, &subnet, false).await?;
     }
-    // A port may have come and gone meanwhile. Its routing must not outlive the network's.
-    let is_wanted = network_if_wanted(op.db(), &routing, id).await?.is_some()
+    // A port may have come and gone meanwhile. Its ledger entry must not outlive the network's.
+    let is_wanted = network_if_wanted(op.db(), &copy, id).await?.is_some()
         || ledger::within(id, pod, &PORTS).one(op.db()).await?.is_some();
     if !is_wanted {
         port::end_reservation(op, id, pod).await?;
     }
-    super::record_removal(op, &routing, is_wanted).await
+    super::record_removal(op, &copy, is_wanted).await
 }
 
 /// Lets an expired copy go, now that a port has.
 pub(super) async fn wake_if_expired(op: &Operation, id: NetworkId, pod: PodId) -> Result<()> {
-    if let Some(routing) = presence::network_routing(op.db(), id, pod).await?
-        && routing.expires_at.is_some_and(|end| end <= Timestamp::now())
+    if let Some(copy) = presence::network_copy(op.db(), id, pod).await?
+        && copy.expires_at.is_some_and(|end| end <= Timestamp::now())
     {
-        op.tx.enqueue(Job::new(JobKind::Network, id, pod), &routing.project_id);
+        op.tx.enqueue(Job::new(JobKind::Network, id, pod), &copy.project_id);
     }
     Ok(())
 }
 
-async fn network_if_wanted(
-    db: &Db,
-    routing: &Routing,
-    id: NetworkId,
-) -> Result<Option<NetworkRow>> {
+async fn network_if_wanted(db: &Db, copy: &PodCopy, id: NetworkId) -> Result<Option<NetworkRow>> {
     // Not the transaction's time: it may have waited for the lock since before the expiry.
-    let is_wanted = routing.expires_at.is_none_or(|end| end > Timestamp::now());
+    let is_wanted = copy.expires_at.is_none_or(|end| end > Timestamp::now());
     Ok(network::Entity::find_by_id(id).one(db).await?.filter(|_| is_wanted))
 }
 
-async fn describe(db: &Db, network: NetworkRow, routing: Routing) -> Result<WantedNetwork> {
-    let (id, pod) = (network.id, routing.pod_id);
+async fn describe(db: &Db, network: NetworkRow, copy: PodCopy) -> Result<WantedNetwork> {
+    let (id, pod) = (network.id, copy.pod_id);
     // In this order, since a pod's check ends together with the record of what it uses.
     let is_vlan_in_doubt =
         network.driver == NetworkType::Vlan && withheld::is_another_unchecked(db, pod).await?;
@@ -189,15 +184,15 @@ async fn describe(db: &Db, network: NetworkRow, routing: Routing) -> Result<Want
     let rows = subnets_on(db, id, &segments).await?;
     let local = topology::local_gateways(db, id, pod, &rows).await?;
     for subnet in rows {
-        let own = stale_subnets.extract_if(.., |it| it.top_id == subnet.id.to_string()).next();
+        let own = stale_subnets.extract_if(.., |it| it.top_id == subnet.id.into()).next();
         let pool = reserved.iter().filter(|ip| ip.subnet_id == subnet.id);
         let pools = match subnet.segment_id {
             Some(_) => subnet.allocation_pools.0.clone(),
             None => pool.map(|ip| IpRange { start: *ip.address, end: *ip.address }).collect(),
         };
-        if let Some(routing) = own.filter(|_| routing.expires_at.is_none()) {
+        if let Some(copy) = own.filter(|_| copy.expires_at.is_none()) {
             let gateway_ip = local.get(&subnet.id).or(subnet.gateway_ip.as_deref()).copied();
-            subnets.push(SubnetIntent { routing, subnet, gateway_ip, pools });
+            subnets.push(SubnetIntent { copy, subnet, gateway_ip, pools });
         }
     }
     let first_segment = segments.first().map(|first| Provider {
@@ -212,7 +207,7 @@ async fn describe(db: &Db, network: NetworkRow, routing: Routing) -> Result<Want
         segments,
         service_addresses: served.map(|it| it.pools.len()).min(),
         grants: lookup::grants(db, id).await?,
-        routing,
+        copy,
         network,
         subnets,
         stale_subnets,

@@ -38,9 +38,9 @@ pub async fn in_pod(db: &Db, pod: PodId) -> Result<Vec<OrphanRow>> {
 
 /// The pod's id for a network's copy that is due to go only because no known port needs it.
 pub async fn idle_copy(db: &Db, id: NetworkId, pod: PodId) -> Result<Option<String>> {
-    let routing = Key::new(ResourceType::Network, id, pod).find(db).await?;
-    let due = routing.filter(|it| it.expires_at.is_some_and(|end| end <= Timestamp::now()));
-    let Some(bottom_id) = due.and_then(|routing| routing.bottom_id) else { return Ok(None) };
+    let copy = Key::new(ResourceType::Network, id, pod).find(db).await?;
+    let due = copy.filter(|it| it.expires_at.is_some_and(|end| end <= Timestamp::now()));
+    let Some(bottom_id) = due.and_then(|copy| copy.bottom_id) else { return Ok(None) };
     Ok(network::Entity::find_by_id(id).one(db).await?.map(|_| bottom_id))
 }
 
@@ -114,8 +114,8 @@ pub async fn readmit_copy(op: &Operation, id: NetworkId, pod: PodId, time: Durat
 pub async fn prolong_copy(op: &Operation, id: NetworkId, pod: PodId, time: Duration) -> Result<()> {
     op.tx.lock(id).await?;
     match Key::new(ResourceType::Network, id, pod).find(op.db()).await? {
-        Some(routing) if routing.expires_at.is_some() => {
-            presence::expire_network(op, routing, op.tx.now() + time).await
+        Some(copy) if copy.expires_at.is_some() => {
+            presence::expire_network(op, copy, op.tx.now() + time).await
         }
         _ => Ok(()),
     }

@@ -8,14 +8,15 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::{Map, Value};
 use trefoil_store::Db;
 use trefoil_store::job::Job;
-use trefoil_store::table::compute::boot;
-use trefoil_store::table::{PortRow, Routing, Segment, SubnetRow, floating_ip, port, routing};
+use trefoil_store::table::compute::server;
+use trefoil_store::table::{PodCopy, PortRow, Segment, SubnetRow, copy, floating_ip, port};
 use trefoil_store::value::{
-    AddressClaim, BootId, JobKind, Json, Mac, PodId, PortId, PortRole, ResourceType, SubnetId,
+    AddressClaim, BootId, FloatingIpId, JobKind, Json, Mac, PodId, PortId, PortRole, Presence,
+    ResourceType, SubnetId,
 };
 
 use super::segment;
-use crate::ledger::{self, Key, Presence};
+use crate::ledger::{self, Key};
 use crate::network::port_row::UNBOUND;
 use crate::network::view::Port;
 use crate::network::{ipam, lookup, refresh};
@@ -24,7 +25,7 @@ use crate::resource::complete;
 use crate::{Caller, Operation, Plugin, Record, Result};
 
 pub struct PortIntent {
-    pub routing: Routing,
+    pub copy: PodCopy,
     /// `None` if the copy is to go.
     pub wanted: Option<WantedPort>,
     /// Whether the top has the port, and could give it to a server.
@@ -47,9 +48,8 @@ pub struct WantedPort {
     pub shares_pools: bool,
     /// One of its subnets with DHCP, if their segment shares its hosts with another.
     pub subnet_beside_another: Option<SubnetId>,
-    /// What should be in place before a server starts on it: its routers, and its floating IPs,
-    /// whose placeholders have its address.
-    pub prerequisites: Vec<Job>,
+    /// Its floating IPs whose placeholders in the pod have its addresses.
+    pub displaced: Vec<FloatingIpId>,
 }
 
 /// What only the pod can tell about a port.
@@ -69,7 +69,7 @@ impl Plugin {
     /// `None` if the pod neither has nor needs the port.
     pub async fn port_intent(&self, id: PortId, pod: PodId) -> Result<Option<PortIntent>> {
         let db = self.db();
-        let Some(routing) = Key::new(ResourceType::Port, id, pod).find(db).await? else {
+        let Some(copy) = Key::new(ResourceType::Port, id, pod).find(db).await? else {
             return Ok(None);
         };
         let row = port::Entity::find_by_id(id).one(db).await?;
@@ -79,19 +79,18 @@ impl Plugin {
                 && row.boot_id.is_none()
                 && row.device_id.is_empty()
         });
-        let intent =
-            PortIntent { routing, wanted: None, is_tenants, is_free: is_free && is_tenants };
+        let intent = PortIntent { copy, wanted: None, is_tenants, is_free: is_free && is_tenants };
         let Some(row) = row.filter(|row| row.pod_id == Some(pod)) else { return Ok(Some(intent)) };
         let subnets = lookup::subnets_of(db, row.network_id).await?;
         let shares_pools = subnets.iter().any(|subnet| subnet.segment_id.is_some());
         let is_routers = !is_tenants;
         let automatic = subnets.iter().filter(|subnet| subnet.is_automatic() && !is_routers);
-        let mut prerequisites = Vec::new();
-        if !is_routers {
-            let routers = lookup::routers_on(db, row.network_id).await?.into_iter();
-            prerequisites.extend(routers.map(|router| Job::new(JobKind::Router, router, pod)));
-            let floating = lookup::floating_ips_of(db, id).await?.into_iter();
-            prerequisites.extend(floating.map(|row| Job::new(JobKind::FloatingIp, row.id, pod)));
+        let mut displaced = Vec::new();
+        if intent.copy.presence != Presence::Present {
+            for row in lookup::floating_ips_of(db, id).await? {
+                let placeholder = Key::new(ResourceType::Placeholder, row.id, pod).find(db).await?;
+                displaced.extend(placeholder.map(|_| row.id));
+            }
         }
         let port: Port = complete(db, &Caller::system(), row).await?;
         let is_anycast = |subnet: &SubnetRow| {
@@ -111,7 +110,7 @@ impl Plugin {
             is_routers,
             needs_routers_addresses,
             shares_pools,
-            prerequisites,
+            displaced,
         };
         Ok(Some(PortIntent { wanted: Some(wanted), ..intent }))
     }
@@ -212,9 +211,9 @@ pub async fn replace_routers_port(
     bottom_id: &str,
 ) -> Result<()> {
     op.tx.lock(port.network_id).await?;
-    if let Some(routing) = Key::new(ResourceType::Port, port.id, pod).find(op.db()).await? {
-        ledger::record_presence(op, routing.id, &Presence::Doomed(bottom_id.into())).await?;
-        ledger::enqueue(&op.tx, &routing);
+    if let Some(copy) = Key::new(ResourceType::Port, port.id, pod).find(op.db()).await? {
+        Key::from(&copy).record(&op.tx, Presence::Doomed, Some(bottom_id)).await?;
+        ledger::enqueue(&op.tx, &copy);
     }
     if let Some(router) = lookup::router_of(op.db(), port).await? {
         op.tx.enqueue(Job::new(JobKind::Router, router.id, pod), &router.project_id);
@@ -223,17 +222,17 @@ pub async fn replace_routers_port(
     Ok(())
 }
 
-pub async fn port_removed(op: &Operation, id: PortId, routing: &Routing) -> Result<()> {
-    if let Some(network) = routing.network_id {
+pub async fn port_removed(op: &Operation, id: PortId, copy: &PodCopy) -> Result<()> {
+    if let Some(network) = copy.network_id {
         op.tx.lock(network).await?;
     }
-    let is_wanted = placed(op.db(), id, routing.pod_id).await?.is_some();
-    super::record_removal(op, routing, is_wanted).await?;
+    let is_wanted = placed(op.db(), id, copy.pod_id).await?.is_some();
+    super::record_removal(op, copy, is_wanted).await?;
     if is_wanted {
         // No router has the next copy yet.
-        routing::Entity::update_many()
-            .col_expr(routing::Column::ParentId, None::<String>.into())
-            .filter(routing::Column::Id.eq(routing.id))
+        copy::Entity::update_many()
+            .col_expr(copy::Column::ParentId, None::<String>.into())
+            .filter(copy::Column::Id.eq(copy.id))
             .exec(op.db())
             .await?;
     }
@@ -262,6 +261,6 @@ pub(super) async fn placed(
 async fn zone_of(op: &Operation, boot: Option<BootId>, pod: PodId) -> Result<String> {
     let pod = zone::pod(op.db(), pod).await?;
     let Some(id) = boot.filter(|_| pod.own_zones) else { return Ok(pod.az_name) };
-    let boot = boot::Entity::find_by_id(id).one(op.db()).await?;
+    let boot = server::Entity::find_by_id(id).one(op.db()).await?;
     Ok(boot.map(|boot| zone::of_server(&pod, &boot)).unwrap_or_default())
 }

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
-use trefoil_store::table::{Routing, floating_ip, router, routing};
+use trefoil_store::table::{PodCopy, copy, floating_ip, router};
 use trefoil_store::value::{
-    HostRoute, LegPurpose, NetworkId, PodId, PortId, ResourceType, RouterId, SubnetId,
+    HostRoute, LegPurpose, NetworkId, PodId, PortId, ResourceType, RouterId, SubnetId, TopId,
 };
 use uuid::Uuid;
 
@@ -22,17 +22,17 @@ use crate::{Operation, Result};
 pub struct RouterIntent {
     /// The pod's share of the router, if it has one, and its relays.
     pub parts: Vec<RouterPart>,
-    /// The routings of parts that are to go.
-    pub stale: Vec<Routing>,
+    /// The ledger entries of parts that are to go.
+    pub stale: Vec<PodCopy>,
     /// The ports of former gateways, whose addresses are free once the parts are as wanted.
-    pub former_gateways: Vec<Routing>,
+    pub former_gateways: Vec<PodCopy>,
     /// Interfaces in use that can be in no pod.
     pub homeless: Vec<PortId>,
 }
 
 /// One router in the pod.
 pub struct RouterPart {
-    pub routing: Routing,
+    pub copy: PodCopy,
     pub name: String,
     pub admin_state_up: bool,
     pub ports: Vec<PortId>,
@@ -109,8 +109,8 @@ async fn describe(
         gateway = survey.router.gateway_port_id;
     }
     for child in ledger::children(db, id).await? {
-        let is_wanted = intent.parts.iter().any(|part| part.routing.id == child.id)
-            || gateway.is_some_and(|port| port.to_string() == child.top_id);
+        let is_wanted = intent.parts.iter().any(|part| part.copy.id == child.id)
+            || gateway.is_some_and(|port| child.top_id == port.into());
         match child.resource_type {
             _ if is_wanted || child.pod_id != pod => {}
             ResourceType::Router => intent.stale.push(child),
@@ -129,11 +129,11 @@ pub async fn ports_attached(
     ports: &[PortId],
 ) -> Result<()> {
     op.tx.lock(id).await?;
-    let newly_attached = routing::Entity::update_many()
-        .col_expr(routing::Column::ParentId, id.to_string().into())
-        .filter(routing::Column::TopId.is_in(ports.to_vec()))
-        .filter(routing::Column::PodId.eq(pod))
-        .filter(routing::Column::ParentId.is_null());
+    let newly_attached = copy::Entity::update_many()
+        .col_expr(copy::Column::ParentId, id.to_string().into())
+        .filter(copy::Column::TopId.is_in(ports.to_vec()))
+        .filter(copy::Column::PodId.eq(pod))
+        .filter(copy::Column::ParentId.is_null());
     if newly_attached.exec(op.db()).await?.rows_affected > 0
         && let Some(router) = router::Entity::find_by_id(id).one(op.db()).await?
         && router.gateway_port_id.is_some()
@@ -180,7 +180,7 @@ async fn free_if_unrealised(op: &Operation, router: RouterId, gateway: PortId) -
 }
 
 /// Records that a part has gone. If it is wanted again by now, the next plan says so.
-pub async fn router_part_removed(op: &Operation, id: RouterId, part: &Routing) -> Result<()> {
+pub async fn router_part_removed(op: &Operation, id: RouterId, part: &PodCopy) -> Result<()> {
     op.tx.lock(id).await?;
     super::record_removal(op, part, false).await
 }
@@ -288,12 +288,12 @@ async fn pods_detaching(db: &Db, router: RouterId) -> Result<BTreeSet<PodId>> {
 async fn part(
     db: &Db,
     survey: &Survey,
-    top_id: impl ToString,
+    top_id: impl Into<TopId>,
     pod: PodId,
 ) -> Result<Option<RouterPart>> {
     let (router, key) = (&survey.router, Key::new(ResourceType::Router, top_id, pod));
-    Ok(key.find(db).await?.map(|routing| RouterPart {
-        routing,
+    Ok(key.find(db).await?.map(|copy| RouterPart {
+        copy,
         name: router.name.clone(),
         admin_state_up: router.admin_state_up,
         ports: Vec::new(),
@@ -307,8 +307,8 @@ async fn part(
 
 async fn is_attached(db: &Db, port: Option<PortId>, pod: PodId) -> Result<bool> {
     let Some(port) = port else { return Ok(false) };
-    let routing = Key::new(ResourceType::Port, port, pod).find(db).await?;
-    Ok(routing.is_some_and(|routing| routing.parent_id.is_some()))
+    let copy = Key::new(ResourceType::Port, port, pod).find(db).await?;
+    Ok(copy.is_some_and(|copy| copy.parent_id.is_some()))
 }
 
 fn wanted_gateway(router: &router::Model, gateway: &Attachment) -> WantedGateway {

@@ -181,7 +181,7 @@ async fn replace(op: &Operation, lost: Vec<AllocatedIp>, subnets: &[SubnetRow]) 
         beside.retain(|subnet| subnet.segment_id == old.segment_id);
         beside.sort_by_key(|subnet| subnet.id != old.id);
         match addresses::take_any(op, &row, &mut beside, old.ip_version).await {
-            Ok(()) | Err(Error::Conflict(_)) => {}
+            Ok(()) | Err(Error::NoAddress(_)) => {}
             Err(error) => return Err(error),
         }
         row.touch(op.tx.now());

@@ -137,8 +137,8 @@ impl Managed for Network {
         for pod in lookup::joined_pods(op.db(), row.id).await? {
             segment::drop_segment(op, row.id, pod, &row.project_id).await?;
         }
-        for routing in ledger::all(op.db(), ResourceType::Network, row.id).await? {
-            presence::expire_network(op, routing, op.tx.now()).await?;
+        for copy in ledger::all(op.db(), ResourceType::Network, row.id).await? {
+            presence::expire_network(op, copy, op.tx.now()).await?;
         }
         rbac::clear(&op.tx, row.id).await?;
         let id = row.id;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sea_orm::{ColumnTrait, QueryFilter};
 use trefoil_store::Db;
-use trefoil_store::table::{NetworkRow, Pod, Routing, port as ports};
+use trefoil_store::table::{NetworkRow, Pod, PodCopy, port as ports};
 use trefoil_store::value::{NetworkId, PodId, ResourceType, Timestamp};
 
 use super::{lookup, reach, reservation};
@@ -15,13 +15,13 @@ use crate::{Error, Operation, Result};
 /// Says that a pod needs the network, which must be locked.
 pub(crate) async fn want_network(op: &Operation, network: &NetworkRow, pod: PodId) -> Result<()> {
     let key = Key::new(ResourceType::Network, network.id, pod);
-    let routing = ledger::ensure(&op.tx, key, &network.project_id, Some(network.id)).await?;
+    let copy = ledger::ensure(&op.tx, key, &network.project_id, Some(network.id)).await?;
     let has_reserved = reservation::reserve_for_pod(op, network, pod).await?;
-    if routing.expires_at.is_some() {
-        ledger::set_expiry(op, &routing, None).await?;
+    if copy.expires_at.is_some() {
+        ledger::set_expiry(op, &copy, None).await?;
     }
-    if has_reserved || routing.bottom_id.is_none() || routing.expires_at.is_some() {
-        ledger::enqueue(&op.tx, &routing);
+    if has_reserved || copy.bottom_id.is_none() || copy.expires_at.is_some() {
+        ledger::enqueue(&op.tx, &copy);
     }
     Ok(())
 }
@@ -37,23 +37,23 @@ pub(crate) async fn release_network(
     if network.home_pod_id != Some(pod)
         && lookup::segments_in_pod(op.db(), network, pod).await?.is_empty()
         && in_pod.one(op.db()).await?.is_none()
-        && let Some(routing) = network_routing(op.db(), network.id, pod).await?
+        && let Some(copy) = network_copy(op.db(), network.id, pod).await?
     {
-        expire_network(op, routing, op.tx.now() + grace).await?;
+        expire_network(op, copy, op.tx.now() + grace).await?;
     }
     Ok(())
 }
 
-pub(crate) async fn expire_network(op: &Operation, routing: Routing, end: Timestamp) -> Result<()> {
-    ledger::set_expiry(op, &routing, Some(end)).await?;
-    match ledger::job_of(&routing) {
-        Some(job) if end > op.tx.now() => op.tx.schedule(job, &routing.project_id, end),
-        _ => ledger::enqueue(&op.tx, &routing),
+pub(crate) async fn expire_network(op: &Operation, copy: PodCopy, end: Timestamp) -> Result<()> {
+    ledger::set_expiry(op, &copy, Some(end)).await?;
+    match ledger::job_of(&copy) {
+        Some(job) if end > op.tx.now() => op.tx.schedule(job, &copy.project_id, end),
+        _ => ledger::enqueue(&op.tx, &copy),
     }
     Ok(())
 }
 
-pub(crate) async fn network_routing(db: &Db, id: NetworkId, pod: PodId) -> Result<Option<Routing>> {
+pub(crate) async fn network_copy(db: &Db, id: NetworkId, pod: PodId) -> Result<Option<PodCopy>> {
     Key::new(ResourceType::Network, id, pod).find(db).await
 }
 

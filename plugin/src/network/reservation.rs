@@ -37,7 +37,7 @@ pub(super) async fn reserve_for_pod(
                  the DHCP service of one more pod.",
                 network.id
             );
-            Err(Error::conflict("IpAddressGenerationFailure", message))
+            Err(Error::no_address(message))
         }
         Widening { has_grown, .. } => Ok(has_grown),
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use trefoil_store::table::segment_allocation::{Column, Entity};
-use trefoil_store::table::{AllocatedNumber, NetworkRow, Pod, network, routing};
+use trefoil_store::table::{AllocatedNumber, NetworkRow, Pod, copy, network};
 use trefoil_store::value::{NetworkId, NetworkType, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
@@ -37,7 +37,7 @@ pub(super) async fn allocate(
 
 /// Returns a deleted network's number to its pool, once no pod holds anything of the network.
 pub(crate) async fn release_if_unused(tx: &Tx, id: NetworkId) -> Result<()> {
-    let copies = routing::Entity::find().filter(routing::Column::NetworkId.eq(id));
+    let copies = copy::Entity::find().filter(copy::Column::NetworkId.eq(id));
     if network::Entity::find_by_id(id).one(tx.db()).await?.is_none()
         && copies.one(tx.db()).await?.is_none()
     {

@@ -6,7 +6,7 @@ use sea_orm::{
     ColumnTrait, Condition, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait,
 };
 use trefoil_store::Db;
-use trefoil_store::table::compute::boot;
+use trefoil_store::table::compute::server;
 use trefoil_store::table::{NetworkRow, SubnetRow, port, segment_host};
 use trefoil_store::value::{AddressClaim, NetworkId, NetworkType, PodId, PortRole, SegmentId};
 
@@ -63,11 +63,11 @@ pub(crate) async fn supplies(db: &Db, network: &NetworkRow) -> Result<Vec<Supply
 
 /// The ports that a pod is about to choose addresses for. A server in error will get none.
 pub(super) async fn open_claims(db: &Db, network: NetworkId, pod: PodId) -> Result<u64> {
-    let hopeful = boot::Entity::find()
-        .filter(boot::Column::PodId.eq(pod))
-        .filter(boot::Column::Status.ne("ERROR"))
+    let hopeful = server::Entity::find()
+        .filter(server::Column::PodId.eq(pod))
+        .filter(server::Column::Status.ne("ERROR"))
         .select_only()
-        .column(boot::Column::Id);
+        .column(server::Column::Id);
     let claims = port::Entity::find()
         .filter(port::Column::NetworkId.eq(network))
         .filter(port::Column::PodId.eq(pod))

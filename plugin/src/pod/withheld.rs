@@ -23,8 +23,6 @@ use trefoil_store::{Db, DbErr, Tx};
 use super::zone;
 use crate::{Error, Reason, Result};
 
-/// The code of a refusal that lasts only until a pod has answered.
-pub(crate) const NOT_CHECKED: &str = "PodNotChecked";
 const LOCK: &str = "unchecked pods";
 const BATCH: usize = 500;
 
@@ -137,7 +135,7 @@ pub(crate) async fn require_checked_for(db: &Db, pool: &Pool) -> Result<()> {
 
 fn not_now(what: &str, cause: &str) -> Error {
     let message = format!("No {what} can be given out just now: {cause}.");
-    Error::Exhausted(Reason::new(NOT_CHECKED, message))
+    Error::PodUnchecked(Reason::new("PodNotChecked", message))
 }
 
 pub async fn in_pod(db: &Db, pod: PodId) -> Result<BTreeSet<Withheld>, DbErr> {

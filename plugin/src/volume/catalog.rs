@@ -6,9 +6,11 @@ use std::collections::BTreeMap;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::job::Job;
-use trefoil_store::table::Pod;
-use trefoil_store::table::volume::{TypeCopy, VolumeType, record, volume_type};
-use trefoil_store::value::{Attribute, JobKind, Json, PodId, Provenance, Text, Timestamp};
+use trefoil_store::table::volume::{VolumeType, record, volume_type};
+use trefoil_store::table::{CatalogCopy, Pod};
+use trefoil_store::value::{
+    Attribute, JobKind, Json, PodId, Provenance, ResourceType, Text, Timestamp, TopId,
+};
 use trefoil_store::{Db, DbErr, Tx, Written};
 use uuid::Uuid;
 
@@ -16,7 +18,7 @@ use super::survey_job;
 use crate::pod::scheduling::{Constraint, Demand};
 use crate::pod::zone;
 use crate::provenance::{self, Attributes, Entry, Report};
-use crate::{Caller, Error, Plugin, Result};
+use crate::{Caller, Error, Plugin, Result, catalog_copies};
 
 /// The spec that limits a type to some zones. The top's are meant, so pods never get it.
 pub const ZONES_SPEC: &str = "RESKEY:availability_zones";
@@ -31,7 +33,8 @@ pub fn job(pod: PodId) -> Job {
 /// Deleted ones too, oldest first.
 pub async fn all(db: &Db) -> Result<Vec<VolumeType>, DbErr> {
     use volume_type::{Column, Entity};
-    Entity::find().order_by_asc(Column::CreatedAt).order_by_asc(Column::Id).all(db).await
+    let rows = Entity::find().order_by_asc(Column::CreatedAt).order_by_asc(Column::Id);
+    catalog_copies::load(db, rows.all(db).await?).await
 }
 
 pub async fn list(db: &Db, caller: &Caller) -> Result<Vec<VolumeType>> {
@@ -76,7 +79,7 @@ pub fn default_in(types: &[VolumeType], pod: PodId) -> Option<&VolumeType> {
 fn present(
     types: &[VolumeType],
     pod: PodId,
-    fits: impl Fn(&TypeCopy) -> bool,
+    fits: impl Fn(&CatalogCopy) -> bool,
 ) -> Option<&VolumeType> {
     types.iter().find(|it| it.copies.get(&pod).is_some_and(|copy| copy.id.is_some() && fits(copy)))
 }
@@ -123,7 +126,7 @@ pub fn blank(name: &str) -> VolumeType {
         extra_specs: Json::default(),
         edited_specs: Json::default(),
         projects: Json::default(),
-        copies: Json::default(),
+        copies: BTreeMap::new(),
         provenance: Json::default(),
         deleted: false,
         created_at: Timestamp::now(),
@@ -205,6 +208,7 @@ pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbE
     }
     let report = Report::Present { has: found.attributes(), given: None };
     provenance::note_holding(&mut found, pod, &report);
+    catalog_copies::save(tx, &found, pod).await?;
     tx.insert(found).await?;
     tx.enqueue(survey_job(pod), "");
     publish(tx, Some(pod)).await
@@ -224,11 +228,12 @@ pub async fn record_copy(
     tx: &Tx,
     id: Uuid,
     pod: PodId,
-    copy: Option<TypeCopy>,
+    copy: Option<CatalogCopy>,
     report: &Report,
 ) -> Result<Option<VolumeType>, DbErr> {
     tx.lock(LOCK).await?;
-    let Some(old) = volume_type::Entity::find_by_id(Text(id)).one(tx.db()).await? else {
+    let found = volume_type::Entity::find_by_id(Text(id)).all(tx.db()).await?;
+    let Some(old) = catalog_copies::load(tx.db(), found).await?.pop() else {
         return Ok(None);
     };
     // The pod may have volumes of a type that has only now been recognised.
@@ -247,6 +252,7 @@ pub async fn record_copy(
         publish(tx, Some(pod)).await?;
     }
     tx.save(new.clone()).await?;
+    catalog_copies::save(tx, &new, pod).await?;
     Ok(Some(new))
 }
 
@@ -259,7 +265,11 @@ async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
 
 /// Extra specs are left out: they name a pod's back ends, so no pod follows another's.
 impl Entry for VolumeType {
-    type InPod = TypeCopy;
+    const KIND: ResourceType = ResourceType::VolumeType;
+
+    fn top_id(&self) -> TopId {
+        (*self.id).into()
+    }
 
     fn attributes(&self) -> Attributes {
         let mut all = provenance::common(self.description.as_ref(), self.is_public, &self.projects);
@@ -282,12 +292,12 @@ impl Entry for VolumeType {
         &mut self.provenance.0
     }
 
-    fn holders(&self) -> Vec<PodId> {
-        self.copies.iter().filter(|(_, copy)| copy.id.is_some()).map(|(&pod, _)| pod).collect()
+    fn copies(&self) -> &BTreeMap<PodId, CatalogCopy> {
+        &self.copies
     }
 
-    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, TypeCopy> {
-        &mut self.copies.0
+    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, CatalogCopy> {
+        &mut self.copies
     }
 
     fn mark_deleted(&mut self) {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::record;
 use crate::compute::server;
-use crate::{Operation, Result};
+use crate::{Operation, Result, ledger};
 
 /// A volume or snapshot as its pod shows it.
 #[derive(Clone, Debug)]
@@ -83,22 +83,21 @@ pub async fn adopt(op: &Operation, pod: PodId, seen: &Seen) -> Result<()> {
         .filter(table::Column::ProjectId.eq(&seen.project_id))
         .filter(table::Column::PodId.eq(pod))
         .filter(table::Column::BottomId.is_null());
-    let adopted = |record| seen.applied_to(&Record { claims: Json::default(), ..record });
     match reservations.all(op.db()).await?.into_iter().find(|reserved| seen.fulfils(reserved)) {
-        Some(reserved) => op.tx.save(adopted(reserved)).await?,
+        Some(reserved) => record::save_found(op, seen.applied_to(&reserved), seen.id).await,
         None => {
-            let blank = record::blank(seen.kind, pod, &seen.project_id);
-            op.tx.insert(adopted(Record { id: Text(seen.id), ..blank })).await?;
+            let new = seen.applied_to(&record::blank(seen.kind, pod, &seen.project_id));
+            ledger::adopt(&op.tx, record::key(&new), &new.project_id, seen.id).await?;
+            Ok(op.tx.insert(new).await?)
         }
     }
-    Ok(())
 }
 
 /// Whether the pod may yet make what was `reserved`. Only a look that starts after that proves
 /// that it has not.
 pub async fn is_awaited(db: &Db, reserved: &Record) -> Result<bool, DbErr> {
     Ok(match reserved.boot_id {
-        Some(id) => server::get(db, id).await?.is_some_and(|boot| boot.status == "BUILD"),
+        Some(id) => server::get(db, id).await?.is_some_and(|server| server.status == "BUILD"),
         None => reserved.claims.iter().any(|claim| Timestamp::now().millis() < claim.until),
     })
 }

@@ -9,8 +9,7 @@ use trefoil_store::{Db, DbErr};
 
 use super::{catalog, record};
 use crate::pod_quota::{Caps, Limits};
-use crate::quota::OVER_QUOTA;
-use crate::{Caller, Error, Plugin, Reason, Result};
+use crate::{Caller, Error, Plugin, Result};
 
 /// Limits, of which a missing or negative one is none, or usage.
 #[derive(Clone, Debug, Default)]
@@ -107,7 +106,7 @@ pub(super) async fn admit(
     new: &Record,
 ) -> Result<()> {
     let limits = limits(db, defaults, &new.project_id).await?;
-    let exceeded = |message| Err(Error::Forbidden(Reason::new(OVER_QUOTA, message)));
+    let exceeded = |message: String| Err(Error::over_quota(QuotaService::Volume, message));
 
     let (largest, size) = (Limited::PerVolumeGigabytes, size(new));
     let grows = new.kind == Kind::Volume && old.is_none_or(|old| old.size < size);

@@ -5,10 +5,11 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
 use trefoil_store::table::volume::{Kind, Record, record};
-use trefoil_store::value::{Json, PodId, Text, Timestamp};
+use trefoil_store::value::{Json, PodId, Presence, Text, Timestamp};
 use trefoil_store::{Db, DbErr};
 use uuid::Uuid;
 
+use crate::ledger::Key;
 use crate::{Error, Operation, Result};
 
 pub async fn get(db: &Db, id: Uuid) -> Result<Option<Record>, DbErr> {
@@ -30,6 +31,11 @@ pub async fn list(
         .apply_if(project_id, |query, id| query.filter(record::Column::ProjectId.eq(id)))
         .all(db)
         .await
+}
+
+/// The record's entry in the ledger.
+pub fn key(record: &Record) -> Key {
+    Key::new(record.kind.in_ledger(), *record.id, record.pod_id)
 }
 
 pub fn missing(kind: Kind, id: impl std::fmt::Display) -> Error {
@@ -62,10 +68,23 @@ pub fn blank(kind: Kind, pod: PodId, project_id: &str) -> Record {
 /// Gives the quota back, because the pod does not have the thing. A volume takes its snapshots along.
 pub async fn forget(op: &Operation, gone: &Record) -> Result<()> {
     op.lock_project(&gone.project_id).await?;
+    let mut records = vec![gone.clone()];
     if let Some(id) = gone.bottom_id {
-        record::Entity::delete_many().filter(record::Column::VolumeId.eq(id)).exec(op.db()).await?;
+        let snapshots = record::Entity::find().filter(record::Column::VolumeId.eq(id));
+        records.extend(snapshots.all(op.db()).await?);
     }
-    Ok(op.tx.delete(gone.clone()).await?)
+    for record in records {
+        key(&record).forget(&op.tx).await?;
+        op.tx.delete(record).await?;
+    }
+    Ok(())
+}
+
+/// Saves a record whose volume or snapshot has turned up as `bottom_id`.
+pub(super) async fn save_found(op: &Operation, record: Record, bottom_id: Uuid) -> Result<()> {
+    key(&record).record(&op.tx, Presence::Present, Some(&bottom_id.to_string())).await?;
+    let (bottom_id, claims) = (Some(Text(bottom_id)), Json::default());
+    Ok(op.tx.save(Record { bottom_id, claims, ..record }).await?)
 }
 
 /// The record as it is now.

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use trefoil_store::table::PodCopy;
 use trefoil_store::table::volume::{Claim, Record};
-use trefoil_store::value::{Json, Text, Timestamp};
+use trefoil_store::value::{Presence, Timestamp};
 use uuid::Uuid;
 
 use super::quota::{self, Amounts};
 use super::{record, survey_job};
-use crate::{Operation, Result};
+use crate::{Operation, Result, ledger};
 
 /// What a request that takes quota is checked against.
 #[derive(Clone, Debug)]
@@ -31,6 +32,8 @@ pub async fn reserve(op: &Operation, terms: &Terms, mut new: Record) -> Result<R
         op.tx.schedule(new.job(), &new.project_id, op.tx.now());
     }
     op.tx.insert(new.clone()).await?;
+    let entry = record::key(&new).entry(&new.project_id, op.tx.now());
+    ledger::insert(&op.tx, PodCopy { presence: Presence::Uncertain, ..entry }).await?;
     Ok(new)
 }
 
@@ -53,10 +56,7 @@ pub async fn created(op: &Operation, reserved: &Record, bottom_id: Uuid) -> Resu
         Some(record) if record::find(op.db(), bottom_id).await?.is_some() => {
             record::forget(op, &record).await
         }
-        Some(record) => {
-            let bottom_id = Some(Text(bottom_id));
-            Ok(op.tx.save(Record { bottom_id, claims: Json::default(), ..record }).await?)
-        }
+        Some(record) => record::save_found(op, record, bottom_id).await,
         None => {
             op.tx.enqueue(survey_job(reserved.pod_id), "");
             Ok(())

@@ -43,10 +43,38 @@ pub struct Outage {
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub status: StatusCode,
-    /// Neutron's error type (`IpAddressInUse`) or Nova's and Cinder's envelope (`badRequest`).
-    /// Empty if the reply names none.
-    pub kind: String,
+    pub kind: RefusalKind,
     pub message: String,
+}
+
+/// Neutron's error type, or Nova's and Cinder's envelope.
+#[derive(Clone, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+pub enum RefusalKind {
+    #[strum(serialize = "badRequest")]
+    BadRequest,
+    #[strum(serialize = "conflictingRequest")]
+    ConflictingRequest,
+    #[strum(serialize = "itemNotFound")]
+    ItemNotFound,
+    FlatNetworkInUse,
+    IpAddressAlreadyAllocated,
+    IpAddressInUse,
+    NetworkInUse,
+    NeutronDbObjectDuplicateEntry,
+    OverQuota,
+    RouterInterfaceInUseByRoute,
+    RoutesExhausted,
+    SecurityGroupInUse,
+    ServicePortInUse,
+    SubnetInUse,
+    TunnelIdInUse,
+    VlanIdInUse,
+    /// The reply has no envelope.
+    #[strum(serialize = "")]
+    Unnamed,
+    /// One that nobody here tells from the rest.
+    #[strum(default)]
+    Other(String),
 }
 
 /// Why a [`Cloud`](crate::Cloud) could not be built.
@@ -82,7 +110,7 @@ impl Error {
     }
 
     /// Whether this is a refusal of the given [`Refusal::kind`].
-    pub fn is_kind(&self, kind: &str) -> bool {
+    pub fn is_kind(&self, kind: RefusalKind) -> bool {
         self.refusal().is_some_and(|refusal| refusal.kind == kind)
     }
 
@@ -113,12 +141,15 @@ impl Error {
     /// Sorts a reply whose status is not a success.
     pub(crate) fn from_reply(peer: &Arc<PeerName>, status: StatusCode, body: &[u8]) -> Self {
         let (kind, message) = explanation(body).unwrap_or_default();
+        let kind = kind.as_str().into();
         let outage = || Outage::new(peer, format!("it answered {status}")).caused_by(&message);
         match status {
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Self::Transient(outage())
             }
-            _ if !status.is_client_error() => Self::Unknown(outage()),
+            _ if !status.is_client_error() && status != StatusCode::NOT_IMPLEMENTED => {
+                Self::Unknown(outage())
+            }
             _ if message.is_empty() => Self::Refused(Refusal {
                 status,
                 kind,
@@ -250,7 +281,7 @@ mod tests {
             ("<html>", "", "Nova answered 400 Bad Request."),
         ] {
             let error = sorted(400, body);
-            assert!(error.is_kind(kind), "{error:?}");
+            assert!(error.is_kind(kind.into()), "{error:?}");
             assert_eq!(error.to_string(), message);
         }
     }

@@ -28,12 +28,13 @@ mod request;
 mod tokens;
 mod transport;
 mod versioned;
+mod zones;
 
 pub use breaker::Standing;
 pub use catalog::Service;
 pub use cloud::Cloud;
 pub use direct::Direct;
-pub use error::{Error, Outage, Refusal, SetupError, redact};
+pub use error::{Error, Outage, Refusal, RefusalKind, SetupError, redact};
 pub use limits::{ProjectLimit, RegisteredLimit};
 pub use microversion::Microversion;
 pub use neutron::Neutron;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use crate::error::RefusalKind;
 use crate::{Client, Error, Request};
 
 /// A collection is named as in its URL: `networks`, `security-group-rules`, `rbac-policies`.
@@ -105,7 +106,7 @@ impl Neutron {
 
 /// A 404 without an OpenStack envelope comes from a misrouted proxy and proves nothing.
 fn is_gone(error: &Error) -> bool {
-    error.is_not_found() && !error.is_kind("")
+    error.is_not_found() && !error.is_kind(RefusalKind::Unnamed)
 }
 
 fn singular(collection: &str) -> String {

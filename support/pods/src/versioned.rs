@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::error::RefusalKind;
 use crate::{Client, Error, Method, Request};
 
 /// A pod's Nova or Cinder, called at one microversion.
@@ -79,5 +80,5 @@ impl Versioned {
 
 /// A 404 without the service's envelope comes from a misrouted proxy and proves nothing.
 fn is_gone(error: &Error) -> bool {
-    error.is_kind("itemNotFound")
+    error.is_kind(RefusalKind::ItemNotFound)
 }

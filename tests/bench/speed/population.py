@@ -97,7 +97,7 @@ class Population:
             ("ip_allocations", "port_id", address),
             ("mac_allocations", "port_id", lambda n: held(n) | {"address": mac(n)}),
             ("memberships", "port_id", membership),
-            ("routings", "top_id", routing),
+            ("copies", "top_id", routing),
             ("jobs", "resource_id", job),
         ]
         for table, column, vary in variations:

@@ -4,7 +4,7 @@ use sea_orm::{ConnectionTrait, EntityTrait};
 use trefoil_migrations::{Migrator, MigratorTrait};
 use trefoil_plugin::intent::{connection_to, gateway_of};
 use trefoil_store::Store;
-use trefoil_store::table::{connection, gateway, routing};
+use trefoil_store::table::{connection, copy, gateway};
 use uuid::Uuid;
 
 #[tokio::test]
@@ -35,7 +35,7 @@ async fn gateways_keep_their_connections_and_their_ports() {
 
     let gateways = gateway::Entity::find().all(store.read()).await.unwrap();
     let connections = connection::Entity::find().all(store.read()).await.unwrap();
-    let ports = routing::Entity::find().all(store.read()).await.unwrap();
+    let ports = copy::Entity::find().all(store.read()).await.unwrap();
     assert_eq!([gateways.len(), connections.len(), ports.len()], [2; 3]);
     for gateway in &gateways {
         assert!(!gateway.drained && gateway.switch.is_none() && gateway.ca_certificate.is_none());

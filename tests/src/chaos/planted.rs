@@ -39,7 +39,7 @@ fn a_top_that_never_frees_a_vni_is_caught() {
 
 #[test]
 fn a_job_that_can_never_succeed_is_caught() {
-    let bug = "CREATE TRIGGER bug BEFORE DELETE ON routings \
+    let bug = "CREATE TRIGGER bug BEFORE DELETE ON copies \
         BEGIN SELECT RAISE(ABORT, 'planted'); END";
     is_caught(bug, Promise::JobsEnd);
 }

@@ -23,7 +23,7 @@ const NEUTRONS: [&str; 7] = [
 /// Tables that are empty once tenants have nothing.
 const RECORDS: [&str; 10] = [
     "provisional_changes",
-    "routings",
+    "copies WHERE resource_type NOT IN ('flavor', 'volume_type')",
     "gateway_connections",
     "segments",
     "router_legs",

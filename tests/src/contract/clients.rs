@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use trefoil_pods::{Cloud, Error, Options, Service, TokenError};
+use trefoil_pods::{Cloud, Error, Options, RefusalKind, Service, TokenError};
 use trefoil_podsim::{PASSWORD, Sim};
 
 use super::subject::{credentials, eventually};
@@ -127,7 +127,7 @@ async fn errors_tell_whether_the_pod_may_have_acted() {
         (sim.pod("Pod1"), async || create_network(&cloud, "Pod1").await.unwrap_err());
 
     pod.neutron().refuse_next("POST /networks", 409, "OverQuota");
-    assert!(attempt().await.is_kind("OverQuota"));
+    assert!(attempt().await.is_kind(RefusalKind::OverQuota));
     pod.neutron().refuse_next("POST /networks", 503, "NoNetworkAvailable");
     assert!(attempt().await.is_transient());
     pod.neutron().fail_next("POST /networks");

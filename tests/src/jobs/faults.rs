@@ -5,7 +5,7 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter};
 use serde_json::{Value, json};
 use trefoil_store::job::{Job, Lease};
-use trefoil_store::table::{orphan, routing};
+use trefoil_store::table::{copy, orphan};
 use trefoil_store::value::JobKind;
 
 use super::address;
@@ -140,7 +140,7 @@ async fn a_network_that_is_needed_again_while_it_is_being_removed_comes_back() {
 }
 
 async fn await_end_of_routing(top: &Federation, port: &Value) {
-    let own = routing::Entity::find().filter(routing::Column::TopId.eq(id(port)));
+    let own = copy::Entity::find().filter(copy::Column::TopId.eq(id(port)));
     eventually(async || own.clone().count(top.app().store.read()).await.unwrap() == 0).await;
 }
 
@@ -243,5 +243,5 @@ async fn a_request_gets_the_pods_refusal_although_another_worker_has_met_it() {
 
     let error = outcome.unwrap_err();
     let refusal = error.refusal().expect("the status is lost");
-    assert_eq!((refusal.status.as_u16(), &*refusal.kind), (409, "VlanIdInUse"));
+    assert_eq!((refusal.status.as_u16(), &*refusal.kind.to_string()), (409, "VlanIdInUse"));
 }

@@ -61,7 +61,7 @@ impl Federation {
             assert_eq!(self.agent(pod.region()).driver().networks().await.unwrap(), []);
         }
         let db = self.app().store.read();
-        assert_eq!(routing::Entity::find().all(db).await.unwrap(), []);
+        assert_eq!(trefoil_plugin::ledger::in_neutron().all(db).await.unwrap(), []);
         assert_eq!(connection::Entity::find().all(db).await.unwrap(), []);
         assert_eq!(ip_allocation::Entity::find().all(db).await.unwrap(), []);
         assert_eq!(mac_allocation::Entity::find().all(db).await.unwrap(), []);

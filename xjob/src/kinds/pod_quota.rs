@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use trefoil_plugin::compute::quota::{self, needed_in_pod};
 use trefoil_plugin::pod::{withheld, zone};
 use trefoil_plugin::pod_quota::{self, Key, Limits, Reading, is_below};
-use trefoil_plugin::quota::OVER_QUOTA;
 use trefoil_plugin::volume;
-use trefoil_pods::{Error, Method, Request, Service, StatusCode};
+use trefoil_pods::{Error, Method, RefusalKind, Request, Service, StatusCode};
 use trefoil_store::DbErr;
 use trefoil_store::job::Job;
 use trefoil_store::table::{Pod, PodQuota};
@@ -91,7 +90,11 @@ impl Jobs {
         for job in jobs {
             let record = job.record(self.plugin.db()).await?;
             let error = record.map(JobError::recorded);
-            if error.as_ref().and_then(JobError::refusal).is_some_and(|it| it.kind == OVER_QUOTA) {
+            if error
+                .as_ref()
+                .and_then(JobError::refusal)
+                .is_some_and(|it| it.kind == RefusalKind::OverQuota)
+            {
                 return Ok(error);
             }
         }
@@ -172,18 +175,18 @@ impl<'a> Api<'a> {
 
     /// What Nova's or Cinder's limits are raised to, leaving caps aside.
     async fn tops(self) -> Result<Limits> {
-        let (db, settings, project_id) =
-            (self.jobs.plugin.db(), &self.jobs.settings, self.key.project_id);
+        let (db, project_id) = (self.jobs.plugin.db(), self.key.project_id);
         Ok(match self.key.service {
             QuotaService::Network => Limits::new(),
             QuotaService::Compute => {
-                let tops = quota::set_at_top(db, &settings.compute_quotas, project_id);
+                let tops = quota::set_at_top(db, &self.jobs.compute.quotas, project_id);
                 let tops = tops.await?.0.into_iter();
                 tops.map(|(it, top)| (it.to_string(), needed_in_pod(it, top))).collect()
             }
             QuotaService::Volume => {
                 let tops =
-                    volume::quota::set_at_top(db, &settings.volume_quotas, project_id).await?;
+                    volume::quota::set_at_top(db, &self.jobs.volume.terms.quotas, project_id)
+                        .await?;
                 volume::quota::by_names_in(db, self.pod.id, |it| Some(tops.limit(it))).await?
             }
         })

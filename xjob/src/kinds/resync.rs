@@ -123,10 +123,10 @@ async fn candidates(run: &Run, listed: &Fingerprints) -> Result<Vec<(Job, Candid
         let page = ledger::page_of_pod(run.db(), pod, after, PAGE).await?;
         let Some(last) = page.last() else { break };
         after = last.id;
-        for routing in page {
-            let Some(job) = ledger::job_of(&routing) else { continue };
-            let own = listed.of(&routing);
-            let first = Candidate { project_id: routing.project_id, looks: Some(circumstances) };
+        for copy in page {
+            let Some(job) = ledger::job_of(&copy) else { continue };
+            let own = listed.of(&copy);
+            let first = Candidate { project_id: copy.project_id, looks: Some(circumstances) };
             let candidate = all.entry(job).or_insert(first);
             candidate.looks = candidate.looks.zip(own).map(|(others, own)| others + own);
         }

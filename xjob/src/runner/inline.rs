@@ -1,8 +1,10 @@
 //! Running jobs for a request that waits for them.
 
 use futures::{StreamExt, stream};
+use trefoil_plugin::pod::zone;
 use trefoil_store::job::{Job, Lease};
-use trefoil_store::value::{JobKind, Timestamp};
+use trefoil_store::value::{JobKind, PodId, Timestamp};
+use trefoil_store::{DbErr, Tx};
 use uuid::Uuid;
 
 use super::run::Run;
@@ -70,6 +72,30 @@ impl Jobs {
             finish_all(others).await;
         };
         _ = tokio::time::timeout(self.settings.tick * RUN_NOW_TICKS, both).await;
+    }
+
+    /// Says that something has changed for `job`.
+    pub async fn enqueue(&self, job: Job, project_id: &str) -> Result<(), DbErr> {
+        let enqueue = async |tx: Tx| {
+            tx.enqueue(job, project_id);
+            Ok(())
+        };
+        self.plugin.store().write(enqueue).await.map(drop)
+    }
+
+    /// Waits a moment for the pods whose `job` has not had a first try, since they are new.
+    pub async fn await_first_runs(&self, job: fn(PodId) -> Job) -> Result<()> {
+        let mut awaited = Vec::new();
+        for job in zone::hosting_pods(self.plugin.db()).await?.iter().map(|pod| job(pod.id)) {
+            match job.record(self.plugin.db()).await? {
+                Some(record) if record.completed > 0 || record.failures > 0 => continue,
+                Some(record) if record.requested > 0 => {}
+                _ => self.enqueue(job, "").await?,
+            }
+            awaited.push(job);
+        }
+        self.run_now(&awaited).await;
+        Ok(())
     }
 }
 

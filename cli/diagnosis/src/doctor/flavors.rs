@@ -4,7 +4,7 @@ use serde::Deserialize;
 use trefoil_plugin::provenance::is_pods_own;
 use trefoil_pods::{Neutron, Service};
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{Flavor, FlavorCopy};
+use trefoil_store::table::compute::Flavor;
 
 use super::checked_pod::CheckedPod;
 use crate::Finding;
@@ -41,7 +41,7 @@ fn judge(check: &Check, catalog: &[Flavor], pod: &Pod, found: &[PodFlavor]) -> V
     wanted.retain(|it| !is_pods_own(*it, pod.id) || found.iter().any(|own| own.id == it.id));
     let (mut findings, mut missing) = (Vec::new(), Vec::new());
     for Flavor { id, name, copies, .. } in &wanted {
-        if let Some(FlavorCopy::Barred(why)) = copies.get(&pod.id) {
+        if let Some(why) = copies.get(&pod.id).and_then(|copy| copy.obstacle.as_ref()) {
             findings.push(check.failed(
                 format!("cannot have {name}: {why}"),
                 format!(

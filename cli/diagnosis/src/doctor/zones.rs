@@ -6,7 +6,6 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::pod::OwnZones;
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::Json;
-use trefoil_xjob::list_zones;
 
 use super::checked_pod::CheckedPod;
 use crate::Finding;
@@ -15,7 +14,7 @@ use crate::finding::{Check, listed};
 pub(super) async fn check(checked: &CheckedPod<'_>) -> Vec<Finding> {
     let Some(nova) = checked.client(Service::Compute) else { return Vec::new() };
     let check = checked.check("zone");
-    match list_zones(&nova).await {
+    match nova.zones().await {
         Ok(seen) => judge(&check, checked.pod, &seen, &checked.records.pods),
         Err(error) => vec![check.unchecked(error.detail())],
     }

@@ -4,7 +4,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_plugin::compute::server;
 use trefoil_plugin::{Error, Result};
 use trefoil_store::Db;
-use trefoil_store::table::compute::{Boot, boot};
+use trefoil_store::table::compute::{Server, server as servers};
 use trefoil_store::table::{PortRow, port};
 use trefoil_store::value::PortId;
 use uuid::Uuid;
@@ -30,8 +30,8 @@ pub(super) async fn resolve(db: &Db, text: &str) -> Result<Named> {
         }
     }
     let ports = port::Entity::find().filter(port::Column::Name.eq(text)).all(db).await?;
-    let servers = boot::Entity::find().filter(boot::Column::Name.eq(text));
-    let servers = servers.filter(boot::Column::ServerId.is_not_null()).all(db).await?;
+    let servers = servers::Entity::find().filter(servers::Column::Name.eq(text));
+    let servers = servers.filter(servers::Column::ServerId.is_not_null()).all(db).await?;
     match (&ports[..], &servers[..]) {
         ([port], []) => of_port(port.clone()),
         ([], [server]) => of_server(db, server).await,
@@ -59,7 +59,7 @@ fn of_port(port: PortRow) -> Result<Named> {
     Ok(Named { label: label("port", &port.name, port.id), ports: vec![port] })
 }
 
-async fn of_server(db: &Db, server: &Boot) -> Result<Named> {
+async fn of_server(db: &Db, server: &Server) -> Result<Named> {
     let mut ports = port::Entity::find().filter(port::Column::BootId.eq(server.id)).all(db).await?;
     ports.sort_by_key(|port| (port.created_at, port.id));
     Ok(Named { label: format!("server {}", server.name), ports })

@@ -11,10 +11,10 @@ use trefoil_plugin::pod::zone;
 use trefoil_plugin::{Caller, Resource, Result};
 use trefoil_store::Db;
 use trefoil_store::job::Job;
-use trefoil_store::table::compute::Boot;
+use trefoil_store::table::compute::Server;
 use trefoil_store::table::{
-    JobRecord, NetworkRow, Pod, PortRow, RouterRow, Routing, SubnetRow, ip_allocation, job, leg,
-    network, port, router, routing, security_group, subnet,
+    JobRecord, NetworkRow, Pod, PodCopy, PortRow, RouterRow, SubnetRow, copy, ip_allocation, job,
+    leg, network, port, router, security_group, subnet,
 };
 use trefoil_store::value::{
     GroupId, LegPurpose, NetworkId, PodId, PortRole, ResourceType, RouterId, Text,
@@ -29,7 +29,7 @@ pub(super) struct Top {
     /// Next hops that some port has which is no router's interface.
     pub(super) other_hops: BTreeSet<Hop>,
     pub(super) groups: Vec<SecurityGroup>,
-    pub(super) routings: Vec<Routing>,
+    pub(super) copies: Vec<PodCopy>,
     failing: Vec<JobRecord>,
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Nic {
     pub(super) addresses: Vec<(IpAddr, SubnetRow)>,
     pub(super) groups: Vec<GroupId>,
     pub(super) pod: Option<Pod>,
-    pub(super) server: Option<Boot>,
+    pub(super) server: Option<Server>,
     /// Set if it is one of a router's legs.
     pub(super) purpose: Option<LegPurpose>,
 }
@@ -77,7 +77,7 @@ impl Top {
             routers: Vec::new(),
             other_hops: BTreeSet::new(),
             groups: Vec::new(),
-            routings: Vec::new(),
+            copies: Vec::new(),
             failing: Vec::new(),
         };
         top.read_routers(db, &pods).await?;
@@ -87,8 +87,8 @@ impl Top {
         top.groups = SecurityGroup::load(db, &Caller::system(), groups.all(db).await?).await?;
 
         let ids = top.ids();
-        let routings = routing::Entity::find().filter(routing::Column::TopId.is_in(ids.clone()));
-        top.routings = routings.all(db).await?;
+        let copies = copy::Entity::find().filter(copy::Column::TopId.is_in(ids.clone()));
+        top.copies = copies.all(db).await?;
         let jobs = job::Entity::find().filter(job::Column::ResourceId.is_in(ids));
         top.failing = jobs.filter(job::Column::Failures.gt(0)).all(db).await?;
         Ok(top)
@@ -97,8 +97,9 @@ impl Top {
     /// The pod's id for its copy.
     pub(super) fn copy_of(&self, kind: ResourceType, id: impl Display, pod: PodId) -> Option<&str> {
         let id = id.to_string();
-        let is_it = |it: &&Routing| (it.resource_type, it.pod_id, &it.top_id) == (kind, pod, &id);
-        self.routings.iter().find(is_it)?.bottom_id.as_deref()
+        let is_it =
+            |it: &&PodCopy| (it.resource_type, it.pod_id, it.top_id.as_str()) == (kind, pod, &id);
+        self.copies.iter().find(is_it)?.bottom_id.as_deref()
     }
 
     pub(super) fn failure_of(&self, job: Job) -> Option<&JobRecord> {

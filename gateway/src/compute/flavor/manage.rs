@@ -83,7 +83,7 @@ fn read_new(call: &Call) -> Result<Flavor, Fault> {
         description: description(fields)?,
         extra_specs: Json::default(),
         projects: Json::default(),
-        copies: Json::default(),
+        copies: BTreeMap::new(),
         provenance: Json::default(),
         deleted: false,
         created_at: Timestamp::now(),

@@ -4,17 +4,15 @@ mod manage;
 
 use regex::{Regex, RegexBuilder};
 use serde_json::{Value, json};
-use trefoil_plugin::compute::{boot, flavor};
-use trefoil_plugin::pod::zone;
-use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{Flavor, FlavorCopy};
+use trefoil_plugin::compute::flavor;
+use trefoil_store::table::compute::Flavor;
 
 use super::check_query;
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Order, Outcome, Paging, SortKey};
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
-    call.await_first_runs(flavor::job).await?;
+    call.app.jobs.await_first_runs(flavor::job).await?;
     let show = async |id| flavor::show(call.app.plugin.db(), &call.user.caller(), id).await;
     match (call.method.as_str(), path) {
         ("GET", []) => list(call, brief).await,
@@ -42,23 +40,10 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
 
 /// The flavor that a boot or resize names, by id or by link.
 pub(super) async fn requested(call: &Call, reference: &str) -> Result<Flavor, Fault> {
-    call.await_first_runs(flavor::job).await?;
+    call.app.jobs.await_first_runs(flavor::job).await?;
     let id = reference.rsplit('/').next().unwrap_or(reference);
     let found = flavor::show(call.app.plugin.db(), &call.user.caller(), id).await;
     found.map_err(super::bad_reference)
-}
-
-/// Makes sure that the pod has the flavor as the catalog does.
-pub(super) async fn realise(call: &Call, pod: &Pod, flavor: &Flavor) -> Result<(), Fault> {
-    call.app.jobs.finish(flavor::job(pod.id)).await?;
-    match requested(call, &flavor.id).await?.copies.get(&pod.id) {
-        Some(FlavorCopy::Barred(reason)) => Err(Fault::conflict(format!(
-            "In zone {}, {}.",
-            zone::label(pod),
-            boot::barred(flavor, reason)
-        ))),
-        _ => Ok(()),
-    }
 }
 
 async fn list(call: &Call, view: fn(&Call, &Flavor) -> Value) -> Outcome {

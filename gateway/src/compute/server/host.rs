@@ -7,7 +7,6 @@ use trefoil_plugin::pod::scheduling::Constraint;
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
 
-use crate::compute::at;
 use crate::error::Fault;
 use crate::relay::{Call, Fields};
 
@@ -62,7 +61,7 @@ async fn look_up(
     if call.app.jobs.client(pod).lacks(call.api.service).await {
         return Ok(None);
     }
-    let get = |path: &[&str]| at(call, 53, pod, Method::GET, path);
+    let get = |path: &[&str]| call.flow.request_at(53, pod, Method::GET, path);
     let request = match node {
         Some(node) => {
             get(&["os-hypervisors", "detail"]).query(&[("hypervisor_hostname_pattern", node)])

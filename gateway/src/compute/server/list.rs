@@ -86,7 +86,7 @@ async fn reservation(call: &Call, query: &mut Query) -> Result<Option<HashSet<St
         return Ok(None);
     }
     *query = query.clone().without(&["reservation_id"]);
-    Ok(Some(boots.iter().filter_map(|boot| Some(boot.server_id?.to_string())).collect()))
+    Ok(Some(boots.iter().filter_map(|record| Some(record.server_id?.to_string())).collect()))
 }
 
 /// Before 2.83, Nova ignores this filter unless an admin sends it.
@@ -116,7 +116,7 @@ async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
     let filters = [("all_tenants", "1"), ("changes-since", "2000-01-01T00:00:00Z"), ("uuid", id)];
     let ask = async |pod: Pod| {
         let nova = call.app.jobs.client(&pod).service(Service::Compute);
-        let (name, version) = call.api.header(call.version);
+        let (name, version) = call.api.header(call.flow.version);
         let request = nova.get(&["servers", "detail"]).header(name, &version).query(&filters);
         let body = call.part(request.deadline(call.read_deadline())).await?;
         let is_marker = |it: &&Value| {
@@ -142,10 +142,10 @@ async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
 async fn settle_deletions(call: &Call, page: &[(Pod, Value)]) -> Result<(), Fault> {
     let plugin = &call.app.plugin;
     let mut jobs = Vec::new();
-    for boot in server::being_deleted(plugin.db(), call.project_id()).await? {
-        let Some(id) = boot.server_id else { continue };
+    for record in server::being_deleted(plugin.db(), call.project_id()).await? {
+        let Some(id) = record.server_id else { continue };
         if !page.iter().any(|(_, server)| server["id"] == id.to_string()) {
-            jobs.extend(server::refresh(plugin, &boot).await?.jobs);
+            jobs.extend(server::refresh(plugin, &record).await?.jobs);
         }
     }
     call.app.jobs.run_now(&jobs).await;

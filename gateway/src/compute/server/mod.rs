@@ -1,7 +1,6 @@
 //! `/servers`. Whatever is below a server goes to its pod, unless the top has a part in it.
 
 mod action;
-mod attempt;
 mod boot;
 mod host;
 mod ids;
@@ -10,24 +9,23 @@ mod list;
 mod metadata;
 mod pods_own;
 mod request;
-mod reschedule;
 mod security_group;
 mod stubs;
 mod view;
 
 use axum::http::{Method, StatusCode};
+pub(crate) use boot::demand;
 use serde_json::json;
-use trefoil_plugin::compute::ports::ports_of;
 use trefoil_plugin::compute::{self, server};
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::{Boot, Change};
+use trefoil_store::table::compute::{Change, Server};
+use trefoil_xjob::flows::afterwards;
+use trefoil_xjob::flows::compute::change;
 use uuid::Uuid;
-
-pub(crate) use boot::demand;
 
 use super::zone;
 use crate::error::Fault;
-use crate::relay::{Answer, Call, Fields, Outcome, afterwards};
+use crate::relay::{Answer, Call, Fields, Outcome};
 use crate::volume;
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
@@ -38,7 +36,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
         (_, []) => return Err(Fault::method_not_allowed()),
         (_, [id, below @ ..]) => (*id, below),
     };
-    let Some(server) = Server::locate(call, id).await? else {
+    let Some(server) = Addressed::locate(call, id).await? else {
         return history_of_deleted(call, below).await?.ok_or_else(|| server::missing(id).into());
     };
     // A pod with Nova's legacy policy lets any role through, and the top would follow its change.
@@ -74,14 +72,14 @@ async fn history_of_deleted(call: &Call, below: &[&str]) -> Result<Option<Answer
 }
 
 /// A server that the caller may see, during a request about it.
-struct Server<'a> {
+struct Addressed<'a> {
     call: &'a Call,
     id: String,
-    boot: Boot,
+    record: Server,
     pod: Pod,
 }
 
-impl<'a> Server<'a> {
+impl<'a> Addressed<'a> {
     async fn locate(call: &'a Call, id: &str) -> Result<Option<Self>, Fault> {
         let Ok(uuid) = id.parse::<Uuid>() else { return Ok(None) };
         let db = call.app.plugin.db();
@@ -95,8 +93,8 @@ impl<'a> Server<'a> {
             call.app.jobs.adopt_server(&pod, uuid).await?;
             found = server::locate(db, uuid).await?;
         }
-        let found = found.filter(|(boot, _)| call.user.caller().speaks_for(&boot.project_id));
-        Ok(found.map(|(boot, pod)| Self { call, id: uuid.to_string(), boot, pod }))
+        let found = found.filter(|(record, _)| call.user.caller().speaks_for(&record.project_id));
+        Ok(found.map(|(record, pod)| Self { call, id: uuid.to_string(), record, pod }))
     }
 
     async fn relay(&self) -> Outcome {
@@ -129,7 +127,7 @@ impl<'a> Server<'a> {
         let outcome = self.present_change(call.send(request)).await;
         // While the pod is down, lists are filtered by the name in the record.
         if body["server"]["name"].is_string() {
-            afterwards(server::refresh(&call.app.plugin, &self.boot)).await;
+            afterwards(server::refresh(&call.app.plugin, &self.record)).await;
         }
         outcome
     }
@@ -137,7 +135,7 @@ impl<'a> Server<'a> {
     /// Sends a change whose answer holds the server. The records are read first, since a failure
     /// to read them afterwards would hide a success.
     async fn present_change(&self, sending: impl Future<Output = Outcome>) -> Outcome {
-        let known = Vec::from_iter(self.boot.server_id.map(|id| *id));
+        let known = Vec::from_iter(self.record.server_id.map(|id| *id));
         let records = compute::wiring(self.call.app.plugin.db(), known).await?;
         let mut answer = match sending.await {
             Ok(answer) => answer,
@@ -176,14 +174,14 @@ impl<'a> Server<'a> {
     /// Clients act on what this shows, so the server's ports are brought in line with it first.
     async fn show(&self) -> Outcome {
         // The records are read while the pod works on its answer.
-        let known = Vec::from_iter(self.boot.server_id.map(|id| *id));
+        let known = Vec::from_iter(self.record.server_id.map(|id| *id));
         let reading = compute::wiring(self.call.app.plugin.db(), known);
         let (shown, records) = tokio::join!(biased; self.fetch(), reading);
         match shown {
             Ok(mut answer) => {
                 let (records, status) = (records?, &answer.body["server"]["status"]);
                 let awaits_address = records.values().any(|wiring| wiring.awaits_address);
-                if *status != self.boot.status || status == "ACTIVE" && awaits_address {
+                if *status != self.record.status || status == "ACTIVE" && awaits_address {
                     self.catch_up().await?;
                     return self.present(answer).await;
                 }
@@ -194,7 +192,7 @@ impl<'a> Server<'a> {
                 Ok(answer)
             }
             Err(fault) if fault.is_outage() => {
-                Ok(Answer::ok(json!({ "server": view::stub(self.call, &self.pod, &self.boot) })))
+                Ok(Answer::ok(json!({ "server": view::stub(self.call, &self.pod, &self.record) })))
             }
             Err(fault) => {
                 if fault.status == StatusCode::NOT_FOUND {
@@ -205,14 +203,8 @@ impl<'a> Server<'a> {
         }
     }
 
-    async fn catch_up(&self) -> Result<(), Fault> {
-        let app = &self.call.app;
-        app.jobs.run_now(&server::refresh(&app.plugin, &self.boot).await?.jobs).await;
-        let ports = ports_of(app.plugin.db(), self.boot.id).await?;
-        let mirroring: Vec<_> =
-            ports.iter().map(|port| server::port_job(port.id, self.pod.id)).collect();
-        app.jobs.run_now(&mirroring).await;
-        Ok(())
+    async fn catch_up(&self) -> trefoil_plugin::Result<()> {
+        change::catch_up(&self.call.flow, &self.record).await
     }
 
     /// Puts an answer that holds the server into the top's terms.
@@ -238,20 +230,12 @@ impl<'a> Server<'a> {
 
     /// The pod deletes in the background. The job gives ports and quota back when it is done.
     async fn relay_deletion(&self) -> Outcome {
-        self.announced(Change::Delete, self.relay()).await
-    }
-
-    /// Records `change` before it is sent, so that a crash after the pod has acted loses nothing.
-    async fn announced(&self, change: Change, sending: impl Future<Output = Outcome>) -> Outcome {
-        let (plugin, term) = (&self.call.app.plugin, self.call.app.config.compute.hold);
-        server::hold(plugin, &self.boot, change, term).await?;
-        let outcome = sending.await;
-        match &outcome {
-            Err(fault) if !fault.may_have_acted() => {
-                afterwards(server::end(plugin, &self.boot, change)).await
-            }
-            _ => afterwards(server::refresh(plugin, &self.boot)).await,
-        };
-        outcome
+        let (call, request) = (self.call, self.call.forward(&self.pod));
+        match call
+            .answer(change::announced(&call.flow, &self.record, Change::Delete, request).await)
+        {
+            Err(fault) => self.translated(Err(fault)).await,
+            answer => answer,
+        }
     }
 }

@@ -6,7 +6,7 @@ use trefoil_plugin::compute::Nic;
 use trefoil_plugin::ledger;
 use trefoil_pods::{Neutron, Service};
 
-use super::Server;
+use super::Addressed;
 use crate::error::Fault;
 
 /// A port or a group in the pod.
@@ -21,13 +21,13 @@ struct Listed {
 
 /// Whether it is for the pod to attach `nic`, which the top does not know. The pod's id of a copy
 /// must not get past the top, which gives out that network's addresses.
-pub(super) async fn may_attach(server: &Server<'_>, nic: Nic) -> Result<bool, Fault> {
+pub(super) async fn may_attach(server: &Addressed<'_>, nic: Nic) -> Result<bool, Fault> {
     let id = match nic {
         Nic::Network { id, .. } => id.to_string(),
         Nic::Port(id) => id.to_string(),
     };
     let copies = ledger::by_bottom_ids(server.call.app.plugin.db(), server.pod.id, &[id]).await?;
-    Ok(server.boot.reservation_id.is_none() && copies.is_empty())
+    Ok(server.record.reservation_id.is_none() && copies.is_empty())
 }
 
 /// Adds one of the pod's own groups to the pod's own ports, or takes it from them. Nova's action
@@ -40,19 +40,19 @@ pub(super) struct GroupChange {
 
 impl GroupChange {
     pub(super) async fn plan(
-        server: &Server<'_>,
+        server: &Addressed<'_>,
         name: &str,
         is_member: bool,
     ) -> Result<Self, Fault> {
-        let Server { call, pod, boot, id } = server;
+        let Addressed { call, pod, record, id } = server;
         let neutron = Neutron::new(call.user.client(&call.app.jobs.client(pod), Service::Network));
         let mut change = Self { neutron, ports: Vec::new() };
-        if boot.reservation_id.is_some() {
+        if record.reservation_id.is_some() {
             return Ok(change);
         }
         let ports = change.own(server, "ports", ("device_id", id)).await?;
         let mut groups =
-            change.own(server, "security-groups", ("project_id", &boot.project_id)).await?;
+            change.own(server, "security-groups", ("project_id", &record.project_id)).await?;
         groups.retain(|group| !ports.is_empty() && (group.name == name || group.id == name));
         let group = match &groups[..] {
             [] => return Ok(change),
@@ -95,7 +95,7 @@ impl GroupChange {
     /// What the user sees of `collection` in the pod, without the top's copies.
     async fn own(
         &self,
-        server: &Server<'_>,
+        server: &Addressed<'_>,
         collection: &str,
         filter: (&str, &str),
     ) -> Result<Vec<Listed>, Fault> {

@@ -8,30 +8,19 @@ use trefoil_plugin::compute::boot::Request;
 use trefoil_plugin::compute::{Nic, nic, server, server_group};
 use trefoil_plugin::network::auto_allocated_topology::Defaults;
 use trefoil_plugin::pod::scheduling::Constraint;
-use trefoil_store::table::compute::{Boot, KeyPair};
+use trefoil_store::table::compute::Server;
+use trefoil_xjob::flows::compute::boot::{Boot, HINTS};
 
 use super::{host, metadata};
 use crate::compute::{bad_reference, flavor, key_pair};
 use crate::error::Fault;
 use crate::relay::{Call, Fields, one_or_many};
-use crate::volume::boot::Disks;
-
-/// Both spellings of where the scheduler hints are.
-pub(super) const HINTS: [&str; 2] = ["os:scheduler_hints", "OS-SCH-HNT:scheduler_hints"];
+use crate::volume::boot::Devices;
 
 /// A request's servers are all recorded in one transaction.
 const MAX_COUNT: i64 = 500;
 
-pub(super) struct BootRequest {
-    pub(super) top: Request,
-    /// For each NIC, its fields that are the pod's business, such as `tag`.
-    pub(super) nic_fields: Vec<Map<String, Value>>,
-    pub(super) key_pair: Option<KeyPair>,
-    pub(super) disks: Disks,
-    pub(super) wants_reservation_id: bool,
-}
-
-pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
+pub(super) async fn read(call: &Call) -> Result<Boot, Fault> {
     let (db, caller) = (call.app.plugin.db(), call.user.caller());
     caller.require_member()?;
     let fields = Fields::open(&call.body, "server")?;
@@ -50,7 +39,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         nic_fields.push(Map::new());
     }
     let zone = fields.text("availability_zone")?.and_then(|text| text.split(':').next());
-    let disks = Disks::read(call, fields).await?;
+    let devices = Devices::read(call, fields).await?;
 
     let mut top = Request {
         name,
@@ -62,9 +51,9 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         wants_first_network,
         security_groups: security_groups(fields)?,
         group: None,
-        constraints: disks.constraints.clone(),
+        constraints: devices.constraints.clone(),
         neighbours_zone: None,
-        creates_volumes: disks.creates_volumes(),
+        creates_volumes: !devices.disks.new.is_empty(),
         min_count,
         max_count: max_count.min(MAX_COUNT),
         tried: BTreeMap::new(),
@@ -72,7 +61,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
     };
     call.app.jobs.look_for_zones(top.zone.as_slice()).await?;
     if max_count > 1 {
-        check_repeatable(&top, fields, disks.attaches_volumes)?;
+        check_repeatable(&top, fields, devices.attaches_volumes)?;
     }
     let hints = HINTS.iter().find_map(|name| Some(Fields::of(call.body.get(name)?, name)));
     if let Some(hints) = hints.transpose()? {
@@ -95,8 +84,7 @@ pub(super) async fn read(call: &Call) -> Result<BootRequest, Fault> {
         Some(name) => Some(key_pair::requested(call, name).await?),
         None => None,
     };
-    let wants_reservation_id = fields.boolean("return_reservation_id")?.unwrap_or(false);
-    Ok(BootRequest { top, nic_fields, key_pair, disks, wants_reservation_id })
+    Ok(Boot { request: top, body: call.body.clone(), nic_fields, key_pair, disks: devices.disks })
 }
 
 async fn nics(call: &Call, fields: Fields<'_>) -> Result<Vec<(Nic, Map<String, Value>)>, Fault> {
@@ -159,13 +147,13 @@ fn check_repeatable(
     }
 }
 
-async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Boot>, Fault> {
+async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Server>, Fault> {
     let named = hints.get("same_host").into_iter().flat_map(one_or_many);
-    let mut boots = Vec::new();
+    let mut servers = Vec::new();
     for id in named.filter_map(|id| id.as_str()?.parse().ok()) {
-        let boot = server::find(call.app.plugin.db(), id).await?;
-        let boot = boot.filter(|boot| call.user.caller().speaks_for(&boot.project_id));
-        boots.push(boot.ok_or_else(|| bad_reference(server::missing(id)))?);
+        let server = server::find(call.app.plugin.db(), id).await?;
+        let server = server.filter(|server| call.user.caller().speaks_for(&server.project_id));
+        servers.push(server.ok_or_else(|| bad_reference(server::missing(id)))?);
     }
-    Ok(boots)
+    Ok(servers)
 }

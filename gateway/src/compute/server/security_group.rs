@@ -10,19 +10,19 @@ use trefoil_plugin::network::view::SecurityGroup;
 use trefoil_store::table::Rule;
 use trefoil_store::value::{Direction, Ethertype};
 
-use super::{Server, pods_own};
+use super::{Addressed, pods_own};
 use crate::relay::{Answer, Fields, Outcome};
 
-pub(super) async fn change(server: &Server<'_>, action: &str, is_member: bool) -> Outcome {
-    let Server { call, boot, .. } = server;
+pub(super) async fn change(server: &Addressed<'_>, action: &str, is_member: bool) -> Outcome {
+    let Addressed { call, record, .. } = server;
     let plugin = &call.app.plugin;
-    if boot.reservation_id.is_none() && ports_of(plugin.db(), boot.id).await?.is_empty() {
+    if record.reservation_id.is_none() && ports_of(plugin.db(), record.id).await?.is_empty() {
         // A server from before its pod joined has the pod's own ports and groups.
         return server.relay().await;
     }
     let name = Fields::open(&call.body, action)?.name("name")?;
     let in_pod = pods_own::GroupChange::plan(server, name, is_member).await?;
-    match nic::set_security_group(plugin, &call.user.caller(), boot, name, is_member).await {
+    match nic::set_security_group(plugin, &call.user.caller(), record, name, is_member).await {
         Ok(written) => call.app.jobs.run_now(&written.jobs).await,
         Err(Error::NotFound(_)) if !in_pod.is_empty() => {}
         Err(error) => return Err(error.into()),
@@ -31,15 +31,15 @@ pub(super) async fn change(server: &Server<'_>, action: &str, is_member: bool) -
     Ok(Answer::empty(StatusCode::ACCEPTED))
 }
 
-pub(super) async fn list(server: &Server<'_>) -> Outcome {
-    let Server { call, boot, .. } = server;
+pub(super) async fn list(server: &Addressed<'_>) -> Outcome {
+    let Addressed { call, record, .. } = server;
     let (plugin, caller) = (&call.app.plugin, call.user.caller());
     let wirings =
-        compute::wiring(plugin.db(), Vec::from_iter(boot.server_id.map(|id| *id))).await?;
+        compute::wiring(plugin.db(), Vec::from_iter(record.server_id.map(|id| *id))).await?;
     let Some(wiring) = wirings.values().find(|wiring| !wiring.networks.is_empty()) else {
         return server.relay().await;
     };
-    let listing = Listing::by("project_id", [&boot.project_id]);
+    let listing = Listing::by("project_id", [&record.project_id]);
     let all = plugin.list::<SecurityGroup>(&caller, &listing).await?.items;
     let own = all.iter().filter(|group| wiring.security_groups.contains_key(&group.row.id));
     let mut groups: Vec<_> = own.map(|it| view(it, &all)).collect();

@@ -6,7 +6,7 @@ use trefoil_plugin::compute::server;
 use trefoil_plugin::pod::zone;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::Boot;
+use trefoil_store::table::compute::Server;
 
 use super::view;
 use crate::error::Fault;
@@ -49,29 +49,29 @@ pub(super) async fn of_pod(
         .size_limit(1 << 20)
         .build();
     let is_in_reservation =
-        |boot: &Boot| match (call.query.get("reservation_id"), &boot.reservation_id) {
+        |record: &Server| match (call.query.get("reservation_id"), &record.reservation_id) {
             (None, _) => true,
             (Some(wanted), Some(own)) => wanted == own,
             (Some(_), None) => query.get("reservation_id").is_some(),
         };
-    let may_match = |boot: &Boot| {
-        let own_zone = zone::of_server(pod, boot);
-        project.is_none_or(|id| id == boot.project_id)
-            && name.as_ref().ok().is_none_or(|name| name.is_match(&boot.name))
+    let may_match = |record: &Server| {
+        let own_zone = zone::of_server(pod, record);
+        project.is_none_or(|id| id == record.project_id)
+            && name.as_ref().ok().is_none_or(|name| name.is_match(&record.name))
             && zone.is_none_or(|zone| own_zone.is_empty() || own_zone == zone)
-            && is_in_reservation(boot)
+            && is_in_reservation(record)
     };
     // A boot whose answer never came may or may not have made a server.
-    let matches = |boot: &Boot| {
-        boot.server_id.is_some()
+    let matches = |record: &Server| {
+        record.server_id.is_some()
             && name.is_ok()
-            && zone.is_none_or(|zone| zone::of_server(pod, boot) == zone)
+            && zone.is_none_or(|zone| zone::of_server(pod, record) == zone)
             && query.only(&PARAMETERS).is_ok()
     };
     let mut boots = server::in_pod(call.app.plugin.db(), pod.id).await?;
     boots.retain(may_match);
     match boots.iter().all(matches) {
-        true => Ok(boots.iter().map(|boot| view::stub(call, pod, boot)).collect()),
+        true => Ok(boots.iter().map(|record| view::stub(call, pod, record)).collect()),
         false => Err(incomplete()),
     }
 }

@@ -7,7 +7,7 @@ use trefoil_plugin::compute::{self, Wiring};
 use trefoil_plugin::intent;
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::Boot;
+use trefoil_store::table::compute::Server;
 use uuid::Uuid;
 
 use super::ids;
@@ -67,9 +67,9 @@ fn id(server: &Value) -> Option<Uuid> {
 }
 
 fn apply(wiring: &Wiring, server: &mut Value) {
-    if let Some(reservation_id) = &wiring.boot.reservation_id {
+    if let Some(reservation_id) = &wiring.server.reservation_id {
         replace(server, "OS-EXT-SRV-ATTR:reservation_id", reservation_id.as_str());
-        let group = wiring.boot.group_id.map(|id| id.to_string());
+        let group = wiring.server.group_id.map(|id| id.to_string());
         replace(server, "server_groups", Vec::from_iter(group.clone()));
         if let Some(hints) = server.get_mut("scheduler_hints") {
             replace(hints, "group", Vec::from_iter(group));
@@ -138,27 +138,26 @@ pub(super) fn bare_addresses(server: &Value) -> Map<String, Value> {
 }
 
 /// What the top can say of a server whose pod is down.
-pub(super) fn stub(call: &Call, pod: &Pod, boot: &Boot) -> Value {
-    let id = boot.server_id.map(|id| id.to_string()).unwrap_or_default();
-    let image = match boot.image_id.as_str() {
+pub(super) fn stub(call: &Call, pod: &Pod, record: &Server) -> Value {
+    let id = record.server_id.map(|id| id.to_string()).unwrap_or_default();
+    let image = match record.image_id.as_str() {
         "" => json!(""),
         image_id => json!({ "id": image_id, "links": [] }),
     };
     let mut stub = json!({
         "id": id,
-        "name": boot.name,
+        "name": record.name,
         "status": "UNKNOWN",
-        "tenant_id": boot.project_id,
-        "user_id": boot.user_id,
-        "created": boot.created_at.utc().format("%Y-%m-%dT%H:%M:%SZ").to_string(),
+        "tenant_id": record.project_id,
+        "user_id": record.user_id,
+        "created": record.created_at.utc().format("%Y-%m-%dT%H:%M:%SZ").to_string(),
         "image": image,
-        ZONE: zone::of_server(pod, boot),
+        ZONE: zone::of_server(pod, record),
         "OS-EXT-STS:power_state": 0,
         "links": call.links(&format!("servers/{id}")),
     });
     if call.since(47) {
-        stub["flavor"] =
-            json!({ "original_name": boot.flavor_name, "vcpus": boot.cores, "ram": boot.ram });
+        stub["flavor"] = json!({ "original_name": record.flavor_name, "vcpus": record.cores, "ram": record.ram });
     }
     stub
 }

@@ -15,12 +15,12 @@ use trefoil_plugin::{Caller, Error, Managed, Resource};
 use trefoil_store::Written;
 use trefoil_store::job::Job;
 use trefoil_store::table::ProvisionalChange;
+use trefoil_xjob::flows::{afterwards, renewing};
 
 use super::Query;
 use crate::App;
 use crate::error::neutron::{NeutronError, Result};
 use crate::http::{Authenticated, NEUTRON_PREFIX};
-use crate::relay::{afterwards, renewing};
 
 pub(crate) struct Call {
     pub(crate) app: App,

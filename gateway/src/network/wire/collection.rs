@@ -9,7 +9,6 @@ use axum::routing::{get, post, put};
 use serde::Serialize;
 use serde_json::Value;
 use trefoil_plugin::listing::Listing;
-use trefoil_plugin::quota::OVER_QUOTA;
 use trefoil_plugin::{Caller, Editable, Managed, Resource};
 use trefoil_store::Written;
 use trefoil_store::value::QuotaService;
@@ -163,7 +162,7 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
 
     let created = match R::create(&call, &new).await {
         // A pod's operator may have given the project more.
-        Err(error) if error.is(OVER_QUOTA) => {
+        Err(error) if error.is_over_quota() => {
             let named: Result<BTreeSet<_>> =
                 bodies()?.iter_mut().map(Attributes::project).collect();
             for project_id in named? {

@@ -70,7 +70,7 @@ async fn change<R: Shown>(call: &Call, change: TagChange) -> Result<()> {
 
 /// On these routes, a missing resource has the same error type whatever its kind.
 fn renamed<R: Shown>(error: NeutronError) -> NeutronError {
-    if error.is(R::NOT_FOUND) { error.of_type("TagResourceNotFound") } else { error }
+    if error.has_type(R::NOT_FOUND) { error.of_type("TagResourceNotFound") } else { error }
 }
 
 fn named(call: &Call) -> Result<String> {

@@ -7,11 +7,11 @@ use trefoil_plugin::Error;
 use trefoil_plugin::volume::catalog;
 use trefoil_store::table::volume::VolumeType;
 use trefoil_store::value::Json;
+use trefoil_xjob::flows::volume::usage;
 
 use super::{IS_PUBLIC, answer};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome, is_word};
-use crate::volume::usage;
 
 type Edit<'a> = &'a (dyn Fn(&mut VolumeType) -> Result<(), Error> + Sync);
 
@@ -117,7 +117,7 @@ async fn change_access(call: &Call, id: &str) -> Result<VolumeType, Fault> {
 /// For a change that depends on whether any pod has a volume of the type.
 async fn change_unused(call: &Call, id: &str, edit: Edit<'_>) -> Result<VolumeType, Fault> {
     call.user.caller().require_admin("change volume types")?;
-    usage::recount(call, None).await?;
+    usage::recount(&call.flow, None).await?;
     change(call, id, edit).await
 }
 

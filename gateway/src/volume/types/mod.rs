@@ -5,9 +5,7 @@ mod manage;
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
-use trefoil_store::table::Pod;
 use trefoil_store::table::volume::VolumeType;
 
 use super::sorting;
@@ -20,7 +18,7 @@ const IS_PUBLIC: &str = "os-volume-type-access:is_public";
 const SORT_KEYS: [&str; 5] = ["created_at", "description", "id", "is_public", "name"];
 
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
-    call.await_first_runs(catalog::job).await?;
+    call.app.jobs.await_first_runs(catalog::job).await?;
     let show = async |id| catalog::show(call.app.plugin.db(), &call.user.caller(), id).await;
     match (call.method.as_str(), path) {
         ("GET", []) => list(call).await,
@@ -44,25 +42,8 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
 
 /// The type that a request names, by id or by name.
 pub(super) async fn requested(call: &Call, reference: &str) -> Result<VolumeType, Fault> {
-    call.await_first_runs(catalog::job).await?;
+    call.app.jobs.await_first_runs(catalog::job).await?;
     Ok(catalog::requested(call.app.plugin.db(), &call.user.caller(), reference).await?)
-}
-
-/// Makes sure that the pod has the type as the catalog does, and returns its id there.
-pub(super) async fn realise(call: &Call, pod: &Pod, wanted: &VolumeType) -> Result<String, Fault> {
-    call.app.jobs.finish(catalog::job(pod.id)).await?;
-    let now =
-        catalog::show(call.app.plugin.db(), &call.user.caller(), &wanted.id.to_string()).await?;
-    if let Some(obstacle) = catalog::obstacle(&now, pod) {
-        return Err(Fault::bad_request(format!("In zone {}, {obstacle}.", zone::label(pod))));
-    }
-    now.copies.get(&pod.id).and_then(|copy| copy.id.clone()).ok_or_else(|| {
-        Fault::unavailable(format!(
-            "Zone {} does not have type {} yet.",
-            zone::label(pod),
-            now.name
-        ))
-    })
 }
 
 /// That of the oldest pod. Each pod applies its own.

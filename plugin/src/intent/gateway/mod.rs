@@ -1,7 +1,7 @@
 //! What a pod's L2 gateways should know about one network, and the record of which do.
 //!
-//! Each gateway that carries the network has a *connection*, and a routing for what it needs in
-//! the pod: an agent's port, or a switch's binding. That routing's parent is the gateway.
+//! Each gateway that carries the network has a *connection*, and a ledger entry for what it needs in
+//! the pod: an agent's port, or a switch's binding. That ledger entry's parent is the gateway.
 
 mod link;
 mod population;
@@ -10,21 +10,19 @@ mod probe;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+pub use link::{Attachment, Link};
+pub use population::{Population, RemotePort};
+pub use probe::{PROBE_DESCRIPTION, PROBE_LIFETIME, remove_probe};
 use sea_orm::{ColumnTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect, UpdateMany};
 use trefoil_store::job::{Job, is_under_way, is_waiting};
 use trefoil_store::table::{
-    Connection, Gateway, JobRecord, Routing, connection, gateway, job, network, routing,
-    segment as segments,
+    Connection, Gateway, JobRecord, PodCopy, connection, gateway, job, network, segment as segments,
 };
 use trefoil_store::value::{
     GatewayId, GatewayPortStatus, JobKind, Mac, NetworkId, PodId, ResourceType, Timestamp,
 };
 use trefoil_store::{Db, Tx};
 use uuid::Uuid;
-
-pub use link::{Attachment, Link};
-pub use population::{Population, RemotePort};
-pub use probe::{PROBE_DESCRIPTION, PROBE_LIFETIME, remove_probe};
 
 use crate::ledger::{self, Key};
 use crate::network::{lookup, refresh};
@@ -42,7 +40,7 @@ pub struct GatewayIntent {
     /// The gateways that may hold state for the network now.
     pub connections: Vec<Connection>,
     /// Their ports and bindings in the pod.
-    pub parts: Vec<Routing>,
+    pub parts: Vec<PodCopy>,
 }
 
 impl GatewayIntent {
@@ -55,13 +53,13 @@ impl GatewayIntent {
         self.connections.iter().find(|connection| connection.gateway_id == gateway)
     }
 
-    pub fn part_of(&self, gateway: GatewayId) -> Option<&Routing> {
+    pub fn part_of(&self, gateway: GatewayId) -> Option<&PodCopy> {
         self.parts.iter().find(|part| gateway_of(part) == Some(gateway))
     }
 }
 
 /// The gateway whose port or binding that is.
-pub fn gateway_of(part: &Routing) -> Option<GatewayId> {
+pub fn gateway_of(part: &PodCopy) -> Option<GatewayId> {
     part.parent_id.as_ref()?.parse().ok()
 }
 
@@ -96,13 +94,12 @@ pub(crate) async fn refresh_gateways_of_pod(tx: &Tx, pod: PodId) -> Result<()> {
         }
     }
     // Its own jobs may also be stuck on a network that it is leaving.
-    in_pod(tx.db(), pod, &PARTS).await?.iter().for_each(|routing| ledger::enqueue(tx, routing));
+    ledger::in_pod(pod, &PARTS)
+        .all(tx.db())
+        .await?
+        .iter()
+        .for_each(|copy| ledger::enqueue(tx, copy));
     Ok(())
-}
-
-async fn in_pod(db: &Db, pod: PodId, kinds: &[ResourceType]) -> Result<Vec<Routing>> {
-    let in_pod = routing::Entity::find().filter(routing::Column::PodId.eq(pod));
-    Ok(in_pod.filter(routing::Column::ResourceType.is_in(kinds.to_vec())).all(db).await?)
 }
 
 /// A gateway's connections, to all networks.
@@ -152,9 +149,9 @@ impl Plugin {
         Ok(rows.iter().map(JobRecord::job).collect())
     }
 
-    /// The routings of all gateways' ports and bindings in a pod.
-    pub async fn gateway_parts(&self, pod: PodId) -> Result<Vec<Routing>> {
-        in_pod(self.db(), pod, &PARTS).await
+    /// The ledger entries of all gateways' ports and bindings in a pod.
+    pub async fn gateway_parts(&self, pod: PodId) -> Result<Vec<PodCopy>> {
+        Ok(ledger::in_pod(pod, &PARTS).all(self.db()).await?)
     }
 
     pub async fn gateway_connections(&self, pod: PodId) -> Result<Vec<Connection>> {
@@ -178,7 +175,7 @@ pub async fn connect_gateway(
     needs_vlan: bool,
     udp_port: Option<i64>,
     service_project: &str,
-) -> Result<(Connection, Routing)> {
+) -> Result<(Connection, PodCopy)> {
     op.tx.lock(network).await?;
     let all = connections_of(op.db(), network).await?;
     // The switch may have left before the other pods' jobs saw it.
@@ -208,7 +205,7 @@ pub async fn connect_gateway(
         None => ResourceType::GatewayPort,
     };
     // A top id is unique in a pod, so only the first can go by the network's.
-    let is_taken = parts.iter().any(|part| part.top_id == network.to_string());
+    let is_taken = parts.iter().any(|part| part.top_id == network.into());
     let top_id = if is_taken { Uuid::new_v4() } else { network.into() };
     let key = Key::new(kind, top_id, gateway.pod_id).of(gateway.id);
     Ok((connection, ledger::ensure(&op.tx, key, service_project, Some(network)).await?))
@@ -242,7 +239,7 @@ pub async fn set_gateway_port_status(
 pub async fn gateway_part_removed(
     op: &Operation,
     network: NetworkId,
-    part: &Routing,
+    part: &PodCopy,
 ) -> Result<()> {
     op.tx.lock(network).await?;
     super::record_removal(op, part, false).await

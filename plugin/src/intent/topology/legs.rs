@@ -244,7 +244,7 @@ async fn take_any(op: &Operation, port: &PortRow, subnet: &SubnetRow) -> Result<
     }
     let message =
         format!("subnet {} has no address left for the router in one more pod", subnet.id);
-    Err(Error::conflict("IpAddressGenerationFailure", message))
+    Err(Error::no_address(message))
 }
 
 fn subnets_of(attachment: &Attachment) -> Vec<SubnetRow> {

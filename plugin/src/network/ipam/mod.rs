@@ -9,11 +9,15 @@ mod search;
 
 use std::net::IpAddr;
 
+pub(crate) use address::{address, eui64, is_host, number, overlap, version};
+use address::{ordinal, span};
+pub(crate) use pools::fill_empty_pools;
 use sea_orm::sea_query::{Expr, SelectStatement};
 use sea_orm::{
     ColumnTrait, Condition, EntityTrait, Order, PaginatorTrait, QueryFilter, QueryOrder,
     QuerySelect, QueryTrait, Select,
 };
+pub(crate) use search::{Search, Span};
 use trefoil_store::table::provisional_change::{Column, Entity};
 use trefoil_store::table::{
     AllocatedIp, AllocatedMac, PortRow, SubnetRow, ip_allocation as ips, mac_allocation as macs,
@@ -22,13 +26,8 @@ use trefoil_store::table::{
 use trefoil_store::value::{Mac, NetworkId, PodId, PortId, SubnetId, Text};
 use trefoil_store::{Db, Tx};
 
-pub(crate) use address::{address, eui64, is_host, number, overlap, version};
-pub(crate) use pools::fill_empty_pools;
-pub(crate) use search::{Search, Span};
-
 use crate::pod::withheld;
 use crate::{Error, Operation, Result, ledger, query};
-use address::{ordinal, span};
 
 /// Not Neutron's `fa:16:3e`, so that the ports which pods make themselves never collide with ours.
 const MAC_PREFIX: [u8; 3] = [0xfa, 0x16, 0x3d];
@@ -58,7 +57,7 @@ pub(crate) async fn take(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) 
         && holder(tx.db(), network, ip).await?.is_none()
     {
         let message = format!("IP address {ip} of subnet {} is still in use in a pod.", subnet.id);
-        return Err(Error::conflict("IpAddressAlreadyAllocated", message));
+        return Err(Error::address_taken("IpAddressAlreadyAllocated", message));
     }
     record(tx, subnet, port, ip).await
 }
@@ -69,7 +68,7 @@ pub(super) async fn require_unused_elsewhere(db: &Db, port: PortId, pod: PodId) 
         let uses = withheld::uses(db, network_id.to_string(), address.to_string()).await?;
         if uses.iter().any(|it| it.pod_id != pod) {
             let message = format!("IP address {address} of port {port} is in use in another pod.");
-            return Err(Error::conflict("IpAddressInUse", message));
+            return Err(Error::address_taken("IpAddressInUse", message));
         }
     }
     Ok(())
@@ -84,7 +83,7 @@ pub(crate) async fn record(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr
         Some(other) => {
             let why = if other.released { ", until its pod has let go of it" } else { "" };
             let message = format!("IP address {ip} is allocated in subnet {}{why}.", subnet.id);
-            Err(Error::conflict("IpAddressAlreadyAllocated", message))
+            Err(Error::address_taken("IpAddressAlreadyAllocated", message))
         }
     }
 }
@@ -268,5 +267,5 @@ pub(crate) async fn free_unless_copied(op: &Operation, port: PortId) -> Result<(
 
 pub(super) fn exhausted(network: NetworkId) -> Error {
     let message = format!("No more IP addresses available on network {network}.");
-    Error::conflict("IpAddressGenerationFailure", message)
+    Error::no_address(message)
 }

@@ -126,8 +126,8 @@ pub(crate) async fn place(
     op.tx.save(port.clone()).await?;
     presence::want_network(op, network, pod).await?;
     let key = Key::new(ResourceType::Port, port.id, pod);
-    let routing = ledger::ensure(&op.tx, key, &port.project_id, Some(network.id)).await?;
-    ledger::enqueue(&op.tx, &routing);
+    let copy = ledger::ensure(&op.tx, key, &port.project_id, Some(network.id)).await?;
+    ledger::enqueue(&op.tx, &copy);
     security_group::member_changed(op, port).await?;
     refresh::port_moved(op, port, pod).await?;
     refresh::gateways(&op.tx, network.id, &network.project_id).await

@@ -21,7 +21,6 @@ use uuid::Uuid;
 use super::ipam;
 use super::port::PortChange;
 use super::router::RouterChange;
-use crate::pod::withheld;
 use crate::resource::complete;
 use crate::{Caller, Editable, Error, Operation, Plugin, Record, Result, ledger};
 
@@ -114,7 +113,7 @@ pub async fn undo(plugin: &Plugin, change: &ProvisionalChange) -> Result<Written
             free_addresses(&op, &inverse).await.map(|()| true)
         };
         match plugin.write(&Caller::system(), undo).await {
-            Err(error) if error.reason().is_some_and(|it| it.code != withheld::NOT_CHECKED) => {}
+            Err(error) if !matches!(error, Error::PodUnchecked(_) | Error::Database(_)) => {}
             outcome => return outcome,
         }
     }

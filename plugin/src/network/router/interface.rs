@@ -8,9 +8,8 @@ use super::{
     bad_request, check_no_overlap, is_via, legs, location_mismatch, ports, routes, save, subnets_of,
 };
 use crate::network::port::addresses::{self, IpRequest};
-use crate::network::port::{self};
 use crate::network::view::{Port, Router, Subnet};
-use crate::network::{driver, ipam, lookup, port_row, reach, refresh, security_group};
+use crate::network::{driver, ipam, lookup, port, port_row, reach, refresh, security_group};
 use crate::pod::zone;
 use crate::resource::find;
 use crate::{Caller, Error, Operation, Plugin, Record, Resource, Result};

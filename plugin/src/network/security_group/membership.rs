@@ -1,7 +1,7 @@
 //! Which ports are in a group, and which copies must hear of a change to that.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
-use trefoil_store::table::{GroupRow, Membership, PortRow, routing, rule};
+use trefoil_store::table::{GroupRow, Membership, PortRow, copy, rule};
 use trefoil_store::value::{GroupId, ResourceType};
 
 use crate::network::lookup;
@@ -64,9 +64,9 @@ async fn notify(op: &Operation, port: &PortRow, group: GroupId, owner: &str) -> 
 pub(super) async fn refresh_dependants(op: &Operation, group: GroupId) -> Result<()> {
     let rules = rule::Entity::find().filter(rule::Column::RemoteGroupId.eq(group));
     let dependants = rules.select_only().column(rule::Column::SecurityGroupId).into_query();
-    let copies = routing::Entity::find()
-        .filter(routing::Column::ResourceType.eq(ResourceType::SecurityGroup))
-        .filter(op.db().is_among(routing::Column::TopId, dependants));
-    copies.all(op.db()).await?.iter().for_each(|routing| ledger::enqueue(&op.tx, routing));
+    let copies = copy::Entity::find()
+        .filter(copy::Column::ResourceType.eq(ResourceType::SecurityGroup))
+        .filter(op.db().is_among(copy::Column::TopId, dependants));
+    copies.all(op.db()).await?.iter().for_each(|copy| ledger::enqueue(&op.tx, copy));
     Ok(())
 }

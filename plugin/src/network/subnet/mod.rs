@@ -195,9 +195,9 @@ fn apply(row: &mut SubnetRow, change: &SubnetChange) {
 
 /// Carries a new or changed subnet to the pods that hold its network.
 async fn spread(op: &Operation, network: NetworkRow) -> Result<()> {
-    for routing in ledger::all(op.db(), ResourceType::Network, network.id).await? {
-        if routing.expires_at.is_none() {
-            reservation::reserve_for_pod(op, &network, routing.pod_id).await?;
+    for copy in ledger::all(op.db(), ResourceType::Network, network.id).await? {
+        if copy.expires_at.is_none() {
+            reservation::reserve_for_pod(op, &network, copy.pod_id).await?;
         }
     }
     revise(op, network).await

@@ -8,7 +8,7 @@ use sea_orm::{
 };
 use trefoil_store::Db;
 use trefoil_store::table::network::{Column, Entity};
-use trefoil_store::table::{NetworkRow, Segment, routing, segment, subnet};
+use trefoil_store::table::{NetworkRow, Segment, copy, segment, subnet};
 use trefoil_store::value::{Grant, NetworkId, NetworkType, ResourceType, SubnetId};
 
 use super::rbac;
@@ -101,12 +101,12 @@ impl Resource for Network {
             query::grouped(db, subnets, subnet::Column::NetworkId, &ids, |row| row.network_id)
                 .await?;
 
-        let copies = routing::Entity::find()
-            .filter(routing::Column::ResourceType.eq(ResourceType::Network))
-            .filter(routing::Column::BottomId.is_not_null());
+        let copies = copy::Entity::find()
+            .filter(copy::Column::ResourceType.eq(ResourceType::Network))
+            .filter(copy::Column::BottomId.is_not_null());
         let keys: Vec<_> = ids.iter().copied().map(Some).collect();
         let mut copies =
-            query::grouped(db, copies, routing::Column::NetworkId, &keys, |row| row.network_id)
+            query::grouped(db, copies, copy::Column::NetworkId, &keys, |row| row.network_id)
                 .await?;
         let pods = zone::pods_by_id(db, copies.all().map(|copy| copy.pod_id).collect()).await?;
 

@@ -50,7 +50,7 @@ impl Port {
         match named.into_iter().find(|ip| !has(ip)) {
             Some(ip) => {
                 let message = format!("IP address {ip} has just been given to another port.");
-                Err(crate::Error::conflict("IpAddressAlreadyAllocated", message))
+                Err(crate::Error::address_taken("IpAddressAlreadyAllocated", message))
             }
             None => Ok(()),
         }

@@ -6,7 +6,7 @@ use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, Que
 use trefoil_store::Db;
 use trefoil_store::job::is_stuck;
 use trefoil_store::table::router::{Column, Entity};
-use trefoil_store::table::{RouterRow, job, port, routing};
+use trefoil_store::table::{RouterRow, copy, job, port};
 use trefoil_store::value::{JobKind, NetworkId, RouterId, Text};
 
 use super::port::{FixedIp, Port};
@@ -58,7 +58,7 @@ impl Resource for Router {
     async fn load(db: &Db, caller: &Caller, rows: Vec<RouterRow>) -> Result<Vec<Self>> {
         let mut tags = Tags::of(db, &rows).await?;
         let ids: Vec<_> = rows.iter().map(|row| Some(row.id.to_string())).collect();
-        let (all, parent) = (routing::Entity::find(), routing::Column::ParentId);
+        let (all, parent) = (copy::Entity::find(), copy::Column::ParentId);
         let mut parts =
             query::grouped(db, all, parent, &ids, |part| part.parent_id.clone()).await?;
         let pods = zone::pods_by_id(db, parts.all().map(|part| part.pod_id).collect()).await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use trefoil_store::table::Pod;
-use trefoil_store::table::compute::Boot;
+use trefoil_store::table::compute::Server;
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::Record;
 
@@ -63,8 +63,8 @@ pub fn shown<'a>(pod: &'a Pod, own: &'a str) -> &'a str {
 }
 
 /// Empty while a pod with several zones has yet to choose one.
-pub fn of_server(pod: &Pod, boot: &Boot) -> String {
-    last_seen(pod, Workload::Server, &boot.pod_zone)
+pub fn of_server(pod: &Pod, server: &Server) -> String {
+    last_seen(pod, Workload::Server, &server.pod_zone)
 }
 
 pub fn of_volume(pod: &Pod, volume: &Record) -> String {

@@ -3,7 +3,7 @@ use sea_orm::entity::prelude::*;
 use crate::value::{PodId, Timestamp};
 
 /// A routing that an operator wrote. It may name anything in a pod, so it is kept apart from the
-/// [routings](super::routing) that jobs act on.
+/// [ledger](super::copy), which jobs act on.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "manual_routings")]
 pub struct Model {

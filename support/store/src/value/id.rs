@@ -8,6 +8,37 @@ use uuid::Uuid;
 
 use super::column::text_column;
 
+/// The top's id for anything in the ledger. A pod's ids are plain text, which does not convert to it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sea_orm::DeriveValueType)]
+pub struct TopId(String);
+
+impl TopId {
+    /// A flavor's id is any text.
+    pub fn of_flavor(id: &str) -> Self {
+        Self(id.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn parse<Id: FromStr>(&self) -> Result<Id, Id::Err> {
+        self.0.parse()
+    }
+}
+
+impl<Id: Into<Uuid>> From<Id> for TopId {
+    fn from(id: Id) -> Self {
+        Self(id.into().to_string())
+    }
+}
+
+impl fmt::Display for TopId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*

@@ -85,7 +85,7 @@ words! {
         Undo = "undo",
     }
 
-    /// What a routing is about.
+    /// What an entry of the ledger is about.
     ResourceType {
         Network = "network",
         Subnet = "subnet",
@@ -103,6 +103,34 @@ words! {
         Placeholder = "placeholder_port",
         /// The port of a router's gateway or of a floating IP, which the pod makes by itself.
         ExternalPort = "external_port",
+        /// The top id of this and the next two is that of its record, as in its marker.
+        Server = "server",
+        Volume = "volume",
+        Snapshot = "snapshot",
+        Flavor = "flavor",
+        VolumeType = "volume_type",
+        KeyPair = "key_pair",
+        ServerGroup = "server_group",
+    }
+
+    /// What is known of a copy.
+    Presence {
+        Absent = "absent",
+        /// A create call is about to go out, or its answer was lost.
+        Uncertain = "uncertain",
+        Present = "present",
+        /// It is to be deleted, and a pod may do that late. So it is never used again.
+        Doomed = "doomed",
+    }
+
+    /// How a pod has come to have a copy.
+    Origin {
+        /// Trefoil has asked for it.
+        Made = "made",
+        /// It was made in the pod, and is now managed through the top too.
+        Adopted = "adopted",
+        /// The pod stays in charge. The top only shows it, and leaves it when it lets go.
+        Mirrored = "mirrored",
     }
 
     /// Whether a gateway's port joins its pod's copy of a network to the others.
@@ -234,4 +262,11 @@ words! {
 impl PortRole {
     /// The roles of the ports that routers are there for. The others are trefoil's own.
     pub const TENANTS: [Self; 2] = [Self::Tenant, Self::Server];
+}
+
+impl ResourceType {
+    pub fn is_neutrons(self) -> bool {
+        use ResourceType::*;
+        !matches!(self, Server | Volume | Snapshot | Flavor | VolumeType | KeyPair | ServerGroup)
+    }
 }

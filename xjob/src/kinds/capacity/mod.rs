@@ -15,8 +15,6 @@ use trefoil_pods::{PodClient, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 
-pub use zones::list_zones;
-
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
 

@@ -1,21 +1,15 @@
 //! Reads the zones of a pod's Nova and Cinder.
 
-use std::time::Duration;
-
 use futures::future::join_all;
-use serde::Deserialize;
 use trefoil_plugin::Caller;
 use trefoil_plugin::pod::zone;
-use trefoil_pods::{Client, Error, Service};
+use trefoil_pods::{Error, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::pod::OwnZones;
 use trefoil_store::table::scheduling::Workload;
 
 use crate::Jobs;
 use crate::error::Result;
-
-/// Requests wait for this too.
-const DEADLINE: Duration = Duration::from_secs(5);
 
 impl Jobs {
     /// Asks the pods again if one of `names` may be a zone that is newer than the records.
@@ -37,7 +31,7 @@ impl Jobs {
             Workload::Server => Service::Compute,
             Workload::Volume => Service::Volume,
         };
-        let seen = &match list_zones(&self.client(pod).service(service)).await {
+        let seen = &match self.client(pod).service(service).zones().await {
             Ok(seen) => seen,
             Err(Error::NoEndpoint { .. }) => OwnZones::new(),
             Err(error) => {
@@ -51,25 +45,4 @@ impl Jobs {
         }
         Ok(())
     }
-}
-
-/// Nova and Cinder answer alike.
-pub async fn list_zones(service: &Client) -> Result<OwnZones, Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Listed {
-        zone_name: String,
-        zone_state: State,
-    }
-    #[derive(Deserialize)]
-    struct State {
-        available: bool,
-    }
-
-    let reply = service.get(&["os-availability-zone"]).deadline(DEADLINE).send().await?;
-    let mut zones = OwnZones::new();
-    for listed in reply.open::<Vec<Listed>>("availabilityZoneInfo")? {
-        *zones.entry(listed.zone_name).or_default() |= listed.zone_state.available;
-    }
-    Ok(zones)
 }

@@ -33,17 +33,17 @@ pub(crate) async fn without_ports(jobs: &Jobs, pod: &Pod) -> Result<Vec<(Uuid, S
 
     let mut findings = Vec::new();
     for found in servers.iter().filter(|found| found.should_have_ports()) {
-        let boot = server::find(db, found.id).await?;
-        let Some(boot) = boot.filter(|boot| boot.pending.is_empty()) else { continue };
+        let server = server::find(db, found.id).await?;
+        let Some(server) = server.filter(|server| server.pending.is_empty()) else { continue };
         let macs = attached.remove(&found.id.to_string()).unwrap_or_default();
-        for port in ports_of(db, boot.id).await? {
+        for port in ports_of(db, server.id).await? {
             if !macs.contains(&port.mac_address) {
                 findings.push((found.id, format!("lacks its port {}", port.id)));
             }
         }
         // An adopted server with the top's marker has outlived the record of its boot.
         let has_marker = found.marker().is_some_and(|it| jobs.markers.read(it).is_some());
-        if macs.is_empty() && has_marker && boot.reservation_id.is_none() {
+        if macs.is_empty() && has_marker && server.reservation_id.is_none() {
             findings.push((found.id, "has no port, and the record of its boot was lost".into()));
         }
     }

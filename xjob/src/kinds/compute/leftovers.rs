@@ -5,20 +5,20 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use trefoil_plugin::compute::copy;
 use trefoil_pods::{Error, Method, Versioned};
-use trefoil_store::table::compute::CopyKind;
+use trefoil_store::value::ResourceType;
 
 use crate::JobError;
 use crate::runner::run::Run;
 
 pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobError> {
     for leftover in copy::leftovers(run.db(), run.pod.id).await? {
-        match leftover.kind {
-            CopyKind::KeyPair => {
-                let owner = [("user_id", leftover.user_id.as_str())];
+        match leftover.resource_type {
+            ResourceType::KeyPair => {
+                let owner = [("user_id", leftover.parent_id.as_deref().unwrap_or_default())];
                 nova.delete(&["os-keypairs", &leftover.name], &owner).await?;
             }
             // By name, since a lost reply may have left more than the one that is recorded.
-            CopyKind::ServerGroup => {
+            _ => {
                 for id in groups_named(nova, &leftover.name).await? {
                     nova.delete(&["os-server-groups", &id], &[]).await?;
                 }

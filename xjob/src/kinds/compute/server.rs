@@ -9,7 +9,7 @@ use trefoil_plugin::compute::ports::ports_of;
 use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
 use trefoil_plugin::ledger::Key;
 use trefoil_pods::Versioned;
-use trefoil_store::table::compute::{Boot, Change};
+use trefoil_store::table::compute::{Change, Server};
 use trefoil_store::value::{PortId, ResourceType, Timestamp};
 use uuid::Uuid;
 
@@ -20,46 +20,46 @@ const SHORTEST_PAUSE_TICKS: u32 = 8;
 const LONGEST_PAUSE_TICKS: u32 = 240;
 
 pub(super) async fn follow(run: &Run, nova: &Versioned) -> Result<Next> {
-    let Some(boot) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
-    let Some(server_id) = boot.server_id.map(|id| id.to_string()) else {
-        return search(run, nova, &boot).await;
+    let Some(server) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
+    let Some(server_id) = server::key(&server).bottom_id(run.db()).await? else {
+        return search(run, nova, &server).await;
     };
     let Some(found) = nova.show::<PodServer>(&["servers", &server_id], "server").await? else {
-        run.write(async |op| server::release(&op, &boot).await).await?;
+        run.write(async |op| server::release(&op, &server).await).await?;
         return Ok(Next::Rest);
     };
     let seen = found.seen();
     let loose = match found.should_have_ports() {
-        true => loose_ports(run, nova, &boot, &found).await?,
+        true => loose_ports(run, nova, &server, &found).await?,
         false => Vec::new(),
     };
-    let boot = run.write(async |op| server::observe(&op, &boot, &seen, &loose).await).await?;
-    Ok(boot
-        .filter(|boot| seen.is_busy || !boot.pending.is_empty())
-        .map_or(Next::Rest, |boot| pause(run, &boot)))
+    let server = run.write(async |op| server::observe(&op, &server, &seen, &loose).await).await?;
+    Ok(server
+        .filter(|server| seen.is_busy || !server.pending.is_empty())
+        .map_or(Next::Rest, |server| pause(run, &server)))
 }
 
 /// Settles a boot whose answer was never recorded.
-async fn search(run: &Run, nova: &Versioned, boot: &Boot) -> Result<Next> {
+async fn search(run: &Run, nova: &Versioned, server: &Server) -> Result<Next> {
     // Only a search that starts after the request's time is up proves that there is no server.
-    let is_over = !server::is_pending(boot, Change::Create);
-    let filters = [("all_tenants", "1"), ("project_id", &boot.project_id)];
+    let is_over = !server::is_pending(server, Change::Create);
+    let filters = [("all_tenants", "1"), ("project_id", &server.project_id)];
     let servers = nova.list::<PodServer>("servers", &filters).await?;
     if let Some(found) =
-        servers.iter().find(|found| found.is_marked(&run.jobs.markers.sign(boot.id)))
+        servers.iter().find(|found| found.is_marked(&run.jobs.markers.sign(server.id)))
     {
-        run.write(async |op| server::created(&op, boot, &run.pod, found.id).await).await?;
+        run.write(async |op| server::created(&op, server, &run.pod, found.id).await).await?;
         return Ok(Next::Rest);
     }
-    let is_released = is_over && run.write(async |op| server::expire(&op, boot).await).await?;
-    Ok(if is_released { Next::Rest } else { pause(run, boot) })
+    let is_released = is_over && run.write(async |op| server::expire(&op, server).await).await?;
+    Ok(if is_released { Next::Rest } else { pause(run, server) })
 }
 
 /// The boot's ports that the pod's server does not have.
 async fn loose_ports(
     run: &Run,
     nova: &Versioned,
-    boot: &Boot,
+    server: &Server,
     found: &PodServer,
 ) -> Result<Vec<PortId>> {
     #[derive(Deserialize)]
@@ -67,9 +67,9 @@ async fn loose_ports(
         port_id: String,
     }
 
-    let ports = ports_of(run.db(), boot.id).await?;
+    let ports = ports_of(run.db(), server.id).await?;
     // The addresses are Nova's cached view. Asking for the truth makes it call Neutron.
-    let is_detaching = boot.pending.iter().any(|it| matches!(it.change, Change::Detach(_)));
+    let is_detaching = server.pending.iter().any(|it| matches!(it.change, Change::Detach(_)));
     if !is_detaching && ports.iter().all(|port| found.has_address_on(port.mac_address)) {
         return Ok(Vec::new());
     }
@@ -79,7 +79,7 @@ async fn loose_ports(
     };
     let mut loose = Vec::new();
     for port in ports {
-        let copy = Key::new(ResourceType::Port, port.id, boot.pod_id).bottom_id(run.db()).await?;
+        let copy = Key::new(ResourceType::Port, port.id, server.pod_id).bottom_id(run.db()).await?;
         if !attached.iter().any(|interface| Some(&interface.port_id) == copy.as_ref()) {
             loose.push(port.id);
         }
@@ -88,11 +88,11 @@ async fn loose_ports(
 }
 
 /// The longer nothing has changed, the less often the pod is asked.
-fn pause(run: &Run, boot: &Boot) -> Next {
+fn pause(run: &Run, server: &Server) -> Next {
     let (now, tick) = (Timestamp::now(), run.jobs.settings.tick);
-    let quiet = now.since(boot.updated_at);
+    let quiet = now.since(server.updated_at);
     // What is held for a request of unknown outcome goes back as soon as its time is up.
-    let holds = boot.pending.iter().filter_map(|it| u64::try_from(it.until - now.millis()).ok());
+    let holds = server.pending.iter().filter_map(|it| u64::try_from(it.until - now.millis()).ok());
     let pause = holds.map(Duration::from_millis).fold(quiet, Ord::min);
     Next::LookAgain(pause.clamp(tick * SHORTEST_PAUSE_TICKS, tick * LONGEST_PAUSE_TICKS))
 }

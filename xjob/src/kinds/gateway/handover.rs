@@ -6,9 +6,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::intent::Link;
-use trefoil_plugin::ledger::{self, Presence};
+use trefoil_plugin::ledger::Key;
 use trefoil_store::table::gateway::Handover;
-use trefoil_store::table::{Connection, Routing};
+use trefoil_store::table::{Connection, PodCopy};
+use trefoil_store::value::Presence;
 
 use crate::JobError;
 use crate::error::Result;
@@ -44,10 +45,10 @@ struct PodConnection {
     segmentation_id: Value,
 }
 
-/// The routing has a bottom id only while the pod is known to have the connection.
+/// The ledger entry has a bottom id only while the pod is known to have the connection.
 pub(super) async fn keep(
     run: &Run,
-    binding: &Routing,
+    binding: &PodCopy,
     link: &Link,
     handover: &Handover,
     Connection { vlan, .. }: &Connection,
@@ -62,7 +63,7 @@ pub(super) async fn keep(
     let gateway: PodGateway = match fitting {
         Some(gateway) => gateway,
         None => {
-            record(run, binding, &Presence::Uncertain).await?;
+            record(run, binding, Presence::Uncertain, None).await?;
             let interfaces = handover.interfaces.iter().map(|name| json!({ "name": name }));
             let device =
                 json!({"device_name": handover.device, "interfaces": Value::from_iter(interfaces)});
@@ -90,14 +91,14 @@ pub(super) async fn keep(
         neutron.create::<Value>(CONNECTIONS, &body).await?;
     }
     if binding.bottom_id.as_ref() != Some(&gateway.id) {
-        record(run, binding, &Presence::Known(gateway.id)).await?;
+        record(run, binding, Presence::Present, Some(&gateway.id)).await?;
     }
     Ok(())
 }
 
 /// Calls the pod only if it was ever asked for anything: a VLAN pod has no such API.
-pub(super) async fn remove(run: &Run, binding: &Routing) -> Result<()> {
-    if binding.uncertain || binding.bottom_id.is_some() {
+pub(super) async fn remove(run: &Run, binding: &PodCopy) -> Result<()> {
+    if binding.presence != Presence::Absent {
         for gateway in gateways(run, binding).await? {
             delete(run, &gateway).await?;
         }
@@ -113,7 +114,7 @@ async fn delete(run: &Run, gateway: &PodGateway) -> Result<()> {
 }
 
 /// Like the next, it does not rely on the pod to apply the filter.
-async fn gateways(run: &Run, binding: &Routing) -> Result<Vec<PodGateway>> {
+async fn gateways(run: &Run, binding: &PodCopy) -> Result<Vec<PodGateway>> {
     let marker = marker(run, binding);
     let found: Vec<PodGateway> = match run.neutron().list(GATEWAYS, &[("name", &marker)]).await {
         Err(error) if error.is_not_found() => {
@@ -130,11 +131,11 @@ async fn connections(run: &Run, of: &PodGateway) -> Result<Vec<PodConnection>> {
     Ok(found.into_iter().filter(|connection| connection.l2_gateway_id == of.id).collect())
 }
 
-async fn record(run: &Run, binding: &Routing, presence: &Presence) -> Result<()> {
-    run.write(|op| async move { ledger::record_presence(&op, binding.id, presence).await }).await
+async fn record(run: &Run, binding: &PodCopy, presence: Presence, id: Option<&str>) -> Result<()> {
+    run.write(|op| async move { Key::from(binding).record(&op.tx, presence, id).await }).await
 }
 
-fn marker(run: &Run, binding: &Routing) -> String {
+fn marker(run: &Run, binding: &PodCopy) -> String {
     run.jobs.markers.sign(&binding.top_id)
 }
 

@@ -6,7 +6,6 @@ use futures::future::join_all;
 use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::{ObservedLinks, WantedLink, WantedLinks, WireGuardPeer};
 use trefoil_plugin::pod::links::{self, Mesh};
-use trefoil_store::Tx;
 use trefoil_store::table::Gateway;
 
 use crate::error::Result;
@@ -69,11 +68,7 @@ impl Jobs {
         let rotated = line.call(line.driver.rotate_key()).await;
         // Even after an error, since it may be the answer that was lost.
         let own = links::job(agent.pod_id);
-        let enqueue = |tx: Tx| async move {
-            tx.enqueue(own, "");
-            Ok::<_, JobError>(())
-        };
-        self.plugin.store().write(enqueue).await?;
+        self.enqueue(own, "").await?;
         rotated?;
         self.finish(own).await?;
         let jobs = Mesh::read(self.plugin.db()).await?.jobs();

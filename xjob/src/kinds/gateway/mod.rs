@@ -16,12 +16,12 @@ pub use inspection::{Inspection, Remote};
 use port::Port;
 use trefoil_plugin::intent::{self, Attachment, GatewayIntent, Link, connection_to, gateway_of};
 use trefoil_plugin::pod::zone;
-use trefoil_store::table::{Connection, Gateway, Routing};
+use trefoil_store::table::{Connection, Gateway, PodCopy};
 use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
 use wanted::wanted;
 pub(crate) use watch::watch;
 
-use super::neutron::BottomCopy;
+use super::neutron::InPod;
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -144,7 +144,7 @@ async fn record(
     gateway: &Gateway,
     needs_vlan: bool,
     udp_port: Option<i64>,
-) -> Result<(Connection, Routing)> {
+) -> Result<(Connection, PodCopy)> {
     let project = &run.jobs.cloud.service_identity().await?.project_id;
     run.transaction(|op| async move {
         watch::start(run, &op);
@@ -175,7 +175,7 @@ async fn disconnect(
             ResourceType::SwitchBinding if withdrawn.is_err() => continue,
             ResourceType::SwitchBinding => handover::remove(run, part).await?,
             // This also stops an agent that cannot be reached but still forwards.
-            _ => BottomCopy::new(run, part).delete().await?,
+            _ => InPod::new(run, part).delete().await?,
         }
         run.write(|op| async move { intent::gateway_part_removed(&op, network, part).await })
             .await?;

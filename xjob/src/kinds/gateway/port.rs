@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::intent::{self, Link};
-use trefoil_store::table::{Connection, Routing};
+use trefoil_store::table::{Connection, PodCopy};
 use trefoil_store::value::Mac;
 
 use crate::JobError;
 use crate::error::Result;
-use crate::kinds::neutron::BottomCopy;
+use crate::kinds::neutron::InPod;
 use crate::runner::run::Run;
 
 pub(super) const DEVICE_OWNER: &str = "trefoil:l2gw";
@@ -39,15 +39,15 @@ struct Binding {
 
 impl Port {
     /// As far as it is known without asking the pod.
-    pub(super) fn recorded(routing: &Routing, connection: &Connection) -> Option<Self> {
-        let mac = connection.port_mac.filter(|_| connection.port_id == routing.bottom_id);
-        Some(Self { id: routing.bottom_id.clone()?, mac })
+    pub(super) fn recorded(copy: &PodCopy, connection: &Connection) -> Option<Self> {
+        let mac = connection.port_mac.filter(|_| connection.port_id == copy.bottom_id);
+        Some(Self { id: copy.bottom_id.clone()?, mac })
     }
 }
 
 pub(super) async fn keep(
     run: &Run,
-    routing: &Routing,
+    copy: &PodCopy,
     link: &Link,
     connection: &Connection,
 ) -> Result<Port> {
@@ -64,11 +64,11 @@ pub(super) async fn keep(
         "fixed_ips": [],
         "security_groups": [],
     });
-    let port = BottomCopy::new(run, routing).converge(&attributes, fixed).await?;
+    let port = InPod::new(run, copy).converge(&attributes, fixed).await?;
     let Binding { mac_address, vif_type } = port.read()?;
     if vif_type.as_deref() == Some("binding_failed") {
         // A pod tries again only when the host changes, which the next run will then do.
-        BottomCopy::new(run, routing).set(json!({"binding:host_id": ""}), port).await?;
+        InPod::new(run, copy).set(json!({"binding:host_id": ""}), port).await?;
         return Err(JobError::Failed(format!(
             "the pod cannot bind a port to host {host}; if its Neutron knows the host by another \
              name, run `trefoil gateways set` with --host"

@@ -10,7 +10,7 @@ use trefoil_plugin::intent::{self, GatewayIntent, Link, connection_to};
 use trefoil_store::table::Gateway;
 
 use crate::error::Result;
-use crate::kinds::neutron::BottomCopy;
+use crate::kinds::neutron::InPod;
 use crate::runner::run::Run;
 
 /// True if the old gateway can do no more harm. One that has only lost trefoil is left forwarding,
@@ -27,7 +27,7 @@ pub(super) async fn cut_off_if_dead(
     }
     tracing::warn!(host = old.host, "replacing a gateway that does not answer");
     if let Some(port) = intent.part_of(old.id) {
-        BottomCopy::new(run, port).delete().await?;
+        InPod::new(run, port).delete().await?;
         let network = link.network.id;
         run.write(|op| async move { intent::gateway_part_removed(&op, network, port).await })
             .await?;

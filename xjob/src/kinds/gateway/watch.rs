@@ -13,12 +13,12 @@ use trefoil_l2gw_drivers::Switch;
 use trefoil_l2gw_protocol::Held;
 use trefoil_plugin::Operation;
 use trefoil_plugin::intent::{self, gateway_of};
-use trefoil_plugin::ledger::{self, Presence, job_of};
+use trefoil_plugin::ledger::{Key, job_of};
 use trefoil_plugin::pod::links;
 use trefoil_store::job::Job;
-use trefoil_store::table::{Connection, Routing};
+use trefoil_store::table::{Connection, PodCopy};
 use trefoil_store::value::{
-    GatewayId, GatewayPortStatus as Status, JobKind, NetworkId, ResourceType, Timestamp,
+    GatewayId, GatewayPortStatus as Status, JobKind, NetworkId, Presence, ResourceType, Timestamp,
 };
 
 use super::port::DEVICE_OWNER;
@@ -120,7 +120,7 @@ fn judge(
 }
 
 /// Whether each is `ACTIVE`, by id, and how long the pod took to say.
-async fn list_ports(run: &Run, parts: &[Routing]) -> (Result<HashMap<String, bool>>, Duration) {
+async fn list_ports(run: &Run, parts: &[PodCopy]) -> (Result<HashMap<String, bool>>, Duration) {
     let started = Instant::now();
     let filters = [("device_owner", DEVICE_OWNER), ("fields", "id"), ("fields", "status")];
     let listed = match parts.iter().any(|part| part.resource_type == ResourceType::GatewayPort) {
@@ -167,10 +167,10 @@ async fn record(run: &Run, changes: &[(&Connection, Status)]) -> Result<()> {
 /// off for.
 async fn replace_deleted(
     run: &Run,
-    parts: &[Routing],
+    parts: &[PodCopy],
     listed: &HashMap<String, bool>,
 ) -> Result<()> {
-    let is_deleted = |part: &&Routing| {
+    let is_deleted = |part: &&PodCopy| {
         part.resource_type == ResourceType::GatewayPort
             && part.bottom_id.as_ref().is_some_and(|id| !listed.contains_key(id))
     };
@@ -181,7 +181,7 @@ async fn replace_deleted(
     run.write(|op| async move {
         for port in deleted {
             // Or the job would take this for a change of the tables alone.
-            ledger::record_presence(&op, port.id, &Presence::Uncertain).await?;
+            Key::from(*port).record(&op.tx, Presence::Uncertain, None).await?;
             job_of(port).into_iter().for_each(|job| op.tx.enqueue(job, &port.project_id));
         }
         Ok(())

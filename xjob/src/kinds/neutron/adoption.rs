@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use trefoil_plugin::intent::{self, PodSubnet, WantedNetwork};
 use trefoil_plugin::network::driver::Provider;
+use trefoil_pods::RefusalKind;
 use trefoil_store::value::{NetworkId, NetworkType};
 
 use super::segmentation::Segmentation;
@@ -12,7 +13,8 @@ use crate::error::Result;
 use crate::runner::run::Run;
 
 /// What a pod answers when it has a network on that segment already.
-const SEGMENT_IN_USE: [&str; 3] = ["FlatNetworkInUse", "VlanIdInUse", "TunnelIdInUse"];
+const SEGMENT_IN_USE: [RefusalKind; 3] =
+    [RefusalKind::FlatNetworkInUse, RefusalKind::VlanIdInUse, RefusalKind::TunnelIdInUse];
 
 #[derive(Deserialize)]
 struct PodNetwork {
@@ -27,7 +29,7 @@ struct PodNetwork {
 
 /// Adopts the pod's external network on the segment that `refusal` is about, if there is one.
 pub(super) async fn adopt(run: &Run, wanted: &WantedNetwork, refusal: JobError) -> Result<()> {
-    let is_taken = refusal.refusal().is_some_and(|r| SEGMENT_IN_USE.contains(&r.kind.as_str()));
+    let is_taken = refusal.refusal().is_some_and(|r| SEGMENT_IN_USE.contains(&r.kind));
     if !is_taken || wanted.network.driver != NetworkType::Provider {
         return Err(refusal);
     }
@@ -36,9 +38,9 @@ pub(super) async fn adopt(run: &Run, wanted: &WantedNetwork, refusal: JobError) 
     let Some(found) = external.iter().find(|network| network.is_free_on(&wanted.provider)) else {
         return Err(refusal);
     };
-    let (id, routing) = (wanted.network.id, &wanted.routing);
+    let (id, copy) = (wanted.network.id, &wanted.copy);
     match run
-        .write(|op| async move { intent::adopt(&op, id, routing, &found.id, found.shared).await })
+        .write(|op| async move { intent::adopt(&op, id, copy, &found.id, found.shared).await })
         .await
     {
         Err(JobError::Top(trefoil_plugin::Error::Conflict(_))) => Err(refusal),

@@ -56,7 +56,7 @@ pub(super) async fn keep(
     let provider = Provider { placement: pod.service(Service::Placement), segment_id };
     let mut counted = subnets.to_vec();
     counted.retain(|it| it.subnet.ip_version == 4 && !it.subnet.allocation_pools.is_empty());
-    let is_new = counted.iter().all(|it| it.routing.bottom_id.is_none());
+    let is_new = counted.iter().all(|it| it.copy.bottom_id.is_none());
     if !counted.is_empty() {
         provider.await_neutron(is_new).await?;
     }

@@ -4,18 +4,20 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use trefoil_plugin::intent::orphan;
-use trefoil_plugin::ledger::{self, Presence, is_doomed};
-use trefoil_store::table::Routing;
+use trefoil_plugin::ledger::Key;
+use trefoil_store::table::PodCopy;
+use trefoil_store::value::Presence;
 
 use super::registry::collection;
 use super::{quota, staging};
 use crate::JobError;
+use crate::create_once::{Creation, Failure, create_once};
 use crate::error::Result;
 use crate::runner::run::Run;
 
-pub(crate) struct BottomCopy<'a> {
+pub(crate) struct InPod<'a> {
     run: &'a Run,
-    routing: &'a Routing,
+    copy: &'a PodCopy,
 }
 
 /// A resource as the pod shows it.
@@ -26,9 +28,9 @@ pub(crate) struct Seen {
     body: Value,
 }
 
-impl<'a> BottomCopy<'a> {
-    pub(crate) fn new(run: &'a Run, routing: &'a Routing) -> Self {
-        Self { run, routing }
+impl<'a> InPod<'a> {
+    pub(crate) fn new(run: &'a Run, copy: &'a PodCopy) -> Self {
+        Self { run, copy }
     }
 
     /// Makes the copy exist with the `wanted` attributes. A new one also gets the `fixed` ones.
@@ -53,15 +55,15 @@ impl<'a> BottomCopy<'a> {
     }
 
     pub(crate) async fn observe(&self) -> Result<Option<Seen>> {
-        let (run, pod) = (self.run, self.routing.pod_id);
-        if let Some(id) = &self.routing.bottom_id {
+        let (run, pod) = (self.run, self.copy.pod_id);
+        if let Some(id) = &self.copy.bottom_id {
             return match run.neutron().show(self.collection(), id).await? {
                 Some(body) => Seen::new(body).map(Some),
                 // A restored database can name a copy that has been replaced since.
                 None => self.find_by_marker().await,
             };
         }
-        if self.routing.uncertain {
+        if self.copy.presence == Presence::Uncertain {
             run.write(async |op| orphan::expect_orphan(&op, pod, self.name()).await).await?;
         } else if orphan::find(run.db(), pod, self.name()).await?.is_none() {
             return Ok(None);
@@ -71,16 +73,10 @@ impl<'a> BottomCopy<'a> {
 
     /// Creates the copy from the attributes of all `parts`.
     pub(crate) async fn create(&self, parts: [Value; 2]) -> Result<Seen> {
-        let project_id = &self.routing.project_id;
+        let project_id = &self.copy.project_id;
         let own = json!({"project_id": project_id, "description": self.marker()});
         let body: Map<_, _> = parts.into_iter().chain([own]).flat_map(attributes).collect();
-        let neutron = self.run.neutron();
-
-        self.record(Presence::Uncertain).await?;
-        let creating = || neutron.create(self.collection(), &body);
-        let seen = Seen::new(quota::with_quota(self.run, project_id, 1, creating).await?)?;
-        self.record(Presence::Known(seen.id.clone())).await?;
-        Ok(Seen { is_new: true, ..seen })
+        Ok(create_once(NewCopy { in_pod: self, body }).await?)
     }
 
     pub(crate) async fn update(&self, changes: Map<String, Value>, seen: Seen) -> Result<Seen> {
@@ -95,7 +91,7 @@ impl<'a> BottomCopy<'a> {
         self.update(attributes(changes), seen).await
     }
 
-    /// Succeeds too if there is no copy. The routing is the caller's to remove.
+    /// Succeeds too if there is no copy. The ledger entry is the caller's to remove.
     pub(crate) async fn delete(&self) -> Result<()> {
         if let Some(id) = self.id().await? {
             staging::delete(self.run, self.collection(), &id).await?;
@@ -104,17 +100,17 @@ impl<'a> BottomCopy<'a> {
     }
 
     /// As [`Self::delete`], for a copy that may be wanted again before a pod that acts late has
-    /// deleted it. From here on it [`is_doomed`].
+    /// deleted it. From here on it is doomed.
     pub(crate) async fn delete_for_good(&self) -> Result<()> {
         let Some(id) = self.id().await? else { return Ok(()) };
-        if !is_doomed(self.routing) {
-            self.record(Presence::Doomed(id.clone())).await?;
+        if !self.copy.is_doomed() {
+            self.record(Presence::Doomed, Some(&id)).await?;
         }
         Ok(self.run.neutron().delete(self.collection(), &id).await?)
     }
 
     async fn id(&self) -> Result<Option<String>> {
-        Ok(match &self.routing.bottom_id {
+        Ok(match &self.copy.bottom_id {
             Some(id) => Some(id.clone()),
             None => self.observe().await?.map(|seen| seen.id),
         })
@@ -123,7 +119,7 @@ impl<'a> BottomCopy<'a> {
     /// Finds a copy whose id was never recorded, as when the answer to a create call was lost.
     async fn find_by_marker(&self) -> Result<Option<Seen>> {
         let (neutron, marker) = (self.run.neutron(), self.marker());
-        let project_id = self.routing.project_id.as_str();
+        let project_id = self.copy.project_id.as_str();
         let filters = [("description", marker.as_str()), ("project_id", project_id)];
         let mut found: Vec<Value> = neutron.list(self.collection(), &filters).await?;
         // A pod may ignore a filter that it does not know.
@@ -132,32 +128,52 @@ impl<'a> BottomCopy<'a> {
         let mut found = found.into_iter().map(Seen::new);
         let Some(ours) = found.next().transpose()? else { return Ok(None) };
         // First, so that a twin which cannot go yet is left to the search for orphans.
-        self.record(Presence::Known(ours.id.clone())).await?;
+        self.record(Presence::Present, Some(&ours.id)).await?;
         for twin in found {
             staging::delete(self.run, self.collection(), &twin?.id).await?;
         }
         Ok(Some(ours))
     }
 
-    async fn record(&self, presence: Presence) -> Result<()> {
-        let presence = &presence;
-        self.run
-            .write(
-                |op| async move { ledger::record_presence(&op, self.routing.id, presence).await },
-            )
-            .await
+    async fn record(&self, presence: Presence, bottom_id: Option<&str>) -> Result<()> {
+        let key = &Key::from(self.copy);
+        self.run.write(|op| async move { key.record(&op.tx, presence, bottom_id).await }).await
     }
 
     pub(super) fn marker(&self) -> String {
-        self.run.jobs.markers.sign(&self.routing.top_id)
+        self.run.jobs.markers.sign(&self.copy.top_id)
     }
 
     fn name(&self) -> orphan::Name<'_> {
-        (self.collection(), &self.routing.top_id)
+        (self.collection(), self.copy.top_id.as_str())
     }
 
     fn collection(&self) -> &'static str {
-        collection(self.routing.resource_type)
+        collection(self.copy.resource_type)
+    }
+}
+
+struct NewCopy<'a> {
+    in_pod: &'a InPod<'a>,
+    body: Map<String, Value>,
+}
+
+impl Creation for NewCopy<'_> {
+    type Made = Seen;
+
+    async fn reserve(&mut self) -> Result<()> {
+        self.in_pod.record(Presence::Uncertain, None).await
+    }
+
+    async fn send(&self) -> Result<Seen, Failure> {
+        let (InPod { run, copy }, neutron) = (self.in_pod, self.in_pod.run.neutron());
+        let creating = || neutron.create(self.in_pod.collection(), &self.body);
+        let body = quota::with_quota(run, &copy.project_id, 1, creating).await?;
+        Ok(Seen { is_new: true, ..Seen::new(body).map_err(Failure::Unknown)? })
+    }
+
+    async fn confirm(&self, made: &Seen) -> Result<()> {
+        self.in_pod.record(Presence::Present, Some(&made.id)).await
     }
 }
 

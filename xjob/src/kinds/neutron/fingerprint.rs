@@ -6,7 +6,7 @@ use std::num::Wrapping;
 
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil_store::table::Routing;
+use trefoil_store::table::PodCopy;
 
 use super::dhcp;
 use super::registry::{KINDS, Kind};
@@ -33,7 +33,7 @@ struct Listed {
 impl Fingerprints {
     pub(crate) async fn take(run: &Run) -> Result<Self> {
         let mut all = HashMap::<_, Fingerprint>::new();
-        for Kind { collection, part_of, .. } in KINDS {
+        for &Kind { collection, part_of, .. } in KINDS.iter() {
             let listed: Vec<Listed> = match run.neutron().list(collection, &[("limit", PAGE)]).await
             {
                 // A pod need not have routers.
@@ -54,9 +54,9 @@ impl Fingerprints {
         Ok(Self(all))
     }
 
-    /// `None` if the lists say nothing of the routing's copy.
-    pub(crate) fn of(&self, routing: &Routing) -> Option<Fingerprint> {
-        self.0.get(routing.bottom_id.as_ref()?).copied()
+    /// `None` if the lists say nothing of the ledger entry's copy.
+    pub(crate) fn of(&self, copy: &PodCopy) -> Option<Fingerprint> {
+        self.0.get(copy.bottom_id.as_ref()?).copied()
     }
 }
 

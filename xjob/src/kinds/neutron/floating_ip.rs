@@ -5,10 +5,12 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use serde_json::json;
 use trefoil_plugin::intent::{self, FloatingIpIntent, Target};
-use trefoil_store::table::{FloatingIpRow, Routing};
-use trefoil_store::value::{FloatingIpId, JobKind, NetworkId, ResourceType, SubnetId, Timestamp};
+use trefoil_store::table::{FloatingIpRow, PodCopy};
+use trefoil_store::value::{
+    FloatingIpId, JobKind, NetworkId, Presence, ResourceType, SubnetId, Timestamp,
+};
 
-use super::copy::{BottomCopy, Seen};
+use super::copy::{InPod, Seen};
 use super::listed::Listed;
 use super::{FixedIp, PLACEHOLDER, owner};
 use crate::JobError;
@@ -37,10 +39,10 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 /// What is outdated goes before anything is waited for, since the router's job may be waiting for
 /// just that.
 async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Result<Next> {
-    let copy = BottomCopy::new(run, &intent.routing);
-    let mut seen = match copy.observe().await? {
+    let in_pod = InPod::new(run, &intent.copy);
+    let mut seen = match in_pod.observe().await? {
         Some(seen) => seen,
-        None => create(run, &copy, row).await?,
+        None => create(run, &in_pod, row).await?,
     };
     let address = row.fixed_ip_address.map(|address| *address);
     let placeholder = fitting_placeholder(run, intent, address).await?;
@@ -52,13 +54,13 @@ async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Resu
     let is_associated =
         port.is_some() && (&state.port_id, state.fixed_ip_address) == (&port, address);
     if state.port_id.is_some() && !is_associated {
-        seen = copy.set(json!({"port_id": null}), seen).await?;
+        seen = in_pod.set(json!({"port_id": null}), seen).await?;
     }
     if let Some(outdated) = intent.placeholder.as_ref().filter(|_| placeholder.is_none())
         && !is_reusable(outdated, intent)
     {
         remove_placeholder(run, outdated).await?;
-        // Another one needs a routing of its own, which the next run finds.
+        // Another one needs a ledger entry of its own, which the next run finds.
         if matches!(intent.target, Some(Target::Placeholder { .. })) {
             return Err(JobError::Waiting);
         }
@@ -71,12 +73,12 @@ async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Resu
     // The router may be ready for this address even if its job has failed over something else.
     let router = run.require(JobKind::Router, router).await;
     let port = match (port, target, &intent.placeholder) {
-        (None, &Target::Placeholder { network, subnet }, Some(routing)) => {
-            Some(create_placeholder(run, routing, network, subnet, address).await?.id)
+        (None, &Target::Placeholder { network, subnet }, Some(copy)) => {
+            Some(create_placeholder(run, copy, network, subnet, address).await?.id)
         }
         (port, ..) => port,
     };
-    let associated = copy.set(json!({"port_id": port, "fixed_ip_address": address}), seen).await;
+    let associated = in_pod.set(json!({"port_id": port, "fixed_ip_address": address}), seen).await;
     let seen = associated.map_err(|error| router.err().unwrap_or(error))?;
     record(run, row, &seen.read()?, true).await
 }
@@ -97,22 +99,22 @@ async fn record(
     })
 }
 
-async fn create(run: &Run, copy: &BottomCopy<'_>, row: &FloatingIpRow) -> Result<Seen> {
+async fn create(run: &Run, in_pod: &InPod<'_>, row: &FloatingIpRow) -> Result<Seen> {
     let network_id = run.ready_network(row.floating_network_id).await?;
     let address = match (row.floating_ip_address, row.subnet_id) {
         (Some(address), _) => json!({"floating_ip_address": *address}),
         (None, Some(id)) => json!({"subnet_id": run.needed(ResourceType::Subnet, id).await?}),
         (None, None) => json!({}),
     };
-    copy.create([json!({"floating_network_id": network_id}), address]).await
+    in_pod.create([json!({"floating_network_id": network_id}), address]).await
 }
 
 async fn remove(run: &Run, id: FloatingIpId, intent: &FloatingIpIntent) -> Result<()> {
-    BottomCopy::new(run, &intent.routing).delete().await?;
+    InPod::new(run, &intent.copy).delete().await?;
     if let Some(placeholder) = &intent.placeholder {
         remove_placeholder(run, placeholder).await?;
     }
-    run.write(|op| async move { intent::floating_ip_removed(&op, id, &intent.routing).await }).await
+    run.write(|op| async move { intent::floating_ip_removed(&op, id, &intent.copy).await }).await
 }
 
 /// The pod's placeholder, if it has one and that is the one wanted.
@@ -121,13 +123,13 @@ async fn fitting_placeholder(
     intent: &FloatingIpIntent,
     address: Option<IpAddr>,
 ) -> Result<Option<Seen>> {
-    let (Some(Target::Placeholder { network, subnet }), Some(routing), Some(address)) =
+    let (Some(Target::Placeholder { network, subnet }), Some(copy), Some(address)) =
         (&intent.target, &intent.placeholder, address)
     else {
         return Ok(None);
     };
-    let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(None) };
-    let subnet_id = run.bottom_id(ResourceType::Subnet, subnet).await?.unwrap_or_default();
+    let Some(seen) = InPod::new(run, copy).observe().await? else { return Ok(None) };
+    let subnet_id = run.bottom_id(ResourceType::Subnet, *subnet).await?.unwrap_or_default();
     let Listed { fixed_ips, device_owner, .. } = seen.read()?;
     // Replacing a placeholder interrupts its floating IP. So one with another owner, as earlier
     // versions made them, stays until an address pair would make it a virtual port.
@@ -137,12 +139,12 @@ async fn fitting_placeholder(
     Ok(fits.then_some(seen))
 }
 
-/// Whether the routing is for the wanted network, and nothing has been made under it yet.
-fn is_reusable(routing: &Routing, intent: &FloatingIpIntent) -> bool {
+/// Whether the ledger entry is for the wanted network, and nothing has been made under it yet.
+fn is_reusable(copy: &PodCopy, intent: &FloatingIpIntent) -> bool {
     let fits = matches!(
-        intent.target, Some(Target::Placeholder { network, .. }) if routing.network_id == Some(network)
+        intent.target, Some(Target::Placeholder { network, .. }) if copy.network_id == Some(network)
     );
-    fits && routing.bottom_id.is_none() && !routing.uncertain
+    fits && copy.presence == Presence::Absent
 }
 
 /// Its owner keeps it out of OVN, which then finds the address by ARP, in whichever pod it is.
@@ -150,7 +152,7 @@ fn is_reusable(routing: &Routing, intent: &FloatingIpIntent) -> bool {
 /// OVN then looks for the address among the pod's own servers alone.
 async fn create_placeholder(
     run: &Run,
-    routing: &Routing,
+    copy: &PodCopy,
     network: NetworkId,
     subnet: SubnetId,
     ip_address: Option<IpAddr>,
@@ -164,10 +166,10 @@ async fn create_placeholder(
         "security_groups": [],
     });
     let place = json!({"network_id": network_id, "fixed_ips": [FixedIp { subnet_id, ip_address }]});
-    BottomCopy::new(run, routing).create([inert, place]).await
+    InPod::new(run, copy).create([inert, place]).await
 }
 
-async fn remove_placeholder(run: &Run, routing: &Routing) -> Result<()> {
-    BottomCopy::new(run, routing).delete().await?;
-    run.write(|op| async move { intent::record_removal(&op, routing, false).await }).await
+async fn remove_placeholder(run: &Run, copy: &PodCopy) -> Result<()> {
+    InPod::new(run, copy).delete().await?;
+    run.write(|op| async move { intent::record_removal(&op, copy, false).await }).await
 }

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trefoil_plugin::intent::{self, BottomRule, GroupIntent, Remote, WantedGroup};
 use trefoil_plugin::network::security_group::{Traffic, protocol_number};
-use trefoil_pods::{Error, Refusal, StatusCode};
-use trefoil_store::table::Routing;
+use trefoil_pods::{Error, Refusal, RefusalKind, StatusCode};
+use trefoil_store::table::PodCopy;
 use trefoil_store::value::{Direction, Ethertype};
 
-use super::copy::BottomCopy;
+use super::copy::InPod;
 use super::listed::Listed;
 use super::{PORT_MAKERS, quota};
 use crate::JobError;
@@ -51,11 +51,11 @@ pub struct SeenRule {
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let id = run.resource();
     match &wanted(run).await? {
-        GroupIntent::Keep(routing, wanted) => keep(run, routing, wanted).await?,
+        GroupIntent::Keep(copy, wanted) => keep(run, copy, wanted).await?,
         GroupIntent::Wait(_) => return Err(JobError::Waiting),
-        GroupIntent::Remove(routing) => {
-            run.when_free(PORT_MAKERS, remove(run, routing)).await?;
-            run.write(|op| async move { intent::group_removed(&op, id, routing).await }).await?;
+        GroupIntent::Remove(copy) => {
+            run.when_free(PORT_MAKERS, remove(run, copy)).await?;
+            run.write(|op| async move { intent::group_removed(&op, id, copy).await }).await?;
         }
         GroupIntent::Nothing => {}
     }
@@ -71,13 +71,13 @@ async fn wanted(run: &Run) -> Result<GroupIntent> {
 /// A port's job that has been failing can start again at any moment. So the pod is asked for members
 /// first, and the jobs are looked at after that: whichever took out the last one is then either
 /// still running, or has had its answer.
-async fn remove(run: &Run, routing: &Routing) -> Result<()> {
-    if let Some(copy) = &routing.bottom_id {
+async fn remove(run: &Run, copy: &PodCopy) -> Result<()> {
+    if let Some(copy) = &copy.bottom_id {
         let ports: Vec<Listed> = run.neutron().list("ports", &[("security_groups", copy)]).await?;
         if let Some(port) = ports.iter().find(|port| port.security_groups.contains(copy)) {
             return Err(JobError::Pod(Error::Refused(Refusal {
                 status: StatusCode::CONFLICT,
-                kind: "SecurityGroupInUse".into(),
+                kind: RefusalKind::SecurityGroupInUse,
                 message: format!("Security group {copy} is in use by port {}.", port.id),
             })));
         }
@@ -85,25 +85,25 @@ async fn remove(run: &Run, routing: &Routing) -> Result<()> {
             return Err(JobError::Waiting);
         }
     }
-    BottomCopy::new(run, routing).delete().await
+    InPod::new(run, copy).delete().await
 }
 
-async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> {
+async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
     let attributes = Attributes { name: wanted.name.clone() };
-    let copy = BottomCopy::new(run, routing);
-    let group = match copy.observe().await? {
+    let in_pod = InPod::new(run, copy);
+    let group = match in_pod.observe().await? {
         Some(seen) if seen.read::<Contents>()?.stateful != Some(false) => {
-            copy.align(&attributes, seen).await?
+            in_pod.align(&attributes, seen).await?
         }
         stateless => {
             // A pod changes that only for a group without ports, so they move to a new one.
             if stateless.is_some() {
-                run.write(async |op| intent::replace_group(&op, run.resource(), routing).await)
+                run.write(async |op| intent::replace_group(&op, run.resource(), copy).await)
                     .await?;
             }
             // A pod's default can be false.
             let kind = run.if_offered("stateful-security-group", json!({"stateful": true})).await?;
-            copy.create([json!(attributes), kind]).await?
+            in_pod.create([json!(attributes), kind]).await?
         }
     };
     let Contents { security_group_rules, .. } = group.read()?;
@@ -113,7 +113,7 @@ async fn keep(run: &Run, routing: &Routing, wanted: &WantedGroup) -> Result<()> 
 
     // Adding first keeps members in while their prefixes are merged anew. But whoever has left
     // is shut out even if adding fails.
-    let added = add(run, &routing.project_id, &group.id, &missing).await;
+    let added = add(run, &copy.project_id, &group.id, &missing).await;
     for rule in surplus {
         run.neutron().delete(RULES, &rule).await?;
     }

@@ -28,16 +28,15 @@ mod unknown_uses;
 use std::fmt::Display;
 use std::net::IpAddr;
 
+pub(crate) use copy::InPod;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trefoil_plugin::ledger::{Key, is_changing};
 use trefoil_pods::{Neutron, StatusCode};
 use trefoil_store::job::Job;
-use trefoil_store::table::Routing;
-use trefoil_store::value::{JobKind, NetworkId, ResourceType};
+use trefoil_store::table::PodCopy;
+use trefoil_store::value::{JobKind, NetworkId, ResourceType, TopId};
 use uuid::Uuid;
-
-pub(crate) use copy::BottomCopy;
 
 use crate::JobError;
 use crate::error::Result;
@@ -77,12 +76,16 @@ impl Run {
         Ok(if self.offers(extension).await? { attributes } else { json!({}) })
     }
 
-    async fn bottom_id(&self, kind: ResourceType, id: impl Display) -> Result<Option<String>> {
+    async fn bottom_id(&self, kind: ResourceType, id: impl Into<TopId>) -> Result<Option<String>> {
         Ok(Key::new(kind, id, self.pod.id).bottom_id(self.db()).await?)
     }
 
     /// The id of a copy that must be there.
-    async fn needed(&self, kind: ResourceType, id: impl Display + Copy) -> Result<String> {
+    async fn needed(
+        &self,
+        kind: ResourceType,
+        id: impl Into<TopId> + Display + Copy,
+    ) -> Result<String> {
         let missing = || JobError::Failed(format!("the pod has no copy of {kind} {id} yet"));
         self.bottom_id(kind, id).await?.ok_or_else(missing)
     }
@@ -95,14 +98,14 @@ impl Run {
 
     /// Deletes a copy that others can hold on to. Its parent is known to, so the pod is spared
     /// the question while the parent's job is under way.
-    async fn delete_when_free(&self, holders: &[JobKind], routing: &Routing) -> Result<()> {
-        let parent = routing.parent_id.as_ref().and_then(|id| id.parse::<Uuid>().ok());
+    async fn delete_when_free(&self, holders: &[JobKind], copy: &PodCopy) -> Result<()> {
+        let parent = copy.parent_id.as_ref().and_then(|id| id.parse::<Uuid>().ok());
         for job in holders.iter().filter_map(|&kind| Some(Job::new(kind, parent?, self.pod.id))) {
             if job.record(self.db()).await?.is_some_and(|record| record.is_under_way()) {
                 return Err(JobError::Waiting);
             }
         }
-        self.when_free(holders, BottomCopy::new(self, routing).delete()).await
+        self.when_free(holders, InPod::new(self, copy).delete()).await
     }
 
     /// Removes something that others can hold on to. That they do is no failure while jobs of

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::intent::{self, NetworkIntent, WantedNetwork};
 use trefoil_plugin::network::driver::Provider;
-use trefoil_store::table::Routing;
-use trefoil_store::value::{JobKind, NetworkId, Timestamp};
+use trefoil_store::table::PodCopy;
+use trefoil_store::value::{JobKind, NetworkId, Origin, Timestamp};
 
-use super::copy::BottomCopy;
+use super::copy::InPod;
 use super::segmentation::Segmentation;
 use super::{PORT_MAKERS, adoption, dhcp, forgotten, segment, sharing, subnet};
 use crate::JobError;
@@ -31,17 +31,17 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     match run.intent(prepare, intent::network_intent(run.db(), id, pod)).await? {
         NetworkIntent::Keep(wanted) => {
             let next = keep(run, &wanted).await?;
-            let grace_left = wanted.routing.expires_at.map(|end| end.since(Timestamp::now()));
+            let grace_left = wanted.copy.expires_at.map(|end| end.since(Timestamp::now()));
             Ok(grace_left.map_or(next, Next::LookAgain))
         }
-        NetworkIntent::Remove(routing) => remove(run, id, &routing).await.map(|()| Next::Rest),
+        NetworkIntent::Remove(copy) => remove(run, id, &copy).await.map(|()| Next::Rest),
         NetworkIntent::Nothing => Ok(Next::Rest),
     }
 }
 
 async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
-    let WantedNetwork { network, routing, provider, .. } = wanted;
-    if let Some(bottom_id) = routing.bottom_id.as_ref().filter(|_| routing.adopted) {
+    let WantedNetwork { network, copy, provider, .. } = wanted;
+    if let Some(bottom_id) = copy.bottom_id.as_ref().filter(|_| copy.origin == Origin::Mirrored) {
         return adoption::mirror(run, network.id, bottom_id).await.map(|()| Next::Rest);
     }
     let is_routed = !wanted.segments.is_empty();
@@ -55,12 +55,12 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
         mtu: Some(network.mtu).filter(|&mtu| mtu > 0),
     };
     let segmentation = Segmentation::from(provider.clone());
-    let copy = BottomCopy::new(run, routing);
-    if wanted.is_vlan_in_doubt && copy.observe().await?.is_none() {
+    let in_pod = InPod::new(run, copy);
+    if wanted.is_vlan_in_doubt && in_pod.observe().await?.is_none() {
         let why = "its VLAN waits for a pod that has not said which it uses since trefoil started";
         return Err(JobError::Failed(why.into()));
     }
-    let seen = match copy.converge(&attributes, json!(segmentation)).await {
+    let seen = match in_pod.converge(&attributes, json!(segmentation)).await {
         Ok(seen) => seen,
         Err(refusal) => return adoption::adopt(run, wanted, refusal).await.map(|()| Next::Rest),
     };
@@ -83,10 +83,10 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
 }
 
 /// The pod deletes the subnets and the RBAC policies with the network.
-async fn remove(run: &Run, id: NetworkId, routing: &Routing) -> Result<()> {
+async fn remove(run: &Run, id: NetworkId, copy: &PodCopy) -> Result<()> {
     run.require(JobKind::Gateway, id).await?;
-    if !routing.adopted {
-        run.delete_when_free(PORT_MAKERS, routing).await?;
+    if copy.origin != Origin::Mirrored {
+        run.delete_when_free(PORT_MAKERS, copy).await?;
     }
-    run.write(|op| async move { intent::network_removed(&op, id, routing.pod_id).await }).await
+    run.write(|op| async move { intent::network_removed(&op, id, copy.pod_id).await }).await
 }

@@ -1,11 +1,11 @@
-//! Finding the marked copies in a pod that no routing stands for, and collecting them.
+//! Finding the marked copies in a pod that no ledger entry stands for, and collecting them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use trefoil_plugin::intent::orphan;
 use trefoil_plugin::pod::withheld;
 use trefoil_plugin::{Operation, ledger, pod_quota};
-use trefoil_store::table::Routing;
+use trefoil_store::table::PodCopy;
 use trefoil_store::value::Timestamp;
 
 use super::listed::Listed;
@@ -73,8 +73,8 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
 
 /// Unless another job has claimed it since it was found.
 async fn delete(run: &Run, Orphan { collection, top_id, found, .. }: &Orphan) -> Result<()> {
-    let routings = ledger::by_top_ids(run.db(), run.pod.id, std::slice::from_ref(top_id)).await?;
-    if !routings.iter().any(|routing| explains(routing, collection, found)) {
+    let copies = ledger::by_top_ids(run.db(), run.pod.id, std::slice::from_ref(top_id)).await?;
+    if !copies.iter().any(|copy| explains(copy, collection, found)) {
         tracing::info!(collection, id = found.id, "collecting an orphan");
         staging::delete(run, collection, &found.id).await?;
     }
@@ -92,13 +92,13 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
             }
         }
         let marked: Vec<_> = listed.iter().filter_map(|it| Some((it, it.top_id(run)?))).collect();
-        // The routings are read after the list, so a copy that was being made has its own by now.
+        // The ledger entries are read after the list, so a copy that was being made has its own by now.
         for batch in marked.chunks(LOOKUP_BATCH) {
             let top_ids: Vec<_> = batch.iter().map(|(_, top_id)| top_id.clone()).collect();
-            let routings = ledger::by_top_ids(run.db(), run.pod.id, &top_ids).await?;
+            let copies = ledger::by_top_ids(run.db(), run.pod.id, &top_ids).await?;
             for (found, top_id) in batch {
-                let mut own = routings.iter().filter(|routing| routing.top_id == *top_id);
-                if !own.any(|routing| explains(routing, collection, found)) {
+                let mut own = copies.iter().filter(|copy| copy.top_id.as_str() == top_id);
+                if !own.any(|copy| explains(copy, collection, found)) {
                     orphans.push(Orphan {
                         collection,
                         top_id: top_id.clone(),
@@ -128,11 +128,11 @@ async fn list(run: &Run, kind: &Kind) -> Result<Vec<Listed>> {
     }
 }
 
-/// Whether `found` is the routing's copy, may turn out to be, or is a stranger's with its marker.
-fn explains(routing: &Routing, name: &str, found: &Listed) -> bool {
-    collection(routing.resource_type) == name
-        && (routing.bottom_id.as_ref().is_none_or(|id| *id == found.id)
-            || routing.project_id != found.project_id)
+/// Whether `found` is the ledger entry's copy, may turn out to be, or is a stranger's with its marker.
+fn explains(copy: &PodCopy, name: &str, found: &Listed) -> bool {
+    collection(copy.resource_type) == name
+        && (copy.bottom_id.as_ref().is_none_or(|id| *id == found.id)
+            || copy.project_id != found.project_id)
 }
 
 impl Orphan {

@@ -3,24 +3,22 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::intent::{self, PortIntent, PortState, WantedPort};
-use trefoil_plugin::ledger::is_doomed;
+use trefoil_pods::RefusalKind;
 use trefoil_store::table::PortRow;
 use trefoil_store::value::{
     AddressClaim, AddressPair, DhcpOption, JobKind, Mac, PortId, PortRole, ResourceType, Timestamp,
 };
 
-use super::copy::{BottomCopy, Seen, differences};
+use super::copy::{InPod, Seen, differences};
 use super::listed::Listed;
 use super::{FixedIp, dhcp, forgotten, owner, segment, staging};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
-
-const PREREQUISITES_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
@@ -63,13 +61,13 @@ struct Binding {
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let id = run.resource();
     let mut intent = run.plugin().port_intent(id, run.pod.id).await?;
-    if let Some(doomed) = intent.as_ref().filter(|intent| is_doomed(&intent.routing)) {
+    if let Some(doomed) = intent.as_ref().filter(|intent| intent.copy.is_doomed()) {
         remove(run, id, doomed).await?;
         intent = run.plugin().port_intent(id, run.pod.id).await?;
     }
     let Some(intent) = &intent else { return Ok(Next::Rest) };
-    let copy = BottomCopy::new(run, &intent.routing);
-    let seen = if intent.is_free { copy.observe().await? } else { None };
+    let in_pod = InPod::new(run, &intent.copy);
+    let seen = if intent.is_free { in_pod.observe().await? } else { None };
     if let Some(seen) = &seen
         && forgotten::spare_port(run, id, seen).await?
     {
@@ -78,7 +76,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let Some(wanted) = &intent.wanted else {
         return remove(run, id, intent).await.map(|()| Next::Rest);
     };
-    let outcome = keep(run, &copy, wanted, seen).await;
+    let outcome = keep(run, &in_pod, wanted, seen).await;
     if wanted.shares_pools && outcome.as_ref().is_err_and(is_collision) {
         // That gives the port another address for the next try.
         let network = wanted.port.row.network_id;
@@ -89,24 +87,24 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 }
 
 async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
-    let routing = &intent.routing;
+    let copy = &intent.copy;
     if intent.is_tenants {
         // It may come back to this pod for a server, from which a late call must not take it.
-        BottomCopy::new(run, routing).delete_for_good().await?;
-    } else if is_doomed(routing) {
+        InPod::new(run, copy).delete_for_good().await?;
+    } else if copy.is_doomed() {
         // The router's job detaches it, and then waits for this one to make its successor.
-        run.when_free(&[JobKind::Router], BottomCopy::new(run, routing).delete()).await?;
+        run.when_free(&[JobKind::Router], InPod::new(run, copy).delete()).await?;
     } else {
         // A router's port goes when the router's job detaches it.
-        run.delete_when_free(&[JobKind::Router], routing).await?;
+        run.delete_when_free(&[JobKind::Router], copy).await?;
     }
-    run.write(|op| async move { intent::port_removed(&op, id, routing).await }).await
+    run.write(|op| async move { intent::port_removed(&op, id, copy).await }).await
 }
 
 /// `seen` is the copy, if this run has found it already.
 async fn keep(
     run: &Run,
-    copy: &BottomCopy<'_>,
+    in_pod: &InPod<'_>,
     wanted: &WantedPort,
     seen: Option<Seen>,
 ) -> Result<Next> {
@@ -123,12 +121,12 @@ async fn keep(
     let attributes = attributes(run, wanted).await?;
     let is_complete = attributes.fixed_ips.iter().flatten().count() == port.fixed_ips.len();
     let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
-    let seen = if seen.is_some() { seen } else { copy.observe().await? };
+    let seen = if seen.is_some() { seen } else { in_pod.observe().await? };
     let former_entry = seen.as_ref().filter(|_| wanted.subnet_beside_another.is_some());
     let former_entry = former_entry.map(dhcp_entry).transpose()?;
     let seen = match (seen, network_id) {
         (None, Some(network_id)) if is_complete => {
-            let created = create(run, copy, wanted, &attributes, &network_id).await?;
+            let created = create(run, in_pod, wanted, &attributes, &network_id).await?;
             // The router's job asks again once it has made the router.
             let Some(created) = created else { return Ok(Next::Rest) };
             Some(created)
@@ -137,9 +135,9 @@ async fn keep(
     };
     let seen = match seen {
         Some(seen) if wanted.is_routers => {
-            Some(update_routers(run, copy, wanted, &attributes, seen).await?)
+            Some(update_routers(run, in_pod, wanted, &attributes, seen).await?)
         }
-        Some(seen) if !seen.is_new => Some(update(run, copy, wanted, &attributes, seen).await?),
+        Some(seen) if !seen.is_new => Some(update(run, in_pod, wanted, &attributes, seen).await?),
         seen => seen,
     };
     let missing = || JobError::Failed("the pod lacks the port's network or subnet".into());
@@ -170,13 +168,13 @@ fn dhcp_entry(seen: &Seen) -> Result<(Mac, BTreeSet<FixedIp>, BTreeSet<DhcpOptio
 /// `None` if the port has to be staged, and the pod has no router for that yet.
 async fn create(
     run: &Run,
-    copy: &BottomCopy<'_>,
+    in_pod: &InPod<'_>,
     wanted: &WantedPort,
     attributes: &Attributes,
     network_id: &str,
 ) -> Result<Option<Seen>> {
     let mut fixed = match (wanted.needs_routers_addresses, &wanted.router_part) {
-        (true, Some(router)) => staging::attributes(&copy.marker(), router),
+        (true, Some(router)) => staging::attributes(&in_pod.marker(), router),
         (true, None) => return Ok(None),
         (false, _) => json!({}),
     };
@@ -189,17 +187,17 @@ async fn create(
     if let Some(all) = attributes.as_object_mut().filter(|_| wanted.port.row.profile.is_empty()) {
         all.remove("binding:profile");
     }
-    // A server can start without them, so their failures and delays are their own.
-    let prerequisites = wanted.prerequisites.iter().map(|&job| run.jobs.finish(job));
-    _ = tokio::time::timeout(PREREQUISITES_WAIT, join_all(prerequisites)).await;
-    copy.create([attributes, fixed]).await.map(Some)
+    for &floating_ip in &wanted.displaced {
+        run.require(JobKind::FloatingIp, floating_ip).await?;
+    }
+    in_pod.create([attributes, fixed]).await.map(Some)
 }
 
 /// A router's port that cannot be given its addresses is replaced. That is one which no router has
 /// yet, since it lacks a router's privileges, and any whose IPv4 address is in an L3 agent's hands.
 async fn update_routers(
     run: &Run,
-    copy: &BottomCopy<'_>,
+    in_pod: &InPod<'_>,
     wanted: &WantedPort,
     attributes: &Attributes,
     seen: Seen,
@@ -221,7 +219,7 @@ async fn update_routers(
         staging::release(run, &seen.id, &attributes.name, attributes.admin_state_up).await?;
         Ok(seen)
     } else {
-        update(run, copy, wanted, attributes, seen).await
+        update(run, in_pod, wanted, attributes, seen).await
     }
 }
 
@@ -230,8 +228,8 @@ fn ipv4(port: &Attributes) -> impl Iterator<Item = &FixedIp> {
 }
 
 fn is_collision(error: &JobError) -> bool {
-    let kinds = ["IpAddressAlreadyAllocated", "IpAddressInUse"];
-    error.refusal().is_some_and(|refusal| kinds.contains(&refusal.kind.as_str()))
+    let kinds = [RefusalKind::IpAddressAlreadyAllocated, RefusalKind::IpAddressInUse];
+    error.refusal().is_some_and(|refusal| kinds.contains(&refusal.kind))
 }
 
 /// A pod gives a port its address as it binds it, or never. Nova would start the server regardless.
@@ -252,7 +250,7 @@ async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
             fixed_ips.insert(FixedIp { subnet_id, ip_address: Some(ip.ip_address) });
         }
     }
-    for group in &port.security_groups {
+    for &group in &port.security_groups {
         security_groups.insert(run.needed(ResourceType::SecurityGroup, group).await?);
     }
     Ok(Attributes {
@@ -288,7 +286,7 @@ fn request(wanted: &WantedPort, attributes: &Attributes) -> Value {
 
 async fn update(
     run: &Run,
-    copy: &BottomCopy<'_>,
+    in_pod: &InPod<'_>,
     wanted: &WantedPort,
     attributes: &Attributes,
     mut seen: Seen,
@@ -300,7 +298,7 @@ async fn update(
         && attributes.attachment.is_some()
         && !host.is_empty()
     {
-        seen = copy.set(json!({"binding:host_id": ""}), seen).await?;
+        seen = in_pod.set(json!({"binding:host_id": ""}), seen).await?;
         current = seen.read()?;
     }
     if let Some(attachment) = &mut current.attachment {
@@ -319,7 +317,7 @@ async fn update(
             |(name, version)| json!({"opt_name": name, "ip_version": version, "opt_value": null}),
         ));
     }
-    let outcome = copy.update(changes, seen).await;
+    let outcome = in_pod.update(changes, seen).await;
     let left =
         Vec::from_iter(current.security_groups.difference(&attributes.security_groups).cloned());
     if !left.is_empty() && matches!(&outcome, Err(JobError::Pod(error)) if error.is_unknown()) {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use trefoil_pods::Error;
+use trefoil_pods::{Error, RefusalKind};
 use trefoil_store::value::QuotaService;
 
 use super::registry::KINDS;
+use crate::Failure;
 use crate::error::Result;
 use crate::runner::run::Run;
 
@@ -32,13 +33,13 @@ pub(super) async fn with_quota<T, F>(
     project_id: &str,
     count: usize,
     create: impl Fn() -> F,
-) -> Result<T>
+) -> Result<T, Failure>
 where
     F: Future<Output = Result<T, Error>>,
 {
     for _ in 0..if run.jobs.settings.raise_quotas { RAISES } else { 0 } {
         match create().await {
-            Err(error) if error.is_kind("OverQuota") => {
+            Err(error) if error.is_kind(RefusalKind::OverQuota) => {
                 if !raise_quotas(run, project_id, count as i64, &error.to_string()).await? {
                     return Err(error.into());
                 }

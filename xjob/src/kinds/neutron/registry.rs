@@ -1,10 +1,17 @@
 //! The kinds of thing that trefoil makes in a pod's Neutron.
 //!
-//! The resync, the search for orphans and the raising of quotas all walk [`KINDS`].
+//! The resync, the search for orphans and the raising of quotas all walk [`KINDS`], and a new
+//! [`ResourceType`] does not compile until it has its line here.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use trefoil_store::value::ResourceType;
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Kind {
+    /// What holds on to something has a lower rank, so this is the order of deletion.
+    rank: u8,
     /// As in its URL.
     pub(super) collection: &'static str,
     /// The pod's quotas that it counts against.
@@ -17,52 +24,42 @@ pub(super) struct Kind {
     pub(super) usage: &'static [&'static str],
 }
 
-/// What holds on to something comes before it, so this is the order of deletion.
-pub(super) const KINDS: [Kind; 7] = [
-    Kind { usage: &["port_id"], ..marked("floatingips", &["floatingip"]) },
-    Kind { part_of: Some("device_id"), usage: PORT_USAGE, ..marked("ports", &["port"]) },
-    marked("routers", &["router", "router_route"]),
-    marked("security-groups", &["security_group", "security_group_rule"]),
-    Kind { part_of: Some("network_id"), ..marked("subnets", &["subnet"]) },
-    Kind {
-        is_marked: false,
-        part_of: Some("object_id"),
-        ..marked("rbac-policies", &["rbac_policy"])
-    },
-    marked("networks", &["network"]),
-];
-
+/// A network's policies are known by their network, and have no entries in the ledger.
+const POLICIES: Kind = Kind {
+    is_marked: false,
+    part_of: Some("object_id"),
+    ..marked(6, "rbac-policies", &["rbac_policy"])
+};
 const PORT_USAGE: &[&str] =
     &["name", "status", "device_id", "device_owner", "network_id", "fixed_ips", "security_groups"];
 
-const fn marked(collection: &'static str, quotas: &'static [&'static str]) -> Kind {
-    Kind { collection, quotas, is_marked: true, part_of: None, usage: &[] }
-}
-
-pub(super) fn collection(kind: ResourceType) -> &'static str {
-    match kind {
-        ResourceType::Network => "networks",
-        ResourceType::Subnet => "subnets",
-        ResourceType::Router => "routers",
-        ResourceType::SwitchBinding => "l2-gateways",
-        ResourceType::FloatingIp => "floatingips",
-        ResourceType::Port
-        | ResourceType::GatewayPort
-        | ResourceType::Placeholder
-        | ResourceType::ExternalPort => "ports",
-        ResourceType::SecurityGroup => "security-groups",
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_copy_with_a_description_is_of_a_registered_kind() {
-        for &kind in ResourceType::ALL.iter().filter(|&&it| it != ResourceType::SwitchBinding) {
-            let is_it = |it: &Kind| it.is_marked && it.collection == collection(kind);
-            assert!(KINDS.iter().any(is_it), "{kind}");
+fn kind(of: ResourceType) -> Option<Kind> {
+    use ResourceType::*;
+    Some(match of {
+        FloatingIp => Kind { usage: &["port_id"], ..marked(0, "floatingips", &["floatingip"]) },
+        Port | GatewayPort | Placeholder | ExternalPort => {
+            Kind { part_of: Some("device_id"), usage: PORT_USAGE, ..marked(1, "ports", &["port"]) }
         }
-    }
+        Router => marked(2, "routers", &["router", "router_route"]),
+        SecurityGroup => marked(3, "security-groups", &["security_group", "security_group_rule"]),
+        Subnet => Kind { part_of: Some("network_id"), ..marked(5, "subnets", &["subnet"]) },
+        Network => marked(7, "networks", &["network"]),
+        // Only a few pods have the API of networking-l2gw, and its job looks after it alone.
+        SwitchBinding => return None,
+        Server | Volume | Snapshot | Flavor | VolumeType | KeyPair | ServerGroup => return None,
+    })
+}
+
+const fn marked(rank: u8, collection: &'static str, quotas: &'static [&'static str]) -> Kind {
+    Kind { rank, collection, quotas, is_marked: true, part_of: None, usage: &[] }
+}
+
+/// In the order of deletion.
+pub(super) static KINDS: LazyLock<BTreeSet<Kind>> = LazyLock::new(|| {
+    ResourceType::ALL.iter().filter_map(|&of| kind(of)).chain([POLICIES]).collect()
+});
+
+/// Empty for what is in none of the [`KINDS`].
+pub(super) fn collection(of: ResourceType) -> &'static str {
+    kind(of).map_or("", |kind| kind.collection)
 }

@@ -10,11 +10,11 @@ use serde::Deserialize;
 use serde_json::json;
 use trefoil_plugin::intent::{self, PodPort, SegmentState, WantedNetwork};
 use trefoil_plugin::network::lookup::physnet;
-use trefoil_pods::{Error, Refusal, StatusCode};
+use trefoil_pods::{Error, Refusal, RefusalKind, StatusCode};
 use trefoil_store::table::{Segment, SegmentHost};
 use trefoil_store::value::{Mac, NetworkId, SegmentId};
 
-use super::copy::BottomCopy;
+use super::copy::InPod;
 use super::hosts::{self, Agent};
 use super::{FixedIp, PORT_MAKERS, aggregate, subnet};
 use crate::JobError;
@@ -71,9 +71,9 @@ pub(super) async fn clear_if_stuck(run: &Run, wanted: &WantedNetwork) -> Result<
     if wanted.subnets.is_empty()
         && let Err(error) = subnet::remove_stale(run, wanted).await
         && (matches!(error, JobError::Waiting)
-            || error.refusal().is_some_and(|refusal| refusal.kind == "SubnetInUse"))
+            || error.refusal().is_some_and(|refusal| refusal.kind == RefusalKind::SubnetInUse))
     {
-        run.when_free(PORT_MAKERS, BottomCopy::new(run, &wanted.routing).delete()).await?;
+        run.when_free(PORT_MAKERS, InPod::new(run, &wanted.copy).delete()).await?;
     }
     Ok(())
 }
@@ -152,7 +152,9 @@ async fn create(
     }
     // No API tells Neutron's release. An older one tries for minutes before it refuses.
     run.neutron().create("segments", &body).await.map_err(|error| match error {
-        _ if error.is_kind("NeutronDbObjectDuplicateEntry") => unsupported("its Neutron refuses"),
+        _ if error.is_kind(RefusalKind::NeutronDbObjectDuplicateEntry) => {
+            unsupported("its Neutron refuses")
+        }
         Error::Unknown(_) => unsupported("its Neutron did not confirm the second one"),
         error => error.into(),
     })

@@ -9,6 +9,7 @@
 //! nothing through it. To tell the two apart after a crash, it has its marker as its name.
 
 use serde_json::{Value, json};
+use trefoil_pods::RefusalKind;
 
 use super::listed::Listed;
 use super::owner;
@@ -45,7 +46,7 @@ pub(super) async fn release(run: &Run, id: &str, name: &str, admin_state_up: boo
 /// Deletes a resource in the pod, even a staged port.
 pub(super) async fn delete(run: &Run, collection: &str, id: &str) -> Result<()> {
     match run.neutron().delete(collection, id).await {
-        Err(error) if error.is_kind("ServicePortInUse") => {
+        Err(error) if error.is_kind(RefusalKind::ServicePortInUse) => {
             match release(run, id, "", false).await? {
                 true => Ok(run.neutron().delete(collection, id).await?),
                 false => Err(error.into()),

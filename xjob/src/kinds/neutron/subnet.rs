@@ -6,11 +6,11 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::intent::{self, SubnetIntent, WantedNetwork};
-use trefoil_store::table::Routing;
+use trefoil_store::table::PodCopy;
 use trefoil_store::value::{HostRoute, IpRange, JobKind, SegmentId};
 
 use super::PORT_MAKERS;
-use super::copy::BottomCopy;
+use super::copy::InPod;
 use crate::error::Result;
 use crate::runner::run::Run;
 
@@ -35,8 +35,8 @@ pub(super) async fn reconcile(run: &Run, wanted: &WantedNetwork, network_id: &st
 
 pub(super) async fn remove_stale(run: &Run, wanted: &WantedNetwork) -> Result<()> {
     let mut outcome = Ok(());
-    for routing in &wanted.stale_subnets {
-        outcome = outcome.and(remove(run, routing).await);
+    for copy in &wanted.stale_subnets {
+        outcome = outcome.and(remove(run, copy).await);
     }
     outcome
 }
@@ -64,7 +64,7 @@ async fn keep(
     network_id: &str,
     segment_id: Option<String>,
 ) -> Result<()> {
-    let SubnetIntent { routing, subnet, gateway_ip, pools } = wanted;
+    let SubnetIntent { copy, subnet, gateway_ip, pools } = wanted;
     let attributes = Attributes {
         name: subnet.name.clone(),
         gateway_ip: *gateway_ip,
@@ -82,12 +82,12 @@ async fn keep(
         fixed[name] = json!(mode);
     }
     // The gateway address cannot change while a router has the old one.
-    let copy = BottomCopy::new(run, routing);
-    run.when_free(&[JobKind::Router], async { copy.converge(&attributes, fixed).await.map(drop) })
+    let in_pod = InPod::new(run, copy);
+    run.when_free(&[JobKind::Router], async { in_pod.converge(&attributes, fixed).await.map(drop) })
         .await
 }
 
-async fn remove(run: &Run, routing: &Routing) -> Result<()> {
-    run.delete_when_free(PORT_MAKERS, routing).await?;
-    run.write(|op| async move { intent::record_removal(&op, routing, false).await }).await
+async fn remove(run: &Run, copy: &PodCopy) -> Result<()> {
+    run.delete_when_free(PORT_MAKERS, copy).await?;
+    run.write(|op| async move { intent::record_removal(&op, copy, false).await }).await
 }

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 use trefoil_l2gw_protocol::Mac;
 use trefoil_plugin::intent::PROBE_DESCRIPTION;
 use trefoil_plugin::network::driver::uses_gateways;
-use trefoil_pods::{Cloud, Error, Neutron};
+use trefoil_pods::{Cloud, Error, Neutron, RefusalKind};
 use trefoil_store::value::NetworkType;
 use uuid::Uuid;
 
@@ -62,7 +62,7 @@ impl Network {
     pub(super) async fn delete(&self) -> Result<(), Error> {
         for _ in 1..DELETE_TRIES {
             match self.try_to_delete().await {
-                Err(error) if error.is_kind("NetworkInUse") => sleep(PAUSE).await,
+                Err(error) if error.is_kind(RefusalKind::NetworkInUse) => sleep(PAUSE).await,
                 outcome => return outcome,
             }
         }

@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::table::CatalogCopy;
 use crate::value::{Json, PodId, Provenance, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -18,7 +19,9 @@ pub struct Model {
     pub extra_specs: Json<BTreeMap<String, String>>,
     /// Who may use a private flavor.
     pub projects: Json<BTreeSet<String>>,
-    pub copies: Json<BTreeMap<PodId, FlavorCopy>>,
+    /// From the ledger.
+    #[sea_orm(ignore)]
+    pub copies: BTreeMap<PodId, CatalogCopy>,
     pub provenance: Json<Provenance>,
     /// The row stays, or the flavor would be adopted again from a pod that still has it.
     pub deleted: bool,
@@ -33,15 +36,6 @@ pub struct Size {
     pub ephemeral: i64,
     pub swap: i64,
     pub rxtx_factor: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FlavorCopy {
-    /// The pod's flavor of this id stands for the top's.
-    Ours,
-    /// The pod cannot have the flavor, for this reason.
-    Barred(String),
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

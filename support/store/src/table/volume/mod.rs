@@ -6,7 +6,9 @@ pub mod volume_type;
 
 pub use quota::{Measure, Model as Quota};
 pub use record::{Claim, Model as Record};
-pub use volume_type::{Model as VolumeType, TypeCopy};
+pub use volume_type::Model as VolumeType;
+
+use crate::value::ResourceType;
 
 crate::value::words! {
     /// What a [`Record`] is of.
@@ -28,6 +30,13 @@ impl Kind {
     /// Its collection in Cinder's API.
     pub fn plural(self) -> &'static str {
         self.counted_as().as_str()
+    }
+
+    pub fn in_ledger(self) -> ResourceType {
+        match self {
+            Self::Volume => ResourceType::Volume,
+            Self::Snapshot => ResourceType::Snapshot,
+        }
     }
 
     pub fn counted_as(self) -> Limited {

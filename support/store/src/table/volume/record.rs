@@ -10,7 +10,6 @@ use crate::value::{BootId, JobKind, Json, PodId, Text, Timestamp};
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "volume_records")]
 pub struct Model {
-    /// The same as `bottom_id` if it was not made through the top.
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Text<Uuid>,
     pub kind: Kind,
@@ -36,10 +35,6 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn is_adopted(&self) -> bool {
-        self.bottom_id == Some(self.id)
-    }
-
     pub fn job(&self) -> Job {
         Job::new(JobKind::Volume, *self.id, self.pod_id)
     }

@@ -1,9 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::entity::prelude::*;
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::table::CatalogCopy;
 use crate::value::{Json, PodId, Provenance, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -21,23 +21,13 @@ pub struct Model {
     pub edited_specs: Json<BTreeSet<String>>,
     /// Who may use a private type.
     pub projects: Json<BTreeSet<String>>,
-    pub copies: Json<BTreeMap<PodId, TypeCopy>>,
+    /// From the ledger.
+    #[sea_orm(ignore)]
+    pub copies: BTreeMap<PodId, CatalogCopy>,
     pub provenance: Json<Provenance>,
     /// The row stays, or the type would be adopted again from a pod that still has it.
     pub deleted: bool,
     pub created_at: Timestamp,
-}
-
-/// With neither an id nor an obstacle, the pod has been asked for the type and has not confirmed it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TypeCopy {
-    pub id: Option<String>,
-    /// Its name in the pod, which lags behind a renaming.
-    pub name: String,
-    /// Whether volumes that name no type get this one.
-    pub is_default: bool,
-    /// Why the pod does not have the type as the catalog does.
-    pub obstacle: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]

@@ -4,17 +4,18 @@ mod plan;
 
 use std::collections::BTreeMap;
 
+use plan::{Step, adjustments, counterpart, is_obsolete};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::flavor;
 use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
-use trefoil_pods::{Error, Method, Versioned};
-use trefoil_store::table::compute::{Flavor, FlavorCopy, Size};
+use trefoil_pods::{Error, Method, RefusalKind, Versioned};
+use trefoil_store::table::CatalogCopy;
+use trefoil_store::table::compute::{Flavor, Size};
 use trefoil_store::value::{Holding, Json, Timestamp};
 
 use crate::JobError;
 use crate::runner::run::Run;
-use plan::{Step, adjustments, counterpart, is_obsolete};
 
 pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobError> {
     let (pod, mut in_pod) = (run.pod.id, observe(nova).await?);
@@ -23,7 +24,7 @@ pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobErro
     for known in &flavor::all(run.db()).await? {
         let is_there = matches!(counterpart(known, &in_pod), Ok(Some(_)));
         if !known.deleted && !is_there && provenance::is_pods_own(known, pod) {
-            record(run, known, Some(FlavorCopy::Barred(WITHDRAWN.into())), Report::Absent).await?;
+            bar(run, known, WITHDRAWN.into()).await?;
         }
     }
     for known in &flavor::all(run.db()).await? {
@@ -66,22 +67,24 @@ async fn follow(
     let has = provenance::wanted_in(wanted, run.pod.id, seen.attributes(), run.is_behind());
     let mut target = seen.clone();
     target.set_attributes(&has);
-    let (copy, has, given) = match apply(nova, &target, &adjustments(&target, seen)).await? {
-        None => (FlavorCopy::Ours, has, Some(wanted.attributes())),
-        Some(refusal) => (FlavorCopy::Barred(refusal), seen.attributes(), None),
+    let (obstacle, has, given) = match apply(nova, &target, &adjustments(&target, seen)).await? {
+        None => (None, has, Some(wanted.attributes())),
+        refusal => (refusal, seen.attributes(), None),
     };
+    let copy = CatalogCopy { obstacle, ..flavor::present(wanted) };
     record(run, wanted, Some(copy), Report::Present { has, given }).await.map(drop)
 }
 
 async fn bar(run: &Run, wanted: &Flavor, reason: String) -> Result<(), JobError> {
-    record(run, wanted, Some(FlavorCopy::Barred(reason)), Report::Absent).await.map(drop)
+    let copy = CatalogCopy { id: None, obstacle: Some(reason), ..flavor::present(wanted) };
+    record(run, wanted, Some(copy), Report::Absent).await.map(drop)
 }
 
 /// Returns the flavor as the catalog has it afterwards.
 async fn record(
     run: &Run,
     known: &Flavor,
-    copy: Option<FlavorCopy>,
+    copy: Option<CatalogCopy>,
     report: Report,
 ) -> Result<Flavor, JobError> {
     let (pod, mut noted) = (run.pod.id, known.clone());
@@ -89,7 +92,7 @@ async fn record(
     if noted == *known {
         return Ok(noted);
     }
-    if let Some(FlavorCopy::Barred(reason)) = &copy {
+    if let Some(CatalogCopy { obstacle: Some(reason), .. }) = &copy {
         tracing::warn!(flavor = known.id, reason, "a pod cannot have a flavor");
     }
     let written = run.write(async |op| {
@@ -113,7 +116,7 @@ async fn apply(nova: &Versioned, flavor: &Flavor, steps: &[Step]) -> Result<Opti
 
 fn is_invalid(error: &Error) -> bool {
     // A conflict is with a name or id that only the pod's database takes for the same.
-    error.is_kind("badRequest") || error.is_kind("conflictingRequest")
+    error.is_kind(RefusalKind::BadRequest) || error.is_kind(RefusalKind::ConflictingRequest)
 }
 
 async fn take(nova: &Versioned, flavor: &Flavor, step: &Step) -> Result<(), Error> {
@@ -206,7 +209,7 @@ async fn observe(nova: &Versioned) -> Result<Vec<Flavor>, Error> {
             is_public: seen.is_public,
             extra_specs: Json(seen.extra_specs),
             projects: Json(access.into_iter().flatten().map(|access| access.tenant_id).collect()),
-            copies: Json::default(),
+            copies: BTreeMap::new(),
             provenance: Json::default(),
             deleted: false,
             created_at: Timestamp::now(),

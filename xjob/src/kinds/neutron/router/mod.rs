@@ -21,9 +21,9 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let prepare = |op| async move { intent::prepare_router(&op, id, pod, service).await };
     let RouterIntent { parts, stale, former_gateways, homeless } =
         &run.intent(prepare, intent::router_intent(run.db(), id, pod)).await?;
-    for routing in stale {
-        part::remove(run, routing).await?;
-        run.write(|op| async move { intent::router_part_removed(&op, id, routing).await }).await?;
+    for copy in stale {
+        part::remove(run, copy).await?;
+        run.write(|op| async move { intent::router_part_removed(&op, id, copy).await }).await?;
     }
     let mut opened = Vec::new();
     for wanted in parts {
@@ -38,8 +38,8 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         outcome = outcome.and(part.complete().await);
     }
     outcome?;
-    for routing in former_gateways {
-        run.write(|op| async move { intent::external_port_removed(&op, routing).await }).await?;
+    for copy in former_gateways {
+        run.write(|op| async move { intent::external_port_removed(&op, copy).await }).await?;
     }
     for part in &opened {
         part.check_hosted().await?;

@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trefoil_plugin::intent::{self, RouterPart};
-use trefoil_plugin::ledger::{self, Key, is_doomed};
+use trefoil_plugin::ledger::{self, Key};
+use trefoil_pods::RefusalKind;
 use trefoil_store::job::Job;
-use trefoil_store::table::Routing;
+use trefoil_store::table::PodCopy;
 use trefoil_store::value::{HostRoute, JobKind, PortId, ResourceType};
 
 use super::external::GatewayInfo;
 use super::plan::{self, Copies, Observed, Step};
 use crate::JobError;
 use crate::error::Result;
-use crate::kinds::neutron::copy::{BottomCopy, Seen};
+use crate::kinds::neutron::copy::{InPod, Seen};
 use crate::kinds::neutron::listed::Listed;
 use crate::kinds::neutron::{forgotten, quota};
 use crate::runner::run::Run;
@@ -61,15 +62,15 @@ impl<'a> Part<'a> {
     pub(super) async fn open(run: &'a Run, wanted: &'a RouterPart) -> Result<Self> {
         let attributes =
             Attributes { name: wanted.name.clone(), admin_state_up: wanted.admin_state_up };
-        let copy = BottomCopy::new(run, &wanted.routing);
-        let seen = match copy.observe().await? {
-            Some(seen) => centralise(&copy, seen).await?,
+        let in_pod = InPod::new(run, &wanted.copy);
+        let seen = match in_pod.observe().await? {
+            Some(seen) => centralise(&in_pod, seen).await?,
             None => {
                 let kind = run.if_offered("dvr", json!({"distributed": false})).await?;
-                copy.create([json!(attributes), kind]).await?
+                in_pod.create([json!(attributes), kind]).await?
             }
         };
-        let seen = copy.align(&attributes, seen).await?;
+        let seen = in_pod.align(&attributes, seen).await?;
         Ok(Self { wanted, router: BottomRouter::read(run, seen.read()?, seen.id).await? })
     }
 
@@ -110,8 +111,8 @@ impl<'a> Part<'a> {
     async fn copies(&self) -> Result<Copies> {
         let (run, mut copies) = (self.router.run, Copies::default());
         for &port in &self.wanted.ports {
-            let routing = Key::new(ResourceType::Port, port, run.pod.id).find(run.db()).await?;
-            let id = routing.filter(|it| !is_doomed(it)).and_then(|it| it.bottom_id);
+            let copy = Key::new(ResourceType::Port, port, run.pod.id).find(run.db()).await?;
+            let id = copy.filter(|it| !it.is_doomed()).and_then(|it| it.bottom_id);
             copies.ports.extend(id.map(|id| (port, id)));
         }
         if let Some(gateway) = &self.wanted.gateway {
@@ -156,20 +157,20 @@ impl<'a> Part<'a> {
 
 /// A distributed router runs only on the hosts of the pod's own servers, so no L2 gateway reaches
 /// it, and it wants addresses that the top has not set aside. The router is left disabled.
-async fn centralise(copy: &BottomCopy<'_>, seen: Seen) -> Result<Seen> {
+async fn centralise(in_pod: &InPod<'_>, seen: Seen) -> Result<Seen> {
     let Kind { distributed: Some(true), ha } = seen.read()? else { return Ok(seen) };
     let mut kind = json!({"distributed": false});
     if ha == Some(true) {
         // Neutron chooses the interfaces' new owner by the request, not by the router.
         kind["ha"] = json!(true);
     }
-    let disabled = copy.set(json!({"admin_state_up": false}), seen).await?;
-    copy.set(kind, disabled).await
+    let disabled = in_pod.set(json!({"admin_state_up": false}), seen).await?;
+    in_pod.set(kind, disabled).await
 }
 
 /// Takes a router apart and deletes it.
-pub(super) async fn remove(run: &Run, routing: &Routing) -> Result<()> {
-    let Some(seen) = BottomCopy::new(run, routing).observe().await? else { return Ok(()) };
+pub(super) async fn remove(run: &Run, copy: &PodCopy) -> Result<()> {
+    let Some(seen) = InPod::new(run, copy).observe().await? else { return Ok(()) };
     let mut router = BottomRouter::read(run, seen.read()?, seen.id).await?;
     router.set_routes(BTreeSet::new()).await?;
     if router.state.external_gateway_info.is_some() {
@@ -224,11 +225,11 @@ impl<'a> BottomRouter<'a> {
         let updating = || neutron.update("routers", &self.id, &changes);
         let updated =
             quota::with_quota(self.run, &self.state.project_id, routes.len(), updating).await;
-        self.state = updated.map_err(|error| {
+        self.state = updated.map_err(JobError::from).map_err(|error| {
             // Zed has a setting for the most routes, and current pods have a quota.
             let (limit, refusal) = match error.refusal() {
-                Some(it) if it.kind == "RoutesExhausted" => ("max_routes", it),
-                Some(it) if it.kind == "OverQuota" => ("quota router_route", it),
+                Some(it) if it.kind == RefusalKind::RoutesExhausted => ("max_routes", it),
+                Some(it) if it.kind == RefusalKind::OverQuota => ("quota router_route", it),
                 _ => return error,
             };
             JobError::Blocked(format!(
@@ -262,7 +263,8 @@ impl<'a> BottomRouter<'a> {
     async fn detach(&mut self, port: &str) -> Result<()> {
         let mut outcome = self.release(port).await;
         // A route that is still wanted can pass a port that is being replaced.
-        if matches!(&outcome, Err(JobError::Pod(e)) if e.is_kind("RouterInterfaceInUseByRoute")) {
+        if matches!(&outcome, Err(JobError::Pod(e)) if e.is_kind(RefusalKind::RouterInterfaceInUseByRoute))
+        {
             self.set_routes(BTreeSet::new()).await?;
             outcome = self.release(port).await;
         }

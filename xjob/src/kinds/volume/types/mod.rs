@@ -2,17 +2,18 @@
 
 mod plan;
 
+use plan::{PodType, Step, counterpart, is_copy, plan};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
 use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
-use trefoil_pods::{Error, Method, Versioned};
-use trefoil_store::table::volume::{TypeCopy, VolumeType};
+use trefoil_pods::{Error, Method, RefusalKind, Versioned};
+use trefoil_store::table::CatalogCopy;
+use trefoil_store::table::volume::VolumeType;
 use trefoil_store::value::{Json, Text};
 
 use crate::error::Result;
 use crate::runner::run::Run;
-use plan::{PodType, Step, counterpart, is_copy, plan};
 
 pub(super) async fn reconcile(run: &Run) -> Result<()> {
     let cinder = run.client().cinder();
@@ -79,7 +80,7 @@ impl Follower<'_> {
             id: seen.id.parse().map_or(blank.id, Text),
             is_portable: !is_encrypted && seen.qos_specs_id.is_none(),
             extra_specs: Json(specs.map(|(key, value)| (key, value.unwrap_or_default())).collect()),
-            copies: Json([(pod, self.copy(seen))].into()),
+            copies: [(pod, self.copy(seen))].into(),
             ..blank
         };
         self.run
@@ -113,13 +114,13 @@ impl Follower<'_> {
             }
             Err(error) => return Err(error.into()),
         };
-        let copy = TypeCopy { obstacle, ..self.copy(&seen) };
+        let copy = CatalogCopy { obstacle, ..self.copy(&seen) };
         in_pod.push(seen);
         self.record(wanted, Some(copy), report).await.map(drop)
     }
 
     async fn create(&self, wanted: &VolumeType, in_pod: &mut Vec<PodType>) -> Result<()> {
-        let asked = TypeCopy { name: wanted.name.clone(), ..TypeCopy::default() };
+        let asked = CatalogCopy { name: wanted.name.clone(), ..CatalogCopy::default() };
         let recorded = &self.record(wanted, Some(asked), Report::Asked).await?;
         let mut specs = wanted.extra_specs.0.clone();
         specs.remove(ZONES_SPEC);
@@ -169,8 +170,8 @@ impl Follower<'_> {
         Ok(())
     }
 
-    fn copy(&self, seen: &PodType) -> TypeCopy {
-        TypeCopy {
+    fn copy(&self, seen: &PodType) -> CatalogCopy {
+        CatalogCopy {
             id: Some(seen.id.clone()),
             name: seen.name.clone(),
             is_default: self.default_id.as_ref() == Some(&seen.id),
@@ -180,7 +181,7 @@ impl Follower<'_> {
 
     async fn bar(&self, wanted: &VolumeType, reason: String) -> Result<()> {
         let (name, obstacle) = (wanted.name.clone(), Some(reason));
-        let copy = TypeCopy { name, obstacle, ..TypeCopy::default() };
+        let copy = CatalogCopy { name, obstacle, ..CatalogCopy::default() };
         self.record(wanted, Some(copy), Report::Absent).await.map(drop)
     }
 
@@ -188,7 +189,7 @@ impl Follower<'_> {
     async fn record(
         &self,
         known: &VolumeType,
-        copy: Option<TypeCopy>,
+        copy: Option<CatalogCopy>,
         report: Report,
     ) -> Result<VolumeType> {
         let (pod, copy, report, mut noted) = (self.run.pod.id, &copy, &report, known.clone());
@@ -204,9 +205,9 @@ impl Follower<'_> {
 }
 
 fn is_invalid(error: &Error) -> bool {
-    error.is_kind("badRequest") || is_conflict(error)
+    error.is_kind(RefusalKind::BadRequest) || is_conflict(error)
 }
 
 fn is_conflict(error: &Error) -> bool {
-    error.is_kind("conflictingRequest")
+    error.is_kind(RefusalKind::ConflictingRequest)
 }

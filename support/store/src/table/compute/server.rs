@@ -12,6 +12,7 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: BootId,
     pub pod_id: PodId,
+    /// The id that users know it by, once the pod has told it.
     pub server_id: Option<Text<Uuid>>,
     pub project_id: String,
     pub user_id: String,

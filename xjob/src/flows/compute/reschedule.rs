@@ -5,18 +5,19 @@
 
 use std::time::Duration;
 
-use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
+use trefoil_plugin::Operation;
+use trefoil_plugin::compute::boot::Request;
 use trefoil_plugin::compute::ports::{self, ports_of};
 use trefoil_plugin::compute::server;
-use trefoil_plugin::{Caller, Operation};
-use trefoil_store::table::compute::{Boot, GroupPolicy};
+use trefoil_pods::Method;
+use trefoil_store::table::compute::{GroupPolicy, Server};
 
 use super::attempt::{Attempt, Made};
-use super::request::BootRequest;
-use crate::error::Fault;
-use crate::relay::{Call, afterwards};
+use crate::Failure;
+use crate::flows::Flow;
+use crate::flows::flow::send;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -24,21 +25,17 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const NO_HOST: [&str; 2] = ["No valid host", "Exceeded maximum number of retries"];
 
 /// Takes out of `attempt` the servers that are to go to another pod. They are gone from this one.
-pub(super) async fn withdraw(
-    call: &Call,
-    request: &BootRequest,
-    attempt: &mut Attempt,
-) -> Vec<Boot> {
-    let wait = call.app.config.compute.reschedule;
-    let has_failed_otherwise = attempt.failure.as_ref().is_some_and(|it| !is_pods_quota(it));
+pub(super) async fn withdraw(flow: &Flow, request: &Request, attempt: &mut Attempt) -> Vec<Server> {
+    let wait = flow.jobs.compute.reschedule;
+    let has_failed_otherwise = attempt.failure.as_ref().is_some_and(|it| !it.is_over_pods_quota());
     if !attempt.has_alternative || has_failed_otherwise || wait.is_zero() {
         return Vec::new();
     }
-    let policy = request.top.group.as_ref().map(|group| group.policy);
+    let policy = request.group.as_ref().map(|group| group.policy);
     let mut hostless = Vec::new();
     for server in &attempt.made {
-        match timeout(wait, lacks_host(call, server, policy.is_some())).await {
-            Ok(Ok(true)) => hostless.push(server.boot.id),
+        match timeout(wait, lacks_host(flow, server, policy.is_some())).await {
+            Ok(Ok(true)) => hostless.push(server.record.id),
             Ok(Ok(false)) => {}
             _ => break,
         }
@@ -49,14 +46,14 @@ pub(super) async fn withdraw(
 
     let (mut withdrawn, mut doubt) = (Vec::new(), None);
     for server in std::mem::take(&mut attempt.made) {
-        if !hostless.contains(&server.boot.id) {
+        if !hostless.contains(&server.record.id) {
             attempt.made.push(server);
             continue;
         }
-        match remove(call, &server).await {
-            Ok(()) => withdrawn.push(server.boot),
+        match remove(flow, &server).await {
+            Ok(()) => withdrawn.push(server.record),
             // It can neither be shown to the user nor be replaced.
-            Err(fault) if fault.may_have_acted() => doubt = Some(fault),
+            Err(failure @ Failure::Unknown(_)) => doubt = Some(failure),
             Err(_) => attempt.made.push(server),
         }
     }
@@ -69,39 +66,34 @@ pub(super) async fn withdraw(
 }
 
 /// Deletes a server, and waits for the quota and the addresses that the next one needs.
-async fn remove(call: &Call, server: &Made) -> Result<(), Fault> {
-    let (app, boot) = (&call.app, &server.boot);
-    let ports = ports_of(app.plugin.db(), boot.id).await?;
-    server.delete(call).await?;
-    app.jobs.run_now(&[boot.job()]).await;
+async fn remove(flow: &Flow, server: &Made) -> Result<(), Failure> {
+    let record = &server.record;
+    let ports = ports_of(flow.db(), record.id).await?;
+    server.delete(flow).await?;
+    flow.jobs.run_now(&[record.job()]).await;
     // A `local` network is tied to a pod for as long as its copy is kept there.
-    let leave = async |op: Operation| ports::leave_pod(&op, &ports, boot.pod_id).await;
-    afterwards(app.plugin.write(&Caller::system(), leave)).await;
-    app.jobs
-        .run_now(&Vec::from_iter(ports.iter().map(|port| server::port_job(port.id, boot.pod_id))))
+    let leave = async |op: Operation| ports::leave_pod(&op, &ports, record.pod_id).await;
+    flow.note(leave).await;
+    flow.jobs
+        .run_now(&Vec::from_iter(ports.iter().map(|port| server::port_job(port.id, record.pod_id))))
         .await;
     Ok(())
 }
 
-/// The top's own quotas were checked before the pod was asked.
-fn is_pods_quota(fault: &Fault) -> bool {
-    fault.status == StatusCode::FORBIDDEN && fault.message.starts_with("Quota exceeded")
-}
-
 /// Waits for the pod's scheduler.
-async fn lacks_host(call: &Call, made: &Made, is_in_group: bool) -> Result<bool, Fault> {
+async fn lacks_host(flow: &Flow, made: &Made, is_in_group: bool) -> Result<bool, Failure> {
     let mut pause = FIRST_PAUSE;
     loop {
-        let request = call.request(&made.pod, Method::GET, &["servers", made.id()]);
-        match call.send(request).await {
+        let request = flow.request(&made.pod, Method::GET, &["servers", &made.id.to_string()]);
+        match send(request).await {
             Ok(shown) => {
-                if let Some(verdict) = verdict(&shown.body["server"], is_in_group) {
+                if let Some(verdict) = verdict(&shown.open("server")?, is_in_group) {
                     return Ok(verdict);
                 }
             }
             // A busy pod may miss one answer.
-            Err(fault) if fault.status == StatusCode::BAD_GATEWAY => {}
-            Err(fault) => return Err(fault),
+            Err(Failure::Unknown(_)) => {}
+            Err(failure) => return Err(failure),
         }
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);

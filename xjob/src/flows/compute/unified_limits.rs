@@ -2,17 +2,17 @@
 //!
 //! A project's limit there may be the pod's operator's. That one is a cap, and is never changed.
 
-use axum::http::StatusCode;
 use trefoil_plugin::compute::quota::{has_project_limits, unified_name};
 use trefoil_plugin::pod::zone;
-use trefoil_pods::{ProjectLimit, RegisteredLimit};
+use trefoil_plugin::{Error, Reason};
+use trefoil_pods::{ProjectLimit, RegisteredLimit, StatusCode};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Limited;
 use trefoil_store::value::QuotaService;
 
 use super::quota;
-use crate::error::Fault;
-use crate::relay::Call;
+use crate::Failure;
+use crate::flows::Flow;
 
 /// One limit that a request has run into.
 #[derive(Debug, PartialEq)]
@@ -30,7 +30,7 @@ enum Step<'a> {
 }
 
 /// Empty unless this is such a refusal. Nova gives it no type, and passes on oslo.limit's text.
-pub(super) fn excesses(fault: &Fault) -> Vec<Excess> {
+pub(super) fn excesses(message: &str) -> Vec<Excess> {
     let read = |text: &str| {
         let (resource, rest) = text.split_once(" is over limit of ")?;
         let (limit, rest) = rest.split_once(" due to current usage ")?;
@@ -44,37 +44,42 @@ pub(super) fn excesses(fault: &Fault) -> Vec<Excess> {
             requested: requested?,
         })
     };
-    match fault.status {
-        StatusCode::FORBIDDEN => fault.message.split("Resource ").filter_map(read).collect(),
-        _ => Vec::new(),
-    }
+    message.split("Resource ").filter_map(read).collect()
+}
+
+pub(super) fn forbidden(message: String) -> Failure {
+    Failure::over_quota(StatusCode::FORBIDDEN, message)
 }
 
 /// Lifts all of `excesses` to the top's quotas, or says which stays and why.
 pub(super) async fn lift(
-    call: &Call,
+    flow: &Flow,
     pod: &Pod,
     project_id: &str,
     excesses: &[Excess],
-) -> Result<(), Fault> {
+) -> Result<(), Failure> {
     // First, since a cap that has gone no longer counts towards the top's quota.
-    let in_pod = call.app.jobs.pod_limits(pod, QuotaService::Compute, project_id).await?;
-    let tops = quota::limits(call, project_id).await?;
+    let in_pod = flow.jobs.pod_limits(pod, QuotaService::Compute, project_id).await?;
+    let tops = quota::limits(flow, project_id).await?;
     let mut wanted = Vec::new();
     for excess in excesses {
         let top = excess.quota().filter(|&it| has_project_limits(it)).map(|it| tops.get(it));
         let helps = |&top: &i64| top < 0 || top >= excess.used.saturating_add(excess.requested);
-        let top = top.filter(|top| call.app.config.jobs.raise_quotas && helps(top));
-        wanted.push((excess, top.ok_or_else(|| excess.refusal(pod))?));
+        let top = top.filter(|top| flow.jobs.settings.raise_quotas && helps(top));
+        wanted.push((excess, top.ok_or_else(|| forbidden(excess.refusal(pod)))?));
     }
 
-    let (cloud, region) = (&call.app.cloud, &pod.region_name);
+    let (cloud, region) = (&flow.jobs.cloud, &pod.region_name);
     let failed = |excess: &Excess, error: trefoil_pods::Error| {
         tracing::warn!(pod = region, cause = error.detail(), "cannot raise limits in Keystone");
-        let refusal = excess.refusal(pod).message;
+        let refusal = excess.refusal(pod);
         match error.status() {
-            Some(_) => Fault::forbidden(format!("{refusal} Keystone has refused to raise it.")),
-            None => Fault::unavailable(format!("{refusal} It cannot be raised just now.")),
+            Some(_) => forbidden(format!("{refusal} Keystone has refused to raise it.")),
+            None => Error::Exhausted(Reason::new(
+                "OverQuota",
+                format!("{refusal} It cannot be raised just now."),
+            ))
+            .into(),
         }
     };
     let lists =
@@ -84,13 +89,17 @@ pub(super) async fn lift(
     let mut steps = Vec::new();
     for (excess, top) in wanted {
         let default = defaults.iter().find(|it| it.resource_name == excess.resource);
-        let default = default.ok_or_else(|| excess.refusal(pod))?;
+        let default = default.ok_or_else(|| forbidden(excess.refusal(pod)))?;
         match own.iter().find(|limit| limit.overrides(default)) {
             None => steps.push((excess, Step::Create(default, top))),
             // Another request has been quicker.
             Some(limit) if limit.resource_limit != excess.limit => {}
             Some(limit) if limit.is_trefoils() => steps.push((excess, Step::Change(limit, top))),
-            Some(_) => return Err(excess.explained(pod, "its operator limits this project to")),
+            Some(_) => {
+                return Err(forbidden(
+                    excess.explained(pod, "its operator limits this project to"),
+                ));
+            }
         }
     }
     for (excess, step) in steps {
@@ -111,18 +120,18 @@ pub(super) async fn lift(
 
 impl Excess {
     /// The top's quota allows the request, so the tenant must learn that the limit is another.
-    pub(super) fn refusal(&self, pod: &Pod) -> Fault {
+    pub(super) fn refusal(&self, pod: &Pod) -> String {
         self.explained(pod, "the zone has a limit of its own, of")
     }
 
-    fn explained(&self, pod: &Pod, cause: &str) -> Fault {
+    fn explained(&self, pod: &Pod, cause: &str) -> String {
         let Self { resource, limit, used, requested } = self;
         let name = self.quota().map_or(resource.as_str(), |quota| quota.as_str());
-        Fault::forbidden(format!(
+        format!(
             "Quota exceeded for {name} in zone {}: {cause} {limit}. \
              Requested {requested}, but already used {used} there.",
             zone::label(pod)
-        ))
+        )
     }
 
     fn quota(&self) -> Option<Limited> {
@@ -143,8 +152,7 @@ mod tests {
             Excess { resource: "class:VCPU".into(), limit: 20, used: 19, requested: 2 },
             Excess { resource: "servers".into(), limit: 0, used: 3, requested: 1 },
         ];
-        assert_eq!(excesses(&Fault::forbidden(message)), expected);
-        assert_eq!(excesses(&Fault::bad_request(message)), []);
-        assert_eq!(excesses(&Fault::forbidden("Resource x is over limit of many")), []);
+        assert_eq!(excesses(message), expected);
+        assert_eq!(excesses("Resource x is over limit of many"), []);
     }
 }

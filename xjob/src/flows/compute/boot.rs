@@ -1,0 +1,246 @@
+//! A boot.
+//!
+//! The records, quota and ports commit first. Then the pod is given what the servers need, and is
+//! asked for each. What a pod has no room for is asked of the next.
+
+use futures::future::join_all;
+use serde_json::{Map, Value, json};
+use trefoil_plugin::Translation;
+use trefoil_plugin::compute::boot::{self, Begun};
+use trefoil_plugin::compute::server;
+use trefoil_plugin::pod::scheduling::Demand;
+use trefoil_plugin::pod::zone;
+use trefoil_pods::Method;
+use trefoil_store::table::Pod;
+use trefoil_store::table::compute::{Change, KeyPair, Server};
+use trefoil_store::value::{PortId, Timestamp};
+
+use super::attempt::{Attempt, Made};
+use super::{interface, pod_quota, prepare, quota, reschedule};
+use crate::create_once::{Creation, create_once};
+use crate::flows::flow::id_in;
+use crate::flows::volume::disks::Disks;
+use crate::flows::{Flow, afterwards, choice, renewing};
+use crate::{Failure, JobError};
+
+/// Both spellings of where the scheduler hints are.
+pub const HINTS: [&str; 2] = ["os:scheduler_hints", "OS-SCH-HNT:scheduler_hints"];
+
+pub struct Boot {
+    pub request: boot::Request,
+    /// As the user has sent it. The pod checks all that the top has no part in.
+    pub body: Value,
+    /// For each NIC, its fields that are the pod's business, such as `tag`.
+    pub nic_fields: Vec<Map<String, Value>>,
+    pub key_pair: Option<KeyPair>,
+    pub disks: Disks,
+}
+
+/// Returns the first server.
+pub async fn run(flow: &Flow, mut boot: Boot) -> Result<Made, Failure> {
+    let (min_count, mut made) = (boot.request.min_count, Vec::<Made>::new());
+    let failure = loop {
+        // Only the first server's password is shown, so all must have it.
+        let password = made.first().and_then(Made::password);
+        let mut attempt = match Box::pin(attempt(flow, &boot, password)).await {
+            Ok(attempt) => attempt,
+            Err(failure) => break Some(failure),
+        };
+        let left = reschedule::withdraw(flow, &boot.request, &mut attempt).await;
+        made.append(&mut attempt.made);
+        if left.is_empty() {
+            break attempt.failure;
+        }
+        boot.request.reschedule(left, min_count - made.len() as i64);
+    };
+    if let Some(failure) = failure.filter(|_| (made.len() as i64) < min_count) {
+        let mut is_undone = true;
+        for server in &made {
+            is_undone &= server.delete(flow).await.is_ok();
+        }
+        return Err(if is_undone { failure } else { Failure::Unknown(failure.into()) });
+    }
+    Ok(made.swap_remove(0))
+}
+
+/// What a boot asks of a pod. It changes nothing.
+pub async fn demand(flow: &Flow, request: &boot::Request) -> Result<Demand, Failure> {
+    let demand = async |op| boot::demand(&op, request, choice::health(&flow.jobs)).await;
+    let mut demand = flow.plugin().write(&flow.caller, demand).await?.value;
+    choice::pass_over_silent_pods(&flow.jobs, &mut demand).await?;
+    Ok(demand)
+}
+
+/// Puts the pod's name in place of a request's `availability_zone`. An admin may have added
+/// `:host:node`.
+pub fn set_zone(request: &mut Map<String, Value>, pod_zone: &str) {
+    let requested = request.remove("availability_zone").unwrap_or_default();
+    let host = requested.as_str().and_then(|text| Some(&text[text.find(':')?..]));
+    let zone = format!("{pod_zone}{}", host.unwrap_or_default());
+    if !zone.is_empty() {
+        request.insert("availability_zone".into(), zone.into());
+    }
+}
+
+async fn attempt(flow: &Flow, boot: &Boot, password: Option<Value>) -> Result<Attempt, Failure> {
+    let (request, hold) = (&boot.request, flow.jobs.compute.hold);
+    // Pods are worth asking only where there is a choice.
+    let pods = zone::within(zone::hosting_pods(flow.db()).await?, request.zone.as_deref());
+    let choice = if pods.len() > 1 { Some(demand(flow, request).await?) } else { None };
+    let health =
+        &choice.as_ref().map_or_else(|| choice::health(&flow.jobs), |it| it.health.clone());
+    let begin = |limits| async move {
+        boot::begin(flow.plugin(), &flow.caller, request, &limits, health, hold).await
+    };
+    let Begun { pod, pod_zone, servers } = quota::admit(flow, flow.project_id(), begin).await?;
+    let launch = Launch { flow, boot, pod: &pod, pod_zone: &pod_zone };
+    let records: Vec<_> = servers.iter().map(|(record, _)| record).collect();
+    let renew = || server::renew(flow.plugin(), &records, Change::Create, hold);
+    let mut attempt = renewing(hold, renew, launch.run(&servers, password)).await;
+    if let Some(mut demand) = choice {
+        demand.tried.insert(pod.id, Timestamp::now());
+        attempt.has_alternative = choice::may_try_again(&flow.jobs, &demand).await;
+    }
+    Ok(attempt)
+}
+
+#[derive(Clone, Copy)]
+struct Launch<'a> {
+    flow: &'a Flow,
+    boot: &'a Boot,
+    pod: &'a Pod,
+    pod_zone: &'a str,
+}
+
+type Servers = [(Server, Vec<PortId>)];
+
+impl Launch<'_> {
+    async fn run(self, servers: &Servers, password: Option<Value>) -> Attempt {
+        let template = match self.prepare(servers).await {
+            Ok(template) => template,
+            Err(failure) => return self.give_up(Vec::new(), servers, failure).await,
+        };
+        let mut made = Vec::<Made>::new();
+        for (index, (record, ports)) in servers.iter().enumerate() {
+            let mut body = template.clone();
+            if let Some(password) = password.clone().or_else(|| made.first()?.password()) {
+                body["server"]["adminPass"] = password;
+            }
+            match create_once(NewServer { launch: self, record, ports, body }).await {
+                Ok(server) => made.push(server),
+                Err(failure) => {
+                    // A server that may exist is left to its job.
+                    let rest = &servers[index + usize::from(failure.is_unknown())..];
+                    return self.give_up(made, rest, failure).await;
+                }
+            }
+        }
+        Attempt { made, ..Attempt::default() }
+    }
+
+    async fn give_up(self, made: Vec<Made>, rest: &Servers, failure: Failure) -> Attempt {
+        let release = async |op| {
+            for (record, _) in rest {
+                server::release(&op, record).await?;
+            }
+            Ok(())
+        };
+        self.flow.deliver(self.flow.note(release).await).await;
+        let unmade = rest.iter().map(|(record, _)| record.clone()).collect();
+        Attempt { made, unmade, failure: Some(failure), has_alternative: false }
+    }
+
+    /// Gives the pod what all the servers need, and returns the request in its terms.
+    async fn prepare(self, servers: &Servers) -> Result<Value, Failure> {
+        let Self { flow, boot, pod, pod_zone } = self;
+        prepare::flavor(flow, pod, &boot.request.flavor).await?;
+        if let Some(key) = &boot.key_pair {
+            prepare::key_pair(flow, pod, key).await?;
+        }
+        let mut body = boot.body.clone();
+        if let Some(server) = body["server"].as_object_mut() {
+            set_zone(server, pod_zone);
+            for handled in ["min_count", "max_count", "return_reservation_id", "security_groups"] {
+                server.remove(handled);
+            }
+        }
+        let ids: Vec<_> = servers.iter().map(|(record, _)| record.id).collect();
+        boot.disks.prepare(flow, pod, &ids, &mut body["server"]).await?;
+        if let Some(group) = &boot.request.group {
+            let id = prepare::group(flow, pod, group).await?;
+            for name in HINTS {
+                if let Some(hint) = body.get_mut(name).and_then(|hints| hints.get_mut("group")) {
+                    *hint = json!(id);
+                }
+            }
+        }
+        Ok(body)
+    }
+
+    async fn networks(self, ports: &[PortId]) -> Result<Value, JobError> {
+        if ports.is_empty() {
+            return Ok(json!("none"));
+        }
+        let Self { flow, pod, boot: Boot { request, nic_fields, .. }, .. } = self;
+        let realise = |(at, &port)| interface::realise(flow, pod, port, request.nics.get(at));
+        let ids = join_all(Vec::from_iter(ports.iter().enumerate().map(realise))).await;
+        let entry = |(id, fields): (Result<String, JobError>, _)| {
+            let mut entry = Value::Object(Clone::clone(fields));
+            entry["port"] = id?.into();
+            Ok(entry)
+        };
+        ids.into_iter().zip(nic_fields).map(entry).collect()
+    }
+}
+
+struct NewServer<'a> {
+    launch: Launch<'a>,
+    record: &'a Server,
+    ports: &'a [PortId],
+    body: Value,
+}
+
+impl Creation for NewServer<'_> {
+    type Made = Made;
+
+    async fn reserve(&mut self) -> Result<(), JobError> {
+        let (flow, networks) = (self.launch.flow, self.launch.networks(self.ports).await);
+        // If the boot has been called off, that is also why its ports are missing.
+        server::hold(flow.plugin(), self.record, Change::Create, flow.jobs.compute.hold).await?;
+        let server = &mut self.body["server"];
+        (server["name"], server["networks"]) = (json!(self.record.name), networks?);
+        flow.jobs.markers.add_to(server, self.record.id);
+        Ok(())
+    }
+
+    async fn send(&self) -> Result<Made, Failure> {
+        let Launch { flow, pod, .. } = self.launch;
+        // Before 2.37 there is no way to say "none", and the pod would pick a network of its own.
+        // 2.42 is the first version since then that takes all that the earlier ones do.
+        let minor = if self.ports.is_empty() && flow.version.1 < 37 { 42 } else { flow.version.1 };
+        let create = || flow.request_at(minor, pod, Method::POST, &["servers"]).body(&self.body);
+        let reply = match pod_quota::send(flow, pod, flow.project_id(), &create).await {
+            Err(Failure::Refused(mut refusal)) => {
+                let ids = Translation::of_text(flow.db(), pod.id, &refusal.message).await?;
+                refusal.message = ids.apply(refusal.message);
+                return Err(Failure::Refused(refusal));
+            }
+            reply => reply?,
+        };
+        let id = id_in(&reply, "server")?;
+        Ok(Made { id, record: self.record.clone(), pod: pod.clone(), reply: Some(reply) })
+    }
+
+    async fn confirm(&self, Made { id, record, pod, .. }: &Made) -> Result<(), JobError> {
+        self.launch.flow.note(async |op| server::created(&op, record, pod, *id).await).await;
+        Ok(())
+    }
+
+    /// The job looks for the marker.
+    async fn recover(&self) -> Option<Made> {
+        let (Launch { flow, pod, .. }, record) = (self.launch, self.record.clone());
+        flow.deliver(afterwards(server::refresh(flow.plugin(), &record)).await).await;
+        let id = *afterwards(server::get(flow.db(), record.id)).await??.server_id?;
+        Some(Made { id, record, pod: pod.clone(), reply: None })
+    }
+}
