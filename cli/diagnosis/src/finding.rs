@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use trefoil_store::table::JobRecord;
 use trefoil_store::value::{JobId, JobKind};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Finding {
     pub status: Status,
     /// What was looked at, in a word that scripts can rely on.
@@ -17,7 +17,7 @@ pub struct Finding {
     pub job: Option<FailingJob>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Ok,
@@ -27,9 +27,11 @@ pub enum Status {
     Failed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct FailingJob {
+    #[schema(value_type = String)]
     pub id: JobId,
+    #[schema(value_type = String)]
     pub kind: JobKind,
     pub attempts: i64,
     pub error: String,

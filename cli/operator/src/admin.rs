@@ -1,15 +1,22 @@
 //! The client of the Admin API.
 
-use serde_json::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use trefoil_admin::Enveloped;
 use trefoil_pods::{Direct, Method, StatusCode};
 use url::{Url, form_urlencoded};
 
-use crate::Failure;
 use crate::failure::Result;
-use crate::output::{items, text};
+use crate::output::text;
 use crate::session::{Session, without};
+use crate::{Exit, Failure};
 
 type Query<'a> = &'a [(&'a str, &'a str)];
+
+pub(crate) trait Item: Enveloped + DeserializeOwned {}
+
+impl<T: Enveloped + DeserializeOwned> Item for T {}
 
 /// Paths start after `/admin/v1.0`, and answers come with their envelopes.
 pub struct Admin {
@@ -27,12 +34,22 @@ impl Admin {
         self.send(Method::GET, &below_admin(path), query, None).await
     }
 
-    pub(crate) async fn post(&self, path: &[&str], body: Value) -> Result<Value> {
-        self.send(Method::POST, &below_admin(path), &[], Some(body)).await
+    pub(crate) async fn show<T: Item>(&self, path: &[&str]) -> Result<T> {
+        parse(&self.get(path, &[]).await?[T::KEY])
     }
 
-    pub(crate) async fn put(&self, path: &[&str], body: Value) -> Result<Value> {
-        self.send(Method::PUT, &below_admin(path), &[], Some(body)).await
+    /// Sends a change, or nothing, and returns the whole answer.
+    pub(crate) async fn act(&self, method: Method, path: &[&str], body: Value) -> Result<Value> {
+        self.send(method, &below_admin(path), &[], Some(body)).await
+    }
+
+    pub(crate) async fn write<B: Enveloped + Serialize, T: Item>(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: &B,
+    ) -> Result<T> {
+        parse(&self.act(method, path, json!({ B::KEY: body })).await?[T::KEY])
     }
 
     pub(crate) async fn delete(&self, path: &[&str], query: Query<'_>) -> Result<Value> {
@@ -45,25 +62,25 @@ impl Admin {
     }
 
     /// Every page of a collection, without the envelope.
-    pub(crate) async fn list(&self, collection: &str, query: Query<'_>) -> Result<Vec<Value>> {
+    pub(crate) async fn list<T: Item>(&self, collection: &str, query: Query<'_>) -> Result<Vec<T>> {
         self.list_while(collection, query, |_| true).await
     }
 
     /// Ends before the first item that is not `wanted`, and asks for no page beyond it.
-    pub(crate) async fn list_while(
+    pub(crate) async fn list_while<T: Item>(
         &self,
         collection: &str,
         query: Query<'_>,
-        mut wanted: impl FnMut(&Value) -> bool,
-    ) -> Result<Vec<Value>> {
-        let envelope = if collection == "bindings" { "pod_bindings" } else { collection };
+        mut wanted: impl FnMut(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let envelope = &format!("{}s", T::KEY);
         let (mut page, mut found) = (self.get(&[collection], query).await?, Vec::new());
         loop {
-            for item in items(&page[envelope]) {
-                if !wanted(item) {
+            for item in parse::<Vec<T>>(&page[envelope])? {
+                if !wanted(&item) {
                     return Ok(found);
                 }
-                found.push(item.clone());
+                found.push(item);
             }
             let link = text(&page[format!("{envelope}_links")][0]["href"]).to_owned();
             let Some((_, next)) = link.split_once('?') else { return Ok(found) };
@@ -88,6 +105,12 @@ impl Admin {
         }
         Ok(reply.checked()?.json()?)
     }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(answer: &Value) -> Result<T> {
+    let unreadable =
+        |cause| format!("cannot read trefoil's answer: {cause}; is it another version?");
+    T::deserialize(answer).map_err(|cause| Failure::new(Exit::Failed, unreadable(cause)))
 }
 
 fn below_admin<'a>(path: &[&'a str]) -> Vec<&'a str> {

@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
+use trefoil_admin::{Gateway, Job, NetworkSummary, Pod};
 use uuid::Uuid;
 
+use crate::admin::borrowed;
 use crate::failure::Result;
 use crate::output::{cell, items, text};
 use crate::{Admin, Exit, Failure};
@@ -25,21 +27,25 @@ pub(crate) struct Names(HashMap<String, String>);
 
 impl Names {
     /// The id itself, if it has no name.
-    pub(crate) fn of(&self, id: &Value) -> String {
-        self.0.get(text(id)).cloned().unwrap_or_else(|| cell(id))
+    pub(crate) fn of(&self, id: impl ToString) -> String {
+        let id = id.to_string();
+        self.0.get(&id).cloned().unwrap_or_else(|| cell(&id))
     }
 
-    fn add(&mut self, resources: &[Value], id: &str, name: &str) {
-        let named = resources.iter().filter(|it| !text(&it[name]).is_empty());
-        self.0.extend(named.map(|it| (text(&it[id]).into(), text(&it[name]).into())));
+    pub(crate) fn gateway(&self, pod_id: Uuid, host: &str) -> String {
+        format!("{}/{host}", self.of(pod_id))
+    }
+
+    fn add(&mut self, resources: &[Value]) {
+        let named = resources.iter().filter(|it| !text(&it["name"]).is_empty());
+        self.0.extend(named.map(|it| (id_of(it), text(&it["name"]).into())));
     }
 }
 
 /// The one resource that `wanted` has matched.
-fn only(kind: &str, wanted: &str, mut found: Vec<Value>) -> Result<Value> {
+fn only<T>(kind: &str, wanted: &str, mut found: Vec<T>, id: fn(&T) -> String) -> Result<T> {
     if found.len() > 1 {
-        let ids = found.iter().map(|it| text(it.get("id").unwrap_or(&it["pod_id"])));
-        let ids = Vec::from_iter(ids).join(", ");
+        let ids = Vec::from_iter(found.iter().map(id)).join(", ");
         return Err(Failure::usage(format!(
             "more than one {kind} is called '{wanted}'; use an id: {ids}"
         )));
@@ -69,29 +75,40 @@ pub(crate) fn is_id(text: &str) -> bool {
 
 impl Admin {
     /// By id or region.
-    pub(crate) async fn pod(&self, wanted: &str) -> Result<Value> {
-        let names = |pod: &Value| vec![cell(&pod["pod_id"]), cell(&pod["region_name"])];
-        only("pod", wanted, called(wanted, self.list("pods", &[]).await?, names))
+    pub(crate) async fn pod(&self, wanted: &str) -> Result<Pod> {
+        let names = |pod: &Pod| vec![pod.pod_id.to_string(), pod.region_name.clone()];
+        let found = called(wanted, self.list("pods", &[]).await?, names);
+        only("pod", wanted, found, |pod| pod.pod_id.to_string())
     }
 
     /// By id, `HOST` or `POD/HOST`.
-    pub(crate) async fn gateway(&self, wanted: &str) -> Result<Value> {
+    pub(crate) async fn gateway(&self, wanted: &str) -> Result<Gateway> {
         let pods = self.pod_names().await?;
-        let names = |it: &Value| vec![cell(&it["id"]), cell(&it["host"]), gateway_name(it, &pods)];
-        only("gateway", wanted, called(wanted, self.list("l2_gateways", &[]).await?, names))
+        let names = |it: &Gateway| {
+            vec![it.id.to_string(), it.host.clone(), pods.gateway(it.pod_id, &it.host)]
+        };
+        let found = called(wanted, self.list("l2_gateways", &[]).await?, names);
+        only("gateway", wanted, found, |gateway| gateway.id.to_string())
     }
 
-    /// In any project. It has at least its `id`.
-    pub(crate) async fn network(&self, wanted: &str, filters: &[(&str, &str)]) -> Result<Value> {
+    /// In any project.
+    pub(crate) async fn network_id(
+        &self,
+        wanted: &str,
+        filters: &[(&str, &str)],
+    ) -> Result<String> {
         // Ids go first, or a tenant could catch them by naming a network after another's.
-        let mut found = Vec::new();
+        let mut ids = Vec::new();
         if is_id(wanted) {
-            found = self.neutron("networks", &[filters, &[("id", wanted)]].concat()).await?;
+            let by_id = self.neutron("networks", &[filters, &[("id", wanted)]].concat()).await?;
+            ids.extend(by_id.iter().map(id_of));
         }
-        if found.is_empty() {
-            found = self.list("networks", &[filters, &[("name", wanted)]].concat()).await?;
+        if ids.is_empty() {
+            let query = [filters, &[("name", wanted)]].concat();
+            let named = self.list::<NetworkSummary>("networks", &query).await?;
+            ids.extend(named.iter().map(|it| it.id.to_string()));
         }
-        only("network", wanted, found)
+        only("network", wanted, ids, String::clone)
     }
 
     /// An id is taken as it is, since bindings and jobs outlive their projects.
@@ -103,11 +120,11 @@ impl Admin {
         match items(&named["projects"]) {
             [] => match self.session.get(&["projects", wanted], &[]).await {
                 Err(failure) if failure.exit == Exit::NotFound => {
-                    only("project", wanted, Vec::new())
+                    only("project", wanted, Vec::new(), id_of)
                 }
                 by_id => Ok(by_id?["project"].clone()),
             },
-            named => only("project", wanted, named.into()),
+            named => only("project", wanted, named.into(), id_of),
         }
     }
 
@@ -120,7 +137,7 @@ impl Admin {
         for (_, collection) in NAMED_KINDS {
             found.extend(self.neutron(collection, &[("name", wanted)]).await?);
         }
-        Ok(cell(&only("network, port, router or security group", wanted, found)?["id"]))
+        Ok(cell(&only("network, port, router or security group", wanted, found, id_of)?["id"]))
     }
 
     /// The `pod_id` and `project_id` filters of a list.
@@ -131,7 +148,7 @@ impl Admin {
     ) -> Result<Vec<(&'static str, String)>> {
         let mut filters = Vec::new();
         if let Some(pod) = pod {
-            filters.push(("pod_id", cell(&self.pod(pod).await?["pod_id"])));
+            filters.push(("pod_id", self.pod(pod).await?.pod_id.to_string()));
         }
         if let Some(project) = project {
             filters.push(("project_id", cell(&self.project(project).await?["id"])));
@@ -140,28 +157,27 @@ impl Admin {
     }
 
     pub(crate) async fn pod_names(&self) -> Result<Names> {
-        let mut names = Names::default();
-        names.add(&self.list("pods", &[]).await?, "pod_id", "region_name");
-        Ok(names)
+        let pods = self.list::<Pod>("pods", &[]).await?.into_iter();
+        Ok(Names(pods.map(|pod| (pod.pod_id.to_string(), pod.region_name)).collect()))
     }
 
     /// Those of pods and of projects. Where Keystone does not list the latter, their ids will do.
     pub(crate) async fn names(&self) -> Result<Names> {
         let mut names = self.pod_names().await?;
         if let Ok(listed) = self.session.get(&["projects"], &[]).await {
-            names.add(items(&listed["projects"]), "id", "name");
+            names.add(items(&listed["projects"]));
         }
         Ok(names)
     }
 
     /// [`Self::names`], and those of the jobs' resources.
-    pub(crate) async fn names_for(&self, jobs: &[Value]) -> Result<Names> {
+    pub(crate) async fn names_for(&self, jobs: &[Job]) -> Result<Names> {
         let mut names = self.names().await?;
         for (kinds, collection) in NAMED_KINDS {
-            let own = jobs.iter().filter(|job| kinds.contains(&text(&job["kind"])));
-            let ids = BTreeSet::from_iter(own.map(|job| ("id", text(&job["resource_id"]))));
+            let own = jobs.iter().filter(|job| kinds.contains(&&*job.kind));
+            let ids = BTreeSet::from_iter(own.map(|job| ("id", job.resource_id.to_string())));
             for query in Vec::from_iter(ids).chunks(IDS_PER_QUERY) {
-                names.add(&self.neutron(collection, query).await?, "id", "name");
+                names.add(&self.neutron(collection, &borrowed(query)).await?);
             }
         }
         Ok(names)
@@ -173,6 +189,7 @@ impl Admin {
     }
 }
 
-pub(crate) fn gateway_name(gateway: &Value, pods: &Names) -> String {
-    format!("{}/{}", pods.of(&gateway["pod_id"]), text(&gateway["host"]))
+/// Of one of Neutron's or Keystone's resources.
+fn id_of(resource: &Value) -> String {
+    text(&resource["id"]).into()
 }

@@ -4,8 +4,7 @@ use std::fmt::{self, Display};
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
+use serde_json::{Value, json};
 
 use crate::failure::Result;
 use crate::{Exit, Failure};
@@ -32,13 +31,10 @@ impl<const N: usize> Table<N> {
 
     /// The header's comes first.
     pub fn lines(&self) -> Vec<String> {
-        let widest = |column: usize| self.rows.iter().map(|row| row[column].width()).max();
-        let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
-        let pad = |(cell, width): (&String, usize)| {
-            format!("{cell}{}", " ".repeat(width - cell.width() + 2))
-        };
-        let line = |row: &[String; N]| row.iter().zip(widths).map(pad).collect::<String>();
-        self.rows.iter().map(|row| line(row).trim_end().into()).collect()
+        let mut table = comfy_table::Table::new();
+        table.load_style(comfy_table::presets::NOTHING).add_rows(&self.rows);
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        table.trim_fmt().lines().map(String::from).collect()
     }
 }
 
@@ -70,16 +66,20 @@ fn replace_unprintable(text: &str, spell: impl Fn(char) -> String) -> String {
     safe
 }
 
-/// A JSON value as people read it. Nothing at all is a dash.
-pub(crate) fn cell(value: &Value) -> String {
+/// A value as people read it. Nothing at all is a dash.
+pub(crate) fn cell(value: &impl Serialize) -> String {
+    plain(&json!(value))
+}
+
+fn plain(value: &Value) -> String {
     let text = match value {
         Value::Null => String::new(),
         Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
         Value::Number(number) => number.to_string(),
         Value::String(text) => text.clone(),
-        Value::Array(items) => Vec::from_iter(items.iter().map(cell)).join(", "),
+        Value::Array(items) => Vec::from_iter(items.iter().map(plain)).join(", "),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(name, value)| format!("{name}={}", cell(value)));
+            let fields = fields.iter().map(|(name, value)| format!("{name}={}", plain(value)));
             Vec::from_iter(fields).join(" ")
         }
     };
@@ -97,7 +97,7 @@ pub(crate) fn items(value: &Value) -> &[Value] {
 }
 
 /// One row for each attribute, with those of nested objects as `outer.inner`.
-pub(crate) fn attributes(resource: &Value) -> Table<2> {
+pub(crate) fn attributes(resource: &impl Serialize) -> Table<2> {
     fn add(table: &mut Table<2>, path: &str, value: &Value) {
         match value.as_object().filter(|fields| !fields.is_empty()) {
             Some(fields) => fields.iter().for_each(|(name, value)| {
@@ -107,7 +107,7 @@ pub(crate) fn attributes(resource: &Value) -> Table<2> {
         }
     }
     let mut table = Table::new(["FIELD", "VALUE"]);
-    add(&mut table, "", resource);
+    add(&mut table, "", &json!(resource));
     table
 }
 

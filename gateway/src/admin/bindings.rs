@@ -3,12 +3,14 @@
 use axum::body::Bytes;
 use axum::routing::get;
 use axum::{Json, Router};
-use serde_json::{Value, json};
-use trefoil_plugin::admin::BindingKey;
+use serde_json::json;
+use trefoil_admin as wire;
+use trefoil_admin::BindingKey;
+use trefoil_plugin::admin::time;
 use trefoil_store::table::scheduling::Binding;
 use uuid::Uuid;
 
-use super::answer::{self, BareFault, time};
+use super::answer::{self, BareFault};
 use super::request::{Id, Operator, Parameters, open};
 use crate::App;
 
@@ -22,15 +24,15 @@ pub(super) fn routes() -> Router<App> {
 
 async fn list(Operator(admin): Operator<401>, Parameters(key): Parameters<BindingKey>) -> Answer {
     let bindings = admin.bindings(&key).await?;
-    Ok(Json(json!({ "pod_bindings": Value::from_iter(bindings.iter().map(view)) })))
+    answer::list(bindings.iter().map(view), None)
 }
 
 async fn show(Operator(admin): Operator<401>, Id(id): Id<Uuid>) -> Answer {
-    one(admin.binding(id).await?)
+    answer::one(view(&admin.binding(id).await?))
 }
 
 async fn create(Operator(admin): Operator<401>, body: Bytes) -> Answer {
-    one(admin.bind(&open(&body, "pod_binding")?).await?)
+    answer::one(view(&admin.bind(&open(&body)?).await?))
 }
 
 async fn delete(Operator(admin): Operator<401>, Id(id): Id<Uuid>) -> Answer {
@@ -38,18 +40,14 @@ async fn delete(Operator(admin): Operator<401>, Id(id): Id<Uuid>) -> Answer {
     Ok(Json(json!({})))
 }
 
-fn one(binding: Binding) -> Answer {
-    Ok(Json(json!({ "pod_binding": view(&binding) })))
-}
-
-fn view(binding: &Binding) -> Value {
-    json!({
-        "id": *binding.id,
-        "tenant_id": binding.project_id,
-        "pod_id": binding.pod_id,
-        "is_binding": binding.active,
-        "zones": binding.zones.as_deref().filter(|_| binding.active),
-        "created_at": time(binding.created_at),
-        "updated_at": time(binding.updated_at),
-    })
+fn view(binding: &Binding) -> wire::Binding {
+    wire::Binding {
+        id: *binding.id,
+        tenant_id: binding.project_id.clone(),
+        pod_id: binding.pod_id.into(),
+        is_binding: binding.active,
+        zones: binding.zones.as_deref().filter(|_| binding.active).cloned(),
+        created_at: time(binding.created_at),
+        updated_at: time(binding.updated_at),
+    }
 }

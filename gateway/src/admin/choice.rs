@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Json, Router};
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
+use trefoil_admin as wire;
 use trefoil_plugin::pod::scheduling::{self, Candidate, Objection};
 use trefoil_pods::Identity;
 
+use super::answer;
 use super::answer::Answer;
 use super::request::open;
 use crate::http::Authenticated;
@@ -20,19 +21,10 @@ pub(super) fn routes() -> Router<App> {
     Router::new().route("/v1.0/pod_choice", post(explain))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Question {
-    project_id: Option<String>,
-    server: Map<String, Value>,
-    #[serde(default)]
-    scheduler_hints: Map<String, Value>,
-}
-
 async fn explain(State(app): State<App>, user: Authenticated, body: Bytes) -> Answer {
     // `Operator` beside `Authenticated` would count the request twice against the rate limit.
     app.plugin.admin(user.caller())?;
-    let Question { project_id, mut server, scheduler_hints } = open(&body, "pod_choice")?;
+    let wire::BootQuestion { project_id, mut server, scheduler_hints } = open(&body)?;
     // Neither has a say in the choice, and the key pair would be looked up among the operator's.
     server.insert("name".into(), "question".into());
     server.remove("key_name");
@@ -45,13 +37,13 @@ async fn explain(State(app): State<App>, user: Authenticated, body: Bytes) -> An
     let demand = compute::demand(&app, user, boot).await?;
     let decision = scheduling::explain(app.store.read(), &demand).await?;
     let chosen = decision.pod();
-    Ok(Json(json!({ "pod_choice": {
-        "pod_id": chosen.as_ref().ok().map(|pod| pod.id),
-        "region_name": chosen.as_ref().ok().map(|pod| &pod.region_name),
-        "refusal": chosen.as_ref().err().map(ToString::to_string),
-        "binds": decision.binds(),
-        "pods": Value::from_iter(decision.candidates.iter().map(view)),
-    }})))
+    answer::one(wire::PodChoice {
+        pod_id: chosen.as_ref().ok().map(|pod| pod.id.into()),
+        region_name: chosen.as_ref().ok().map(|pod| pod.region_name.clone()),
+        refusal: chosen.as_ref().err().map(ToString::to_string),
+        binds: decision.binds(),
+        pods: decision.candidates.iter().map(view).collect(),
+    })
 }
 
 /// An admin could use networks and flavors that the project cannot.
@@ -61,15 +53,16 @@ fn as_member_of(project_id: String, user: Authenticated) -> Authenticated {
     Authenticated { identity: Arc::new(identity), ..user }
 }
 
-fn view(candidate: &Candidate) -> Value {
-    let objection = |it: &Objection| json!({ "filter": it.filter(), "reason": it.to_string() });
-    json!({
-        "pod_id": candidate.pod.id,
-        "region_name": candidate.pod.region_name,
-        "az_name": candidate.pod.az_name,
-        "zone": candidate.zone.as_ref().map(|zone| &zone.name),
-        "is_bound": candidate.is_bound(),
-        "percent_used": candidate.load(),
-        "ruled_out_by": Value::from_iter(candidate.objections.iter().map(objection)),
-    })
+fn view(candidate: &Candidate) -> wire::Candidate {
+    let objection =
+        |it: &Objection| wire::Objection { filter: it.filter().into(), reason: it.to_string() };
+    wire::Candidate {
+        pod_id: candidate.pod.id.into(),
+        region_name: candidate.pod.region_name.clone(),
+        az_name: candidate.pod.az_name.clone(),
+        zone: candidate.zone.as_ref().map(|zone| zone.name.clone()),
+        is_bound: candidate.is_bound(),
+        percent_used: candidate.load(),
+        ruled_out_by: candidate.objections.iter().map(objection).collect(),
+    }
 }

@@ -1,132 +1,136 @@
 //! `/l2_connections`, `/l2_remote_connections` and `/l2_remote_macs`: what each gateway should have
 //! for each network, beside what it says that it has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use axum::Router;
 use axum::extract::State;
 use axum::routing::{MethodRouter, get};
-use axum::{Json, Router};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use trefoil_admin as wire;
+use trefoil_admin::Enveloped;
 use trefoil_l2gw_protocol::{Mac, RemoteMac};
 use trefoil_plugin::admin::{ConnectionSearch, connection_id};
+use trefoil_store::value::{GatewayId, NetworkId, PodId};
 use trefoil_xjob::{Inspection, MacEntry};
 
+use super::answer;
 use super::answer::Answer;
 use super::request::{Operator, Parameters};
-use super::search::next_page;
 use crate::App;
 use crate::relay::Query;
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
-        .route("/v1.0/l2_connections", list("l2_connections", |it| vec![connection(it)]))
-        .route("/v1.0/l2_remote_connections", list("l2_remote_connections", remote_connections))
-        .route("/v1.0/l2_remote_macs", list("l2_remote_macs", remote_macs))
+        .route("/v1.0/l2_connections", list(|it| vec![connection(it)]))
+        .route("/v1.0/l2_remote_connections", list(remote_connections))
+        .route("/v1.0/l2_remote_macs", list(remote_macs))
 }
 
-type Rows = fn(&Inspection) -> Vec<Value>;
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, remote = "ConnectionSearch")]
+struct Filters {
+    gateway_id: Option<GatewayId>,
+    pod_id: Option<PodId>,
+    network_id: Option<NetworkId>,
+    limit: Option<u64>,
+    marker: Option<String>,
+}
 
-fn list(collection: &'static str, rows: Rows) -> MethodRouter<App> {
-    get(move |app, admin, search, query| page(collection, rows, app, admin, search, query))
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Search(#[serde(with = "Filters")] ConnectionSearch);
+
+fn list<T: Enveloped + Serialize + 'static>(rows: fn(&Inspection) -> Vec<T>) -> MethodRouter<App> {
+    get(move |app, admin, search, query| page(rows, app, admin, search, query))
 }
 
 /// A page is the rows of so many connections, however many rows each has.
-async fn page(
-    collection: &str,
-    rows: Rows,
+async fn page<T: Enveloped + Serialize>(
+    rows: fn(&Inspection) -> Vec<T>,
     State(app): State<App>,
     Operator(admin): Operator,
-    Parameters(search): Parameters<ConnectionSearch>,
+    Parameters(Search(search)): Parameters<Search>,
     Parameters(query): Parameters<Vec<(String, String)>>,
 ) -> Answer {
     let connections = admin.connections(&search).await?;
-    let mut page = json!({});
-    let is_full = connections.len() as u64 == search.page_size();
-    if let Some(last) = connections.last().filter(|_| is_full) {
-        let query = Query(query).with("marker", connection_id(last));
-        page[format!("{collection}_links")] = next_page(collection, query);
+    let last = connections.last().filter(|_| connections.len() as u64 == search.page_size());
+    let next = last.map(|last| Query(query).with("marker", connection_id(last)));
+    answer::list(app.jobs.inspect(connections).await?.iter().flat_map(rows), next)
+}
+
+fn place(Inspection { connection, observed, .. }: &Inspection) -> wire::Place {
+    wire::Place {
+        network_id: connection.network_id.into(),
+        gateway_id: connection.gateway_id.into(),
+        pod_id: connection.pod_id.into(),
+        error: observed.as_ref().err().cloned(),
     }
-    let inspections = app.jobs.inspect(connections).await?;
-    let rows = inspections.iter().flat_map(|it| rows(it).into_iter().map(|row| placed(it, row)));
-    page[collection] = rows.collect();
-    Ok(Json(page))
 }
 
-/// Adds what every row has.
-fn placed(inspection: &Inspection, mut row: Value) -> Value {
-    row["network_id"] = json!(inspection.connection.network_id);
-    row["gateway_id"] = json!(inspection.connection.gateway_id);
-    row["pod_id"] = json!(inspection.connection.pod_id);
-    row["error"] = json!(inspection.observed.as_ref().err());
-    row
-}
-
-fn connection(inspection: &Inspection) -> Value {
-    let wanted = inspection.wanted.as_ref().map(|wanted| {
-        json!({
-            "role": inspection.preferred_role,
-            "vni": wanted.vni,
-            "mtu": wanted.mtu,
-            "udp_port": wanted.udp_port,
-            "port_id": Some(wanted.port_id).filter(|id| !id.is_nil()),
-            "vlan": inspection.vlan,
-            "members": wanted.members,
-            "remote_macs": wanted.remote_macs.len(),
-        })
+fn connection(inspection: &Inspection) -> wire::Connection {
+    let wanted = inspection.wanted.as_ref().map(|wanted| wire::WantedConnection {
+        role: inspection.preferred_role,
+        vni: wanted.vni,
+        mtu: wanted.mtu,
+        udp_port: wanted.udp_port,
+        port_id: Some(wanted.port_id).filter(|id| !id.is_nil()),
+        vlan: inspection.vlan,
+        members: wanted.members.clone(),
+        remote_macs: wanted.remote_macs.len(),
     });
-    let observed = inspection.seen().map(|observed| {
-        let members = inspection.wanted.iter().flat_map(|wanted| &wanted.members);
-        let reachable = members.filter_map(|ip| Some((ip, observed.reachable.get(ip)?)));
-        json!({
-            "role": observed.role,
-            "vni": observed.vni,
-            "mtu": observed.mtu,
-            "udp_port": observed.udp_port,
-            "port_id": observed.port_id,
-            "ready": observed.ready,
-            "claim": observed.claim,
-            "members_reachable": BTreeMap::from_iter(reachable),
-            "remote_macs": observed.remote_macs.len(),
-            "counters": observed.counters,
-            "pending": observed.pending,
-        })
+    let members = wanted.iter().flat_map(|wanted| &wanted.members);
+    let observed = inspection.seen().map(|seen| wire::ObservedConnection {
+        role: seen.role,
+        vni: seen.vni,
+        mtu: seen.mtu,
+        udp_port: seen.udp_port,
+        port_id: seen.port_id,
+        ready: seen.ready,
+        claim: seen.claim,
+        members_reachable: members.filter_map(|ip| Some((*ip, *seen.reachable.get(ip)?))).collect(),
+        remote_macs: seen.remote_macs.len(),
+        counters: seen.counters,
+        pending: seen.pending.clone(),
     });
-    let id = connection_id(&inspection.connection);
-    json!({
-        "id": id,
-        "wanted": wanted,
-        "observed": observed,
-        "port_status": inspection.connection.port_status,
-        "in_sync": inspection.is_in_sync(),
-    })
+    wire::Connection {
+        id: connection_id(&inspection.connection),
+        wanted,
+        observed,
+        port_status: inspection.connection.port_status.map(|it| it.to_string()),
+        in_sync: inspection.is_in_sync(),
+        place: place(inspection),
+    }
 }
 
-fn remote_connections(inspection: &Inspection) -> Vec<Value> {
-    let observed = inspection.seen();
+fn remote_connections(inspection: &Inspection) -> Vec<wire::RemoteConnection> {
     let mut addresses: BTreeSet<_> = inspection.remotes.iter().map(|it| it.tunnel_ip).collect();
-    addresses.extend(observed.iter().flat_map(|observed| &observed.peers));
-    let row = |address| {
-        let remote = inspection.remote_at(address);
-        let observed = observed.map(|observed| {
-            let is_mute = remote.is_some_and(|remote| remote.is_switch);
-            let reachable = observed.reachable.get(&address).filter(|_| !is_mute);
-            json!({"in_use": observed.peers.contains(&address), "reachable": reachable})
+    addresses.extend(inspection.seen().iter().flat_map(|seen| &seen.peers));
+    let row = |tunnel_ip| {
+        let remote = inspection.remote_at(tunnel_ip);
+        let is_mute = remote.is_some_and(|remote| remote.is_switch);
+        let observed = inspection.seen().map(|seen| wire::ObservedPeer {
+            in_use: seen.peers.contains(&tunnel_ip),
+            reachable: seen.reachable.get(&tunnel_ip).copied().filter(|_| !is_mute),
         });
-        let wanted = remote.map(|it| json!({"gateway_id": it.id, "pod_id": it.pod_id}));
-        json!({"tunnel_ip": address, "wanted": wanted, "observed": observed})
+        let wanted = remote
+            .map(|it| wire::WantedPeer { gateway_id: it.id.into(), pod_id: it.pod_id.into() });
+        wire::RemoteConnection { tunnel_ip, wanted, observed, place: place(inspection) }
     };
     addresses.into_iter().map(row).collect()
 }
 
-fn remote_macs(inspection: &Inspection) -> Vec<Value> {
-    let pod = |entry: &RemoteMac| inspection.pod_at(entry.peer);
-    let row = |(mac, entry @ (wanted, observed)): (Mac, MacEntry)| {
-        json!({
-            "mac": mac,
-            "wanted": wanted.map(|it| json!({"ips": it.ips, "pod_id": pod(it)})),
-            "observed": observed.map(|it| json!({"ips": it.ips, "pod_id": pod(it), "tunnel_ip": it.peer})),
-            "in_sync": inspection.agrees(entry),
-        })
+fn remote_macs(inspection: &Inspection) -> Vec<wire::RemoteMac> {
+    let shown = |entry: &RemoteMac, tunnel_ip| {
+        let pod_id = inspection.pod_at(entry.peer).map(Into::into);
+        wire::MacEntry { ips: entry.ips.clone(), pod_id, tunnel_ip }
+    };
+    let row = |(mac, entry @ (wanted, observed)): (Mac, MacEntry)| wire::RemoteMac {
+        mac: mac.to_string(),
+        wanted: wanted.map(|it| shown(it, None)),
+        observed: observed.map(|it| shown(it, Some(it.peer))),
+        in_sync: inspection.agrees(entry),
+        place: place(inspection),
     };
     inspection.mac_entries().into_iter().map(row).collect()
 }

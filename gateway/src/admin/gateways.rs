@@ -9,16 +9,19 @@ use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
+use trefoil_admin as wire;
+use trefoil_admin::GatewayChange;
 use trefoil_l2gw_drivers::{Drivers, Switch};
 use trefoil_l2gw_protocol::{JoinToken, Role};
-use trefoil_plugin::admin::GatewayChange;
 use trefoil_plugin::pod::links::Mesh;
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::Gateway;
+use trefoil_store::table::gateway::{Handover, Wiring};
 use trefoil_store::value::GatewayId;
 use uuid::Uuid;
 
+use super::answer;
 use super::answer::Answer;
 use super::request::{Id, Operator, Parameters, Unfiltered, open};
 use crate::App;
@@ -32,7 +35,7 @@ pub(super) fn routes() -> Router<App> {
 }
 
 async fn list(Operator(admin): Operator, _: Parameters<Unfiltered>) -> Answer {
-    Ok(Json(json!({ "l2_gateways": Value::from_iter(admin.gateways().await?.iter().map(view)) })))
+    answer::list(admin.gateways().await?.into_iter().map(view), None)
 }
 
 async fn show(Operator(admin): Operator, Id(id): Id<GatewayId>) -> Answer {
@@ -52,28 +55,27 @@ async fn status(
     let observed = held.as_ref().ok().map(|held| {
         let networks: BTreeSet<_> = held.iter().map(|it| it.network).collect();
         let not_ready = held.iter().filter(|it| it.ready == Some(false));
-        json!({
-            "networks": networks.len(),
-            "active": held.iter().filter(|it| it.role == Role::Active).count(),
-            "not_ready": Vec::from_iter(not_ready.map(|it| it.network)),
-            "missing": Vec::from_iter(wanted.difference(&networks)),
-            "stray": Vec::from_iter(networks.difference(&wanted)),
-        })
+        wire::HeldNetworks {
+            networks: networks.len(),
+            active: held.iter().filter(|it| it.role == Role::Active).count(),
+            not_ready: not_ready.map(|it| it.network).collect(),
+            missing: wanted.difference(&networks).copied().collect(),
+            stray: networks.difference(&wanted).copied().collect(),
+        }
     });
-    Ok(Json(json!({ "status": {
-        "gateway_id": id,
-        "drained": gateway.drained,
-        "wanted": {"networks": wanted.len()},
-        "observed": observed,
-        "error": held.err(),
-    }})))
+    answer::one(wire::GatewayStatus {
+        gateway_id: id.into(),
+        drained: gateway.drained,
+        wanted: wire::WantedNetworks { networks: wanted.len() },
+        observed,
+        error: held.err(),
+    })
 }
 
 async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
     let gateway = admin.register_gateway(&read(&body)?, &check_settings).await?;
-    let mut answer = one(gateway.clone())?;
-    answer["warnings"] = json!(lacking_links(&app, &gateway).await.map_err(Fault::after_sending)?);
-    Ok(answer)
+    let warnings = lacking_links(&app, &gateway).await.map_err(Fault::after_sending)?;
+    Ok(Json(json!(wire::NewGateway { l2_gateway: view(gateway), warnings })))
 }
 
 async fn update(Operator(admin): Operator, Id(id): Id<GatewayId>, body: Bytes) -> Answer {
@@ -82,18 +84,19 @@ async fn update(Operator(admin): Operator, Id(id): Id<GatewayId>, body: Bytes) -
 
 /// A join token stands for the attributes that it holds, unless the body has them too.
 fn read(body: &Bytes) -> Result<GatewayChange, Fault> {
-    let mut attributes: Map<String, Value> = open(body, "l2_gateway")?;
-    // Only the agent sets it, but a caller may send back what it has read.
-    attributes.remove("public_key");
-    if let Some(token) = attributes.remove("join_token") {
-        let token = token.as_str().unwrap_or_default().parse::<JoinToken>();
-        let token =
-            token.map_err(|why| Fault::bad_request(format!("Invalid l2_gateway: {why}.")))?;
-        for (name, value) in json!(token).as_object().into_iter().flatten() {
-            attributes.entry(name).or_insert(value.clone());
-        }
-    }
-    open(&json!({ "l2_gateway": attributes }).to_string().into(), "l2_gateway")
+    let mut change: GatewayChange = open(body)?;
+    let Some(token) = change.join_token.take() else { return Ok(change) };
+    let invalid = |why: String| Fault::bad_request(format!("Invalid l2_gateway: {why}."));
+    let token = token.parse::<JoinToken>().map_err(|why| invalid(why.to_string()))?;
+    Ok(GatewayChange {
+        url: change.url.or(Some(token.url.try_into().map_err(invalid)?)),
+        host: change.host.or(Some(token.host.try_into().map_err(invalid)?)),
+        credential: change.credential.or(Some(token.credential)),
+        ca_certificate: change.ca_certificate.or(token.ca_certificate),
+        tunnel_ip: change.tunnel_ip.or(Some(token.tunnel_ip)),
+        endpoint: change.endpoint.or(token.endpoint.map(|it| it.to_string())),
+        ..change
+    })
 }
 
 /// What the operator has yet to choose before frames pass between this gateway and a switch.
@@ -137,23 +140,30 @@ fn check_settings(gateway: &Gateway) -> Result<(), String> {
 }
 
 pub(super) fn one(gateway: Gateway) -> Answer {
-    Ok(Json(json!({ "l2_gateway": view(&gateway) })))
+    answer::one(view(gateway))
 }
 
 /// The credential is never read back.
-fn view(gateway: &Gateway) -> Value {
-    json!({
-        "id": gateway.id,
-        "pod_id": gateway.pod_id,
-        "driver": gateway.driver,
-        "url": gateway.url,
-        "host": gateway.host,
-        "tunnel_ip": *gateway.tunnel_ip,
-        "endpoint": gateway.endpoint.as_deref(),
-        "public_key": gateway.public_key,
-        "population": gateway.population,
-        "drained": gateway.drained,
-        "ca_certificate": gateway.ca_certificate,
-        "switch": gateway.switch.as_deref(),
-    })
+fn view(gateway: Gateway) -> wire::Gateway {
+    let switch = gateway.switch.map(|wiring| {
+        let Wiring { physical_network, ports, l2gw } = wiring.0;
+        let l2gw = l2gw.map(|Handover { device, interfaces, first_vlan, last_vlan }| {
+            wire::Handover { device, interfaces, first_vlan, last_vlan }
+        });
+        wire::Switch { physical_network, ports, l2gw }
+    });
+    wire::Gateway {
+        id: gateway.id.into(),
+        pod_id: gateway.pod_id.into(),
+        driver: gateway.driver,
+        url: gateway.url,
+        host: gateway.host,
+        tunnel_ip: *gateway.tunnel_ip,
+        endpoint: gateway.endpoint.map(|it| it.to_string()),
+        public_key: gateway.public_key,
+        population: gateway.population,
+        drained: gateway.drained,
+        ca_certificate: gateway.ca_certificate,
+        switch,
+    }
 }

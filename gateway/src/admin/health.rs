@@ -1,7 +1,9 @@
 //! A pod's `health`: how this process's latest calls to it went, and how its jobs stand.
 
+use std::collections::BTreeMap;
+
 use futures::future::join_all;
-use serde_json::{Map, Value, json};
+use trefoil_admin::{Health, HealthStatus};
 use trefoil_plugin::admin::Backlog;
 use trefoil_pods::{Cloud, Service, Standing};
 use trefoil_store::table::Pod;
@@ -25,19 +27,19 @@ pub(super) async fn probe(cloud: &Cloud, pods: &[Pod], capacities: &[Capacity]) 
     join_all(probes).await;
 }
 
-pub(super) fn view(cloud: &Cloud, pod: &Pod, backlog: Backlog) -> Value {
+pub(super) fn view(cloud: &Cloud, pod: &Pod, Backlog { waiting, failing, .. }: Backlog) -> Health {
+    use HealthStatus::{Degraded, Down, Unknown, Up};
     let heard = |service: Service| {
         let is_up = cloud.region(&pod.region_name).standing(service)? == Standing::Answering;
-        Some((service.as_str().into(), json!(if is_up { "up" } else { "down" })))
+        Some((service.as_str().to_owned(), if is_up { Up } else { Down }))
     };
-    let services: Map<_, _> = SERVICES.into_iter().filter_map(heard).collect();
-    let status = match services.values().filter(|state| *state == "down").count() {
-        0 if backlog.failing > 0 => "degraded",
-        0 if services.is_empty() => "unknown",
-        0 => "up",
-        down if down == services.len() => "down",
-        _ => "degraded",
+    let services: BTreeMap<_, _> = SERVICES.into_iter().filter_map(heard).collect();
+    let status = match services.values().filter(|&&state| state == Down).count() {
+        0 if failing > 0 => Degraded,
+        0 if services.is_empty() => Unknown,
+        0 => Up,
+        down if down == services.len() => Down,
+        _ => Degraded,
     };
-    let jobs = json!({"waiting": backlog.waiting, "failing": backlog.failing});
-    json!({"status": status, "services": services, "jobs": jobs})
+    Health { status, services, jobs: trefoil_admin::Backlog { waiting, failing } }
 }

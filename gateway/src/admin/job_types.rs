@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
 use trefoil_plugin::admin::JobOrder;
 use trefoil_store::table::JobRecord;
 use trefoil_store::value::{JobKind, ResourceType};
@@ -62,13 +61,13 @@ impl JobType {
         Ok(JobKind::ALL.iter().copied().filter(|&kind| Self::of(kind).name == name).collect())
     }
 
-    pub(super) fn resource(self, job: &JobRecord) -> Value {
+    pub(super) fn resource(self, job: &JobRecord) -> BTreeMap<String, String> {
         let value = |key| match key {
-            "pod_id" => json!(job.pod_id),
-            "project_id" => json!(job.project_id),
-            _ => json!(*job.resource_id),
+            "pod_id" => job.pod_id.to_string(),
+            "project_id" => job.project_id.to_string(),
+            _ => job.resource_id.to_string(),
         };
-        self.keys.iter().map(|&key| (key, value(key))).collect()
+        self.keys.iter().map(|&key| (key.into(), value(key))).collect()
     }
 
     /// One for each thing that `resource` names.

@@ -1,17 +1,16 @@
 //! `/jobs`
 
-use std::collections::BTreeMap;
-
 use axum::body::Bytes;
 use axum::routing::get;
 use axum::{Json, Router};
-use serde::Deserialize;
-use serde_json::{Value, json};
-use trefoil_plugin::admin::JobStatus;
+use serde_json::json;
+use trefoil_admin as wire;
+use trefoil_plugin::admin::{status_of, time};
 use trefoil_store::table::JobRecord;
 use trefoil_store::value::{JobId, JobKind};
 
-use super::answer::{Answer, time};
+use super::answer;
+use super::answer::Answer;
 use super::job_types::JobType;
 use super::request::{Id, Operator, open};
 use super::search::Listing;
@@ -33,29 +32,23 @@ async fn list(Operator(admin): Operator, mut listing: Listing) -> Answer {
         kinds.retain(|kind| wanted.contains(kind));
     }
     let jobs = admin.jobs(&listing.search, &kinds).await?;
-    Ok(listing.page("jobs", jobs.iter().map(view).collect()))
+    listing.page(jobs.iter().map(view).collect(), |job| job.id.to_string())
 }
 
-async fn schemas(_: Operator) -> Json<Value> {
-    let schemas = JobType::ALL.map(|known| json!({ "type": known.name, "resource": known.keys }));
-    Json(json!({ "schemas": schemas }))
+async fn schemas(_: Operator) -> Answer {
+    let schema = |JobType { name, keys }| wire::JobSchema {
+        r#type: name.into(),
+        resource: keys.iter().map(|&key| key.into()).collect(),
+    };
+    answer::list(JobType::ALL.map(schema), None)
 }
 
 async fn show(Operator(admin): Operator, Id(id): Id<JobId>) -> Answer {
     one(admin.job(id).await?)
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NewJob {
-    r#type: String,
-    project_id: String,
-    /// Tricircle's client sends null for an option that was left out.
-    resource: BTreeMap<String, Option<String>>,
-}
-
 async fn create(Operator(admin): Operator, body: Bytes) -> Answer {
-    let new: NewJob = open(&body, "job")?;
+    let new: wire::NewJob = open(&body)?;
     if new.project_id.trim().is_empty() {
         return Err(Fault::bad_request("The job's project_id cannot be blank."));
     }
@@ -73,25 +66,25 @@ async fn delete(Operator(admin): Operator, Id(id): Id<JobId>) -> Answer {
 }
 
 fn one(job: JobRecord) -> Answer {
-    Ok(Json(json!({ "job": view(&job) })))
+    answer::one(view(&job))
 }
 
-pub(super) fn view(job: &JobRecord) -> Value {
+pub(super) fn view(job: &JobRecord) -> wire::Job {
     let job_type = JobType::of(job.kind);
-    json!({
-        "id": job.id,
-        "project_id": job.project_id,
-        "type": job_type.name,
-        "status": JobStatus::of(job).as_str(),
-        "timestamp": time(job.updated_at),
-        "resource": job_type.resource(job),
-        "kind": job.kind,
-        "resource_id": *job.resource_id,
-        "pod_id": job.pod_id,
-        "attempts": job.failures,
-        "error": job.error,
-        "request_id": job.request_id.map(|id| id.to_string()),
-        "pending_since": job.pending_since.map(time),
-        "next_run": job.due_at.map(time),
-    })
+    wire::Job {
+        id: job.id.into(),
+        project_id: job.project_id.clone(),
+        r#type: job_type.name.into(),
+        status: status_of(job),
+        timestamp: time(job.updated_at),
+        resource: job_type.resource(job),
+        kind: job.kind.to_string(),
+        resource_id: *job.resource_id,
+        pod_id: job.pod_id.into(),
+        attempts: job.failures,
+        error: job.error.clone(),
+        request_id: job.request_id.map(|id| id.to_string()),
+        pending_since: job.pending_since.map(time),
+        next_run: job.due_at.map(time),
+    }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
+use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use futures::future::{join_all, try_join_all};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use trefoil_admin as wire;
 use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::ObservedLinks;
 use trefoil_plugin::pod::links::Mesh;
@@ -17,21 +16,14 @@ use trefoil_store::table::Gateway;
 use trefoil_store::value::GatewayId;
 
 use super::answer::Answer;
-use super::gateways;
 use super::request::{Id, Operator, Parameters, Unfiltered, open};
-use super::tunnels::Encryption;
+use super::tunnels::encryption;
+use super::{answer, gateways};
 use crate::App;
 use crate::error::Fault;
 
 /// What each agent says. A switch has no entry.
 type Reports = HashMap<GatewayId, Result<ObservedLinks, Error>>;
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Choice {
-    pod_ids: [String; 2],
-    encrypted: bool,
-}
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -48,11 +40,11 @@ async fn list(State(app): State<App>, _: Operator, _: Parameters<Unfiltered>) ->
             mesh.gateways[at + 1..].iter().map(|other| view(&mesh, &reports, [one, other])),
         );
     }
-    Ok(Json(json!({ "links": links })))
+    answer::list(links, None)
 }
 
 async fn choose(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
-    let choice: Choice = open(&body, "link")?;
+    let choice: wire::LinkChoice = open(&body)?;
     let pods = admin.link_ends(&choice.pod_ids).await?;
     if !choice.encrypted {
         // An end that misses the change would drop what the other sends.
@@ -62,7 +54,7 @@ async fn choose(State(app): State<App>, Operator(admin): Operator, body: Bytes) 
         require_answers(&app, concerned, "The links stay encrypted").await?;
     }
     admin.set_encryption(&choice.pod_ids, choice.encrypted).await?;
-    Ok(Json(json!({ "link": choice })))
+    answer::one(choice)
 }
 
 async fn rotate_key(
@@ -103,7 +95,7 @@ async fn ask_all(app: &App, mesh: &Mesh) -> Reports {
     agents.iter().map(|agent| agent.id).zip(reports).collect()
 }
 
-fn view(mesh: &Mesh, reports: &Reports, ends @ [one, other]: [&Gateway; 2]) -> Value {
+fn view(mesh: &Mesh, reports: &Reports, ends @ [one, other]: [&Gateway; 2]) -> wire::Link {
     let directions = [(one, other), (other, one)];
     let told = directions.map(|(from, to)| Some((reports.get(&from.id)?.as_ref().ok()?, to)));
     let told = Vec::from_iter(told.into_iter().flatten());
@@ -117,14 +109,13 @@ fn view(mesh: &Mesh, reports: &Reports, ends @ [one, other]: [&Gateway; 2]) -> V
         false => errors.next(),
     };
     let seen = told.iter().filter_map(|(links, to)| links.peers.get(&*to.tunnel_ip).copied());
-    let Encryption { encryption, handshake_seconds } = Encryption::of(seen);
-    json!({
-        "gateway_ids": ends.map(|end| end.id),
-        "pod_ids": ends.map(|end| end.pod_id),
-        "hosts": ends.map(|end| &end.host),
-        "encrypted": !mesh.clear.join(one, other),
-        "encryption": encryption,
-        "handshake_seconds": handshake_seconds,
-        "error": error,
-    })
+
+    wire::Link {
+        gateway_ids: ends.map(|end| end.id.into()),
+        pod_ids: ends.map(|end| end.pod_id.into()),
+        hosts: ends.map(|end| end.host.clone()),
+        encrypted: !mesh.clear.join(one, other),
+        observed: encryption(seen),
+        error,
+    }
 }

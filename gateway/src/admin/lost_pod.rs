@@ -1,12 +1,12 @@
 //! `/pods/{id}/abandon`: giving up what a pod holds, because it is gone for good.
 
+use axum::Router;
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Json, Router};
-use serde_json::json;
 use trefoil_pods::{Method, Service};
 use trefoil_store::value::PodId;
 
+use super::answer;
 use super::answer::Answer;
 use super::request::{Id, Operator};
 use crate::App;
@@ -27,5 +27,5 @@ async fn abandon(State(app): State<App>, Operator(admin): Operator, Id(id): Id<P
         return Err(Fault::conflict(message));
     }
     let service = app.cloud.service_identity().await?;
-    Ok(Json(json!({ "abandoned": admin.abandon_pod(id, &service.project_id).await? })))
+    answer::one(admin.abandon_pod(id, &service.project_id).await?)
 }

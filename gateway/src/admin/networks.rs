@@ -1,21 +1,21 @@
 //! `/networks`: where each network is, and how well.
 
+use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
-use axum::{Json, Router};
-use serde_json::{Value, json};
-use trefoil_plugin::admin::{ConnectionSearch, NetworkDetail, NetworkSummary, SyncState};
+use trefoil_admin as wire;
+use trefoil_admin::{SyncState, TunnelState};
+use trefoil_plugin::admin::{ConnectionSearch, NetworkDetail, NetworkSummary, time};
 use trefoil_plugin::network::subnet::SubnetUsage;
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::{Gateway, Pod, Segment};
 use trefoil_store::value::NetworkId;
 use trefoil_xjob::Inspection;
 
-use super::answer::{Answer, time};
+use super::answer::Answer;
 use super::request::{Id, Operator};
 use super::search::Listing;
-use super::tunnels::{self, TunnelState};
-use super::{jobs, pods};
+use super::{answer, jobs, pods, tunnels};
 use crate::App;
 
 pub(super) fn routes() -> Router<App> {
@@ -24,7 +24,7 @@ pub(super) fn routes() -> Router<App> {
 
 async fn list(Operator(admin): Operator, listing: Listing) -> Answer {
     let networks = admin.networks(&listing.search).await?;
-    Ok(listing.page("networks", networks.iter().map(summary).collect()))
+    listing.page(networks.iter().map(summary).collect(), |it| it.id.to_string())
 }
 
 /// Asks the gateways.
@@ -42,90 +42,94 @@ async fn show(State(app): State<App>, Operator(admin): Operator, Id(id): Id<Netw
     let differing =
         judged.iter().filter(|(_, in_sync)| !in_sync).map(|(it, _)| it.connection.pod_id);
     let cut_off = tunnels.iter().filter(|it| it.state == TunnelState::Down);
-    for pod in differing.chain(cut_off.flat_map(|tunnel| tunnel.pod_ids)) {
+    for pod in differing.chain(cut_off.flat_map(|tunnel| tunnel.pod_ids.map(Into::into))) {
         let state = network.summary.pods.entry(pod).or_default();
         *state = SyncState::Degraded.max(*state);
     }
 
-    let mut view = summary(&network.summary);
-    view["pods"] = pods.iter().map(|it| pod(&network, it)).collect();
-    view["segments"] = network.segments.iter().map(segment).collect();
-    view["subnets"] = network.subnets.iter().map(|it| subnet(&network, it)).collect();
-    view["gateways"] =
-        judged.iter().map(|&(it, in_sync)| gateway(it, in_sync, &gateways)).collect();
-    view["tunnels"] = json!(tunnels);
-    view["jobs"] = network.jobs.iter().map(jobs::view).collect();
-    Ok(Json(json!({ "network": view })))
-}
-
-fn summary(NetworkSummary { row, pods }: &NetworkSummary) -> Value {
-    json!({
-        "id": row.id,
-        "name": row.name,
-        "project_id": row.project_id,
-        "type": row.driver,
-        "physical_network": row.physical_network,
-        "segmentation_id": row.segmentation_id,
-        "mtu": row.mtu,
-        "pod_ids": Vec::from_iter(pods.keys()),
-        "sync": pods.values().max().copied().unwrap_or_default(),
+    answer::one(wire::Network {
+        summary: summary(&network.summary),
+        pods: pods.iter().map(|it| pod(&network, it)).collect(),
+        segments: network.segments.iter().map(segment).collect(),
+        subnets: network.subnets.iter().map(|it| subnet(&network, it)).collect(),
+        gateways: judged.iter().map(|&(it, in_sync)| gateway(it, in_sync, &gateways)).collect(),
+        tunnels,
+        jobs: network.jobs.iter().map(jobs::view).collect(),
     })
 }
 
-fn pod(network: &NetworkDetail, pod: &Pod) -> Value {
+fn summary(NetworkSummary { row, pods }: &NetworkSummary) -> wire::NetworkSummary {
+    wire::NetworkSummary {
+        id: row.id.into(),
+        name: row.name.clone(),
+        project_id: row.project_id.clone(),
+        r#type: row.driver.to_string(),
+        physical_network: row.physical_network.clone(),
+        segmentation_id: row.segmentation_id,
+        mtu: row.mtu,
+        pod_ids: pods.keys().map(|&id| id.into()).collect(),
+        sync: pods.values().max().copied().unwrap_or_default(),
+    }
+}
+
+fn pod(network: &NetworkDetail, pod: &Pod) -> wire::NetworkInPod {
     let copy = network.copies.iter().find(|copy| copy.pod_id == pod.id);
-    json!({
-        "pod_id": pod.id,
-        "region_name": pod.region_name,
-        "az_name": pod.az_name,
-        "zones": pods::zone_names(pod, Workload::Server),
-        "bottom_id": copy.and_then(|copy| copy.bottom_id.as_ref()),
-        "ports": network.ports.get(&pod.id).unwrap_or(&0),
-        "expires_at": copy.and_then(|copy| copy.expires_at).map(time),
-        "sync": network.summary.pods.get(&pod.id),
-    })
+    wire::NetworkInPod {
+        pod_id: pod.id.into(),
+        region_name: pod.region_name.clone(),
+        az_name: pod.az_name.clone(),
+        zones: pods::zone_names(pod, Workload::Server),
+        bottom_id: copy.and_then(|copy| copy.bottom_id.as_ref()).cloned(),
+        ports: *network.ports.get(&pod.id).unwrap_or(&0),
+        expires_at: copy.and_then(|copy| copy.expires_at).map(time),
+        sync: network.summary.pods.get(&pod.id).copied(),
+    }
 }
 
-fn segment(segment: &Segment) -> Value {
-    json!({
-        "id": segment.id,
-        "pod_id": segment.pod_id,
-        "name": segment.name,
-        "declared": segment.declared,
-        "network_type": segment.network_type,
-        "physical_network": segment.physical_network,
-        "segmentation_id": segment.segmentation_id,
-    })
+fn segment(segment: &Segment) -> wire::Segment {
+    wire::Segment {
+        id: segment.id.into(),
+        pod_id: segment.pod_id.into(),
+        name: segment.name.clone(),
+        declared: segment.declared,
+        network_type: segment.network_type.clone(),
+        physical_network: segment.physical_network.clone(),
+        segmentation_id: segment.segmentation_id,
+    }
 }
 
-fn subnet(network: &NetworkDetail, SubnetUsage { subnet, total, used }: &SubnetUsage) -> Value {
-    json!({
-        "id": subnet.id,
-        "name": subnet.name,
-        "cidr": *subnet.cidr,
-        "segment_id": subnet.segment_id,
-        "total": u64::try_from(*total).unwrap_or(u64::MAX),
-        "used": used,
-        "used_by_pod": network.addresses.get(&subnet.id).cloned().unwrap_or_default(),
-    })
+fn subnet(
+    network: &NetworkDetail,
+    SubnetUsage { subnet, total, used }: &SubnetUsage,
+) -> wire::Subnet {
+    let by_pod = network.addresses.get(&subnet.id).into_iter().flatten();
+    wire::Subnet {
+        id: subnet.id.into(),
+        name: subnet.name.clone(),
+        cidr: subnet.cidr.to_string(),
+        segment_id: subnet.segment_id.map(Into::into),
+        total: u64::try_from(*total).unwrap_or(u64::MAX),
+        used: *used,
+        used_by_pod: by_pod.map(|(&pod, &count)| (pod.into(), count)).collect(),
+    }
 }
 
-fn gateway(inspection: &Inspection, in_sync: bool, gateways: &[Gateway]) -> Value {
+fn gateway(inspection: &Inspection, in_sync: bool, gateways: &[Gateway]) -> wire::NetworkAtGateway {
     let (connection, observed) = (&inspection.connection, inspection.seen());
     // One that has been deleted keeps its connections until it has been cleared.
     let registered = gateways.iter().find(|gateway| gateway.id == connection.gateway_id);
-    json!({
-        "gateway_id": connection.gateway_id,
-        "pod_id": connection.pod_id,
-        "host": connection.host,
-        "driver": connection.driver,
-        "tunnel_ip": registered.map(|gateway| *gateway.tunnel_ip),
-        "drained": registered.is_none_or(|gateway| gateway.drained),
-        "role": observed.map(|observed| observed.role),
-        "port_status": connection.port_status,
-        "in_sync": in_sync,
-        "remote_macs": observed.map(|observed| observed.remote_macs.len()),
-        "counters": observed.map(|observed| &observed.counters),
-        "error": inspection.observed.as_ref().err(),
-    })
+    wire::NetworkAtGateway {
+        gateway_id: connection.gateway_id.into(),
+        pod_id: connection.pod_id.into(),
+        host: connection.host.clone(),
+        driver: connection.driver.clone(),
+        tunnel_ip: registered.map(|gateway| *gateway.tunnel_ip),
+        drained: registered.is_none_or(|gateway| gateway.drained),
+        role: observed.map(|observed| observed.role),
+        port_status: connection.port_status.map(|it| it.to_string()),
+        in_sync,
+        remote_macs: observed.map(|observed| observed.remote_macs.len()),
+        counters: observed.map(|observed| observed.counters),
+        error: inspection.observed.as_ref().err().cloned(),
+    }
 }

@@ -7,15 +7,16 @@ use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use trefoil_plugin::admin::Backlog;
+use serde_json::json;
+use trefoil_admin as wire;
+use trefoil_plugin::admin::{Backlog, time};
 use trefoil_plugin::pod::scheduling::capacity;
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
-use trefoil_store::table::scheduling::{Capacity, Workload};
+use trefoil_store::table::scheduling::{Capacity, Usage, Usages, Workload};
 use trefoil_store::value::PodId;
 
-use super::answer::{self, BareFault, time};
+use super::answer::{self, BareFault};
 use super::health;
 use super::request::{Id, Operator, Parameters, open};
 use crate::App;
@@ -47,7 +48,7 @@ async fn list(
         health::probe(&app.cloud, &pods, &figures.capacities).await;
     }
     let views = pods.iter().map(|pod| view(&app, pod, &figures));
-    Ok(Json(json!({ "pods": Value::from_iter(views) })))
+    answer::list(views, None)
 }
 
 async fn show(State(app): State<App>, Operator(admin): Operator<401>, Id(id): Id<PodId>) -> Answer {
@@ -55,7 +56,7 @@ async fn show(State(app): State<App>, Operator(admin): Operator<401>, Id(id): Id
 }
 
 async fn create(State(app): State<App>, Operator(admin): Operator<401>, body: Bytes) -> Answer {
-    with_zones(&app, admin.register_pod(&open(&body, "pod")?, &app.config.api.region).await?).await
+    with_zones(&app, admin.register_pod(&open(&body)?, &app.config.api.region).await?).await
 }
 
 async fn update(
@@ -64,8 +65,7 @@ async fn update(
     Id(id): Id<PodId>,
     body: Bytes,
 ) -> Answer {
-    with_zones(&app, admin.change_pod(id, &open(&body, "pod")?, &app.config.api.region).await?)
-        .await
+    with_zones(&app, admin.change_pod(id, &open(&body)?, &app.config.api.region).await?).await
 }
 
 async fn delete(Operator(admin): Operator<401>, Id(id): Id<PodId>) -> Answer {
@@ -94,7 +94,7 @@ pub(super) fn zone_names(pod: &Pod, workload: Workload) -> Vec<String> {
 }
 
 async fn one(app: &App, pod: Pod) -> Answer {
-    Ok(Json(json!({ "pod": view(app, &pod, &Figures::read(app).await?) })))
+    answer::one(view(app, &pod, &Figures::read(app).await?))
 }
 
 /// Those of all pods.
@@ -110,41 +110,50 @@ impl Figures {
     }
 }
 
-fn view(app: &App, pod: &Pod, figures: &Figures) -> Value {
+fn view(app: &App, pod: &Pod, figures: &Figures) -> wire::Pod {
     let backlog = figures.backlogs.get(&pod.id).copied().unwrap_or_default();
     let own = figures.capacities.iter().filter(|capacity| capacity.pod_id == pod.id);
     let capacity = own.map(|capacity| (capacity.workload.to_string(), capacity_view(capacity)));
-    json!({
-        "pod_id": pod.id,
-        "region_name": pod.region_name,
-        "pod_name": pod.region_name,
-        "az_name": pod.az_name,
-        "pod_az_name": pod.pod_az_name,
-        "own_zones": pod.own_zones,
-        "zones": {
-            "server": zone_names(pod, Workload::Server),
-            "volume": zone_names(pod, Workload::Volume),
+    wire::Pod {
+        pod_id: pod.id.into(),
+        region_name: pod.region_name.clone(),
+        pod_name: pod.region_name.clone(),
+        az_name: pod.az_name.clone(),
+        pod_az_name: pod.pod_az_name.clone(),
+        own_zones: pod.own_zones,
+        zones: wire::Zones {
+            server: zone_names(pod, Workload::Server),
+            volume: zone_names(pod, Workload::Volume),
         },
-        "dc_name": pod.dc_name,
-        "vlan_ranges": *pod.vlan_ranges,
-        "vni_ranges": *pod.vni_ranges,
-        "max_vni": pod.max_vni,
-        "service_addresses": pod.service_addresses,
-        "maintenance": pod.maintenance,
-        "resource_affinity_tag": pod.resource_affinity_tag,
-        "capacity_threshold": pod.capacity_threshold,
-        "asymmetric_routing": pod.asymmetric_routing,
-        "capacity": Map::from_iter(capacity),
-        "health": health::view(&app.cloud, pod, backlog),
-    })
+        dc_name: pod.dc_name.clone(),
+        vlan_ranges: pod.vlan_ranges.iter().map(ToString::to_string).collect(),
+        vni_ranges: pod.vni_ranges.iter().map(ToString::to_string).collect(),
+        max_vni: pod.max_vni,
+        service_addresses: pod.service_addresses,
+        maintenance: pod.maintenance,
+        resource_affinity_tag: pod.resource_affinity_tag.clone(),
+        capacity_threshold: pod.capacity_threshold,
+        asymmetric_routing: pod.asymmetric_routing,
+        capacity: capacity.collect(),
+        health: health::view(&app.cloud, pod, backlog),
+    }
 }
 
-fn capacity_view(capacity: &Capacity) -> Value {
-    json!({
-        "offered": capacity.offered,
-        "usage": *capacity.usage,
-        "zone_usage": capacity.zone_usage.as_deref(),
-        "read_at": capacity.read_at.map(time),
-        "error": capacity.error,
-    })
+fn capacity_view(capacity: &Capacity) -> wire::Capacity {
+    let usages = |all: &Usages| {
+        let usage = |(name, &Usage { used, total }): (&String, _)| {
+            (name.clone(), wire::Usage { used, total })
+        };
+        all.iter().map(usage).collect()
+    };
+    let by_zone = |zones: &BTreeMap<String, Usages>| {
+        zones.iter().map(|(zone, own)| (zone.clone(), usages(own))).collect()
+    };
+    wire::Capacity {
+        offered: capacity.offered,
+        usage: usages(&capacity.usage),
+        zone_usage: capacity.zone_usage.as_deref().map(by_zone),
+        read_at: capacity.read_at.map(time),
+        error: capacity.error.clone(),
+    }
 }

@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use trefoil_admin::Enveloped;
 use trefoil_plugin::admin::Admin;
 
 use crate::App;
@@ -60,8 +61,9 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Parameters<T> {
 #[serde(deny_unknown_fields)]
 pub(super) struct Unfiltered {}
 
-/// The object that a body holds under `envelope`.
-pub(super) fn open<T: DeserializeOwned>(body: &Bytes, envelope: &str) -> Result<T, Fault> {
+/// The object that a body holds.
+pub(super) fn open<T: Enveloped + DeserializeOwned>(body: &Bytes) -> Result<T, Fault> {
+    let envelope = T::KEY;
     let body: Value = serde_json::from_slice(body)
         .map_err(|error| Fault::bad_request(format!("The body is not valid JSON: {error}.")))?;
     let is_alone = body.as_object().is_some_and(|keys| keys.len() == 1);

@@ -1,13 +1,11 @@
 //! `/routings`
 
+use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::routing::get;
-use axum::{Json, Router};
-use serde_json::{Value, json};
-use trefoil_plugin::admin::Routing;
 
-use super::answer::{Answer, time};
+use super::answer::{Answer, one};
 use super::request::{Id, Operator, open};
 use super::search::Listing;
 use crate::App;
@@ -21,7 +19,7 @@ pub(super) fn routes() -> Router<App> {
 
 async fn list(Operator(admin): Operator, listing: Listing) -> Answer {
     let routings = admin.routings(&listing.search).await?;
-    Ok(listing.page("routings", routings.iter().map(view).collect()))
+    listing.page(routings, |it| it.id.to_string())
 }
 
 async fn show(Operator(admin): Operator, Id(id): Id<i64>) -> Answer {
@@ -29,11 +27,11 @@ async fn show(Operator(admin): Operator, Id(id): Id<i64>) -> Answer {
 }
 
 async fn create(Operator(admin): Operator, body: Bytes) -> Answer {
-    one(admin.create_routing(&open(&body, "routing")?).await?)
+    one(admin.create_routing(&open(&body)?).await?)
 }
 
 async fn update(Operator(admin): Operator, Id(id): Id<i64>, body: Bytes) -> Answer {
-    one(admin.change_routing(id, &open(&body, "routing")?).await?)
+    one(admin.change_routing(id, &open(&body)?).await?)
 }
 
 async fn delete(
@@ -43,22 +41,4 @@ async fn delete(
 ) -> Result<(), Fault> {
     let service = app.cloud.service_identity().await?;
     Ok(admin.delete_routing(id, &service.project_id).await?)
-}
-
-fn one(routing: Routing) -> Answer {
-    Ok(Json(json!({ "routing": view(&routing) })))
-}
-
-fn view(routing: &Routing) -> Value {
-    json!({
-        "id": routing.id,
-        "resource_type": routing.resource_type,
-        "top_id": routing.top_id,
-        "bottom_id": routing.bottom_id,
-        "pod_id": routing.pod_id,
-        "project_id": routing.project_id,
-        "managed": routing.managed,
-        "created_at": time(routing.created_at),
-        "updated_at": time(routing.updated_at),
-    })
 }

@@ -2,12 +2,13 @@
 
 use std::num::IntErrorKind::{NegOverflow, PosOverflow};
 
-use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use serde_json::{Value, json};
+use serde::Serialize;
+use trefoil_admin::Enveloped;
 use trefoil_plugin::admin::Search;
 
+use super::answer::{self, Answer};
 use super::request::Parameters;
 use crate::App;
 use crate::error::Fault;
@@ -36,21 +37,16 @@ impl FromRequestParts<App> for Listing {
 
 impl Listing {
     /// A full page links to the next, with the same filters.
-    pub(super) fn page(self, collection: &str, items: Vec<Value>) -> Json<Value> {
-        let (size, mut page) = (self.search.page_size(), json!({}));
-        if let Some(last) = items.last().filter(|_| items.len() as u64 == size) {
-            let marker = last["id"].as_str().map_or_else(|| last["id"].to_string(), Into::into);
-            let query = self.query.with("limit", size).with("marker", marker);
-            page[format!("{collection}_links")] = next_page(collection, query);
-        }
-        page[collection] = items.into();
-        Json(page)
+    pub(super) fn page<T: Enveloped + Serialize>(
+        self,
+        items: Vec<T>,
+        id: fn(&T) -> String,
+    ) -> Answer {
+        let size = self.search.page_size();
+        let last = items.last().filter(|_| items.len() as u64 == size);
+        let next = last.map(|last| self.query.with("limit", size).with("marker", id(last)));
+        answer::list(items, next)
     }
-}
-
-pub(super) fn next_page(collection: &str, query: Query) -> Value {
-    let query = query.encode();
-    json!([{ "rel": "next", "href": format!("/v1.0/{collection}?{query}") }])
 }
 
 fn limit(text: &str) -> Result<i64, Fault> {

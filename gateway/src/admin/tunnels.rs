@@ -2,55 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-use trefoil_l2gw_protocol::{LinkState, ObservedLink, Role};
+use trefoil_admin::{Encryption, Tunnel, TunnelState};
+use trefoil_l2gw_protocol::{ObservedLink, Role};
 use trefoil_store::value::PodId;
 use trefoil_xjob::Inspection;
 
-#[derive(Serialize)]
-pub(super) struct Tunnel {
-    pub(super) pod_ids: [PodId; 2],
-    pub(super) state: TunnelState,
-    #[serde(flatten)]
-    encryption: Encryption,
-}
-
-#[derive(Serialize)]
-pub(super) struct Encryption {
-    /// `None` if no agent says.
-    pub(super) encryption: Option<LinkState>,
-    pub(super) handshake_seconds: Option<u64>,
-}
-
-impl Encryption {
-    /// The least safe state and the latest handshake.
-    pub(super) fn of(links: impl IntoIterator<Item = ObservedLink>) -> Self {
-        let links = Vec::from_iter(links);
-        Self {
-            encryption: links.iter().map(|link| link.state).max(),
-            handshake_seconds: links.iter().filter_map(|link| link.handshake_seconds).min(),
-        }
+/// The least safe state and the latest handshake.
+pub(super) fn encryption(links: impl IntoIterator<Item = ObservedLink>) -> Encryption {
+    let links = Vec::from_iter(links);
+    Encryption {
+        encryption: links.iter().map(|link| link.state).max(),
+        handshake_seconds: links.iter().filter_map(|link| link.handshake_seconds).min(),
     }
-}
-
-/// Of the two ends' views, the later in this order holds. One end can vouch for both, since it
-/// counts a peer as reachable only while heartbeats pass both ways.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum TunnelState {
-    Unknown,
-    Up,
-    Down,
 }
 
 /// `inspections` are those of one network.
 pub(super) fn between_pods(inspections: &[Inspection]) -> Vec<Tunnel> {
     let pods: BTreeSet<_> = inspections.iter().map(|it| it.connection.pod_id).collect();
     let pairs = pods.iter().flat_map(|&a| pods.range(a..).skip(1).map(move |&b| (a, b)));
-    let tunnel = |(a, b)| Tunnel {
-        pod_ids: [a, b],
+    let tunnel = |(a, b): (PodId, PodId)| Tunnel {
+        pod_ids: [a.into(), b.into()],
         state: seen_from(inspections, a, b).max(seen_from(inspections, b, a)),
-        encryption: Encryption::of(links(inspections, a, b).chain(links(inspections, b, a))),
+        encryption: encryption(links(inspections, a, b).chain(links(inspections, b, a))),
     };
     pairs.map(tunnel).collect()
 }

@@ -6,19 +6,12 @@ mod mac;
 mod probe;
 mod validation;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
-use axum::{
-    Json,
-    http::StatusCode,
-    response::{IntoResponse, Response},
-};
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
-
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 pub use join::JoinToken;
 pub use links::{
     Implementation, LinkState, ObservedLink, ObservedLinks, PublicKey, WantedLink, WantedLinks,
@@ -26,6 +19,8 @@ pub use links::{
 };
 pub use mac::{InvalidMac, Mac};
 pub use probe::{ProbeFrame, ProbePort, ProbeReport};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 pub use validation::{validate_credential, validate_local_macs};
 
 /// The whole wanted state of one network at one gateway.
@@ -135,7 +130,7 @@ impl Observed {
 }
 
 /// Whether a gateway forwards a network. Of a pod's gateways, one does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     #[default]
@@ -144,14 +139,17 @@ pub enum Role {
 }
 
 /// A gateway's right to forward a network for its pod. The greater claim is the newer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
 pub struct Claim {
     pub number: u64,
+    #[schema(value_type = String)]
     pub holder: IpAddr,
 }
 
 /// A network's traffic to and from other pods, since its devices and filters were made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Counters {
     pub sent_packets: u64,
     pub sent_bytes: u64,

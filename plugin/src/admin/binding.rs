@@ -1,26 +1,16 @@
 //! An operator's say in which pods projects are bound to.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait};
-use serde::Deserialize;
+use trefoil_admin::BindingKey;
 use trefoil_store::Db;
 use trefoil_store::table::scheduling::Binding;
 use trefoil_store::table::scheduling::binding::{Column, Entity};
 use trefoil_store::value::Text;
 use uuid::Uuid;
 
-use super::name::Name;
 use super::{Admin, missing, pod, unprocessable};
 use crate::pod::scheduling;
 use crate::{Error, Result};
-
-/// As a filter, each field that is there must match.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct BindingKey {
-    #[serde(alias = "project_id")]
-    tenant_id: Option<Name>,
-    pod_id: Option<Name>,
-}
 
 impl Admin {
     pub async fn bindings(&self, filter: &BindingKey) -> Result<Vec<Binding>> {

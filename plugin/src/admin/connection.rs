@@ -2,7 +2,6 @@
 
 use sea_orm::sea_query::ExprTrait;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
-use serde::Deserialize;
 use trefoil_store::table::Connection;
 use trefoil_store::table::connection::{Column, Entity};
 use trefoil_store::value::{GatewayId, NetworkId, PodId};
@@ -14,15 +13,14 @@ use crate::{Result, intent};
 const DEFAULT_LIMIT: u64 = 200;
 const MAX_LIMIT: u64 = 2000;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 pub struct ConnectionSearch {
-    gateway_id: Option<GatewayId>,
-    pod_id: Option<PodId>,
-    network_id: Option<NetworkId>,
-    limit: Option<u64>,
+    pub gateway_id: Option<GatewayId>,
+    pub pod_id: Option<PodId>,
+    pub network_id: Option<NetworkId>,
+    pub limit: Option<u64>,
     /// The [`connection_id`] that the page starts after.
-    marker: Option<String>,
+    pub marker: Option<String>,
 }
 
 impl ConnectionSearch {

@@ -3,14 +3,13 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder};
-use serde::Deserialize;
+use trefoil_admin::{GatewayChange, Handover, Switch};
 use trefoil_store::table::gateway::{Column, Entity, Wiring};
-use trefoil_store::table::{ClearLink, Gateway, connection};
+use trefoil_store::table::{ClearLink, Gateway, connection, gateway};
 use trefoil_store::value::{GatewayId, Json, PodId, Text};
 use trefoil_store::{Db, Tx};
 
-use super::name::{Name, assign_name};
-use super::{Admin, invalid, missing, pod, required, wiring};
+use super::{Admin, assign_name, invalid, missing, pod, required, wiring};
 use crate::intent::refresh_gateways_of_pod;
 use crate::pod::links;
 use crate::resource::assign;
@@ -23,36 +22,6 @@ const MAX_TEXT: usize = 65_000;
 
 /// Says what is wrong with a gateway's settings in the eyes of its driver.
 pub type DriverCheck<'a> = &'a (dyn Fn(&Gateway) -> Result<(), String> + Sync);
-
-/// What is left out keeps its value. An empty `ca_certificate` or `endpoint` removes it.
-#[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct GatewayChange {
-    pod_id: Option<Name>,
-    driver: Option<Name>,
-    url: Option<Name>,
-    credential: Option<String>,
-    host: Option<Name>,
-    tunnel_ip: Option<IpAddr>,
-    endpoint: Option<Endpoint>,
-    population: Option<bool>,
-    drained: Option<bool>,
-    ca_certificate: Option<String>,
-    switch: Option<Wiring>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-struct Endpoint(Option<Text<SocketAddr>>);
-
-impl TryFrom<String> for Endpoint {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let address = (!text.is_empty()).then(|| text.parse()).transpose();
-        address.map(Self).map_err(|_| "expected an IP address and a port, as in 203.0.113.5:9798")
-    }
-}
 
 impl Admin {
     pub async fn gateways(&self) -> Result<Vec<Gateway>> {
@@ -76,22 +45,25 @@ impl Admin {
         required("host", &new.host)?;
         required("tunnel_ip", &new.tunnel_ip)?;
         self.write(|op| async move {
-            let gateway = new.applied_to(Gateway {
-                id: GatewayId::random(),
-                pod_id: pod::hosting(op.db(), pod_id, invalid).await?.id,
-                driver: "linux".into(),
-                url: String::new(),
-                credential: String::new().into(),
-                host: String::new(),
-                tunnel_ip: Text(Ipv4Addr::UNSPECIFIED.into()),
-                endpoint: None,
-                public_key: None,
-                wireguard_port: None,
-                population: true,
-                drained: false,
-                ca_certificate: None,
-                switch: None,
-            });
+            let gateway = changed(
+                new,
+                Gateway {
+                    id: GatewayId::random(),
+                    pod_id: pod::hosting(op.db(), pod_id, invalid).await?.id,
+                    driver: "linux".into(),
+                    url: String::new(),
+                    credential: String::new().into(),
+                    host: String::new(),
+                    tunnel_ip: Text(Ipv4Addr::UNSPECIFIED.into()),
+                    endpoint: None,
+                    public_key: None,
+                    wireguard_port: None,
+                    population: true,
+                    drained: false,
+                    ca_certificate: None,
+                    switch: None,
+                },
+            )?;
             check(&op, &gateway, driver).await?;
             if gateway.drained {
                 check_relief(&op.tx, &gateway).await?;
@@ -112,7 +84,7 @@ impl Admin {
     ) -> Result<Gateway> {
         self.write(|op| async move {
             let old = lock(&op.tx, id).await?;
-            let gateway = change.applied_to(old.clone());
+            let gateway = changed(change, old.clone())?;
             if change.pod_id.as_ref().is_some_and(|pod| pod.parse() != Ok(gateway.pod_id)) {
                 return Err(invalid("a gateway cannot move to another pod"));
             }
@@ -178,21 +150,32 @@ async fn link_ends(db: &Db, [one, other]: &[String; 2]) -> Result<[PodId; 2]> {
     Ok([pod::hosting(db, one, invalid).await?.id, pod::hosting(db, other, invalid).await?.id])
 }
 
-impl GatewayChange {
-    fn applied_to(&self, mut gateway: Gateway) -> Gateway {
-        assign_name(&mut gateway.driver, &self.driver);
-        assign_name(&mut gateway.url, &self.url);
-        assign(&mut gateway.credential, &self.credential.clone().map(Into::into));
-        assign_name(&mut gateway.host, &self.host);
-        assign(&mut gateway.tunnel_ip, &self.tunnel_ip.map(|ip| Text(ip.to_canonical())));
-        assign(&mut gateway.endpoint, &self.endpoint.map(|endpoint| endpoint.0));
-        assign(&mut gateway.population, &self.population);
-        assign(&mut gateway.drained, &self.drained);
-        let ca = self.ca_certificate.clone().map(|pem| Some(pem).filter(|pem| !pem.is_empty()));
-        assign(&mut gateway.ca_certificate, &ca);
-        assign(&mut gateway.switch, &self.switch.clone().map(|wiring| Some(Json(wiring))));
-        gateway
-    }
+fn changed(change: &GatewayChange, mut gateway: Gateway) -> Result<Gateway> {
+    assign_name(&mut gateway.driver, &change.driver);
+    assign_name(&mut gateway.url, &change.url);
+    assign(&mut gateway.credential, &change.credential.clone().map(Into::into));
+    assign_name(&mut gateway.host, &change.host);
+    assign(&mut gateway.tunnel_ip, &change.tunnel_ip.map(|ip| Text(ip.to_canonical())));
+    assign(&mut gateway.endpoint, &change.endpoint.as_deref().map(endpoint).transpose()?);
+    assign(&mut gateway.population, &change.population);
+    assign(&mut gateway.drained, &change.drained);
+    let ca = change.ca_certificate.clone().map(|pem| Some(pem).filter(|pem| !pem.is_empty()));
+    assign(&mut gateway.ca_certificate, &ca);
+    assign(&mut gateway.switch, &change.switch.clone().map(|it| Some(Json(wiring_of(it)))));
+    Ok(gateway)
+}
+
+fn endpoint(text: &str) -> Result<Option<Text<SocketAddr>>> {
+    let address = (!text.is_empty()).then(|| text.parse()).transpose();
+    address
+        .map_err(|_| invalid("endpoint: expected an IP address and a port, as in 203.0.113.5:9798"))
+}
+
+fn wiring_of(Switch { physical_network, ports, l2gw }: Switch) -> Wiring {
+    let l2gw = l2gw.map(|Handover { device, interfaces, first_vlan, last_vlan }| {
+        gateway::Handover { device, interfaces, first_vlan, last_vlan }
+    });
+    Wiring { physical_network, ports, l2gw }
 }
 
 /// Waits for the transactions that are taking one of a switch's VLANs.
@@ -252,10 +235,6 @@ async fn check(op: &Operation, gateway: &Gateway, driver: DriverCheck<'_>) -> Re
     })
 }
 
-fn is_unicast(address: IpAddr) -> bool {
-    !(address.is_unspecified() || address.is_multicast() || address == Ipv4Addr::BROADCAST)
-}
-
 /// Completes "The other gateway ...".
 fn clash(gateway: &Gateway, other: &Gateway) -> Option<&'static str> {
     let is_sibling = other.pod_id == gateway.pod_id;
@@ -274,4 +253,8 @@ fn clash(gateway: &Gateway, other: &Gateway) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+fn is_unicast(address: IpAddr) -> bool {
+    !(address.is_unspecified() || address.is_multicast() || address == Ipv4Addr::BROADCAST)
 }

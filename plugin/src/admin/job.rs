@@ -2,6 +2,7 @@
 
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect};
+use trefoil_admin::JobStatus;
 use trefoil_store::Db;
 use trefoil_store::job::{Job, is_outstanding, is_pending};
 use trefoil_store::table::job::{Column, Entity};
@@ -13,14 +14,6 @@ use super::{Admin, invalid, missing, pod};
 use crate::pod::zone;
 use crate::{Result, ledger};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JobStatus {
-    New,
-    Running,
-    Success,
-    Fail,
-}
-
 /// Work that an operator asks for. Without a pod, it is for every pod that it concerns.
 #[derive(Clone, Debug)]
 pub enum JobOrder {
@@ -29,38 +22,26 @@ pub enum JobOrder {
     Resync,
 }
 
-impl JobStatus {
-    const ALL: [Self; 4] = [Self::New, Self::Running, Self::Success, Self::Fail];
-
-    pub fn of(job: &JobRecord) -> Self {
-        if job.leased_until.is_some() {
-            Self::Running
-        } else if job.failures > 0 {
-            Self::Fail
-        } else if job.is_outstanding() || job.fence == 0 {
-            Self::New
-        } else {
-            Self::Success
-        }
+pub fn status_of(job: &JobRecord) -> JobStatus {
+    if job.leased_until.is_some() {
+        JobStatus::Running
+    } else if job.failures > 0 {
+        JobStatus::Fail
+    } else if job.is_outstanding() || job.fence == 0 {
+        JobStatus::New
+    } else {
+        JobStatus::Success
     }
+}
 
-    /// [`Self::of`] in SQL.
-    fn column() -> Expr {
-        Expr::case(Column::LeasedUntil.is_not_null(), Self::Running.as_str())
-            .case(Column::Failures.gt(0), Self::Fail.as_str())
-            .case(is_outstanding().or(Column::Fence.eq(0)), Self::New.as_str())
-            .finally(Self::Success.as_str())
-            .into()
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::New => "NEW",
-            Self::Running => "RUNNING",
-            Self::Success => "SUCCESS",
-            Self::Fail => "FAIL",
-        }
-    }
+/// [`status_of`] in SQL.
+fn has_status(status: JobStatus) -> Expr {
+    let word = <&str>::from;
+    let own = Expr::case(Column::LeasedUntil.is_not_null(), word(JobStatus::Running))
+        .case(Column::Failures.gt(0), word(JobStatus::Fail))
+        .case(is_outstanding().or(Column::Fence.eq(0)), word(JobStatus::New))
+        .finally(word(JobStatus::Success));
+    Into::<Expr>::into(own).eq(word(status))
 }
 
 impl Admin {
@@ -71,13 +52,13 @@ impl Admin {
         for (name, value) in &search.filters {
             jobs = jobs.filter(filter(name, value)?);
         }
-        let is_done = JobStatus::column().eq(JobStatus::Success.as_str());
+        let is_done = has_status(JobStatus::Success);
         if let Some(marker) = &search.marker {
             let id = marker.parse().map_err(|_| unknown_marker(marker))?;
             let last = find(self.db(), id).await.map_err(|_| unknown_marker(marker))?;
             let older = Expr::tuple([Expr::col(Column::UpdatedAt), Expr::col(Column::Id)])
                 .lt(Expr::tuple([Expr::value(last.updated_at), Expr::value(last.id)]));
-            jobs = jobs.filter(match JobStatus::of(&last) {
+            jobs = jobs.filter(match status_of(&last) {
                 JobStatus::Success => is_done.clone().and(older),
                 _ => is_done.clone().or(older),
             });
@@ -179,21 +160,20 @@ async fn find(db: &Db, id: JobId) -> Result<JobRecord> {
 async fn waiting(db: &Db, id: JobId, action: &str) -> Result<JobRecord> {
     let record = Entity::find_by_id(id).lock_exclusive().one(db).await?;
     let record = record.ok_or_else(|| missing("Job", id))?;
-    match JobStatus::of(&record) {
+    match status_of(&record) {
         JobStatus::New | JobStatus::Fail => Ok(record),
-        status => Err(invalid(format!("a job in status {} cannot be {action}", status.as_str()))),
+        status => {
+            Err(invalid(format!("a job in status {} cannot be {action}", <&str>::from(status))))
+        }
     }
 }
 
 fn filter(name: &str, value: &str) -> Result<Expr> {
     match name {
-        "status" => {
-            let mut known = JobStatus::ALL.map(JobStatus::as_str).into_iter();
-            let status = known.find(|status| status.eq_ignore_ascii_case(value));
-            let status =
-                status.ok_or_else(|| invalid("status is NEW, RUNNING, SUCCESS or FAIL"))?;
-            Ok(JobStatus::column().eq(status))
-        }
+        "status" => value
+            .parse()
+            .map(has_status)
+            .map_err(|_| invalid("status is NEW, RUNNING, SUCCESS or FAIL")),
         "kind" => Ok(Column::Kind.eq(value.parse::<JobKind>().map_err(invalid)?)),
         "pod_id" => Ok(Column::PodId.eq(value)),
         "resource_id" => Ok(Column::ResourceId.eq(value)),

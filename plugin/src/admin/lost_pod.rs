@@ -7,11 +7,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
-use serde::Serialize;
+use trefoil_admin::Losses;
 use trefoil_store::table::volume::Kind;
 use trefoil_store::table::{PodCopy, connection, copy, manual_routing, port, router};
 use trefoil_store::value::{PodId, PortRole, ResourceType, RouterId};
-use uuid::Uuid;
 
 use super::{Admin, abandon};
 use crate::compute::{ports, server};
@@ -19,14 +18,6 @@ use crate::ledger::Key;
 use crate::network::presence;
 use crate::volume::record;
 use crate::{Error, Operation, Result, intent, ledger};
-
-/// What tenants have lost, by the ids that they know.
-#[derive(Debug, Default, Serialize)]
-pub struct Losses {
-    servers: Vec<Uuid>,
-    volumes: Vec<Uuid>,
-    snapshots: Vec<Uuid>,
-}
 
 impl Admin {
     /// Leaves only what an operator has put into the pod on purpose: external networks and declared

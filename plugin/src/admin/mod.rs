@@ -8,7 +8,6 @@ mod gateway;
 mod holdings;
 mod job;
 mod lost_pod;
-mod name;
 mod network;
 mod pod;
 mod routing;
@@ -17,17 +16,15 @@ mod wiring;
 
 use std::fmt::Display;
 
-pub use binding::BindingKey;
 pub use connection::{ConnectionSearch, connection_id};
 pub use figures::{Backlog, PoolUse};
-pub use gateway::{DriverCheck, GatewayChange};
-pub use job::{JobOrder, JobStatus};
-pub use lost_pod::Losses;
-pub use network::{NetworkDetail, NetworkSummary, SyncState};
-pub use pod::PodChange;
-pub use routing::{Routing, RoutingChange};
+pub use gateway::DriverCheck;
+pub use job::{JobOrder, status_of};
+pub use network::{NetworkDetail, NetworkSummary};
 pub use search::Search;
+use trefoil_admin::Name;
 use trefoil_store::Db;
+use trefoil_store::value::Timestamp;
 
 use crate::{Caller, Error, Operation, Plugin, Reason, Result};
 
@@ -64,6 +61,18 @@ impl Admin {
         };
         Ok(self.plugin.write(&self.caller, in_turn).await?.value)
     }
+}
+
+/// Sets `field` if the caller has sent a value for it.
+fn assign_name(field: &mut String, sent: &Option<Name>) {
+    if let Some(name) = sent {
+        (**name).clone_into(field);
+    }
+}
+
+/// As the Admin API shows a time.
+pub fn time(time: Timestamp) -> String {
+    time.utc().naive_utc().format("%F %T").to_string()
 }
 
 fn required<'a, T>(name: &str, sent: &'a Option<T>) -> Result<&'a T> {

@@ -7,6 +7,7 @@ use sea_orm::{
     ColumnTrait, Condition, EntityTrait, JoinType, QueryFilter, QueryOrder, QuerySelect,
     QueryTrait, Select,
 };
+use trefoil_admin::SyncState;
 use trefoil_store::Db;
 use trefoil_store::job::is_pending;
 use trefoil_store::table::network::{Column, Entity};
@@ -22,18 +23,6 @@ use crate::network::lookup;
 use crate::network::subnet::SubnetUsage;
 
 const MOST_JOBS: u64 = 100;
-
-/// From best to worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SyncState {
-    #[default]
-    InSync,
-    /// No job is open, and yet a gateway is not as it should be.
-    Degraded,
-    Syncing,
-    Failing,
-}
 
 pub struct NetworkSummary {
     pub row: NetworkRow,

@@ -2,42 +2,22 @@
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
-use serde::Deserialize;
+use trefoil_admin::PodChange;
 use trefoil_store::job::Job;
 use trefoil_store::table::pod::{Column, Entity};
 use trefoil_store::table::{Pod, copy, gateway};
 use trefoil_store::value::{JobKind, PodId, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
-use super::name::{Name, assign_name};
-use super::{Admin, holdings, invalid, lost_pod, missing, unprocessable, wiring};
+use super::{Admin, assign_name, holdings, invalid, lost_pod, missing, unprocessable, wiring};
 use crate::intent::orphan;
 use crate::pod::scheduling::{self, capacity};
 use crate::pod::{links, zone};
 use crate::resource::assign;
 use crate::{Error, Operation, Result};
-
-/// What is left out keeps its value or, for a new pod, gets the default.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct PodChange {
-    #[serde(alias = "pod_name")]
-    region_name: Option<Name>,
-    az_name: Option<Name>,
-    pod_az_name: Option<Name>,
-    own_zones: Option<bool>,
-    dc_name: Option<Name>,
-    vlan_ranges: Option<Vec<VlanRange>>,
-    vni_ranges: Option<Vec<VniRange>>,
-    max_vni: Option<i64>,
-    service_addresses: Option<i64>,
-    maintenance: Option<bool>,
-    resource_affinity_tag: Option<Name>,
-    capacity_threshold: Option<i64>,
-    asymmetric_routing: Option<bool>,
-}
 
 impl Admin {
     pub async fn pods(&self) -> Result<Vec<Pod>> {
@@ -51,7 +31,7 @@ impl Admin {
     /// `own_region` is the one under which the catalog lists trefoil.
     pub async fn register_pod(&self, new: &PodChange, own_region: &str) -> Result<Pod> {
         self.write(|op| async move {
-            let pod = new.applied_to(Pod::blank(op.tx.now()));
+            let pod = changed(Pod::blank(op.tx.now()), new)?;
             check(&op, &pod, own_region).await?;
             op.tx.insert(pod.clone()).await?;
             resync(&op.tx, &pod);
@@ -63,7 +43,7 @@ impl Admin {
     pub async fn change_pod(&self, id: PodId, change: &PodChange, own_region: &str) -> Result<Pod> {
         self.write(|op| async move {
             let before = lock(&op.tx, id).await?;
-            let mut pod = change.applied_to(before.clone());
+            let mut pod = changed(before.clone(), change)?;
             if pod.is_top() != before.is_top() {
                 return Err(invalid("only the top region has neither az_name nor own_zones"));
             }
@@ -104,23 +84,29 @@ impl Admin {
     }
 }
 
-impl PodChange {
-    fn applied_to(&self, mut pod: Pod) -> Pod {
-        assign_name(&mut pod.region_name, &self.region_name);
-        assign_name(&mut pod.az_name, &self.az_name);
-        assign_name(&mut pod.pod_az_name, &self.pod_az_name);
-        assign(&mut pod.own_zones, &self.own_zones);
-        assign_name(&mut pod.dc_name, &self.dc_name);
-        assign(&mut pod.vlan_ranges.0, &self.vlan_ranges);
-        assign(&mut pod.vni_ranges.0, &self.vni_ranges);
-        assign(&mut pod.max_vni, &self.max_vni);
-        assign(&mut pod.service_addresses, &self.service_addresses);
-        assign(&mut pod.maintenance, &self.maintenance);
-        assign_name(&mut pod.resource_affinity_tag, &self.resource_affinity_tag);
-        assign(&mut pod.capacity_threshold, &self.capacity_threshold);
-        assign(&mut pod.asymmetric_routing, &self.asymmetric_routing);
-        pod
-    }
+fn changed(mut pod: Pod, change: &PodChange) -> Result<Pod> {
+    assign_name(&mut pod.region_name, &change.region_name);
+    assign_name(&mut pod.az_name, &change.az_name);
+    assign_name(&mut pod.pod_az_name, &change.pod_az_name);
+    assign(&mut pod.own_zones, &change.own_zones);
+    assign_name(&mut pod.dc_name, &change.dc_name);
+    assign(&mut pod.vlan_ranges.0, &ranges("vlan_ranges", &change.vlan_ranges)?);
+    assign(&mut pod.vni_ranges.0, &ranges("vni_ranges", &change.vni_ranges)?);
+    assign(&mut pod.max_vni, &change.max_vni);
+    assign(&mut pod.service_addresses, &change.service_addresses);
+    assign(&mut pod.maintenance, &change.maintenance);
+    assign_name(&mut pod.resource_affinity_tag, &change.resource_affinity_tag);
+    assign(&mut pod.capacity_threshold, &change.capacity_threshold);
+    assign(&mut pod.asymmetric_routing, &change.asymmetric_routing);
+    Ok(pod)
+}
+
+fn ranges<R: FromStr<Err: Display>>(
+    name: &str,
+    sent: &Option<Vec<String>>,
+) -> Result<Option<Vec<R>>> {
+    let parse = |text: &String| text.parse().map_err(|cause| invalid(format!("{name}: {cause}")));
+    sent.as_ref().map(|texts| texts.iter().map(parse).collect()).transpose()
 }
 
 /// The pod that a request's `pod_id` names.

@@ -11,16 +11,15 @@ use sea_orm::{
     ActiveModelTrait, ActiveValue, ColumnTrait, Condition, EntityTrait, IntoActiveModel, Order,
     PaginatorTrait, QueryFilter, QueryOrder, QuerySelect,
 };
-use serde::Deserialize;
+use trefoil_admin::{Name, Routing, RoutingChange};
 use trefoil_store::Db;
 use trefoil_store::table::{
     self, ManualRouting, copy, manual_routing, network, port, router, security_group, subnet,
 };
 use trefoil_store::value::{PodId, ResourceType, Timestamp};
 
-use super::name::{Name, assign_name};
 use super::search::{Search, unknown_filter, unknown_marker};
-use super::{Admin, abandon, invalid, missing, pod, required};
+use super::{Admin, abandon, assign_name, invalid, missing, pod, required, time};
 use crate::{Error, Result, ledger};
 
 /// Added to the key of a manual routing, so that the two tables share one range of ids.
@@ -40,31 +39,6 @@ const WRITABLE_TYPES: [&str; 11] = [
     "qos_policy",
 ];
 
-#[derive(Clone, Debug)]
-pub struct Routing {
-    pub id: i64,
-    pub resource_type: String,
-    pub top_id: String,
-    /// `None` until the copy has been made.
-    pub bottom_id: Option<String>,
-    pub pod_id: PodId,
-    pub project_id: String,
-    pub managed: bool,
-    pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-}
-
-/// A new routing needs every field.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RoutingChange {
-    resource_type: Option<Name>,
-    top_id: Option<Name>,
-    bottom_id: Option<Name>,
-    pod_id: Option<Name>,
-    project_id: Option<Name>,
-}
-
 enum Stored {
     Managed(table::PodCopy),
     Manual(ManualRouting),
@@ -82,7 +56,7 @@ impl Admin {
         let managed = self.rows(ledger::in_neutron(), search, 0, before).await?;
         let stored = manual.into_iter().map(Stored::Manual);
         let stored = stored.chain(managed.into_iter().map(Stored::Managed));
-        Ok(stored.take(search.page_size() as usize).map(Routing::from).collect())
+        Ok(stored.take(search.page_size() as usize).map(view).collect())
     }
 
     /// One table's share of a page. Its keys are the ids less `offset`.
@@ -103,7 +77,7 @@ impl Admin {
     }
 
     pub async fn routing(&self, id: i64) -> Result<Routing> {
-        Ok(get(self.db(), id).await?.into())
+        Ok(view(get(self.db(), id).await?))
     }
 
     pub async fn create_routing(&self, new: &RoutingChange) -> Result<Routing> {
@@ -122,7 +96,7 @@ impl Admin {
             check(op.db(), &row).await?;
             let row =
                 manual_routing::ActiveModel { id: ActiveValue::NotSet, ..row.into_active_model() };
-            Ok(Stored::Manual(row.insert(op.db()).await?).into())
+            Ok(view(Stored::Manual(row.insert(op.db()).await?)))
         })
         .await
     }
@@ -143,7 +117,7 @@ impl Admin {
             row.updated_at = op.tx.now();
             check(op.db(), &row).await?;
             op.tx.save(row.clone()).await?;
-            Ok(Stored::Manual(row).into())
+            Ok(view(Stored::Manual(row)))
         })
         .await
     }
@@ -160,32 +134,30 @@ impl Admin {
     }
 }
 
-impl From<Stored> for Routing {
-    fn from(stored: Stored) -> Self {
-        match stored {
-            Stored::Managed(row) => Self {
-                id: row.id,
-                resource_type: row.resource_type.to_string(),
-                top_id: row.top_id.to_string(),
-                bottom_id: row.bottom_id,
-                pod_id: row.pod_id,
-                project_id: row.project_id,
-                managed: true,
-                created_at: row.created_at,
-                updated_at: row.updated_at,
-            },
-            Stored::Manual(row) => Self {
-                id: row.id + MANUAL_IDS,
-                resource_type: row.resource_type,
-                top_id: row.top_id,
-                bottom_id: Some(row.bottom_id),
-                pod_id: row.pod_id,
-                project_id: row.project_id,
-                managed: false,
-                created_at: row.created_at,
-                updated_at: row.updated_at,
-            },
-        }
+fn view(stored: Stored) -> Routing {
+    match stored {
+        Stored::Managed(row) => Routing {
+            id: row.id,
+            resource_type: row.resource_type.to_string(),
+            top_id: row.top_id.to_string(),
+            bottom_id: row.bottom_id,
+            pod_id: row.pod_id.into(),
+            project_id: row.project_id,
+            managed: true,
+            created_at: time(row.created_at),
+            updated_at: time(row.updated_at),
+        },
+        Stored::Manual(row) => Routing {
+            id: row.id + MANUAL_IDS,
+            resource_type: row.resource_type,
+            top_id: row.top_id,
+            bottom_id: Some(row.bottom_id),
+            pod_id: row.pod_id.into(),
+            project_id: row.project_id,
+            managed: false,
+            created_at: time(row.created_at),
+            updated_at: time(row.updated_at),
+        },
     }
 }
 

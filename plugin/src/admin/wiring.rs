@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_admin::Name;
 use trefoil_store::table::gateway::{self, Wiring};
 use trefoil_store::table::{Gateway, Pod};
 use trefoil_store::value::VlanRange;
 
 use super::invalid;
-use super::name::Name;
 use crate::pod::zone;
 use crate::{Error, Operation, Result, intent};
 

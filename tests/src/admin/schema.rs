@@ -2,7 +2,7 @@
 //!
 //! It is stricter than JSON Schema in one way: an object may have no attribute that is not described.
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::harness::Reply;
 
@@ -60,13 +60,25 @@ impl Description {
                 rule.as_array().map_or(std::slice::from_ref(rule), Vec::as_slice).iter();
             let mut attributes = value.as_object().into_iter().flatten();
             let holds = match keyword.as_str() {
-                "description" => true,
+                "description" | "default" | "propertyNames" | "uniqueItems" => true,
+                "minimum" => value.as_f64().is_none_or(|number| number >= rule.as_f64().unwrap()),
+                "minItems" | "maxItems" => value.as_array().is_none_or(|items| rule == items.len()),
+                "additionalProperties" if rule == false => true,
+                "allOf" => {
+                    // Together, since each alone would not describe all attributes.
+                    let parts = choices.flat_map(|part| {
+                        self.resolve(part)["properties"].as_object().unwrap().clone()
+                    });
+                    self.fits(&json!({"properties": Map::from_iter(parts)}), value)
+                        .map(|()| true)?
+                }
                 "type" => choices.any(|name| name == type_of(value)),
                 "enum" => choices.any(|choice| choice == value),
-                "anyOf" => choices.any(|choice| self.fits(choice, value).is_ok()),
+                "anyOf" | "oneOf" => choices.any(|choice| self.fits(choice, value).is_ok()),
                 "format" if rule == "uuid" => {
                     value.as_str().is_none_or(|text| text.parse::<uuid::Uuid>().is_ok())
                 }
+                "format" => true,
                 "required" => {
                     value.is_null()
                         || choices.all(|name| value.get(name.as_str().unwrap()).is_some())

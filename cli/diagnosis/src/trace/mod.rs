@@ -13,15 +13,15 @@ mod top;
 
 use std::time::Duration;
 
+use bottom::Bottom;
+use flow::Flow;
 use serde::{Deserialize, Serialize};
+use top::Top;
 use trefoil_plugin::{Plugin, Result};
 use trefoil_pods::Cloud;
 use trefoil_xjob::Jobs;
 
 use crate::{Finding, Status};
-use bottom::Bottom;
-use flow::Flow;
-use top::Top;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,7 +34,7 @@ pub struct Question {
     pub ip_version: Option<u8>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Trace {
     /// What was traced, in words.
     pub flow: String,
@@ -43,7 +43,7 @@ pub struct Trace {
     pub steps: Vec<Finding>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Open,

@@ -1,12 +1,13 @@
 //! `trefoil bindings`
 
 use clap::Subcommand;
-use serde_json::{Map, Value, json};
+use trefoil_admin::{Binding, BindingKey};
+use trefoil_pods::Method;
 
 use super::Out;
 use crate::admin::borrowed;
 use crate::failure::Result;
-use crate::output::{cell, text};
+use crate::output::cell;
 use crate::{Admin, Exit, Failure, Table};
 
 #[derive(Subcommand)]
@@ -33,30 +34,31 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
     match action {
         Action::List { project, pod, all } => {
             let key = key(admin, project.as_deref(), pod.as_deref()).await?;
-            let mut bindings = admin.list("bindings", &borrowed(&key)).await?;
-            bindings.retain(|binding| all || binding["is_binding"] == true);
+            let mut bindings = admin.list::<Binding>("bindings", &borrowed(&key)).await?;
+            bindings.retain(|binding| all || binding.is_binding);
             let names = admin.names().await?;
-            let row = |it: &Value| {
-                let (project, pod) = (names.of(&it["tenant_id"]), names.of(&it["pod_id"]));
-                [project, pod, cell(&it["is_binding"]), cell(&it["updated_at"])]
+            let row = |it: &Binding| {
+                let (project, pod) = (names.of(&it.tenant_id), names.of(it.pod_id));
+                [project, pod, cell(&it.is_binding), cell(&it.updated_at)]
             };
             let header = ["PROJECT", "POD", "IN FORCE", "SINCE (UTC)"];
             out.show(&bindings, Table::of(header, bindings.iter().map(row)))
         }
         Action::Add { project, pod } => {
-            let key = key(admin, Some(&project), Some(&pod)).await?.into_iter();
-            let new = Map::from_iter(key.map(|(name, id)| (name.into(), id.into())));
-            let added = admin.post(&["bindings"], json!({ "pod_binding": new })).await?;
-            out.say(&added["pod_binding"], &format!("Bound project {project} to pod {pod}."))
+            let mut ids = key(admin, Some(&project), Some(&pod)).await?.into_iter();
+            let mut next = || ids.next().and_then(|(_, id)| id.parse().ok());
+            let new = BindingKey { pod_id: next(), tenant_id: next() };
+            let added: Binding = admin.write(Method::POST, &["bindings"], &new).await?;
+            out.say(&added, &format!("Bound project {project} to pod {pod}."))
         }
         Action::Remove { project, pod } => {
             let key = key(admin, Some(&project), Some(&pod)).await?;
-            let bindings = admin.list("bindings", &borrowed(&key)).await?;
-            let Some(binding) = bindings.iter().max_by_key(|it| it["is_binding"] == true) else {
+            let bindings = admin.list::<Binding>("bindings", &borrowed(&key)).await?;
+            let Some(binding) = bindings.iter().max_by_key(|it| it.is_binding) else {
                 let message = format!("project {project} is not bound to pod {pod}");
                 return Err(Failure::new(Exit::NotFound, message));
             };
-            admin.delete(&["bindings", text(&binding["id"])], &[]).await?;
+            admin.delete(&["bindings", &binding.id.to_string()], &[]).await?;
             out.say(binding, &format!("Project {project} is no longer bound to pod {pod}."))
         }
     }

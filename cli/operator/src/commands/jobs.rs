@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 
 use clap::{Args, Subcommand, value_parser};
-use serde_json::{Value, json};
+use serde_json::json;
+use trefoil_admin::{Job, JobStatus};
+use trefoil_pods::Method;
 
 use super::Out;
 use super::wait::{Patience, Watch};
-use crate::admin::borrowed;
+use crate::admin::{borrowed, parse};
 use crate::failure::Result;
 use crate::names::Names;
-use crate::output::{attributes, cell, note, text};
+use crate::output::{attributes, cell, note};
 use crate::{Admin, Exit, Failure, Table};
 
 /// Unfinished jobs come first, and a small page spares reading the many that are done.
@@ -95,22 +97,22 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
             let query = filter.query(admin, status.as_deref()).await?;
             let mut room = 0..limit.unwrap_or(u64::MAX);
             let wanted =
-                |job: &Value| room.next().is_some() && (all || status.is_some() || !is_done(job));
+                |job: &Job| room.next().is_some() && (all || status.is_some() || !is_done(job));
             show(admin, &list(admin, &query, wanted).await?, out).await
         }
         Action::Show { id } => {
             let job = job(admin, &id).await?;
             let names = admin.names_for(std::slice::from_ref(&job)).await?;
-            let mut shown = job.clone();
-            for name in ["pod", "project", "resource"] {
-                shown[name] = names.of(&job[format!("{name}_id")]).into();
-            }
+            let mut shown = json!(job);
+            shown["pod"] = names.of(job.pod_id).into();
+            shown["project"] = names.of(&job.project_id).into();
+            shown["resource"] = names.of(job.resource_id).into();
             out.show(&job, attributes(&shown))
         }
         Action::Redo { mut ids, failed, filter } => {
             if failed {
                 let jobs = list(admin, &filter.query(admin, Some("fail")).await?, |_| true).await?;
-                ids = jobs.iter().map(|job| cell(&job["id"])).collect();
+                ids = jobs.iter().map(|job| cell(&job.id)).collect();
             }
             let mut redone = Vec::new();
             for id in &ids {
@@ -130,27 +132,23 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
     }
 }
 
-async fn job(admin: &Admin, id: &str) -> Result<Value> {
-    Ok(admin.get(&["jobs", id], &[]).await?["job"].clone())
+async fn job(admin: &Admin, id: &str) -> Result<Job> {
+    admin.show(&["jobs", id]).await
 }
 
 /// A job that runs meanwhile moves in the list, and may be met twice.
-async fn list(
-    admin: &Admin,
-    query: &Query,
-    wanted: impl FnMut(&Value) -> bool,
-) -> Result<Vec<Value>> {
+async fn list(admin: &Admin, query: &Query, wanted: impl FnMut(&Job) -> bool) -> Result<Vec<Job>> {
     let (mut jobs, mut seen) =
         (admin.list_while("jobs", &borrowed(query), wanted).await?, HashSet::new());
-    jobs.retain(|job| seen.insert(cell(&job["id"])));
+    jobs.retain(|job| seen.insert(job.id));
     Ok(jobs)
 }
 
 /// A failing job is retried by itself, so it may be running just now, which is as good. One that
 /// was only `listed` may also have succeeded or gone since.
-async fn redo(admin: &Admin, id: &str, listed: bool) -> Result<Option<Value>> {
-    let refusal = match admin.put(&["jobs", id], json!({})).await {
-        Ok(answer) => return Ok(Some(answer["job"].clone())),
+async fn redo(admin: &Admin, id: &str, listed: bool) -> Result<Option<Job>> {
+    let refusal = match admin.act(Method::PUT, &["jobs", id], json!({})).await {
+        Ok(answer) => return parse(&answer["job"]).map(Some),
         Err(refusal) => refusal,
     };
     match refusal.exit {
@@ -169,7 +167,7 @@ async fn wait(
     ids: &[String],
     query: &Query,
     patience: Patience,
-) -> Result<Vec<Value>> {
+) -> Result<Vec<Job>> {
     let mut watch = Watch::start(patience);
     let mut left = Vec::new();
     for id in ids {
@@ -197,10 +195,10 @@ async fn wait(
     }
 }
 
-async fn still_unfinished(admin: &Admin, jobs: &[Value]) -> Result<Vec<Value>> {
+async fn still_unfinished(admin: &Admin, jobs: &[Job]) -> Result<Vec<Job>> {
     let mut left = Vec::new();
-    for id in jobs.iter().map(|job| text(&job["id"])) {
-        match job(admin, id).await {
+    for id in jobs.iter().map(|job| job.id.to_string()) {
+        match job(admin, &id).await {
             Err(gone) if gone.exit == Exit::NotFound => {
                 note(&format!("Job {id} has been dropped."))
             }
@@ -210,36 +208,36 @@ async fn still_unfinished(admin: &Admin, jobs: &[Value]) -> Result<Vec<Value>> {
     Ok(left)
 }
 
-fn is_done(job: &Value) -> bool {
-    job["status"] == "SUCCESS"
+fn is_done(job: &Job) -> bool {
+    job.status == JobStatus::Success
 }
 
 /// Its status is `RUNNING` during each retry, so that cannot tell.
-fn is_failing(job: &Value) -> bool {
-    job["attempts"] != 0
+fn is_failing(job: &Job) -> bool {
+    job.attempts != 0
 }
 
-fn summary(left: &[Value]) -> String {
+fn summary(left: &[Job]) -> String {
     let failing = left.iter().filter(|job| is_failing(job)).count();
     format!("unfinished jobs: {}, failing: {failing}", left.len())
 }
 
-async fn show(admin: &Admin, jobs: &[Value], out: Out) -> Result {
+async fn show(admin: &Admin, jobs: &[Job], out: Out) -> Result {
     let names = if out.json { Names::default() } else { admin.names_for(jobs).await? };
     out.show(&jobs, table(jobs, &names))
 }
 
-pub(super) fn table(jobs: &[Value], names: &Names) -> Table<8> {
-    let row = |job: &Value| {
+pub(super) fn table(jobs: &[Job], names: &Names) -> Table<8> {
+    let row = |job: &Job| {
         [
-            cell(&job["id"]),
-            cell(&job["status"]),
-            names.of(&job["pod_id"]),
-            cell(&job["kind"]),
-            names.of(&job["resource_id"]),
-            names.of(&job["project_id"]),
-            cell(&job["attempts"]),
-            cell(&job["error"]),
+            cell(&job.id),
+            cell(&job.status),
+            names.of(job.pod_id),
+            cell(&job.kind),
+            names.of(job.resource_id),
+            names.of(&job.project_id),
+            cell(&job.attempts),
+            cell(&job.error),
         ]
     };
     let header = ["JOB", "STATUS", "POD", "KIND", "RESOURCE", "PROJECT", "FAILURES", "ERROR"];

@@ -1,12 +1,13 @@
 //! `trefoil links`
 
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use trefoil_admin::{Encryption, Link, LinkChoice};
+use trefoil_pods::Method;
 
 use super::Out;
 use crate::failure::Result;
 use crate::names::Names;
-use crate::output::{cell, text};
+use crate::output::cell;
 use crate::{Admin, Table};
 
 #[derive(Subcommand)]
@@ -29,7 +30,7 @@ pub struct Pair {
 pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
     match action {
         Action::List => {
-            let (links, pods) = (admin.list("links", &[]).await?, admin.pod_names().await?);
+            let (links, pods) = (admin.list::<Link>("links", &[]).await?, admin.pod_names().await?);
             let mut rows = Vec::from_iter(links.iter().map(|link| row(link, &pods)));
             rows.sort();
             let header = ["GATEWAY", "PEER", "ENCRYPTION", "LAST HANDSHAKE", "ERROR"];
@@ -42,29 +43,24 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
 
 async fn choose(admin: &Admin, out: Out, pair: Pair, encrypted: bool) -> Result {
     let pods = [admin.pod(&pair.pod).await?, admin.pod(&pair.other_pod).await?];
-    let link =
-        json!({"pod_ids": pods.each_ref().map(|pod| &pod["pod_id"]), "encrypted": encrypted});
-    let answer = admin.put(&["links"], json!({ "link": link })).await?;
-    let [one, other] = pods.each_ref().map(|pod| text(&pod["region_name"]));
+    let link = LinkChoice { pod_ids: pods.each_ref().map(|pod| pod.pod_id.to_string()), encrypted };
+    let link: LinkChoice = admin.write(Method::PUT, &["links"], &link).await?;
+    let [one, other] = pods.map(|pod| pod.region_name);
     let how = if encrypted {
         "encrypted"
     } else {
         "clear: whoever is on the way can read and forge frames"
     };
-    out.say(&answer["link"], &format!("The links between {one} and {other} will be {how}."))
+    out.say(&link, &format!("The links between {one} and {other} will be {how}."))
 }
 
-fn row(link: &Value, pods: &Names) -> [String; 5] {
-    let mut ends =
-        [0, 1].map(|at| format!("{}/{}", pods.of(&link["pod_ids"][at]), text(&link["hosts"][at])));
+fn row(link: &Link, pods: &Names) -> [String; 5] {
+    let mut ends = [0, 1].map(|at| pods.gateway(link.pod_ids[at], &link.hosts[at]));
     ends.sort();
     let [one, other] = ends;
-    [one, other, cell(&link["encryption"]), last_handshake(link), cell(&link["error"])]
+    [one, other, cell(&link.observed.encryption), last_handshake(&link.observed), cell(&link.error)]
 }
 
-/// Of a link, or of a network's tunnel.
-pub(super) fn last_handshake(link: &Value) -> String {
-    link["handshake_seconds"]
-        .as_u64()
-        .map_or_else(|| cell(&Value::Null), |age| format!("{age} s ago"))
+pub(super) fn last_handshake(link: &Encryption) -> String {
+    cell(&link.handshake_seconds.map(|age| format!("{age} s ago")))
 }

@@ -12,7 +12,7 @@ use std::fmt::Display;
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::failure::Result;
 use crate::{Admin, Connection, Failure, print, print_json, printable};
@@ -88,15 +88,10 @@ impl Out {
     }
 }
 
-/// The attributes for which a flag was given.
-fn given(flags: &impl Serialize) -> Map<String, Value> {
-    let Value::Object(all) = json!(flags) else { return Map::new() };
-    all.into_iter().filter(|(_, value)| !value.is_null()).collect()
-}
-
-fn some_change(change: Map<String, Value>) -> Result<Value> {
-    if change.is_empty() {
-        return Err(Failure::usage("nothing to change; --help lists the settings"));
+fn require_some(change: &impl Serialize) -> Result {
+    let is_set = |value: &Value| !value.is_null();
+    match json!(change).as_object().is_some_and(|fields| fields.values().any(is_set)) {
+        true => Ok(()),
+        false => Err(Failure::usage("nothing to change; --help lists the settings")),
     }
-    Ok(change.into())
 }

@@ -2,12 +2,14 @@
 
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::json;
+use trefoil_admin::{Losses, Name, Pod, PodChange};
+use trefoil_pods::Method;
 
-use super::{Out, given, some_change};
+use super::{Out, require_some};
+use crate::admin::parse;
 use crate::failure::Result;
-use crate::output::{attributes, cell, items, note, text};
+use crate::output::{attributes, cell, note};
 use crate::{Admin, Table};
 
 #[derive(Subcommand)]
@@ -18,7 +20,7 @@ pub enum Action {
     Show { pod: String },
     /// Register a region of Keystone's catalog as a pod
     Add {
-        region: String,
+        region: Name,
         #[command(flatten)]
         settings: Settings,
     },
@@ -27,7 +29,7 @@ pub enum Action {
         pod: String,
         /// Its region in Keystone's catalog
         #[arg(long, value_name = "NAME")]
-        region: Option<String>,
+        region: Option<Name>,
         #[command(flatten)]
         settings: Settings,
     },
@@ -46,7 +48,7 @@ pub enum Action {
     Remove { pod: String },
 }
 
-#[derive(Args, Serialize)]
+#[derive(Args)]
 pub struct Settings {
     /// Whether tenants see each of the pod's own availability zones [default for a new pod: yes,
     /// unless --zone or --pod-zone is given]
@@ -54,13 +56,13 @@ pub struct Settings {
     own_zones: Option<bool>,
     /// The one zone that tenants see the pod as. With --own-zones, their name for --pod-zone
     #[arg(long = "zone", value_name = "NAME")]
-    az_name: Option<String>,
+    az_name: Option<Name>,
     /// The zone to ask the pod's own Nova and Cinder for
     #[arg(long = "pod-zone", value_name = "NAME")]
-    pod_az_name: Option<String>,
+    pod_az_name: Option<Name>,
     /// A label
     #[arg(long = "data-center", value_name = "NAME")]
-    dc_name: Option<String>,
+    dc_name: Option<Name>,
     /// The VLANs that the pod allocates by itself, or '' for none
     #[arg(long, value_name = "PHYSNET:FIRST:LAST,...", value_delimiter = ',')]
     vlan_ranges: Option<Vec<String>>,
@@ -69,19 +71,19 @@ pub struct Settings {
     vni_ranges: Option<Vec<String>>,
     /// The highest VNI that the pod takes
     #[arg(long, value_name = "VNI")]
-    max_vni: Option<u32>,
+    max_vni: Option<i64>,
     /// How many addresses of a subnet the pod needs for DHCP and metadata
     #[arg(long, value_name = "N")]
-    service_addresses: Option<u32>,
+    service_addresses: Option<i64>,
     /// Whether the pod is drained
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new())]
     maintenance: Option<bool>,
     /// Set the pod aside for flavors and volume types with this tag, or '' for none
     #[arg(long = "affinity-tag", value_name = "TAG")]
-    resource_affinity_tag: Option<String>,
+    resource_affinity_tag: Option<Name>,
     /// When the pod counts as full
     #[arg(long, value_name = "PERCENT")]
-    capacity_threshold: Option<u32>,
+    capacity_threshold: Option<i64>,
     /// Whether the pod passes flows of which its routers see one direction only
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new())]
     asymmetric_routing: Option<bool>,
@@ -89,10 +91,10 @@ pub struct Settings {
 
 impl Settings {
     /// To the Admin API, a pod that is given no zones is the top's own region.
-    fn give_zones(&mut self, region: &str) {
+    fn give_zones(&mut self, region: &Name) {
         let named = self.az_name.clone().or(self.pod_az_name.clone());
         if !*self.own_zones.get_or_insert(named.is_none()) {
-            self.az_name = named.or(Some(region.into()));
+            self.az_name = named.or(Some(region.clone()));
         }
     }
 
@@ -101,20 +103,30 @@ impl Settings {
         match (self.own_zones, self.az_name.as_deref(), &self.pod_az_name) {
             (None, Some(name), None) if !name.is_empty() => self.own_zones = Some(false),
             (Some(true), None, None) => {
-                self.az_name = Some(String::new());
-                self.pod_az_name = Some(String::new());
+                self.az_name = Some(Name::default());
+                self.pod_az_name = Some(Name::default());
             }
             _ => {}
         }
     }
 
-    fn attributes(mut self, region: Option<&str>) -> Map<String, Value> {
-        for ranges in [&mut self.vlan_ranges, &mut self.vni_ranges].into_iter().flatten() {
-            ranges.retain(|range| !range.is_empty());
+    fn change(self, region_name: Option<Name>) -> PodChange {
+        let ranges = |texts: Vec<String>| texts.into_iter().filter(|it| !it.is_empty()).collect();
+        PodChange {
+            region_name,
+            az_name: self.az_name,
+            pod_az_name: self.pod_az_name,
+            own_zones: self.own_zones,
+            dc_name: self.dc_name,
+            vlan_ranges: self.vlan_ranges.map(ranges),
+            vni_ranges: self.vni_ranges.map(ranges),
+            max_vni: self.max_vni,
+            service_addresses: self.service_addresses,
+            maintenance: self.maintenance,
+            resource_affinity_tag: self.resource_affinity_tag,
+            capacity_threshold: self.capacity_threshold,
+            asymmetric_routing: self.asymmetric_routing,
         }
-        let mut attributes = given(&self);
-        attributes.extend(region.map(|region| ("region_name".into(), region.into())));
-        attributes
     }
 }
 
@@ -132,17 +144,18 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
         }
         Action::Add { region, mut settings } => {
             settings.give_zones(&region);
-            let new = json!({ "pod": settings.attributes(Some(&region)) });
-            let pod = &admin.post(&["pods"], new).await?["pod"];
+            let pod: &Pod =
+                &admin.write(Method::POST, &["pods"], &settings.change(Some(region))).await?;
+            let region = &pod.region_name;
             let known = admin.session.regions_with("network");
-            if !known.contains(&*region) {
+            if !known.contains(&**region) {
                 let known = Vec::from_iter(known).join(", ");
                 note(&format!(
                     "The catalog has no Neutron in region {region} yet, only in: {known}."
                 ));
             }
-            let zones = &pod["zones"]["server"];
-            let place = match items(zones).len() {
+            let zones = &pod.zones.server;
+            let place = match zones.len() {
                 0 => "with its own zones, which its Nova has not told yet".into(),
                 1 => format!("in zone {}", cell(zones)),
                 _ => format!("in zones {}", cell(zones)),
@@ -151,61 +164,62 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
         }
         Action::Set { pod, region, mut settings } => {
             settings.switch_zones();
-            let pod =
-                change(admin, &pod, some_change(settings.attributes(region.as_deref()))?).await?;
+            let wanted = settings.change(region);
+            require_some(&wanted)?;
+            let pod = change(admin, &pod, wanted).await?;
             out.show(&pod, attributes(&pod))
         }
         Action::Resync { pod } => {
             // Any change starts one, even an empty change.
-            let pod = change(admin, &pod, json!({})).await?;
-            let name = text(&pod["region_name"]);
+            let pod = change(admin, &pod, PodChange::default()).await?;
+            let name = &pod.region_name;
             out.say(&pod, &format!("Started a resync of pod {name}."))
         }
         Action::Drain { pod } => {
-            let pod = change(admin, &pod, json!({"maintenance": true})).await?;
-            let name = text(&pod["region_name"]);
+            let pod =
+                change(admin, &pod, PodChange { maintenance: Some(true), ..PodChange::default() })
+                    .await?;
+            let name = &pod.region_name;
             let undo = format!("`trefoil pods set {name} --maintenance no` undoes this");
             out.say(&pod, &format!("Pod {name} gets no new servers or volumes; {undo}."))
         }
         Action::Abandon { pod, .. } => {
             let pod = admin.pod(&pod).await?;
-            let answer = admin.post(&["pods", text(&pod["pod_id"]), "abandon"], json!({})).await?;
-            out.show(&answer["abandoned"], attributes(&answer["abandoned"]))
+            let path = ["pods", &pod.pod_id.to_string(), "abandon"];
+            let lost: Losses =
+                parse(&admin.act(Method::POST, &path, json!({})).await?["abandoned"])?;
+            out.show(&lost, attributes(&lost))
         }
         Action::Remove { pod } => {
             let pod = admin.pod(&pod).await?;
-            admin.delete(&["pods", text(&pod["pod_id"])], &[]).await?;
-            out.say(&pod, &format!("Removed pod {}.", text(&pod["region_name"])))
+            admin.delete(&["pods", &pod.pod_id.to_string()], &[]).await?;
+            out.say(&pod, &format!("Removed pod {}.", pod.region_name))
         }
     }
 }
 
-async fn change(admin: &Admin, pod: &str, change: Value) -> Result<Value> {
-    let pod = admin.pod(pod).await?;
-    let changed = admin.put(&["pods", text(&pod["pod_id"])], json!({ "pod": change })).await?;
-    Ok(changed["pod"].clone())
+async fn change(admin: &Admin, pod: &str, change: PodChange) -> Result<Pod> {
+    let id = admin.pod(pod).await?.pod_id.to_string();
+    admin.write(Method::PUT, &["pods", &id], &change).await
 }
 
-fn row(pod: &Value) -> [String; 8] {
-    let health = &pod["health"];
+fn row(pod: &Pod) -> [String; 8] {
     [
-        cell(&pod["region_name"]),
-        cell(&pod["zones"]["server"]),
-        cell(&health["status"]),
-        cell(&pod["maintenance"]),
-        fullest(&pod["capacity"]).unwrap_or_else(|| "-".into()),
-        cell(&health["jobs"]["waiting"]),
-        cell(&health["jobs"]["failing"]),
-        cell(&pod["pod_id"]),
+        cell(&pod.region_name),
+        cell(&pod.zones.server),
+        cell(&pod.health.status),
+        cell(&pod.maintenance),
+        cell(&fullest(pod)),
+        cell(&pod.health.jobs.waiting),
+        cell(&pod.health.jobs.failing),
+        cell(&pod.pod_id),
     ]
 }
 
 /// The resource that is nearest to running out, as in `83% MEMORY_MB`.
-fn fullest(capacity: &Value) -> Option<String> {
-    let readings = capacity.as_object()?.values().filter_map(|it| it["usage"].as_object());
-    let shares = readings.flatten().filter_map(|(resource, usage)| {
-        let (used, total) = (usage["used"].as_u64()?, usage["total"].as_u64()?);
-        Some((used.saturating_mul(100).checked_div(total)?, resource))
+fn fullest(pod: &Pod) -> Option<String> {
+    let shares = pod.capacity.values().flat_map(|it| &it.usage).filter_map(|(resource, usage)| {
+        Some((usage.used.saturating_mul(100).checked_div(usage.total)?, resource))
     });
     shares.max().map(|(percent, resource)| format!("{percent}% {resource}"))
 }

@@ -1,13 +1,14 @@
 use std::ops::Deref;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 const MAX_LENGTH: usize = 255;
 
 /// An operator's name or id for something: one line that fits a column, without spaces around it.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
-pub(super) struct Name(String);
+pub struct Name(String);
 
 impl TryFrom<String> for Name {
     type Error = String;
@@ -32,9 +33,16 @@ impl Deref for Name {
     }
 }
 
-/// Sets `field` if the caller has sent a value for it.
-pub(super) fn assign_name(field: &mut String, sent: &Option<Name>) {
-    if let Some(Name(name)) = sent {
-        field.clone_from(name);
+impl std::str::FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.to_owned().try_into()
+    }
+}
+
+impl From<uuid::Uuid> for Name {
+    fn from(id: uuid::Uuid) -> Self {
+        Self(id.to_string())
     }
 }
