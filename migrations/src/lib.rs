@@ -30,6 +30,7 @@ mod m0023_links;
 mod m0024_granted_raises;
 mod m0025_ledger;
 mod m0026_copies;
+mod m0027_address_groups;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -66,6 +67,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0024_granted_raises::Migration),
             Box::new(m0025_ledger::Migration),
             Box::new(m0026_copies::Migration),
+            Box::new(m0027_address_groups::Migration),
         ]
     }
 }

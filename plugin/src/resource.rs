@@ -9,8 +9,8 @@ use sea_orm::{
 };
 use trefoil_store::table::tag::{self, Entity};
 use trefoil_store::table::{
-    FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow, RouterRow, Rule, Segment, SubnetPoolRow,
-    SubnetRow,
+    AddressGroupRow, FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow, RouterRow, Rule,
+    Segment, SubnetPoolRow, SubnetRow,
 };
 use trefoil_store::value::{Text, Timestamp};
 use trefoil_store::{Db, Tx, Written};
@@ -144,6 +144,7 @@ macro_rules! records {
 }
 
 records! {
+    AddressGroupRow: |row| Some(&row.project_id),
     FloatingIpRow: |row| Some(&row.project_id),
     GroupRow: |row| Some(&row.project_id),
     NetworkRow: |row| Some(&row.project_id),

@@ -114,7 +114,7 @@ impl Jobs {
         let (admin, mut findings) = (self.plugin.admin(Caller::system())?, Findings::new());
         for gateway in admin.gateways().await?.iter().filter(|it| it.pod_id == pod.id) {
             let subject = format!("l2_gateway {}", gateway.id);
-            let held = match self.held_by(gateway).await {
+            let held = match self.inspector().held_by(gateway).await {
                 Ok(held) => held,
                 Err(cause) => {
                     findings.push((subject, format!("could not be compared: {cause}")));
@@ -123,7 +123,9 @@ impl Jobs {
             };
             let mut about: BTreeMap<_, _> =
                 held.iter().map(|it| (it.network, Some("is held, but has no record"))).collect();
-            for inspection in self.inspect(admin.connections_of(gateway.id).await?).await? {
+            for inspection in
+                self.inspector().inspect(admin.connections_of(gateway.id).await?).await?
+            {
                 about.insert(inspection.connection.network_id.into(), flaw(&inspection));
             }
             findings.extend(about.into_iter().filter_map(|(network, flaw)| {

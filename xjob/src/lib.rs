@@ -29,7 +29,7 @@ use std::time::Duration;
 pub use audit::Difference;
 pub use create_once::Failure;
 pub use error::JobError;
-pub use kinds::gateway::{Inspection, MacEntry, Remote};
+pub use kinds::gateway::{Inspection, Inspector, MacEntry, Remote};
 pub use kinds::neutron::group::SeenRule;
 pub use kinds::pod_quota::PodLimits;
 pub use marker::Markers;
@@ -127,6 +127,10 @@ impl Jobs {
 
     pub fn client(&self, pod: &Pod) -> PodClient {
         self.cloud.region(&pod.region_name)
+    }
+
+    pub fn inspector(&self) -> Inspector {
+        Inspector { plugin: self.plugin.clone(), lines: self.lines.clone() }
     }
 
     pub fn markers(&self) -> &Markers {

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use moka::future::Cache;
 use tokio::time::{sleep, timeout};
 use trefoil_l2gw_drivers::{Driver, Drivers, Error, Switch};
-use trefoil_l2gw_protocol::{Amendment, Held, Wanted};
+use trefoil_l2gw_protocol::{Amendment, Wanted};
 use trefoil_plugin::intent::connection_to;
 use trefoil_store::table::{Connection, Gateway, JobRecord};
 use trefoil_store::value::NetworkId;
 use uuid::Uuid;
 
+use crate::JobError;
 use crate::error::Result;
-use crate::{JobError, Jobs};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -145,12 +145,4 @@ fn amendment(last: &Wanted, wanted: &Wanted) -> Option<Amendment> {
         let is_same = after < generation && Wanted { generation, ..last.clone() } == *wanted;
         is_same.then_some(Amendment { after, generation, ..Amendment::default() })
     })
-}
-
-impl Jobs {
-    /// The networks that a gateway says it holds, or why it does not say.
-    pub async fn held_by(&self, gateway: &Gateway) -> Result<Vec<Held>, String> {
-        let line = self.lines.to_gateway(gateway).map_err(|error| error.to_string())?;
-        line.call(line.driver.networks()).await.map_err(|error| error.to_string())
-    }
 }

@@ -56,7 +56,7 @@ async fn page<T: Enveloped + Serialize>(
     let connections = admin.connections(&search).await?;
     let last = connections.last().filter(|_| connections.len() as u64 == search.page_size());
     let next = last.map(|last| Query(query).with("marker", connection_id(last)));
-    answer::list(app.jobs.inspect(connections).await?.iter().flat_map(rows), next)
+    answer::list(app.inspector.inspect(connections).await?.iter().flat_map(rows), next)
 }
 
 fn place(Inspection { connection, observed, .. }: &Inspection) -> wire::Place {

@@ -51,7 +51,7 @@ async fn status(
     let gateway = admin.gateway(id).await?;
     let connections = admin.connections_of(id).await?;
     let wanted: BTreeSet<Uuid> = connections.iter().map(|it| it.network_id.into()).collect();
-    let held = app.jobs.held_by(&gateway).await;
+    let held = app.inspector.held_by(&gateway).await;
     let observed = held.as_ref().ok().map(|held| {
         let networks: BTreeSet<_> = held.iter().map(|it| it.network).collect();
         let not_ready = held.iter().filter(|it| it.ready == Some(false));

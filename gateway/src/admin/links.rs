@@ -84,14 +84,14 @@ async fn require_answers(
     agents: impl Iterator<Item = &Gateway>,
     what: &str,
 ) -> Result<(), Fault> {
-    let asking = Vec::from_iter(agents.map(|agent| app.jobs.links_of(agent)));
+    let asking = Vec::from_iter(agents.map(|agent| app.inspector.links_of(agent)));
     let refusal = |error| Fault::unavailable(format!("{what} until all agents answer: {error}."));
     try_join_all(asking).await.map(drop).map_err(refusal)
 }
 
 async fn ask_all(app: &App, mesh: &Mesh) -> Reports {
     let agents = Vec::from_iter(mesh.agents());
-    let reports = join_all(agents.iter().map(|agent| app.jobs.links_of(agent))).await;
+    let reports = join_all(agents.iter().map(|agent| app.inspector.links_of(agent))).await;
     agents.iter().map(|agent| agent.id).zip(reports).collect()
 }
 

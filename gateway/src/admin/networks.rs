@@ -33,7 +33,7 @@ async fn show(State(app): State<App>, Operator(admin): Operator, Id(id): Id<Netw
     let (mut pods, gateways) = (admin.pods().await?, admin.gateways().await?);
     pods.retain(|pod| network.summary.pods.contains_key(&pod.id));
     let connections = admin.connections(&ConnectionSearch::of_network(id)).await?;
-    let mut inspections = app.jobs.inspect(connections).await?;
+    let mut inspections = app.inspector.inspect(connections).await?;
     inspections.sort_by(|a, b| a.connection.host.cmp(&b.connection.host));
     let tunnels = tunnels::between_pods(&inspections);
 

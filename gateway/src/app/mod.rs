@@ -17,7 +17,7 @@ use sign_ins::Attempts;
 use trefoil_plugin::Plugin;
 use trefoil_pods::{Cloud, SetupError};
 use trefoil_store::{OpenError, Store};
-use trefoil_xjob::Jobs;
+use trefoil_xjob::{Inspector, Jobs};
 
 use crate::Config;
 
@@ -41,6 +41,7 @@ pub struct App {
     pub plugin: Plugin,
     pub cloud: Cloud,
     pub jobs: Jobs,
+    pub inspector: Inspector,
     /// Where clients reach the gateway, without a trailing slash.
     pub public_url: Arc<str>,
     pub(crate) rate_limit: RateLimit,
@@ -82,6 +83,7 @@ impl App {
             store,
             plugin,
             cloud,
+            inspector: jobs.inspector(),
             jobs,
             public_url,
             rate_limit,

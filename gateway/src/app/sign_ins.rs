@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use moka::future::Cache;
@@ -30,7 +30,7 @@ impl Attempts {
     /// Counts before Keystone is asked, so that parallel guesses gain nothing. Returns the count.
     pub(crate) async fn admit(&self, user: &str) -> Result<Arc<AtomicU32>, Fault> {
         // This goes first, and so bounds how many names are remembered.
-        if self.of_all.admits("", Instant::now()).await {
+        if self.of_all.admits("").await {
             let tries = self.by_user.get_with_by_ref(user, async { Arc::default() }).await;
             if tries.fetch_add(1, Ordering::Relaxed) < TRIES_PER_USER {
                 return Ok(tries);

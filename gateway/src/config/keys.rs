@@ -58,7 +58,6 @@ pub(super) struct Keys {
 
 impl Keys {
     pub(super) fn from_toml(text: &str) -> Result<Self, ConfigError> {
-        let text = text.trim_start_matches('\u{feff}');
         let line = |offset| {
             Place::Line(text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1)
         };

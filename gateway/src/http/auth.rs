@@ -1,7 +1,6 @@
 //! Who is calling. Refusals are those of keystonemiddleware, which all OpenStack APIs share.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use axum::Json;
 use axum::extract::{FromRequestParts, OriginalUri};
@@ -44,7 +43,7 @@ impl FromRequestParts<App> for Authenticated {
         let token = request.headers.get("x-auth-token").and_then(|token| token.to_str().ok());
         let token = token.ok_or_else(|| refuse(app, TokenError::Invalid))?;
         let identity = app.cloud.validate(token).await.map_err(|error| refuse(app, error))?;
-        if !app.rate_limit.admits(&identity.project_id, Instant::now()).await {
+        if !app.rate_limit.admits(&identity.project_id).await {
             let original = request.extensions.get::<OriginalUri>().map(|uri| uri.path());
             let refusal = Refusal::TooFast(app.rate_limit.per_second);
             return Err(refusal.into_response(original.unwrap_or_default()));

@@ -14,6 +14,7 @@ use crate::http::NEUTRON_PREFIX;
 /// Alias and name; the `openstack` CLI looks some up by name. Clients change what they send
 /// according to this list, so it has only what works.
 const EXTENSIONS: &[(&str, &str)] = &[
+    ("address-group", "Address group"),
     ("allowed-address-pairs", "Allowed Address Pairs"),
     ("auto-allocated-topology", "Auto Allocated Topology Services"),
     ("availability_zone", "Availability Zone"),
@@ -48,6 +49,10 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("router_availability_zone", "Router Availability Zone"),
     ("security-group", "security-group"),
     ("security-groups-normalized-cidr", "Normalized CIDR field for security group rules"),
+    (
+        "security-groups-remote-address-group",
+        "Remote address group id field for security group rules",
+    ),
     ("security-groups-shared-filtering", "Security group filtering on the shared field"),
     ("segment", "Segment"),
     ("segments-peer-subnet-host-routes", "Segments peer-subnet host routes"),

@@ -25,6 +25,11 @@ pub(super) async fn copy(op: &Operation, copy: &PodCopy, service_project: &str) 
         ResourceType::Port => port(op, copy, id.into()).await?,
         ResourceType::SecurityGroup => group(op, copy, id.into()).await?,
         ResourceType::GatewayPort | ResourceType::SwitchBinding => gateway_part(op, copy).await?,
+        ResourceType::AddressGroup => {
+            let is_needed =
+                intent::wanted_address_group(op.db(), id.into(), *pod_id).await?.is_some();
+            when(!is_needed, intent::record_removal(op, copy, false)).await?
+        }
         ResourceType::Router => router(op, copy, service_project).await?,
         ResourceType::FloatingIp => floating_ip(op, copy, id.into()).await?,
         ResourceType::Placeholder => placeholder(op, copy, id.into()).await?,

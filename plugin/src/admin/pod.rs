@@ -105,8 +105,10 @@ fn ranges<R: FromStr<Err: Display>>(
     name: &str,
     sent: &Option<Vec<String>>,
 ) -> Result<Option<Vec<R>>> {
-    let parse = |text: &String| text.parse().map_err(|cause| invalid(format!("{name}: {cause}")));
-    sent.as_ref().map(|texts| texts.iter().map(parse).collect()).transpose()
+    let parse = |(at, text): (usize, &String)| {
+        text.parse().map_err(|cause| invalid(format!("{name}[{at}]: {cause}")))
+    };
+    sent.as_ref().map(|texts| texts.iter().enumerate().map(parse).collect()).transpose()
 }
 
 /// The pod that a request's `pod_id` names.

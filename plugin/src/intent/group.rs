@@ -12,13 +12,16 @@ use std::time::Duration;
 use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
-use trefoil_store::table::{PodCopy, Rule, ip_allocation, membership, port, rule, security_group};
-use trefoil_store::value::{Ethertype, GroupId, JobKind, PodId, ResourceType, Text, Timestamp};
+use trefoil_store::table::{PodCopy, Rule, ip_allocation, membership, port, security_group};
+use trefoil_store::value::{
+    AddressGroupId, Ethertype, GroupId, JobKind, PodId, ResourceType, Text, Timestamp,
+};
+use uuid::Uuid;
 
 use super::orphan;
 use crate::ledger::{self, Key};
 use crate::network::ipam;
-use crate::network::security_group::Traffic;
+use crate::network::security_group::{Traffic, refresh_address_groups, rules_of};
 use crate::{Operation, Plugin, Result};
 
 /// Pods keep the name `default` for the group that they make themselves.
@@ -44,6 +47,18 @@ pub struct WantedGroup {
     pub rules: Vec<Rule>,
 }
 
+impl WantedGroup {
+    pub fn address_groups(&self) -> BTreeSet<AddressGroupId> {
+        self.rules.iter().filter_map(|rule| rule.remote_address_group_id).collect()
+    }
+}
+
+/// How a pod has an address group.
+pub enum Addresses {
+    Copy(Uuid),
+    Prefixes(BTreeSet<IpNet>),
+}
+
 /// A rule in a form in which equal meanings are equal values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BottomRule {
@@ -57,6 +72,8 @@ pub enum Remote {
     Prefix(IpNet),
     /// The copy's own members.
     Itself,
+    /// By the pod's id.
+    AddressGroup(Uuid),
 }
 
 impl From<Option<IpNet>> for Remote {
@@ -79,6 +96,9 @@ pub async fn prepare_group(op: &Operation, id: GroupId, pod: PodId) -> Result<Gr
             for remote in remote_groups(&wanted.rules) {
                 op.tx.lock(remote).await?;
             }
+            for remote in wanted.address_groups() {
+                op.tx.lock(remote).await?;
+            }
         }
         GroupIntent::Wait(copy) if copy.expires_at.is_none() => {
             ledger::set_expiry(op, copy, Some(Timestamp::now())).await?;
@@ -95,8 +115,7 @@ pub async fn group_intent(db: &Db, id: GroupId, pod: PodId) -> Result<GroupInten
         Some(group) if has_member_in(db, id, pod).await? => {
             let name =
                 if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name };
-            let rules = rule::Entity::find().filter(rule::Column::SecurityGroupId.eq(id));
-            Ok(GroupIntent::Keep(copy, WantedGroup { name, rules: rules.all(db).await? }))
+            Ok(GroupIntent::Keep(copy, WantedGroup { name, rules: rules_of(db, id).await? }))
         }
         _ => retire_group(db, copy).await,
     }
@@ -142,6 +161,7 @@ pub async fn replace_group(op: &Operation, id: GroupId, copy: &PodCopy) -> Resul
 
 pub async fn group_removed(op: &Operation, id: GroupId, copy: &PodCopy) -> Result<()> {
     op.tx.lock(id).await?;
+    refresh_address_groups(op, &rules_of(op.db(), id).await?).await?;
     super::record_removal(op, copy, has_member_in(op.db(), id, copy.pod_id).await?).await
 }
 
@@ -153,6 +173,7 @@ impl Plugin {
         id: GroupId,
         pod: PodId,
         rules: &[Rule],
+        address_groups: &BTreeMap<AddressGroupId, Addresses>,
     ) -> Result<BTreeSet<BottomRule>> {
         let mut members = BTreeMap::new();
         for remote in remote_groups(rules) {
@@ -161,10 +182,20 @@ impl Plugin {
         }
         let mut bottom = BTreeSet::new();
         for rule in rules {
-            let remotes = match rule.remote_group_id {
-                None => vec![rule.remote_ip_prefix.map(|prefix| *prefix).into()],
-                Some(remote) => {
-                    let prefixes = merged(&members[&remote], rule.ethertype);
+            let remotes = match (rule.remote_group_id, rule.remote_address_group_id) {
+                (None, None) => vec![rule.remote_ip_prefix.map(|prefix| *prefix).into()],
+                (None, Some(remote)) => match address_groups.get(&remote) {
+                    Some(Addresses::Copy(id)) => vec![Remote::AddressGroup(*id)],
+                    Some(Addresses::Prefixes(all)) => merged(all.iter().copied(), rule.ethertype)
+                        .into_iter()
+                        .map(|it| Some(it).into())
+                        .collect(),
+                    // It has been deleted since, and so has the rule.
+                    None => Vec::new(),
+                },
+                (Some(remote), _) => {
+                    let prefixes =
+                        merged(members[&remote].iter().copied().map(IpNet::from), rule.ethertype);
                     let itself = (remote == id).then_some(Remote::Itself);
                     prefixes.into_iter().map(Remote::Prefix).chain(itself).collect()
                 }
@@ -203,10 +234,10 @@ async fn addresses(db: &Db, group: GroupId, except_in: Option<PodId>) -> Result<
     Ok(held.into_tuple::<Text<IpAddr>>().all(db).await?.into_iter().map(|ip| *ip).collect())
 }
 
-/// The fewest prefixes that cover exactly the addresses of one version.
-fn merged(addresses: &[IpAddr], ethertype: Ethertype) -> Vec<IpNet> {
-    let own = addresses.iter().filter(|ip| ip.is_ipv4() == (ethertype == Ethertype::Ipv4));
-    IpNet::aggregate(&own.map(|&ip| IpNet::from(ip)).collect())
+/// The fewest prefixes that cover exactly those of one version.
+fn merged(prefixes: impl Iterator<Item = IpNet>, ethertype: Ethertype) -> Vec<IpNet> {
+    let own = prefixes.filter(|it| it.addr().is_ipv4() == (ethertype == Ethertype::Ipv4));
+    IpNet::aggregate(&own.collect())
 }
 
 #[cfg(test)]
@@ -223,7 +254,7 @@ mod tests {
             let address = |host| IpAddr::from([10, 0, 0, host]);
             let mut members: Vec<_> = hosts.iter().copied().map(address).collect();
             members.push("fd00::1".parse().unwrap());
-            let prefixes = merged(&members, Ethertype::Ipv4);
+            let prefixes = merged(members.iter().copied().map(IpNet::from), Ethertype::Ipv4);
 
             for host in 0..=255 {
                 let covering = prefixes.iter().filter(|p| p.contains(&address(host))).count();

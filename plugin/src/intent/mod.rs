@@ -7,6 +7,7 @@
 pub mod orphan;
 pub mod topology;
 
+mod address_group;
 mod adoption;
 mod external;
 mod floating_ip;
@@ -17,6 +18,9 @@ mod port;
 mod router;
 mod segment;
 
+pub use address_group::{
+    address_group, address_group_removed, want_address_group, wanted_address_group,
+};
 pub use adoption::{PodSubnet, adopt, mirror_adopted};
 pub use external::external_port_removed;
 pub use floating_ip::{
@@ -30,8 +34,8 @@ pub use gateway::{
 };
 pub(crate) use gateway::{carried_by, refresh_gateways_of_pod};
 pub use group::{
-    BottomRule, GroupIntent, Remote, WantedGroup, group_intent, group_name, group_removed,
-    prepare_group, replace_group, spare_groups,
+    Addresses, BottomRule, GroupIntent, Remote, WantedGroup, group_intent, group_name,
+    group_removed, prepare_group, replace_group, spare_groups,
 };
 pub use network::{
     NetworkIntent, SubnetIntent, WantedNetwork, network_intent, network_realised, network_removed,

@@ -10,6 +10,7 @@
 //! - [`subnet_pool`], [`subnet`], [`segment`], [`rbac`], [`floating_ip`] and [`networks`].
 //! - [`router`], and what is built on routers.
 
+pub mod address_group;
 pub(crate) mod association;
 pub mod auto_allocated_topology;
 pub mod driver;

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::Name;
 
-/// Times here and elsewhere are UTC, as in `2030-01-31 12:00:00`.
+/// A registered region. Like all times in this API, its own are UTC, as in `2030-01-31 12:00:00`.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Pod {
     pub pod_id: Uuid,

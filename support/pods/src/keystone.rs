@@ -11,8 +11,8 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use crate::error::PeerName;
+use crate::identity::TokenBody;
 use crate::metrics::Meter;
-use crate::tokens::TokenBody;
 use crate::transport::{self, Http, Message, Peer};
 use crate::{Credentials, Error, Identity, Options, Reply, Standing};
 

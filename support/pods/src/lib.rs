@@ -11,11 +11,14 @@
 //!
 //! This crate knows nothing of the database.
 
+pub mod agents;
+
 mod breaker;
 mod catalog;
 mod cloud;
 mod direct;
 mod error;
+mod identity;
 mod keystone;
 mod limits;
 mod metrics;
@@ -35,6 +38,7 @@ pub use catalog::Service;
 pub use cloud::Cloud;
 pub use direct::Direct;
 pub use error::{Error, Outage, Refusal, RefusalKind, SetupError, redact};
+pub use identity::Identity;
 pub use limits::{ProjectLimit, RegisteredLimit};
 pub use microversion::Microversion;
 pub use neutron::Neutron;
@@ -43,6 +47,6 @@ pub use pod::PodClient;
 pub use registration::{CatalogChange, CatalogEntry};
 pub use request::{Client, Request};
 pub use reqwest::{Method, StatusCode, header};
-pub use tokens::{Identity, TokenError};
+pub use tokens::TokenError;
 pub use transport::Reply;
 pub use versioned::Versioned;

@@ -3,37 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use moka::Expiry;
 use moka::future::Cache;
 use reqwest::Method;
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
+use crate::identity::{Identity, TokenBody};
 use crate::keystone::Keystone;
 use crate::{Error, Options};
 
 /// Several times the size of a Fernet or JWS token, and below any web server's header limit.
 const MAX_TOKEN_LENGTH: usize = 4096;
-
-/// Whom a project-scoped token stands for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Identity {
-    pub user_id: String,
-    pub user_name: String,
-    pub project_id: String,
-    pub project_name: String,
-    /// Role names, implied ones included.
-    pub roles: Vec<String>,
-    pub expires_at: DateTime<Utc>,
-}
-
-impl Identity {
-    /// Ignores letter case, as OpenStack's policy checks do.
-    pub fn has_role(&self, role: &str) -> bool {
-        self.roles.iter().any(|own| own.eq_ignore_ascii_case(role))
-    }
-}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TokenError {
@@ -127,48 +108,5 @@ impl Expiry<TokenHash, Arc<Identity>> for UntilExpiryOr {
     ) -> Option<Duration> {
         let remaining = (identity.expires_at - Utc::now()).to_std();
         Some(remaining.unwrap_or_default().min(self.0))
-    }
-}
-
-/// Keystone's description of a token.
-#[derive(Deserialize)]
-pub(crate) struct TokenBody {
-    token: Token,
-}
-
-#[derive(Deserialize)]
-struct Token {
-    user: Named,
-    project: Option<Named>,
-    #[serde(default)]
-    roles: Vec<Named>,
-    issued_at: Option<DateTime<Utc>>,
-    expires_at: DateTime<Utc>,
-}
-
-#[derive(Deserialize)]
-struct Named {
-    id: String,
-    #[serde(default)]
-    name: String,
-}
-
-impl TokenBody {
-    pub(crate) fn issued_at(&self) -> Option<DateTime<Utc>> {
-        self.token.issued_at
-    }
-
-    /// `None` unless the token is scoped to a project.
-    pub(crate) fn into_identity(self) -> Option<Identity> {
-        let token = self.token;
-        let project = token.project?;
-        Some(Identity {
-            user_id: token.user.id,
-            user_name: token.user.name,
-            project_id: project.id,
-            project_name: project.name,
-            roles: token.roles.into_iter().map(|role| role.name).collect(),
-            expires_at: token.expires_at,
-        })
     }
 }

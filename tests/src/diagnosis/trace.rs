@@ -174,6 +174,31 @@ async fn groups_are_judged_at_the_top_and_in_the_pods() {
 }
 
 #[tokio::test]
+async fn an_address_group_admits_only_its_addresses() {
+    let pair = Pair::start().await;
+    let (top, demo, guard) = (&pair.top, pair.top.demo(), pair.guard_db().await);
+    let offices = demo.create("address-groups", json!({"addresses": ["192.0.2.0/24"]})).await;
+    let default = demo.list("security-groups?name=default").await.remove(0);
+    for group in [&*guard, id(&default)] {
+        let rule = json!({"security_group_id": group, "direction": "ingress", "remote_address_group_id": id(&offices)});
+        demo.create("security-group-rules", rule).await;
+    }
+    top.settle().await;
+    // The server web is in a pod with a copy of the address group, and db in one without.
+    let ways = [PING, "db&to=web"];
+    for way in ways {
+        assert_blocked(&top.trace(way).await, "groups: ingress of server *: no rule of");
+    }
+
+    let path = demo.neutron(&format!("address-groups/{}/add_addresses", id(&offices)));
+    demo.put(&path, json!({"addresses": ["10.0.0.0/8"]})).await.expect(200);
+    top.settle().await;
+    for way in ways {
+        assert_open(&top.trace(way).await);
+    }
+}
+
+#[tokio::test]
 async fn the_job_that_fails_to_bring_what_is_missing_is_named() {
     let pair = Pair::start().await;
     let (top, guard) = (&pair.top, pair.guard_db().await);
@@ -196,7 +221,7 @@ async fn the_gateways_own_tables_are_read() {
     let Pair { top, network, .. } = Pair::start().await;
     let (app, pod) = (top.app(), top.pod_id("Pod1").parse().unwrap());
     let intent = app.plugin.gateway_intent(network.parse().unwrap(), pod).await.unwrap();
-    let inspection = app.jobs.inspect(intent.connections).await.unwrap().remove(0);
+    let inspection = app.inspector.inspect(intent.connections).await.unwrap().remove(0);
     let generation = inspection.observed.unwrap().unwrap().generation;
     let wanted = Wanted { generation, ..inspection.wanted.unwrap() };
     let (gateway, network) = (top.agent("Pod1").driver(), network.parse().unwrap());

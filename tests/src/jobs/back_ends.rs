@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use trefoil_podsim::{Backend, Mishap, Routers};
+use trefoil_xjob::flows::hosts;
 
 use super::address;
 use super::routers::Net;
@@ -390,7 +391,8 @@ async fn a_host_on_a_later_page_of_agents_is_found() {
     let pod = top.sim.pod("Pod1");
     pod.set_page_size(1);
 
-    let found = top.app().jobs.pods_with_physnet("rack2").await.unwrap();
+    let app = top.app();
+    let found = hosts::pods_with_physnet(app.plugin.db(), &app.cloud, "rack2").await.unwrap();
 
     assert_eq!(found.len(), 1);
 }

@@ -1,6 +1,7 @@
 //! What the jobs make of the pods and the gateways. Ports get into pods by an admin's binding, so
 //! that these stories do not depend on Nova.
 
+mod address_groups;
 mod back_ends;
 mod copies;
 mod faults;

@@ -15,6 +15,8 @@ async fn upgraded(top: Federation) -> Federation {
         let db = sea_orm::Database::connect(config.database_url.expose_secret()).await.unwrap();
         for statement in [
             "DROP TABLE pod_quotas",
+            // They know the ledger by its earlier name.
+            "CREATE VIEW routings AS SELECT * FROM copies",
             "ALTER TABLE flavors DROP COLUMN provenance",
             "ALTER TABLE volume_types DROP COLUMN provenance",
             "DELETE FROM seaql_migrations \

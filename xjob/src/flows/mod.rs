@@ -5,6 +5,7 @@
 //! finishes what a dead one has begun. The rest only saves the user the wait.
 
 pub mod compute;
+pub mod hosts;
 pub mod volume;
 
 mod bookkeeping;

@@ -10,18 +10,19 @@ pub(crate) mod undo;
 pub(crate) mod volume;
 
 use futures::future::BoxFuture;
+use gateway::links;
+use neutron::{floating_ip, group, network, orphans, port, router};
 use trefoil_store::value::JobKind;
 
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
-use gateway::links;
-use neutron::{floating_ip, group, network, orphans, port, router};
 
 pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
     match run.lease.job.kind {
         JobKind::Network => Box::pin(network::reconcile(run)),
         JobKind::Port => Box::pin(port::reconcile(run)),
         JobKind::SecurityGroup => Box::pin(group::reconcile(run)),
+        JobKind::AddressGroup => Box::pin(neutron::address_group::reconcile(run)),
         JobKind::Gateway => Box::pin(gateway::reconcile(run)),
         JobKind::GatewayWatch => Box::pin(gateway::watch(run)),
         JobKind::GatewayLinks => Box::pin(links::reconcile(run)),

@@ -68,7 +68,7 @@ fn is_pod_wide(kind: JobKind) -> bool {
         Kind::Flavor | Kind::Server | Kind::VolumeType | Kind::Volume => true,
         Kind::GatewayWatch | Kind::GatewayLinks => true,
         Kind::Network | Kind::Port | Kind::SecurityGroup | Kind::Router | Kind::FloatingIp => false,
-        Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync => false,
+        Kind::AddressGroup | Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync => false,
     }
 }
 

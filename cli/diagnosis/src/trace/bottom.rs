@@ -101,6 +101,13 @@ impl Bottom {
                 }
             }
         }
+        for End { nic, .. } in ends {
+            let Some(pod) = &nic.pod else { continue };
+            for group in &top.address_groups {
+                let copy = top.copy_of(ResourceType::AddressGroup, group.id, pod.id);
+                questions.extend(copy.map(|id| ((pod.id, id.into()), (pod, "address-groups"))));
+            }
+        }
         // A pod that has answered nothing is not waited for again.
         let answered = bottom.answers.iter().filter(|(_, answer)| answer.is_ok());
         let alive: BTreeSet<_> = answered.map(|((pod, _), _)| *pod).collect();
@@ -183,7 +190,7 @@ impl Tracer<'_> {
 
     async fn site(&self, (network, pod): (NetworkId, PodId)) -> Result<Vec<Member>> {
         let intent = self.plugin.gateway_intent(network, pod).await?;
-        let inspections = self.jobs.inspect(intent.connections.clone()).await?;
+        let inspections = self.inspector.inspect(intent.connections.clone()).await?;
         let members = intent.gateways.iter().map(|gateway| {
             let own = inspections.iter().find(|it| it.connection.gateway_id == gateway.id);
             let port = intent.part_of(gateway.id).filter(|_| gateway.switch.is_none());

@@ -23,6 +23,7 @@ pub(super) enum Flow {
 /// The other end, as one that holds the rules sees it.
 pub(super) struct Peer {
     pub(super) ip: IpAddr,
+    /// Its security groups, and the address groups that hold its address.
     pub(super) groups: Vec<String>,
 }
 
@@ -58,9 +59,8 @@ impl Flow {
             && rule.ethertype == ethertype(peer.ip)
             && self.is_named_by(rule)
             && rule.remote_ip_prefix.as_deref().is_none_or(has_peer)
-            && rule.remote_group_id.as_ref().is_none_or(|group| peer.groups.contains(group))
-            // Its members are not known, and the group's job deletes such a rule.
-            && rule.remote_address_group_id.is_none()
+            && (rule.remote_group_id.iter().chain(&rule.remote_address_group_id))
+                .all(|group| peer.groups.contains(group))
     }
 
     fn is_named_by(self, rule: &SeenRule) -> bool {
@@ -104,7 +104,7 @@ pub(super) fn as_in_a_pod(rule: &table::Rule) -> SeenRule {
         port_range_max: rule.port_range_max,
         remote_ip_prefix: rule.remote_ip_prefix.map(|prefix| prefix.to_string()),
         remote_group_id: rule.remote_group_id.map(|group| group.to_string()),
-        remote_address_group_id: None,
+        remote_address_group_id: rule.remote_address_group_id.map(|group| group.to_string()),
     }
 }
 

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use top::Top;
 use trefoil_plugin::{Plugin, Result};
 use trefoil_pods::Cloud;
-use trefoil_xjob::Jobs;
+use trefoil_xjob::Inspector;
 
 use crate::{Finding, Status};
 
@@ -55,7 +55,7 @@ pub enum Verdict {
 pub struct Tracer<'a> {
     pub plugin: &'a Plugin,
     pub cloud: &'a Cloud,
-    pub jobs: &'a Jobs,
+    pub inspector: &'a Inspector,
     /// How long a pod has for each answer.
     pub deadline: Duration,
 }

@@ -13,8 +13,8 @@ use trefoil_store::Db;
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::Server;
 use trefoil_store::table::{
-    JobRecord, NetworkRow, Pod, PodCopy, PortRow, RouterRow, SubnetRow, copy, ip_allocation, job,
-    leg, network, port, router, security_group, subnet,
+    AddressGroupRow, JobRecord, NetworkRow, Pod, PodCopy, PortRow, RouterRow, SubnetRow,
+    address_group, copy, ip_allocation, job, leg, network, port, router, security_group, subnet,
 };
 use trefoil_store::value::{
     GroupId, LegPurpose, NetworkId, PodId, PortRole, ResourceType, RouterId, Text,
@@ -29,6 +29,7 @@ pub(super) struct Top {
     /// Next hops that some port has which is no router's interface.
     pub(super) other_hops: BTreeSet<Hop>,
     pub(super) groups: Vec<SecurityGroup>,
+    pub(super) address_groups: Vec<AddressGroupRow>,
     pub(super) copies: Vec<PodCopy>,
     failing: Vec<JobRecord>,
 }
@@ -77,6 +78,7 @@ impl Top {
             routers: Vec::new(),
             other_hops: BTreeSet::new(),
             groups: Vec::new(),
+            address_groups: Vec::new(),
             copies: Vec::new(),
             failing: Vec::new(),
         };
@@ -86,7 +88,15 @@ impl Top {
         let groups = security_group::Entity::find().filter(security_group::Column::Id.is_in(ids));
         top.groups = SecurityGroup::load(db, &Caller::system(), groups.all(db).await?).await?;
 
+        let rules = top.groups.iter().flat_map(|group| &group.rules);
+        let named =
+            address_group::Column::Id.is_in(rules.filter_map(|it| it.remote_address_group_id));
+        top.address_groups = address_group::Entity::find().filter(named).all(db).await?;
+
         let ids = top.ids();
+        let ids = Vec::from_iter(
+            ids.into_iter().chain(top.address_groups.iter().map(|it| it.id.to_string())),
+        );
         let copies = copy::Entity::find().filter(copy::Column::TopId.is_in(ids.clone()));
         top.copies = copies.all(db).await?;
         let jobs = job::Entity::find().filter(job::Column::ResourceId.is_in(ids));

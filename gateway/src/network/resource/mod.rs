@@ -1,5 +1,6 @@
 //! How each of the plugin's resources looks on the wire.
 
+mod address_group;
 mod floating_ip;
 mod network;
 mod policy;
@@ -31,6 +32,7 @@ pub(super) fn routes() -> Router<App> {
         .merge(with_everything::<view::Router>().merge(router::actions()))
         .merge(with_everything::<FloatingIp>())
         .merge(with_everything::<SecurityGroup>())
+        .merge(address_group::routes())
         .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))
         .merge(readable::<RbacPolicy>().merge(creatable::<RbacPolicy>()))
         .merge(updatable::<RbacPolicy>())

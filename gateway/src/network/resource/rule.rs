@@ -1,6 +1,7 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 use trefoil_plugin::listing::Listing;
+use trefoil_plugin::network::address_group::AddressGroup;
 use trefoil_plugin::network::security_group::{NewRule, SecurityGroupRule};
 use trefoil_plugin::network::view::SecurityGroup;
 use trefoil_plugin::{Caller, Resource};
@@ -17,7 +18,6 @@ impl Shown for SecurityGroupRule {
     const PATH: &str = "security-group-rules";
     const ENVELOPE: &str = "security_group_rule";
     const FIXED: &[&str] = &["normalized_cidr"];
-    const UNSERVED: &[&str] = &["remote_address_group_id"];
 
     fn view(&self, _: &Caller) -> Value {
         view(&self.row)
@@ -48,6 +48,7 @@ pub(super) fn view(row: &Rule) -> Value {
         "remote_ip_prefix": row.remote_ip_prefix.as_deref(),
         "normalized_cidr": row.remote_ip_prefix.map(|prefix| prefix.trunc()),
         "remote_group_id": row.remote_group_id,
+        "remote_address_group_id": row.remote_address_group_id,
     });
     merged([own, standard!(row), project(&row.project_id)])
 }
@@ -55,6 +56,7 @@ pub(super) fn view(row: &Rule) -> Value {
 impl Created for SecurityGroupRule {
     fn read_new(body: &mut Attributes) -> Result<NewRule> {
         let remote_group = body.or_default("remote_group_id", clearable(text))?;
+        let addresses = body.or_default("remote_address_group_id", clearable(text))?;
         let group = body.require("security_group_id", text_up_to(36))?;
         Ok(NewRule {
             project_id: body.project()?,
@@ -67,6 +69,9 @@ impl Created for SecurityGroupRule {
             description: body.or_default("description", text)?,
             remote_group_id: (!remote_group.is_empty())
                 .then(|| group_id(&remote_group))
+                .transpose()?,
+            remote_address_group_id: (!addresses.is_empty())
+                .then(|| addresses.parse().map_err(|_| AddressGroup::missing(&addresses)))
                 .transpose()?,
             security_group_id: group_id(&group)?,
         })

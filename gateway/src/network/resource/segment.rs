@@ -4,6 +4,7 @@ use trefoil_plugin::network::driver::Provider;
 use trefoil_plugin::network::segment::{NewSegment, SegmentChange, qualify};
 use trefoil_plugin::network::view::Segment;
 use trefoil_store::Written;
+use trefoil_xjob::flows::hosts;
 
 use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
@@ -75,7 +76,10 @@ pub(super) fn physical_network(value: &Value) -> Read<String> {
 pub(super) async fn name_pod(call: &Call, segment: &mut Provider) -> Result<()> {
     call.caller.require_admin("set provider attributes or create segments")?;
     if let Some(physnet) = segment.physical_network.as_mut().filter(|it| !it.contains('#')) {
-        *physnet = qualify(physnet, &call.app.jobs.pods_with_physnet(physnet).await?)?;
+        *physnet = qualify(
+            physnet,
+            &hosts::pods_with_physnet(call.app.plugin.db(), &call.app.cloud, physnet).await?,
+        )?;
     }
     Ok(())
 }

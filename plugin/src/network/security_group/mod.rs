@@ -4,15 +4,15 @@ mod membership;
 mod protocol;
 mod rule;
 
+pub(crate) use membership::{join_own, member_changed, set_memberships};
+pub use protocol::protocol_number;
+pub use rule::{NewRule, SecurityGroupRule, Traffic};
+pub(crate) use rule::{refresh_address_groups, rules_of};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::security_group::{Column, Entity};
 use trefoil_store::table::{GroupRow, membership as members};
 use trefoil_store::value::{Direction, Ethertype, GroupId, QuotaResource, ResourceType};
-
-pub(crate) use membership::{join_own, member_changed, set_memberships};
-pub use protocol::protocol_number;
-pub use rule::{NewRule, SecurityGroupRule, Traffic};
 
 use super::view::SecurityGroup;
 use crate::resource::assign;
@@ -56,6 +56,7 @@ impl Managed for SecurityGroup {
         }
         // Its rules go with it, and so do other groups' rules that name it.
         membership::refresh_dependants(op, row.id).await?;
+        refresh_address_groups(op, &rules_of(op.db(), row.id).await?).await?;
         ledger::refresh(&op.tx, ResourceType::SecurityGroup, row.id).await?;
         Ok(op.tx.delete(row).await?)
     }

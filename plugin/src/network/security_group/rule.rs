@@ -6,11 +6,13 @@ use trefoil_store::Db;
 use trefoil_store::table::rule::{Column, Entity};
 use trefoil_store::table::{GroupRow, Rule, security_group};
 use trefoil_store::value::{
-    Direction, Ethertype, GroupId, QuotaResource, ResourceType, RuleId, Text, Timestamp,
+    AddressGroupId, Direction, Ethertype, GroupId, QuotaResource, ResourceType, RuleId, Text,
+    Timestamp,
 };
 use uuid::Uuid;
 
 use super::protocol::{ICMP, ICMPV6, IPV6_ONLY, WITH_PORTS, protocol_number};
+use crate::network::address_group::AddressGroup;
 use crate::network::view::SecurityGroup;
 use crate::resource::find;
 use crate::{Caller, Error, Managed, Operation, Record, Resource, Result, ledger};
@@ -32,6 +34,7 @@ pub struct NewRule {
     pub port_range_max: Option<u16>,
     pub remote_ip_prefix: Option<IpNet>,
     pub remote_group_id: Option<GroupId>,
+    pub remote_address_group_id: Option<AddressGroupId>,
     pub description: String,
 }
 
@@ -51,6 +54,7 @@ impl Resource for SecurityGroupRule {
         "port_range_max",
         "remote_ip_prefix",
         "remote_group_id",
+        "remote_address_group_id",
     ];
 
     fn visible_to(db: &Db, caller: &Caller) -> Condition {
@@ -79,10 +83,12 @@ impl Managed for SecurityGroupRule {
             find::<SecurityGroup>(op.db(), &op.caller, remote).await?;
         }
         let group = op.lock::<SecurityGroup>(rule.security_group_id).await?;
+        if let Some(remote) = rule.remote_address_group_id {
+            op.lock::<AddressGroup>(remote).await?;
+        }
         let row = rule.into_row(project_id, op.tx.now());
 
-        let siblings = Entity::find().filter(Column::SecurityGroupId.eq(group.id));
-        let siblings = siblings.all(op.db()).await?;
+        let siblings = rules_of(op.db(), group.id).await?;
         if let Some(twin) = siblings.iter().find(|other| meaning(other) == meaning(&row)) {
             let message = format!("Security group rule already exists. Rule id is {}.", twin.id);
             return Err(Error::conflict("SecurityGroupRuleExists", message));
@@ -95,6 +101,7 @@ impl Managed for SecurityGroupRule {
     async fn remove(op: &Operation, row: Rule) -> Result<()> {
         let group =
             find::<SecurityGroup>(op.db(), &Caller::system(), row.security_group_id).await?;
+        refresh_address_groups(op, std::slice::from_ref(&row)).await?;
         op.tx.delete(row).await?;
         revise(op, group).await
     }
@@ -118,6 +125,7 @@ impl NewRule {
             port_range_max: None,
             remote_ip_prefix: None,
             remote_group_id: None,
+            remote_address_group_id: None,
             description: String::new(),
         }
     }
@@ -134,6 +142,7 @@ impl NewRule {
             port_range_max: self.port_range_max.map(i64::from),
             remote_ip_prefix: self.remote_ip_prefix.map(Text),
             remote_group_id: self.remote_group_id,
+            remote_address_group_id: self.remote_address_group_id,
             description: self.description,
             revision: 0,
             created_at: now,
@@ -207,11 +216,13 @@ impl NewRule {
     }
 
     fn check_remote(&self) -> Result<()> {
-        let Some(prefix) = self.remote_ip_prefix else { return Ok(()) };
-        if self.remote_group_id.is_some() {
-            let message = "A rule has either remote_ip_prefix or remote_group_id.";
+        let groups = [self.remote_group_id.is_some(), self.remote_address_group_id.is_some()];
+        if groups.into_iter().chain([self.remote_ip_prefix.is_some()]).filter(|&it| it).count() > 1
+        {
+            let message = "A rule has only one of remote_ip_prefix, remote_group_id and remote_address_group_id.";
             return Err(Error::invalid("SecurityGroupMultipleRemoteEntites", message));
         }
+        let Some(prefix) = self.remote_ip_prefix else { return Ok(()) };
         if prefix.addr().is_ipv4() != (self.ethertype == Ethertype::Ipv4) {
             let message = format!("Conflicting value ethertype {} for {prefix}.", self.ethertype);
             return Err(Error::invalid("SecurityGroupRuleParameterConflict", message));
@@ -223,7 +234,19 @@ impl NewRule {
 /// What two rules have in common if one is redundant.
 fn meaning(rule: &Rule) -> impl PartialEq {
     let prefix = rule.remote_ip_prefix.filter(|prefix| prefix.prefix_len() > 0);
-    (Traffic::of(rule), prefix, rule.remote_group_id)
+    (Traffic::of(rule), prefix, rule.remote_group_id, rule.remote_address_group_id)
+}
+
+/// Pods may no longer need their copies of the address groups that `rules` name.
+pub(crate) async fn refresh_address_groups(op: &Operation, rules: &[Rule]) -> Result<()> {
+    for id in rules.iter().filter_map(|rule| rule.remote_address_group_id) {
+        ledger::refresh(&op.tx, ResourceType::AddressGroup, id).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn rules_of(db: &Db, group: GroupId) -> Result<Vec<Rule>> {
+    Ok(Entity::find().filter(Column::SecurityGroupId.eq(group)).all(db).await?)
 }
 
 async fn revise(op: &Operation, mut group: GroupRow) -> Result<()> {

@@ -99,6 +99,13 @@ pub(super) const RULE: &[Attribute] = &[
     ("port_range_max", |it| it.is_null() || it.is_i64(), CreateOnly),
     ("remote_ip_prefix", |it| it.is_null() || prefix(it) || address(it), CreateOnly),
     ("remote_group_id", |it| it.is_null() || text(it), CreateOnly),
+    ("remote_address_group_id", |it| it.is_null() || text(it), CreateOnly),
+];
+
+pub(super) const ADDRESS_GROUP: &[Attribute] = &[
+    ("name", text, Mutable),
+    ("description", text, Mutable),
+    ("addresses", |it| each(it, prefix), CreateOnly),
 ];
 
 pub(super) const POLICY: &[Attribute] = &[

@@ -6,6 +6,7 @@ use super::Neutron;
 use crate::http::Response;
 
 pub(super) const STOCK: &[&str] = &[
+    "address-group",
     "agent",
     "allowed-address-pairs",
     "binding",
@@ -25,13 +26,15 @@ pub(super) const STOCK: &[&str] = &[
     "standard-attr-description",
     "stateful-security-group",
 ];
-const OF_L3_AGENTS: [&str; 3] = ["dvr", "l3-ha", "l3-port-ip-change-not-allowed"];
+const OF_AGENTS: [&str; 4] =
+    ["dvr", "l3-ha", "l3-port-ip-change-not-allowed", "rbac-address-group"];
 
 impl Neutron {
     pub(super) fn list_extensions(&self) -> Response {
         let l2gw = self.l2gw.device.as_ref().map(|_| "l2-gateway");
-        let of_agents = OF_L3_AGENTS.into_iter().filter(|_| !self.backend.is_ovn());
-        let aliases = self.extensions.iter().copied().chain(of_agents).chain(l2gw);
+        let of_agents = OF_AGENTS.into_iter().filter(|_| !self.backend.is_ovn());
+        let current = (!self.backend.is_zed()).then_some("security-groups-default-statefulness");
+        let aliases = self.extensions.iter().copied().chain(of_agents).chain(current).chain(l2gw);
         let extensions: Value = aliases.map(|it| json!({"alias": it, "name": it})).collect();
         Response::ok(json!({ "extensions": extensions }))
     }

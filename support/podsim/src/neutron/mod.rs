@@ -1,5 +1,6 @@
 //! Neutron: routes, ownership, and the steps that all resources share.
 
+mod address_groups;
 mod addresses;
 mod agents;
 mod attributes;
@@ -26,7 +27,9 @@ mod subnets;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
+pub(crate) use schema::Kind;
 use serde_json::{Value, json};
+pub use setup::{Backend, Routers};
 
 use crate::aggregates::Aggregates;
 use crate::http::{Error, Request, Response, Result};
@@ -34,8 +37,6 @@ use crate::keystone::Caller;
 use crate::pod::hosts;
 use crate::quotas::Quotas;
 use crate::table::{Row, Table, new_id, now};
-pub(crate) use schema::Kind;
-pub use setup::{Backend, Routers};
 
 pub(crate) struct Neutron {
     /// The pod's number, which decides its hosts and its type of tenant network.
@@ -133,6 +134,11 @@ impl Neutron {
             ("PUT", [id, "remove_router_interface"]) if kind == Kind::Router => {
                 self.remove_interface(id, request)?
             }
+            ("PUT", [id, action @ ("add_addresses" | "remove_addresses")])
+                if kind == Kind::AddressGroup =>
+            {
+                self.change_addresses(id, *action == "add_addresses", request)?
+            }
             ("PUT", [id, "tags"]) => {
                 self.owned(kind, id, caller)?;
                 let tags = json!({"tags": request.body.items("tags")});
@@ -166,6 +172,10 @@ impl Neutron {
             Kind::Port => self.create_port(row, body, caller),
             Kind::Group => self.create_group(row, body),
             Kind::Rule => self.create_rule(row, caller),
+            Kind::AddressGroup => {
+                self[kind].put(row);
+                Ok(())
+            }
             Kind::Policy => self.create_policy(row, caller),
             Kind::Router => self.create_router(row, caller),
             Kind::FloatingIp => self.create_floating_ip(row, body, caller),
@@ -195,7 +205,7 @@ impl Neutron {
         match kind {
             Kind::Network => self.update_network(row, changes, caller),
             Kind::Subnet => self.update_subnet(row),
-            Kind::Segment => {
+            Kind::Segment | Kind::AddressGroup => {
                 self[kind].put(row);
                 Ok(())
             }
@@ -216,6 +226,7 @@ impl Neutron {
             Kind::Network => self.release_network(id)?,
             Kind::Subnet => self.release_subnet(&row)?,
             Kind::Group => self.release_group(&row, caller)?,
+            Kind::AddressGroup => self.release_address_group(id)?,
             Kind::Policy => self.release_policy(&row)?,
             Kind::Segment => self.release_segment(id)?,
             Kind::Port => self.release_port(&row)?,

@@ -52,6 +52,9 @@ impl Neutron {
         if let Some(remote) = rule["remote_group_id"].as_str() {
             self.visible(Kind::Group, remote, caller)?;
         }
+        if let Some(remote) = rule["remote_address_group_id"].as_str() {
+            self.visible(Kind::AddressGroup, remote, caller)?;
+        }
         let is_same = |other: &&Value| meaning(other) == meaning(&rule);
         if let Some(twin) = self[Kind::Rule].with("security_group_id", group).find(is_same) {
             let message = format!("Security group rule already exists. Rule id is {}.", twin.id());
@@ -86,12 +89,11 @@ fn normalize(rule: &mut Value) {
 /// Fails with the type of Neutron's error.
 fn check(rule: &Value) -> std::result::Result<(), &'static str> {
     let is_v4 = rule["ethertype"] == "IPv4";
-    if let Some(prefix) = prefix(rule) {
-        if !rule["remote_group_id"].is_null() {
-            return Err("SecurityGroupMultipleRemoteEntites");
-        } else if prefix.addr().is_ipv4() != is_v4 {
-            return Err("SecurityGroupRuleParameterConflict");
-        }
+    let remotes = ["remote_ip_prefix", "remote_group_id", "remote_address_group_id"];
+    if remotes.iter().filter(|&remote| !rule[remote].is_null()).count() > 1 {
+        return Err("SecurityGroupMultipleRemoteEntites");
+    } else if prefix(rule).is_some_and(|prefix| prefix.addr().is_ipv4() != is_v4) {
+        return Err("SecurityGroupRuleParameterConflict");
     }
     let (min, max) = ports(rule);
     if [min, max].iter().flatten().any(|port| !(0..=65535).contains(port)) {
@@ -118,7 +120,8 @@ fn check(rule: &Value) -> std::result::Result<(), &'static str> {
 
 /// What two rules of a group may not have in common.
 fn meaning(rule: &Value) -> impl PartialEq {
-    let texts = ["direction", "ethertype", "remote_group_id"].map(|field| rule.text(field));
+    let texts = ["direction", "ethertype", "remote_group_id", "remote_address_group_id"]
+        .map(|field| rule.text(field));
     (texts, protocol(rule), ports(rule), prefix(rule).filter(|prefix| prefix.prefix_len() > 0))
 }
 

@@ -15,19 +15,21 @@ pub(crate) enum Kind {
     Port,
     Group,
     Rule,
+    AddressGroup,
     Policy,
     Router,
     FloatingIp,
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Network,
         Self::Segment,
         Self::Subnet,
         Self::Port,
         Self::Group,
         Self::Rule,
+        Self::AddressGroup,
         Self::Policy,
         Self::Router,
         Self::FloatingIp,
@@ -64,6 +66,7 @@ impl Kind {
             Self::Port => ("ports", "port", "Port"),
             Self::Group => ("security-groups", "security_group", "SecurityGroup"),
             Self::Rule => ("security-group-rules", "security_group_rule", "SecurityGroupRule"),
+            Self::AddressGroup => ("address-groups", "address_group", "AddressGroup"),
             Self::Policy => ("rbac-policies", "rbac_policy", "RbacPolicy"),
             Self::Router => ("routers", "router", "Router"),
             Self::FloatingIp => ("floatingips", "floatingip", "FloatingIP"),
@@ -78,6 +81,7 @@ impl Kind {
             Self::Port => attributes::PORT,
             Self::Group => attributes::GROUP,
             Self::Rule => attributes::RULE,
+            Self::AddressGroup => attributes::ADDRESS_GROUP,
             Self::Policy => attributes::POLICY,
             Self::Router => attributes::ROUTER,
             Self::FloatingIp => attributes::FLOATING_IP,
@@ -156,6 +160,7 @@ impl Kind {
                 "port_range_max": null, "remote_ip_prefix": null, "remote_group_id": null,
                 "remote_address_group_id": null,
             }),
+            Self::AddressGroup => json!({"name": "", "addresses": []}),
             Self::Policy => json!({}),
             Self::Router => json!({
                 "name": "", "admin_state_up": true, "status": "ACTIVE", "routes": [],

@@ -22,7 +22,11 @@ impl Neutron {
                 Kind::Rule => {
                     self.owned(Kind::Group, row.text("security_group_id"), caller).is_ok()
                 }
-                Kind::Segment | Kind::Policy | Kind::Router | Kind::FloatingIp => false,
+                Kind::AddressGroup
+                | Kind::Segment
+                | Kind::Policy
+                | Kind::Router
+                | Kind::FloatingIp => false,
             }
     }
 

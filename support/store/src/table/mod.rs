@@ -1,5 +1,6 @@
 //! One module per table, and a name for each kind of row.
 
+pub mod address_group;
 pub mod auto_allocated_topology;
 pub mod clear_link;
 pub mod compute;
@@ -36,6 +37,7 @@ pub mod unchecked_pod;
 pub mod volume;
 pub mod withheld;
 
+pub use address_group::Model as AddressGroupRow;
 pub use auto_allocated_topology::Model as AutoAllocatedTopology;
 pub use clear_link::Model as ClearLink;
 pub use connection::Model as Connection;

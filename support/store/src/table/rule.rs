@@ -1,7 +1,7 @@
 use ipnet::IpNet;
 use sea_orm::entity::prelude::*;
 
-use crate::value::{Direction, Ethertype, GroupId, RuleId, Text, Timestamp};
+use crate::value::{AddressGroupId, Direction, Ethertype, GroupId, RuleId, Text, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "security_group_rules")]
@@ -17,6 +17,7 @@ pub struct Model {
     pub port_range_max: Option<i64>,
     pub remote_ip_prefix: Option<Text<IpNet>>,
     pub remote_group_id: Option<GroupId>,
+    pub remote_address_group_id: Option<AddressGroupId>,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,

@@ -83,6 +83,7 @@ macro_rules! ids {
 }
 
 ids! {
+    AddressGroupId,
     /// The top's record of a server, which exists before the pod has given the server an id.
     BootId,
     FloatingIpId,

@@ -57,6 +57,7 @@ words! {
         Network = "network",
         Port = "port",
         SecurityGroup = "security_group",
+        AddressGroup = "address_group",
         /// A network's connection to the pod's L2 gateway.
         Gateway = "l2_gateway",
         /// Looks whether the gateways' ports are there and up. Its resource is the pod.
@@ -91,6 +92,7 @@ words! {
         Subnet = "subnet",
         Port = "port",
         SecurityGroup = "security_group",
+        AddressGroup = "address_group",
         /// An L2 gateway's port on a network. The top id of a pod's first is the network's.
         GatewayPort = "l2_gateway_port",
         /// A network on a hardware switch. The bottom id, if any, is a networking-l2gw gateway's.

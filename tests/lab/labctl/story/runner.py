@@ -91,6 +91,7 @@ _SIDE_BY_SIDE: list[Scenario] = [
     placement.last_server_leaves,
     security_groups.remote_group,
     security_groups.default_group,
+    security_groups.address_group,
     security_groups.many_rules,
     sharing.rbac,
     service_chain.forwarding,

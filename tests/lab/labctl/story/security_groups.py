@@ -30,6 +30,29 @@ def default_group(stage: Stage) -> None:
     _admits_exactly_members(stage.demo, "az3", [], default)
 
 
+def address_group(stage: Stage) -> None:
+    """In every kind of pod, a rule that names an address group admits exactly its addresses."""
+    demo = stage.demo
+    network, guarded, ping = demo.network(), demo.group("guarded"), demo.ping_group()
+    boots = [(zone, [guarded]) for zone in ("az1", "az2", "az3")] + [("az2", [ping])] * 2
+    *targets, first, second = _guests(demo, network, boots)
+    offices = demo.create("address_group", addresses=[f"{first.address}/32"])
+    demo.create(
+        "security_group_rule",
+        security_group_id=guarded["id"],
+        direction="ingress",
+        remote_address_group_id=offices["id"],
+    )
+    each(first.reaches, targets)
+    each(second.is_shut_out_by, targets)
+
+    for action, guest in ("add", second), ("remove", first):
+        path = f"/address-groups/{offices['id']}/{action}_addresses"
+        demo.cloud.neutron("PUT", path, {"addresses": [f"{guest.address}/32"]})
+    each(second.reaches, targets)
+    each(first.is_shut_out_by, targets)
+
+
 def many_rules(stage: Stage) -> None:
     """Security groups that expand to more than a pod's stock 100 rules work."""
     demo = stage.demo

@@ -25,7 +25,6 @@ const NOT_COMPARED: &[&str] = &[
     "ipv4_address_scope",
     "ipv6_address_scope",
     "port_details",
-    "remote_address_group_id",
     "service_types",
     "standard_attr_id",
     "vlan_transparent",

@@ -3,14 +3,16 @@
 use std::net::IpAddr;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use trefoil_l2gw_protocol::{Observed, Role, Wanted};
+use trefoil_l2gw_drivers::Error;
+use trefoil_l2gw_protocol::{Held, Observed, ObservedLinks, Role, Wanted};
+use trefoil_plugin::Plugin;
 use trefoil_plugin::intent::connection_to;
-use trefoil_store::table::Connection;
+use trefoil_store::table::{Connection, Gateway};
 use trefoil_store::value::{GatewayId, PodId};
 
 use super::port::Port;
 use super::wanted::{switch, wanted};
-use crate::Jobs;
+use crate::lines::Lines;
 
 const AT_ONCE: usize = 16;
 
@@ -37,7 +39,25 @@ pub struct Remote {
     pub is_switch: bool,
 }
 
-impl Jobs {
+/// Asks gateways what they hold. It runs no job, and writes nothing.
+#[derive(Clone)]
+pub struct Inspector {
+    pub(crate) plugin: Plugin,
+    pub(crate) lines: Lines,
+}
+
+impl Inspector {
+    /// The networks that a gateway says it holds, or why it does not say.
+    pub async fn held_by(&self, gateway: &Gateway) -> Result<Vec<Held>, String> {
+        let line = self.lines.to_gateway(gateway).map_err(|error| error.to_string())?;
+        line.call(line.driver.networks()).await.map_err(|error| error.to_string())
+    }
+
+    pub async fn links_of(&self, agent: &Gateway) -> Result<ObservedLinks, Error> {
+        let line = self.lines.to_gateway(agent)?;
+        line.call(line.driver.links()).await
+    }
+
     pub async fn inspect(
         &self,
         connections: Vec<Connection>,

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::{ObservedLinks, WantedLink, WantedLinks, WireGuardPeer};
 use trefoil_plugin::pod::links::{self, Mesh};
 use trefoil_store::table::Gateway;
@@ -57,11 +56,6 @@ fn link(mesh: &Mesh, from: &Gateway, to: &Gateway) -> WantedLink {
 }
 
 impl Jobs {
-    pub async fn links_of(&self, agent: &Gateway) -> Result<ObservedLinks, Error> {
-        let line = self.lines.to_gateway(agent)?;
-        line.call(line.driver.links()).await
-    }
-
     /// Returns once the other agents have the new key. The links are down until they do.
     pub async fn rotate_key(&self, agent: &Gateway) -> Result<()> {
         let line = self.lines.to_gateway(agent)?;

@@ -12,7 +12,7 @@ mod watch;
 
 pub use agreement::MacEntry;
 use futures::future::join_all;
-pub use inspection::{Inspection, Remote};
+pub use inspection::{Inspection, Inspector, Remote};
 use port::Port;
 use trefoil_plugin::intent::{self, Attachment, GatewayIntent, Link, connection_to, gateway_of};
 use trefoil_plugin::pod::zone;

@@ -13,7 +13,7 @@ use trefoil_store::value::{Direction, Ethertype};
 
 use super::copy::InPod;
 use super::listed::Listed;
-use super::{PORT_MAKERS, quota};
+use super::{PORT_MAKERS, address_group, quota};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -108,7 +108,8 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
     };
     let Contents { security_group_rules, .. } = group.read()?;
     let seen = security_group_rules.into_iter().map(|rule| (rule.meaning(&group.id), rule.id));
-    let rules = run.plugin().bottom_rules(run.resource(), run.pod.id, &wanted.rules).await?;
+    let named = &address_group::realise(run, &copy.project_id, wanted.address_groups()).await?;
+    let rules = run.plugin().bottom_rules(run.resource(), run.pod.id, &wanted.rules, named).await?;
     let (missing, surplus) = plan(&rules, seen);
 
     // Adding first keeps members in while their prefixes are merged anew. But whoever has left
@@ -155,6 +156,7 @@ fn body(BottomRule { traffic, remote }: &BottomRule, project_id: &str, group_id:
     match remote {
         Remote::Anywhere => {}
         Remote::Prefix(prefix) => body["remote_ip_prefix"] = json!(prefix),
+        Remote::AddressGroup(id) => body["remote_address_group_id"] = json!(id),
         Remote::Itself => body["remote_group_id"] = json!(group_id),
     }
     body
@@ -171,6 +173,7 @@ impl SeenRule {
         let remote = match (&self.remote_group_id, &self.remote_address_group_id) {
             (None, None) => prefix.into(),
             (Some(remote), None) if remote == group_id => Remote::Itself,
+            (None, Some(remote)) => Remote::AddressGroup(remote.parse().ok()?),
             _ => return None,
         };
         let Self { direction, ethertype, port_range_min, port_range_max, .. } = *self;

@@ -1,5 +1,6 @@
 //! Copies in the pods' Neutron.
 
+pub(crate) mod address_group;
 pub(crate) mod fingerprint;
 pub(crate) mod floating_ip;
 pub(crate) mod group;
@@ -13,7 +14,6 @@ mod aggregate;
 mod copy;
 mod dhcp;
 mod forgotten;
-mod hosts;
 mod listed;
 mod owner;
 mod quota;
@@ -61,19 +61,19 @@ impl Run {
         self.client().neutron()
     }
 
-    async fn offers(&self, extension: &str) -> Result<bool> {
+    async fn offers_any(&self, extensions: &[&str]) -> Result<bool> {
         let offered: Vec<Value> = self.neutron().list("extensions", &[]).await?;
-        Ok(offered.iter().any(|it| it["alias"] == extension))
+        Ok(offered.iter().any(|it| extensions.iter().any(|&alias| it["alias"] == alias)))
     }
 
     /// OVN offers the agents' scheduler and HA routers too, but not this rule of their plugin.
     async fn has_l3_agents(&self) -> Result<bool> {
-        self.offers("l3-port-ip-change-not-allowed").await
+        self.offers_any(&["l3-port-ip-change-not-allowed"]).await
     }
 
     /// `attributes` if the pod has the extension, and otherwise none, since it would refuse them.
     async fn if_offered(&self, extension: &str, attributes: Value) -> Result<Value> {
-        Ok(if self.offers(extension).await? { attributes } else { json!({}) })
+        Ok(if self.offers_any(&[extension]).await? { attributes } else { json!({}) })
     }
 
     async fn bottom_id(&self, kind: ResourceType, id: impl Into<TopId>) -> Result<Option<String>> {

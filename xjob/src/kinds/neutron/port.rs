@@ -204,10 +204,7 @@ async fn update_routers(
 ) -> Result<Seen> {
     let (listed, current): (Listed, Attributes) = (seen.read()?, seen.read()?);
     let is_stuck = match listed.is_interface() {
-        true => {
-            !ipv4(&current).eq(ipv4(attributes))
-                && run.offers("l3-port-ip-change-not-allowed").await?
-        }
+        true => !ipv4(&current).eq(ipv4(attributes)) && run.has_l3_agents().await?,
         false => current.fixed_ips != attributes.fixed_ips,
     };
     if is_stuck {

@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::json;
 use trefoil_plugin::intent::{self, PodPort, SegmentState, WantedNetwork};
 use trefoil_plugin::network::lookup::physnet;
+use trefoil_pods::agents::{Agent, reaching};
 use trefoil_pods::{Error, Refusal, RefusalKind, StatusCode};
 use trefoil_store::table::{Segment, SegmentHost};
 use trefoil_store::value::{Mac, NetworkId, SegmentId};
 
 use super::copy::InPod;
-use super::hosts::{self, Agent};
 use super::{FixedIp, PORT_MAKERS, aggregate, subnet};
 use crate::JobError;
 use crate::error::Result;
@@ -36,7 +36,7 @@ type Copies = BTreeMap<SegmentId, PodSegment>;
 
 /// No step's failure keeps the later ones from doing what they can.
 pub(super) async fn reconcile(run: &Run, wanted: &WantedNetwork, network_id: &str) -> Result<Next> {
-    let agents = hosts::agents(&run.neutron()).await?;
+    let agents = run.neutron().agents(&[]).await?;
     let mut outcome = subnet::remove_stale(run, wanted).await;
     let filter = [("network_id", network_id)];
     let (mut copies, stale) =
@@ -167,7 +167,7 @@ async fn mirror(
     copy: &PodSegment,
     agents: &[Agent],
 ) -> Result<()> {
-    let hosts = hosts::reaching(agents, physnet(segment));
+    let hosts = reaching(agents, physnet(segment));
     let mut subnets = Vec::from_iter(&wanted.subnets);
     subnets.retain(|it| it.subnet.segment_id == Some(segment.id));
     let in_nova = aggregate::keep(run, &copy.id, &subnets, &hosts).await;

@@ -108,7 +108,9 @@ impl Search<'_> {
         let mut gateways = jobs.plugin.admin(Caller::system())?.gateways().await?;
         gateways.retain(|gateway| gateway.pod_id == self.run.pod.id);
         let deadline = jobs.settings.tick * GATEWAY_TICKS;
-        let asking = gateways.iter().map(|it| tokio::time::timeout(deadline, jobs.held_by(it)));
+        let inspector = jobs.inspector();
+        let asking =
+            gateways.iter().map(|it| tokio::time::timeout(deadline, inspector.held_by(it)));
         let answers: Vec<_> = join_all(asking).await.into_iter().flatten().flatten().collect();
         let held = answers.iter().flatten();
         let uses = held.map(|it| Use::Number(it.network.into(), Pool::Vni, it.vni));

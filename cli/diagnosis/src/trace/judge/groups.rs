@@ -1,6 +1,10 @@
 //! Whether security groups let the packet out of one port and into the other. They track
 //! connections, so the answer needs no rule.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use serde::Deserialize;
 use trefoil_store::value::{Direction, GroupId, JobKind, ResourceType};
 use trefoil_xjob::SeenRule;
@@ -14,6 +18,11 @@ use crate::trace::flow::{Peer, as_in_a_pod, ethertype};
 #[derive(Deserialize)]
 struct PodGroup {
     security_group_rules: Vec<SeenRule>,
+}
+
+#[derive(Deserialize)]
+struct PodAddressGroup {
+    addresses: BTreeSet<IpNet>,
 }
 
 /// What one port's groups are asked.
@@ -91,8 +100,12 @@ impl Walk<'_> {
         if !own.port.port_security_enabled {
             return Some((None, "port security is off".into()));
         }
-        let groups = other.nic.groups.iter().map(ToString::to_string).collect();
-        let peer = Peer { ip: other.ip, groups };
+        let holders = self.top.address_groups.iter().filter(|it| holds(&it.addresses, other.ip));
+        let groups = other.nic.groups.iter().map(ToString::to_string);
+        let peer = Peer {
+            ip: other.ip,
+            groups: groups.chain(holders.map(|it| it.id.to_string())).collect(),
+        };
         self.top.groups.iter().filter(|group| own.groups.contains(&group.row.id)).find_map(
             |group| {
                 let mut rules = group.rules.iter().map(as_in_a_pod);
@@ -114,11 +127,23 @@ impl Walk<'_> {
             return Ok(true);
         }
         // A pod's groups have only its own ports as members.
-        let groups = match passage.other_copy {
+        let mut groups = match passage.other_copy {
             _ if own.pod.id != other.pod.id => Vec::new(),
             other => other.ok_or("the pod has not shown the other port")?.security_groups.clone(),
         };
-        let (peer, mut answer) = (Peer { ip: other.end.ip, groups }, Ok(false));
+        let mut answer = Ok(false);
+        for group in &self.top.address_groups {
+            let Some(id) = self.top.copy_of(ResourceType::AddressGroup, group.id, own.pod.id)
+            else {
+                continue;
+            };
+            match self.bottom.get::<PodAddressGroup>(own.pod.id, id) {
+                Seen::Present(it) if holds(&it.addresses, other.end.ip) => groups.push(id.into()),
+                Seen::Unknown(why) => answer = Err(why),
+                Seen::Present(_) | Seen::Gone => {}
+            }
+        }
+        let peer = Peer { ip: other.end.ip, groups };
         for id in &copy.security_groups {
             match self.bottom.get(own.pod.id, id) {
                 Seen::Present(PodGroup { security_group_rules: rules }) => {
@@ -143,7 +168,11 @@ impl Walk<'_> {
              --remote-ip {} {group}`.",
             ethertype(peer),
             self.flow.as_options(),
-            ipnet::IpNet::from(peer),
+            IpNet::from(peer),
         )
     }
+}
+
+fn holds(prefixes: &BTreeSet<IpNet>, ip: IpAddr) -> bool {
+    prefixes.iter().any(|prefix| prefix.contains(&ip))
 }
