@@ -1,11 +1,13 @@
 //! The ledger's entries for flavors and volume types.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_store::job::Job;
 use trefoil_store::table::{CatalogCopy, PodCopy, copy};
 use trefoil_store::value::{Holding, Origin, PodId, Presence};
 use trefoil_store::{Db, DbErr, Tx};
 
 use crate::ledger::{self, Key};
+use crate::pod::zone::hosting_pods;
 use crate::provenance::Entry;
 use crate::query;
 
@@ -43,4 +45,16 @@ pub(crate) async fn save<E: Entry>(tx: &Tx, entry: &E, pod: PodId) -> Result<(),
     let blank = key.entry("", tx.now());
     let copy = PodCopy { bottom_id, presence, origin, name, is_default, obstacle, ..blank };
     ledger::insert(tx, copy).await.map(drop)
+}
+
+/// Has every pod but the change's `source` follow the catalog.
+pub(crate) async fn publish(
+    tx: &Tx,
+    job: fn(PodId) -> Job,
+    source: Option<PodId>,
+) -> Result<(), DbErr> {
+    for pod in hosting_pods(tx.db()).await?.iter().filter(|pod| Some(pod.id) != source) {
+        tx.enqueue(job(pod.id), "");
+    }
+    Ok(())
 }

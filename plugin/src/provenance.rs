@@ -37,6 +37,32 @@ pub trait Entry: Clone + PartialEq {
     }
 }
 
+/// The methods of [`Entry`] for the fields that both kinds of row have.
+macro_rules! shared_fields {
+    () => {
+        fn provenance(&self) -> &Provenance {
+            &self.provenance
+        }
+
+        fn provenance_mut(&mut self) -> &mut Provenance {
+            &mut self.provenance.0
+        }
+
+        fn copies(&self) -> &BTreeMap<PodId, CatalogCopy> {
+            &self.copies
+        }
+
+        fn copies_mut(&mut self) -> &mut BTreeMap<PodId, CatalogCopy> {
+            &mut self.copies
+        }
+
+        fn mark_deleted(&mut self) {
+            self.deleted = true;
+        }
+    };
+}
+pub(crate) use shared_fields;
+
 /// What a job has found or done in its pod.
 #[derive(Clone)]
 pub enum Report {
@@ -95,7 +121,6 @@ pub(crate) fn keep_only<E: Entry>(mut entries: Vec<E>, pods: &[Pod]) -> Vec<E> {
     let is_registered = |id: &PodId| pods.iter().any(|pod| pod.id == *id);
     entries.retain_mut(|entry| {
         let before = entry.clone();
-
         entry.provenance_mut().pods.retain(|id, _| is_registered(id));
         *entry != before
     });

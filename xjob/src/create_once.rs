@@ -6,10 +6,11 @@ use trefoil_store::DbErr;
 use crate::JobError;
 
 /// Why a request to a pod is not known to have had its effect.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error, derive_more::From)]
 pub enum Failure {
     /// The pod was not asked, whatever became of the steps before that.
     #[error(transparent)]
+    #[from(JobError, trefoil_plugin::Error, DbErr)]
     NotSent(JobError),
     #[error("{}", .0.message)]
     Refused(Refusal),
@@ -81,24 +82,6 @@ impl From<trefoil_pods::Error> for Failure {
             trefoil_pods::Error::Unknown(_) => Self::Unknown(error.into()),
             _ => Self::NotSent(error.into()),
         }
-    }
-}
-
-impl From<JobError> for Failure {
-    fn from(error: JobError) -> Self {
-        Self::NotSent(error)
-    }
-}
-
-impl From<trefoil_plugin::Error> for Failure {
-    fn from(error: trefoil_plugin::Error) -> Self {
-        Self::NotSent(error.into())
-    }
-}
-
-impl From<DbErr> for Failure {
-    fn from(error: DbErr) -> Self {
-        Self::NotSent(error.into())
     }
 }
 

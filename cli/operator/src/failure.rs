@@ -1,6 +1,5 @@
 //! How a command ends badly.
 
-use std::fmt;
 use std::process::ExitCode;
 
 use trefoil_pods::{Error, StatusCode};
@@ -24,7 +23,8 @@ pub enum Exit {
     TimedOut = 8,
 }
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("{}", printable(message))]
 pub struct Failure {
     pub exit: Exit,
     pub message: String,
@@ -48,12 +48,6 @@ impl Failure {
             _ => Exit::Failed,
         };
         Self::new(exit, message)
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(&self.message))
     }
 }
 

@@ -32,23 +32,13 @@ pub(super) fn list<T: Enveloped + Serialize, E>(
 }
 
 /// The errors of pods and bindings, whose 409 and 422 are bare text that the client matches on.
+#[derive(derive_more::From)]
+#[from(Fault, Error)]
 pub(super) struct BareFault(Fault);
 
 impl BareFault {
     pub(super) fn after_committing(self) -> Self {
         Self(self.0.after_sending())
-    }
-}
-
-impl From<Fault> for BareFault {
-    fn from(fault: Fault) -> Self {
-        Self(fault)
-    }
-}
-
-impl From<Error> for BareFault {
-    fn from(error: Error) -> Self {
-        Self(error.into())
     }
 }
 

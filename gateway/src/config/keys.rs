@@ -1,7 +1,7 @@
 //! The keys that a file and the environment set, each with the place that set it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -22,19 +22,12 @@ pub enum ConfigError {
     Missing { key: &'static str },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
 pub enum Place {
+    #[display("line {_0} of the configuration")]
     Line(usize),
+    #[display("environment variable {_0}")]
     Variable(String),
-}
-
-impl Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(number) => write!(f, "line {number} of the configuration"),
-            Self::Variable(name) => write!(f, "environment variable {name}"),
-        }
-    }
 }
 
 const VARIABLE_PREFIX: &str = "TREFOIL_";

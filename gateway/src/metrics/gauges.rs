@@ -15,6 +15,7 @@ use crate::App;
 use crate::app::metrics::PREFIX;
 
 /// Made afresh for each reading, so the series of a pod or a subnet end when it is deleted.
+#[derive(derive_more::Into)]
 pub(super) struct Gauges(pub(super) Registry);
 
 #[derive(Default)]
@@ -29,12 +30,6 @@ impl Gauges {
         let series = Series::default();
         self.0.register(name, help, series.0.clone());
         series
-    }
-}
-
-impl From<Gauges> for Registry {
-    fn from(gauges: Gauges) -> Self {
-        gauges.0
     }
 }
 

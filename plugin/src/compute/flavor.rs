@@ -67,7 +67,7 @@ pub async fn create(plugin: &Plugin, caller: &Caller, new: &Flavor) -> Result<Wr
             }
         }
         tx.insert(flavor.clone()).await?;
-        publish(&tx, None).await?;
+        catalog_copies::publish(&tx, job, None).await?;
         Ok(flavor)
     };
     plugin.store().write(create).await
@@ -88,7 +88,7 @@ pub async fn change(
         edit(&mut flavor)?;
         provenance::note_edits(&mut flavor, &before);
         tx.save(flavor.clone()).await?;
-        publish(&tx, None).await?;
+        catalog_copies::publish(&tx, job, None).await?;
         Ok(flavor)
     };
     plugin.store().write(change).await
@@ -116,7 +116,7 @@ pub async fn adopt(tx: &Tx, pod: PodId, found: &[Flavor]) -> Result<(), DbErr> {
         catalog_copies::save(tx, flavor, pod).await?;
     }
     tx.insert_all(new).await?;
-    publish(tx, Some(pod)).await
+    catalog_copies::publish(tx, job, Some(pod)).await
 }
 
 /// Frees a deleted flavor's id for `new`. Pods that still have the old one must replace it.
@@ -164,7 +164,7 @@ pub async fn record_copy(
     let before = (flavor.attributes(), flavor.deleted);
     provenance::note(&mut flavor, pod, copy, report);
     if before != (flavor.attributes(), flavor.deleted) {
-        publish(tx, Some(pod)).await?;
+        catalog_copies::publish(tx, job, Some(pod)).await?;
     }
     tx.save(flavor.clone()).await?;
     catalog_copies::save(tx, &flavor, pod).await?;
@@ -174,13 +174,6 @@ pub async fn record_copy(
 /// Pods' databases ignore case.
 pub fn is_namesake(a: &Flavor, b: &Flavor) -> bool {
     a.name.to_lowercase() == b.name.to_lowercase()
-}
-
-async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
-    for pod in hosting_pods(tx.db()).await?.iter().filter(|pod| Some(pod.id) != source) {
-        tx.enqueue(job(pod.id), "");
-    }
-    Ok(())
 }
 
 /// A flavor's name, size and visibility never change.
@@ -208,23 +201,5 @@ impl Entry for Flavor {
         self.projects.0 = provenance::projects(attributes);
     }
 
-    fn provenance(&self) -> &Provenance {
-        &self.provenance
-    }
-
-    fn provenance_mut(&mut self) -> &mut Provenance {
-        &mut self.provenance.0
-    }
-
-    fn copies(&self) -> &BTreeMap<PodId, CatalogCopy> {
-        &self.copies
-    }
-
-    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, CatalogCopy> {
-        &mut self.copies
-    }
-
-    fn mark_deleted(&mut self) {
-        self.deleted = true;
-    }
+    provenance::shared_fields!();
 }

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use sea_orm::EntityTrait;
-use serde::Deserialize;
 use trefoil_store::table::{NetworkRow, PodCopy, SubnetRow, network};
 use trefoil_store::value::{
     Grant, HostRoute, IpRange, Ipv6Mode, Json, NetworkId, NetworkType, Origin, PodId, Presence,
@@ -18,18 +17,18 @@ use crate::network::{ipam, lookup};
 use crate::{Error, Operation, Record, Result, resource};
 
 /// A subnet of the pod's own.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct PodSubnet {
     pub id: String,
-    name: String,
-    cidr: IpNet,
-    gateway_ip: Option<IpAddr>,
-    enable_dhcp: bool,
-    allocation_pools: Vec<IpRange>,
-    dns_nameservers: Vec<IpAddr>,
-    host_routes: Vec<HostRoute>,
-    ipv6_ra_mode: Option<Ipv6Mode>,
-    ipv6_address_mode: Option<Ipv6Mode>,
+    pub name: String,
+    pub cidr: IpNet,
+    pub gateway_ip: Option<IpAddr>,
+    pub enable_dhcp: bool,
+    pub allocation_pools: Vec<IpRange>,
+    pub dns_nameservers: Vec<IpAddr>,
+    pub host_routes: Vec<HostRoute>,
+    pub ipv6_ra_mode: Option<Ipv6Mode>,
+    pub ipv6_address_mode: Option<Ipv6Mode>,
 }
 
 /// Makes the pod's network `bottom_id` stand for a new external network.

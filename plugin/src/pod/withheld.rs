@@ -6,7 +6,6 @@
 //! since a trunk would join two networks that had the same.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::str::FromStr;
 
@@ -27,10 +26,12 @@ const LOCK: &str = "unchecked pods";
 const BATCH: usize = 500;
 
 /// Where VLAN ids and VNIs come from.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Pool {
     /// On one physical network.
+    #[display("vlan:{_0}")]
     Vlan(String),
+    #[display("vni")]
     Vni,
 }
 
@@ -185,13 +186,4 @@ pub async fn unrecorded(db: &Db, mut uses: BTreeSet<Use>) -> Result<BTreeSet<Use
         Use::Address(id, _) => known.contains(id),
     });
     Ok(uses)
-}
-
-impl Display for Pool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Vlan(physnet) => write!(f, "vlan:{physnet}"),
-            Self::Vni => f.write_str("vni"),
-        }
-    }
 }

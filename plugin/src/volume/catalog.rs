@@ -142,7 +142,7 @@ pub async fn create(plugin: &Plugin, caller: &Caller, new: &VolumeType) -> Resul
         let mut new = VolumeType { edited_specs, ..new.clone() };
         provenance::note_creation(&mut new);
         tx.insert(new).await?;
-        Ok(publish(&tx, None).await?)
+        Ok(catalog_copies::publish(&tx, job, None).await?)
     };
     plugin.store().write(create).await
 }
@@ -169,7 +169,7 @@ pub async fn change(
             return Err(Error::invalid("VolumeTypeInUse", "Volume type is currently in use."));
         }
         tx.save(new.clone()).await?;
-        publish(&tx, None).await?;
+        catalog_copies::publish(&tx, job, None).await?;
         Ok(new)
     };
     plugin.store().write(change).await
@@ -211,7 +211,7 @@ pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbE
     catalog_copies::save(tx, &found, pod).await?;
     tx.insert(found).await?;
     tx.enqueue(survey_job(pod), "");
-    publish(tx, Some(pod)).await
+    catalog_copies::publish(tx, job, Some(pod)).await
 }
 
 pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
@@ -249,18 +249,11 @@ pub async fn record_copy(
         new.deleted = old.deleted;
     }
     if (new.attributes(), new.deleted) != (old.attributes(), old.deleted) {
-        publish(tx, Some(pod)).await?;
+        catalog_copies::publish(tx, job, Some(pod)).await?;
     }
     tx.save(new.clone()).await?;
     catalog_copies::save(tx, &new, pod).await?;
     Ok(Some(new))
-}
-
-async fn publish(tx: &Tx, source: Option<PodId>) -> Result<(), DbErr> {
-    for pod in zone::hosting_pods(tx.db()).await?.iter().filter(|pod| Some(pod.id) != source) {
-        tx.enqueue(job(pod.id), "");
-    }
-    Ok(())
 }
 
 /// Extra specs are left out: they name a pod's back ends, so no pod follows another's.
@@ -284,23 +277,5 @@ impl Entry for VolumeType {
         self.projects.0 = provenance::projects(attributes);
     }
 
-    fn provenance(&self) -> &Provenance {
-        &self.provenance
-    }
-
-    fn provenance_mut(&mut self) -> &mut Provenance {
-        &mut self.provenance.0
-    }
-
-    fn copies(&self) -> &BTreeMap<PodId, CatalogCopy> {
-        &self.copies
-    }
-
-    fn copies_mut(&mut self) -> &mut BTreeMap<PodId, CatalogCopy> {
-        &mut self.copies
-    }
-
-    fn mark_deleted(&mut self) {
-        self.deleted = true;
-    }
+    provenance::shared_fields!();
 }

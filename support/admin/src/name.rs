@@ -1,13 +1,12 @@
-use std::ops::Deref;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 const MAX_LENGTH: usize = 255;
 
 /// An operator's name or id for something: one line that fits a column, without spaces around it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, derive_more::Deref)]
 #[serde(try_from = "String")]
+#[deref(forward)]
 pub struct Name(String);
 
 impl TryFrom<String> for Name {
@@ -22,14 +21,6 @@ impl TryFrom<String> for Name {
             return Err("it contains a control character".into());
         }
         Ok(Self(text.into()))
-    }
-}
-
-impl Deref for Name {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
     }
 }
 

@@ -1,7 +1,6 @@
 //! Finding a pod's services in Keystone's catalog.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -18,12 +17,16 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 /// How long a caller whose endpoint is known waits for a newer catalog.
 const ROUTINE_REFRESH_DEADLINE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
 pub enum Service {
+    #[display("Neutron")]
     Network,
+    #[display("Nova")]
     Compute,
+    #[display("Cinder")]
     Volume,
     Placement,
+    #[display("Glance")]
     Image,
 }
 
@@ -61,18 +64,6 @@ impl Service {
             Self::Volume => Some("v3"),
             Self::Compute | Self::Placement => None,
         }
-    }
-}
-
-impl fmt::Display for Service {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Network => "Neutron",
-            Self::Compute => "Nova",
-            Self::Volume => "Cinder",
-            Self::Placement => "Placement",
-            Self::Image => "Glance",
-        })
     }
 }
 

@@ -1,10 +1,9 @@
 //! Microversions of Nova, Cinder and Placement.
 
-use std::fmt;
-
 use serde_json::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{_0}.{_1}")]
 pub struct Microversion(pub u32, pub u32);
 
 impl Microversion {
@@ -19,12 +18,6 @@ impl Microversion {
         // Nova describes one version, and the others a list. Placement has another word for it.
         let described = document.get("version").unwrap_or(&document["versions"][0]);
         Self::parse(described.get("max_version").unwrap_or(&described["version"]).as_str()?)
-    }
-}
-
-impl fmt::Display for Microversion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sea_orm::ConnectionTrait;
+use sea_orm::{ConnectionTrait, DbBackend, Statement};
 use serde_json::Value;
 use tempfile::TempDir;
 use trefoil_l2gw::agent::SimulatedAgent;
@@ -26,6 +26,36 @@ async fn every_earlier_database_gives_the_answers_that_it_gave_then() {
             assert_kept(&then, &top.admin().get(&path).await.expect(200), &path);
         }
     }
+}
+
+#[tokio::test]
+async fn the_ledger_takes_in_all_that_the_pods_were_known_to_hold() {
+    let release = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/654d151");
+    let known = "CREATE TABLE known AS
+        SELECT resource_type, pod_id, bottom_id FROM routings
+        UNION ALL SELECT 'server', pod_id, server_id FROM boots
+        UNION ALL SELECT kind, pod_id, bottom_id FROM volume_records
+        UNION ALL SELECT kind, pod_id, bottom_id FROM compute_copies
+        UNION ALL SELECT 'flavor', it.key, flavors.id FROM flavors, json_each(copies) AS it
+        UNION ALL SELECT 'volume_type', it.key, it.value ->> 'id'
+            FROM volume_types, json_each(copies) AS it;";
+    let directory = TempDir::new().unwrap();
+    let top = upgraded(&release, known, &directory).await;
+    let entries = async |table| {
+        let sql = format!("SELECT resource_type, pod_id, bottom_id FROM {table} ORDER BY 1, 2, 3");
+        let query = Statement::from_string(DbBackend::Sqlite, sql);
+        let rows = top.app().plugin.db().query_all_raw(query).await.unwrap();
+        Vec::<(String, String, Option<String>)>::from_iter(
+            rows.iter().map(|row| row.try_get_many_by_index().unwrap()),
+        )
+    };
+
+    let (then, now) = (entries("known").await, entries("copies").await);
+
+    for kind in ["port", "server", "volume", "flavor", "volume_type"] {
+        assert!(then.iter().any(|entry| entry.0 == kind), "the fixture has no {kind}");
+    }
+    assert_eq!(now, then);
 }
 
 #[tokio::test]

@@ -1,6 +1,5 @@
 //! The kind of packet that is traced, and which rules are about it.
 
-use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -14,9 +13,11 @@ use super::Question;
 
 const WITH_PORTS: [&str; 3] = ["tcp", "udp", "sctp"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
 pub(super) enum Flow {
+    #[display("ICMP echo")]
     Echo,
+    #[display("{} port {port}", protocol.to_uppercase())]
     To { protocol: &'static str, port: u16 },
 }
 
@@ -77,15 +78,6 @@ impl Flow {
         };
         let number = |name: &str| protocol_number(name, rule.ethertype);
         rule.protocol.as_deref().is_none_or(|own| number(own) == number(protocol) && is_in_range)
-    }
-}
-
-impl fmt::Display for Flow {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Echo => write!(out, "ICMP echo"),
-            Self::To { protocol, port } => write!(out, "{} port {port}", protocol.to_uppercase()),
-        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What the top has recorded of two ends, and of the routers that their packets could meet.
 
 use std::collections::BTreeSet;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
@@ -54,6 +54,8 @@ pub(super) struct Nic {
     pub(super) purpose: Option<LegPurpose>,
 }
 
+#[derive(derive_more::Display)]
+#[display("{}", label("router", &row.name, row.id))]
 pub(super) struct Router {
     pub(super) row: RouterRow,
     /// Its interfaces and its legs.
@@ -61,7 +63,8 @@ pub(super) struct Router {
 }
 
 /// The address of a party that is traced.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("{label} ({ip})")]
 pub(super) struct End<'a> {
     pub(super) label: &'a str,
     pub(super) nic: &'a Nic,
@@ -205,18 +208,6 @@ impl Nic {
 
     pub(super) fn network_label(&self) -> String {
         label("network", &self.network.name, self.network.id)
-    }
-}
-
-impl Display for Router {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&label("router", &self.row.name, self.row.id))
-    }
-}
-
-impl Display for End<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} ({})", self.label, self.ip)
     }
 }
 

@@ -14,7 +14,4 @@ pub struct Model {
     pub interface_id: Option<PortId>,
 }
 
-#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
-pub enum Relation {}
-
-impl ActiveModelBehavior for ActiveModel {}
+plain_entity!();

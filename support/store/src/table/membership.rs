@@ -12,7 +12,4 @@ pub struct Model {
     pub security_group_id: GroupId,
 }
 
-#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
-pub enum Relation {}
-
-impl ActiveModelBehavior for ActiveModel {}
+plain_entity!();

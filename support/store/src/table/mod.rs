@@ -1,5 +1,15 @@
 //! One module per table, and a name for each kind of row.
 
+/// What sea-orm asks of every table. None has relations or hooks: queries name their joins.
+macro_rules! plain_entity {
+    () => {
+        #[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
+        pub enum Relation {}
+
+        impl ActiveModelBehavior for ActiveModel {}
+    };
+}
+
 pub mod address_group;
 pub mod auto_allocated_topology;
 pub mod clear_link;

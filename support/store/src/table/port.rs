@@ -41,10 +41,7 @@ pub struct Model {
     pub updated_at: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
-pub enum Relation {}
-
-impl ActiveModelBehavior for ActiveModel {}
+plain_entity!();
 
 impl Model {
     pub fn is_tenants(&self) -> bool {

@@ -17,7 +17,4 @@ pub struct Model {
     pub network_id: NetworkId,
 }
 
-#[derive(Clone, Copy, Debug, EnumIter, DeriveRelation)]
-pub enum Relation {}
-
-impl ActiveModelBehavior for ActiveModel {}
+plain_entity!();

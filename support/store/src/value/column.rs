@@ -1,9 +1,9 @@
 //! How values are kept in text columns.
 
 use std::fmt::{self, Display};
-use std::ops::Deref;
 use std::str::FromStr;
 
+use derive_more::Deref;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -66,35 +66,25 @@ macro_rules! text_column {
 pub(crate) use text_column;
 
 /// Another crate's type, kept as its text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    derive_more::Display,
+    Deref,
+    derive_more::FromStr,
+)]
 pub struct Text<T>(pub T);
 
 text_column!([T: Display + FromStr] Text<T>);
 
-impl<T: Display> Display for Text<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl<T: FromStr> FromStr for Text<T> {
-    type Err = T::Err;
-
-    fn from_str(text: &str) -> Result<Self, T::Err> {
-        text.parse().map(Self)
-    }
-}
-
-impl<T> Deref for Text<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
 /// A small collection that no query looks into, kept as JSON.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deref)]
 pub struct Json<T>(pub T);
 
 text_column!([T: Serialize + DeserializeOwned] Json<T>);
@@ -113,32 +103,13 @@ impl<T: DeserializeOwned> FromStr for Json<T> {
     }
 }
 
-impl<T> Deref for Json<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
 /// Text that stays out of `Debug` output.
-#[derive(Clone, PartialEq, Eq, sea_orm::DeriveValueType)]
+#[derive(Clone, PartialEq, Eq, sea_orm::DeriveValueType, derive_more::Debug, derive_more::From)]
+#[debug("Secret(..)")]
 pub struct Secret(String);
 
 impl Secret {
     pub fn expose(&self) -> &str {
         &self.0
-    }
-}
-
-impl From<String> for Secret {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secret(..)")
     }
 }

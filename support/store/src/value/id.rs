@@ -1,15 +1,15 @@
 //! One type for each kind of id, so that one cannot be passed for another.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::{Display, From, FromStr, Into};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::column::text_column;
 
 /// The top's id for anything in the ledger. A pod's ids are plain text, which does not convert to it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, sea_orm::DeriveValueType)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, sea_orm::DeriveValueType)]
 pub struct TopId(String);
 
 impl TopId {
@@ -33,16 +33,11 @@ impl<Id: Into<Uuid>> From<Id> for TopId {
     }
 }
 
-impl fmt::Display for TopId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Display, From, FromStr, Into)]
         #[serde(transparent)]
         pub struct $name(Uuid);
 
@@ -51,32 +46,6 @@ macro_rules! ids {
         impl $name {
             pub fn random() -> Self {
                 Self(Uuid::new_v4())
-            }
-        }
-
-        impl From<Uuid> for $name {
-            fn from(id: Uuid) -> Self {
-                Self(id)
-            }
-        }
-
-        impl From<$name> for Uuid {
-            fn from(id: $name) -> Self {
-                id.0
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
-
-        impl FromStr for $name {
-            type Err = uuid::Error;
-
-            fn from_str(text: &str) -> Result<Self, uuid::Error> {
-                text.parse().map(Self)
             }
         }
     )*};

@@ -22,8 +22,9 @@ pub struct VlanRange {
 }
 
 /// `min:max`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(try_from = "String", into = "String")]
+#[display("{}:{}", _0.start(), _0.end())]
 pub struct VniRange(pub RangeInclusive<u32>);
 
 impl VlanRange {
@@ -92,12 +93,6 @@ impl fmt::Display for VlanRange {
             Some(ids) => write!(f, "{}:{}:{}", self.physnet, ids.start(), ids.end()),
             None => f.write_str(&self.physnet),
         }
-    }
-}
-
-impl fmt::Display for VniRange {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.0.start(), self.0.end())
     }
 }
 

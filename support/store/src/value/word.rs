@@ -15,9 +15,14 @@ macro_rules! words {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
-        pub enum $name {
-            $($(#[$word_doc])* #[serde(rename = $text $(, alias = $alias)*)] $word,)*
-        }
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+        #[strum(parse_err_ty = $crate::value::UnknownWord, parse_err_fn = Self::unknown)]
+        pub enum $name {$(
+            $(#[$word_doc])*
+            #[serde(rename = $text $(, alias = $alias)*)]
+            #[strum(to_string = $text $(, serialize = $alias)*)]
+            $word,
+        )*}
 
         $crate::value::column::text_column!($name);
 
@@ -25,26 +30,11 @@ macro_rules! words {
             pub const ALL: &[Self] = &[$(Self::$word),*];
 
             pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$word => $text,)*
-                }
+                self.into()
             }
-        }
 
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::value::UnknownWord;
-
-            fn from_str(text: &str) -> Result<Self, Self::Err> {
-                match text {
-                    $($text $(| $alias)* => Ok(Self::$word),)*
-                    _ => Err(Self::Err { found: text.into(), expected: &[$($text),*] }),
-                }
+            fn unknown(text: &str) -> $crate::value::UnknownWord {
+                $crate::value::UnknownWord { found: text.into(), expected: &[$($text),*] }
             }
         }
     )*};

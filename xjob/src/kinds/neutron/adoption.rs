@@ -1,11 +1,14 @@
 //! External networks that are the pod's own.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::Value;
 use trefoil_plugin::intent::{self, PodSubnet, WantedNetwork};
 use trefoil_plugin::network::driver::Provider;
 use trefoil_pods::RefusalKind;
-use trefoil_store::value::{NetworkId, NetworkType};
+use trefoil_store::value::{HostRoute, IpRange, Ipv6Mode, NetworkId, NetworkType};
 
 use super::segmentation::Segmentation;
 use crate::JobError;
@@ -49,11 +52,30 @@ pub(super) async fn adopt(run: &Run, wanted: &WantedNetwork, refusal: JobError) 
     mirror(run, id, &found.id).await
 }
 
+#[derive(Deserialize)]
+struct ListedSubnet(#[serde(with = "SubnetFields")] PodSubnet);
+
+#[derive(Deserialize)]
+#[serde(remote = "PodSubnet")]
+struct SubnetFields {
+    id: String,
+    name: String,
+    cidr: IpNet,
+    gateway_ip: Option<IpAddr>,
+    enable_dhcp: bool,
+    allocation_pools: Vec<IpRange>,
+    dns_nameservers: Vec<IpAddr>,
+    host_routes: Vec<HostRoute>,
+    ipv6_ra_mode: Option<Ipv6Mode>,
+    ipv6_address_mode: Option<Ipv6Mode>,
+}
+
 pub(super) async fn mirror(run: &Run, id: NetworkId, bottom_id: &str) -> Result<()> {
     let neutron = run.neutron();
     let gone = || JobError::Failed(format!("the pod has deleted the adopted network {bottom_id}"));
     let network: Value = neutron.show("networks", bottom_id).await?.ok_or_else(gone)?;
-    let subnets: &Vec<PodSubnet> = &neutron.list("subnets", &[("network_id", bottom_id)]).await?;
+    let listed = neutron.list("subnets", &[("network_id", bottom_id)]).await?;
+    let subnets = &Vec::from_iter(listed.into_iter().map(|ListedSubnet(it)| it));
     let (pod, mtu) = (run.pod.id, network["mtu"].as_i64().unwrap_or_default());
     run.write(|op| async move { intent::mirror_adopted(&op, id, pod, mtu, subnets).await }).await
 }
