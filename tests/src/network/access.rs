@@ -99,10 +99,11 @@ async fn no_route_shows_or_changes_what_another_project_has() {
     let subnet = json!({"network_id": id(&public), "ip_version": 4, "cidr": "198.51.100.0/24"});
     top.admin().create("subnets", subnet).await;
     demo.create("floatingips", json!({"floating_network_id": id(&public)})).await;
+    demo.create("address-groups", json!({})).await;
     top.settle().await;
     let everything = async || {
         let mut all = Vec::new();
-        for collection in COLLECTIONS.iter().chain(&["floatingips"]) {
+        for collection in COLLECTIONS.iter().chain(&["floatingips", "address-groups"]) {
             all.extend(demo.list(&format!("{collection}?project_id={}", demo.project_id)).await);
         }
         all
@@ -118,6 +119,7 @@ async fn no_route_shows_or_changes_what_another_project_has() {
         }
         let body = match route.rsplit('_').next() {
             Some("interface") => json!({"subnet_id": NOBODY}),
+            Some("addresses") => json!({"addresses": ["0.0.0.0/0"]}),
             Some("extraroutes") => json!({"router": {"routes": []}}),
             _ => json!({ envelope(route.split('/').nth(3).unwrap()): {}, "tags": ["mine"] }),
         };
