@@ -36,7 +36,7 @@ def address_group(stage: Stage) -> None:
     network, guarded, ping = demo.network(), demo.group("guarded"), demo.ping_group()
     boots = [(zone, [guarded]) for zone in ("az1", "az2", "az3")] + [("az2", [ping])] * 2
     *targets, first, second = _guests(demo, network, boots)
-    offices = demo.create("address_group", addresses=[f"{first.address}/32"])
+    offices = demo.create("address_group", addresses=[f"{first.address()}/32"])
     demo.create(
         "security_group_rule",
         security_group_id=guarded["id"],
@@ -48,7 +48,7 @@ def address_group(stage: Stage) -> None:
 
     for action, guest in ("add", second), ("remove", first):
         path = f"/address-groups/{offices['id']}/{action}_addresses"
-        demo.cloud.neutron("PUT", path, {"addresses": [f"{guest.address}/32"]})
+        demo.cloud.neutron("PUT", path, {"addresses": [f"{guest.address()}/32"]})
     each(second.reaches, targets)
     each(first.is_shut_out_by, targets)
 
