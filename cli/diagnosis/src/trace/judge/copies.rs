@@ -83,7 +83,7 @@ impl Walk<'_> {
                     format!("Run `openstack server {command} {id}`."),
                 )
             }
-            Seen::Gone => check.failed("has been deleted in the pod", "Server another."),
+            Seen::Gone => check.failed("has been deleted in the pod", "Boot another."),
             Seen::Unknown(why) => check.unchecked(why),
         })
     }
