@@ -1,21 +1,17 @@
 //! Real gateways on a WAN that nobody trusts.
 
-use std::{
-    fs,
-    process::{Child, Command},
-    time::Duration,
-};
+use std::fs;
+use std::process::{Child, Command};
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 use trefoil_l2gw_protocol::{Implementation, LinkState, Mac, ObservedLink, WantedLink};
 
-use super::{
-    frames::Frame,
-    ip,
-    site::{MTU, Site, succeed},
-    wan::{Counter, NETWORK, VNI, Wan},
-};
+use super::frames::Frame;
+use super::ip;
+use super::site::{MTU, Site, succeed};
+use super::wan::{Counter, NETWORK, VNI, Wan};
 
 const EAVESDROPPER: &str = include_str!("eavesdropper.py");
 const SOURCE: Mac = Mac([2, 0, 0x5e, 0xc2, 0xe7, 0x77]);
@@ -73,12 +69,16 @@ async fn make_clear(wan: &Wan) {
 
 /// Sends the second site clear VXLAN from the first site's address, but not from its host.
 fn forge(wan: &Wan) {
+    forge_from(wan, "192.0.2.1");
+}
+
+fn forge_from(wan: &Wan, sender: &str) {
     let packet = format!("08000000{VNI:06x}00{}", Frame::udp4(7).hex(SOURCE));
     wan.sites[0].run(&format!(
         "python3 -c 'import socket
 out = socket.socket(type=socket.SOCK_DGRAM)
 out.setsockopt(socket.SOL_IP, socket.IP_TRANSPARENT, 1)
-out.bind((\"192.0.2.1\", 0))
+out.bind((\"{sender}\", 0))
 out.sendto(bytes.fromhex(\"{packet}\"), (\"192.0.2.2\", 4790))
 out.sendto(b\"{{}}\", (\"192.0.2.2\", 9797))'"
     ));
@@ -181,6 +181,33 @@ async fn a_flushed_firewall_and_a_dead_wireguard_are_mended_unasked() {
 
     wan.all_reach_all(MTU).await;
     assert_eq!(heard.packets(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_firewall_flushed_while_the_agent_is_stopped_lets_no_forgery_in() {
+    let mut wan = Wan::stretched(2).await;
+    wan.all_reach_all(MTU).await;
+    wan.sites[1].stop_agent(Signal::SIGKILL);
+    let far = &wan.sites[1];
+    far.run("ip netns exec $HOST nft flush ruleset");
+    let heard = Counter::arriving(far, &format!("ether saddr {SOURCE}"));
+    let arrived = Counter::delivered(far, "iifname wan udp dport 4790");
+
+    forge(&wan);
+    forge_from(&wan, "192.0.2.99");
+
+    far.eventually("both reach the host", async || arrived.packets() == 2).await;
+    assert!(!far.run("bridge -n $PRIVATE fdb show").contains(&SOURCE.to_string()));
+    assert_eq!(heard.packets(), 0);
+
+    // It is the policies that have stopped them, and the agent puts those back too.
+    far.run("ip -n $HOST xfrm policy flush");
+    forge(&wan);
+    far.eventually("the forged frame arrives", async || heard.packets() == 1).await;
+    wan.sites[1].start_agent().await;
+    wan.all_reach_all(MTU).await;
+    wan.sites[1].wait_for("ip -n $HOST xfrm policy | grep -c 'action block' | grep -x 2").await;
 }
 
 #[tokio::test]

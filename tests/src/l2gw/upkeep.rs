@@ -4,11 +4,9 @@ use nix::sys::signal::Signal;
 use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::Wanted;
 
-use super::{
-    ip,
-    site::{MTU, PURGE, Site},
-    wan::{NETWORK, VNI, Wan},
-};
+use super::ip;
+use super::site::{MTU, PURGE, Site};
+use super::wan::{NETWORK, VNI, Wan};
 
 /// The kernel's and the databases' numbers for the network's parts. Making one again changes them.
 fn identities(site: &Site) -> String {
@@ -209,6 +207,7 @@ async fn withdrawal_and_purge_leave_nothing() {
     assert_eq!(purged.run("ip netns exec $HOST nft list tables"), "");
     let routing =
         purged.run("ip -n $HOST rule; ip -n $HOST route show table all; ip -n $HOST link");
+    assert_eq!(purged.run("ip -n $HOST xfrm policy"), "");
     assert!(!["97:", "blackhole", "tfw"].iter().any(|ours| routing.contains(ours)), "{routing}");
     purged.wait_for("! ip netns exec $HOST ss -Hlun | grep :9798").await;
 

@@ -1,18 +1,17 @@
 //! What the agent knows of its links, and what follows from that for the host.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-    time::{Duration, Instant},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 use trefoil_l2gw_protocol::{ObservedLink, ObservedLinks, Wanted};
 
-use super::{
-    record::{Record, Stage},
-    tunnel::{Session, Status},
-};
-use crate::{agent::Fault, agent::catalog::Catalog, agent::plan::Options, agent::state::StateFile};
+use super::record::{Record, Stage};
+use super::tunnel::{Session, Status};
+use crate::agent::Fault;
+use crate::agent::catalog::Catalog;
+use crate::agent::plan::Options;
+use crate::agent::state::StateFile;
 
 /// Clear packets are taken for this long after a link has switched, since its other end may be later.
 const OVERLAP: Duration = Duration::from_secs(3);
@@ -25,6 +24,8 @@ pub(in crate::agent) struct Closure {
     pub(in crate::agent) udp_ports: BTreeSet<u16>,
     pub(in crate::agent) to: BTreeSet<IpAddr>,
     pub(in crate::agent) from: BTreeSet<IpAddr>,
+    /// The gateways that are not in `from`.
+    pub(in crate::agent) clear: BTreeSet<IpAddr>,
 }
 
 /// The agent's UDP ports.
@@ -85,6 +86,7 @@ impl State {
             udp_ports: &coverage.udp_ports | &[ports.vxlan, ports.heartbeat].into(),
             to: from_stage(Stage::Switching),
             from: from_stage(Stage::Encrypted),
+            clear: gateways().filter(|&it| record.stage(it) < Stage::Encrypted).collect(),
         }
     }
 

@@ -91,6 +91,12 @@ impl Rule {
         self.then("immediate", index).then("fwd", with().number(1, NFT_REG_1))
     }
 
+    pub(in super::super) fn mark(self, mark: u32) -> Self {
+        let loaded = with().number(1, NFT_REG_1).nested(2, &value(&mark.to_ne_bytes()));
+        let stored = with().number(2, libc::NFT_META_MARK).number(3, NFT_REG_1);
+        self.then("immediate", loaded).then("meta", stored)
+    }
+
     pub(in super::super) fn discard(self) -> Self {
         self.decide(libc::NF_DROP)
     }

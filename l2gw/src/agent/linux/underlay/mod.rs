@@ -1,39 +1,33 @@
 //! The links on a real host: one WireGuard device in the host's namespace, with routes and a seal.
 //!
 //! The [`routes`] and the [`seal`] each keep packets from leaving in the clear, so it takes the loss
-//! of both for one to get out.
+//! of both for one to get out. The seal and the [`xfrm`] policies do the same for what comes in.
 
 mod kernel;
 mod routes;
 mod seal;
+mod xfrm;
 
-use std::{
-    io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::PathBuf,
-    time::Duration,
-};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
+use kernel::KernelWireGuard;
 use nix::libc::EOPNOTSUPP;
-use rtnetlink::{
-    LinkUnspec, LinkWireguard,
-    packet_route::link::{InfoKind, LinkFlags},
-};
+use routes::Routes;
+use rtnetlink::packet_route::link::{InfoKind, LinkFlags};
+use rtnetlink::{LinkUnspec, LinkWireguard};
+use seal::{DEVICE_PREFIX, Seal};
 use sha2::{Digest, Sha256};
 use trefoil_l2gw_protocol::Implementation;
+use xfrm::Policies;
 
-use super::{
-    devices::set_sysctl,
-    netlink::{Link, Netlink},
-};
-use crate::{
-    agent::Context, agent::Fault, agent::links::Change, agent::links::Closure,
-    agent::links::Status, agent::links::Underlay, agent::userspace::Control,
-};
-use kernel::KernelWireGuard;
-use routes::Routes;
-use seal::{DEVICE_PREFIX, Seal};
+use super::devices::set_sysctl;
+use super::netlink::{Link, Netlink};
+use crate::agent::links::{Change, Closure, Status, Underlay};
+use crate::agent::userspace::Control;
+use crate::agent::{Context, Fault};
 
 /// As much as one UDP datagram holds. With less, the VXLAN devices would tell tenants to lower their
 /// MTU. So it is the encrypted packet that gets fragmented, where the WAN has no room for it.
@@ -49,6 +43,7 @@ pub(in crate::agent) struct Host {
     netlink: Netlink,
     table: u32,
     seal: Seal,
+    policies: Policies,
     kernel: KernelWireGuard,
     userspace: Control,
     /// `None` takes the kernel's if it has one.
@@ -64,17 +59,24 @@ impl Host {
     ) -> Result<Self, Fault> {
         let hash = Sha256::digest(namespace);
         let device = format!("{DEVICE_PREFIX}{hash:.8x}");
-        let open = || -> io::Result<_> {
-            Ok((Netlink::open()?, Seal::open(namespace)?, KernelWireGuard::open(&device)?))
-        };
-        let (netlink, seal, kernel) = open().context("open netlink")?;
+        // It serves as the packets' mark too.
         let table = u32::from_be_bytes([b't', hash[0], hash[1], hash[2]]);
-        Ok(Self { device, netlink, table, seal, kernel, userspace: Control(control), choice })
+        Ok(Self {
+            netlink: Netlink::open().context("open netlink")?,
+            seal: Seal::open(namespace, table).context("open netlink for nftables")?,
+            policies: Policies::open(table).context("open netlink for IPsec policies")?,
+            kernel: KernelWireGuard::open(&device).context("open netlink for WireGuard")?,
+            userspace: Control(control),
+            device,
+            table,
+            choice,
+        })
     }
 
     pub(super) async fn purge(&self) -> Result<(), Fault> {
         self.stop_tunnel().await?;
         self.routes().set(&Closure::default(), None).await.context("remove our routes")?;
+        self.policies.set(&Closure::default()).context("remove our IPsec policies")?;
         self.seal.remove().context("remove our firewall rules")
     }
 
@@ -133,6 +135,7 @@ impl Underlay for Host {
         let routed = self.routes().set(closure, device.map(|link| link.index)).await;
         let was_lost =
             self.seal.set(closure).context("set the firewall rules for other gateways")?;
+        self.policies.set(closure).context("set the IPsec policies for our ports")?;
         routed.context("set the routes to other gateways").map(|()| was_lost)
     }
 
