@@ -11,6 +11,7 @@ from ..namespace import Capture, Namespace
 from . import operator
 from .expect import eventually, expect, expect_equal
 from .flow import flow
+from .forgery import FORGER
 from .gateway import Gateway, observed, registered_with
 from .stage import Stage
 
@@ -24,6 +25,7 @@ _HARMLESS = [
     "icmp[icmptype] = icmp-unreach and icmp[30:2] = 9798",
     # The switches, whose links are clear by choice, and the host behind one.
     "host 10.251.0.101 or host 10.251.0.102 or host 10.251.0.41",
+    f"ether src {FORGER}",
 ]
 
 

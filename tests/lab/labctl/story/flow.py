@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from .. import process
@@ -58,13 +59,14 @@ def flow(event: str, sender: Namespace, address: str) -> Iterator[Loss]:
     # The first packet on a path is lost to the userspace datapath, event or no event.
     first = max(number for number, sent, _ in replies if sent < began)
     sent_at = sorted({number: sent for number, sent, _ in replies if number >= first}.items())
-    steps = [(b - a - 1, later - at) for (a, at), (b, later) in itertools.pairwise(sent_at)]
-    loss.lost = sum(missing for missing, _ in steps)
+    steps = [(b - a - 1, later - at, at) for (a, at), (b, later) in itertools.pairwise(sent_at)]
+    loss.lost = sum(missing for missing, _, _ in steps)
     loss.duplicated = sum(duplicate for _, _, duplicate in replies)
-    gap = max((seconds for missing, seconds in steps if missing), default=0)
+    gap, start = max(((seconds, at) for missing, seconds, at in steps if missing), default=(0, 0))
+    when = f" from {datetime.fromtimestamp(start, UTC):%T.%f} UTC" if gap else ""
     say(
-        f"{event}: lost {loss.lost} of {len(sent_at) + loss.lost} pings, gap {gap * 1000:.0f} ms,"
-        f" load {os.getloadavg()[0]:.1f}"
+        f"{event}: lost {loss.lost} of {len(sent_at) + loss.lost} pings,"
+        f" gap {gap * 1000:.0f} ms{when}, load {os.getloadavg()[0]:.1f}"
     )
 
 

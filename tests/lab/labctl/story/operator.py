@@ -37,3 +37,13 @@ def sync(stage: Stage, network: Resource) -> tuple[str, str]:
     """As the list of networks has it, and as the network's own view does."""
     (listed,) = resources.listed(stage.admin.trefoil, "network", search=network["id"])
     return listed["sync"], resources.show(stage.admin.trefoil, "network", network["id"])["sync"]
+
+
+def allow_clear(stage: Stage, *pod_ids: str) -> None:
+    """Until the scenario ends."""
+
+    def choose(encrypted: bool) -> None:
+        stage.admin.trefoil("PUT", "/links", {"link": {"pod_ids": pod_ids, "encrypted": encrypted}})
+
+    stage.cleanup.callback(choose, True)
+    choose(False)

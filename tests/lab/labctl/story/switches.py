@@ -32,7 +32,7 @@ def hardware_switch(stage: Stage) -> None:
     for agent in operator.gateways(stage, pod_ids["pod2"]):
         admin_api("DELETE", f"/l2_gateways/{agent['id']}?force=true")
     for other in "pod1", "pod3":
-        _allow_clear(stage, pod_ids["pod2"], pod_ids[other])
+        operator.allow_clear(stage, pod_ids["pod2"], pod_ids[other])
     gateway = resources.create(
         admin_api, "l2_gateway", pod_id=pod_ids["pod2"], **switch.registration()
     )
@@ -106,7 +106,7 @@ def l2gw_plugin(stage: Stage) -> None:
     stage.cleanup.enter_context(l2gw_pod.running())
     pod = resources.create(admin_api, "pod", region_name=l2gw_pod.REGION, az_name="az4")
     stage.cleanup.callback(eventually, "why pod 4 stays", partial(_remove, stage, pod), None)
-    _allow_clear(stage, pod["pod_id"], stage.pod_ids()["pod1"])
+    operator.allow_clear(stage, pod["pod_id"], stage.pod_ids()["pod1"])
     handover = {"device": own.name, "interfaces": [own.port]}
     vlans = {"first_vlan": _HANDOVER_VLAN, "last_vlan": _HANDOVER_VLAN + 9}
     settings = border.registration(l2gw=handover | vlans)
@@ -137,14 +137,6 @@ def l2gw_plugin(stage: Stage) -> None:
     stage.demo.delete_servers()
     eventually("the pod's gateways and connections", in_pod, [0, 0])
     expect("no VLAN to be bound", not own.bindings() and not border.bindings())
-
-
-def _allow_clear(stage: Stage, *pod_ids: str) -> None:
-    def choose(encrypted: bool) -> None:
-        stage.admin.trefoil("PUT", "/links", {"link": {"pod_ids": pod_ids, "encrypted": encrypted}})
-
-    stage.cleanup.callback(choose, True)
-    choose(False)
 
 
 def _remove(stage: Stage, pod: Resource) -> object:
