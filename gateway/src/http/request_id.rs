@@ -29,7 +29,7 @@ pub(crate) async fn identify(
 
         let (path, status, took) = (uri.path(), response.status().as_u16(), started.elapsed());
         metrics.record(&method, path, &response, took);
-        let (millis, own_id) = (took.as_millis(), global.map(|_| display(own)));
+        let (millis, own_id) = (took.as_millis() as u64, global.map(|_| display(own)));
         // Nova files a server's actions under the pod's request id, so a relayed one is kept.
         let in_pod = id_in(response.headers()).map(display);
         match path {

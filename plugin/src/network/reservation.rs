@@ -81,7 +81,7 @@ pub(crate) async fn widen_reservation(
 pub(crate) async fn can_reserve(db: &Db, network: NetworkId) -> Result<bool> {
     for mut subnet in lookup::subnets_of(db, network).await?.into_iter().filter(takes_reservation) {
         ipam::fill_empty_pools(&mut subnet);
-        if !ipam::has_free(db, &subnet).await? {
+        if ipam::highest_free(db, &subnet).await?.is_none() {
             return Ok(false);
         }
     }

@@ -10,7 +10,7 @@ use trefoil_store::{Db, Tx};
 
 use super::driver::{Claim, Provider};
 use super::ipam::{Search, Span};
-use crate::pod::withheld::{self, Pool};
+use crate::pod::withheld::{self, Pool, Restraint};
 use crate::{Error, Operation, Reason, Result};
 
 pub(super) async fn allocate(
@@ -21,11 +21,12 @@ pub(super) async fn allocate(
 ) -> Result<Provider> {
     let (pool, number) = match claim {
         Claim::Exactly(pool, number) => {
-            (pool, check(op.db(), network_id, pool, *number, pods).await?)
+            check(op.db(), network_id, pool, *number, pods).await?;
+            Restraint::on(op.db(), pool).await?.require_checked_for(pool)?;
+            (pool, *number)
         }
         Claim::AnyOf(ranges) => find_free(op.db(), ranges).await?,
     };
-    withheld::require_checked_for(op.db(), pool).await?;
     let row = AllocatedNumber { pool: pool.to_string(), number: number.into(), network_id };
     op.tx.insert(row).await?;
     let physical_network = match pool {
@@ -89,7 +90,7 @@ async fn is_anothers(db: &Db, id: NetworkId, pool: &Pool, number: i64) -> Result
     Ok(uses.iter().any(|it| it.network_id != id))
 }
 
-async fn check(db: &Db, id: NetworkId, pool: &Pool, number: u32, pods: &[Pod]) -> Result<u32> {
+async fn check(db: &Db, id: NetworkId, pool: &Pool, number: u32, pods: &[Pod]) -> Result<()> {
     let (valid, code) = match pool {
         Pool::Vlan(_) => (VlanRange::VALID, "VlanIdInUse"),
         Pool::Vni => (VniRange::VALID, "TunnelIdInUse"),
@@ -106,7 +107,7 @@ async fn check(db: &Db, id: NetworkId, pool: &Pool, number: u32, pods: &[Pod]) -
     if holder.is_some() || is_anothers(db, id, pool, number.into()).await? {
         return Err(Error::conflict(code, format!("The segmentation_id {number} is in use.")));
     }
-    Ok(number)
+    Ok(())
 }
 
 /// Starts at random, so that concurrent searches rarely meet and a freed number rests a while.
@@ -117,7 +118,8 @@ async fn find_free<'a>(
     for (pool, range) in ranges {
         let span = Span { first: (*range.start()).into(), last: (*range.end()).into() };
         let mut search = Search::upward(&[span], rand::random_range(range.clone()).into());
-        search.leave_out(withheld::of_pool(db, pool.to_string()).await?);
+        let restraint = Restraint::on(db, pool).await?;
+        search.leave_out(restraint.items());
         while let Some(Span { first, last }) = search.next_question() {
             let taken = Entity::find()
                 .filter(Column::Pool.eq(pool.to_string()))
@@ -126,7 +128,7 @@ async fn find_free<'a>(
                 .limit(search.page());
             let taken = taken.all(db).await?;
             if let Some(free) = search.answer(taken.iter().map(|row| row.number as u128)) {
-                return Ok((pool, free as u32));
+                return restraint.require_checked_for(pool).map(|()| (pool, free as u32));
             }
         }
     }

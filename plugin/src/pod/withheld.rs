@@ -6,11 +6,12 @@
 //! since a trunk would join two networks that had the same.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::sea_query::{Expr, UnionType};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::job::Job;
 use trefoil_store::table::withheld::{Column, Entity};
 use trefoil_store::table::{
@@ -111,27 +112,52 @@ async fn set_doubt(tx: &Tx, doubt: Doubt) -> Result<(), DbErr> {
     update.filter(Column::Doubt.ne(Doubt::Restored)).exec(tx.db()).await.map(drop)
 }
 
-/// Fails while a pod is likely to use what the database takes to be free. Otherwise says whether
-/// there is a [silent](Doubt::Silent) one.
-pub(crate) async fn require_checked(db: &Db) -> Result<bool> {
-    let unchecked = unchecked_pod::Entity::find().all(db).await?;
-    let has = |doubt| unchecked.iter().any(|row| row.doubt == doubt);
-    let cause = if has(Doubt::Restored) {
-        "the database has been restored, and a pod has yet to say which it uses"
-    } else if has(Doubt::NoPodAnswers) {
-        "no pod has answered since trefoil started"
-    } else {
-        return Ok(has(Doubt::Silent));
-    };
-    Err(not_now("address, VLAN id or VNI", cause))
+/// What the pods hold back from a [`Pool`], or from a network's addresses.
+pub(crate) struct Restraint {
+    items: Vec<String>,
+    doubts: Vec<Doubt>,
 }
 
-/// As [`require_checked`], for a number from `pool`.
-pub(crate) async fn require_checked_for(db: &Db, pool: &Pool) -> Result<()> {
-    if require_checked(db).await? && matches!(pool, Pool::Vlan(_)) {
-        return Err(not_now("VLAN id", "a pod has not said which it uses since trefoil started"));
+impl Restraint {
+    /// In one statement, since every allocation reads it.
+    pub(crate) async fn on(db: &Db, pool: impl Display) -> Result<Self, DbErr> {
+        let items = Entity::find().filter(Column::Pool.eq(pool.to_string())).select_only();
+        let items = items.column(Column::Item).expr(Expr::null()).into_query();
+        let doubts = unchecked_pod::Entity::find().select_only().expr(Expr::null());
+        let mut both = doubts.column(unchecked_pod::Column::Doubt);
+        QueryTrait::query(&mut both).union(UnionType::All, items);
+        let rows: Vec<(Option<String>, Option<Doubt>)> = both.into_tuple().all(db).await?;
+        let doubts = rows.iter().filter_map(|row| row.1).collect();
+        Ok(Self { items: rows.into_iter().filter_map(|row| row.0).collect(), doubts })
     }
-    Ok(())
+
+    pub(crate) fn items<T: FromStr>(&self) -> impl Iterator<Item = T> {
+        self.items.iter().filter_map(|item| item.parse().ok())
+    }
+
+    /// Fails while a pod is likely to use what the database takes to be free. Otherwise says
+    /// whether there is a [silent](Doubt::Silent) one.
+    pub(crate) fn require_checked(&self) -> Result<bool> {
+        let cause = if self.doubts.contains(&Doubt::Restored) {
+            "the database has been restored, and a pod has yet to say which it uses"
+        } else if self.doubts.contains(&Doubt::NoPodAnswers) {
+            "no pod has answered since trefoil started"
+        } else {
+            return Ok(self.doubts.contains(&Doubt::Silent));
+        };
+        Err(not_now("address, VLAN id or VNI", cause))
+    }
+
+    /// As [`Self::require_checked`], for a number from `pool`.
+    pub(crate) fn require_checked_for(&self, pool: &Pool) -> Result<()> {
+        if self.require_checked()? && matches!(pool, Pool::Vlan(_)) {
+            return Err(not_now(
+                "VLAN id",
+                "a pod has not said which it uses since trefoil started",
+            ));
+        }
+        Ok(())
+    }
 }
 
 fn not_now(what: &str, cause: &str) -> Error {
@@ -150,12 +176,6 @@ pub async fn replace(tx: &Tx, pod: PodId, rows: &BTreeSet<Withheld>) -> Result<(
     Entity::delete_many().filter(Column::PodId.eq(pod)).exec(tx.db()).await?;
     let distinct = BTreeMap::from_iter(rows.iter().map(|row| ((&row.pool, &row.item), row)));
     tx.insert_all(Vec::from_iter(distinct.into_values().cloned())).await
-}
-
-/// All that is withheld of a [`Pool`], or of a network's addresses.
-pub(crate) async fn of_pool<T: FromStr>(db: &Db, pool: String) -> Result<Vec<T>, DbErr> {
-    let rows = Entity::find().filter(Column::Pool.eq(pool)).all(db).await?;
-    Ok(rows.iter().filter_map(|row| row.item.parse().ok()).collect())
 }
 
 /// One row for each pod that uses `item`.

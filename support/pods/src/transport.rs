@@ -217,7 +217,7 @@ impl Peer {
     /// Neutron leaves the global request id out of its lines about changes, so ours gives its own id.
     fn log(&self, message: &Message, reply: Option<&Reply>, took: Duration) {
         let (peer, method, path) = (self.name.to_string(), &message.method, message.url.path());
-        let (status, millis) = (reply.map(|reply| reply.status.as_u16()), took.as_millis());
+        let (status, millis) = (reply.map(|reply| reply.status.as_u16()), took.as_millis() as u64);
         let in_pod = reply.and_then(|reply| reply.headers.get(RequestId::HEADER)?.to_str().ok());
         match method.is_safe() {
             true => tracing::debug!(peer, status, millis, in_pod, "called {method} {path}"),

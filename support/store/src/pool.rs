@@ -122,7 +122,11 @@ impl Pool {
             DbBackend::Postgres => {
                 Connection::Postgres(maker.get_postgres_connection_pool().acquire().await?.detach())
             }
-            _ => Connection::Sqlite(maker.get_sqlite_connection_pool().acquire().await?.detach()),
+            _ => {
+                let mut connection = maker.get_sqlite_connection_pool().acquire().await?.detach();
+                dialect::sqlite::keep_plans(&mut connection).await?;
+                Connection::Sqlite(connection)
+            }
         };
         let mut line = Line { connection, opened: Instant::now() };
         line.run(dialect::settings(self.backend())).await?;
@@ -162,33 +166,38 @@ impl Session {
 
     pub(crate) async fn execute(&mut self, change: Statement) -> Result<ExecResult, DbErr> {
         let (sql, values) = parts(change);
-        let outcome = on_driver!(&mut self.ask()?.connection, driver => {
-            sqlx::query_with(sql, values).execute(driver).await.map(Into::into)
-        });
-        self.answered(outcome)
+        self.ask(|line| async {
+            on_driver!(&mut line.connection, driver => {
+                sqlx::query_with(sql, values).execute(driver).await.map(Into::into)
+            })
+        })
+        .await
     }
 
     pub(crate) async fn execute_text(&mut self, sql: &str) -> Result<ExecResult, DbErr> {
-        let outcome = self.ask()?.run(sql).await;
-        self.answered(outcome)
+        self.ask(|line| line.run(sql)).await
     }
 
     pub(crate) async fn query(&mut self, query: Statement) -> Result<Vec<QueryResult>, DbErr> {
         let (sql, values) = parts(query);
-        let outcome = on_driver!(&mut self.ask()?.connection, driver => {
-            let rows = sqlx::query_with(sql, values).fetch_all(driver).await;
-            rows.map(|rows| rows.into_iter().map(Into::into).collect())
-        });
-        self.answered(outcome)
+        self.ask(|line| async {
+            on_driver!(&mut line.connection, driver => {
+                let rows = sqlx::query_with(sql, values).fetch_all(driver).await?;
+                Ok(rows.into_iter().map(Into::into).collect())
+            })
+        })
+        .await
     }
 
-    fn ask(&mut self) -> Result<&mut Line, DbErr> {
+    async fn ask<'a, T, F>(&'a mut self, send: impl FnOnce(&'a mut Line) -> F) -> Result<T, DbErr>
+    where
+        F: Future<Output = sqlx::Result<T>>,
+    {
         self.outage.clone().map_or(Ok(()), Err)?;
         self.has_answered = false;
-        Ok(&mut self.held.as_mut().expect("only dropping takes it").0)
-    }
-
-    fn answered<T>(&mut self, outcome: sqlx::Result<T>) -> Result<T, DbErr> {
+        let spins = self.is_in_transaction && self.home.backend() == DbBackend::Sqlite;
+        let sent = send(&mut self.held.as_mut().expect("only dropping takes it").0);
+        let outcome = if spins { dialect::sqlite::spin(sent).await } else { sent.await };
         self.has_answered = outcome.is_ok();
         let outcome = outcome.map_err(|error| DbErr::Query(RuntimeErr::SqlxError(error.into())));
         self.outage = outcome.as_ref().err().filter(|error| dialect::is_outage(error)).cloned();

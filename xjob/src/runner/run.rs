@@ -190,7 +190,7 @@ impl Jobs {
                 if let Some(changed_at) = lease.changed_at {
                     let after = Timestamp::now().since(changed_at);
                     self.metrics.converged(kind, after);
-                    tracing::info!(millis = after.as_millis(), "job done");
+                    tracing::info!(millis = after.as_millis() as u64, "job done");
                 }
             }
             Err(JobError::Waiting) => self.metrics.ended(kind, "waiting"),

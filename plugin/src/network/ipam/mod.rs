@@ -26,7 +26,7 @@ use trefoil_store::table::{
 use trefoil_store::value::{Mac, NetworkId, PodId, PortId, SubnetId, Text};
 use trefoil_store::{Db, Tx};
 
-use crate::pod::withheld;
+use crate::pod::withheld::{self, Restraint};
 use crate::{Error, Operation, Result, ledger, query};
 
 /// Not Neutron's `fa:16:3e`, so that the ports which pods make themselves never collide with ours.
@@ -51,10 +51,10 @@ pub(crate) async fn holder(db: &Db, network: NetworkId, ip: IpAddr) -> Result<Op
 
 /// Gives a port one particular address.
 pub(crate) async fn take(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr) -> Result<()> {
-    withheld::require_checked(tx.db()).await?;
-    let network = subnet.network_id;
-    if !withheld::uses(tx.db(), network.to_string(), ip.to_string()).await?.is_empty()
-        && holder(tx.db(), network, ip).await?.is_none()
+    let restraint = Restraint::on(tx.db(), subnet.network_id).await?;
+    restraint.require_checked()?;
+    if restraint.items().any(|it: IpAddr| it == ip)
+        && holder(tx.db(), subnet.network_id, ip).await?.is_none()
     {
         let message = format!("IP address {ip} of subnet {} is still in use in a pod.", subnet.id);
         return Err(Error::address_taken("IpAddressAlreadyAllocated", message));
@@ -91,13 +91,14 @@ pub(crate) async fn record(tx: &Tx, subnet: &SubnetRow, port: PortId, ip: IpAddr
 /// Gives a port the subnet's next free address, if there is one.
 pub(super) async fn take_next(tx: &Tx, subnet: &mut SubnetRow, port: PortId) -> Result<bool> {
     let start = subnet.last_allocated.map_or(0, |last| number(*last).saturating_add(1));
+    let restraint = Restraint::on(tx.db(), subnet.network_id).await?;
     // What a silent pod has been given since a backup comes next in turn.
-    let has_silent_pod = withheld::require_checked(tx.db()).await?;
+    let has_silent_pod = restraint.require_checked()?;
     let search = match has_silent_pod {
         true => Search::far_from(&pools(subnet), start),
         false => Search::upward(&pools(subnet), start),
     };
-    let Some(ip) = find_free(tx.db(), subnet, search).await? else { return Ok(false) };
+    let Some(ip) = find_free(tx.db(), subnet, search, &restraint).await? else { return Ok(false) };
     tx.insert(allocation(subnet, port, ip)).await?;
     if !has_silent_pod {
         subnet.last_allocated = Some(Text(ip));
@@ -108,14 +109,14 @@ pub(super) async fn take_next(tx: &Tx, subnet: &mut SubnetRow, port: PortId) -> 
 
 /// Gives a port the subnet's highest free address, if there is one.
 pub(crate) async fn take_highest(tx: &Tx, subnet: &SubnetRow, port: PortId) -> Result<bool> {
-    let search = Search::downward(&pools(subnet));
-    let Some(ip) = find_free(tx.db(), subnet, search).await? else { return Ok(false) };
+    let Some(ip) = highest_free(tx.db(), subnet).await? else { return Ok(false) };
     tx.insert(allocation(subnet, port, ip)).await?;
     Ok(true)
 }
 
-pub(super) async fn has_free(db: &Db, subnet: &SubnetRow) -> Result<bool> {
-    Ok(find_free(db, subnet, Search::downward(&pools(subnet))).await?.is_some())
+pub(super) async fn highest_free(db: &Db, subnet: &SubnetRow) -> Result<Option<IpAddr>> {
+    let restraint = Restraint::on(db, subnet.network_id).await?;
+    find_free(db, subnet, Search::downward(&pools(subnet)), &restraint).await
 }
 
 pub(crate) fn pool_size(subnet: &SubnetRow) -> u128 {
@@ -222,10 +223,14 @@ fn pools(subnet: &SubnetRow) -> Vec<Span> {
     subnet.allocation_pools.iter().map(span).collect()
 }
 
-async fn find_free(db: &Db, subnet: &SubnetRow, mut search: Search) -> Result<Option<IpAddr>> {
+async fn find_free(
+    db: &Db,
+    subnet: &SubnetRow,
+    mut search: Search,
+    restraint: &Restraint,
+) -> Result<Option<IpAddr>> {
     let at = |number| address(*subnet.cidr, number);
-    let withheld: Vec<IpAddr> = withheld::of_pool(db, subnet.network_id.to_string()).await?;
-    search.leave_out(withheld.into_iter().filter(|ip| subnet.cidr.contains(ip)).map(number));
+    search.leave_out(restraint.items().filter(|ip: &IpAddr| subnet.cidr.contains(ip)).map(number));
     while let Some(Span { first, last }) = search.next_question() {
         let taken = ips::Entity::find()
             .filter(ips::Column::NetworkId.eq(subnet.network_id))

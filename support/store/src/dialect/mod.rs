@@ -2,15 +2,13 @@
 
 mod failure;
 mod mysql;
+pub(crate) mod sqlite;
 mod statement;
 
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 pub(crate) use failure::{in_doubt, lost_connection, lost_race};
 pub use failure::{is_in_doubt, is_outage};
-use sea_orm::sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, DbBackend,
     DbErr, SqliteTransactionMode, TransactionOptions, TransactionTrait,
@@ -21,8 +19,6 @@ use crate::{Db, OpenError};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 const PREPARED_STATEMENTS: usize = 256;
-/// How far SQLite's thread may be ahead of the task that reads its rows.
-const BUFFERED_ROWS: usize = 1000;
 pub(crate) const CONNECTIONS: u32 = 16;
 /// A connection that has been idle for longer is pinged before its next use.
 pub(crate) const TRUSTED_WHILE_IDLE: Duration = Duration::from_secs(1);
@@ -35,18 +31,9 @@ pub(crate) async fn connect(url: &str, may_create: bool) -> Result<DatabaseConne
             Err(OpenError::InMemory)
         }
         Some("sqlite") => {
-            if may_create {
-                create_private(url);
-            }
-            options.max_connections(1).map_sqlx_sqlite_opts(move |sqlite| {
-                sqlite
-                    .create_if_missing(may_create)
-                    .journal_mode(SqliteJournalMode::Wal)
-                    .synchronous(SqliteSynchronous::Full)
-                    .busy_timeout(PATIENCE)
-                    .statement_cache_capacity(PREPARED_STATEMENTS)
-                    .row_buffer_size(BUFFERED_ROWS)
-            });
+            options
+                .max_connections(1)
+                .map_sqlx_sqlite_opts(move |it| sqlite::options(it, may_create));
             Ok(Database::connect(options).await?)
         }
         Some("postgres" | "postgresql" | "mysql") => {
@@ -57,13 +44,6 @@ pub(crate) async fn connect(url: &str, may_create: bool) -> Result<DatabaseConne
             Ok(Database::connect(options).await?)
         }
         _ => Err(OpenError::UnknownEngine),
-    }
-}
-
-/// The database holds credentials. A failure here shows again when it is opened.
-fn create_private(url: &str) {
-    if let Ok(options) = url.parse::<SqliteConnectOptions>() {
-        _ = File::options().write(true).create_new(true).mode(0o600).open(options.get_filename());
     }
 }
 
