@@ -2,7 +2,10 @@
 //!
 //! The file becomes further arguments, so that an option has one definition and one check.
 
-use std::{collections::BTreeSet, error::Error, ffi::OsString, path::Path};
+use std::collections::BTreeSet;
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::Path;
 
 use clap::{Arg, ArgAction, Command};
 use toml::de::{DeTable, DeValue};

@@ -14,15 +14,15 @@ use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 use clap::value_parser;
-use tokio::net::TcpListener;
-use trefoil_podsim::PASSWORD;
-
-use crate::stop_signal;
 use directory::Directory;
 use narration::{heading, say};
 use stage::Stage;
 use story::Story;
+use tokio::net::TcpListener;
 use trefoil_gateway::CONSOLE_PREFIX;
+use trefoil_podsim::PASSWORD;
+
+use crate::stop_signal;
 
 const USUAL_PORT: u16 = 19999;
 

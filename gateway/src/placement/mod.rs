@@ -13,11 +13,10 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::{Json, Router};
+pub(crate) use pods::without_copies;
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::network::segment::ResourceProvider;
-
-pub(crate) use pods::without_copies;
 
 use crate::App;
 use crate::error::Fault;

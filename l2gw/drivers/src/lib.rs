@@ -6,14 +6,13 @@ mod linux;
 mod pin;
 mod vtep;
 
-use std::{
-    collections::HashMap,
-    net::IpAddr,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
+pub use pin::fingerprint;
 use reqwest::{Certificate, Client, ClientBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use trefoil_l2gw_protocol::{
@@ -22,8 +21,6 @@ use trefoil_l2gw_protocol::{
 };
 use url::Url;
 use uuid::Uuid;
-
-pub use pin::fingerprint;
 pub use vtep::{SWITCH_UDP_PORT, Switch};
 
 /// One gateway. Every call has a deadline and can be repeated.

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use async_trait::async_trait;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use trefoil_l2gw_protocol::{
     Amendment, Held, Observed, ObservedLinks, ProbeFrame, ProbePort, ProbeReport, Reason, Refusal,
     Wanted, WantedLinks, validate_credential,

@@ -139,9 +139,8 @@ pub enum Role {
 }
 
 /// A gateway's right to forward a network for its pod. The greater claim is the newer.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Claim {
     pub number: u64,
     #[schema(value_type = String)]

@@ -13,18 +13,8 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use super::validation::unicast;
 
 /// A gateway's public WireGuard key. Its text is base64, as `wg` shows it.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    derive_more::Display,
-    SerializeDisplay,
-    DeserializeFromStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(derive_more::Display, SerializeDisplay, DeserializeFromStr)]
 #[display("{}", BASE64_STANDARD.encode(_0))]
 pub struct PublicKey(pub [u8; 32]);
 
@@ -85,9 +75,8 @@ pub struct ObservedLink {
 }
 
 /// From the safest to the least safe.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum LinkState {
     /// Nothing passes but through WireGuard.

@@ -6,18 +6,8 @@ use std::str::FromStr;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// An Ethernet address, written `fa:16:3e:00:00:01`.
-#[derive(
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    derive_more::Debug,
-    SerializeDisplay,
-    DeserializeFromStr,
-)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(derive_more::Debug, SerializeDisplay, DeserializeFromStr)]
 #[debug("{self}")]
 pub struct Mac(pub [u8; 6]);
 

@@ -1,6 +1,8 @@
 //! What no gateway could carry out. Each refusal names its field.
 
-use std::{collections::BTreeSet, net::IpAddr, ops::RangeInclusive};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
 use secrecy::{ExposeSecret, SecretString};
 

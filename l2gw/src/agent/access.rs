@@ -1,20 +1,20 @@
 //! Who may call the agent, and how the top knows it: its credential, certificate and join token.
 
-use std::{
-    io,
-    net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket},
-    path::{Path, PathBuf},
-};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsAcceptor;
 use trefoil_l2gw_drivers::fingerprint;
 use trefoil_l2gw_protocol::{JoinToken, validate_credential};
 
-use super::{Context, Fault, state::StateFile, tls};
+use super::state::StateFile;
+use super::{Context, Fault, tls};
 
 /// An address that only the default route leads to. Nothing is sent to it.
 const FAR_AWAY: (Ipv4Addr, u16) = (Ipv4Addr::new(198, 51, 100, 254), 9);

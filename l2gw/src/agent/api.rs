@@ -2,20 +2,19 @@
 
 use std::fmt::Display;
 
-use axum::{
-    Json, Router,
-    body::Bytes,
-    extract::{
-        DefaultBodyLimit, FromRequestParts, Path, Query, Request, State,
-        rejection::{BytesRejection, QueryRejection},
-    },
-    http::{StatusCode, header::AUTHORIZATION, request::Parts},
-    middleware::{self, Next},
-    response::Response,
-    routing::{get, post, put},
-};
+use axum::body::Bytes;
+use axum::extract::rejection::{BytesRejection, QueryRejection};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, Query, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use trefoil_l2gw_protocol::{
@@ -23,7 +22,9 @@ use trefoil_l2gw_protocol::{
 };
 use uuid::Uuid;
 
-use super::{Context, Shared, links::Links, steering::Helm};
+use super::links::Links;
+use super::steering::Helm;
+use super::{Context, Shared};
 
 /// Room for more than 100,000 remote MACs in one network.
 const MAX_BODY_BYTES: usize = 32 << 20;

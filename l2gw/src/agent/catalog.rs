@@ -1,10 +1,8 @@
 //! The wanted state in memory, arranged so that one MAC changes without a look at the rest.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-    sync::{Arc, Mutex, MutexGuard},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use trefoil_l2gw_protocol::{Amendment, Mac, RemoteMac, Wanted, validate_local_macs};
 use uuid::Uuid;

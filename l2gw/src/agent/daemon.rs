@@ -1,34 +1,27 @@
 //! The agent on a real host: its options, its start and stop, and its removal.
 
-use std::{
-    io::{self, Write},
-    net::IpAddr,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use clap::{Args, value_parser};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use trefoil_l2gw_drivers::ovsdb::Servers;
 use trefoil_l2gw_protocol::Implementation;
 
-use super::{
-    Context, Fault,
-    access::{Access, AccessOptions},
-    failover::Heartbeats,
-    links::{Coverage, Links, Ports},
-    linux::{self, Host, Linux},
-    networks::Networks,
-    plan::Options,
-    serve,
-    state::{ACCESS, Identity, JOIN_TOKEN, Records, StateDir, StateFile, WIREGUARD_SOCKET},
-    tls::TlsListener,
-};
+use super::access::{Access, AccessOptions};
+use super::failover::Heartbeats;
+use super::links::{Coverage, Links, Ports};
+use super::linux::{self, Host, Linux};
+use super::networks::Networks;
+use super::plan::Options;
+use super::state::{ACCESS, Identity, JOIN_TOKEN, Records, StateDir, StateFile, WIREGUARD_SOCKET};
+use super::tls::TlsListener;
+use super::{Context, Fault, serve};
 
 /// Where one agent keeps what it makes.
 #[derive(Args)]

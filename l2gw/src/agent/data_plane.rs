@@ -4,11 +4,9 @@
 //! integration bridge - port ==veth== bridge - VXLAN device ~~ other pods' gateways
 //! ```
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
 
 use async_trait::async_trait;
 use trefoil_l2gw_protocol::{

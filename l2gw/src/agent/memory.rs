@@ -1,20 +1,15 @@
 //! A data plane that keeps the tables and forwards nothing.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{
-        Arc, Mutex, MutexGuard,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use trefoil_l2gw_protocol::Mac;
 
-use super::{
-    Fault,
-    data_plane::{DataPlane, Devices, Entry, Part, Port, Snapshot, Step},
-};
+use super::Fault;
+use super::data_plane::{DataPlane, Devices, Entry, Part, Port, Snapshot, Step};
 
 /// Clones share it.
 #[derive(Clone, Default)]

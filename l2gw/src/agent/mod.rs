@@ -24,22 +24,19 @@ mod steering;
 mod tls;
 mod userspace;
 
-use std::{
-    io,
-    net::SocketAddr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::serve::Listener;
-use secrecy::SecretString;
-use tokio::sync::{Mutex, Notify};
-use tokio_util::sync::CancellationToken;
-
 pub use daemon::{Installation, Service, purge, run};
 use networks::Networks;
+use secrecy::SecretString;
 pub use simulated::SimulatedAgent;
 use steering::Helm;
+use tokio::sync::{Mutex, Notify};
+use tokio_util::sync::CancellationToken;
 pub use userspace::{WireGuard, run as run_wireguard};
 
 /// How soon a repair that failed is first tried again.

@@ -4,26 +4,22 @@
 //! gone. So a crash leaves nothing that a repair would not finish, and a VNI passes to another
 //! network only once it is clean.
 
-use std::{
-    collections::BTreeSet,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use trefoil_l2gw_protocol::{
     Amendment, Observed, ProbeFrame, ProbePort, ProbeReport, Reason, Refusal, Role, Wanted,
 };
 use uuid::Uuid;
 
-use super::{
-    Fault,
-    data_plane::{DataPlane, Entry, Prober, Snapshot, Step},
-    failover::{Arbiter, Condition, Standing},
-    links::{Coverage, Links},
-    plan::{self, Options, plan, teardown},
-    state::Records,
-    steering::Helm,
-};
+use super::Fault;
+use super::data_plane::{DataPlane, Entry, Prober, Snapshot, Step};
+use super::failover::{Arbiter, Condition, Standing};
+use super::links::{Coverage, Links};
+use super::plan::{self, Options, plan, teardown};
+use super::state::Records;
+use super::steering::Helm;
 
 /// Far longer than any call can be in flight.
 const REMEMBER_WITHDRAWALS: Duration = Duration::from_secs(3600);

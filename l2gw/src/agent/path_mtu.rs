@@ -5,27 +5,28 @@
 //! So the caller names the address, as it does a network's peers. What bounds a call is that it
 //! sends only echo requests, about 150 at most, to one address that could be a tunnel's.
 
-use std::{collections::BTreeSet, io, net::IpAddr, time::Duration};
+use std::collections::BTreeSet;
+use std::io;
+use std::net::IpAddr;
+use std::time::Duration;
 
-use axum::{
-    Json,
-    extract::{Query, State, rejection::QueryRejection},
-};
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
 use nix::sys::socket::{setsockopt, sockopt};
 use rustix::net::sockopt::{
     Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::{
-    net::UdpSocket,
-    sync::Semaphore,
-    time::{Instant, timeout_at},
-};
+use tokio::net::UdpSocket;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
 use trefoil_l2gw_protocol::{Reason, Refusal};
 use uuid::Uuid;
 
-use super::{Context, icmp, steering::Helm};
+use super::steering::Helm;
+use super::{Context, icmp};
 
 /// Sizes are those of whole IP packets. Every link passes the first, and few more than the second.
 const SMALLEST: u16 = 68;

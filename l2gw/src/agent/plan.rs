@@ -4,17 +4,13 @@
 //! plugged last, and a tenant's frames never meet a half-built or unfiltered bridge. Only the
 //! exemption comes later: it needs another machine, whose failure must hold up nothing else.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use trefoil_l2gw_protocol::{Mac, RemoteMac, Role, Wanted};
 
-use super::{
-    data_plane::{Entry, Filter, Guard, Part, Port, Snapshot, Step},
-    failover::Steering,
-};
+use super::data_plane::{Entry, Filter, Guard, Part, Port, Snapshot, Step};
+use super::failover::Steering;
 
 /// The agent's own settings, which hold for all its networks.
 #[derive(Clone, Copy)]
@@ -222,7 +218,9 @@ fn those<const N: usize>(steps: [(bool, Step); N]) -> Vec<Step> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{collection, prelude::*, sample::Index};
+    use proptest::collection;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
     use uuid::Uuid;
 
     use super::*;

@@ -1,29 +1,25 @@
 //! The real agent in this process, over a data plane in memory. It needs no privileges.
 
-use std::{
-    io,
-    net::{Ipv4Addr, SocketAddr},
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use secrecy::SecretString;
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use trefoil_l2gw_drivers::{Driver, Drivers};
 use trefoil_l2gw_protocol::validate_credential;
 
-use super::{
-    Context, Fault,
-    failover::ByPreference,
-    links::{Coverage, Links, Ports, Simulated},
-    memory::Memory,
-    networks::Networks,
-    plan::Options,
-    serve,
-    state::{Records, StateDir},
-};
+use super::failover::ByPreference;
+use super::links::{Coverage, Links, Ports, Simulated};
+use super::memory::Memory;
+use super::networks::Networks;
+use super::plan::Options;
+use super::state::{Records, StateDir};
+use super::{Context, Fault, serve};
 
 const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 const REPAIR_INTERVAL: Duration = Duration::from_secs(3600);

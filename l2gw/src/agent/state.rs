@@ -3,28 +3,23 @@
 //! Amendments are appended to a journal beside it. They are folded in once they outnumber the
 //! network's remote MACs, so on average each costs the same at any size.
 
-use std::{
-    collections::BTreeMap,
-    fs::{self, DirBuilder, File, TryLockError},
-    io::{self, Write},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirBuilderExt, OpenOptionsExt},
-    },
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use trefoil_l2gw_drivers::ovsdb::Servers;
 use trefoil_l2gw_protocol::{Amendment, Wanted};
 use uuid::Uuid;
 
-use super::{
-    Context, Fault,
-    catalog::{Catalog, Network},
-};
+use super::catalog::{Catalog, Network};
+use super::{Context, Fault};
 
 /// Goes up when an older agent would misread the files.
 const FORMAT: u32 = 1;

@@ -6,24 +6,20 @@
 //! A lost host turns all its networks at once, and reading one back takes the kernel a walk over
 //! all. So a network that was whole is steered from memory, in a batch with others.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, MutexGuard},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use tokio::{task::yield_now, time::sleep};
+use tokio::task::yield_now;
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 use trefoil_l2gw_protocol::{Held, Role, Wanted};
 use uuid::Uuid;
 
-use super::{
-    Fault,
-    catalog::Catalog,
-    data_plane::{DataPlane, Entry, Step},
-    failover::{Arbiter, Condition, Standing},
-    plan,
-};
+use super::catalog::Catalog;
+use super::data_plane::{DataPlane, Entry, Step};
+use super::failover::{Arbiter, Condition, Standing};
+use super::{Fault, plan};
 
 /// Requests get a turn after so many.
 const NETWORKS_AT_ONCE: usize = 64;

@@ -16,7 +16,6 @@ mod wiring;
 use std::net::IpAddr;
 
 use trefoil_store::value::{NetworkId, PortId};
-
 pub use wiring::{Wiring, wiring};
 
 /// One interface that a server asks for.

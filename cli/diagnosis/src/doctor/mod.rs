@@ -21,12 +21,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use futures::future::join_all;
+pub use probe::probe;
 use secrecy::SecretString;
 use trefoil_pods::{Cloud, Credentials, Options, Service};
 
 use crate::Finding;
 use crate::finding::Check;
-pub use probe::probe;
 
 /// The part of the configuration that is checked.
 pub struct Setup {

@@ -9,6 +9,7 @@ use std::path::Path;
 use rustls::pki_types::CertificateDer;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
+use settings::{Login, Settings};
 use trefoil_files::certificates;
 use trefoil_pods::{Credentials, Options};
 use url::Url;
@@ -16,7 +17,6 @@ use url::Url;
 use crate::failure::Result;
 use crate::output::note;
 use crate::{Failure, prompt};
-use settings::{Login, Settings};
 
 pub struct Account {
     /// Where it was found, for messages.

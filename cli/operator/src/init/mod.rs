@@ -11,6 +11,8 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::{self, Path, PathBuf};
 
+pub use regions::Pod;
+pub use sample::SAMPLE;
 use secrecy::ExposeSecret;
 use tempfile::NamedTempFile;
 use url::Url;
@@ -20,8 +22,6 @@ use crate::failure::Result;
 use crate::output::text;
 use crate::session::Session;
 use crate::{Account, Exit, Failure, print, printable};
-pub use regions::Pod;
-pub use sample::SAMPLE;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -8,11 +8,10 @@ use std::time::Duration;
 
 use moka::future::Cache;
 use prometheus_client::registry::Registry;
-use trefoil_pods::Cloud;
-use trefoil_xjob::Jobs;
-
 pub(crate) use requests::RequestMetrics;
 pub(crate) use route::keep_route;
+use trefoil_pods::Cloud;
+use trefoil_xjob::Jobs;
 
 pub(crate) const PREFIX: &str = "trefoil";
 

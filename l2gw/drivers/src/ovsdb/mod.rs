@@ -2,16 +2,14 @@
 
 mod servers;
 
-use std::{io, slice, time::Duration};
+use std::time::Duration;
+use std::{io, slice};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    time::timeout,
-};
-
 pub use servers::Servers;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
 
 const CHUNK: usize = 64 << 10;
 const DEADLINE: Duration = Duration::from_secs(10);

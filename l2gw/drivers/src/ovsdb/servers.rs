@@ -1,17 +1,13 @@
 //! Where an OVSDB database is served, in Open vSwitch's notation.
 
-use std::{
-    fmt, io,
-    path::{self, PathBuf},
-    str::FromStr,
-    time::Duration,
-};
+use std::path::{self, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
-use tokio::{
-    net::{TcpStream, UnixStream},
-    time::timeout,
-};
+use tokio::net::{TcpStream, UnixStream};
+use tokio::time::timeout;
 use tokio_util::either::Either;
 
 /// Short, so that a cluster's dead member leaves time for the next.

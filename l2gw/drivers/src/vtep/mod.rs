@@ -12,14 +12,14 @@ mod withdrawals;
 use std::io;
 
 use async_trait::async_trait;
+use plan::Plan;
+use rows::{Logical, Rows, equal};
 use serde_json::json;
 use trefoil_l2gw_protocol::{Counters, Held, Observed, RemoteMac, Role, Wanted};
 use uuid::Uuid;
 
 use super::{Driver, Error};
-use crate::{ovsdb::Ovsdb, ovsdb::select};
-use plan::Plan;
-use rows::{Logical, Rows, equal};
+use crate::ovsdb::{Ovsdb, select};
 
 /// The schema has no column for another.
 pub const SWITCH_UDP_PORT: u16 = 4789;

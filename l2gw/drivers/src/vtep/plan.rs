@@ -1,18 +1,14 @@
 //! The operations that take a switch from its rows to a network's wanted state.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde_json::{Value, json};
 use trefoil_l2gw_protocol::Wanted;
 use uuid::Uuid;
 
-use super::{
-    Switch,
-    rows::{FLOOD, GENERATION, MARK, Port, Reference, Rows, equal, name_of},
-};
+use super::Switch;
+use super::rows::{FLOOD, GENERATION, MARK, Port, Reference, Rows, equal, name_of};
 
 /// The tables whose rows refer to a logical switch, and so must go with it.
 const MAC_TABLES: [&str; 4] =

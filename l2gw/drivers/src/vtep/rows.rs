@@ -1,16 +1,14 @@
 //! What a switch's database holds that bears on one network.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::IpAddr;
 
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::withdrawals::Withdrawals;
-use crate::{ovsdb::Ovsdb, ovsdb::entry, ovsdb::members, ovsdb::pairs, ovsdb::select};
+use crate::ovsdb::{Ovsdb, entry, members, pairs, select};
 
 /// The key in `other_config` that makes a logical switch ours. Its value is the network's id.
 pub(super) const MARK: &str = "trefoil-network";

@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::{ovsdb::pairs, ovsdb::select};
+use crate::ovsdb::{pairs, select};
 
 const PREFIX: &str = "trefoil-withdrawn-";
 /// Far longer than any call can be in flight, even if the callers' clocks differ.

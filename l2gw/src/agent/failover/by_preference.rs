@@ -1,9 +1,7 @@
 //! An election without heartbeats, for simulated agents.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard},
-};
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use trefoil_l2gw_protocol::{Claim, Role, Wanted};

@@ -1,6 +1,7 @@
 //! What gateways say to one another, and which of them are alive.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use trefoil_l2gw_protocol::Claim;

@@ -3,19 +3,15 @@
 //! A heartbeat carries the notices that have changed lately and a share of the rest in turn, so it
 //! stays small however many networks there are.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem,
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::net::IpAddr;
 
 use trefoil_l2gw_protocol::Wanted;
 
-use super::{
-    Condition, Standing, Steering,
-    contacts::{Beat, Contacts, KeyedClaim, Notice, Path},
-    seat::Seat,
-};
+use super::contacts::{Beat, Contacts, KeyedClaim, Notice, Path};
+use super::seat::Seat;
+use super::{Condition, Standing, Steering};
 
 /// So many fit a packet even with IPv6 addresses.
 const NOTICES_IN_A_BEAT: usize = 4;

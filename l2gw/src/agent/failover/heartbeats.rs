@@ -1,29 +1,25 @@
 //! The election on real sockets. It has a thread of its own, so no request can hold it up.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    net::IpAddr,
-    sync::{Arc, Mutex},
-    thread,
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{io, thread};
 
 use async_trait::async_trait;
 use nix::sys::socket::{setsockopt, sockopt};
-use tokio::{
-    net::UdpSocket,
-    sync::Notify,
-    time::{MissedTickBehavior, interval},
-};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::net::UdpSocket;
+use tokio::sync::Notify;
+use tokio::time::{MissedTickBehavior, interval};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use trefoil_l2gw_protocol::Wanted;
 use uuid::Uuid;
 
-use super::{Arbiter, Condition, Standing, Steering, election::Election};
-use crate::{
-    agent::Context, agent::Fault, agent::icmp, agent::icmp::echo_reply, agent::icmp::request_echo,
-};
+use super::election::Election;
+use super::{Arbiter, Condition, Standing, Steering};
+use crate::agent::icmp::{echo_reply, request_echo};
+use crate::agent::{Context, Fault, icmp};
 
 const TICK: Duration = Duration::from_millis(200);
 /// Room for several gateways' notices about some thousands of networks at once.

@@ -21,13 +21,13 @@ mod seat;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use async_trait::async_trait;
-use trefoil_l2gw_protocol::{Claim, Role, Wanted};
-
 pub(super) use by_preference::ByPreference;
 pub(super) use heartbeats::Heartbeats;
+use trefoil_l2gw_protocol::{Claim, Role, Wanted};
 
 /// Decides the roles. It knows networks only by VNI, and touches no data plane.
 #[async_trait]

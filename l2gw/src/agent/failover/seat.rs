@@ -1,14 +1,13 @@
 //! Who forwards one network: in this pod, and in each other. No I/O, and time is counted in ticks.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use trefoil_l2gw_protocol::{Role, Wanted};
 use uuid::Uuid;
 
-use super::{
-    Condition, Steering,
-    contacts::{Contacts, KeyedClaim, Notice},
-};
+use super::contacts::{Contacts, KeyedClaim, Notice};
+use super::{Condition, Steering};
 
 /// The number of the claim of a gateway that finds itself forwarding. Any that is made is greater.
 const RESUMED: u64 = 1;

@@ -1,15 +1,15 @@
 //! Elections among gateways whose heartbeats pass through memory.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    net::IpAddr,
-};
+use std::collections::{BTreeSet, VecDeque};
+use std::net::IpAddr;
 
-use proptest::{collection, prelude::*};
+use proptest::collection;
+use proptest::prelude::*;
 use trefoil_l2gw_protocol::{Role, Wanted};
 use uuid::Uuid;
 
-use super::{Condition, election::Election};
+use super::Condition;
+use super::election::Election;
 
 const VNI: u32 = 7;
 const RESTART: u64 = 50;

@@ -9,26 +9,22 @@ mod simulated;
 mod state;
 mod tunnel;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::{Mutex, Notify};
-use trefoil_l2gw_protocol::{ObservedLink, ObservedLinks, Reason, Refusal, Wanted, WantedLinks};
-
-use super::{
-    Fault,
-    state::{Identity, LINKS, StateDir},
-};
 use record::Record;
 pub(super) use simulated::Simulated;
 use state::State;
 pub(super) use state::{Closure, Coverage, Ports};
+use tokio::sync::{Mutex, Notify};
+use trefoil_l2gw_protocol::{ObservedLink, ObservedLinks, Reason, Refusal, Wanted, WantedLinks};
 pub(super) use tunnel::{Change, Peer, PrivateKey, Session, Status};
+
+use super::Fault;
+use super::state::{Identity, LINKS, StateDir};
 
 /// The pause between checks, and the same while a link is changing or the last check has failed.
 const PAUSE: Duration = Duration::from_secs(2);

@@ -1,9 +1,7 @@
 //! What the agent keeps on disk about its links, and how a call changes that.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use trefoil_l2gw_protocol::{LinkState, WantedLink, WantedLinks, WireGuardPeer};

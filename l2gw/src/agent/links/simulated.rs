@@ -1,6 +1,8 @@
 //! An underlay in memory. It sends nothing, so it never has a handshake.
 
-use std::{future, net::IpAddr, sync::Mutex};
+use std::future;
+use std::net::IpAddr;
+use std::sync::Mutex;
 
 use async_trait::async_trait;
 use trefoil_l2gw_protocol::Implementation;

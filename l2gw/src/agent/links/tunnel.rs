@@ -1,10 +1,8 @@
 //! What a WireGuard device holds and what to change of it, whichever implementation it has.
 
-use std::{
-    collections::BTreeSet,
-    net::{IpAddr, SocketAddr},
-    time::{Duration, SystemTime},
-};
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, SystemTime};
 
 use boringtun::x25519;
 use serde::{Deserialize, Serialize};

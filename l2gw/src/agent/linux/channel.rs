@@ -3,16 +3,12 @@
 //! The kernel carries a request out before `send` returns. So many go in one datagram, none needs
 //! an acknowledgement, and whatever there is to read afterwards is the whole answer.
 
-use std::{
-    io, iter,
-    os::fd::{AsFd, OwnedFd},
-    sync::Mutex,
-};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Mutex;
+use std::{io, iter};
 
-use nix::{
-    libc::{self, MSG_DONTWAIT},
-    sys::socket::{setsockopt, sockopt},
-};
+use nix::libc::{self, MSG_DONTWAIT};
+use nix::sys::socket::{setsockopt, sockopt};
 use rtnetlink::sys::{Socket, SocketAddr};
 
 const HEADER: usize = 16;

@@ -2,12 +2,12 @@
 //!
 //! Open vSwitch's userspace datapath takes frames as they are, so they must arrive checksummed.
 
-use std::{
-    io,
-    os::{fd::AsRawFd, unix::net::UnixDatagram},
-};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixDatagram;
 
-use nix::{errno::Errno, libc};
+use nix::errno::Errno;
+use nix::libc;
 
 const ETHTOOL_GTXCSUM: u32 = 0x16;
 const ETHTOOL_STXCSUM: u32 = 0x17;

@@ -1,23 +1,18 @@
 //! Each network's veth, bridge and VXLAN device.
 
-use std::{
-    collections::BTreeSet,
-    fs, io,
-    net::{IpAddr, UdpSocket},
-};
+use std::collections::BTreeSet;
+use std::net::{IpAddr, UdpSocket};
+use std::{fs, io};
 
-use rtnetlink::{
-    LinkBridge, LinkBridgePort, LinkUnspec, LinkVeth, LinkVxlan,
-    packet_route::link::{InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkFlags},
-};
+use rtnetlink::packet_route::link::{InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkFlags};
+use rtnetlink::{LinkBridge, LinkBridgePort, LinkUnspec, LinkVeth, LinkVxlan};
 use trefoil_l2gw_protocol::Counters;
 
-use super::{
-    checksum::ChecksumOffload,
-    namespace::Namespace,
-    netlink::{Link, Netlink},
-};
-use crate::{agent::Context, agent::Fault, agent::data_plane::Devices, agent::data_plane::Part};
+use super::checksum::ChecksumOffload;
+use super::namespace::Namespace;
+use super::netlink::{Link, Netlink};
+use crate::agent::data_plane::{Devices, Part};
+use crate::agent::{Context, Fault};
 
 /// With the userspace datapath, the host's own stack also hears what arrives at the outer end.
 /// These make it ignore IPv6, and IPv4 from any source that it could answer.

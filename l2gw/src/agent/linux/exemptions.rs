@@ -7,12 +7,11 @@
 //! Each network gets a port group with two ACLs, so no row of Neutron's is changed.
 
 use serde_json::{Value, json};
-use trefoil_l2gw_drivers::{
-    ovsdb::Ovsdb, ovsdb::Servers, ovsdb::mark, ovsdb::members, ovsdb::select,
-};
+use trefoil_l2gw_drivers::ovsdb::{Ovsdb, Servers, mark, members, select};
 use uuid::Uuid;
 
-use crate::{agent::Context, agent::Fault, agent::data_plane::Part};
+use crate::agent::data_plane::Part;
+use crate::agent::{Context, Fault};
 
 /// That of Neutron's own rules that allow traffic.
 const PRIORITY: u32 = 1002;

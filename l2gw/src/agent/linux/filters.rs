@@ -7,14 +7,12 @@ use std::io;
 
 use nix::libc::{self, NF_ACCEPT, NF_DROP, c_int};
 
-use super::{
-    announcement::{KEY_OFFSET, RARP, TAKEOVER, key_octets},
-    channel::Channel,
-    devices::Device,
-    nftables::{Batch, Field, Hook, Rule, SetOf, Table},
-    switch::DEAD_VLAN,
-};
-use crate::{agent::data_plane::Entry, agent::data_plane::Filter, agent::data_plane::Part};
+use super::announcement::{KEY_OFFSET, RARP, TAKEOVER, key_octets};
+use super::channel::Channel;
+use super::devices::Device;
+use super::nftables::{Batch, Field, Hook, Rule, SetOf, Table};
+use super::switch::DEAD_VLAN;
+use crate::agent::data_plane::{Entry, Filter, Part};
 
 /// Unlike the Ethernet header's field, it also matches behind a VLAN tag.
 const PROTOCOL: Field = Field::Meta(libc::NFT_META_PROTOCOL);

@@ -3,18 +3,17 @@
 //! It drops nothing but VXLAN for our networks and what tenants send to the host, and what it
 //! passes still meets the host's firewall.
 
-use std::{collections::BTreeSet, io};
+use std::collections::BTreeSet;
+use std::io;
 
 use nix::libc::{self, NF_ACCEPT, c_int};
 
-use super::{
-    channel::Channel,
-    devices::Device,
-    filters::{DEVICE, PORT, TRANSPORT, UDP},
-    nftables::{Batch, Field, Hook, Rule, SetOf, Table},
-    tables::{address, octets},
-};
-use crate::{agent::data_plane::Entry, agent::data_plane::Guard, agent::data_plane::Part};
+use super::channel::Channel;
+use super::devices::Device;
+use super::filters::{DEVICE, PORT, TRANSPORT, UDP};
+use super::nftables::{Batch, Field, Hook, Rule, SetOf, Table};
+use super::tables::{address, octets};
+use crate::agent::data_plane::{Entry, Guard, Part};
 
 const PREFIX: &str = "trefoil-l2gw-";
 const TUNNELS: &str = "tunnels";

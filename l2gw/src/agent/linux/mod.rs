@@ -19,29 +19,29 @@ mod switch;
 mod tables;
 mod underlay;
 
-use std::{collections::BTreeSet, io, mem, path::PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::{io, mem};
 
-use async_trait::async_trait;
-use nix::libc::NETLINK_NETFILTER;
-use trefoil_l2gw_drivers::ovsdb::Servers;
-use trefoil_l2gw_protocol::{Counters, Mac};
-use uuid::Uuid;
-
-use super::{
-    Context, Fault,
-    data_plane::{DataPlane, Entry, Part, Prober, Snapshot, Step},
-    state::Identity,
-};
 use announcement::Announcer;
+use async_trait::async_trait;
 use channel::Channel;
 use devices::{Device, Kernel};
 use exemptions::Exemptions;
 use filters::Filters;
 use guards::Guards;
+use nix::libc::NETLINK_NETFILTER;
 use probe::Probes;
 use switch::Switch;
 use tables::Tables;
+use trefoil_l2gw_drivers::ovsdb::Servers;
+use trefoil_l2gw_protocol::{Counters, Mac};
 pub(super) use underlay::Host;
+use uuid::Uuid;
+
+use super::data_plane::{DataPlane, Entry, Part, Prober, Snapshot, Step};
+use super::state::Identity;
+use super::{Context, Fault};
 
 pub(super) struct Linux {
     kernel: Kernel,

@@ -1,24 +1,18 @@
 //! The private network namespace. A mount under `/run/netns`, as `ip netns add` makes it, keeps it
 //! alive while the agent is not running.
 
-use std::{
-    fs::{self, File},
-    io,
-    os::{
-        fd::{AsRawFd, RawFd},
-        unix::fs::MetadataExt,
-    },
-    path::{Path, PathBuf},
-    thread,
-};
+use std::fs::{self, File};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{io, thread};
 
-use nix::{
-    errno::Errno,
-    mount::{MntFlags, MsFlags, mount, umount2},
-    sched::{CloneFlags, setns, unshare},
-};
+use nix::errno::Errno;
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, setns, unshare};
 
-use crate::{agent::Context, agent::Fault, agent::state::lock};
+use crate::agent::state::lock;
+use crate::agent::{Context, Fault};
 
 const NAMES: &str = "/run/netns";
 const CURRENT: &str = "/proc/thread-self/ns/net";

@@ -1,15 +1,14 @@
 //! Network devices, through route netlink, behind a few verbs.
 
-use std::{io, net::Ipv4Addr};
+use std::io;
+use std::net::Ipv4Addr;
 
 use futures::TryStreamExt;
 use nix::libc::{ENODEV, IFLA_IFNAME, NETLINK_ROUTE, RTM_GETLINK};
-use rtnetlink::{
-    Handle,
-    packet_route::address::AddressScope,
-    packet_route::link::{
-        InfoData, InfoKind, InfoPortData, LinkAttribute, LinkFlags, LinkInfo, LinkMessage,
-    },
+use rtnetlink::Handle;
+use rtnetlink::packet_route::address::AddressScope;
+use rtnetlink::packet_route::link::{
+    InfoData, InfoKind, InfoPortData, LinkAttribute, LinkFlags, LinkInfo, LinkMessage,
 };
 use tokio_util::task::AbortOnDropHandle;
 use trefoil_l2gw_protocol::Counters;

@@ -1,14 +1,12 @@
 //! Raw Ethernet frames.
 
-use std::{
-    io,
-    os::fd::{AsRawFd, OwnedFd},
-};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 
-use nix::{
-    errno::Errno,
-    libc,
-    sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, recv, setsockopt, socket, sockopt},
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::socket::{
+    AddressFamily, MsgFlags, SockFlag, SockType, recv, setsockopt, socket, sockopt,
 };
 
 /// Room for some thousand frames between two reads.

@@ -4,17 +4,18 @@
 //! probe ==veth== integration bridge ==veth== gateway's port - bridge - tunnel ~~ WAN
 //! ```
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-    sync::{Mutex, MutexGuard},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use trefoil_l2gw_protocol::{Mac, ProbeFrame, ProbePort, ProbeReport};
 
-use super::{Linux, devices::Device, packet::PacketSocket};
-use crate::{agent::Context, agent::Fault, agent::data_plane::Prober};
+use super::Linux;
+use super::devices::Device;
+use super::packet::PacketSocket;
+use crate::agent::data_plane::Prober;
+use crate::agent::{Context, Fault};
 
 const IPV4: u16 = 0x0800;
 const ETHERNET_HEADER: usize = 14;

@@ -4,16 +4,16 @@
 //! some time after the port appears. So a port starts on the dead VLAN, and its tag is Neutron's
 //! from then on. OVN pays no heed to tags, so the agent need not know which of the two a host has.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use trefoil_l2gw_drivers::{
-    ovsdb::Ovsdb, ovsdb::Servers, ovsdb::entry, ovsdb::mark, ovsdb::members, ovsdb::select,
-};
+use trefoil_l2gw_drivers::ovsdb::{Ovsdb, Servers, entry, mark, members, select};
 use trefoil_l2gw_protocol::Mac;
 use uuid::Uuid;
 
-use crate::{agent::Context, agent::Fault, agent::data_plane::Part, agent::data_plane::Port};
+use crate::agent::data_plane::{Part, Port};
+use crate::agent::{Context, Fault};
 
 /// Where Neutron keeps the ports that belong to no network.
 pub(super) const DEAD_VLAN: u16 = 4095;

@@ -1,19 +1,17 @@
 //! The networks' forwarding and neighbour tables. To netlink, all their rows are neighbours.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    net::IpAddr,
-    sync::{Mutex, MutexGuard},
-};
+use std::collections::BTreeMap;
+use std::io;
+use std::net::IpAddr;
+use std::sync::{Mutex, MutexGuard};
 
 use nix::libc::{self, NDA_DST, NDA_LLADDR, NUD_NOARP, NUD_PERMANENT, RTM_NEWNEIGH};
 use trefoil_l2gw_protocol::Mac;
 
-use super::{
-    channel::{APPEND, Attributes, CREATE, Channel, DUMP, REPLACE, Requests, attribute, if_found},
-    devices::Device,
+use super::channel::{
+    APPEND, Attributes, CREATE, Channel, DUMP, REPLACE, Requests, attribute, if_found,
 };
+use super::devices::Device;
 use crate::agent::data_plane::Entry;
 
 const BRIDGE: u8 = libc::AF_BRIDGE as u8;

@@ -2,25 +2,23 @@
 //!
 //! The process outlasts an upgrade of the agent, so neither may change its form.
 
-use std::{
-    fs::{self, Permissions},
-    io::{self, ErrorKind},
-    net::SocketAddr,
-    os::unix::{fs::PermissionsExt, net::UnixListener},
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
 
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::UnixStream,
-    process::Command,
-    time::timeout,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::process::Command;
+use tokio::time::timeout;
 
 use super::device::Device;
-use crate::{agent::Context, agent::Fault, agent::links::Change, agent::links::Status};
+use crate::agent::links::{Change, Status};
+use crate::agent::{Context, Fault};
 
 /// The one line that the process prints, unless it has a complaint.
 pub(super) const READY: &str = "ready";

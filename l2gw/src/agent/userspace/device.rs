@@ -1,31 +1,25 @@
 //! The TUN device and its peers.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::{self, Read, Write},
-    net::{IpAddr, SocketAddr},
-    os::fd::{AsRawFd, BorrowedFd},
-    sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard},
-    thread,
-    time::{Duration, SystemTime},
-};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use std::thread;
+use std::time::{Duration, SystemTime};
 
-use boringtun::{
-    device::tun::TunSocket,
-    noise::{
-        Packet, Tunn, TunnResult, errors::WireGuardError, handshake::parse_handshake_anon,
-        rate_limiter::RateLimiter,
-    },
-    x25519,
-};
+use boringtun::device::tun::TunSocket;
+use boringtun::noise::errors::WireGuardError;
+use boringtun::noise::handshake::parse_handshake_anon;
+use boringtun::noise::rate_limiter::RateLimiter;
+use boringtun::noise::{Packet, Tunn, TunnResult};
+use boringtun::x25519;
 use trefoil_l2gw_protocol::{Implementation, PublicKey};
 
 use super::socket::{LARGEST_DATAGRAM, Path, Socket, await_input};
-use crate::{
-    agent::Context, agent::Fault, agent::links::Change, agent::links::Peer,
-    agent::links::PrivateKey, agent::links::Session, agent::links::Status,
-};
+use crate::agent::links::{Change, Peer, PrivateKey, Session, Status};
+use crate::agent::{Context, Fault};
 
 /// Beyond these in a second, a caller must first show that it can hear at its address.
 const HANDSHAKES_PER_SECOND: u64 = 200;

@@ -6,22 +6,19 @@ mod control;
 mod device;
 mod socket;
 
-use std::{
-    io,
-    net::SocketAddr,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
-    sync::{Arc, mpsc},
-    thread,
-};
+use std::net::SocketAddr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
 
 use clap::Args;
-use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
-
-use super::{Context, Fault};
 pub(super) use control::Control;
 use control::READY;
 use device::Device;
+use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
+
+use super::{Context, Fault};
 
 const NOBODY: u32 = 65534;
 

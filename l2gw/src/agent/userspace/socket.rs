@@ -1,19 +1,15 @@
 //! WireGuard's UDP socket. It sends and receives many datagrams in one call where it can.
 
-use std::{
-    io::{self, IoSliceMut},
-    net::{IpAddr, SocketAddr, UdpSocket},
-    os::fd::AsFd,
-};
+use std::io::{self, IoSliceMut};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::os::fd::AsFd;
 
 use nix::sys::socket::{setsockopt, sockopt};
 use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    io::retry_on_intr,
-    net::sockopt::{
-        Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
-    },
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::net::sockopt::{
+    Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
 };
 
 pub(super) const LARGEST_DATAGRAM: usize = 1 << 16;

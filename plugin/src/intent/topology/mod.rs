@@ -13,11 +13,10 @@ mod survey;
 
 use std::collections::BTreeMap;
 
-use trefoil_store::Written;
-use trefoil_store::value::{PodId, PortId, RouterId};
-
 pub(crate) use legs::local_gateways;
 pub(crate) use survey::{Attachment, Survey, subnet_serving};
+use trefoil_store::Written;
+use trefoil_store::value::{PodId, PortId, RouterId};
 
 use crate::network::view::Router;
 use crate::network::{lookup, refresh};

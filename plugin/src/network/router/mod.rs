@@ -6,15 +6,14 @@ mod gateway;
 mod legs;
 mod routes;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use serde::{Deserialize, Serialize};
-use trefoil_store::table::{PortRow, RouterRow, SubnetRow, port};
-use trefoil_store::value::{HostRoute, Json, PortId, PortRole, QuotaResource, RouterId};
-
 pub use gateway::GatewayRequest;
 pub use interface::{Interface, InterfaceRequest};
 pub(crate) use legs::remove_leg;
 pub use routes::RouteChange;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use serde::{Deserialize, Serialize};
+use trefoil_store::table::{PortRow, RouterRow, SubnetRow, port};
+use trefoil_store::value::{HostRoute, Json, PortId, PortRole, QuotaResource, RouterId};
 
 use super::view::Router;
 use super::{ipam, lookup, refresh};

@@ -7,16 +7,15 @@ mod declared;
 mod inventory;
 mod registered;
 
+pub(crate) use declared::declare;
+pub use declared::qualify;
+pub use inventory::{Inventory, ResourceProvider};
+pub(crate) use registered::{drop_segment, register_segment};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::Segment as SegmentRow;
 use trefoil_store::table::segment::{Column, Entity};
 use trefoil_store::value::{NetworkId, PodId};
-
-pub(crate) use declared::declare;
-pub use declared::qualify;
-pub use inventory::{Inventory, ResourceProvider};
-pub(crate) use registered::{drop_segment, register_segment};
 
 use super::driver::Provider;
 use super::subnet;

@@ -14,15 +14,14 @@ mod objection;
 #[cfg(test)]
 mod tests;
 
-use sea_orm::QuerySelect;
-use trefoil_store::table::Pod;
-use trefoil_store::{Db, DbErr, Tx};
-
 pub(crate) use binding::{bind, release_pod};
 pub use candidate::Candidate;
 pub use decision::Decision;
 pub use demand::{Constraint, Demand, Health};
 pub use objection::Objection;
+use sea_orm::QuerySelect;
+use trefoil_store::table::Pod;
+use trefoil_store::{Db, DbErr, Tx};
 
 use super::zone::{hosting, hosting_pods};
 use crate::Error;

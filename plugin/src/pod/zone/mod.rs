@@ -8,6 +8,11 @@ mod names;
 
 use std::collections::{BTreeSet, HashMap};
 
+use hints::is_whole_pod;
+pub(crate) use hints::{covers, named_by, reached, read_hints};
+pub use names::{
+    Zone, accepted, all_names, label, of_server, of_volume, offered, resolve, shown, within,
+};
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
 use trefoil_store::table::Pod;
@@ -16,13 +21,7 @@ use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::{Json, PodId};
 use trefoil_store::{Db, DbErr};
 
-pub(crate) use hints::{covers, named_by, reached, read_hints};
-pub use names::{
-    Zone, accepted, all_names, label, of_server, of_volume, offered, resolve, shown, within,
-};
-
 use crate::{Caller, Error, Operation, Plugin, Result};
-use hints::is_whole_pod;
 
 impl Plugin {
     /// The zones that networks can be in.

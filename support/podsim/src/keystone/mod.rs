@@ -8,16 +8,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use catalog::Catalog;
 use chrono::{DateTime, SecondsFormat, Utc};
+pub(crate) use directory::Caller;
+use directory::{Directory, User};
+pub(crate) use limits::Limits;
 use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
 use crate::service::lock;
 use crate::table::Row;
-use catalog::Catalog;
-pub(crate) use directory::Caller;
-use directory::{Directory, User};
-pub(crate) use limits::Limits;
 
 /// Every user's password.
 pub const PASSWORD: &str = "trefoil-demo";

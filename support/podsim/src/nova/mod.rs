@@ -17,14 +17,14 @@ mod unified_limits;
 mod volumes;
 mod zones;
 
+pub(crate) use scheduler::build_servers;
 use serde_json::{Value, json};
+pub(crate) use servers::complete;
 
 use crate::http::{Error, Request, Response, Result};
 use crate::pod::{State, hosts};
 use crate::quotas::Quotas;
 use crate::table::{Table, new_id};
-pub(crate) use scheduler::build_servers;
-pub(crate) use servers::complete;
 
 pub(crate) struct Nova {
     servers: Table,

@@ -4,10 +4,12 @@ mod exchange;
 mod port;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
+use port::Port;
 use tokio_util::task::TaskTracker;
 
 use crate::api::{Api, Microversions};
@@ -15,7 +17,6 @@ use crate::faults::{Fault, Gate, Repeat, Script};
 use crate::http::{Error, Request, Result};
 use crate::keystone::Keystone;
 use crate::{Call, Hold, Mishap};
-use port::Port;
 
 type Handler = Box<dyn Fn(&Request) -> Result + Send + Sync>;
 

@@ -66,19 +66,8 @@ macro_rules! text_column {
 pub(crate) use text_column;
 
 /// Another crate's type, kept as its text.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    derive_more::Display,
-    Deref,
-    derive_more::FromStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(derive_more::Display, Deref, derive_more::FromStr)]
 pub struct Text<T>(pub T);
 
 text_column!([T: Display + FromStr] Text<T>);

@@ -10,9 +10,8 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::column::text_column;
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(SerializeDisplay, DeserializeFromStr)]
 pub struct Mac(pub [u8; 6]);
 
 text_column!(Mac);
@@ -57,9 +56,8 @@ impl fmt::Display for Mac {
 }
 
 /// Both ends belong to it.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, derive_more::Display)]
 #[display("{start}-{end}")]
 pub struct IpRange {
     pub start: IpAddr,

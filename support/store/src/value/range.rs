@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 #[derive(Debug, thiserror::Error)]
 #[error("'{text}' is not a valid range: {reason}")]
@@ -14,16 +14,14 @@ pub struct InvalidRange {
 }
 
 /// `physnet:min:max`, or only `physnet` for one whose VLANs are all assigned by hand.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr)]
 pub struct VlanRange {
     pub physnet: String,
     pub ids: Option<RangeInclusive<u32>>,
 }
 
 /// `min:max`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, SerializeDisplay, DeserializeFromStr, derive_more::Display)]
 #[display("{}:{}", _0.start(), _0.end())]
 pub struct VniRange(pub RangeInclusive<u32>);
 
@@ -95,25 +93,6 @@ impl fmt::Display for VlanRange {
         }
     }
 }
-
-macro_rules! serde_as_text {
-    ($($type:ty),*) => {$(
-        impl TryFrom<String> for $type {
-            type Error = InvalidRange;
-
-            fn try_from(text: String) -> Result<Self, InvalidRange> {
-                text.parse()
-            }
-        }
-
-        impl From<$type> for String {
-            fn from(range: $type) -> Self {
-                range.to_string()
-            }
-        }
-    )*};
-}
-serde_as_text!(VlanRange, VniRange);
 
 #[cfg(test)]
 mod tests {

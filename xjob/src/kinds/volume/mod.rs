@@ -4,6 +4,7 @@ mod look;
 mod survey;
 mod types;
 
+use look::Look;
 use trefoil_plugin::volume::record;
 use trefoil_pods::Error;
 use trefoil_store::table::Pod;
@@ -14,7 +15,6 @@ use uuid::Uuid;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
 use crate::{JobError, Jobs};
-use look::Look;
 
 const SHORTEST_PAUSE_TICKS: u32 = 4;
 const LONGEST_PAUSE_TICKS: u32 = 240;

@@ -12,19 +12,19 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
+use network::Network;
+use station::{Candidate, Station};
 use tokio::time::{Instant, sleep, timeout};
 use trefoil_l2gw_drivers::Drivers;
 use trefoil_l2gw_protocol::ProbeFrame;
 use trefoil_plugin::intent::PROBE_LIFETIME;
 use trefoil_pods::{Cloud, Options};
+use trial::{Place, Trial};
 
 use super::Setup;
 use super::database::{self, Records};
 use crate::Finding;
 use crate::finding::Check;
-use network::Network;
-use station::{Candidate, Station};
-use trial::{Place, Trial};
 
 const CHECK: &str = "probe";
 const PAUSE: Duration = Duration::from_millis(500);

@@ -9,13 +9,13 @@ mod rule;
 
 use std::io;
 
+pub(super) use batch::Batch;
 use nix::libc::{self, c_int};
+pub(super) use rule::{Field, Rule};
 
 use super::channel::{
     APPEND, Attributes, CREATE, Channel, DUMP, Requests, attribute, attributes, if_found, text,
 };
-pub(super) use batch::Batch;
-pub(super) use rule::{Field, Rule};
 
 /// One table, which need not exist.
 pub(super) struct Table<'a> {

@@ -1,12 +1,11 @@
 //! The kernel's WireGuard.
 
-use std::{
-    io,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    time::UNIX_EPOCH,
-};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::UNIX_EPOCH;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use nl_wireguard::{
     WireguardHandle, WireguardIpAddress, WireguardParsed, WireguardParsedPeerFlags,
     WireguardPeerParsed,
@@ -14,10 +13,8 @@ use nl_wireguard::{
 use tokio_util::task::AbortOnDropHandle;
 use trefoil_l2gw_protocol::{Implementation, PublicKey};
 
-use crate::{
-    agent::Context, agent::Fault, agent::links::Change, agent::links::Peer, agent::links::Session,
-    agent::links::Status,
-};
+use crate::agent::links::{Change, Peer, Session, Status};
+use crate::agent::{Context, Fault};
 
 /// Stands for what somebody has taken from a peer by hand, so that the peer is set anew.
 const NOWHERE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);

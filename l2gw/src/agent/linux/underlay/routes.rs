@@ -3,25 +3,22 @@
 //! A tunnel address may be a host's only one, so the rules pick just our UDP ports and ICMP. Behind
 //! each route through the device is a black hole, which stays when the device goes.
 
-use std::{collections::BTreeSet, future::ready, io, net::IpAddr};
+use std::collections::BTreeSet;
+use std::future::ready;
+use std::io;
+use std::net::IpAddr;
 
 use futures::StreamExt;
 use nix::libc::IPPROTO_ICMPV6;
-use rtnetlink::{
-    IpVersion, RouteMessageBuilder,
-    packet_route::{
-        AddressFamily, IpProtocol,
-        route::{
-            RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteScope,
-            RouteType,
-        },
-        rule::{RuleAction, RuleAttribute, RuleMessage, RulePortRange},
-    },
+use rtnetlink::packet_route::route::{
+    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteScope, RouteType,
 };
+use rtnetlink::packet_route::rule::{RuleAction, RuleAttribute, RuleMessage, RulePortRange};
+use rtnetlink::packet_route::{AddressFamily, IpProtocol};
+use rtnetlink::{IpVersion, RouteMessageBuilder};
 
-use crate::{
-    agent::links::Closure, agent::linux::netlink::Netlink, agent::linux::netlink::os_error,
-};
+use crate::agent::links::Closure;
+use crate::agent::linux::netlink::{Netlink, os_error};
 
 /// Ahead of the rules that operators usually add.
 const PRIORITY: u32 = 97;

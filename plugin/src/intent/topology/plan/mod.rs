@@ -13,9 +13,8 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
-use trefoil_store::value::{HostRoute, LegPurpose, PodId, PortId};
-
 pub(crate) use routes::{Via, everywhere};
+use trefoil_store::value::{HostRoute, LegPurpose, PodId, PortId};
 
 type Pods = BTreeSet<PodId>;
 
