@@ -1,6 +1,6 @@
 //! The ledger's entries for flavors and volume types.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, ModelTrait, QueryFilter};
 use trefoil_store::job::Job;
 use trefoil_store::table::{CatalogCopy, PodCopy, copy};
 use trefoil_store::value::{Holding, Origin, PodId, Presence};
@@ -55,6 +55,21 @@ pub(crate) async fn publish(
 ) -> Result<(), DbErr> {
     for pod in hosting_pods(tx.db()).await?.iter().filter(|pod| Some(pod.id) != source) {
         tx.enqueue(job(pod.id), "");
+    }
+    Ok(())
+}
+
+/// A pod that has been unregistered decides nothing any more.
+pub(crate) async fn forget_unregistered_pods<E>(tx: &Tx, entries: Vec<E>) -> Result<(), DbErr>
+where
+    E: Entry + ModelTrait + IntoActiveModel<<E::Entity as EntityTrait>::ActiveModel>,
+{
+    let pods = hosting_pods(tx.db()).await?;
+    for mut entry in entries {
+        let is_gone = |id: &PodId, _: &mut _| pods.iter().all(|pod| pod.id != *id);
+        if entry.provenance_mut().pods.extract_if(.., is_gone).count() > 0 {
+            tx.save(entry).await?;
+        }
     }
     Ok(())
 }

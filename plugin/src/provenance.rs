@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use trefoil_store::table::{CatalogCopy, Pod};
+use trefoil_store::table::CatalogCopy;
 use trefoil_store::value::{Attribute, Holding, PodId, Provenance, ResourceType, TopId};
 
 /// Why a pod that [`is_pods_own`] and lacks the entry gets no copy.
@@ -114,17 +114,6 @@ pub(crate) fn note_creation(entry: &mut impl Entry) {
 pub(crate) fn note_edits(entry: &mut impl Entry, before: &Attributes) {
     let edited = changed(before, &entry.attributes());
     entry.provenance_mut().edited.extend(edited);
-}
-
-/// A pod that has been unregistered decides nothing any more. Returns the entries that had one.
-pub(crate) fn keep_only<E: Entry>(mut entries: Vec<E>, pods: &[Pod]) -> Vec<E> {
-    let is_registered = |id: &PodId| pods.iter().any(|pod| pod.id == *id);
-    entries.retain_mut(|entry| {
-        let before = entry.clone();
-        entry.provenance_mut().pods.retain(|id, _| is_registered(id));
-        *entry != before
-    });
-    entries
 }
 
 /// Records what a pod's job has found, and has the catalog follow it.

@@ -1,12 +1,11 @@
 //! The configuration: a TOML file, overridden by `TREFOIL_<SECTION>__<KEY>` variables.
 
 mod api;
-mod compute;
 mod keys;
 mod observability;
+mod relayed;
 #[cfg(test)]
 mod tests;
-mod volume;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -63,26 +62,17 @@ impl Config {
     }
 
     fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
-        let api = Api::read(keys)?;
-        let database_url = keys.get_with("database.url", database_url)?;
-        let network = read_network(keys)?;
-        let compute = compute::read(keys)?;
-        let volume = volume::read(keys)?;
-        let clients = read_clients(keys)?;
-        let jobs = read_jobs(keys)?;
-        let observability = Observability::read(keys)?;
-        let credentials = read_credentials(keys)?;
-        let database_url = database_url.unwrap_or_else(|| "sqlite://trefoil.db".into());
+        let default_url = || "sqlite://trefoil.db".into();
         Ok(Self {
-            api,
-            database_url,
-            credentials,
-            clients,
-            network,
-            compute,
-            volume,
-            jobs,
-            observability,
+            api: Api::read(keys)?,
+            database_url: keys.get_with("database.url", database_url)?.unwrap_or_else(default_url),
+            network: read_network(keys)?,
+            compute: relayed::compute(keys)?,
+            volume: relayed::volume(keys)?,
+            clients: read_clients(keys)?,
+            jobs: read_jobs(keys)?,
+            observability: Observability::read(keys)?,
+            credentials: read_credentials(keys)?,
         })
     }
 }

@@ -67,15 +67,11 @@ impl Call {
         Ok(Self {
             if_match,
             ends_in_slash: head.extensions.get::<TrailingSlash>().is_some(),
-            flow: flow(api, &app, &user, version),
-            api,
-            app,
-            user,
             method: head.method,
             query,
-            body,
             path,
             has_project_in_url,
+            ..Self::dry_run(api, app, user, version, body)
         })
     }
 
@@ -88,8 +84,9 @@ impl Call {
         body: Value,
     ) -> Self {
         let (method, query, path) = (Method::POST, Query::default(), Vec::new());
+        let (jobs, token) = (app.jobs.clone(), user.token.clone());
         Self {
-            flow: flow(api, &app, &user, version),
+            flow: Flow { jobs, caller: user.caller(), token, service: api.service, version },
             api,
             app,
             user,
@@ -239,11 +236,6 @@ impl Call {
         }
         doubt.map_or(Ok(None), Err)
     }
-}
-
-fn flow(api: &Api, app: &App, user: &Authenticated, version: Microversion) -> Flow {
-    let (jobs, token) = (app.jobs.clone(), user.token.clone());
-    Flow { jobs, caller: user.caller(), token, service: api.service, version }
 }
 
 /// No collection's name consists of hexadecimal digits.

@@ -1,12 +1,12 @@
 //! Microversions: which ones the pods have in common, and which one a request gets.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::header::VARY;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use futures::future::join_all;
+use parking_lot::Mutex;
 use serde_json::Value;
 use trefoil_plugin::pod::zone::hosting_pods;
 use trefoil_pods::Microversion;
@@ -62,7 +62,7 @@ impl PodVersions {
     ) -> Result<Microversion, Fault> {
         let Some(text) = requested(api, headers) else { return Ok(api.oldest) };
         let asked = Microversion::parse(&text);
-        let common = lock(&self.common).filter(|(_, found)| found.elapsed() < COMMON_MAX_AGE);
+        let common = self.common.lock().filter(|(_, found)| found.elapsed() < COMMON_MAX_AGE);
         let newest = match common.zip(asked) {
             Some(((newest, _), asked)) if asked <= newest => newest,
             _ => self.newest(api, app).await?,
@@ -90,12 +90,12 @@ impl PodVersions {
         let pods = hosting_pods(app.plugin.db()).await?;
         let each = join_all(pods.iter().map(|pod| self.of(api, app, &pod.region_name))).await;
         let newest = each.into_iter().flatten().fold(api.newest, Ord::min);
-        *lock(&self.common) = Some((newest, Instant::now()));
+        *self.common.lock() = Some((newest, Instant::now()));
         Ok(newest)
     }
 
     async fn of(&self, api: &Api, app: &App, region: &str) -> Option<Microversion> {
-        if let Some(known) = self.known().get_mut(region) {
+        if let Some(known) = self.regions.lock().get_mut(region) {
             if Instant::now() < known.ask_again {
                 return known.newest;
             }
@@ -106,20 +106,12 @@ impl PodVersions {
         let document = request.deadline((api.read_deadline)(&app.config)).json::<Value>().await;
         let told = document.ok().as_ref().and_then(Microversion::newest_in);
 
-        let mut known = self.known();
+        let mut known = self.regions.lock();
         let newest = told.or_else(|| known.get(region)?.newest);
         let ask_again = Instant::now() + if told.is_some() { MAX_AGE } else { RETRY_AFTER };
         known.insert(region.into(), Known { newest, ask_again });
         newest
     }
-
-    fn known(&self) -> MutexGuard<'_, HashMap<String, Known>> {
-        lock(&self.regions)
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn requested(api: &Api, headers: &HeaderMap) -> Option<String> {

@@ -8,10 +8,11 @@ mod vtep;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 pub use pin::fingerprint;
 use reqwest::{Certificate, Client, ClientBuilder};
 use secrecy::{ExposeSecret, SecretString};
@@ -178,7 +179,7 @@ impl Drivers {
     }
 
     fn trust(&self, ca: &str) -> Result<Client, Error> {
-        let mut clients = self.trusting.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.trusting.lock();
         if let Some(known) = clients.get(ca) {
             return Ok(known.clone());
         }

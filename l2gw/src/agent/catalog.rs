@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use trefoil_l2gw_protocol::{Amendment, Mac, RemoteMac, Wanted, validate_local_macs};
 use uuid::Uuid;
 
@@ -29,7 +30,7 @@ pub(super) struct Network {
 
 impl Catalog {
     pub(super) fn with<T>(&self, id: Uuid, work: impl FnOnce(&mut Network) -> T) -> Option<T> {
-        self.lock().networks.get_mut(&id).map(work)
+        self.0.lock().networks.get_mut(&id).map(work)
     }
 
     pub(super) fn at<T>(&self, vni: u32, work: impl FnOnce(&mut Network) -> T) -> Option<T> {
@@ -37,29 +38,25 @@ impl Catalog {
     }
 
     pub(super) fn holder_of(&self, vni: u32) -> Option<Uuid> {
-        self.lock().holders.get(&vni).copied()
+        self.0.lock().holders.get(&vni).copied()
     }
 
     pub(super) fn each<T>(&self, mut read: impl FnMut(Uuid, &Wanted) -> T) -> Vec<T> {
-        self.lock().networks.iter().map(|(&id, network)| read(id, &network.settings)).collect()
+        self.0.lock().networks.iter().map(|(&id, network)| read(id, &network.settings)).collect()
     }
 
     pub(super) fn insert(&self, id: Uuid, network: Network) {
         self.remove(id);
-        let mut shelves = self.lock();
+        let mut shelves = self.0.lock();
         shelves.holders.insert(network.settings.vni, id);
         shelves.networks.insert(id, network);
     }
 
     pub(super) fn remove(&self, id: Uuid) {
-        let mut shelves = self.lock();
+        let mut shelves = self.0.lock();
         if let Some(former) = shelves.networks.remove(&id) {
             shelves.holders.remove(&former.settings.vni);
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Shelves> {
-        self.0.lock().expect("no holder panics")
     }
 }
 

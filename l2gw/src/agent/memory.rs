@@ -1,11 +1,12 @@
 //! A data plane that keeps the tables and forwards nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use trefoil_l2gw_protocol::Mac;
 
 use super::Fault;
@@ -26,10 +27,6 @@ impl Memory {
     fn is_wired(&self, network: &Snapshot) -> bool {
         network.wired && !self.is_unwired.load(Relaxed)
     }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, Snapshot>> {
-        self.networks.lock().expect("no holder panics")
-    }
 }
 
 #[async_trait]
@@ -39,20 +36,26 @@ impl DataPlane for Memory {
     }
 
     async fn survey(&self) -> Result<BTreeSet<u32>, Fault> {
-        Ok(self.lock().keys().copied().collect())
+        Ok(self.networks.lock().keys().copied().collect())
     }
 
     async fn observe(&self, vni: u32) -> Result<Snapshot, Fault> {
-        let seen = self.lock().get(&vni).cloned().unwrap_or_default();
+        let seen = self.networks.lock().get(&vni).cloned().unwrap_or_default();
         Ok(Snapshot { wired: self.is_wired(&seen), ..seen })
     }
 
     async fn wired(&self) -> Result<BTreeSet<u32>, Fault> {
-        Ok(self.lock().iter().filter(|(_, it)| self.is_wired(it)).map(|(&vni, _)| vni).collect())
+        Ok(self
+            .networks
+            .lock()
+            .iter()
+            .filter(|(_, it)| self.is_wired(it))
+            .map(|(&vni, _)| vni)
+            .collect())
     }
 
     async fn take(&self, vni: u32, step: Step) -> Result<(), Fault> {
-        let mut networks = self.lock();
+        let mut networks = self.networks.lock();
         let network = networks.entry(vni).or_default();
         let outcome = take(network, step);
         let exists = network.devices.exists() || network.port.exists() || network.guard.exists();
@@ -63,11 +66,16 @@ impl DataPlane for Memory {
     }
 
     fn steered_entries(&self, vni: u32) -> Result<BTreeSet<Entry>, Fault> {
-        Ok(self.lock().get(&vni).map(|network| network.entries.clone()).unwrap_or_default())
+        Ok(self
+            .networks
+            .lock()
+            .get(&vni)
+            .map(|network| network.entries.clone())
+            .unwrap_or_default())
     }
 
     fn change_entries(&self, vni: u32, steps: &[Step]) -> Result<(), Fault> {
-        let mut networks = self.lock();
+        let mut networks = self.networks.lock();
         steps.iter().try_for_each(|&step| take(networks.entry(vni).or_default(), step))
     }
 

@@ -7,9 +7,10 @@
 //! all. So a network that was whole is steered from memory, in a batch with others.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::task::yield_now;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
@@ -51,43 +52,43 @@ impl Helm {
     }
 
     pub(super) fn report(&self, vni: u32, condition: Condition) {
-        self.ready().insert(vni, condition.ready);
+        self.ready.lock().insert(vni, condition.ready);
         self.arbiter.report(vni, condition);
     }
 
     /// To be called once no network has the VNI.
     pub(super) fn release(&self, vni: u32) {
-        self.ready().remove(&vni);
+        self.ready.lock().remove(&vni);
         self.arbiter.forget(vni);
     }
 
     pub(super) fn waits_for_a_port(&self) -> bool {
-        self.ready().values().any(|&ready| !ready)
+        self.ready.lock().values().any(|&ready| !ready)
     }
 
     /// The networks whose ports the pod has wired or unwired since they were last read back.
     pub(super) async fn rewired(&self) -> Result<Vec<Uuid>, Fault> {
         let wired = self.data_plane.wired().await?;
-        let mut changed = self.ready().clone();
+        let mut changed = self.ready.lock().clone();
         changed.retain(|vni, ready| *ready != wired.contains(vni));
         Ok(changed.into_keys().filter_map(|vni| self.catalog.holder_of(vni)).collect())
     }
 
     /// To be called as soon as a network has been read back whole.
     pub(super) fn remember(&self, vni: u32, seen: &BTreeSet<Entry>) {
-        self.left().insert(vni, seen.iter().copied().filter(|it| it.is_steered()).collect());
+        self.left.lock().insert(vni, seen.iter().copied().filter(|it| it.is_steered()).collect());
     }
 
     /// To be called before anything else changes a network's steered entries.
     pub(super) fn forget(&self, vni: u32) {
-        self.left().remove(&vni);
+        self.left.lock().remove(&vni);
     }
 
     pub(super) fn held(&self) -> Vec<Held> {
         self.catalog.each(|network, wanted @ &Wanted { generation, vni, .. }| {
             let role = self.arbiter.steering(vni).role.unwrap_or(Role::Standby);
             let Standing { is_detached, reachable, .. } = self.arbiter.standing(vni);
-            let ready = self.ready().get(&vni).map(|&ready| ready && !is_detached);
+            let ready = self.ready.lock().get(&vni).map(|&ready| ready && !is_detached);
             let is_heard = |peer| wanted.pod_of(peer).any(|it| reachable.get(&it) == Some(&true));
             let unheard = wanted.peers.iter().copied().filter(|&peer| !is_heard(peer)).collect();
             Held { network, generation, vni, role, ready, unheard }
@@ -118,7 +119,7 @@ impl Helm {
             vnis.iter().for_each(|&vni| self.forget(vni));
         }
         for &vni in vnis {
-            let is_steered = self.left().contains_key(&vni);
+            let is_steered = self.left.lock().contains_key(&vni);
             // A network that is not built yet is steered as it is built.
             if !is_steered && let Err(error) = self.steer(vni) {
                 tracing::debug!(vni, %error, "not steered");
@@ -128,7 +129,7 @@ impl Helm {
 
     /// The steps of a network's turn, which count as taken. `None` if it has to be read back.
     fn recall(&self, vni: u32) -> Option<Vec<Step>> {
-        let (steering, mut all) = (self.arbiter.steering(vni), self.left());
+        let (steering, mut all) = (self.arbiter.steering(vni), self.left.lock());
         let left = all.get_mut(&vni)?;
         // Since its last claim, a successor's announcement may have closed it.
         let is_new = |key| !left.contains(&Entry::Key(key));
@@ -179,13 +180,5 @@ impl Helm {
             sleep(BETWEEN_BURSTS).await;
         }
         Ok(())
-    }
-
-    fn ready(&self) -> MutexGuard<'_, BTreeMap<u32, bool>> {
-        self.ready.lock().expect("no holder panics")
-    }
-
-    fn left(&self) -> MutexGuard<'_, BTreeMap<u32, BTreeSet<Entry>>> {
-        self.left.lock().expect("no holder panics")
     }
 }

@@ -10,7 +10,6 @@ use trefoil_store::value::{Attribute, Holding, JobKind, PodId, Provenance, Resou
 use trefoil_store::{Db, DbErr, Tx, Written};
 
 use crate::ledger::Key;
-use crate::pod::zone::hosting_pods;
 use crate::provenance::{self, Attributes, Entry, Report};
 use crate::{Caller, Error, Plugin, Result, catalog_copies};
 
@@ -142,11 +141,7 @@ pub fn pods_to_clear(flavor: &Flavor) -> Vec<PodId> {
 
 pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
-    let pods = hosting_pods(tx.db()).await?;
-    for entry in provenance::keep_only(all(tx.db()).await?, &pods) {
-        tx.save(entry).await?;
-    }
-    Ok(())
+    catalog_copies::forget_unregistered_pods(tx, all(tx.db()).await?).await
 }
 
 /// Returns the flavor as it is afterwards.

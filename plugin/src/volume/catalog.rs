@@ -216,11 +216,7 @@ pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbE
 
 pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
-    let pods = zone::hosting_pods(tx.db()).await?;
-    for entry in provenance::keep_only(all(tx.db()).await?, &pods) {
-        tx.save(entry).await?;
-    }
-    Ok(())
+    catalog_copies::forget_unregistered_pods(tx, all(tx.db()).await?).await
 }
 
 /// Returns the type as it is afterwards.

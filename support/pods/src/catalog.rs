@@ -1,9 +1,9 @@
 //! Finding a pod's services in Keystone's catalog.
 
 use std::collections::HashMap;
-use std::sync::{PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::RwLock;
 use reqwest::Method;
 use serde::Deserialize;
 use tokio::sync::Mutex;
@@ -150,7 +150,7 @@ impl Catalog {
 
     fn known(&self, key: &(String, Service)) -> Option<Endpoint> {
         let endpoints = self.endpoints.read();
-        let endpoints = endpoints.unwrap_or_else(PoisonError::into_inner);
+
         endpoints.get(key).cloned()
     }
 
@@ -186,8 +186,7 @@ impl Catalog {
             .map_err(|error| error.before_sending("the service user cannot read the catalog"))?;
         let session = keystone.session().await?;
         let endpoints = listing.endpoints(&self.interface, &session.identity.project_id);
-        let known = self.endpoints.write();
-        *known.unwrap_or_else(PoisonError::into_inner) = endpoints;
+        *self.endpoints.write() = endpoints;
         Ok(())
     }
 }

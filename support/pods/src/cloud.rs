@@ -1,8 +1,9 @@
 //! One Keystone and the pods in its catalog.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use secrecy::SecretString;
 use url::Url;
@@ -70,7 +71,7 @@ impl Cloud {
 
     /// The calls that [`Self::withholding_changes`] has kept back: method, path and body.
     pub fn withheld(&self) -> Vec<String> {
-        self.1.iter().flat_map(|calls| lock(calls).clone()).collect()
+        self.1.iter().flat_map(|calls| calls.lock().clone()).collect()
     }
 
     /// Whether `message` must not be sent. If so, it is noted.
@@ -79,7 +80,9 @@ impl Cloud {
             return false;
         };
         let body = String::from_utf8_lossy(message.json.as_deref().unwrap_or_default());
-        lock(calls).push(format!("{} {} {body}", message.method, message.url.path()).trim().into());
+        calls
+            .lock()
+            .push(format!("{} {} {body}", message.method, message.url.path()).trim().into());
         true
     }
 
@@ -156,7 +159,7 @@ impl Cloud {
     }
 
     pub(crate) fn peer(&self, region: &str, service: Service) -> Arc<Peer> {
-        let mut peers = self.peers();
+        let mut peers = self.0.peers.lock();
         let peer = peers.entry((region.into(), service)).or_insert_with(|| {
             let name = PeerName::new(service, Some(region));
             let meter = self.0.metrics.meter(region, service.as_str());
@@ -167,14 +170,6 @@ impl Cloud {
 
     /// `None` if this process has never called the service.
     pub(crate) fn known_peer(&self, region: &str, service: Service) -> Option<Arc<Peer>> {
-        self.peers().get(&(region.into(), service)).cloned()
+        self.0.peers.lock().get(&(region.into(), service)).cloned()
     }
-
-    fn peers(&self) -> MutexGuard<'_, Peers> {
-        lock(&self.0.peers)
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,9 +1,10 @@
 //! The service user's session with Keystone, whose token renews itself.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
+use parking_lot::RwLock;
 use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
@@ -109,7 +110,7 @@ impl Keystone {
         }
         match self.log_in(&self.credentials).await {
             Ok(session) => {
-                let mut current = self.session.write().unwrap_or_else(PoisonError::into_inner);
+                let mut current = self.session.write();
                 Ok(current.insert(Arc::new(session)).clone())
             }
             Err(error) => {
@@ -121,12 +122,12 @@ impl Keystone {
     }
 
     fn unexpired(&self) -> Option<Arc<Session>> {
-        let current = self.session.read().unwrap_or_else(PoisonError::into_inner);
+        let current = self.session.read();
         current.clone().filter(|session| session.started.elapsed() < session.lifetime)
     }
 
     fn discard(&self, rejected: &Arc<Session>) {
-        let mut current = self.session.write().unwrap_or_else(PoisonError::into_inner);
+        let mut current = self.session.write();
         current.take_if(|session| Arc::ptr_eq(session, rejected));
     }
 

@@ -1,9 +1,10 @@
 //! One HTTP exchange with one service, within a deadline, a bound and a circuit breaker.
 
 use std::error::Error as _;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, redirect};
 use secrecy::{ExposeSecret, SecretString};
@@ -160,15 +161,15 @@ impl Peer {
     }
 
     pub(crate) fn is_healthy(&self) -> bool {
-        self.breaker().would_admit(Instant::now())
+        self.breaker.lock().would_admit(Instant::now())
     }
 
     pub(crate) fn is_answering(&self) -> Option<bool> {
-        self.breaker().is_answering(Instant::now())
+        self.breaker.lock().is_answering(Instant::now())
     }
 
     pub(crate) fn standing(&self) -> Option<Standing> {
-        self.breaker().standing(Instant::now())
+        self.breaker.lock().standing(Instant::now())
     }
 
     pub(crate) fn unavailable(&self, reason: &str) -> Error {
@@ -181,7 +182,7 @@ impl Peer {
 
     pub(crate) async fn send(&self, message: &Message, deadline: Duration) -> Result<Reply, Error> {
         let queued = Instant::now();
-        if !self.breaker().admit(queued) {
+        if !self.breaker.lock().admit(queued) {
             self.meter.not_sent();
             return Err(self.unavailable("its latest calls failed"));
         }
@@ -193,15 +194,15 @@ impl Peer {
         let sent = Instant::now();
         let remaining = deadline.saturating_sub(sent - queued);
         let Ok(outcome) = timeout(remaining, self.exchange(message)).await else {
-            self.breaker().timed_out(sent, Instant::now());
+            self.breaker.lock().timed_out(sent, Instant::now());
             self.meter.sent(Outcome::Timeout, sent.elapsed());
             let outage = Outage::new(&self.name, "it did not answer in time");
             let cause = format!("{} {} took {deadline:?}", message.method, message.url);
             return Err(Error::Unknown(outage.caused_by(cause)));
         };
         match &outcome {
-            Ok(reply) if !reply.is_from_a_proxy() => self.breaker().answered(Instant::now()),
-            _ => self.breaker().failed(Instant::now()),
+            Ok(reply) if !reply.is_from_a_proxy() => self.breaker.lock().answered(Instant::now()),
+            _ => self.breaker.lock().failed(Instant::now()),
         }
         let counted = match &outcome {
             Ok(reply) if reply.status.is_server_error() => Outcome::Failed,
@@ -270,10 +271,6 @@ impl Peer {
         } else {
             Error::Unknown(Outage::new(&self.name, "the connection broke").caused_by(cause))
         }
-    }
-
-    fn breaker(&self) -> MutexGuard<'_, Breaker> {
-        self.breaker.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

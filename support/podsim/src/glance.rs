@@ -1,11 +1,11 @@
 //! Glance, whose images are all public. Every pod's Nova and Cinder read them too.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
-use crate::service::lock;
 use crate::table::{Row, Table, new_id};
 
 /// The id of the image `tiny`.
@@ -25,7 +25,7 @@ impl Default for Glance {
 
 impl Glance {
     pub(crate) fn handle(&self, request: &Request) -> Result {
-        let images = lock(&self.0);
+        let images = self.0.lock();
         match (&*request.method, &*request.segments()) {
             ("GET", ["images"]) => {
                 let fits = |image: &&Value| {
@@ -49,7 +49,7 @@ impl Glance {
         let (mut image, id) = (tiny(), new_id());
         image.merge(&json!({"id": id, "name": id, "self": format!("/v2/images/{id}")}));
         image.merge(attributes);
-        lock(&self.0).put(image);
+        self.0.lock().put(image);
         id
     }
 
@@ -58,7 +58,7 @@ impl Glance {
         if reference.is_empty() {
             return Ok(Value::Null);
         }
-        let images = lock(&self.0);
+        let images = self.0.lock();
         let found = images.get(reference).or_else(|| images.with("name", reference).next());
         let missing = || Error::bad_request(format!("Image {reference} could not be found."));
         found.cloned().ok_or_else(missing)

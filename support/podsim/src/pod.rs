@@ -1,8 +1,9 @@
 //! One pod: its services, and a view of what they hold.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use crate::api::Api;
@@ -12,7 +13,6 @@ use crate::http::{Request, Result};
 use crate::keystone::Keystone;
 use crate::neutron::{Backend, Kind, Neutron, Routers};
 use crate::nova::{self, Nova};
-use crate::service::lock;
 use crate::table::{Row, Table};
 use crate::{Service, placement};
 
@@ -52,7 +52,7 @@ impl Pod {
         }));
         let launch = |api, handler: fn(&mut State, &Request) -> Result| {
             let state = state.clone();
-            let handler = move |request: &Request| handler(&mut lock(&state), request);
+            let handler = move |request: &Request| handler(&mut state.lock(), request);
             Service::launch(api, std::slice::from_ref(&region), keystone, handler)
         };
         Ok(Self {
@@ -264,7 +264,7 @@ impl Pod {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 }
 

@@ -1,15 +1,15 @@
 //! The whole simulated cloud.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::api::Api;
 use crate::glance::Glance;
 use crate::keystone::Keystone;
-use crate::service::lock;
 use crate::{Pod, Service};
 
 /// Stops serving when it is dropped.
@@ -38,7 +38,7 @@ impl Sim {
         let identities = Arc::new(Mutex::new(Keystone::new()));
         let shared = identities.clone();
         let keystone = Service::launch(Api::Keystone, &regions, &identities, move |request| {
-            lock(&shared).handle(request)
+            shared.lock().handle(request)
         })?;
         let images = Glance::default();
         let shared = images.clone();
@@ -82,35 +82,35 @@ impl Sim {
 
     /// A new token for the user's project.
     pub fn token(&self, user: &str) -> String {
-        lock(&self.identities).token_for(user).expect("no such user")
+        self.identities.lock().token_for(user).expect("no such user")
     }
 
     pub fn user_id(&self, name: &str) -> String {
-        lock(&self.identities).directory.user(name).expect("no such user").id.clone()
+        self.identities.lock().directory.user(name).expect("no such user").id.clone()
     }
 
     pub fn project_id(&self, name: &str) -> String {
-        lock(&self.identities).directory.project_id(name).expect("no such project").into()
+        self.identities.lock().directory.project_id(name).expect("no such project").into()
     }
 
     /// Creates the project too, if need be. Roles that the given ones imply are added.
     pub fn add_user(&self, name: &str, project: &str, roles: &[&str]) {
-        lock(&self.identities).directory.add_user(name, project, roles);
+        self.identities.lock().directory.add_user(name, project, roles);
     }
 
     /// The pod's Nova takes its quotas from Keystone, where it gets the stock ones as defaults.
     pub fn use_unified_limits(&self, region: &str) {
-        let limits = lock(&self.identities).limits.clone();
+        let limits = self.identities.lock().limits.clone();
         self.pod(region).state().nova.use_unified_limits(limits, region);
     }
 
     /// Applies to tokens issued from now on. The default is an hour.
     pub fn set_token_lifetime(&self, lifetime: Duration) {
-        lock(&self.identities).token_lifetime = lifetime;
+        self.identities.lock().token_lifetime = lifetime;
     }
 
     /// Revokes every token that the user has now.
     pub fn revoke_tokens(&self, user: &str) {
-        lock(&self.identities).revoke_tokens(user);
+        self.identities.lock().revoke_tokens(user);
     }
 }

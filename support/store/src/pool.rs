@@ -4,9 +4,10 @@
 //! read. Here one that has answered its last statement is known to be sound, and sqlx's pool only
 //! makes new ones.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sea_orm::sea_query::Values;
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection as _};
 use sea_orm::{
@@ -91,7 +92,7 @@ impl Pool {
 
     pub(crate) async fn close(&self) -> Result<(), DbErr> {
         self.turns.close();
-        let idle = std::mem::take(&mut *self.idle());
+        let idle = std::mem::take(&mut *self.idle.lock());
         for (line, _) in idle {
             line.close().await;
         }
@@ -100,7 +101,7 @@ impl Pool {
 
     async fn line(&self) -> Result<Line, DbErr> {
         loop {
-            let Some((mut line, used)) = self.idle().pop() else { break };
+            let Some((mut line, used)) = self.idle.lock().pop() else { break };
             if line.opened.elapsed() > LIFETIME {
                 line.close().await;
             } else if used.elapsed() < TRUSTED_WHILE_IDLE || line.ping().await.is_ok() {
@@ -134,11 +135,7 @@ impl Pool {
     }
 
     fn keep(&self, line: Line) {
-        self.idle().push((line, Instant::now()));
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<(Line, Instant)>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.lock().push((line, Instant::now()));
     }
 }
 

@@ -1,8 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbErr, EntityTrait, IntoActiveModel,
     ModelTrait, QueryTrait,
@@ -62,14 +63,14 @@ impl Tx {
             return Ok(());
         }
         let name = name.to_string();
-        self.pending().locks.insert(name.clone());
+        self.pending.lock().locks.insert(name.clone());
         self.db.execute_raw(dialect::lock(self.db.get_database_backend(), &name)).await.map(drop)
     }
 
     /// Whether [`Self::lock`] would change nothing, so that what has been read since is current.
     pub fn holds(&self, name: impl Display) -> bool {
         !dialect::needs_locks(self.db.get_database_backend())
-            || self.pending().locks.contains(&name.to_string())
+            || self.pending.lock().locks.contains(&name.to_string())
     }
 
     pub async fn insert<M>(&self, row: M) -> Result<(), DbErr>
@@ -134,14 +135,14 @@ impl Tx {
     }
 
     fn request(&self, job: Job, request: Request) {
-        let mut pending = self.pending();
+        let mut pending = self.pending.lock();
         let merged = pending.jobs.entry(job).or_insert_with(|| request.clone());
         merged.due = merged.due.min(request.due);
         merged.changed |= request.changed;
     }
 
     pub(crate) fn has_jobs(&self) -> bool {
-        !self.pending().jobs.is_empty()
+        !self.pending.lock().jobs.is_empty()
     }
 
     /// For migrations.
@@ -157,7 +158,7 @@ impl Tx {
     }
 
     async fn write_jobs_and_commit(self) -> Result<Vec<Job>, DbErr> {
-        let requests: Vec<_> = std::mem::take(&mut self.pending().jobs).into_iter().collect();
+        let requests: Vec<_> = std::mem::take(&mut self.pending.lock().jobs).into_iter().collect();
         for batch in requests.chunks(BATCH) {
             job::merge(&self, batch).await?;
         }
@@ -189,9 +190,5 @@ impl Tx {
             Some(_) => Ok(()),
             None => Err(DbErr::Custom("a transaction outlived its work".into())),
         }
-    }
-
-    fn pending(&self) -> MutexGuard<'_, Pending> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,9 +1,9 @@
 //! An election without heartbeats, for simulated agents.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use trefoil_l2gw_protocol::{Claim, Role, Wanted};
 
 use super::{Arbiter, Condition, Standing, Steering};
@@ -12,20 +12,14 @@ use super::{Arbiter, Condition, Standing, Steering};
 #[derive(Default)]
 pub(in crate::agent) struct ByPreference(Mutex<BTreeMap<u32, Wanted>>);
 
-impl ByPreference {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, Wanted>> {
-        self.0.lock().expect("no holder panics")
-    }
-}
-
 #[async_trait]
 impl Arbiter for ByPreference {
     fn configure(&self, wanted: &Wanted) {
-        self.lock().insert(wanted.vni, wanted.settings());
+        self.0.lock().insert(wanted.vni, wanted.settings());
     }
 
     fn forget(&self, vni: u32) {
-        self.lock().remove(&vni);
+        self.0.lock().remove(&vni);
     }
 
     fn report(&self, _: u32, _: Condition) {}
@@ -33,7 +27,7 @@ impl Arbiter for ByPreference {
     fn announce(&self, _: u32) {}
 
     fn steering(&self, vni: u32) -> Steering {
-        self.lock().get(&vni).map_or_else(Steering::default, |wanted| {
+        self.0.lock().get(&vni).map_or_else(Steering::default, |wanted| {
             let is_first = wanted.members.first().is_none_or(|&first| first == wanted.tunnel_ip);
             Steering {
                 role: Some(if is_first { Role::Active } else { Role::Standby }),
@@ -44,7 +38,7 @@ impl Arbiter for ByPreference {
     }
 
     fn standing(&self, vni: u32) -> Standing {
-        self.lock().get(&vni).map_or_else(Standing::default, |wanted| Standing {
+        self.0.lock().get(&vni).map_or_else(Standing::default, |wanted| Standing {
             is_detached: false,
             claim: wanted.siblings().next().map(|_| Claim { number: 1, holder: wanted.members[0] }),
             reachable: wanted.other_gateways().map(|other| (other, true)).collect(),

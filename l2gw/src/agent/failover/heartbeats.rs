@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
 use async_trait::async_trait;
 use nix::sys::socket::{setsockopt, sockopt};
+use parking_lot::Mutex;
 use tokio::net::UdpSocket;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval};
@@ -156,7 +157,7 @@ impl Heartbeats {
 
     /// Wakes whoever has work because of the change.
     fn with<T>(&self, change: impl FnOnce(&mut Election) -> T) -> T {
-        let mut election = self.election.lock().expect("no holder panics");
+        let mut election = self.election.lock();
         let outcome = change(&mut election);
         if election.has_news() {
             self.news.notify_one();

@@ -2,9 +2,9 @@
 
 use std::future;
 use std::net::IpAddr;
-use std::sync::Mutex;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use trefoil_l2gw_protocol::Implementation;
 
 use super::{Change, Closure, Session, Status, Underlay};
@@ -15,7 +15,7 @@ pub(in crate::agent) struct Simulated(Mutex<Option<Status>>);
 
 impl Simulated {
     fn changed(&self, change: &Change) -> Status {
-        let mut device = self.0.lock().expect("no holder panics");
+        let mut device = self.0.lock();
         let implementation = Implementation::Simulated;
         let status =
             device.get_or_insert(Status { implementation, public_key: None, sessions: Vec::new() });
@@ -46,7 +46,7 @@ impl Underlay for Simulated {
     }
 
     async fn stop_tunnel(&self) -> Result<(), Fault> {
-        *self.0.lock().expect("no holder panics") = None;
+        *self.0.lock() = None;
         Ok(())
     }
 

@@ -4,11 +4,11 @@
 //! an acknowledgement, and whatever there is to read afterwards is the whole answer.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Mutex;
 use std::{io, iter};
 
 use nix::libc::{self, MSG_DONTWAIT};
 use nix::sys::socket::{setsockopt, sockopt};
+use parking_lot::Mutex;
 use rtnetlink::sys::{Socket, SocketAddr};
 
 const HEADER: usize = 16;
@@ -52,19 +52,19 @@ impl Channel {
     /// Hands the type and body of each reply to `each`, and returns the first refusal. "No such
     /// thing" is returned only if there is no other.
     pub(super) fn ask(&self, requests: &Requests, each: impl FnMut(u16, &[u8])) -> io::Result<()> {
-        let (socket, buffer) = &mut *self.0.lock().expect("no holder panics");
+        let (socket, buffer) = &mut *self.0.lock();
         socket.send_to(&requests.0, &SocketAddr::new(0, 0), 0)?;
         read(socket, buffer, each)
     }
 
     /// To wait on, before [`Self::drain`].
     pub(super) fn descriptor(&self) -> io::Result<OwnedFd> {
-        self.0.lock().expect("no holder panics").0.as_fd().try_clone_to_owned()
+        self.0.lock().0.as_fd().try_clone_to_owned()
     }
 
     /// Fails if notifications were lost.
     pub(super) fn drain(&self, each: impl FnMut(u16, &[u8])) -> io::Result<()> {
-        let (socket, buffer) = &mut *self.0.lock().expect("no holder panics");
+        let (socket, buffer) = &mut *self.0.lock();
         read(socket, buffer, each)
     }
 }

@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use trefoil_l2gw_protocol::{Mac, ProbeFrame, ProbePort, ProbeReport};
 
 use super::Linux;
@@ -44,7 +44,7 @@ struct Tap {
 #[async_trait]
 impl Prober for Linux {
     async fn plug(&self, vni: u32, mtu: u32, port: ProbePort) -> Result<(), Fault> {
-        if self.probes.lock().get(&vni).is_some_and(|probe| probe.port == port) {
+        if self.probes.0.lock().get(&vni).is_some_and(|probe| probe.port == port) {
             return Ok(());
         }
         self.unplug(vni).await?;
@@ -57,7 +57,7 @@ impl Prober for Linux {
         let taps = self.kernel.namespace.enter(open).context("listen for the probe's frames")?;
         let name = Device::ProbeOuter.name(vni);
         self.switch.plug(&self.bridge, &name, port.port_id, Some(port.port_mac)).await?;
-        self.probes.lock().insert(vni, Probe { port, taps });
+        self.probes.0.lock().insert(vni, Probe { port, taps });
         Ok(())
     }
 
@@ -67,20 +67,14 @@ impl Prober for Linux {
         frames: &[ProbeFrame],
     ) -> Result<Option<ProbeReport>, Fault> {
         let (_, wired) = self.switch.observe(&self.bridge, &Device::ProbeOuter.name(vni)).await?;
-        let report = self.probes.lock().get_mut(&vni).map(|probe| probe.exchange(frames, wired));
+        let report = self.probes.0.lock().get_mut(&vni).map(|probe| probe.exchange(frames, wired));
         report.transpose().context("use the probe")
     }
 
     async fn unplug(&self, vni: u32) -> Result<(), Fault> {
-        self.probes.lock().remove(&vni);
+        self.probes.0.lock().remove(&vni);
         self.switch.unplug(&Device::ProbeOuter.name(vni)).await?;
         self.kernel.remove_probe(vni).await
-    }
-}
-
-impl Probes {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, Probe>> {
-        self.0.lock().expect("no holder panics")
     }
 }
 

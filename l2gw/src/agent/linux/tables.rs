@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Mutex, MutexGuard};
 
 use nix::libc::{self, NDA_DST, NDA_LLADDR, NUD_NOARP, NUD_PERMANENT, RTM_NEWNEIGH};
+use parking_lot::{Mutex, MutexGuard};
 use trefoil_l2gw_protocol::Mac;
 
 use super::channel::{
@@ -139,7 +139,7 @@ impl Tables {
     }
 
     fn follow(&self) -> MutexGuard<'_, Option<Neighbours>> {
-        let mut known = self.neighbours.lock().expect("no holder panics");
+        let mut known = self.neighbours.lock();
         let followed = self.changes.drain(|kind, body| {
             if let Some(all) = known.as_mut().filter(|_| body.first() != Some(&BRIDGE))
                 && let Some(row) = Row::parse(body)

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::sync::{Arc, Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -15,6 +15,7 @@ use boringtun::noise::handshake::parse_handshake_anon;
 use boringtun::noise::rate_limiter::RateLimiter;
 use boringtun::noise::{Packet, Tunn, TunnResult};
 use boringtun::x25519;
+use parking_lot::{Mutex, RwLock};
 use trefoil_l2gw_protocol::{Implementation, PublicKey};
 
 use super::socket::{LARGEST_DATAGRAM, Path, Socket, await_input};
@@ -74,9 +75,9 @@ impl Device {
     }
 
     pub(super) fn status(&self) -> Status {
-        let peers = self.peers();
+        let peers = self.peers.read();
         let sessions = peers.by_address.values().map(|remote| {
-            let (Remote { address, public_key, .. }, link) = (&**remote, remote.link());
+            let (Remote { address, public_key, .. }, link) = (&**remote, remote.link.lock());
             let peer = Peer { address: *address, public_key: *public_key, endpoint: link.path.to };
             Session { peer, last_handshake: link.last_handshake }
         });
@@ -88,14 +89,16 @@ impl Device {
     }
 
     pub(super) fn change(&self, Change { private_key, remove, set }: Change) {
-        let mut peers = self.peers.write().expect("no holder panics");
+        let mut peers = self.peers.write();
         if let Some(key) = private_key {
             peers.set_key(&key);
         }
         peers.by_address.retain(|_, remote| !remove.contains(&remote.public_key));
         peers.by_index.retain(|_, remote| !remove.contains(&remote.public_key));
         for peer in set {
-            let Some(mut link) = peers.find_or_add(peer).map(Remote::link) else { continue };
+            let Some(mut link) = peers.find_or_add(peer).map(|remote| remote.link.lock()) else {
+                continue;
+            };
             link.path = Path { to: peer.endpoint, from: None };
             self.shake_hands(&mut link);
         }
@@ -107,7 +110,7 @@ impl Device {
         let mut batch = self.socket.batch();
         loop {
             await_input(&self.tun)?;
-            let peers = self.peers();
+            let peers = self.peers.read();
             for _ in 0..PACKETS_AT_ONCE {
                 let packet = match (&self.tun).read(&mut buffer) {
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
@@ -115,7 +118,7 @@ impl Device {
                     length => &buffer[..length?],
                 };
                 let remote = Tunn::dst_address(packet).and_then(|to| peers.by_address.get(&to));
-                let Some(mut link) = remote.map(|remote| remote.link()) else { continue };
+                let Some(mut link) = remote.map(|remote| remote.link.lock()) else { continue };
                 let (sealed, path) = (link.protocol.encapsulate(packet, &mut scratch), link.path);
                 drop(link);
                 if let TunnResult::WriteToNetwork(datagram) = sealed {
@@ -141,9 +144,9 @@ impl Device {
         let mut scratch = vec![0; SCRATCH];
         loop {
             thread::sleep(TICK);
-            let peers = self.peers();
+            let peers = self.peers.read();
             peers.identity.iter().for_each(|own| own.limiter.reset_count());
-            for mut link in peers.by_address.values().map(|remote| remote.link()) {
+            for mut link in peers.by_address.values().map(|remote| remote.link.lock()) {
                 match link.protocol.update_timers(&mut scratch) {
                     TunnResult::WriteToNetwork(datagram) => self.socket.send(link.path, datagram),
                     // A peer may be unable to call us, so we never stop calling it.
@@ -158,7 +161,7 @@ impl Device {
 
     /// The peer that a datagram claims to be from.
     fn sender_of(&self, path: Path, datagram: &[u8], scratch: &mut [u8]) -> Option<Arc<Remote>> {
-        let peers = self.peers();
+        let peers = self.peers.read();
         let own = peers.identity.as_ref()?;
         let index = match own.limiter.verify_packet(Some(path.to.ip()), datagram, scratch) {
             Ok(Packet::PacketData(packet)) => packet.receiver_idx,
@@ -179,7 +182,7 @@ impl Device {
     }
 
     fn take(&self, remote: &Remote, path: Path, datagram: &[u8], scratch: &mut [u8]) {
-        let mut link = remote.link();
+        let mut link = remote.link.lock();
         let inner = match link.protocol.decapsulate(Some(path.to.ip()), datagram, scratch) {
             TunnResult::Err(_) => return,
             TunnResult::WriteToNetwork(reply) => {
@@ -228,10 +231,6 @@ impl Device {
             self.socket.send(link.path, datagram);
         }
     }
-
-    fn peers(&self) -> RwLockReadGuard<'_, Peers> {
-        self.peers.read().expect("no holder panics")
-    }
 }
 
 impl Peers {
@@ -240,7 +239,7 @@ impl Peers {
         let public = x25519::PublicKey::from(&secret);
         let limiter = Arc::new(RateLimiter::new(&public, HANDSHAKES_PER_SECOND));
         for remote in self.by_address.values() {
-            let mut link = remote.link();
+            let mut link = remote.link.lock();
             link.last_handshake = None;
             link.protocol.set_static_private(secret.clone(), public, Some(limiter.clone()));
         }
@@ -263,12 +262,6 @@ impl Peers {
             remote
         });
         Some(remote)
-    }
-}
-
-impl Remote {
-    fn link(&self) -> MutexGuard<'_, Link> {
-        self.link.lock().expect("no holder panics")
     }
 }
 

@@ -5,7 +5,7 @@ mod directory;
 mod limits;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use catalog::Catalog;
@@ -13,10 +13,10 @@ use chrono::{DateTime, SecondsFormat, Utc};
 pub(crate) use directory::Caller;
 use directory::{Directory, User};
 pub(crate) use limits::Limits;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
-use crate::service::lock;
 use crate::table::Row;
 
 /// Every user's password.
@@ -62,7 +62,7 @@ impl Keystone {
                 Ok(Response::ok(json!({"catalog": self.catalog.view(&request.caller.project_id)})))
             }
             (_, ["regions" | "services" | "endpoints", ..]) => self.catalog.handle(request),
-            (_, ["limits" | "registered_limits", ..]) => lock(&self.limits).handle(request),
+            (_, ["limits" | "registered_limits", ..]) => self.limits.lock().handle(request),
             _ => self.directory.handle(request),
         }
     }

@@ -1,14 +1,14 @@
 //! Nova's unified limits driver: the quotas are Keystone's limits, and Nova's API cannot set them.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Nova;
 use super::quotas::STOCK;
 use crate::http::{Error, Result};
 use crate::keystone::Limits;
-use crate::service::lock;
 
 pub(super) struct UnifiedLimits {
     keystone: Arc<Mutex<Limits>>,
@@ -22,7 +22,7 @@ impl UnifiedLimits {
     }
 
     fn limit(&self, project: Option<&str>, quota: &str) -> i64 {
-        lock(&self.keystone).of(
+        self.keystone.lock().of(
             &self.region,
             project.filter(|_| is_per_project(quota)),
             &name(quota),
@@ -34,7 +34,7 @@ impl Nova {
     /// Registers Nova's stock quotas as the region's defaults.
     pub(crate) fn use_unified_limits(&mut self, keystone: Arc<Mutex<Limits>>, region: &str) {
         for &(quota, limit) in STOCK {
-            lock(&keystone).register(region, &name(quota), limit);
+            keystone.lock().register(region, &name(quota), limit);
         }
         self.unified = Some(UnifiedLimits { keystone, region: region.into() });
     }

@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::{Responder, lock};
+use super::Responder;
 use crate::api::Api;
 use crate::faults::Fault;
 use crate::http::{Error, Request, Response, Result};
@@ -43,7 +43,7 @@ impl Responder {
     async fn exchange(self: Arc<Self>, head: Parts, body: &[u8]) -> Option<Response> {
         let mut request = self.parse(head);
         let admission = self.admit(&mut request, body);
-        let fault = lock(&self.script).receive(logged(&request));
+        let fault = self.script.lock().receive(logged(&request));
         let (responder, version) = (self.clone(), request.version);
         let act = move || admission.and_then(|()| responder.act(&request));
         let failure = |status| Err(Error::typed(status, "InjectedFault", "Injected fault."));
@@ -84,7 +84,7 @@ impl Responder {
             }
         };
         let response = outcome.unwrap_or_else(|error| self.api.error(error));
-        Some(match *lock(&self.microversions) {
+        Some(match *self.microversions.lock() {
             Some(range) => range.stamp(response, version),
             None => response,
         })
@@ -120,13 +120,13 @@ impl Responder {
         let is_login = request.method == "POST" && request.path == ["auth", "tokens"];
         if !request.path.is_empty() && !is_login {
             let token = request.header("x-auth-token").unwrap_or_default();
-            request.caller = lock(&self.keystone).caller(token).ok_or_else(Error::unauthorized)?;
+            request.caller = self.keystone.lock().caller(token).ok_or_else(Error::unauthorized)?;
             let last = request.root.rsplit('/').next().unwrap_or_default();
             if is_project_id(last) && last != request.caller.project_id {
                 return Err(Error::bad_request("The URL's project is not the token's."));
             }
         }
-        if let Some(range) = *lock(&self.microversions) {
+        if let Some(range) = *self.microversions.lock() {
             request.version = range.negotiate(request)?;
         }
         Ok(())
@@ -135,7 +135,7 @@ impl Responder {
     fn act(&self, request: &Request) -> Result {
         let versioned = request.root != self.url;
         if request.path.is_empty() {
-            Ok(self.api.discovery(&self.url, *lock(&self.microversions), versioned))
+            Ok(self.api.discovery(&self.url, *self.microversions.lock(), versioned))
         } else if versioned || self.api.version().is_none() {
             (self.handler)(request)
         } else {

@@ -4,11 +4,12 @@ mod exchange;
 mod port;
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::Router;
+use parking_lot::{Mutex, MutexGuard};
 use port::Port;
 use tokio_util::task::TaskTracker;
 
@@ -59,7 +60,7 @@ impl Service {
             is_down: false.into(),
         });
         for region in regions {
-            lock(keystone).catalog.register(api, region, &responder.url);
+            keystone.lock().catalog.register(api, region, &responder.url);
         }
         let service = Self { port, responder };
         service.listen()?;
@@ -152,7 +153,7 @@ impl Service {
 
     /// Makes this an older release, whose highest microversion has this minor number.
     pub fn set_max_microversion(&self, minor: u32) {
-        let mut microversions = lock(&self.responder.microversions);
+        let mut microversions = self.responder.microversions.lock();
         microversions.as_mut().expect("this API has no microversions").max = minor;
     }
 
@@ -170,14 +171,10 @@ impl Service {
     }
 
     fn script(&self) -> MutexGuard<'_, Script> {
-        lock(&self.responder.script)
+        self.responder.script.lock()
     }
 }
 
 fn refusal(status: u16, kind: &str) -> Fault {
     Fault::Refuse(Error::typed(status, kind, format!("Injected fault: {kind}.")))
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,13 +2,11 @@
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Mutex;
 
 use axum::Router;
+use parking_lot::Mutex;
 use tokio::net::TcpSocket;
 use tokio::task::JoinSet;
-
-use super::lock;
 
 pub(super) struct Port {
     address: SocketAddr,
@@ -30,7 +28,7 @@ impl Port {
     }
 
     pub(super) fn open(&self, router: Router) -> io::Result<()> {
-        let mut server = lock(&self.server);
+        let mut server = self.server.lock();
         if server.is_empty() {
             let listener = bind(self.address)?.listen(1024)?;
             server.spawn(axum::serve(listener, router).into_future());
@@ -39,7 +37,7 @@ impl Port {
     }
 
     pub(super) async fn close(&self) {
-        let mut server = std::mem::take(&mut *lock(&self.server));
+        let mut server = std::mem::take(&mut *self.server.lock());
         server.shutdown().await;
     }
 }
