@@ -3,6 +3,7 @@
 //! An entry stands for one thing in one pod. It is written before the thing is made there and
 //! deleted after it has gone, so a resource's entries name every pod that has to hear of a change.
 
+use sea_orm::sea_query::any;
 use sea_orm::{
     ActiveModelTrait, ActiveValue, ColumnTrait, Condition, EntityTrait, IntoActiveModel,
     QueryFilter,
@@ -223,9 +224,8 @@ pub async fn page_of_pod(db: &Db, pod: PodId, after: i64, size: u64) -> Result<V
 
 /// Whether a job of these kinds is about to change the pod, and may free what another wants gone.
 pub async fn is_changing(db: &Db, pod: PodId, kinds: &[JobKind]) -> Result<bool> {
-    use sea_orm::sea_query::ExprTrait;
     let outstanding = job::Entity::find()
-        .filter(job::Column::DueAt.is_not_null().or(job::Column::LeasedUntil.is_not_null()))
+        .filter(any![job::Column::DueAt.is_not_null(), job::Column::LeasedUntil.is_not_null()])
         .filter(job::Column::PodId.eq(pod))
         .filter(job::Column::Kind.is_in(kinds.to_vec()))
         .filter(is_under_way());
@@ -240,12 +240,11 @@ pub(crate) async fn is_changing_since(
     kind: JobKind,
     time: Timestamp,
 ) -> Result<bool> {
-    use sea_orm::sea_query::ExprTrait;
     let unfinished = job::Entity::find()
         .filter(job::Column::PendingSince.between(0, time.millis()))
         .filter(job::Column::PodId.eq(pod))
         .filter(job::Column::Kind.eq(kind))
-        .filter(is_under_way().or(job::Column::LeasedUntil.is_not_null()));
+        .filter(any![is_under_way(), job::Column::LeasedUntil.is_not_null()]);
     Ok(unfinished.one(db).await?.is_some())
 }
 

@@ -38,6 +38,7 @@ use std::time::Duration;
 
 pub use access::Caller;
 pub use error::{Error, Reason, Result};
+pub use query::boolean;
 pub use resource::{Editable, Managed, Record, Resource, Row};
 pub use tag::TagChange;
 pub use translation::Translation;

@@ -50,12 +50,17 @@ pub(crate) fn nothing() -> Condition {
 }
 
 fn booleans(name: &str, texts: &[String]) -> Result<Vec<bool>> {
-    let parse = |text: &String| match text.to_ascii_lowercase().as_str() {
-        "1" | "t" | "true" | "on" | "y" | "yes" => Ok(true),
-        "0" | "f" | "false" | "off" | "n" | "no" => Ok(false),
-        _ => Err(Error::invalid_input(format!("{name}: '{text}' is not a boolean"))),
-    };
-    texts.iter().map(parse).collect()
+    let refusal = |text| Error::invalid_input(format!("{name}: '{text}' is not a boolean"));
+    texts.iter().map(|text| boolean(text).ok_or_else(|| refusal(text))).collect()
+}
+
+/// The words that all OpenStack services take for yes and no.
+pub fn boolean(text: &str) -> Option<bool> {
+    match text.trim().to_lowercase().as_str() {
+        "1" | "t" | "true" | "on" | "y" | "yes" => Some(true),
+        "0" | "f" | "false" | "off" | "n" | "no" => Some(false),
+        _ => None,
+    }
 }
 
 /// The rows of `query` whose `column` is among `keys`, grouped by `key_of`.

@@ -67,13 +67,8 @@ impl App {
     fn over(store: Store, config: Config, address: SocketAddr) -> Result<Self, StartError> {
         let cloud = Cloud::new(config.credentials.clone(), config.clients.clone())?;
         let plugin = Plugin::new(store.clone(), config.network.clone());
-        let jobs = Jobs::new(
-            plugin.clone(),
-            cloud.clone(),
-            config.jobs.clone(),
-            config.compute.clone(),
-            config.volume.clone(),
-        );
+        let Config { jobs, compute, volume, .. } = config.clone();
+        let jobs = Jobs::new(plugin.clone(), cloud.clone(), jobs, compute, volume);
         let public_url = config.api.public_url_at(address).into();
         let rate_limit = RateLimit::new(config.api.project_requests_per_second);
         let (config, metrics) = (Arc::new(config), Arc::new(Metrics::new(&cloud, &jobs)));

@@ -11,7 +11,7 @@ use trefoil_files::certificates;
 use url::Url;
 
 use super::keys::{ConfigError, Keys};
-use super::{http_url, seconds};
+use super::{address, http_url, seconds};
 
 #[derive(Clone, Debug)]
 pub struct Api {
@@ -31,9 +31,6 @@ pub struct Api {
 
 impl Api {
     pub(super) fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
-        let address = |text: &str| {
-            text.parse().map_err(|_| format!("'{text}' is not an address like 127.0.0.1:19999"))
-        };
         let listen = keys.get_with("api.listen", address)?;
         let rate = keys.number("api.project_requests_per_second", 0..=1_000_000)?;
         Ok(Self {

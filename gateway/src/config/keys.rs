@@ -10,8 +10,8 @@ use trefoil_files::{NOT_TEXT, is_garbled};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    #[error("cannot read {path}: {cause}")]
-    Unreadable { path: String, cause: std::io::Error },
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: std::path::PathBuf, cause: std::io::Error },
     #[error("{place}: {reason}")]
     Syntax { place: Place, reason: String },
     #[error("{place}: unknown key {key}{advice}")]

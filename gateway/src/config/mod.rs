@@ -41,10 +41,7 @@ impl Config {
     /// Reads `file`, if there is one, and this process's environment.
     pub fn load(file: Option<&Path>) -> Result<Self, ConfigError> {
         let read = |path: &Path| {
-            read_text(path).map_err(|cause| ConfigError::Unreadable {
-                path: path.display().to_string(),
-                cause,
-            })
+            read_text(path).map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })
         };
         let text = file.map(read).transpose()?.unwrap_or_default();
         let variables = std::env::vars_os()
@@ -164,15 +161,14 @@ fn read_credentials(keys: &mut Keys) -> Result<Credentials, ConfigError> {
 }
 
 fn read_quotas(keys: &mut Keys) -> Result<BTreeMap<QuotaResource, i64>, ConfigError> {
+    use QuotaResource::*;
     let read = |&resource| {
         let default = match resource {
-            QuotaResource::SubnetPool => -1,
-            QuotaResource::SecurityGroup | QuotaResource::RbacPolicy | QuotaResource::Router => 10,
-            QuotaResource::FloatingIp => 50,
-            QuotaResource::Network | QuotaResource::Subnet | QuotaResource::SecurityGroupRule => {
-                100
-            }
-            QuotaResource::Port => 500,
+            SubnetPool => -1,
+            SecurityGroup | RbacPolicy | Router => 10,
+            FloatingIp => 50,
+            Network | Subnet | SecurityGroupRule => 100,
+            Port => 500,
         };
         let limit = keys.number(&format!("quotas.{resource}"), -1..=i32::MAX.into())?;
         Ok((resource, limit.unwrap_or(default)))
@@ -188,6 +184,10 @@ fn seconds(keys: &mut Keys, key: &str, least: u64, default: u64) -> Result<Durat
 /// Each such list is kept in one column, and 500 IPv6 routes fit MySQL's 64 KiB.
 fn list_length(keys: &mut Keys, key: &str, default: usize) -> Result<usize, ConfigError> {
     Ok(keys.number(key, 0..=500)?.unwrap_or(default))
+}
+
+fn address(text: &str) -> Result<std::net::SocketAddr, String> {
+    text.parse().map_err(|_| format!("'{text}' is not an address like 127.0.0.1:19999"))
 }
 
 fn http_url(text: &str) -> Result<Url, String> {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use trefoil_telemetry::LogFormat;
 
+use super::address;
 use super::keys::{ConfigError, Keys};
 
 #[derive(Clone, Debug)]
@@ -16,9 +17,6 @@ pub struct Observability {
 
 impl Observability {
     pub(super) fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
-        let address = |text: &str| {
-            text.parse().map_err(|_| format!("'{text}' is not an address like 127.0.0.1:19998"))
-        };
         Ok(Self {
             log_format: keys.get("log.format")?.unwrap_or_default(),
             metrics_listen: keys.get_with("metrics.listen", address)?,

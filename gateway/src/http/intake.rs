@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::to_bytes;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures::TryStreamExt;
+use http_body_util::LengthLimitError;
 use tokio_util::task::TaskTracker;
 use trefoil_telemetry::RequestId;
 
@@ -46,8 +46,13 @@ pub(crate) async fn intake(State(intake): State<Intake>, request: Request, next:
 impl Intake {
     async fn admit(&self, request: Request) -> Result<Request, Refusal> {
         let (mut head, body) = request.into_parts();
-        let body = tokio::time::timeout(BODY_DEADLINE, self.read(body)).await;
-        let body = body.map_err(|_| Refusal::Incomplete)??;
+        let body = tokio::time::timeout(BODY_DEADLINE, to_bytes(body, self.max_body_bytes)).await;
+        let body = body.map_err(|_| Refusal::Incomplete)?.map_err(|error| {
+            match error.into_inner().is::<LengthLimitError>() {
+                true => Refusal::TooLarge(self.max_body_bytes),
+                false => Refusal::Incomplete,
+            }
+        })?;
         if head.uri.path_and_query().is_some_and(|text| text.as_str().contains("%00"))
             || holds_nul(&body)
         {
@@ -63,17 +68,6 @@ impl Intake {
             head.uri = uri;
         }
         Ok(Request::from_parts(head, body.into()))
-    }
-
-    async fn read(&self, body: Body) -> Result<Bytes, Refusal> {
-        let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
-        while let Some(chunk) = chunks.try_next().await.map_err(|_| Refusal::Incomplete)? {
-            if whole.len() + chunk.len() > self.max_body_bytes {
-                return Err(Refusal::TooLarge(self.max_body_bytes));
-            }
-            whole.extend_from_slice(&chunk);
-        }
-        Ok(whole.into())
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use serde_json::{Map, Value};
+use trefoil_plugin::boolean;
 
-use super::query::boolean;
 use crate::error::Fault;
 
 /// A JSON object. Null counts as absent.

@@ -32,7 +32,7 @@ use futures::future::BoxFuture;
 pub(crate) use merge::Merge;
 pub(crate) use order::{Order, SortKey};
 pub(crate) use paging::Paging;
-pub(crate) use query::{Query, boolean};
+pub(crate) use query::Query;
 use trefoil_pods::{Microversion, Service};
 use version::PodVersions;
 pub(crate) use version::version_asked_of;

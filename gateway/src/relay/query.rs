@@ -1,5 +1,6 @@
 //! Query strings, in which order matters and a key may repeat.
 
+use trefoil_plugin::boolean;
 use url::form_urlencoded;
 
 use crate::error::Fault;
@@ -70,14 +71,5 @@ impl Query {
         let mut query = self.without(&[key]);
         query.0.push((key.into(), value.to_string()));
         query
-    }
-}
-
-/// The words that all OpenStack services take for yes and no.
-pub(crate) fn boolean(text: &str) -> Option<bool> {
-    match text.trim().to_lowercase().as_str() {
-        "1" | "t" | "true" | "on" | "y" | "yes" => Some(true),
-        "0" | "f" | "false" | "off" | "n" | "no" => Some(false),
-        _ => None,
     }
 }

@@ -74,7 +74,7 @@ async fn apply_links(
     State(links): State<Links>,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<ObservedLinks>, Refusal> {
-    let wanted = parse(&body.map_err(invalid)?)?;
+    let wanted = parse(body)?;
     to_the_end("links", async move { links.apply(&wanted).await }).await.map(Json)
 }
 
@@ -99,7 +99,7 @@ async fn apply(
     NetworkId(network): NetworkId,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<Observed>, Refusal> {
-    let wanted = parse(&body.map_err(invalid)?)?;
+    let wanted = parse(body)?;
     let mut networks = networks.lock_owned().await;
     to_the_end(network, async move { networks.apply(network, wanted).await }).await.map(Json)
 }
@@ -109,7 +109,7 @@ async fn amend(
     NetworkId(network): NetworkId,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<StatusCode, Refusal> {
-    let amendment = parse(&body.map_err(invalid)?)?;
+    let amendment = parse(body)?;
     let mut networks = networks.lock_owned().await;
     to_the_end(network, async move { networks.amend(network, amendment).await }).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -137,7 +137,7 @@ async fn plug_probe(
     NetworkId(network): NetworkId,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<StatusCode, Refusal> {
-    let port = parse(&body.map_err(invalid)?)?;
+    let port = parse(body)?;
     let networks = networks.lock_owned().await;
     to_the_end(network, async move { networks.plug_probe(network, port).await }).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -148,7 +148,7 @@ async fn probe(
     NetworkId(network): NetworkId,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Json<ProbeReport>, Refusal> {
-    let frames: Vec<ProbeFrame> = parse(&body.map_err(invalid)?)?;
+    let frames: Vec<ProbeFrame> = parse(body)?;
     networks.lock().await.probe(network, &frames).await.map(Json)
 }
 
@@ -163,11 +163,8 @@ async fn to_the_end<T: Send + 'static>(
     tokio::spawn(logged).await.context("finish the change")?
 }
 
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    let mut json = serde_json::Deserializer::from_slice(body);
-    let parsed = serde_path_to_error::deserialize(&mut json).map_err(invalid)?;
-    json.end().map_err(invalid)?;
-    Ok(parsed)
+fn parse<T: DeserializeOwned>(body: Result<Bytes, BytesRejection>) -> Result<T, Refusal> {
+    Json::from_bytes(&body.map_err(invalid)?).map(|Json(parsed)| parsed).map_err(invalid)
 }
 
 fn invalid(why: impl ToString) -> Refusal {

@@ -252,19 +252,13 @@ impl Snapshot {
         let (mut remote_macs, mut local_macs) = (BTreeMap::new(), BTreeSet::new());
         for &entry in &self.entries {
             match entry {
-                Entry::Flood(peer) => {
-                    peers.insert(peer);
-                }
+                Entry::Flood(peer) => _ = peers.insert(peer),
                 Entry::Tunnel(mac, peer) => {
                     remote_macs.insert(mac, RemoteMac { mac, ips: BTreeSet::new(), peer });
                 }
-                Entry::Local(mac) => {
-                    local_macs.insert(mac);
-                }
+                Entry::Local(mac) => _ = local_macs.insert(mac),
                 Entry::Neighbour(ip, mac) => {
-                    if let Some(remote) = remote_macs.get_mut(&mac) {
-                        remote.ips.insert(ip);
-                    }
+                    _ = remote_macs.get_mut(&mac).map(|it| it.ips.insert(ip))
                 }
                 _ => {}
             }

@@ -17,7 +17,8 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 /// How long a caller whose endpoint is known waits for a newer catalog.
 const ROUTINE_REFRESH_DEADLINE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Service {
     #[display("Neutron")]
     Network,
@@ -36,13 +37,7 @@ impl Service {
 
     /// Its name in metrics and in the Admin API.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Network => "network",
-            Self::Compute => "compute",
-            Self::Volume => "volume",
-            Self::Placement => "placement",
-            Self::Image => "image",
-        }
+        self.into()
     }
 
     fn of_type(catalog_type: &str) -> Option<Self> {

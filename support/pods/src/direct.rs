@@ -29,12 +29,8 @@ impl Direct {
     }
 
     fn over(http: Http, name: &str, root: Url, options: Options) -> Self {
-        Self {
-            peer: Peer::new(PeerName::new(name, None), http.clone(), &options),
-            root,
-            http,
-            options,
-        }
+        let peer = Peer::new(PeerName::new(name, None), http.clone(), &options);
+        Self { peer, root, http, options }
     }
 
     /// Returns the reply whatever its status.

@@ -1,6 +1,5 @@
 //! How calls fail, sorted by what the caller may assume afterwards.
 
-use std::fmt;
 use std::sync::Arc;
 
 use reqwest::StatusCode;
@@ -26,7 +25,8 @@ pub enum Error {
 }
 
 /// Who was called. `Display` gives operators the whole of it.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("{service}{}", region.as_ref().map(|it| format!(" in {it}")).unwrap_or_default())]
 pub(crate) struct PeerName {
     service: String,
     region: Option<String>,
@@ -187,23 +187,10 @@ impl PeerName {
     }
 }
 
-impl fmt::Display for PeerName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.region {
-            Some(region) => write!(f, "{} in {region}", self.service),
-            None => f.write_str(&self.service),
-        }
-    }
-}
-
 impl Outage {
     pub(crate) fn new(peer: &Arc<PeerName>, reason: impl Into<String>) -> Self {
-        Self {
-            peer: peer.clone(),
-            reason: reason.into(),
-            cause: String::new(),
-            is_unauthorized: false,
-        }
+        let (peer, reason) = (peer.clone(), reason.into());
+        Self { peer, reason, cause: String::new(), is_unauthorized: false }
     }
 
     pub(crate) fn of_rejected_token(peer: &Arc<PeerName>) -> Self {

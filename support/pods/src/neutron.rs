@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
 use crate::error::RefusalKind;
+use crate::request::all_pages;
 use crate::{Client, Error, Request};
 
 /// A collection is named as in its URL: `networks`, `security-group-rules`, `rbac-policies`.
@@ -64,23 +65,8 @@ impl Neutron {
         envelope: &str,
         first_page: impl Fn(&Client) -> Request,
     ) -> Result<Vec<T>, Error> {
-        let mut resources = Vec::new();
-        let mut marker = None;
-        loop {
-            let mut request = first_page(&self.0);
-            if let Some(marker) = &marker {
-                request = request.query(&[("marker", marker)]);
-            }
-            let reply = request.send().await?;
-            let page: Value = reply.json()?;
-            let items = Vec::<T>::deserialize(&page[envelope]);
-            resources.extend(items.map_err(|cause| reply.unreadable(cause))?);
-            match next_marker(&page[format!("{envelope}_links")]) {
-                None => return Ok(resources),
-                next if next == marker => return Err(reply.unreadable("its pages repeat")),
-                next => marker = next,
-            }
-        }
+        let request = || first_page(&self.0);
+        all_pages(envelope, request, |page| next_marker(&page[format!("{envelope}_links")])).await
     }
 
     pub async fn update<T: DeserializeOwned>(

@@ -1,7 +1,5 @@
 //! Entering our own services in Keystone's catalog.
 
-use std::fmt;
-
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,23 +18,16 @@ pub struct CatalogEntry {
     pub url: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum CatalogChange {
+    #[display("added region {_0}")]
     AddedRegion(String),
+    #[display("added service {_0}")]
     AddedService(String),
+    #[display("added endpoint {_0}")]
     AddedEndpoint(String),
+    #[display("updated endpoint {_0}")]
     UpdatedEndpoint(String),
-}
-
-impl fmt::Display for CatalogChange {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::AddedRegion(region) => write!(formatter, "added region {region}"),
-            Self::AddedService(service) => write!(formatter, "added service {service}"),
-            Self::AddedEndpoint(endpoint) => write!(formatter, "added endpoint {endpoint}"),
-            Self::UpdatedEndpoint(endpoint) => write!(formatter, "updated endpoint {endpoint}"),
-        }
-    }
 }
 
 /// The fields of regions, services and endpoints that matter here.

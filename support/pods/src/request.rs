@@ -5,8 +5,9 @@ use std::time::Duration;
 use reqwest::Method;
 use reqwest::header::{HeaderMap, HeaderName};
 use secrecy::SecretString;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::transport::{self, Message};
 use crate::{Cloud, Error, Reply, Service};
@@ -174,6 +175,26 @@ impl Request {
                 let message = message.with_token("x-auth-token", token)?;
                 peer.send(&message, self.deadline).await
             }
+        }
+    }
+}
+
+/// The items of a list. `next` finds the marker of the following page, if there is one.
+pub(crate) async fn all_pages<T: DeserializeOwned>(
+    envelope: &str,
+    request: impl Fn() -> Request,
+    next: impl Fn(&Value) -> Option<String>,
+) -> Result<Vec<T>, Error> {
+    let (mut items, mut marker) = (Vec::new(), None);
+    loop {
+        let after = marker.as_ref().map(|id| ("marker", id));
+        let reply = request().query(after.as_slice()).send().await?;
+        let page: Value = reply.json()?;
+        items.extend(Vec::deserialize(&page[envelope]).map_err(|cause| reply.unreadable(cause))?);
+        match next(&page) {
+            None => return Ok(items),
+            next if next == marker => return Err(reply.unreadable("its pages repeat")),
+            next => marker = next,
         }
     }
 }

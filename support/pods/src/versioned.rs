@@ -1,10 +1,10 @@
 //! The conventions that Nova and Cinder share: microversions, paging, and what a 404 means.
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::error::RefusalKind;
+use crate::request::all_pages;
 use crate::{Client, Error, Method, Request};
 
 /// A pod's Nova or Cinder, called at one microversion.
@@ -49,24 +49,12 @@ impl Versioned {
         envelope: &str,
         filters: &[(&str, &str)],
     ) -> Result<Vec<T>, Error> {
-        #[derive(Deserialize)]
-        struct Identified {
-            id: String,
-        }
-
-        let (mut items, mut marker) = (Vec::new(), None);
-        loop {
-            let after = Vec::from_iter(marker.as_ref().map(|id| ("marker", id)));
-            let reply = self.request(Method::GET, path).query(filters).query(&after).send().await?;
-            items.extend(reply.open::<Vec<T>>(envelope)?);
-            let last = reply.open::<Vec<Identified>>(envelope)?.pop().map(|item| item.id);
-            let goes_on =
-                reply.json::<Map<String, Value>>()?.keys().any(|it| it.ends_with("_links"));
-            if !goes_on || last.is_none() || last == marker {
-                return Ok(items);
-            }
-            marker = last;
-        }
+        // Cinder's links are not always named after the list.
+        let next = |page: &Value| {
+            page.as_object()?.keys().find(|key| key.ends_with("_links"))?;
+            Some(page[envelope].as_array()?.last()?["id"].as_str()?.into())
+        };
+        all_pages(envelope, || self.request(Method::GET, path).query(filters), next).await
     }
 
     /// Succeeds too if the resource is gone already.

@@ -46,18 +46,11 @@ impl Job {
     }
 }
 
-#[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) project_id: String,
     pub(crate) due: Timestamp,
     pub(crate) changed: bool,
-    origin: Option<RequestId>,
-}
-
-impl Request {
-    pub(crate) fn new(project_id: &str, due: Timestamp, changed: bool) -> Self {
-        Self { project_id: project_id.into(), due, changed, origin: RequestId::current() }
-    }
+    pub(crate) origin: Option<RequestId>,
 }
 
 /// Adds requests to the table. Where a job is there already, the earlier time wins.

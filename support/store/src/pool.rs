@@ -133,10 +133,6 @@ impl Pool {
         line.run(dialect::settings(self.backend())).await?;
         Ok(line)
     }
-
-    fn keep(&self, line: Line) {
-        self.idle.lock().push((line, Instant::now()));
-    }
 }
 
 impl Line {
@@ -206,7 +202,7 @@ impl Drop for Session {
     fn drop(&mut self) {
         let Some((mut line, turn)) = self.held.take() else { return };
         if self.has_answered && !self.is_in_transaction {
-            return self.home.keep(line);
+            return self.home.idle.lock().push((line, Instant::now()));
         }
         // Without a runtime the connection just ends, which undoes the transaction too.
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
@@ -219,7 +215,7 @@ impl Drop for Session {
                 }
             };
             if let Ok(Ok(())) = tokio::time::timeout(PATIENCE, clearing).await {
-                home.keep(line);
+                home.idle.lock().push((line, Instant::now()));
             }
             drop(turn);
         });

@@ -8,6 +8,7 @@ use sea_orm::{
     ActiveModelTrait, ConnectionTrait, DatabaseTransaction, DbErr, EntityTrait, IntoActiveModel,
     ModelTrait, QueryTrait,
 };
+use trefoil_telemetry::RequestId;
 
 use crate::connection::Via;
 use crate::job::{self, Job, Request};
@@ -126,19 +127,20 @@ impl Tx {
 
     /// Says that intent has changed: `job` must run again before its pod counts as up to date.
     pub fn enqueue(&self, job: Job, project_id: &str) {
-        self.request(job, Request::new(project_id, self.now, true));
+        self.request(job, project_id, self.now, true);
     }
 
     /// Has `job` run no later than `due`, without making anybody wait for it.
     pub fn schedule(&self, job: Job, project_id: &str, due: Timestamp) {
-        self.request(job, Request::new(project_id, due, false));
+        self.request(job, project_id, due, false);
     }
 
-    fn request(&self, job: Job, request: Request) {
-        let mut pending = self.pending.lock();
-        let merged = pending.jobs.entry(job).or_insert_with(|| request.clone());
-        merged.due = merged.due.min(request.due);
-        merged.changed |= request.changed;
+    fn request(&self, job: Job, project_id: &str, due: Timestamp, changed: bool) {
+        let (mut pending, origin) = (self.pending.lock(), RequestId::current());
+        let new = || Request { project_id: project_id.into(), due, changed, origin };
+        let merged = pending.jobs.entry(job).or_insert_with(new);
+        merged.due = merged.due.min(due);
+        merged.changed |= changed;
     }
 
     pub(crate) fn has_jobs(&self) -> bool {

@@ -1,4 +1,3 @@
-use std::fmt;
 use std::str::FromStr;
 
 use tokio::task::futures::TaskLocalFuture;
@@ -9,7 +8,8 @@ tokio::task_local! {
 }
 
 /// Written `req-<uuid>`, the only form that OpenStack's services accept from a caller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("req-{_0}")]
 pub struct RequestId(Uuid);
 
 impl RequestId {
@@ -28,12 +28,6 @@ impl RequestId {
     /// Makes this the current id while `work` runs.
     pub fn scope<F: Future>(self, work: F) -> TaskLocalFuture<Self, F> {
         CURRENT.scope(self, work)
-    }
-}
-
-impl fmt::Display for RequestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "req-{}", self.0)
     }
 }
 

@@ -79,6 +79,5 @@ pub(super) fn id_in(reply: &Reply, envelope: &str) -> Result<uuid::Uuid, Failure
     struct Identified {
         id: uuid::Uuid,
     }
-    let made = reply.open::<Identified>(envelope);
-    made.map(|made| made.id).map_err(|error| Failure::Unknown(error.into()))
+    Ok(reply.open::<Identified>(envelope)?.id)
 }

@@ -11,7 +11,6 @@ use trefoil_store::value::Mac;
 use uuid::Uuid;
 
 use crate::error::neutron::NeutronError;
-use crate::relay;
 
 /// The longest name, description, tag or project id.
 pub(crate) const TEXT_LIMIT: usize = 255;
@@ -51,7 +50,7 @@ pub(crate) fn plain(value: &Value) -> String {
 }
 
 pub(crate) fn boolean(value: &Value) -> Read<bool> {
-    relay::boolean(&plain(value))
+    trefoil_plugin::boolean(&plain(value))
         .ok_or_else(|| Refusal::is_not(value, "a boolean").of_type("InvalidInput"))
 }
 

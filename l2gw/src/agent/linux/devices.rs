@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use rtnetlink::packet_route::link::{InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkFlags};
 use rtnetlink::{LinkBridge, LinkBridgePort, LinkUnspec, LinkVeth, LinkVxlan};
+use strum::IntoEnumIterator;
 use trefoil_l2gw_protocol::Counters;
 
 use super::checksum::ChecksumOffload;
@@ -18,42 +19,37 @@ use crate::agent::{Context, Fault};
 /// These make it ignore IPv6, and IPv4 from any source that it could answer.
 const DEAF: [(&str, &str); 2] = [("ipv6", "disable_ipv6"), ("ipv4", "rp_filter")];
 
-#[derive(Clone, Copy)]
+/// Each one's name is its prefix and the VNI.
+#[derive(Clone, Copy, strum::EnumIter, strum::AsRefStr)]
 pub(super) enum Device {
     /// The veth's end in the host's namespace, which Open vSwitch takes.
+    #[strum(serialize = "tfo")]
     Outer,
+    #[strum(serialize = "tfi")]
     Inner,
+    #[strum(serialize = "tfb")]
     Bridge,
+    #[strum(serialize = "tfx")]
     Vxlan,
     /// Its name starts like the other outer end's, so the host drops what arrives here too.
+    #[strum(serialize = "tfop")]
     ProbeOuter,
+    #[strum(serialize = "tfip")]
     ProbeInner,
 }
 
 impl Device {
     pub(super) fn name(self, vni: u32) -> String {
-        format!("{}{vni}", self.prefix())
+        format!("{}{vni}", self.as_ref())
     }
 
     pub(super) fn vni_of(name: &str) -> Option<u32> {
-        use Device::{Bridge, Inner, Outer, ProbeInner, ProbeOuter, Vxlan};
-        [Outer, Inner, Bridge, Vxlan, ProbeOuter, ProbeInner].iter().find_map(|it| it.vni_in(name))
+        Self::iter().find_map(|it| it.vni_in(name))
     }
 
     /// `None` unless the name is of this kind of device.
     pub(super) fn vni_in(self, name: &str) -> Option<u32> {
-        name.strip_prefix(self.prefix())?.parse().ok()
-    }
-
-    pub(super) fn prefix(self) -> &'static str {
-        match self {
-            Self::Outer => "tfo",
-            Self::Inner => "tfi",
-            Self::Bridge => "tfb",
-            Self::Vxlan => "tfx",
-            Self::ProbeOuter => "tfop",
-            Self::ProbeInner => "tfip",
-        }
+        name.strip_prefix(self.as_ref())?.parse().ok()
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) struct Guards {
 fn base() -> [(&'static str, c_int, i32, [Rule; 1]); 2] {
     // With the userspace datapath, the host's stack hears the veths too. This comes before even
     // reassembly and connection tracking.
-    let tenants = Rule::named("tenants").is(DEVICE, Device::Outer.prefix().as_bytes()).discard();
+    let tenants = Rule::named("tenants").is(DEVICE, Device::Outer.as_ref().as_bytes()).discard();
     let tunnels = Rule::named("tunnels").is(TRANSPORT, UDP).dispatch(VNI, TUNNELS);
     [
         ("prerouting", libc::NF_INET_PRE_ROUTING, -500, [tenants]),

@@ -11,7 +11,7 @@ mod word;
 
 pub use column::{Json, Secret, Text};
 pub use id::*;
-pub use net::{AddressPair, DhcpOption, HostRoute, InvalidMac, IpRange, Mac};
+pub use net::{AddressPair, DhcpOption, HostRoute, IpRange, Mac};
 pub use obstacle::Obstacle;
 pub use provenance::{Attribute, Holding, Provenance};
 pub use range::{InvalidRange, VlanRange, VniRange};

@@ -60,11 +60,8 @@ pub async fn send(
                 )));
             }
             Err(error) => {
-                tracing::warn!(
-                    pod = pod.region_name,
-                    cause = error.detail(),
-                    "cannot raise quotas"
-                );
+                let cause = error.detail();
+                tracing::warn!(pod = pod.region_name, cause, "cannot raise quotas");
                 return Err(forbidden(refusal.message));
             }
         }
