@@ -17,7 +17,7 @@ use port::Port;
 use trefoil_plugin::intent::{self, Attachment, GatewayIntent, Link, connection_to, gateway_of};
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::{Connection, Gateway, PodCopy};
-use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
+use trefoil_store::value::{GatewayId, GatewayPortStatus, JobKind, NetworkId, ResourceType};
 use wanted::wanted;
 pub(crate) use watch::watch;
 
@@ -55,10 +55,12 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
     outcomes.into_iter().collect::<Result<()>>()?;
 
     if intent.is_stretched && intent.link.is_none() {
-        let region = &run.pod.region_name;
-        return Err(JobError::Failed(format!(
-            "pod {region} has no L2 gateway, so its part of the network is cut off"
-        )));
+        if !intent.gateways.is_empty() {
+            // It is the network's copy that is missing, as while it comes or goes.
+            return run.require(JobKind::Network, network).await.and(Err(JobError::Waiting));
+        }
+        let cause = "has no L2 gateway, so its part of the network is cut off";
+        return Err(JobError::Failed(format!("pod {} {cause}", run.pod.region_name)));
     }
     if let Some(&other) = intent.link.as_ref().and_then(|link| link.barred.first()) {
         let (own, other) = (&run.pod.region_name, zone::pod(run.db(), other).await?.region_name);
