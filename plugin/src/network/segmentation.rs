@@ -25,7 +25,7 @@ pub(super) async fn allocate(
             Restraint::on(op.db(), pool).await?.require_checked_for(pool)?;
             (pool, *number)
         }
-        Claim::AnyOf(ranges) => find_free(op.db(), ranges).await?,
+        Claim::AnyOf(ranges) => find_free(&op.tx, ranges).await?,
     };
     let row = AllocatedNumber { pool: pool.to_string(), number: number.into(), network_id };
     op.tx.insert(row).await?;
@@ -112,21 +112,21 @@ async fn check(db: &Db, id: NetworkId, pool: &Pool, number: u32, pods: &[Pod]) -
 
 /// Starts at random, so that concurrent searches rarely meet and a freed number rests a while.
 async fn find_free<'a>(
-    db: &Db,
+    tx: &Tx,
     ranges: &'a [(Pool, RangeInclusive<u32>)],
 ) -> Result<(&'a Pool, u32)> {
     for (pool, range) in ranges {
         let span = Span { first: (*range.start()).into(), last: (*range.end()).into() };
         let mut search = Search::upward(&[span], rand::random_range(range.clone()).into());
-        let restraint = Restraint::on(db, pool).await?;
+        let restraint = Restraint::on(tx.db(), pool).await?;
         search.leave_out(restraint.items());
+        // A random VNI is usually free. If not, its key has the transaction run again.
+        let is_guess = *pool == Pool::Vni && tx.is_first_attempt();
         while let Some(Span { first, last }) = search.next_question() {
-            let taken = Entity::find()
-                .filter(Column::Pool.eq(pool.to_string()))
-                .filter(Column::Number.between(first as i64, last as i64))
-                .order_by_asc(Column::Number)
-                .limit(search.page());
-            let taken = taken.all(db).await?;
+            let taken = Entity::find().filter(Column::Pool.eq(pool.to_string()));
+            let taken = taken.filter(Column::Number.between(first as i64, last as i64));
+            let taken = taken.order_by_asc(Column::Number).limit(search.page());
+            let taken = if is_guess { Vec::new() } else { taken.all(tx.db()).await? };
             if let Some(free) = search.answer(taken.iter().map(|row| row.number as u128)) {
                 return restraint.require_checked_for(pool).map(|()| (pool, free as u32));
             }

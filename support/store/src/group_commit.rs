@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sea_orm::{ConnAcquireErr, DbErr, RuntimeErr};
+use sea_orm::{ConnAcquireErr, DbBackend, DbErr, RuntimeErr, Statement};
 use tokio::sync::{Mutex, mpsc, oneshot};
 
 use crate::dialect::PATIENCE;
@@ -78,9 +78,10 @@ async fn serve(
     verdicts: &mut Vec<Verdict>,
 ) -> Result<(), DbErr> {
     let began = Instant::now();
+    let savepoint = || Statement::from_string(DbBackend::Sqlite, "SAVEPOINT turn");
     loop {
         // Savepoints nest, and the commit ends them all.
-        if let Err(error) = session.lock().await.execute_text("SAVEPOINT turn").await {
+        if let Err(error) = session.lock().await.execute(savepoint()).await {
             _ = applicant.send(Err(error.clone()));
             return Err(error);
         }

@@ -8,7 +8,7 @@ pub(crate) use membership::{join_own, member_changed, set_memberships};
 pub use protocol::protocol_number;
 pub use rule::{NewRule, SecurityGroupRule, Traffic};
 pub(crate) use rule::{refresh_address_groups, rules_of};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::security_group::{Column, Entity};
 use trefoil_store::table::{GroupRow, membership as members};
@@ -93,16 +93,17 @@ impl Plugin {
 
 /// The project's default group, which is made on first need, whatever the quota.
 pub async fn ensure_default_group(op: &Operation, project_id: &str) -> Result<GroupId> {
-    if let Some(group) = default_of(op.db(), project_id).await? {
-        return Ok(group.id);
+    if let Some(id) = default_of(op.db(), project_id).await? {
+        return Ok(id);
     }
     let description = Some("Default security group".into());
     let attributes = GroupChange { name: Some(DEFAULT.into()), description };
     Ok(create(op, project_id.into(), &attributes).await?.id)
 }
 
-async fn default_of(db: &Db, project_id: &str) -> Result<Option<GroupRow>> {
-    Ok(Entity::find().filter(Column::DefaultFor.eq(project_id)).one(db).await?)
+async fn default_of(db: &Db, project_id: &str) -> Result<Option<GroupId>> {
+    let own = Entity::find().filter(Column::DefaultFor.eq(project_id));
+    Ok(own.select_only().column(Column::Id).into_tuple().one(db).await?)
 }
 
 fn check_name(attributes: &GroupChange) -> Result<()> {
