@@ -34,7 +34,7 @@ enum Command {
     /// Run the jobs alone
     Xjob(ConfigFile),
     #[command(flatten)]
-    Operator(trefoil_operator::Command),
+    Operator(Box<trefoil_operator::Command>),
     /// Check Keystone, the database, the pods and their gateways, and say how to mend what fails
     Doctor(doctor::Arguments),
     /// Say why one port or server cannot reach another

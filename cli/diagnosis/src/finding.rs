@@ -43,7 +43,7 @@ impl Finding {
         let JobRecord { id, kind, failures: attempts, .. } = *job;
         let error = job.error.clone().unwrap_or_default();
         let remedy =
-            format!("Remove the cause of the job's error, then run `trefoil job redo {id}`.");
+            format!("Remove the cause of the job's error, then run `trefoil jobs redo {id}`.");
         Self { remedy: Some(remedy), job: Some(FailingJob { id, kind, attempts, error }), ..self }
     }
 }
@@ -99,5 +99,5 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
 
 /// The remedy for whatever in a pod differs from the top.
 pub(crate) fn resync(region: &str) -> String {
-    format!("Run `trefoil pod resync {region}`, or wait for the pod's next resync.")
+    format!("Run `trefoil pods resync {region}`, or wait for the pod's next resync.")
 }

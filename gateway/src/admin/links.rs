@@ -12,6 +12,7 @@ use trefoil_admin as wire;
 use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::ObservedLinks;
 use trefoil_plugin::pod::links::Mesh;
+use trefoil_plugin::pod::zone;
 use trefoil_store::table::Gateway;
 use trefoil_store::value::GatewayId;
 
@@ -84,9 +85,18 @@ async fn require_answers(
     agents: impl Iterator<Item = &Gateway>,
     what: &str,
 ) -> Result<(), Fault> {
-    let asking = Vec::from_iter(agents.map(|agent| app.inspector.links_of(agent)));
-    let refusal = |error| Fault::unavailable(format!("{what} until all agents answer: {error}."));
-    try_join_all(asking).await.map(drop).map_err(refusal)
+    let ask = async |agent: &Gateway| {
+        let Err(error) = app.inspector.links_of(agent).await else { return Ok(()) };
+        let name = format!(
+            "{}/{}",
+            zone::pod(app.plugin.db(), agent.pod_id).await?.region_name,
+            agent.host
+        );
+        Err(Fault::conflict(format!(
+            "{what} until all agents answer, and {name} does not: {error}."
+        )))
+    };
+    try_join_all(Vec::from_iter(agents.map(ask))).await.map(drop)
 }
 
 async fn ask_all(app: &App, mesh: &Mesh) -> Reports {

@@ -1,8 +1,10 @@
 //! Extractors, which refuse in the Admin API's words.
 
+use std::error::Error as _;
 use std::str::FromStr;
 
 use axum::body::Bytes;
+use axum::extract::rejection::QueryRejection;
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -52,7 +54,11 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Parameters<T> {
 
     async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self, Fault> {
         let query = Query::try_from_uri(&request.uri);
-        query.map(|query| Self(query.0)).map_err(|error| Fault::bad_request(error.body_text()))
+        let invalid = |error: QueryRejection| {
+            let cause = error.source().map_or_else(|| error.body_text(), ToString::to_string);
+            Fault::bad_request(format!("Invalid query: {cause}."))
+        };
+        query.map(|query| Self(query.0)).map_err(invalid)
     }
 }
 

@@ -18,7 +18,10 @@ pub enum ConfigError {
     Unknown { place: Place, key: String, advice: String },
     #[error("{place}: {key}: {reason}")]
     Invalid { place: Place, key: String, reason: String },
-    #[error("{key} is required; set it in the file that --config names, or as {}", variable(key))]
+    #[error(
+        "{key} is required; set it in the service's file, which --config or TREFOIL_CONFIG names, or as {}",
+        variable(key)
+    )]
     Missing { key: &'static str },
 }
 

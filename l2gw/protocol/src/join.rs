@@ -6,6 +6,7 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 const PREFIX: &str = "trefoil1.";
 
@@ -26,8 +27,14 @@ pub struct JoinToken {
 impl JoinToken {
     pub fn encode(&self) -> String {
         let json = serde_json::to_vec(self).expect("it has only text and addresses");
-        format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(json))
+        let body = BASE64_URL_SAFE_NO_PAD.encode(json);
+        format!("{PREFIX}{body}.{}", checksum(&body))
     }
+}
+
+/// Without it, a slip in the credential or an address would still read as a token.
+fn checksum(body: &str) -> String {
+    format!("{:.8x}", Sha256::digest(body))
 }
 
 impl FromStr for JoinToken {
@@ -39,8 +46,27 @@ impl FromStr for JoinToken {
         let Some(body) = text.strip_prefix(PREFIX) else {
             return Err(format!("a join token starts with \"{PREFIX}\""));
         };
-        let json = BASE64_URL_SAFE_NO_PAD.decode(body).ok();
+        let whole = body.split_once('.').filter(|(body, sum)| checksum(body) == *sum);
+        let json = whole.and_then(|(body, _)| BASE64_URL_SAFE_NO_PAD.decode(body).ok());
         let token = json.and_then(|json| serde_json::from_slice(&json).ok());
         token.ok_or_else(|| "the join token is cut short or damaged".into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_one_wrong_character_is_noticed() {
+        let json =
+            r#"{"url": "https://a", "credential": "secret", "host": "b", "tunnel_ip": "::2"}"#;
+        let token = serde_json::from_str::<JoinToken>(json).unwrap().encode();
+        assert!(token.parse::<JoinToken>().is_ok());
+        for (at, letter) in token.char_indices() {
+            let mut damaged = token.clone();
+            damaged.replace_range(at..=at, if letter == 'a' { "b" } else { "a" });
+            assert!(damaged.parse::<JoinToken>().is_err(), "{damaged}");
+        }
     }
 }

@@ -89,6 +89,9 @@ impl Admin {
                 return Err(invalid("a gateway cannot move to another pod"));
             }
             check(&op, &gateway, driver).await?;
+            if change.public_key.is_some() && change.public_key != old.public_key {
+                return Err(invalid("only the agent sets its public_key"));
+            }
             if gateway.driver != old.driver {
                 return Err(invalid("a gateway's driver cannot change"));
             }

@@ -45,6 +45,7 @@ pub struct Pod {
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PodChange {
+    /// Also taken as `pod_name`.
     #[serde(alias = "pod_name")]
     pub region_name: Option<Name>,
     pub az_name: Option<Name>,

@@ -104,11 +104,14 @@ async fn a_key_is_rotated_or_a_link_made_clear_only_while_every_agent_answers() 
     let rotated = rotate().await.expect(200)["l2_gateway"]["public_key"].take();
 
     assert!(rotated != first["public_key"] && rotated == key().await);
+    let stale = json!({"l2_gateway": {"public_key": first["public_key"]}});
+    let path = format!("/admin/v1.0/l2_gateways/{}", id(&first));
+    refused(top.admin().put(&path, stale).await, 400, "only the agent");
     operator.update(&at("l2_gateways", &second), json!({"url": "http://127.0.0.1:1"})).await;
-    refused(rotate().await, 503, "127.0.0.1:1");
+    refused(rotate().await, 409, "and Pod2/pod2-host1 does not");
     assert_eq!(rotated, key().await);
     let pods = [top.pod_id("Pod1"), top.pod_id("Pod2")];
-    refused(choose(&top, pods, false).await, 503, "stay encrypted");
+    refused(choose(&top, pods, false).await, 409, "stay encrypted");
     let [one, other] = pods.map(str::to_uppercase);
-    refused(choose(&top, [&one, &other], false).await, 503, "stay encrypted");
+    refused(choose(&top, [&one, &other], false).await, 409, "stay encrypted");
 }

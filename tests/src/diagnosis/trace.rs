@@ -213,7 +213,7 @@ async fn the_job_that_fails_to_bring_what_is_missing_is_named() {
     let (job, remedy) = (&last_step(&trace)["job"], &last_step(&trace)["remedy"]);
     assert_eq!(job["kind"], "security_group");
     assert!(job["error"].as_str().unwrap().contains("NoWay"), "{job}");
-    assert!(remedy.as_str().unwrap().contains(&format!("trefoil job redo {}", id(job))));
+    assert!(remedy.as_str().unwrap().contains(&format!("trefoil jobs redo {}", id(job))));
 }
 
 #[tokio::test]

@@ -117,6 +117,7 @@ async fn links_are_listed_made_clear_and_given_a_new_key() {
     assert!(after["public_key"].is_string() && after["public_key"] != before["public_key"]);
     let refused = shell.ends("gateways add Pod1 --join trefoil1.eyJ1", 2).await.1;
     has(&refused, "cut short");
+    has(&shell.ends("gateways add Pod1 --join-file /dev/null", 2).await.1, "a join token starts");
 }
 
 #[tokio::test]

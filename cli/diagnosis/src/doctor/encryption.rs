@@ -75,7 +75,7 @@ fn describe(check: &Check, verdict: Verdict, peers: &str) -> Finding {
         }
         Verdict::Clear => check.warning(
             format!("clear by choice to {peers}"),
-            "Unless you trust the way between them, run `trefoil links encrypt`.",
+            "Unless you trust the way between them, run `trefoil links encrypt` with the two pods.",
         ),
         Verdict::Lacking => check.failed(
             format!("nothing passes to {peers}, since a switch cannot encrypt"),

@@ -26,6 +26,7 @@ const PROBES_AT_ONCE: usize = 16;
 struct Probe {
     peer: String,
     is_switch: bool,
+    is_encrypted: bool,
     outcome: Result<PathMtu, Error>,
 }
 
@@ -45,7 +46,7 @@ pub(super) async fn check(setup: &Setup, records: &Records) -> Vec<Finding> {
 
 fn without_gateway(tenant_type: NetworkType, pod: &Pod) -> Finding {
     let check = Check::new("gateways", &pod.region_name);
-    let remedy = "Run trefoil-l2gw on one of its hosts, and `trefoil gateway add` it.";
+    let remedy = "Run trefoil-l2gw on one of its hosts, and `trefoil gateways add` it.";
     if uses_gateways(tenant_type) {
         check.failed("has no L2 gateway, so its part of a tenant's network is cut off", remedy)
     } else {
@@ -84,7 +85,7 @@ async fn visit(
                 Error::Transient(_) => {
                     "See that it runs, and that this host reaches its URL and trusts its certificate."
                 }
-                _ => "Correct its URL or its credential with `trefoil gateway set`.",
+                _ => "Give `trefoil gateways set` its join token, or its URL and credential.",
             };
             return vec![check.failed(error, remedy), paths.unchecked("it needs the gateway")];
         }
@@ -94,6 +95,7 @@ async fn visit(
     let probes = peers.map(async |peer| Probe {
         peer: format!("{} ({})", peer.host, peer.tunnel_ip),
         is_switch: peer.switch.is_some(),
+        is_encrypted: !records.mesh.clear.join(gateway, peer),
         outcome: driver.path_mtu(*gateway.tunnel_ip, *peer.tunnel_ip).await,
     });
     let probes: Vec<_> = probes.buffered(PROBES_AT_ONCE).collect().await;
@@ -149,12 +151,16 @@ fn ports<'a>(
 fn judge(check: &Check, mtu: u32, overhead: u32, probes: &[Probe]) -> Vec<Finding> {
     let needed = mtu + overhead;
     let mut findings = Vec::new();
-    for Probe { outcome, is_switch, .. } in probes {
-        let alike = probes.iter().filter(|it| (&it.outcome, &it.is_switch) == (outcome, is_switch));
+    for Probe { outcome, is_switch, is_encrypted, .. } in probes {
+        let alike = probes.iter().filter(|it| it.outcome == *outcome);
+        let alike =
+            alike.filter(|it| (&it.is_switch, &it.is_encrypted) == (is_switch, is_encrypted));
+        // That says nothing of the WAN's own MTU.
+        let how = if *is_encrypted { " inside WireGuard, in fragments if need be" } else { "" };
         let peers = listed(alike.map(|probe| &probe.peer));
         let finding = match *outcome {
             Ok(PathMtu::Bytes(bytes)) if bytes >= needed => {
-                check.ok(format!("{bytes} bytes pass ({needed} needed) to {peers}"))
+                check.ok(format!("{bytes} bytes pass{how} ({needed} needed) to {peers}"))
             }
             Ok(PathMtu::Bytes(bytes)) => check.failed(
                 format!("only {bytes} bytes pass ({needed} needed) to {peers}"),
@@ -176,7 +182,7 @@ fn judge(check: &Check, mtu: u32, overhead: u32, probes: &[Probe]) -> Vec<Findin
             Ok(PathMtu::NotMeasured) => check
                 .unchecked("it cannot probe: it is a switch or a simulated agent"),
             Err(Error::Permanent(ref why)) => {
-                check.failed(why, "Correct the tunnel address with `trefoil gateway set`.")
+                check.failed(why, "Correct the tunnel address with `trefoil gateways set`.")
             }
             Err(ref error) => check.unchecked(error),
         };
@@ -203,8 +209,12 @@ mod tests {
             (Err(Error::Permanent("not an address of this host".into())), false, Status::Failed),
             (Err(Error::Transient("no answer".into())), false, Status::Unchecked),
         ] {
-            let probe =
-                |peer: &str| Probe { peer: peer.into(), is_switch, outcome: outcome.clone() };
+            let probe = |peer: &str| Probe {
+                peer: peer.into(),
+                is_switch,
+                is_encrypted: !is_switch,
+                outcome: outcome.clone(),
+            };
             let found = judge(&Check::new("", ""), 1442, 50, &[probe("a"), probe("b")]);
             assert_eq!(Vec::from_iter(found.iter().map(|it| it.status)), [status], "{outcome:?}");
         }

@@ -70,7 +70,7 @@ pub async fn examine(setup: &Setup) -> Vec<Finding> {
 
 async fn pods(setup: &Setup, cloud: Option<&Cloud>, records: &database::Records) -> Vec<Finding> {
     if records.pods.is_empty() {
-        let remedy = "Register each with `trefoil pod add`.";
+        let remedy = "Register each with `trefoil pods add`.";
         return vec![Check::new("pods", "all").failed("none is registered", remedy)];
     }
     join_all(records.pods.iter().map(|pod| pod::check(setup, cloud, records, pod))).await.concat()

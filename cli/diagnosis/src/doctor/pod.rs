@@ -43,7 +43,7 @@ pub(super) async fn check(
 
     let failing: Vec<_> = records.failing.iter().filter(|job| job.pod_id == pod.id).collect();
     if let Some(worst) = failing.iter().max_by_key(|job| job.failures) {
-        let finding = format!("{} failing; `trefoil job list` shows all", failing.len());
+        let finding = format!("{} failing; `trefoil jobs list` shows all", failing.len());
         findings.push(Check::new("jobs", &pod.region_name).warning(finding, "").because_of(worst));
     }
     findings

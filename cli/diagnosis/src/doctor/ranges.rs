@@ -41,7 +41,7 @@ pub(super) fn judge(top: &Settings, pod: &Pod, gateways: &[Gateway]) -> Vec<Find
         findings.push(match listed(vlans.chain(pod.vni_ranges.iter().map(ToString::to_string))) {
             declared if declared.is_empty() => check.warning(
                 "declares none, so an overlap with the top's would go unnoticed",
-                "Give `trefoil pod set` the VLAN and VNI ranges of the pod's ml2_conf.ini.",
+                "Give `trefoil pods set` the VLAN and VNI ranges of the pod's ml2_conf.ini.",
             ),
             declared => check.ok(format!("{declared}: none overlaps the top's")),
         });

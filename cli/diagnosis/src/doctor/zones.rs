@@ -26,7 +26,7 @@ fn judge(check: &Check, pod: &Pod, seen: &OwnZones, pods: &[Pod]) -> Vec<Finding
     if !wanted.is_empty() && !usable.contains(&wanted) {
         return vec![check.failed(
             format!("Nova has no usable zone {wanted}, only [{}]", listed(usable)),
-            "Correct the pod's pod_az_name with `trefoil pod set`, or enable that zone's hosts.",
+            "Correct the pod's pod_az_name with `trefoil pods set`, or enable that zone's hosts.",
         )];
     }
     if usable.is_empty() {

@@ -34,13 +34,13 @@ pub enum Action {
     /// Show a gateway, named as POD/HOST, as HOST or by id
     Show { gateway: String },
     /// Register an agent, or with --switch a hardware switch
-    #[command(mut_arg("url", |it| it.required_unless_present("join_token")))]
-    #[command(mut_arg("tunnel_ip", |it| it.required_unless_present("join_token")))]
-    #[command(mut_arg("credential_file", |it| it.required_unless_present_any(["join_token", "switch"])))]
+    #[command(mut_arg("url", |it| it.required_unless_present("token")))]
+    #[command(mut_arg("tunnel_ip", |it| it.required_unless_present("token")))]
+    #[command(mut_arg("credential_file", |it| it.required_unless_present_any(["token", "switch"])))]
     Add {
         pod: String,
         /// The pod's name for the agent's host, or the name of the Physical_Switch
-        #[arg(required_unless_present = "join_token")]
+        #[arg(required_unless_present = "token")]
         host: Option<Name>,
         #[command(flatten)]
         settings: Settings,
@@ -77,8 +77,11 @@ pub enum Action {
 #[derive(Args)]
 pub struct Settings {
     /// The token that the agent has printed. It holds all that is needed, and other options override it
-    #[arg(long = "join", value_name = "TOKEN")]
+    #[arg(long = "join", value_name = "TOKEN", group = "token")]
     join_token: Option<String>,
+    /// A file with that token, which so stays out of the shell's history
+    #[arg(long, value_name = "FILE", group = "token")]
+    join_file: Option<PathBuf>,
     /// The agent's API, or a switch's database as tcp:HOST:PORT
     #[arg(long)]
     url: Option<Name>,
@@ -114,7 +117,7 @@ impl Settings {
         let pem = |path: String| if path.is_empty() { Ok(path) } else { read(path.as_ref()) };
         let credential = self.credential_file.as_deref().map(read).transpose()?;
         Ok(GatewayChange {
-            join_token: self.join_token,
+            join_token: self.join_token.or(self.join_file.as_deref().map(read).transpose()?),
             url: self.url,
             credential: credential.map(|text| text.trim().into()),
             host,

@@ -127,7 +127,7 @@ class Agent(Service):
     def credential(self) -> str:
         if not self._joins:
             return self._credential.read_text()
-        content = self._token().partition(".")[2]
+        content = self._token().split(".")[1]
         return str(json.loads(base64.urlsafe_b64decode(content + "=="))["credential"])
 
     def _token(self) -> str:

@@ -78,7 +78,8 @@ def doctor(_: Stage) -> None:
     )
     expect("both names of the zone", re.match("guests read nova .* says az1", doubts[0]["finding"]))
     paths = [it["finding"].split(" (")[0] for it in healthy if it["check"] == "path-mtu"]
-    expect_equal("each gateway's paths", paths, ["9216 bytes pass"] * 6)
+    passes = "9216 bytes pass inside WireGuard, in fragments if need be"
+    expect_equal("each gateway's paths", paths, [passes] * 6)
 
     # No gateway's own link changes, and nothing tells the sender.
     uplink = partial(Namespace("fabric").run, "ip", "link", "set", "pod2-uplink", "mtu")

@@ -71,7 +71,8 @@ pub(super) async fn keep(
         InPod::new(run, copy).set(json!({"binding:host_id": ""}), port).await?;
         return Err(JobError::Failed(format!(
             "the pod cannot bind a port to host {host}; if its Neutron knows the host by another \
-             name, run `trefoil gateways set` with --host"
+             name, run `trefoil gateways set` with --host, and if the host is in another pod, remove \
+             the gateway and add it there"
         )));
     }
     let id = &port.id;

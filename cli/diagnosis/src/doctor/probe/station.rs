@@ -129,7 +129,7 @@ impl<'a> Candidate<'a> {
         self.check.failed(
             format!("the pod cannot bind a port to host {}", self.gateway.host),
             "See that `openstack network agent list` in the pod has that host, alive. Correct the \
-             name with `trefoil gateway set --host`.",
+             name with `trefoil gateways set --host`.",
         )
     }
 }

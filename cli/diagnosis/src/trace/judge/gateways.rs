@@ -60,7 +60,7 @@ impl<'a> Walk<'a> {
             return self.add(check.unchecked("the gateways were not asked")).map(|()| None);
         };
         if members.is_empty() {
-            let remedy = "Run trefoil-l2gw on one of its hosts, and `trefoil gateway add` it.";
+            let remedy = "Run trefoil-l2gw on one of its hosts, and `trefoil gateways add` it.";
             return Err(self.stop(check.failed("the pod has no L2 gateway", remedy)));
         }
         let holders = members.iter().filter_map(|member| {
