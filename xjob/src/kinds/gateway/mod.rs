@@ -17,7 +17,7 @@ use port::Port;
 use trefoil_plugin::intent::{self, Attachment, GatewayIntent, Link, connection_to, gateway_of};
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::{Connection, Gateway, PodCopy};
-use trefoil_store::value::{GatewayId, GatewayPortStatus, JobKind, NetworkId, ResourceType};
+use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
 use wanted::wanted;
 pub(crate) use watch::watch;
 
@@ -57,7 +57,7 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
     if intent.is_stretched && intent.link.is_none() {
         if !intent.gateways.is_empty() {
             // It is the network's copy that is missing, as while it comes or goes.
-            return run.require(JobKind::Network, network).await.and(Err(JobError::Waiting));
+            return Ok(Next::LookAgain(run.jobs.settings.tick * 4));
         }
         let cause = "has no L2 gateway, so its part of the network is cut off";
         return Err(JobError::Failed(format!("pod {} {cause}", run.pod.region_name)));
