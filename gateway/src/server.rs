@@ -12,13 +12,15 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::http::{self, HttpServer, Intake, identify, intake};
+use crate::http::{self, Admission, Connections, HttpServer, admit, identify};
 use crate::{
     App, Config, StartError, admin, app, compute, console, metrics, network, placement, volume,
 };
 
 /// How long a stopping server waits for requests and jobs that are under way.
 const DRAIN_TIME: Duration = Duration::from_secs(25);
+/// Connections to the metrics' own listener.
+const SCRAPERS: usize = 64;
 
 /// The routes of the APIs. The console and the metrics come on top, as configured.
 pub fn routes() -> Router<App> {
@@ -76,19 +78,18 @@ impl Server {
             routes = routes.merge(metrics::routes_for_admins());
         }
         let routes = routes.route_layer(map_response(app::metrics::keep_route));
-        let rules =
-            Intake { max_body_bytes: app.config.api.max_body_bytes, changes: tasks.clone() };
         // The outer router has no routes, so that its layers run before a route is chosen.
         let service = Router::new()
             .fallback_service(routes.with_state(app.clone()))
             .layer(from_fn_with_state(server.pods_checked.clone(), hold_changes))
             .layer(DefaultBodyLimit::disable())
-            .layer(from_fn_with_state(rules, intake))
+            .layer(from_fn_with_state(Admission::new(app.clone(), tasks.clone()), admit))
             .layer(from_fn_with_state(app.metrics.requests.clone(), identify));
         let http_server = HttpServer {
             service,
             tls: app.config.api.tls.clone().map(Into::into),
             header_timeout: app.config.api.header_timeout,
+            connections: Connections::new(app.config.api.max_connections),
             stop: server.running.token().clone(),
         };
         tasks.spawn(http_server.listen(listener, tasks.clone()));
@@ -105,6 +106,7 @@ impl Server {
                 service: probes().merge(metrics::routes()).with_state(app.clone()),
                 tls: None,
                 header_timeout: app.config.api.header_timeout,
+                connections: Connections::new(SCRAPERS),
                 stop: stopping.clone(),
             };
             tasks.spawn(http_server.listen(listener, tasks.clone()));

@@ -27,6 +27,7 @@ pub mod volume;
 mod access;
 mod catalog_copies;
 mod error;
+mod limits;
 mod query;
 mod resource;
 mod tag;
@@ -63,6 +64,12 @@ pub struct Settings {
     /// which no API tells.
     pub max_routes: usize,
     pub max_allowed_address_pair: usize,
+    /// How many addresses a request may ask for one port.
+    pub max_fixed_ips_per_port: usize,
+    /// Of one project.
+    pub max_address_groups: u64,
+    /// Of one security group's copy.
+    pub max_expanded_rules: usize,
     pub max_dns_nameservers: usize,
     pub max_subnet_host_routes: usize,
     /// The limits of a project that has none of its own. Negative means unlimited.

@@ -1,8 +1,12 @@
 //! Filtering, sorting and paging, for any resource, in SQL.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use sea_orm::sea_query::NullOrdering;
-use sea_orm::{ColumnTrait, Condition, ModelTrait, Order, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{
+    ColumnTrait, Condition, IdenStatic, ModelTrait, Order, QueryFilter, QueryOrder, QuerySelect,
+};
 use trefoil_store::Db;
 use trefoil_store::value::Timestamp;
 
@@ -111,7 +115,7 @@ fn filter<R: Resource>(caller: &Caller, name: &str, values: &[String]) -> Result
         return query::any_of(column, name, values);
     }
     if let Some(condition) =
-        tag::filter(resource::id_column::<R>(), name, values).filter(|_| R::HAS_TAGS)
+        tag::filter(resource::id_column::<R>(), name, values)?.filter(|_| R::HAS_TAGS)
     {
         return Ok(condition);
     }
@@ -144,7 +148,12 @@ fn order<R: Resource>(listing: &Listing) -> Result<Vec<(Column<R>, bool)>> {
         Ok((column, *ascending != listing.reverse))
     };
     let last = Ok((resource::id_column::<R>(), !listing.reverse));
-    listing.sort.iter().map(resolve).chain([last]).collect()
+    let mut order: Vec<_> =
+        listing.sort.iter().map(resolve).chain([last]).collect::<Result<_>>()?;
+    // A column that comes again decides nothing, and each would be compared with all before it.
+    let mut seen = BTreeSet::new();
+    order.retain(|(column, _)| seen.insert(column.as_str()));
+    Ok(order)
 }
 
 /// The rows that follow `marker` in `order`, where null is less than any value.

@@ -1,6 +1,6 @@
 //! Conditions and batched reads that the resources' queries share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 use sea_orm::sea_query::Expr;
@@ -11,6 +11,8 @@ use crate::{Error, Result};
 
 /// Values per `IN`, which keeps a statement within every engine's limit on parameters.
 pub(crate) const BATCH: usize = 5000;
+/// Values of a filter that each cost a comparison for every row.
+pub(crate) const MAX_TERMS: usize = 100;
 
 /// Matches `column` against values as they are written in a URL. An empty one also matches null.
 pub(crate) fn any_of(column: impl ColumnTrait, name: &str, texts: &[String]) -> Result<Condition> {
@@ -35,7 +37,7 @@ pub(crate) fn any_of(column: impl ColumnTrait, name: &str, texts: &[String]) -> 
 /// Matches a boolean attribute that is true where `holds`.
 pub(crate) fn whether(holds: Expr, name: &str, texts: &[String]) -> Result<Condition> {
     let holds = Condition::all().add(holds);
-    let each = booleans(name, texts)?.into_iter();
+    let each = BTreeSet::from_iter(booleans(name, texts)?).into_iter();
     let each = each.map(|wanted| if wanted { holds.clone() } else { holds.clone().not() });
     Ok(each.fold(Condition::any(), Condition::add))
 }

@@ -13,8 +13,11 @@ use trefoil_store::{Db, Written};
 use uuid::Uuid;
 
 use crate::query::{self, Groups};
-use crate::resource::{self, find};
-use crate::{Caller, Error, Plugin, Record, Resource, Result};
+use crate::resource::find;
+use crate::{Caller, Error, Plugin, Record, Resource, Result, limits};
+
+/// Twice what Neutron allows.
+const MAX_TAGS: usize = 100;
 
 #[derive(Clone, Debug)]
 pub enum TagChange {
@@ -42,11 +45,17 @@ impl Plugin {
             let before = Tags::of(op.db(), std::slice::from_ref(&row)).await?.take(&row);
             let before = BTreeSet::from_iter(before);
             let after = change.apply(before.clone())?;
+            limits::check_count("tags", after.len(), MAX_TAGS, before.len())?;
+            limits::check_size("tags", &after, limits::stored_size(&before))?;
             if after != before {
                 let resource_id = Text(row.uuid());
-                resource::clear_tags(&op.tx, *resource_id).await?;
-                let rows = after.iter().map(|tag| Tag { resource_id, tag: tag.clone() });
-                op.tx.insert_all(rows.collect::<Vec<_>>()).await?;
+                let own = Entity::delete_many().filter(Column::ResourceId.eq(resource_id));
+                for gone in Vec::from_iter(before.difference(&after)).chunks(query::BATCH) {
+                    own.clone().filter(Column::Tag.is_in(gone.to_vec())).exec(op.db()).await?;
+                }
+                let new =
+                    after.difference(&before).map(|tag| Tag { resource_id, tag: tag.clone() });
+                op.tx.insert_all(new.collect::<Vec<_>>()).await?;
                 op.tx.save(row).await?;
             }
             Ok(after)
@@ -86,7 +95,11 @@ impl Tags {
 }
 
 /// One of the four tag filters. Each value is a list with commas.
-pub(crate) fn filter(id: impl ColumnTrait, name: &str, values: &[String]) -> Option<Condition> {
+pub(crate) fn filter(
+    id: impl ColumnTrait,
+    name: &str,
+    values: &[String],
+) -> Result<Option<Condition>> {
     let tags: BTreeSet<_> = values.iter().flat_map(|value| value.split(',')).collect();
     let tagged = Entity::find().select_only().column(Column::ResourceId);
     let tagged = tagged.filter(Column::Tag.is_in(tags.iter().copied()));
@@ -96,11 +109,13 @@ pub(crate) fn filter(id: impl ColumnTrait, name: &str, values: &[String]) -> Opt
         let complete = tagged.clone().group_by(Column::ResourceId).having(count);
         Condition::all().add(id.in_subquery(complete.into_query()))
     };
-    match name {
-        "tags" => Some(with_all()),
-        "tags-any" => Some(with_any()),
-        "not-tags" => Some(with_all().not()),
-        "not-tags-any" => Some(with_any().not()),
-        _ => None,
-    }
+    let condition = match name {
+        "tags" => with_all(),
+        "tags-any" => with_any(),
+        "not-tags" => with_all().not(),
+        "not-tags-any" => with_any().not(),
+        _ => return Ok(None),
+    };
+    limits::check_count("tags in a filter", tags.len(), query::MAX_TERMS, 0)?;
+    Ok(Some(condition))
 }

@@ -19,6 +19,9 @@ pub enum JobError {
     /// Another job is about to clear the way. This does not count as a failure.
     #[error("The pod is still busy with an earlier change.")]
     Waiting,
+    /// The run has done a part of long work, and goes to the back of the queue for the rest.
+    #[error("The pod is still being brought up to date.")]
+    Yielded,
     #[error("Another worker has taken the job over.")]
     Superseded,
     #[error("The pod could not be brought up to date.")]
@@ -35,7 +38,7 @@ impl JobError {
             Self::Gateway(cause) => format!("L2 gateway: {cause}"),
             Self::Top(cause) => cause.to_string(),
             Self::Failed(cause) | Self::Blocked(cause) => cause.clone(),
-            Self::Waiting | Self::Superseded => self.to_string(),
+            Self::Waiting | Self::Yielded | Self::Superseded => self.to_string(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The state that handlers share.
 
+pub(crate) mod cursors;
 pub(crate) mod metrics;
 
 mod database_check;
@@ -16,6 +17,7 @@ use secrecy::ExposeSecret;
 use sign_ins::Attempts;
 use trefoil_plugin::Plugin;
 use trefoil_pods::{Cloud, SetupError};
+use trefoil_shares::Slots;
 use trefoil_store::{OpenError, Store};
 use trefoil_xjob::{Inspector, Jobs};
 
@@ -45,6 +47,9 @@ pub struct App {
     /// Where clients reach the gateway, without a trailing slash.
     pub public_url: Arc<str>,
     pub(crate) rate_limit: RateLimit,
+    /// For Neutron's lists, which can take tens of megabytes each.
+    pub(crate) lists: Arc<Slots>,
+    pub(crate) cursors: cursors::Cursors,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) sign_ins: Arc<Attempts>,
     pub(crate) database_check: DatabaseCheck,
@@ -72,6 +77,8 @@ impl App {
         let public_url = config.api.public_url_at(address).into();
         let rate_limit = RateLimit::new(config.api.project_requests_per_second);
         let (config, metrics) = (Arc::new(config), Arc::new(Metrics::new(&cloud, &jobs)));
+        let lists_of_a_project =
+            std::thread::available_parallelism().map_or(2, |it| it.get() / 2).max(2);
         let sign_ins = Arc::new(Attempts::new());
         Ok(Self {
             config,
@@ -82,6 +89,8 @@ impl App {
             jobs,
             public_url,
             rate_limit,
+            cursors: cursors::Cursors::new(),
+            lists: Slots::new(4 * lists_of_a_project, lists_of_a_project).into(),
             metrics,
             sign_ins,
             database_check: DatabaseCheck::new(),

@@ -20,11 +20,14 @@ pub struct Api {
     pub region: String,
     pub tls: Option<Arc<ServerConfig>>,
     pub header_timeout: Duration,
+    pub max_connections: usize,
     pub max_body_bytes: usize,
     /// How many resources one request to Neutron may create.
     pub max_bulk_size: usize,
     /// How many resources one of Neutron's lists has, before it links to the next page.
     pub max_page_size: u64,
+    /// How many of a project's requests are served at once.
+    pub project_requests: usize,
     /// Zero means no limit.
     pub project_requests_per_second: u32,
 }
@@ -39,6 +42,8 @@ impl Api {
             region: keys.get("api.region")?.unwrap_or_else(|| "Central".into()),
             tls: read_tls(keys)?,
             header_timeout: seconds(keys, "api.header_timeout_seconds", 1, 30)?,
+            max_connections: keys.number("api.max_connections", 1..=1_000_000)?.unwrap_or(1000),
+            project_requests: keys.number("api.project_requests", 1..=100_000)?.unwrap_or(64),
             max_body_bytes: keys.number("api.max_body_bytes", 1024..=1 << 30)?.unwrap_or(1 << 20),
             max_bulk_size: keys.number("api.max_bulk_size", 1..=100_000)?.unwrap_or(1000),
             max_page_size: keys.number("api.max_page_size", 1..=30_000)?.unwrap_or(10_000),

@@ -103,6 +103,11 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
         default_external_pod: keys.get("network.default_external_pod")?,
         max_routes: list_length(keys, "network.max_routes", 30)?,
         max_allowed_address_pair: list_length(keys, "network.max_allowed_address_pair", 10)?,
+        max_fixed_ips_per_port: list_length(keys, "network.max_fixed_ips_per_port", 128)?,
+        max_address_groups: keys.number("network.max_address_groups", 0..=100_000)?.unwrap_or(100),
+        max_expanded_rules: keys
+            .number("network.max_expanded_rules", 1..=1_000_000)?
+            .unwrap_or(5000),
         max_dns_nameservers: list_length(keys, "network.max_dns_nameservers", 5)?,
         max_subnet_host_routes: list_length(keys, "network.max_subnet_host_routes", 20)?,
         quotas: read_quotas(keys)?,
@@ -164,10 +169,9 @@ fn read_quotas(keys: &mut Keys) -> Result<BTreeMap<QuotaResource, i64>, ConfigEr
     use QuotaResource::*;
     let read = |&resource| {
         let default = match resource {
-            SubnetPool => -1,
             SecurityGroup | RbacPolicy | Router => 10,
             FloatingIp => 50,
-            Network | Subnet | SecurityGroupRule => 100,
+            Network | Subnet | SubnetPool | SecurityGroupRule => 100,
             Port => 500,
         };
         let limit = keys.number(&format!("quotas.{resource}"), -1..=i32::MAX.into())?;

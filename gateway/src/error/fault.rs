@@ -115,7 +115,8 @@ impl Fault {
 /// A pod's refusal is passed on. 503 promises that nothing happened, and 502 does not.
 impl From<trefoil_pods::Error> for Fault {
     fn from(error: trefoil_pods::Error) -> Self {
-        let status = error.status().unwrap_or_else(|| {
+        let over_share = error.is_over_share().then_some(StatusCode::TOO_MANY_REQUESTS);
+        let status = error.status().or(over_share).unwrap_or_else(|| {
             tracing::warn!(cause = error.detail(), "a pod failed");
             match error.is_unknown() {
                 true => StatusCode::BAD_GATEWAY,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{FromRequestParts, OriginalUri};
+use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::request::Parts;
@@ -14,8 +14,11 @@ use trefoil_plugin::Caller;
 use trefoil_pods::{Client, Identity, PodClient, Service, TokenError};
 use trefoil_telemetry::RequestId;
 
-use super::intake::Refusal;
 use crate::App;
+
+/// What Keystone has said of the request's token.
+#[derive(Clone)]
+pub(super) struct Verdict(pub(super) Result<Arc<Identity>, TokenError>);
 
 /// A request with a valid, project-scoped token.
 #[derive(Clone, Debug)]
@@ -42,12 +45,8 @@ impl FromRequestParts<App> for Authenticated {
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Response> {
         let token = request.headers.get("x-auth-token").and_then(|token| token.to_str().ok());
         let token = token.ok_or_else(|| refuse(app, TokenError::Invalid))?;
-        let identity = app.cloud.validate(token).await.map_err(|error| refuse(app, error))?;
-        if !app.rate_limit.admits(&identity.project_id).await {
-            let original = request.extensions.get::<OriginalUri>().map(|uri| uri.path());
-            let refusal = Refusal::TooFast(app.rate_limit.per_second);
-            return Err(refusal.into_response(original.unwrap_or_default()));
-        }
+        let verdict = request.extensions.get().map(|Verdict(verdict)| verdict.clone());
+        let identity = verdict.unwrap_or(Err(TokenError::Invalid)).map_err(|it| refuse(app, it))?;
         let request_id = request.extensions.get().copied().unwrap_or_else(RequestId::random);
         Ok(Self { identity, token: token.into(), request_id })
     }

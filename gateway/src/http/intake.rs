@@ -1,18 +1,16 @@
-//! Reads a request whole, refuses what no API could take, and sees changes through to their end.
+//! Reads a request whole, and refuses what no API could take.
 
 use std::time::Duration;
 
-use axum::body::to_bytes;
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, Uri};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::body::{HttpBody, to_bytes};
+use axum::extract::Request;
+use axum::http::Uri;
+use futures::TryStreamExt;
 use http_body_util::LengthLimitError;
-use tokio_util::task::TaskTracker;
-use trefoil_telemetry::RequestId;
+use tokio::time::timeout;
+use trefoil_shares::{Slot, Slots};
 
-use crate::error::Fault;
-use crate::error::neutron::NeutronError;
+use super::refusal::Refusal;
 
 pub(crate) const NEUTRON_PREFIX: &str = "/network";
 
@@ -20,36 +18,60 @@ pub(crate) const NEUTRON_PREFIX: &str = "/network";
 const BODY_DEADLINE: Duration = Duration::from_secs(30);
 /// The deepest body that the APIs define, a bulk of ports with their binding profiles, has six levels.
 const MAX_DEPTH: usize = 32;
+/// A parsed value takes some hundred bytes, however short its text. Real bodies have one for
+/// every 20 bytes or so.
+const BYTES_PER_VALUE: usize = 16;
+/// Clients filter by a hundred ids or so at a time.
+const MAX_PARAMETERS: usize = 1000;
+/// Enough to sign in to the console. So much of a body needs no turn.
+const SMALL_BODY: usize = 16 << 10;
+/// How many bodies of the largest size may be in memory at once, and how many of one project.
+const LARGEST_AT_ONCE: (usize, usize) = (16, 2);
 
-#[derive(Clone)]
-pub(crate) struct Intake {
-    pub(crate) max_body_bytes: usize,
-    /// The requests that change something. Shutdown waits for them.
-    pub(crate) changes: TaskTracker,
-}
-
-pub(crate) async fn intake(State(intake): State<Intake>, request: Request, next: Next) -> Response {
-    let uri = request.uri().clone();
-    let outcome = async {
-        let request = intake.admit(request).await?;
-        if request.method().is_safe() {
-            return Ok(next.run(request).await);
-        }
-        // Hyper drops a handler whose client hangs up, which would leave a change half made.
-        let id = RequestId::current().unwrap_or_else(RequestId::random);
-        let change = intake.changes.spawn(id.scope(next.run(request)));
-        change.await.map_err(|_| Refusal::Panicked)
-    };
-    outcome.await.unwrap_or_else(|refusal: Refusal| refusal.into_response(uri.path()))
+pub(super) struct Intake {
+    max_body_bytes: usize,
+    /// In units of [`SMALL_BODY`].
+    room: Slots,
 }
 
 impl Intake {
-    async fn admit(&self, request: Request) -> Result<Request, Refusal> {
-        let (mut head, body) = request.into_parts();
-        let body = tokio::time::timeout(BODY_DEADLINE, to_bytes(body, self.max_body_bytes)).await;
+    pub(super) fn new(max_body_bytes: usize) -> Self {
+        let (largest, (all, own)) = (max_body_bytes / SMALL_BODY, LARGEST_AT_ONCE);
+        Self { max_body_bytes, room: Slots::new(all * largest, own * largest) }
+    }
+
+    /// Reads the body of a client without a good token, and keeps it only if it is small enough to
+    /// be a sign-in. Unread, it would reset the connection before the client had its 401.
+    pub(super) async fn trim(&self, request: Request) -> Result<Request, Refusal> {
+        let (head, body) = request.into_parts();
+        let (mut chunks, mut kept, mut size) = (body.into_data_stream(), Vec::new(), 0);
+        let read = async {
+            while let Some(chunk) = chunks.try_next().await.map_err(|_| Refusal::Incomplete)? {
+                size += chunk.len();
+                match size {
+                    ..=SMALL_BODY => kept.extend_from_slice(&chunk),
+                    _ if size <= self.max_body_bytes => kept = Vec::new(),
+                    _ => return Err(Refusal::TooLarge(self.max_body_bytes)),
+                }
+            }
+            Ok(())
+        };
+        timeout(BODY_DEADLINE, read).await.map_err(|_| Refusal::Incomplete)??;
+        Ok(Request::from_parts(head, kept.into()))
+    }
+
+    /// The slot stands for the body's memory.
+    pub(super) async fn admit(&self, request: Request) -> Result<(Request, Slot), Refusal> {
+        let ((mut head, body), most) = (request.into_parts(), self.max_body_bytes);
+        if head.uri.query().is_some_and(|query| query.split('&').count() > MAX_PARAMETERS) {
+            return Err(Refusal::TooManyParameters(MAX_PARAMETERS));
+        }
+        let size = body.size_hint().upper().map_or(most, |size| most.min(size as usize));
+        let slot = self.room.take_many((size / SMALL_BODY) as u32).await;
+        let body = timeout(BODY_DEADLINE, to_bytes(body, most)).await;
         let body = body.map_err(|_| Refusal::Incomplete)?.map_err(|error| {
             match error.into_inner().is::<LengthLimitError>() {
-                true => Refusal::TooLarge(self.max_body_bytes),
+                true => Refusal::TooLarge(most),
                 false => Refusal::Incomplete,
             }
         })?;
@@ -58,8 +80,11 @@ impl Intake {
         {
             return Err(Refusal::Nul);
         }
-        if depth(&body) > MAX_DEPTH {
-            return Err(Refusal::TooDeep);
+        let ((depth, values), most_values) = (shape(&body), most / BYTES_PER_VALUE);
+        if depth > MAX_DEPTH {
+            return Err(Refusal::TooDeep(MAX_DEPTH));
+        } else if values > most_values {
+            return Err(Refusal::TooManyValues(most_values));
         }
         if let Some(uri) = canonical(&head.uri, head.uri.path().starts_with(NEUTRON_PREFIX)) {
             if head.uri.path().ends_with('/') {
@@ -67,7 +92,7 @@ impl Intake {
             }
             head.uri = uri;
         }
-        Ok(Request::from_parts(head, body.into()))
+        Ok((Request::from_parts(head, body.into()), slot))
     }
 }
 
@@ -81,20 +106,22 @@ fn holds_nul(json: &[u8]) -> bool {
     })
 }
 
-/// How deeply JSON text nests its lists and objects.
-fn depth(json: &[u8]) -> usize {
-    let (mut depth, mut deepest, mut in_text, mut escaped) = (0usize, 0, false, false);
+/// How deeply JSON text nests its lists and objects, and about how many values they hold.
+fn shape(json: &[u8]) -> (usize, usize) {
+    let (mut depth, mut deepest, mut values, mut in_text, mut escaped) =
+        (0usize, 0, 0, false, false);
     for &byte in json {
         match byte {
             b'"' if !escaped => in_text = !in_text,
-            b'[' | b'{' if !in_text => depth += 1,
+            b'[' | b'{' if !in_text => (depth, values) = (depth + 1, values + 1),
             b']' | b'}' if !in_text => depth = depth.saturating_sub(1),
+            b',' if !in_text => values += 1,
             _ => {}
         }
         escaped = !escaped && byte == b'\\';
         deepest = deepest.max(depth);
     }
-    deepest
+    (deepest, values)
 }
 
 /// Marks a request whose path has lost a slash at its end.
@@ -118,38 +145,6 @@ fn canonical(uri: &Uri, is_neutron: bool) -> Option<Uri> {
         return None;
     }
     uri.query().map_or(path.into(), |query| format!("{path}?{query}")).parse().ok()
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
-    #[error("The request body is larger than the limit of {0} bytes.")]
-    TooLarge(usize),
-    #[error("The request body is nested more than {MAX_DEPTH} levels deep.")]
-    TooDeep,
-    #[error("The project is sending more than its limit of {0} requests a second.")]
-    TooFast(u32),
-    #[error("The request body did not arrive in full.")]
-    Incomplete,
-    #[error("The request contains a NUL character.")]
-    Nul,
-    #[error("The request failed because of an internal error.")]
-    Panicked,
-}
-
-impl Refusal {
-    /// In the shape of the API that `path` belongs to.
-    pub(super) fn into_response(self, path: &str) -> Response {
-        let status = match self {
-            Self::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::TooFast(_) => StatusCode::TOO_MANY_REQUESTS,
-            Self::Incomplete | Self::Nul | Self::TooDeep => StatusCode::BAD_REQUEST,
-            Self::Panicked => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        if path.starts_with(NEUTRON_PREFIX) {
-            return NeutronError::http(status, self.to_string()).into_response();
-        }
-        Fault::new(status, self.to_string()).into_response()
-    }
 }
 
 /// A collection's name as the routes spell it. Neutron takes dashes and underscores alike.
@@ -182,7 +177,7 @@ mod tests {
             (r#"["\\",[]]"#, 2),
             ("]][", 1),
         ] {
-            assert_eq!(depth(json.as_bytes()), expected, "{json}");
+            assert_eq!(shape(json.as_bytes()).0, expected, "{json}");
         }
     }
 

@@ -1,10 +1,15 @@
 //! Accepting connections, with or without TLS, and ending those that say nothing.
 
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::extract::{ConnectInfo, Request};
 use axum::serve::Listener;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -13,8 +18,12 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::connections::{Connection, Connections};
+
 /// For the request line and the headers together. Clients filter by a hundred ids or so at a time.
 const MAX_HEAD_BYTES: usize = 128 * 1024;
+/// A client that takes nothing of its answer for this long has gone.
+const STALL_MILLIS: u32 = 30_000;
 
 #[derive(Clone)]
 pub(crate) struct HttpServer {
@@ -22,40 +31,61 @@ pub(crate) struct HttpServer {
     pub(crate) tls: Option<TlsAcceptor>,
     /// For a handshake, and for each request's headers from when the connection falls idle.
     pub(crate) header_timeout: Duration,
+    pub(crate) connections: Arc<Connections>,
     pub(crate) stop: CancellationToken,
 }
 
 impl HttpServer {
     /// After `stop`, each connection is closed once its request has been answered.
-    pub(crate) async fn listen(self, mut listener: TcpListener, connections: TaskTracker) {
-        while let Some((stream, _)) =
-            self.stop.run_until_cancelled(Listener::accept(&mut listener)).await
-        {
+    pub(crate) async fn listen(self, mut listener: TcpListener, tasks: TaskTracker) {
+        let mut next =
+            async || (Listener::accept(&mut listener).await, self.connections.add().await);
+        while let Some(((stream, peer), connection)) = self.stop.run_until_cancelled(next()).await {
             _ = stream.set_nodelay(true);
-            connections.spawn(self.clone().accept(stream));
+            _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_MILLIS);
+            let server = self.clone();
+            tasks.spawn(async move {
+                tokio::select! {
+                    () = server.accept(stream, peer, &connection) => {}
+                    () = connection.evicted() => {}
+                }
+            });
         }
     }
 
-    async fn accept(self, stream: TcpStream) {
-        let Some(tls) = &self.tls else { return self.serve(stream).await };
+    async fn accept(self, stream: TcpStream, peer: SocketAddr, connection: &Connection) {
+        let Some(tls) = &self.tls else { return self.serve(stream, peer, connection).await };
         let handshake = tokio::time::timeout(self.header_timeout, tls.accept(stream));
         match self.stop.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => self.serve(stream).await,
+            Some(Ok(Ok(stream))) => self.serve(stream, peer, connection).await,
             Some(Ok(Err(error))) => tracing::info!(%error, "a TLS handshake failed"),
             Some(Err(_)) | None => {}
         }
     }
 
-    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let connection = http1::Builder::new()
+    async fn serve(
+        self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: SocketAddr,
+        connection: &Connection,
+    ) {
+        let routes = TowerToHyperService::new(self.service);
+        let service = service_fn(|mut request: Request<Incoming>| {
+            request.extensions_mut().insert(ConnectInfo(peer));
+            request.extensions_mut().insert(connection.clone());
+            routes.call(request)
+        });
+        let serving = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(self.header_timeout)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.service));
-        let mut connection = std::pin::pin!(connection);
-        if self.stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            _ = connection.await;
+            // Otherwise an answer might be copied, and so outlast the slots that it holds.
+            .writev(true)
+            .serve_connection(TokioIo::new(stream), service);
+        let mut serving = std::pin::pin!(serving);
+        if self.stop.run_until_cancelled(serving.as_mut()).await.is_none() {
+            serving.as_mut().graceful_shutdown();
+            _ = serving.await;
         }
     }
 }

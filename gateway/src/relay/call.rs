@@ -10,9 +10,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use trefoil_plugin::pod::zone::hosting_pods;
-use trefoil_pods::{Error, Microversion, Reply, Request};
+use trefoil_pods::{Error, Microversion, Reply, Request, Standing};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
+use trefoil_store::value::PodId;
 use trefoil_xjob::Failure;
 use trefoil_xjob::flows::Flow;
 
@@ -142,6 +143,17 @@ impl Call {
     /// The pods that host resources, in an order that does not change.
     pub(crate) async fn pods(&self) -> Result<Vec<Pod>, Fault> {
         Ok(hosting_pods(self.app.plugin.db()).await?)
+    }
+
+    /// Those to ask for a list of the project's servers or volumes: the `used` ones, which have
+    /// records of such. A project that has none may have made some in a pod since the last resync,
+    /// so it asks all that are not known to be failing.
+    pub(crate) fn narrow(&self, pods: &mut Vec<Pod>, used: &[PodId]) {
+        let is_failing = |pod: &Pod| {
+            let standing = self.app.jobs.client(pod).standing(self.api.service);
+            matches!(standing, Some(Standing::Failing | Standing::Open))
+        };
+        pods.retain(|pod| if used.is_empty() { !is_failing(pod) } else { used.contains(&pod.id) });
     }
 
     /// As [`Self::pods`], once those that offer their own zones have been asked for them.

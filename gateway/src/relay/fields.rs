@@ -9,6 +9,9 @@ use trefoil_plugin::boolean;
 
 use crate::error::Fault;
 
+/// For the NICs, devices, groups or hints of one request.
+const LIST_LIMIT: usize = 256;
+
 /// A JSON object. Null counts as absent.
 #[derive(Clone, Copy)]
 pub(crate) struct Fields<'a>(pub(crate) &'a Map<String, Value>);
@@ -117,7 +120,15 @@ impl<'a> Fields<'a> {
     pub(crate) fn objects(self, name: &str) -> Result<Vec<Self>, Fault> {
         let objects =
             |list: &'a Value| list.as_array()?.iter().map(|it| it.as_object().map(Self)).collect();
-        Ok(self.typed(name, "a list of objects", objects)?.unwrap_or_default())
+        let objects: Vec<_> = self.typed(name, "a list of objects", objects)?.unwrap_or_default();
+        Self::check_length(name, objects.len()).map(|()| objects)
+    }
+
+    pub(crate) fn check_length(name: &str, length: usize) -> Result<(), Fault> {
+        match length > LIST_LIMIT {
+            true => Err(Self::invalid(name, format!("it can have at most {LIST_LIMIT} items"))),
+            false => Ok(()),
+        }
     }
 
     fn typed<T>(

@@ -30,6 +30,9 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
     let mut pods = call.pods().await?;
     let zones = &Zones::read(call, &pods).await?;
     pods.retain(|pod| pod.own_zones || zones.admit(&pod.az_name));
+    if let Some(project_id) = project(call)? {
+        call.narrow(&mut pods, &record::pods_of(call.app.plugin.db(), project_id).await?);
+    }
     let queries: Vec<_> = pods.iter().map(|pod| (pod.clone(), query(call, &view, pod))).collect();
 
     let adapt = |pod: &Pod, item: &mut Value| {

@@ -88,7 +88,9 @@ pub(super) async fn read(
 /// To be on the same host as a volume or server is to be in its pod.
 async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Constraint>, Fault> {
     let mut constraints = Vec::new();
-    let named = hints.get("same_host").into_iter().flat_map(one_or_many);
+    let named = hints.get("same_host").map(one_or_many).unwrap_or_default();
+    Fields::check_length("same_host", named.len())?;
+    let named = named.iter();
     let mut pods = Vec::new();
     for id in named.filter_map(Value::as_str) {
         pods.push(locate(call, Kind::Volume, id).await?.pod.id);

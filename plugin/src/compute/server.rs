@@ -92,6 +92,12 @@ pub async fn of_project(db: &Db, project_id: &str) -> Result<Vec<Server>, DbErr>
     server::Entity::find().filter(server::Column::ProjectId.eq(project_id)).all(db).await
 }
 
+/// The pods in which the project has servers.
+pub async fn pods_of(db: &Db, project_id: &str) -> Result<Vec<PodId>, DbErr> {
+    let own = server::Entity::find().filter(server::Column::ProjectId.eq(project_id));
+    own.select_only().column(server::Column::PodId).distinct().into_tuple().all(db).await
+}
+
 /// The project's servers that their pods have been asked to delete.
 pub async fn being_deleted(db: &Db, project_id: &str) -> Result<Vec<Server>, DbErr> {
     let own = server::Entity::find().filter(server::Column::ProjectId.eq(project_id));

@@ -1,28 +1,17 @@
 //! A security group's copy in one pod.
-//!
-//! A pod knows only its own ports, so there a `remote_group_id` would miss the members in other
-//! pods. Such a rule is spelt out as the members' addresses, merged into as few prefixes as cover
-//! exactly those. Only a group's rules about itself keep the pod's own mechanism for the members in
-//! that pod, which spares a change of rules for each server that joins.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
-use trefoil_store::table::{PodCopy, Rule, ip_allocation, membership, port, security_group};
-use trefoil_store::value::{
-    AddressGroupId, Ethertype, GroupId, JobKind, PodId, ResourceType, Text, Timestamp,
-};
-use uuid::Uuid;
+use trefoil_store::table::{PodCopy, Rule, membership, port, security_group};
+use trefoil_store::value::{AddressGroupId, GroupId, JobKind, PodId, ResourceType, Timestamp};
 
 use super::orphan;
 use crate::ledger::{self, Key};
-use crate::network::ipam;
-use crate::network::security_group::{Traffic, refresh_address_groups, rules_of};
-use crate::{Operation, Plugin, Result};
+use crate::network::security_group::{refresh_address_groups, rules_of};
+use crate::{Operation, Result};
 
 /// Pods keep the name `default` for the group that they make themselves.
 const NAME_OF_DEFAULT: &str = "trefoil-default";
@@ -43,43 +32,13 @@ pub enum GroupIntent {
 
 pub struct WantedGroup {
     pub name: String,
-    /// See [`Plugin::bottom_rules`].
+    /// See [`Plugin::group_rules`].
     pub rules: Vec<Rule>,
 }
 
 impl WantedGroup {
     pub fn address_groups(&self) -> BTreeSet<AddressGroupId> {
         self.rules.iter().filter_map(|rule| rule.remote_address_group_id).collect()
-    }
-}
-
-/// How a pod has an address group.
-pub enum Addresses {
-    Copy(Uuid),
-    Prefixes(BTreeSet<IpNet>),
-}
-
-/// A rule in a form in which equal meanings are equal values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct BottomRule {
-    pub traffic: Traffic,
-    pub remote: Remote,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Remote {
-    Anywhere,
-    Prefix(IpNet),
-    /// The copy's own members.
-    Itself,
-    /// By the pod's id.
-    AddressGroup(Uuid),
-}
-
-impl From<Option<IpNet>> for Remote {
-    fn from(prefix: Option<IpNet>) -> Self {
-        let prefix = prefix.filter(|prefix| prefix.prefix_len() > 0);
-        prefix.map_or(Self::Anywhere, |prefix| Self::Prefix(prefix.trunc()))
     }
 }
 
@@ -165,53 +124,11 @@ pub async fn group_removed(op: &Operation, id: GroupId, copy: &PodCopy) -> Resul
     super::record_removal(op, copy, has_member_in(op.db(), id, copy.pod_id).await?).await
 }
 
-impl Plugin {
-    /// Takes no lock, since new members would wait for it while a large group is read. Whoever
-    /// joins or leaves after [`prepare_group`] has the job run again.
-    pub async fn bottom_rules(
-        &self,
-        id: GroupId,
-        pod: PodId,
-        rules: &[Rule],
-        address_groups: &BTreeMap<AddressGroupId, Addresses>,
-    ) -> Result<BTreeSet<BottomRule>> {
-        let mut members = BTreeMap::new();
-        for remote in remote_groups(rules) {
-            let except_in = (remote == id).then_some(pod);
-            members.insert(remote, addresses(self.db(), remote, except_in).await?);
-        }
-        let mut bottom = BTreeSet::new();
-        for rule in rules {
-            let remotes = match (rule.remote_group_id, rule.remote_address_group_id) {
-                (None, None) => vec![rule.remote_ip_prefix.map(|prefix| *prefix).into()],
-                (None, Some(remote)) => match address_groups.get(&remote) {
-                    Some(Addresses::Copy(id)) => vec![Remote::AddressGroup(*id)],
-                    Some(Addresses::Prefixes(all)) => merged(all.iter().copied(), rule.ethertype)
-                        .into_iter()
-                        .map(|it| Some(it).into())
-                        .collect(),
-                    // It has been deleted since, and so has the rule.
-                    None => Vec::new(),
-                },
-                (Some(remote), _) => {
-                    let prefixes =
-                        merged(members[&remote].iter().copied().map(IpNet::from), rule.ethertype);
-                    let itself = (remote == id).then_some(Remote::Itself);
-                    prefixes.into_iter().map(Remote::Prefix).chain(itself).collect()
-                }
-            };
-            let traffic = Traffic::of(rule);
-            bottom.extend(remotes.into_iter().map(|remote| BottomRule { traffic, remote }));
-        }
-        Ok(bottom)
-    }
-}
-
-fn remote_groups(rules: &[Rule]) -> BTreeSet<GroupId> {
+pub(super) fn remote_groups(rules: &[Rule]) -> BTreeSet<GroupId> {
     rules.iter().filter_map(|rule| rule.remote_group_id).collect()
 }
 
-fn members(group: GroupId) -> Select<port::Entity> {
+pub(super) fn members(group: GroupId) -> Select<port::Entity> {
     let ids = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(group));
     let ids = ids.select_only().column(membership::Column::PortId).into_query();
     port::Entity::find().filter(port::Column::Id.in_subquery(ids))
@@ -219,50 +136,4 @@ fn members(group: GroupId) -> Select<port::Entity> {
 
 async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
     Ok(members(group).filter(port::Column::PodId.eq(pod)).one(db).await?.is_some())
-}
-
-async fn addresses(db: &Db, group: GroupId, except_in: Option<PodId>) -> Result<Vec<IpAddr>> {
-    let elsewhere = |pod| {
-        sea_orm::Condition::any()
-            .add(port::Column::PodId.ne(pod))
-            .add(port::Column::PodId.is_null())
-    };
-    let ports = members(group).apply_if(except_in, |ports, pod| ports.filter(elsewhere(pod)));
-    let ports = ports.select_only().column(port::Column::Id).into_query();
-    let held = ipam::held().filter(ip_allocation::Column::PortId.in_subquery(ports));
-    let held = held.select_only().column(ip_allocation::Column::Address);
-    Ok(held.into_tuple::<Text<IpAddr>>().all(db).await?.into_iter().map(|ip| *ip).collect())
-}
-
-/// The fewest prefixes that cover exactly those of one version.
-fn merged(prefixes: impl Iterator<Item = IpNet>, ethertype: Ethertype) -> Vec<IpNet> {
-    let own = prefixes.filter(|it| it.addr().is_ipv4() == (ethertype == Ethertype::Ipv4));
-    IpNet::aggregate(&own.collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn merged_prefixes_admit_the_members_and_nobody_else(
-            hosts in prop::collection::vec(0..32u8, 0..60),
-        ) {
-            let address = |host| IpAddr::from([10, 0, 0, host]);
-            let mut members: Vec<_> = hosts.iter().copied().map(address).collect();
-            members.push("fd00::1".parse().unwrap());
-            let prefixes = merged(members.iter().copied().map(IpNet::from), Ethertype::Ipv4);
-
-            for host in 0..=255 {
-                let covering = prefixes.iter().filter(|p| p.contains(&address(host))).count();
-                prop_assert_eq!(covering, usize::from(hosts.contains(&host)));
-            }
-            for [a, b] in prefixes.array_windows() {
-                prop_assert!(!a.is_sibling(b) && b.addr().is_ipv4());
-            }
-        }
-    }
 }

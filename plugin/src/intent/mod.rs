@@ -13,6 +13,7 @@ mod external;
 mod floating_ip;
 mod gateway;
 mod group;
+mod group_rules;
 mod network;
 mod port;
 mod router;
@@ -34,9 +35,10 @@ pub use gateway::{
 };
 pub(crate) use gateway::{carried_by, refresh_gateways_of_pod};
 pub use group::{
-    Addresses, BottomRule, GroupIntent, Remote, WantedGroup, group_intent, group_name,
-    group_removed, prepare_group, replace_group, spare_groups,
+    GroupIntent, WantedGroup, group_intent, group_name, group_removed, prepare_group,
+    replace_group, spare_groups,
 };
+pub use group_rules::{Addresses, BottomRule, GroupRules, Remote};
 pub use network::{
     NetworkIntent, SubnetIntent, WantedNetwork, network_intent, network_realised, network_removed,
     prepare_network, widen_pools,

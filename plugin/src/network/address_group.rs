@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use ipnet::IpNet;
-use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
+use sea_orm::{
+    ColumnTrait, Condition, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait,
+    Select,
+};
 use trefoil_store::Db;
 use trefoil_store::table::address_group::{Column, Entity};
 use trefoil_store::table::{AddressGroupRow, copy, rule};
@@ -56,9 +59,16 @@ impl Managed for AddressGroup {
     type New = NewAddressGroup;
 
     async fn insert(op: &Operation, new: &NewAddressGroup) -> Result<AddressGroupRow> {
+        let (project_id, most) =
+            (op.caller.owner_of_new(new.project_id.as_deref())?, op.settings.max_address_groups);
+        op.lock_project(&project_id).await?;
+        if Entity::find().filter(Column::ProjectId.eq(&project_id)).count(op.db()).await? >= most {
+            let message = format!("A project can have at most {most} address groups.");
+            return Err(Error::conflict("AddressGroupsExhausted", message));
+        }
         let blank = AddressGroupRow {
             id: AddressGroupId::random(),
-            project_id: op.caller.owner_of_new(new.project_id.as_deref())?,
+            project_id,
             name: String::new(),
             addresses: Json::default(),
             description: String::new(),

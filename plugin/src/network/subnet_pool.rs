@@ -10,7 +10,9 @@ use trefoil_store::value::{Json, QuotaResource, SubnetPoolId};
 use super::ipam;
 use super::view::SubnetPool;
 use crate::resource::assign;
-use crate::{Editable, Error, Managed, Operation, Result};
+use crate::{Editable, Error, Managed, Operation, Result, limits};
+
+const MAX_PREFIXES: usize = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct NewSubnetPool {
@@ -120,6 +122,12 @@ fn grown(row: &SubnetPoolRow, prefixes: &Vec<IpNet>) -> Result<Vec<IpNet>> {
         return Err(Error::invalid("PrefixVersionMismatch", message));
     }
     let merged = IpNet::aggregate(prefixes);
+    limits::check_count(
+        "prefixes in a subnet pool",
+        merged.len(),
+        MAX_PREFIXES,
+        row.prefixes.len(),
+    )?;
     match row.prefixes.iter().find(|&old| !merged.iter().any(|new| new.contains(old))) {
         Some(old) => Err(Error::invalid(
             "IllegalSubnetPoolPrefixUpdate",

@@ -3,7 +3,7 @@
 //! The pod is the authority. A record says where a volume lives and holds its quota, from before
 //! the pod is asked for it until it is gone there. All changes to it take the project's lock.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::table::volume::{Kind, Record, record};
 use trefoil_store::value::{Json, PodId, Presence, Text, Timestamp};
 use trefoil_store::{Db, DbErr};
@@ -31,6 +31,12 @@ pub async fn list(
         .apply_if(project_id, |query, id| query.filter(record::Column::ProjectId.eq(id)))
         .all(db)
         .await
+}
+
+/// The pods in which the project has volumes or snapshots.
+pub async fn pods_of(db: &Db, project_id: &str) -> Result<Vec<PodId>, DbErr> {
+    let own = record::Entity::find().filter(record::Column::ProjectId.eq(project_id));
+    own.select_only().column(record::Column::PodId).distinct().into_tuple().all(db).await
 }
 
 /// The record's entry in the ledger.

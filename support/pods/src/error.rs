@@ -37,7 +37,16 @@ pub struct Outage {
     peer: Arc<PeerName>,
     reason: String,
     cause: String,
-    is_unauthorized: bool,
+    blame: Blame,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Blame {
+    Service,
+    /// The service turns down the service user's password or token.
+    Credentials,
+    /// The project has used up its share of the calls to the service.
+    Project,
 }
 
 #[derive(Clone, Debug)]
@@ -121,7 +130,12 @@ impl Error {
     /// Whether the service is out of reach because it turns down the service user's password or
     /// token.
     pub fn is_service_user_refused(&self) -> bool {
-        matches!(self, Self::Transient(outage) if outage.is_unauthorized)
+        matches!(self, Self::Transient(outage) if outage.blame == Blame::Credentials)
+    }
+
+    /// Whether the call was not sent because its project has too many others under way.
+    pub fn is_over_share(&self) -> bool {
+        matches!(self, Self::Transient(outage) if outage.blame == Blame::Project)
     }
 
     /// The text for operators, which may hold URLs but never a token.
@@ -174,7 +188,10 @@ impl Error {
         match self {
             Self::Transient(outage) | Self::Unknown(outage) => Self::Transient(outage),
             _ => Self::Transient(Outage {
-                is_unauthorized: self.status() == Some(StatusCode::UNAUTHORIZED),
+                blame: match self.status() {
+                    Some(StatusCode::UNAUTHORIZED) => Blame::Credentials,
+                    _ => Blame::Service,
+                },
                 ..Outage::new(&PeerName::new("Keystone", None), reason).caused_by(self.detail())
             }),
         }
@@ -190,11 +207,16 @@ impl PeerName {
 impl Outage {
     pub(crate) fn new(peer: &Arc<PeerName>, reason: impl Into<String>) -> Self {
         let (peer, reason) = (peer.clone(), reason.into());
-        Self { peer, reason, cause: String::new(), is_unauthorized: false }
+        Self { peer, reason, cause: String::new(), blame: Blame::Service }
     }
 
     pub(crate) fn of_rejected_token(peer: &Arc<PeerName>) -> Self {
-        Self { is_unauthorized: true, ..Self::new(peer, "it rejects the service user's token") }
+        Self { blame: Blame::Credentials, ..Self::new(peer, "it rejects the service user's token") }
+    }
+
+    pub(crate) fn of_used_share(peer: &Arc<PeerName>) -> Self {
+        let reason = "the project has more calls under way there than its share";
+        Self { blame: Blame::Project, ..Self::new(peer, reason) }
     }
 
     pub(crate) fn caused_by(mut self, cause: impl ToString) -> Self {

@@ -120,7 +120,7 @@ impl Request {
         self
     }
 
-    /// Replaces the default deadline, which covers the wait for a free slot and the exchange.
+    /// Replaces the default deadline, which holds for the wait for a free slot, and then for the exchange.
     pub fn deadline(mut self, deadline: Duration) -> Self {
         self.deadline = deadline;
         self

@@ -15,6 +15,9 @@ use crate::{Error, Options};
 
 /// Several times the size of a Fernet or JWS token, and below any web server's header limit.
 const MAX_TOKEN_LENGTH: usize = 4096;
+/// Short, since a token can become good, as when its project is enabled again.
+const REFUSAL_HOLDS: Duration = Duration::from_secs(10);
+const REFUSALS_KEPT: u64 = 10_000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TokenError {
@@ -34,6 +37,8 @@ type TokenHash = [u8; 32];
 
 pub(crate) struct Validator {
     cache: Cache<TokenHash, Arc<Identity>>,
+    /// Kept apart, so that bad tokens push no good one out.
+    refused: Cache<TokenHash, TokenError>,
 }
 
 impl Validator {
@@ -42,7 +47,9 @@ impl Validator {
             .max_capacity(options.token_cache_size)
             .expire_after(UntilExpiryOr(options.token_cache_time))
             .build();
-        Self { cache }
+        let refused = Cache::builder().max_capacity(REFUSALS_KEPT);
+        let refused = refused.time_to_live(REFUSAL_HOLDS.min(options.token_cache_time)).build();
+        Self { cache, refused }
     }
 
     pub(crate) async fn validate(
@@ -57,9 +64,23 @@ impl Validator {
         }
         let hash = Sha256::digest(token).into();
         // Boxed so that a cache hit does not pay for moving a large future around.
-        let lookup = async { Box::pin(ask(keystone, token)).await };
+        let lookup = async { Box::pin(self.ask_once(keystone, token, hash)).await };
         let identity = self.cache.try_get_with(hash, lookup).await;
         identity.map_err(Arc::unwrap_or_clone)
+    }
+
+    async fn ask_once(
+        &self,
+        keystone: &Keystone,
+        token: &str,
+        hash: TokenHash,
+    ) -> Result<Arc<Identity>, TokenError> {
+        self.refused.get(&hash).await.map_or(Ok(()), Err)?;
+        let verdict = ask(keystone, token).await;
+        if let Err(refusal @ (TokenError::Invalid | TokenError::NotProjectScoped)) = &verdict {
+            self.refused.insert(hash, refusal.clone()).await;
+        }
+        verdict
     }
 
     pub(crate) async fn revoke(&self, keystone: &Keystone, token: &str) -> Result<(), Error> {

@@ -9,8 +9,8 @@ use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
+use trefoil_shares::{Slot, Slots};
 use trefoil_telemetry::RequestId;
 use url::{Host, Url};
 
@@ -116,8 +116,9 @@ impl Reply {
 
     /// Parses what the body holds under the key `envelope`.
     pub fn open<T: DeserializeOwned>(&self, envelope: &str) -> Result<T, Error> {
-        let body: serde_json::Value = self.json()?;
-        T::deserialize(&body[envelope]).map_err(|cause| self.unreadable(cause))
+        let mut body: serde_json::Value = self.json()?;
+        T::deserialize(body.get_mut(envelope).map(serde_json::Value::take).unwrap_or_default())
+            .map_err(|cause| self.unreadable(cause))
     }
 
     pub(crate) fn unreadable(&self, cause: impl ToString) -> Error {
@@ -136,20 +137,19 @@ impl Reply {
 pub(crate) struct Peer {
     name: Arc<PeerName>,
     http: Http,
-    slots: Semaphore,
-    write_slots: Semaphore,
+    slots: Slots,
+    write_slots: Slots,
     breaker: Mutex<Breaker>,
     meter: Meter,
 }
 
 impl Peer {
     pub(crate) fn new(name: Arc<PeerName>, http: Http, options: &Options) -> Self {
-        let slots = |most: usize| Semaphore::new(most.clamp(1, Semaphore::MAX_PERMITS));
         Self {
             name,
             http,
-            slots: slots(options.max_concurrent_calls),
-            write_slots: slots(options.max_concurrent_writes),
+            slots: Slots::halved(options.max_concurrent_calls),
+            write_slots: Slots::halved(options.max_concurrent_writes),
             breaker: Mutex::new(Breaker::new(options.breaker_cooldown)),
             meter: Meter::unread(),
         }
@@ -181,19 +181,24 @@ impl Peer {
     }
 
     pub(crate) async fn send(&self, message: &Message, deadline: Duration) -> Result<Reply, Error> {
-        let queued = Instant::now();
-        if !self.breaker.lock().admit(queued) {
+        if !self.breaker.lock().admit(Instant::now()) {
             self.meter.not_sent();
             return Err(self.unavailable("its latest calls failed"));
         }
         let Ok(_slots) = timeout(deadline, self.take_slots(&message.method)).await else {
             self.meter.not_sent();
-            return Err(self.unavailable("too many calls are waiting for it"));
+            let is_write = !message.method.is_safe();
+            let is_crowded =
+                self.slots.is_share_used() || is_write && self.write_slots.is_share_used();
+            return Err(match is_crowded {
+                true => Error::Transient(Outage::of_used_share(&self.name)),
+                false => self.unavailable("too many calls are waiting for it"),
+            });
         };
 
+        // The wait was ours, so the service still gets the whole deadline.
         let sent = Instant::now();
-        let remaining = deadline.saturating_sub(sent - queued);
-        let Ok(outcome) = timeout(remaining, self.exchange(message)).await else {
+        let Ok(outcome) = timeout(deadline, self.exchange(message)).await else {
             self.breaker.lock().timed_out(sent, Instant::now());
             self.meter.sent(Outcome::Timeout, sent.elapsed());
             let outage = Outage::new(&self.name, "it did not answer in time");
@@ -227,9 +232,9 @@ impl Peer {
     }
 
     /// Writes queue for their own slots first, so that waiting ones keep no read out.
-    async fn take_slots(&self, method: &Method) -> [Option<SemaphorePermit<'_>>; 2] {
-        let write = if method.is_safe() { None } else { self.write_slots.acquire().await.ok() };
-        [write, self.slots.acquire().await.ok()]
+    async fn take_slots(&self, method: &Method) -> (Option<Slot>, Slot) {
+        let write = if method.is_safe() { None } else { Some(self.write_slots.take().await) };
+        (write, self.slots.take().await)
     }
 
     async fn exchange(&self, message: &Message) -> reqwest::Result<Reply> {

@@ -96,17 +96,28 @@ pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), Db
     tx.db().execute(&Entity::insert_many(rows).on_conflict(merge).into_query()).await.map(drop)
 }
 
-/// Jobs that are waiting for a worker, oldest first, leaving out those of `busy` pods.
-pub async fn due(db: &Db, busy: &[PodId], limit: u64) -> Result<Vec<Job>, DbErr> {
-    let now = Timestamp::now();
-    let mut jobs = Vec::new();
+/// Those that have all the workers that they may.
+#[derive(Default)]
+pub struct Busy {
+    pub pods: Vec<PodId>,
+    pub projects: Vec<String>,
+    pub projects_in_pods: Vec<(String, PodId)>,
+}
+
+/// Jobs that are waiting for a worker, oldest first, leaving out those of the `busy`.
+pub async fn due(db: &Db, busy: &Busy, limit: u64) -> Result<Vec<JobRecord>, DbErr> {
+    let mut free = Entity::find()
+        .filter(Column::PodId.is_not_in(busy.pods.iter().copied()))
+        .filter(Column::ProjectId.is_not_in(&busy.projects));
+    for (project, pod) in &busy.projects_in_pods {
+        free = free.filter(Column::ProjectId.ne(project).or(Column::PodId.ne(*pod)));
+    }
+    let (now, mut jobs) = (Timestamp::now(), Vec::new());
     // One query for both would read through every job that is at rest.
     for (condition, time) in
         [(is_abandoned(now), Column::LeasedUntil), (is_waiting(now), Column::DueAt)]
     {
-        let free = Entity::find().filter(Column::PodId.is_not_in(busy.iter().copied()));
-        let oldest = free.filter(condition).order_by_asc(time).limit(limit);
-        jobs.extend(oldest.all(db).await?.iter().map(JobRecord::job));
+        jobs.extend(free.clone().filter(condition).order_by_asc(time).limit(limit).all(db).await?);
     }
     jobs.truncate(limit as usize);
     Ok(jobs)
@@ -189,6 +200,8 @@ pub async fn prune(tx: &Tx, pod: PodId, time: Timestamp) -> Result<(), DbErr> {
 #[derive(Clone, Debug)]
 pub struct Lease {
     pub job: Job,
+    /// Empty for a job that is no project's.
+    pub project_id: String,
     /// Greater than that of every earlier lease on the job.
     pub fence: i64,
     /// How many runs in a row have failed.
@@ -208,6 +221,7 @@ impl Lease {
     pub fn dry_run(job: Job) -> Self {
         Self {
             job,
+            project_id: String::new(),
             fence: 0,
             failures: 0,
             is_retry: false,
@@ -239,6 +253,7 @@ impl Lease {
         let was_abandoned = row.leased_until.replace(tx.now() + term).is_some();
         let lease = Self {
             job: row.job(),
+            project_id: row.project_id.clone(),
             fence: row.fence,
             failures: row.failures,
             is_retry: was_abandoned || row.failures > 0,

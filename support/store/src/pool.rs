@@ -15,7 +15,7 @@ use sea_orm::{
     Statement,
 };
 use sea_query_sqlx::SqlxValues;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use trefoil_shares::{Slot, Slots, Usage};
 
 use crate::dialect::{self, CONNECTIONS, PATIENCE, TRUSTED_WHILE_IDLE};
 
@@ -25,7 +25,7 @@ const LIFETIME: Duration = Duration::from_secs(30 * 60);
 pub(crate) struct Pool {
     maker: DatabaseConnection,
     idle: Mutex<Vec<(Line, Instant)>>,
-    turns: Arc<Semaphore>,
+    turns: Slots,
 }
 
 struct Line {
@@ -53,7 +53,7 @@ macro_rules! on_driver {
 /// The use of one connection. Dropping it undoes its open transaction.
 pub(crate) struct Session {
     home: Arc<Pool>,
-    held: Option<(Line, OwnedSemaphorePermit)>,
+    held: Option<(Line, Slot)>,
     /// False from the sending of a statement until it has succeeded.
     has_answered: bool,
     is_in_transaction: bool,
@@ -63,7 +63,7 @@ pub(crate) struct Session {
 
 impl Pool {
     pub(crate) fn new(maker: DatabaseConnection) -> Arc<Self> {
-        let turns = Arc::new(Semaphore::new(CONNECTIONS as usize));
+        let turns = Slots::halved(CONNECTIONS as usize);
         Arc::new(Self { maker, idle: Mutex::default(), turns })
     }
 
@@ -73,8 +73,7 @@ impl Pool {
 
     pub(crate) async fn session(self: &Arc<Self>) -> Result<Session, DbErr> {
         let getting = async {
-            let closed = |_| DbErr::ConnectionAcquire(ConnAcquireErr::ConnectionClosed);
-            let turn = self.turns.clone().acquire_owned().await.map_err(closed)?;
+            let turn = self.turns.take().await;
             Ok::<_, DbErr>((self.line().await?, turn))
         };
         let late = |_| DbErr::ConnectionAcquire(ConnAcquireErr::Timeout);
@@ -91,7 +90,6 @@ impl Pool {
     }
 
     pub(crate) async fn close(&self) -> Result<(), DbErr> {
-        self.turns.close();
         let idle = std::mem::take(&mut *self.idle.lock());
         for (line, _) in idle {
             line.close().await;
@@ -189,8 +187,10 @@ impl Session {
         self.outage.clone().map_or(Ok(()), Err)?;
         self.has_answered = false;
         let spins = self.is_in_transaction && self.home.backend() == DbBackend::Sqlite;
+        let began = Instant::now();
         let sent = send(&mut self.held.as_mut().expect("only dropping takes it").0);
         let outcome = if spins { dialect::sqlite::spin(sent).await } else { sent.await };
+        Usage::charge(began.elapsed());
         self.has_answered = outcome.is_ok();
         let outcome = outcome.map_err(|error| DbErr::Query(RuntimeErr::SqlxError(error.into())));
         self.outage = outcome.as_ref().err().filter(|error| dialect::is_outage(error)).cloned();

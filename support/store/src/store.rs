@@ -5,6 +5,7 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, DatabaseConnection, DbBackend, DbErr, EntityTrait, QueryFilter};
 use tokio::sync::Notify;
 use trefoil_migrations::{Migrator, MigratorTrait};
+use trefoil_shares::Slots;
 use uuid::Uuid;
 
 use crate::connection::Via;
@@ -19,6 +20,8 @@ use crate::{Db, Tx, dialect};
 /// How often a transaction is run before its failure is final. After a restart of the server, it
 /// may meet every connection of the pool, dead.
 const ATTEMPTS: u32 = dialect::CONNECTIONS + 4;
+/// A project's transactions mostly wait for one another, and must not fill the queue or the pool.
+const TRANSACTIONS_OF_A_PROJECT: usize = 4;
 /// How many rows [`Store::check`] writes after a failure. They take more room than a request does.
 const ROWS_AFTER_FAILURE: usize = 500;
 
@@ -64,6 +67,7 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     pool: Arc<Pool>,
     writer: Writer,
+    transactions: Slots,
     reader: Db,
     deployment: Deployment,
     jobs_added: Notify,
@@ -116,7 +120,16 @@ impl Store {
         let pool = Pool::new(maker);
         let reader = Db::new(pool.backend(), Via::Pool(pool.clone()));
         let (jobs_added, is_failing) = Default::default();
-        Self(Arc::new(Shared { pool, writer, reader, deployment, jobs_added, is_failing }))
+        let transactions = Slots::each(TRANSACTIONS_OF_A_PROJECT);
+        Self(Arc::new(Shared {
+            pool,
+            writer,
+            transactions,
+            reader,
+            deployment,
+            jobs_added,
+            is_failing,
+        }))
     }
 
     /// For reading outside a transaction.
@@ -153,6 +166,8 @@ impl Store {
         F: Future<Output = Result<T, E>>,
         E: TxError,
     {
+        let slot = tokio::time::timeout(dialect::PATIENCE, self.0.transactions.take()).await;
+        let _slot = slot.map_err(|_| DbErr::ConnectionAcquire(sea_orm::ConnAcquireErr::Timeout))?;
         let tx = self.begin(attempt).await?;
         let value = match work(tx.clone()).await {
             Ok(value) => value,

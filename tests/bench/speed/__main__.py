@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import beside_stock, database, idle, relaying, scale
+from . import beside_stock, database, idle, noisy, relaying, scale
 from .setting import Setting
 
 
@@ -33,6 +33,7 @@ _PARTS: dict[str, Callable[[Setting], None]] = {
     "relay": relaying.run,
     "scale": scale.run,
     "idle": idle.run,
+    "noisy": noisy.run,
     "gateways": _gateways,
 }
 

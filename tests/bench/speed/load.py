@@ -5,7 +5,9 @@ import os
 import resource
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -49,16 +51,38 @@ def seconds_of(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(requests: Sequence[Request], seconds: int, connections: int, watched: int) -> Result:
-    """Any request that fails ends the benchmark."""
-    first = requests[0]
+@contextmanager
+def _wrk(requests: Sequence[Request], seconds: int, connections: int) -> Iterator[list[str]]:
     script = Path(__file__).with_suffix(".lua")
     with tempfile.NamedTemporaryFile("w", newline="") as file:
         file.writelines(request.text() + "\0" for request in requests)
         file.flush()
         argv = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", f"-s{script}"]
+        yield [*argv, requests[0].client.url, "--", file.name]
+
+
+@contextmanager
+def flooding(requests: Sequence[Request], connections: int) -> Iterator[None]:
+    """The answers are not looked at."""
+    with (
+        _wrk(requests, 3600, connections) as argv,
+        subprocess.Popen(argv, stdout=subprocess.DEVNULL) as wrk,
+    ):
+        try:
+            time.sleep(1)
+            yield
+            if wrk.poll() is not None:
+                raise SystemExit("the flood has ended early")
+        finally:
+            wrk.terminate()
+
+
+def measure(requests: Sequence[Request], seconds: int, connections: int, watched: int) -> Result:
+    """Any request that fails ends the benchmark."""
+    first = requests[0]
+    with _wrk(requests, seconds, connections) as argv:
         before = _busy_seconds(), seconds_of(watched)
-        output = subprocess.check_output([*argv, first.client.url, "--", file.name], text=True)
+        output = subprocess.check_output(argv, text=True)
         busy, own = _busy_seconds() - before[0], seconds_of(watched) - before[1]
     done, failed, micros, median, p99 = map(float, output.splitlines()[-1].split())
     if failed or not done:

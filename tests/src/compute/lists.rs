@@ -91,3 +91,53 @@ async fn zones_and_usage_cover_all_pods() {
     top.sim.pod("Pod2").stop().await;
     nova.get(&path).await.refused(503, "serviceUnavailable");
 }
+
+#[tokio::test]
+async fn a_page_goes_on_where_the_last_has_ended_in_each_pod() {
+    let (top, nova) = populated().await;
+    let first = nova.servers(&format!("?{BY_NAME}&limit=4")).await;
+    top.sim.pods().iter().for_each(|pod| pod.nova().forget_calls());
+
+    let rest = nova.servers(&format!("?{BY_NAME}&limit=4&marker={}", id(&first[3]))).await;
+
+    assert_eq!(texts(&rest, "name").concat(), "efG");
+    let calls = top.sim.pods().iter().flat_map(|pod| pod.nova().calls("GET /servers/detail"));
+    let calls = Vec::from_iter(calls.filter(|call| call.user == "demo"));
+    assert!(calls.len() >= 3);
+    assert!(calls.iter().all(|call| call.query.iter().any(|(key, _)| key == "marker")));
+}
+
+#[tokio::test]
+async fn a_change_between_two_pages_neither_loses_nor_repeats_a_server() {
+    // `a` is its pod's place in the list. The new `aa` would come right after it there.
+    for (change, expected) in [("rename", "efGz"), ("delete", "efG"), ("boot", "efG")] {
+        let (_top, nova) = populated().await;
+        let first = nova.servers(&format!("?{BY_NAME}&limit=4")).await;
+        let renamed = json!({"server": {"name": "z"}});
+        match change {
+            "rename" => {
+                _ = nova.put(&format!("servers/{}", id(&first[0])), renamed).await.expect(200)
+            }
+            "delete" => nova.destroy(id(&first[0])).await,
+            _ => _ = nova.boot(json!({"name": "aa", "availability_zone": "az2"})).await,
+        }
+
+        let rest = nova.servers(&format!("?{BY_NAME}&limit=4&marker={}", id(&first[3]))).await;
+
+        assert_eq!(texts(&rest, "name").concat(), expected, "{change}");
+    }
+}
+
+#[tokio::test]
+async fn a_projects_list_asks_only_the_pods_that_it_uses() {
+    let top = Federation::start(3).await;
+    let nova = top.demo().nova();
+    nova.boot(inside("az1")).await;
+    top.settle().await;
+    top.sim.pods().iter().for_each(|pod| pod.nova().forget_calls());
+
+    assert_eq!(nova.servers("").await.len(), 1);
+
+    let asked = top.sim.pods().iter().map(|pod| pod.nova().count("GET /servers/detail"));
+    assert_eq!(Vec::from_iter(asked), [1, 0, 0]);
+}

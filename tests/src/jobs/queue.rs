@@ -47,8 +47,8 @@ impl Queue {
     }
 
     async fn times_due(&self) -> usize {
-        let due = job::due(self.store.read(), &[], 100).await.unwrap();
-        due.into_iter().filter(|&job| job == self.job).count()
+        let due = job::due(self.store.read(), &job::Busy::default(), 100).await.unwrap();
+        due.into_iter().filter(|record| record.job() == self.job).count()
     }
 
     async fn record(&self) -> JobRecord {

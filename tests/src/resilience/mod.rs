@@ -6,6 +6,7 @@ mod drift;
 mod fuzz;
 mod hanging;
 mod limits;
+mod neighbours;
 mod replicas;
 mod restore;
 mod secrets;

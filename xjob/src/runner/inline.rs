@@ -46,6 +46,7 @@ impl Jobs {
                 match self.start(lease).await {
                     Ok(Ok(())) => return Ok(()),
                     Ok(Err(JobError::Waiting)) => return Err(JobError::Waiting),
+                    Ok(Err(JobError::Yielded)) => {}
                     Ok(Err(error)) => own_error = Some(error),
                     Err(crash) => return Err(JobError::Failed(crash.to_string())),
                 }

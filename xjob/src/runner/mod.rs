@@ -4,5 +4,6 @@ pub(crate) mod metrics;
 pub(crate) mod run;
 
 mod inline;
+mod load;
 mod queue;
 mod retry;

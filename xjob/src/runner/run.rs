@@ -8,6 +8,7 @@ use tracing::Instrument;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::{Caller, Operation, Plugin};
 use trefoil_pods::PodClient;
+use trefoil_shares::Usage;
 use trefoil_store::Db;
 use trefoil_store::job::{self, Job, Lease};
 use trefoil_store::table::{JobRecord, Pod};
@@ -133,7 +134,9 @@ impl Jobs {
         let span = tracing::info_span!(parent: None, "job", %kind, %resource, %pod);
         // A run that no request has asked for can be followed into the pod all the same.
         let request_id = lease.request_id.unwrap_or_else(RequestId::random);
-        let jobs = self.clone();
+        // A request that runs a job pays for it.
+        let own = || (!lease.project_id.is_empty()).then(|| Usage::of(&lease.project_id));
+        let (usage, jobs) = (Usage::current().or_else(own), self.clone());
         let running = async move {
             let outcome = tokio::select! {
                 outcome = jobs.execute(&lease) => outcome,
@@ -143,7 +146,11 @@ impl Jobs {
             _ = jobs.run_ended.send(lease.job);
             outcome.and(recorded)
         };
-        self.runs.spawn(request_id.scope(running.instrument(span)))
+        let running = Box::pin(request_id.scope(running.instrument(span)));
+        match usage {
+            Some(usage) => self.runs.spawn(usage.scope(running)),
+            None => self.runs.spawn(running),
+        }
     }
 
     async fn execute(&self, lease: &Lease) -> Result<Next> {
@@ -171,6 +178,7 @@ impl Jobs {
                 Ok(Next::Rest) => lease.succeed(&tx, None).await,
                 Ok(Next::LookAgain(delay)) => lease.succeed(&tx, Some(*delay)).await,
                 Err(JobError::Waiting) => lease.postpone(&tx, tick).await,
+                Err(JobError::Yielded) => lease.postpone(&tx, Duration::ZERO).await,
                 Err(error) => {
                     let pause = retry::delay(lease.failures, tick);
                     lease.fail(&tx, &error.detail(), error.obstacle(), pause).await
@@ -193,7 +201,7 @@ impl Jobs {
                     tracing::info!(millis = after.as_millis() as u64, "job done");
                 }
             }
-            Err(JobError::Waiting) => self.metrics.ended(kind, "waiting"),
+            Err(JobError::Waiting | JobError::Yielded) => self.metrics.ended(kind, "waiting"),
             Err(error) => {
                 self.metrics.ended(kind, "failure");
                 tracing::warn!(error = error.detail(), failures = lease.failures + 1, "job failed");

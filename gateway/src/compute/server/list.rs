@@ -51,6 +51,11 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
     let mut pods = call.pods().await?;
     let zone = zone(call, &pods, &mut query);
     pods.retain(|pod| pod.own_zones || zone.as_ref().is_none_or(|zone| *zone == pod.az_name));
+    if let Some(project_id) = stubs::project(call)?
+        && !stubs::includes_deleted(call)?
+    {
+        call.narrow(&mut pods, &server::pods_of(call.app.plugin.db(), project_id).await?);
+    }
     let is_in_zone = |server: &Value| zone.as_ref().is_none_or(|zone| server[view::ZONE] == **zone);
 
     let adapt = |pod: &Pod, server: &mut Value| {

@@ -148,9 +148,10 @@ fn check_repeatable(
 }
 
 async fn neighbours(call: &Call, hints: Fields<'_>) -> Result<Vec<Server>, Fault> {
-    let named = hints.get("same_host").into_iter().flat_map(one_or_many);
+    let named = hints.get("same_host").map(one_or_many).unwrap_or_default();
+    Fields::check_length("same_host", named.len())?;
     let mut servers = Vec::new();
-    for id in named.filter_map(|id| id.as_str()?.parse().ok()) {
+    for id in named.iter().filter_map(|id| id.as_str()?.parse().ok()) {
         let server = server::find(call.app.plugin.db(), id).await?;
         let server = server.filter(|server| call.user.caller().speaks_for(&server.project_id));
         servers.push(server.ok_or_else(|| bad_reference(server::missing(id)))?);

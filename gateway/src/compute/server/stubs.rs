@@ -33,16 +33,12 @@ pub(super) async fn of_pod(
     query: &Query,
     zone: Option<&str>,
 ) -> Result<Vec<Value>, Fault> {
-    let caller = call.user.caller();
-    caller.require_reader()?;
+    call.user.caller().require_reader()?;
     let incomplete = || Fault::incomplete("matching servers", pod);
     if includes_deleted(call)? && !call.app.jobs.client(pod).lacks(Service::Compute).await {
         return Err(incomplete());
     }
-    let project = match caller.is_admin() && query.flag("all_tenants")? == Some(true) {
-        true => query.get("project_id").or(query.get("tenant_id")),
-        false => Some(call.project_id()),
-    };
+    let project = project(call)?;
     // Nova hands the pattern to its database, and MySQL ignores case.
     let name = RegexBuilder::new(query.get("name").unwrap_or_default())
         .case_insensitive(true)
@@ -76,8 +72,17 @@ pub(super) async fn of_pod(
     }
 }
 
+/// Whose servers the list has. `None` stands for all projects.
+pub(super) fn project(call: &Call) -> Result<Option<&str>, Fault> {
+    let query = &call.query;
+    Ok(match call.user.caller().is_admin() && query.flag("all_tenants")? == Some(true) {
+        true => query.get("project_id").or(query.get("tenant_id")),
+        false => Some(call.project_id()),
+    })
+}
+
 /// The top has no records of deleted servers.
-fn includes_deleted(call: &Call) -> Result<bool, Fault> {
+pub(super) fn includes_deleted(call: &Call) -> Result<bool, Fault> {
     let query = &call.query;
     let by_status = query.all("status").iter().any(|it| it.eq_ignore_ascii_case("deleted"));
     Ok(query.get("changes-since").or(query.get("changes-before")).is_some()

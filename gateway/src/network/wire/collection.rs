@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use axum::Router;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
+use axum::{Extension, Router};
 use serde::Serialize;
 use serde_json::Value;
 use trefoil_plugin::listing::Listing;
@@ -18,6 +18,7 @@ use super::envelope::{Envelope, Selected};
 use super::{Attributes, Call};
 use crate::App;
 use crate::error::neutron::{NeutronError, Result};
+use crate::http::Held;
 
 /// Attributes that no resource lets a caller change.
 const STANDARD_FIXED: &[&str] =
@@ -124,6 +125,7 @@ async fn list<R: Shown>(call: Call) -> Result<Response> {
     let (asked, most) = (listing.limit, call.app.config.api.max_page_size);
     listing.limit = Some(asked.map_or(most, |asked| asked.min(most)));
     R::prepare_list(&call, &listing).await?;
+    let held = Extension(Held(call.app.lists.take().await.into()));
     let page = call.app.plugin.list::<R>(&call.caller, &listing).await?;
     let links = (asked.is_some() || page.has_more).then(|| {
         let ends = [page.items.first(), page.items.last()];
@@ -132,7 +134,7 @@ async fn list<R: Shown>(call: Call) -> Result<Response> {
         (format!("{}_links", plural::<R>()), links)
     });
     let items = Vec::from_iter(page.items.iter().map(|item| Selected(&call, item)));
-    Ok(Envelope { name: &plural::<R>(), content: items, links }.into_response())
+    Ok((held, Envelope { name: &plural::<R>(), content: items, links }).into_response())
 }
 
 async fn show<R: Shown>(call: Call) -> Result<Response> {

@@ -14,6 +14,8 @@ use crate::error::neutron::NeutronError;
 
 /// The longest name, description, tag or project id.
 pub(crate) const TEXT_LIMIT: usize = 255;
+/// The longest list of any attribute. Most have a lower limit of their own.
+const LIST_LIMIT: usize = 1000;
 
 /// Why a value cannot be taken. It becomes a 400.
 #[derive(Debug)]
@@ -219,6 +221,9 @@ pub(crate) fn clearable<T: Default>(
 pub(crate) fn list<T>(read: impl Fn(&Value) -> Read<T>) -> impl Fn(&Value) -> Read<Vec<T>> {
     move |value| {
         let items = value.as_array().ok_or_else(|| Refusal::is_not(value, "a list"))?;
+        if items.len() > LIST_LIMIT {
+            return Err(Refusal::new(format_args!("A list can have at most {LIST_LIMIT} items")));
+        }
         items.iter().map(&read).collect()
     }
 }

@@ -51,9 +51,9 @@ impl<T: Serialize> Serialize for Envelope<'_, T> {
 impl<R: Shown> Serialize for Selected<'_, R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self(Call { query, caller, .. }, resource) = self;
-        match query.values("fields").next() {
-            Some(_) => query.select(resource.view(caller)).serialize(serializer),
-            None => resource.wire(caller).serialize(serializer),
+        match query.wants_all() {
+            false => query.select(resource.view(caller)).serialize(serializer),
+            true => resource.wire(caller).serialize(serializer),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The query string: filters, sorting, paging and `fields`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 use trefoil_plugin::listing::{Listing, SortKey};
@@ -11,11 +11,15 @@ use crate::error::neutron::{NeutronError, Result};
 
 const NOT_FILTERS: &[&str] = &["fields", "limit", "marker", "page_reverse", "sort_dir", "sort_key"];
 
-pub(crate) struct Query(Vec<(String, String)>);
+/// The parameters, and the values of `fields`, which are asked for each attribute of each resource.
+pub(crate) struct Query(Vec<(String, String)>, HashSet<String>);
 
 impl Query {
     pub(super) fn parse(text: &str) -> Self {
-        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
+        let pairs = Vec::from_iter(form_urlencoded::parse(text.as_bytes()).into_owned());
+        let fields = pairs.iter().filter(|(name, value)| name == "fields" && !value.is_empty());
+        let fields = fields.map(|(_, value)| value.clone()).collect();
+        Self(pairs, fields)
     }
 
     /// `spell` writes a filter's value the way it is stored.
@@ -48,8 +52,11 @@ impl Query {
 
     /// Whether `fields` asks for an attribute.
     pub(crate) fn wants(&self, attribute: &str) -> bool {
-        let mut fields = self.values("fields").peekable();
-        fields.peek().is_none() || fields.any(|field| field == attribute)
+        self.wants_all() || self.1.contains(attribute)
+    }
+
+    pub(super) fn wants_all(&self) -> bool {
+        self.1.is_empty()
     }
 
     pub(crate) fn select(&self, mut resource: Value) -> Value {

@@ -24,7 +24,7 @@ use trefoil_store::value::{
 use super::view::{Network, Port};
 use super::{association, ipam, lookup, port_row, refresh, reservation, security_group, supply};
 use crate::resource::assign;
-use crate::{Error, Managed, Operation, Reason, Record, Result, ledger};
+use crate::{Error, Managed, Operation, Reason, Record, Result, ledger, limits};
 
 #[derive(Clone, Debug)]
 pub struct NewPort {
@@ -74,6 +74,7 @@ impl Managed for Port {
             return Err(Error::Forbidden(Reason::new("HTTPForbidden", message)));
         }
         check_access(op, &network, change)?;
+        check_address_count(op, change, 0)?;
 
         let mut row = port_row::blank(op, &network, change.mac_address).await?;
         row.project_id = project_id;
@@ -144,6 +145,7 @@ pub(super) async fn update(
     }
     if let Some(requests) = &change.fixed_ips {
         op.caller.require_owner(&network.project_id, "change fixed IPs on a network")?;
+        check_address_count(op, change, ipam::of_port(op.db(), row.id).await?.len())?;
         if network.driver == NetworkType::Adopted {
             adopted::check_keeps_addresses(op, &network, &row, requests).await?;
         }
@@ -187,12 +189,23 @@ fn apply(row: &mut PortRow, change: &PortChange) -> Result<()> {
     assign(&mut row.admin_state_up, &change.admin_state_up);
     assign(&mut row.device_id, &change.device_id);
     assign(&mut row.device_owner, &change.device_owner);
+    let size_before = limits::stored_size(&row.extra_dhcp_opts.0);
     for OptionChange { opt_name, opt_value, ip_version } in change.extra_dhcp_opts.iter().cloned() {
         let options = &mut row.extra_dhcp_opts.0;
         options.retain(|old| (&old.opt_name, old.ip_version) != (&opt_name, ip_version));
         options.extend(opt_value.map(|opt_value| DhcpOption { opt_name, opt_value, ip_version }));
     }
+    limits::check_size("DHCP options", &row.extra_dhcp_opts.0, size_before)?;
     security::apply(row, change)
+}
+
+/// A port that has more already may keep them.
+fn check_address_count(op: &Operation, change: &PortChange, held: usize) -> Result<()> {
+    let most = op.settings.max_fixed_ips_per_port;
+    if change.fixed_ips.as_ref().is_some_and(|requests| requests.len() > most.max(held)) {
+        return Err(Error::invalid_input(format!("a port can have at most {most} fixed IPs")));
+    }
+    Ok(())
 }
 
 /// Whether the port is to belong to the network's own machinery, which is not filtered.

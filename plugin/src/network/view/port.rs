@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::network;
 use crate::network::ipam;
 use crate::query::{self, BATCH};
-use crate::{Caller, Resource, Result};
+use crate::{Caller, Resource, Result, limits};
 
 #[derive(Clone, Debug)]
 pub struct Port {
@@ -97,7 +97,7 @@ impl Resource for Port {
                 let legs = wants_empty.then(|| Column::Role.eq(PortRole::Leg));
                 Condition::any().add(owned).add_option(legs)
             }
-            "fixed_ips" => has_address(values),
+            "fixed_ips" => has_address(values)?,
             "mac_address" => {
                 let macs = values.iter().filter_map(|text| text.parse::<Mac>().ok());
                 Condition::all().add(Column::MacAddress.is_in(macs))
@@ -153,26 +153,30 @@ fn with_address_where(condition: Expr) -> Condition {
 
 /// Each term is `ip_address=…`, `ip_address_substr=…` or `subnet_id=…`. For every key that is
 /// given, the port needs an address that matches one of its values.
-fn has_address(terms: &[String]) -> Condition {
-    let matching = |key: &str, matches: fn(&str) -> Expr| {
-        let values = terms.iter().filter_map(|term| term.strip_prefix(key)?.strip_prefix('='));
-        let any = values.map(matches).fold(Condition::any(), Condition::add);
-        (!any.is_empty()).then(|| {
-            let ports = ipam::held().filter(any).select_only().column(ips::Column::PortId);
-            Column::Id.in_subquery(ports.into_query())
-        })
+fn has_address(terms: &[String]) -> Result<Condition> {
+    let values = |key: &str| {
+        Vec::from_iter(terms.iter().filter_map(|term| term.strip_prefix(key)?.strip_prefix('=')))
     };
-    Condition::all()
-        .add_option(matching("subnet_id", |id| ips::Column::SubnetId.eq(id)))
-        .add_option(matching("ip_address", |text| {
-            let canonical = text.parse::<IpAddr>().map(|address| address.to_string());
-            ips::Column::Address.eq(canonical.unwrap_or_default())
-        }))
-        .add_option(matching("ip_address_substr", |part| {
-            // No address has a `?`, so it stands in for what LIKE would take as special.
-            let part = part.to_ascii_lowercase().replace(['%', '_', '\\'], "?");
-            ips::Column::Address.like(LikeExpr::new(format!("%{part}%")))
-        }))
+    let [subnets, addresses, parts] = ["subnet_id", "ip_address", "ip_address_substr"].map(values);
+    limits::check_count("ip_address_substr filters", parts.len(), query::MAX_TERMS, 0)?;
+    let canonical =
+        addresses.iter().filter_map(|text| Some(text.parse::<IpAddr>().ok()?.to_string()));
+    let like = |part: &&str| {
+        // No address has a `?`, so it stands in for what LIKE would take as special.
+        let part = part.to_ascii_lowercase().replace(['%', '_', '\\'], "?");
+        // Nor has any so many characters, and SQLite refuses a long pattern.
+        ips::Column::Address.like(LikeExpr::new(format!("%{part:.64}%")))
+    };
+    let conditions = [
+        (&subnets, Condition::all().add(ips::Column::SubnetId.is_in(subnets.clone()))),
+        (&addresses, Condition::all().add(ips::Column::Address.is_in(canonical))),
+        (&parts, parts.iter().map(like).fold(Condition::any(), Condition::add)),
+    ];
+    let given = conditions.into_iter().filter(|(values, _)| !values.is_empty());
+    Ok(given.fold(Condition::all(), |all, (_, condition)| {
+        let ports = ipam::held().filter(condition).select_only().column(ips::Column::PortId);
+        all.add(Column::Id.in_subquery(ports.into_query()))
+    }))
 }
 
 type Rows<T> = Option<Json<Vec<T>>>;

@@ -3,7 +3,10 @@
 //! The records, quota and ports commit first. Then the pod is given what the servers need, and is
 //! asked for each. What a pod has no room for is asked of the next.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::Translation;
 use trefoil_plugin::compute::boot::{self, Begun};
@@ -25,6 +28,8 @@ use crate::{Failure, JobError};
 
 /// Both spellings of where the scheduler hints are.
 pub const HINTS: [&str; 2] = ["os:scheduler_hints", "OS-SCH-HNT:scheduler_hints"];
+/// As many as a project's share of a pod's calls that change something, by default.
+const SERVERS_AT_ONCE: usize = 4;
 
 pub struct Boot {
     pub request: boot::Request,
@@ -120,22 +125,46 @@ impl Launch<'_> {
             Ok(template) => template,
             Err(failure) => return self.give_up(Vec::new(), servers, failure).await,
         };
-        let mut made = Vec::<Made>::new();
-        for (index, (record, ports)) in servers.iter().enumerate() {
+        let create = async |(record, ports): &(Server, Vec<PortId>), password: Option<Value>| {
             let mut body = template.clone();
-            if let Some(password) = password.clone().or_else(|| made.first()?.password()) {
+            if let Some(password) = password {
                 body["server"]["adminPass"] = password;
             }
-            match create_once(NewServer { launch: self, record, ports, body }).await {
-                Ok(server) => made.push(server),
-                Err(failure) => {
-                    // A server that may exist is left to its job.
-                    let rest = &servers[index + usize::from(failure.is_unknown())..];
-                    return self.give_up(made, rest, failure).await;
+            create_once(NewServer { launch: self, record, ports, body }).await
+        };
+        // The first goes alone: it shows whether the pod takes the request, and gets the password.
+        let Some((first, others)) = servers.split_first() else { return Attempt::default() };
+        let first = create(first, password.clone()).await;
+        let password = &password.or_else(|| first.as_ref().ok()?.password());
+        let has_failed = &AtomicBool::new(first.is_err());
+        let unless_failed = async |server| {
+            if has_failed.load(Ordering::Relaxed) {
+                return None;
+            }
+            let outcome = create(server, password.clone()).await;
+            Some(outcome.inspect_err(|_| has_failed.store(true, Ordering::Relaxed)))
+        };
+        let others = stream::iter(Vec::from_iter(others.iter().map(unless_failed)));
+        // Nova's schedulers can break a group's policy for requests that come together.
+        let at_once = if self.boot.request.group.is_some() { 1 } else { SERVERS_AT_ONCE };
+        let others: Vec<_> = others.buffered(at_once).collect().await;
+
+        let (mut made, mut unmade, mut failure) = (Vec::new(), Vec::new(), None::<Failure>);
+        for (server, outcome) in servers.iter().zip([Some(first)].into_iter().chain(others)) {
+            match outcome {
+                Some(Ok(server)) => made.push(server),
+                // A server that may exist is left to its job.
+                Some(Err(lost @ Failure::Unknown(_))) => failure = Some(lost),
+                other => {
+                    unmade.push(server.clone());
+                    failure = failure.or(other.and_then(Result::err));
                 }
             }
         }
-        Attempt { made, ..Attempt::default() }
+        match failure {
+            Some(failure) => self.give_up(made, &unmade, failure).await,
+            None => Attempt { made, ..Attempt::default() },
+        }
     }
 
     async fn give_up(self, made: Vec<Made>, rest: &Servers, failure: Failure) -> Attempt {

@@ -1,6 +1,7 @@
 //! A security group's copy and its rules.
 
 use std::collections::BTreeSet;
+use std::time::Instant;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ use crate::runner::run::{Next, Run};
 const RULES: &str = "security-group-rules";
 /// A pod takes a good part of a second per rule, and a call must end well within its deadline.
 const RULES_PER_CALL: usize = 20;
+/// For how long a run goes on adding rules, and then deleting them, before others get its worker.
+const TICKS_PER_RUN: u32 = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
@@ -107,18 +110,39 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
         }
     };
     let Contents { security_group_rules, .. } = group.read()?;
-    let seen = security_group_rules.into_iter().map(|rule| (rule.meaning(&group.id), rule.id));
+    let seen =
+        Vec::from_iter(security_group_rules.into_iter().map(|it| (it.meaning(&group.id), it.id)));
     let named = &address_group::realise(run, &copy.project_id, wanted.address_groups()).await?;
-    let rules = run.plugin().bottom_rules(run.resource(), run.pod.id, &wanted.rules, named).await?;
-    let (missing, surplus) = plan(&rules, seen);
+    let rules = run.plugin().group_rules(run.resource(), run.pod.id, &wanted.rules, named).await?;
 
     // Adding first keeps members in while their prefixes are merged anew. But whoever has left
-    // is shut out even if adding fails.
-    let added = add(run, &copy.project_id, &group.id, &missing).await;
-    for rule in surplus {
-        run.neutron().delete(RULES, &rule).await?;
+    // is shut out even if adding fails, or is not done yet.
+    let added = async {
+        let wanted = rules.expand(run.plugin().settings().max_expanded_rules)?;
+        let (missing, surplus) = plan(&wanted, seen.iter().map(|(rule, id)| (*rule, id)));
+        add(run, &copy.project_id, &group.id, &missing).await.map(|()| surplus)
+    };
+    let (surplus, outcome) = match added.await {
+        Ok(surplus) => (surplus, Ok(())),
+        Err(error) => {
+            let too_wide = seen.iter().filter(|(rule, _)| !rule.is_some_and(|it| rules.allow(&it)));
+            (too_wide.map(|(_, id)| id).collect(), Err(error))
+        }
+    };
+    let end = end_of_turn(run);
+    for (done, rule) in surplus.into_iter().enumerate() {
+        yield_after(end, done)?;
+        run.neutron().delete(RULES, rule).await?;
     }
-    added
+    outcome
+}
+
+fn end_of_turn(run: &Run) -> Instant {
+    Instant::now() + run.jobs.settings.tick * TICKS_PER_RUN
+}
+
+fn yield_after(end: Instant, calls: usize) -> Result<()> {
+    if calls > 0 && Instant::now() > end { Err(JobError::Yielded) } else { Ok(()) }
 }
 
 /// The rules to add, and the ids of those to delete.
@@ -133,8 +157,9 @@ fn plan<Id>(
 }
 
 async fn add(run: &Run, project_id: &str, group_id: &str, rules: &[BottomRule]) -> Result<()> {
-    let neutron = run.neutron();
-    for batch in rules.chunks(RULES_PER_CALL) {
+    let (neutron, end) = (run.neutron(), end_of_turn(run));
+    for (done, batch) in rules.chunks(RULES_PER_CALL).enumerate() {
+        yield_after(end, done)?;
         let bodies: Vec<_> = batch.iter().map(|rule| body(rule, project_id, group_id)).collect();
         let bulk = json!({"security_group_rules": bodies});
         let create = || neutron.client().post(&[RULES]).body(&bulk).send();

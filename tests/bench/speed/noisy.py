@@ -1,0 +1,82 @@
+"""One project's calls, while another project or a client without a token floods trefoil."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+
+from . import database
+from .client import Client
+from .load import Request, flooding
+from .setting import Setting, millis, table
+from .site import TENANTS, simulated
+from .top import memory, serving
+
+_CONNECTIONS = 400
+# A project's default quota.
+_PORTS = 500
+
+
+def run(setting: Setting) -> None:
+    head = "Database", "The flood", "Show a port", "Create a port", "List servers", "Peak memory"
+    rows = (row for engine in database.both(setting.home) for row in _rows(setting, engine))
+    table("A neighbour's median, and its ratio to that without a flood", head, rows)
+
+
+def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
+    with simulated(setting, 2) as site, serving(setting, site, engine) as top:
+        top.register_pods()
+        noisy, quiet = (site.log_in(name) for name in TENANTS[:2])
+        calls = _calls(top.neutron(quiet), top.nova(quiet))
+        usual: list[float] = []
+        for name, requests in _floods(setting, top.neutron(noisy), top.nova(noisy)).items():
+            with flooding(requests, setting.size(_CONNECTIONS, 4)) if requests else nullcontext():
+                medians = _medians(calls, setting.size(100, 2))
+            usual = usual or medians
+            ratios = (f"{millis(a)} ({a / b:.1f})" for a, b in zip(medians, usual, strict=True))
+            yield [top.name, name, *ratios, memory(top.pid, "VmHWM")]
+
+
+def _calls(neutron: Client, nova: Client) -> list[Callable[[], object]]:
+    network = neutron.network()
+    port = neutron.create("port", network_id=network)["id"]
+    nova.boot({"uuid": neutron.network()})
+    return [
+        lambda: neutron("GET", f"/ports/{port}"),
+        lambda: neutron.create("port", network_id=network),
+        lambda: nova("GET", "/servers/detail"),
+    ]
+
+
+def _medians(calls: list[Callable[[], object]], rounds: int) -> list[float]:
+    def timed(call: Callable[[], object]) -> float:
+        # A user who paused for longer would be measuring a cold machine.
+        time.sleep(0.005)
+        started = time.monotonic()
+        call()
+        return time.monotonic() - started
+
+    times = [[timed(call) for call in calls] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def _floods(setting: Setting, neutron: Client, nova: Client) -> dict[str, list[Request]]:
+    network = neutron.network()
+    options = [{"opt_name": str(number), "opt_value": "x" * 255} for number in range(26)]
+    port = {"network_id": network, "extra_dhcp_opts": options}
+    for _ in range(setting.size(_PORTS)):
+        tags = [f"{number:0250}" for number in range(32)]
+        neutron("PUT", f"/ports/{neutron.create('port', **port)['id']}/tags", {"tags": tags})
+    nova.boot({"uuid": neutron.network()})
+    outside = {"network_id": network, "fixed_ips": [{"ip_address": "192.0.2.1"}]}
+    doomed = [*[{"network_id": network}] * (_PORTS - 1), outside]
+    strangers = [Client(neutron.url, f"forged{number}") for number in range(20_000)]
+    return {
+        "None": [],
+        "Small reads": [Request(neutron, f"/networks/{network}")],
+        "Lists of 8 MB": [Request(neutron, "/ports")],
+        "Server lists": [Request(nova, "/servers/detail")],
+        "Bulks that fail at their end": [Request(neutron, "/ports", {"ports": doomed})],
+        "Bodies of 65,000 values": [Request(neutron, "/ports", {"port": {"x": [{}] * 32_500}})],
+        "Bad tokens": [Request(stranger, "/networks") for stranger in strangers],
+    }
