@@ -31,6 +31,7 @@ mod m0024_granted_raises;
 mod m0025_ledger;
 mod m0026_copies;
 mod m0027_address_groups;
+mod m0028_journal;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -68,6 +69,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0025_ledger::Migration),
             Box::new(m0026_copies::Migration),
             Box::new(m0027_address_groups::Migration),
+            Box::new(m0028_journal::Migration),
         ]
     }
 }

@@ -198,6 +198,7 @@ pub fn job_of(copy: &PodCopy) -> Option<Job> {
         ResourceType::Port => (JobKind::Port, top_id),
         ResourceType::SecurityGroup => (JobKind::SecurityGroup, top_id),
         ResourceType::AddressGroup => (JobKind::AddressGroup, top_id),
+        ResourceType::GroupMembers => (JobKind::GroupMembers, top_id),
         ResourceType::GatewayPort | ResourceType::SwitchBinding => {
             (JobKind::Gateway, copy.network_id?.into())
         }

@@ -31,6 +31,7 @@ pub use create_once::Failure;
 pub use error::JobError;
 pub use kinds::gateway::{Inspection, Inspector, MacEntry, Remote};
 pub use kinds::neutron::group::SeenRule;
+use kinds::neutron::members::Groups;
 pub use kinds::pod_quota::PodLimits;
 pub use marker::Markers;
 use runner::{metrics, run};
@@ -90,6 +91,7 @@ pub struct Jobs {
     plugin: Plugin,
     cloud: Cloud,
     lines: lines::Lines,
+    groups: Groups,
     markers: Markers,
     metrics: metrics::RunMetrics,
     settings: Arc<Settings>,
@@ -97,8 +99,8 @@ pub struct Jobs {
     volume: Arc<VolumeSettings>,
     reconcile: run::Reconciler,
     runs: TaskTracker,
-    /// Names each job whose run in this process has ended.
-    run_ended: broadcast::Sender<Job>,
+    /// Names each job whose run in this process has ended, with the requests that it has completed.
+    run_ended: broadcast::Sender<(Job, Option<i64>)>,
 }
 
 impl Jobs {
@@ -113,6 +115,7 @@ impl Jobs {
         Self {
             markers: Markers::new(plugin.store().deployment()),
             lines: lines::Lines::new(),
+            groups: Groups::new(),
             metrics: metrics::RunMetrics::new(),
             settings: Arc::new(settings),
             compute: Arc::new(compute),

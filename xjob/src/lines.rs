@@ -1,7 +1,4 @@
-//! Calls to gateways: sending no more than has changed, and not waiting long for one that is dead.
-//!
-//! What is remembered here only saves time. Another process may have called the gateway meanwhile,
-//! which then refuses an amendment and is sent the whole.
+//! Calls to gateways, which do not wait long for one that is dead.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,8 +7,9 @@ use moka::future::Cache;
 use tokio::time::{sleep, timeout};
 use trefoil_l2gw_drivers::{Driver, Drivers, Error, Switch};
 use trefoil_l2gw_protocol::{Amendment, Wanted};
-use trefoil_plugin::intent::connection_to;
-use trefoil_store::table::{Connection, Gateway, JobRecord};
+use trefoil_plugin::intent::{Bookmark, connection_to};
+use trefoil_store::journal;
+use trefoil_store::table::{Connection, Gateway};
 use trefoil_store::value::NetworkId;
 use uuid::Uuid;
 
@@ -26,9 +24,8 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(5);
 /// How long a gateway that has not answered is left alone. Otherwise its networks' retries would
 /// take all of the pod's workers, and the gateway that has taken over would hear of no change.
 const SILENCE: Duration = Duration::from_secs(10);
-/// Some tens of megabytes.
-const REMEMBERED_MACS: u64 = 250_000;
-const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
+/// Of networks at gateways, which comes to a few megabytes.
+const REMEMBERED: u64 = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct Lines {
@@ -38,10 +35,12 @@ pub(crate) struct Lines {
     silent: Cache<String, ()>,
 }
 
-struct Sent {
-    wanted: Wanted,
+/// What a gateway was last told of a network.
+pub(crate) struct Sent {
+    pub(crate) settings: Wanted,
     /// The job's at the time. A resync changes it when a gateway's port looks different in the pod.
-    fingerprint: Option<i64>,
+    pub(crate) fingerprint: Option<i64>,
+    pub(crate) bookmark: Bookmark,
 }
 
 /// To one gateway, about one network.
@@ -53,14 +52,10 @@ pub(crate) struct Line<'a> {
 
 impl Lines {
     pub(crate) fn new() -> Self {
-        let size = |_: &_, sent: &Arc<Sent>| {
-            let Wanted { remote_macs, local_macs, .. } = &sent.wanted;
-            u32::try_from(remote_macs.len() + local_macs.len() + 4).unwrap_or(u32::MAX)
-        };
-        let last_sent = Cache::builder().weigher(size).max_capacity(REMEMBERED_MACS);
+        let last_sent = Cache::builder().max_capacity(REMEMBERED);
         Self {
             drivers: Drivers::new(DEADLINE),
-            last_sent: last_sent.time_to_live(REMEMBERED_FOR).build(),
+            last_sent: last_sent.time_to_live(journal::MEMORY).build(),
             silent: Cache::builder().time_to_live(SILENCE).build(),
         }
     }
@@ -80,27 +75,27 @@ impl Lines {
 }
 
 impl Line<'_> {
-    /// True if an amendment was enough, which only the first try at a change may send. On a resync
-    /// or a retry the gateway is sent everything and checks everything.
-    pub(crate) async fn send(&self, wanted: Wanted, job: Option<JobRecord>) -> Result<bool> {
-        let (network, fingerprint) =
-            (self.key.1.into(), job.as_ref().and_then(|it| it.fingerprint));
-        let is_change = job.is_some_and(|job| job.is_under_way());
-        let last = self.lines.last_sent.remove(&self.key).await;
-        let last = last.filter(|last| is_change && last.fingerprint == fingerprint);
-        let is_amended = match last.and_then(|last| amendment(&last.wanted, &wanted)) {
-            Some(amendment) => self.call(self.driver.amend(network, &amendment)).await?,
-            None => false,
-        };
-        if !is_amended {
-            let pending = self.call(self.driver.apply(network, &wanted)).await?.pending;
-            if !pending.is_empty() {
-                let (url, steps) = (&self.key.0, pending.join(", "));
-                return Err(JobError::Failed(format!("gateway {url} has yet to {steps}")));
-            }
+    /// It is forgotten until [`Self::remember`], since a call that fails may have had an effect.
+    pub(crate) async fn take_last(&self) -> Option<Arc<Sent>> {
+        self.lines.last_sent.remove(&self.key).await
+    }
+
+    pub(crate) async fn remember(&self, sent: Arc<Sent>) {
+        self.lines.last_sent.insert(self.key.clone(), sent).await;
+    }
+
+    /// False if the gateway needs the whole.
+    pub(crate) async fn amend(&self, amendment: &Amendment) -> Result<bool> {
+        Ok(self.call(self.driver.amend(self.key.1.into(), amendment)).await?)
+    }
+
+    pub(crate) async fn apply(&self, wanted: &Wanted) -> Result<()> {
+        let pending = self.call(self.driver.apply(self.key.1.into(), wanted)).await?.pending;
+        if !pending.is_empty() {
+            let (url, steps) = (&self.key.0, pending.join(", "));
+            return Err(JobError::Failed(format!("gateway {url} has yet to {steps}")));
         }
-        self.lines.last_sent.insert(self.key.clone(), Arc::new(Sent { wanted, fingerprint })).await;
-        Ok(is_amended)
+        Ok(())
     }
 
     pub(crate) async fn withdraw(&self, generation: u64) -> Result<()> {
@@ -136,13 +131,4 @@ impl Line<'_> {
         sleep(after).await;
         !matches!(timeout(PROBE_DEADLINE, self.driver.networks()).await, Ok(Ok(_)))
     }
-}
-
-/// It is empty if nothing differs, and then shows that the gateway still has what it was sent.
-fn amendment(last: &Wanted, wanted: &Wanted) -> Option<Amendment> {
-    wanted.amendment_of(last).or_else(|| {
-        let (after, generation) = (last.generation, wanted.generation);
-        let is_same = after < generation && Wanted { generation, ..last.clone() } == *wanted;
-        is_same.then_some(Amendment { after, generation, ..Amendment::default() })
-    })
 }

@@ -224,24 +224,6 @@ impl Reason {
 }
 
 impl Wanted {
-    /// What turns `earlier` into this, if MACs differ and nothing else does.
-    pub fn amendment_of(&self, earlier: &Self) -> Option<Amendment> {
-        if (Self { generation: earlier.generation, ..self.settings() }) != earlier.settings() {
-            return None;
-        }
-        let mut gone: BTreeMap<_, _> = earlier.remote_macs.iter().map(|r| (r.mac, r)).collect();
-        let differs = |remote: &&RemoteMac| gone.remove(&remote.mac) != Some(remote);
-        let set: Vec<_> = self.remote_macs.iter().filter(differs).cloned().collect();
-        let set_local = &self.local_macs - &earlier.local_macs;
-        let left = earlier.local_macs.difference(&self.local_macs).copied();
-        let moved: BTreeSet<_> = set.iter().map(|it| it.mac).chain(set_local.clone()).collect();
-        let remove: Vec<_> =
-            gone.into_keys().chain(left).filter(|it| !moved.contains(it)).collect();
-        let (after, generation) = (earlier.generation, self.generation);
-        let is_change = after < generation && !(moved.is_empty() && remove.is_empty());
-        is_change.then_some(Amendment { after, generation, set, set_local, remove })
-    }
-
     /// A copy without the remote and the local MACs.
     pub fn settings(&self) -> Self {
         Self {

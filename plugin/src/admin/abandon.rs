@@ -30,6 +30,10 @@ pub(super) async fn copy(op: &Operation, copy: &PodCopy, service_project: &str) 
                 intent::wanted_address_group(op.db(), id.into(), *pod_id).await?.is_some();
             when(!is_needed, intent::record_removal(op, copy, false)).await?
         }
+        ResourceType::GroupMembers => {
+            let is_needed = intent::are_members_named(op.db(), id.into(), copy).await?;
+            when(!is_needed, intent::record_removal(op, copy, false)).await?
+        }
         ResourceType::Router => router(op, copy, service_project).await?,
         ResourceType::FloatingIp => floating_ip(op, copy, id.into()).await?,
         ResourceType::Placeholder => placeholder(op, copy, id.into()).await?,

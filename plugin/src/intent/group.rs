@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::table::{PodCopy, Rule, membership, port, security_group};
 use trefoil_store::value::{AddressGroupId, GroupId, JobKind, PodId, ResourceType, Timestamp};
 
+use super::members::memberships;
 use super::orphan;
 use crate::ledger::{self, Key};
 use crate::network::security_group::{refresh_address_groups, rules_of};
@@ -32,11 +34,15 @@ pub enum GroupIntent {
 
 pub struct WantedGroup {
     pub name: String,
-    /// See [`Plugin::group_rules`].
+    /// See [`super::GroupRules`].
     pub rules: Vec<Rule>,
 }
 
 impl WantedGroup {
+    pub fn remote_groups(&self) -> BTreeSet<GroupId> {
+        self.rules.iter().filter_map(|rule| rule.remote_group_id).collect()
+    }
+
     pub fn address_groups(&self) -> BTreeSet<AddressGroupId> {
         self.rules.iter().filter_map(|rule| rule.remote_address_group_id).collect()
     }
@@ -52,7 +58,7 @@ pub async fn prepare_group(op: &Operation, id: GroupId, pod: PodId) -> Result<Gr
                 ledger::set_expiry(op, copy, None).await?;
             }
             // Changes of members that are under way may not have seen this copy in the ledger.
-            for remote in remote_groups(&wanted.rules) {
+            for remote in wanted.remote_groups() {
                 op.tx.lock(remote).await?;
             }
             for remote in wanted.address_groups() {
@@ -111,8 +117,7 @@ pub async fn spare_groups(
 pub async fn replace_group(op: &Operation, id: GroupId, copy: &PodCopy) -> Result<()> {
     ledger::enqueue(&op.tx, copy);
     orphan::expect_orphan(op, copy.pod_id, ("security-groups", copy.top_id.as_str())).await?;
-    let members = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(id));
-    for member in members.all(op.db()).await? {
+    for member in memberships(id).all(op.db()).await? {
         ledger::refresh_in(&op.tx, ResourceType::Port, member.port_id, copy.pod_id).await?;
     }
     Ok(())
@@ -124,16 +129,9 @@ pub async fn group_removed(op: &Operation, id: GroupId, copy: &PodCopy) -> Resul
     super::record_removal(op, copy, has_member_in(op.db(), id, copy.pod_id).await?).await
 }
 
-pub(super) fn remote_groups(rules: &[Rule]) -> BTreeSet<GroupId> {
-    rules.iter().filter_map(|rule| rule.remote_group_id).collect()
-}
-
-pub(super) fn members(group: GroupId) -> Select<port::Entity> {
-    let ids = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(group));
-    let ids = ids.select_only().column(membership::Column::PortId).into_query();
-    port::Entity::find().filter(port::Column::Id.in_subquery(ids))
-}
-
 async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
-    Ok(members(group).filter(port::Column::PodId.eq(pod)).one(db).await?.is_some())
+    let own = Expr::col((port::Entity, port::Column::Id)).equals(membership::Column::PortId);
+    let in_pod = port::Entity::find().filter(own).filter(port::Column::PodId.eq(pod));
+    let in_pod = in_pod.select_only().column(port::Column::Id).into_query();
+    Ok(memberships(group).filter(Expr::exists(in_pod)).one(db).await?.is_some())
 }

@@ -1,30 +1,27 @@
 //! The rules of a security group's copy.
 //!
 //! A pod knows only its own ports, so there a `remote_group_id` would miss the members in other
-//! pods. Such a rule is spelt out as the members' addresses, merged into as few prefixes as cover
-//! exactly those. Only a group's rules about itself keep the pod's own mechanism for the members in
-//! that pod, which spares a change of rules for each server that joins.
+//! pods. Such a rule names an address group of the members instead or, in a pod that would ignore
+//! that, is spelt out as their addresses. A group's rules about itself also keep the pod's own
+//! mechanism for the members in that pod.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use sea_orm::{ColumnTrait, QueryFilter, QuerySelect, QueryTrait};
-use trefoil_store::Db;
-use trefoil_store::table::{Rule, ip_allocation, port};
-use trefoil_store::value::{AddressGroupId, Ethertype, GroupId, PodId, Text};
+use trefoil_store::table::Rule;
+use trefoil_store::value::Ethertype;
 use uuid::Uuid;
 
-use super::group::{members, remote_groups};
-use crate::network::ipam;
 use crate::network::security_group::Traffic;
-use crate::{Error, Plugin, Result};
+use crate::{Error, Result};
 
-/// How a pod has an address group.
-pub enum Addresses {
-    Copy(Uuid),
-    Prefixes(BTreeSet<IpNet>),
+/// How a pod has an address group, or a security group's members.
+#[derive(Default)]
+pub struct Addresses {
+    /// The pod's id for an address group.
+    pub copy: Option<Uuid>,
+    pub prefixes: BTreeSet<IpNet>,
 }
 
 /// A rule in a form in which equal meanings are equal values.
@@ -55,44 +52,30 @@ impl From<Option<IpNet>> for Remote {
 /// its expansion would not.
 pub struct GroupRules(Vec<(Traffic, Arc<[Remote]>)>);
 
-impl Plugin {
-    /// Takes no lock, since new members would wait for it while a large group is read. Whoever
-    /// joins or leaves after [`super::prepare_group`] has the job run again.
-    pub async fn group_rules(
-        &self,
-        id: GroupId,
-        pod: PodId,
-        rules: &[Rule],
-        address_groups: &BTreeMap<AddressGroupId, Addresses>,
-    ) -> Result<GroupRules> {
-        let mut of_groups = BTreeMap::<_, Arc<[Remote]>>::new();
-        for remote in remote_groups(rules) {
-            let all = addresses(self.db(), remote, (remote == id).then_some(pod)).await?;
-            for &ethertype in Ethertype::ALL {
-                let prefixes = merged(all.iter().copied().map(IpNet::from), ethertype);
-                let itself = (remote == id).then_some(Remote::Itself);
-                let remotes = prefixes.into_iter().map(Remote::Prefix).chain(itself);
-                of_groups.insert((remote, ethertype), remotes.collect());
-            }
-        }
-        let remotes = |rule: &Rule| match (rule.remote_group_id, rule.remote_address_group_id) {
-            (Some(remote), _) => of_groups[&(remote, rule.ethertype)].clone(),
-            (None, None) => [rule.remote_ip_prefix.map(|prefix| *prefix).into()].into(),
-            (None, Some(remote)) => match address_groups.get(&remote) {
-                Some(Addresses::Copy(id)) => [Remote::AddressGroup(*id)].into(),
-                Some(Addresses::Prefixes(all)) => {
-                    let prefixes = merged(all.iter().copied(), rule.ethertype);
-                    prefixes.into_iter().map(|it| Some(it).into()).collect()
-                }
-                // It has been deleted since, and so has the rule.
-                None => Arc::default(),
-            },
-        };
-        Ok(GroupRules(rules.iter().map(|rule| (Traffic::of(rule), remotes(rule))).collect()))
-    }
-}
-
 impl GroupRules {
+    /// `named` has what the rules name, by its top id. What it lacks has been deleted since, and
+    /// so has the rule.
+    pub fn new(rules: &[Rule], named: &BTreeMap<Uuid, Addresses>) -> Self {
+        let mut lists = BTreeMap::<_, Arc<[Remote]>>::new();
+        let remotes = |rule: &Rule| {
+            let group = rule.remote_group_id.map(Uuid::from);
+            let Some(id) = group.or(rule.remote_address_group_id.map(Uuid::from)) else {
+                return [rule.remote_ip_prefix.map(|prefix| *prefix).into()].into();
+            };
+            let list = || {
+                let Some(Addresses { copy, prefixes }) = named.get(&id) else {
+                    return Arc::default();
+                };
+                let prefixes = merged(prefixes.iter().copied(), rule.ethertype).into_iter();
+                let itself = (id == Uuid::from(rule.security_group_id)).then_some(Remote::Itself);
+                let others = itself.into_iter().chain(copy.map(Remote::AddressGroup));
+                prefixes.map(|prefix| Some(prefix).into()).chain(others).collect()
+            };
+            lists.entry((id, rule.ethertype)).or_insert_with(list).clone()
+        };
+        Self(rules.iter().map(Traffic::of).zip(rules.iter().map(remotes)).collect())
+    }
+
     pub fn expand(&self, most: usize) -> Result<BTreeSet<BottomRule>> {
         let count: usize = self.0.iter().map(|(_, remotes)| remotes.len()).sum();
         if count > most {
@@ -125,19 +108,6 @@ impl GroupRules {
     }
 }
 
-async fn addresses(db: &Db, group: GroupId, except_in: Option<PodId>) -> Result<Vec<IpAddr>> {
-    let elsewhere = |pod| {
-        sea_orm::Condition::any()
-            .add(port::Column::PodId.ne(pod))
-            .add(port::Column::PodId.is_null())
-    };
-    let ports = members(group).apply_if(except_in, |ports, pod| ports.filter(elsewhere(pod)));
-    let ports = ports.select_only().column(port::Column::Id).into_query();
-    let held = ipam::held().filter(ip_allocation::Column::PortId.in_subquery(ports));
-    let held = held.select_only().column(ip_allocation::Column::Address);
-    Ok(held.into_tuple::<Text<IpAddr>>().all(db).await?.into_iter().map(|ip| *ip).collect())
-}
-
 /// The fewest prefixes that cover exactly those of one version.
 fn merged(prefixes: impl Iterator<Item = IpNet>, ethertype: Ethertype) -> Vec<IpNet> {
     let own = prefixes.filter(|it| it.addr().is_ipv4() == (ethertype == Ethertype::Ipv4));
@@ -146,6 +116,8 @@ fn merged(prefixes: impl Iterator<Item = IpNet>, ethertype: Ethertype) -> Vec<Ip
 
 #[cfg(test)]
 mod tests {
+    use std::net::IpAddr;
+
     use proptest::prelude::*;
 
     use super::*;

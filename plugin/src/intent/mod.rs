@@ -14,6 +14,7 @@ mod floating_ip;
 mod gateway;
 mod group;
 mod group_rules;
+mod members;
 mod network;
 mod port;
 mod router;
@@ -29,9 +30,9 @@ pub use floating_ip::{
     prepare_floating_ip,
 };
 pub use gateway::{
-    Attachment, GatewayIntent, Link, PROBE_DESCRIPTION, PROBE_LIFETIME, Population, RemotePort,
-    connect_gateway, connection_to, disconnect_gateway, gateway_of, gateway_part_removed,
-    gateway_port_seen, remove_probe, set_gateway_port_status,
+    Attachment, Bookmark, GatewayIntent, Link, PROBE_DESCRIPTION, PROBE_LIFETIME, Population,
+    RemotePort, connect_gateway, connection_to, disconnect_gateway, gateway_of,
+    gateway_part_removed, gateway_port_seen, remove_probe, set_gateway_port_status,
 };
 pub(crate) use gateway::{carried_by, refresh_gateways_of_pod};
 pub use group::{
@@ -39,13 +40,14 @@ pub use group::{
     replace_group, spare_groups,
 };
 pub use group_rules::{Addresses, BottomRule, GroupRules, Remote};
+pub use members::{Members, are_members_named, members_removed, want_members};
 pub use network::{
     NetworkIntent, SubnetIntent, WantedNetwork, network_intent, network_realised, network_removed,
     prepare_network, widen_pools,
 };
 pub use port::{
-    PortIntent, PortState, WantedPort, port_realised, port_removed, replace_routers_port,
-    router_took_port,
+    BottomIds, PortIntent, PortState, WantedPort, port_realised, port_removed,
+    replace_routers_port, router_took_port,
 };
 pub use router::{
     RouterIntent, RouterPart, WantedGateway, gateway_realised, ports_attached, prepare_router,

@@ -12,7 +12,7 @@ use trefoil_store::table::compute::server;
 use trefoil_store::table::{PodCopy, PortRow, Segment, SubnetRow, copy, floating_ip, port};
 use trefoil_store::value::{
     AddressClaim, BootId, FloatingIpId, JobKind, Json, Mac, PodId, PortId, PortRole, Presence,
-    ResourceType, SubnetId,
+    ResourceType, SubnetId, TopId,
 };
 
 use super::segment;
@@ -21,8 +21,7 @@ use crate::network::port_row::UNBOUND;
 use crate::network::view::Port;
 use crate::network::{ipam, lookup, refresh};
 use crate::pod::zone;
-use crate::resource::complete;
-use crate::{Caller, Operation, Plugin, Record, Result};
+use crate::{Caller, Operation, Plugin, Record, Resource, Result};
 
 pub struct PortIntent {
     pub copy: PodCopy,
@@ -65,6 +64,35 @@ pub struct PortState {
     pub addresses: Vec<IpAddr>,
 }
 
+impl PortState {
+    /// Whether the top has nothing to learn from it.
+    pub fn is_shown_by(&self, row: &PortRow) -> bool {
+        let vif_type = self.vif_type.as_deref().unwrap_or(UNBOUND);
+        (&*self.status, vif_type, &self.vif_details)
+            == (&row.status, &row.vif_type, &row.vif_details)
+            && (&self.host, &self.device_id, &self.profile)
+                == (&row.host, &row.device_id, &row.profile)
+            && row.address_claim.is_none()
+    }
+}
+
+/// A pod's ids for a port's network, subnets and groups.
+pub struct BottomIds(Vec<PodCopy>);
+
+impl BottomIds {
+    pub async fn around(db: &Db, port: &Port, pod: PodId) -> Result<Self> {
+        let mut ids = vec![port.row.network_id.to_string()];
+        ids.extend(BTreeSet::from_iter(port.fixed_ips.iter().map(|ip| ip.subnet_id.to_string())));
+        ids.extend(port.security_groups.iter().map(ToString::to_string));
+        Ok(Self(ledger::by_top_ids(db, pod, &ids).await?))
+    }
+
+    pub fn get(&self, kind: ResourceType, id: impl Into<TopId>) -> Option<&str> {
+        let id = id.into();
+        self.0.iter().find(|it| it.resource_type == kind && it.top_id == id)?.bottom_id.as_deref()
+    }
+}
+
 impl Plugin {
     /// `None` if the pod neither has nor needs the port.
     pub async fn port_intent(&self, id: PortId, pod: PodId) -> Result<Option<PortIntent>> {
@@ -72,16 +100,18 @@ impl Plugin {
         let Some(copy) = Key::new(ResourceType::Port, id, pod).find(db).await? else {
             return Ok(None);
         };
-        let row = port::Entity::find_by_id(id).one(db).await?;
-        let is_tenants = row.as_ref().is_some_and(PortRow::is_tenants);
-        let is_free = row.as_ref().is_some_and(|row| {
+        let port = Port::fetch(db, &Caller::system(), port::Entity::find_by_id(id)).await?.pop();
+        let is_tenants = port.as_ref().is_some_and(|port| port.row.is_tenants());
+        let is_free = port.as_ref().is_some_and(|Port { row, .. }| {
             row.pod_id.is_none_or(|own| own == pod)
                 && row.boot_id.is_none()
                 && row.device_id.is_empty()
         });
         let intent = PortIntent { copy, wanted: None, is_tenants, is_free: is_free && is_tenants };
-        let Some(row) = row.filter(|row| row.pod_id == Some(pod)) else { return Ok(Some(intent)) };
-        let subnets = lookup::subnets_of(db, row.network_id).await?;
+        let Some(port) = port.filter(|it| it.row.pod_id == Some(pod)) else {
+            return Ok(Some(intent));
+        };
+        let subnets = lookup::subnets_of(db, port.row.network_id).await?;
         let shares_pools = subnets.iter().any(|subnet| subnet.segment_id.is_some());
         let is_routers = !is_tenants;
         let automatic = subnets.iter().filter(|subnet| subnet.is_automatic() && !is_routers);
@@ -92,7 +122,6 @@ impl Plugin {
                 displaced.extend(placeholder.map(|_| row.id));
             }
         }
-        let port: Port = complete(db, &Caller::system(), row).await?;
         let is_anycast = |subnet: &SubnetRow| {
             let mut own = port.fixed_ips.iter().map(|ip| ip.ip_address);
             own.any(|ip| ip.is_ipv6() && ip == subnet.cidr.network())
@@ -139,7 +168,9 @@ pub async fn port_realised(
     seen: &PortState,
 ) -> Result<()> {
     op.tx.lock(wanted.network_id).await?;
-    if ledger::all(op.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
+    if ipam::has_released(op.db(), wanted.id).await?
+        && ledger::all(op.db(), ResourceType::Port, wanted.id).await?.len() == 1
+    {
         ipam::free_released(&op.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
     }
     if wanted.role == PortRole::Interface {

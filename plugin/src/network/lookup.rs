@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select};
+use sea_orm::{
+    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, RelationDef, Select,
+};
 use trefoil_store::Db;
 use trefoil_store::table::{
     FloatingIpRow, NetworkRow, PortRow, RouterRow, Segment as SegmentRow, SubnetRow, floating_ip,
-    leg, membership, network, policy, port, provisional_change, router, segment, subnet,
+    ip_allocation, leg, membership, network, policy, port, provisional_change, router, segment,
+    subnet,
 };
 use trefoil_store::value::{
     AddressPair, Grant, GroupId, NetworkId, NetworkType, PodId, PortId, PortRole, RouterId, Text,
@@ -20,6 +23,11 @@ use crate::{Caller, Error, Operation, Record, Result, resource};
 /// A network that something else has led to, whether or not the caller can see it.
 pub(crate) async fn network(db: &Db, id: NetworkId) -> Result<NetworkRow> {
     resource::find::<Network>(db, &Caller::system(), id).await
+}
+
+pub async fn any_adopted(db: &Db, networks: Vec<NetworkId>) -> Result<bool> {
+    let named = network::Entity::find().filter(network::Column::Id.is_in(networks));
+    Ok(named.filter(network::Column::Driver.eq(NetworkType::Adopted)).one(db).await?.is_some())
 }
 
 /// A port that something else has led to, whether or not the caller can see it.
@@ -39,6 +47,13 @@ pub(crate) fn ports_on(network: NetworkId) -> Select<port::Entity> {
     port::Entity::find()
         .filter(port::Column::NetworkId.eq(network))
         .filter(port::Column::Role.ne(PortRole::Reservation))
+}
+
+/// Joins ports to the addresses that they have now.
+pub(crate) fn held_addresses() -> RelationDef {
+    let own = port::Entity::belongs_to(ip_allocation::Entity).from(port::Column::Id);
+    let own: RelationDef = own.to(ip_allocation::Column::PortId).into();
+    own.on_condition(|_, _| ip_allocation::Column::Released.eq(false).into())
 }
 
 /// Oldest first.
@@ -76,7 +91,7 @@ pub(crate) async fn joined_pods(db: &Db, network: NetworkId) -> Result<Vec<PodId
     Ok(registered_segments(network).all(db).await?.into_iter().map(|row| row.pod_id).collect())
 }
 
-pub(super) fn registered_segments(network: NetworkId) -> Select<segment::Entity> {
+pub(crate) fn registered_segments(network: NetworkId) -> Select<segment::Entity> {
     segment::Entity::find()
         .filter(segment::Column::NetworkId.eq(network))
         .filter(segment::Column::Declared.eq(false))

@@ -6,6 +6,7 @@ use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Tx;
 use trefoil_store::job::Job;
+use trefoil_store::journal::Items;
 use trefoil_store::table::{FloatingIpRow, PortRow, RouterRow, floating_ip, port, router};
 use trefoil_store::value::{JobKind, NetworkId, PodId, ResourceType, Text};
 
@@ -14,15 +15,33 @@ use crate::ledger::{self, Key};
 use crate::pod::zone;
 use crate::{Operation, Result};
 
-/// Has the gateways of a network, which must be locked, brought up to date.
+/// Has the gateways of a network told all of it again.
 pub(crate) async fn gateways(tx: &Tx, network: NetworkId, project_id: &str) -> Result<()> {
-    let pods = lookup::joined_pods(tx.db(), network).await?;
-    if pods.len() > 1 {
-        for pod in pods {
-            tx.enqueue(Job::new(JobKind::Gateway, network, pod), project_id);
-        }
+    tx.note(network, Items::All).await?;
+    wake_gateways(tx, network, project_id).await.map(drop)
+}
+
+/// To be called when a port enters a pod, leaves it, or changes its addresses there.
+pub(super) async fn gateways_about(tx: &Tx, port: &PortRow, project_id: &str) -> Result<()> {
+    if wake_gateways(tx, port.network_id, project_id).await? {
+        // What a port may take over changes the entries of other ports.
+        let mut pairs = port.allowed_address_pairs.iter();
+        let takes_over = pairs
+            .any(|it| it.mac_address != port.mac_address || lookup::single_address(it).is_some());
+        let changed = if takes_over { Items::All } else { Items::one(port.mac_address) };
+        tx.note(port.network_id, changed).await?;
     }
     Ok(())
+}
+
+/// Has the jobs of a network's gateways run. False if it needs none, being in only one pod.
+pub(crate) async fn wake_gateways(tx: &Tx, network: NetworkId, project_id: &str) -> Result<bool> {
+    let pods = lookup::joined_pods(tx.db(), network).await?;
+    let is_stretched = pods.len() > 1;
+    for pod in pods.into_iter().filter(|_| is_stretched) {
+        tx.enqueue(Job::new(JobKind::Gateway, network, pod), project_id);
+    }
+    Ok(is_stretched)
 }
 
 /// Has a router planned again, with the routers that it shares a network with.

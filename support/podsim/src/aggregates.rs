@@ -10,6 +10,8 @@ pub(crate) struct Aggregates {
     aggregates: Vec<Value>,
     providers: Table,
     last_id: i64,
+    /// Neutron loses the task of deleting them.
+    pub(crate) are_left_behind: bool,
 }
 
 impl Aggregates {
@@ -25,6 +27,9 @@ impl Aggregates {
     }
 
     pub(crate) fn forget_segment(&mut self, segment: &str) {
+        if self.are_left_behind {
+            return;
+        }
         let own = self.providers.get(segment).map_or(&[][..], |it| it.items("aggregates"));
         self.aggregates.retain(|aggregate| !own.contains(&aggregate["uuid"]));
         self.providers.remove(segment);
@@ -84,6 +89,15 @@ impl Aggregates {
                 found.append("hosts", host.clone());
                 found.clone()
             }
+            ("DELETE", [id]) => {
+                let at = self.aggregates.iter().position(|it| it.number("id") == id.parse().ok());
+                let at = at.ok_or_else(|| Error::not_found("No such aggregate."))?;
+                if !self.aggregates[at].items("hosts").is_empty() {
+                    return Err(Error::bad_request("The aggregate still has hosts."));
+                }
+                self.aggregates.remove(at);
+                return Ok(Response::empty(200));
+            }
             _ => return Err(request.not_simulated()),
         };
         Ok(Response::ok(json!({"aggregate": aggregate})))
@@ -103,6 +117,11 @@ impl Aggregates {
             ("PUT", ["resource_providers", id, "aggregates"]) if request.body.is_array() => {
                 self.providers.get_mut(id)?["aggregates"] = request.body.clone();
                 Some(Response::ok(json!({"aggregates": request.body})))
+            }
+            ("DELETE", ["resource_providers", id]) => {
+                self.providers.get(id)?;
+                self.providers.remove(id);
+                Some(Response::empty(204))
             }
             _ => None,
         }

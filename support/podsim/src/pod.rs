@@ -210,6 +210,11 @@ impl Pod {
         self.state().neutron.physnets.insert(host.into(), physnets);
     }
 
+    /// From now on, a deleted segment's aggregate and provider stay.
+    pub fn leave_aggregates_behind(&self) {
+        self.state().neutron.aggregates.are_left_behind = true;
+    }
+
     /// Lowers the default quotas to those that the services are shipped with.
     pub fn use_stock_quotas(&self) {
         let mut state = self.state();

@@ -34,11 +34,13 @@ impl Job {
         Self { kind, resource: resource.into(), pod }
     }
 
+    fn condition(self) -> Expr {
+        let in_pod = Column::PodId.eq(self.pod).and(Column::Kind.eq(self.kind));
+        Column::ResourceId.eq(Text(self.resource)).and(in_pod)
+    }
+
     fn row(self) -> Select<Entity> {
-        Entity::find()
-            .filter(Column::ResourceId.eq(Text(self.resource)))
-            .filter(Column::PodId.eq(self.pod))
-            .filter(Column::Kind.eq(self.kind))
+        Entity::find().filter(self.condition())
     }
 
     pub async fn record(self, db: &Db) -> Result<Option<JobRecord>, DbErr> {
@@ -106,21 +108,29 @@ pub struct Busy {
 
 /// Jobs that are waiting for a worker, oldest first, leaving out those of the `busy`.
 pub async fn due(db: &Db, busy: &Busy, limit: u64) -> Result<Vec<JobRecord>, DbErr> {
-    let mut free = Entity::find()
-        .filter(Column::PodId.is_not_in(busy.pods.iter().copied()))
-        .filter(Column::ProjectId.is_not_in(&busy.projects));
-    for (project, pod) in &busy.projects_in_pods {
-        free = free.filter(Column::ProjectId.ne(project).or(Column::PodId.ne(*pod)));
+    let waiting = busy.others().filter(is_waiting(Timestamp::now()));
+    waiting.order_by_asc(Column::DueAt).limit(limit).all(db).await
+}
+
+/// As [`due`], for the jobs whose worker has died.
+pub async fn abandoned(db: &Db, busy: &Busy, limit: u64) -> Result<Vec<JobRecord>, DbErr> {
+    let abandoned = busy.others().filter(is_abandoned(Timestamp::now()));
+    abandoned.order_by_asc(Column::LeasedUntil).limit(limit).all(db).await
+}
+
+impl Busy {
+    pub fn is_empty(&self) -> bool {
+        self.pods.is_empty() && self.projects.is_empty() && self.projects_in_pods.is_empty()
     }
-    let (now, mut jobs) = (Timestamp::now(), Vec::new());
-    // One query for both would read through every job that is at rest.
-    for (condition, time) in
-        [(is_abandoned(now), Column::LeasedUntil), (is_waiting(now), Column::DueAt)]
-    {
-        jobs.extend(free.clone().filter(condition).order_by_asc(time).limit(limit).all(db).await?);
+
+    fn others(&self) -> Select<Entity> {
+        let free = Entity::find()
+            .filter(Column::PodId.is_not_in(self.pods.iter().copied()))
+            .filter(Column::ProjectId.is_not_in(&self.projects));
+        self.projects_in_pods.iter().fold(free, |free, (project, pod)| {
+            free.filter(Column::ProjectId.ne(project).or(Column::PodId.ne(*pod)))
+        })
     }
-    jobs.truncate(limit as usize);
-    Ok(jobs)
 }
 
 fn is_abandoned(now: Timestamp) -> Expr {
@@ -204,6 +214,10 @@ pub struct Lease {
     pub project_id: String,
     /// Greater than that of every earlier lease on the job.
     pub fence: i64,
+    /// The fence of the run before, which tells a process whether that was its own.
+    pub previous_fence: i64,
+    /// See [`JobRecord::fingerprint`].
+    pub fingerprint: Option<i64>,
     /// How many runs in a row have failed.
     pub failures: i64,
     /// The last run has failed, or its worker has died. It may have done part of its work.
@@ -212,7 +226,7 @@ pub struct Lease {
     /// When the oldest change that this run carries was made. `None` for a routine look.
     pub changed_at: Option<Timestamp>,
     /// The requests that this run will have dealt with.
-    requested: i64,
+    pub requested: i64,
     claimed_at: Timestamp,
 }
 
@@ -223,6 +237,8 @@ impl Lease {
             job,
             project_id: String::new(),
             fence: 0,
+            previous_fence: 0,
+            fingerprint: None,
             failures: 0,
             is_retry: false,
             request_id: None,
@@ -232,38 +248,48 @@ impl Lease {
         }
     }
 
-    /// Claims `job` if it is due and free.
-    pub async fn claim_due(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
-        Self::claim(tx, job.row().filter(is_waiting(tx.now()).or(is_abandoned(tx.now()))), term)
-            .await
+    /// Claims those of the jobs that are due and free.
+    pub async fn claim_due(tx: &Tx, ids: &[JobId], term: Duration) -> Result<Vec<Self>, DbErr> {
+        let named = Entity::find().filter(Column::Id.is_in(ids.iter().copied()));
+        Self::claim(tx, named.filter(is_waiting(tx.now()).or(is_abandoned(tx.now()))), term).await
     }
 
     /// Claims `job` if it is free and has requests outstanding, even while it is backing off.
     pub async fn claim_early(tx: &Tx, job: Job, term: Duration) -> Result<Option<Self>, DbErr> {
         let free = Column::LeasedUntil.is_null().or(is_abandoned(tx.now()));
-        Self::claim(tx, job.row().filter(free).filter(is_outstanding()), term).await
+        Ok(Self::claim(tx, job.row().filter(free).filter(is_outstanding()), term).await?.pop())
     }
 
-    async fn claim(tx: &Tx, row: Select<Entity>, term: Duration) -> Result<Option<Self>, DbErr> {
-        let row = row.lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
-        let Some(mut row) = row.one(tx.db()).await? else { return Ok(None) };
-        // Following the clock keeps fences rising even after the row is pruned or a backup restored.
-        row.fence = Ord::max(row.fence + 1, tx.now().millis());
-        row.due_at = None;
-        let was_abandoned = row.leased_until.replace(tx.now() + term).is_some();
-        let lease = Self {
+    async fn claim(tx: &Tx, rows: Select<Entity>, term: Duration) -> Result<Vec<Self>, DbErr> {
+        let rows = rows.lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
+        let rows = rows.all(tx.db()).await?;
+        // Following the clock keeps fences rising even after a row is pruned or a backup restored.
+        let fence = |row: &JobRecord| Ord::max(row.fence + 1, tx.now().millis());
+        if !rows.is_empty() {
+            let next =
+                Func::greatest([Column::Fence.into_expr().add(1i64), tx.now().millis().into()]);
+            Entity::update_many()
+                .col_expr(Column::Fence, next.into())
+                .col_expr(Column::DueAt, None::<i64>.into())
+                .col_expr(Column::LeasedUntil, (tx.now() + term).into())
+                .filter(Column::Id.is_in(rows.iter().map(|row| row.id)))
+                .exec(tx.db())
+                .await?;
+        }
+        let lease = |row: JobRecord| Self {
             job: row.job(),
-            project_id: row.project_id.clone(),
-            fence: row.fence,
+            fence: fence(&row),
+            previous_fence: row.fence,
+            fingerprint: row.fingerprint,
             failures: row.failures,
-            is_retry: was_abandoned || row.failures > 0,
+            is_retry: row.leased_until.is_some() || row.failures > 0,
             request_id: row.request_id.map(|id| *id),
             changed_at: row.pending_since.filter(|_| row.is_outstanding()),
             requested: row.requested,
             claimed_at: tx.now(),
+            project_id: row.project_id,
         };
-        tx.save(row).await?;
-        Ok(Some(lease))
+        Ok(rows.into_iter().map(lease).collect())
     }
 
     /// Whether nobody has taken the job over. If so, nobody can until `tx` ends.
@@ -280,6 +306,9 @@ impl Lease {
     }
 
     pub async fn succeed(&self, tx: &Tx, look_again: Option<Duration>) -> Result<(), DbErr> {
+        if look_again.is_none() && self.rest_if_unasked(tx).await? {
+            return Ok(());
+        }
         self.end(tx, look_again, |row| {
             row.completed = self.requested;
             row.failures = 0;
@@ -293,6 +322,21 @@ impl Lease {
             }
         })
         .await
+    }
+
+    /// How most runs end, in one statement. False if the job has been asked for again.
+    async fn rest_if_unasked(&self, tx: &Tx) -> Result<bool, DbErr> {
+        let resting = Entity::update_many()
+            .col_expr(Column::Completed, self.requested.into())
+            .col_expr(Column::Failures, 0i64.into())
+            .col_expr(Column::Error, None::<String>.into())
+            .col_expr(Column::Obstacle, None::<String>.into())
+            .col_expr(Column::PendingSince, None::<i64>.into())
+            .col_expr(Column::LeasedUntil, None::<i64>.into())
+            .col_expr(Column::UpdatedAt, tx.now().into())
+            .filter(self.job.condition().and(Column::Fence.eq(self.fence)))
+            .filter(Column::Requested.eq(self.requested).and(Column::DueAt.is_null()));
+        Ok(resting.exec(tx.db()).await?.rows_affected == 1)
     }
 
     /// Gives the job back unfinished, though nothing has gone wrong.
@@ -326,6 +370,9 @@ impl Lease {
         record(&mut row);
         // A request that came during the run has set `due_at` already.
         row.due_at = row.due_at.into_iter().chain(again.map(|delay| tx.now() + delay)).min();
+        if row.due_at.is_some_and(|due| due <= Timestamp::now()) {
+            tx.wake_workers();
+        }
         row.leased_until = None;
         row.updated_at = tx.now();
         tx.save(row).await

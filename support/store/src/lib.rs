@@ -9,6 +9,7 @@
 
 pub mod faults;
 pub mod job;
+pub mod journal;
 pub mod table;
 pub mod value;
 

@@ -5,6 +5,7 @@
 //! makes new ones.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -26,6 +27,7 @@ pub(crate) struct Pool {
     maker: DatabaseConnection,
     idle: Mutex<Vec<(Line, Instant)>>,
     turns: Slots,
+    pub(crate) statements: AtomicU64,
 }
 
 struct Line {
@@ -64,7 +66,7 @@ pub(crate) struct Session {
 impl Pool {
     pub(crate) fn new(maker: DatabaseConnection) -> Arc<Self> {
         let turns = Slots::halved(CONNECTIONS as usize);
-        Arc::new(Self { maker, idle: Mutex::default(), turns })
+        Arc::new(Self { maker, idle: Mutex::default(), turns, statements: 0.into() })
     }
 
     pub(crate) fn backend(&self) -> DbBackend {
@@ -186,6 +188,7 @@ impl Session {
     {
         self.outage.clone().map_or(Ok(()), Err)?;
         self.has_answered = false;
+        self.home.statements.fetch_add(1, Ordering::Relaxed);
         let spins = self.is_in_transaction && self.home.backend() == DbBackend::Sqlite;
         let began = Instant::now();
         let sent = send(&mut self.held.as_mut().expect("only dropping takes it").0);

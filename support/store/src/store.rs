@@ -142,6 +142,13 @@ impl Store {
         self.read().0.queries.load(Ordering::Relaxed)
     }
 
+    /// How many statements have been sent, with those that begin and end a transaction.
+    pub fn statements(&self) -> u64 {
+        let of = |pool: &Pool| pool.statements.load(Ordering::Relaxed);
+        of(&self.0.pool)
+            + if let Writer::Group(_, writers) = &self.0.writer { of(writers) } else { 0 }
+    }
+
     /// Runs `work` in a transaction, again if it loses a race or its connection. So `work` must
     /// have no effect outside the transaction, and must not wait for the network or start another.
     pub async fn write<T, E, F>(&self, work: impl Fn(Tx) -> F) -> Result<Written<T>, E>
@@ -176,7 +183,7 @@ impl Store {
                 return Err(error);
             }
         };
-        let wakes_workers = tx.has_jobs();
+        let wakes_workers = tx.wakes_workers();
         let jobs = self.commit(tx).await?;
         if wakes_workers {
             self.0.jobs_added.notify_one();
@@ -200,7 +207,7 @@ impl Store {
         })
     }
 
-    /// Resolves once this process has added or moved a job. Other processes' jobs must be polled.
+    /// Resolves once this process has made a job due. Other processes' jobs must be polled.
     pub async fn jobs_added(&self) {
         self.0.jobs_added.notified().await;
     }

@@ -9,9 +9,11 @@ use sea_orm::{
     ModelTrait, QueryTrait,
 };
 use trefoil_telemetry::RequestId;
+use uuid::Uuid;
 
 use crate::connection::Via;
 use crate::job::{self, Job, Request};
+use crate::journal::{self, Items};
 use crate::value::Timestamp;
 use crate::{Db, dialect};
 
@@ -35,6 +37,8 @@ pub struct Tx {
 struct Pending {
     locks: BTreeSet<String>,
     jobs: BTreeMap<Job, Request>,
+    changes: BTreeMap<Uuid, Items>,
+    frees_due_job: bool,
 }
 
 impl Tx {
@@ -143,8 +147,23 @@ impl Tx {
         merged.changed |= changed;
     }
 
-    pub(crate) fn has_jobs(&self) -> bool {
-        !self.pending.lock().jobs.is_empty()
+    /// Has the [`journal`] record that `items` of `subject` have changed.
+    pub async fn note(&self, subject: impl Into<Uuid>, items: Items) -> Result<(), DbErr> {
+        let subject = subject.into();
+        self.lock(subject).await?;
+        let none = Items::Only(BTreeSet::new());
+        self.pending.lock().changes.entry(subject).or_insert(none).add(items);
+        Ok(())
+    }
+
+    pub(crate) fn wake_workers(&self) {
+        self.pending.lock().frees_due_job = true;
+    }
+
+    /// Whether its commit gives workers something to do. They find what is due later by themselves.
+    pub(crate) fn wakes_workers(&self) -> bool {
+        let (pending, now) = (self.pending.lock(), Timestamp::now());
+        pending.frees_due_job || pending.jobs.values().any(|request| request.due <= now)
     }
 
     /// For migrations.
@@ -160,7 +179,11 @@ impl Tx {
     }
 
     async fn write_jobs_and_commit(self) -> Result<Vec<Job>, DbErr> {
-        let requests: Vec<_> = std::mem::take(&mut self.pending.lock().jobs).into_iter().collect();
+        let Pending { jobs, changes, .. } = std::mem::take(&mut *self.pending.lock());
+        for (subject, items) in changes {
+            journal::append(&self, subject, items).await?;
+        }
+        let requests = Vec::from_iter(jobs);
         for batch in requests.chunks(BATCH) {
             job::merge(&self, batch).await?;
         }

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import beside_stock, database, idle, noisy, relaying, scale
+from . import beside_stock, booting, database, idle, noisy, paging, relaying, scale
 from .setting import Setting
 
 
@@ -31,6 +31,9 @@ def _gateways(setting: Setting) -> None:
 _PARTS: dict[str, Callable[[Setting], None]] = {
     "stock": beside_stock.run,
     "relay": relaying.run,
+    "paging": paging.run,
+    "boots": booting.run,
+    "fleet": booting.run_fleet,
     "scale": scale.run,
     "idle": idle.run,
     "noisy": noisy.run,

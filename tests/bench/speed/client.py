@@ -14,7 +14,7 @@ _IDLE_SECONDS = 1
 class Client:
     def __init__(self, url: str, token: str = "") -> None:
         self.url, self.token = url, token
-        self._connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=180)
+        self._connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=900)
         self._used = 0.0
 
     def exchange(self, method: str, path: str, body: object) -> tuple[Any, str]:
@@ -45,9 +45,10 @@ class Client:
         self.create("subnet", network_id=network, ip_version=4, cidr=cidr)
         return network
 
-    def boot(self, nic: dict[str, str], **fields: object) -> str:
+    def boot(self, nic: dict[str, str] | None, **fields: object) -> str:
         image = "11111111-1111-4111-8111-111111111111"
-        body = {"name": "bench", "flavorRef": "1", "imageRef": image, "networks": [nic], **fields}
+        body = {"name": "bench", "flavorRef": "1", "imageRef": image, **fields}
+        body["networks"] = [nic] if nic else "none"
         return str(self.create("server", **body)["id"])
 
     def is_active(self, server: str) -> bool:

@@ -27,8 +27,8 @@ def millis(seconds: float) -> str:
     return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f} ms"
 
 
-def until(holds: Callable[[], object], what: str, pause: float = 0.1) -> None:
-    deadline = time.monotonic() + 180
+def until(holds: Callable[[], object], what: str, pause: float = 0.1, patience: int = 180) -> None:
+    deadline = time.monotonic() + patience
     while not holds():
         if time.monotonic() > deadline:
             raise SystemExit(f"gave up waiting for {what}")

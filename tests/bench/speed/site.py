@@ -12,6 +12,7 @@ from .setting import Setting
 TENANTS = [f"bench{number}" for number in range(8)]
 # Has servers, and so a security group in the pod, which each of its new ports would change.
 BOOTER = "demo"
+CREDENTIAL = "a-credential-for-simulated-gateways"
 _LAB = Path(__file__).resolve().parents[2] / "lab" / "lab"
 _DOMAIN = {"domain": {"id": "default"}}
 
@@ -54,6 +55,10 @@ class Simulation(Site):
         print(nova_delay_millis, file=self._process.stdin, flush=True)
         return int(self._read())
 
+    def bytes_sent(self) -> int:
+        lines = Path(f"/proc/{self._process.pid}/io").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith("wchar"))
+
     def _read(self) -> str:
         assert self._process.stdout
         return self._process.stdout.readline().strip()
@@ -64,6 +69,15 @@ def simulated(setting: Setting, pods: int) -> Iterator[Simulation]:
     argv, pipe = [str(setting.binaries / "trefoil-podsim"), str(pods)], subprocess.PIPE
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True) as process:
         yield Simulation(process, pods)
+
+
+@contextmanager
+def agents(setting: Setting, count: int) -> Iterator[list[str]]:
+    """The URLs of gateways whose data planes are in memory."""
+    argv = [str(setting.binaries / "examples" / "simulated_agents"), str(count), CREDENTIAL]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
+        assert it.stdout
+        yield [it.stdout.readline().strip() for _ in range(count)]
 
 
 @contextmanager
@@ -84,6 +98,8 @@ def stock() -> Iterator[Site]:
         unlimited = {"quota": {"network": -1, "subnet": -1, "port": -1}}
         for project in projects:
             admin.pod("network")("PUT", f"/quotas/{project}", unlimited)
+        servers = {"quota_set": {"instances": -1, "cores": -1, "ram": -1}}
+        admin.pod("compute")("PUT", f"/os-quota-sets/{projects[0]}", servers)
         yield site
     finally:
         subprocess.run([_LAB, "down"], check=True, stdout=subprocess.DEVNULL)

@@ -4,14 +4,14 @@ import json
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from .client import Client
 from .database import Database
 from .setting import Setting, until
-from .site import Site, User
+from .site import CREDENTIAL, Site, User
 
 _CONFIG = """
 [api]
@@ -29,6 +29,8 @@ vni_ranges = ["100000:9999999"]
 network = -1
 subnet = -1
 port = -1
+security_group = -1
+security_group_rule = -1
 [compute]
 quota_instances = -1
 quota_cores = -1
@@ -59,11 +61,27 @@ class Top:
             pass
         return False
 
-    def register_pods(self) -> list[str]:
-        admin = self._site.log_in("admin")
-        api = Client(f"{self._url}/admin/v1.0", admin.token)
+    def admin_api(self) -> Client:
+        return Client(f"{self._url}/admin/v1.0", self._site.log_in("admin").token)
+
+    def settle(self) -> None:
+        """Waits until every change has reached the pods and the gateways."""
+        api = self.admin_api()
+
+        def is_settled() -> bool:
+            counts = (pod["health"]["jobs"] for pod in api("GET", "/pods")["pods"])
+            return not any(it["waiting"] or it["failing"] for it in counts)
+
+        until(is_settled, "the jobs", pause=0.5)
+
+    def register_pods(self, agents: Sequence[str] = ()) -> list[str]:
+        """`agents` are the URLs of simulated gateways, one for each pod."""
+        admin, api = self._site.log_in("admin"), self.admin_api()
         numbers = range(1, self._site.pods + 1)
         pods = [api.create("pod", region_name=f"Pod{n}", az_name=f"az{n}") for n in numbers]
+        for number, (pod, url) in enumerate(zip(pods, agents, strict=False), start=1):
+            place = {"host": f"pod{number}-host1", "tunnel_ip": f"192.0.2.{number}"}
+            api.create("l2_gateway", pod_id=pod["pod_id"], url=url, credential=CREDENTIAL, **place)
         until(lambda: self.nova(admin)("GET", "/flavors")["flavors"], "the flavors")
         return [pod["pod_id"] for pod in pods]
 

@@ -10,11 +10,12 @@ use super::client::{CINDER, NEUTRON, NOVA};
 use super::journal::Entry;
 use super::world::{TENANTS, World};
 
-const NEUTRONS: [&str; 7] = [
+const NEUTRONS: [&str; 8] = [
     "networks",
     "subnets",
     "ports",
     "security-groups",
+    "address-groups",
     "security-group-rules",
     "routers",
     "floatingips",

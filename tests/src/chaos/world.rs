@@ -185,7 +185,8 @@ impl World {
     pub(super) async fn open_jobs(&self) -> Vec<OpenJob> {
         let sql = "SELECT kind, resource_id, pod_id, error, failures, fence FROM jobs \
             WHERE leased_until IS NOT NULL OR completed < requested OR failures > 0 \
-            OR due_at IS NOT NULL AND kind NOT IN ('resync', 'capacity', 'l2_gateway_watch')";
+            OR due_at IS NOT NULL \
+            AND kind NOT IN ('resync', 'capacity', 'l2_gateway_watch', 'segment_aggregate')";
         let describe = |row: &QueryResult| {
             let text =
                 |index| row.try_get_by_index::<Option<String>>(index).unwrap().unwrap_or_default();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use serde_json::{Value, json};
 use trefoil_podsim::Mishap;
 use trefoil_store::job::Job;
@@ -11,17 +12,36 @@ use trefoil_xjob::JobError;
 
 use crate::harness::{Federation, eventually, id};
 
-/// Whom a group's copy lets in over IPv4: prefixes, and `itself` for its members in that pod.
+/// Whom a group's copy lets in over IPv4: prefixes, and `itself` for its members in that pod. An
+/// address group counts as the fewest prefixes for those that the pod does not admit as `itself`.
 fn admitted(top: &Federation, region: &str, group: &Value) -> Vec<String> {
-    let copy = top.copy(region, "security-groups", id(group));
-    let rules = top.sim.pod(region).find("security-group-rules", "security_group_id", id(&copy));
-    let ingress = rules.iter().filter(|r| r["direction"] == "ingress" && r["ethertype"] == "IPv4");
-    let remotes = ingress.map(|rule| match rule["remote_ip_prefix"].as_str() {
-        Some(prefix) => prefix.to_owned(),
-        None if rule["remote_group_id"] == copy["id"] => "itself".into(),
-        None => "anybody".into(),
-    });
-    remotes.collect::<BTreeSet<_>>().into_iter().collect()
+    let (pod, copy) = (top.sim.pod(region), top.copy(region, "security-groups", id(group)));
+    let rules = pod.find("security-group-rules", "security_group_id", id(&copy));
+    let (mut admitted, mut listed) = (BTreeSet::new(), Vec::<IpNet>::new());
+    for rule in rules.iter().filter(|r| r["direction"] == "ingress" && r["ethertype"] == "IPv4") {
+        if let Some(list) = rule["remote_address_group_id"].as_str() {
+            let addresses = pod.find("address-groups", "id", list).remove(0)["addresses"].take();
+            listed.extend(serde_json::from_value::<Vec<IpNet>>(addresses).unwrap());
+            continue;
+        }
+        admitted.insert(match rule["remote_ip_prefix"].as_str() {
+            Some(prefix) => prefix.to_owned(),
+            None if rule["remote_group_id"] == copy["id"] => "itself".into(),
+            None => "anybody".into(),
+        });
+    }
+    if admitted.contains("itself") {
+        let is_own = |ip: String| {
+            let ports = pod.find("ports", "project_id", copy["project_id"].as_str().unwrap());
+            let mut members = ports
+                .iter()
+                .filter(|it| it["security_groups"].as_array().unwrap().contains(&copy["id"]));
+            members.any(|it| it["fixed_ips"][0]["ip_address"] == ip)
+        };
+        listed.retain(|it| !is_own(it.addr().to_string()));
+    }
+    admitted.extend(IpNet::aggregate(&listed).iter().map(IpNet::to_string));
+    admitted.into_iter().collect()
 }
 
 fn member(group: &Value, host: u8) -> Value {

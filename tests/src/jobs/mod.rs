@@ -20,13 +20,18 @@ use crate::harness::{Federation, eventually, id};
 
 impl Federation {
     /// Creates a port of `demo`'s on the second host of pod `number`, and waits for the jobs.
-    async fn port_in(&self, number: usize, network: &str, attributes: Value) -> Value {
+    pub(crate) async fn port_in(&self, number: usize, network: &str, attributes: Value) -> Value {
         let port = self.start_port_in(number, network, attributes).await;
         self.settle().await;
         port
     }
 
-    async fn start_port_in(&self, number: usize, network: &str, mut attributes: Value) -> Value {
+    pub(crate) async fn start_port_in(
+        &self,
+        number: usize,
+        network: &str,
+        mut attributes: Value,
+    ) -> Value {
         attributes["network_id"] = json!(network);
         attributes["project_id"] = json!(self.demo().project_id);
         attributes["binding:host_id"] = json!(format!("pod{number}-host2"));

@@ -39,7 +39,8 @@ impl Queue {
     }
 
     async fn claim(&self, term: Duration) -> Option<Lease> {
-        self.write(async |tx| Lease::claim_due(tx, self.job, term).await).await
+        let id = self.job.record(self.store.read()).await.unwrap()?.id;
+        self.write(async |tx| Lease::claim_due(tx, &[id], term).await).await.pop()
     }
 
     async fn succeed(&self, lease: &Lease) {
@@ -47,7 +48,9 @@ impl Queue {
     }
 
     async fn times_due(&self) -> usize {
-        let due = job::due(self.store.read(), &job::Busy::default(), 100).await.unwrap();
+        let (db, busy) = (self.store.read(), &job::Busy::default());
+        let mut due = job::due(db, busy, 100).await.unwrap();
+        due.extend(job::abandoned(db, busy, 100).await.unwrap());
         due.into_iter().filter(|record| record.job() == self.job).count()
     }
 

@@ -1,14 +1,15 @@
 //! Changing a few MACs, and what the agent keeps of that on disk.
 
-use std::{fs, io::Write, path::Path};
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::Path;
 
 use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::{Amendment, Mac, RemoteMac, Wanted};
 
-use super::{
-    api::{BLUE, RED, agent, agent_in, wanted},
-    ip,
-};
+use super::api::{BLUE, RED, agent, agent_in, wanted};
+use super::ip;
 
 fn remote(host: u8, address: u8) -> RemoteMac {
     let ips = [[10, 0, 0, address].into()].into();
@@ -17,6 +18,20 @@ fn remote(host: u8, address: u8) -> RemoteMac {
 
 fn setting(after: u64, set: &[RemoteMac]) -> Amendment {
     Amendment { after, generation: after + 1, set: set.into(), ..Amendment::default() }
+}
+
+/// What turns the MACs of `earlier` into those of `later`.
+pub(super) fn between(earlier: &Wanted, later: &Wanted) -> Amendment {
+    let macs =
+        |it: &Wanted| &BTreeSet::from_iter(it.remote_macs.iter().map(|it| it.mac)) | &it.local_macs;
+    let set = later.remote_macs.iter().filter(|it| !earlier.remote_macs.contains(it));
+    Amendment {
+        after: earlier.generation,
+        generation: later.generation,
+        set: set.cloned().collect(),
+        set_local: &later.local_macs - &earlier.local_macs,
+        remove: macs(earlier).difference(&macs(later)).copied().collect(),
+    }
 }
 
 fn file(dir: &Path, ending: &str) -> std::path::PathBuf {
@@ -38,7 +53,7 @@ async fn amendments_end_where_the_whole_state_would() {
     ] {
         let local_macs = locals.into_iter().map(|host| remote(host, 0).mac).collect();
         let after = Wanted { remote_macs, local_macs, ..wanted(before.generation + 1) };
-        let amendment = after.amendment_of(&before).unwrap();
+        let amendment = between(&before, &after);
         for _repeated in 0..2 {
             assert_eq!(amended.driver().amend(BLUE, &amendment).await, Ok(true));
         }
@@ -46,7 +61,6 @@ async fn amendments_end_where_the_whole_state_would() {
         assert_eq!(amended.driver().observe(BLUE).await, Ok(Some(whole)));
         before = after;
     }
-    assert_eq!(Wanted { mtu: 1400, ..wanted(9) }.amendment_of(&before), None);
 }
 
 #[tokio::test]

@@ -5,12 +5,10 @@ use std::net::IpAddr;
 use trefoil_l2gw_protocol::{Mac, Wanted, WantedLink, WantedLinks};
 use uuid::Uuid;
 
-use super::{
-    frames::Frame,
-    ip,
-    site::{MTU, Site},
-    wan::{Counter, NETWORK, Wan},
-};
+use super::frames::Frame;
+use super::ip;
+use super::site::{MTU, Site};
+use super::wan::{Counter, NETWORK, Wan};
 
 // Offsets in bits from the UDP header: the inner EtherType is at byte 28.
 const ARP: &str = "@th,224,16 0x0806";
@@ -82,7 +80,10 @@ async fn unicast_that_the_pod_floods_for_its_own_port_stays_there() {
     let mut moved = Wanted { generation: 2, ..wanted.clone() };
     moved.local_macs.remove(&silent);
     moved.remote_macs.push(wan.sites[1].port_of(9));
-    assert_eq!(site.gateway.amend(NETWORK, &moved.amendment_of(&wanted).unwrap()).await, Ok(true));
+    assert_eq!(
+        site.gateway.amend(NETWORK, &super::amendments::between(&wanted, &moved)).await,
+        Ok(true)
+    );
     assert_eq!(wan.copies_of(&frame).await, [0, 1]);
 }
 

@@ -136,7 +136,10 @@ async fn a_repeated_or_small_change_rebuilds_nothing() {
 
     let moved =
         Wanted { generation: 2, remote_macs: vec![wan.sites[1].port_of(8)], ..wanted.clone() };
-    assert_eq!(site.gateway.amend(NETWORK, &moved.amendment_of(&wanted).unwrap()).await, Ok(true));
+    assert_eq!(
+        site.gateway.amend(NETWORK, &super::amendments::between(&wanted, &moved)).await,
+        Ok(true)
+    );
     let seen = site.gateway.observe(NETWORK).await.unwrap().unwrap();
     assert_eq!((seen.remote_macs, seen.pending), (moved.remote_macs, Vec::new()));
     assert_eq!(identities(site), before);

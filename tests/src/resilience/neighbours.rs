@@ -158,6 +158,7 @@ async fn every_list_in_a_resource_has_a_limit_that_its_refusal_names() {
 #[tokio::test]
 async fn a_group_that_is_too_large_is_named_and_still_shuts_out_who_has_left() {
     let top = Federation::start_with(1, |config| config.network.max_expanded_rules = 6).await;
+    top.sim.pod("Pod1").set_backend(trefoil_podsim::Backend::OvnZed);
     let demo = top.demo();
     let network = demo.network("10.0.0.0/24").await;
     let (guarded, members) = (json!({"name": "guarded"}), json!({"name": "members"}));

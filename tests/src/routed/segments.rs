@@ -1,7 +1,10 @@
 //! Declaring segments, and what the pods tell of them.
 
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::{Value, json};
 use trefoil_podsim::Backend;
+use trefoil_store::table::job;
+use trefoil_store::value::JobKind;
 
 use super::*;
 use crate::harness::{eventually, texts};
@@ -270,4 +273,27 @@ async fn a_pods_aggregate_loses_a_host_that_leaves_the_segment() {
     top.settle().await;
     assert_eq!(pod.nova().count("POST /os-aggregates/*/action"), 1, "none for the network node");
     assert_eq!(landing(&top, &top.demo().nova().boot(network.nic()).await).await.0, "pod1-host2");
+}
+
+#[tokio::test]
+async fn an_aggregate_that_neutron_leaves_behind_goes_after_its_segment() {
+    let top = Federation::start(1).await;
+    let (network, pod) = (Routed::new(&top).await, top.sim.pod("Pod1"));
+    network.rack(1, 1, 24).await;
+    pod.leave_aggregates_behind();
+    let watch = async || {
+        top.settle().await;
+        let jobs = job::Entity::find().filter(job::Column::Kind.eq(JobKind::Aggregate));
+        let job = jobs.one(top.app().store.read()).await.unwrap().unwrap().job();
+        top.app().jobs.enqueue(job, "").await.unwrap();
+        top.settle().await;
+        let listed = top.admin().at(pod.nova().url()).get("/v2.1/os-aggregates").await.expect(200);
+        listed["aggregates"].to_string().contains("Neutron segment id")
+    };
+    assert!(watch().await);
+
+    top.admin().remove("networks", &network.id).await;
+
+    assert!(!watch().await);
+    assert_eq!(pod.placement().count("DELETE /resource_providers/*"), 1);
 }

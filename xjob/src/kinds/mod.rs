@@ -23,6 +23,8 @@ pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
         JobKind::Port => Box::pin(port::reconcile(run)),
         JobKind::SecurityGroup => Box::pin(group::reconcile(run)),
         JobKind::AddressGroup => Box::pin(neutron::address_group::reconcile(run)),
+        JobKind::GroupMembers => Box::pin(neutron::members::reconcile(run)),
+        JobKind::Aggregate => Box::pin(neutron::aggregate::outlive_segment(run)),
         JobKind::Gateway => Box::pin(gateway::reconcile(run)),
         JobKind::GatewayWatch => Box::pin(gateway::watch(run)),
         JobKind::GatewayLinks => Box::pin(links::reconcile(run)),

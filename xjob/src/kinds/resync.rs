@@ -9,6 +9,7 @@ use std::time::Duration;
 use trefoil_plugin::ledger;
 use trefoil_plugin::network::segment;
 use trefoil_store::job::{self, Job};
+use trefoil_store::journal;
 use trefoil_store::table::JobRecord;
 use trefoil_store::value::{JobKind, Timestamp};
 
@@ -32,6 +33,7 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
         for &kind in JobKind::ALL.iter().filter(|&&kind| is_pod_wide(kind)) {
             op.tx.schedule(Job::new(kind, pod, pod), "", op.tx.now());
         }
+        journal::prune(&op.tx).await?;
         Ok(job::prune(&op.tx, pod, op.tx.now() - HISTORY).await?)
     })
     .await?;
@@ -68,7 +70,8 @@ fn is_pod_wide(kind: JobKind) -> bool {
         Kind::Flavor | Kind::Server | Kind::VolumeType | Kind::Volume => true,
         Kind::GatewayWatch | Kind::GatewayLinks => true,
         Kind::Network | Kind::Port | Kind::SecurityGroup | Kind::Router | Kind::FloatingIp => false,
-        Kind::AddressGroup | Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync => false,
+        Kind::AddressGroup | Kind::GroupMembers | Kind::Aggregate => false,
+        Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync => false,
     }
 }
 

@@ -51,9 +51,19 @@ impl Jobs {
                     Err(crash) => return Err(JobError::Failed(crash.to_string())),
                 }
             } else {
-                let run_ended = async { while ends.recv().await.is_ok_and(|it| it != job) {} };
+                let run_ended = async {
+                    loop {
+                        match ends.recv().await {
+                            Ok((ended, _)) if ended != job => {}
+                            end => break end.ok().and_then(|(_, completed)| completed),
+                        }
+                    }
+                };
                 // Another process's run gives no signal.
-                _ = tokio::time::timeout(self.settings.tick * 2 / 5, run_ended).await;
+                let end = tokio::time::timeout(self.settings.tick * 2 / 5, run_ended).await;
+                if end.is_ok_and(|completed| completed >= Some(requested)) {
+                    return Ok(());
+                }
             }
         }
     }

@@ -7,3 +7,4 @@ mod inline;
 mod load;
 mod queue;
 mod retry;
+mod turn;

@@ -60,6 +60,12 @@ impl Run {
         self.lease.changed_at.is_some()
     }
 
+    /// Whether this is the first try at a change. Only such a run relies on what earlier ones have
+    /// seen, so a resync or a retry repairs whatever that gets wrong.
+    pub(crate) fn may_build_on_last(&self) -> bool {
+        self.is_behind() && !self.lease.is_retry
+    }
+
     pub(crate) fn plugin(&self) -> &Plugin {
         &self.jobs.plugin
     }
@@ -143,8 +149,9 @@ impl Jobs {
                 () = jobs.keep_until_lost(&lease) => Err(JobError::Superseded),
             };
             let recorded = jobs.record(&lease, &outcome).await;
-            _ = jobs.run_ended.send(lease.job);
-            outcome.and(recorded)
+            let outcome = outcome.and(recorded);
+            _ = jobs.run_ended.send((lease.job, outcome.is_ok().then_some(lease.requested)));
+            outcome
         };
         let running = Box::pin(request_id.scope(running.instrument(span)));
         match usage {

@@ -103,10 +103,8 @@ impl Bottom {
         }
         for End { nic, .. } in ends {
             let Some(pod) = &nic.pod else { continue };
-            for group in &top.address_groups {
-                let copy = top.copy_of(ResourceType::AddressGroup, group.id, pod.id);
-                questions.extend(copy.map(|id| ((pod.id, id.into()), (pod, "address-groups"))));
-            }
+            let named = top.address_groups_in(pod.id);
+            questions.extend(named.map(|id| ((pod.id, id.into()), (pod, "address-groups"))));
         }
         // A pod that has answered nothing is not waited for again.
         let answered = bottom.answers.iter().filter(|(_, answer)| answer.is_ok());

@@ -115,6 +115,16 @@ impl Top {
         self.copies.iter().find(is_it)?.bottom_id.as_deref()
     }
 
+    /// The pod's ids for the address groups that the parties' rules may name there.
+    pub(super) fn address_groups_in(&self, pod: PodId) -> impl Iterator<Item = &str> {
+        let kinds = [ResourceType::AddressGroup, ResourceType::GroupMembers];
+        let own = self
+            .copies
+            .iter()
+            .filter(move |it| it.pod_id == pod && kinds.contains(&it.resource_type));
+        own.filter_map(|it| it.bottom_id.as_deref())
+    }
+
     pub(super) fn failure_of(&self, job: Job) -> Option<&JobRecord> {
         self.failing.iter().find(|record| record.job() == job)
     }

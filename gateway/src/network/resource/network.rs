@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::network::driver::Provider;
+use trefoil_plugin::network::lookup;
 use trefoil_plugin::network::networks::{NetworkChange, NewNetwork};
 use trefoil_plugin::network::view::Network;
 use trefoil_store::Written;
@@ -135,14 +136,8 @@ impl Updated for Network {
 /// Whether a pod, and not the top, chooses the addresses on any of `networks`. For new resources
 /// that have been committed.
 pub(super) async fn any_adopted(call: &Call, networks: Vec<NetworkId>) -> Result<bool> {
-    for id in networks {
-        let network = call.app.plugin.show::<Network>(&Caller::system(), id).await;
-        let network = network.map_err(|error| NeutronError::from(error).after_committing())?;
-        if network.row.driver == NetworkType::Adopted {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    let found = lookup::any_adopted(call.app.plugin.db(), networks).await;
+    found.map_err(|error| NeutronError::from(error).after_committing())
 }
 
 pub(super) fn hints(value: &Value) -> Read<Vec<String>> {

@@ -1,18 +1,15 @@
 //! Which gateways carry a network, and in what order of preference.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::EntityTrait;
 use trefoil_store::Db;
 use trefoil_store::table::gateway::{Handover, Wiring};
-use trefoil_store::table::{Gateway, NetworkRow, Segment, network, segment};
-use trefoil_store::value::{GatewayId, NetworkId, PodId, ResourceType};
+use trefoil_store::table::{Gateway, NetworkRow, Segment, network};
+use trefoil_store::value::{GatewayId, NetworkId, PodId};
 use uuid::Uuid;
 
-use super::population::{self, Population};
 use crate::Result;
-use crate::ledger::Key;
 use crate::network::lookup;
 use crate::pod::links::ClearLinks;
 
@@ -20,7 +17,7 @@ use crate::pod::links::ClearLinks;
 pub struct Link {
     pub network: NetworkRow,
     pub bottom_network_id: String,
-    segment: Segment,
+    pub(super) segment: Segment,
     /// The pod's gateways that carry the network, most preferred first.
     pub members: Vec<Gateway>,
     /// Those of each other pod, by tunnel address. The first stands for its pod, so that a change
@@ -32,8 +29,6 @@ pub struct Link {
     /// The port that some gateway has been given already. The network keeps it after its last
     /// switch has left, since a change would interrupt it between the other pods.
     pub udp_port: Option<i64>,
-    /// Empty if the pod's one gateway is not to be populated.
-    pub ports: Population,
 }
 
 /// How a network gets from the pod to a switch.
@@ -47,11 +42,12 @@ impl Link {
     /// `gateways` are those of all the network's pods.
     pub(super) async fn read(
         db: &Db,
-        id: NetworkId,
-        pod: PodId,
+        segment: &Segment,
+        bottom_network_id: String,
         gateways: &[Gateway],
         udp_port: Option<i64>,
     ) -> Result<Option<Self>> {
+        let id = segment.network_id;
         let has_switch = gateways.iter().any(|gateway| gateway.switch.is_some());
         let mut by_pod = BTreeMap::<_, Vec<_>>::new();
         for gateway in gateways {
@@ -62,15 +58,8 @@ impl Link {
             // A switch would not notice a takeover, so it must only ever know one for each pod.
             members.truncate(if has_switch { 1 } else { usize::MAX });
         }
-        let segment = segment::Entity::find()
-            .filter(segment::Column::NetworkId.eq(id))
-            .filter(segment::Column::PodId.eq(pod));
-        let (Some(members), Some(network), Some(segment), Some(bottom_network_id)) = (
-            by_pod.remove(&pod),
-            network::Entity::find_by_id(id).one(db).await?,
-            segment.one(db).await?,
-            Key::new(ResourceType::Network, id, pod).bottom_id(db).await?,
-        ) else {
+        let network = network::Entity::find_by_id(id).one(db).await?;
+        let Some((members, network)) = by_pod.remove(&segment.pod_id).zip(network) else {
             return Ok(None);
         };
 
@@ -81,27 +70,17 @@ impl Link {
                 by_pod.extract_if(.., |_, peers| clear.are_lacking(&members[0], &peers[0]));
             barred.extend(lacking.map(|(pod, _)| pod));
         }
-        let mut addresses = BTreeMap::<PodId, IpAddr>::new();
-        for (&pod, peers) in &mut by_pod {
-            peers.sort_by_key(|peer| peer.tunnel_ip);
-            addresses.insert(pod, *peers[0].tunnel_ip);
-        }
-        let needs_ports = members.len() > 1 || members.iter().any(|member| member.population);
-        let ports = match needs_ports {
-            true => population::read(db, id, pod, &addresses).await?,
-            false => Population::default(),
-        };
+        by_pod.values_mut().for_each(|peers| peers.sort_by_key(|peer| peer.tunnel_ip));
         let peers = by_pod.into_values().collect();
         Ok(Some(Self {
             network,
             bottom_network_id,
-            segment,
+            segment: segment.clone(),
             members,
             peers,
             barred,
             has_switch,
             udp_port,
-            ports,
         }))
     }
 

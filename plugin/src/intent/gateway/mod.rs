@@ -11,15 +11,15 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 pub use link::{Attachment, Link};
-pub use population::{Population, RemotePort};
+pub use population::{Bookmark, Population, RemotePort};
 pub use probe::{PROBE_DESCRIPTION, PROBE_LIFETIME, remove_probe};
 use sea_orm::{ColumnTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect, UpdateMany};
-use trefoil_store::job::{Job, is_under_way, is_waiting};
+use trefoil_store::job::{is_under_way, is_waiting};
 use trefoil_store::table::{
-    Connection, Gateway, JobRecord, PodCopy, connection, gateway, job, network, segment as segments,
+    Connection, Gateway, PodCopy, connection, gateway, job, network, segment as segments,
 };
 use trefoil_store::value::{
-    GatewayId, GatewayPortStatus, JobKind, Mac, NetworkId, PodId, ResourceType, Timestamp,
+    GatewayId, GatewayPortStatus, JobId, JobKind, Mac, NetworkId, PodId, ResourceType, Timestamp,
 };
 use trefoil_store::{Db, Tx};
 use uuid::Uuid;
@@ -90,7 +90,7 @@ pub(crate) async fn refresh_gateways_of_pod(tx: &Tx, pod: PodId) -> Result<()> {
         segments::Entity::find().filter(segments::Column::PodId.eq(pod)).all(tx.db()).await?
     {
         if let Some(network) = network::Entity::find_by_id(segment.network_id).one(tx.db()).await? {
-            refresh::gateways(tx, network.id, &network.project_id).await?;
+            refresh::wake_gateways(tx, network.id, &network.project_id).await?;
         }
     }
     // Its own jobs may also be stuck on a network that it is leaving.
@@ -120,33 +120,34 @@ fn update(row: &Connection) -> UpdateMany<connection::Entity> {
 impl Plugin {
     pub async fn gateway_intent(&self, id: NetworkId, pod: PodId) -> Result<GatewayIntent> {
         let db = self.db();
-        let pods = lookup::joined_pods(db, id).await?;
-        let is_stretched = pods.len() > 1 && pods.contains(&pod);
-        let concerned = gateway::Column::PodId.is_in(pods.into_iter().chain([pod]));
+        let segments = lookup::registered_segments(id).all(db).await?;
+        let own =
+            segments.iter().find(|segment| segment.pod_id == pod).filter(|_| segments.len() > 1);
+        let concerned =
+            gateway::Column::PodId.is_in(segments.iter().map(|it| it.pod_id).chain([pod]));
         let mut gateways = gateway::Entity::find().filter(concerned).all(db).await?;
         let mut connections = connections_of(db, id).await?;
         let udp_port = connections.iter().find_map(|connection| connection.udp_port);
-        let link =
-            if is_stretched { Link::read(db, id, pod, &gateways, udp_port).await? } else { None };
+        let kinds = [&PARTS[..], &[ResourceType::Network]].concat();
+        let mut parts = ledger::within(id, pod, &kinds).all(db).await?;
+        let copy = parts.extract_if(.., |it| it.resource_type == ResourceType::Network).last();
+        let link = match own.zip(copy.and_then(|copy| copy.bottom_id)) {
+            Some((own, bottom_id)) => Link::read(db, own, bottom_id, &gateways, udp_port).await?,
+            None => None,
+        };
         gateways.retain(|gateway| gateway.pod_id == pod);
         connections.retain(|connection| connection.pod_id == pod);
-        Ok(GatewayIntent {
-            is_stretched,
-            link,
-            gateways,
-            connections,
-            parts: ledger::within(id, pod, &PARTS).all(db).await?,
-        })
+        Ok(GatewayIntent { is_stretched: own.is_some(), link, gateways, connections, parts })
     }
 
     /// The gateway jobs that wait for their first try at a change, oldest first.
-    pub async fn gateway_changes_due(&self, limit: u64) -> Result<Vec<Job>, DbErr> {
+    pub async fn gateway_changes_due(&self, limit: u64) -> Result<Vec<JobId>, DbErr> {
         let changed = job::Entity::find()
             .filter(is_waiting(Timestamp::now()))
             .filter(job::Column::Kind.eq(JobKind::Gateway))
             .filter(is_under_way());
         let rows = changed.order_by_asc(job::Column::DueAt).limit(limit).all(self.db()).await?;
-        Ok(rows.iter().map(JobRecord::job).collect())
+        Ok(rows.iter().map(|row| row.id).collect())
     }
 
     /// The ledger entries of all gateways' ports and bindings in a pod.
@@ -183,7 +184,7 @@ pub async fn connect_gateway(
         && all.iter().all(|connection| connection.udp_port.is_none())
         && let Some(row) = network::Entity::find_by_id(network).one(op.db()).await?
     {
-        refresh::gateways(&op.tx, network, &row.project_id).await?;
+        refresh::wake_gateways(&op.tx, network, &row.project_id).await?;
     }
     let known = all.iter().find(|connection| connection.gateway_id == gateway.id);
     let vlan = match known.and_then(|known| known.vlan) {

@@ -12,10 +12,10 @@ use std::net::IpAddr;
 pub(crate) use address::{address, eui64, is_host, number, overlap, version};
 use address::{ordinal, span};
 pub(crate) use pools::fill_empty_pools;
-use sea_orm::sea_query::{Expr, SelectStatement};
+use sea_orm::sea_query::{Expr, SelectStatement, UnionType};
 use sea_orm::{
-    ColumnTrait, Condition, EntityTrait, Order, PaginatorTrait, QueryFilter, QueryOrder,
-    QuerySelect, QueryTrait, Select,
+    ColumnTrait, Condition, ConnectionTrait, EntityTrait, Order, PaginatorTrait, QueryFilter,
+    QueryOrder, QuerySelect, QueryTrait, Select,
 };
 pub(crate) use search::{Search, Span};
 use trefoil_store::table::provisional_change::{Column, Entity};
@@ -193,6 +193,17 @@ pub(super) async fn release_mac(tx: &Tx, port: &PortRow) -> Result<()> {
         .exec(tx.db())
         .await?;
     Ok(())
+}
+
+pub(crate) async fn has_released(db: &Db, port: PortId) -> Result<bool> {
+    let macs = macs::Entity::find().filter(macs::Column::PortId.eq(port));
+    let macs =
+        macs.filter(macs::Column::Released.eq(true)).select_only().column(macs::Column::PortId);
+    let ips = ips::Entity::find().filter(ips::Column::PortId.eq(port));
+    let ips = ips.filter(ips::Column::Released.eq(true)).select_only().column(ips::Column::PortId);
+    let mut both = ips.into_query();
+    both.union(UnionType::All, macs.into_query());
+    Ok(!db.query_all(&both).await?.is_empty())
 }
 
 /// Frees what a port has released, except for what a pod is known still to have, or an undo may need.

@@ -135,7 +135,7 @@ pub(crate) async fn announce(op: &Operation, port: &PortRow) -> Result<()> {
     association::drop_stale(op, port.id).await?;
     security_group::member_changed(op, port).await?;
     if port.pod_id.is_some() {
-        refresh::gateways(&op.tx, port.network_id, &port.project_id).await?;
+        refresh::gateways_about(&op.tx, port, &port.project_id).await?;
     }
     Ok(())
 }

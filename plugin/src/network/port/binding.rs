@@ -130,7 +130,7 @@ pub(crate) async fn place(
     ledger::enqueue(&op.tx, &copy);
     security_group::member_changed(op, port).await?;
     refresh::port_moved(op, port, pod).await?;
-    refresh::gateways(&op.tx, network.id, &network.project_id).await
+    refresh::gateways_about(&op.tx, port, &network.project_id).await
 }
 
 /// Takes a port out of its pod, if it is in one, and saves it.
@@ -148,5 +148,5 @@ pub(crate) async fn unplace(op: &Operation, port: &mut PortRow, grace: Duration)
     let network = lookup::network(op.db(), port.network_id).await?;
     presence::release_network(op, &network, pod, grace).await?;
     refresh::port_moved(op, port, pod).await?;
-    refresh::gateways(&op.tx, network.id, &network.project_id).await
+    refresh::gateways_about(&op.tx, port, &network.project_id).await
 }

@@ -98,8 +98,9 @@ impl Managed for Port {
         refresh::paired_floating_ips(op, &row).await?;
         binding::apply(op, &network, &mut row, &change.binding).await?;
         keep_with_addresses(op, &network, &mut row).await?;
-        if row != inserted || row.pod_id.is_some() {
-            save_port(op, &row).await?;
+        // Whatever has put it into a pod has asked for its job too.
+        if row != inserted {
+            op.tx.save(row.clone()).await?;
         }
         Ok(row)
     }
@@ -151,6 +152,7 @@ pub(super) async fn update(
         }
     }
 
+    let was_placed = row.pod_id.is_some();
     let new_mac = change.mac_address.filter(|&mac| mac != row.mac_address);
     if new_mac.is_some() {
         binding::check_unbound(&row)?;
@@ -171,7 +173,7 @@ pub(super) async fn update(
     if change.allowed_address_pairs.is_some() {
         refresh::paired_floating_ips(op, &row).await?;
     }
-    if row.pod_id.is_some() && change.allowed_address_pairs.is_some() {
+    if was_placed && (change.allowed_address_pairs.is_some() || new_mac.is_some()) {
         refresh::gateways(&op.tx, network.id, &network.project_id).await?;
     }
     Ok(row)

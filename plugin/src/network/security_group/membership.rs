@@ -1,6 +1,11 @@
 //! Which ports are in a group, and which copies must hear of a change to that.
 
+use std::collections::BTreeSet;
+
+use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use trefoil_store::Db;
+use trefoil_store::journal::Items;
 use trefoil_store::table::{GroupRow, Membership, PortRow, copy, rule};
 use trefoil_store::value::{GroupId, ResourceType};
 
@@ -53,20 +58,36 @@ async fn lock(op: &Operation, group: GroupId) -> Result<GroupRow> {
 }
 
 async fn notify(op: &Operation, port: &PortRow, group: GroupId, owner: &str) -> Result<()> {
+    op.tx.note(group, Items::one(port.id)).await?;
     if let Some(pod) = port.pod_id {
         let key = ledger::Key::new(ResourceType::SecurityGroup, group, pod);
         ledger::enqueue(&op.tx, &ledger::ensure(&op.tx, key, owner, None).await?);
     }
-    refresh_dependants(op, group).await
+    let is_list = copy::Column::ResourceType.eq(ResourceType::GroupMembers);
+    let concerned = admits(op.db(), group).or(is_list.and(copy::Column::TopId.eq(group)));
+    let concerned = copy::Entity::find().filter(concerned).all(op.db()).await?;
+    let (lists, admitting): (Vec<_>, Vec<_>) =
+        concerned.iter().partition(|it| it.resource_type == ResourceType::GroupMembers);
+    // Rules that name the pod's list of the members stay as they are.
+    let listed: BTreeSet<_> = lists.iter().map(|it| (it.pod_id, &it.project_id)).collect();
+    let expanded =
+        admitting.into_iter().filter(|it| !listed.contains(&(it.pod_id, &it.project_id)));
+    expanded.chain(lists).for_each(|copy| ledger::enqueue(&op.tx, copy));
+    Ok(())
 }
 
 /// Has every group that admits the members of `group` worked out again, wherever it is.
 pub(super) async fn refresh_dependants(op: &Operation, group: GroupId) -> Result<()> {
+    for copy in copy::Entity::find().filter(admits(op.db(), group)).all(op.db()).await? {
+        ledger::enqueue(&op.tx, &copy);
+    }
+    ledger::refresh(&op.tx, ResourceType::GroupMembers, group).await
+}
+
+/// Selects the copies of the groups whose rules name `group`.
+pub(crate) fn admits(db: &Db, group: GroupId) -> Expr {
     let rules = rule::Entity::find().filter(rule::Column::RemoteGroupId.eq(group));
-    let dependants = rules.select_only().column(rule::Column::SecurityGroupId).into_query();
-    let copies = copy::Entity::find()
-        .filter(copy::Column::ResourceType.eq(ResourceType::SecurityGroup))
-        .filter(op.db().is_among(copy::Column::TopId, dependants));
-    copies.all(op.db()).await?.iter().for_each(|copy| ledger::enqueue(&op.tx, copy));
-    Ok(())
+    let groups = rules.select_only().column(rule::Column::SecurityGroupId).into_query();
+    let is_group = copy::Column::ResourceType.eq(ResourceType::SecurityGroup);
+    is_group.and(db.is_among(copy::Column::TopId, groups))
 }

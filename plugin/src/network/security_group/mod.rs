@@ -4,7 +4,7 @@ mod membership;
 mod protocol;
 mod rule;
 
-pub(crate) use membership::{join_own, member_changed, set_memberships};
+pub(crate) use membership::{admits, join_own, member_changed, set_memberships};
 pub use protocol::protocol_number;
 pub use rule::{NewRule, SecurityGroupRule, Traffic};
 pub(crate) use rule::{refresh_address_groups, rules_of};

@@ -1,5 +1,7 @@
 //! The rules of security groups.
 
+use std::collections::BTreeSet;
+
 use ipnet::IpNet;
 use sea_orm::{ColumnTrait, Condition, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
@@ -237,10 +239,13 @@ fn meaning(rule: &Rule) -> impl PartialEq {
     (Traffic::of(rule), prefix, rule.remote_group_id, rule.remote_address_group_id)
 }
 
-/// Pods may no longer need their copies of the address groups that `rules` name.
+/// Pods may no longer need the address groups that stand for what `rules` name.
 pub(crate) async fn refresh_address_groups(op: &Operation, rules: &[Rule]) -> Result<()> {
     for id in rules.iter().filter_map(|rule| rule.remote_address_group_id) {
         ledger::refresh(&op.tx, ResourceType::AddressGroup, id).await?;
+    }
+    for id in BTreeSet::from_iter(rules.iter().filter_map(|rule| rule.remote_group_id)) {
+        ledger::refresh(&op.tx, ResourceType::GroupMembers, id).await?;
     }
     Ok(())
 }

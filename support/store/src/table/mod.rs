@@ -21,6 +21,7 @@ pub mod floating_ip;
 pub mod gateway;
 pub mod ip_allocation;
 pub mod job;
+pub mod journal;
 pub mod leg;
 pub mod mac_allocation;
 pub mod manual_routing;

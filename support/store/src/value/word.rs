@@ -48,6 +48,10 @@ words! {
         Port = "port",
         SecurityGroup = "security_group",
         AddressGroup = "address_group",
+        /// The address group that holds a security group's members.
+        GroupMembers = "group_members",
+        /// Removes what a routed segment leaves in Nova. Its resource is the pod's id for the segment.
+        Aggregate = "segment_aggregate",
         /// A network's connection to the pod's L2 gateway.
         Gateway = "l2_gateway",
         /// Looks whether the gateways' ports are there and up. Its resource is the pod.
@@ -83,6 +87,8 @@ words! {
         Port = "port",
         SecurityGroup = "security_group",
         AddressGroup = "address_group",
+        /// An address group of a security group's members. The top id is the security group's.
+        GroupMembers = "group_members",
         /// An L2 gateway's port on a network. The top id of a pod's first is the network's.
         GatewayPort = "l2_gateway_port",
         /// A network on a hardware switch. The bottom id, if any, is a networking-l2gw gateway's.

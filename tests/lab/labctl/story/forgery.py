@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 
 from ..api import Resource
-from ..federation.services import Agent
+from ..federation.services import Agent, agents
 from ..namespace import Namespace
 from . import operator
 from .expect import eventually, expect, expect_equal
@@ -74,6 +74,7 @@ def forged_packets(stage: Stage) -> None:
 
     # The same packets do have their effect where the operator has chosen clear links.
     pod_ids = stage.pod_ids()
+    stage.cleanup.callback(eventually, "the states of all links", _link_states, {"encrypted"})
     operator.allow_clear(stage, pod_ids["pod1"], pod_ids["pod3"])
     operator.allow_clear(stage, pod_ids["pod1"], pod_ids["pod1"])
     (active, standby), (peer, _) = (Gateway(it).settled(network) for it in ("pod1", "pod3"))
@@ -149,3 +150,8 @@ def _octets(mac: str) -> bytes:
 
 def _send(*frames: bytes) -> None:
     _FABRIC.run("python3", "-c", _SEND, *(frame.hex() for frame in frames))
+
+
+def _link_states() -> set[str]:
+    links = (agent.get("/v1/links") for agent in agents("pod1", "pod3"))
+    return {peer["state"] for it in links for peer in it["peers"].values()}

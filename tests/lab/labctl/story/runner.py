@@ -247,16 +247,20 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
         run = Run(cleanup)
         cleanup.callback(each, partial(project.release, run.project_ids), layout.SCOPES)
         together = [scenario for scenario in chosen if scenario not in _ALONE]
-        apart = [*(scenario for scenario in chosen if scenario in _ALONE), leftovers.nothing_left]
+        # It ends on links that it has made clear, which the wiretap must not count.
+        untapped = [scenario for scenario in chosen if scenario is forgery.forged_packets]
+        apart = [it for it in chosen if it in _ALONE and it not in untapped]
+        apart.append(leftovers.nothing_left)
+        passed = [_passes(run, scenario) for scenario in untapped]
         with encryption.wiretap() as tap:
-            passed = each(partial(_passes, run), together, concurrency)
+            passed += each(partial(_passes, run), together, concurrency)
             passed += [_passes(run, scenario) for scenario in apart]
 
         def nothing_clear(_: Stage) -> None:
             encryption.expect_nothing_on(tap)
 
         passed.append(_passes(run, nothing_clear))
-    told = zip([*together, *apart, nothing_clear], passed, strict=True)
+    told = zip([*untapped, *together, *apart, nothing_clear], passed, strict=True)
     failed = [scenario.__name__ for scenario, ok in told if not ok]
     if failed:
         say(f"failed: {' '.join(failed)}; trefoil's log is {HOME / 'log'}")

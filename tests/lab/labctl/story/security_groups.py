@@ -12,13 +12,13 @@ _STOCK_RULES = 100
 
 
 def remote_group(stage: Stage) -> None:
-    """A `remote_group_id` rule admits a member in another pod, and nobody else.
+    """In every kind of pod, a `remote_group_id` rule admits a member elsewhere, and nobody else.
 
     A non-member is refused, and a former member shut out.
     """
     guarded, members = stage.demo.group("guarded"), stage.demo.group("members")
     stage.demo.allow(guarded, protocol="icmp", remote_group_id=members["id"])
-    _admits_exactly_members(stage.demo, "az1", [guarded], members)
+    _admits_exactly_members(stage.demo, ["az1", "az2", "az3"], [guarded], members)
 
 
 def default_group(stage: Stage) -> None:
@@ -27,7 +27,7 @@ def default_group(stage: Stage) -> None:
     A non-member is refused, and a former member shut out.
     """
     (default,) = resources.listed(stage.demo.cloud.neutron, "security_group", name="default")
-    _admits_exactly_members(stage.demo, "az3", [], default)
+    _admits_exactly_members(stage.demo, ["az1", "az3"], [], default)
 
 
 def address_group(stage: Stage) -> None:
@@ -54,7 +54,7 @@ def address_group(stage: Stage) -> None:
 
 
 def many_rules(stage: Stage) -> None:
-    """Security groups that expand to more than a pod's stock 100 rules work."""
+    """Security groups that expand to more than a pod's stock 100 rules work, on Zed."""
     demo = stage.demo
     network, members = demo.network(), demo.group("members")
     # No two addresses are adjacent, so each needs a rule of its own in each guarded group.
@@ -67,29 +67,31 @@ def many_rules(stage: Stage) -> None:
         guarded.append(demo.group(protocol))
         demo.allow(guarded[-1], protocol=protocol, remote_group_id=members["id"])
 
-    target, member = _guests(demo, network, [("az1", guarded), ("az2", [members])])
+    target, member = _guests(demo, network, [("az2", guarded), ("az1", [members])])
     member.reaches(target)
-    rules = resources.listed(demo.project.member("pod1").neutron, "security_group_rule")
+    rules = resources.listed(demo.project.member("pod2").neutron, "security_group_rule")
     expect(
-        f"more rules in pod1 than the stock quota, found {len(rules)}",
+        f"more rules in pod2 than the stock quota, found {len(rules)}",
         len(rules) > _STOCK_RULES,
     )
 
 
 def _admits_exactly_members(
-    demo: Tenant, zone: str, guarded: list[Resource], members: Resource
+    demo: Tenant, zones: list[str], guarded: list[Resource], members: Resource
 ) -> None:
-    """The guarded server is in `zone`, and those that try to reach it are in pod2."""
+    """Each of `zones` has a guarded server, and those that try to reach them are in pod2."""
     network, ping = demo.network(), demo.ping_group()
-    boots = [(zone, guarded), ("az2", [ping, members]), ("az2", [ping])]
-    target, member, stranger = _guests(demo, network, boots)
-    member.reaches(target)
-    stranger.is_shut_out_by(target)
+    boots = [*((zone, guarded) for zone in zones), ("az2", [ping, members]), ("az2", [ping])]
+    *targets, member, stranger = _guests(demo, network, boots)
+    each(member.reaches, targets)
+    each(stranger.is_shut_out_by, targets)
 
     _regroup(demo, member, ping)
+    # An address group with nobody in it must admit nobody.
+    each(member.is_shut_out_by, targets)
     _regroup(demo, stranger, ping, members)
-    stranger.reaches(target)
-    member.is_shut_out_by(target)
+    each(stranger.reaches, targets)
+    each(member.is_shut_out_by, targets)
 
 
 def _guests(

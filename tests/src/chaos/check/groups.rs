@@ -38,6 +38,14 @@ fn admitted(cloud: &Cloud, group: &Value) -> BTreeSet<String> {
                 hosts.map(|host| host.addr().to_string()).collect()
             }
             Ok(prefix) => vec![prefix.to_string()],
+            Err(_) if !rule["remote_address_group_id"].is_null() => {
+                let lists = cloud.with("address-groups", "id", &rule["remote_address_group_id"]);
+                let all = lists.into_iter().flat_map(|list| items(&list["addresses"])).map(text);
+                let all = all.map(|it| it.parse::<IpNet>().unwrap().addr());
+                all.filter(|it| it.is_ipv6() == (ethertype == "IPv6"))
+                    .map(|it| it.to_string())
+                    .collect()
+            }
             Err(_) if rule["remote_group_id"].is_null() => vec!["anybody".into()],
             Err(_) => {
                 let all = members(cloud, &rule["remote_group_id"]).flat_map(addresses);

@@ -6,12 +6,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::{Held, Observed, ObservedLinks, Role, Wanted};
 use trefoil_plugin::Plugin;
-use trefoil_plugin::intent::connection_to;
+use trefoil_plugin::intent::{Population, connection_to};
 use trefoil_store::table::{Connection, Gateway};
 use trefoil_store::value::{GatewayId, PodId};
 
 use super::port::Port;
-use super::wanted::{switch, wanted};
+use super::wanted::{settings, switch, whole};
 use crate::lines::Lines;
 
 const AT_ONCE: usize = 16;
@@ -71,10 +71,14 @@ impl Inspector {
         let intent = self.plugin.gateway_intent(network_id, pod_id).await?;
         let place = intent.members().iter().position(|member| member.id == gateway_id);
         let member = intent.link.as_ref().zip(place).map(|(link, at)| (link, &link.members[at]));
+        let ports = match member {
+            Some((link, _)) => link.population(self.plugin.db()).await?,
+            None => Population::default(),
+        };
         let wanted = member.and_then(|(link, gateway)| {
             let port = intent.part_of(gateway_id).filter(|_| gateway.switch.is_none());
             let port = port.and_then(|port| Port::recorded(port, &connection));
-            wanted(link, gateway, port.as_ref(), 0).ok()
+            Some(whole(settings(link, gateway, port.as_ref(), 0).ok()?, link, gateway, &ports))
         });
         let wanted = wanted.map(|wanted| match wanted.population {
             true => wanted,

@@ -3,6 +3,7 @@
 pub(crate) mod links;
 
 mod agreement;
+mod dispatch;
 mod handover;
 mod inspection;
 mod port;
@@ -11,14 +12,14 @@ mod wanted;
 mod watch;
 
 pub use agreement::MacEntry;
+use dispatch::Dispatch;
 use futures::future::join_all;
 pub use inspection::{Inspection, Inspector, Remote};
 use port::Port;
-use trefoil_plugin::intent::{self, Attachment, GatewayIntent, Link, connection_to, gateway_of};
+use trefoil_plugin::intent::{self, Attachment, GatewayIntent, connection_to, gateway_of};
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::{Connection, Gateway, PodCopy};
 use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkId, ResourceType};
-use wanted::wanted;
 pub(crate) use watch::watch;
 
 use super::neutron::InPod;
@@ -34,8 +35,9 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
     if let Some(link) = &intent.link {
         let (known, new): (Vec<_>, Vec<_>) =
             link.members.iter().partition(|member| intent.connection_of(member.id).is_some());
+        let dispatch = &Dispatch::new(run, link);
         let serve = |gateways: Vec<_>| {
-            join_all(gateways.into_iter().map(|gateway| connect(run, intent, link, gateway)))
+            join_all(gateways.into_iter().map(|gateway| connect(run, intent, dispatch, gateway)))
         };
         outcomes = serve(known).await;
         // One that believes itself alone always forwards, so it must hear of a second one first.
@@ -78,8 +80,13 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
     Ok(Next::Rest)
 }
 
-async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gateway) -> Result<()> {
-    let known = intent.connection_of(gateway.id);
+async fn connect(
+    run: &Run,
+    intent: &GatewayIntent,
+    dispatch: &Dispatch<'_>,
+    gateway: &Gateway,
+) -> Result<()> {
+    let (link, known) = (dispatch.link, intent.connection_of(gateway.id));
     // Moving the port cuts the old host off, so one that is dead need not hold the move up.
     if let Some(old) = known.filter(|old| old.host != gateway.host) {
         try_to_withdraw(run, old).await;
@@ -106,8 +113,8 @@ async fn connect(run: &Run, intent: &GatewayIntent, link: &Link, gateway: &Gatew
 
     let line = &run.jobs.lines.to(&connection, wanted::switch(link, gateway, &connection))?;
     let send = |port: Option<Port>| async move {
-        let wanted = wanted(link, gateway, port.as_ref(), generation(run) + 1)?;
-        line.send(wanted, run.lease.job.record(run.db()).await?).await
+        let settings = wanted::settings(link, gateway, port.as_ref(), generation(run) + 1)?;
+        dispatch.send(line, gateway, settings).await
     };
     // The tables come first where they can: they must follow even while the pod's API is down.
     match attachment {

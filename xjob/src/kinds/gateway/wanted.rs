@@ -1,10 +1,11 @@
 //! The top's intent in a gateway's terms.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use trefoil_l2gw_drivers::{SWITCH_UDP_PORT, Switch};
 use trefoil_l2gw_protocol::{Mac, RemoteMac, Wanted};
-use trefoil_plugin::intent::{Attachment, Link, RemotePort};
+use trefoil_plugin::intent::{Attachment, Link, Population, RemotePort};
 use trefoil_store::table::{Connection, Gateway};
 use uuid::Uuid;
 
@@ -14,33 +15,17 @@ use crate::error::Result;
 
 const IPV6_MIN_MTU: i64 = 1280;
 
-/// A switch has no port in the pod.
-pub(super) fn wanted(
+/// All but the ports. A switch has no port of its own in the pod.
+pub(super) fn settings(
     link: &Link,
     gateway: &Gateway,
     port: Option<&Port>,
     generation: u64,
 ) -> Result<Wanted> {
     let network = &link.network;
-    let remote_mac = |RemotePort { mac, addresses, peer }: &RemotePort| {
-        let ips = addresses.iter().copied();
-        let ips = match gateway.switch {
-            // A row of a switch's table has room for one address, and only for ARP.
-            Some(_) => ips.filter(IpAddr::is_ipv4).take(1).collect(),
-            None => ips.filter(|ip| ip.is_ipv4() || network.mtu >= IPV6_MIN_MTU).collect(),
-        };
-        RemoteMac { mac: Mac(mac.0), ips, peer: *peer }
-    };
     let address = |gateway: &Gateway| *gateway.tunnel_ip;
     let standbys = link.peers.iter().filter(|pod| pod.len() > 1);
     let standbys = standbys.map(|pod| (address(&pod[0]), pod[1..].iter().map(address).collect()));
-    // A gateway that takes over announces them to its pod, even if it does not install them.
-    let needs_ports = gateway.population || link.members.len() > 1;
-    let remote_ports = link.ports.remote.iter().filter(|_| needs_ports);
-    // A switch learns the MACs on its own side.
-    let is_told_local = gateway.population && gateway.switch.is_none();
-    let local_macs = link.ports.local.iter().filter(|_| is_told_local);
-
     let invalid = |what| JobError::Failed(format!("the network's {what} is not valid"));
     let vni = network.segmentation_id.and_then(|vni| vni.try_into().ok());
     let port_id = port.map_or(Ok(Uuid::nil()), |port| port.id.parse());
@@ -53,12 +38,47 @@ pub(super) fn wanted(
         tunnel_ip: address(gateway),
         peers: link.peers.iter().map(|pod| address(&pod[0])).collect(),
         population: gateway.population,
-        remote_macs: remote_ports.map(remote_mac).collect(),
-        local_macs: local_macs.map(|mac| Mac(mac.0)).collect(),
+        remote_macs: Vec::new(),
+        local_macs: BTreeSet::new(),
         members: link.members.iter().filter(|_| link.members.len() > 1).map(address).collect(),
         standbys: standbys.collect(),
         udp_port: udp_port(link),
     })
+}
+
+pub(super) fn whole(
+    settings: Wanted,
+    link: &Link,
+    gateway: &Gateway,
+    ports: &Population,
+) -> Wanted {
+    let (remote_macs, local_macs) = tables(link, gateway, ports);
+    Wanted { remote_macs, local_macs, ..settings }
+}
+
+/// What the gateway is told of the ports in other pods, and of those in its own.
+pub(super) fn tables(
+    link: &Link,
+    gateway: &Gateway,
+    ports: &Population,
+) -> (Vec<RemoteMac>, BTreeSet<Mac>) {
+    let remote_mac = |RemotePort { mac, addresses, peer }: &RemotePort| {
+        let ips = addresses.iter().copied();
+        let ips = match gateway.switch {
+            // A row of a switch's table has room for one address, and only for ARP.
+            Some(_) => ips.filter(IpAddr::is_ipv4).take(1).collect(),
+            None => ips.filter(|ip| ip.is_ipv4() || link.network.mtu >= IPV6_MIN_MTU).collect(),
+        };
+        RemoteMac { mac: Mac(mac.0), ips, peer: *peer }
+    };
+    // A gateway that takes over announces them to its pod, even if it does not install them.
+    let is_told_remote = gateway.population || link.members.len() > 1;
+    // A switch learns the MACs on its own side.
+    let is_told_local = gateway.population && gateway.switch.is_none();
+    (
+        ports.remote.iter().filter(|_| is_told_remote).map(remote_mac).collect(),
+        ports.local.iter().filter(|_| is_told_local).map(|mac| Mac(mac.0)).collect(),
+    )
 }
 
 /// `None` leaves it to the agents.

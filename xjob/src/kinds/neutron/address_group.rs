@@ -7,16 +7,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::intent::{self, Addresses};
 use trefoil_plugin::ledger::Key;
+use trefoil_store::table::PodCopy;
 use trefoil_store::value::{AddressGroupId, JobKind, ResourceType};
+use uuid::Uuid;
 
 use super::copy::InPod;
-use crate::JobError;
+use super::uuid;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
 
 /// Every pod offers address groups, but older OVN drivers ignore them and so admit everybody. Only
 /// agents' drivers offer the first of these extensions, and only later OVN drivers the second.
 const SIGNS_OF_SUPPORT: [&str; 2] = ["rbac-address-group", "security-groups-default-statefulness"];
+const ADDRESSES_PER_CALL: usize = 250;
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
@@ -38,16 +41,41 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         run.write(|op| async move { intent::address_group_removed(&op, id, copy).await }).await?;
         return Ok(Next::Rest);
     };
-    let (attributes, wanted) = (Attributes { name: row.name }, &row.addresses.0);
-    let seen = InPod::new(run, copy).converge(&attributes, json!({"addresses": wanted})).await?;
+    let (id, held) = observe(run, copy, row.name, &row.addresses).await?;
+    change(run, &id, &held, &row.addresses).await.map(|()| Next::Rest)
+}
+
+/// The id and the addresses of a copy, which is made if need be.
+pub(super) async fn observe(
+    run: &Run,
+    copy: &PodCopy,
+    name: String,
+    wanted: &BTreeSet<IpNet>,
+) -> Result<(String, BTreeSet<IpNet>)> {
+    let first = json!({"addresses": Vec::from_iter(wanted.iter().take(ADDRESSES_PER_CALL))});
+    let seen = InPod::new(run, copy).converge(&Attributes { name }, first).await?;
     let Contents { addresses } = seen.read()?;
+    Ok((seen.id, addresses))
+}
+
+pub(super) async fn change(
+    run: &Run,
+    id: &str,
+    held: &BTreeSet<IpNet>,
+    wanted: &BTreeSet<IpNet>,
+) -> Result<()> {
+    let mut turn = run.turn();
     // Whoever has left is shut out even if adding fails.
-    let steps = [("remove_addresses", &addresses - wanted), ("add_addresses", wanted - &addresses)];
-    for (action, addresses) in steps.into_iter().filter(|(_, it)| !it.is_empty()) {
-        let request = run.neutron().client().put(&["address-groups", &seen.id, action]);
-        request.body(&json!({"addresses": addresses})).send().await?;
+    for (action, from, without) in
+        [("remove_addresses", held, wanted), ("add_addresses", wanted, held)]
+    {
+        for addresses in Vec::from_iter(from.difference(without)).chunks(ADDRESSES_PER_CALL) {
+            turn.go_on()?;
+            let request = run.neutron().client().put(&["address-groups", id, action]);
+            request.body(&json!({"addresses": addresses})).send().await?;
+        }
     }
-    Ok(Next::Rest)
+    Ok(())
 }
 
 /// Makes the copies that the rules of a security group of `project_id` can name.
@@ -55,21 +83,31 @@ pub(super) async fn realise(
     run: &Run,
     project_id: &str,
     ids: BTreeSet<AddressGroupId>,
-) -> Result<BTreeMap<AddressGroupId, Addresses>> {
-    let is_honoured = !ids.is_empty() && run.offers_any(&SIGNS_OF_SUPPORT).await?;
+) -> Result<BTreeMap<Uuid, Addresses>> {
     let mut realised = BTreeMap::new();
     for id in ids {
         let Some(row) = intent::address_group(run.db(), id).await? else { continue };
         // A pod looks for the address group in the rule's own project.
-        if !is_honoured || row.project_id != project_id {
-            realised.insert(id, Addresses::Prefixes(row.addresses.0));
-            continue;
-        }
-        run.write(async |op| intent::want_address_group(&op, &row, run.pod.id).await).await?;
-        run.require(JobKind::AddressGroup, id).await?;
-        let copy = run.needed(ResourceType::AddressGroup, id).await?;
-        let unreadable = |_| JobError::Failed(format!("the pod's id {copy} is no UUID"));
-        realised.insert(id, Addresses::Copy(copy.parse().map_err(unreadable)?));
+        let addresses = if row.project_id == project_id && are_honoured(run).await? {
+            run.write(async |op| intent::want_address_group(&op, &row, run.pod.id).await).await?;
+            run.require(JobKind::AddressGroup, id).await?;
+            let copy = uuid(&run.needed(ResourceType::AddressGroup, id).await?)?;
+            Addresses { copy: Some(copy), ..Addresses::default() }
+        } else {
+            Addresses { copy: None, prefixes: row.addresses.0 }
+        };
+        realised.insert(id.into(), addresses);
     }
     Ok(realised)
+}
+
+/// The pod's list of extensions is long, so a change relies on what an earlier run has found.
+pub(super) async fn are_honoured(run: &Run) -> Result<bool> {
+    let known = &run.jobs.groups.honouring;
+    if let Some(is_honoured) = known.get(&run.pod.id).await.filter(|_| run.may_build_on_last()) {
+        return Ok(is_honoured);
+    }
+    let is_honoured = run.offers_any(&SIGNS_OF_SUPPORT).await?;
+    known.insert(run.pod.id, is_honoured).await;
+    Ok(is_honoured)
 }

@@ -2,7 +2,8 @@
 //!
 //! Neutron makes them in the background, and only for a segment with an IPv4 pool. Until they are
 //! there, Nova refuses every server on the network. So this waits for them, and makes what Neutron
-//! has left out. Neutron deletes them with the segment, whoever made them.
+//! has left out. Neutron deletes them with the segment, whoever made them, but drops that task if an
+//! earlier one fails or it restarts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,12 +14,16 @@ use tokio::time::Instant;
 use trefoil_plugin::intent::SubnetIntent;
 use trefoil_plugin::network::segment::ResourceProvider;
 use trefoil_pods::{Client, Error, Method, Request, Service, Versioned};
+use trefoil_store::job::Job;
+use trefoil_store::value::JobKind;
+use uuid::Uuid;
 
 use crate::error::Result;
-use crate::runner::run::Run;
+use crate::runner::run::{Next, Run};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(400);
+const WATCH: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 struct Aggregate {
@@ -53,6 +58,12 @@ pub(super) async fn keep(
             return Ok(None);
         }
     }
+    let watch = Job::new(JobKind::Aggregate, super::uuid(segment_id)?, run.pod.id);
+    run.write(async |op| {
+        op.tx.schedule(watch, "", op.tx.now() + WATCH);
+        Ok(())
+    })
+    .await?;
     let provider = Provider { placement: pod.service(Service::Placement), segment_id };
     let mut counted = subnets.to_vec();
     counted.retain(|it| it.subnet.ip_version == 4 && !it.subnet.allocation_pools.is_empty());
@@ -85,11 +96,40 @@ pub(super) async fn keep(
     Ok(Some(members))
 }
 
-async fn find_or_create(nova: &Versioned, name: &str) -> Result<Aggregate, Error> {
-    let all = nova.request(Method::GET, &["os-aggregates"]).send().await?;
-    if let Some(found) =
-        all.open::<Vec<Aggregate>>("aggregates")?.into_iter().find(|it| it.name == name)
+/// Waits for the segment to go, and then removes what Neutron has not.
+pub(crate) async fn outlive_segment(run: &Run) -> Result<Next> {
+    let (pod, segment_id) = (run.client(), &run.resource::<Uuid>().to_string());
+    if run.neutron().show::<Value>("segments", segment_id).await?.is_some() {
+        return Ok(Next::LookAgain(WATCH));
+    }
+    let nova = pod.nova();
+    if let Some(Aggregate { id, hosts, .. }) =
+        find(&nova, &ResourceProvider::name_for(segment_id)).await?
     {
+        let id = &id.to_string();
+        for host in hosts {
+            let removal = json!({"remove_host": {"host": host}});
+            nova.request(Method::POST, &["os-aggregates", id, "action"])
+                .body(&removal)
+                .send()
+                .await?;
+        }
+        nova.request(Method::DELETE, &["os-aggregates", id]).send().await?;
+    }
+    let provider = Provider { placement: pod.service(Service::Placement), segment_id };
+    if provider.read("aggregates").await?.is_some() {
+        provider.request(Method::DELETE, &[segment_id]).send().await?;
+    }
+    Ok(Next::Rest)
+}
+
+async fn find(nova: &Versioned, name: &str) -> Result<Option<Aggregate>, Error> {
+    let all = nova.request(Method::GET, &["os-aggregates"]).send().await?;
+    Ok(all.open::<Vec<Aggregate>>("aggregates")?.into_iter().find(|it| it.name == name))
+}
+
+async fn find_or_create(nova: &Versioned, name: &str) -> Result<Aggregate, Error> {
+    if let Some(found) = find(nova, name).await? {
         return Ok(found);
     }
     let request = nova.request(Method::POST, &["os-aggregates"]);

@@ -1,12 +1,11 @@
 //! A security group's copy and its rules.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trefoil_plugin::intent::{self, BottomRule, GroupIntent, Remote, WantedGroup};
+use trefoil_plugin::intent::{self, BottomRule, GroupIntent, GroupRules, Remote, WantedGroup};
 use trefoil_plugin::network::security_group::{Traffic, protocol_number};
 use trefoil_pods::{Error, Refusal, RefusalKind, StatusCode};
 use trefoil_store::table::PodCopy;
@@ -14,7 +13,7 @@ use trefoil_store::value::{Direction, Ethertype};
 
 use super::copy::InPod;
 use super::listed::Listed;
-use super::{PORT_MAKERS, address_group, quota};
+use super::{PORT_MAKERS, address_group, members, quota};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -22,8 +21,6 @@ use crate::runner::run::{Next, Run};
 const RULES: &str = "security-group-rules";
 /// A pod takes a good part of a second per rule, and a call must end well within its deadline.
 const RULES_PER_CALL: usize = 20;
-/// For how long a run goes on adding rules, and then deleting them, before others get its worker.
-const TICKS_PER_RUN: u32 = 20;
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
@@ -112,12 +109,20 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
     let Contents { security_group_rules, .. } = group.read()?;
     let seen =
         Vec::from_iter(security_group_rules.into_iter().map(|it| (it.meaning(&group.id), it.id)));
-    let named = &address_group::realise(run, &copy.project_id, wanted.address_groups()).await?;
-    let rules = run.plugin().group_rules(run.resource(), run.pod.id, &wanted.rules, named).await?;
+    let mut named = address_group::realise(run, &copy.project_id, wanted.address_groups()).await?;
+    let (in_use, mut listed) =
+        (Vec::from_iter(seen.iter().filter_map(|it| Some(it.0?.remote))), Ok(()));
+    for remote in wanted.remote_groups() {
+        let (addresses, outcome) = members::realise(run, copy, remote, &in_use).await?;
+        named.insert(remote.into(), addresses);
+        listed = listed.and(outcome);
+    }
+    let rules = GroupRules::new(&wanted.rules, &named);
 
     // Adding first keeps members in while their prefixes are merged anew. But whoever has left
     // is shut out even if adding fails, or is not done yet.
     let added = async {
+        listed?;
         let wanted = rules.expand(run.plugin().settings().max_expanded_rules)?;
         let (missing, surplus) = plan(&wanted, seen.iter().map(|(rule, id)| (*rule, id)));
         add(run, &copy.project_id, &group.id, &missing).await.map(|()| surplus)
@@ -129,20 +134,12 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
             (too_wide.map(|(_, id)| id).collect(), Err(error))
         }
     };
-    let end = end_of_turn(run);
-    for (done, rule) in surplus.into_iter().enumerate() {
-        yield_after(end, done)?;
+    let mut turn = run.turn();
+    for rule in surplus {
+        turn.go_on()?;
         run.neutron().delete(RULES, rule).await?;
     }
     outcome
-}
-
-fn end_of_turn(run: &Run) -> Instant {
-    Instant::now() + run.jobs.settings.tick * TICKS_PER_RUN
-}
-
-fn yield_after(end: Instant, calls: usize) -> Result<()> {
-    if calls > 0 && Instant::now() > end { Err(JobError::Yielded) } else { Ok(()) }
 }
 
 /// The rules to add, and the ids of those to delete.
@@ -157,9 +154,9 @@ fn plan<Id>(
 }
 
 async fn add(run: &Run, project_id: &str, group_id: &str, rules: &[BottomRule]) -> Result<()> {
-    let (neutron, end) = (run.neutron(), end_of_turn(run));
-    for (done, batch) in rules.chunks(RULES_PER_CALL).enumerate() {
-        yield_after(end, done)?;
+    let (neutron, mut turn) = (run.neutron(), run.turn());
+    for batch in rules.chunks(RULES_PER_CALL) {
+        turn.go_on()?;
         let bodies: Vec<_> = batch.iter().map(|rule| body(rule, project_id, group_id)).collect();
         let bulk = json!({"security_group_rules": bodies});
         let create = || neutron.client().post(&[RULES]).body(&bulk).send();

@@ -21,6 +21,12 @@ pub(crate) struct Listed {
     pub(super) port_id: Option<String>,
     pub(super) fixed_ips: Vec<FixedIp>,
     pub(super) security_groups: Vec<String>,
+    security_group_rules: Vec<ListedRule>,
+}
+
+#[derive(Clone, Deserialize)]
+struct ListedRule {
+    remote_address_group_id: Option<String>,
 }
 
 impl Listed {
@@ -58,6 +64,11 @@ impl Listed {
         !owner::is_automatic(&self.device_owner)
             && !self.is_staged()
             && (!self.device_id.is_empty() || self.status.as_deref() == Some("ACTIVE"))
+    }
+
+    /// Those that a security group's rules name.
+    pub(super) fn address_groups(&self) -> impl Iterator<Item = String> {
+        self.security_group_rules.iter().filter_map(|rule| rule.remote_address_group_id.clone())
     }
 
     /// The ids of a port and of all that it needs.

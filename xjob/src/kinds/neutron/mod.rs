@@ -1,16 +1,17 @@
 //! Copies in the pods' Neutron.
 
 pub(crate) mod address_group;
+pub(crate) mod aggregate;
 pub(crate) mod fingerprint;
 pub(crate) mod floating_ip;
 pub(crate) mod group;
+pub(crate) mod members;
 pub(crate) mod network;
 pub(crate) mod orphans;
 pub(crate) mod port;
 pub(crate) mod router;
 
 mod adoption;
-mod aggregate;
 mod copy;
 mod dhcp;
 mod forgotten;
@@ -86,8 +87,7 @@ impl Run {
         kind: ResourceType,
         id: impl Into<TopId> + Display + Copy,
     ) -> Result<String> {
-        let missing = || JobError::Failed(format!("the pod has no copy of {kind} {id} yet"));
-        self.bottom_id(kind, id).await?.ok_or_else(missing)
+        self.bottom_id(kind, id).await?.ok_or_else(|| no_copy(kind, id))
     }
 
     /// The id of a network's copy, once its job has had its turn.
@@ -123,4 +123,12 @@ impl Run {
             _ => error,
         })
     }
+}
+
+fn uuid(id: &str) -> Result<Uuid> {
+    id.parse().map_err(|_| JobError::Failed(format!("the pod's id {id} is no UUID")))
+}
+
+fn no_copy(kind: ResourceType, id: impl Display) -> JobError {
+    JobError::Failed(format!("the pod has no copy of {kind} {id} yet"))
 }

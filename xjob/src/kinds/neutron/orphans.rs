@@ -109,6 +109,11 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
                 }
             }
         }
+        let unused: HashSet<_> =
+            orphans.iter().filter(|it| !it.is_in_use).map(|it| &it.found.id).collect();
+        in_use.extend(
+            listed.iter().filter(|it| !unused.contains(&it.id)).flat_map(Listed::address_groups),
+        );
         // One that was deleted just after it was listed only seems to have no record.
         if orphans.iter().any(|it| it.collection == collection) {
             let left: HashSet<_> = list(run, kind).await?.into_iter().map(|it| it.id).collect();

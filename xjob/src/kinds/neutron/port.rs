@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use trefoil_plugin::intent::{self, PortIntent, PortState, WantedPort};
+use trefoil_plugin::intent::{self, BottomIds, PortIntent, PortState, WantedPort};
 use trefoil_pods::RefusalKind;
 use trefoil_store::table::PortRow;
 use trefoil_store::value::{
@@ -15,7 +15,7 @@ use trefoil_store::value::{
 
 use super::copy::{InPod, Seen, differences};
 use super::listed::Listed;
-use super::{FixedIp, dhcp, forgotten, owner, segment, staging};
+use super::{FixedIp, dhcp, forgotten, no_copy, owner, segment, staging};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -67,8 +67,8 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     }
     let Some(intent) = &intent else { return Ok(Next::Rest) };
     let in_pod = InPod::new(run, &intent.copy);
-    let seen = if intent.is_free { in_pod.observe().await? } else { None };
-    if let Some(seen) = &seen
+    let seen = if intent.is_free { Some(in_pod.observe().await?) } else { None };
+    if let Some(Some(seen)) = &seen
         && forgotten::spare_port(run, id, seen).await?
     {
         return Ok(Next::Rest);
@@ -101,12 +101,12 @@ async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
     run.write(|op| async move { intent::port_removed(&op, id, copy).await }).await
 }
 
-/// `seen` is the copy, if this run has found it already.
+/// `seen` is what this run has found, if it has looked already.
 async fn keep(
     run: &Run,
     in_pod: &InPod<'_>,
     wanted: &WantedPort,
-    seen: Option<Seen>,
+    seen: Option<Option<Seen>>,
 ) -> Result<Next> {
     let (port, row) = (&wanted.port, &wanted.port.row);
     let groups =
@@ -118,15 +118,16 @@ async fn keep(
 
     // The network's job may have failed over something that this port does not need, or even be
     // waiting for this port to leave a deleted subnet. So the port goes as far as it can.
-    let attributes = attributes(run, wanted).await?;
+    let ids = BottomIds::around(run.db(), port, run.pod.id).await?;
+    let attributes = attributes(wanted, &ids)?;
     let is_complete = attributes.fixed_ips.iter().flatten().count() == port.fixed_ips.len();
-    let network_id = run.bottom_id(ResourceType::Network, row.network_id).await?;
-    let seen = if seen.is_some() { seen } else { in_pod.observe().await? };
+    let network_id = ids.get(ResourceType::Network, row.network_id);
+    let seen = if let Some(seen) = seen { seen } else { in_pod.observe().await? };
     let former_entry = seen.as_ref().filter(|_| wanted.subnet_beside_another.is_some());
     let former_entry = former_entry.map(dhcp_entry).transpose()?;
     let seen = match (seen, network_id) {
         (None, Some(network_id)) if is_complete => {
-            let created = create(run, in_pod, wanted, &attributes, &network_id).await?;
+            let created = create(run, in_pod, wanted, &attributes, network_id).await?;
             // The router's job asks again once it has made the router.
             let Some(created) = created else { return Ok(Next::Rest) };
             Some(created)
@@ -151,12 +152,17 @@ async fn keep(
     }
 
     let state = &state(&seen)?;
-    run.write(|op| async move { intent::port_realised(&op, row, run.pod.id, state).await }).await?;
+    let next = next_look(row, state, run.jobs.settings.resync);
+    let is_still_waiting =
+        matches!(next, Next::LookAgain(_)) && !run.is_behind() && !run.lease.is_retry;
+    if !(is_still_waiting && state.is_shown_by(row)) {
+        run.write(async |op| intent::port_realised(&op, row, run.pod.id, state).await).await?;
+    }
     let is_bound = !state.host.is_empty() && !state.device_id.is_empty();
     if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
         fail_server(run, &state.device_id).await?;
     }
-    Ok(next_look(row, state, run.jobs.settings.resync))
+    Ok(next)
 }
 
 /// What a DHCP server knows of a port.
@@ -239,16 +245,18 @@ async fn fail_server(run: &Run, server: &str) -> Result<()> {
 }
 
 /// Leaves out addresses on subnets that the pod does not have.
-async fn attributes(run: &Run, wanted: &WantedPort) -> Result<Attributes> {
+fn attributes(wanted: &WantedPort, ids: &BottomIds) -> Result<Attributes> {
     let (port, row) = (&wanted.port, &wanted.port.row);
     let (mut fixed_ips, mut security_groups) = (BTreeSet::new(), BTreeSet::new());
     for ip in &port.fixed_ips {
-        if let Some(subnet_id) = run.bottom_id(ResourceType::Subnet, ip.subnet_id).await? {
+        if let Some(subnet_id) = ids.get(ResourceType::Subnet, ip.subnet_id).map(String::from) {
             fixed_ips.insert(FixedIp { subnet_id, ip_address: Some(ip.ip_address) });
         }
     }
     for &group in &port.security_groups {
-        security_groups.insert(run.needed(ResourceType::SecurityGroup, group).await?);
+        let id = ids.get(ResourceType::SecurityGroup, group);
+        security_groups
+            .insert(id.ok_or_else(|| no_copy(ResourceType::SecurityGroup, group))?.into());
     }
     Ok(Attributes {
         name: row.name.clone(),

@@ -41,8 +41,11 @@ fn kind(of: ResourceType) -> Option<Kind> {
             Kind { part_of: Some("device_id"), usage: PORT_USAGE, ..marked(1, "ports", &["port"]) }
         }
         Router => marked(2, "routers", &["router", "router_route"]),
-        SecurityGroup => marked(3, "security-groups", &["security_group", "security_group_rule"]),
-        AddressGroup => marked(4, "address-groups", &["address_group"]),
+        SecurityGroup => Kind {
+            usage: &["security_group_rules"],
+            ..marked(3, "security-groups", &["security_group", "security_group_rule"])
+        },
+        AddressGroup | GroupMembers => marked(4, "address-groups", &["address_group"]),
         Subnet => Kind { part_of: Some("network_id"), ..marked(5, "subnets", &["subnet"]) },
         Network => marked(7, "networks", &["network"]),
         // Only a few pods have the API of networking-l2gw, and its job looks after it alone.

@@ -132,11 +132,7 @@ impl Walk<'_> {
             other => other.ok_or("the pod has not shown the other port")?.security_groups.clone(),
         };
         let mut answer = Ok(false);
-        for group in &self.top.address_groups {
-            let Some(id) = self.top.copy_of(ResourceType::AddressGroup, group.id, own.pod.id)
-            else {
-                continue;
-            };
+        for id in self.top.address_groups_in(own.pod.id) {
             match self.bottom.get::<PodAddressGroup>(own.pod.id, id) {
                 Seen::Present(it) if holds(&it.addresses, other.end.ip) => groups.push(id.into()),
                 Seen::Unknown(why) => answer = Err(why),

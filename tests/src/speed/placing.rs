@@ -1,0 +1,64 @@
+//! What it costs to put a port into a pod, on a network that three pods have.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use trefoil_store::value::QuotaResource;
+
+use crate::harness::Federation;
+
+/// A port that should be up is watched until it is, which would be counted too.
+fn down() -> Value {
+    json!({"admin_state_up": false})
+}
+
+/// The second pod is Zed's, which is given rules in place of address groups.
+async fn stretched(idle_members: usize) -> (Federation, String) {
+    let top =
+        Federation::start_with(3, |it| _ = it.network.quotas.insert(QuotaResource::Port, -1)).await;
+    let network = top.demo().network("10.0.0.0/16").await;
+    let ports = json!({"ports": vec![json!({"network_id": network}); idle_members]});
+    top.demo().post(&top.demo().neutron("ports"), ports).await.expect(201);
+    for pod in [1, 2, 3] {
+        top.port_in(pod, &network, down()).await;
+    }
+    (top, network)
+}
+
+/// The least of several, since routine jobs run meanwhile.
+async fn statements(top: &Federation, network: &str) -> u64 {
+    let mut fewest = u64::MAX;
+    for _ in 0..8 {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let before = top.app().store.statements();
+        top.start_port_in(1, network, down()).await;
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        fewest = fewest.min(top.app().store.statements() - before);
+    }
+    fewest
+}
+
+#[tokio::test]
+async fn a_placed_port_takes_a_bounded_number_of_statements() {
+    let (top, network) = stretched(1).await;
+    let top = top.restart(async |config| config.jobs.tick = Duration::from_secs(3600)).await;
+    let count = statements(&top, &network).await;
+    println!("{count} statements");
+    assert!((1..=180).contains(&count), "{count}");
+}
+
+#[tokio::test]
+async fn a_new_member_is_one_call_to_a_pod_that_honours_address_groups() {
+    let (top, network) = stretched(300).await;
+    let neutron = top.sim.pod("Pod3").neutron();
+    neutron.forget_calls();
+
+    let port = top.port_in(1, &network, json!({})).await;
+
+    assert_eq!(neutron.count("PUT /address-groups/*/add_addresses"), 1);
+    assert_eq!(neutron.count("GET /address-groups/*") + neutron.count("GET /security-groups/*"), 0);
+    let list = top.sim.pod("Pod3").list("address-groups").remove(0);
+    let address = format!("{}/32", port["fixed_ips"][0]["ip_address"].as_str().unwrap());
+    assert!(list["addresses"].as_array().unwrap().contains(&Value::from(address)));
+    assert_eq!(list["addresses"].as_array().unwrap().len(), 304);
+}
