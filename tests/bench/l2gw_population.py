@@ -156,14 +156,17 @@ class Network:
         """Ports that come one at a time go to the pods in turn, and a burst goes to the first."""
         before, calls = len(self._sent), [it.calls for it in self._gateways]
         pods = [_PODS[n % len(_PODS) if clients == 1 else 0] for n in range(ports // bulk)]
+        started = time.monotonic()
         with ThreadPoolExecutor(clients) as pool:
             macs = [mac for some in pool.map(lambda it: self._add(it, bulk), pods) for mac in some]
+        rate = len(macs) / (time.monotonic() - started)
         arrivals = [(self._arrival(mac), self._sent[mac]) for mac in macs]
         delays = [at - it.asked for at, it in arrivals]
         after_answers = [at - it.answered for at, it in arrivals]
         figures = statistics.median(delays), _p99(delays), _p99(after_answers)
         most = max(it.calls - earlier for it, earlier in zip(self._gateways, calls, strict=True))
-        return [f"{before:,}", *(f"{1000 * seconds:.1f} ms" for seconds in figures), f"{most:,}"]
+        times = (f"{1000 * seconds:.1f} ms" for seconds in figures)
+        return [f"{before:,}", f"{rate:.0f}", *times, f"{most:,}"]
 
     def _add(self, pod: int, ports: int = 1) -> list[str]:
         macs = ["02:be:00:" + next(self._numbers).to_bytes(3, "big").hex(":") for _ in range(ports)]
@@ -192,7 +195,7 @@ def main() -> None:
             [f"{singles} ports, one at a time", *network.measure(singles)],
             [f"{burst:,} ports in one request", *network.measure(burst, bulk=burst)],
         ]
-    what = "From the request to the last of four gateways", "Ports before"
+    what = "From the request to the last of four gateways", "Ports before", "A second"
     print_table([*what, "Median", "p99", "p99 from the answer", "Calls to one gateway"], rows)
 
 

@@ -31,9 +31,10 @@ pub use create_once::Failure;
 pub use error::JobError;
 pub use kinds::gateway::{Inspection, Inspector, MacEntry, Remote};
 pub use kinds::neutron::group::SeenRule;
-use kinds::neutron::members::Groups;
+use kinds::neutron::group_memory::GroupMemory;
 pub use kinds::pod_quota::PodLimits;
 pub use marker::Markers;
+use runner::gathering::Crowded;
 use runner::{metrics, run};
 use tokio::sync::broadcast;
 use tokio_util::task::TaskTracker;
@@ -91,13 +92,14 @@ pub struct Jobs {
     plugin: Plugin,
     cloud: Cloud,
     lines: lines::Lines,
-    groups: Groups,
+    groups: GroupMemory,
     markers: Markers,
     metrics: metrics::RunMetrics,
     settings: Arc<Settings>,
     compute: Arc<ComputeSettings>,
     volume: Arc<VolumeSettings>,
     reconcile: run::Reconciler,
+    crowded: Crowded,
     runs: TaskTracker,
     /// Names each job whose run in this process has ended, with the requests that it has completed.
     run_ended: broadcast::Sender<(Job, Option<i64>)>,
@@ -115,12 +117,13 @@ impl Jobs {
         Self {
             markers: Markers::new(plugin.store().deployment()),
             lines: lines::Lines::new(),
-            groups: Groups::new(),
+            groups: GroupMemory::new(),
             metrics: metrics::RunMetrics::new(),
             settings: Arc::new(settings),
             compute: Arc::new(compute),
             volume: Arc::new(volume),
             reconcile: kinds::reconcile,
+            crowded: Crowded::new(),
             runs: TaskTracker::new(),
             run_ended: broadcast::Sender::new(ENDS_KEPT),
             plugin,

@@ -227,6 +227,8 @@ pub struct Lease {
     pub changed_at: Option<Timestamp>,
     /// The requests that this run will have dealt with.
     pub requested: i64,
+    /// Those that earlier runs have.
+    pub completed: i64,
     claimed_at: Timestamp,
 }
 
@@ -244,6 +246,7 @@ impl Lease {
             request_id: None,
             changed_at: None,
             requested: 0,
+            completed: 0,
             claimed_at: Timestamp::now(),
         }
     }
@@ -286,6 +289,7 @@ impl Lease {
             request_id: row.request_id.map(|id| *id),
             changed_at: row.pending_since.filter(|_| row.is_outstanding()),
             requested: row.requested,
+            completed: row.completed,
             claimed_at: tx.now(),
             project_id: row.project_id,
         };
@@ -295,6 +299,15 @@ impl Lease {
     /// Whether nobody has taken the job over. If so, nobody can until `tx` ends.
     pub async fn is_held(&self, tx: &Tx) -> Result<bool, DbErr> {
         Ok(self.row(tx).await?.is_some())
+    }
+
+    /// For a run that has read nothing yet, and so will also deal with the requests since its claim.
+    pub async fn take_on_requests(&self, tx: &Tx) -> Result<Self, DbErr> {
+        let Some(row) = self.row(tx).await? else { return Ok(self.clone()) };
+        let changed_at = row.pending_since.filter(|_| row.is_outstanding());
+        let lease = Self { requested: row.requested, changed_at, ..self.clone() };
+        tx.save_column(JobRecord { due_at: None, ..row }, Column::DueAt).await?;
+        Ok(lease)
     }
 
     /// Extends the lease, unless it has been lost.

@@ -163,3 +163,21 @@ async fn operators_are_told_of_a_pod_that_has_no_gateway() {
     top.settle().await;
     assert_eq!(top.sim.pod("Pod2").leftovers(), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_gateway_forgets_the_former_mac_of_a_port_that_changes_it_as_it_moves() {
+    let top = Federation::start(3).await;
+    let network = top.demo().network("10.0.0.0/24").await;
+    for pod in [1, 2, 3] {
+        top.port_in(pod, &network, json!({})).await;
+    }
+    let port = top.port_in(1, &network, json!({})).await;
+    top.bind(&port, "").await;
+    let change = json!({"mac_address": "02:00:00:00:00:07", "binding:host_id": "pod2-host2"});
+    top.admin().update("ports", id(&port), change).await;
+    top.settle().await;
+
+    let seen = top.agent("Pod3").driver().observe(network.parse().unwrap()).await.unwrap().unwrap();
+    let macs = Vec::from_iter(seen.remote_macs.iter().map(|it| it.mac.to_string()));
+    assert!(macs.len() == 3 && macs.contains(&"02:00:00:00:00:07".into()), "{macs:?}");
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
-use trefoil_podsim::Mishap;
+use trefoil_podsim::{Backend, Mishap};
 use trefoil_store::job::Job;
 use trefoil_store::value::{GroupId, JobKind};
 use trefoil_xjob::JobError;
@@ -204,4 +204,49 @@ async fn stock_quotas_in_a_pod_are_raised_for_what_the_top_allows() {
     let copy = top.copy("Pod1", "ports", id(&port));
     assert_eq!(copy["security_groups"].as_array().unwrap().len(), 10);
     assert_eq!(admitted(&top, "Pod1", &groups[0]).len(), 121);
+}
+
+#[tokio::test]
+async fn rules_give_way_to_an_address_group_without_shutting_anybody_out() {
+    let top = Federation::start(2).await;
+    let (demo, pod) = (top.demo(), top.sim.pod("Pod2"));
+    let network = demo.network("10.0.0.0/24").await;
+    let default = demo.list("security-groups").await.remove(0);
+    top.port_in(2, &network, member(&default, 10)).await;
+    let leaving = top.port_in(1, &network, member(&default, 20)).await;
+    top.port_in(1, &network, member(&default, 30)).await;
+    assert_eq!(pod.list("address-groups"), [Value::Null; 0], "Zed's OVN would admit everybody");
+
+    pod.set_backend(Backend::Ovn);
+    pod.neutron().refuse_all("POST /address-groups", 409, "Conflict");
+    top.resync("Pod2").await;
+    top.await_complaint("Conflict").await;
+    demo.update("ports", id(&leaving), json!({"security_groups": []})).await;
+    eventually(async || admitted(&top, "Pod2", &default) == ["10.0.0.30/32", "itself"]).await;
+
+    pod.neutron().heal();
+    top.settle().await;
+    assert_eq!(admitted(&top, "Pod2", &default), ["10.0.0.30/32", "itself"]);
+    assert_eq!(pod.list("address-groups")[0]["addresses"], json!(["10.0.0.10/32", "10.0.0.30/32"]));
+    assert!(pod.list("security-group-rules").iter().all(|it| it["remote_ip_prefix"].is_null()));
+}
+
+#[tokio::test]
+async fn the_list_of_members_goes_with_the_last_rule_that_names_it() {
+    let top = Federation::start(1).await;
+    let (demo, pod) = (top.demo(), top.sim.pod("Pod1"));
+    let network = demo.network("10.0.0.0/24").await;
+    let web = demo.create("security-groups", json!({})).await;
+    let db = demo.create("security-groups", json!({})).await;
+    top.port_in(1, &network, member(&web, 20)).await;
+    top.port_in(1, &network, member(&db, 10)).await;
+    let rule =
+        json!({"security_group_id": id(&db), "direction": "ingress", "remote_group_id": id(&web)});
+    let rule = demo.create("security-group-rules", rule).await;
+    top.settle().await;
+    assert_eq!(pod.list("address-groups")[0]["addresses"], json!(["10.0.0.20/32"]));
+
+    demo.remove("security-group-rules", id(&rule)).await;
+    top.settle().await;
+    assert_eq!(pod.list("address-groups"), [Value::Null; 0]);
 }

@@ -7,6 +7,7 @@ mod copies;
 mod faults;
 mod gateways;
 mod groups;
+mod journal;
 mod north_south;
 mod queue;
 mod routers;

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 use trefoil_store::value::QuotaResource;
 
-use crate::harness::Federation;
+use crate::harness::{Federation, id};
 
 /// A port that should be up is watched until it is, which would be counted too.
 fn down() -> Value {
@@ -61,4 +62,43 @@ async fn a_new_member_is_one_call_to_a_pod_that_honours_address_groups() {
     let address = format!("{}/32", port["fixed_ips"][0]["ip_address"].as_str().unwrap());
     assert!(list["addresses"].as_array().unwrap().contains(&Value::from(address)));
     assert_eq!(list["addresses"].as_array().unwrap().len(), 304);
+}
+
+#[tokio::test]
+async fn a_large_group_is_not_read_again_for_each_member_and_a_resync_repairs_it() {
+    let (top, network) = stretched(1).await;
+    let at = |host: u8| json!({"fixed_ips": [{"ip_address": format!("10.0.1.{host}")}], "network_id": network});
+    let apart = json!({"ports": Vec::from_iter((0..110).map(|half| at(half * 2)))});
+    top.demo().post(&top.demo().neutron("ports"), apart).await.expect(201);
+    top.settle().await;
+    let pod = top.sim.pod("Pod2");
+    let rule_for = |prefix| pod.find("security-group-rules", "remote_ip_prefix", prefix).pop();
+    pod.neutron().forget_calls();
+
+    let neighbour = top.port_in(1, &network, at(1)).await;
+    assert!(rule_for("10.0.1.0/31").is_some() && rule_for("10.0.1.0/32").is_none());
+    top.demo().remove("ports", id(&neighbour)).await;
+    top.settle().await;
+    assert!(rule_for("10.0.1.0/31").is_none() && rule_for("10.0.1.0/32").is_some());
+    assert_eq!(pod.neutron().count("GET /security-groups/*"), 0);
+
+    let lost = rule_for("10.0.1.8/32").unwrap();
+    top.pod_neutron("Pod2").remove("security-group-rules", id(&lost)).await;
+    top.resync_and_settle("Pod2").await;
+    assert!(rule_for("10.0.1.8/32").is_some());
+}
+
+#[tokio::test]
+async fn ports_that_come_together_share_calls_and_all_reach_the_gateways() {
+    let (top, network) = stretched(1).await;
+    let ports = join_all((0..40).map(|_| top.start_port_in(1, &network, down()))).await;
+    let changed = json!({"binding:host_id": "pod3-host2"});
+    top.admin().update("ports", id(&ports[0]), changed).await;
+    top.demo().remove("ports", id(&ports[1])).await;
+    top.settle().await;
+
+    let seen = top.agent("Pod2").driver().observe(network.parse().unwrap()).await.unwrap().unwrap();
+    assert_eq!(seen.remote_macs.len(), 2 + 39);
+    assert_eq!(top.app().jobs.audit().await.unwrap(), []);
+    assert!(top.sim.pod("Pod3").neutron().count("PUT /address-groups/*/add_addresses") < 40);
 }

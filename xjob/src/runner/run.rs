@@ -66,6 +66,11 @@ impl Run {
         self.is_behind() && !self.lease.is_retry
     }
 
+    /// Whether, besides, the run with this fence was the last, so that nobody else has called the pod.
+    pub(crate) fn follows(&self, fence: i64) -> bool {
+        self.may_build_on_last() && self.lease.previous_fence == fence
+    }
+
     pub(crate) fn plugin(&self) -> &Plugin {
         &self.jobs.plugin
     }
@@ -144,10 +149,12 @@ impl Jobs {
         let own = || (!lease.project_id.is_empty()).then(|| Usage::of(&lease.project_id));
         let (usage, jobs) = (Usage::current().or_else(own), self.clone());
         let running = async move {
+            let lease = jobs.gather(lease).await;
             let outcome = tokio::select! {
                 outcome = jobs.execute(&lease) => outcome,
                 () = jobs.keep_until_lost(&lease) => Err(JobError::Superseded),
             };
+            jobs.crowded.note(&lease).await;
             let recorded = jobs.record(&lease, &outcome).await;
             let outcome = outcome.and(recorded);
             _ = jobs.run_ended.send((lease.job, outcome.is_ok().then_some(lease.requested)));

@@ -1,6 +1,7 @@
 //! A security group's copy and its rules.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ use crate::runner::run::{Next, Run};
 const RULES: &str = "security-group-rules";
 /// A pod takes a good part of a second per rule, and a call must end well within its deadline.
 const RULES_PER_CALL: usize = 20;
+/// A copy with so many rules takes a pod long to show, so it is not read again for each change.
+const LARGE: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
@@ -28,10 +31,26 @@ struct Attributes {
 }
 
 #[derive(Deserialize)]
-struct Contents {
+struct Kind {
     /// A pod without the extension has only stateful groups.
     stateful: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Contents {
     security_group_rules: Vec<SeenRule>,
+}
+
+/// Each with its id. `None` for a rule that trefoil would never make.
+type Rules = Vec<(Option<BottomRule>, String)>;
+
+/// A copy, as the run with this fence has seen or left it.
+#[derive(Clone)]
+pub(super) struct Known {
+    id: String,
+    name: String,
+    pub(super) rules: Rules,
+    fence: i64,
 }
 
 /// A security group's rule, as a pod shows it.
@@ -89,10 +108,62 @@ async fn remove(run: &Run, copy: &PodCopy) -> Result<()> {
 }
 
 async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
+    let left = &run.jobs.groups.left;
+    let last = left.remove(&run.lease.job).await.filter(|last| {
+        run.follows(last.fence)
+            && last.name == wanted.name
+            && Some(&last.id) == copy.bottom_id.as_ref()
+    });
+    let mut group = match last {
+        Some(last) => Arc::unwrap_or_clone(last),
+        None => observe(run, copy, wanted).await?,
+    };
+    let mut named = address_group::realise(run, &copy.project_id, wanted.address_groups()).await?;
+    let in_use =
+        Vec::from_iter(group.rules.iter().filter_map(|(rule, _)| Some(rule.as_ref()?.remote)));
+    let mut listed = Ok(());
+    for remote in wanted.remote_groups() {
+        let (addresses, outcome) = members::realise(run, copy, remote, &in_use).await?;
+        named.insert(remote.into(), addresses);
+        listed = listed.and(outcome);
+    }
+    let rules = GroupRules::new(&wanted.rules, &named);
+
+    // Adding first keeps members in while their prefixes are merged anew. But whoever has left
+    // is shut out even if adding fails, or is not done yet.
+    let added = async {
+        listed?;
+        let wanted = rules.expand(run.plugin().settings().max_expanded_rules)?;
+        let (missing, surplus) = plan(&wanted, group.rules.iter().map(|(rule, id)| (*rule, id)));
+        Ok((add(run, &copy.project_id, &group.id, &missing).await?, surplus))
+    };
+    let (added, surplus) = match added.await {
+        Ok((added, surplus)) => (Ok(added), surplus),
+        Err(error) => {
+            let too_wide =
+                group.rules.iter().filter(|(it, _)| !it.is_some_and(|it| rules.allow(&it)));
+            (Err::<_, JobError>(error), too_wide.map(|(_, id)| id).collect())
+        }
+    };
+    let (surplus, mut turn) = (BTreeSet::from_iter(surplus.into_iter().cloned()), run.turn());
+    for rule in &surplus {
+        turn.go_on()?;
+        run.neutron().delete(RULES, rule).await?;
+    }
+    group.rules.retain(|(_, id)| !surplus.contains(id));
+    group.rules.extend(added?);
+    if group.rules.len() >= LARGE {
+        left.insert(run.lease.job, Arc::new(Known { fence: run.lease.fence, ..group })).await;
+    }
+    Ok(())
+}
+
+/// Makes the copy if need be.
+async fn observe(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<Known> {
     let attributes = Attributes { name: wanted.name.clone() };
     let in_pod = InPod::new(run, copy);
     let group = match in_pod.observe().await? {
-        Some(seen) if seen.read::<Contents>()?.stateful != Some(false) => {
+        Some(seen) if seen.read::<Kind>()?.stateful != Some(false) => {
             in_pod.align(&attributes, seen).await?
         }
         stateless => {
@@ -106,40 +177,8 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
             in_pod.create([json!(attributes), kind]).await?
         }
     };
-    let Contents { security_group_rules, .. } = group.read()?;
-    let seen =
-        Vec::from_iter(security_group_rules.into_iter().map(|it| (it.meaning(&group.id), it.id)));
-    let mut named = address_group::realise(run, &copy.project_id, wanted.address_groups()).await?;
-    let (in_use, mut listed) =
-        (Vec::from_iter(seen.iter().filter_map(|it| Some(it.0?.remote))), Ok(()));
-    for remote in wanted.remote_groups() {
-        let (addresses, outcome) = members::realise(run, copy, remote, &in_use).await?;
-        named.insert(remote.into(), addresses);
-        listed = listed.and(outcome);
-    }
-    let rules = GroupRules::new(&wanted.rules, &named);
-
-    // Adding first keeps members in while their prefixes are merged anew. But whoever has left
-    // is shut out even if adding fails, or is not done yet.
-    let added = async {
-        listed?;
-        let wanted = rules.expand(run.plugin().settings().max_expanded_rules)?;
-        let (missing, surplus) = plan(&wanted, seen.iter().map(|(rule, id)| (*rule, id)));
-        add(run, &copy.project_id, &group.id, &missing).await.map(|()| surplus)
-    };
-    let (surplus, outcome) = match added.await {
-        Ok(surplus) => (surplus, Ok(())),
-        Err(error) => {
-            let too_wide = seen.iter().filter(|(rule, _)| !rule.is_some_and(|it| rules.allow(&it)));
-            (too_wide.map(|(_, id)| id).collect(), Err(error))
-        }
-    };
-    let mut turn = run.turn();
-    for rule in surplus {
-        turn.go_on()?;
-        run.neutron().delete(RULES, rule).await?;
-    }
-    outcome
+    let rules = group.read::<Contents>()?.meanings(&group.id);
+    Ok(Known { id: group.id, name: attributes.name, rules, fence: run.lease.fence })
 }
 
 /// The rules to add, and the ids of those to delete.
@@ -153,16 +192,17 @@ fn plan<Id>(
     (missing.into_iter().collect(), surplus)
 }
 
-async fn add(run: &Run, project_id: &str, group_id: &str, rules: &[BottomRule]) -> Result<()> {
-    let (neutron, mut turn) = (run.neutron(), run.turn());
+async fn add(run: &Run, project_id: &str, group_id: &str, rules: &[BottomRule]) -> Result<Rules> {
+    let (neutron, mut turn, mut added) = (run.neutron(), run.turn(), Rules::new());
     for batch in rules.chunks(RULES_PER_CALL) {
         turn.go_on()?;
         let bodies: Vec<_> = batch.iter().map(|rule| body(rule, project_id, group_id)).collect();
         let bulk = json!({"security_group_rules": bodies});
-        let create = || neutron.client().post(&[RULES]).body(&bulk).send();
-        quota::with_quota(run, project_id, batch.len(), create).await?;
+        let create = || neutron.client().post(&[RULES]).body(&bulk).json::<Contents>();
+        let made = quota::with_quota(run, project_id, batch.len(), create).await?;
+        added.extend(made.meanings(group_id));
     }
-    Ok(())
+    Ok(added)
 }
 
 fn body(BottomRule { traffic, remote }: &BottomRule, project_id: &str, group_id: &str) -> Value {
@@ -184,8 +224,13 @@ fn body(BottomRule { traffic, remote }: &BottomRule, project_id: &str, group_id:
     body
 }
 
+impl Contents {
+    fn meanings(self, group_id: &str) -> Rules {
+        self.security_group_rules.into_iter().map(|it| (it.meaning(group_id), it.id)).collect()
+    }
+}
+
 impl SeenRule {
-    /// `None` for a rule that trefoil would never make.
     fn meaning(&self, group_id: &str) -> Option<BottomRule> {
         let protocol = match &self.protocol {
             Some(name) => Some(protocol_number(name, self.ethertype)?),

@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use moka::future::Cache;
 use trefoil_plugin::Error;
 use trefoil_plugin::intent::{self, Addresses, Members, Remote};
 use trefoil_plugin::ledger::Key;
 use trefoil_store::job::Job;
-use trefoil_store::journal;
 use trefoil_store::table::PodCopy;
-use trefoil_store::value::{GroupId, JobKind, PodId, ResourceType};
+use trefoil_store::value::{GroupId, JobKind, ResourceType};
 
 use super::{address_group, uuid};
 use crate::error::Result;
@@ -19,38 +17,6 @@ use crate::runner::run::{Next, Run};
 const NAME: &str = "trefoil-members";
 /// Each becomes a flow on every host that has one of the project's ports.
 const MOST_ADDRESSES: usize = 20_000;
-/// In each of two caches, at 50 bytes each.
-const REMEMBERED_ADDRESSES: u64 = 100_000;
-
-/// What earlier runs about groups have found.
-#[derive(Clone)]
-pub(crate) struct Groups {
-    /// Whether a pod honours address groups.
-    pub(super) honouring: Cache<PodId, bool>,
-    members: Cache<GroupId, Arc<Members>>,
-    /// What a job has left in its pod, with the fence of that run.
-    listed: Cache<Job, (i64, Arc<Members>)>,
-}
-
-impl Groups {
-    pub(crate) fn new() -> Self {
-        fn bounded<K, V>(members: fn(&V) -> &Members) -> Cache<K, V>
-        where
-            K: Eq + std::hash::Hash + Send + Sync + 'static,
-            V: Clone + Send + Sync + 'static,
-        {
-            let size =
-                move |_: &K, it: &V| u32::try_from(members(it).count() + 10).unwrap_or(u32::MAX);
-            let cache = Cache::builder().weigher(size).max_capacity(REMEMBERED_ADDRESSES);
-            cache.time_to_live(journal::MEMORY).build()
-        }
-        Self {
-            honouring: Cache::builder().time_to_live(journal::MEMORY).build(),
-            members: bounded(|it: &Arc<Members>| it),
-            listed: bounded(|it: &(i64, Arc<Members>)| &it.1),
-        }
-    }
-}
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, listed): (GroupId, _) = (run.resource(), &run.jobs.groups.listed);
@@ -63,8 +29,7 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     }
     let members = members(run, id).await?;
     let wanted = members.addresses(None);
-    let last =
-        last.filter(|(fence, _)| *fence == run.lease.previous_fence && run.may_build_on_last());
+    let last = last.filter(|(fence, _)| run.follows(*fence));
     let (bottom_id, held) = match list.bottom_id.clone().zip(last) {
         Some((bottom_id, (_, last))) => (bottom_id, last.addresses(None)),
         None => address_group::observe(run, list, NAME.into(), &wanted).await?,

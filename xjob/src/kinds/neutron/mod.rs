@@ -5,6 +5,7 @@ pub(crate) mod aggregate;
 pub(crate) mod fingerprint;
 pub(crate) mod floating_ip;
 pub(crate) mod group;
+pub(crate) mod group_memory;
 pub(crate) mod members;
 pub(crate) mod network;
 pub(crate) mod orphans;
