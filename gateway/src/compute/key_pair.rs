@@ -13,6 +13,9 @@ use super::{bad_reference, check_query};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome, Paging, is_word, time};
 
+/// Several times an RSA key of 16,384 bits. Nova has no limit, but the top keeps and lists each.
+const MAX_KEY_BYTES: usize = 16 << 10;
+
 pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     let (plugin, caller) = (&call.app.plugin, call.user.caller());
     let user_id = call.query.get("user_id").filter(|id| call.since(10) && !id.is_empty());
@@ -71,6 +74,12 @@ async fn create(call: &Call) -> Outcome {
         None | Some("") => &caller.user_id,
         Some(_) => fields.name("user_id")?,
     };
+    if fields.text("public_key")?.is_some_and(|key| key.len() > MAX_KEY_BYTES) {
+        return Err(Fields::invalid(
+            "public_key",
+            format!("it can have at most {MAX_KEY_BYTES} bytes"),
+        ));
+    }
     let check = |limits| {
         let caller = &caller;
         async move {

@@ -1,7 +1,10 @@
 //! Accepting connections, with or without TLS, and ending those that say nothing.
 
+use std::io;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::Router;
@@ -12,7 +15,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -22,6 +25,7 @@ use super::connections::{Connection, Connections};
 
 /// For the request line and the headers together. Clients filter by a hundred ids or so at a time.
 const MAX_HEAD_BYTES: usize = 128 * 1024;
+const MAX_READ_BYTES: usize = 12 * 1024;
 /// A client that takes nothing of its answer for this long has gone.
 const STALL_MILLIS: u32 = 30_000;
 
@@ -69,6 +73,8 @@ impl HttpServer {
         peer: SocketAddr,
         connection: &Connection,
     ) {
+        let (reader, writer) = tokio::io::split(stream);
+        let stream = tokio::io::join(SmallReads(reader), writer);
         let routes = TowerToHyperService::new(self.service);
         let service = service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
@@ -87,5 +93,23 @@ impl HttpServer {
             serving.as_mut().graceful_shutdown();
             _ = serving.await;
         }
+    }
+}
+
+/// Hyper doubles a connection's buffer whenever a read fills it, and keeps it while it is idle.
+struct SmallReads<R>(R);
+
+impl<R: AsyncRead + Unpin> AsyncRead for SmallReads<R> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        task: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let mut part =
+            ReadBuf::new(buffer.initialize_unfilled_to(buffer.remaining().min(MAX_READ_BYTES)));
+        ready!(Pin::new(&mut self.0).poll_read(task, &mut part))?;
+        let read = part.filled().len();
+        buffer.advance(read);
+        Poll::Ready(Ok(()))
     }
 }

@@ -3,8 +3,13 @@
 //! A busy service lets many parallel calls time out together while it works through its queue.
 //! So a timeout counts only if nothing has been heard since that call went out, and calls that
 //! were in flight together count once.
+//!
+//! A project can send what a service chokes on. So while all the failures are one project's, they
+//! shut off only that project.
 
 use std::time::{Duration, Instant};
+
+use trefoil_shares::Usage;
 
 /// Failures in a row that open the breaker.
 const THRESHOLD: u32 = 3;
@@ -30,22 +35,31 @@ pub(crate) struct Breaker {
     last_evidence: Option<Instant>,
     /// While open: when the last call failed or was let through as a probe.
     last_attempt: Option<Instant>,
+    /// The project whose calls the failures all were.
+    suspect: Option<String>,
 }
 
 impl Breaker {
     pub(crate) fn new(cooldown: Duration) -> Self {
-        Self { cooldown, failures: 0, last_evidence: None, last_attempt: None }
+        Self { cooldown, failures: 0, last_evidence: None, last_attempt: None, suspect: None }
+    }
+
+    /// Whether the failures say nothing about the calls of the running task.
+    fn is_anothers(&self) -> bool {
+        self.suspect.is_some() && self.suspect != project()
     }
 
     pub(crate) fn would_admit(&self, now: Instant) -> bool {
-        self.last_attempt.is_none_or(|attempt| now.duration_since(attempt) >= self.cooldown)
+        self.is_anothers()
+            || self.last_attempt.is_none_or(|attempt| now.duration_since(attempt) >= self.cooldown)
     }
 
     /// `None` if there has been no news of late.
     pub(crate) fn is_answering(&self, now: Instant) -> Option<bool> {
         let has_answered = self.failures == 0;
         let holds = if has_answered { ANSWER_HOLDS } else { FAILURE_HOLDS };
-        self.last_evidence.filter(|&time| now.duration_since(time) < holds).map(|_| has_answered)
+        let evidence = self.last_evidence.filter(|_| !self.is_anothers());
+        evidence.filter(|&time| now.duration_since(time) < holds).map(|_| has_answered)
     }
 
     /// `None` if there has been no news for long.
@@ -61,7 +75,7 @@ impl Breaker {
     /// An open breaker admits one probe per cooldown, so an abandoned probe cannot jam it.
     pub(crate) fn admit(&mut self, now: Instant) -> bool {
         let admitted = self.would_admit(now);
-        if admitted && self.last_attempt.is_some() {
+        if admitted && self.last_attempt.is_some() && !self.is_anothers() {
             self.last_attempt = Some(now);
         }
         admitted
@@ -70,10 +84,18 @@ impl Breaker {
     pub(crate) fn answered(&mut self, now: Instant) {
         self.failures = 0;
         self.last_evidence = Some(now);
-        self.last_attempt = None;
+        (self.last_attempt, self.suspect) = (None, None);
+    }
+
+    /// No request can be the cause of this.
+    pub(crate) fn unreachable(&mut self, now: Instant) {
+        self.failed(now);
+        self.suspect = None;
     }
 
     pub(crate) fn failed(&mut self, now: Instant) {
+        self.suspect =
+            project().filter(|it| self.failures == 0 || self.suspect.as_ref() == Some(it));
         self.failures = self.failures.saturating_add(1);
         self.last_evidence = Some(now);
         if self.failures >= THRESHOLD {
@@ -86,6 +108,10 @@ impl Breaker {
             self.failed(now);
         }
     }
+}
+
+fn project() -> Option<String> {
+    Usage::current().map(|usage| usage.project().into())
 }
 
 #[cfg(test)]

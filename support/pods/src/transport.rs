@@ -22,6 +22,8 @@ use crate::{Error, Options, Outage, SetupError};
 /// Below Apache's five seconds of keep-alive, so that a `POST`, which cannot be sent again,
 /// seldom meets a connection that the server is closing.
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(4);
+/// The HTTP client takes little more.
+const MAX_URL_BYTES: usize = 65_000;
 
 /// The connection pools that all services share.
 #[derive(Clone)]
@@ -181,6 +183,10 @@ impl Peer {
     }
 
     pub(crate) async fn send(&self, message: &Message, deadline: Duration) -> Result<Reply, Error> {
+        if message.url.as_str().len() > MAX_URL_BYTES {
+            let limit = format!("A URL can have at most {MAX_URL_BYTES} bytes once it is encoded.");
+            return Err(Error::bad_request(limit));
+        }
         if !self.breaker.lock().admit(Instant::now()) {
             self.meter.not_sent();
             return Err(self.unavailable("its latest calls failed"));
@@ -207,6 +213,7 @@ impl Peer {
         };
         match &outcome {
             Ok(reply) if !reply.is_from_a_proxy() => self.breaker.lock().answered(Instant::now()),
+            Err(error) if error.is_connect() => self.breaker.lock().unreachable(Instant::now()),
             _ => self.breaker.lock().failed(Instant::now()),
         }
         let counted = match &outcome {

@@ -13,9 +13,9 @@ use sea_orm::{
     ColumnTrait, ConnectionTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect,
     QueryTrait, Select,
 };
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub use crate::table::journal::Items;
 use crate::table::journal::{Column, Entity};
 use crate::value::{Json, Text};
 use crate::{Db, Tx};
@@ -28,13 +28,6 @@ const MOST_ITEMS: usize = 500;
 /// Zero is before all entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Position(i64);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Items {
-    Only(BTreeSet<String>),
-    All,
-}
 
 impl Items {
     pub fn one(item: impl ToString) -> Self {

@@ -39,11 +39,11 @@ def run(setting: Setting) -> None:
             subjects.append(_Subject(top.name, top.neutron, top.nova, top.pid))
         head = "Work", "Served by", "Median", "Times stock"
         table("Boots, until Nova's answer", head, _boots(setting, subjects, site.log_in(BOOTER)))
-        many = _many(setting, subjects, site.log_in(BOOTER))
-        table("One request for 100 servers", ("Served by", "Until all run", "Times stock"), many)
         columns = "Work", "Served by", "Per second", "Times stock", "Median", "p99", "CPU each"
         columns_of_process = "Its own", "Resident"
         table("Neutron's API", (*columns, *columns_of_process), _calls(setting, subjects, users))
+        many = _many(setting, subjects, site.log_in(BOOTER))
+        table("One request for 100 servers", ("Served by", "Until all run", "Times stock"), many)
 
 
 def _stock(user: User) -> _Subject:
@@ -99,7 +99,7 @@ def _boots(setting: Setting, subjects: list[_Subject], user: User) -> Iterator[l
         boot(subject, home)
     for work, networks in ("On a network in the pod", homes), ("First", [None] * len(homes)):
         turns = list(zip(subjects, networks, strict=True))
-        rounds = [[boot(it, home) for it, home in turns] for _ in range(setting.size(15))]
+        rounds = [[boot(it, home) for it, home in turns] for _ in range(setting.size(9))]
         medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
         for subject, median in zip(subjects, medians, strict=True):
             yield [work, subject.name, millis(median), f"{median / medians[0]:.2f}"]
@@ -123,18 +123,15 @@ def _boot(subject: _Subject, network: str | None, user: User, rest: float) -> fl
 def _many(setting: Setting, subjects: list[_Subject], user: User) -> Iterator[list[str]]:
     """The pod makes the ports itself when it is asked directly."""
     pod, count = user.pod("compute"), setting.size(100, 2)
+
+    def all_run(name: str) -> bool:
+        return len(pod("GET", f"/servers?name={name}&status=ACTIVE")["servers"]) == count
+
     times: list[float] = []
     for subject in subjects:
         nova, name = subject.nova(user), f"many{len(times)}"
         nic, started = {"uuid": subject.neutron(user).network()}, time.monotonic()
         nova.boot(nic, name=name, min_count=count, max_count=count)
-
-        def listed(status: str = "", name: str = name) -> list[dict[str, str]]:
-            return list(pod("GET", f"/servers?name={name}{status}")["servers"])
-
-        until(lambda: len(listed("&status=ACTIVE")) == count, "the servers", pause=2, patience=900)
+        until(partial(all_run, name), "the servers", pause=setting.size(3), patience=900)
         times.append(time.monotonic() - started)
         yield [subject.name, f"{times[-1]:.0f} s", f"{times[-1] / times[0]:.2f}"]
-        for server in listed():
-            nova("DELETE", f"/servers/{server['id']}")
-        until(lambda: not listed(), "their deletion", pause=2, patience=900)

@@ -1,9 +1,12 @@
 """One project's calls, while another project or a client without a token floods trefoil."""
 
+import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from urllib.parse import urlsplit
 
 from . import database
 from .client import Client
@@ -13,8 +16,15 @@ from .site import TENANTS, simulated
 from .top import memory, serving
 
 _CONNECTIONS = 400
+# Nearly all that a process keeps.
+_HELD_CONNECTIONS = 990
 # A project's default quota.
 _PORTS = 500
+_POST = b"POST /network/v2.0/ports HTTP/1.1\r\nHost: top\r\n"
+_UNFINISHED = {
+    "Unfinished bodies of 1 MB": _POST + b"Content-Length: 1000001\r\n\r\n" + b" " * 1_000_000,
+    "Unfinished headers of 120 KB": _POST + b"Padding: " + b"x" * 120_000,
+}
 
 
 def run(setting: Setting) -> None:
@@ -29,8 +39,14 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
         noisy, quiet = (site.log_in(name) for name in TENANTS[:2])
         calls = _calls(top.neutron(quiet), top.nova(quiet))
         usual: list[float] = []
-        for name, requests in _floods(setting, top.neutron(noisy), top.nova(noisy)).items():
-            with flooding(requests, setting.size(_CONNECTIONS, 4)) if requests else nullcontext():
+        crowd = partial(flooding, connections=setting.size(_CONNECTIONS, 4))
+        floods = _floods(setting, top.neutron(noisy), top.nova(noisy))
+        noises: dict[str, AbstractContextManager[None]] = {"None": nullcontext()}
+        noises |= {name: crowd(requests) for name, requests in floods.items()}
+        for name, start in _UNFINISHED.items():
+            noises[name] = _holding(top.neutron(noisy), start, setting.size(_HELD_CONNECTIONS, 4))
+        for name, noise in noises.items():
+            with noise:
                 medians = _medians(calls, setting.size(100, 2))
             usual = usual or medians
             ratios = (f"{millis(a)} ({a / b:.1f})" for a, b in zip(medians, usual, strict=True))
@@ -60,6 +76,18 @@ def _medians(calls: list[Callable[[], object]], rounds: int) -> list[float]:
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
+@contextmanager
+def _holding(client: Client, start: bytes, connections: int) -> Iterator[None]:
+    """Connections without a token, which send the start of a request and then nothing."""
+    url = urlsplit(client.url)
+    with ExitStack() as held:
+        for _ in range(connections):
+            connection = held.enter_context(socket.create_connection((url.hostname, url.port)))
+            with suppress(ConnectionError):
+                connection.sendall(start)
+        yield
+
+
 def _floods(setting: Setting, neutron: Client, nova: Client) -> dict[str, list[Request]]:
     network = neutron.network()
     options = [{"opt_name": str(number), "opt_value": "x" * 255} for number in range(26)]
@@ -72,7 +100,6 @@ def _floods(setting: Setting, neutron: Client, nova: Client) -> dict[str, list[R
     doomed = [*[{"network_id": network}] * (_PORTS - 1), outside]
     strangers = [Client(neutron.url, f"forged{number}") for number in range(20_000)]
     return {
-        "None": [],
         "Small reads": [Request(neutron, f"/networks/{network}")],
         "Lists of 8 MB": [Request(neutron, "/ports")],
         "Server lists": [Request(nova, "/servers/detail")],

@@ -250,3 +250,31 @@ async fn the_list_of_members_goes_with_the_last_rule_that_names_it() {
     top.settle().await;
     assert_eq!(pod.list("address-groups"), [Value::Null; 0]);
 }
+
+#[tokio::test]
+async fn members_that_change_while_no_copy_names_their_group_are_not_missed() {
+    let top = Federation::start(2).await;
+    let demo = top.demo();
+    let network = demo.network("10.0.0.0/24").await;
+    let web = demo.create("security-groups", json!({})).await;
+    let db = demo.create("security-groups", json!({})).await;
+    let rule =
+        json!({"security_group_id": id(&db), "direction": "ingress", "remote_group_id": id(&web)});
+    let first_rule = demo.create("security-group-rules", rule.clone()).await;
+    let roaming = top.port_in(1, &network, member(&web, 20)).await;
+    let guarded = top.port_in(2, &network, member(&db, 10)).await;
+    let change = async |collection, gone: &Value, host| {
+        demo.remove(collection, id(gone)).await;
+        top.settle().await;
+        demo.update("ports", id(&roaming), member(&web, host)).await;
+    };
+
+    change("ports", &guarded, 30).await;
+    top.port_in(2, &network, member(&db, 11)).await;
+    assert_eq!(admitted(&top, "Pod2", &db), ["10.0.0.30/32"]);
+
+    change("security-group-rules", &first_rule, 40).await;
+    demo.create("security-group-rules", rule).await;
+    top.settle().await;
+    assert_eq!(admitted(&top, "Pod2", &db), ["10.0.0.40/32"]);
+}

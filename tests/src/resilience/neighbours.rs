@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use futures::future::{join_all, select_all};
 use serde_json::json;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use trefoil_podsim::Mishap;
 
-use super::{exchange, raw_request, status};
+use super::{Replica, exchange, raw_request, status};
 use crate::harness::{Federation, eventually, id, inside, on};
 
 #[tokio::test]
@@ -139,6 +140,7 @@ async fn every_list_in_a_resource_has_a_limit_that_its_refusal_names() {
     let nics = json!({"networks": vec![json!({"uuid": network}); 257]});
     demo.put(&tags, json!({"tags": numbered(100, 1)})).await.expect(200);
 
+    let long_key = json!({"keypair": {"name": "long", "public_key": "x".repeat(20_000)}});
     for (reply, limit) in [
         (demo.put(&format!("{tags}/more"), json!(null)).await, "at most 100 tags"),
         (demo.put(&tags, json!({"tags": numbered(40, 255)})).await, "8192 bytes"),
@@ -148,6 +150,7 @@ async fn every_list_in_a_resource_has_a_limit_that_its_refusal_names() {
         (port("extra_dhcp_opts", options.collect()).await, "8192 bytes"),
         (demo.try_create("address-groups", json!({})).await, "at most 0 address groups"),
         (demo.nova().try_boot(nics).await, "at most 256 items"),
+        (demo.nova().post("os-keypairs", long_key).await, "at most 16384 bytes"),
     ] {
         assert!(reply.body.to_string().contains(limit) && reply.status < 500, "{limit}: {reply:?}");
     }
@@ -189,4 +192,58 @@ async fn a_group_that_is_too_large_is_named_and_still_shuts_out_who_has_left() {
     eventually(async || admitted() == ["10.0.0.102/32"]).await;
     let refusal = demo.nova().try_boot(server).await;
     assert!(refusal.body.to_string().contains("needs 7 rules"), "{refusal:?}");
+}
+
+#[tokio::test]
+async fn large_bodies_leave_no_memory_behind_in_their_connections() {
+    const CONNECTIONS: u64 = 300;
+    let top = Federation::start(0).await;
+    let replica = Replica::start(&top, &[]).await;
+    let peak_kibibytes = || {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", replica.process.id().unwrap()));
+        let line = status.unwrap().lines().find(|it| it.starts_with("VmHWM")).unwrap().to_owned();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    let mut stranger = top.demo();
+    stranger.token = "forged".into();
+    let request =
+        raw_request(&stranger, (b"POST /network/v2.0/networks", b""), &vec![b' '; 1 << 20]);
+    assert_eq!(status(&exchange(&replica.url, &request).await), 401);
+    let (before, mut held) = (peak_kibibytes(), Vec::new());
+
+    for _ in 0..CONNECTIONS {
+        let mut stream = TcpStream::connect(&replica.url["http://".len()..]).await.unwrap();
+        stream.write_all(&request[..request.len() - 1]).await.unwrap();
+        held.push(stream);
+    }
+
+    assert_eq!(status(&exchange(&replica.url, &request).await), 401);
+    let each = (peak_kibibytes() - before) / CONNECTIONS;
+    assert!(each < 128, "{each} KiB for each connection");
+}
+
+#[tokio::test]
+async fn calls_that_a_pod_chokes_on_shut_off_only_their_project() {
+    let top = Federation::start_with(1, |config| {
+        config.clients.breaker_cooldown = Duration::from_secs(3600)
+    })
+    .await;
+    let (noisy, quiet, nova) = (top.demo().nova(), top.alt().nova(), top.sim.pod("Pod1").nova());
+    noisy.boot(inside("az1")).await;
+    let calm = quiet.boot(inside("az1")).await;
+    top.settle().await;
+    nova.set_fate(|call| {
+        call.query.iter().any(|(key, _)| key == "name").then_some(Mishap::LoseReply)
+    });
+
+    for _ in 0..5 {
+        let reply = noisy.get(&format!("servers?name={}", ",".repeat(22_000))).await;
+        assert!(reply.expect(400).to_string().contains("at most 65000 bytes"));
+    }
+    assert_eq!(quiet.server(&calm).await["status"], "ACTIVE");
+    for _ in 0..5 {
+        noisy.get("servers?name=fatal").await;
+    }
+    assert_eq!(quiet.server(&calm).await["status"], "ACTIVE");
 }

@@ -16,13 +16,19 @@ pub(crate) struct Crowded(Cache<Job, ()>);
 
 impl Crowded {
     pub(crate) fn new() -> Self {
-        Self(Cache::builder().time_to_live(PAUSE).build())
+        Self(Cache::builder().time_to_live(PAUSE * 3).build())
+    }
+
+    pub(super) fn has(&self, job: &Job) -> bool {
+        self.0.contains_key(job)
     }
 
     pub(super) async fn note(&self, lease: &Lease) {
         let is_shared = matches!(lease.job.kind, JobKind::Gateway | JobKind::GroupMembers);
         if is_shared && lease.requested > lease.completed + 1 {
             self.0.insert(lease.job, ()).await;
+        } else if is_shared {
+            self.0.invalidate(&lease.job).await;
         }
     }
 }
@@ -30,7 +36,7 @@ impl Crowded {
 impl Jobs {
     /// Returns the lease with the requests that have come meanwhile.
     pub(super) async fn gather(&self, lease: Lease) -> Lease {
-        if !self.crowded.0.contains_key(&lease.job) {
+        if !self.crowded.has(&lease.job) {
             return lease;
         }
         tokio::time::sleep(PAUSE.min(self.settings.tick)).await;

@@ -69,10 +69,11 @@ impl Jobs {
     }
 
     /// Gives jobs a short while to finish, so that a change is usually in effect when its request
-    /// is answered. What fails or takes longer is left to the queue.
+    /// is answered. What fails, takes longer or is gathering changes is left to the queue.
     pub async fn run_now(&self, jobs: &[Job]) {
+        let jobs = jobs.iter().filter(|job| !self.crowded.has(job));
         // A port that is leaving holds up the deletion of its network and groups.
-        let (ports, others): (Vec<_>, _) = jobs.iter().partition(|job| job.kind == JobKind::Port);
+        let (ports, others): (Vec<_>, _) = jobs.partition(|job| job.kind == JobKind::Port);
         let finish_all = |jobs: Vec<Job>| {
             stream::iter(jobs).for_each_concurrent(RUN_NOW_AT_ONCE, |job| async move {
                 _ = self.finish(job).await;

@@ -6,9 +6,10 @@ use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::journal::Items;
-use trefoil_store::table::{GroupRow, Membership, PortRow, copy, rule};
-use trefoil_store::value::{GroupId, ResourceType};
+use trefoil_store::table::{GroupRow, Membership, PortRow, Rule, copy, rule};
+use trefoil_store::value::{GroupId, Presence, ResourceType};
 
+use super::rules_of;
 use crate::network::lookup;
 use crate::network::view::SecurityGroup;
 use crate::resource::find;
@@ -58,14 +59,20 @@ async fn lock(op: &Operation, group: GroupId) -> Result<GroupRow> {
 }
 
 async fn notify(op: &Operation, port: &PortRow, group: GroupId, owner: &str) -> Result<()> {
-    op.tx.note(group, Items::one(port.id)).await?;
     if let Some(pod) = port.pod_id {
         let key = ledger::Key::new(ResourceType::SecurityGroup, group, pod);
-        ledger::enqueue(&op.tx, &ledger::ensure(&op.tx, key, owner, None).await?);
+        let copy = ledger::ensure(&op.tx, key, owner, None).await?;
+        ledger::enqueue(&op.tx, &copy);
+        if copy.presence == Presence::Absent {
+            start_journals(op, &rules_of(op.db(), group).await?).await?;
+        }
     }
     let is_list = copy::Column::ResourceType.eq(ResourceType::GroupMembers);
     let concerned = admits(op.db(), group).or(is_list.and(copy::Column::TopId.eq(group)));
     let concerned = copy::Entity::find().filter(concerned).all(op.db()).await?;
+    if !concerned.is_empty() {
+        op.tx.note(group, Items::one(port.id)).await?;
+    }
     let (lists, admitting): (Vec<_>, Vec<_>) =
         concerned.iter().partition(|it| it.resource_type == ResourceType::GroupMembers);
     // Rules that name the pod's list of the members stay as they are.
@@ -73,6 +80,14 @@ async fn notify(op: &Operation, port: &PortRow, group: GroupId, owner: &str) -> 
     let expanded =
         admitting.into_iter().filter(|it| !listed.contains(&(it.pod_id, &it.project_id)));
     expanded.chain(lists).for_each(|copy| ledger::enqueue(&op.tx, copy));
+    Ok(())
+}
+
+/// To be called before a copy gets `rules`. Nobody journals the members of a group that no copy names.
+pub(super) async fn start_journals(op: &Operation, rules: &[Rule]) -> Result<()> {
+    for remote in BTreeSet::from_iter(rules.iter().filter_map(|rule| rule.remote_group_id)) {
+        op.tx.note(remote, Items::All).await?;
+    }
     Ok(())
 }
 

@@ -96,6 +96,7 @@ impl Managed for SecurityGroupRule {
             return Err(Error::conflict("SecurityGroupRuleExists", message));
         }
         op.tx.insert(row.clone()).await?;
+        super::membership::start_journals(op, std::slice::from_ref(&row)).await?;
         revise(op, group).await?;
         Ok(row)
     }
