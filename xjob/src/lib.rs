@@ -34,6 +34,7 @@ pub use kinds::neutron::group::SeenRule;
 use kinds::neutron::group_memory::GroupMemory;
 pub use kinds::pod_quota::PodLimits;
 pub use marker::Markers;
+use runner::claiming::Claims;
 use runner::gathering::Crowded;
 use runner::{metrics, run};
 use tokio::sync::broadcast;
@@ -99,6 +100,7 @@ pub struct Jobs {
     compute: Arc<ComputeSettings>,
     volume: Arc<VolumeSettings>,
     reconcile: run::Reconciler,
+    claims: Claims,
     crowded: Crowded,
     runs: TaskTracker,
     /// Names each job whose run in this process has ended, with the requests that it has completed.
@@ -123,6 +125,7 @@ impl Jobs {
             compute: Arc::new(compute),
             volume: Arc::new(volume),
             reconcile: kinds::reconcile,
+            claims: Claims::default(),
             crowded: Crowded::new(),
             runs: TaskTracker::new(),
             run_ended: broadcast::Sender::new(ENDS_KEPT),

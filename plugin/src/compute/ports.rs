@@ -61,15 +61,16 @@ pub(super) async fn plug_one(op: &Operation, nic: Nic, socket: Socket<'_>) -> Re
     };
     let network = op.lock::<Network>(port.network_id).await?;
     reach::check(op, &network, socket.pod).await?;
-    if port.pod_id != Some(socket.pod.id) {
+    port.boot_id = Some(socket.boot);
+    port.touch(op.tx.now());
+    if port.pod_id == Some(socket.pod.id) {
+        port.placed_at = Some(op.tx.now());
+        network::port::save_port(op, &port).await?;
+    } else {
         network::port::unplace(op, &mut port, op.settings.copy_grace).await?;
         network::port::unbind(&mut port);
         network::port::place(op, &network, &mut port, socket.pod.id).await?;
     }
-    port.boot_id = Some(socket.boot);
-    port.placed_at = Some(op.tx.now());
-    port.touch(op.tx.now());
-    network::port::save_port(op, &port).await?;
     Ok(port)
 }
 

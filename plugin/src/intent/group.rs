@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
+use sea_orm::EntityTrait;
 use trefoil_store::Db;
-use trefoil_store::table::{PodCopy, Rule, membership, port, security_group};
+use trefoil_store::table::{PodCopy, Rule, security_group};
 use trefoil_store::value::{AddressGroupId, GroupId, JobKind, PodId, ResourceType, Timestamp};
 
 use super::members::memberships;
 use super::orphan;
 use crate::ledger::{self, Key};
+use crate::network::lookup;
 use crate::network::security_group::{refresh_address_groups, rules_of};
 use crate::{Operation, Result};
 
@@ -130,8 +130,5 @@ pub async fn group_removed(op: &Operation, id: GroupId, copy: &PodCopy) -> Resul
 }
 
 async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
-    let own = Expr::col((port::Entity, port::Column::Id)).equals(membership::Column::PortId);
-    let in_pod = port::Entity::find().filter(own).filter(port::Column::PodId.eq(pod));
-    let in_pod = in_pod.select_only().column(port::Column::Id).into_query();
-    Ok(memberships(group).filter(Expr::exists(in_pod)).one(db).await?.is_some())
+    Ok(lookup::members_in(group, pod).one(db).await?.is_some())
 }

@@ -167,10 +167,15 @@ pub async fn port_realised(
     pod: PodId,
     seen: &PortState,
 ) -> Result<()> {
+    // New ports wait for the lock, so it is taken late. Whoever releases an address or adds a
+    // floating IP meanwhile asks for a run of their own.
+    let has_released = ipam::has_released(op.db(), wanted.id).await?;
+    if wanted.is_tenants() {
+        let waiting = floating_ip::Column::Status.ne("ACTIVE");
+        refresh::floating_ips(op, floating_ip::Column::PortId.eq(wanted.id).and(waiting)).await?;
+    }
     op.tx.lock(wanted.network_id).await?;
-    if ipam::has_released(op.db(), wanted.id).await?
-        && ledger::all(op.db(), ResourceType::Port, wanted.id).await?.len() == 1
-    {
+    if has_released && ledger::all(op.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
         ipam::free_released(&op.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
     }
     if wanted.role == PortRole::Interface {
@@ -179,8 +184,6 @@ pub async fn port_realised(
     if !wanted.is_tenants() {
         return Ok(());
     }
-    let waiting = floating_ip::Column::Status.ne("ACTIVE");
-    refresh::floating_ips(op, floating_ip::Column::PortId.eq(wanted.id).and(waiting)).await?;
     // What was seen for an earlier server or binding says nothing about the present one.
     let known = placed(op.db(), wanted.id, pod).await?;
     let Some(known) = known.filter(|known| known.placed_at == wanted.placed_at) else {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, RelationDef, Select,
 };
@@ -185,6 +186,15 @@ pub(crate) async fn groups_of(db: &Db, port: PortId) -> Result<BTreeSet<GroupId>
     let rows =
         membership::Entity::find().filter(membership::Column::PortId.eq(port)).all(db).await?;
     Ok(rows.into_iter().map(|row| row.security_group_id).collect())
+}
+
+/// The memberships of a group's ports in one pod.
+pub(crate) fn members_in(group: GroupId, pod: PodId) -> Select<membership::Entity> {
+    let own = Expr::col((port::Entity, port::Column::Id)).equals(membership::Column::PortId);
+    let in_pod = port::Entity::find().filter(own).filter(port::Column::PodId.eq(pod));
+    let in_pod = in_pod.select_only().column(port::Column::Id).into_query();
+    let members = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(group));
+    members.filter(Expr::exists(in_pod))
 }
 
 /// A wider prefix is a licence to forward, not a claim to its addresses.

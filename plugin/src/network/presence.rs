@@ -16,13 +16,15 @@ use crate::{Error, Operation, Result};
 pub(crate) async fn want_network(op: &Operation, network: &NetworkRow, pod: PodId) -> Result<()> {
     let key = Key::new(ResourceType::Network, network.id, pod);
     let copy = ledger::ensure(&op.tx, key, &network.project_id, Some(network.id)).await?;
-    let has_reserved = reservation::reserve_for_pod(op, network, pod).await?;
+    if copy.bottom_id.is_some() && copy.expires_at.is_none() {
+        // Changes to subnets keep the addresses of such a copy reserved.
+        return Ok(());
+    }
+    reservation::reserve_for_pod(op, network, pod).await?;
     if copy.expires_at.is_some() {
         ledger::set_expiry(op, &copy, None).await?;
     }
-    if has_reserved || copy.bottom_id.is_none() || copy.expires_at.is_some() {
-        ledger::enqueue(&op.tx, &copy);
-    }
+    ledger::enqueue(&op.tx, &copy);
     Ok(())
 }
 

@@ -20,14 +20,14 @@ pub(crate) struct Widening {
     pub(crate) shortest: Option<(usize, SubnetId)>,
 }
 
-/// Sets aside what the pod lacks on each subnet, and says whether that was anything.
+/// Sets aside what the pod lacks on each subnet.
 pub(super) async fn reserve_for_pod(
     op: &Operation,
     network: &NetworkRow,
     pod: PodId,
-) -> Result<bool> {
+) -> Result<()> {
     if network.driver == NetworkType::Adopted {
-        return Ok(false);
+        return Ok(());
     }
     let declared = zone::pod(op.db(), pod).await?.service_addresses as usize;
     match widen_reservation(op, network, pod, declared).await? {
@@ -39,7 +39,7 @@ pub(super) async fn reserve_for_pod(
             );
             Err(Error::no_address(message))
         }
-        Widening { has_grown, .. } => Ok(has_grown),
+        _ => Ok(()),
     }
 }
 

@@ -318,9 +318,12 @@ impl Lease {
         Ok(true)
     }
 
-    pub async fn succeed(&self, tx: &Tx, look_again: Option<Duration>) -> Result<(), DbErr> {
-        if look_again.is_none() && self.rest_if_unasked(tx).await? {
-            return Ok(());
+    /// Each way to end a run says whether the lease was still held, and otherwise changes nothing.
+    pub async fn succeed(&self, tx: &Tx, look_again: Option<Duration>) -> Result<bool, DbErr> {
+        // A job about a whole pod goes on by the clock for ever, which is no request's doing.
+        let goes_by_clock = self.job.resource == Uuid::from(self.job.pod) && look_again.is_some();
+        if !goes_by_clock && self.end_if_unasked(tx, look_again).await? {
+            return Ok(true);
         }
         self.end(tx, look_again, |row| {
             row.completed = self.requested;
@@ -328,9 +331,7 @@ impl Lease {
             (row.error, row.obstacle) = (None, None);
             // What is still outstanding was asked for during this run.
             row.pending_since = row.is_outstanding().then_some(self.claimed_at);
-            // A job about a whole pod goes on by the clock for ever, which is no request's doing.
-            let is_pod_wide = self.job.resource == Uuid::from(self.job.pod);
-            if is_pod_wide && look_again.is_some() && row.due_at.is_none() {
+            if goes_by_clock && row.due_at.is_none() {
                 row.request_id = None;
             }
         })
@@ -338,8 +339,9 @@ impl Lease {
     }
 
     /// How most runs end, in one statement. False if the job has been asked for again.
-    async fn rest_if_unasked(&self, tx: &Tx) -> Result<bool, DbErr> {
+    async fn end_if_unasked(&self, tx: &Tx, again: Option<Duration>) -> Result<bool, DbErr> {
         let resting = Entity::update_many()
+            .col_expr(Column::DueAt, again.map(|delay| tx.now() + delay).into())
             .col_expr(Column::Completed, self.requested.into())
             .col_expr(Column::Failures, 0i64.into())
             .col_expr(Column::Error, None::<String>.into())
@@ -347,13 +349,13 @@ impl Lease {
             .col_expr(Column::PendingSince, None::<i64>.into())
             .col_expr(Column::LeasedUntil, None::<i64>.into())
             .col_expr(Column::UpdatedAt, tx.now().into())
-            .filter(self.job.condition().and(Column::Fence.eq(self.fence)))
+            .filter(self.is_current())
             .filter(Column::Requested.eq(self.requested).and(Column::DueAt.is_null()));
         Ok(resting.exec(tx.db()).await?.rows_affected == 1)
     }
 
     /// Gives the job back unfinished, though nothing has gone wrong.
-    pub async fn postpone(&self, tx: &Tx, delay: Duration) -> Result<(), DbErr> {
+    pub async fn postpone(&self, tx: &Tx, delay: Duration) -> Result<bool, DbErr> {
         self.end(tx, Some(delay), |_| ()).await
     }
 
@@ -363,7 +365,7 @@ impl Lease {
         error: &str,
         obstacle: Option<Obstacle>,
         retry: Duration,
-    ) -> Result<(), DbErr> {
+    ) -> Result<bool, DbErr> {
         self.end(tx, Some(retry), |row| {
             row.failures += 1;
             row.pending_since.get_or_insert(tx.now());
@@ -378,8 +380,8 @@ impl Lease {
         tx: &Tx,
         again: Option<Duration>,
         record: impl FnOnce(&mut JobRecord),
-    ) -> Result<(), DbErr> {
-        let Some(mut row) = self.row(tx).await? else { return Ok(()) };
+    ) -> Result<bool, DbErr> {
+        let Some(mut row) = self.row(tx).await? else { return Ok(false) };
         record(&mut row);
         // A request that came during the run has set `due_at` already.
         row.due_at = row.due_at.into_iter().chain(again.map(|delay| tx.now() + delay)).min();
@@ -388,10 +390,18 @@ impl Lease {
         }
         row.leased_until = None;
         row.updated_at = tx.now();
-        tx.save(row).await
+        tx.save(row).await?;
+        Ok(true)
+    }
+
+    fn is_current(&self) -> Expr {
+        self.job
+            .condition()
+            .and(Column::Fence.eq(self.fence))
+            .and(Column::LeasedUntil.is_not_null())
     }
 
     async fn row(&self, tx: &Tx) -> Result<Option<JobRecord>, DbErr> {
-        self.job.row().filter(Column::Fence.eq(self.fence)).lock_exclusive().one(tx.db()).await
+        Entity::find().filter(self.is_current()).lock_exclusive().one(tx.db()).await
     }
 }

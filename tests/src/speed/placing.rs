@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use trefoil_store::value::QuotaResource;
 
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, eventually, id};
 
 /// A port that should be up is watched until it is, which would be counted too.
 fn down() -> Value {
@@ -45,7 +45,7 @@ async fn a_placed_port_takes_a_bounded_number_of_statements() {
     let top = top.restart(async |config| config.jobs.tick = Duration::from_secs(3600)).await;
     let count = statements(&top, &network).await;
     println!("{count} statements");
-    assert!((1..=180).contains(&count), "{count}");
+    assert!((1..=150).contains(&count), "{count}");
 }
 
 #[tokio::test]
@@ -91,7 +91,19 @@ async fn a_large_group_is_not_read_again_for_each_member_and_a_resync_repairs_it
 #[tokio::test]
 async fn ports_that_come_together_share_calls_and_all_reach_the_gateways() {
     let (top, network) = stretched(1).await;
-    let ports = join_all((0..40).map(|_| top.start_port_in(1, &network, down()))).await;
+    let (neutron, adding) = (top.sim.pod("Pod3").neutron(), "PUT /address-groups/*/add_addresses");
+    neutron.forget_calls();
+    let first_call = neutron.hold_next(adding);
+    let all_made = async {
+        let bound = "ports?binding:host_id=pod1-host2";
+        eventually(async || top.admin().list(bound).await.len() == 1 + 40).await;
+        first_call.release().await;
+    };
+    let ports = join_all((0..40).map(|_| top.start_port_in(1, &network, down())));
+    let (ports, ()) = tokio::join!(ports, all_made);
+    top.settle().await;
+    assert!((1..=2).contains(&neutron.count(adding)), "{}", neutron.count(adding));
+
     let changed = json!({"binding:host_id": "pod3-host2"});
     top.admin().update("ports", id(&ports[0]), changed).await;
     top.demo().remove("ports", id(&ports[1])).await;
@@ -100,5 +112,4 @@ async fn ports_that_come_together_share_calls_and_all_reach_the_gateways() {
     let seen = top.agent("Pod2").driver().observe(network.parse().unwrap()).await.unwrap().unwrap();
     assert_eq!(seen.remote_macs.len(), 2 + 39);
     assert_eq!(top.app().jobs.audit().await.unwrap(), []);
-    assert!(top.sim.pod("Pod3").neutron().count("PUT /address-groups/*/add_addresses") < 40);
 }

@@ -21,7 +21,7 @@ impl Jobs {
     /// Returns once the job has dealt with everything that was asked of it before this call. It is
     /// run now unless somebody else is running it. After an error, the queue goes on trying.
     pub async fn finish(&self, job: Job) -> Result<()> {
-        let (store, term) = (self.plugin.store(), self.settings.lease);
+        let store = self.plugin.store();
         if self.is_dry_run() {
             return Ok(());
         }
@@ -40,9 +40,9 @@ impl Jobs {
                 };
                 return Err(own_error.filter(says_more).unwrap_or(JobError::recorded(record)));
             }
-            let claim = |tx| async move { Lease::claim_early(&tx, job, term).await };
+
             let is_free = record.leased_until.is_none_or(|end| end < Timestamp::now());
-            if is_free && let Some(lease) = store.write(claim).await?.value {
+            if is_free && let Some(lease) = self.claim_early(job).await? {
                 match self.start(lease).await {
                     Ok(Ok(())) => return Ok(()),
                     Ok(Err(JobError::Waiting)) => return Err(JobError::Waiting),
@@ -66,6 +66,12 @@ impl Jobs {
                 }
             }
         }
+    }
+
+    async fn claim_early(&self, job: Job) -> Result<Option<Lease>> {
+        let Some(_claiming) = self.claims.begin(job) else { return Ok(None) };
+        let claim = async |tx| Lease::claim_early(&tx, job, self.settings.lease).await;
+        Ok(self.plugin.store().write(claim).await?.value)
     }
 
     /// Gives jobs a short while to finish, so that a change is usually in effect when its request

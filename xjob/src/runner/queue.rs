@@ -1,5 +1,7 @@
 //! Taking jobs from the table as they fall due.
 
+use std::time::Duration;
+
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::MissedTickBehavior;
@@ -10,6 +12,8 @@ use trefoil_store::value::JobId;
 
 use super::load::Load;
 use crate::Jobs;
+
+const BREATHER: Duration = Duration::from_millis(25);
 
 impl Jobs {
     /// Works through the queue until `stop`, and then waits for the runs that are under way.
@@ -38,6 +42,7 @@ impl Jobs {
                 load.remove(&run);
             }
             let is_tick = is_tick || ticks.tick().now_or_never().is_some();
+            let before = running.len() + overtaking.len();
             loop {
                 let claimed = self.claim(&load, is_tick).await;
                 let (leases, is_all) = claimed.unwrap_or_else(|error| {
@@ -61,6 +66,10 @@ impl Jobs {
                     Err(error) => tracing::warn!(%error, "cannot read the queue"),
                 }
             }
+            if has_backlog && running.len() + overtaking.len() == before {
+                // Under load, every commit and every end of a run would cause another look in vain.
+                tokio::time::sleep(BREATHER.min(self.settings.tick)).await;
+            }
         }
         self.runs.close();
         self.runs.wait().await;
@@ -73,8 +82,12 @@ impl Jobs {
         let mut due =
             if is_tick { job::abandoned(db, &busy, free as u64).await? } else { Vec::new() };
         due.extend(job::due(db, &busy, free as u64).await?);
+        let mut claiming = Vec::new();
         for record in due.iter().take(free) {
-            if load.has_room(shares, &record.project_id, record.pod_id) {
+            if load.has_room(shares, &record.project_id, record.pod_id)
+                && let Some(claim) = self.claims.begin(record.job())
+            {
+                claiming.push(claim);
                 load.add(&record.project_id, record.pod_id);
                 chosen.push(record.id);
             }

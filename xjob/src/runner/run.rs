@@ -28,6 +28,8 @@ pub(crate) enum Next {
     /// Nothing, until something changes.
     Rest,
     LookAgain(Duration),
+    /// What [`Run::conclude`] has recorded.
+    Concluded,
 }
 
 impl Next {
@@ -36,6 +38,10 @@ impl Next {
     pub(crate) fn poll(age: Duration, resync: Duration) -> Self {
         let delay = FIRST_LOOK.max(age / 2);
         if delay >= resync { Self::Rest } else { Self::LookAgain(delay) }
+    }
+
+    fn delay(self) -> Option<Duration> {
+        if let Self::LookAgain(delay) = self { Some(delay) } else { None }
     }
 }
 
@@ -88,12 +94,38 @@ impl Run {
     where
         F: Future<Output = trefoil_plugin::Result<T>>,
     {
+        self.fenced(None, work).await
+    }
+
+    /// As [`Self::write`], for a run's last step. The job's end shares its commit.
+    pub(crate) async fn conclude<F>(
+        &self,
+        next: Next,
+        work: impl Fn(Operation) -> F,
+    ) -> Result<Next>
+    where
+        F: Future<Output = trefoil_plugin::Result<()>>,
+    {
+        if self.jobs.is_dry_run() {
+            return Ok(next);
+        }
+        self.fenced(Some(next), work).await.map(|()| Next::Concluded)
+    }
+
+    async fn fenced<T, F>(&self, end: Option<Next>, work: impl Fn(Operation) -> F) -> Result<T>
+    where
+        F: Future<Output = trefoil_plugin::Result<T>>,
+    {
         let fenced = |tx: trefoil_store::Tx| {
             let working = work(self.plugin().operation(tx.clone(), Caller::system()));
             async move {
                 let value = working.await?;
                 // Last, because transactions lock job rows after everything else.
-                if self.lease.is_held(&tx).await? { Ok(value) } else { Err(JobError::Superseded) }
+                let is_held = match end {
+                    Some(next) => self.lease.succeed(&tx, next.delay()).await?,
+                    None => self.lease.is_held(&tx).await?,
+                };
+                if is_held { Ok(value) } else { Err(JobError::Superseded) }
             }
         };
         Ok(self.plugin().store().write(fenced).await?.value)
@@ -151,6 +183,7 @@ impl Jobs {
         let running = async move {
             let lease = jobs.gather(lease).await;
             let outcome = tokio::select! {
+                biased;
                 outcome = jobs.execute(&lease) => outcome,
                 () = jobs.keep_until_lost(&lease) => Err(JobError::Superseded),
             };
@@ -186,11 +219,13 @@ impl Jobs {
 
     async fn record(&self, lease: &Lease, outcome: &Result<Next>) -> Result<()> {
         self.report(lease, outcome);
+        if matches!(outcome, Ok(Next::Concluded)) {
+            return Ok(());
+        }
         let tick = self.settings.tick;
         let record = |tx| async move {
             match outcome {
-                Ok(Next::Rest) => lease.succeed(&tx, None).await,
-                Ok(Next::LookAgain(delay)) => lease.succeed(&tx, Some(*delay)).await,
+                Ok(next) => lease.succeed(&tx, next.delay()).await,
                 Err(JobError::Waiting) => lease.postpone(&tx, tick).await,
                 Err(JobError::Yielded) => lease.postpone(&tx, Duration::ZERO).await,
                 Err(error) => {

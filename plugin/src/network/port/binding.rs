@@ -39,32 +39,56 @@ pub(super) async fn apply(
     row: &mut PortRow,
     change: &BindingChange,
 ) -> Result<()> {
+    let Some(host) = apply_attributes(op, row, change)? else { return Ok(()) };
+    if host.pod.is_some() && host.pod == row.pod_id {
+        // The port's job watches a new binding closely at first.
+        (row.host, row.placed_at) = (host.name.clone(), Some(op.tx.now()));
+        return Ok(());
+    }
+    unplace(op, row, op.settings.copy_grace).await?;
+    unbind(row);
+    bind(op, network, row, host).await?;
+    match host.pod {
+        Some(pod) => place(op, network, row, pod).await,
+        None => Ok(()),
+    }
+}
+
+/// As [`apply`], for a port that is not stored yet. If that gives it a pod, [`enter`] must follow.
+pub(super) async fn apply_to_new(
+    op: &Operation,
+    network: &NetworkRow,
+    row: &mut PortRow,
+    change: &BindingChange,
+) -> Result<()> {
+    match apply_attributes(op, row, change)? {
+        Some(host) => bind(op, network, row, host).await,
+        None => Ok(()),
+    }
+}
+
+/// Applies all but the host, and returns that if the port is one that can be bound.
+fn apply_attributes<'a>(
+    op: &Operation,
+    row: &mut PortRow,
+    change: &'a BindingChange,
+) -> Result<Option<&'a Host>> {
     if change.host.is_some() || change.profile.is_some() {
         op.caller.require_admin("set binding:host_id or binding:profile")?;
     }
     assign(&mut row.vnic_type, &change.vnic_type);
     assign(&mut row.profile.0, &change.profile);
-    let Some(host) = change.host.as_ref().filter(|_| row.boot_id.is_none() && row.is_tenants())
-    else {
-        return Ok(());
-    };
+    Ok(change.host.as_ref().filter(|_| row.boot_id.is_none() && row.is_tenants()))
+}
 
-    if host.pod != row.pod_id || host.pod.is_none() {
-        unplace(op, row, op.settings.copy_grace).await?;
-        unbind(row);
-        match host.pod {
-            Some(pod) => {
-                let pod = zone::pod(op.db(), pod).await?;
-                reach::check(op, network, &pod).await?;
-                place(op, network, row, pod.id).await?;
-            }
-            None if host.name.is_empty() => {}
-            None => row.vif_type = FAILED.into(),
-        }
+async fn bind(op: &Operation, network: &NetworkRow, row: &mut PortRow, host: &Host) -> Result<()> {
+    match host.pod {
+        Some(pod) => reach::check(op, network, &zone::pod(op.db(), pod).await?).await?,
+        None if host.name.is_empty() => {}
+        None => row.vif_type = FAILED.into(),
     }
     row.host.clone_from(&host.name);
-    // The port's job watches a new binding closely at first.
-    row.placed_at = row.pod_id.map(|_| op.tx.now());
+    (row.pod_id, row.placed_at) = (host.pod, host.pod.map(|_| op.tx.now()));
     Ok(())
 }
 
@@ -119,16 +143,26 @@ pub(crate) async fn place(
     port: &mut PortRow,
     pod: PodId,
 ) -> Result<()> {
+    (port.pod_id, port.placed_at) = (Some(pod), Some(op.tx.now()));
+    op.tx.save(port.clone()).await?;
+    security_group::member_changed(op, port).await?;
+    enter(op, network, port, pod).await
+}
+
+/// Asks for what the pod needs for a port that is stored with it, besides its groups.
+pub(super) async fn enter(
+    op: &Operation,
+    network: &NetworkRow,
+    port: &PortRow,
+    pod: PodId,
+) -> Result<()> {
     if port.role == PortRole::Tenant {
         ipam::require_unused_elsewhere(op.db(), port.id, pod).await?;
     }
-    (port.pod_id, port.placed_at) = (Some(pod), Some(op.tx.now()));
-    op.tx.save(port.clone()).await?;
     presence::want_network(op, network, pod).await?;
     let key = Key::new(ResourceType::Port, port.id, pod);
     let copy = ledger::ensure(&op.tx, key, &port.project_id, Some(network.id)).await?;
     ledger::enqueue(&op.tx, &copy);
-    security_group::member_changed(op, port).await?;
     refresh::port_moved(op, port, pod).await?;
     refresh::gateways_about(&op.tx, port, &network.project_id).await
 }

@@ -92,11 +92,14 @@ impl Managed for Port {
             [] => addresses::assign(op, &row, change.fixed_ips.as_deref()).await?,
             supplies => routed::assign(op, &network, supplies, &mut row, change).await?,
         }
+        binding::apply_to_new(op, &network, &mut row, &change.binding).await?;
         let inserted = row.clone();
         op.tx.insert(row.clone()).await?;
         security::enrol(op, &row, change).await?;
         refresh::paired_floating_ips(op, &row).await?;
-        binding::apply(op, &network, &mut row, &change.binding).await?;
+        if let Some(pod) = row.pod_id {
+            binding::enter(op, &network, &row, pod).await?;
+        }
         keep_with_addresses(op, &network, &mut row).await?;
         // Whatever has put it into a pod has asked for its job too.
         if row != inserted {

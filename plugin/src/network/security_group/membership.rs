@@ -6,7 +6,7 @@ use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::journal::Items;
-use trefoil_store::table::{GroupRow, Membership, PortRow, Rule, copy, rule};
+use trefoil_store::table::{GroupRow, Membership, PortRow, Rule, copy, membership, rule};
 use trefoil_store::value::{GroupId, Presence, ResourceType};
 
 use super::rules_of;
@@ -62,7 +62,11 @@ async fn notify(op: &Operation, port: &PortRow, group: GroupId, owner: &str) -> 
     if let Some(pod) = port.pod_id {
         let key = ledger::Key::new(ResourceType::SecurityGroup, group, pod);
         let copy = ledger::ensure(&op.tx, key, owner, None).await?;
-        ledger::enqueue(&op.tx, &copy);
+        // Only a pod's first and last member decide whether it has the group.
+        let others = lookup::members_in(group, pod).filter(membership::Column::PortId.ne(port.id));
+        if copy.presence != Presence::Present || others.one(op.db()).await?.is_none() {
+            ledger::enqueue(&op.tx, &copy);
+        }
         if copy.presence == Presence::Absent {
             start_journals(op, &rules_of(op.db(), group).await?).await?;
         }

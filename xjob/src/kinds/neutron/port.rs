@@ -155,14 +155,16 @@ async fn keep(
     let next = next_look(row, state, run.jobs.settings.resync);
     let is_still_waiting =
         matches!(next, Next::LookAgain(_)) && !run.is_behind() && !run.lease.is_retry;
-    if !(is_still_waiting && state.is_shown_by(row)) {
-        run.write(async |op| intent::port_realised(&op, row, run.pod.id, state).await).await?;
-    }
     let is_bound = !state.host.is_empty() && !state.device_id.is_empty();
+    let realise = async |op| intent::port_realised(&op, row, run.pod.id, state).await;
     if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
-        fail_server(run, &state.device_id).await?;
+        run.write(realise).await?;
+        fail_server(run, &state.device_id).await.map(|()| next)
+    } else if is_still_waiting && state.is_shown_by(row) {
+        Ok(next)
+    } else {
+        run.conclude(next, realise).await
     }
-    Ok(next)
 }
 
 /// What a DHCP server knows of a port.
