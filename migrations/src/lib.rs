@@ -32,6 +32,7 @@ mod m0025_ledger;
 mod m0026_copies;
 mod m0027_address_groups;
 mod m0028_journal;
+mod m0029_indexes;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -70,6 +71,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0026_copies::Migration),
             Box::new(m0027_address_groups::Migration),
             Box::new(m0028_journal::Migration),
+            Box::new(m0029_indexes::Migration),
         ]
     }
 }

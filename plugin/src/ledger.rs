@@ -3,10 +3,10 @@
 //! An entry stands for one thing in one pod. It is written before the thing is made there and
 //! deleted after it has gone, so a resource's entries name every pod that has to hear of a change.
 
-use sea_orm::sea_query::any;
+use sea_orm::sea_query::{OnConflict, any};
 use sea_orm::{
-    ActiveModelTrait, ActiveValue, ColumnTrait, Condition, EntityTrait, IntoActiveModel,
-    QueryFilter,
+    ActiveModelTrait, ActiveValue, ColumnTrait, Condition, ConnectionTrait, EntityTrait,
+    IntoActiveModel, QueryFilter, QueryTrait,
 };
 use trefoil_store::job::{Job, is_under_way};
 use trefoil_store::table::copy::{Column, Entity};
@@ -150,6 +150,18 @@ pub(crate) async fn ensure(
         return Ok(copy);
     }
     Ok(insert(tx, PodCopy { network_id, ..key.entry(project_id, tx.now()) }).await?)
+}
+
+/// As [`ensure`] and [`enqueue`] in one statement, for a part of a network.
+pub(crate) async fn want(tx: &Tx, key: Key, project_id: &str, network: NetworkId) -> Result<()> {
+    let copy = PodCopy { network_id: Some(network), ..key.entry(project_id, tx.now()) };
+    enqueue(tx, &copy);
+    let mut row = copy.into_active_model();
+    row.id = ActiveValue::NotSet;
+    let mut known = OnConflict::columns([Column::TopId, Column::PodId, Column::ResourceType]);
+    known.do_nothing_on([Column::Id]);
+    tx.db().execute(&Entity::insert(row).on_conflict(known).into_query()).await?;
+    Ok(())
 }
 
 pub(crate) async fn insert(tx: &Tx, copy: PodCopy) -> Result<PodCopy, DbErr> {

@@ -96,7 +96,7 @@ impl Plugin {
 impl Operation {
     /// Keeps the project's other creations waiting, so that what was counted stays true.
     pub async fn lock_project(&self, project_id: &str) -> Result<()> {
-        Ok(self.tx.lock(format!("project {project_id}")).await?)
+        Ok(self.tx.lock(project_lock(project_id)).await?)
     }
 
     /// Returns the project that a new resource belongs to, once its quota has room for it.
@@ -146,6 +146,10 @@ impl Operation {
             _ => None,
         })
     }
+}
+
+pub(crate) fn project_lock(project_id: &str) -> String {
+    format!("project {project_id}")
 }
 
 fn exceeds(count: u64, limit: i64) -> bool {

@@ -8,7 +8,6 @@ use trefoil_store::Db;
 use trefoil_store::table::{PodCopy, Rule, security_group};
 use trefoil_store::value::{AddressGroupId, GroupId, JobKind, PodId, ResourceType, Timestamp};
 
-use super::members::memberships;
 use super::orphan;
 use crate::ledger::{self, Key};
 use crate::network::lookup;
@@ -117,7 +116,7 @@ pub async fn spare_groups(
 pub async fn replace_group(op: &Operation, id: GroupId, copy: &PodCopy) -> Result<()> {
     ledger::enqueue(&op.tx, copy);
     orphan::expect_orphan(op, copy.pod_id, ("security-groups", copy.top_id.as_str())).await?;
-    for member in memberships(id).all(op.db()).await? {
+    for member in lookup::memberships(id).all(op.db()).await? {
         ledger::refresh_in(&op.tx, ResourceType::Port, member.port_id, copy.pod_id).await?;
     }
     Ok(())

@@ -14,7 +14,7 @@ use trefoil_store::table::{PodCopy, copy, ip_allocation, membership, port, secur
 use trefoil_store::value::{GroupId, PodId, PortId, ResourceType, Text};
 
 use crate::ledger::{self, Key};
-use crate::network::lookup;
+use crate::network::lookup::{self, memberships};
 use crate::network::security_group::admits;
 use crate::{Operation, Result};
 
@@ -66,10 +66,6 @@ impl Members {
             self.all.iter().filter(|(_, _, pod)| except_in.is_none() || *pod != except_in);
         counted.map(|&(address, ..)| address.into()).collect()
     }
-}
-
-pub(super) fn memberships(group: GroupId) -> Select<membership::Entity> {
-    membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(group))
 }
 
 /// Gives the pod of `user` a list of the members of `group`, unless that is another project's: a

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, QueryTrait};
 use serde_json::{Map, Value};
-use trefoil_store::Db;
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::server;
 use trefoil_store::table::{PodCopy, PortRow, Segment, SubnetRow, copy, floating_ip, port};
@@ -14,6 +13,7 @@ use trefoil_store::value::{
     AddressClaim, BootId, FloatingIpId, JobKind, Json, Mac, PodId, PortId, PortRole, Presence,
     ResourceType, SubnetId, TopId,
 };
+use trefoil_store::{Db, among_found};
 
 use super::segment;
 use crate::ledger::{self, Key};
@@ -84,7 +84,8 @@ impl BottomIds {
         let mut ids = vec![port.row.network_id.to_string()];
         ids.extend(BTreeSet::from_iter(port.fixed_ips.iter().map(|ip| ip.subnet_id.to_string())));
         ids.extend(port.security_groups.iter().map(ToString::to_string));
-        Ok(Self(ledger::by_top_ids(db, pod, &ids).await?))
+        let named = copy::Entity::find().filter(copy::Column::TopId.is_in(ids));
+        Ok(Self(named.filter(among_found(copy::Column::PodId, pod)).all(db).await?))
     }
 
     pub fn get(&self, kind: ResourceType, id: impl Into<TopId>) -> Option<&str> {
@@ -167,16 +168,20 @@ pub async fn port_realised(
     pod: PodId,
     seen: &PortState,
 ) -> Result<()> {
-    // New ports wait for the lock, so it is taken late. Whoever releases an address or adds a
-    // floating IP meanwhile asks for a run of their own.
-    let has_released = ipam::has_released(op.db(), wanted.id).await?;
-    if wanted.is_tenants() {
-        let waiting = floating_ip::Column::Status.ne("ACTIVE");
-        refresh::floating_ips(op, floating_ip::Column::PortId.eq(wanted.id).and(waiting)).await?;
+    if wanted.is_tenants() && wanted.address_claim.is_none() {
+        // It changes nothing but its own port, so new ports need not wait for it.
+        op.tx.share(wanted.network_id).await?;
+    } else {
+        op.tx.lock(wanted.network_id).await?;
     }
-    op.tx.lock(wanted.network_id).await?;
-    if has_released && ledger::all(op.db(), ResourceType::Port, wanted.id).await?.len() == 1 {
+    let Some(standing) = Standing::of(op.db(), wanted.id).await? else { return Ok(()) };
+    if standing.has_released
+        && ledger::all(op.db(), ResourceType::Port, wanted.id).await?.len() == 1
+    {
         ipam::free_released(&op.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
+    }
+    if standing.is_awaited {
+        refresh::floating_ips(op, waiting_for(wanted.id)).await?;
     }
     if wanted.role == PortRole::Interface {
         return interface_realised(op, wanted.id, pod, &seen.status).await;
@@ -185,10 +190,10 @@ pub async fn port_realised(
         return Ok(());
     }
     // What was seen for an earlier server or binding says nothing about the present one.
-    let known = placed(op.db(), wanted.id, pod).await?;
-    let Some(known) = known.filter(|known| known.placed_at == wanted.placed_at) else {
+    let known = standing.row;
+    if (known.pod_id, known.placed_at) != (Some(pod), wanted.placed_at) {
         return Ok(());
-    };
+    }
     let mut row = PortRow {
         status: seen.status.clone(),
         vif_type: seen.vif_type.clone().unwrap_or_else(|| UNBOUND.into()),
@@ -204,6 +209,7 @@ pub async fn port_realised(
     }
     // The pod of an adopted network chooses addresses without waiting for a host.
     if row.address_claim.is_some_and(|it| it == AddressClaim::Open || !seen.host.is_empty()) {
+        op.tx.lock(row.network_id).await?;
         segment::claim_bound(op, &mut row, &seen.addresses).await?;
     }
     if row != known {
@@ -211,6 +217,30 @@ pub async fn port_realised(
         op.tx.save(row).await?;
     }
     Ok(())
+}
+
+/// All that [`port_realised`] reads of most ports, in one query.
+#[derive(FromQueryResult)]
+struct Standing {
+    #[sea_orm(nested)]
+    row: PortRow,
+    has_released: bool,
+    /// By a floating IP.
+    is_awaited: bool,
+}
+
+impl Standing {
+    async fn of(db: &Db, id: PortId) -> Result<Option<Self>> {
+        let waiting = floating_ip::Entity::find().filter(waiting_for(id)).into_query();
+        let found = port::Entity::find_by_id(id)
+            .expr_as(ipam::has_released(id), "has_released")
+            .expr_as(Expr::exists(waiting), "is_awaited");
+        Ok(found.into_model().one(db).await?)
+    }
+}
+
+fn waiting_for(port: PortId) -> Expr {
+    floating_ip::Column::PortId.eq(port).and(floating_ip::Column::Status.ne("ACTIVE"))
 }
 
 async fn interface_realised(op: &Operation, id: PortId, pod: PodId, status: &str) -> Result<()> {

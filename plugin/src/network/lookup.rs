@@ -188,13 +188,16 @@ pub(crate) async fn groups_of(db: &Db, port: PortId) -> Result<BTreeSet<GroupId>
     Ok(rows.into_iter().map(|row| row.security_group_id).collect())
 }
 
+pub(crate) fn memberships(group: GroupId) -> Select<membership::Entity> {
+    membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(group))
+}
+
 /// The memberships of a group's ports in one pod.
 pub(crate) fn members_in(group: GroupId, pod: PodId) -> Select<membership::Entity> {
     let own = Expr::col((port::Entity, port::Column::Id)).equals(membership::Column::PortId);
     let in_pod = port::Entity::find().filter(own).filter(port::Column::PodId.eq(pod));
     let in_pod = in_pod.select_only().column(port::Column::Id).into_query();
-    let members = membership::Entity::find().filter(membership::Column::SecurityGroupId.eq(group));
-    members.filter(Expr::exists(in_pod))
+    memberships(group).filter(Expr::exists(in_pod))
 }
 
 /// A wider prefix is a licence to forward, not a claim to its addresses.

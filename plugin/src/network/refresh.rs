@@ -58,6 +58,12 @@ pub(crate) async fn router_changed(op: &Operation, router: &RouterRow) -> Result
 pub(super) async fn port_moved(op: &Operation, port: &PortRow, pod: PodId) -> Result<()> {
     if port.is_tenants() {
         replan_routers_on(op, port.network_id, Some(pod)).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn floating_ips_of(op: &Operation, port: &PortRow) -> Result<()> {
+    if port.is_tenants() {
         floating_ips(op, floating_ip::Column::PortId.eq(port.id)).await?;
     }
     Ok(())

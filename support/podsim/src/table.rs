@@ -2,28 +2,29 @@
 
 use std::cmp::Ordering;
 
-use serde_json::Value;
+use serde_json::map::{Values, ValuesMut};
+use serde_json::{Map, Value};
 use uuid::Uuid;
 
 /// Rows that have an `id`, oldest first.
 #[derive(Clone, Default)]
-pub(crate) struct Table(Vec<Value>);
+pub(crate) struct Table(Map<String, Value>);
 
 impl Table {
-    pub(crate) fn iter(&self) -> std::slice::Iter<'_, Value> {
-        self.0.iter()
+    pub(crate) fn iter(&self) -> Values<'_> {
+        self.0.values()
     }
 
-    pub(crate) fn iter_mut(&mut self) -> std::slice::IterMut<'_, Value> {
-        self.0.iter_mut()
+    pub(crate) fn iter_mut(&mut self) -> ValuesMut<'_> {
+        self.0.values_mut()
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<&Value> {
-        self.iter().find(|row| row["id"] == id)
+        self.0.get(id)
     }
 
     pub(crate) fn get_mut(&mut self, id: &str) -> Option<&mut Value> {
-        self.iter_mut().find(|row| row["id"] == id)
+        self.0.get_mut(id)
     }
 
     pub(crate) fn with(&self, field: &str, value: &str) -> impl Iterator<Item = &Value> {
@@ -32,18 +33,15 @@ impl Table {
 
     /// Adds the row, or replaces the one that has its id.
     pub(crate) fn put(&mut self, row: Value) {
-        match self.get_mut(row.id()) {
-            Some(old) => *old = row,
-            None => self.0.push(row),
-        }
+        self.0.insert(row.id().into(), row);
     }
 
     pub(crate) fn remove(&mut self, id: &str) {
-        self.remove_with("id", id);
+        self.0.shift_remove(id);
     }
 
     pub(crate) fn remove_with(&mut self, field: &str, value: &str) {
-        self.0.retain(|row| row[field] != value);
+        self.0.retain(|_, row| row[field] != value);
     }
 }
 

@@ -80,6 +80,7 @@ async fn serve(
     let began = Instant::now();
     let savepoint = || Statement::from_string(DbBackend::Sqlite, "SAVEPOINT turn");
     loop {
+        session.lock().await.is_awaited = !queue.is_empty() || !verdicts.is_empty();
         // Savepoints nest, and the commit ends them all.
         if let Err(error) = session.lock().await.execute(savepoint()).await {
             _ = applicant.send(Err(error.clone()));

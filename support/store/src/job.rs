@@ -7,10 +7,12 @@
 
 use std::time::Duration;
 
-use sea_orm::sea_query::{Expr, ExprTrait, Func, LockBehavior, LockType, OnConflict};
+use sea_orm::sea_query::{
+    Expr, ExprTrait, Func, InsertStatement, LockBehavior, LockType, OnConflict,
+};
 use sea_orm::{
-    ColumnTrait, Condition, ConnectionTrait, DbErr, EntityTrait, IntoActiveModel, QueryFilter,
-    QueryOrder, QuerySelect, QueryTrait, Select,
+    ColumnTrait, Condition, DbErr, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder,
+    QuerySelect, QueryTrait, Select, UpdateMany,
 };
 use trefoil_telemetry::RequestId;
 use uuid::Uuid;
@@ -18,7 +20,7 @@ use uuid::Uuid;
 use crate::table::JobRecord;
 use crate::table::job::{Column, Entity};
 use crate::value::{JobId, JobKind, Json, Obstacle, PodId, Text, Timestamp};
-use crate::{Db, Tx, dialect};
+use crate::{Db, Store, Tx, among_found, dialect};
 
 const FAILURES_UNTIL_STUCK: i64 = 5;
 
@@ -56,7 +58,7 @@ pub(crate) struct Request {
 }
 
 /// Adds requests to the table. Where a job is there already, the earlier time wins.
-pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), DbErr> {
+pub(crate) fn merge(tx: &Tx, requests: &[(Job, Request)]) -> InsertStatement {
     let rows = requests.iter().map(|(job, request)| {
         JobRecord {
             id: JobId::random(),
@@ -95,7 +97,7 @@ pub(crate) async fn merge(tx: &Tx, requests: &[(Job, Request)]) -> Result<(), Db
         .value(Column::DueAt, earlier)
         .update_column(Column::UpdatedAt)
         .to_owned();
-    tx.db().execute(&Entity::insert_many(rows).on_conflict(merge).into_query()).await.map(drop)
+    Entity::insert_many(rows).on_conflict(merge).into_query()
 }
 
 /// Those that have all the workers that they may.
@@ -173,7 +175,7 @@ pub async fn of_resources(
     resources: impl IntoIterator<Item = Uuid>,
 ) -> Result<Vec<JobRecord>, DbErr> {
     let found = Entity::find().filter(Column::ResourceId.is_in(resources.into_iter().map(Text)));
-    Ok(found.all(db).await?.into_iter().filter(|record| record.pod_id == pod).collect())
+    found.filter(among_found(Column::PodId, pod)).all(db).await
 }
 
 pub async fn note_fingerprint(
@@ -263,25 +265,48 @@ impl Lease {
         Ok(Self::claim(tx, job.row().filter(free).filter(is_outstanding()), term).await?.pop())
     }
 
+    /// As [`Self::claim_early`] in one statement, for a job that has just been read. `None` too if
+    /// it has been claimed or asked for since.
+    pub async fn claim_as_read(
+        store: &Store,
+        row: JobRecord,
+        term: Duration,
+    ) -> Result<Option<Self>, DbErr> {
+        let now = Timestamp::now();
+        let is_free = match row.leased_until {
+            Some(_) => is_abandoned(now),
+            None => Column::LeasedUntil.is_null(),
+        };
+        let claim = Self::claiming(now, term)
+            .filter(Column::Id.eq(row.id).and(Column::Fence.eq(row.fence)))
+            .filter(Column::Requested.eq(row.requested).and(is_free));
+        let is_claimed = store.update(claim.into_query()).await? == 1;
+        Ok(is_claimed.then(|| Self::claimed(row, now)))
+    }
+
     async fn claim(tx: &Tx, rows: Select<Entity>, term: Duration) -> Result<Vec<Self>, DbErr> {
         let rows = rows.lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
         let rows = rows.all(tx.db()).await?;
-        // Following the clock keeps fences rising even after a row is pruned or a backup restored.
-        let fence = |row: &JobRecord| Ord::max(row.fence + 1, tx.now().millis());
         if !rows.is_empty() {
-            let next =
-                Func::greatest([Column::Fence.into_expr().add(1i64), tx.now().millis().into()]);
-            Entity::update_many()
-                .col_expr(Column::Fence, next.into())
-                .col_expr(Column::DueAt, None::<i64>.into())
-                .col_expr(Column::LeasedUntil, (tx.now() + term).into())
-                .filter(Column::Id.is_in(rows.iter().map(|row| row.id)))
-                .exec(tx.db())
-                .await?;
+            let found = Column::Id.is_in(rows.iter().map(|row| row.id));
+            Self::claiming(tx.now(), term).filter(found).exec(tx.db()).await?;
         }
-        let lease = |row: JobRecord| Self {
+        Ok(rows.into_iter().map(|row| Self::claimed(row, tx.now())).collect())
+    }
+
+    fn claiming(now: Timestamp, term: Duration) -> UpdateMany<Entity> {
+        // Following the clock keeps fences rising even after a row is pruned or a backup restored.
+        let next = Func::greatest([Column::Fence.into_expr().add(1i64), now.millis().into()]);
+        Entity::update_many()
+            .col_expr(Column::Fence, next.into())
+            .col_expr(Column::DueAt, None::<i64>.into())
+            .col_expr(Column::LeasedUntil, (now + term).into())
+    }
+
+    fn claimed(row: JobRecord, now: Timestamp) -> Self {
+        Self {
             job: row.job(),
-            fence: fence(&row),
+            fence: Ord::max(row.fence + 1, now.millis()),
             previous_fence: row.fence,
             fingerprint: row.fingerprint,
             failures: row.failures,
@@ -290,10 +315,9 @@ impl Lease {
             changed_at: row.pending_since.filter(|_| row.is_outstanding()),
             requested: row.requested,
             completed: row.completed,
-            claimed_at: tx.now(),
+            claimed_at: now,
             project_id: row.project_id,
-        };
-        Ok(rows.into_iter().map(lease).collect())
+        }
     }
 
     /// Whether nobody has taken the job over. If so, nobody can until `tx` ends.

@@ -8,10 +8,9 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::time::Duration;
 
-use sea_orm::sea_query::{Expr, ExprTrait, Func, Query};
+use sea_orm::sea_query::{Expr, ExprTrait, Func, InsertStatement, Query};
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect,
-    QueryTrait, Select,
+    ColumnTrait, DbErr, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select,
 };
 use uuid::Uuid;
 
@@ -45,7 +44,7 @@ impl Items {
 }
 
 /// Positions follow the clock, so they keep rising after a subject's entries have been pruned.
-pub(crate) async fn append(tx: &Tx, subject: Uuid, items: Items) -> Result<(), DbErr> {
+pub(crate) fn append(tx: &Tx, subject: Uuid, items: Items) -> Result<InsertStatement, DbErr> {
     let last = Func::coalesce([Column::Position.max(), Expr::val(0i64)]);
     let next = Func::greatest([Expr::from(last).add(1i64), Expr::val(tx.now().millis())]);
     let entry = [Expr::val(Text(subject)), next.into(), Expr::val(Json(items))];
@@ -53,7 +52,7 @@ pub(crate) async fn append(tx: &Tx, subject: Uuid, items: Items) -> Result<(), D
     let mut insert = Query::insert();
     insert.into_table(Entity).columns([Column::SubjectId, Column::Position, Column::Items]);
     insert.select_from(entry).map_err(|error| DbErr::Custom(error.to_string()))?;
-    tx.db().execute(&insert).await.map(drop)
+    Ok(insert)
 }
 
 pub async fn position(db: &Db, subject: impl Into<Uuid>) -> Result<Position, DbErr> {

@@ -21,7 +21,7 @@ mod store;
 mod transaction;
 
 pub use connection::Db;
-pub use dialect::{is_in_doubt, is_outage};
+pub use dialect::{among_found, is_in_doubt, is_outage};
 pub use sea_orm::DbErr;
 pub use store::{OpenError, Store, TxError, Written};
 pub use transaction::Tx;

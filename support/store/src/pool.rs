@@ -59,6 +59,8 @@ pub(crate) struct Session {
     /// False from the sending of a statement until it has succeeded.
     has_answered: bool,
     is_in_transaction: bool,
+    /// Whether other transactions wait for SQLite's one writer.
+    pub(crate) is_awaited: bool,
     /// SQLite ends a transaction by itself after such an error, and would commit what follows.
     outage: Option<DbErr>,
 }
@@ -81,7 +83,14 @@ impl Pool {
         let late = |_| DbErr::ConnectionAcquire(ConnAcquireErr::Timeout);
         let held = Some(tokio::time::timeout(PATIENCE, getting).await.map_err(late)??);
         let home = self.clone();
-        Ok(Session { home, held, has_answered: true, is_in_transaction: false, outage: None })
+        Ok(Session {
+            home,
+            held,
+            has_answered: true,
+            is_in_transaction: false,
+            is_awaited: false,
+            outage: None,
+        })
     }
 
     pub(crate) async fn begin(self: &Arc<Self>) -> Result<Session, DbErr> {
@@ -189,10 +198,10 @@ impl Session {
         self.outage.clone().map_or(Ok(()), Err)?;
         self.has_answered = false;
         self.home.statements.fetch_add(1, Ordering::Relaxed);
-        let spins = self.is_in_transaction && self.home.backend() == DbBackend::Sqlite;
+
         let began = Instant::now();
         let sent = send(&mut self.held.as_mut().expect("only dropping takes it").0);
-        let outcome = if spins { dialect::sqlite::spin(sent).await } else { sent.await };
+        let outcome = if self.is_awaited { dialect::sqlite::spin(sent).await } else { sent.await };
         Usage::charge(began.elapsed());
         self.has_answered = outcome.is_ok();
         let outcome = outcome.map_err(|error| DbErr::Query(RuntimeErr::SqlxError(error.into())));

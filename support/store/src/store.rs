@@ -2,7 +2,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, DatabaseConnection, DbBackend, DbErr, EntityTrait, QueryFilter};
+use sea_orm::sea_query::UpdateStatement;
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DatabaseConnection, DbBackend, DbErr, EntityTrait, QueryFilter,
+};
 use tokio::sync::Notify;
 use trefoil_migrations::{Migrator, MigratorTrait};
 use trefoil_shares::Slots;
@@ -166,6 +169,23 @@ impl Store {
             tokio::time::sleep(Duration::from_millis(pause)).await;
             attempt += 1;
         }
+    }
+
+    /// Commits one statement, and says how many rows it has changed. On a server that saves two
+    /// round trips. As with a commit, an error may come after it has taken effect.
+    pub(crate) async fn update(&self, statement: UpdateStatement) -> Result<u64, DbErr> {
+        // A test's fate decides at the commit.
+        if matches!(self.0.writer, Writer::Pool) && self.read().0.fate.get().is_none() {
+            match self.read().execute(&statement).await {
+                Err(error) if may_pass(&error) => {}
+                outcome => {
+                    self.note_failure(outcome.as_ref().err());
+                    return Ok(outcome?.rows_affected());
+                }
+            }
+        }
+        let written = self.write(async |tx: Tx| tx.db().execute(&statement).await).await?;
+        Ok(written.value.rows_affected())
     }
 
     async fn attempt<T, E, F>(&self, work: &impl Fn(Tx) -> F, attempt: u32) -> Result<Written<T>, E>

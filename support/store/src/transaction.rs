@@ -12,6 +12,7 @@ use trefoil_telemetry::RequestId;
 use uuid::Uuid;
 
 use crate::connection::Via;
+use crate::dialect::LockMode::{self, Exclusive, Shared};
 use crate::job::{self, Job, Request};
 use crate::journal::{self, Items};
 use crate::value::Timestamp;
@@ -64,12 +65,35 @@ impl Tx {
     /// Waits for every other transaction that has locked `name`, and keeps new ones waiting until
     /// this one ends. What was read before the call may be out of date after it.
     pub async fn lock(&self, name: impl Display) -> Result<(), DbErr> {
-        if self.holds(&name) {
-            return Ok(());
+        if !self.holds(&name) {
+            self.take(&[(name.to_string(), Exclusive)]).await?;
         }
-        let name = name.to_string();
-        self.pending.lock().locks.insert(name.clone());
-        self.db.execute_raw(dialect::lock(self.db.get_database_backend(), &name)).await.map(drop)
+        Ok(())
+    }
+
+    /// Keeps out those that lock `name`, but not those that share it or add to it. For a change to
+    /// rows that none of the latter touches.
+    pub async fn share(&self, name: impl Display) -> Result<(), DbErr> {
+        if !self.holds(&name) {
+            let shared = [(name.to_string(), Shared)];
+            self.db.execute_raw(dialect::lock(self.db.get_database_backend(), &shared)).await?;
+        }
+        Ok(())
+    }
+
+    /// Locks `outer` and then `name`, for a transaction that only adds to what `name` guards. So
+    /// it need not wait for those that [share](Self::share) it.
+    pub async fn lock_to_add(&self, outer: impl Display, name: impl Display) -> Result<(), DbErr> {
+        if self.holds(&name) {
+            return self.lock(outer).await;
+        }
+        let adders = (format!("adding to {name}"), Exclusive);
+        self.take(&[(outer.to_string(), Exclusive), (name.to_string(), Shared), adders]).await
+    }
+
+    async fn take(&self, locks: &[(String, LockMode)]) -> Result<(), DbErr> {
+        self.pending.lock().locks.extend(locks.iter().map(|(name, _)| name.clone()));
+        self.db.execute_raw(dialect::lock(self.db.get_database_backend(), locks)).await.map(drop)
     }
 
     /// Whether [`Self::lock`] would change nothing, so that what has been read since is current.
@@ -180,12 +204,14 @@ impl Tx {
 
     async fn write_jobs_and_commit(self) -> Result<Vec<Job>, DbErr> {
         let Pending { jobs, changes, .. } = std::mem::take(&mut *self.pending.lock());
+        let mut inserts = Vec::new();
         for (subject, items) in changes {
-            journal::append(&self, subject, items).await?;
+            inserts.push(journal::append(&self, subject, items)?);
         }
         let requests = Vec::from_iter(jobs);
-        for batch in requests.chunks(BATCH) {
-            job::merge(&self, batch).await?;
+        inserts.extend(requests.chunks(BATCH).map(|batch| job::merge(&self, batch)));
+        for insert in dialect::joined(self.db.get_database_backend(), inserts) {
+            self.db.execute(&insert).await?;
         }
         self.end(true).await.map_err(|error| match dialect::lost_connection(&error) {
             // It may have been committed, so it must not be run again.

@@ -1,8 +1,11 @@
 //! Finds the pod that a request means by a host or a physical network.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use moka::future::Cache;
 use trefoil_plugin::pod::zone;
 use trefoil_pods::Cloud;
 use trefoil_pods::agents::reaching;
@@ -10,14 +13,39 @@ use trefoil_store::Db;
 use trefoil_store::table::Pod;
 use trefoil_store::value::PodId;
 
-use crate::JobError;
 use crate::error::Result;
+use crate::{JobError, Jobs};
 
-/// The pod whose Neutron has an agent on `host`. It fails if a pod that may have it is silent.
-pub async fn pod_of_host(db: &Db, cloud: &Cloud, host: &str) -> Result<Option<PodId>> {
-    let pods = zone::pods(db).await?;
+/// Long enough that a burst of ports does not ask every pod for each.
+const REMEMBERED: Duration = Duration::from_secs(2);
+
+/// The hosts that have just been found.
+#[derive(Clone)]
+pub(crate) struct KnownHosts(Cache<String, PodId>);
+
+impl KnownHosts {
+    pub(crate) fn new() -> Self {
+        Self(Cache::builder().time_to_live(REMEMBERED).build())
+    }
+}
+
+impl Jobs {
+    /// The pod whose Neutron has an agent on `host`. It fails if a pod that may have it is silent.
+    pub async fn pod_of_host(&self, host: &str) -> Result<Option<PodId>> {
+        if let Some(pod) = self.hosts.0.get(host).await {
+            return Ok(Some(pod));
+        }
+        let found = ask_for_host(self.plugin.db(), &self.cloud, host).await?;
+        if let Some(pod) = found {
+            self.hosts.0.insert(host.into(), pod).await;
+        }
+        Ok(found)
+    }
+}
+
+async fn ask_for_host(db: &Db, cloud: &Cloud, host: &str) -> Result<Option<PodId>> {
     let mut answers = FuturesUnordered::new();
-    for pod in pods {
+    for pod in zone::pods(db).await? {
         let neutron = cloud.region(&pod.region_name).neutron();
         answers.push(async move { (pod.id, neutron.agents(&[("host", host)]).await) });
     }

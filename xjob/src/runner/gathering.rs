@@ -8,7 +8,7 @@ use trefoil_store::value::JobKind;
 
 use crate::Jobs;
 
-const PAUSE: Duration = Duration::from_millis(60);
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// The jobs whose last run has only just ended, and had several requests to deal with.
 #[derive(Clone)]

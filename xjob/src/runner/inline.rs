@@ -2,7 +2,8 @@
 
 use futures::{StreamExt, stream};
 use trefoil_plugin::pod::zone;
-use trefoil_store::job::{Job, Lease};
+use trefoil_store::job::{self, Job, Lease};
+use trefoil_store::table::JobRecord;
 use trefoil_store::value::{JobKind, PodId, Timestamp};
 use trefoil_store::{DbErr, Tx};
 use uuid::Uuid;
@@ -42,7 +43,7 @@ impl Jobs {
             }
 
             let is_free = record.leased_until.is_none_or(|end| end < Timestamp::now());
-            if is_free && let Some(lease) = self.claim_early(job).await? {
+            if is_free && let Some(lease) = self.claim_early(record).await? {
                 match self.start(lease).await {
                     Ok(Ok(())) => return Ok(()),
                     Ok(Err(JobError::Waiting)) => return Err(JobError::Waiting),
@@ -68,10 +69,14 @@ impl Jobs {
         }
     }
 
-    async fn claim_early(&self, job: Job) -> Result<Option<Lease>> {
+    async fn claim_early(&self, record: JobRecord) -> Result<Option<Lease>> {
+        let (store, job) = (self.plugin.store(), record.job());
         let Some(_claiming) = self.claims.begin(job) else { return Ok(None) };
+        if let Some(lease) = Lease::claim_as_read(store, record, self.settings.lease).await? {
+            return Ok(Some(lease));
+        }
         let claim = async |tx| Lease::claim_early(&tx, job, self.settings.lease).await;
-        Ok(self.plugin.store().write(claim).await?.value)
+        Ok(store.write(claim).await?.value)
     }
 
     /// Gives jobs a short while to finish, so that a change is usually in effect when its request
@@ -121,5 +126,11 @@ impl Run {
     /// Waits until another job has brought this pod up to date.
     pub(crate) async fn require(&self, kind: JobKind, resource: impl Into<Uuid>) -> Result<()> {
         self.jobs.finish(Job::new(kind, resource, self.pod.id)).await
+    }
+
+    /// The jobs about `resources` that this pod is waiting for. One read tells of all.
+    pub(crate) async fn outstanding(&self, resources: Vec<Uuid>) -> Result<Vec<Job>> {
+        let records = job::of_resources(self.db(), self.pod.id, resources).await?;
+        Ok(records.iter().filter(|it| it.is_outstanding()).map(JobRecord::job).collect())
     }
 }

@@ -10,7 +10,6 @@ use trefoil_plugin::network::port::{
 };
 use trefoil_plugin::network::view::Port;
 use trefoil_store::value::{IpAllocation, JobKind, PortId};
-use trefoil_xjob::flows::hosts;
 
 use super::network;
 use super::port_view::View;
@@ -153,8 +152,7 @@ impl Updated for Port {
     async fn complete_change(call: &Call, change: &mut PortChange) -> Result<()> {
         if let Some(host) = change.binding.host.as_mut().filter(|host| !host.name.is_empty()) {
             call.caller.require_admin("set binding:host_id")?;
-            host.pod =
-                hosts::pod_of_host(call.app.plugin.db(), &call.app.cloud, &host.name).await?;
+            host.pod = call.app.jobs.pod_of_host(&host.name).await?;
         }
         Ok(())
     }

@@ -12,10 +12,10 @@ use std::net::IpAddr;
 pub(crate) use address::{address, eui64, is_host, number, overlap, version};
 use address::{ordinal, span};
 pub(crate) use pools::fill_empty_pools;
-use sea_orm::sea_query::{Expr, SelectStatement, UnionType};
+use sea_orm::sea_query::{Expr, ExprTrait, SelectStatement};
 use sea_orm::{
-    ColumnTrait, Condition, ConnectionTrait, EntityTrait, Order, PaginatorTrait, QueryFilter,
-    QueryOrder, QuerySelect, QueryTrait, Select,
+    ColumnTrait, Condition, EntityTrait, Order, PaginatorTrait, QueryFilter, QueryOrder,
+    QuerySelect, QueryTrait, Select,
 };
 pub(crate) use search::{Search, Span};
 use trefoil_store::table::provisional_change::{Column, Entity};
@@ -164,8 +164,8 @@ pub(super) async fn take_mac(
         let ([a, b, c], [d, e, f]) = (MAC_PREFIX, rand::random::<[u8; 3]>());
         let address = wanted.unwrap_or(Mac([a, b, c, d, e, f]));
         let row = AllocatedMac { network_id, address, port_id, released: false };
-        // A random one is nearly always free. If not, its key has the transaction run again.
-        let holder = match wanted.is_none() && tx.is_first_attempt() {
+        // It is nearly always free. If not, its key has the transaction run again.
+        let holder = match tx.is_first_attempt() {
             true => None,
             false => macs::Entity::find_by_id((network_id, address)).one(tx.db()).await?,
         };
@@ -195,15 +195,11 @@ pub(super) async fn release_mac(tx: &Tx, port: &PortRow) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn has_released(db: &Db, port: PortId) -> Result<bool> {
+pub(crate) fn has_released(port: PortId) -> Expr {
     let macs = macs::Entity::find().filter(macs::Column::PortId.eq(port));
-    let macs =
-        macs.filter(macs::Column::Released.eq(true)).select_only().column(macs::Column::PortId);
     let ips = ips::Entity::find().filter(ips::Column::PortId.eq(port));
-    let ips = ips.filter(ips::Column::Released.eq(true)).select_only().column(ips::Column::PortId);
-    let mut both = ips.into_query();
-    both.union(UnionType::All, macs.into_query());
-    Ok(!db.query_all(&both).await?.is_empty())
+    Expr::exists(macs.filter(macs::Column::Released.eq(true)).into_query())
+        .or(Expr::exists(ips.filter(ips::Column::Released.eq(true)).into_query()))
 }
 
 /// Frees what a port has released, except for what a pod is known still to have, or an undo may need.

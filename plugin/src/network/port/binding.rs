@@ -146,23 +146,24 @@ pub(crate) async fn place(
     (port.pod_id, port.placed_at) = (Some(pod), Some(op.tx.now()));
     op.tx.save(port.clone()).await?;
     security_group::member_changed(op, port).await?;
+    if port.role == PortRole::Tenant {
+        ipam::require_unused_elsewhere(op.db(), port.id, pod).await?;
+    }
+    refresh::floating_ips_of(op, port).await?;
     enter(op, network, port, pod).await
 }
 
-/// Asks for what the pod needs for a port that is stored with it, besides its groups.
+/// Asks for what the pod needs for a port that is stored with it, besides its groups and
+/// floating IPs.
 pub(super) async fn enter(
     op: &Operation,
     network: &NetworkRow,
     port: &PortRow,
     pod: PodId,
 ) -> Result<()> {
-    if port.role == PortRole::Tenant {
-        ipam::require_unused_elsewhere(op.db(), port.id, pod).await?;
-    }
     presence::want_network(op, network, pod).await?;
     let key = Key::new(ResourceType::Port, port.id, pod);
-    let copy = ledger::ensure(&op.tx, key, &port.project_id, Some(network.id)).await?;
-    ledger::enqueue(&op.tx, &copy);
+    ledger::want(&op.tx, key, &port.project_id, network.id).await?;
     refresh::port_moved(op, port, pod).await?;
     refresh::gateways_about(&op.tx, port, &network.project_id).await
 }
@@ -181,6 +182,7 @@ pub(crate) async fn unplace(op: &Operation, port: &mut PortRow, grace: Duration)
     super::save_port(op, port).await?;
     let network = lookup::network(op.db(), port.network_id).await?;
     presence::release_network(op, &network, pod, grace).await?;
+    refresh::floating_ips_of(op, port).await?;
     refresh::port_moved(op, port, pod).await?;
     refresh::gateways_about(&op.tx, port, &network.project_id).await
 }

@@ -24,7 +24,7 @@ use trefoil_store::value::{
 use super::view::{Network, Port};
 use super::{association, ipam, lookup, port_row, refresh, reservation, security_group, supply};
 use crate::resource::assign;
-use crate::{Error, Managed, Operation, Reason, Record, Result, ledger, limits};
+use crate::{Error, Managed, Operation, Reason, Record, Result, ledger, limits, quota};
 
 #[derive(Clone, Debug)]
 pub struct NewPort {
@@ -64,9 +64,8 @@ impl Managed for Port {
     async fn insert(op: &Operation, new: &NewPort) -> Result<PortRow> {
         let change = &new.attributes;
         let project_id = op.caller.owner_of_new(new.project_id.as_deref())?;
-        // Before anything is read, so that both locks go in one statement.
-        op.lock_project(&project_id).await?;
-        op.tx.lock(new.network_id).await?;
+        // Before the network is read, which would otherwise be read again under its lock.
+        op.tx.lock_to_add(quota::project_lock(&project_id), new.network_id).await?;
         op.require_room(&project_id, QuotaResource::Port, 1).await?;
         let network = op.lock::<Network>(new.network_id).await?;
         if !lookup::may_use(op.db(), &op.caller, &network).await? {

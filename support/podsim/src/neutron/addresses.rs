@@ -1,5 +1,6 @@
 //! Giving ports their IP addresses.
 
+use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 
@@ -20,7 +21,7 @@ impl Neutron {
         let mut granted = Vec::new();
         for request in wanted.unwrap_or_default() {
             let fixed_ip = self.grant(port, request, &subnets, &taken)?;
-            taken.push(fixed_ip.clone());
+            taken.push(Cow::Owned(fixed_ip.clone()));
             granted.push(fixed_ip);
         }
         for version in [4, 6].into_iter().filter(|_| wanted.is_none()) {
@@ -47,7 +48,7 @@ impl Neutron {
         port: &Value,
         request: &Value,
         subnets: &[&Value],
-        taken: &[Value],
+        taken: &[Cow<Value>],
     ) -> Result<Value> {
         let address = request.text("ip_address").parse::<IpAddr>().ok();
         let holds = |subnet: &Value| {
@@ -91,7 +92,7 @@ impl Neutron {
             let message =
                 format!("IP address {address} is not a valid IP for the specified subnet.");
             Err(Error::typed(400, "InvalidIpForSubnet", message))
-        } else if is_repeated || taken.contains(&fixed_ip) {
+        } else if is_repeated || taken.contains(&Cow::Borrowed(&fixed_ip)) {
             let message =
                 format!("IP address {address} already allocated in subnet {}", subnet.id());
             Err(Error::typed(409, "IpAddressAlreadyAllocated", message))
@@ -105,10 +106,11 @@ impl Neutron {
     }
 
     /// The addresses of the other ports on this port's network.
-    fn taken(&self, port: &Value) -> Vec<Value> {
+    fn taken(&self, port: &Value) -> Vec<Cow<'_, Value>> {
         let ports = self[Kind::Port].with("network_id", port.text("network_id"));
-        let others = ports.filter(|other| other.id() != port.id());
-        others.flat_map(|other| other.items("fixed_ips")).cloned().collect()
+        let id = port.id();
+        let others = ports.filter(|other| other.id() != id);
+        others.flat_map(|other| other.items("fixed_ips")).map(Cow::Borrowed).collect()
     }
 
     /// OVN serves metadata from one address of each subnet that has DHCP.
@@ -153,12 +155,12 @@ fn exhausted(port: &Value) -> Error {
     Error::typed(409, "IpAddressGenerationFailure", message)
 }
 
-fn first_free(subnet: &Value, taken: &[Value]) -> Option<Value> {
+fn first_free(subnet: &Value, taken: &[Cow<Value>]) -> Option<Value> {
     let net = cidr(subnet);
     let candidates = pools(subnet).into_iter().flatten();
     let mut candidates =
         candidates.map(|it| json!({"subnet_id": subnet.id(), "ip_address": spell(net, it)}));
-    candidates.find(|candidate| !taken.contains(candidate))
+    candidates.find(|candidate| !taken.contains(&Cow::Borrowed(candidate)))
 }
 
 fn eui64(subnet: &Value, port: &Value) -> Value {

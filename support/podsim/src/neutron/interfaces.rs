@@ -31,6 +31,7 @@ impl Neutron {
         );
         self.router_ports.insert(port.id().into());
         self.follow_kind(router)?;
+        self.ports_to_plug.push(port.id().into());
         self.plug_bound_ports();
         Ok(describe(router, &port))
     }

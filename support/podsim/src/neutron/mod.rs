@@ -56,6 +56,8 @@ pub(crate) struct Neutron {
     pub(crate) is_stateful: bool,
     /// The ports that routers have taken. Others may name a router too.
     router_ports: BTreeSet<String>,
+    /// Those whose status has yet to follow a change.
+    ports_to_plug: Vec<String>,
     /// By host.
     pub(crate) physnets: BTreeMap<String, Vec<String>>,
     pub(crate) aggregates: Aggregates,
@@ -78,6 +80,7 @@ impl Neutron {
             dhcp_agents: 1,
             is_stateful: true,
             router_ports: BTreeSet::new(),
+            ports_to_plug: Vec::new(),
             physnets: agents::stock_physnets(hosts(number)),
             aggregates: Aggregates::default(),
             l2gw: Default::default(),

@@ -77,8 +77,9 @@ impl Neutron {
 
     fn save_port(&mut self, mut port: Value, body: &Value, caller: &Caller) -> Result<()> {
         let mac = port.text("mac_address").to_lowercase();
-        let is_rival = |other: &Value| other["mac_address"] == mac && other.id() != port.id();
-        if self[Kind::Port].with("network_id", port.text("network_id")).any(is_rival) {
+        let is_rival =
+            |other: &Value| other["network_id"] == port["network_id"] && other.id() != port.id();
+        if self[Kind::Port].with("mac_address", &mac).any(is_rival) {
             let message = format!("The mac address {mac} is in use.");
             return Err(Error::typed(409, "MacAddressInUse", message));
         }
@@ -105,6 +106,7 @@ impl Neutron {
             "binding:host_id": host,
             "binding:vif_type": vif_type,
         }));
+        self.ports_to_plug.push(port.id().into());
         self[Kind::Port].put(port);
         Ok(())
     }
@@ -133,7 +135,8 @@ impl Neutron {
 
     /// A port is `DOWN` in the reply that binds it, and `ACTIVE` from then on.
     pub(super) fn plug_bound_ports(&mut self) {
-        for port in self[Kind::Port].iter_mut() {
+        for id in std::mem::take(&mut self.ports_to_plug) {
+            let Some(port) = self[Kind::Port].get_mut(&id) else { continue };
             let is_routers = is_interface(port) && port["device_id"] != "";
             let is_plugged = is_routers || port["binding:vif_type"] == "ovs";
             let is_up = is_plugged && port["admin_state_up"] == true;
@@ -150,6 +153,7 @@ impl Neutron {
             "binding:vif_type": if host.is_empty() { "unbound" } else { "ovs" },
         });
         self.amend(Kind::Port, port, &binding);
+        self.ports_to_plug.push(port.into());
         self.plug_bound_ports();
     }
 }

@@ -13,7 +13,8 @@ use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseTransaction, DbBackend,
     DbErr, SqliteTransactionMode, TransactionOptions, TransactionTrait,
 };
-pub(crate) use statement::{lock, needs_locks, proposed, with_plain_limit};
+pub use statement::among_found;
+pub(crate) use statement::{LockMode, joined, lock, needs_locks, proposed, with_plain_limit};
 
 use crate::{Db, OpenError};
 
@@ -54,8 +55,10 @@ pub(crate) fn settings(backend: DbBackend) -> &'static str {
         DbBackend::MySql => "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
         // Each statement is planned once, and a plan made for a small table must not scan it once
         // it has grown. Forbidding scans makes the few that remain look costly enough to compile.
+        // A bitmap scan reads all of a range for its first row, dead rows too.
         DbBackend::Postgres => {
-            "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off"
+            "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off; \
+             SET random_page_cost = 1"
         }
         // The log is copied into the database at 64 MiB, so a page that changes often is copied
         // once. Savepoints keep pages in the temporary store.
@@ -84,7 +87,8 @@ pub(crate) async fn alone_with_schema<T>(
         return mysql::alone_with_schema(db, change).await;
     }
     if needs_locks(db.get_database_backend()) {
-        db.execute_raw(lock(db.get_database_backend(), "schema")).await?;
+        let alone = [("schema".into(), LockMode::Exclusive)];
+        db.execute_raw(lock(db.get_database_backend(), &alone)).await?;
     }
     change.await
 }

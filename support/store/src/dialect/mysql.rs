@@ -6,8 +6,10 @@ use crate::{Db, OpenError};
 
 /// Named locks outlast a transaction, and InnoDB does not see deadlocks in which they have a part.
 /// So a name locks a row. Names that share one take turns needlessly, and the table stays small.
-pub(super) const LOCK: &str = "INSERT INTO locks (bucket) VALUES (CRC32(?) % 1048576) \
-                               ON DUPLICATE KEY UPDATE bucket = bucket";
+pub(super) fn lock(names: usize) -> String {
+    let rows = vec!["(CRC32(?) % 1048576)"; names].join(", ");
+    format!("INSERT INTO locks (bucket) VALUES {rows} ON DUPLICATE KEY UPDATE bucket = bucket")
+}
 
 /// Compares bytes, trailing spaces included. The first is MariaDB's and the second MySQL's.
 const EXACT_COLLATION: &str = "SELECT CAST(MAX(collation_name) AS CHAR) \

@@ -47,8 +47,8 @@ pub(crate) async fn keep_plans(connection: &mut SqliteConnection) -> sqlx::Resul
     Ok(())
 }
 
-/// Polls for a moment before it sleeps. All transactions wait for the one writer, and waking a
-/// thread takes as long as a statement.
+/// Polls for a moment before it sleeps. Waking a thread takes as long as a statement, which others
+/// would have to wait for.
 pub(crate) async fn spin<F: Future>(statement: F) -> F::Output {
     let (mut statement, began) = (pin!(statement), Instant::now());
     while began.elapsed() < SPIN {

@@ -1,10 +1,16 @@
 //! Statements and expressions that each engine wants written its own way.
 
-use sea_orm::sea_query::{Expr, Func, IntoIden, SelectStatement};
+use sea_orm::sea_query::{
+    CommonTableExpression, Expr, ExprTrait, Func, InsertStatement, IntoIden, SelectStatement,
+    WithClause,
+};
 use sea_orm::{ColumnTrait, ConnectionTrait, DbBackend, Statement, Value};
 
 use super::mysql;
 use crate::Db;
+
+/// Each length is a statement of its own for the server to plan and keep.
+const MOST_JOINED: usize = 4;
 
 impl Db {
     /// Whether `column` is among the values of a short list. As one side of an `OR`, a plain `IN`
@@ -30,6 +36,12 @@ impl Db {
     }
 }
 
+/// As `column.eq(value)`, but no index serves it. For a query whose other condition finds few rows:
+/// a planner without statistics prefers any equality to a list.
+pub fn among_found(column: impl ColumnTrait, value: impl Into<Value>) -> Expr {
+    Expr::from(Func::coalesce([column.into_expr(), Expr::cust("''")])).eq(value.into())
+}
+
 /// In an upsert, the value that the row would have had if it had been new.
 pub(crate) fn proposed(db: &Db, column: impl IntoIden) -> Expr {
     match db.get_database_backend() {
@@ -44,7 +56,7 @@ pub(crate) fn with_plain_limit(mut query: Statement) -> Statement {
     let Some(&Value::BigUnsigned(Some(limit))) = values.0.last() else { return query };
     let head = query.sql.trim_end_matches(|c: char| c.is_ascii_digit());
     if let Some(head) = head.strip_suffix(['?', '$']).filter(|head| head.ends_with(" LIMIT ")) {
-        query.sql.replace_range(head.len().., &limit.min(i64::MAX as u64).to_string());
+        query.sql.replace_range(head.len().., &Ord::min(limit, i64::MAX as u64).to_string());
         values.0.pop();
     }
     query
@@ -55,13 +67,44 @@ pub(crate) fn needs_locks(backend: DbBackend) -> bool {
     backend != DbBackend::Sqlite
 }
 
-/// Takes a named lock on a server.
-pub(crate) fn lock(backend: DbBackend, name: &str) -> Statement {
-    let sql = match backend {
-        DbBackend::MySql => mysql::LOCK,
-        _ => "SELECT pg_advisory_xact_lock(hashtextextended($1, 0))",
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LockMode {
+    /// MySQL has none such, and takes an exclusive one.
+    Shared,
+    Exclusive,
+}
+
+/// Takes named locks on a server, in the order given.
+pub(crate) fn lock(backend: DbBackend, locks: &[(String, LockMode)]) -> Statement {
+    let advisory = |(index, (_, mode)): (usize, &(_, LockMode))| {
+        let suffix = if *mode == LockMode::Shared { "_shared" } else { "" };
+        format!("pg_advisory_xact_lock{suffix}(hashtextextended(${}, 0))", index + 1)
     };
-    Statement::from_sql_and_values(backend, sql, [name.into()])
+    let sql = match backend {
+        DbBackend::MySql => mysql::lock(locks.len()),
+        _ => {
+            format!("SELECT {}", Vec::from_iter(locks.iter().enumerate().map(advisory)).join(", "))
+        }
+    };
+    Statement::from_sql_and_values(backend, sql, locks.iter().map(|(name, _)| name.into()))
+}
+
+/// Joins a few inserts that do not depend on each other into one statement, where the engine can.
+pub(crate) fn joined(
+    backend: DbBackend,
+    mut inserts: Vec<InsertStatement>,
+) -> Vec<InsertStatement> {
+    if backend != DbBackend::Postgres || !(2..=MOST_JOINED).contains(&inserts.len()) {
+        return inserts;
+    }
+    let mut others = WithClause::new();
+    for (index, insert) in inserts.drain(..inserts.len() - 1).enumerate() {
+        let mut named = CommonTableExpression::new();
+        named.table_name(format!("insert_{index}")).query(insert);
+        others.cte(named);
+    }
+    inserts[0].with_cte(others);
+    inserts
 }
 
 #[cfg(test)]

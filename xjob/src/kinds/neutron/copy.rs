@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use trefoil_plugin::intent::orphan;
 use trefoil_plugin::ledger::Key;
+use trefoil_store::Tx;
 use trefoil_store::table::PodCopy;
 use trefoil_store::value::Presence;
 
@@ -73,10 +74,27 @@ impl<'a> InPod<'a> {
 
     /// Creates the copy from the attributes of all `parts`.
     pub(crate) async fn create(&self, parts: [Value; 2]) -> Result<Seen> {
-        let project_id = &self.copy.project_id;
-        let own = json!({"project_id": project_id, "description": self.marker()});
-        let body: Map<_, _> = parts.into_iter().chain([own]).flat_map(attributes).collect();
-        Ok(create_once(NewCopy { in_pod: self, body }).await?)
+        Ok(create_once(self.new_copy(parts)).await?)
+    }
+
+    /// As [`Self::create`], for a caller whose next commit does [`Self::confirm`]. Should that never
+    /// come, the next run finds the copy by its marker.
+    pub(super) async fn create_unconfirmed(&self, parts: [Value; 2]) -> Result<Seen> {
+        let mut new = self.new_copy(parts);
+        new.reserve().await?;
+        Ok(new.send().await?)
+    }
+
+    pub(super) async fn confirm(&self, tx: &Tx, made: &Seen) -> trefoil_plugin::Result<()> {
+        Key::from(self.copy).record(tx, Presence::Present, Some(&made.id)).await
+    }
+
+    fn new_copy(&self, parts: [Value; 2]) -> NewCopy<'_> {
+        let own = json!({"project_id": self.copy.project_id, "description": self.marker()});
+        NewCopy {
+            in_pod: self,
+            body: parts.into_iter().chain([own]).flat_map(attributes).collect(),
+        }
     }
 
     pub(crate) async fn update(&self, changes: Map<String, Value>, seen: Seen) -> Result<Seen> {
@@ -173,7 +191,7 @@ impl Creation for NewCopy<'_> {
     }
 
     async fn confirm(&self, made: &Seen) -> Result<()> {
-        self.in_pod.record(Presence::Present, Some(&made.id)).await
+        self.in_pod.run.write(async |op| self.in_pod.confirm(&op.tx, made).await).await
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use trefoil_plugin::Operation;
 use trefoil_plugin::intent::{self, BottomIds, PortIntent, PortState, WantedPort};
 use trefoil_pods::RefusalKind;
 use trefoil_store::table::PortRow;
@@ -109,10 +110,13 @@ async fn keep(
     seen: Option<Option<Seen>>,
 ) -> Result<Next> {
     let (port, row) = (&wanted.port, &wanted.port.row);
-    let groups =
-        port.security_groups.iter().map(|&group| run.require(JobKind::SecurityGroup, group));
-    let (network, groups) =
-        tokio::join!(run.require(JobKind::Network, row.network_id), try_join_all(groups));
+    let needed = port.security_groups.iter().map(|&group| group.into());
+    let behind = run.outstanding(needed.chain([row.network_id.into()]).collect()).await?;
+    let finish = |kind| {
+        let of_kind = behind.iter().filter(move |job| job.kind == kind);
+        try_join_all(of_kind.map(|&job| run.jobs.finish(job)))
+    };
+    let (network, groups) = tokio::join!(finish(JobKind::Network), finish(JobKind::SecurityGroup));
     // The port must never be in a group that does not have its rules yet.
     groups?;
 
@@ -153,10 +157,16 @@ async fn keep(
 
     let state = &state(&seen)?;
     let next = next_look(row, state, run.jobs.settings.resync);
-    let is_still_waiting =
-        matches!(next, Next::LookAgain(_)) && !run.is_behind() && !run.lease.is_retry;
+    let is_routine = !run.is_behind() && !run.lease.is_retry && !seen.is_new;
+    let is_still_waiting = is_routine && matches!(next, Next::LookAgain(_));
     let is_bound = !state.host.is_empty() && !state.device_id.is_empty();
-    let realise = async |op| intent::port_realised(&op, row, run.pod.id, state).await;
+    let seen = &seen;
+    let realise = async |op: Operation| {
+        if seen.is_new {
+            in_pod.confirm(&op.tx, seen).await?;
+        }
+        intent::port_realised(&op, row, run.pod.id, state).await
+    };
     if attributes.fixed_ips.is_none() && is_bound && state.addresses.is_empty() {
         run.write(realise).await?;
         fail_server(run, &state.device_id).await.map(|()| next)
@@ -198,7 +208,12 @@ async fn create(
     for &floating_ip in &wanted.displaced {
         run.require(JobKind::FloatingIp, floating_ip).await?;
     }
-    in_pod.create([attributes, fixed]).await.map(Some)
+    // For these two the pod is called again before the port's state is recorded.
+    let created = match wanted.is_routers || wanted.subnet_beside_another.is_some() {
+        true => in_pod.create([attributes, fixed]).await,
+        false => in_pod.create_unconfirmed([attributes, fixed]).await,
+    };
+    created.map(Some)
 }
 
 /// A router's port that cannot be given its addresses is replaced. That is one which no router has
