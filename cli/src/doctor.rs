@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use trefoil_diagnosis::Status;
-use trefoil_diagnosis::doctor::{self, Setup, examine};
+use trefoil_diagnosis::doctor::{self, ServiceConfigs, Setup, check_take_over, examine};
 use trefoil_gateway::{Config, SERVICES};
 use trefoil_operator::{Exit, Failure, print, print_json};
-use trefoil_pods::Service;
+use trefoil_pods::{Cloud, Service};
 use trefoil_store::value::QuotaResource;
 
 use crate::findings::{count, table};
 use crate::{ConfigFile, Outcome, misconfigured, stop_signal};
 
 #[derive(Args)]
+#[command(mut_group("ServiceConfigs", |group| group.requires("take_over")))]
 pub(crate) struct Arguments {
     #[command(flatten)]
     file: ConfigFile,
@@ -25,14 +26,24 @@ pub(crate) struct Arguments {
     /// Also send real frames between every two pods, on a throw-away network
     #[arg(long)]
     probe: bool,
+    /// Also check that this pod's services would work after `trefoil catalog take-over`
+    #[arg(long, value_name = "POD")]
+    take_over: Option<String>,
+    #[command(flatten)]
+    configs: ServiceConfigs,
     /// Print a JSON list
     #[arg(long)]
     json: bool,
 }
 
-pub(crate) async fn run(Arguments { file, timeout, probe, json }: Arguments) -> Outcome {
+pub(crate) async fn run(arguments: Arguments) -> Outcome {
+    let Arguments { file, timeout, probe, take_over, configs, json } = arguments;
     let setup = setup(file.load().map_err(misconfigured)?, Duration::from_secs(timeout));
     let (mut findings, mut is_interrupted) = (examine(&setup).await, false);
+    if let Some(region) = take_over {
+        let cloud = Cloud::new(setup.credentials.clone(), setup.clients.clone())?;
+        findings.extend(check_take_over(&cloud, &region, &configs).await);
+    }
     if probe {
         let signal = stop_signal()?;
         let stop = async {

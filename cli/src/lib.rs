@@ -1,6 +1,7 @@
 //! The commands of the `trefoil` program.
 
 mod audit;
+mod catalog;
 mod demo;
 mod doctor;
 mod findings;
@@ -17,9 +18,8 @@ use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use trefoil_gateway::config::ConfigError;
-use trefoil_gateway::{App, Config, Server, StartError, register_catalog};
+use trefoil_gateway::{App, Config, Server, StartError};
 use trefoil_operator::{Account, Admin, Connection, Exit, Failure, print};
-use trefoil_pods::Cloud;
 use trefoil_store::Store;
 use trefoil_telemetry::{LogFormat, start_logging};
 
@@ -48,7 +48,7 @@ enum Command {
     Db(Db),
     /// Manage trefoil's entries in Keystone's catalog
     #[command(subcommand)]
-    Catalog(Catalog),
+    Catalog(catalog::Action),
     /// Print a script that completes these commands in a shell
     Completions { shell: Shell },
 }
@@ -57,12 +57,6 @@ enum Command {
 enum Db {
     /// Create the schema, or bring it up to date
     Upgrade(ConfigFile),
-}
-
-#[derive(Subcommand)]
-enum Catalog {
-    /// Add trefoil's region and endpoints, or correct them
-    Register(ConfigFile),
 }
 
 #[derive(Args)]
@@ -109,7 +103,7 @@ async fn run(command: Command) -> Outcome {
         Command::Audit(arguments) => audit::run(arguments).await,
         Command::Demo(arguments) => demo::run(arguments).await,
         Command::Db(Db::Upgrade(file)) => upgrade(file.load()?).await,
-        Command::Catalog(Catalog::Register(file)) => register(file.load()?).await,
+        Command::Catalog(action) => catalog::run(action).await,
     }
 }
 
@@ -177,18 +171,6 @@ async fn upgrade(config: Config) -> Outcome {
     let store = Store::open(config.database_url.expose_secret()).await.map_err(StartError::from)?;
     store.close().await?;
     Ok(print("The database is up to date.")?)
-}
-
-async fn register(Config { api, credentials, clients, .. }: Config) -> Outcome {
-    let Some(url) = api.told_url() else {
-        return Err(format!("clients cannot reach {}; set api.public_url", api.listen).into());
-    };
-    let cloud = Cloud::new(credentials, clients)?;
-    let changes = register_catalog(&cloud, &api.region, &url).await;
-    for change in changes.map_err(|error| error.detail())? {
-        print(change)?;
-    }
-    Ok(print(format!("Region {} is served by {url}.", api.region))?)
 }
 
 #[cfg(test)]

@@ -21,10 +21,11 @@ mod network;
 mod placement;
 mod relay;
 mod server;
+mod unadopted;
 mod volume;
 
 pub use app::{App, StartError};
-pub use catalog::{SERVICES, register_catalog};
+pub use catalog::{SERVICES, register_catalog, take_over_catalog};
 pub use config::Config;
 pub use console::PREFIX as CONSOLE_PREFIX;
 pub use server::{Server, routes};

@@ -77,6 +77,7 @@ impl Server {
         if app.config.observability.metrics_listen.is_none() {
             routes = routes.merge(metrics::routes_for_admins());
         }
+        let routes = routes.route_layer(from_fn_with_state(app.clone(), crate::unadopted::explain));
         let routes = routes.route_layer(map_response(app::metrics::keep_route));
         // The outer router has no routes, so that its layers run before a route is chosen.
         let service = Router::new()

@@ -33,6 +33,7 @@ mod m0026_copies;
 mod m0027_address_groups;
 mod m0028_journal;
 mod m0029_indexes;
+mod m0030_adoptions;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -72,6 +73,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0027_address_groups::Migration),
             Box::new(m0028_journal::Migration),
             Box::new(m0029_indexes::Migration),
+            Box::new(m0030_adoptions::Migration),
         ]
     }
 }

@@ -50,11 +50,13 @@ pub struct Reason {
     /// What clients tell errors apart by. It is Neutron's name wherever Neutron has the error.
     pub code: &'static str,
     pub message: String,
+    /// The id or the name of what was not found.
+    pub missing: Option<String>,
 }
 
 impl Reason {
     pub fn new(code: &'static str, message: impl Display) -> Self {
-        Self { code, message: message.to_string() }
+        Self { code, message: message.to_string(), missing: None }
     }
 }
 
@@ -79,6 +81,11 @@ impl Error {
 
     pub fn not_found(code: &'static str, message: impl Display) -> Self {
         Self::NotFound(Reason::new(code, message))
+    }
+
+    /// As [`Self::not_found`], for a kind of resource that a pod may have from before the top.
+    pub fn missing(code: &'static str, id: impl Display, message: impl Display) -> Self {
+        Self::NotFound(Reason { missing: Some(id.to_string()), ..Reason::new(code, message) })
     }
 
     pub fn conflict(code: &'static str, message: impl Display) -> Self {

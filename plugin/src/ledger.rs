@@ -9,7 +9,7 @@ use sea_orm::{
     IntoActiveModel, QueryFilter, QueryTrait,
 };
 use trefoil_store::job::{Job, is_under_way};
-use trefoil_store::table::copy::{Column, Entity};
+use trefoil_store::table::copy::{ActiveModel, Column, Entity};
 use trefoil_store::table::{PodCopy, job};
 use trefoil_store::value::{
     JobKind, NetworkId, Origin, PodId, PortId, Presence, ResourceType, Timestamp, TopId,
@@ -61,6 +61,7 @@ impl Key {
             parent_id: self.parent_id,
             network_id: None,
             expires_at: None,
+            baseline: None,
             created_at: now,
             updated_at: now,
         }
@@ -71,6 +72,7 @@ impl Key {
         Entity::update_many()
             .col_expr(Column::BottomId, bottom_id.map(String::from).into())
             .col_expr(Column::Presence, presence.into())
+            .col_expr(Column::Baseline, None::<String>.into())
             .col_expr(Column::UpdatedAt, tx.now().into())
             .filter(self.condition())
             .exec(tx.db())
@@ -133,6 +135,12 @@ pub async fn by_bottom_ids(db: &Db, pod: PodId, bottom_ids: &[String]) -> Result
     Ok(in_pod.filter(Column::BottomId.is_in(bottom_ids)).all(db).await?)
 }
 
+/// Whether the ledger has an entry, of any kind, for what a pod calls `bottom_id`.
+pub async fn knows(db: &Db, pod: PodId, bottom_id: &str) -> Result<bool> {
+    let named = Entity::find().filter(Column::PodId.eq(pod)).filter(Column::BottomId.eq(bottom_id));
+    Ok(named.one(db).await?.is_some())
+}
+
 /// A pod's ledger entries for any of `top_ids`, of any kind.
 pub async fn by_top_ids(db: &Db, pod: PodId, top_ids: &[String]) -> Result<Vec<PodCopy>> {
     let in_pod = in_neutron().filter(Column::PodId.eq(pod));
@@ -168,6 +176,12 @@ pub(crate) async fn insert(tx: &Tx, copy: PodCopy) -> Result<PodCopy, DbErr> {
     let mut row = copy.into_active_model();
     row.id = ActiveValue::NotSet;
     row.insert(tx.db()).await
+}
+
+pub(crate) async fn insert_all(tx: &Tx, copies: Vec<PodCopy>) -> Result<(), DbErr> {
+    let rows = copies.into_iter().map(IntoActiveModel::into_active_model);
+    let rows = Vec::from_iter(rows.map(|row| ActiveModel { id: ActiveValue::NotSet, ..row }));
+    tx.db().execute(&Entity::insert_many(rows).into_query()).await.map(drop)
 }
 
 /// Enters a server or volume that was made in its pod.
@@ -216,7 +230,7 @@ pub fn job_of(copy: &PodCopy) -> Option<Job> {
         }
         ResourceType::Router => (JobKind::Router, copy.parent_id.as_ref()?.parse().ok()?),
         ResourceType::FloatingIp | ResourceType::Placeholder => (JobKind::FloatingIp, top_id),
-        ResourceType::ExternalPort => return None,
+        ResourceType::ExternalPort | ResourceType::SubnetPool => return None,
         // A job about the whole pod surveys each of these kinds.
         ResourceType::Server
         | ResourceType::Volume

@@ -1,7 +1,7 @@
 //! The top's rules: what may exist, who may touch it, and which pods need it.
 //!
-//! Its layers, each using only those after it, are [`admin`], [`compute`] and [`volume`], [`intent`],
-//! [`network`], [`pod`], [`ledger`] and the rest.
+//! Its layers, each using only those after it, are [`admin`], [`adoption`], [`compute`] and
+//! [`volume`], [`intent`], [`network`], [`pod`], [`ledger`] and the rest.
 //!
 //! Nothing here knows HTTP or calls a pod. Invariants:
 //!
@@ -13,6 +13,7 @@
 //!   addresses, VLAN id and VNI.
 
 pub mod admin;
+pub mod adoption;
 pub mod compute;
 pub mod intent;
 pub mod ledger;

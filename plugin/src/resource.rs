@@ -63,7 +63,7 @@ pub trait Resource: Sized + Send + Sync + 'static {
     }
 
     fn missing(id: impl Display) -> Error {
-        Error::not_found(Self::NOT_FOUND, format!("{} {id} could not be found.", Self::NAME))
+        Error::missing(Self::NOT_FOUND, &id, format!("{} {id} could not be found.", Self::NAME))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The integration tests: one binary, one module per area.
 
 mod admin;
+mod adoption;
 mod chaos;
 mod compute;
 mod console;

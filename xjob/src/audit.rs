@@ -150,7 +150,7 @@ impl Jobs {
 
     fn dry_run(&self, job: Job, pod: &Pod) -> Run {
         let jobs = Self { cloud: self.cloud.withholding_changes(), ..self.clone() };
-        Run { jobs, lease: Lease::dry_run(job), pod: pod.clone() }
+        Run { jobs, lease: Lease::dry_run(job), pod: pod.clone(), has_more_to_do: false }
     }
 }
 

@@ -112,7 +112,7 @@ impl Admin {
     }
 
     /// An id is taken as it is, since bindings and jobs outlive their projects.
-    async fn project(&self, wanted: &str) -> Result<Value> {
+    pub(crate) async fn project(&self, wanted: &str) -> Result<Value> {
         if is_id(wanted) {
             return Ok(json!({ "id": wanted }));
         }

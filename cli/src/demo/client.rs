@@ -3,13 +3,17 @@
 use std::time::Duration;
 
 use reqwest::{Method, StatusCode};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::Outcome;
 use super::narration::aside;
 use super::stage::Stage;
 
+/// Only keeps a broken demo from hanging.
 const DEADLINE: Duration = Duration::from_secs(60);
 
 pub(super) struct Client {
@@ -17,6 +21,11 @@ pub(super) struct Client {
     token: String,
     url: String,
     http: reqwest::Client,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Created {
+    pub(super) id: Uuid,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -29,8 +38,13 @@ struct Refusal {
 
 impl Client {
     pub(super) fn of(user: &'static str, stage: &Stage) -> Outcome<Self> {
+        Self::at(user, stage, stage.url())
+    }
+
+    /// For one of a pod's own services.
+    pub(super) fn at(user: &'static str, stage: &Stage, url: impl ToString) -> Outcome<Self> {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(DEADLINE);
-        let (token, url) = (stage.sim.token(user), stage.url().into());
+        let (token, url) = (stage.sim.token(user), url.to_string());
         Ok(Self { user, token, url, http: http.build()? })
     }
 
@@ -88,4 +102,19 @@ fn open<T: DeserializeOwned>(answer: String, envelope: &str) -> Outcome<T> {
     let content = serde_json::from_str(&answer)
         .and_then(|body: Value| serde_json::from_value(body[envelope].clone()));
     Ok(content.map_err(|error| format!("cannot read the {envelope} in {answer}: {error}"))?)
+}
+
+/// Looks again and again, while the jobs do their work, until there is something to see.
+pub(super) async fn eventually<T>(
+    what: &str,
+    look: impl AsyncFn() -> Outcome<Option<T>>,
+) -> Outcome<T> {
+    let deadline = Instant::now() + DEADLINE;
+    while Instant::now() < deadline {
+        if let Some(seen) = look().await? {
+            return Ok(seen);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Err(format!("gave up waiting for {what}").into())
 }

@@ -6,6 +6,7 @@
 mod client;
 mod directory;
 mod narration;
+mod old_project;
 mod stage;
 mod story;
 mod tables;
@@ -87,6 +88,7 @@ async fn tell(stage: &Stage, directory: &Directory, keep: bool) -> Outcome {
         invite(stage, &directory.write_clouds(&stage.sim.auth_url(), stage.region())?);
     } else {
         story.delete_everything().await?;
+        old_project::adopt_and_release(stage).await?;
         heading("Done");
         say("To try it with the `openstack` command, run `trefoil demo --keep`.");
     }

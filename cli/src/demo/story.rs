@@ -1,28 +1,23 @@
 //! One network is stretched over all pods, and then deleted.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 use trefoil_l2gw_protocol::Observed;
 use trefoil_podsim::{IMAGE_ID, PASSWORD};
 use uuid::Uuid;
 
 use super::Outcome;
-use super::client::Client;
+use super::client::{Client, Created, eventually};
 use super::narration::{confirm, heading, say};
 use super::stage::{Site, Stage};
 use super::tables::{self, Guest, Pod, Segment, Server};
 
-const NETWORKS: &str = "/network/v2.0/networks";
-const SERVERS: &str = "/compute/v2.1/servers";
+pub(super) const NETWORKS: &str = "/network/v2.0/networks";
+pub(super) const SERVERS: &str = "/compute/v2.1/servers";
 const CIDR: &str = "10.0.0.0/24";
-
-/// Only keeps a broken demo from hanging.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Story<'a> {
     stage: &'a Stage,
@@ -33,11 +28,6 @@ pub(super) struct Story<'a> {
     guests: Vec<Guest<'a>>,
     /// The network's VNI between the gateways, once they have shown it.
     vni: Option<u32>,
-}
-
-#[derive(Deserialize)]
-struct Created {
-    id: Uuid,
 }
 
 impl<'a> Story<'a> {
@@ -91,27 +81,12 @@ impl<'a> Story<'a> {
     }
 
     async fn boot(&mut self, sites: &'a [Site]) -> Outcome {
-        let guests = try_join_all(sites.iter().map(|site| self.boot_at(site))).await?;
+        let guests =
+            try_join_all(sites.iter().map(|site| boot_at(&self.tenant, site, self.network)))
+                .await?;
         self.guests.extend(guests);
         tables::show_servers(&self.guests);
         Ok(())
-    }
-
-    async fn boot_at(&self, site: &'a Site) -> Outcome<Guest<'a>> {
-        let server = json!({
-            "name": format!("vm-{}", site.zone),
-            "availability_zone": site.zone,
-            "flavorRef": "1",
-            "imageRef": IMAGE_ID,
-            "networks": [{"uuid": self.network}],
-        });
-        let Created { id } = self.tenant.create(SERVERS, "server", server).await?;
-        eventually(&format!("the server in {} to start", site.zone), async || {
-            let server: Server = self.tenant.get(&format!("{SERVERS}/{id}"), "server").await?;
-            let running = server.status == "ACTIVE" && !server.addresses.is_empty();
-            Ok(running.then_some(Guest { site, server }))
-        })
-        .await
     }
 
     /// Waits until the segments and the gateways match the servers, and shows them.
@@ -208,14 +183,23 @@ async fn create_network(tenant: &Client, sites: &[Site]) -> Outcome<Uuid> {
     Ok(id)
 }
 
-/// Looks again and again, while the jobs do their work, until there is something to see.
-async fn eventually<T>(what: &str, look: impl AsyncFn() -> Outcome<Option<T>>) -> Outcome<T> {
-    let deadline = Instant::now() + PATIENCE;
-    while Instant::now() < deadline {
-        if let Some(seen) = look().await? {
-            return Ok(seen);
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-    Err(format!("gave up waiting for {what}").into())
+pub(super) async fn boot_at<'a>(
+    tenant: &Client,
+    site: &'a Site,
+    network: Uuid,
+) -> Outcome<Guest<'a>> {
+    let server = json!({
+        "name": format!("vm-{}", site.zone),
+        "availability_zone": site.zone,
+        "flavorRef": "1",
+        "imageRef": IMAGE_ID,
+        "networks": [{"uuid": network}],
+    });
+    let Created { id } = tenant.create(SERVERS, "server", server).await?;
+    eventually(&format!("the server in {} to start", site.zone), async || {
+        let server: Server = tenant.get(&format!("{SERVERS}/{id}"), "server").await?;
+        let running = server.status == "ACTIVE" && !server.addresses.is_empty();
+        Ok(running.then_some(Guest { site, server }))
+    })
+    .await
 }

@@ -1,5 +1,6 @@
 //! The Admin API: Tricircle's v1.0, with L2 gateways and the choice of pod added.
 
+mod adoptions;
 mod answer;
 mod bindings;
 mod choice;
@@ -39,6 +40,7 @@ pub(crate) fn routes() -> Router<App> {
         .route("/v1.0", get(version))
         .merge(pods::routes())
         .merge(lost_pod::routes())
+        .merge(adoptions::routes())
         .merge(gateways::routes())
         .merge(links::routes())
         .merge(connections::routes())

@@ -130,7 +130,7 @@ fn takes_no_query(path: &[&str]) -> bool {
 /// When what a body names is missing, the request is bad; 404 is for what the URL names.
 fn bad_reference(error: Error) -> Fault {
     match error {
-        Error::NotFound(reason) => Fault::bad_request(reason.message),
+        Error::NotFound(reason) => Fault::missing(StatusCode::BAD_REQUEST, reason),
         error => error.into(),
     }
 }
@@ -140,7 +140,7 @@ fn refusal(failure: Failure) -> Fault {
     match failure {
         Failure::NotSent(JobError::Top(Error::OverQuota(_, it))) => Fault::forbidden(it.message),
         Failure::NotSent(JobError::Top(Error::NotFound(it) | Error::AddressTaken(it))) => {
-            Fault::bad_request(it.message)
+            Fault::missing(StatusCode::BAD_REQUEST, it)
         }
         other => other.into(),
     }

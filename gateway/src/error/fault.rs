@@ -6,6 +6,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
+use trefoil_plugin::Reason;
 use trefoil_plugin::pod::zone;
 use trefoil_pods::RefusalKind;
 use trefoil_store::DbErr;
@@ -13,15 +14,23 @@ use trefoil_store::table::Pod;
 use trefoil_store::value::QuotaService;
 use trefoil_xjob::{Failure, JobError};
 
+use crate::unadopted::Missing;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
     pub(crate) status: StatusCode,
     pub(crate) message: String,
+    missing: Option<Box<Missing>>,
 }
 
 impl Fault {
     pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), missing: None }
+    }
+
+    /// For something that a request names and the top does not have.
+    pub(crate) fn missing(status: StatusCode, reason: Reason) -> Self {
+        Self { status, missing: Missing::of(&reason), message: reason.message }
     }
 
     pub(crate) fn bad_request(message: impl Into<String>) -> Self {
@@ -141,7 +150,7 @@ impl From<trefoil_plugin::Error> for Fault {
             Error::Forbidden(reason) | Error::OverQuota(_, reason) => {
                 Self::forbidden(reason.message)
             }
-            Error::NotFound(reason) => Self::not_found(reason.message),
+            Error::NotFound(reason) => Self::missing(StatusCode::NOT_FOUND, reason),
             Error::Conflict(reason) | Error::AddressTaken(reason) | Error::Stale(reason) => {
                 Self::conflict(reason.message)
             }
@@ -205,6 +214,7 @@ impl From<DbErr> for Fault {
 impl IntoResponse for Fault {
     fn into_response(self) -> Response {
         let fault = json!({ "code": self.status.as_u16(), "message": self.message });
-        (self.status, Json(json!({ self.envelope(): fault }))).into_response()
+        let body = Json(json!({ self.envelope(): fault }));
+        Missing::attach(self.missing, (self.status, body))
     }
 }

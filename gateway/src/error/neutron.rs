@@ -9,6 +9,7 @@ use trefoil_pods::RefusalKind;
 use trefoil_xjob::JobError;
 
 use super::fault::Fault;
+use crate::unadopted::Missing;
 
 pub(crate) type Result<T, E = NeutronError> = std::result::Result<T, E>;
 
@@ -17,13 +18,14 @@ pub(crate) struct NeutronError {
     status: StatusCode,
     kind: String,
     message: String,
+    missing: Option<Box<Missing>>,
 }
 
 impl NeutronError {
     /// An error of Neutron's web layer, whose type is named after the status.
     pub(crate) fn http(status: StatusCode, message: impl Into<String>) -> Self {
         let kind = format!("HTTP{}", status.canonical_reason().unwrap_or("Error").replace(' ', ""));
-        Self { status, kind, message: message.into() }
+        Self { status, kind, message: message.into(), missing: None }
     }
 
     pub(crate) fn bad_request(message: impl Into<String>) -> Self {
@@ -40,7 +42,7 @@ impl NeutronError {
 
     /// Recasts a failure that has left a committed change in place, or may have.
     pub(crate) fn after_committing(self) -> Self {
-        let Fault { status, message } = Fault::new(self.status, self.message).after_sending();
+        let Fault { status, message, .. } = Fault::new(self.status, self.message).after_sending();
         Self::http(status, message)
     }
 
@@ -70,11 +72,16 @@ impl From<Error> for NeutronError {
                 (StatusCode::SERVICE_UNAVAILABLE, reason)
             }
             Error::Database(cause) => {
-                let Fault { status, message } = cause.into();
+                let Fault { status, message, .. } = cause.into();
                 return Self::http(status, message);
             }
         };
-        Self { status, kind: reason.code.into(), message: reason.message }
+        Self {
+            status,
+            kind: reason.code.into(),
+            missing: Missing::of(&reason),
+            message: reason.message,
+        }
     }
 }
 
@@ -98,6 +105,6 @@ impl From<JobError> for NeutronError {
 impl IntoResponse for NeutronError {
     fn into_response(self) -> Response {
         let error = json!({ "type": self.kind, "message": self.message, "detail": "" });
-        (self.status, Json(json!({ "NeutronError": error }))).into_response()
+        Missing::attach(self.missing, (self.status, Json(json!({ "NeutronError": error }))))
     }
 }

@@ -129,7 +129,7 @@ fn link(rel: &str, path: &str) -> Value {
     json!({ "rel": rel, "href": format!("{PREFIX}/{path}") })
 }
 
-fn refusal(Fault { status, message }: &Fault) -> Response {
+fn refusal(Fault { status, message, .. }: &Fault) -> Response {
     let mut error = json!({
         "status": status.as_u16(),
         "title": status.canonical_reason(),

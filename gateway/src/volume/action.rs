@@ -40,7 +40,8 @@ async fn with_claim(call: &Call, item: &Located, change: Change) -> Outcome {
 
 /// The answer holds the pod's whole row of the volume's type.
 async fn upload(call: &Call, item: &Located) -> Outcome {
-    let (View(known), mut answer) = (View::load(call).await?, call.relay(&item.pod).await?);
+    let (View { types: known, .. }, mut answer) =
+        (View::load(call).await?, call.relay(&item.pod).await?);
     if let Some(theirs) = answer.body.get_mut(UPLOAD).and_then(|it| it.get_mut("volume_type")) {
         let ours = theirs["id"].as_str().and_then(|id| catalog::original(&known, item.pod.id, id));
         *theirs = json!(ours.map(|ours| types::view(call, ours)));

@@ -37,5 +37,5 @@ fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
 /// After a lost reply, the pod's answer is that to a `GET`.
 fn answer(call: &Call, Asked { pod, record, types, outcome }: Asked) -> Outcome {
     let outcome = call.answer(outcome).map(|it| Answer { status: StatusCode::ACCEPTED, ..it });
-    View(types).present(&pod, &record, outcome)
+    View::of_new(types).present(&pod, &record, outcome)
 }

@@ -147,7 +147,7 @@ impl Zones {
 }
 
 /// The request's filters in the terms of `pod`.
-fn query(call: &Call, View(types): &View, pod: &Pod) -> Query {
+fn query(call: &Call, View { types, .. }: &View, pod: &Pod) -> Query {
     let query = call.query.clone().without(&[ZONE, LIKE_ZONE]);
     let named = types.iter().find(|it| query.get("volume_type_id") == Some(&it.id.to_string()));
     match named.and_then(|it| it.copies.get(&pod.id)?.id.as_ref()) {

@@ -134,7 +134,7 @@ async fn require_none_in(call: &Call, envelope: &str, pod: &Pod) -> Result<(), F
     if has_none { Ok(()) } else { Err(Fault::incomplete(envelope, pod)) }
 }
 
-fn adapt(View(types): &View, pod: &Pod, item: &mut Value) {
+fn adapt(View { types, .. }: &View, pod: &Pod, item: &mut Value) {
     if let Some(Value::String(own)) = item.get_mut(ZONE) {
         *own = zone::shown(pod, own).to_owned();
     }

@@ -1,10 +1,13 @@
 //! Volumes and snapshots in the top's terms.
 
 use serde_json::{Value, json};
+use trefoil_plugin::adoption;
+use trefoil_plugin::compute::server::MARKER_KEY;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
+use trefoil_store::value::{AdoptionState, PodId};
 
 use crate::error::Fault;
 use crate::relay::{Call, Outcome, marker, time};
@@ -25,12 +28,25 @@ const BRIEF_SNAPSHOT: &[&str] = &[
     "updated_at",
 ];
 
-/// The catalog of types, by which pods' answers are translated.
-pub(super) struct View(pub(super) Vec<VolumeType>);
+/// What pods' answers are translated by.
+pub(super) struct View {
+    pub(super) types: Vec<VolumeType>,
+    /// The pods that the caller's project has been adopted from.
+    adopted_from: Vec<PodId>,
+}
 
 impl View {
     pub(super) async fn load(call: &Call) -> Result<Self, Fault> {
-        Ok(Self(catalog::all(call.app.plugin.db()).await?))
+        let (db, project_id) = (call.app.plugin.db(), &call.user.identity.project_id);
+        let (types, adoptions) =
+            tokio::join!(catalog::all(db), adoption::of_project(db, project_id));
+        let adoptions = adoptions?.into_iter().filter(|it| it.state != AdoptionState::Blocked);
+        Ok(Self { types: types?, adopted_from: adoptions.map(|it| it.pod_id).collect() })
+    }
+
+    /// For what the top has just made.
+    pub(super) fn of_new(types: Vec<VolumeType>) -> Self {
+        Self { types, adopted_from: Vec::new() }
     }
 
     /// The microversion and the user's rights decide which fields there are, so none is added.
@@ -38,9 +54,15 @@ impl View {
         let asked_for = record.and_then(|record| record.server_zone.as_deref());
         let own = asked_for.or(item["availability_zone"].as_str()).unwrap_or_default();
         let named = item["volume_type"].as_str();
-        let volume_type = named.and_then(|name| catalog::original(&self.0, pod.id, name));
+        let volume_type = named.and_then(|name| catalog::original(&self.types, pod.id, name));
+        // Terraform would replace a volume whose zone has changed.
+        let is_adopted =
+            self.adopted_from.contains(&pod.id) && item["metadata"][MARKER_KEY].is_null();
         let ours = [
-            ("availability_zone", Some(zone::shown(pod, own).to_owned())),
+            (
+                "availability_zone",
+                Some(if is_adopted { own } else { zone::shown(pod, own) }.to_owned()),
+            ),
             ("volume_type", volume_type.map(|it| it.name.clone())),
             ("volume_type_id", volume_type.map(|it| it.id.to_string())),
         ];
@@ -71,7 +93,7 @@ impl View {
                 zone::label(pod)
             ));
         }
-        for volume_type in &self.0 {
+        for volume_type in &self.types {
             if let Some(id) = volume_type.copies.get(&pod.id).and_then(|copy| copy.id.as_ref()) {
                 fault.message = fault.message.replace(id, &volume_type.id.to_string());
             }
@@ -97,7 +119,7 @@ impl View {
             stub[SNAPSHOT_PROJECT] = json!(record.project_id);
             return Some(stub);
         }
-        let volume_type = self.0.iter().find(|it| Some(it.id) == record.type_id);
+        let volume_type = self.types.iter().find(|it| Some(it.id) == record.type_id);
         stub["volume_type"] = json!(volume_type.map(|it| &it.name));
         stub["availability_zone"] = json!(zone::of_volume(pod, record));
         stub["attachments"] = json!([]);

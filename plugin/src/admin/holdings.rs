@@ -5,8 +5,8 @@ use sea_orm::{
     ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait, Select,
 };
 use trefoil_store::Db;
-use trefoil_store::table::{Pod, connection, copy, manual_routing, network, port};
-use trefoil_store::value::{Origin, ResourceType};
+use trefoil_store::table::{Pod, adoption, connection, copy, manual_routing, network, port};
+use trefoil_store::value::{AdoptionState, Origin, ResourceType};
 
 use crate::pod::zone;
 use crate::{Error, Result, ledger};
@@ -19,12 +19,16 @@ pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
         copies.filter(copy::Column::Origin.eq(Origin::Made)).count(db).await
     };
     let external = network::Entity::find().filter(network::Column::HomePodId.eq(pod.id));
+    let external = external.filter(network::Column::External.eq(true));
     let copies = count(db, ledger::in_neutron(), pod).await?
         + count(db, manual_routing::Entity::find(), pod).await?;
+    let adopted =
+        adoption::Entity::find().filter(adoption::Column::State.ne(AdoptionState::Blocked));
     let counts = [
         ("server", made(ResourceType::Server).await?),
         ("volume", made(ResourceType::Volume).await?),
         ("snapshot", made(ResourceType::Snapshot).await?),
+        ("adopted project", count(db, adopted, pod).await?),
         ("port", count(db, port::Entity::find(), pod).await?),
         ("external network", external.count(db).await?),
         ("L2 connection", count(db, connection::Entity::find(), pod).await?),

@@ -13,6 +13,7 @@ use trefoil_store::table::{PodCopy, connection, copy, manual_routing, port, rout
 use trefoil_store::value::{PodId, PortRole, ResourceType, RouterId};
 
 use super::{Admin, abandon};
+use crate::adoption::release;
 use crate::compute::{ports, server};
 use crate::ledger::Key;
 use crate::network::presence;
@@ -29,6 +30,7 @@ impl Admin {
                 format!("Pod {} must be in maintenance to be abandoned.", pod.region_name);
             return Err(Error::conflict("PodInService", message));
         }
+        self.write(|op| async move { release::disown(&op, id).await }).await?;
         let losses = self.forget_workloads(id).await?;
         let routers = self.empty_of_ports(id).await?;
         for &router in &routers {

@@ -1,6 +1,7 @@
 //! What operators manage: pods, their L2 gateways, bindings, routings and jobs, and what they watch.
 
 mod abandon;
+mod adoption;
 mod binding;
 mod connection;
 mod figures;

@@ -22,7 +22,7 @@ pub async fn list(db: &Db, caller: &Caller, user_id: &str) -> Result<Vec<KeyPair
 pub async fn show(db: &Db, caller: &Caller, user_id: &str, name: &str) -> Result<KeyPair> {
     let found = list(db, caller, user_id).await?.into_iter().find(|key| is_named(key, name));
     let message = format!("Keypair {name} not found for user {user_id}.");
-    found.ok_or_else(|| Error::not_found("KeypairNotFound", message))
+    found.ok_or_else(|| Error::missing("KeypairNotFound", name, message))
 }
 
 /// Whether the user may have another key pair, and one of this name.

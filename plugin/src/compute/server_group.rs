@@ -24,7 +24,7 @@ pub async fn list(db: &Db, caller: &Caller, all_projects: bool) -> Result<Vec<Se
 pub async fn show(db: &Db, caller: &Caller, id: &str) -> Result<ServerGroup> {
     caller.require_reader()?;
     let message = format!("Instance group {id} could not be found.");
-    let missing = || Error::not_found("InstanceGroupNotFound", &message);
+    let missing = || Error::missing("InstanceGroupNotFound", id, &message);
     let id: Text<Uuid> = id.parse().map_err(|_| missing())?;
     let group = server_group::Entity::find_by_id(id).one(db).await?;
     group.filter(|group| caller.speaks_for(&group.project_id)).ok_or_else(missing)
@@ -55,16 +55,16 @@ pub async fn create(
 /// Its servers stay.
 pub async fn delete(plugin: &Plugin, caller: &Caller, id: &str) -> Result<Written<()>> {
     caller.require_member()?;
-    let delete = async |op: Operation| {
-        let group = show(op.db(), caller, id).await?;
-        op.lock_project(&group.project_id).await?;
-        server::Entity::update_many()
-            .col_expr(server::Column::GroupId, None::<String>.into())
-            .filter(server::Column::GroupId.eq(group.id))
-            .exec(op.db())
-            .await?;
-        copy::abandon(&op.tx, ResourceType::ServerGroup, *group.id).await?;
-        Ok(op.tx.delete(group).await?)
-    };
-    plugin.write(caller, delete).await
+    plugin.write(caller, async |op| remove(&op, show(op.db(), caller, id).await?).await).await
+}
+
+pub(crate) async fn remove(op: &Operation, group: ServerGroup) -> Result<()> {
+    op.lock_project(&group.project_id).await?;
+    server::Entity::update_many()
+        .col_expr(server::Column::GroupId, None::<String>.into())
+        .filter(server::Column::GroupId.eq(group.id))
+        .exec(op.db())
+        .await?;
+    copy::abandon(&op.tx, ResourceType::ServerGroup, *group.id).await?;
+    Ok(op.tx.delete(group).await?)
 }

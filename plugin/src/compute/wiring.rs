@@ -25,6 +25,8 @@ pub struct Wiring {
     pub floating_ips: BTreeMap<String, Vec<FloatingIpRow>>,
     /// Whether the top has yet to learn an address that the pod was left to choose.
     pub awaits_address: bool,
+    /// Whether it was made in its pod, and its project has been adopted from there.
+    pub is_adopted: bool,
 }
 
 struct Found {
@@ -32,6 +34,7 @@ struct Found {
     /// Each with its MAC address, its network's name, its claim and how many floating IPs it has.
     ports: Vec<(PortId, String, String, Option<AddressClaim>, u64)>,
     groups: Vec<(GroupId, String)>,
+    is_adopted: bool,
 }
 
 /// By server id, for those of `servers` that have a record.
@@ -39,6 +42,7 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
     let is_wanted = server::Column::ServerId.is_in(servers.into_iter().map(Text));
     let query = server::Entity::find().filter(is_wanted);
     let query = query.expr_as(ports(db), "own_ports").expr_as(groups(db), "own_groups");
+    let query = query.expr_as(is_adopted(), "is_adopted");
     let found: Vec<Found> = query.into_model().all(db).await?;
 
     let ports = found.iter().flat_map(|found| &found.ports);
@@ -46,7 +50,7 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
     let (all, column) = (floating_ip::Entity::find(), floating_ip::Column::PortId);
     let mut floating = query::grouped(db, all, column, &floated, |row| row.port_id).await?;
 
-    let complete = |Found { server, ports, groups }| {
+    let complete = |Found { server, ports, groups, is_adopted }| {
         let (mut networks, mut floating_ips) = (BTreeMap::new(), BTreeMap::new());
         let mut awaits_address = false;
         for (id, mac, network, claim, _) in ports {
@@ -59,10 +63,25 @@ pub async fn wiring(db: &Db, servers: Vec<Uuid>) -> Result<HashMap<Uuid, Wiring>
         let id = *server.server_id?;
         Some((
             id,
-            Wiring { server, networks, security_groups, memberships, floating_ips, awaits_address },
+            Wiring {
+                server,
+                networks,
+                security_groups,
+                memberships,
+                floating_ips,
+                awaits_address,
+                is_adopted,
+            },
         ))
     };
     Ok(found.into_iter().filter_map(complete).collect())
+}
+
+fn is_adopted() -> Expr {
+    Expr::cust(
+        "boots.reservation_id IS NULL AND EXISTS (SELECT 1 FROM adoptions a \
+         WHERE a.project_id = boots.project_id AND a.pod_id = boots.pod_id AND a.state <> 'blocked')",
+    )
 }
 
 fn ports(db: &Db) -> Expr {
@@ -91,6 +110,7 @@ impl FromQueryResult for Found {
             server: Server::from_query_result(row, prefix)?,
             ports: ports.unwrap_or_default().0,
             groups: groups.unwrap_or_default().0,
+            is_adopted: row.try_get(prefix, "is_adopted")?,
         })
     }
 }

@@ -3,7 +3,7 @@
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::{AddressGroupRow, PodCopy, address_group, copy};
-use trefoil_store::value::{AddressGroupId, PodId, Presence, ResourceType};
+use trefoil_store::value::{AddressGroupId, Origin, PodId, Presence, ResourceType};
 
 use crate::ledger::{self, Key};
 use crate::network::address_group::dependants;
@@ -20,7 +20,9 @@ pub async fn wanted_address_group(
     pod: PodId,
 ) -> Result<Option<AddressGroupRow>> {
     let is_named = dependants(db, id).filter(copy::Column::PodId.eq(pod)).one(db).await?.is_some();
-    Ok(address_group(db, id).await?.filter(|_| is_named))
+    let copy = Key::new(ResourceType::AddressGroup, id, pod).find(db).await?;
+    let is_adopted = copy.is_some_and(|it| it.origin == Origin::Adopted);
+    Ok(address_group(db, id).await?.filter(|_| is_named || is_adopted))
 }
 
 pub async fn want_address_group(op: &Operation, row: &AddressGroupRow, pod: PodId) -> Result<()> {

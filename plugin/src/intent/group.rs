@@ -6,7 +6,9 @@ use std::time::Duration;
 use sea_orm::EntityTrait;
 use trefoil_store::Db;
 use trefoil_store::table::{PodCopy, Rule, security_group};
-use trefoil_store::value::{AddressGroupId, GroupId, JobKind, PodId, ResourceType, Timestamp};
+use trefoil_store::value::{
+    AddressGroupId, GroupId, JobKind, Origin, PodId, ResourceType, Timestamp,
+};
 
 use super::orphan;
 use crate::ledger::{self, Key};
@@ -76,9 +78,9 @@ pub async fn group_intent(db: &Db, id: GroupId, pod: PodId) -> Result<GroupInten
     let key = Key::new(ResourceType::SecurityGroup, id, pod);
     let Some(copy) = key.find(db).await? else { return Ok(GroupIntent::Nothing) };
     match security_group::Entity::find_by_id(id).one(db).await? {
-        Some(group) if has_member_in(db, id, pod).await? => {
+        Some(group) if copy.origin == Origin::Adopted || has_member_in(db, id, pod).await? => {
             let name =
-                if group.default_for.is_some() { NAME_OF_DEFAULT.into() } else { group.name };
+                if copy.is_original() { &group.name } else { group_name(&group.name) }.into();
             Ok(GroupIntent::Keep(copy, WantedGroup { name, rules: rules_of(db, id).await? }))
         }
         _ => retire_group(db, copy).await,

@@ -2,8 +2,8 @@
 //!
 //! A pod knows only its own ports, so there a `remote_group_id` would miss the members in other
 //! pods. Such a rule names an address group of the members instead or, in a pod that would ignore
-//! that, is spelt out as their addresses. A group's rules about itself also keep the pod's own
-//! mechanism for the members in that pod.
+//! that, is spelt out as their addresses. A group's rules about itself, and an adopted group's about
+//! another, also keep the pod's own mechanism for the members in that pod.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -21,6 +21,8 @@ use crate::{Error, Result};
 pub struct Addresses {
     /// The pod's id for an address group.
     pub copy: Option<Uuid>,
+    /// The pod's id for a security group, which stands for its members in that pod.
+    pub group: Option<Uuid>,
     pub prefixes: BTreeSet<IpNet>,
 }
 
@@ -35,9 +37,8 @@ pub struct BottomRule {
 pub enum Remote {
     Anywhere,
     Prefix(IpNet),
-    /// The copy's own members.
-    Itself,
-    /// By the pod's id.
+    /// By the pod's id, as is the next.
+    Group(Uuid),
     AddressGroup(Uuid),
 }
 
@@ -63,12 +64,12 @@ impl GroupRules {
                 return [rule.remote_ip_prefix.map(|prefix| *prefix).into()].into();
             };
             let list = || {
-                let Some(Addresses { copy, prefixes }) = named.get(&id) else {
+                let Some(Addresses { copy, group, prefixes }) = named.get(&id) else {
                     return Arc::default();
                 };
                 let prefixes = merged(prefixes.iter().copied(), rule.ethertype).into_iter();
-                let itself = (id == Uuid::from(rule.security_group_id)).then_some(Remote::Itself);
-                let others = itself.into_iter().chain(copy.map(Remote::AddressGroup));
+                let others =
+                    group.map(Remote::Group).into_iter().chain(copy.map(Remote::AddressGroup));
                 prefixes.map(|prefix| Some(prefix).into()).chain(others).collect()
             };
             lists.entry((id, rule.ethertype)).or_insert_with(list).clone()
@@ -130,7 +131,7 @@ mod tests {
         ) {
             let address = |host| IpAddr::from([10, 0, 0, host]);
             let prefixes = merged(hosts.iter().map(|&it| address(it).into()), Ethertype::Ipv4);
-            let remotes = prefixes.into_iter().map(Remote::Prefix).chain([Remote::Itself]);
+            let remotes = prefixes.into_iter().map(Remote::Prefix).chain([Remote::Group(Uuid::nil())]);
             let traffic = Traffic {
                 direction: trefoil_store::value::Direction::Ingress,
                 ethertype: Ethertype::Ipv4,
@@ -144,7 +145,7 @@ mod tests {
             let prefix = IpNet::new(address(first), length).unwrap().trunc();
             let is_whole = (0..16).all(|it| hosts.contains(&it) || !prefix.contains(&address(it)));
             prop_assert_eq!(allows(Remote::Prefix(prefix)), is_whole);
-            prop_assert!(allows(Remote::Itself) && !allows(Remote::Anywhere));
+            prop_assert!(allows(Remote::Group(Uuid::nil())) && !allows(Remote::Anywhere));
         }
 
         #[test]

@@ -8,13 +8,13 @@ pub mod orphan;
 pub mod topology;
 
 mod address_group;
-mod adoption;
 mod external;
 mod floating_ip;
 mod gateway;
 mod group;
 mod group_rules;
 mod members;
+mod mirror;
 mod network;
 mod port;
 mod router;
@@ -23,7 +23,6 @@ mod segment;
 pub use address_group::{
     address_group, address_group_removed, want_address_group, wanted_address_group,
 };
-pub use adoption::{PodSubnet, adopt, mirror_adopted};
 pub use external::external_port_removed;
 pub use floating_ip::{
     FloatingIpIntent, Target, floating_ip_intent, floating_ip_realised, floating_ip_removed,
@@ -41,6 +40,8 @@ pub use group::{
 };
 pub use group_rules::{Addresses, BottomRule, GroupRules, Remote};
 pub use members::{Members, are_members_named, members_removed, want_members};
+pub use mirror::{PodSubnet, adopt, mirror_adopted};
+pub(crate) use network::whole_subnets;
 pub use network::{
     NetworkIntent, SubnetIntent, WantedNetwork, network_intent, network_realised, network_removed,
     prepare_network, widen_pools,
@@ -54,6 +55,7 @@ pub use router::{
     router_intent, router_part_removed,
 };
 use sea_orm::EntityTrait;
+pub(crate) use segment::replace_addresses;
 pub use segment::{PodPort, SegmentState, addresses_seen, segment_realised};
 use trefoil_store::table::PodCopy;
 use trefoil_store::table::copy::Entity;

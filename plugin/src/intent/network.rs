@@ -11,7 +11,8 @@ use trefoil_store::Db;
 use trefoil_store::job::Job;
 use trefoil_store::table::{NetworkRow, PodCopy, Segment, SubnetRow, network};
 use trefoil_store::value::{
-    Grant, IpRange, JobKind, NetworkId, NetworkType, PodId, ResourceType, SubnetId, Timestamp,
+    Grant, IpRange, JobKind, NetworkId, NetworkType, Origin, PodId, ResourceType, SubnetId,
+    Timestamp,
 };
 
 use super::{PORTS, topology};
@@ -151,6 +152,9 @@ pub async fn network_removed(op: &Operation, id: NetworkId, pod: PodId) -> Resul
         || ledger::within(id, pod, &PORTS).one(op.db()).await?.is_some();
     if !is_wanted {
         port::end_reservation(op, id, pod).await?;
+        if let Some(network) = network::Entity::find_by_id(id).one(op.db()).await? {
+            presence::refresh_home(op, &network, pod).await?;
+        }
     }
     super::record_removal(op, &copy, is_wanted).await
 }
@@ -183,12 +187,16 @@ async fn describe(db: &Db, network: NetworkRow, copy: PodCopy) -> Result<WantedN
     let segments = lookup::segments_in_pod(db, &network, pod).await?;
     let rows = subnets_on(db, id, &segments).await?;
     let local = topology::local_gateways(db, id, pod, &rows).await?;
+    let whole = match copy.origin {
+        Origin::Adopted => whole_subnets(db, id, pod).await?,
+        _ => BTreeSet::new(),
+    };
     for subnet in rows {
         let own = stale_subnets.extract_if(.., |it| it.top_id == subnet.id.into()).next();
         let pool = reserved.iter().filter(|ip| ip.subnet_id == subnet.id);
-        let pools = match subnet.segment_id {
-            Some(_) => subnet.allocation_pools.0.clone(),
-            None => pool.map(|ip| IpRange { start: *ip.address, end: *ip.address }).collect(),
+        let pools = match subnet.segment_id.is_some() || whole.contains(&subnet.id) {
+            true => subnet.allocation_pools.0.clone(),
+            false => pool.map(|ip| IpRange { start: *ip.address, end: *ip.address }).collect(),
         };
         if let Some(copy) = own.filter(|_| copy.expires_at.is_none()) {
             let gateway_ip = local.get(&subnet.id).or(subnet.gateway_ip.as_deref()).copied();
@@ -201,6 +209,7 @@ async fn describe(db: &Db, network: NetworkRow, copy: PodCopy) -> Result<WantedN
         segmentation_id: first.segmentation_id.and_then(|id| id.try_into().ok()),
     });
     let served = subnets.iter().filter(|it| reservation::takes_reservation(&it.subnet));
+    let served = served.filter(|it| !whole.contains(&it.subnet.id));
     Ok(WantedNetwork {
         provider: first_segment.unwrap_or_else(|| driver(network.driver).bottom(&network)),
         is_vlan_in_doubt,
@@ -212,6 +221,20 @@ async fn describe(db: &Db, network: NetworkRow, copy: PodCopy) -> Result<WantedN
         subnets,
         stale_subnets,
     })
+}
+
+/// The adopted subnets of a network that is in no other pod. Their pod keeps its allocation pools.
+pub(crate) async fn whole_subnets(
+    db: &Db,
+    id: NetworkId,
+    pod: PodId,
+) -> Result<BTreeSet<SubnetId>> {
+    if ledger::all(db, ResourceType::Network, id).await?.len() > 1 {
+        return Ok(BTreeSet::new());
+    }
+    let subnets = ledger::within(id, pod, &[ResourceType::Subnet]).all(db).await?;
+    let adopted = subnets.iter().filter(|it| it.origin == Origin::Adopted);
+    Ok(adopted.filter_map(|it| it.top_id.parse().ok()).collect())
 }
 
 /// Leaves out those on other pods' segments.

@@ -43,7 +43,7 @@ pub struct WantedPort {
     pub needs_routers_addresses: bool,
     /// If so, the pod's id for any part of its router.
     pub router_part: Option<String>,
-    /// Whether the pod also gives out addresses on the port's network.
+    /// Whether the pod also gives out addresses on the port's segment.
     pub shares_pools: bool,
     /// One of its subnets with DHCP, if their segment shares its hosts with another.
     pub subnet_beside_another: Option<SubnetId>,

@@ -220,7 +220,7 @@ async fn parts(db: &Db, survey: &Survey, pod: PodId) -> Result<Vec<RouterPart>> 
 }
 
 fn has_main_part(survey: &Survey, pod: PodId) -> bool {
-    survey.situation.current.pods(survey.situation.hub).contains(&pod)
+    survey.anchor == Some(pod) || survey.situation.current.pods(survey.situation.hub).contains(&pod)
 }
 
 fn relays(survey: &Survey, pod: PodId) -> impl Iterator<Item = (&Leg, &Attachment)> {

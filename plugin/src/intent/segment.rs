@@ -111,7 +111,7 @@ pub async fn addresses_seen(
         }
     }
     // Last, so that none of them is given an address that the pod has just been seen to use.
-    replace(op, displaced, &subnets).await
+    replace_addresses(op, displaced, &subnets).await
 }
 
 /// Follows a server's port that its pod has bound. The caller saves it.
@@ -126,7 +126,7 @@ pub(super) async fn claim_bound(
     }
     let subnets = lookup::subnets_of(op.db(), row.network_id).await?;
     let displaced = meet_claim(op, row, addresses, &subnets).await?;
-    replace(op, displaced, &subnets).await
+    replace_addresses(op, displaced, &subnets).await
 }
 
 async fn meet_claim(
@@ -168,7 +168,11 @@ async fn grant(
 }
 
 /// Gives ports other addresses on the same segment, as far as there are any.
-async fn replace(op: &Operation, lost: Vec<AllocatedIp>, subnets: &[SubnetRow]) -> Result<()> {
+pub(crate) async fn replace_addresses(
+    op: &Operation,
+    lost: Vec<AllocatedIp>,
+    subnets: &[SubnetRow],
+) -> Result<()> {
     for lost in lost {
         let mut row = lookup::port(op.db(), lost.port_id).await?;
         let Some(old) = subnets.iter().find(|subnet| subnet.id == lost.subnet_id) else {

@@ -45,7 +45,7 @@ pub(super) async fn begin(
     Ok(())
 }
 
-pub(super) fn end(row: &mut FloatingIpRow) {
+pub(crate) fn end(row: &mut FloatingIpRow) {
     (row.port_id, row.fixed_ip_address, row.router_id) = (None, None, None);
     row.status = DOWN.into();
 }

@@ -206,7 +206,7 @@ pub(crate) fn single_address(AddressPair { ip_address: text, .. }: &AddressPair)
     host.map(|net| net.addr()).or_else(|| text.parse().ok())
 }
 
-pub(super) async fn default_external(db: &Db) -> Result<Option<NetworkRow>> {
+pub(crate) async fn default_external(db: &Db) -> Result<Option<NetworkRow>> {
     Ok(network::Entity::find().filter(network::Column::IsDefault.eq(true)).one(db).await?)
 }
 

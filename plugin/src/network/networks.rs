@@ -181,7 +181,8 @@ async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> 
     assign(&mut row.description, &change.description);
     assign(&mut row.admin_state_up, &change.admin_state_up);
     assign(&mut row.port_security_enabled, &change.port_security_enabled);
-    if let Some(mtu) = change.mtu {
+    // An adopted network may have more than a new one can.
+    if let Some(mtu) = change.mtu.filter(|&mtu| mtu == 0 || i64::from(mtu) != row.mtu) {
         row.mtu = checked_mtu(mtu, row.driver, &op.settings)?.into();
     }
     if let Some(shared) = change.shared {

@@ -1,4 +1,5 @@
-//! Which pods need a network: those with a port or a segment on it, and an external one's own.
+//! Which pods need a network: those with a port or a segment on it, and an external or
+//! adopted one's own.
 
 use std::time::Duration;
 
@@ -25,7 +26,16 @@ pub(crate) async fn want_network(op: &Operation, network: &NetworkRow, pod: PodI
         ledger::set_expiry(op, &copy, None).await?;
     }
     ledger::enqueue(&op.tx, &copy);
-    Ok(())
+    refresh_home(op, network, pod).await
+}
+
+/// To be called when `pod` gains or loses the network. The pod of an adopted one hands out addresses
+/// only while it has it alone.
+pub(crate) async fn refresh_home(op: &Operation, network: &NetworkRow, pod: PodId) -> Result<()> {
+    match network.home_pod_id.filter(|&home| home != pod) {
+        Some(home) => ledger::refresh_in(&op.tx, ResourceType::Network, network.id, home).await,
+        None => Ok(()),
+    }
 }
 
 /// Starts the grace period, unless the pod still needs the network.

@@ -7,6 +7,7 @@ use trefoil_store::value::{NetworkType, PodId, ResourceType, Timestamp};
 
 use super::driver::driver;
 use super::lookup;
+use crate::ledger::Key;
 use crate::pod::scheduling::Constraint;
 use crate::pod::zone;
 use crate::{Error, Operation, Result, ledger};
@@ -49,13 +50,31 @@ pub(crate) async fn out_of_reach(
     pods: &[Pod],
 ) -> Result<Vec<(PodId, String)>> {
     let (home, routers) = (home(op.db(), network).await?, tied_routers(op, network).await?);
-    let mut found = Vec::new();
+    let (mut found, tie) = (Vec::new(), tie_of_adopted(op, network).await?);
     for pod in pods {
         let why = obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
+        let why = why.or_else(|| tie.clone().filter(|_| network.home_pod_id != Some(pod.id)));
         let why = why.or(lacks_segment(op.db(), network, pod.id).await?);
         found.extend(why.map(|why| (pod.id, why)));
     }
     Ok(found)
+}
+
+/// Why an adopted network cannot leave its pod, in words for tenants.
+async fn tie_of_adopted(op: &Operation, network: &NetworkRow) -> Result<Option<String>> {
+    let home = network.home_pod_id.filter(|_| driver(network.driver).uses_gateways());
+    let Some(home) = home else { return Ok(None) };
+    let (id, mtu, most) = (network.id, network.mtu, op.settings.max_mtu);
+    let why = match mtu > most.into() {
+        true => Some(format!("has an MTU of {mtu}, where other zones carry {most} at most")),
+        false => Key::new(ResourceType::Network, id, home)
+            .find(op.db())
+            .await?
+            .and_then(|it| it.obstacle),
+    };
+    let Some(why) = why else { return Ok(None) };
+    let zone = zone::label(&zone::pod(op.db(), home).await?);
+    Ok(Some(format!("network {id} stays in zone {zone} while it {why}")))
 }
 
 /// The one pod that a network is tied to, if it cannot span pods and has been used.

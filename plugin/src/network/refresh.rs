@@ -87,7 +87,7 @@ pub(crate) async fn replan_in(
     Ok(())
 }
 
-pub(super) async fn replan_routers_on(
+pub(crate) async fn replan_routers_on(
     op: &Operation,
     network: NetworkId,
     also_in: Option<PodId>,

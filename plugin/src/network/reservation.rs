@@ -55,7 +55,11 @@ pub(crate) async fn widen_reservation(
     let held_on = |subnet| held.iter().filter(|ip| ip.subnet_id == subnet).count();
     let mut subnets = lookup::subnets_of(op.db(), network.id).await?;
     subnets.retain(takes_reservation);
-    let needed = subnets.iter().map(|subnet| held_on(subnet.id)).fold(at_least, usize::max);
+    let needed = match network.home_pod_id == Some(pod) && !network.external {
+        // On an adopted network it also holds other projects' addresses.
+        true => at_least,
+        false => subnets.iter().map(|subnet| held_on(subnet.id)).fold(at_least, usize::max),
+    };
 
     let (mut holder, mut outcome) = (held.first().map(|ip| ip.port_id), Widening::default());
     for mut subnet in subnets {
@@ -124,7 +128,7 @@ pub(crate) fn takes_reservation(subnet: &SubnetRow) -> bool {
     subnet.enable_dhcp && !subnet.is_automatic() && subnet.segment_id.is_none()
 }
 
-pub(super) async fn find(db: &Db, network: NetworkId, pod: PodId) -> Result<Option<PortRow>> {
+pub(crate) async fn find(db: &Db, network: NetworkId, pod: PodId) -> Result<Option<PortRow>> {
     let reservation = port::Entity::find()
         .filter(port::Column::NetworkId.eq(network))
         .filter(port::Column::PodId.eq(pod))

@@ -13,7 +13,7 @@ use super::ipam::{Search, Span};
 use crate::pod::withheld::{self, Pool, Restraint};
 use crate::{Error, Operation, Reason, Result};
 
-pub(super) async fn allocate(
+pub(crate) async fn allocate(
     op: &Operation,
     network_id: NetworkId,
     claim: &Claim,
@@ -53,7 +53,7 @@ async fn release_numbers(tx: &Tx, id: NetworkId) -> Result<()> {
 }
 
 /// Keeps a segment's VLAN from other networks, if it is on a trunk that the top allocates on.
-pub(super) async fn hold_vlan(
+pub(crate) async fn hold_vlan(
     op: &Operation,
     id: NetworkId,
     physnet: &str,
@@ -68,6 +68,24 @@ pub(super) async fn hold_vlan(
         allocate(op, id, &Claim::Exactly(pool, tag), &[]).await?;
     }
     Ok(())
+}
+
+/// Keeps a VNI that a pod has chosen from the top's networks, if none has it yet.
+pub(crate) async fn hold_vni(op: &Operation, network_id: NetworkId, vni: u32) -> Result<()> {
+    let row = AllocatedNumber { pool: Pool::Vni.to_string(), number: vni.into(), network_id };
+    if op.settings.vni_ranges.iter().any(|range| range.0.contains(&vni))
+        && Entity::find_by_id((row.pool.clone(), row.number)).one(op.db()).await?.is_none()
+    {
+        op.tx.insert(row).await?;
+    }
+    Ok(())
+}
+
+/// The top's network that has a VLAN.
+pub(crate) async fn vlan_holder(db: &Db, physnet: &str, tag: u32) -> Result<Option<NetworkId>> {
+    let key = (Pool::Vlan(physnet.into()).to_string(), i64::from(tag));
+    let Some(held) = Entity::find_by_id(key).one(db).await? else { return Ok(None) };
+    Ok(network::Entity::find_by_id(held.network_id).one(db).await?.map(|it| it.id))
 }
 
 /// After a restore, a network that had been deleted can be back with a VLAN that is another's now.

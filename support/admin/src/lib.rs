@@ -1,5 +1,6 @@
 //! The Admin API's types, for the server, the commands and the OpenAPI description.
 
+mod adoption;
 mod connection;
 mod gateway;
 mod job;
@@ -7,6 +8,7 @@ mod name;
 mod network;
 mod pod;
 
+pub use adoption::*;
 pub use connection::*;
 pub use gateway::*;
 pub use job::*;
@@ -27,6 +29,7 @@ macro_rules! envelopes {
 
 envelopes! {
     "abandoned": Losses;
+    "adoption": Adoption, NewAdoption;
     "job": Job, NewJob;
     "l2_connection": Connection;
     "l2_gateway": Gateway, GatewayChange;

@@ -1,6 +1,6 @@
 //! Finding a pod's services in Keystone's catalog.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
@@ -12,6 +12,8 @@ use url::Url;
 use crate::keystone::Keystone;
 use crate::{Cloud, Error, Options, transport};
 
+/// The service that only the top's region has.
+const TOPS_TYPE: &str = "tricircle";
 /// How long it may take to notice that an endpoint has moved.
 const MAX_AGE: Duration = Duration::from_secs(300);
 /// How long a caller whose endpoint is known waits for a newer catalog.
@@ -225,17 +227,34 @@ impl Listing {
     }
 
     fn endpoints(self, interface: &str, service_project: &str) -> Endpoints {
+        let of_type = |kind| self.catalog.iter().filter(move |it| it.r#type == kind);
+        let tops: HashSet<_> =
+            of_type(TOPS_TYPE).flat_map(|it| &it.endpoints).map(|it| &it.region_id).collect();
+        let all = self.catalog.iter().flat_map(|it| &it.endpoints);
+        let tops_urls: HashSet<_> =
+            all.filter(|it| tops.contains(&it.region_id)).map(|it| &it.url).collect();
+
         let mut endpoints = Endpoints::new();
-        for listed in self.catalog {
+        for listed in &self.catalog {
             let Some(service) = Service::of_type(&listed.r#type) else {
                 continue;
             };
-            for candidate in listed.endpoints {
-                if candidate.interface == interface
-                    && let Some(region) = candidate.region_id
-                    && let Some(found) = Endpoint::parse(&candidate.url, service, service_project)
+            for candidate in listed.endpoints.iter().filter(|it| it.interface == interface) {
+                // The top has taken this endpoint over, and would be calling itself. Glance is shared.
+                let is_taken = service != Service::Image
+                    && tops_urls.contains(&candidate.url)
+                    && !tops.contains(&candidate.region_id);
+                let mut beside =
+                    listed.endpoints.iter().filter(|it| it.region_id == candidate.region_id);
+                let own = if is_taken {
+                    beside.find(|it| it.interface == "internal")
+                } else {
+                    Some(candidate)
+                };
+                if let Some(ListedEndpoint { region_id: Some(region), url, .. }) = own
+                    && let Some(found) = Endpoint::parse(url, service, service_project)
                 {
-                    endpoints.entry((region, service)).or_insert(found);
+                    endpoints.entry((region.clone(), service)).or_insert(found);
                 }
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! It prints Keystone's URL. Each line that it then reads sets how many milliseconds Nova takes to
 //! answer, and is answered with the number of calls that the pods have had since the last one.
+//! A line with a port's id and a number adds that many like it to the first pod.
 
 use std::error::Error;
 use std::time::Duration;
@@ -22,6 +23,11 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     while let Some(line) = lines.next_line().await? {
+        if let Some((port, count)) = line.split_once(' ') {
+            sim.pods()[0].multiply_port(port, count.parse()?);
+            println!();
+            continue;
+        }
         let (request, mut calls) = (Duration::from_millis(line.parse()?), 0);
         let delay = Mishap::Delay { request, reply: Duration::ZERO };
         for pod in sim.pods() {

@@ -130,6 +130,12 @@ impl Pod {
         self.state().table(collection).get_mut(id).expect("no such resource").merge(attributes);
     }
 
+    /// Adds ports like one that has a single address, each with the next address and MAC. It is
+    /// much quicker than asking for them.
+    pub fn multiply_port(&self, id: &str, count: usize) {
+        self.state().neutron.multiply_port(id, count);
+    }
+
     /// Names whatever a fresh pod does not hold. Flavors and volume types do not count, nor do
     /// default security groups with their first four rules, which Neutron makes unasked.
     pub fn leftovers(&self) -> Vec<String> {

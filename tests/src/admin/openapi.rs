@@ -125,6 +125,16 @@ async fn a_real_answer_of_every_operation_fits_its_schema() {
         .await;
     let avoid = json!({"router": {"avoided_pods": [top.pod_id("Pod3")]}});
     tour.send(&format!("PUT /v1.0/routers/{}", id(&router)), avoid).await;
+    let adoption =
+        json!({"adoption": {"pod_id": top.pod_id("Pod1"), "project_id": top.alt().project_id}});
+    let adoption = format!(
+        "/v1.0/adoptions/{}",
+        id(&tour.send("POST /v1.0/adoptions", adoption).await["adoption"])
+    );
+    top.settle().await;
+    tour.call("GET /v1.0/adoptions").await;
+    tour.call(&format!("GET {adoption}")).await;
+    tour.call(&format!("DELETE {adoption}")).await;
     let server = json!({"imageRef": IMAGE_ID, "flavorRef": "1", "availability_zone": "az1", "networks": [{"uuid": network}]});
     let question = json!({"pod_choice": {"project_id": demo.project_id, "server": server}});
     tour.send("POST /v1.0/pod_choice", question).await;

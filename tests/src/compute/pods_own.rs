@@ -93,5 +93,6 @@ async fn its_old_interface_can_be_attached_again() {
     // Neither a copy nor another server gets past the top in this way.
     attach(&nova, &server, json!({"net_id": copies[0]["network_id"]})).await.expect(404);
     let other = nova.boot(on(&top.demo().network("10.1.0.0/24").await, "az1")).await;
-    attach(&nova, &other, json!({"net_id": old})).await.expect(404);
+    let refusal = attach(&nova, &other, json!({"net_id": old})).await;
+    assert!(refusal.refused(409, "conflictingRequest").contains("has not been adopted"));
 }

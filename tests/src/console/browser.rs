@@ -107,3 +107,35 @@ async fn only_an_admin_gets_in_and_only_while_the_token_lasts() {
 
     assert_eq!(browser.errors().await, [""; 0]);
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn an_operator_plans_an_adoption_starts_it_and_releases_the_project() {
+    let (top, browser) = tokio::join!(Federation::start(1), Browser::start());
+    let (demo, pod) = (top.demo(), top.sim.pod("Pod1"));
+    let network = top.direct(&demo, "Pod1").network("10.0.0.0/24").await;
+    pod.tamper("networks", &network, &json!({"qos_policy_id": network}));
+
+    browser.open(&format!("{}/ui#/adoptions", top.url())).await;
+    sign_in(&browser, "admin", PASSWORD).await;
+    browser.sees(".empty", "No project is adopted").await;
+    browser.fill("project_id", "nobody").await;
+    browser.click("form.filters button").await;
+    browser.sees("#toast", "Keystone has no project").await;
+    browser.fill("project_id", &demo.project_id).await;
+    browser.click("form.filters button").await;
+    browser.sees(".answer .error", "has qos_policy_id").await;
+
+    pod.tamper("networks", &network, &json!({"qos_policy_id": null}));
+    browser.click("form.filters button").await;
+    browser.sees(".answer button", "Adopt").await;
+    browser.click(".answer button").await;
+    browser.sees(".badge.good", "adopted").await;
+    assert_eq!(demo.list("networks").await.len(), 1);
+
+    browser.read("(window.confirm = () => true) && null").await;
+    browser.sees("button[data-action=release]:enabled", "Release").await;
+    browser.click("button[data-action=release]").await;
+    browser.sees(".empty", "No project is adopted").await;
+    assert_eq!(demo.list("networks").await.len(), 0);
+}

@@ -66,6 +66,9 @@ async fn the_story_is_told_and_leaves_no_file() {
             "ok the pods hold no server",
             "ok the gateways hold no network",
             "is back in its pool",
+            "under its old id, and has written nothing to the pod",
+            "vm-az2 az2 ACTIVE 10.1.0.",
+            "ok the adoption has ended",
         ],
     );
     assert!(!told.contains('\x1b'), "styles are for terminals");

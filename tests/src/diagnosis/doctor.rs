@@ -368,3 +368,38 @@ async fn a_database_that_takes_no_changes_fails() {
 
     assert_lines(&found, "failed", &["database: Central: trefoil cannot write"]);
 }
+
+#[tokio::test]
+async fn a_take_over_needs_services_that_call_each_others_internal_endpoints() {
+    let (top, dir) = (healthy().await, tempfile::TempDir::new().unwrap());
+    let file = |name: &str, text: &str| {
+        std::fs::write(dir.path().join(name), text).unwrap();
+        format!("--{}-conf={}", name.split('.').next().unwrap(), dir.path().join(name).display())
+    };
+    let doctor = async |files: &[&str]| {
+        let words = [&["doctor", "--json", "--take-over", "Pod1"], files].concat();
+        let run = top.run_trefoil(&words, &[]).await;
+        let mut found: Vec<Value> = serde_json::from_str(&run.out).expect(&run.err);
+        found.retain(|it| it["check"] == "take-over");
+        Value::from(found)
+    };
+    let stock = "[DEFAULT]\nlog_dir = C:\\logs\n[nova]\n#endpoint_type = internal\n[cinder]\n";
+    let (nova, neutron) = (file("nova.conf", stock), file("neutron.conf", stock));
+
+    let found = doctor(&[&nova, &neutron]).await;
+    assert_lines(&found, "failed", &["take-over: Pod1/nova", "take-over: Pod1/neutron"]);
+    assert_lines(&found, "unchecked", &["take-over: Pod1/cinder"]);
+    assert!(found.to_string().contains("[cinder] catalog_info = volumev3::internalURL"));
+    let before = top.app().cloud.public_urls("Pod1").await.unwrap();
+    assert_eq!(top.run_trefoil(&["catalog", "take-over", "Pod1", &nova], &[]).await.status, 3);
+    assert_eq!(top.app().cloud.public_urls("Pod1").await.unwrap(), before);
+
+    let mended = [
+        file("nova.more", "\u{feff}[cinder]\r\ncatalog_info=volumev3:cinderv3:internalURL \r\n"),
+        file("neutron.more", "[Nova]\nendpoint_type = public\n[nova]\nendpoint_type: \"admin\"\n"),
+        file("cinder.conf", "[nova]\nfilters = a,\n  b\ninterface = internal\n"),
+    ];
+    let found = doctor(&[&nova, &neutron, &mended[0], &mended[1], &mended[2]]).await;
+    assert_eq!(lines(&found, "ok").len(), 5, "{found}");
+    assert!(doctor(&["--nova-conf=missing"]).await.to_string().contains("cannot read missing"));
+}

@@ -1,5 +1,6 @@
 //! The operator's commands, as the real programs.
 
+mod adoption;
 mod agent;
 mod commands;
 mod credentials;

@@ -11,25 +11,34 @@ pub(crate) mod volume;
 
 use futures::future::BoxFuture;
 use gateway::links;
-use neutron::{floating_ip, group, network, orphans, port, router};
-use trefoil_store::value::JobKind;
+use neutron::adoption::{self, guard};
+use neutron::{address_group, floating_ip, group, network, orphans, port, router};
+use trefoil_store::value::{JobKind, ResourceType};
 
 use crate::error::Result;
-use crate::runner::run::{Next, Run};
+use crate::runner::run::{Next, Reconciler, Run};
 
 pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
+    let guarded = |kind, reconcile: Reconciler| Box::pin(guard::around(run, kind, reconcile));
     match run.lease.job.kind {
-        JobKind::Network => Box::pin(network::reconcile(run)),
+        JobKind::Network => guarded(ResourceType::Network, |run| Box::pin(network::reconcile(run))),
         JobKind::Port => Box::pin(port::reconcile(run)),
-        JobKind::SecurityGroup => Box::pin(group::reconcile(run)),
-        JobKind::AddressGroup => Box::pin(neutron::address_group::reconcile(run)),
+        JobKind::SecurityGroup => {
+            guarded(ResourceType::SecurityGroup, |run| Box::pin(group::reconcile(run)))
+        }
+        JobKind::AddressGroup => {
+            guarded(ResourceType::AddressGroup, |run| Box::pin(address_group::reconcile(run)))
+        }
         JobKind::GroupMembers => Box::pin(neutron::members::reconcile(run)),
         JobKind::Aggregate => Box::pin(neutron::aggregate::outlive_segment(run)),
         JobKind::Gateway => Box::pin(gateway::reconcile(run)),
         JobKind::GatewayWatch => Box::pin(gateway::watch(run)),
         JobKind::GatewayLinks => Box::pin(links::reconcile(run)),
-        JobKind::Router => Box::pin(router::reconcile(run)),
-        JobKind::FloatingIp => Box::pin(floating_ip::reconcile(run)),
+        JobKind::Router => guarded(ResourceType::Router, |run| Box::pin(router::reconcile(run))),
+        JobKind::FloatingIp => {
+            guarded(ResourceType::FloatingIp, |run| Box::pin(floating_ip::reconcile(run)))
+        }
+        JobKind::Adoption => Box::pin(adoption::reconcile(run)),
         JobKind::Orphans => Box::pin(orphans::collect(run)),
         JobKind::Undo => Box::pin(undo::reconcile(run)),
         JobKind::Resync => Box::pin(resync::reconcile(run)),

@@ -24,7 +24,7 @@ const READ_TICKS: u32 = 40;
 /// A project's limits in one service of one pod, just read.
 pub struct PodLimits<'a> {
     api: Api<'a>,
-    limits: Limits,
+    pub(crate) limits: Limits,
     /// Those that the pod's operator has set.
     pub caps: Limits,
 }

@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use trefoil_plugin::ledger;
 use trefoil_plugin::network::segment;
+use trefoil_plugin::{adoption, ledger};
 use trefoil_store::job::{self, Job};
 use trefoil_store::journal;
 use trefoil_store::table::JobRecord;
-use trefoil_store::value::{JobKind, Timestamp};
+use trefoil_store::value::{JobKind, ResourceType, Timestamp};
 
 use super::neutron::fingerprint::{self, Fingerprint, Fingerprints};
 use crate::error::Result;
@@ -71,7 +71,7 @@ fn is_pod_wide(kind: JobKind) -> bool {
         Kind::GatewayWatch | Kind::GatewayLinks => true,
         Kind::Network | Kind::Port | Kind::SecurityGroup | Kind::Router | Kind::FloatingIp => false,
         Kind::AddressGroup | Kind::GroupMembers | Kind::Aggregate => false,
-        Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync => false,
+        Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync | Kind::Adoption => false,
     }
 }
 
@@ -122,12 +122,25 @@ async fn candidates(run: &Run, listed: &Fingerprints) -> Result<Vec<(Job, Candid
     let pod = run.pod.id;
     let circumstances = fingerprint::of((env!("CARGO_PKG_VERSION"), format!("{:?}", run.pod)));
     let (mut all, mut after) = (BTreeMap::new(), 0);
+    let mut adoptions = HashMap::new();
+    for it in adoption::in_pod(run.db(), pod).await?.into_iter().filter(|it| !it.is_incomplete()) {
+        let looks = listed.around(&it.project_id).map(|own| own + circumstances);
+        adoptions.insert(it.project_id.clone(), it.job());
+        all.insert(it.job(), Candidate { project_id: it.project_id, looks });
+    }
     loop {
         let page = ledger::page_of_pod(run.db(), pod, after, PAGE).await?;
         let Some(last) = page.last() else { break };
         after = last.id;
         for copy in page {
             let Some(job) = ledger::job_of(&copy) else { continue };
+            if copy.resource_type == ResourceType::Network
+                && let Some(&adoption) = adoptions.get(&copy.project_id)
+            {
+                let ports = listed.around(copy.top_id.as_str()).unwrap_or_default();
+                all.entry(adoption)
+                    .and_modify(|it| it.looks = it.looks.map(|others| others + ports));
+            }
             let own = listed.of(&copy);
             let first = Candidate { project_id: copy.project_id, looks: Some(circumstances) };
             let candidate = all.entry(job).or_insert(first);

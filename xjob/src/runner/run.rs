@@ -49,10 +49,13 @@ impl Next {
 pub(crate) type Reconciler = for<'a> fn(&'a Run) -> BoxFuture<'a, Result<Next>>;
 
 /// What a reconciler works with.
+#[derive(Clone)]
 pub(crate) struct Run {
     pub(crate) jobs: Jobs,
     pub(crate) lease: Lease,
     pub(crate) pod: Pod,
+    /// Whoever has called the reconciler has a step of its own to follow.
+    pub(crate) has_more_to_do: bool,
 }
 
 impl Run {
@@ -106,8 +109,8 @@ impl Run {
     where
         F: Future<Output = trefoil_plugin::Result<()>>,
     {
-        if self.jobs.is_dry_run() {
-            return Ok(next);
+        if self.jobs.is_dry_run() || self.has_more_to_do {
+            return self.write(work).await.map(|()| next);
         }
         self.fenced(Some(next), work).await.map(|()| Next::Concluded)
     }
@@ -202,7 +205,13 @@ impl Jobs {
 
     async fn execute(&self, lease: &Lease) -> Result<Next> {
         let pod = zone::pod(self.plugin.db(), lease.job.pod).await?;
-        (self.reconcile)(&Run { jobs: self.clone(), lease: lease.clone(), pod }).await
+        (self.reconcile)(&Run {
+            jobs: self.clone(),
+            lease: lease.clone(),
+            pod,
+            has_more_to_do: false,
+        })
+        .await
     }
 
     async fn keep_until_lost(&self, lease: &Lease) {

@@ -15,6 +15,7 @@ mod pod;
 mod probe;
 mod quotas;
 mod ranges;
+mod take_over;
 mod zones;
 
 use std::collections::{BTreeMap, HashMap};
@@ -23,6 +24,7 @@ use std::time::Duration;
 use futures::future::join_all;
 pub use probe::probe;
 use secrecy::SecretString;
+pub use take_over::{ServiceConfigs, check_take_over};
 use trefoil_pods::{Cloud, Credentials, Options, Service};
 
 use crate::Finding;

@@ -1,5 +1,6 @@
 //! The commands over the Admin API. With `--json`, each prints the API's own attributes.
 
+mod adoption;
 mod bindings;
 mod gateways;
 mod jobs;
@@ -31,6 +32,10 @@ pub enum Command {
     /// See and set which pod a project's new servers and volumes go to
     #[command(alias = "binding")]
     Bindings(Group<bindings::Action>),
+    /// Take over what projects have in a pod, under the same ids
+    Adopt(adoption::Adopt),
+    /// Give an adopted project back to its pod
+    Release(adoption::Release),
     /// Follow the work that brings the pods up to date
     #[command(alias = "job")]
     Jobs(Group<jobs::Action>),
@@ -54,6 +59,8 @@ impl Command {
             | Self::Gateways(Group { connection, .. })
             | Self::Links(Group { connection, .. })
             | Self::Bindings(Group { connection, .. })
+            | Self::Adopt(adoption::Adopt { connection, .. })
+            | Self::Release(adoption::Release { connection, .. })
             | Self::Jobs(Group { connection, .. })
             | Self::Network(Group { connection, .. }) => connection,
         }
@@ -66,6 +73,8 @@ impl Command {
             Self::Gateways(group) => gateways::run(group.action, admin, out).await,
             Self::Links(group) => links::run(group.action, admin, out).await,
             Self::Bindings(group) => bindings::run(group.action, admin, out).await,
+            Self::Adopt(wanted) => adoption::adopt(wanted, admin, out).await,
+            Self::Release(wanted) => adoption::release(wanted, admin, out).await,
             Self::Jobs(group) => jobs::run(group.action, admin, out).await,
             Self::Network(group) => network::run(group.action, admin, out).await,
         }

@@ -75,6 +75,13 @@ fn apply(wiring: &Wiring, server: &mut Value) {
             replace(hints, "group", Vec::from_iter(group));
         }
     }
+    if wiring.is_adopted && !wiring.server.pod_zone.is_empty() {
+        // Terraform would replace a server whose zone has changed.
+        replace(server, ZONE, wiring.server.pod_zone.as_str());
+        if server[PINNED].is_string() {
+            replace(server, PINNED, wiring.server.pod_zone.as_str());
+        }
+    }
     if wiring.networks.is_empty() {
         return;
     }
@@ -98,7 +105,8 @@ fn security_groups(wiring: &Wiring, server: &Value) -> Vec<Value> {
     // Nova names a group once for each port, and a pod's own group may have the name of one of ours.
     let mut others = server["security_groups"].as_array().cloned().unwrap_or_default();
     for name in &wiring.memberships {
-        if let Some(at) = others.iter().position(|it| it["name"] == intent::group_name(name)) {
+        let named = |name: &str| others.iter().position(|it| it["name"] == name);
+        if let Some(at) = named(intent::group_name(name)).or_else(|| named(name)) {
             others.remove(at);
         }
     }

@@ -40,9 +40,9 @@ export async function signOut() {
 }
 
 /** Calls the Admin API. Empty parameters are left out. */
-export function admin(method, segments, parameters = {}) {
+export function admin(method, segments, parameters = {}, content) {
   const path = segments.map(encodeURIComponent).join("/");
-  return call(method, `admin/v1.0/${path}${query(parameters)}`, { token: session()?.token });
+  return call(method, `admin/v1.0/${path}${query(parameters)}`, { token: session()?.token, body: JSON.stringify(content) });
 }
 
 export function query(parameters) {
@@ -56,7 +56,7 @@ export function secondsSince(time) {
 }
 
 async function call(method, path, { token, body }) {
-  const headers = token ? { "X-Auth-Token": token } : { "Content-Type": "application/json" };
+  const headers = { ...(token && { "X-Auth-Token": token }), ...(body && { "Content-Type": "application/json" }) };
   const signal = AbortSignal.timeout(DEADLINE_MS);
   const response = await fetch(path, { method, headers, body, signal, cache: "no-store" }).catch(() => {
     throw new Refusal(0, "Trefoil does not answer.");

@@ -2,6 +2,7 @@
 //
 // A page is a module with `load`, which calls the Admin API, and `draw`, which calls nothing.
 
+import * as adoptions from "./adoptions.js";
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
 import * as jobs from "./jobs.js";
@@ -10,7 +11,7 @@ import * as networks from "./networks.js";
 import * as pods from "./pods.js";
 import * as signIn from "./sign-in.js";
 
-const PAGES = { pods, networks, jobs };
+const PAGES = { pods, networks, adoptions, jobs };
 const [LEAST_PAUSE_MS, MOST_PAUSE_MS] = [2000, 30_000];
 const ENDED = "Your session has ended. Sign in again.";
 
@@ -62,6 +63,7 @@ function show(session, at, problem) {
       h("nav", {},
         tab("pods", "Pods"),
         tab("networks", "Networks"),
+        tab("adoptions", "Adoptions"),
         tab("jobs", "Jobs", failing > 0 && h("span", { class: "tally", title: "Failing jobs" }, failing)),
       ),
       h("span", { class: `pulse ${problem ? "bad" : "good"}` }, problem ? "Not live" : "Live"),
@@ -119,6 +121,12 @@ const ACTIONS = {
   },
 };
 
+/** An action that only the present page has. */
+async function actOnPage(element) {
+  await route().page.ACTIONS[element.dataset.action](element).catch((error) => toast(error.message));
+  await refresh();
+}
+
 for (const [type, selector] of [
   ["click", "button[data-action]"],
   ["submit", "form[data-action]"],
@@ -128,7 +136,7 @@ for (const [type, selector] of [
     const element = event.target.closest(selector);
     if (!element) return;
     event.preventDefault();
-    ACTIONS[element.dataset.action](element);
+    (ACTIONS[element.dataset.action] ?? actOnPage)(element);
   });
 }
 addEventListener("hashchange", () => {

@@ -6,9 +6,9 @@ import { h, svg } from "./dom.js";
 export const PAGE_SIZE = 50;
 
 const TONES = {
-  good: ["up", "in_sync", "success", "active", "encrypted"],
-  busy: ["syncing", "new", "running"],
-  warn: ["degraded", "maintenance", "drained", "differs", "clear"],
+  good: ["up", "in_sync", "success", "active", "encrypted", "adopted"],
+  busy: ["syncing", "new", "running", "adopting", "releasing"],
+  warn: ["degraded", "maintenance", "drained", "differs", "clear", "blocked"],
   bad: ["down", "failing", "fail", "silent", "not_ready", "cut_off", "still_clear"],
 };
 

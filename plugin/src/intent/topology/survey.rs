@@ -8,7 +8,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::{NetworkRow, Pod, PortRow, RouterRow, SubnetRow, leg};
 use trefoil_store::value::{
-    LegPurpose, NetworkId, NetworkType, PodId, PortId, ResourceType, RouterId,
+    LegPurpose, NetworkId, NetworkType, Origin, PodId, PortId, ResourceType, RouterId,
 };
 
 use super::plan::{Interface, Leg, Plan, Situation};
@@ -23,6 +23,8 @@ pub(crate) struct Survey {
     pub(crate) interfaces: BTreeMap<PortId, Attachment>,
     pub(crate) legs: BTreeMap<Leg, Attachment>,
     pub(crate) gateway: Option<Attachment>,
+    /// The pod that it was adopted from, which keeps it even while it is idle.
+    pub(crate) anchor: Option<PodId>,
 }
 
 /// One of a router's ports, with what it is on.
@@ -47,10 +49,14 @@ impl Survey {
             extra_routes: router.routes.0.clone(),
             ..Situation::default()
         };
+        let parts = ledger::all(db, ResourceType::Router, router.id).await?;
+        let anchor = parts.iter().find(|it| it.origin == Origin::Adopted).map(|it| it.pod_id);
         let (mut attached, mut homes) = (BTreeMap::new(), BTreeMap::new());
         for port in lookup::interfaces_of(db, router.id).await? {
             let attachment = Attachment::read(db, port.id).await?;
-            situation.interfaces.push(attachment.describe(db, &router, &pods).await?);
+            let mut interface = attachment.describe(db, &router, &pods).await?;
+            interface.used.extend(anchor.filter(|pod| interface.reach.contains(pod)));
+            situation.interfaces.push(interface);
             homes.extend(attachment.port.pod_id.map(|home| (port.id, home)));
             attached.insert(port.id, attachment);
         }
@@ -72,10 +78,10 @@ impl Survey {
         // With nothing to translate for, a gateway needs its pod only to choose its address.
         let is_adopted =
             gateway.as_ref().is_some_and(|own| own.network.driver == NetworkType::Adopted);
-        if situation.active().next().is_none() && !is_adopted {
+        if situation.active().next().is_none() && !is_adopted && anchor.is_none() {
             situation.hub = None;
         }
-        Ok(Self { router, situation, interfaces: attached, legs, gateway })
+        Ok(Self { router, situation, interfaces: attached, legs, gateway, anchor })
     }
 
     /// The prefixes of its interfaces and its gateway.

@@ -186,7 +186,7 @@ pub(crate) fn is_generated(mac: Mac) -> bool {
     mac.0.starts_with(&MAC_PREFIX)
 }
 
-pub(super) async fn release_mac(tx: &Tx, port: &PortRow) -> Result<()> {
+pub(crate) async fn release_mac(tx: &Tx, port: &PortRow) -> Result<()> {
     macs::Entity::update_many()
         .col_expr(macs::Column::Released, Expr::value(true))
         .filter(macs::Column::PortId.eq(port.id))
@@ -252,7 +252,7 @@ async fn find_free(
     Ok(None)
 }
 
-fn allocation(subnet: &SubnetRow, port_id: PortId, ip: IpAddr) -> AllocatedIp {
+pub(crate) fn allocation(subnet: &SubnetRow, port_id: PortId, ip: IpAddr) -> AllocatedIp {
     AllocatedIp {
         network_id: subnet.network_id,
         ordinal: ordinal(ip),

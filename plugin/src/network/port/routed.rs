@@ -6,13 +6,13 @@
 use std::collections::BTreeSet;
 
 use trefoil_store::table::{NetworkRow, PortRow, SubnetRow};
-use trefoil_store::value::{AddressClaim, IpAllocation, NetworkType, SegmentId};
+use trefoil_store::value::{AddressClaim, IpAllocation, NetworkType, ResourceType, SegmentId};
 
 use super::addresses::{self, IpRequest, announce, subnet_for};
 use super::{PortChange, binding};
 use crate::network::supply::{self, Supply};
 use crate::network::{ipam, lookup};
-use crate::{Error, Operation, Result};
+use crate::{Error, Operation, Result, ledger};
 
 /// Gives a new port its addresses, if it asks for some or has a host.
 pub(super) async fn assign(
@@ -116,6 +116,11 @@ pub(crate) async fn keep_with_addresses(
             pod.or(row.pod_id.filter(|_| is_bound))
         }
         NetworkType::Adopted if row.is_tenants() => network.home_pod_id,
+        _ if row.pod_id.is_none() && network.home_pod_id.is_some() => {
+            // An adopted port keeps its id in its pod for as long as no other pod needs it.
+            let copies = ledger::all(op.db(), ResourceType::Port, row.id).await?;
+            copies.iter().find(|it| it.is_original() && !it.is_doomed()).map(|it| it.pod_id)
+        }
         _ => return Ok(()),
     };
     if pod != row.pod_id {

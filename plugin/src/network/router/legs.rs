@@ -18,7 +18,7 @@ pub(super) async fn router_leaving(op: &Operation, router: &RouterRow) -> Result
 }
 
 /// To be called before an interface goes or loses an address.
-pub(super) async fn remove_legs(op: &Operation, interface: PortId) -> Result<()> {
+pub(crate) async fn remove_legs(op: &Operation, interface: PortId) -> Result<()> {
     remove_where(op, leg::Column::InterfaceId.eq(interface)).await?;
     refresh::replan_routers_on(op, lookup::port(op.db(), interface).await?.network_id, None).await
 }

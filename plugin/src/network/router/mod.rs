@@ -8,7 +8,7 @@ mod routes;
 
 pub use gateway::GatewayRequest;
 pub use interface::{Interface, InterfaceRequest};
-pub(crate) use legs::remove_leg;
+pub(crate) use legs::{remove_leg, remove_legs};
 pub use routes::RouteChange;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::{Deserialize, Serialize};

@@ -88,7 +88,7 @@ async fn notify(op: &Operation, port: &PortRow, group: GroupId, owner: &str) -> 
 }
 
 /// To be called before a copy gets `rules`. Nobody journals the members of a group that no copy names.
-pub(super) async fn start_journals(op: &Operation, rules: &[Rule]) -> Result<()> {
+pub(crate) async fn start_journals(op: &Operation, rules: &[Rule]) -> Result<()> {
     for remote in BTreeSet::from_iter(rules.iter().filter_map(|rule| rule.remote_group_id)) {
         op.tx.note(remote, Items::All).await?;
     }
@@ -96,7 +96,7 @@ pub(super) async fn start_journals(op: &Operation, rules: &[Rule]) -> Result<()>
 }
 
 /// Has every group that admits the members of `group` worked out again, wherever it is.
-pub(super) async fn refresh_dependants(op: &Operation, group: GroupId) -> Result<()> {
+pub(crate) async fn refresh_dependants(op: &Operation, group: GroupId) -> Result<()> {
     for copy in copy::Entity::find().filter(admits(op.db(), group)).all(op.db()).await? {
         ledger::enqueue(&op.tx, &copy);
     }

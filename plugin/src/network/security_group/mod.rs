@@ -4,7 +4,9 @@ mod membership;
 mod protocol;
 mod rule;
 
-pub(crate) use membership::{admits, join_own, member_changed, set_memberships};
+pub(crate) use membership::{
+    admits, join_own, member_changed, refresh_dependants, set_memberships, start_journals,
+};
 pub use protocol::protocol_number;
 pub use rule::{NewRule, SecurityGroupRule, Traffic};
 pub(crate) use rule::{refresh_address_groups, rules_of};
@@ -18,7 +20,7 @@ use super::view::SecurityGroup;
 use crate::resource::assign;
 use crate::{Caller, Editable, Error, Managed, Operation, Plugin, Result, ledger};
 
-const DEFAULT: &str = "default";
+pub(crate) const DEFAULT: &str = "default";
 
 #[derive(Clone, Debug, Default)]
 pub struct NewGroup {
@@ -50,12 +52,12 @@ impl Managed for SecurityGroup {
             let message = format!("Security group {} is in use.", row.id);
             return Err(Error::conflict("SecurityGroupInUse", message));
         }
-        if row.default_for.is_some() && !op.caller.is_admin() {
+        if row.name == DEFAULT && !op.caller.is_admin() {
             let message = "Only an admin may delete a default security group.";
             return Err(Error::conflict("SecurityGroupCannotRemoveDefault", message));
         }
         // Its rules go with it, and so do other groups' rules that name it.
-        membership::refresh_dependants(op, row.id).await?;
+        refresh_dependants(op, row.id).await?;
         refresh_address_groups(op, &rules_of(op.db(), row.id).await?).await?;
         ledger::refresh(&op.tx, ResourceType::SecurityGroup, row.id).await?;
         Ok(op.tx.delete(row).await?)
@@ -67,7 +69,7 @@ impl Editable for SecurityGroup {
 
     async fn edit(op: &Operation, mut row: GroupRow, change: &GroupChange) -> Result<GroupRow> {
         check_name(change)?;
-        if row.default_for.is_some() && change.name.is_some() {
+        if row.name == DEFAULT && change.name.is_some() {
             let message = "The default security group cannot be renamed.";
             return Err(Error::conflict("SecurityGroupCannotUpdateDefault", message));
         }
@@ -101,7 +103,7 @@ pub async fn ensure_default_group(op: &Operation, project_id: &str) -> Result<Gr
     Ok(create(op, project_id.into(), &attributes).await?.id)
 }
 
-async fn default_of(db: &Db, project_id: &str) -> Result<Option<GroupId>> {
+pub(crate) async fn default_of(db: &Db, project_id: &str) -> Result<Option<GroupId>> {
     let own = Entity::find().filter(Column::DefaultFor.eq(project_id));
     Ok(own.select_only().column(Column::Id).into_tuple().one(db).await?)
 }

@@ -108,6 +108,15 @@ impl Directory {
                 let own = projects.iter().filter(|project| project["id"] == caller.project_id);
                 Ok(list(request, "projects", own))
             }
+            ("GET", ["role_assignments"]) => {
+                caller.require_admin("identity:list_role_assignments")?;
+                let project = request.param("scope.project.id");
+                let users = self.users().filter(|it| project.is_none_or(|id| id == it.project_id));
+                let assignment = |it: &User| json!({"user": {"id": it.id}, "scope": {"project": {"id": it.project_id}}});
+                Ok(Response::ok(
+                    json!({"role_assignments": Value::from_iter(users.map(assignment))}),
+                ))
+            }
             ("GET", [kind @ ("users" | "projects" | "domains")]) => {
                 caller.require_admin(&format!("identity:list_{kind}"))?;
                 Ok(list(request, kind, self.records(kind).iter()))

@@ -101,6 +101,20 @@ impl Neutron {
         }
     }
 
+    pub(crate) fn multiply_port(&mut self, id: &str, count: usize) {
+        let mut port = self.find(Kind::Port, id).expect("no such port").clone();
+        let first: IpAddr =
+            port["fixed_ips"][0].text("ip_address").parse().expect("it has an address");
+        for next in 1..=count {
+            let [.., a, b, c] = next.to_be_bytes();
+            port["id"] = crate::table::new_id().into();
+            port["mac_address"] = format!("fa:16:3f:{a:02x}:{b:02x}:{c:02x}").into();
+            port["fixed_ips"][0]["ip_address"] =
+                spell(first.into(), number(first) + next as u128).into();
+            self[Kind::Port].put(port.clone());
+        }
+    }
+
     pub(super) fn subnets_of(&self, port: &Value) -> impl Iterator<Item = &Value> {
         port.items("fixed_ips").iter().filter_map(|it| self[Kind::Subnet].get(it.text("subnet_id")))
     }

@@ -1,4 +1,4 @@
-//! Router interfaces, which are added and removed by port.
+//! Router interfaces, which are added by port or subnet, and removed by port.
 
 use std::net::IpAddr;
 
@@ -18,7 +18,23 @@ pub(super) const DISTRIBUTED_OWNER: &str = "network:router_interface_distributed
 impl Neutron {
     pub(super) fn add_interface(&mut self, router: &str, request: &Request) -> Result {
         self.owned(Kind::Router, router, &request.caller)?;
-        let port = self.visible(Kind::Port, named_port(request)?, &request.caller)?.clone();
+        let Some(subnet) = request.body["subnet_id"].as_str() else {
+            let port = self.visible(Kind::Port, named_port(request)?, &request.caller)?.clone();
+            return self.attach(router, port);
+        };
+        let subnet = self.owned(Kind::Subnet, subnet, &request.caller)?;
+        let fixed_ip = json!({"subnet_id": subnet["id"], "ip_address": subnet["gateway_ip"]});
+        let port = json!({
+            "network_id": subnet["network_id"], "project_id": subnet["project_id"], "fixed_ips": [fixed_ip],
+            "security_groups": [], "port_security_enabled": false,
+        });
+        self.atomically(|neutron| {
+            let port = neutron.create(Kind::Port, &port, &request.caller)?;
+            neutron.attach(router, port)
+        })
+    }
+
+    fn attach(&mut self, router: &str, port: Value) -> Result {
         if port["device_id"] != "" {
             let message = format!("Port {} already has an attached device.", port.id());
             return Err(Error::typed(409, "PortInUse", message));

@@ -20,9 +20,23 @@ impl Neutron {
         }
         let filters = filters(kind, request)?;
         let rows = self[kind].iter().filter(|row| self.is_visible(kind, row, caller));
-        let mut views: Vec<_> = rows.map(|row| self.view(kind, row, caller)).collect();
-        views.retain(|view| filters.iter().all(|(field, wanted)| matches(view, field, wanted)));
+        // Rows go in the order of the page, so that those after it need no view.
+        let marker = request.param("marker").unwrap_or_default();
+        let mut rows = Vec::from_iter(rows.map(|row| (row.id(), row)).filter(|it| it.0 > marker));
+        rows.sort_unstable_by_key(|it| it.0);
+        let is_wanted =
+            |view: &Value| filters.iter().all(|(field, wanted)| matches(view, field, wanted));
+        // A port's view adds nothing to its row.
+        let rows =
+            rows.into_iter().map(|it| it.1).filter(|row| kind != Kind::Port || is_wanted(row));
+        let views = rows.map(|row| self.view(kind, row, caller)).filter(is_wanted);
+        let views = views.take(self.limit(request).unwrap_or(usize::MAX)).collect();
         Ok(self.page(&kind.plural(), views, request))
+    }
+
+    fn limit(&self, request: &Request) -> Option<usize> {
+        let asked = request.param("limit").and_then(|it| it.parse().ok()).filter(|it| *it > 0);
+        asked.into_iter().chain(self.page_size).min()
     }
 
     pub(super) fn page(
@@ -35,8 +49,7 @@ impl Neutron {
         views.sort_by(|left, right| left.id().cmp(right.id()));
 
         let mut body = json!({});
-        let asked = request.param("limit").and_then(|it| it.parse().ok()).filter(|it| *it > 0);
-        if let Some(limit) = asked.into_iter().chain(self.page_size).min()
+        if let Some(limit) = self.limit(request)
             && views.len() >= limit
         {
             views.truncate(limit);

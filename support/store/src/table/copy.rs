@@ -20,7 +20,7 @@ pub struct Model {
     pub origin: Origin,
     /// Its name in the pod, for the kinds that are found by name.
     pub name: String,
-    /// Why the pod does not have it as the top does.
+    /// Why the pod does not have it as the top does, or what keeps an adopted network in the pod.
     pub obstacle: Option<String>,
     /// The pod takes it where a request names none.
     pub is_default: bool,
@@ -32,6 +32,8 @@ pub struct Model {
     /// When a network's copy that no port needs is to go. For a group's copy, when it was found to
     /// have no member, or until when the pod may be busy with its last one.
     pub expires_at: Option<Timestamp>,
+    /// How an [original](Self::is_original) last looked in its pod. `None` while a job changes it.
+    pub baseline: Option<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -48,6 +50,11 @@ pub struct CatalogCopy {
 }
 
 impl Model {
+    /// Whether the top has taken it over from the pod, with its id.
+    pub fn is_original(&self) -> bool {
+        self.origin == Origin::Adopted && self.bottom_id.as_deref() == Some(self.top_id.as_str())
+    }
+
     pub fn is_doomed(&self) -> bool {
         self.presence == Presence::Doomed
     }

@@ -11,6 +11,7 @@ macro_rules! plain_entity {
 }
 
 pub mod address_group;
+pub mod adoption;
 pub mod auto_allocated_topology;
 pub mod clear_link;
 pub mod compute;
@@ -49,6 +50,7 @@ pub mod volume;
 pub mod withheld;
 
 pub use address_group::Model as AddressGroupRow;
+pub use adoption::Model as Adoption;
 pub use auto_allocated_topology::Model as AutoAllocatedTopology;
 pub use clear_link::Model as ClearLink;
 pub use connection::Model as Connection;

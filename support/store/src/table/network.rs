@@ -21,7 +21,7 @@ pub struct Model {
     pub network_type: String,
     pub physical_network: Option<String>,
     pub segmentation_id: Option<i64>,
-    /// The pod of an external network, which holds it whether or not a port needs it.
+    /// The pod of an external or an adopted network, which holds it whether or not a port needs it.
     pub home_pod_id: Option<PodId>,
     pub description: String,
     pub revision: i64,

@@ -78,12 +78,24 @@ words! {
         Quotas = "quotas",
         /// Takes back a provisional change whose request has died.
         Undo = "undo",
+        /// Takes in what a project has in a pod, or gives it back. Its resource is the adoption.
+        Adoption = "adoption",
+    }
+
+    AdoptionState {
+        Adopting = "adopting",
+        /// Something is in the way, and the operator is to try again.
+        Blocked = "blocked",
+        Adopted = "adopted",
+        Releasing = "releasing",
     }
 
     /// What an entry of the ledger is about.
     ResourceType {
         Network = "network",
         Subnet = "subnet",
+        /// Only an adopted one has an entry, since copies of subnets come from no pool.
+        SubnetPool = "subnetpool",
         Port = "port",
         SecurityGroup = "security_group",
         AddressGroup = "address_group",

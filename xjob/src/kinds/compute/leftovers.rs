@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use trefoil_plugin::adoption::estate::ServerGroup;
 use trefoil_plugin::compute::copy;
 use trefoil_pods::{Error, Method, Versioned};
 use trefoil_store::value::ResourceType;
@@ -17,10 +17,14 @@ pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobErro
                 let owner = [("user_id", leftover.parent_id.as_deref().unwrap_or_default())];
                 nova.delete(&["os-keypairs", &leftover.name], &owner).await?;
             }
-            // By name, since a lost reply may have left more than the one that is recorded.
+            // By name too, since a lost reply may have left more than the one that is recorded.
             _ => {
-                for id in groups_named(nova, &leftover.name).await? {
-                    nova.delete(&["os-server-groups", &id], &[]).await?;
+                let mut groups = server_groups(nova).await?;
+                groups.retain(|it| {
+                    it.name == leftover.name || leftover.bottom_id == Some(it.id.to_string())
+                });
+                for group in groups {
+                    nova.delete(&["os-server-groups", &group.id.to_string()], &[]).await?;
                 }
             }
         }
@@ -29,23 +33,19 @@ pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobErro
     Ok(())
 }
 
-async fn groups_named(nova: &Versioned, name: &str) -> Result<Vec<String>, Error> {
-    #[derive(Deserialize)]
-    struct Group {
-        id: String,
-        name: String,
-    }
-
-    let mut names = BTreeMap::new();
+/// Those of all projects, since Nova has no filter for one.
+pub(crate) async fn server_groups(nova: &Versioned) -> Result<Vec<ServerGroup>, Error> {
+    let mut groups = BTreeMap::new();
     loop {
-        let offset = names.len();
+        let offset = groups.len();
         let query = [("all_projects", "1".into()), ("offset", offset.to_string())];
-        let reply = nova.request(Method::GET, &["os-server-groups"]).query(&query).send().await?;
-        let page: Vec<Group> = reply.open("server_groups")?;
-        names.extend(page.into_iter().map(|group| (group.id, group.name)));
-        if names.len() == offset {
-            names.retain(|_, own| own == name);
-            return Ok(names.into_keys().collect());
+        let request = nova.request(Method::GET, &["os-server-groups"]).query(&query);
+        // From this version on, a group shows its rules.
+        let reply = request.header("OpenStack-API-Version", "compute 2.64").send().await?;
+        let page: Vec<ServerGroup> = reply.open("server_groups")?;
+        groups.extend(page.into_iter().map(|group| (group.id, group)));
+        if groups.len() == offset {
+            return Ok(groups.into_values().collect());
         }
     }
 }

@@ -7,6 +7,7 @@ mod leftovers;
 mod server;
 mod survey;
 
+pub(crate) use leftovers::server_groups;
 use trefoil_plugin::Caller;
 use trefoil_store::table::Pod;
 use trefoil_store::value::{JobKind, PodId};

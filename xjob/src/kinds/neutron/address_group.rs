@@ -18,7 +18,8 @@ use crate::runner::run::{Next, Run};
 
 /// Every pod offers address groups, but older OVN drivers ignore them and so admit everybody. Only
 /// agents' drivers offer the first of these extensions, and only later OVN drivers the second.
-const SIGNS_OF_SUPPORT: [&str; 2] = ["rbac-address-group", "security-groups-default-statefulness"];
+pub(super) const SIGNS_OF_SUPPORT: [&str; 2] =
+    ["rbac-address-group", "security-groups-default-statefulness"];
 const ADDRESSES_PER_CALL: usize = 250;
 
 #[derive(Serialize, Deserialize)]
@@ -94,7 +95,7 @@ pub(super) async fn realise(
             let copy = uuid(&run.needed(ResourceType::AddressGroup, id).await?)?;
             Addresses { copy: Some(copy), ..Addresses::default() }
         } else {
-            Addresses { copy: None, prefixes: row.addresses.0 }
+            Addresses { prefixes: row.addresses.0, ..Addresses::default() }
         };
         realised.insert(id.into(), addresses);
     }

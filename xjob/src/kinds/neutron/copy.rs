@@ -7,7 +7,7 @@ use trefoil_plugin::intent::orphan;
 use trefoil_plugin::ledger::Key;
 use trefoil_store::Tx;
 use trefoil_store::table::PodCopy;
-use trefoil_store::value::Presence;
+use trefoil_store::value::{Presence, ResourceType};
 
 use super::registry::collection;
 use super::{quota, staging};
@@ -158,6 +158,10 @@ impl<'a> InPod<'a> {
         self.run.write(|op| async move { key.record(&op.tx, presence, bottom_id).await }).await
     }
 
+    pub(super) fn is_original(&self) -> bool {
+        self.copy.is_original()
+    }
+
     pub(super) fn marker(&self) -> String {
         self.run.jobs.markers.sign(&self.copy.top_id)
     }
@@ -180,6 +184,10 @@ impl Creation for NewCopy<'_> {
     type Made = Seen;
 
     async fn reserve(&mut self) -> Result<()> {
+        // Its tenant has just deleted it in the pod, and the next run takes that in.
+        if self.in_pod.is_original() && self.in_pod.copy.resource_type != ResourceType::Subnet {
+            return Err(JobError::Yielded);
+        }
         self.in_pod.record(Presence::Uncertain, None).await
     }
 

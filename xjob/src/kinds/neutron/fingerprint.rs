@@ -18,9 +18,16 @@ const PAGE: &str = "500";
 /// Parts are added up, so their order plays no part.
 pub(crate) type Fingerprint = Wrapping<i64>;
 
-/// By the pod's ids.
+/// The attributes by which a resource concerns an adoption.
+const SURROUNDINGS: [&str; 2] = ["project_id", "network_id"];
+
 #[derive(Default)]
-pub(crate) struct Fingerprints(HashMap<String, Fingerprint>);
+pub(crate) struct Fingerprints {
+    /// By the pod's ids.
+    all: HashMap<String, Fingerprint>,
+    /// Of all that a project has, or that is on a network.
+    around: HashMap<String, Fingerprint>,
+}
 
 /// A resource, reduced as soon as it is read.
 #[derive(Deserialize)]
@@ -32,7 +39,7 @@ struct Listed {
 
 impl Fingerprints {
     pub(crate) async fn take(run: &Run) -> Result<Self> {
-        let mut all = HashMap::<_, Fingerprint>::new();
+        let Self { mut all, mut around } = Self::default();
         for &Kind { collection, part_of, .. } in KINDS.iter() {
             let listed: Vec<Listed> = match run.neutron().list(collection, &[("limit", PAGE)]).await
             {
@@ -41,9 +48,14 @@ impl Fingerprints {
                 listed => listed?,
             };
             for Listed { fingerprint, references } in listed {
-                let counts = |(name, _): &(&str, _)| *name == "id" || Some(*name) == part_of;
-                for (_, id) in references.into_iter().filter(counts) {
-                    *all.entry(id).or_default() += fingerprint;
+                let counts = |name| name == "id" || Some(name) == part_of;
+                for (name, id) in references {
+                    if counts(name) {
+                        *all.entry(id.clone()).or_default() += fingerprint;
+                    }
+                    if SURROUNDINGS.contains(&name) {
+                        *around.entry(id).or_default() += fingerprint;
+                    }
                 }
             }
         }
@@ -51,18 +63,22 @@ impl Fingerprints {
         for (network, agent) in dhcp::hosted_networks(run).await? {
             all.entry(network).and_modify(|fingerprint| *fingerprint += of(agent));
         }
-        Ok(Self(all))
+        Ok(Self { all, around })
     }
 
     /// `None` if the lists say nothing of the ledger entry's copy.
     pub(crate) fn of(&self, copy: &PodCopy) -> Option<Fingerprint> {
-        self.0.get(copy.bottom_id.as_ref()?).copied()
+        self.all.get(copy.bottom_id.as_ref()?).copied()
+    }
+
+    pub(crate) fn around(&self, project_or_network: &str) -> Option<Fingerprint> {
+        self.around.get(project_or_network).copied()
     }
 }
 
 impl From<Value> for Listed {
     fn from(body: Value) -> Self {
-        let names = KINDS.iter().filter_map(|kind| kind.part_of).chain(["id"]);
+        let names = KINDS.iter().filter_map(|kind| kind.part_of).chain(["id", "project_id"]);
         let references = names.filter_map(|name| Some((name, body[name].as_str()?.to_owned())));
         Self { references: references.collect(), fingerprint: of_value(&body) }
     }

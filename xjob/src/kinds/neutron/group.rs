@@ -123,18 +123,31 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
         Vec::from_iter(group.rules.iter().filter_map(|(rule, _)| Some(rule.as_ref()?.remote)));
     let mut listed = Ok(());
     for remote in wanted.remote_groups() {
-        let (addresses, outcome) = members::realise(run, copy, remote, &in_use).await?;
+        let (addresses, outcome) =
+            members::realise(run, (copy, &group.id), remote, &in_use).await?;
         named.insert(remote.into(), addresses);
         listed = listed.and(outcome);
     }
     let rules = GroupRules::new(&wanted.rules, &named);
+    // An adopted rule keeps its id, even beside another of the same meaning.
+    let adopted = BTreeSet::from_iter(wanted.rules.iter().map(|rule| rule.id.to_string()));
+    group.rules.sort_by_key(|(_, id)| !adopted.contains(id));
 
     // Adding first keeps members in while their prefixes are merged anew. But whoever has left
     // is shut out even if adding fails, or is not done yet.
     let added = async {
         listed?;
         let wanted = rules.expand(run.plugin().settings().max_expanded_rules)?;
-        let (missing, surplus) = plan(&wanted, group.rules.iter().map(|(rule, id)| (*rule, id)));
+        let (missing, mut surplus) =
+            plan(&wanted, group.rules.iter().map(|(rule, id)| (*rule, id)));
+        let is_kept = |id: &String| {
+            adopted.contains(id)
+                && group
+                    .rules
+                    .iter()
+                    .any(|(rule, own)| own == id && rule.is_some_and(|it| wanted.contains(&it)))
+        };
+        surplus.retain(|id| !is_kept(id));
         Ok((add(run, &copy.project_id, &group.id, &missing).await?, surplus))
     };
     let (added, surplus) = match added.await {
@@ -177,7 +190,7 @@ async fn observe(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<Know
             in_pod.create([json!(attributes), kind]).await?
         }
     };
-    let rules = group.read::<Contents>()?.meanings(&group.id);
+    let rules = group.read::<Contents>()?.meanings();
     Ok(Known { id: group.id, name: attributes.name, rules, fence: run.lease.fence })
 }
 
@@ -200,7 +213,7 @@ async fn add(run: &Run, project_id: &str, group_id: &str, rules: &[BottomRule]) 
         let bulk = json!({"security_group_rules": bodies});
         let create = || neutron.client().post(&[RULES]).body(&bulk).json::<Contents>();
         let made = quota::with_quota(run, project_id, batch.len(), create).await?;
-        added.extend(made.meanings(group_id));
+        added.extend(made.meanings());
     }
     Ok(added)
 }
@@ -219,19 +232,19 @@ fn body(BottomRule { traffic, remote }: &BottomRule, project_id: &str, group_id:
         Remote::Anywhere => {}
         Remote::Prefix(prefix) => body["remote_ip_prefix"] = json!(prefix),
         Remote::AddressGroup(id) => body["remote_address_group_id"] = json!(id),
-        Remote::Itself => body["remote_group_id"] = json!(group_id),
+        Remote::Group(id) => body["remote_group_id"] = json!(id),
     }
     body
 }
 
 impl Contents {
-    fn meanings(self, group_id: &str) -> Rules {
-        self.security_group_rules.into_iter().map(|it| (it.meaning(group_id), it.id)).collect()
+    fn meanings(self) -> Rules {
+        self.security_group_rules.into_iter().map(|it| (it.meaning(), it.id)).collect()
     }
 }
 
 impl SeenRule {
-    fn meaning(&self, group_id: &str) -> Option<BottomRule> {
+    fn meaning(&self) -> Option<BottomRule> {
         let protocol = match &self.protocol {
             Some(name) => Some(protocol_number(name, self.ethertype)?),
             None => None,
@@ -239,7 +252,7 @@ impl SeenRule {
         let prefix = self.remote_ip_prefix.as_deref().map(str::parse::<IpNet>).transpose().ok()?;
         let remote = match (&self.remote_group_id, &self.remote_address_group_id) {
             (None, None) => prefix.into(),
-            (Some(remote), None) if remote == group_id => Remote::Itself,
+            (Some(remote), None) => Remote::Group(remote.parse().ok()?),
             (None, Some(remote)) => Remote::AddressGroup(remote.parse().ok()?),
             _ => return None,
         };

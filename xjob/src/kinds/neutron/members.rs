@@ -8,9 +8,11 @@ use trefoil_plugin::intent::{self, Addresses, Members, Remote};
 use trefoil_plugin::ledger::Key;
 use trefoil_store::job::Job;
 use trefoil_store::table::PodCopy;
-use trefoil_store::value::{GroupId, JobKind, ResourceType};
+use trefoil_store::value::{GroupId, JobKind, Origin, ResourceType};
+use uuid::Uuid;
 
 use super::{address_group, uuid};
+use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
 
@@ -52,11 +54,16 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 /// up to date, the error comes with all that the copy may go on admitting.
 pub(super) async fn realise(
     run: &Run,
-    user: &PodCopy,
+    (user, bottom_id): (&PodCopy, &str),
     remote: GroupId,
     in_use: &[Remote],
 ) -> Result<(Addresses, Result<()>)> {
-    let own_pod = (user.top_id == remote.into()).then_some(run.pod.id);
+    let group = match user.origin {
+        _ if user.top_id == remote.into() => Some(uuid(bottom_id)?),
+        Origin::Adopted => lasting_copy(run, remote).await?,
+        _ => None,
+    };
+    let own_pod = group.map(|_| run.pod.id);
     let expansion = async || members(run, remote).await.map(|it| it.addresses(own_pod));
     let mut list = list_of(run, remote).await?.filter(|it| it.project_id == user.project_id);
     if list.is_none() {
@@ -65,7 +72,7 @@ pub(super) async fn realise(
             list = run.write(async |op| intent::want_members(&op, remote, user).await).await?;
         }
         if list.is_none() {
-            return Ok((Addresses { copy: None, prefixes }, Ok(())));
+            return Ok((Addresses { copy: None, group, prefixes }, Ok(())));
         }
     }
     let id_of = |list: Option<PodCopy>| list?.bottom_id.as_deref().map(uuid);
@@ -74,15 +81,22 @@ pub(super) async fn realise(
     if copy.is_some_and(|id| in_use.contains(&Remote::AddressGroup(id))) {
         let record = Job::new(JobKind::GroupMembers, remote, run.pod.id).record(run.db()).await?;
         if record.is_none_or(|it| it.failures == 0) {
-            return Ok((Addresses { copy, prefixes: BTreeSet::new() }, Ok(())));
+            return Ok((Addresses { copy, group, prefixes: BTreeSet::new() }, Ok(())));
         }
     }
     let listed = run.require(JobKind::GroupMembers, remote).await;
     let listed = listed.and(run.needed(ResourceType::GroupMembers, remote).await);
     Ok(match listed.and_then(|id| uuid(&id)) {
-        Ok(id) => (Addresses { copy: Some(id), prefixes: BTreeSet::new() }, Ok(())),
-        Err(error) => (Addresses { copy, prefixes: expansion().await? }, Err(error)),
+        Ok(id) => (Addresses { copy: Some(id), group, prefixes: BTreeSet::new() }, Ok(())),
+        Err(error) => (Addresses { copy, group, prefixes: expansion().await? }, Err(error)),
     })
+}
+
+/// The pod's id for an adopted group, which it keeps with members or without.
+async fn lasting_copy(run: &Run, group: GroupId) -> Result<Option<Uuid>> {
+    let copy = Key::new(ResourceType::SecurityGroup, group, run.pod.id).find(run.db()).await?;
+    let Some(copy) = copy.filter(|it| it.origin == Origin::Adopted) else { return Ok(None) };
+    uuid(&copy.bottom_id.ok_or(JobError::Waiting)?).map(Some)
 }
 
 async fn list_of(run: &Run, group: GroupId) -> Result<Option<PodCopy>> {

@@ -1,6 +1,7 @@
 //! Copies in the pods' Neutron.
 
 pub(crate) mod address_group;
+pub(crate) mod adoption;
 pub(crate) mod aggregate;
 pub(crate) mod fingerprint;
 pub(crate) mod floating_ip;
@@ -12,11 +13,11 @@ pub(crate) mod orphans;
 pub(crate) mod port;
 pub(crate) mod router;
 
-mod adoption;
 mod copy;
 mod dhcp;
 mod forgotten;
 mod listed;
+mod mirror;
 mod owner;
 mod quota;
 mod registry;

@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::intent::{self, NetworkIntent, WantedNetwork};
 use trefoil_plugin::network::driver::Provider;
+use trefoil_store::job::Job;
 use trefoil_store::table::PodCopy;
 use trefoil_store::value::{JobKind, NetworkId, Origin, Timestamp};
 
 use super::copy::InPod;
 use super::segmentation::Segmentation;
-use super::{PORT_MAKERS, adoption, dhcp, forgotten, segment, sharing, subnet};
+use super::{PORT_MAKERS, adoption, dhcp, forgotten, mirror, segment, sharing, subnet};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -42,7 +43,14 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
     let WantedNetwork { network, copy, provider, .. } = wanted;
     if let Some(bottom_id) = copy.bottom_id.as_ref().filter(|_| copy.origin == Origin::Mirrored) {
-        return adoption::mirror(run, network.id, bottom_id).await.map(|()| Next::Rest);
+        return mirror::mirror(run, network.id, bottom_id).await.map(|()| Next::Rest);
+    }
+    if let Some(home) =
+        network.home_pod_id.filter(|&home| home != run.pod.id && copy.bottom_id.is_none())
+    {
+        // An adopted network's pod stops handing out addresses, and the top learns its last ones.
+        run.jobs.finish(Job::new(JobKind::Network, network.id, home)).await?;
+        adoption::take_in(run, home, &network.project_id).await?;
     }
     let is_routed = !wanted.segments.is_empty();
     if is_routed {
@@ -62,7 +70,7 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
     }
     let seen = match in_pod.converge(&attributes, json!(segmentation)).await {
         Ok(seen) => seen,
-        Err(refusal) => return adoption::adopt(run, wanted, refusal).await.map(|()| Next::Rest),
+        Err(refusal) => return mirror::adopt(run, wanted, refusal).await.map(|()| Next::Rest),
     };
 
     let bottom = &Provider::from(seen.read::<Segmentation>()?);

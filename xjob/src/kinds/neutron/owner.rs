@@ -2,6 +2,8 @@
 
 pub(super) const ROUTER_INTERFACE: &str = "network:router_interface";
 
+pub(super) const ROUTER_GATEWAY: &str = "network:router_gateway";
+
 pub(super) const DHCP: &str = "network:dhcp";
 
 /// OVN's port for metadata.

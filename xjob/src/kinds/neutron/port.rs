@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::Operation;
 use trefoil_plugin::intent::{self, BottomIds, PortIntent, PortState, WantedPort};
+use trefoil_plugin::ledger::Key;
 use trefoil_pods::RefusalKind;
-use trefoil_store::table::PortRow;
+use trefoil_store::table::{PodCopy, PortRow};
 use trefoil_store::value::{
     AddressClaim, AddressPair, DhcpOption, JobKind, Mac, PortId, PortRole, ResourceType, Timestamp,
 };
 
+use super::adoption::{self, guard};
 use super::copy::{InPod, Seen, differences};
 use super::listed::Listed;
 use super::{FixedIp, dhcp, forgotten, no_copy, owner, segment, staging};
@@ -60,8 +62,20 @@ struct Binding {
 }
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
+    match run.plugin().port_intent(run.resource(), run.pod.id).await? {
+        Some(PortIntent { copy, .. }) if copy.is_original() => {
+            Box::pin(guard::around_original(run, copy, |run| Box::pin(read_and_follow(run)))).await
+        }
+        intent => follow(run, intent).await,
+    }
+}
+
+async fn read_and_follow(run: &Run) -> Result<Next> {
+    follow(run, run.plugin().port_intent(run.resource(), run.pod.id).await?).await
+}
+
+async fn follow(run: &Run, mut intent: Option<PortIntent>) -> Result<Next> {
     let id = run.resource();
-    let mut intent = run.plugin().port_intent(id, run.pod.id).await?;
     if let Some(doomed) = intent.as_ref().filter(|intent| intent.copy.is_doomed()) {
         remove(run, id, doomed).await?;
         intent = run.plugin().port_intent(id, run.pod.id).await?;
@@ -83,6 +97,12 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         let network = wanted.port.row.network_id;
         let bottom_id = run.needed(ResourceType::Network, network).await?;
         segment::survey_addresses(run, network, &bottom_id).await?;
+    } else if outcome.as_ref().is_err_and(is_collision) {
+        // Likewise on an adopted network.
+        let network = Key::new(ResourceType::Network, wanted.port.row.network_id, run.pod.id);
+        if let Some(network) = network.find(run.db()).await?.filter(PodCopy::is_original) {
+            adoption::take_in(run, run.pod.id, &network.project_id).await?;
+        }
     }
     outcome
 }
@@ -325,6 +345,13 @@ async fn update(
     }
     if let Some(attachment) = &mut current.attachment {
         attachment.profile.get_or_insert_default();
+        // An adopted port has in the pod what its tenant has given it there.
+        let row = &wanted.port.row;
+        if (&attachment.device_owner, &attachment.device_id) == (&row.device_owner, &row.device_id)
+            && in_pod.is_original()
+        {
+            attachment.device_owner = owner::for_copy(&row.device_owner, &row.device_id);
+        }
     }
     let mut changes = differences(attributes, &current);
     if let Some(fixed_ips) = changes.get_mut("fixed_ips") {

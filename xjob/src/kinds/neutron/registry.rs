@@ -50,6 +50,8 @@ fn kind(of: ResourceType) -> Option<Kind> {
         Network => marked(7, "networks", &["network"]),
         // Only a few pods have the API of networking-l2gw, and its job looks after it alone.
         SwitchBinding => return None,
+        // Nothing is made of one until its project is released.
+        SubnetPool => return None,
         Server | Volume | Snapshot | Flavor | VolumeType | KeyPair | ServerGroup => return None,
     })
 }

@@ -123,9 +123,13 @@ async fn mirror_subnet(
     old: Option<SubnetRow>,
 ) -> Result<()> {
     let now = op.tx.now();
+    // A network that has the pod's id has subnets with the pod's too.
+    let own = Key::new(ResourceType::Network, network.id, pod).bottom_id(op.db()).await?;
+    let new_id = seen.id.parse().ok().filter(|_| own == Some(network.id.to_string()));
+    let new_id = new_id.unwrap_or_else(SubnetId::random);
     let mut row = SubnetRow {
-        id: old.as_ref().map_or_else(SubnetId::random, |old| old.id),
-        project_id: network.project_id.clone(),
+        id: old.as_ref().map_or(new_id, |old| old.id),
+        project_id: old.as_ref().map_or(&network.project_id, |old| &old.project_id).clone(),
         name: seen.name.clone(),
         network_id: network.id,
         segment_id: None,
@@ -140,7 +144,7 @@ async fn mirror_subnet(
         ipv6_address_mode: seen.ipv6_address_mode,
         subnetpool_id: None,
         last_allocated: None,
-        description: String::new(),
+        description: old.as_ref().map(|old| old.description.clone()).unwrap_or_default(),
         revision: old.as_ref().map_or(0, |old| old.revision),
         created_at: old.as_ref().map_or(now, |old| old.created_at),
         updated_at: old.as_ref().map_or(now, |old| old.updated_at),

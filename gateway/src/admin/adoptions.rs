@@ -1,0 +1,70 @@
+//! `/adoptions`: taking over what a project has in a pod, and giving it back.
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::routing::get;
+use serde::Deserialize;
+use trefoil_admin::{Adoption, NewAdoption};
+use trefoil_store::value::AdoptionId;
+
+use super::answer::{self, Answer};
+use super::request::{Id, Operator, Parameters, open};
+use crate::App;
+use crate::error::Fault;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Filter {
+    pod_id: Option<String>,
+    project_id: Option<String>,
+}
+
+pub(super) fn routes() -> Router<App> {
+    Router::new()
+        .route("/v1.0/adoptions", get(list).post(create))
+        .route("/v1.0/adoptions/{id}", get(show).delete(release))
+}
+
+async fn list(Operator(admin): Operator, Parameters(filter): Parameters<Filter>) -> Answer {
+    answer::list(
+        admin.adoptions(filter.pod_id.as_deref(), filter.project_id.as_deref()).await?,
+        None,
+    )
+}
+
+async fn show(Operator(admin): Operator, Id(id): Id<AdoptionId>) -> Answer {
+    answer::one(admin.adoption(id).await?)
+}
+
+async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
+    let NewAdoption { pod_id, project_id, dry_run } = open(&body)?;
+    let pod = admin.source(pod_id.into()).await?;
+    if project_id == app.cloud.service_identity().await?.project_id {
+        return Err(Fault::bad_request(
+            "The service project stays its pod's, whose own services use it.",
+        ));
+    }
+    if !app.cloud.has_project(&project_id).await? {
+        return Err(Fault::bad_request("Keystone has no project with that project_id."));
+    }
+    if !dry_run {
+        return answer::one(admin.adopt(pod.id, &project_id).await?);
+    }
+    let report = app.jobs.plan_adoption(&pod, &project_id).await;
+    let report = report.map_err(|error| Fault::unavailable(error.detail()))?;
+    let state = "planned".into();
+    answer::one(Adoption {
+        id: None,
+        pod_id,
+        project_id,
+        state,
+        is_busy: false,
+        error: None,
+        report,
+    })
+}
+
+async fn release(Operator(admin): Operator, Id(id): Id<AdoptionId>) -> Answer {
+    answer::one(admin.release(id).await?)
+}

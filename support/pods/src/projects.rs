@@ -1,0 +1,31 @@
+//! Keystone's projects, and who has a role in one.
+
+use std::collections::BTreeSet;
+
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::{Cloud, Error};
+
+impl Cloud {
+    pub async fn has_project(&self, id: &str) -> Result<bool, Error> {
+        let message = self.keystone().message(Method::GET, &["projects", id])?;
+        match self.keystone().call(message).await?.checked() {
+            Err(error) if error.is_not_found() => Ok(false),
+            reply => reply.map(|_| true),
+        }
+    }
+
+    /// The ids of its users, those too who have their role through a group or a domain.
+    pub async fn users_of(&self, project_id: &str) -> Result<BTreeSet<String>, Error> {
+        let mut message = self.keystone().message(Method::GET, &["role_assignments"])?;
+        let filters = [("scope.project.id", project_id), ("effective", "true")];
+        message.url.query_pairs_mut().extend_pairs(filters);
+        let reply = self.keystone().call(message).await?.checked()?;
+        let assignments: Vec<Value> = reply.open("role_assignments")?;
+        Ok(assignments
+            .iter()
+            .filter_map(|it| it["user"]["id"].as_str().map(String::from))
+            .collect())
+    }
+}

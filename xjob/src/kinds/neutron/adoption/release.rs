@@ -1,0 +1,164 @@
+//! Leaving a project in its pod as its users know it from the top.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use trefoil_admin::AdoptionReport;
+use trefoil_plugin::adoption::release::{self, Labels};
+use trefoil_plugin::compute::server::MARKER_KEY;
+use trefoil_pods::{Method, Service};
+use trefoil_store::table::Adoption;
+use trefoil_store::value::{AdoptionState, ResourceType};
+
+use super::{advance, catch_up, survey};
+use crate::JobError;
+use crate::error::Result;
+use crate::kinds::neutron::registry::collection;
+use crate::runner::run::{Next, Run};
+
+const TICKS_BETWEEN_LOOKS: u32 = 4;
+
+pub(super) async fn release(run: &Run, adoption: &Adoption) -> Result<Next> {
+    let report = catch_up(run, adoption, false).await?;
+    let obstacles = release::obstacles(run.db(), adoption).await?;
+    if !obstacles.is_empty() {
+        let report = AdoptionReport { obstacles, ..report };
+        return advance(run, adoption, AdoptionState::Adopted, &report).await.map(|()| Next::Rest);
+    }
+    if run.write(async |op| release::prepare(&op, adoption).await).await? {
+        restore_pools(run, adoption).await?;
+        restore_key_pairs(run, adoption).await?;
+        remove_markers(run, adoption).await?;
+        restore_labels(run, adoption).await?;
+        if run.write(async |op| release::forget(&op, adoption).await).await? {
+            return Ok(Next::Rest);
+        }
+    }
+    match release::awaited_job(run.db(), adoption).await?.filter(|job| job.failures > 1) {
+        Some(job) => {
+            let (kind, id, error) = (job.kind, job.resource_id, job.error.unwrap_or_default());
+            Err(JobError::Failed(format!(
+                "it waits for the job of {kind} {id}, which fails: {error}"
+            )))
+        }
+        None => Ok(Next::LookAgain(run.jobs.settings.tick * TICKS_BETWEEN_LOOKS)),
+    }
+}
+
+/// A copy has a marker in place of its description, and no copy has the top's tags.
+async fn restore_labels(run: &Run, adoption: &Adoption) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Listed {
+        id: String,
+        description: Option<String>,
+        #[serde(default)]
+        tags: BTreeSet<String>,
+    }
+
+    let (neutron, mut turn) = (run.neutron(), run.turn());
+    let fields = ["id", "description", "tags"].map(|field| ("fields", field));
+    let query = [&[("project_id", &*adoption.project_id), ("limit", "1000")], &fields[..]].concat();
+    for (kind, wanted) in release::labels(run.db(), adoption).await? {
+        let path = collection(kind);
+        let listed: Vec<Listed> =
+            if wanted.is_empty() { Vec::new() } else { neutron.list(path, &query).await? };
+        for seen in listed {
+            let Some(Labels { description, tags }) = wanted.get(&seen.id) else { continue };
+            if seen.description.unwrap_or_default() != *description {
+                turn.go_on()?;
+                neutron
+                    .update::<Value>(path, &seen.id, &json!({"description": description}))
+                    .await?;
+            }
+            if seen.tags != *tags {
+                turn.go_on()?;
+                neutron
+                    .client()
+                    .put(&[path, &seen.id, "tags"])
+                    .body(&json!({"tags": tags}))
+                    .send()
+                    .await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Nova refuses this for a server that is locked or in error. Its marker then stays, and means nothing.
+async fn remove_markers(run: &Run, adoption: &Adoption) -> Result<()> {
+    for (kind, id) in release::marked_workloads(run.db(), adoption).await? {
+        let (api, path) = match kind {
+            ResourceType::Server => (run.client().nova(), "servers"),
+            ResourceType::Volume => (run.client().cinder(), "volumes"),
+            _ => (run.client().cinder(), "snapshots"),
+        };
+        match api.delete(&[path, &id, "metadata", MARKER_KEY], &[]).await {
+            Err(error) if !error.status().is_some_and(|it| it.is_client_error()) => {
+                return Err(error.into());
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// They stay at the top too, since their users may have other projects there.
+async fn restore_key_pairs(run: &Run, adoption: &Adoption) -> Result<()> {
+    let client = run.client();
+    if client.lacks(Service::Compute).await {
+        return Ok(());
+    }
+    for user in run.jobs.cloud.users_of(&adoption.project_id).await? {
+        let held = survey::key_pairs(&client, &user).await?;
+        for key in release::key_pairs_of(run.db(), &user).await? {
+            if held.iter().all(|it| !it.name.eq_ignore_ascii_case(&key.name)) {
+                let pair = json!({"name": key.name, "type": key.kind, "public_key": key.public_key, "user_id": user});
+                let version =
+                    if key.name.contains(['.', '@']) { "compute 2.92" } else { "compute 2.10" };
+                let request = client.nova().request(Method::POST, &["os-keypairs"]);
+                request
+                    .header("OpenStack-API-Version", version)
+                    .body(&json!({"keypair": pair}))
+                    .send()
+                    .await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// After a lost reply the pod has a pool twice, which holds no address and can be deleted.
+async fn restore_pools(run: &Run, adoption: &Adoption) -> Result<()> {
+    const POOLS: &str = "subnetpools";
+    let (neutron, (pools, deleted)) = (run.neutron(), release::pools(run.db(), adoption).await?);
+    for id in deleted {
+        neutron.delete(POOLS, &id).await?;
+    }
+    for pool in &pools {
+        let mut wanted = json!({
+            "name": pool.name,
+            "description": pool.description,
+            "prefixes": *pool.prefixes,
+            "min_prefixlen": pool.min_prefixlen,
+            "max_prefixlen": pool.max_prefixlen,
+            "default_prefixlen": pool.default_prefixlen,
+        });
+        if let Some(quota) = pool.default_quota {
+            wanted["default_quota"] = quota.into();
+        }
+        match run.bottom_id(ResourceType::SubnetPool, pool.id).await? {
+            Some(_) if pool.updated_at <= adoption.created_at => {}
+            Some(id) => drop(neutron.update::<Value>(POOLS, &id, &wanted).await?),
+            None => {
+                (wanted["project_id"], wanted["shared"]) =
+                    (json!(pool.project_id), json!(pool.shared));
+                let made: Value = neutron.create(POOLS, &wanted).await?;
+                let id = made["id"].as_str().unwrap_or_default();
+                run.write(|op| async move { release::pool_made(&op, adoption, pool, id).await })
+                    .await?;
+            }
+        }
+    }
+    Ok(())
+}
