@@ -1,42 +1,15 @@
 """The example stack, with stock OpenTofu and its OpenStack provider."""
 
-import shutil
-import tempfile
-from pathlib import Path
-
-from .. import clients, layout, process, tools
+from .. import layout
 from ..api import Cloud
 from .expect import eventually, expect_equal
 from .leftovers import owned_in
+from .stack import Stack
 from .stage import Stage
 from .tenant import unique
 
 _EXAMPLE = layout.SOURCE.parents[1] / "examples/opentofu"
 _ZONES = {"az1": "pod1", "az2": "pod2"}
-
-
-class _Stack:
-    """A copy of the example, for `demo` to apply."""
-
-    def __init__(self, stage: Stage, name: str) -> None:
-        self._home = Path(stage.cleanup.enter_context(tempfile.TemporaryDirectory()))
-        for source in _EXAMPLE.glob("*.tf"):
-            shutil.copy(source, self._home)
-        # An override needs no `tofu init`, and so no network.
-        provider = next(tools.OPENTOFU.bin().parent.glob("plugins/**/terraform-provider-*")).parent
-        override = f'"terraform-provider-openstack/openstack" = "{provider}"'
-        settings = self._home / "tofurc"
-        settings.write_text(f"provider_installation {{\n dev_overrides {{\n {override}\n }}\n}}\n")
-        self._env = (
-            process.ENVIRONMENT
-            | clients.variables("demo", layout.region(layout.SHARED))
-            | {"OS_PROJECT_NAME": stage.demo.project.name, "TF_VAR_name": name}
-            | {"TF_CLI_CONFIG_FILE": str(settings), "TF_CLI_ARGS": "-no-color -input=false"}
-        )
-
-    def tofu(self, *args: str) -> None:
-        tofu = tools.OPENTOFU.bin() / "tofu"
-        process.run([tofu, f"-chdir={self._home}", *args], self._home / "log", env=self._env)
 
 
 def opentofu(stage: Stage) -> None:
@@ -46,15 +19,14 @@ def opentofu(stage: Stage) -> None:
     `mamba` or `conda`.
     """
     demo, name = stage.demo, unique("tofu")
-    stack = _Stack(stage, name)
+    stack = Stack(stage, _EXAMPLE, layout.SHARED, name=name)
     try:
-        stack.tofu("apply", "-auto-approve")
-        # Its status is 2 if there is anything to change.
-        stack.tofu("plan", "-detailed-exitcode")
+        stack.apply()
+        stack.expect_empty_plan()
         stage.note_networks(demo)
         _check(stage, name)
     finally:
-        stack.tofu("destroy", "-auto-approve")
+        stack.destroy()
 
     for pod in layout.PODS:
         _await_clean(demo.project.member(pod), pod, name)

@@ -17,6 +17,7 @@ from ..progress import each, say, verdict
 from ..shape import Shape
 from . import (
     address_pairs,
+    adopting,
     catching_up,
     command_line,
     compute,
@@ -175,6 +176,9 @@ _ALONE: list[Scenario] = [
     north_south.adoption,
     north_south.device_on_adopted_network,
     north_south.first_network,
+    adopting.old_region,
+    adopting.old_region_on_zed,
+    adopting.old_region_on_ovs,
     guest_network.real_guests,
     pod_choice.full_pod,
     pod_choice.pods_set_aside,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from .. import layout, plug, resources
-from ..api import Resource
+from ..api import Cloud, Resource
 from ..progress import each
 from .guest import Guest
 from .project import Project
@@ -81,10 +81,12 @@ class Tenant:
         """Have a server deleted at the end."""
         self._servers[server_id] = []
 
-    def plug(self, zone: str, server_id: str) -> list[Guest]:
-        """A guest for each port of a server, once it is active."""
-        resources.await_status(self.cloud.nova, "server", server_id, "ACTIVE")
-        ports = {port["mac_address"]: port for port in self.ports_of(server_id)}
+    def plug(self, zone: str, server_id: str, cloud: Cloud | None = None) -> list[Guest]:
+        """A guest for each port of a server, once it is active in `cloud` or else at the top."""
+        cloud = cloud or self.cloud
+        resources.await_status(cloud.nova, "server", server_id, "ACTIVE")
+        listed = resources.listed(cloud.neutron, "port", device_id=server_id)
+        ports = {port["mac_address"]: port for port in listed}
         name = f"story{os.getpid()}-{zone}-vm{next(_guest_numbers)}"
         # Noted first, since plugging can fail half way.
         self._servers[server_id] = plug.names(name, len(ports))
