@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import beside_stock, booting, database, idle, noisy, paging, relaying, scale
+from . import adopting, beside_stock, booting, database, idle, noisy, paging, relaying, scale
 from .setting import Setting
 
 
@@ -35,6 +35,7 @@ _PARTS: dict[str, Callable[[Setting], None]] = {
     "boots": booting.run,
     "fleet": booting.run_fleet,
     "scale": scale.run,
+    "adoption": adopting.run,
     "idle": idle.run,
     "noisy": noisy.run,
     "gateways": _gateways,

@@ -55,6 +55,11 @@ class Simulation(Site):
         print(nova_delay_millis, file=self._process.stdin, flush=True)
         return int(self._read())
 
+    def multiply_port(self, port_id: str, count: int) -> None:
+        """Gives the first pod that many more like it."""
+        print(port_id, count, file=self._process.stdin, flush=True)
+        self._read()
+
     def bytes_sent(self) -> int:
         lines = Path(f"/proc/{self._process.pid}/io").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith("wchar"))
