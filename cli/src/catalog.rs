@@ -3,7 +3,7 @@
 use clap::{Args, Subcommand};
 use secrecy::ExposeSecret;
 use trefoil_diagnosis::Status;
-use trefoil_diagnosis::doctor::{ServiceConfigs, check_take_over};
+use trefoil_diagnosis::doctor::{ServiceConfigs, check_adopted, check_take_over};
 use trefoil_gateway::{Config, StartError, register_catalog, take_over_catalog};
 use trefoil_operator::{Exit, Failure, print, printable};
 use trefoil_plugin::pod::zone;
@@ -23,6 +23,9 @@ pub(crate) enum Action {
         of: OfPod,
         #[command(flatten)]
         configs: ServiceConfigs,
+        /// Even if projects that are not adopted then lose sight of their networks
+        #[arg(long)]
+        allow_unadopted: bool,
     },
     /// Give a pod its public endpoints back
     HandBack(OfPod),
@@ -39,7 +42,9 @@ pub(crate) struct OfPod {
 pub(crate) async fn run(action: Action) -> Outcome {
     match action {
         Action::Register(file) => register(&file.load()?).await.map(drop),
-        Action::TakeOver { of, configs } => take_over(&of.file.load()?, &of.pod, &configs).await,
+        Action::TakeOver { of, configs, allow_unadopted } => {
+            take_over(&of.file.load()?, &of.pod, &configs, allow_unadopted).await
+        }
         Action::HandBack(OfPod { pod, file }) => hand_back(&file.load()?, &pod).await,
     }
 }
@@ -58,7 +63,12 @@ async fn register(config: &Config) -> Result<String, Box<dyn std::error::Error>>
     Ok(url)
 }
 
-async fn take_over(config: &Config, wanted: &str, configs: &ServiceConfigs) -> Outcome {
+async fn take_over(
+    config: &Config,
+    wanted: &str,
+    configs: &ServiceConfigs,
+    allow_unadopted: bool,
+) -> Outcome {
     let store = Store::open_read_only(config.database_url.expose_secret())
         .await
         .map_err(StartError::from)?;
@@ -68,14 +78,18 @@ async fn take_over(config: &Config, wanted: &str, configs: &ServiceConfigs) -> O
     let region = pod
         .ok_or_else(|| Failure::new(Exit::NotFound, format!("there is no pod '{wanted}'")))?
         .region_name;
-    let findings = check_take_over(&cloud(config)?, &region, configs).await;
+    let cloud = cloud(config)?;
+    let mut findings = check_take_over(&cloud, &region, configs).await;
+    if !allow_unadopted {
+        findings.push(check_adopted(&cloud, &config.database_url, &region).await);
+    }
     print(table(&findings))?;
     if count(&findings, Status::Failed) > 0 {
         return Err(Failure::new(Exit::Findings, "the catalog is unchanged".to_owned()).into());
     }
     // Trefoil knows an endpoint that it has taken over by the URL of its own.
     let url = register(config).await?;
-    for change in take_over_catalog(&cloud(config)?, &region, &url).await? {
+    for change in take_over_catalog(&cloud, &region, &url).await? {
         print(change)?;
     }
     Ok(print(printable(&format!(

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use clap::{Args, value_parser};
 use trefoil_diagnosis::Status;
-use trefoil_diagnosis::doctor::{self, ServiceConfigs, Setup, check_take_over, examine};
+use trefoil_diagnosis::doctor::{
+    self, ServiceConfigs, Setup, check_adopted, check_take_over, examine,
+};
 use trefoil_gateway::{Config, SERVICES};
 use trefoil_operator::{Exit, Failure, print, print_json};
 use trefoil_pods::{Cloud, Service};
@@ -43,6 +45,7 @@ pub(crate) async fn run(arguments: Arguments) -> Outcome {
     if let Some(region) = take_over {
         let cloud = Cloud::new(setup.credentials.clone(), setup.clients.clone())?;
         findings.extend(check_take_over(&cloud, &region, &configs).await);
+        findings.push(check_adopted(&cloud, &setup.database_url, &region).await);
     }
     if probe {
         let signal = stop_signal()?;

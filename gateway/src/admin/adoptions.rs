@@ -45,7 +45,7 @@ async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) 
             "The service project stays its pod's, whose own services use it.",
         ));
     }
-    if !app.cloud.has_project(&project_id).await? {
+    if app.cloud.project_name(&project_id).await?.is_none() {
         return Err(Fault::bad_request("Keystone has no project with that project_id."));
     }
     if !dry_run {

@@ -75,6 +75,7 @@ impl Review {
         review.check_ids(plugin.db()).await?;
         review.check_external(plugin.db(), pod).await?;
         review.check_networks(plugin, pod).await?;
+        review.check_pools(plugin.db()).await?;
         review.check_compute(plugin.db(), pod, project_id).await?;
         review.check_default_group(plugin.db(), project_id).await?;
         for_parts!(review.estate, |parts| parts.retain(|part| review.known.has_news_of(part)));
@@ -193,6 +194,34 @@ impl Review {
         Ok(())
     }
 
+    /// The pod does not know a prefix that the top has carved until its subnet has a copy there.
+    async fn check_pools(&mut self, db: &Db) -> Result<()> {
+        for pool in &self.estate.pools {
+            let tops = crate::network::subnet_pool::subnets(db, pool.id().into()).await?;
+            let mut all = BTreeSet::from_iter(tops.iter().map(|it| (*it.cidr, Uuid::from(it.id))));
+            let listed = self.estate.networks.iter().flat_map(|it| &it.subnets);
+            let listed = listed.filter(|it| it.subnetpool_id == Some(pool.id()));
+            all.extend(
+                listed
+                    .filter(|it| !self.known.has(it.standard.id))
+                    .map(|it| (it.cidr, it.standard.id)),
+            );
+            for ((wide, first), (narrow, second)) in all.iter().zip(all.iter().skip(1)) {
+                if wide.contains(narrow) {
+                    let problem =
+                        format!("has given {narrow} to both subnet {first} and subnet {second}");
+                    let remedy = "Both work, but not on one router. Replace either.";
+                    self.report.notes.push(Hindrance::new(
+                        format!("subnetpool {}", pool.id()),
+                        problem,
+                        remedy,
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
     async fn check_compute(&mut self, db: &Db, pod: &Pod, project_id: &str) -> Result<()> {
         for (user, pairs) in &mut self.estate.key_pairs {
             let tops = key_pair::Entity::find().filter(key_pair::Column::UserId.eq(&*user));
@@ -209,13 +238,18 @@ impl Review {
         }
         let mut servers = server::of_project(db, project_id).await?;
         servers.retain(|it| it.pod_id == pod.id);
-        self.report.found.insert(ResourceType::Server.to_string(), servers.len() as u64);
-        let zones = BTreeSet::from_iter(servers.iter().map(|it| it.pod_zone.as_str()));
+        // The top has no record of the newest yet, but their ports name them and their zones.
+        let bound = || self.estate.ports.iter().filter(|it| it.server().is_some());
+        let ids = servers.iter().filter_map(|it| it.server_id).map(|id| *id);
+        let ids = HashSet::<Uuid>::from_iter(ids.chain(bound().filter_map(|it| it.server())));
+        self.report.found.insert(ResourceType::Server.to_string(), ids.len() as u64);
+        let zones = bound().filter_map(|it| it.attachment.device_owner.strip_prefix("compute:"));
+        let zones = BTreeSet::from_iter(zones.chain(servers.iter().map(|it| it.pod_zone.as_str())));
         for own in zones.into_iter().filter(|own| !own.is_empty() && zone::shown(pod, own) != *own)
         {
             let shown = zone::shown(pod, own);
             let problem = format!(
-                "is called {shown} at the top; only adopted servers and volumes go on showing {own}"
+                "is called {shown} at the top; adopted servers and volumes go on showing {own}, but new ones need the top's name"
             );
             self.report.notes.push(Hindrance::new(format!("zone {own}"), problem, own_zones(pod)));
         }
@@ -316,7 +350,7 @@ fn count_small_parts(estate: &Estate, found: &mut BTreeMap<String, u64>) {
 
 fn own_zones(pod: &Pod) -> String {
     format!(
-        "Have {} offer its zones under their own names, with `trefoil pods set`.",
+        "Run `trefoil pods set {} --own-zones yes`, so that its zones keep their names.",
         pod.region_name
     )
 }

@@ -27,6 +27,7 @@ pub struct SegmentState {
 /// Any port of a network's copy, whether or not it is a copy itself.
 pub struct PodPort {
     pub mac: Mac,
+    pub has_marker: bool,
     pub addresses: Vec<IpAddr>,
 }
 
@@ -84,8 +85,7 @@ pub async fn addresses_seen(
     let ours: std::collections::HashSet<_> =
         ours.all(op.db()).await?.into_iter().map(|row| row.address).collect();
     // A copy may have been deleted, and its MAC freed, since the pod was asked.
-    let foreign =
-        seen.iter().filter(|port| !ours.contains(&port.mac) && !ipam::is_generated(port.mac));
+    let foreign = seen.iter().filter(|port| !ours.contains(&port.mac) && !port.has_marker);
     let foreign: Vec<_> = foreign.flat_map(|port| &port.addresses).copied().collect();
 
     for held in reservation::reserved(op.db(), id, pod).await? {

@@ -157,11 +157,15 @@ fn no_prefixes() -> Error {
     Error::invalid("EmptySubnetPoolPrefixList", "A subnet pool needs at least one prefix.")
 }
 
+pub async fn find(db: &Db, id: SubnetPoolId) -> Result<Option<SubnetPoolRow>> {
+    Ok(Entity::find_by_id(id).one(db).await?)
+}
+
 pub(super) async fn default(db: &Db, ip_version: i64) -> Result<Option<SubnetPoolRow>> {
     let defaults = Entity::find().filter(Column::IsDefault.eq(true));
     Ok(defaults.filter(Column::IpVersion.eq(ip_version)).one(db).await?)
 }
 
-pub(super) async fn subnets(db: &Db, pool: SubnetPoolId) -> Result<Vec<SubnetRow>> {
+pub(crate) async fn subnets(db: &Db, pool: SubnetPoolId) -> Result<Vec<SubnetRow>> {
     Ok(subnet::Entity::find().filter(subnet::Column::SubnetpoolId.eq(pool)).all(db).await?)
 }

@@ -8,11 +8,14 @@ use serde_json::Value;
 use crate::{Cloud, Error};
 
 impl Cloud {
-    pub async fn has_project(&self, id: &str) -> Result<bool, Error> {
+    /// `None` if there is no such project.
+    pub async fn project_name(&self, id: &str) -> Result<Option<String>, Error> {
         let message = self.keystone().message(Method::GET, &["projects", id])?;
         match self.keystone().call(message).await?.checked() {
-            Err(error) if error.is_not_found() => Ok(false),
-            reply => reply.map(|_| true),
+            Err(error) if error.is_not_found() => Ok(None),
+            reply => {
+                Ok(Some(reply?.open::<Value>("project")?["name"].as_str().unwrap_or(id).into()))
+            }
         }
     }
 

@@ -189,27 +189,50 @@ async fn a_shared_network_goes_first_and_stays_in_its_pod_while_a_neighbour_is_n
 }
 
 #[tokio::test]
-async fn a_mac_that_collides_is_reported_and_neither_port_is_touched() {
-    let top = Federation::start(1).await;
-    let (demo, pod) = (top.demo(), top.direct(&top.demo(), "Pod1"));
-    let old = pod.network("10.0.0.0/24").await;
-    let path = format!("/admin/v1.0/adoptions/{}", id(&top.adopt(&demo, "Pod1").await));
-    let same = json!({"network_id": old, "mac_address": "02:00:00:00:00:01", "fixed_ips": []});
-    let (tops, _) = (demo.create("ports", same.clone()).await, pod.create("ports", same).await);
+async fn a_mac_or_an_address_that_collides_is_reported_and_neither_port_is_touched() {
+    let mac = json!({"mac_address": "02:00:00:00:00:01", "fixed_ips": []});
+    let address = json!({"fixed_ips": [{"ip_address": "10.0.0.100"}]});
+    for (mut same, value) in [(mac, "02:00:00:00:00:01"), (address, "10.0.0.100")] {
+        let top = Federation::start(1).await;
+        let (demo, pod) = (top.demo(), top.direct(&top.demo(), "Pod1"));
+        same["network_id"] = pod.network("10.0.0.0/24").await.into();
+        let path = format!("/admin/v1.0/adoptions/{}", id(&top.adopt(&demo, "Pod1").await));
+        top.settle().await;
+        let pods = pod.create("ports", same.clone()).await;
+        let tops = demo.create("ports", same).await;
 
-    top.ask_to_adopt(&demo, "Pod1", false).await;
-    let (admin, wanted) =
-        (top.admin(), format!("02:00:00:00:00:01, which is port {}'s", id(&tops)));
-    crate::harness::eventually(async || admin.get(&path).await.body.to_string().contains(&wanted))
+        top.ask_to_adopt(&demo, "Pod1", false).await;
+        let (admin, wanted) = (top.admin(), format!("{value}, which is port {}'s", id(&tops)));
+        crate::harness::eventually(async || {
+            admin.get(&path).await.body.to_string().contains(&wanted)
+        })
         .await;
+        assert_eq!(demo.show("ports", id(&tops)).await["fixed_ips"], tops["fixed_ips"]);
 
-    demo.remove("ports", id(&tops)).await;
-    top.adopt(&demo, "Pod1").await;
-    assert_eq!(demo.list("ports?mac_address=02:00:00:00:00:01").await.len(), 1);
+        demo.remove("ports", id(&tops)).await;
+        top.adopt(&demo, "Pod1").await;
+        assert_eq!(demo.show("ports", id(&pods)).await["fixed_ips"], pods["fixed_ips"]);
+    }
 }
 
 #[tokio::test]
-async fn a_routed_network_keeps_its_segments() {
+async fn the_pod_does_not_give_away_the_address_of_an_unbound_port_of_the_tops() {
+    let top = Federation::start(2).await;
+    let (demo, pod) = (top.demo(), top.direct(&top.demo(), "Pod1"));
+    let old = network(&pod, json!({"mtu": 1400}), "10.0.0.0/24").await;
+    top.adopt(&demo, "Pod1").await;
+    let same = json!({"network_id": old, "fixed_ips": [{"ip_address": "10.0.0.100"}]});
+
+    let port = demo.create("ports", same.clone()).await;
+    top.settle().await;
+
+    pod.try_create("ports", same).await.expect(409);
+    demo.nova().boot(json!({"networks": [{"port": id(&port)}], "availability_zone": "az2"})).await;
+    top.assert_in_sync().await;
+}
+
+#[tokio::test]
+async fn a_routed_network_keeps_its_segments_and_can_be_released() {
     let top = Federation::start(1).await;
     let (admin, pod) = (top.admin(), top.pod_neutron("Pod1"));
     let routed = id(&pod.create("networks", on_vlan(950, &admin)).await).to_owned();
@@ -217,9 +240,10 @@ async fn a_routed_network_keeps_its_segments() {
     let subnet = json!({"network_id": routed, "segment_id": id(&segment), "cidr": "10.0.0.0/24", "ip_version": 4});
     pod.create("subnets", subnet).await;
     pod.create("ports", json!({"network_id": routed, "binding:host_id": "pod1-host1"})).await;
+    pod.update("networks", &routed, json!({"shared": true})).await;
     let writes = top.calls_that_change();
 
-    top.adopt(&admin, "Pod1").await;
+    let adoption = top.adopt(&admin, "Pod1").await;
     top.assert_in_sync().await;
 
     assert_eq!(top.calls_that_change(), writes);
@@ -228,4 +252,18 @@ async fn a_routed_network_keeps_its_segments() {
     before.retain(|_, it| it["project_id"] == admin.project_id);
     assert_same(&before, &answers(&admin).await, &["provider:physical_network"]);
     admin.nova().boot(on(&routed, "az1")).await;
+
+    // The address of a guest that has left stays taken.
+    let demo = top.demo();
+    let guests = top.adopt(&demo, "Pod1").await;
+    let server = demo.nova().boot(on(&routed, "az1")).await;
+    top.settle().await;
+    let port = demo.list(&format!("ports?device_id={server}")).await.remove(0);
+    assert_eq!(top.release(&guests).await, None);
+    top.resync_and_settle("Pod1").await;
+    let address = port["fixed_ips"][0]["ip_address"].as_str().unwrap();
+    assert_eq!(admin.list(&format!("ports?fixed_ips=ip_address={address}")).await.len(), 1);
+
+    assert_eq!(top.release(&adoption).await, None);
+    assert_eq!(pod.list(&format!("ports?device_id={server}")).await.len(), 1);
 }

@@ -22,6 +22,7 @@ async fn a_region_is_adopted_in_the_order_that_sharing_needs() {
 
     let (plan, _) = shell.ends("adopt Pod1 --project demo --dry-run", 3).await;
     has(&plan, "Project demo cannot be adopted from Pod1.");
+    has(&plan, "is project alt's, which is not adopted");
     has(&plan, &format!("Run `trefoil adopt Pod1 --project {}` first.", users[1].project_id));
     has(
         &shell.run("adopt Pod1 --all-projects --dry-run").await,
@@ -52,6 +53,12 @@ async fn the_old_regions_clients_come_to_the_top_until_it_is_handed_back() {
     };
     let urls = async |top: &Federation| top.app().cloud.public_urls("Pod1").await.unwrap();
     let before = urls(&top).await;
+    let early = top.command(&["catalog", "take-over", "Pod1"]).output().await.unwrap();
+    has(
+        &squeezed(&String::from_utf8_lossy(&early.stdout)),
+        "would lack what they have there: demo",
+    );
+    assert_eq!((early.status.code(), &urls(&top).await), (Some(3), &before));
     shell.run("adopt Pod1 --project demo").await;
 
     has(&catalog(&top, "take-over").await, "updated endpoint network public");

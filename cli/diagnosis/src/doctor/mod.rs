@@ -16,6 +16,7 @@ mod probe;
 mod quotas;
 mod ranges;
 mod take_over;
+mod unadopted;
 mod zones;
 
 use std::collections::{BTreeMap, HashMap};
@@ -26,6 +27,7 @@ pub use probe::probe;
 use secrecy::SecretString;
 pub use take_over::{ServiceConfigs, check_take_over};
 use trefoil_pods::{Cloud, Credentials, Options, Service};
+pub use unadopted::check_adopted;
 
 use crate::Finding;
 use crate::finding::Check;

@@ -115,6 +115,8 @@ pub async fn check_take_over(
         has(call.types, "public") && (call.caller != "cinder" || has(VOLUME, "public"))
     };
     findings.extend(CALLS.iter().filter(is_made).map(|call| call.judge(region, configs)));
+    // Two checks read nova.conf.
+    findings.dedup_by(|a, b| (&a.subject, &a.finding) == (&b.subject, &b.finding));
     findings
 }
 

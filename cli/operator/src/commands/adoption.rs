@@ -105,6 +105,7 @@ pub(super) async fn release(wanted: Release, admin: &Admin, out: Out) -> Result 
     let (pod, names) = (admin.pod(&wanted.pod).await?, admin.names().await?);
     let filters = admin.filters(Some(&wanted.pod), Some(&wanted.project)).await?;
     let found = admin.list::<Adoption>("adoptions", &crate::admin::borrowed(&filters)).await?.pop();
+    let was_blocked = found.as_ref().is_some_and(|it| it.state == "blocked");
     let Some(id) = found.and_then(|it| it.id) else {
         let message = format!("project {} is not adopted from {}", wanted.project, pod.region_name);
         return Err(Failure::new(Exit::NotFound, message));
@@ -113,9 +114,13 @@ pub(super) async fn release(wanted: Release, admin: &Admin, out: Out) -> Result 
         parse(&admin.delete(&["adoptions", &id.to_string()], &[]).await?["adoption"])?;
     match follow(admin, started.clone(), &names, wanted.patience).await? {
         Some(kept) if !kept.report.obstacles.is_empty() => {
-            out.show(&kept, lines("In the way", &kept.report.obstacles).join("\n"))?;
+            out.show(&kept, lines("In the way", &kept.report.obstacles, &names).join("\n"))?;
             Err(Failure::new(Exit::Findings, format!("project {} stays adopted", wanted.project)))
         }
+        _ if was_blocked => out.say(
+            &started,
+            &format!("Project {} was not adopted, and the attempt is dropped.", wanted.project),
+        ),
         _ => out
             .say(&started, &format!("Project {} is {}'s again.", wanted.project, pod.region_name)),
     }
@@ -189,15 +194,22 @@ fn account(adoption: &Adoption, pod: &Pod, names: &Names) -> String {
     ];
     let all = [
         head.map(|it| printable(&it)).into(),
-        lines("In the way", &report.obstacles),
-        lines("Note", &report.notes),
+        lines(
+            if adoption.state == "adopted" { "Not taken in" } else { "In the way" },
+            &report.obstacles,
+            names,
+        ),
+        lines("Note", &report.notes, names),
     ];
     all.concat().join("\n")
 }
 
-fn lines(label: &str, all: &[Hindrance]) -> Vec<String> {
+fn lines(label: &str, all: &[Hindrance], names: &Names) -> Vec<String> {
     let both = |it: &Hindrance| {
-        [format!("  {label}: {} {}.", it.subject, it.problem), format!("    {}", it.remedy)]
+        // The remedy keeps the id, since it is a command and names need not be unique.
+        let named = it.needs_project.as_ref().map(|id| it.problem.replace(id, &names.of(id)));
+        let problem = named.as_ref().unwrap_or(&it.problem);
+        [format!("  {label}: {} {problem}.", it.subject), format!("    {}", it.remedy)]
     };
     all.iter().flat_map(both).map(|line| printable(&line)).collect()
 }

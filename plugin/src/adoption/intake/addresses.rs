@@ -10,7 +10,9 @@ use trefoil_store::table::{
     AllocatedIp, AllocatedMac, NetworkRow, PodCopy, PortRow, copy, ip_allocation as ips,
     mac_allocation as macs, port,
 };
-use trefoil_store::value::{Mac, NetworkId, NetworkType, PortId, PortRole, ResourceType};
+use trefoil_store::value::{
+    AdoptionState, Mac, NetworkId, NetworkType, PortId, PortRole, ResourceType,
+};
 
 use super::{Intake, locked};
 use crate::adoption::estate::{FixedIp, Part, Port, Purpose};
@@ -20,8 +22,8 @@ use crate::network::{ipam, lookup, reservation};
 use crate::query::BATCH;
 use crate::{Error, Result, intent};
 
-/// Gives ports addresses of one network, which must be locked. A port that has been promised one of
-/// them, and is in no pod with it yet, gets another.
+/// Gives ports addresses of one network, which must be locked. A port that a boot has just made with
+/// one of them, and that is in no pod yet, gets another.
 pub(super) async fn claim(
     intake: &Intake<'_>,
     network: NetworkId,
@@ -81,7 +83,7 @@ async fn refuse_if_in_use(
     let row = lookup::port(db, holder).await?;
     let is_in_use = match row.role {
         PortRole::Reservation => row.pod_id != Some(intake.pod()),
-        PortRole::Tenant | PortRole::Server => ledger::all(db, ResourceType::Port, holder)
+        PortRole::Server => ledger::all(db, ResourceType::Port, holder)
             .await?
             .iter()
             .any(|it| it.bottom_id.is_some()),
@@ -107,8 +109,10 @@ pub(super) async fn reserve(intake: &Intake<'_>, id: NetworkId) -> Result<()> {
         return Ok(());
     };
     if network.driver == NetworkType::Routed {
-        // Its own job does this, and learns its segments' hosts.
-        ledger::enqueue(&op.tx, &entry);
+        // Its own job does this, and learns its segments' hosts. A release waits for all jobs.
+        if intake.adoption.state != AdoptionState::Releasing {
+            ledger::enqueue(&op.tx, &entry);
+        }
         return Ok(());
     }
     let occupants = strangers(intake, id).await?;

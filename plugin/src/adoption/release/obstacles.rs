@@ -25,6 +25,13 @@ const EXAMPLES: u64 = 20;
 /// What keeps the project from being whole in its pod alone.
 pub async fn obstacles(db: &Db, adoption: &Adoption) -> Result<Vec<Hindrance>> {
     let (project, pod, mut found) = (&*adoption.project_id, adoption.pod_id, Vec::new());
+    let adoptions = crate::adoption::of_project(db, project).await?;
+    if let Some(other) = adoptions.iter().find(|it| it.pod_id != pod && !it.is_incomplete()) {
+        let problem =
+            format!("is adopted from {} too", zone::pod(db, other.pod_id).await?.region_name);
+        let remedy = "Only a project that is in one pod can be released.";
+        return Ok(vec![Hindrance::new(format!("project {project}"), problem, remedy)]);
+    }
     let mut note = |kind: &str, ids: Vec<String>, problem: &str, remedy: &str| {
         found.extend(ids.iter().map(|id| Hindrance::new(format!("{kind} {id}"), problem, remedy)));
     };
@@ -51,25 +58,12 @@ pub async fn obstacles(db: &Db, adoption: &Adoption) -> Result<Vec<Hindrance>> {
         .filter(port::Column::BootId.is_null())
         .filter(port::Column::Role.is_in(PortRole::TENANTS));
     note("port", ids!(away), elsewhere, "Unbind or delete it.");
-    for other in
-        crate::adoption::of_project(db, project).await?.iter().filter(|it| it.pod_id != pod)
-    {
-        let region = zone::pod(db, other.pod_id).await?.region_name;
-        if !other.is_incomplete() {
-            note(
-                "project",
-                vec![project.into()],
-                &format!("is adopted from {region} too"),
-                "Only a project that is in one pod can be released.",
-            );
-        }
-    }
 
     let others =
         port::Entity::find().select_only().column(port::Column::Id).filter(ports(project).not());
     let others = others.filter(port::Column::Role.ne(PortRole::Leg));
     let guests = others.clone().filter(port::Column::NetworkId.in_subquery(networks(project)));
-    let first = "Release or delete it first.";
+    let first = "Release the project that owns it first, or delete it.";
     note("port", ids!(guests), "is another project's, on one of this project's networks", first);
     let members = membership::Entity::find().select_only().column(membership::Column::PortId);
     let groups = || owned!(security_group, project).into_query();

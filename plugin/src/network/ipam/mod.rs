@@ -182,10 +182,6 @@ pub(super) async fn take_mac(
     }
 }
 
-pub(crate) fn is_generated(mac: Mac) -> bool {
-    mac.0.starts_with(&MAC_PREFIX)
-}
-
 pub(crate) async fn release_mac(tx: &Tx, port: &PortRow) -> Result<()> {
     macs::Entity::update_many()
         .col_expr(macs::Column::Released, Expr::value(true))

@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 
 use trefoil_store::table::{NetworkRow, PortRow, SubnetRow};
-use trefoil_store::value::{AddressClaim, IpAllocation, NetworkType, ResourceType, SegmentId};
+use trefoil_store::value::{
+    AddressClaim, IpAllocation, NetworkType, PodId, PortRole, ResourceType, SegmentId,
+};
 
 use super::addresses::{self, IpRequest, announce, subnet_for};
 use super::{PortChange, binding};
@@ -116,11 +118,7 @@ pub(crate) async fn keep_with_addresses(
             pod.or(row.pod_id.filter(|_| is_bound))
         }
         NetworkType::Adopted if row.is_tenants() => network.home_pod_id,
-        _ if row.pod_id.is_none() && network.home_pod_id.is_some() => {
-            // An adopted port keeps its id in its pod for as long as no other pod needs it.
-            let copies = ledger::all(op.db(), ResourceType::Port, row.id).await?;
-            copies.iter().find(|it| it.is_original() && !it.is_doomed()).map(|it| it.pod_id)
-        }
+        _ if row.pod_id.is_none() && network.home_pod_id.is_some() => adopting_pod(op, row).await?,
         _ => return Ok(()),
     };
     if pod != row.pod_id {
@@ -130,6 +128,19 @@ pub(crate) async fn keep_with_addresses(
         }
     }
     Ok(())
+}
+
+/// An adopted port keeps its id in its pod for as long as no other pod needs it. A new one goes
+/// there too while that pod has all of the network, and so could give its address away.
+async fn adopting_pod(op: &Operation, row: &PortRow) -> Result<Option<PodId>> {
+    let copies = ledger::all(op.db(), ResourceType::Port, row.id).await?;
+    if let Some(own) = copies.iter().find(|it| it.is_original() && !it.is_doomed()) {
+        return Ok(Some(own.pod_id));
+    }
+    Ok(match &ledger::all(op.db(), ResourceType::Network, row.network_id).await?[..] {
+        [only] if only.is_original() && row.role == PortRole::Tenant => Some(only.pod_id),
+        _ => None,
+    })
 }
 
 /// The host that the port has after `change`.

@@ -75,6 +75,7 @@ def _adopt_and_release(stage: Stage, pod: str, new_zone: str) -> None:
 
     with _no_lost_ping("the new server and the release", front, back, floating, layout.hosts(pod)):
         _join(stage, new_zone, network, front, back)
+        _carve(stage, direct, network)
         _trefoil("release", region, project)
         _trefoil("catalog", "hand-back", region)
         stack.expect_empty_plan()
@@ -99,6 +100,29 @@ def _join(stage: Stage, zone: str, network: Resource, *old: Guest) -> None:
     new.await_reply(FAR_AWAY)
     demo.delete_server(new.server_id)
     eventually("the new server's ports", lambda: demo.ports_of(new.server_id), [])
+
+
+def _carve(stage: Stage, direct: Cloud, network: Resource) -> None:
+    """Neutron takes a further subnet on the network only from the first one's pool."""
+    top = stage.demo.cloud.neutron
+    (pool,) = resources.listed(top, "subnetpool", project_id=stage.demo.project.id)
+    new = resources.create(
+        top,
+        "subnet",
+        network_id=network["id"],
+        subnetpool_id=pool["id"],
+        ip_version=4,
+        enable_dhcp=False,
+    )
+
+    def pools_in_pod() -> list[str]:
+        return [
+            it["subnetpool_id"]
+            for it in resources.listed(direct.neutron, "subnet", cidr=new["cidr"])
+        ]
+
+    eventually("the pool of the new subnet's copy", pools_in_pod, [pool["id"]])
+    resources.delete(top, "subnet", new["id"])
 
 
 def _plug(stage: Stage, pod: str, name: str) -> Guest:

@@ -83,14 +83,16 @@ pub(super) async fn survey_addresses(run: &Run, network: NetworkId, bottom_id: &
     #[derive(Deserialize)]
     struct Port {
         mac_address: Mac,
+        description: Option<String>,
         fixed_ips: Vec<FixedIp>,
     }
 
-    let fields = ["id", "mac_address", "fixed_ips"].map(|field| ("fields", field));
+    let fields = ["id", "mac_address", "description", "fixed_ips"].map(|field| ("fields", field));
     let filters = [&[("network_id", bottom_id)], &fields[..]].concat();
     let ports: Vec<Port> = run.neutron().list("ports", &filters).await?;
     let seen = |port: Port| PodPort {
         mac: port.mac_address,
+        has_marker: port.description.is_some_and(|it| run.jobs.markers.read(&it).is_some()),
         addresses: port.fixed_ips.into_iter().filter_map(|ip| ip.ip_address).collect(),
     };
     let seen = &Vec::from_iter(ports.into_iter().map(seen));

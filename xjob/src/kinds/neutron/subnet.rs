@@ -9,8 +9,8 @@ use trefoil_plugin::intent::{self, SubnetIntent, WantedNetwork};
 use trefoil_store::table::PodCopy;
 use trefoil_store::value::{HostRoute, IpRange, JobKind, SegmentId};
 
-use super::PORT_MAKERS;
 use super::copy::InPod;
+use super::{PORT_MAKERS, adoption};
 use crate::error::Result;
 use crate::runner::run::Run;
 
@@ -80,6 +80,11 @@ async fn keep(
         [("ipv6_ra_mode", subnet.ipv6_ra_mode), ("ipv6_address_mode", subnet.ipv6_address_mode)];
     for (name, mode) in modes.into_iter().filter(|(_, mode)| mode.is_some()) {
         fixed[name] = json!(mode);
+    }
+    if copy.bottom_id.is_none()
+        && let Some(pool) = adoption::pools::for_copy(run, subnet, network_id).await?
+    {
+        fixed["subnetpool_id"] = pool.into();
     }
     // The gateway address cannot change while a router has the old one.
     let in_pod = InPod::new(run, copy);

@@ -1,6 +1,7 @@
 //! Adopting a project, following what is changed in its pod afterwards, and releasing it.
 
 pub(crate) mod guard;
+pub(super) mod pools;
 
 mod listing;
 mod reader;

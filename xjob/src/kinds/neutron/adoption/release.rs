@@ -11,7 +11,7 @@ use trefoil_pods::{Method, Service};
 use trefoil_store::table::Adoption;
 use trefoil_store::value::{AdoptionState, ResourceType};
 
-use super::{advance, catch_up, survey};
+use super::{advance, catch_up, pools, survey};
 use crate::JobError;
 use crate::error::Result;
 use crate::kinds::neutron::registry::collection;
@@ -26,8 +26,8 @@ pub(super) async fn release(run: &Run, adoption: &Adoption) -> Result<Next> {
         let report = AdoptionReport { obstacles, ..report };
         return advance(run, adoption, AdoptionState::Adopted, &report).await.map(|()| Next::Rest);
     }
+    pools::restore(run, adoption).await?;
     if run.write(async |op| release::prepare(&op, adoption).await).await? {
-        restore_pools(run, adoption).await?;
         restore_key_pairs(run, adoption).await?;
         remove_markers(run, adoption).await?;
         restore_labels(run, adoption).await?;
@@ -121,41 +121,6 @@ async fn restore_key_pairs(run: &Run, adoption: &Adoption) -> Result<()> {
                     .header("OpenStack-API-Version", version)
                     .body(&json!({"keypair": pair}))
                     .send()
-                    .await?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// After a lost reply the pod has a pool twice, which holds no address and can be deleted.
-async fn restore_pools(run: &Run, adoption: &Adoption) -> Result<()> {
-    const POOLS: &str = "subnetpools";
-    let (neutron, (pools, deleted)) = (run.neutron(), release::pools(run.db(), adoption).await?);
-    for id in deleted {
-        neutron.delete(POOLS, &id).await?;
-    }
-    for pool in &pools {
-        let mut wanted = json!({
-            "name": pool.name,
-            "description": pool.description,
-            "prefixes": *pool.prefixes,
-            "min_prefixlen": pool.min_prefixlen,
-            "max_prefixlen": pool.max_prefixlen,
-            "default_prefixlen": pool.default_prefixlen,
-        });
-        if let Some(quota) = pool.default_quota {
-            wanted["default_quota"] = quota.into();
-        }
-        match run.bottom_id(ResourceType::SubnetPool, pool.id).await? {
-            Some(_) if pool.updated_at <= adoption.created_at => {}
-            Some(id) => drop(neutron.update::<Value>(POOLS, &id, &wanted).await?),
-            None => {
-                (wanted["project_id"], wanted["shared"]) =
-                    (json!(pool.project_id), json!(pool.shared));
-                let made: Value = neutron.create(POOLS, &wanted).await?;
-                let id = made["id"].as_str().unwrap_or_default();
-                run.write(|op| async move { release::pool_made(&op, adoption, pool, id).await })
                     .await?;
             }
         }
