@@ -1,6 +1,8 @@
 //! Resources are kept as the JSON that their APIs show.
 
 use std::cmp::Ordering;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use serde_json::map::{Values, ValuesMut};
 use serde_json::{Map, Value};
@@ -13,6 +15,13 @@ pub(crate) struct Table(Map<String, Value>);
 impl Table {
     pub(crate) fn iter(&self) -> Values<'_> {
         self.0.values()
+    }
+
+    /// Those whose ids follow `marker`, by id. Only what is taken gets sorted, as with an index.
+    pub(crate) fn after(&self, marker: &str) -> impl Iterator<Item = &Value> {
+        let later = self.0.keys().filter(|id| id.as_str() > marker);
+        let mut ids = BinaryHeap::from_iter(later.map(Reverse));
+        std::iter::from_fn(move || self.get(ids.pop()?.0))
     }
 
     pub(crate) fn iter_mut(&mut self) -> ValuesMut<'_> {

@@ -5,10 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::EntityTrait;
 use trefoil_store::table::{
-    AllocatedIp, AllocatedMac, NetworkRow, PodCopy, PortRow, copy, ip_allocation as ips,
-    mac_allocation as macs, port,
+    AllocatedIp, AllocatedMac, NetworkRow, PodCopy, PortRow, copy, mac_allocation as macs, port,
 };
 use trefoil_store::value::{
     AdoptionState, Mac, NetworkId, NetworkType, PortId, PortRole, ResourceType,
@@ -30,6 +29,7 @@ pub(super) async fn claim(
     claims: &[(PortId, FixedIp)],
 ) -> Result<()> {
     let (op, mut displaced) = (intake.op, Vec::new());
+    let may_have_holders = may_have_holders(intake, network);
     let subnets = lookup::subnets_of(op.db(), network).await?;
     let mut rows = Vec::new();
     for &(port, FixedIp { subnet_id, ip_address }) in claims {
@@ -37,18 +37,13 @@ pub(super) async fn claim(
         let subnet = subnets.iter().find(|subnet| subnet.id == intake.top(subnet_id));
         rows.extend(subnet.map(|subnet| ipam::allocation(subnet, port, ip_address)));
     }
-    for batch in rows.chunks(BATCH) {
-        let wanted = ips::Column::Ordinal.is_in(batch.iter().map(|it| it.ordinal.clone()));
-        let held = ips::Entity::find().filter(ips::Column::NetworkId.eq(network)).filter(wanted);
-        for held in held.all(op.db()).await? {
-            let is_own =
-                batch.iter().any(|it| (it.port_id, &it.ordinal) == (held.port_id, &held.ordinal));
-            if !is_own && !held.released {
-                refuse_if_in_use(intake, held.port_id, &held.address).await?;
-                displaced.push(held.clone());
-            }
-            op.tx.delete(held).await?;
+    for row in rows.iter().filter(|_| may_have_holders) {
+        let Some(held) = ipam::holder(op.db(), network, *row.address).await? else { continue };
+        if held.port_id != row.port_id && !held.released {
+            refuse_if_in_use(intake, held.port_id, &held.address).await?;
+            displaced.push(held.clone());
         }
+        op.tx.delete(held).await?;
     }
     op.tx.insert_all(rows).await?;
     intent::replace_addresses(op, displaced, &subnets).await
@@ -60,11 +55,12 @@ pub(super) async fn claim_macs(
     claims: &[(PortId, Mac)],
 ) -> Result<()> {
     let op = intake.op;
-    let wanted = macs::Column::Address.is_in(claims.iter().map(|it| it.1));
-    let held = macs::Entity::find().filter(macs::Column::NetworkId.eq(network_id)).filter(wanted);
-    for held in held.all(op.db()).await? {
+    let may_have_holders = may_have_holders(intake, network_id);
+    for &(port, mac) in claims.iter().filter(|_| may_have_holders) {
+        let held = macs::Entity::find_by_id((network_id, mac)).one(op.db()).await?;
+        let Some(held) = held else { continue };
         let holder = port::Entity::find_by_id(held.port_id).one(op.db()).await?;
-        let is_free = held.released || claims.contains(&(held.port_id, held.address));
+        let is_free = held.released || held.port_id == port;
         if let Some(holder) = holder.filter(|it| !is_free && it.role != PortRole::Reservation) {
             return Err(collision(&held.address, holder.id));
         }
@@ -72,6 +68,14 @@ pub(super) async fn claim_macs(
     }
     let row = |&(port_id, address)| AllocatedMac { network_id, address, port_id, released: false };
     Ok(op.tx.insert_all(Vec::from_iter(claims.iter().map(row))).await?)
+}
+
+/// Holders are looked up one by one, since PostgreSQL may scan the whole network for a list. A
+/// network that this look has just recorded needs none of that. Should its listing have an address
+/// twice, the insert fails, and the next look knows the network.
+fn may_have_holders(intake: &Intake<'_>, network: NetworkId) -> bool {
+    let mut new = intake.review.estate.networks.iter();
+    !(intake.is_hidden && new.any(|it| NetworkId::from(it.id()) == network))
 }
 
 async fn refuse_if_in_use(

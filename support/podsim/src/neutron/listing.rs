@@ -19,16 +19,13 @@ impl Neutron {
             self.default_group(named.filter(|_| caller.is_admin()).unwrap_or(&caller.project_id));
         }
         let filters = filters(kind, request)?;
-        let rows = self[kind].iter().filter(|row| self.is_visible(kind, row, caller));
         // Rows go in the order of the page, so that those after it need no view.
-        let marker = request.param("marker").unwrap_or_default();
-        let mut rows = Vec::from_iter(rows.map(|row| (row.id(), row)).filter(|it| it.0 > marker));
-        rows.sort_unstable_by_key(|it| it.0);
+        let rows = self[kind].after(request.param("marker").unwrap_or_default());
+        let rows = rows.filter(|row| self.is_visible(kind, row, caller));
         let is_wanted =
             |view: &Value| filters.iter().all(|(field, wanted)| matches(view, field, wanted));
         // A port's view adds nothing to its row.
-        let rows =
-            rows.into_iter().map(|it| it.1).filter(|row| kind != Kind::Port || is_wanted(row));
+        let rows = rows.filter(|row| kind != Kind::Port || is_wanted(row));
         let views = rows.map(|row| self.view(kind, row, caller)).filter(is_wanted);
         let views = views.take(self.limit(request).unwrap_or(usize::MAX)).collect();
         Ok(self.page(&kind.plural(), views, request))
