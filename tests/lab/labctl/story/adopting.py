@@ -136,7 +136,7 @@ def _plug(stage: Stage, pod: str, name: str) -> Guest:
 def _no_lost_ping(
     event: str, front: Guest, back: Guest, floating: Resource, plugged: Sequence[str] = ()
 ) -> Iterator[None]:
-    """Gateway ports come and go on the `plugged` hosts, which may cost what any device does there."""
+    """Gateway ports come and go on the `plugged` hosts, where any device may cost a ping."""
     with contextlib.ExitStack() as stack:
         changes = [stack.enter_context(link_changes(Namespace(host))) for host in plugged]
         inside = stack.enter_context(flow(f"{event}, between the servers", front, back.address()))
