@@ -1,7 +1,7 @@
 //! Random estates of two projects, adopted while the pod and the database fail.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -14,6 +14,8 @@ use super::{answers, assert_same};
 use crate::harness::{Federation, User, id, request};
 
 const STEPS: usize = 90;
+/// Each doubles the pause before the job's next try.
+const MISHAPS_PER_TURN: u8 = 3;
 
 /// Tries random things in a pod, which refuses those that make no sense.
 struct Builder<'a> {
@@ -98,12 +100,13 @@ async fn check(seed: u64) {
     pod.set_page_size(7);
 
     // Two projects that use each other's networks take another turn.
-    let is_stormy = Arc::new(AtomicBool::new(false));
-    let weather = is_stormy.clone();
+    let mishaps_left = Arc::new(AtomicU8::new(0));
+    let left = mishaps_left.clone();
     top.app().store.set_fate(move |access| {
         let mishap = *[Mishap::Outage, Mishap::LoseReply].choose(&mut rand::rng())?;
-        (weather.load(Ordering::Relaxed) && access == Access::Commit && rand::random_bool(0.03))
-            .then_some(mishap)
+        let take =
+            || left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(1));
+        (access == Access::Commit && rand::random_bool(0.03) && take().is_ok()).then_some(mishap)
     });
     let mut adoptions = [Value::Null, Value::Null];
     for turn in 0..5 {
@@ -115,9 +118,9 @@ async fn check(seed: u64) {
                 "/admin/v1.0/adoptions/{}",
                 id(&top.ask_to_adopt(&users[at], region, false).await)
             );
-            is_stormy.store(true, Ordering::Relaxed);
+            mishaps_left.store(MISHAPS_PER_TURN, Ordering::Relaxed);
             adoptions[at] = top.ended(&path).await.unwrap();
-            is_stormy.store(false, Ordering::Relaxed);
+            mishaps_left.store(0, Ordering::Relaxed);
         }
     }
     pod.neutron().heal();
