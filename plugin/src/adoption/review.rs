@@ -9,7 +9,7 @@ use trefoil_store::table::compute::key_pair;
 use trefoil_store::table::{
     Pod, address_group, floating_ip, network, port, router, security_group, subnet_pool,
 };
-use trefoil_store::value::{ResourceType, Text};
+use trefoil_store::value::{NetworkId, ResourceType, Text};
 use uuid::Uuid;
 
 use super::Known;
@@ -33,6 +33,8 @@ pub struct Review {
     pub unknown: BTreeSet<(ResourceType, Uuid)>,
     /// The project's own networks, with news or without.
     pub(super) networks: Vec<Uuid>,
+    /// Those of them that the top did not have before this look.
+    pub(super) new_networks: HashSet<NetworkId>,
     /// The top's ids for the pod's, where they differ.
     pub(super) ids: HashMap<Uuid, Uuid>,
     left_out: HashSet<Uuid>,
@@ -61,7 +63,9 @@ impl Review {
         let (left_out, obstacles): (HashSet<_>, _) = refused.into_iter().unzip();
         let (mut found, mut gone) = (BTreeMap::new(), Vec::new());
         count_small_parts(&estate, &mut found);
-        let networks = estate.networks.iter().map(Part::id).collect();
+        let networks = Vec::from_iter(estate.networks.iter().map(Part::id));
+        let new_networks =
+            networks.iter().filter(|&&id| !known.has(id)).map(|&id| id.into()).collect();
         for_parts!(estate, |parts| {
             let kind = kind_of(parts);
             let listed: HashSet<_> = parts.iter().map(Part::id).collect();
@@ -71,7 +75,8 @@ impl Review {
         });
         let report = AdoptionReport { found, obstacles, ..AdoptionReport::default() };
         let (unknown, ids) = Default::default();
-        let mut review = Self { estate, known, gone, report, unknown, networks, ids, left_out };
+        let mut review =
+            Self { estate, known, gone, report, unknown, networks, new_networks, ids, left_out };
         review.check_ids(plugin.db()).await?;
         review.check_external(plugin.db(), pod).await?;
         review.check_networks(plugin, pod).await?;

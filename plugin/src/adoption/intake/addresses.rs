@@ -74,8 +74,7 @@ pub(super) async fn claim_macs(
 /// network that this look has just recorded needs none of that. Should its listing have an address
 /// twice, the insert fails, and the next look knows the network.
 fn may_have_holders(intake: &Intake<'_>, network: NetworkId) -> bool {
-    let mut new = intake.review.estate.networks.iter();
-    !(intake.is_hidden && new.any(|it| NetworkId::from(it.id()) == network))
+    !(intake.is_hidden && intake.review.new_networks.contains(&network))
 }
 
 async fn refuse_if_in_use(
