@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from . import database
-from .setting import Setting, table
+from .setting import Setting, table, until
 from .site import TENANTS, simulated
 from .top import serving
 
@@ -19,10 +19,14 @@ def run(setting: Setting) -> None:
 
 def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
     with simulated(setting, _PODS) as site, serving(setting, site, engine) as top:
-        top.register_pods()
         user = site.log_in(TENANTS[0])
         pods = [user.pod("compute", f"Pod{number + 1}") for number in range(_PODS)]
-        nova, made = top.nova(user), 0
+        # A pod's first resync finds these, and from then on the project's lists ask that pod.
+        for pod in pods:
+            pod.boot(None)
+        top.register_pods()
+        nova, made = top.nova(user), _PODS
+        until(lambda: len(nova("GET", "/servers")["servers"]) == made, "the first servers")
         costs: list[float] = []
         for size in setting.size(100, 12), setting.size(10_000, 60):
             for number in range(made, size):
