@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 tokio::task_local! {
     static CURRENT: Usage;
+    static POLLED_SINCE: Instant;
 }
 
 /// Whom one request or job works for, and how much time it has taken of the processors and the
@@ -31,7 +32,7 @@ impl Usage {
         let mut work = pin!(work);
         let timed = poll_fn(|context| {
             let began = Instant::now();
-            let outcome = work.as_mut().poll(context);
+            let outcome = POLLED_SINCE.sync_scope(began, || work.as_mut().poll(context));
             Self::charge(began.elapsed());
             outcome
         });
@@ -47,7 +48,24 @@ impl Usage {
         &self.project
     }
 
+    /// Asked within its scope, it includes the present poll, which may be all of a request's work.
     pub fn spent(&self) -> Duration {
-        Duration::from_micros(self.micros.load(Ordering::Relaxed))
+        let uncharged = POLLED_SINCE.try_with(Instant::elapsed).unwrap_or_default();
+        Duration::from_micros(self.micros.load(Ordering::Relaxed)) + uncharged
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn work_that_never_waits_is_counted_before_it_ends() {
+        let (usage, cost) = (Usage::of("noisy"), Duration::from_millis(5));
+        let work = async {
+            std::thread::sleep(cost);
+            usage.spent()
+        };
+        assert!(usage.clone().scope(work).await >= cost);
     }
 }
