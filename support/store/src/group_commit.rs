@@ -4,11 +4,13 @@
 //! Instead those that queue up take turns in one real transaction, each behind a savepoint. None
 //! learns its outcome before that is durable.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sea_orm::{ConnAcquireErr, DbBackend, DbErr, RuntimeErr, Statement};
 use tokio::sync::{Mutex, mpsc, oneshot};
+use trefoil_shares::Usage;
 
 use crate::dialect::PATIENCE;
 use crate::pool::{Pool, Session};
@@ -16,10 +18,20 @@ use crate::pool::{Pool, Session};
 /// After this long a group admits nobody else, so that its first member is not kept waiting.
 const GATHERING: Duration = Duration::from_millis(5);
 
-type Applicant = oneshot::Sender<Result<(Arc<Mutex<Session>>, Turn), DbErr>>;
+type Admission = oneshot::Sender<Result<(Arc<Mutex<Session>>, Turn), DbErr>>;
 type Verdict = oneshot::Sender<Result<(), DbErr>>;
 
 pub(crate) struct Queue(mpsc::UnboundedSender<Applicant>);
+
+struct Applicant {
+    project: Option<String>,
+    admission: Admission,
+}
+
+struct Waiting {
+    arrivals: mpsc::UnboundedReceiver<Applicant>,
+    line: VecDeque<Applicant>,
+}
 
 /// A member's time in the transaction. Dropping it undoes what was done in it.
 pub(crate) struct Turn {
@@ -29,16 +41,17 @@ pub(crate) struct Turn {
 
 impl Queue {
     pub(crate) fn new(writers: Arc<Pool>) -> Self {
-        let (queue, applicants) = mpsc::unbounded_channel();
+        let (queue, arrivals) = mpsc::unbounded_channel();
         // It ends with the sender, and so with the store.
-        tokio::spawn(form_groups(writers, applicants));
+        tokio::spawn(form_groups(writers, Waiting { arrivals, line: VecDeque::new() }));
         Self(queue)
     }
 
     pub(crate) async fn join(&self) -> Result<(Arc<Mutex<Session>>, Turn), DbErr> {
-        let (applicant, admission) = oneshot::channel();
-        self.0.send(applicant).map_err(|_| stopped())?;
-        let admission = tokio::time::timeout(PATIENCE, admission).await;
+        let (admission, admitted) = oneshot::channel();
+        let project = Usage::current().map(|usage| usage.project().to_owned());
+        self.0.send(Applicant { project, admission }).map_err(|_| stopped())?;
+        let admission = tokio::time::timeout(PATIENCE, admitted).await;
         let admission = admission.map_err(|_| DbErr::ConnectionAcquire(ConnAcquireErr::Timeout))?;
         admission.map_err(|_| stopped())?
     }
@@ -54,12 +67,35 @@ impl Turn {
     }
 }
 
-async fn form_groups(writers: Arc<Pool>, mut queue: mpsc::UnboundedReceiver<Applicant>) {
-    while let Some(first) = queue.recv().await {
+impl Waiting {
+    async fn next(&mut self) -> Option<Applicant> {
+        match self.line.pop_front() {
+            None => self.arrivals.recv().await,
+            first => first,
+        }
+    }
+
+    fn try_next(&mut self) -> Option<Applicant> {
+        self.line.pop_front().or_else(|| self.arrivals.try_recv().ok())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.line.is_empty() && self.arrivals.is_empty()
+    }
+
+    /// So that nobody waits for more than one of a project's large bulk requests.
+    fn send_to_the_back(&mut self, project: &Option<String>) {
+        self.line.extend(std::iter::from_fn(|| self.arrivals.try_recv().ok()));
+        self.line.make_contiguous().sort_by_key(|applicant| applicant.project == *project);
+    }
+}
+
+async fn form_groups(writers: Arc<Pool>, mut queue: Waiting) {
+    while let Some(first) = queue.next().await {
         let session = match writers.begin().await {
             Ok(session) => Arc::new(Mutex::new(session)),
             Err(error) => {
-                _ = first.send(Err(error));
+                _ = first.admission.send(Err(error));
                 continue;
             }
         };
@@ -74,7 +110,7 @@ async fn form_groups(writers: Arc<Pool>, mut queue: mpsc::UnboundedReceiver<Appl
 async fn serve(
     session: Arc<Mutex<Session>>,
     mut applicant: Applicant,
-    queue: &mut mpsc::UnboundedReceiver<Applicant>,
+    queue: &mut Waiting,
     verdicts: &mut Vec<Verdict>,
 ) -> Result<(), DbErr> {
     let began = Instant::now();
@@ -83,23 +119,47 @@ async fn serve(
         session.lock().await.is_awaited = !queue.is_empty() || !verdicts.is_empty();
         // Savepoints nest, and the commit ends them all.
         if let Err(error) = session.lock().await.execute(savepoint()).await {
-            _ = applicant.send(Err(error.clone()));
+            _ = applicant.admission.send(Err(error.clone()));
             return Err(error);
         }
         let (end, ended) = oneshot::channel();
-        _ = applicant.send(Ok((session.clone(), Turn { end })));
+        _ = applicant.admission.send(Ok((session.clone(), Turn { end })));
+        let admitted = Instant::now();
         let (is_kept, verdict) = ended.await.ok().unzip();
         verdicts.extend(verdict);
         if is_kept != Some(true) {
             session.lock().await.execute_text("ROLLBACK TO turn").await?;
         }
-        match (began.elapsed() < GATHERING).then(|| queue.try_recv()) {
-            Some(Ok(next)) => applicant = next,
-            _ => return session.lock().await.commit().await,
+        if admitted.elapsed() > GATHERING && applicant.project.is_some() {
+            queue.send_to_the_back(&applicant.project);
+        }
+        match (began.elapsed() < GATHERING).then(|| queue.try_next()).flatten() {
+            Some(next) => applicant = next,
+            None => return session.lock().await.commit().await,
         }
     }
 }
 
 fn stopped() -> DbErr {
     DbErr::Conn(RuntimeErr::Internal("the writer has stopped".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_long_turn_the_other_projects_go_first() {
+        let (queue, arrivals) = mpsc::unbounded_channel();
+        for project in ["noisy", "noisy", "quiet", "noisy", "third"] {
+            let (project, admission) = (Some(project.into()), oneshot::channel().0);
+            assert!(queue.send(Applicant { project, admission }).is_ok());
+        }
+        let mut waiting = Waiting { arrivals, line: VecDeque::new() };
+
+        waiting.send_to_the_back(&Some("noisy".into()));
+
+        let order = Vec::from_iter(std::iter::from_fn(|| waiting.try_next()?.project));
+        assert_eq!(order, ["quiet", "third", "noisy", "noisy", "noisy"]);
+    }
 }
