@@ -1,8 +1,8 @@
 //! Resources are kept as the JSON that their APIs show.
 
 use std::cmp::Ordering;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
+use std::ops::Bound;
 
 use serde_json::map::{Values, ValuesMut};
 use serde_json::{Map, Value};
@@ -10,30 +10,33 @@ use uuid::Uuid;
 
 /// Rows that have an `id`, oldest first.
 #[derive(Clone, Default)]
-pub(crate) struct Table(Map<String, Value>);
+pub(crate) struct Table {
+    rows: Map<String, Value>,
+    /// The primary key's index, by which a page costs no more in a large table.
+    ids: BTreeSet<String>,
+}
 
 impl Table {
     pub(crate) fn iter(&self) -> Values<'_> {
-        self.0.values()
+        self.rows.values()
     }
 
-    /// Those whose ids follow `marker`, by id. Only what is taken gets sorted, as with an index.
+    /// Those whose ids follow `marker`, by id.
     pub(crate) fn after(&self, marker: &str) -> impl Iterator<Item = &Value> {
-        let later = self.0.keys().filter(|id| id.as_str() > marker);
-        let mut ids = BinaryHeap::from_iter(later.map(Reverse));
-        std::iter::from_fn(move || self.get(ids.pop()?.0))
+        let later = self.ids.range::<str, _>((Bound::Excluded(marker), Bound::Unbounded));
+        later.map(|id| &self.rows[id])
     }
 
     pub(crate) fn iter_mut(&mut self) -> ValuesMut<'_> {
-        self.0.values_mut()
+        self.rows.values_mut()
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<&Value> {
-        self.0.get(id)
+        self.rows.get(id)
     }
 
     pub(crate) fn get_mut(&mut self, id: &str) -> Option<&mut Value> {
-        self.0.get_mut(id)
+        self.rows.get_mut(id)
     }
 
     pub(crate) fn with(&self, field: &str, value: &str) -> impl Iterator<Item = &Value> {
@@ -42,15 +45,18 @@ impl Table {
 
     /// Adds the row, or replaces the one that has its id.
     pub(crate) fn put(&mut self, row: Value) {
-        self.0.insert(row.id().into(), row);
+        self.ids.insert(row.id().into());
+        self.rows.insert(row.id().into(), row);
     }
 
     pub(crate) fn remove(&mut self, id: &str) {
-        self.0.shift_remove(id);
+        self.ids.remove(id);
+        self.rows.shift_remove(id);
     }
 
     pub(crate) fn remove_with(&mut self, field: &str, value: &str) {
-        self.0.retain(|_, row| row[field] != value);
+        self.rows.retain(|_, row| row[field] != value);
+        self.ids.retain(|id| self.rows.contains_key(id));
     }
 }
 

@@ -30,6 +30,7 @@ def _gateways(setting: Setting) -> None:
 
 _PARTS: dict[str, Callable[[Setting], None]] = {
     "stock": beside_stock.run,
+    "many": beside_stock.run_many,
     "relay": relaying.run,
     "paging": paging.run,
     "boots": booting.run,

@@ -6,13 +6,15 @@ from functools import partial
 
 from . import database
 from .client import Client
+from .load import seconds_of
 from .setting import Setting, table, until
 from .site import TENANTS, simulated
 from .top import memory, serving
 
 
 def run(setting: Setting) -> None:
-    head = "Database", "Ports", "Seconds", "Ratio for each port", "Calls to the pod", "Peak memory"
+    times = "Seconds", "Ratio for each port", "Trefoil's CPU"
+    head = "Database", "Ports", *times, "Calls to the pod", "Peak memory"
     rows = (row for engine in database.both(setting.home) for row in _rows(setting, engine))
     table("Adopting a project", head, rows)
 
@@ -28,7 +30,7 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
             site.multiply_port(first["id"], size - 1)
             top.settle()
             site.calls()
-            started = time.monotonic()
+            started, before = time.monotonic(), seconds_of(top.pid)
             path = (
                 "/adoptions/"
                 + api.create("adoption", pod_id=pod_id, project_id=user.project_id)["id"]
@@ -38,8 +40,9 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
             if (adoption["state"], adoption["report"]["found"]["port"]) != ("adopted", size):
                 raise SystemExit(f"{size} ports were not adopted: {adoption}")
             costs.append(seconds / size)
-            figures = f"{seconds:.1f}", f"{costs[-1] / costs[0]:.2f}", str(site.calls())
-            yield [top.name, f"{size:,}", *figures, memory(top.pid, "VmHWM")]
+            own = seconds_of(top.pid) - before
+            times = f"{seconds:.1f}", f"{costs[-1] / costs[0]:.2f}", f"{own:.1f} s"
+            yield [top.name, f"{size:,}", *times, str(site.calls()), memory(top.pid, "VmHWM")]
 
 
 def _has_ended(api: Client, path: str) -> bool:

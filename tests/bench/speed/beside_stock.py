@@ -5,14 +5,14 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from . import database
 from .client import Client
-from .load import Request, Result, measure, seconds_of
+from .load import Request, Result, busy_seconds, measure, seconds_of
 from .setting import Setting, millis, table, until
 from .site import BOOTER, TENANTS, Site, User, simulated, stock
 from .top import Top, memory, serving
@@ -29,21 +29,30 @@ class _Subject(NamedTuple):
 
 
 def run(setting: Setting) -> None:
+    with _subjects(setting) as (site, subjects):
+        head = "Work", "Served by", "Median", "Times stock"
+        table("Boots, until Nova's answer", head, _boots(setting, subjects, site.log_in(BOOTER)))
+        columns = "Work", "Served by", "Per second", "Times stock", "Median", "p99", "CPU each"
+        users = [site.log_in(name) for name in TENANTS]
+        table("Neutron's API", (*columns, "Its own", "Resident"), _calls(setting, subjects, users))
+
+
+def run_many(setting: Setting) -> None:
+    with _subjects(setting) as (site, subjects):
+        head = "Served by", "Until all run", "Times stock", "The machine's CPU", "Trefoil's"
+        table("One request for 100 servers", head, _many(setting, subjects, site.log_in(BOOTER)))
+
+
+@contextmanager
+def _subjects(setting: Setting) -> Iterator[tuple[Site, list[_Subject]]]:
     with ExitStack() as stack:
         site: Site = stack.enter_context(simulated(setting, 1) if setting.is_quick else stock())
-        users = [site.log_in(name) for name in TENANTS]
-        subjects = [_stock(users[0])]
+        subjects = [_stock(site.log_in(TENANTS[0]))]
         for engine in database.both(setting.home):
             top: Top = stack.enter_context(serving(setting, site, engine))
             top.register_pods()
             subjects.append(_Subject(top.name, top.neutron, top.nova, top.pid))
-        head = "Work", "Served by", "Median", "Times stock"
-        table("Boots, until Nova's answer", head, _boots(setting, subjects, site.log_in(BOOTER)))
-        columns = "Work", "Served by", "Per second", "Times stock", "Median", "p99", "CPU each"
-        columns_of_process = "Its own", "Resident"
-        table("Neutron's API", (*columns, *columns_of_process), _calls(setting, subjects, users))
-        many = _many(setting, subjects, site.log_in(BOOTER))
-        table("One request for 100 servers", ("Served by", "Until all run", "Times stock"), many)
+        yield site, subjects
 
 
 def _stock(user: User) -> _Subject:
@@ -121,17 +130,32 @@ def _boot(subject: _Subject, network: str | None, user: User, rest: float) -> fl
 
 
 def _many(setting: Setting, subjects: list[_Subject], user: User) -> Iterator[list[str]]:
-    """The pod makes the ports itself when it is asked directly."""
-    pod, count = user.pod("compute"), setting.size(100, 2)
-
-    def all_run(name: str) -> bool:
-        return len(pod("GET", f"/servers?name={name}&status=ACTIVE")["servers"]) == count
-
+    """Each finds the pod empty. It makes the ports itself when it is asked directly."""
+    pod, count, pause = user.pod("compute"), setting.size(100, 2), setting.size(3)
     times: list[float] = []
     for subject in subjects:
-        nova, name = subject.nova(user), f"many{len(times)}"
-        nic, started = {"uuid": subject.neutron(user).network()}, time.monotonic()
-        nova.boot(nic, name=name, min_count=count, max_count=count)
-        until(partial(all_run, name), "the servers", pause=setting.size(3), patience=900)
+        nova, nic = subject.nova(user), {"uuid": subject.neutron(user).network()}
+        started, before = time.monotonic(), (busy_seconds(), seconds_of(subject.pid))
+        nova.boot(nic, min_count=count, max_count=count)
+        until(lambda: len(_servers(pod, "ACTIVE")) == count, "the servers", pause, patience=900)
         times.append(time.monotonic() - started)
-        yield [subject.name, f"{times[-1]:.0f} s", f"{times[-1] / times[0]:.2f}"]
+        busy, own = busy_seconds() - before[0], seconds_of(subject.pid) - before[1]
+        cpu = f"{busy:.0f} s", "" if subject.is_stock else f"{own:.1f} s"
+        yield [subject.name, f"{times[-1]:.0f} s", f"{times[-1] / times[0]:.2f}", *cpu]
+        if subject is not subjects[-1]:
+            _empty(nova, user, pause)
+
+
+def _servers(pod: Client, status: str) -> list[object]:
+    return list(pod("GET", f"/servers?status={status}")["servers"])
+
+
+def _empty(nova: Client, user: User, pause: int) -> None:
+    for server in nova("GET", "/servers")["servers"]:
+        nova("DELETE", f"/servers/{server['id']}")
+    neutron, ports = user.pod("network"), "/ports?fields=device_owner"
+
+    def has_only_its_own_ports() -> bool:
+        return all(it["device_owner"].startswith("network:") for it in neutron("GET", ports)["ports"])
+
+    until(has_only_its_own_ports, "the pod to be empty", pause, patience=900)

@@ -40,7 +40,7 @@ class Result(NamedTuple):
     own_cpu: float
 
 
-def _busy_seconds() -> float:
+def busy_seconds() -> float:
     ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:8]]
     idle, children = ticks[3] + ticks[4], resource.getrusage(resource.RUSAGE_CHILDREN)
     return (sum(ticks) - idle) / os.sysconf("SC_CLK_TCK") - children.ru_utime - children.ru_stime
@@ -81,9 +81,9 @@ def measure(requests: Sequence[Request], seconds: int, connections: int, watched
     """Any request that fails ends the benchmark."""
     first = requests[0]
     with _wrk(requests, seconds, connections) as argv:
-        before = _busy_seconds(), seconds_of(watched)
+        before = busy_seconds(), seconds_of(watched)
         output = subprocess.check_output(argv, text=True)
-        busy, own = _busy_seconds() - before[0], seconds_of(watched) - before[1]
+        busy, own = busy_seconds() - before[0], seconds_of(watched) - before[1]
     done, failed, micros, median, p99 = map(float, output.splitlines()[-1].split())
     if failed or not done:
         raise SystemExit(f"{first.client.url}{first.path} has failed under load:\n{output}")

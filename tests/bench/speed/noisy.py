@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from . import database
@@ -27,10 +28,18 @@ _UNFINISHED = {
 }
 
 
+class _Times(NamedTuple):
+    median: float
+    p99: float
+
+    def beside(self, usual: "_Times") -> str:
+        return ", ".join(f"{millis(a)} ({a / b:.1f})" for a, b in zip(self, usual, strict=True))
+
+
 def run(setting: Setting) -> None:
     head = "Database", "The flood", "Show a port", "Create a port", "List servers", "Peak memory"
     rows = (row for engine in database.both(setting.home) for row in _rows(setting, engine))
-    table("A neighbour's median, and its ratio to that without a flood", head, rows)
+    table("A neighbour's median and p99, with their ratios to those without a flood", head, rows)
 
 
 def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
@@ -38,7 +47,7 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
         top.register_pods()
         noisy, quiet = (site.log_in(name) for name in TENANTS[:2])
         calls = _calls(top.neutron(quiet), top.nova(quiet))
-        usual: list[float] = []
+        usual: list[_Times] = []
         crowd = partial(flooding, connections=setting.size(_CONNECTIONS, 4))
         floods = _floods(setting, top.neutron(noisy), top.nova(noisy))
         noises: dict[str, AbstractContextManager[None]] = {"None": nullcontext()}
@@ -47,9 +56,9 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
             noises[name] = _holding(top.neutron(noisy), start, setting.size(_HELD_CONNECTIONS, 4))
         for name, noise in noises.items():
             with noise:
-                medians = _medians(calls, setting.size(100, 2))
-            usual = usual or medians
-            ratios = (f"{millis(a)} ({a / b:.1f})" for a, b in zip(medians, usual, strict=True))
+                times = _times(calls, setting.size(300, 2))
+            usual = usual or times
+            ratios = (it.beside(quietly) for it, quietly in zip(times, usual, strict=True))
             yield [top.name, name, *ratios, memory(top.pid, "VmHWM")]
 
 
@@ -64,7 +73,7 @@ def _calls(neutron: Client, nova: Client) -> list[Callable[[], object]]:
     ]
 
 
-def _medians(calls: list[Callable[[], object]], rounds: int) -> list[float]:
+def _times(calls: list[Callable[[], object]], rounds: int) -> list[_Times]:
     def timed(call: Callable[[], object]) -> float:
         # A user who paused for longer would be measuring a cold machine.
         time.sleep(0.005)
@@ -73,7 +82,8 @@ def _medians(calls: list[Callable[[], object]], rounds: int) -> list[float]:
         return time.monotonic() - started
 
     times = [[timed(call) for call in calls] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+    percentiles = (statistics.quantiles(column, n=100) for column in zip(*times, strict=True))
+    return [_Times(it[49], it[98]) for it in percentiles]
 
 
 @contextmanager
