@@ -13,57 +13,17 @@ use futures::future::join_all;
 use serde_json::Value;
 use trefoil_plugin::compute::server;
 use trefoil_plugin::pod::zone;
-use trefoil_plugin::{Reason, adoption, ledger};
-use trefoil_pods::Service;
+use trefoil_plugin::{adoption, ledger};
 use trefoil_store::table::Pod;
-use uuid::Uuid;
 
 use crate::App;
-use crate::error::Fault;
+use crate::error::{Fault, Missing};
 use crate::error::neutron::NeutronError;
 use crate::http::{Authenticated, NEUTRON_PREFIX};
 
 /// With more pods than this, only those are asked where the project has servers.
 const MOST_PODS: usize = 8;
 const DEADLINE: Duration = Duration::from_secs(2);
-
-/// The code of an error, and where a pod would have what it misses.
-const KINDS: [(&str, Service, &str); 12] = [
-    ("NetworkNotFound", Service::Network, "networks"),
-    ("SubnetNotFound", Service::Network, "subnets"),
-    ("SubnetPoolNotFound", Service::Network, "subnetpools"),
-    ("PortNotFound", Service::Network, "ports"),
-    ("RouterNotFound", Service::Network, "routers"),
-    ("FloatingIPNotFound", Service::Network, "floatingips"),
-    ("SecurityGroupNotFound", Service::Network, "security-groups"),
-    ("SecurityGroupRuleNotFound", Service::Network, "security-group-rules"),
-    ("AddressGroupNotFound", Service::Network, "address-groups"),
-    ("RbacPolicyNotFound", Service::Network, "rbac-policies"),
-    ("KeypairNotFound", Service::Compute, "os-keypairs"),
-    ("InstanceGroupNotFound", Service::Compute, "os-server-groups"),
-];
-
-/// What a refused request has named. It travels with the response.
-#[derive(Clone, Debug)]
-pub(crate) struct Missing {
-    service: Service,
-    collection: &'static str,
-    id: String,
-}
-
-impl Missing {
-    pub(crate) fn of(reason: &Reason) -> Option<Box<Self>> {
-        let (_, service, collection) = KINDS.into_iter().find(|it| it.0 == reason.code)?;
-        // Clients try a name as an id first.
-        let id = reason.missing.clone();
-        let id = id.filter(|id| collection == "os-keypairs" || id.parse::<Uuid>().is_ok())?;
-        Some(Box::new(Self { service, collection, id }))
-    }
-
-    pub(crate) fn attach(missing: Option<Box<Self>>, answer: impl IntoResponse) -> Response {
-        (missing.map(|it| axum::Extension(*it)), answer).into_response()
-    }
-}
 
 pub(crate) async fn explain(State(app): State<App>, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();

@@ -14,7 +14,7 @@ use trefoil_store::table::Pod;
 use trefoil_store::value::QuotaService;
 use trefoil_xjob::{Failure, JobError};
 
-use crate::unadopted::Missing;
+use super::Missing;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {

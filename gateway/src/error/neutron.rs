@@ -9,7 +9,7 @@ use trefoil_pods::RefusalKind;
 use trefoil_xjob::JobError;
 
 use super::fault::Fault;
-use crate::unadopted::Missing;
+use super::Missing;
 
 pub(crate) type Result<T, E = NeutronError> = std::result::Result<T, E>;
 

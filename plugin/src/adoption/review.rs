@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use super::Known;
 use super::estate::{Estate, Network, Part};
-use super::intake::group;
 use crate::compute::server;
+use crate::network::security_group::{DEFAULT, default_in_use};
 use crate::network::{lookup, segmentation};
 use crate::pod::zone;
 use crate::query::BATCH;
@@ -263,8 +263,8 @@ impl Review {
 
     async fn check_default_group(&mut self, db: &Db, project_id: &str) -> Result<()> {
         let mut new = self.estate.groups.iter().filter(|it| !self.known.has(it.id()));
-        if let Some(own) = new.find(|it| it.standard.name == group::DEFAULT)
-            && let Some(other) = group::default_in_use(db, project_id).await?
+        if let Some(own) = new.find(|it| it.standard.name == DEFAULT)
+            && let Some(other) = default_in_use(db, project_id).await?
         {
             let problem = format!(
                 "keeps the name default, but new ports join {other}, which the project uses already"

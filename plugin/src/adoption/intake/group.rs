@@ -9,13 +9,9 @@ use trefoil_store::value::{GroupId, Json, Text};
 
 use super::{Intake, Taken, beyond, follow, follow_set, locked};
 use crate::adoption::estate::{AddressGroup, Group, Part, Rule};
-pub(in crate::adoption) use crate::network::security_group::DEFAULT;
-use crate::network::security_group::{Traffic, default_of, rules_of, start_journals};
+use crate::network::security_group::{DEFAULT, Traffic, default_in_use, default_of, rules_of, start_journals};
 use crate::network::{address_group, lookup, view};
 use crate::{Operation, Record, Result, ledger};
-
-/// Two that let everything out, and two that let the members in.
-const RULES_OF_A_NEW_DEFAULT: usize = 4;
 
 impl Taken for Group {
     async fn insert(&self, intake: &Intake<'_>) -> Result<Self> {
@@ -101,22 +97,6 @@ impl Rule {
             updated_at: standard.updated_at.into(),
         }
     }
-}
-
-/// The project's default group at the top, unless it is one that was only made on first sight.
-pub(in crate::adoption) async fn default_in_use(
-    db: &Db,
-    project_id: &str,
-) -> Result<Option<GroupId>> {
-    let Some(id) = default_of(db, project_id).await? else { return Ok(None) };
-    let rules = rules_of(db, id).await?;
-    let naming = rule::Entity::find().filter(rule::Column::RemoteGroupId.eq(id));
-    let is_in_use = rules.len() != RULES_OF_A_NEW_DEFAULT
-        || rules.iter().any(|rule| rule.protocol.is_some() || rule.remote_ip_prefix.is_some())
-        || naming.filter(rule::Column::SecurityGroupId.ne(id)).one(db).await?.is_some()
-        || lookup::memberships(id).one(db).await?.is_some()
-        || !ledger::all(db, Group::KIND, id).await?.is_empty();
-    Ok(is_in_use.then_some(id))
 }
 
 /// Makes a pod's `default` group the project's default, unless it has one in use.

@@ -13,14 +13,17 @@ pub(crate) use rule::{refresh_address_groups, rules_of};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::security_group::{Column, Entity};
-use trefoil_store::table::{GroupRow, membership as members};
+use trefoil_store::table::{GroupRow, membership as members, rule as rules};
 use trefoil_store::value::{Direction, Ethertype, GroupId, QuotaResource, ResourceType};
 
+use super::lookup;
 use super::view::SecurityGroup;
 use crate::resource::assign;
 use crate::{Caller, Editable, Error, Managed, Operation, Plugin, Result, ledger};
 
 pub(crate) const DEFAULT: &str = "default";
+/// Two that let everything out, and two that let the members in.
+const RULES_OF_A_NEW_DEFAULT: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct NewGroup {
@@ -106,6 +109,22 @@ pub async fn ensure_default_group(op: &Operation, project_id: &str) -> Result<Gr
 pub(crate) async fn default_of(db: &Db, project_id: &str) -> Result<Option<GroupId>> {
     let own = Entity::find().filter(Column::DefaultFor.eq(project_id));
     Ok(own.select_only().column(Column::Id).into_tuple().one(db).await?)
+}
+
+/// The project's default group at the top, unless it is one that was only made on first sight.
+pub(crate) async fn default_in_use(
+    db: &Db,
+    project_id: &str,
+) -> Result<Option<GroupId>> {
+    let Some(id) = default_of(db, project_id).await? else { return Ok(None) };
+    let rules = rules_of(db, id).await?;
+    let naming = rules::Entity::find().filter(rules::Column::RemoteGroupId.eq(id));
+    let is_in_use = rules.len() != RULES_OF_A_NEW_DEFAULT
+        || rules.iter().any(|rule| rule.protocol.is_some() || rule.remote_ip_prefix.is_some())
+        || naming.filter(rules::Column::SecurityGroupId.ne(id)).one(db).await?.is_some()
+        || lookup::memberships(id).one(db).await?.is_some()
+        || !ledger::all(db, ResourceType::SecurityGroup, id).await?.is_empty();
+    Ok(is_in_use.then_some(id))
 }
 
 fn check_name(attributes: &GroupChange) -> Result<()> {
