@@ -42,6 +42,7 @@ _POD_PORTS = {
     "placement": 778,
     "l2gw": 790,
     "l2gw2": 791,
+    "l2gw3": 792,
 }
 
 

@@ -68,7 +68,7 @@ class Front(TcpService):
 class Agent(Service):
     """Runs on one of a pod's hosts, and listens on that host's own loopback interface.
 
-    A pod's first agent is given a credential and a certificate. Its second joins by its token.
+    A pod's first agent is given a credential and a certificate. Others join by their tokens.
     """
 
     needs = ("dataplane",)
@@ -78,7 +78,7 @@ class Agent(Service):
         self.name = _numbered("l2gw", number)
         super().__init__(pod)
         self.number = number
-        self.host = Namespace(layout.hosts(pod)[number - 1])
+        self.host = Namespace(layout.host(pod, number))
         self.tunnel_ip = f"10.251.0.{layout.number(pod)}{number}"
         self.socket = layout.url(self.name, pod).removeprefix("http://")
         self.url = f"https://{self.socket}"

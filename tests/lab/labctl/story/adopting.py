@@ -2,15 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from .. import layout, process, resources
+from .. import layout, lifecycle, process, resources
 from ..api import Cloud, Resource
+from ..federation import setup
 from ..federation.plan import BINARIES, HOME
-from ..namespace import Namespace
+from ..federation.services import Agent, Relay
 from ..progress import say
+from . import operator
 from .expect import eventually, expect, expect_equal, refused
-from .flow import flow, link_changes
+from .flow import flow
 from .guest import Guest
 from .north_south import FAR_AWAY, INTERNET, public_network
 from .stack import Stack
@@ -20,8 +22,6 @@ from .tenant import unique
 _STACK = layout.SOURCE / "stacks/old_region"
 # The default of network.max_mtu.
 _MOST_MTU = 1442
-# The longest that the userspace datapath drops packets for, after a device has changed.
-_HICCUP_SECONDS = 0.1
 _APIS = {"neutron": "neutron", "nova": "nova-api", "cinder": "cinder-api"}
 _CALL = re.compile(r"\b(GET|POST|PUT|PATCH|DELETE):? (?:http://[^/]+)?(/v\S+)")
 
@@ -29,8 +29,7 @@ _CALL = re.compile(r"\b(GET|POST|PUT|PATCH|DELETE):? (?:http://[^/]+)?(/v\S+)")
 def old_region(stage: Stage) -> None:
     """An OpenTofu stack in an OVN pod is adopted, stretched and released, and notices nothing.
 
-    The plan stays empty. The adoption writes nothing to the pod and loses no ping. Later, one may
-    be lost only in the moment when a gateway port is plugged or unplugged; see the lab's README.
+    The plan stays empty, no ping is lost, and the adoption writes nothing to the pod.
     """
     _adopt_and_release(stage, "pod1", "az2")
 
@@ -47,6 +46,7 @@ def old_region_on_ovs(stage: Stage) -> None:
 
 def _adopt_and_release(stage: Stage, pod: str, new_zone: str) -> None:
     demo, region = stage.demo, layout.region(pod)
+    stage.cleanup.enter_context(_gateway_on_its_own_host(stage, pod))
     direct, project = demo.project.member(pod), f"--project={demo.project.name}"
     public = public_network(stage, Cloud("admin", pod).neutron)
     stack = Stack(stage, _STACK, pod, name=unique("old"), public=public["name"])
@@ -73,7 +73,7 @@ def _adopt_and_release(stage: Stage, pod: str, new_zone: str) -> None:
         expect("the plan to have asked trefoil", _calls_to_the_top() > served)
         _trefoil("pods", "resync", region)
 
-    with _no_lost_ping("the new server and the release", front, back, floating, layout.hosts(pod)):
+    with _no_lost_ping("the new server and the release", front, back, floating):
         _join(stage, new_zone, network, front, back)
         _carve(stage, direct, network)
         _trefoil("release", region, project)
@@ -133,23 +133,35 @@ def _plug(stage: Stage, pod: str, name: str) -> Guest:
 
 
 @contextlib.contextmanager
-def _no_lost_ping(
-    event: str, front: Guest, back: Guest, floating: Resource, plugged: Sequence[str] = ()
-) -> Iterator[None]:
-    """Gateway ports come and go on the `plugged` hosts, where any device may cost a ping."""
-    with contextlib.ExitStack() as stack:
-        changes = [stack.enter_context(link_changes(Namespace(host))) for host in plugged]
-        inside = stack.enter_context(flow(f"{event}, between the servers", front, back.address()))
-        address = floating["floating_ip_address"]
-        outside = stack.enter_context(flow(f"{event}, from outside", INTERNET, address))
+def _gateway_on_its_own_host(stage: Stage, pod: str) -> Iterator[None]:
+    """A userspace datapath drops a few tunnelled packets whenever its host gains or loses a device.
+
+    So the pod's gateway must not share a host with the servers whose pings are counted.
+    """
+    admin_api, pod_id = stage.admin.trefoil, stage.pod_ids()[pod]
+    agent, relay = Agent(pod, layout.GUEST_HOST), Relay(pod, layout.GUEST_HOST)
+
+    def unregister() -> None:
+        for gateway in operator.gateways(stage, pod_id):
+            admin_api("DELETE", f"/l2_gateways/{gateway['id']}?force=true")
+
+    with contextlib.ExitStack() as undo:
+        for step in setup.register, agent.purge, relay.stop, unregister:
+            undo.callback(step)
+        unregister()
+        lifecycle.start_all([agent, relay])
+        resources.create(admin_api, "l2_gateway", pod_id=pod_id, **agent.registration())
         yield
 
-    def is_hiccup(start: float, end: float) -> bool:
-        is_near = any(start - _HICCUP_SECONDS < at < end for times in changes for at in times)
-        return is_near and end - start < _HICCUP_SECONDS
 
-    gaps = [gap for gap in inside.gaps + outside.gaps if not is_hiccup(*gap)]
-    expect_equal(f"the gaps in the pings during {event}", gaps, [])
+@contextlib.contextmanager
+def _no_lost_ping(event: str, front: Guest, back: Guest, floating: Resource) -> Iterator[None]:
+    with (
+        flow(f"{event}, between the servers", front, back.address()) as inside,
+        flow(f"{event}, from outside", INTERNET, floating["floating_ip_address"]) as outside,
+    ):
+        yield
+    expect_equal(f"the pings lost during {event}", (inside.lost, outside.lost), (0, 0))
 
 
 @contextlib.contextmanager

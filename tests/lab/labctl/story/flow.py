@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -26,8 +26,6 @@ class Loss:
 
     lost: int = 0
     duplicated: int = 0
-    # When the two answered requests around each run of lost ones left.
-    gaps: list[tuple[float, float]] = field(default_factory=list)
 
 
 @contextlib.contextmanager
@@ -64,34 +62,12 @@ def flow(event: str, sender: Namespace, address: str) -> Iterator[Loss]:
     steps = [(b - a - 1, later - at, at) for (a, at), (b, later) in itertools.pairwise(sent_at)]
     loss.lost = sum(missing for missing, _, _ in steps)
     loss.duplicated = sum(duplicate for _, _, duplicate in replies)
-    loss.gaps = [(at, at + seconds) for missing, seconds, at in steps if missing]
-    gap, start = max(((end - at, at) for at, end in loss.gaps), default=(0, 0))
+    gap, start = max(((seconds, at) for missing, seconds, at in steps if missing), default=(0, 0))
     when = f" from {datetime.fromtimestamp(start, UTC):%T.%f} UTC" if gap else ""
     say(
         f"{event}: lost {loss.lost} of {len(sent_at) + loss.lost} pings,"
         f" gap {gap * 1000:.0f} ms{when}, load {os.getloadavg()[0]:.1f}"
     )
-
-
-@contextlib.contextmanager
-def link_changes(host: Namespace) -> Iterator[list[float]]:
-    """When a device came, went or changed. Known once the block has ended."""
-    times: list[float] = []
-    argv, env = (
-        host.command("ip", "-tshort", "monitor", "link"),
-        process.ENVIRONMENT | {"TZ": "UTC"},
-    )
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(argv, env=env, stdout=log) as monitor,
-    ):
-        try:
-            yield times
-        finally:
-            monitor.terminate()
-        log.seek(0)
-        stamps = re.findall(r"^\[(\S+)\]", log.read(), re.MULTILINE)
-    times.extend(datetime.fromisoformat(f"{stamp}Z").timestamp() for stamp in stamps)
 
 
 def _replies(log: str) -> list[tuple[int, float, bool]]:

@@ -205,7 +205,13 @@ _ALONE: list[Scenario] = [
 ]
 # The options of `lab up` without which some scenarios cannot run.
 _NEEDING: dict[str, list[Scenario]] = {
-    "--guests": [guest_network.real_guests, guest_volumes.volume_data],
+    "--guests": [
+        guest_network.real_guests,
+        guest_volumes.volume_data,
+        adopting.old_region,
+        adopting.old_region_on_zed,
+        adopting.old_region_on_ovs,
+    ],
     "--unified-limits": [limits.unified_limits],
 }
 SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
