@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::Db;
-use trefoil_store::table::{AddressGroupRow, GroupRow, Rule as RuleRow, rule, security_group};
+use trefoil_store::table::{AddressGroupRow, GroupRow, Rule as RuleRow, security_group};
 use trefoil_store::value::{GroupId, Json, Text};
 
 use super::{Intake, Taken, beyond, follow, follow_set, locked};
 use crate::adoption::estate::{AddressGroup, Group, Part, Rule};
-use crate::network::security_group::{DEFAULT, Traffic, default_in_use, default_of, rules_of, start_journals};
-use crate::network::{address_group, lookup, view};
+use crate::network::security_group::{
+    DEFAULT, Traffic, default_in_use, default_of, rules_of, start_journals,
+};
+use crate::network::{address_group, view};
 use crate::{Operation, Record, Result, ledger};
 
 impl Taken for Group {
