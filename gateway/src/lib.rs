@@ -17,6 +17,7 @@ mod console;
 mod error;
 mod http;
 mod metrics;
+mod moves;
 mod network;
 mod placement;
 mod relay;

@@ -17,8 +17,8 @@ use trefoil_plugin::{adoption, ledger};
 use trefoil_store::table::Pod;
 
 use crate::App;
-use crate::error::{Fault, Missing};
 use crate::error::neutron::NeutronError;
+use crate::error::{Fault, Missing};
 use crate::http::{Authenticated, NEUTRON_PREFIX};
 
 /// With more pods than this, only those are asked where the project has servers.

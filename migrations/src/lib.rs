@@ -34,6 +34,7 @@ mod m0027_address_groups;
 mod m0028_journal;
 mod m0029_indexes;
 mod m0030_adoptions;
+mod m0031_moves;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -74,6 +75,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0028_journal::Migration),
             Box::new(m0029_indexes::Migration),
             Box::new(m0030_adoptions::Migration),
+            Box::new(m0031_moves::Migration),
         ]
     }
 }

@@ -1,23 +1,25 @@
 //! The top's rules: what may exist, who may touch it, and which pods need it.
 //!
-//! Its layers, each using only those after it, are [`admin`], [`adoption`], [`compute`] and
-//! [`volume`], [`intent`], [`network`], [`pod`], [`ledger`] and the rest.
+//! Its layers, each using only those after it, are [`admin`], [`adoption`] and [`moves`],
+//! [`compute`] and [`volume`], [`intent`], [`network`], [`pod`], [`ledger`] and the rest.
 //!
 //! Nothing here knows HTTP or calls a pod. Invariants:
 //!
 //! - Every change runs in one [`Operation`], which checks access and quota, and commits together
 //!   with the jobs that carry the change to the pods.
-//! - Locks are taken in the order project, router, network, security group. A network's lock also
+//! - Locks are taken in the order moves, project, router, network, security group. A network's lock also
 //!   guards its subnets, ports and segments.
 //! - A deleted resource goes at once. Its ledger entries stay until the pods are clean, and so do its
 //!   addresses, VLAN id and VNI.
 
 pub mod admin;
 pub mod adoption;
+pub mod alias;
 pub mod compute;
 pub mod intent;
 pub mod ledger;
 pub mod listing;
+pub mod moves;
 pub mod network;
 pub mod pod;
 pub mod pod_quota;
@@ -73,6 +75,8 @@ pub struct Settings {
     pub max_expanded_rules: usize,
     pub max_dns_nameservers: usize,
     pub max_subnet_host_routes: usize,
+    /// How many moves copy disks at a time, in all processes.
+    pub max_moves: usize,
     /// The limits of a project that has none of its own. Negative means unlimited.
     pub quotas: BTreeMap<QuotaResource, i64>,
 }

@@ -12,6 +12,7 @@ mod harness;
 mod jobs;
 mod l2gw;
 mod monitoring;
+mod moves;
 mod network;
 mod operator;
 mod pod_operator;

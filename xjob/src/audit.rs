@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use trefoil_plugin::compute::server;
+use trefoil_plugin::moves::UnderWay;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::record;
 use trefoil_plugin::{Caller, ledger};
@@ -83,7 +84,7 @@ impl Jobs {
         }
         let boots = server::in_pod(self.plugin.db(), pod.id).await?;
         let known = boots.iter().filter_map(|boot| boot.server_id.map(|id| *id)).collect();
-        let mut findings = compare(&self.client(pod).nova(), "servers", known).await?;
+        let mut findings = self.compare(&self.client(pod).nova(), "servers", known).await?;
         match without_ports(self, pod).await {
             Ok(found) => {
                 findings.extend(found.into_iter().map(|(id, it)| (format!("server {id}"), it)))
@@ -104,7 +105,7 @@ impl Jobs {
         for kind in [Kind::Volume, Kind::Snapshot] {
             let own = records.iter().filter(|record| record.kind == kind);
             let known = own.filter_map(|record| record.bottom_id.map(|id| *id)).collect();
-            findings.extend(compare(&cinder, kind.plural(), known).await?);
+            findings.extend(self.compare(&cinder, kind.plural(), known).await?);
         }
         findings.extend(self.steps_of(Job::new(JobKind::VolumeType, pod.id, pod.id), pod).await);
         Ok(findings)
@@ -135,6 +136,28 @@ impl Jobs {
         Ok(findings)
     }
 
+    async fn compare(
+        &self,
+        api: &Versioned,
+        collection: &str,
+        known: BTreeSet<Uuid>,
+    ) -> Result<Findings> {
+        #[derive(Deserialize)]
+        struct Listed {
+            id: Uuid,
+        }
+
+        let listed = api.list::<Listed>(collection, &[("all_tenants", "1")]).await?;
+        let moves = UnderWay::read(self.plugin.db(), None).await?;
+        let listed = listed.into_iter().map(|it| it.id);
+        let listed: BTreeSet<_> = listed.filter(|&id| !moves.conceals(id, None)).collect();
+        let findings = known.symmetric_difference(&listed).map(|id| {
+            let finding = if known.contains(id) { "is gone from the pod" } else { "has no record" };
+            (format!("{} {id}", collection.trim_end_matches('s')), finding.into())
+        });
+        Ok(findings.collect())
+    }
+
     async fn steps_of(&self, job: Job, pod: &Pod) -> Findings {
         let run = self.dry_run(job, pod);
         let failure = kinds::reconcile(&run).await.err();
@@ -152,21 +175,6 @@ impl Jobs {
         let jobs = Self { cloud: self.cloud.withholding_changes(), ..self.clone() };
         Run { jobs, lease: Lease::dry_run(job), pod: pod.clone(), has_more_to_do: false }
     }
-}
-
-async fn compare(api: &Versioned, collection: &str, known: BTreeSet<Uuid>) -> Result<Findings> {
-    #[derive(Deserialize)]
-    struct Listed {
-        id: Uuid,
-    }
-
-    let listed = api.list::<Listed>(collection, &[("all_tenants", "1")]).await?;
-    let listed: BTreeSet<_> = listed.into_iter().map(|it| it.id).collect();
-    let findings = known.symmetric_difference(&listed).map(|id| {
-        let finding = if known.contains(id) { "is gone from the pod" } else { "has no record" };
-        (format!("{} {id}", collection.trim_end_matches('s')), finding.into())
-    });
-    Ok(findings.collect())
 }
 
 fn flaw(inspection: &Inspection) -> Option<&'static str> {

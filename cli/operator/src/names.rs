@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
-use trefoil_admin::{Gateway, Job, NetworkSummary, Pod};
+use trefoil_admin::{Gateway, Job, Move, NetworkSummary, Pod};
 use uuid::Uuid;
 
-use crate::admin::borrowed;
+use crate::admin::{borrowed, parse};
 use crate::failure::Result;
 use crate::output::{cell, items, text};
 use crate::{Admin, Exit, Failure};
@@ -111,6 +111,25 @@ impl Admin {
         only("network", wanted, ids, String::clone)
     }
 
+    /// Of a server or a volume, in any project.
+    pub(crate) async fn workload_id(&self, kind: &str, wanted: &str) -> Result<Uuid> {
+        if let Ok(id) = wanted.parse() {
+            return Ok(id);
+        }
+        // Nova takes a name for a pattern.
+        let pattern =
+            String::from_iter(wanted.chars().map(|it| if it.is_alphanumeric() { it } else { '.' }));
+        let (path, name) = match kind {
+            "server" => (["compute", "v2.1", "servers"], &*pattern),
+            _ => (["volume", "v3", "volumes"], wanted),
+        };
+        let listed = self.top(&path, &[("all_tenants", "1"), ("name", name)]).await?;
+        let found = called(wanted, items(&listed[path[2]]).into(), |it: &Value| {
+            vec![text(&it["name"]).into()]
+        });
+        parse(&only(kind, wanted, found, id_of)?["id"])
+    }
+
     /// An id is taken as it is, since bindings and jobs outlive their projects.
     pub(crate) async fn project(&self, wanted: &str) -> Result<Value> {
         if is_id(wanted) {
@@ -187,6 +206,13 @@ impl Admin {
         let listed = self.top(&["network", "v2.0", collection], filters).await?;
         Ok(items(&listed[collection.replace('-', "_")]).into())
     }
+}
+
+/// The one of `moves` that can still be confirmed or reverted, by its own id or what it carries.
+pub(crate) fn open_move(wanted: &str, mut moves: Vec<Move>) -> Result<Move> {
+    moves.retain(|it| it.ended_at.is_none());
+    let names = |it: &Move| vec![cell(&it.id), it.resource_id.to_string(), it.name.clone()];
+    only("open move", wanted, called(wanted, moves, names), |it| it.resource_id.to_string())
 }
 
 /// Of one of Neutron's or Keystone's resources.

@@ -39,7 +39,7 @@ async fn show(Operator(admin): Operator, Id(id): Id<AdoptionId>) -> Answer {
 
 async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
     let NewAdoption { pod_id, project_id, dry_run } = open(&body)?;
-    let pod = admin.source(pod_id.into()).await?;
+    let pod = admin.hosting_pod(pod_id.into()).await?;
     if project_id == app.cloud.service_identity().await?.project_id {
         return Err(Fault::bad_request(
             "The service project stays its pod's, whose own services use it.",

@@ -11,6 +11,7 @@ mod job_types;
 mod jobs;
 mod links;
 mod lost_pod;
+mod moves;
 mod networks;
 mod openapi;
 mod pods;
@@ -41,6 +42,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(pods::routes())
         .merge(lost_pod::routes())
         .merge(adoptions::routes())
+        .merge(moves::routes())
         .merge(gateways::routes())
         .merge(links::routes())
         .merge(connections::routes())

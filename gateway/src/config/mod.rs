@@ -110,6 +110,7 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
             .unwrap_or(5000),
         max_dns_nameservers: list_length(keys, "network.max_dns_nameservers", 5)?,
         max_subnet_host_routes: list_length(keys, "network.max_subnet_host_routes", 20)?,
+        max_moves: keys.number("jobs.max_moves", 1..=1000)?.unwrap_or(4),
         quotas: read_quotas(keys)?,
     })
 }

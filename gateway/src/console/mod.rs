@@ -19,7 +19,7 @@ pub const PREFIX: &str = "/ui";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// Name, type and content.
-const FILES: [(&str, &str, &str); 13] = [
+const FILES: [(&str, &str, &str); 14] = [
     ("icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("console.css", "text/css; charset=utf-8", include_str!("page/console.css")),
     ("main.js", SCRIPT, include_str!("page/main.js")),
@@ -32,6 +32,7 @@ const FILES: [(&str, &str, &str); 13] = [
     ("network.js", SCRIPT, include_str!("page/network.js")),
     ("diagram.js", SCRIPT, include_str!("page/diagram.js")),
     ("adoptions.js", SCRIPT, include_str!("page/adoptions.js")),
+    ("moves.js", SCRIPT, include_str!("page/moves.js")),
     ("jobs.js", SCRIPT, include_str!("page/jobs.js")),
 ];
 

@@ -42,4 +42,3 @@ impl Missing {
         (missing.map(|it| axum::Extension(*it)), answer).into_response()
     }
 }
-

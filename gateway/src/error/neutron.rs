@@ -8,8 +8,8 @@ use trefoil_plugin::Error;
 use trefoil_pods::RefusalKind;
 use trefoil_xjob::JobError;
 
-use super::fault::Fault;
 use super::Missing;
+use super::fault::Fault;
 
 pub(crate) type Result<T, E = NeutronError> = std::result::Result<T, E>;
 

@@ -106,6 +106,10 @@ impl Call {
         self.path.iter().map(String::as_str).collect()
     }
 
+    pub(super) fn parts_mut(&mut self) -> (&mut [String], &mut Query, &mut Value) {
+        (&mut self.path, &mut self.query, &mut self.body)
+    }
+
     pub(crate) fn project_id(&self) -> &str {
         &self.user.identity.project_id
     }

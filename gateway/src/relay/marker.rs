@@ -3,8 +3,10 @@
 
 use serde_json::Value;
 use trefoil_plugin::compute::server::MARKER_KEY;
+use trefoil_plugin::moves::UnderWay;
 
 use super::answer::Answer;
+use super::call::Call;
 use super::fields::Fields;
 use crate::error::Fault;
 
@@ -21,6 +23,13 @@ pub(crate) fn hide(holder: &mut Value) {
     if let Some(items) = holder.get_mut("metadata").and_then(Value::as_object_mut) {
         items.shift_remove(MARKER_KEY);
     }
+}
+
+/// Whether a server or volume that a pod lists is a move's spare one.
+pub(crate) fn is_concealed(call: &Call, moves: &UnderWay, item: &Value) -> bool {
+    let Some(id) = item["id"].as_str().and_then(|id| id.parse().ok()) else { return false };
+    let marker = item["metadata"][MARKER_KEY].as_str().filter(|_| !moves.is_empty());
+    moves.conceals(id, marker.and_then(|it| call.app.jobs.markers().read(it)?.parse().ok()))
 }
 
 /// An answer about metadata, without the marker.

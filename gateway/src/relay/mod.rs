@@ -7,6 +7,7 @@
 
 pub(crate) mod marker;
 
+mod aliases;
 mod answer;
 mod call;
 mod fields;
@@ -19,6 +20,7 @@ mod version;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aliases::Aliases;
 pub(crate) use answer::{Answer, time};
 use axum::Router;
 use axum::extract::{FromRequestParts, Path, Request, State};
@@ -108,10 +110,8 @@ async fn receive(
         false => api.oldest,
     };
     let request_id = user.request_id;
-    let outcome = async {
-        let call = Call::read(api, app, user, version, path, head, body).await?;
-        (api.serve)(&call).await
-    };
+    let outcome =
+        async { serve(Call::read(api, app, user, version, path, head, body).await?).await };
     let mut response = outcome.await.into_response();
     if root == api.root {
         api.announce(version, response.headers_mut());
@@ -119,6 +119,23 @@ async fn receive(
     let request_id = request_id.to_string().parse().expect("a request id is ASCII");
     response.headers_mut().entry("x-compute-request-id").or_insert(request_id);
     Ok(response)
+}
+
+async fn serve(mut call: Call) -> Outcome {
+    let (db, mut aliases) = (&call.app.plugin.db().clone(), Aliases::default());
+    aliases.resolve(db, call.parts_mut()).await?;
+    let mut outcome = (call.api.serve)(&call).await;
+    // A move may have switched pods in between.
+    let is_missing = outcome.as_ref().is_err_and(|fault| fault.status == StatusCode::NOT_FOUND);
+    if is_missing && aliases.resolve(db, call.parts_mut()).await? {
+        outcome = (call.api.serve)(&call).await;
+    }
+    match aliases.learn(db, &mut outcome).await {
+        Err(error) if call.method.is_safe() => return Err(error.into()),
+        // A change that has been made gets its answer, and a pod's id in it works too.
+        _ => aliases.present(&mut outcome),
+    }
+    outcome
 }
 
 /// Decodes before it splits, as the pods' web servers do.

@@ -6,8 +6,8 @@ use trefoil_store::table::volume::Kind;
 use trefoil_xjob::flows::volume::create::{self, Asked};
 
 use super::locate::locate;
-use super::placement;
 use super::view::View;
+use super::{moving, placement};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome, marker};
 
@@ -15,8 +15,16 @@ pub(super) async fn volume(call: &Call) -> Outcome {
     let fields = Fields::open(&call.body, "volume")?;
     marker::check(fields.object("metadata")?)?;
     call.app.jobs.await_first_runs(catalog::job).await?;
-    let wanted = placement::read(call, fields, name(fields)?).await?;
-    answer(call, create::volume(&call.flow, wanted, &call.body).await?)
+    let mut wanted = placement::read(call, fields, name(fields)?).await?;
+    let target = moving::detour(call, &mut wanted).await?;
+    let asked = create::volume(&call.flow, wanted, &call.body).await?;
+    let record = asked.record.clone();
+    let mut answer = answer(call, asked)?;
+    if let Some(target) = target {
+        answer.body["volume"]["availability_zone"] = target.zone.clone().into();
+        Box::pin(moving::forward(call, &record, target)).await.map_err(Fault::after_sending)?;
+    }
+    Ok(answer)
 }
 
 pub(super) async fn snapshot(call: &Call) -> Outcome {

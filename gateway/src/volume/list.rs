@@ -16,7 +16,7 @@ use super::locate::{self, locate};
 use super::sorting;
 use super::view::{self, View};
 use crate::error::Fault;
-use crate::relay::{Call, Merge, Outcome, Query};
+use crate::relay::{Call, Merge, Outcome, Query, marker};
 
 const ZONE: &str = "availability_zone";
 const LIKE_ZONE: &str = "availability_zone~";
@@ -31,11 +31,16 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
     let zones = &Zones::read(call, &pods).await?;
     pods.retain(|pod| pod.own_zones || zones.admit(&pod.az_name));
     if let Some(project_id) = project(call)? {
-        call.narrow(&mut pods, &record::pods_of(call.app.plugin.db(), project_id).await?);
+        let mut used = record::pods_of(call.app.plugin.db(), project_id).await?;
+        used.extend(view.moves.pods());
+        call.narrow(&mut pods, &used);
     }
     let queries: Vec<_> = pods.iter().map(|pod| (pod.clone(), query(call, &view, pod))).collect();
 
     let adapt = |pod: &Pod, item: &mut Value| {
+        if marker::is_concealed(call, &view.moves, item) {
+            return false;
+        }
         let volume = zones.volume(&item[if kind == Kind::Volume { "id" } else { "volume_id" }]);
         view.adapt(pod, volume, item);
         item[ZONE].as_str().map_or_else(|| zones.admit_volume(pod, volume), |it| zones.admit(it))
@@ -49,9 +54,9 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
         merging.stand_in(&pod, records.iter().filter_map(|it| view.stub(call, &pod, it)).collect());
     }
     let marked = async {
-        let marker = locate(call, kind, paging.marker.as_deref().unwrap_or_default()).await?;
+        let found = locate(call, kind, paging.marker.as_deref().unwrap_or_default()).await?;
         let mut answer =
-            view.present(&marker.pod, &marker.record, locate::fetch(call, &marker).await)?;
+            view.present(&found.pod, &found.record, locate::fetch(call, &found).await)?;
         Ok(answer.body[kind.as_str()].take())
     };
     let page = merging.page(marked).await?.into_iter();

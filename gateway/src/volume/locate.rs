@@ -41,7 +41,15 @@ pub(super) async fn locate(call: &Call, kind: Kind, id: &str) -> Result<Located,
     };
     let is_visible = record.kind == kind && call.user.caller().speaks_for(&record.project_id);
     let pod = pods.into_iter().find(|pod| is_visible && pod.id == record.pod_id);
-    Ok(Located { id, record, pod: pod.ok_or_else(missing)? })
+    let pod = pod.ok_or_else(missing)?;
+    if record.move_id.is_some() && !call.method.is_safe() {
+        return Err(Fault::conflict(format!("Volume {id} is being moved to another zone.")));
+    }
+    Ok(Located { id, record, pod })
+}
+
+pub(crate) async fn is_elsewhere(call: &Call, id: &str, pod: &Pod) -> Result<bool, Fault> {
+    Ok(locate(call, Kind::Volume, id).await?.pod.id != pod.id)
 }
 
 /// Refuses to attach a volume to a server in `pod` unless it is there too.
@@ -52,7 +60,7 @@ pub(crate) async fn require_same_pod(call: &Call, id: &str, pod: &Pod) -> Result
     }
     Err(Fault::bad_request(format!(
         "Volume {id} is in zone {} and the server in zone {}, in another pod. \
-         A volume can only be attached within its pod.",
+         Only Nova's call to attach a volume brings it over.",
         zone::label(&home),
         zone::label(pod)
     )))

@@ -4,6 +4,7 @@
 //! token. Volume types and quotas live at the top.
 
 pub(crate) mod boot;
+pub(crate) mod moving;
 
 mod action;
 mod attachment;
@@ -23,7 +24,7 @@ mod view;
 mod zone;
 
 use axum::Router;
-pub(crate) use locate::require_same_pod;
+pub(crate) use locate::{is_elsewhere, require_same_pod};
 use trefoil_pods::{Microversion, Service};
 use trefoil_store::table::volume::Kind;
 

@@ -1,14 +1,18 @@
 //! Volumes and snapshots in the top's terms.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 use trefoil_plugin::adoption;
 use trefoil_plugin::compute::server::MARKER_KEY;
+use trefoil_plugin::moves::UnderWay;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
-use trefoil_store::value::{AdoptionState, PodId};
+use trefoil_store::value::{AdoptionState, MoveId, MovePurpose, PodId};
 
+use super::moving;
 use crate::error::Fault;
 use crate::relay::{Call, Outcome, marker, time};
 
@@ -29,24 +33,38 @@ const BRIEF_SNAPSHOT: &[&str] = &[
 ];
 
 /// What pods' answers are translated by.
+#[derive(Default)]
 pub(super) struct View {
     pub(super) types: Vec<VolumeType>,
     /// The pods that the caller's project has been adopted from.
     adopted_from: Vec<PodId>,
+    pub(super) moves: UnderWay,
+    /// The zones that new volumes have been asked for, by the moves that take them there.
+    promised: HashMap<MoveId, String>,
 }
 
 impl View {
     pub(super) async fn load(call: &Call) -> Result<Self, Fault> {
         let (db, project_id) = (call.app.plugin.db(), &call.user.identity.project_id);
-        let (types, adoptions) =
-            tokio::join!(catalog::all(db), adoption::of_project(db, project_id));
+        let moves =
+            UnderWay::read(db, Some(&**project_id).filter(|_| !call.user.caller().is_admin()));
+        let (types, adoptions, moves) =
+            tokio::join!(catalog::all(db), adoption::of_project(db, project_id), moves);
         let adoptions = adoptions?.into_iter().filter(|it| it.state != AdoptionState::Blocked);
-        Ok(Self { types: types?, adopted_from: adoptions.map(|it| it.pod_id).collect() })
+        let (moves, mut promised) = (moves?, HashMap::new());
+        for row in
+            moves.iter().filter(|it| it.purpose == MovePurpose::Creation && it.holds_records())
+        {
+            let target = zone::pod(db, row.target_pod_id).await?;
+            promised.insert(row.id, zone::shown(&target, &row.pod_zone).to_owned());
+        }
+        let adopted_from = adoptions.map(|it| it.pod_id).collect();
+        Ok(Self { types: types?, adopted_from, moves, promised })
     }
 
     /// For what the top has just made.
     pub(super) fn of_new(types: Vec<VolumeType>) -> Self {
-        Self { types, adopted_from: Vec::new() }
+        Self { types, ..Self::default() }
     }
 
     /// The microversion and the user's rights decide which fields there are, so none is added.
@@ -72,6 +90,12 @@ impl View {
             }
         }
         marker::hide(item);
+        if let Some(row) = item["id"].as_str().and_then(|id| self.moves.holding(id.parse().ok()?)) {
+            moving::show_progress(row, item);
+            if let Some(zone) = self.promised.get(&row.id) {
+                item["availability_zone"] = zone.as_str().into();
+            }
+        }
     }
 
     /// Translates a pod's answer that may hold a volume or snapshot, or its refusal.

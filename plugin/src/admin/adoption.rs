@@ -4,10 +4,10 @@ use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
 use serde_json::json;
 use trefoil_admin as wire;
 use trefoil_store::table::adoption::{Column, Entity};
-use trefoil_store::table::{Adoption, Pod, copy};
+use trefoil_store::table::{Adoption, copy};
 use trefoil_store::value::{AdoptionId, AdoptionState, Json, Origin, PodId};
 
-use super::{Admin, invalid, missing, pod};
+use super::{Admin, missing};
 use crate::adoption::{self, release};
 use crate::{Error, Result, ledger};
 
@@ -32,11 +32,6 @@ impl Admin {
     pub async fn adoption(&self, id: AdoptionId) -> Result<wire::Adoption> {
         let row = adoption::get(self.db(), id).await?.ok_or_else(|| missing("Adoption", id))?;
         self.show_adoption(row).await
-    }
-
-    /// The pod that a project is to be adopted from.
-    pub async fn source(&self, pod: PodId) -> Result<Pod> {
-        pod::hosting(self.db(), &pod.to_string(), invalid).await
     }
 
     /// For a project that is adopted already, takes in what has changed in the pod.

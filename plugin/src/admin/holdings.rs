@@ -9,10 +9,19 @@ use trefoil_store::table::{Pod, adoption, connection, copy, manual_routing, netw
 use trefoil_store::value::{AdoptionState, Origin, ResourceType};
 
 use crate::pod::zone;
-use crate::{Error, Result, ledger};
+use crate::{Error, Result, ledger, moves};
 
 /// `what` completes "The pod cannot ...".
 pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
+    let held = list(db, pod).await?.join(", ");
+    if held.is_empty() {
+        return Ok(());
+    }
+    Err(in_use(format!("Pod {} cannot {what} while it holds {held}.", pod.region_name)))
+}
+
+/// How many it has of each kind, as in `2 servers`.
+pub(super) async fn list(db: &Db, pod: &Pod) -> Result<Vec<String>> {
     // What the pod had of its own is only listed at the top, and can be forgotten.
     let made = async |kind| {
         let copies = ledger::in_pod(pod.id, &[kind]);
@@ -28,6 +37,7 @@ pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
         ("server", made(ResourceType::Server).await?),
         ("volume", made(ResourceType::Volume).await?),
         ("snapshot", made(ResourceType::Snapshot).await?),
+        ("move", moves::touching(pod.id).count(db).await?),
         ("adopted project", count(db, adopted, pod).await?),
         ("port", count(db, port::Entity::find(), pod).await?),
         ("external network", external.count(db).await?),
@@ -37,11 +47,7 @@ pub(super) async fn require_none(db: &Db, pod: &Pod, what: &str) -> Result<()> {
     let held = counts.into_iter().filter(|&(_, count)| count > 0);
     let held =
         held.map(|(name, count)| format!("{count} {name}{}", if count > 1 { "s" } else { "" }));
-    let held = held.collect::<Vec<_>>().join(", ");
-    if held.is_empty() {
-        return Ok(());
-    }
-    Err(in_use(format!("Pod {} cannot {what} while it holds {held}.", pod.region_name)))
+    Ok(held.collect())
 }
 
 /// Checks that the networks in a pod may stay there once it has become `pod`.

@@ -10,15 +10,17 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_admin::Losses;
 use trefoil_store::table::volume::Kind;
 use trefoil_store::table::{PodCopy, connection, copy, manual_routing, port, router};
-use trefoil_store::value::{PodId, PortRole, ResourceType, RouterId};
+use trefoil_store::value::{MoveState, PodId, PortRole, ResourceType, RouterId, Text};
+use uuid::Uuid;
 
 use super::{Admin, abandon};
 use crate::adoption::release;
 use crate::compute::{ports, server};
 use crate::ledger::Key;
+use crate::moves::progress;
 use crate::network::presence;
 use crate::volume::record;
-use crate::{Error, Operation, Result, intent, ledger};
+use crate::{Error, Operation, Result, alias, intent, ledger, moves};
 
 impl Admin {
     /// Leaves only what an operator has put into the pod on purpose: external networks and declared
@@ -31,9 +33,10 @@ impl Admin {
             return Err(Error::conflict("PodInService", message));
         }
         self.write(|op| async move { release::disown(&op, id).await }).await?;
+        self.write(|op| async move { progress::give_up_pod(&op, id).await }).await?;
         let losses = self.forget_workloads(id).await?;
-        let routers = self.empty_of_ports(id).await?;
-        for &router in &routers {
+        self.unbind_ports(id).await?;
+        for router in self.routers_in(id).await? {
             self.write(|op| async move { move_out(&op, router, id, service_project).await })
                 .await?;
         }
@@ -55,33 +58,51 @@ impl Admin {
 
     async fn forget_workloads(&self, pod: PodId) -> Result<Losses> {
         let mut losses = Losses::default();
+        // What has been copied in full arrives in its new pod all the same.
+        let is_saved = async |id| {
+            let moving = moves::holding(self.db(), id).await?;
+            Ok::<_, Error>(moving.is_some_and(|it| it.state == MoveState::Starting))
+        };
         for server in &server::in_pod(self.db(), pod).await? {
-            self.write(|op| async move { server::release(&op, server).await }).await?;
-            losses.servers.extend(server.server_id.map(|id| *id));
+            if !is_saved(server.move_id).await? {
+                self.write(|op| async move { server::release(&op, server).await }).await?;
+                losses.servers.extend(self.top_id(server.server_id).await?);
+            }
         }
         for stored in &record::list(self.db(), Some(pod), None).await? {
-            self.write(|op| async move { record::forget(&op, stored).await }).await?;
-            let lost = match stored.kind {
-                Kind::Volume => &mut losses.volumes,
-                Kind::Snapshot => &mut losses.snapshots,
-            };
-            lost.extend(stored.bottom_id.map(|id| *id));
+            if !is_saved(stored.move_id).await? {
+                self.write(|op| async move { record::forget(&op, stored).await }).await?;
+                let lost = match stored.kind {
+                    Kind::Volume => &mut losses.volumes,
+                    Kind::Snapshot => &mut losses.snapshots,
+                };
+                lost.extend(self.top_id(stored.bottom_id).await?);
+            }
         }
         Ok(losses)
     }
 
-    /// Unbinds tenants' ports, and returns the routers that have anything in the pod.
-    async fn empty_of_ports(&self, pod: PodId) -> Result<BTreeSet<RouterId>> {
-        let mut routers = BTreeSet::new();
-        let ports = port::Entity::find().filter(port::Column::PodId.eq(pod));
-        for port in &ports.all(self.db()).await? {
-            if port.is_tenants() {
-                self.write(|op| async move { ports::unplug(&op, port, Duration::ZERO).await })
-                    .await?;
-            } else if port.role == PortRole::Interface {
-                routers.extend(port.device_id.parse::<RouterId>());
-            }
+    pub(super) async fn top_id(&self, in_pod: Option<Text<Uuid>>) -> Result<Option<Uuid>> {
+        let Some(id) = in_pod else { return Ok(None) };
+        Ok(Some(alias::top_id(self.db(), *id).await?))
+    }
+
+    async fn unbind_ports(&self, pod: PodId) -> Result<()> {
+        let ports = port::Entity::find().filter(port::Column::PodId.eq(pod)).all(self.db()).await?;
+        for port in ports.iter().filter(|port| port.is_tenants()) {
+            self.write(|op| async move { ports::unplug(&op, port, Duration::ZERO).await }).await?;
         }
+        Ok(())
+    }
+
+    /// Those that have anything in the pod.
+    pub(super) async fn routers_in(&self, pod: PodId) -> Result<BTreeSet<RouterId>> {
+        let interfaces = port::Entity::find()
+            .filter(port::Column::PodId.eq(pod))
+            .filter(port::Column::Role.eq(PortRole::Interface));
+        let interfaces = interfaces.all(self.db()).await?.into_iter();
+        let mut routers =
+            BTreeSet::from_iter(interfaces.filter_map(|it| it.device_id.parse().ok()));
         let parts = self.copies_in(pod).await?.into_iter();
         let parts = parts.filter(|copy| copy.resource_type == ResourceType::Router);
         routers.extend(parts.filter_map(|part| part.parent_id?.parse::<RouterId>().ok()));
@@ -102,13 +123,18 @@ impl Admin {
     }
 
     /// The latest first, which mostly puts a copy before those that it needs.
-    async fn copies_in(&self, pod: PodId) -> Result<Vec<PodCopy>> {
+    pub(super) async fn copies_in(&self, pod: PodId) -> Result<Vec<PodCopy>> {
         let in_pod = ledger::in_neutron().filter(copy::Column::PodId.eq(pod));
         Ok(in_pod.order_by_desc(copy::Column::Id).all(self.db()).await?)
     }
 }
 
-async fn move_out(op: &Operation, id: RouterId, pod: PodId, service_project: &str) -> Result<()> {
+pub(super) async fn move_out(
+    op: &Operation,
+    id: RouterId,
+    pod: PodId,
+    service_project: &str,
+) -> Result<()> {
     op.tx.lock(id).await?;
     let router = router::Entity::find_by_id(id).one(op.db()).await?;
     if let Some(mut router) = router.filter(|router| !router.avoided_pods.contains(&pod)) {

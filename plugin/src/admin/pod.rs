@@ -28,6 +28,11 @@ impl Admin {
         zone::pod(self.db(), id).await
     }
 
+    /// For a pod that a request's body names.
+    pub async fn hosting_pod(&self, id: PodId) -> Result<Pod> {
+        hosting(self.db(), &id.to_string(), invalid).await
+    }
+
     /// `own_region` is the one under which the catalog lists trefoil.
     pub async fn register_pod(&self, new: &PodChange, own_region: &str) -> Result<Pod> {
         self.write(|op| async move {

@@ -109,7 +109,7 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
 }
 
 /// Whether the server has a host or may yet get one.
-fn holds_a_place(server: &Server) -> bool {
+pub(crate) fn holds_a_place(server: &Server) -> bool {
     server.status != "ERROR" || !server.host.is_empty()
 }
 

@@ -17,7 +17,7 @@ use crate::network::view::{Network, Port};
 use crate::network::{self, ipam, lookup, presence, reach};
 use crate::pod::scheduling::Constraint;
 use crate::pod::zone;
-use crate::{Error, Managed, Operation, Record, Result};
+use crate::{Error, Managed, Operation, Record, Result, alias};
 
 /// The server that ports are plugged into.
 #[derive(Clone, Copy, Debug)]
@@ -76,9 +76,10 @@ pub(super) async fn plug_one(op: &Operation, nic: Nic, socket: Socket<'_>) -> Re
 
 /// Shows a server's ports as its own, without waiting for the pod to say so.
 pub async fn attach(op: &Operation, boot: BootId, server_id: &str, zone: &str) -> Result<()> {
+    let server_id = &alias::of_device(op.db(), server_id).await?;
     for port in ports_of(op.db(), boot).await? {
         let Some(mut port) = reread(op, &port).await? else { continue };
-        if port.boot_id == Some(boot) && port.device_id != server_id {
+        if port.boot_id == Some(boot) && port.device_id != *server_id {
             port.device_id = server_id.into();
             port.device_owner = format!("compute:{zone}");
             port.touch(op.tx.now());
@@ -89,7 +90,7 @@ pub async fn attach(op: &Operation, boot: BootId, server_id: &str, zone: &str) -
 }
 
 /// Has a server's ports show the zone that it is in now.
-pub(super) async fn follow_into_zone(op: &Operation, boot: BootId, zone: &str) -> Result<()> {
+pub(crate) async fn follow_into_zone(op: &Operation, boot: BootId, zone: &str) -> Result<()> {
     let owner = format!("compute:{zone}");
     for port in ports_of(op.db(), boot).await? {
         let Some(mut port) = reread(op, &port).await? else { continue };
@@ -99,6 +100,21 @@ pub(super) async fn follow_into_zone(op: &Operation, boot: BootId, zone: &str) -
             port.touch(op.tx.now());
             op.tx.save(port).await?;
         }
+    }
+    Ok(())
+}
+
+/// Puts a server's ports into another pod, with their addresses, groups and floating IPs.
+pub(crate) async fn relocate(op: &Operation, boot: BootId, pod: PodId) -> Result<()> {
+    for port in ports_of(op.db(), boot).await? {
+        let Some(mut port) = reread(op, &port).await?.filter(|it| it.pod_id != Some(pod)) else {
+            continue;
+        };
+        let network = lookup::network(op.db(), port.network_id).await?;
+        network::port::unplace(op, &mut port, op.settings.copy_grace).await?;
+        network::port::unbind(&mut port);
+        port.touch(op.tx.now());
+        network::port::place(op, &network, &mut port, pod).await?;
     }
     Ok(())
 }

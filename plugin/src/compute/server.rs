@@ -118,6 +118,11 @@ pub fn missing(id: impl std::fmt::Display) -> Error {
     Error::not_found("InstanceNotFound", format!("Instance {id} could not be found."))
 }
 
+pub fn being_moved() -> Error {
+    let message = "Cannot change the instance while it is being moved to another zone.";
+    Error::conflict("MoveInProgress", message)
+}
+
 pub fn is_pending(server: &Server, change: Change) -> bool {
     let now = Timestamp::now().millis();
     server.pending.iter().any(|pending| pending.change == change && now < pending.until)
@@ -207,11 +212,9 @@ pub async fn created(op: &Operation, server: &Server, pod: &Pod, server_id: Uuid
 
 /// Gives the ports and the quota back, because the server is gone or never came to be.
 pub async fn release(op: &Operation, server: &Server) -> Result<()> {
-    // A boot that has got its server since it was read stays.
-    let Some(server) = lock(op, server).await?.filter(|now| now.server_id == server.server_id)
-    else {
-        return Ok(());
-    };
+    // A boot that has got its server since it was read stays, as does one that has begun to move.
+    let is_same = |now: &Server| (now.server_id, now.move_id) == (server.server_id, server.move_id);
+    let Some(server) = lock(op, server).await?.filter(is_same) else { return Ok(()) };
     // A boot that came to nothing leaves nothing behind.
     let grace = if server.server_id.is_some() { op.settings.copy_grace } else { Duration::ZERO };
     ports::unplug_all(op, server.id, grace).await?;
@@ -301,6 +304,7 @@ pub(super) fn blank(pod: PodId, project_id: &str, user_id: &str, created_at: Tim
         cores: 0,
         ram: 0,
         pending: Json::default(),
+        move_id: None,
         created_at,
         updated_at: Timestamp::now(),
     }
@@ -331,11 +335,14 @@ pub(super) async fn lock_existing(op: &Operation, server: &Server) -> Result<Ser
         Some(id) => missing(id),
         None => Error::expired("boot"),
     };
-    lock(op, server).await?.ok_or_else(gone)
+    match lock(op, server).await?.ok_or_else(gone)? {
+        now if now.move_id.is_some() || now.pod_id != server.pod_id => Err(being_moved()),
+        now => Ok(now),
+    }
 }
 
 /// The time always moves on, so that a job can tell that the row has changed.
-pub(super) async fn save(op: &Operation, server: Server) -> Result<()> {
+pub(crate) async fn save(op: &Operation, server: Server) -> Result<()> {
     let updated_at = op.tx.now().max(server.updated_at + Duration::from_millis(1));
     Ok(op.tx.save(Server { updated_at, ..server }).await?)
 }

@@ -14,7 +14,7 @@ use super::orphan;
 use crate::ledger::{self, Key};
 use crate::network::lookup;
 use crate::network::security_group::{refresh_address_groups, rules_of};
-use crate::{Operation, Result};
+use crate::{Operation, Result, moves};
 
 /// Pods keep the name `default` for the group that they make themselves.
 const NAME_OF_DEFAULT: &str = "trefoil-default";
@@ -78,11 +78,16 @@ pub async fn group_intent(db: &Db, id: GroupId, pod: PodId) -> Result<GroupInten
     let key = Key::new(ResourceType::SecurityGroup, id, pod);
     let Some(copy) = key.find(db).await? else { return Ok(GroupIntent::Nothing) };
     match security_group::Entity::find_by_id(id).one(db).await? {
-        Some(group) if copy.origin == Origin::Adopted || has_member_in(db, id, pod).await? => {
+        Some(group)
+            if copy.origin == Origin::Adopted
+                || has_member_in(db, id, pod).await?
+                || is_kept_for_a_revert(db, &copy).await? =>
+        {
             let name =
                 if copy.is_original() { &group.name } else { group_name(&group.name) }.into();
             Ok(GroupIntent::Keep(copy, WantedGroup { name, rules: rules_of(db, id).await? }))
         }
+        None if is_kept_for_a_revert(db, &copy).await? => Ok(GroupIntent::Nothing),
         _ => retire_group(db, copy).await,
     }
 }
@@ -132,4 +137,9 @@ pub async fn group_removed(op: &Operation, id: GroupId, copy: &PodCopy) -> Resul
 
 async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
     Ok(lookup::members_in(group, pod).one(db).await?.is_some())
+}
+
+/// The copies of ports that a move leaves behind stay in the groups that they had.
+async fn is_kept_for_a_revert(db: &Db, copy: &PodCopy) -> Result<bool> {
+    Ok(copy.bottom_id.is_some() && moves::keep_ports_in(db, copy.pod_id, &copy.project_id).await?)
 }

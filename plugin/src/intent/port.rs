@@ -8,7 +8,7 @@ use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelec
 use serde_json::{Map, Value};
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::server;
-use trefoil_store::table::{PodCopy, PortRow, Segment, SubnetRow, copy, floating_ip, port};
+use trefoil_store::table::{PodCopy, PortRow, Segment, SubnetRow, copy, floating_ip, moves, port};
 use trefoil_store::value::{
     AddressClaim, BootId, FloatingIpId, JobKind, Json, Mac, PodId, PortId, PortRole, Presence,
     ResourceType, SubnetId, TopId,
@@ -21,7 +21,7 @@ use crate::network::port_row::UNBOUND;
 use crate::network::view::Port;
 use crate::network::{ipam, lookup, refresh};
 use crate::pod::zone;
-use crate::{Caller, Operation, Plugin, Record, Resource, Result};
+use crate::{Caller, Operation, Plugin, Record, Resource, Result, alias};
 
 pub struct PortIntent {
     pub copy: PodCopy,
@@ -95,7 +95,7 @@ impl BottomIds {
 }
 
 impl Plugin {
-    /// `None` if the pod neither has nor needs the port.
+    /// `None` if the pod neither has nor needs the port, or is to leave it as it is.
     pub async fn port_intent(&self, id: PortId, pod: PodId) -> Result<Option<PortIntent>> {
         let db = self.db();
         let Some(copy) = Key::new(ResourceType::Port, id, pod).find(db).await? else {
@@ -109,8 +109,9 @@ impl Plugin {
                 && row.device_id.is_empty()
         });
         let intent = PortIntent { copy, wanted: None, is_tenants, is_free: is_free && is_tenants };
+        let boot = port.as_ref().and_then(|port| port.row.boot_id);
         let Some(port) = port.filter(|it| it.row.pod_id == Some(pod)) else {
-            return Ok(Some(intent));
+            return Ok((!is_kept_for_a_revert(db, boot, pod).await?).then_some(intent));
         };
         let subnets = lookup::subnets_of(db, port.row.network_id).await?;
         let shares_pools = subnets.iter().any(|subnet| subnet.segment_id.is_some());
@@ -144,6 +145,14 @@ impl Plugin {
         };
         Ok(Some(PortIntent { wanted: Some(wanted), ..intent }))
     }
+}
+
+async fn is_kept_for_a_revert(db: &Db, boot: Option<BootId>, pod: PodId) -> Result<bool> {
+    let Some(boot) = boot else { return Ok(false) };
+    let server = server::Entity::find_by_id(boot).one(db).await?;
+    let Some(id) = server.and_then(|server| server.move_id) else { return Ok(false) };
+    let moving = moves::Entity::find_by_id(id).one(db).await?;
+    Ok(moving.is_some_and(|it| it.source_pod_id == pod && it.keeps_ports_in_source()))
 }
 
 async fn subnet_beside_another(
@@ -203,7 +212,7 @@ pub async fn port_realised(
     if row.boot_id.is_some() {
         (row.host, row.profile) = (seen.host.clone(), Json(seen.profile.clone()));
         if row.device_id.is_empty() && !seen.device_id.is_empty() {
-            row.device_id.clone_from(&seen.device_id);
+            row.device_id = alias::of_device(op.db(), &seen.device_id).await?;
             row.device_owner = format!("compute:{}", zone_of(op, row.boot_id, pod).await?);
         }
     }

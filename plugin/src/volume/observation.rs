@@ -63,6 +63,9 @@ impl Seen {
 
 /// Replaces `record` with what was `seen` after it had been read, or drops it if nothing was.
 pub async fn update(op: &Operation, record: &Record, seen: Option<&Seen>) -> Result<()> {
+    if record.move_id.is_some() {
+        return Ok(());
+    }
     if record::lock(op, record).await?.as_ref() != Some(record) {
         op.tx.enqueue(record.job(), &record.project_id);
         return Ok(());

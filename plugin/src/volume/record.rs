@@ -67,6 +67,7 @@ pub fn blank(kind: Kind, pod: PodId, project_id: &str) -> Record {
         volume_id: None,
         boot_id: None,
         claims: Json::default(),
+        move_id: None,
         created_at: Timestamp::now(),
     }
 }

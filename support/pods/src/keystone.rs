@@ -7,7 +7,7 @@ use chrono::Utc;
 use parking_lot::RwLock;
 use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -133,16 +133,23 @@ impl Keystone {
 
     /// The account's `auth_url` plays no part.
     pub(crate) async fn log_in(&self, account: &Credentials) -> Result<Session, Error> {
+        let domain = json!({"name": account.project_domain_name});
+        self.log_in_to(account, json!({"name": account.project_name, "domain": domain})).await
+    }
+
+    /// A session of the service user's in another project than its own.
+    pub(crate) async fn visit(&self, project_id: &str) -> Result<Session, Error> {
+        self.log_in_to(&self.credentials, json!({"id": project_id})).await
+    }
+
+    async fn log_in_to(&self, account: &Credentials, project: Value) -> Result<Session, Error> {
         let request = json!({"auth": {
             "identity": {"methods": ["password"], "password": {"user": {
                 "name": account.username,
                 "domain": {"name": account.user_domain_name},
                 "password": account.password.expose_secret(),
             }}},
-            "scope": {"project": {
-                "name": account.project_name,
-                "domain": {"name": account.project_domain_name},
-            }},
+            "scope": {"project": project},
         }});
         let mut message = self.message(Method::POST, &["auth", "tokens"])?;
         message.url.set_query(Some("nocatalog"));

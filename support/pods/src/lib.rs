@@ -29,6 +29,7 @@ mod pod;
 mod projects;
 mod registration;
 mod request;
+mod roles;
 mod take_over;
 mod tokens;
 mod transport;

@@ -18,6 +18,12 @@ impl Versioned {
         Self { client, microversion }
     }
 
+    /// The same service at another microversion, such as `compute 2.90`.
+    #[must_use]
+    pub fn at(self, microversion: &'static str) -> Self {
+        Self { microversion, ..self }
+    }
+
     pub fn request(&self, method: Method, path: &[&str]) -> Request {
         self.client.request(method, path).header("OpenStack-API-Version", self.microversion)
     }

@@ -1,4 +1,6 @@
-//! Glance, whose images are all public. Every pod's Nova and Cinder read them too.
+//! Glance, which every pod's Nova and Cinder use too.
+//!
+//! An image, a volume and a server's disk hold `_data`, which tests can write and read.
 
 use std::sync::Arc;
 
@@ -6,10 +8,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::http::{Error, Request, Response, Result};
+use crate::keystone::Caller;
 use crate::table::{Row, Table, new_id};
 
 /// The id of the image `tiny`.
 pub const IMAGE_ID: &str = "11111111-1111-4111-8111-111111111111";
+
+const FILTERS: [&str; 5] = ["id", "instance_uuid", "name", "owner", "status"];
 
 /// Clones share the images.
 #[derive(Clone)]
@@ -25,23 +30,71 @@ impl Default for Glance {
 
 impl Glance {
     pub(crate) fn handle(&self, request: &Request) -> Result {
-        let images = self.0.lock();
-        match (&*request.method, &*request.segments()) {
+        let (mut images, caller) = (self.0.lock(), &request.caller);
+        let (id, below) = match (&*request.method, &*request.segments()) {
             ("GET", ["images"]) => {
                 let fits = |image: &&Value| {
                     let has = |field| {
-                        request.param(field).is_none_or(|it| it.ends_with(image.text(field)))
+                        request.param(field).is_none_or(|it| {
+                            image[field].as_str().is_some_and(|own| it.ends_with(own))
+                        })
                     };
-                    has("name") && has("id") && request.param("marker").is_none()
+                    let is_listed =
+                        image["visibility"] == "public" || caller.controls(image.text("owner"));
+                    is_listed && FILTERS.into_iter().all(has) && request.param("marker").is_none()
                 };
-                let found: Value = images.iter().filter(fits).cloned().collect();
-                Ok(Response::ok(json!({"images": found, "first": "/v2/images"})))
+                let found: Value = images.iter().filter(fits).map(view).collect();
+                return Ok(Response::ok(json!({"images": found, "first": "/v2/images"})));
             }
-            ("GET", ["images", id]) => {
-                let missing = || Error::not_found(format!("No image found with ID {id}"));
-                Ok(Response::ok(images.get(id).ok_or_else(missing)?.clone()))
+            (_, ["images", id, below @ ..]) => (id.to_string(), below.join("/")),
+            _ => return Err(request.not_simulated()),
+        };
+        let image = images.get_mut(&id).filter(|image| is_visible(image, caller));
+        let image =
+            image.ok_or_else(|| Error::not_found(format!("No image found with ID {id}")))?;
+        match (&*request.method, &*below) {
+            ("GET", "") => {}
+            _ if !caller.controls(image.text("owner")) => {
+                return Err(Error::forbidden("You are not authorized to complete the action."));
             }
-            _ => Err(request.not_simulated()),
+            ("DELETE", "") => {
+                images.remove(&id);
+                return Ok(Response::empty(204));
+            }
+            ("PATCH", "") => patch(image, request)?,
+            ("POST", "members") if image["visibility"] != "shared" => {
+                return Err(Error::forbidden("Only shared images have members."));
+            }
+            ("POST", "members") if image.items("_members").contains(&request.body["member"]) => {
+                return Err(Error::conflict("The target member is already associated."));
+            }
+            ("POST", "members") => image.append("_members", request.body["member"].clone()),
+            _ => return Err(request.not_simulated()),
+        }
+        Ok(Response::ok(view(image)))
+    }
+
+    /// What Nova or Cinder makes of a disk. It is private, and its caller's.
+    pub(crate) fn upload(&self, mut attributes: Value, caller: &Caller) -> String {
+        attributes.merge(
+            &json!({"visibility": "private", "protected": false, "owner": caller.project_id}),
+        );
+        self.add(&attributes)
+    }
+
+    pub(crate) fn remove(&self, id: &str) {
+        self.0.lock().remove(id);
+    }
+
+    pub(crate) fn all(&self) -> Vec<Value> {
+        self.0.lock().iter().cloned().collect()
+    }
+
+    /// As [`Self::requested`], where the caller must be allowed to see it.
+    pub(crate) fn usable(&self, reference: &str, caller: &Caller) -> Result<Value> {
+        match self.requested(reference)? {
+            image if image.is_null() || is_visible(&image, caller) => Ok(image),
+            _ => Err(Error::bad_request(format!("Image {reference} could not be found."))),
         }
     }
 
@@ -63,6 +116,40 @@ impl Glance {
         let missing = || Error::bad_request(format!("Image {reference} could not be found."));
         found.cloned().ok_or_else(missing)
     }
+}
+
+fn is_visible(image: &Value, caller: &Caller) -> bool {
+    image["visibility"] == "public"
+        || caller.controls(image.text("owner"))
+        || image.items("_members").contains(&caller.project_id.as_str().into())
+}
+
+fn view(image: &Value) -> Value {
+    let mut view = image.clone();
+    view.keep(|field| !field.starts_with('_'));
+    view
+}
+
+fn patch(image: &mut Value, request: &Request) -> Result<()> {
+    if request.header("content-type") != Some("application/openstack-images-v2.1-json-patch") {
+        return Err(Error::new(415, "Unsupported media type."));
+    }
+    for change in request.body.as_array().into_iter().flatten() {
+        let field = change.text("path").trim_start_matches('/');
+        match change.text("op") {
+            "remove" => image.keep(|own| own != field),
+            _ => image[field] = change["value"].clone(),
+        }
+    }
+    Ok(())
+}
+
+/// What is no attribute of every image, and so passes on to volumes and snapshots.
+pub(crate) fn properties(image: &Value) -> Value {
+    let (mut own, plain) = (json!({}), tiny());
+    own.merge(image);
+    own.keep(|field| plain.get(field).is_none() && field != "owner" && !field.starts_with('_'));
+    own
 }
 
 /// Those that Nova puts into the image of a server that has volumes.

@@ -125,6 +125,11 @@ impl Pod {
         self.find(collection, "id", id).pop()
     }
 
+    /// What a server's root disk or a volume holds. [`Self::tamper`] writes it as `_data`.
+    pub fn data(&self, collection: &str, id: &str) -> Value {
+        self.state().table(collection).get(id).expect("no such resource")["_data"].clone()
+    }
+
     /// Overwrites attributes behind everybody's back, without any check.
     pub fn tamper(&self, collection: &str, id: &str, attributes: &Value) {
         self.state().table(collection).get_mut(id).expect("no such resource").merge(attributes);

@@ -67,6 +67,17 @@ impl Sim {
         self.images.add(attributes)
     }
 
+    /// Those of all projects, oldest first.
+    pub fn images(&self) -> Vec<Value> {
+        self.images.all()
+    }
+
+    /// Each role that a user has been given since the start, as the project's id and the role.
+    pub fn granted_roles(&self) -> Vec<(String, String)> {
+        let grants = self.identities.lock().directory.grants.clone();
+        grants.into_iter().map(|(project, _, role)| (project, role)).collect()
+    }
+
     pub fn pods(&self) -> &[Pod] {
         &self.pods
     }

@@ -1,10 +1,12 @@
 """Nova's fake hypervisor, made to survive restarts and migrations."""
 
+import io
 from typing import Any
 
 from nova import context as nova_context
 from nova import objects
 from nova.compute import power_state
+from nova.image import glance
 from nova.virt import fake
 
 # From 2023.1 a host starts again only if it has written down its node's id, as this one does.
@@ -27,6 +29,12 @@ class Driver(_Base):
 
     def get_host_ip_addr(self) -> str:
         return "127.0.0.1"
+
+    def snapshot(self, context: Any, instance: Any, image_id: str, update_task_state: Any) -> None:
+        """The base class leaves the image without data, so that nothing can boot from it."""
+        super().snapshot(context, instance, image_id, update_task_state)
+        formats = {"disk_format": "raw", "container_format": "bare"}
+        glance.API().update(context, image_id, formats, io.BytesIO(bytes(1024)), purge_props=False)
 
     def post_live_migration(
         self, context: Any, instance: Any, block_device_info: Any, migrate_data: Any = None

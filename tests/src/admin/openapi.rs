@@ -7,7 +7,7 @@ use trefoil_podsim::IMAGE_ID;
 
 use super::full;
 use super::schema::Description;
-use crate::harness::{Federation, NOBODY, User, eventually, id, on};
+use crate::harness::{Federation, NOBODY, User, eventually, id, inside, on};
 use crate::network::access::{METHODS, routes};
 
 async fn description(top: &Federation) -> Description {
@@ -135,6 +135,22 @@ async fn a_real_answer_of_every_operation_fits_its_schema() {
     tour.call("GET /v1.0/adoptions").await;
     tour.call(&format!("GET {adoption}")).await;
     tour.call(&format!("DELETE {adoption}")).await;
+    let order = json!({"move": {"server_id": demo.nova().boot(inside("az1")).await}});
+    for verdict in ["revert", "confirm"] {
+        let path = format!(
+            "/v1.0/moves/{}",
+            id(&tour.send("POST /v1.0/moves", order.clone()).await["move"])
+        );
+        top.await_moves().await;
+        tour.call(&format!("GET {path}")).await;
+        tour.call(&format!("POST {path}/{verdict}")).await;
+        top.await_moves().await;
+    }
+    tour.call("GET /v1.0/moves").await;
+    let drained = format!("/v1.0/pods/{}", top.pod_id("Pod3"));
+    tour.send(&format!("PUT {drained}"), json!({"pod": {"maintenance": true}})).await;
+    tour.call(&format!("GET {drained}/evacuation")).await;
+    tour.call(&format!("POST {drained}/evacuation")).await;
     let server = json!({"imageRef": IMAGE_ID, "flavorRef": "1", "availability_zone": "az1", "networks": [{"uuid": network}]});
     let question = json!({"pod_choice": {"project_id": demo.project_id, "server": server}});
     tour.send("POST /v1.0/pod_choice", question).await;

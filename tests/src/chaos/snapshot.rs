@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use trefoil_podsim::IMAGE_ID;
 
 use super::agent::Agent;
 use super::client::{CINDER, NEUTRON, NOVA};
-use super::journal::Entry;
+use super::journal::{Entry, label};
 use super::world::{TENANTS, World};
+use crate::harness::id;
 
 const NEUTRONS: [&str; 8] = [
     "networks",
@@ -22,7 +24,9 @@ const NEUTRONS: [&str; 8] = [
 ];
 
 /// Tables that are empty once tenants have nothing.
-const RECORDS: [&str; 10] = [
+const RECORDS: [&str; 12] = [
+    "moves WHERE ended_at IS NULL",
+    "borrowed_roles",
     "provisional_changes",
     "copies WHERE resource_type NOT IN ('flavor', 'volume_type')",
     "gateway_connections",
@@ -44,6 +48,8 @@ pub(super) struct Snapshot {
     /// Every address, MAC, VLAN id and VNI that is taken, as `network value`.
     pub(super) pools: BTreeSet<String>,
     pub(super) records: BTreeMap<&'static str, usize>,
+    /// The images and roles that moves have left.
+    pub(super) scaffolding: Vec<Value>,
     pub(super) quotas: Vec<Quota>,
     #[serde(skip)]
     pub(super) journal: Vec<Entry>,
@@ -84,9 +90,13 @@ impl Snapshot {
         for collection in ["servers", "volumes"] {
             top.0.insert(collection, list(world, collection).await);
         }
+        pods.iter_mut().for_each(|pod| pod.take_ids_of(&top));
+        let mut scaffolding = world.sim.images();
+        scaffolding.retain(|image| image["id"] != IMAGE_ID);
+        scaffolding.extend(world.sim.granted_roles().iter().map(|role| json!(role)));
         let journal = world.journal.entries().clone();
         let internal_errors = world.journal.internal_errors();
-        Self { top, pods, agents, pools, records, quotas, journal, internal_errors }
+        Self { top, pods, agents, pools, records, scaffolding, quotas, journal, internal_errors }
     }
 }
 
@@ -112,6 +122,24 @@ impl Cloud {
             };
             for part in items.iter_mut().filter(|it| is_part(it)) {
                 part["description"] = json!(format!("trefoil::{}", original.as_str().unwrap()));
+            }
+        }
+    }
+
+    /// A server or volume that has moved has another id in its pod, but still its label.
+    fn take_ids_of(&mut self, top: &Self) {
+        let mut ids = BTreeMap::new();
+        for collection in ["servers", "volumes"] {
+            for own in self.all(collection) {
+                let at_top = top.all(collection).iter().find(|it| label(it) == label(own));
+                ids.extend(at_top.map(|it| (id(own).to_owned(), it["id"].clone())));
+            }
+        }
+        for item in self.0.values_mut().flatten() {
+            for field in ["id", "device_id"] {
+                if let Some(id) = item[field].as_str().and_then(|own| ids.get(own)) {
+                    item[field] = id.clone();
+                }
             }
         }
     }

@@ -139,3 +139,22 @@ async fn an_operator_plans_an_adoption_starts_it_and_releases_the_project() {
     browser.sees(".empty", "No project is adopted").await;
     assert_eq!(demo.list("networks").await.len(), 0);
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium and chromedriver"]
+async fn an_operator_follows_a_move_and_confirms_it() {
+    let (top, browser) = tokio::join!(Federation::for_moves(2), Browser::start());
+    let web = top.web(json!({})).await;
+    browser.open(&format!("{}/ui#/moves", top.url())).await;
+    sign_in(&browser, "admin", PASSWORD).await;
+    browser.sees(".empty", "Nothing has moved").await;
+
+    top.try_move(json!({"server_id": web.id}), "Pod2").await.expect(200);
+    browser.sees("button[data-action=confirm]", "Confirm").await;
+    browser.sees("tbody", "3 of 3 GiB").await;
+    browser.read("(window.confirm = () => true) && null").await;
+    browser.click("button[data-action=confirm]").await;
+
+    browser.sees(".badge.good", "moved").await;
+    assert_eq!(browser.errors().await, [""; 0]);
+}

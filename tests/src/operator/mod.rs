@@ -6,6 +6,7 @@ mod commands;
 mod credentials;
 mod init;
 mod jobs;
+mod moves;
 
 use std::fs;
 use std::path::PathBuf;

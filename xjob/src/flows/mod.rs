@@ -1,4 +1,4 @@
-//! Work of several steps that a request waits for: a boot, an attachment, a new volume.
+//! Work of several steps: a boot, an attachment, a new volume, a move.
 //!
 //! A flow first commits a row that says what it is about to do, with a time after which the row's
 //! job looks at the pod and settles the matter. So only that write has to succeed, and any replica
@@ -6,6 +6,7 @@
 
 pub mod compute;
 pub mod hosts;
+pub mod moves;
 pub mod volume;
 
 mod bookkeeping;

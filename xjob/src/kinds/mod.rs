@@ -16,6 +16,7 @@ use neutron::{address_group, floating_ip, group, network, orphans, port, router}
 use trefoil_store::value::{JobKind, ResourceType};
 
 use crate::error::Result;
+use crate::flows::moves;
 use crate::runner::run::{Next, Reconciler, Run};
 
 pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
@@ -39,6 +40,7 @@ pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
             guarded(ResourceType::FloatingIp, |run| Box::pin(floating_ip::reconcile(run)))
         }
         JobKind::Adoption => Box::pin(adoption::reconcile(run)),
+        JobKind::Move => Box::pin(moves::reconcile(run)),
         JobKind::Orphans => Box::pin(orphans::collect(run)),
         JobKind::Undo => Box::pin(undo::reconcile(run)),
         JobKind::Resync => Box::pin(resync::reconcile(run)),

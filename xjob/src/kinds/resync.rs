@@ -70,7 +70,7 @@ fn is_pod_wide(kind: JobKind) -> bool {
         Kind::Flavor | Kind::Server | Kind::VolumeType | Kind::Volume => true,
         Kind::GatewayWatch | Kind::GatewayLinks => true,
         Kind::Network | Kind::Port | Kind::SecurityGroup | Kind::Router | Kind::FloatingIp => false,
-        Kind::AddressGroup | Kind::GroupMembers | Kind::Aggregate => false,
+        Kind::AddressGroup | Kind::GroupMembers | Kind::Aggregate | Kind::Move => false,
         Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync | Kind::Adoption => false,
     }
 }

@@ -1,6 +1,7 @@
 //! Finding the port or the server that an operator means.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use trefoil_plugin::alias;
 use trefoil_plugin::compute::server;
 use trefoil_plugin::{Error, Result};
 use trefoil_store::Db;
@@ -25,7 +26,7 @@ pub(super) async fn resolve(db: &Db, text: &str) -> Result<Named> {
         if let Some(port) = port::Entity::find_by_id(PortId::from(id)).one(db).await? {
             return of_port(port);
         }
-        if let Some(server) = server::find(db, id).await? {
+        if let Some(server) = server::find(db, alias::current_id(db, id).await?).await? {
             return of_server(db, &server).await;
         }
     }

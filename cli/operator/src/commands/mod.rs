@@ -2,9 +2,11 @@
 
 mod adoption;
 mod bindings;
+mod evacuation;
 mod gateways;
 mod jobs;
 mod links;
+mod moves;
 mod network;
 mod pods;
 mod wait;
@@ -36,6 +38,15 @@ pub enum Command {
     Adopt(adoption::Adopt),
     /// Give an adopted project back to its pod
     Release(adoption::Release),
+    /// Move servers between pods
+    #[command(alias = "server")]
+    Servers(Group<moves::ServerAction>),
+    /// Move volumes between pods
+    #[command(alias = "volume")]
+    Volumes(Group<moves::VolumeAction>),
+    /// Follow, confirm and revert moves
+    #[command(alias = "move")]
+    Moves(Group<moves::Action>),
     /// Follow the work that brings the pods up to date
     #[command(alias = "job")]
     Jobs(Group<jobs::Action>),
@@ -61,6 +72,9 @@ impl Command {
             | Self::Bindings(Group { connection, .. })
             | Self::Adopt(adoption::Adopt { connection, .. })
             | Self::Release(adoption::Release { connection, .. })
+            | Self::Servers(Group { connection, .. })
+            | Self::Volumes(Group { connection, .. })
+            | Self::Moves(Group { connection, .. })
             | Self::Jobs(Group { connection, .. })
             | Self::Network(Group { connection, .. }) => connection,
         }
@@ -75,6 +89,9 @@ impl Command {
             Self::Bindings(group) => bindings::run(group.action, admin, out).await,
             Self::Adopt(wanted) => adoption::adopt(wanted, admin, out).await,
             Self::Release(wanted) => adoption::release(wanted, admin, out).await,
+            Self::Servers(group) => moves::server(group.action, admin, out).await,
+            Self::Volumes(group) => moves::volume(group.action, admin, out).await,
+            Self::Moves(group) => moves::run(group.action, admin, out).await,
             Self::Jobs(group) => jobs::run(group.action, admin, out).await,
             Self::Network(group) => network::run(group.action, admin, out).await,
         }

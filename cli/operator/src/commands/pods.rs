@@ -6,7 +6,7 @@ use serde_json::json;
 use trefoil_admin::{Losses, Name, Pod, PodChange};
 use trefoil_pods::Method;
 
-use super::{Out, require_some};
+use super::{Out, evacuation, require_some};
 use crate::admin::parse;
 use crate::failure::Result;
 use crate::output::{attributes, cell, note};
@@ -37,6 +37,8 @@ pub enum Action {
     Resync { pod: String },
     /// Send no new server or volume to a pod. What it has stays usable
     Drain { pod: String },
+    /// Drain a pod, and move its servers, volumes and routers to others
+    Evacuate(evacuation::Evacuate),
     /// Give up the servers, volumes and copies of a drained pod that is gone for good
     Abandon {
         pod: String,
@@ -183,6 +185,7 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
             let undo = format!("`trefoil pods set {name} --maintenance no` undoes this");
             out.say(&pod, &format!("Pod {name} gets no new servers or volumes; {undo}."))
         }
+        Action::Evacuate(wanted) => evacuation::run(wanted, admin, out).await,
         Action::Abandon { pod, .. } => {
             let pod = admin.pod(&pod).await?;
             let path = ["pods", &pod.pod_id.to_string(), "abandon"];

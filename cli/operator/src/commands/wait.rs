@@ -14,7 +14,7 @@ const LEAST_PAUSE: Duration = Duration::from_millis(250);
 pub struct Patience {
     /// Give up after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-    timeout: u32,
+    pub(super) timeout: u32,
 }
 
 /// Draws a bar on a terminal. Anywhere else it writes a line whenever the state changes.

@@ -2,18 +2,22 @@
 
 use serde_json::Value;
 use trefoil_plugin::compute::{nic, server};
-use trefoil_plugin::pod::zone::label;
 use trefoil_xjob::flows::afterwards;
 use trefoil_xjob::flows::compute::boot::set_zone;
 use trefoil_xjob::flows::compute::{change, pod_quota, prepare};
 
-use super::{Addressed, metadata, security_group};
+use super::{Addressed, metadata, moving, security_group};
 use crate::compute::{flavor, key_pair, refusal, zone};
 use crate::error::Fault;
 use crate::relay::{Fields, Outcome};
 
 pub(super) async fn perform(server: &Addressed<'_>) -> Outcome {
     let action = Fields::action(&server.call.body)?;
+    if action == "migrate"
+        && let Some(answer) = Box::pin(moving::migrate(server)).await?
+    {
+        return Ok(answer);
+    }
     if let "migrate" | "os-migrateLive" | "evacuate" | "unshelve" = action {
         check_move(server, action).await?;
     }
@@ -85,9 +89,9 @@ async fn unshelve(server: &Addressed<'_>) -> Outcome {
     else {
         return server.relay().await;
     };
-    let pod_zone = zone::within(call, pod, zone).await?.ok_or_else(|| {
-        Fault::bad_request(format!("A server cannot leave its zone, {}, for {zone}.", label(pod)))
-    })?;
+    let Some(pod_zone) = zone::within(call, pod, zone).await? else {
+        return Box::pin(moving::unshelve(server, zone)).await;
+    };
     let mut fields = Fields::open(&body, "unshelve")?.0.clone();
     set_zone(&mut fields, &pod_zone);
     body["unshelve"] = if fields.is_empty() { Value::Null } else { fields.into() };

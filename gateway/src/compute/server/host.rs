@@ -1,4 +1,4 @@
-//! The host or node that an admin names in a boot, and the pods that have it.
+//! The host or node that an admin names in a boot or a migration, and the pods that have it.
 
 use axum::http::{Method, StatusCode};
 use futures::future::join_all;
@@ -6,6 +6,7 @@ use serde_json::Value;
 use trefoil_plugin::pod::scheduling::Constraint;
 use trefoil_plugin::pod::zone;
 use trefoil_store::table::Pod;
+use trefoil_store::value::PodId;
 
 use crate::error::Fault;
 use crate::relay::{Call, Fields};
@@ -27,10 +28,20 @@ pub(super) async fn named(
     let mut forced = server.text("availability_zone")?.unwrap_or_default().split(':').skip(1);
     let host = server.text("host")?.or(forced.next()).filter(|it| !it.is_empty());
     let node = server.text("hypervisor_hostname")?.or(forced.next()).filter(|it| !it.is_empty());
-    let Some(name) = node.or(host).filter(|_| call.user.caller().is_admin()) else {
+    let Some(named) = node.or(host).filter(|_| call.user.caller().is_admin()) else {
         return Ok(None);
     };
+    let (name, pods) = find(call, (host, node), zone).await?;
+    let constraint = Constraint::only(pods, format!("host {named} is in another pod"));
+    Ok(Some(Host { name, constraint }))
+}
 
+/// The name of the compute service, and the pods that have it.
+pub(super) async fn find(
+    call: &Call,
+    (host, node): (Option<&str>, Option<&str>),
+    zone: Option<&str>,
+) -> Result<(String, Vec<PodId>), Fault> {
     // Several pods may use the same names.
     let pods = zone::within(call.pods().await?, zone);
     let answers = join_all(pods.iter().map(|pod| look_up(call, pod, host, node))).await;
@@ -43,16 +54,15 @@ pub(super) async fn named(
     }
     let Some((_, service)) = found.first() else {
         let place = zone.map(|zone| format!(" in availability zone {zone}")).unwrap_or_default();
+        let name = node.or(host).unwrap_or_default();
         let missing = format!("Compute host {name} could not be found{place}.");
         return Err(failure.unwrap_or_else(|| Fault::bad_request(missing)));
     };
-    let reason = format!("host {name} is in another pod");
-    let constraint = Constraint::only(found.iter().map(|(pod, _)| *pod), reason);
-    Ok(Some(Host { name: service.clone(), constraint }))
+    Ok((service.clone(), found.iter().map(|(pod, _)| *pod).collect()))
 }
 
 /// The name of the pod's compute service that is `host` and has `node`, as far as they are given.
-async fn look_up(
+pub(super) async fn look_up(
     call: &Call,
     pod: &Pod,
     host: Option<&str>,

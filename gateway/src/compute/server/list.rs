@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use trefoil_plugin::compute::server;
+use trefoil_plugin::moves::UnderWay;
 use trefoil_plugin::pod::zone::resolve;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
@@ -11,7 +12,7 @@ use trefoil_store::table::scheduling::Workload;
 
 use super::{stubs, view};
 use crate::error::Fault;
-use crate::relay::{Call, Merge, Order, Outcome, Paging, Query, SortKey};
+use crate::relay::{Call, Merge, Order, Outcome, Paging, Query, SortKey, marker};
 
 /// Nova's sort keys, and where a server shows them.
 const SORT_KEYS: [(&str, &str); 27] = [
@@ -51,14 +52,21 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
     let mut pods = call.pods().await?;
     let zone = zone(call, &pods, &mut query);
     pods.retain(|pod| pod.own_zones || zone.as_ref().is_none_or(|zone| *zone == pod.az_name));
-    if let Some(project_id) = stubs::project(call)?
+    let (db, project) = (call.app.plugin.db(), stubs::project(call)?);
+    let moves = UnderWay::read(db, project).await?;
+    if let Some(project_id) = project
         && !stubs::includes_deleted(call)?
     {
-        call.narrow(&mut pods, &server::pods_of(call.app.plugin.db(), project_id).await?);
+        let mut used = server::pods_of(db, project_id).await?;
+        used.extend(moves.pods());
+        call.narrow(&mut pods, &used);
     }
     let is_in_zone = |server: &Value| zone.as_ref().is_none_or(|zone| server[view::ZONE] == **zone);
 
     let adapt = |pod: &Pod, server: &mut Value| {
+        if marker::is_concealed(call, &moves, server) {
+            return false;
+        }
         view::adapt(pod, server);
         let id = server["id"].as_str().unwrap_or_default();
         reserved.as_ref().is_none_or(|reserved| reserved.contains(id))

@@ -2,11 +2,13 @@
 
 mod action;
 mod boot;
+mod history;
 mod host;
 mod ids;
 mod interface;
 mod list;
 mod metadata;
+mod moving;
 mod pods_own;
 mod request;
 mod security_group;
@@ -17,6 +19,7 @@ use axum::http::{Method, StatusCode};
 pub(crate) use boot::demand;
 use serde_json::json;
 use trefoil_plugin::compute::{self, server};
+use trefoil_plugin::moves;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Change, Server};
 use trefoil_xjob::flows::afterwards;
@@ -42,6 +45,11 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     // A pod with Nova's legacy policy lets any role through, and the top would follow its change.
     if !call.method.is_safe() {
         call.user.caller().require_member()?;
+        if let Some(row) = moves::holding(call.app.plugin.db(), server.record.move_id).await?
+            && let Some(answer) = Box::pin(moving::intercept(&server, &row, below)).await?
+        {
+            return Ok(answer);
+        }
     }
     match (call.method.as_str(), below) {
         ("GET", []) => server.show().await,
@@ -53,7 +61,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
         (_, ["os-interface", port @ ..]) => Box::pin(interface::serve(&server, port)).await,
         ("GET", ["os-security-groups"]) => security_group::list(&server).await,
         ("POST" | "PUT", ["os-volume_attachments", ..]) => server.attach_volume().await,
-        ("GET", ["os-instance-actions", ..]) => server.translated(server.relay().await).await,
+        ("GET", ["os-instance-actions", id @ ..]) => Box::pin(history::serve(&server, id)).await,
         // A format suffix must not get a request past the arms above.
         (_, [name, ..]) if name.contains('.') => Err(Fault::no_such_resource()),
         _ => server.relay().await,
@@ -153,6 +161,15 @@ impl<'a> Addressed<'a> {
     /// Also swaps one volume for another.
     async fn attach_volume(&self) -> Outcome {
         let id = Fields::open(&self.call.body, "volumeAttachment")?.required_text("volumeId")?;
+        if self.call.method == Method::POST
+            && volume::is_elsewhere(self.call, id, &self.pod).await?
+        {
+            let request =
+                self.call.flow.request_at(9, &self.pod, Method::GET, &["servers", &self.id]);
+            let shown = self.call.send(request).await?.body["server"].take();
+            moving::require_unlocked(self, &shown)?;
+            return Box::pin(volume::moving::attach(self.call, id, &self.pod, &shown)).await;
+        }
         volume::require_same_pod(self.call, id, &self.pod).await?;
         match self.relay().await {
             // The reply was lost, and Nova shows an attachment in the same form.
@@ -181,7 +198,8 @@ impl<'a> Addressed<'a> {
             Ok(mut answer) => {
                 let (records, status) = (records?, &answer.body["server"]["status"]);
                 let awaits_address = records.values().any(|wiring| wiring.awaits_address);
-                if *status != self.record.status || status == "ACTIVE" && awaits_address {
+                let is_news = *status != self.record.status || status == "ACTIVE" && awaits_address;
+                if is_news && self.record.move_id.is_none() {
                     self.catch_up().await?;
                     return self.present(answer).await;
                 }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 use trefoil_plugin::compute::{self, Wiring};
-use trefoil_plugin::intent;
 use trefoil_plugin::pod::zone;
+use trefoil_plugin::{intent, moves};
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Server;
 use uuid::Uuid;
 
-use super::ids;
+use super::{ids, moving};
 use crate::error::Fault;
 use crate::relay::{Call, marker};
 
@@ -57,6 +57,9 @@ pub(super) async fn complete_from(
         }
         if let Some(wiring) = id(server).and_then(|id| records.get(&id)) {
             apply(wiring, server);
+            if let Some(row) = moves::holding(call.app.plugin.db(), wiring.server.move_id).await? {
+                moving::show_progress(&row, server);
+            }
         }
     }
     Ok(())
@@ -131,7 +134,7 @@ fn with_floating_ips(wiring: &Wiring, entry: &Value) -> Vec<Value> {
 }
 
 /// The microversion and the user's rights decide which fields there are, so none is added.
-fn replace(object: &mut Value, field: &str, value: impl Into<Value>) {
+pub(super) fn replace(object: &mut Value, field: &str, value: impl Into<Value>) {
     if let Some(old) = object.get_mut(field) {
         *old = value.into();
     }

@@ -6,12 +6,13 @@ import * as adoptions from "./adoptions.js";
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
 import * as jobs from "./jobs.js";
+import * as moves from "./moves.js";
 import * as network from "./network.js";
 import * as networks from "./networks.js";
 import * as pods from "./pods.js";
 import * as signIn from "./sign-in.js";
 
-const PAGES = { pods, networks, adoptions, jobs };
+const PAGES = { pods, networks, adoptions, moves, jobs };
 const [LEAST_PAUSE_MS, MOST_PAUSE_MS] = [2000, 30_000];
 const ENDED = "Your session has ended. Sign in again.";
 
@@ -64,6 +65,7 @@ function show(session, at, problem) {
         tab("pods", "Pods"),
         tab("networks", "Networks"),
         tab("adoptions", "Adoptions"),
+        tab("moves", "Moves"),
         tab("jobs", "Jobs", failing > 0 && h("span", { class: "tally", title: "Failing jobs" }, failing)),
       ),
       h("span", { class: `pulse ${problem ? "bad" : "good"}` }, problem ? "Not live" : "Live"),

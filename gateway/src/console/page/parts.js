@@ -6,9 +6,9 @@ import { h, svg } from "./dom.js";
 export const PAGE_SIZE = 50;
 
 const TONES = {
-  good: ["up", "in_sync", "success", "active", "encrypted", "adopted"],
-  busy: ["syncing", "new", "running", "adopting", "releasing"],
-  warn: ["degraded", "maintenance", "drained", "differs", "clear", "blocked"],
+  good: ["up", "in_sync", "success", "active", "encrypted", "adopted", "moved"],
+  busy: ["syncing", "new", "running", "adopting", "releasing", "queued", "preparing", "stopping", "copying", "starting"],
+  warn: ["degraded", "maintenance", "drained", "differs", "clear", "blocked", "verifying", "reverting", "reverted"],
   bad: ["down", "failing", "fail", "silent", "not_ready", "cut_off", "still_clear"],
 };
 

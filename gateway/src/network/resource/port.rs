@@ -5,10 +5,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::compute::server;
+use trefoil_plugin::listing::Listing;
 use trefoil_plugin::network::port::{
     BindingChange, Host, IpRequest, NewPort, OptionChange, PairRequest, PortChange,
 };
 use trefoil_plugin::network::view::Port;
+use trefoil_plugin::{Error, alias};
 use trefoil_store::value::{IpAllocation, JobKind, PortId};
 
 use super::network;
@@ -59,6 +61,16 @@ impl Shown for Port {
         "qos_policy_id",
         "trusted",
     ];
+
+    /// A guest that has moved asks for its ports by the id that it reads from metadata.
+    async fn prepare_list(call: &Call, listing: &mut Listing) -> Result<()> {
+        for (_, devices) in listing.filters.iter_mut().filter(|(name, _)| name == "device_id") {
+            let ids = Vec::from_iter(devices.iter().filter_map(|id| id.parse().ok()));
+            let aliases = alias::among(call.app.plugin.db(), ids).await.map_err(Error::from)?;
+            devices.extend(aliases.iter().map(|alias| alias.top_id.to_string()));
+        }
+        Ok(())
+    }
 
     fn view(&self, caller: &Caller) -> Value {
         json!(self.wire(caller))

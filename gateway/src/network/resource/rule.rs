@@ -32,7 +32,7 @@ impl Shown for SecurityGroupRule {
         })
     }
 
-    async fn prepare_list(call: &Call, listing: &Listing) -> Result<()> {
+    async fn prepare_list(call: &Call, listing: &mut Listing) -> Result<()> {
         SecurityGroup::prepare_list(call, listing).await
     }
 }

@@ -27,7 +27,7 @@ impl Shown for SecurityGroup {
         merged([own, standard!(row), project(&row.project_id)])
     }
 
-    async fn prepare_list(call: &Call, listing: &Listing) -> Result<()> {
+    async fn prepare_list(call: &Call, listing: &mut Listing) -> Result<()> {
         let mut filters = listing.filters.iter();
         let asked = filters.find(|(name, _)| matches!(name.as_str(), "project_id" | "tenant_id"));
         let project_id = asked.and_then(|(_, ids)| ids.first()).unwrap_or(&call.caller.project_id);

@@ -46,8 +46,8 @@ pub(crate) trait Shown: Resource {
         Ok(plain(value))
     }
 
-    /// Creates what a list must always find.
-    fn prepare_list(_: &Call, _: &Listing) -> impl Future<Output = Result<()>> + Send {
+    /// Creates what a list must always find, or completes its filters.
+    fn prepare_list(_: &Call, _: &mut Listing) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 }
@@ -124,7 +124,7 @@ async fn list<R: Shown>(call: Call) -> Result<Response> {
     let mut listing = call.query.listing(R::spell_filter)?;
     let (asked, most) = (listing.limit, call.app.config.api.max_page_size);
     listing.limit = Some(asked.map_or(most, |asked| asked.min(most)));
-    R::prepare_list(&call, &listing).await?;
+    R::prepare_list(&call, &mut listing).await?;
     let held = Extension(Held(call.app.lists.take().await.into()));
     let page = call.app.plugin.list::<R>(&call.caller, &listing).await?;
     let links = (asked.is_some() || page.has_more).then(|| {

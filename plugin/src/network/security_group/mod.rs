@@ -112,10 +112,7 @@ pub(crate) async fn default_of(db: &Db, project_id: &str) -> Result<Option<Group
 }
 
 /// The project's default group at the top, unless it is one that was only made on first sight.
-pub(crate) async fn default_in_use(
-    db: &Db,
-    project_id: &str,
-) -> Result<Option<GroupId>> {
+pub(crate) async fn default_in_use(db: &Db, project_id: &str) -> Result<Option<GroupId>> {
     let Some(id) = default_of(db, project_id).await? else { return Ok(None) };
     let rules = rules_of(db, id).await?;
     let naming = rules::Entity::find().filter(rules::Column::RemoteGroupId.eq(id));

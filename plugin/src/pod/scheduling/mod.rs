@@ -55,6 +55,11 @@ pub async fn explain(db: &Db, demand: &Demand) -> Result<Decision, DbErr> {
     decide(db, demand, hosting_pods(db).await?).await
 }
 
+/// Chooses one of `pods`, and leaves the project's bindings as they are.
+pub(crate) async fn among(db: &Db, demand: &Demand, pods: Vec<Pod>) -> Result<Destination, Error> {
+    decide(db, demand, pods).await?.destination()
+}
+
 async fn decide(db: &Db, demand: &Demand, pods: Vec<Pod>) -> Result<Decision, DbErr> {
     let capacities = capacity::all(db).await?;
     let bindings = binding::of_project(db, &demand.project_id).await?;

@@ -89,6 +89,7 @@ impl Cinder {
             "created_at": now(),
             "updated_at": null,
             OWNER: caller.project_id,
+            "_data": volume["_data"],
         });
         let mut view = view(&snapshot);
         view["status"] = "creating".into();
@@ -99,6 +100,6 @@ impl Cinder {
 
 fn view(snapshot: &Value) -> Value {
     let mut view = snapshot.clone();
-    view.keep(|field| field != "volume_type_id");
+    view.keep(|field| !matches!(field, "volume_type_id" | "_data"));
     view
 }

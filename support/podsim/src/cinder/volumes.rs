@@ -13,6 +13,9 @@ use crate::table::{Row, fields, new_id};
 pub(super) const OWNER: &str = "os-vol-tenant-attr:tenant_id";
 const HOST: &str = "os-vol-host-attr:host";
 
+const UPLOAD: &str = "os-volume_upload_image";
+const IMAGE_METADATA: &str = "volume_image_metadata";
+
 const LISTING: Listing<'_> = Listing {
     envelope: "volumes",
     owner: OWNER,
@@ -46,6 +49,9 @@ impl Cinder {
                 Response::ok(json!({"volume": self.view(request, &volume)}))
             }
             ("DELETE", []) => return self.delete_volume(request, &volume),
+            ("POST", ["action"]) if request.body.get(UPLOAD).is_some() => {
+                self.upload(request, &mut volume)?
+            }
             ("POST", ["action"]) => {
                 self.act(request, &mut volume).map(|()| Response::empty(202))?
             }
@@ -74,7 +80,7 @@ impl Cinder {
             source.and_then(|it| self.volumes.get(it["volume_id"].as_str().unwrap_or(it.id())));
         let zone = original.unwrap_or(wanted)["availability_zone"].as_str();
         let zone = zone.unwrap_or(&self.zones[0]);
-        json!({
+        let mut volume = json!({
             "id": new_id(),
             "name": wanted["name"],
             "description": wanted["description"],
@@ -93,7 +99,14 @@ impl Cinder {
             "updated_at": null,
             OWNER: caller.project_id,
             HOST: format!("storage@{zone}#pool"),
-        })
+            "_data": source.unwrap_or(&image)["_data"],
+        });
+        if !image.is_null() {
+            volume[IMAGE_METADATA] = glance::properties(&image);
+            volume[IMAGE_METADATA]
+                .merge(&json!({"image_id": image["id"], "image_name": image["name"]}));
+        }
+        volume
     }
 
     fn create_volume(&mut self, request: &Request) -> Result {
@@ -152,7 +165,9 @@ impl Cinder {
     /// From 3.46 on, the image of a server that boots from a volume stands for its snapshot.
     fn with_image(&self, request: &Request, wanted: &Value) -> Result<Value> {
         let reference = wanted["image_id"].as_str().unwrap_or(wanted.text("imageRef"));
-        let image = self.glance.requested(reference.rsplit('/').next().unwrap_or_default())?;
+        let image = self
+            .glance
+            .usable(reference.rsplit('/').next().unwrap_or_default(), &request.caller)?;
         let mut wanted = wanted.clone();
         wanted["imageRef"] = image["id"].clone();
         if let Some(root) = glance::mappings(&image).iter().find(|it| it["boot_index"] == 0) {
@@ -173,6 +188,20 @@ impl Cinder {
         self.snapshots.remove_with("volume_id", volume.id());
         self.volumes.remove(volume.id());
         Ok(Response::empty(202))
+    }
+
+    /// `enable_force_upload` is off, as it is by default.
+    fn upload(&self, request: &Request, volume: &mut Value) -> Result {
+        if volume["status"] != "available" {
+            return Err(Error::bad_request("Invalid volume: its status must be available."));
+        }
+        let mut image = glance::properties(&volume[IMAGE_METADATA]);
+        image.merge(&json!({"name": request.body[UPLOAD]["image_name"], "_data": volume["_data"]}));
+        if !volume.items("attachments").is_empty() {
+            volume["status"] = "in-use".into();
+        }
+        let id = self.glance.upload(image, &request.caller);
+        Ok(Response::new(202, json!({UPLOAD: {"id": volume["id"], "image_id": id}})))
     }
 
     fn act(&self, request: &Request, volume: &mut Value) -> Result<()> {
@@ -203,6 +232,22 @@ impl Cinder {
                 }
                 volume["volume_type_id"] = new["id"].clone();
             }
+            "os-reset_status" => {
+                request
+                    .caller
+                    .require_admin("volume_extension:volume_admin_actions:reset_status")?;
+                volume["status"] = body["status"].clone();
+            }
+            "os-update_readonly_flag" if !is_attached => {
+                volume["metadata"]["readonly"] =
+                    if body["readonly"] == true { "True" } else { "False" }.into();
+            }
+            "os-set_image_metadata" => volume[IMAGE_METADATA].merge(&body["metadata"]),
+            "os-unset_image_metadata" => {
+                volume[IMAGE_METADATA].keep(|key| key != body["key"]);
+                let is_empty = fields(&volume[IMAGE_METADATA]).next().is_none();
+                volume.keep(|field| field != IMAGE_METADATA || !is_empty);
+            }
             "os-set_bootable" => {
                 schema::check(request, body, &[("bootable", 0, any)], &["bootable"])?;
                 volume["bootable"] = (body["bootable"] == true).to_string().into();
@@ -214,7 +259,7 @@ impl Cinder {
 
     fn view(&self, request: &Request, volume: &Value) -> Value {
         let mut view = schema::trim(volume, request, &[("volume_type_id", 63)]);
-        view.keep(|field| field != HOST || request.caller.is_admin());
+        view.keep(|field| !field.starts_with('_') && (field != HOST || request.caller.is_admin()));
         let volume_type = self.types.get(volume.text("volume_type_id"));
         view["volume_type"] = json!(volume_type.map(|it| it.text("name")));
         let href = format!("{}/volumes/{}", request.root, volume.id());

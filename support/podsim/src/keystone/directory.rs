@@ -1,5 +1,7 @@
 //! Users, their projects and their roles.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{list, new_hex_id};
@@ -38,7 +40,7 @@ impl Caller {
     }
 }
 
-/// Each user has roles in exactly one project.
+/// A user in one project.
 #[derive(Clone)]
 pub(crate) struct User {
     pub(crate) id: String,
@@ -59,11 +61,15 @@ impl User {
     }
 }
 
-pub(crate) struct Directory(Vec<User>);
+pub(crate) struct Directory {
+    users: Vec<User>,
+    /// Further roles, each as the ids of its project and its user, and its name.
+    pub(crate) grants: BTreeSet<(String, String, String)>,
+}
 
 impl Directory {
     pub(super) fn new() -> Self {
-        let mut directory = Self(Vec::new());
+        let mut directory = Self { users: Vec::new(), grants: BTreeSet::new() };
         directory.add_user("admin", "admin", &["admin"]);
         directory.add_user("demo", "demo", &["member"]);
         directory.add_user("alt", "alt", &["member"]);
@@ -79,7 +85,7 @@ impl Directory {
                 roles.push(implied);
             }
         }
-        self.0.push(User {
+        self.users.push(User {
             id: new_hex_id(),
             name: name.into(),
             project_id: self.project_id(project).map_or_else(new_hex_id, String::from),
@@ -89,7 +95,7 @@ impl Directory {
     }
 
     pub(super) fn users(&self) -> impl Iterator<Item = &User> {
-        self.0.iter()
+        self.users.iter()
     }
 
     pub(crate) fn user(&self, name: &str) -> Option<&User> {
@@ -100,13 +106,39 @@ impl Directory {
         self.users().find(|user| user.project_name == name).map(|user| &*user.project_id)
     }
 
-    pub(super) fn handle(&self, request: &Request) -> Result {
+    /// The user in another project than its own, if it has been given a role there.
+    pub(super) fn visitor(&self, user: &User, project_id: &str) -> Option<User> {
+        let own =
+            self.grants.iter().filter(|(project, id, _)| project == project_id && *id == user.id);
+        let roles = Vec::from_iter(own.map(|(.., role)| role.clone()));
+        let host =
+            self.users().find(|it| it.project_id == project_id).filter(|_| !roles.is_empty())?;
+        Some(User { id: user.id.clone(), name: user.name.clone(), roles, ..host.clone() })
+    }
+
+    pub(super) fn handle(&mut self, request: &Request) -> Result {
         let caller = &request.caller;
         match (&*request.method, &*request.segments()) {
             ("GET", ["auth", "projects"] | ["users", _, "projects"]) => {
                 let projects = self.records("projects");
                 let own = projects.iter().filter(|project| project["id"] == caller.project_id);
                 Ok(list(request, "projects", own))
+            }
+            ("GET", ["roles"]) => {
+                caller.require_admin("identity:list_roles")?;
+                let roles = ["admin", "member", "reader"].map(|it| json!({"id": it, "name": it}));
+                Ok(list(request, "roles", roles.iter()))
+            }
+            (method, ["projects", project, "users", user, "roles", role]) => {
+                caller.require_admin("identity:create_grant")?;
+                let grant = (project.to_string(), user.to_string(), role.to_string());
+                let exists = match method {
+                    "PUT" => self.grants.insert(grant.clone()) || self.grants.contains(&grant),
+                    "DELETE" => self.grants.remove(&grant),
+                    _ => self.grants.contains(&grant),
+                };
+                let missing = || Error::not_found("Could not find role assignment.");
+                exists.then(|| Response::empty(204)).ok_or_else(missing)
             }
             ("GET", ["role_assignments"]) => {
                 caller.require_admin("identity:list_role_assignments")?;

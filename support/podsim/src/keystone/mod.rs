@@ -82,7 +82,11 @@ impl Keystone {
     }
 
     fn valid(&self, token: &str) -> Option<&Token> {
-        self.tokens.get(token).filter(|token| token.expires_at > Utc::now())
+        let has_role = |user: &User| {
+            self.directory.user(&user.name).is_some_and(|own| own.project_id == user.project_id)
+                || self.directory.visitor(user, &user.project_id).is_some()
+        };
+        self.tokens.get(token).filter(|it| it.expires_at > Utc::now() && has_role(&it.user))
     }
 
     fn issue(&mut self, user: User, scoped: bool) -> String {
@@ -98,10 +102,11 @@ impl Keystone {
         let user = self.authenticate(&auth["identity"]).ok_or_else(Error::unauthorized)?;
         let project = &auth["scope"]["project"];
         let scoped = auth["scope"].is_object();
-        if scoped && !refers_to(project, &user.project_id, &user.project_name) {
-            return Err(Error::unauthorized());
-        }
-        let token = self.issue(user.clone(), scoped);
+        let user = match scoped && !refers_to(project, &user.project_id, &user.project_name) {
+            true => self.directory.visitor(user, project.id()).ok_or_else(Error::unauthorized)?,
+            false => user.clone(),
+        };
+        let token = self.issue(user, scoped);
         Ok(Response { status: 201, ..self.describe(&token, request)? })
     }
 

@@ -9,7 +9,7 @@ use crate::glance::Glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::pod::State;
 use crate::schema;
-use crate::table::{Row, fields, now};
+use crate::table::{Row, fields, new_id};
 
 const SHELVED: &str = "SHELVED_OFFLOADED";
 
@@ -38,12 +38,18 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
     let malformed = || Error::bad_request("Malformed request body");
     let (action, options) = fields(&request.body).next().ok_or_else(malformed)?;
     if let "lock" | "unlock" = action {
+        note(request, server, action);
         server
             .merge(&json!({"locked": action == "lock", "locked_reason": options["locked_reason"]}));
         return Ok(Response::empty(202));
     }
     if action == "os-getConsoleOutput" {
         return Ok(Response::ok(json!({"output": "A simulated server runs nothing.\n"})));
+    }
+    if action == "createImage" {
+        require(request, server, action, &["ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED"])?;
+        let id = snapshot(pod, request, server, options.text("name"));
+        return Ok(Response::new(202, json!({"image_id": id})));
     }
     let unknown = || Error::bad_request(format!("Action {action} is unknown or not simulated."));
     let (from, to) = transition(action).ok_or_else(unknown)?;
@@ -59,8 +65,15 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
             server[HOST] = choose_host(pod, server, server.text(HOST))?.into();
         }
         "revertResize" => server.merge(&server["_before"].clone()),
-        "shelve" => server[HOST] = Value::Null,
+        "shelve" => {
+            server[HOST] = Value::Null;
+            if !server.text("_image").is_empty() {
+                let name = format!("{}-shelved", server.text("name"));
+                server["_shelved_image"] = snapshot(pod, request, server, &name).into();
+            }
+        }
         "unshelve" => {
+            pod.glance.remove(server.text("_shelved_image"));
             if let Some(zone) = options.get("availability_zone") {
                 pod.nova.check_zone(zone)?;
                 server["_zone"] = zone.clone();
@@ -71,14 +84,32 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
     }
     server["status"] = to.into();
     server[zones::FIELD] = pod.nova.zone_of(server).into();
-    let entry = json!({"action": action.trim_start_matches("os-"), "start_time": now()});
-    server["_actions"] = [&[entry], server.items("_actions")].concat().into();
+    note(request, server, action.trim_start_matches("os-"));
     interfaces::rebind_all(pod, server);
     Ok(match action {
         "rebuild" => Response { status: 202, ..servers::show(pod, request, server) },
         "confirmResize" => Response::empty(204),
         _ => Response::empty(202),
     })
+}
+
+/// Adds to the server's instance actions.
+pub(super) fn note(request: &Request, server: &mut Value, action: &str) {
+    let entry = json!({
+        "action": action,
+        "request_id": format!("req-{}", new_id()),
+        "start_time": chrono::Utc::now().format("%Y-%m-%dT%H:%M:%S%.6f").to_string(),
+        "user_id": request.caller.user_id,
+        "project_id": request.caller.project_id,
+    });
+    server["_actions"] = [&[entry], server.items("_actions")].concat().into();
+}
+
+/// Of its root disk.
+fn snapshot(pod: &State, request: &Request, server: &Value, name: &str) -> String {
+    let mut image = server["_image_properties"].clone();
+    image.merge(&json!({"name": name, "instance_uuid": server.id(), "_data": server["_data"]}));
+    pod.glance.upload(image, &request.caller)
 }
 
 /// Metadata that is given replaces all that the server had.
@@ -116,7 +147,7 @@ fn remember(server: &mut Value) {
 pub(super) fn history(server: &Value) -> Response {
     let mut actions = server.items("_actions").to_vec();
     for action in &mut actions {
-        action.merge(&json!({"instance_uuid": server.id(), "project_id": server["tenant_id"]}));
+        action.merge(&json!({"instance_uuid": server.id()}));
     }
     Response::ok(json!({"instanceActions": actions}))
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{build_servers, flavors, interfaces, key_pairs, links, quotas, volumes, zones};
+use super::{
+    actions, build_servers, flavors, interfaces, key_pairs, links, quotas, volumes, zones,
+};
+use crate::glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::neutron::Kind;
 use crate::pod::State;
@@ -84,7 +87,7 @@ fn count(body: &Value) -> Result<i64> {
 /// What all servers of this request have in common.
 fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
     let caller = &request.caller;
-    pod.glance.requested(body.text("imageRef"))?;
+    let image = pod.glance.usable(body.text("imageRef"), caller)?;
     let (zone, host) = destination(pod, request, body)?;
     pod.nova.check_zone(&zone)?;
     if let Some(key) = body["key_name"].as_str() {
@@ -128,8 +131,10 @@ fn template(pod: &mut State, request: &Request, body: &Value) -> Result<Value> {
         "_flavor": flavors::requested(&pod.nova, request, &body["flavorRef"])?,
         "_group": server_group(pod, request)?,
         "_security_groups": security_groups(pod, request, body)?,
-        "_actions": [{"action": "create", "start_time": now()}],
+        "_image_properties": glance::properties(&image),
+        "_data": image["_data"],
     }));
+    actions::note(request, &mut server, "create");
     Ok(server)
 }
 

@@ -90,6 +90,7 @@ fn delete(pod: &mut State, request: &Request, server: &Value) -> Result<()> {
     require_unlocked(request, server)?;
     interfaces::release_all(pod, server);
     volumes::release_all(pod, server);
+    pod.glance.remove(server.text("_shelved_image"));
     pod.nova.servers.remove(server.id());
     Ok(())
 }

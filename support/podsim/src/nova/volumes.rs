@@ -21,6 +21,9 @@ const ATTACHMENT: &[Field] = &[
 /// The checked mappings of a boot that lead to volumes.
 pub(super) fn requested(pod: &State, request: &Request, body: &Value) -> Result<Vec<Value>> {
     let mut mappings = with_those_of_the_image(pod, body)?;
+    let has_root = mappings.iter().any(|it| it.number("boot_index") == Some(0));
+    // With any mapping, the request must have one for its image too.
+    let needs_root = !body.items("block_device_mapping_v2").is_empty();
     mappings.retain(|it| it["destination_type"] == "volume" || it["source_type"] == "volume");
     if body.text("imageRef").is_empty()
         && !mappings.iter().any(|it| it.number("boot_index") == Some(0))
@@ -45,6 +48,11 @@ pub(super) fn requested(pod: &State, request: &Request, body: &Value) -> Result<
             "blank" => {}
             other => return Err(invalid(format!("unknown source type {other}."))),
         }
+    }
+    if needs_root && !has_root {
+        return Err(Error::bad_request(
+            "Block Device Mapping is Invalid: no device is booted from.",
+        ));
     }
     Ok(mappings)
 }

@@ -12,7 +12,9 @@ macro_rules! plain_entity {
 
 pub mod address_group;
 pub mod adoption;
+pub mod alias;
 pub mod auto_allocated_topology;
+pub mod borrowed_role;
 pub mod clear_link;
 pub mod compute;
 pub mod connection;
@@ -27,6 +29,7 @@ pub mod leg;
 pub mod mac_allocation;
 pub mod manual_routing;
 pub mod membership;
+pub mod moves;
 pub mod network;
 pub mod orphan;
 pub mod pod;
@@ -51,7 +54,9 @@ pub mod withheld;
 
 pub use address_group::Model as AddressGroupRow;
 pub use adoption::Model as Adoption;
+pub use alias::Model as Alias;
 pub use auto_allocated_topology::Model as AutoAllocatedTopology;
+pub use borrowed_role::Model as BorrowedRole;
 pub use clear_link::Model as ClearLink;
 pub use connection::Model as Connection;
 pub use copy::{CatalogCopy, Model as PodCopy};
@@ -64,6 +69,7 @@ pub use leg::Model as LegRow;
 pub use mac_allocation::Model as AllocatedMac;
 pub use manual_routing::Model as ManualRouting;
 pub use membership::Model as Membership;
+pub use moves::Model as Move;
 pub use network::Model as NetworkRow;
 pub use orphan::Model as OrphanRow;
 pub use pod::Model as Pod;

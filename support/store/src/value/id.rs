@@ -60,6 +60,7 @@ ids! {
     GatewayId,
     GroupId,
     JobId,
+    MoveId,
     NetworkId,
     PodId,
     PolicyId,

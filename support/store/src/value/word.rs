@@ -80,6 +80,33 @@ words! {
         Undo = "undo",
         /// Takes in what a project has in a pod, or gives it back. Its resource is the adoption.
         Adoption = "adoption",
+        /// Carries a server or a volume into the job's pod. Its resource is the move.
+        Move = "move",
+    }
+
+    /// In their order. From any of the first six, a move may go to `Reverting`.
+    MoveState {
+        Queued = "queued",
+        /// The target gets all that it can while the server runs.
+        Preparing = "preparing",
+        Stopping = "stopping",
+        Copying = "copying",
+        Starting = "starting",
+        /// The target has it, and the source is kept until somebody confirms.
+        Verifying = "verifying",
+        Moved = "moved",
+        Reverting = "reverting",
+        Reverted = "reverted",
+    }
+
+    MovePurpose {
+        /// An admin has asked for the move itself.
+        Migration = "migration",
+        Unshelving = "unshelving",
+        /// The volume is to be attached to a server in the target.
+        Attachment = "attachment",
+        /// The volume is a new clone or restore, which only its source's pod can make.
+        Creation = "creation",
     }
 
     AdoptionState {

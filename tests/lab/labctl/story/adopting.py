@@ -4,12 +4,11 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from .. import layout, lifecycle, process, resources
+from .. import layout, lifecycle, resources
 from ..api import Cloud, Resource
 from ..federation import setup
-from ..federation.plan import BINARIES, HOME
+from ..federation.plan import HOME
 from ..federation.services import Agent, Relay
-from ..progress import say
 from . import operator
 from .expect import eventually, expect, expect_equal, refused
 from .flow import flow
@@ -59,25 +58,25 @@ def _adopt_and_release(stage: Stage, pod: str, new_zone: str) -> None:
         resources.show(demo.cloud.neutron, "network", network["id"])
 
     stage.cleanup.callback(stage.admin.neutron.discard, f"/networks/{public['id']}")
-    stage.cleanup.callback(_trefoil, "catalog", "hand-back", region)
+    stage.cleanup.callback(operator.run, "catalog", "hand-back", region)
     with _no_lost_ping("the adoption", front, back, floating), _no_write(pod):
-        _trefoil("adopt", region, project, "--dry-run")
-        _trefoil("adopt", region, project)
+        operator.run("adopt", region, project, "--dry-run")
+        operator.run("adopt", region, project)
         files = [f"--{it}-conf={layout.home(pod, api)}/{it}.conf" for it, api in _APIS.items()]
         expect(
             "each call to be checked",
-            "needs" not in _trefoil("catalog", "take-over", region, *files),
+            "needs" not in operator.run("catalog", "take-over", region, *files),
         )
         served = _calls_to_the_top()
         stack.expect_empty_plan()
         expect("the plan to have asked trefoil", _calls_to_the_top() > served)
-        _trefoil("pods", "resync", region)
+        operator.run("pods", "resync", region)
 
     with _no_lost_ping("the new server and the release", front, back, floating):
         _join(stage, new_zone, network, front, back)
         _carve(stage, direct, network)
-        _trefoil("release", region, project)
-        _trefoil("catalog", "hand-back", region)
+        operator.run("release", region, project)
+        operator.run("catalog", "hand-back", region)
         stack.expect_empty_plan()
     own = resources.listed(stage.admin.neutron, "network", project_id=demo.project.id)
     expect_equal("the project's networks at the top", own, [])
@@ -177,8 +176,3 @@ def _no_write(pod: str) -> Iterator[None]:
 
 def _calls_to_the_top() -> int:
     return (HOME / "log").read_text().count("/network/v2.0/routers/")
-
-
-def _trefoil(*words: str) -> str:
-    say(f"  admin$ trefoil {' '.join(words)}")
-    return process.output(BINARIES / "trefoil", *words, f"--config={HOME / 'trefoil.toml'}")

@@ -25,20 +25,20 @@ def volume_data(stage: Stage) -> None:
     One in the same pod reads the volume, and those in the other two get it through an image. Two of
     the guests run from volumes.
     """
-    volume_type = _volume_type(stage)
+    volume_type = data_type(stage)
     zones = "az1", "az1", "az2", "az3"
     names = [unique(zone) for zone in zones]
 
     def boot(index: int) -> RealGuest:
         """Every second guest runs from a volume."""
-        fields = _from_volume(volume_type) if index % 2 else {}
+        fields = from_volume(volume_type) if index % 2 else {}
         return RealGuest(stage.demo, zones[index], _SCRIPT.format(name=names[index]), **fields)
 
     guests = each(boot, range(len(zones)), limit=2)
-    volume, written = _volume(stage, zones[0], volume_type), ""
+    volume, written = data_volume(stage, zones[0], volume_type), ""
     for guest, name in zip(guests, names, strict=True):
         if volume["availability_zone"] != guest.zone:
-            volume = _volume(stage, guest.zone, volume_type, imageRef=_upload(stage, volume))
+            volume = data_volume(stage, guest.zone, volume_type, imageRef=upload(stage, volume))
         expect_equal(f"what {name} finds on the volume", _lend(stage, volume, guest), written)
         written += f"{name};"
 
@@ -47,7 +47,8 @@ def volume_data(stage: Stage) -> None:
     eventually("the volumes that guests ran from", lambda: _root_volumes(stage), [])
 
 
-def _volume_type(stage: Stage) -> str:
+def data_type(stage: Stage) -> str:
+    """The id of a new volume type whose volumes hold data."""
     cinder, name = stage.admin.cinder, unique("data")
     fields = {"name": name, "extra_specs": {"volume_backend_name": BACK_END}}
     type_id: str = cinder("POST", "/types", {"volume_type": fields})["volume_type"]["id"]
@@ -55,7 +56,7 @@ def _volume_type(stage: Stage) -> str:
     return type_id
 
 
-def _from_volume(volume_type: str) -> Resource:
+def from_volume(volume_type: str) -> Resource:
     root = {
         "source_type": "image",
         "uuid": image_id(),
@@ -73,7 +74,7 @@ def _root_volumes(stage: Stage) -> list[str]:
     return [volume["id"] for volume in volumes if not volume["name"]]
 
 
-def _volume(stage: Stage, zone: str, volume_type: str, **fields: object) -> Resource:
+def data_volume(stage: Stage, zone: str, volume_type: str, **fields: object) -> Resource:
     cinder = stage.demo.cloud.cinder
     fields |= {"name": unique("data"), "availability_zone": zone, "volume_type": volume_type}
     made = resources.temporary(stage.cleanup, cinder, "volume", size=1, **fields)
@@ -91,7 +92,7 @@ def _lend(stage: Stage, volume: Resource, guest: RealGuest) -> str:
     return found
 
 
-def _upload(stage: Stage, volume: Resource) -> str:
+def upload(stage: Stage, volume: Resource) -> str:
     """Returns the id of a new image with the volume's data."""
     cloud, action = stage.demo.cloud, "os-volume_upload_image"
     request = {action: {"image_name": unique("data"), "disk_format": "qcow2"}}

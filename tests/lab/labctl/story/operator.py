@@ -2,8 +2,10 @@
 
 from urllib.parse import urlencode
 
-from .. import resources
+from .. import process, resources
 from ..api import Resource
+from ..federation.plan import BINARIES, HOME
+from ..progress import say
 from .stage import Stage
 
 
@@ -47,3 +49,9 @@ def allow_clear(stage: Stage, *pod_ids: str) -> None:
 
     stage.cleanup.callback(choose, True)
     choose(False)
+
+
+def run(*words: str) -> str:
+    """One of the `trefoil` commands, with the service's own configuration."""
+    say(f"  admin$ trefoil {' '.join(words)}")
+    return process.output(BINARIES / "trefoil", *words, f"--config={HOME / 'trefoil.toml'}")

@@ -34,11 +34,11 @@ class RealGuest:
         line = re.compile(rf"guest: {re.escape(topic)}: (.*?)\r?\n")
         try:
             what = f"the guest in {self.zone} to report on {topic}"
-            return wait_for(what, lambda: line.search(self._console()), _PATIENCE, interval=2)[1]
+            return wait_for(what, lambda: line.search(self.console()), _PATIENCE, interval=2)[1]
         except LabError as error:
-            raise LabError(f"{error}; its console:\n{self._console()}") from None
+            raise LabError(f"{error}; its console:\n{self.console()}") from None
 
-    def _console(self) -> str:
+    def console(self) -> str:
         action = f"/servers/{self.id}/action"
         return str(self._nova("POST", action, {"os-getConsoleOutput": {}})["output"])
 

@@ -82,7 +82,10 @@ class Tenant:
         self._servers[server_id] = []
 
     def plug(self, zone: str, server_id: str, cloud: Cloud | None = None) -> list[Guest]:
-        """A guest for each port of a server, once it is active in `cloud` or else at the top."""
+        """A guest for each port of a server, once it is active in `cloud` or else at the top.
+
+        For a server that has moved, give its id in its pod.
+        """
         cloud = cloud or self.cloud
         resources.await_status(cloud.nova, "server", server_id, "ACTIVE")
         listed = resources.listed(cloud.neutron, "port", device_id=server_id)

@@ -34,7 +34,15 @@ pub(super) fn check(snapshot: &Snapshot, findings: &mut Findings) {
         let describe = |it: &Value| format!("{} {}", name(it), it["status"]);
         let in_pods = snapshot.pods.iter().flat_map(|pod| pod.all(collection)).map(describe);
         let at_top = top.all(collection).iter().map(describe).collect();
-        findings.same_set(PodsEqualIntent, collection, &in_pods.collect(), &at_top);
+        findings.same_set(PodsEqualIntent, collection, &in_pods.clone().collect(), &at_top);
+        let what = format!("the number of {collection} in the pods");
+        findings.equal(NoOrphan, &what, in_pods.count(), at_top.len());
+    }
+    for stopped in top.with("servers", "status", &json!("SHUTOFF")) {
+        findings.add(PodsEqualIntent, format!("a move has left {} stopped", name(stopped)));
+    }
+    for left in &snapshot.scaffolding {
+        findings.add(NoOrphan, format!("a move has left {left}"));
     }
 }
 

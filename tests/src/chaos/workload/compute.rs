@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use trefoil_podsim::IMAGE_ID;
 
 use super::{Tenant, Thing, nothing_else, path};
-use crate::chaos::client::Verdict;
+use crate::chaos::client::{ADMIN, Verdict};
 use crate::chaos::journal::{Change, EXISTS, label};
-use crate::harness::id;
+use crate::chaos::world::timeout;
+use crate::harness::{envelope, id};
 
 impl Tenant<'_> {
     pub(super) async fn boot(&mut self) -> Option<Verdict> {
@@ -77,8 +78,30 @@ impl Tenant<'_> {
         let (server, volume) = self.neighbours()?;
         let path = format!("{}/os-volume_attachments", server.path());
         let body = json!({"volumeAttachment": {"volumeId": volume.id}});
-        let changes = vec![attached(&volume.label, &server.label)];
-        Some(self.ask(Method::POST, &path, body, changes).await.verdict())
+        let sent = self.world.journal.tick();
+        let answer = self.client.send(Method::POST, &path, &body).await;
+        // A volume that has to come from another pod has no device yet, and may never get one.
+        let verdict = match answer.verdict() {
+            Verdict::Acknowledged if answer.content()["device"].is_null() => Verdict::Unknown,
+            verdict => verdict,
+        };
+        self.world.journal.record(sent, verdict, vec![attached(&volume.label, &server.label)]);
+        Some(answer.verdict())
+    }
+
+    /// The operator's doing. It changes nothing that the tenants have been told.
+    pub(super) async fn move_elsewhere(&mut self) -> Option<Verdict> {
+        let thing = self.pick_if(|it| matches!(it.collection, "servers" | "volumes"))?;
+        let order =
+            json!({format!("{}_id", envelope(thing.collection)): thing.id, "confirm": true});
+        let (admin, moves) = (self.world.admin(), format!("{ADMIN}/moves"));
+        let answer = admin.send(Method::POST, &moves, &json!({"move": order})).await;
+        if answer.verdict() == Verdict::Acknowledged && self.rng.random_bool(0.25) {
+            tokio::time::sleep(timeout().mul_f64(self.rng.random_range(0.0..0.5))).await;
+            let revert = format!("{moves}/{}/revert", id(answer.content()));
+            admin.send(Method::POST, &revert, &json!({})).await;
+        }
+        Some(answer.verdict())
     }
 
     pub(super) async fn detach_volume(&mut self) -> Option<Verdict> {
@@ -88,13 +111,13 @@ impl Tenant<'_> {
         Some(self.ask(Method::DELETE, &path, Value::Null, changes).await.verdict())
     }
 
-    /// A server and a volume that are not known to be in different zones.
+    /// A server and a volume, which mostly are not known to have begun in different zones.
     fn neighbours(&mut self) -> Option<(Thing, Thing)> {
-        let volume = self.pick("volumes")?;
+        let (volume, may_be_apart) = (self.pick("volumes")?, self.rng.random_bool(0.3));
         let server = self.pick_if(|it| {
             let zone = &it.body["availability_zone"];
             it.collection == "servers"
-                && (zone.is_null() || *zone == volume.body["availability_zone"])
+                && (may_be_apart || zone.is_null() || *zone == volume.body["availability_zone"])
         })?;
         Some((server, volume))
     }

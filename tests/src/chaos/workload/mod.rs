@@ -72,11 +72,12 @@ enum Step {
     DetachInterface,
     AttachVolume,
     DetachVolume,
+    Move,
     Delete,
 }
 
 /// Steps that need much are seldom possible, and make up for it when they are.
-const WEIGHTS: [(Step, u32); 24] = [
+const WEIGHTS: [(Step, u32); 25] = [
     (Step::Network, 2),
     (Step::Subnet, 2),
     (Step::Port, 5),
@@ -100,6 +101,7 @@ const WEIGHTS: [(Step, u32); 24] = [
     (Step::DetachInterface, 8),
     (Step::AttachVolume, 8),
     (Step::DetachVolume, 4),
+    (Step::Move, 8),
     (Step::Delete, 10),
 ];
 
@@ -161,6 +163,7 @@ impl<'a> Tenant<'a> {
             Step::DetachInterface => self.detach_interface().await,
             Step::AttachVolume => self.attach_volume().await,
             Step::DetachVolume => self.detach_volume().await,
+            Step::Move => self.move_elsewhere().await,
             Step::Delete => self.delete().await,
         }
     }

@@ -211,7 +211,7 @@ impl Launch<'_> {
             return Ok(json!("none"));
         }
         let Self { flow, pod, boot: Boot { request, nic_fields, .. }, .. } = self;
-        let realise = |(at, &port)| interface::realise(flow, pod, port, request.nics.get(at));
+        let realise = |(at, &port)| interface::realise(&flow.jobs, pod, port, request.nics.get(at));
         let ids = join_all(Vec::from_iter(ports.iter().enumerate().map(realise))).await;
         let entry = |(id, fields): (Result<String, JobError>, _)| {
             let mut entry = Value::Object(Clone::clone(fields));

@@ -15,27 +15,27 @@ use trefoil_store::value::{PortId, ResourceType};
 use crate::create_once::{Creation, create_once};
 use crate::flows::flow::send;
 use crate::flows::{Flow, afterwards, renewing};
-use crate::{Failure, JobError};
+use crate::{Failure, JobError, Jobs};
 
 pub const ENVELOPE: &str = "interfaceAttachment";
 /// A server can start without its routers, so their failures and delays are their own.
 const ROUTERS_WAIT: Duration = Duration::from_secs(20);
 
 /// Makes a placed port's copy, with all that it needs, and returns its id.
-pub(super) async fn realise(
-    flow: &Flow,
+pub(crate) async fn realise(
+    jobs: &Jobs,
     pod: &Pod,
     port: PortId,
     nic: Option<&Nic>,
 ) -> Result<String, JobError> {
-    flow.jobs.finish(server::port_job(port, pod.id)).await?;
-    let routers = nic::router_jobs(flow.db(), port, pod.id).await?;
-    let routing = Vec::from_iter(routers.into_iter().map(|job| flow.jobs.finish(job)));
+    jobs.finish(server::port_job(port, pod.id)).await?;
+    let routers = nic::router_jobs(jobs.plugin.db(), port, pod.id).await?;
+    let routing = Vec::from_iter(routers.into_iter().map(|job| jobs.finish(job)));
     _ = tokio::time::timeout(ROUTERS_WAIT, join_all(routing)).await;
-    let id = Key::new(ResourceType::Port, port, pod.id).bottom_id(flow.db()).await?;
+    let id = Key::new(ResourceType::Port, port, pod.id).bottom_id(jobs.plugin.db()).await?;
     let deleted = || Error::conflict("Deleted", format!("Port {port} has just been deleted."));
     let id = id.ok_or_else(deleted)?;
-    nic::check_address(flow.plugin(), port, nic).await?;
+    nic::check_address(&jobs.plugin, port, nic).await?;
     Ok(id)
 }
 
@@ -87,7 +87,7 @@ impl Creation for NewInterface<'_> {
 
     async fn reserve(&mut self) -> Result<(), JobError> {
         let Self { flow, pod, record, port, nic, .. } = *self;
-        let id = realise(flow, pod, port, Some(&nic)).await;
+        let id = realise(&flow.jobs, pod, port, Some(&nic)).await;
         // If the attachment has been called off, that is also why its port is missing.
         nic::renew_attach(flow.plugin(), record, port, flow.jobs.compute.hold).await?;
         self.fields.insert("port_id".into(), id?.into());

@@ -20,7 +20,7 @@ const KEY_PAIRS: &str = "os-keypairs";
 const GROUPS: &str = "os-server-groups";
 
 /// Makes sure that the pod has the flavor as the catalog does.
-pub(super) async fn flavor(flow: &Flow, pod: &Pod, wanted: &Flavor) -> Result<(), Failure> {
+pub(crate) async fn flavor(flow: &Flow, pod: &Pod, wanted: &Flavor) -> Result<(), Failure> {
     flow.jobs.finish(flavor::job(pod.id)).await?;
     let now = flavor::show(flow.db(), &flow.caller, &wanted.id).await?;
     let Some(reason) = now.copies.get(&pod.id).and_then(|copy| copy.obstacle.as_ref()) else {
@@ -95,7 +95,7 @@ pub async fn examine_key(
 }
 
 /// Returns the id of the group's copy in `pod`, which it makes if need be.
-pub(super) async fn group(flow: &Flow, pod: &Pod, group: &ServerGroup) -> Result<String, Failure> {
+pub(crate) async fn group(flow: &Flow, pod: &Pod, group: &ServerGroup) -> Result<String, Failure> {
     let entry = &copy::of_group(group, pod.id);
     let recorded = async || Key::from(entry).bottom_id(flow.db()).await;
     if let Some(id) = recorded().await? {

@@ -5,6 +5,7 @@ pub mod create;
 pub mod disks;
 pub mod usage;
 
-mod pod_quota;
-mod prepare;
+pub(super) mod pod_quota;
+pub(super) mod prepare;
+
 mod reschedule;

@@ -13,7 +13,7 @@ use crate::flows::{Flow, flow};
 use crate::{Failure, JobError};
 
 /// If only the pod's quotas forbid the request, raises them and sends it again.
-pub(super) async fn send(
+pub(crate) async fn send(
     flow: &Flow,
     pod: &Pod,
     project_id: &str,

@@ -10,7 +10,7 @@ use crate::Failure;
 use crate::flows::Flow;
 
 /// Makes sure that the pod has the type as the catalog does, and returns its id there.
-pub(super) async fn volume_type(
+pub(crate) async fn volume_type(
     flow: &Flow,
     pod: &Pod,
     wanted: &VolumeType,

@@ -34,7 +34,9 @@ pub(crate) async fn without_ports(jobs: &Jobs, pod: &Pod) -> Result<Vec<(Uuid, S
     let mut findings = Vec::new();
     for found in servers.iter().filter(|found| found.should_have_ports()) {
         let server = server::find(db, found.id).await?;
-        let Some(server) = server.filter(|server| server.pending.is_empty()) else { continue };
+        let Some(server) = server.filter(|it| it.pending.is_empty() && it.move_id.is_none()) else {
+            continue;
+        };
         let macs = attached.remove(&found.id.to_string()).unwrap_or_default();
         for port in ports_of(db, server.id).await? {
             if !macs.contains(&port.mac_address) {

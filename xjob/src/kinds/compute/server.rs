@@ -20,7 +20,8 @@ const SHORTEST_PAUSE_TICKS: u32 = 8;
 const LONGEST_PAUSE_TICKS: u32 = 240;
 
 pub(super) async fn follow(run: &Run, nova: &Versioned) -> Result<Next> {
-    let Some(server) = server::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
+    let server = server::get(run.db(), run.resource()).await?;
+    let Some(server) = server.filter(|it| it.move_id.is_none()) else { return Ok(Next::Rest) };
     let Some(server_id) = server::key(&server).bottom_id(run.db()).await? else {
         return search(run, nova, &server).await;
     };

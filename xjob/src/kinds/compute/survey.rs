@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use trefoil_plugin::compute::{self, server};
-use trefoil_plugin::{Operation, Result};
+use trefoil_plugin::{Operation, Result, moves};
 use trefoil_pods::Versioned;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::Server;
@@ -48,6 +48,10 @@ pub(super) async fn survey(run: &Run, nova: &Versioned) -> Result<(), JobError> 
 /// Records a server that has no record under its id. It may be one that is just being booted.
 pub(super) async fn adopt(jobs: &Jobs, op: &Operation, pod: &Pod, found: &PodServer) -> Result<()> {
     op.lock_project(&found.tenant_id).await?;
+    let mark = found.marker().and_then(|marker| jobs.markers.read(marker)?.parse().ok());
+    if moves::is_spare(op.db(), &found.tenant_id, found.id, mark).await? {
+        return Ok(());
+    }
     let is_its = |server: &Server| {
         server.pod_id == pod.id
             && server.server_id.is_none()

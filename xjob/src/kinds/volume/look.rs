@@ -9,7 +9,7 @@ use serde::Deserialize;
 use trefoil_plugin::compute::server::MARKER_KEY;
 use trefoil_plugin::volume::observation::{self, Seen};
 use trefoil_plugin::volume::{catalog, record};
-use trefoil_plugin::{Caller, Operation};
+use trefoil_plugin::{Caller, Operation, moves};
 use trefoil_pods::Versioned;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
@@ -84,7 +84,14 @@ impl<'a> Look<'a> {
     }
 
     pub(super) async fn adopt(&self, seen: &Seen) -> Result<()> {
-        self.write(|op| async move { observation::adopt(&op, self.pod.id, seen).await }).await
+        let adopt = |op: Operation| async move {
+            op.lock_project(&seen.project_id).await?;
+            match moves::is_spare(op.db(), &seen.project_id, seen.id, seen.marked).await? {
+                true => Ok(()),
+                false => observation::adopt(&op, self.pod.id, seen).await,
+            }
+        };
+        self.write(adopt).await
     }
 
     async fn write<F>(&self, work: impl Fn(Operation) -> F) -> Result<()>

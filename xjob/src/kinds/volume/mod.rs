@@ -32,7 +32,8 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
 
 /// Looks at one record until nothing is under way for it.
 async fn follow(run: &Run) -> Result<Next> {
-    let Some(before) = record::get(run.db(), run.resource()).await? else { return Ok(Next::Rest) };
+    let before = record::get(run.db(), run.resource()).await?;
+    let Some(before) = before.filter(|it| it.move_id.is_none()) else { return Ok(Next::Rest) };
     let mut is_changing = false;
     match before.bottom_id {
         Some(id) => {

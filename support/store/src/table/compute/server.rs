@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::job::Job;
-use crate::value::{BootId, JobKind, Json, PodId, PortId, Text, Timestamp};
+use crate::value::{BootId, JobKind, Json, MoveId, PodId, PortId, Text, Timestamp};
 
 /// A server, from before its pod is asked for it until it is gone there.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -12,7 +12,7 @@ pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: BootId,
     pub pod_id: PodId,
-    /// The id that users know it by, once the pod has told it.
+    /// Its id in the pod, once that has told it. Users know it by this, unless it has an alias.
     pub server_id: Option<Text<Uuid>>,
     pub project_id: String,
     pub user_id: String,
@@ -31,6 +31,8 @@ pub struct Model {
     pub cores: i64,
     pub ram: i64,
     pub pending: Json<Vec<Pending>>,
+    /// The move that has it in hand.
+    pub move_id: Option<MoveId>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }

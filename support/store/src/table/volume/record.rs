@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::Kind;
 use crate::job::Job;
-use crate::value::{BootId, JobKind, Json, PodId, Text, Timestamp};
+use crate::value::{BootId, JobKind, Json, MoveId, PodId, Text, Timestamp};
 
 /// A volume or snapshot, from before its pod is asked for it until it is gone there.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -14,7 +14,7 @@ pub struct Model {
     pub id: Text<Uuid>,
     pub kind: Kind,
     pub pod_id: PodId,
-    /// The id that users know it by, once the pod has told it.
+    /// Its id in the pod, once that has told it. Users know it by this, unless it has an alias.
     pub bottom_id: Option<Text<Uuid>>,
     pub project_id: String,
     pub name: Option<String>,
@@ -31,6 +31,8 @@ pub struct Model {
     /// The boot for which Nova is yet to make this volume.
     pub boot_id: Option<BootId>,
     pub claims: Json<Vec<Claim>>,
+    /// The move that has it in hand.
+    pub move_id: Option<MoveId>,
     pub created_at: Timestamp,
 }
 

@@ -1,0 +1,55 @@
+//! Acting in the move's project, where only a member can make a server or a volume.
+
+use trefoil_plugin::Caller;
+use trefoil_plugin::moves::roles;
+use trefoil_pods::{Microversion, Service};
+use trefoil_store::table::BorrowedRole;
+
+use super::mover::{Mover, blocked};
+use crate::JobError;
+use crate::error::Result;
+use crate::flows::Flow;
+
+impl Mover<'_> {
+    /// Calls as the service user in the project. That has no more rights than the tenant, so
+    /// nothing that the tenant has put into an image can reach another project's data.
+    pub(super) async fn as_member(&mut self, service: Service) -> Result<Flow> {
+        let token = match self.token.clone() {
+            Some(token) => token,
+            None => {
+                self.borrow_role().await?;
+                // Keystone's refusal may only mean that another move has just returned the role.
+                let token = self.run.jobs.cloud.token_in(&self.row.project_id).await;
+                self.token.insert(token.map_err(|it| JobError::Failed(it.detail()))?).clone()
+            }
+        };
+        let (jobs, row) = (self.run.jobs.clone(), &self.row);
+        let caller = Caller::new(&row.project_id, &row.user_id, &["member"]);
+        let version =
+            if service == Service::Volume { Microversion(3, 13) } else { Microversion(2, 90) };
+        Ok(Flow { jobs, caller, token, service, version })
+    }
+
+    pub(super) async fn return_roles(&self) -> Result<()> {
+        for role in &roles::unneeded(self.run.db(), &self.row.project_id).await? {
+            self.run.jobs.cloud.give_up_role(&role.project_id, &role.role_id).await?;
+            self.run.write(async |op| roles::returned(&op, role).await).await?;
+        }
+        Ok(())
+    }
+
+    /// One that the service user has anyway is not recorded, and so stays.
+    async fn borrow_role(&self) -> Result<()> {
+        // Only an admin may name a host.
+        let name = if self.row.host.is_some() { "admin" } else { "member" };
+        let (cloud, project_id) = (&self.run.jobs.cloud, self.row.project_id.clone());
+        let role_id = cloud.role_id(name).await?;
+        let role_id = role_id.ok_or_else(|| blocked(format!("Keystone has no role {name}")))?;
+        let role = &BorrowedRole { project_id, role_id };
+        if !cloud.has_role(&role.project_id, &role.role_id).await? {
+            self.run.write(async |op| roles::borrow(&op, role).await).await?;
+            cloud.take_role(&role.project_id, &role.role_id).await?;
+        }
+        Ok(())
+    }
+}
