@@ -52,7 +52,7 @@ async fn actions_and_their_refusals_come_from_the_servers_pod() {
     nova.act(&server, json!({"dance": null})).await.refused(400, "badRequest");
     nova.act(&server, json!({"shelve": null})).await.expect(202);
     let unshelve = |zone| json!({"unshelve": {"availability_zone": zone}});
-    nova.act(&server, unshelve("az1")).await.refused(400, "badRequest");
+    nova.act(&server, unshelve("nowhere")).await.refused(400, "badRequest");
     nova.act(&server, unshelve("az2")).await.expect(202);
     nova.put(&format!("servers/{server}/tags/red"), Value::Null).await.expect(201);
 

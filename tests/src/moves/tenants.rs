@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::all_in;
+use super::{MOVES, all_in};
 use crate::harness::{Federation, eventually, id, inside};
 
 #[tokio::test]
@@ -97,4 +97,36 @@ async fn a_clone_or_a_restore_may_name_another_zone() {
     top.sim.pod("Pod2").cinder().refuse_next("POST /volumes", 400, "");
     let failed = cinder.create(json!({"source_volid": source, "availability_zone": "az2"})).await;
     eventually(async || cinder.volume(&failed).await["status"] == "error").await;
+}
+
+#[tokio::test]
+async fn a_volume_that_comes_as_its_server_leaves_is_not_lost() {
+    for (zone, region, step) in
+        [("az1", "Pod1", "POST /servers/*/os-volume_attachments"), ("az2", "Pod2", "POST /volumes")]
+    {
+        let top = Federation::for_moves(2).await;
+        let (nova, cinder, pod) = (top.demo().nova(), top.demo().cinder(), top.sim.pod("Pod1"));
+        let (server, volume) = (nova.boot(inside("az1")).await, cinder.create(inside(zone)).await);
+        top.sim.pod(region).tamper("volumes", &volume, &json!({"_data": "data"}));
+        let held = if zone == "az1" { pod.nova() } else { pod.cinder() }.hold_next(step);
+        let path = format!("servers/{server}/os-volume_attachments");
+        let body = json!({"volumeAttachment": {"volumeId": volume, "delete_on_termination": true}});
+        let overtake = async {
+            held.reached().await;
+            let started = top.try_move(json!({"server_id": server}), "Pod2").await.expect(200);
+            let path = format!("{MOVES}/{}", id(&started["move"]));
+            let state = async || top.admin().get(&path).await.expect(200)["move"]["state"].take();
+            eventually(async || state().await == "verifying").await;
+            held.release().await;
+            path
+        };
+        let (_, moving) = tokio::join!(nova.post(&path, body), overtake);
+        top.await_moves().await;
+
+        top.admin().post(&format!("{moving}/confirm"), json!({})).await.expect(200);
+
+        top.await_moves().await;
+        assert_eq!(top.disks(), ["Pod1 data"]);
+        assert_eq!(cinder.volume(&volume).await["status"], "available");
+    }
 }

@@ -1,6 +1,6 @@
 """Real guests that move between pods, with the data on their disks."""
 
-import json
+import statistics
 import time
 from functools import partial
 
@@ -77,7 +77,7 @@ def guest_moves(stage: Stage) -> None:
             expect_equal(f"the checksums at {address}", _checksums(client, address), written)
 
     expect_whole_in("az2")
-    moved = json.loads(operator.run("servers", "move", name, "--to=Pod1", "--confirm", "--json"))
+    operator.run("servers", "move", name, "--to=Pod1", "--confirm")
     expect_whole_in("az1")
     stack.expect_empty_plan()
 
@@ -92,11 +92,11 @@ def guest_moves(stage: Stage) -> None:
         expect_whole_in(zone)
         stack.expect_empty_plan()
 
-    copy, boot = _bare_times(stage, server, volume_type)
-    down = moved["downtime_seconds"]
+    copy, boot = _bare_times(stage, server, volume_type, inside)
+    downtimes = [round(it["downtime_seconds"], 1) for it in reversed(_moves(stage))]
     say(
-        f"downtime {down:.0f} s; the bare copy {copy:.0f} s and a boot {boot:.0f} s; "
-        f"{down / (1.5 * copy + boot):.2f} of the target"
+        f"downtimes {downtimes} s; the bare copy {copy:.1f} s and a boot {boot:.1f} s; "
+        f"the median is {statistics.median(downtimes) / (1.5 * copy + boot):.2f} of the target"
     )
 
 
@@ -124,12 +124,7 @@ def guest_unshelves_elsewhere(stage: Stage) -> None:
 
 def await_moves(stage: Stage) -> None:
     """Until the project's moves have ended well, and left no image and no role."""
-    project = stage.demo.project.id
-
-    def own() -> list[Resource]:
-        moves = resources.listed(stage.admin.trefoil, "move")
-        return [it for it in moves if it["project_id"] == project]
-
+    project, own = stage.demo.project.id, partial(_moves, stage)
     wait_for("the moves to end", lambda: not any(it["is_busy"] for it in own()), 300, interval=1)
     expect("there to be moves", own())
     expect_equal("their errors", [it["error"] for it in own() if it["error"]], [])
@@ -138,6 +133,11 @@ def await_moves(stage: Stage) -> None:
     query = f"/role_assignments?scope.project.id={project}&include_names=true"
     holders = {it["user"]["name"] for it in stage.admin.keystone("GET", query)["role_assignments"]}
     expect("the service user to have no role in the project", "trefoil" not in holders)
+
+
+def _moves(stage: Stage) -> list[Resource]:
+    moves = resources.listed(stage.admin.trefoil, "move")
+    return [it for it in moves if it["project_id"] == stage.demo.project.id]
 
 
 def _checksums(client: Namespace, address: str) -> str:
@@ -149,7 +149,7 @@ def _checksums(client: Namespace, address: str) -> str:
     return wait_for(f"the guest to answer at {address}", page, timeout=300, interval=1)
 
 
-def _bare_times(stage: Stage, server: Resource, volume_type: str) -> tuple[float, float]:
+def _bare_times(stage: Stage, server: Resource, volume_type: str, inside: Resource) -> tuple[float, float]:
     """The same disks by hand, both at once: into Glance, and the volume on into another pod."""
     cloud, action = stage.demo.cloud, f"/servers/{server['id']}/action"
     (volume,) = resources.listed(cloud.cinder, "volume", name=server["name"])
@@ -166,6 +166,7 @@ def _bare_times(stage: Stage, server: Resource, volume_type: str) -> tuple[float
     def data_disk() -> str:
         return str(data_volume(stage, "az1", volume_type, imageRef=upload(stage, volume))["id"])
 
+    port = stage.demo.port(inside)
     started = time.monotonic()
     image, copy = each(lambda work: work(), [root_disk, data_disk])
     copied = time.monotonic()
@@ -173,5 +174,6 @@ def _bare_times(stage: Stage, server: Resource, volume_type: str) -> tuple[float
         {"source_type": "image", "destination_type": "local", "uuid": image, "boot_index": 0},
         {"source_type": "volume", "destination_type": "volume", "uuid": copy, "boot_index": -1},
     ]
-    RealGuest(stage.demo, "az1", "true", imageRef=image, block_device_mapping_v2=disks)
+    fields = {"block_device_mapping_v2": disks, "networks": [{"port": port["id"]}]}
+    RealGuest(stage.demo, "az1", "true", imageRef=image, config_drive=True, **fields)
     return copied - started, time.monotonic() - copied

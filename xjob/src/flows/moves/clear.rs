@@ -68,6 +68,9 @@ impl Mover<'_> {
             return Ok(true);
         }
         let (pod, mut is_clear) = (self.pod(other).await?, true);
+        if is_in_target && !self.detach_latecomers(&Api::nova(&pod)).await? {
+            return Ok(false);
+        }
         for at in 0..self.row.cargo.items.len() {
             let known = match is_in_target {
                 true => Known::Made(self.item(at).source_id),
@@ -82,6 +85,20 @@ impl Mover<'_> {
             }
         }
         Ok(is_clear)
+    }
+
+    /// An attachment that was under way when the move began may have reached the source late. That
+    /// volume has not been copied, and must not be deleted with the server. Returns whether none is left.
+    async fn detach_latecomers(&self, nova: &Api) -> Result<bool> {
+        let Some(server) = self.row.server().map(|it| it.source_id) else { return Ok(true) };
+        let mut late = nova.below(server, "os-volume_attachments", "volumeAttachments").await?;
+        let items = &self.row.cargo.items;
+        late.retain(|it| items.iter().all(|item| it["volumeId"] != item.source_id.to_string()));
+        for volume in late.iter().map(|it| text(&it["volumeId"])) {
+            let path = ["servers", &server.to_string(), "os-volume_attachments", volume];
+            nova.client.delete(&path, &[]).await?;
+        }
+        Ok(late.is_empty())
     }
 
     async fn delete_at_owners_wish(&self) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use trefoil_plugin::alias;
-use trefoil_plugin::compute::server::MARKER_KEY;
+use trefoil_plugin::compute::server::{self as records, MARKER_KEY};
 use trefoil_plugin::moves::switch::Arrival;
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_pods::{Method, Service};
@@ -102,17 +102,23 @@ impl Mover<'_> {
         if attached.iter().any(|it| it["volumeId"] == volume.to_string()) {
             return Ok(true);
         }
+        if records::find(self.run.db(), server).await?.is_none_or(|it| it.move_id.is_some()) {
+            return self.give_up_attaching("its server is leaving the pod, or has left").await;
+        }
         body["volumeAttachment"]["volumeId"] = json!(volume);
         let path = ["servers", &server.to_string(), "os-volume_attachments"];
         let flow = self.as_member(Service::Compute).await?;
         match flow.request(&self.run.pod, Method::POST, &path).body(&body).send().await {
             Err(error) if error.refusal().is_some() => {
-                let why = format!("the volume has moved, but is not attached: {}", error.detail());
-                self.note(|row| row.error = Some(why.clone())).await?;
+                self.give_up_attaching(&error.detail()).await
             }
-            outcome => _ = outcome?,
+            outcome => Ok(outcome.map(|_| true)?),
         }
-        Ok(true)
+    }
+
+    async fn give_up_attaching(&mut self, why: &str) -> Result<bool> {
+        let error = format!("the volume has moved, but is not attached: {why}");
+        self.note(|row| row.error = Some(error.clone())).await.map(|()| true)
     }
 
     async fn type_in_target(&mut self, at: usize) -> Result<String> {
