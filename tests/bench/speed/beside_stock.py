@@ -156,6 +156,8 @@ def _empty(nova: Client, user: User, pause: int) -> None:
     neutron, ports = user.pod("network"), "/ports?fields=device_owner"
 
     def has_only_its_own_ports() -> bool:
-        return all(it["device_owner"].startswith("network:") for it in neutron("GET", ports)["ports"])
+        return all(
+            it["device_owner"].startswith("network:") for it in neutron("GET", ports)["ports"]
+        )
 
     until(has_only_its_own_ports, "the pod to be empty", pause, patience=900)

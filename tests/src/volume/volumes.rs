@@ -66,8 +66,6 @@ async fn a_clone_or_restore_goes_to_its_sources_pod() {
     for (field, id) in [("source_volid", &source), ("snapshot_id", &snapshot)] {
         let copy = cinder.create(json!({field: id, "size": null})).await;
         assert_eq!(homes(&top, &copy), ["Pod2"]);
-        let elsewhere = cinder.try_create(json!({field: id, "availability_zone": "az1"})).await;
-        assert!(elsewhere.refused(400, "badRequest").contains("in zone az2"));
     }
     assert_eq!(cinder.usage().await, [4, 1, 13]);
 

@@ -49,7 +49,7 @@ async fn a_server_that_names_no_zone_is_not_pinned_and_can_be_unshelved_into_ano
 
     nova.act(&server, json!({"shelve": null})).await.expect(202);
     let unshelve = async |zone| nova.act(&server, json!({"unshelve": inside(zone)})).await;
-    assert!(unshelve("c").await.refused(400, "badRequest").contains("a or b"));
+    assert!(unshelve("nowhere").await.refused(400, "badRequest").contains("nowhere"));
     unshelve("b").await.expect(202);
 
     assert_eq!(nova.server(&server).await[ZONE], "b");

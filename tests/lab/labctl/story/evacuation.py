@@ -25,7 +25,8 @@ def volume_moves(stage: Stage) -> None:
         new = resources.temporary(stage.cleanup, cinder, kind, name=unique(kind), **fields)
         return str(resources.await_status(cinder, kind, new["id"], "available")["id"])
 
-    server, source = demo.boot("az3", demo.network()), made("volume", size=1, availability_zone="az1")
+    server = demo.boot("az3", demo.network())
+    source = made("volume", size=1, availability_zone="az1")
     clone = made("volume", source_volid=source, availability_zone="az2")
     snapshot = made("snapshot", volume_id=source)
     restored = made("volume", snapshot_id=snapshot, availability_zone="az3")

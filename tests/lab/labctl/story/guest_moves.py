@@ -149,7 +149,9 @@ def _checksums(client: Namespace, address: str) -> str:
     return wait_for(f"the guest to answer at {address}", page, timeout=300, interval=1)
 
 
-def _bare_times(stage: Stage, server: Resource, volume_type: str, inside: Resource) -> tuple[float, float]:
+def _bare_times(
+    stage: Stage, server: Resource, volume_type: str, inside: Resource
+) -> tuple[float, float]:
     """The same disks by hand, both at once: into Glance, and the volume on into another pod."""
     cloud, action = stage.demo.cloud, f"/servers/{server['id']}/action"
     (volume,) = resources.listed(cloud.cinder, "volume", name=server["name"])
