@@ -38,6 +38,12 @@ const ID_FIELDS: [&str; 19] = [
 /// Below these is users' own text, or what never moves.
 const OTHER_FIELDS: [&str; 7] =
     ["extra_specs", "flavor", "image", "meta", "metadata", "tags", "volume_image_metadata"];
+/// A refusal may repeat whatever its request had.
+const MOST_IN_A_MESSAGE: usize = 16;
+
+static ID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").expect("the pattern is valid")
+});
 
 #[derive(Default)]
 pub(super) struct Aliases {
@@ -65,8 +71,15 @@ impl Aliases {
 
     /// Reads the aliases of the ids that the answer has and the request had not.
     pub(super) async fn learn(&mut self, db: &Db, outcome: &mut Outcome) -> Result<(), DbErr> {
-        let mut texts = Vec::new();
-        outcome.iter_mut().for_each(|answer| find_ids(&mut answer.body, false, &mut texts));
+        let (mut texts, mut named) = (Vec::new(), Vec::new());
+        match outcome {
+            Ok(answer) => find_ids(&mut answer.body, false, &mut texts),
+            Err(fault) => {
+                let ids = ID.find_iter(&fault.message).take(MOST_IN_A_MESSAGE);
+                named.extend(ids.map(|id| id.as_str().to_owned()));
+            }
+        }
+        texts.extend(&mut named);
         self.read(db, &texts).await
     }
 
@@ -133,9 +146,6 @@ impl Aliases {
 
     /// A link or a message, with the first ids in place of any others.
     fn within(&self, text: &str) -> String {
-        static ID: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").expect("the pattern is valid")
-        });
         let first =
             |id: &Captures| self.of(&id[0]).map_or(id[0].into(), |it| it.top_id.to_string());
         ID.replace_all(text, first).into()

@@ -131,7 +131,7 @@ async fn serve(mut call: Call) -> Outcome {
         outcome = (call.api.serve)(&call).await;
     }
     match aliases.learn(db, &mut outcome).await {
-        Err(error) if call.method.is_safe() => return Err(error.into()),
+        Err(error) if call.method.is_safe() && outcome.is_ok() => return Err(error.into()),
         // A change that has been made gets its answer, and a pod's id in it works too.
         _ => aliases.present(&mut outcome),
     }

@@ -11,9 +11,9 @@ pub mod switch;
 
 use std::collections::HashSet;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait, Select};
-use trefoil_store::table::Move;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select};
 use trefoil_store::table::moves::{Column, Entity};
+use trefoil_store::table::{self, Alias, Move};
 use trefoil_store::value::{MoveId, PodId, Text};
 use trefoil_store::{Db, DbErr};
 use uuid::Uuid;
@@ -34,6 +34,16 @@ pub async fn holding(db: &Db, id: Option<MoveId>) -> Result<Option<Move>, DbErr>
 pub async fn of_resource(db: &Db, top_id: Uuid) -> Result<Vec<Move>, DbErr> {
     let own = Entity::find().filter(Column::TopId.eq(Text(top_id)));
     own.order_by_asc(Column::CreatedAt).all(db).await
+}
+
+/// Those of the servers and lone volumes that have moved. `None` stands for all projects.
+pub async fn aliases(db: &Db, project_id: Option<&str>) -> Result<Vec<Alias>, DbErr> {
+    let own = Entity::find().apply_if(project_id, |all, id| all.filter(Column::ProjectId.eq(id)));
+    let moved = own.select_only().column(Column::TopId).into_query();
+    table::alias::Entity::find()
+        .filter(db.is_among(table::alias::Column::TopId, moved))
+        .all(db)
+        .await
 }
 
 pub(crate) fn unended() -> Select<Entity> {

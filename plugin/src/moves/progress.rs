@@ -76,10 +76,13 @@ pub async fn revert(op: &Operation, id: MoveId, error: Option<&str>) -> Result<M
 
 /// Ends the move by the shortest way, after which its job deletes the server.
 pub async fn delete_server(op: &Operation, id: MoveId) -> Result<()> {
-    let row = Move { ends_in_deletion: true, ..lock(op, id).await? };
+    let mut row = Move { ends_in_deletion: true, ..lock(op, id).await? };
     let state = match row.state {
         MoveState::Verifying => MoveState::Moved,
-        _ if row.holds_records() => MoveState::Reverting,
+        _ if row.holds_records() => {
+            row.error.get_or_insert("The server has been deleted.".into());
+            MoveState::Reverting
+        }
         _ => return Err(busy("The server's move is just ending. Try again.".into())),
     };
     enter(op, row, state).await.map(drop)

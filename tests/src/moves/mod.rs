@@ -119,7 +119,7 @@ impl Federation {
         assert_eq!(Vec::from_iter(images.iter().map(id)), [IMAGE_ID]);
         assert_eq!(self.sim.granted_roles(), []);
         let keys = self.sim.pods().iter().flat_map(|pod| pod.list("os-keypairs"));
-        assert_eq!(Vec::from_iter(keys.filter(|key| key["name"] != "mine")), [json!(0); 0]);
+        assert_eq!(Vec::from_iter(keys.filter(|key| key["name"] != "mine")), Vec::<Value>::new());
     }
 }
 

@@ -68,6 +68,14 @@ async fn a_moved_server_takes_changes_and_leaves_users_text_alone() {
         1
     );
     assert!(nova.servers(&format!("?marker={}", web.id)).await.is_empty());
+    let user = format!("user_id={}", nova.server(&web.id).await["user_id"].as_str().unwrap());
+    for (filter, count) in [(&*format!("image={IMAGE_ID}&key_name=mi&{user}"), 1), ("image=x", 0)] {
+        assert_eq!(nova.servers(&format!("?{filter}")).await.len(), count, "{filter}");
+    }
+    nova.act(&web.id, json!({"pause": null})).await.expect(202);
+    let refusal =
+        nova.act(&web.id, json!({"pause": null})).await.refused(409, "conflictingRequest");
+    assert!(refusal.contains(&web.id), "{refusal}");
 }
 
 #[tokio::test]
@@ -101,6 +109,9 @@ async fn novas_migrate_waits_for_a_verdict_and_shows_one_server_meanwhile() {
             ["VERIFY_RESIZE", "pod2-host2"]
         );
         assert_eq!((top.disks().len(), top.running()), (6, vec!["Pod2"]));
+        for (status, count) in [("verify_resize", 1), ("ACTIVE", 0), ("SHUTOFF", 0)] {
+            assert_eq!(nova.servers(&format!("?status={status}")).await.len(), count, "{status}");
+        }
         assert_eq!(web.as_seen(&top).await["usage"], before["usage"]);
 
         nova.act(&web.id, json!({ verdict: null })).await.expect(status);
@@ -109,6 +120,10 @@ async fn novas_migrate_waits_for_a_verdict_and_shows_one_server_meanwhile() {
         assert_eq!((top.disks(), top.running()), (all_in(region).into(), vec![region]));
         top.assert_no_scaffolding();
     }
+    let history = nova.get(&format!("servers/{}/os-instance-actions", web.id)).await.expect(200);
+    let moves = history["instanceActions"].as_array().unwrap().iter();
+    let messages = moves.filter(|it| it["action"] == "migrate").map(|it| it["message"].clone());
+    assert_eq!(Value::from_iter(messages), json!([null, "Reverted"]));
 }
 
 #[tokio::test]
@@ -183,7 +198,7 @@ async fn a_server_can_be_deleted_on_its_way() {
     eventually(async || !top.sim.pod("Pod2").list("servers").is_empty()).await;
 
     nova.delete(&format!("servers/{}", web.id)).await.expect(204);
-    top.await_moves().await;
+    assert_eq!(top.await_moves().await["error"], "The server has been deleted.");
 
     nova.get(&format!("servers/{}", web.id)).await.expect(404);
     assert_eq!((top.disks(), nova.usage().await), (vec!["Pod1 data".into()], [0; 3]));

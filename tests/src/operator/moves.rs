@@ -14,7 +14,7 @@ async fn a_server_is_moved_taken_back_and_moved_for_good() {
     has(&shell.run("servers move web --to Pod2").await, &format!("moves confirm {}", web.id));
     shell.fails("servers move web --to Pod1", 5, "being moved").await;
     has(&shell.run("moves list").await, "demo Pod1 Pod2 verifying");
-    has(&shell.run("moves revert web").await, "stays in Pod1");
+    has(&shell.run("moves revert web").await, "has not left Pod1");
     shell.fails("moves confirm web", 4, "no open move").await;
     has(&shell.run("servers move web --confirm").await, "has moved from Pod1 to Pod2. It was down");
     shell.fails("volumes move data --to Pod1", 2, "moves with its server").await;

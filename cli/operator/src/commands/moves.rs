@@ -101,8 +101,10 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
     let (moves, names) = (admin.list::<Move>("moves", &[]).await?, admin.names().await?);
     let (word, Verdict { what, patience }) = match action {
         Action::List => {
-            let header =
-                ["KIND", "NAME", "ID", "PROJECT", "FROM", "TO", "STATE", "DOWNTIME", "ERROR"];
+            let header = [
+                "STARTED", "KIND", "NAME", "ID", "PROJECT", "FROM", "TO", "STATE", "DOWNTIME",
+                "ERROR",
+            ];
             return out.show(&moves, Table::of(header, moves.iter().map(|it| row(it, &names))));
         }
         Action::Confirm(verdict) => ("confirm", verdict),
@@ -146,7 +148,7 @@ pub(super) fn account(shown: &Move, names: &Names) -> String {
         "planned" => {
             format!("The {what} can be moved from {from} to {to}, with {size} GiB of disks.")
         }
-        "reverted" => return format!("The {what} stays in {from}."),
+        "reverted" => return format!("The {what} has not left {from}."),
         "verifying" => format!(
             "The {what} is in {to}, and {from} still has its source. \
              Run `trefoil moves confirm {id}` or `trefoil moves revert {id}`."
@@ -163,8 +165,9 @@ fn subject(shown: &Move) -> String {
     }
 }
 
-fn row(shown: &Move, names: &Names) -> [String; 9] {
+fn row(shown: &Move, names: &Names) -> [String; 10] {
     [
+        cell(&shown.created_at),
         cell(&shown.kind),
         cell(&shown.name),
         cell(&shown.resource_id),

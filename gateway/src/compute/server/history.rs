@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use trefoil_plugin::{alias, moves};
 use trefoil_store::table::Move;
-use trefoil_store::value::MovePurpose;
+use trefoil_store::value::{MovePurpose, MoveState};
 
 use super::Addressed;
 use crate::relay::{Answer, Outcome, time};
@@ -30,7 +30,9 @@ pub(super) async fn serve(server: &Addressed<'_>, request_id: &[&str]) -> Outcom
             let listed = answer.body["instanceActions"].as_array().into_iter().flatten();
             let mut all = Vec::from_iter(listed.cloned().chain(known));
             let service_user = &call.app.cloud.service_identity().await?.user_id;
-            all.retain(|it| it["user_id"] != **service_user || is_of_a_move(&moves, it));
+            // A volume that has followed the server was attached at a user's wish.
+            let is_users = |it: &Value| it["action"] == "attach_volume" || is_of_a_move(&moves, it);
+            all.retain(|it| it["user_id"] != **service_user || is_users(it));
             all.sort_by_key(|it| {
                 std::cmp::Reverse([&it["start_time"], &it["request_id"]].map(Value::to_string))
             });
@@ -64,6 +66,12 @@ fn request_id(row: &Move) -> String {
 }
 
 fn as_action(row: &Move) -> Value {
+    let message = match (&row.error, row.state) {
+        // The cause may name pods and hosts, so only operators read it.
+        (Some(_), _) => Some("Error"),
+        (None, MoveState::Reverting | MoveState::Reverted) => Some("Reverted"),
+        (None, _) => None,
+    };
     json!({
         "action": if row.purpose == MovePurpose::Unshelving { "unshelve" } else { "migrate" },
         "instance_uuid": *row.top_id,
@@ -72,7 +80,6 @@ fn as_action(row: &Move) -> Value {
         "project_id": row.project_id,
         "start_time": time(row.created_at),
         "updated_at": time(row.updated_at),
-        // The cause may name pods and hosts, so only operators read it.
-        "message": row.error.as_ref().map(|_| "Error"),
+        "message": message,
     })
 }

@@ -10,6 +10,7 @@ use trefoil_pods::Service;
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 
+use super::filters::Filters;
 use super::{stubs, view};
 use crate::error::Fault;
 use crate::relay::{Call, Merge, Order, Outcome, Paging, Query, SortKey, marker};
@@ -61,10 +62,12 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
         used.extend(moves.pods());
         call.narrow(&mut pods, &used);
     }
+    let mut for_pods = query.clone();
+    let filters = Filters::take(call, project, &moves, &mut for_pods).await?;
     let is_in_zone = |server: &Value| zone.as_ref().is_none_or(|zone| server[view::ZONE] == **zone);
 
     let adapt = |pod: &Pod, server: &mut Value| {
-        if marker::is_concealed(call, &moves, server) {
+        if marker::is_concealed(call, &moves, server) || !filters.admit(server) {
             return false;
         }
         view::adapt(pod, server);
@@ -75,7 +78,7 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
     let (path, order) = (&["servers", "detail"], order(&query));
     let merge = Merge { call, path, envelope: "servers", order, paging: &paging, adapt: &adapt };
     let mut merging =
-        merge.open(pods.iter().map(|pod| (pod.clone(), query.clone())).collect()).await?;
+        merge.open(pods.iter().map(|pod| (pod.clone(), for_pods.clone())).collect()).await?;
     for pod in merging.down() {
         merging.stand_in(&pod, stubs::of_pod(call, &pod, &query, zone.as_deref()).await?);
     }

@@ -2,6 +2,7 @@
 
 mod action;
 mod boot;
+mod filters;
 mod history;
 mod host;
 mod ids;

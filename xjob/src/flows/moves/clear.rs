@@ -120,7 +120,10 @@ async fn delete(api: &Api, id: Uuid) -> Result<bool> {
     match (api.collection, text(&shown["status"])) {
         ("servers", _) if shown[TASK] == "deleting" => {}
         // A plain deletion may only be a soft one.
-        ("servers", _) => api.act(id, json!({"forceDelete": null})).await?,
+        ("servers", _) => match api.action(id, &json!({"forceDelete": null})).send().await {
+            Err(error) if !error.is_not_found() => return Err(error.into()),
+            _ => {}
+        },
         (_, "creating" | "deleting" | "detaching" | "downloading" | "uploading") => {}
         _ => api.client.delete(&["volumes", &id.to_string()], &[]).await?,
     }
