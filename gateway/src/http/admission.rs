@@ -70,6 +70,7 @@ pub(crate) async fn admit(
         let mut request = Request::from_parts(head, body);
         let project = verdict.as_ref().ok().map(|identity| identity.project_id.clone());
         request.extensions_mut().insert(Verdict(verdict));
+        connection.iter().for_each(|it| it.set_owner(project.clone()));
         let usage = project.as_deref().map_or(stranger, Usage::of);
         // Only a project's own share of requests keeps connections from being closed for room.
         let protection = protection.filter(|_| project.is_some());

@@ -1,6 +1,6 @@
-//! A bound on open connections. A new one takes the place of the one that has been idle longest.
+//! A bound on open connections. A new one takes the place of an idle one, of whoever has the most.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -14,11 +14,14 @@ pub(crate) struct Connections {
     fell_idle: Notify,
 }
 
+/// The project of a connection's last request. Those without one are counted together.
+type Owner = Option<String>;
+
 /// The connections on which no project's request is being served, by when that became so.
 #[derive(Default)]
 struct Idle {
     last: u64,
-    queue: BTreeMap<u64, CancellationToken>,
+    queues: HashMap<Owner, BTreeMap<u64, CancellationToken>>,
 }
 
 /// Clones stand for the same one.
@@ -27,8 +30,8 @@ pub(super) struct Connection(Arc<Place>);
 
 struct Place {
     all: Arc<Connections>,
-    /// Its key among the idle ones.
-    since: Mutex<u64>,
+    /// Its keys among the idle ones.
+    keys: Mutex<(Owner, u64)>,
     eviction: CancellationToken,
     _place: OwnedSemaphorePermit,
 }
@@ -51,18 +54,33 @@ impl Connections {
             if let Ok(place) = self.places.clone().try_acquire_owned() {
                 break place;
             }
-            let oldest = self.idle.lock().queue.pop_first();
-            let is_evicting = oldest.inspect(|(_, eviction)| eviction.cancel()).is_some();
+            let is_evicting = self.idle.lock().next_to_go().map(|it| it.cancel()).is_some();
             tokio::select! {
                 Ok(place) = self.places.clone().acquire_owned() => break place,
                 () = self.fell_idle.notified(), if !is_evicting => {}
             }
         };
-        let (since, eviction) = Default::default();
+        let (keys, eviction) = Default::default();
         let connection =
-            Connection(Place { all: self.clone(), since, eviction, _place: place }.into());
+            Connection(Place { all: self.clone(), keys, eviction, _place: place }.into());
         connection.fall_idle();
         connection
+    }
+}
+
+impl Idle {
+    fn next_to_go(&mut self) -> Option<CancellationToken> {
+        let (owner, queue) = self.queues.iter().max_by_key(|(owner, it)| (it.len(), *owner))?;
+        self.remove(&(owner.clone(), *queue.keys().next()?))
+    }
+
+    fn remove(&mut self, (owner, since): &(Owner, u64)) -> Option<CancellationToken> {
+        let queue = self.queues.get_mut(owner)?;
+        let eviction = queue.remove(since);
+        if queue.is_empty() {
+            self.queues.remove(owner);
+        }
+        eviction
     }
 }
 
@@ -77,20 +95,26 @@ impl Connection {
         Protection(self.clone())
     }
 
+    /// To be called while it is protected.
+    pub(super) fn set_owner(&self, owner: Owner) {
+        self.0.keys.lock().0 = owner;
+    }
+
     fn fall_idle(&self) {
-        let Place { all, since, eviction, .. } = &*self.0;
-        let (mut since, idle) = (since.lock(), &mut *all.idle.lock());
+        let Place { all, keys, eviction, .. } = &*self.0;
+        let (mut keys, idle) = (keys.lock(), &mut *all.idle.lock());
+        idle.remove(&keys);
         idle.last += 1;
-        *since = idle.last;
-        idle.queue.insert(idle.last, eviction.clone());
+        keys.1 = idle.last;
+        idle.queues.entry(keys.0.clone()).or_default().insert(idle.last, eviction.clone());
         all.fell_idle.notify_one();
     }
 }
 
 impl Place {
     fn leave_queue(&self) {
-        let since = *self.since.lock();
-        self.all.idle.lock().queue.remove(&since);
+        let keys = self.keys.lock();
+        self.all.idle.lock().remove(&keys);
     }
 }
 

@@ -76,6 +76,32 @@ async fn idle_connections_make_room_and_a_busy_one_stays() {
 }
 
 #[tokio::test]
+async fn a_crowd_of_connections_leaves_another_projects_idle_one_open() {
+    let top = Federation::start_with(0, |config| config.api.max_connections = 8).await;
+    let connect =
+        async || TcpStream::connect(top.url().trim_start_matches("http://")).await.unwrap();
+    let ask = async |stream: &mut TcpStream, token: &str| {
+        let head =
+            format!("GET /network/v2.0/networks HTTP/1.1\r\nHost: top\r\nX-Auth-Token: {token}");
+        stream.write_all(format!("{head}\r\n\r\n").as_bytes()).await.unwrap();
+        let mut answer = Vec::new();
+        while !answer.ends_with(b"}") {
+            assert_ne!(stream.read_buf(&mut answer).await.unwrap(), 0, "it has been closed");
+        }
+    };
+    let (mut own, mut crowd, token) = (connect().await, Vec::new(), top.demo().token);
+    ask(&mut own, &token).await;
+
+    for others in [top.alt().token, "forged".into()] {
+        for _ in 0..20 {
+            crowd.push(connect().await);
+            ask(crowd.last_mut().unwrap(), &others).await;
+        }
+        ask(&mut own, &token).await;
+    }
+}
+
+#[tokio::test]
 async fn a_bad_token_reaches_keystone_once_and_its_body_is_not_looked_at() {
     let top = Federation::start(0).await;
     let mut stranger = top.demo();
