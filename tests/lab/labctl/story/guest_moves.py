@@ -1,6 +1,5 @@
 """Real guests that move between pods, with the data on their disks."""
 
-import statistics
 import time
 from functools import partial
 
@@ -92,12 +91,17 @@ def guest_moves(stage: Stage) -> None:
         expect_whole_in(zone)
         stack.expect_empty_plan()
 
-    copy, boot = _bare_times(stage, server, volume_type, inside)
-    downtimes = [round(it["downtime_seconds"], 1) for it in reversed(_moves(stage))]
-    say(
-        f"downtimes {downtimes} s; the bare copy {copy:.1f} s and a boot {boot:.1f} s; "
-        f"the median is {statistics.median(downtimes) / (1.5 * copy + boot):.2f} of the target"
-    )
+    demo.cloud.nova("POST", f"/servers/{server['id']}/action", {"os-stop": None})
+    resources.await_status(demo.cloud.nova, "server", server["id"], "SHUTOFF")
+    (volume,) = resources.listed(demo.cloud.cinder, "volume", name=name)
+    resources.detach_volume(demo.cloud.nova, demo.cloud.cinder, server["id"], volume["id"])
+    for move, zone in zip(reversed(_moves(stage)), ("az1", "az3", "az3"), strict=True):
+        copy, boot = _bare_times(stage, (server, volume), zone, volume_type, inside)
+        down = move["downtime_seconds"]
+        say(
+            f"into {zone}: downtime {down:.1f} s; the bare copy {copy:.1f} s and a boot "
+            f"{boot:.1f} s; {down / (1.5 * copy + boot):.2f} of the target"
+        )
 
 
 def guest_unshelves_elsewhere(stage: Stage) -> None:
@@ -150,14 +154,11 @@ def _checksums(client: Namespace, address: str) -> str:
 
 
 def _bare_times(
-    stage: Stage, server: Resource, volume_type: str, inside: Resource
+    stage: Stage, disks: tuple[Resource, Resource], zone: str, volume_type: str, inside: Resource
 ) -> tuple[float, float]:
-    """The same disks by hand, both at once: into Glance, and the volume on into another pod."""
-    cloud, action = stage.demo.cloud, f"/servers/{server['id']}/action"
-    (volume,) = resources.listed(cloud.cinder, "volume", name=server["name"])
-    cloud.nova("POST", action, {"os-stop": None})
-    resources.await_status(cloud.nova, "server", server["id"], "SHUTOFF")
-    resources.detach_volume(cloud.nova, cloud.cinder, server["id"], volume["id"])
+    """The same disks by hand, both at once: into Glance, and the volume on into `zone`."""
+    cloud, (server, volume) = stage.demo.cloud, disks
+    action = f"/servers/{server['id']}/action"
 
     def root_disk() -> str:
         image = cloud.nova("POST", action, {"createImage": {"name": unique("bare")}})["image_id"]
@@ -166,16 +167,16 @@ def _bare_times(
         return str(image)
 
     def data_disk() -> str:
-        return str(data_volume(stage, "az1", volume_type, imageRef=upload(stage, volume))["id"])
+        return str(data_volume(stage, zone, volume_type, imageRef=upload(stage, volume))["id"])
 
     port = stage.demo.port(inside)
     started = time.monotonic()
     image, copy = each(lambda work: work(), [root_disk, data_disk])
     copied = time.monotonic()
-    disks = [
+    mappings = [
         {"source_type": "image", "destination_type": "local", "uuid": image, "boot_index": 0},
         {"source_type": "volume", "destination_type": "volume", "uuid": copy, "boot_index": -1},
     ]
-    fields = {"block_device_mapping_v2": disks, "networks": [{"port": port["id"]}]}
-    RealGuest(stage.demo, "az1", "true", imageRef=image, config_drive=True, **fields)
+    fields = {"block_device_mapping_v2": mappings, "networks": [{"port": port["id"]}]}
+    RealGuest(stage.demo, zone, "true", imageRef=image, config_drive=True, **fields)
     return copied - started, time.monotonic() - copied
