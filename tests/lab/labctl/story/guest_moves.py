@@ -20,15 +20,18 @@ from .tenant import unique
 
 _STACK = layout.SOURCE / "stacks/movable"
 _ZONE = "OS-EXT-AZ:availability_zone"
-# Only the first boot writes. Every boot reads both disks, and serves their checksums.
+# Only the first boot writes, 512 MiB to the volume.
+# Every boot reads both disks, and serves their checksums.
 _SCRIPT = """
 until [ -b /dev/vdb ]; do sleep 1; done
 if [ ! -e /disk/random ]; then
-    head -c 16777216 /dev/urandom | dd of=/dev/vdb bs=1M conv=fsync
+    head -c 16777216 /dev/urandom >/tmp/block
+    for part in 1 2 3 4; do for part in 1 2 3 4 5 6 7 8; do cat /tmp/block; done; done >/dev/vdb
+    sync
     head -c 131072 /dev/urandom >/tmp/random && cp /tmp/random /disk/random
 fi 2>/dev/null
 mkdir /www
-echo $(md5sum </disk/random) $(head -c 16777216 /dev/vdb | md5sum) >/www/index.html
+echo $(md5sum </disk/random) $(dd if=/dev/vdb bs=1M count=512 2>/dev/null | md5sum) >/www/index.html
 httpd -p {port} -h /www
 """
 _ROOT_SCRIPT = """
