@@ -74,6 +74,8 @@ impl World {
         for _ in GATEWAYS {
             agents.push(Agent::start().await);
         }
+        #[allow(deprecated, reason = "ring is the one provider that the workspace builds")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
         let mut world = Self {
             admin_token: sim.token("admin"),
