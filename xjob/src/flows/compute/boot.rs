@@ -63,6 +63,8 @@ pub async fn run(flow: &Flow, mut boot: Boot) -> Result<Made, Failure> {
         for server in &made {
             is_undone &= server.delete(flow).await.is_ok();
         }
+        // Whoever is refused may try again at once, and needs the quota for that.
+        flow.jobs.run_now(&Vec::from_iter(made.iter().map(|it| it.record.job()))).await;
         return Err(if is_undone { failure } else { Failure::Unknown(failure.into()) });
     }
     Ok(made.swap_remove(0))
