@@ -162,16 +162,15 @@ impl<'a> Addressed<'a> {
     /// Also swaps one volume for another.
     async fn attach_volume(&self) -> Outcome {
         let id = Fields::open(&self.call.body, "volumeAttachment")?.required_text("volumeId")?;
-        if self.call.method == Method::POST
-            && volume::is_elsewhere(self.call, id, &self.pod).await?
-        {
+        if self.call.method != Method::POST {
+            volume::require_same_pod(self.call, id, &self.pod).await?;
+        } else if volume::is_elsewhere(self.call, id, &self.pod).await? {
             let request =
                 self.call.flow.request_at(9, &self.pod, Method::GET, &["servers", &self.id]);
             let shown = self.call.send(request).await?.body["server"].take();
             moving::require_unlocked(self, &shown)?;
             return Box::pin(volume::moving::attach(self.call, id, &self.pod, &shown)).await;
         }
-        volume::require_same_pod(self.call, id, &self.pod).await?;
         match self.relay().await {
             // The reply was lost, and Nova shows an attachment in the same form.
             Err(fault) if fault.may_have_acted() && self.call.method == Method::POST => {

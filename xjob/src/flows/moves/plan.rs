@@ -116,7 +116,7 @@ impl Jobs {
 
         let nova = self.client(&destination.pod).service(Service::Compute);
         let newest = Microversion::newest_in(&nova.version_document().json().await?);
-        let needed = Microversion(2, if text(&original[HOSTNAME]).contains('.') { 94 } else { 90 });
+        let needed = Microversion(2, minor_for(text(&original[HOSTNAME])));
         if newest < Some(needed) {
             let why = format!("its hostname needs Nova's microversion {needed} in the target");
             return Err(refusal(&cargo.items[0], &[why]).into());
@@ -298,6 +298,11 @@ pub(super) fn flavor_of(server: &Value, catalog: Vec<Flavor>) -> Option<Flavor> 
                 .iter()
                 .all(|(key, it)| own[key] == *it)
     })
+}
+
+/// The first of Nova's microversions that takes this hostname.
+pub(super) fn minor_for(hostname: &str) -> u32 {
+    if hostname.contains('.') { 94 } else { 90 }
 }
 
 /// Whether Nova takes it in a boot.

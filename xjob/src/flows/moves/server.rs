@@ -126,7 +126,7 @@ impl Mover<'_> {
             server["key_name"] = name.into();
         }
         let hints = self.hints(&flow, &record).await?;
-        let minor = if text(&server["hostname"]).contains('.') { 94 } else { 90 };
+        let minor = plan::minor_for(text(&server["hostname"]));
         let send = async move |mark| {
             flow.jobs.markers.add_to(&mut server, mark);
             let body = json!({"server": server, "os:scheduler_hints": hints});
