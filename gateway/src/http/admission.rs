@@ -16,7 +16,7 @@ use moka::future::Cache;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use trefoil_pods::{Identity, TokenError};
-use trefoil_shares::{Pace, Slot, Slots, Usage};
+use trefoil_shares::{Pace, Slot, Slots, Usage, aside};
 use trefoil_telemetry::RequestId;
 
 use super::auth::Verdict;
@@ -33,6 +33,8 @@ const REFUSAL_PAUSE: Duration = Duration::from_millis(250);
 const COMPANY: Duration = Duration::from_secs(2);
 /// A project that sends such requests one at a time is never slowed.
 const CHEAP: Duration = Duration::from_millis(50);
+/// Paced requests that usually take longer run on threads of their own.
+const COSTLY: Duration = Duration::from_millis(3);
 /// The seconds a second that all requests from one address without a good token may take.
 const STRANGERS_ALLOWANCE: f64 = 0.2;
 /// A smaller answer is not worth accounting for while it is sent.
@@ -160,12 +162,15 @@ impl Admission {
             drop((body, bill, protection));
             until_sent(response, (present, running)).await
         };
-        if is_safe {
+        let is_costly = booked.is_some_and(|usual| usual > COSTLY);
+        if is_safe && !is_costly {
             return Ok(work.await);
         }
+        let work = RequestId::current().unwrap_or_else(RequestId::random).scope(usage.scope(work));
+        let work = async move { if is_costly { aside(work).await } else { Ok(work.await) } };
         // Hyper drops a handler whose client hangs up, which would leave a change half made.
-        let id = RequestId::current().unwrap_or_else(RequestId::random);
-        self.changes.spawn(id.scope(usage.scope(work))).await.map_err(|_| Refusal::Panicked)
+        let outcome = if is_safe { work.await } else { self.changes.spawn(work).await.flatten() };
+        outcome.map_err(|_| Refusal::Panicked)
     }
 
     /// Notes the project's request, and says whether another has sent one of late.

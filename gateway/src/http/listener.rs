@@ -23,8 +23,9 @@ use tokio_util::task::TaskTracker;
 
 use super::connections::{Connection, Connections};
 
-/// For the request line and the headers together. Clients filter by a hundred ids or so at a time.
-const MAX_HEAD_BYTES: usize = 128 * 1024;
+/// For the request line and the headers together. The longest URL fits with the usual headers, and
+/// every connection may hold so much.
+const MAX_HEAD_BYTES: usize = 72 * 1024;
 const MAX_READ_BYTES: usize = 12 * 1024;
 /// A client that takes nothing of its answer for this long has gone.
 const STALL_MILLIS: u32 = 30_000;

@@ -4,7 +4,6 @@
 //! Instead those that queue up take turns in one real transaction, each behind a savepoint. None
 //! learns its outcome before that is durable.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +13,7 @@ use trefoil_shares::Usage;
 
 use crate::dialect::PATIENCE;
 use crate::pool::{Pool, Session};
+use crate::writer_line::{Applicant, WriterLine};
 
 /// After this long a group admits nobody else, so that its first member is not kept waiting.
 const GATHERING: Duration = Duration::from_millis(5);
@@ -21,17 +21,7 @@ const GATHERING: Duration = Duration::from_millis(5);
 type Admission = oneshot::Sender<Result<(Arc<Mutex<Session>>, Turn), DbErr>>;
 type Verdict = oneshot::Sender<Result<(), DbErr>>;
 
-pub(crate) struct Queue(mpsc::UnboundedSender<Applicant>);
-
-struct Applicant {
-    project: Option<String>,
-    admission: Admission,
-}
-
-struct Waiting {
-    arrivals: mpsc::UnboundedReceiver<Applicant>,
-    line: VecDeque<Applicant>,
-}
+pub(crate) struct Queue(mpsc::UnboundedSender<Applicant<Admission>>);
 
 /// A member's time in the transaction. Dropping it undoes what was done in it.
 pub(crate) struct Turn {
@@ -43,7 +33,7 @@ impl Queue {
     pub(crate) fn new(writers: Arc<Pool>) -> Self {
         let (queue, arrivals) = mpsc::unbounded_channel();
         // It ends with the sender, and so with the store.
-        tokio::spawn(form_groups(writers, Waiting { arrivals, line: VecDeque::new() }));
+        tokio::spawn(form_groups(writers, WriterLine::new(arrivals)));
         Self(queue)
     }
 
@@ -67,30 +57,7 @@ impl Turn {
     }
 }
 
-impl Waiting {
-    async fn next(&mut self) -> Option<Applicant> {
-        match self.line.pop_front() {
-            None => self.arrivals.recv().await,
-            first => first,
-        }
-    }
-
-    fn try_next(&mut self) -> Option<Applicant> {
-        self.line.pop_front().or_else(|| self.arrivals.try_recv().ok())
-    }
-
-    fn is_empty(&self) -> bool {
-        self.line.is_empty() && self.arrivals.is_empty()
-    }
-
-    /// So that nobody waits for more than one of a project's large bulk requests.
-    fn send_to_the_back(&mut self, project: &Option<String>) {
-        self.line.extend(std::iter::from_fn(|| self.arrivals.try_recv().ok()));
-        self.line.make_contiguous().sort_by_key(|applicant| applicant.project == *project);
-    }
-}
-
-async fn form_groups(writers: Arc<Pool>, mut queue: Waiting) {
+async fn form_groups(writers: Arc<Pool>, mut queue: WriterLine<Admission>) {
     while let Some(first) = queue.next().await {
         let session = match writers.begin().await {
             Ok(session) => Arc::new(Mutex::new(session)),
@@ -109,29 +76,30 @@ async fn form_groups(writers: Arc<Pool>, mut queue: Waiting) {
 
 async fn serve(
     session: Arc<Mutex<Session>>,
-    mut applicant: Applicant,
-    queue: &mut Waiting,
+    mut applicant: Applicant<Admission>,
+    queue: &mut WriterLine<Admission>,
     verdicts: &mut Vec<Verdict>,
 ) -> Result<(), DbErr> {
     let began = Instant::now();
     let savepoint = || Statement::from_string(DbBackend::Sqlite, "SAVEPOINT turn");
     loop {
-        session.lock().await.is_awaited = !queue.is_empty() || !verdicts.is_empty();
+        session.lock().await.is_awaited = queue.has_next() || !verdicts.is_empty();
         // Savepoints nest, and the commit ends them all.
         if let Err(error) = session.lock().await.execute(savepoint()).await {
             _ = applicant.admission.send(Err(error.clone()));
             return Err(error);
         }
+        let (admitted, before) = (Instant::now(), session.lock().await.statements());
         let (end, ended) = oneshot::channel();
         _ = applicant.admission.send(Ok((session.clone(), Turn { end })));
-        let admitted = Instant::now();
         let (is_kept, verdict) = ended.await.ok().unzip();
         verdicts.extend(verdict);
         if is_kept != Some(true) {
             session.lock().await.execute_text("ROLLBACK TO turn").await?;
         }
-        if admitted.elapsed() > GATHERING && applicant.project.is_some() {
-            queue.send_to_the_back(&applicant.project);
+        if let Some(project) = applicant.project.filter(|_| admitted.elapsed() > GATHERING) {
+            let statements = session.lock().await.statements() - before;
+            queue.give_way(project, admitted.elapsed(), statements);
         }
         match (began.elapsed() < GATHERING).then(|| queue.try_next()).flatten() {
             Some(next) => applicant = next,
@@ -142,24 +110,4 @@ async fn serve(
 
 fn stopped() -> DbErr {
     DbErr::Conn(RuntimeErr::Internal("the writer has stopped".into()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn after_a_long_turn_the_other_projects_go_first() {
-        let (queue, arrivals) = mpsc::unbounded_channel();
-        for project in ["noisy", "noisy", "quiet", "noisy", "third"] {
-            let (project, admission) = (Some(project.into()), oneshot::channel().0);
-            assert!(queue.send(Applicant { project, admission }).is_ok());
-        }
-        let mut waiting = Waiting { arrivals, line: VecDeque::new() };
-
-        waiting.send_to_the_back(&Some("noisy".into()));
-
-        let order = Vec::from_iter(std::iter::from_fn(|| waiting.try_next()?.project));
-        assert_eq!(order, ["quiet", "third", "noisy", "noisy", "noisy"]);
-    }
 }

@@ -12,6 +12,7 @@ pub mod job;
 pub mod journal;
 pub mod table;
 pub mod value;
+mod writer_line;
 
 mod connection;
 mod dialect;

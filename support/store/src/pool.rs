@@ -160,6 +160,11 @@ impl Line {
 }
 
 impl Session {
+    /// How many all sessions of its pool have sent.
+    pub(crate) fn statements(&self) -> u64 {
+        self.home.statements.load(Ordering::Relaxed)
+    }
+
     pub(crate) async fn commit(&mut self) -> Result<(), DbErr> {
         self.execute_text("COMMIT").await?;
         self.is_in_transaction = false;

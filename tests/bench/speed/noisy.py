@@ -4,7 +4,7 @@ import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -17,6 +17,7 @@ from .site import TENANTS, simulated
 from .top import memory, serving
 
 _CONNECTIONS = 400
+_ROUNDS = 800
 # Nearly all that a process keeps.
 _HELD_CONNECTIONS = 990
 # A project's default quota.
@@ -24,13 +25,14 @@ _PORTS = 500
 _POST = b"POST /network/v2.0/ports HTTP/1.1\r\nHost: top\r\n"
 _UNFINISHED = {
     "Unfinished bodies of 1 MB": _POST + b"Content-Length: 1000001\r\n\r\n" + b" " * 1_000_000,
-    "Unfinished headers of 120 KB": _POST + b"Padding: " + b"x" * 120_000,
+    "Unfinished headers of 70 KB": _POST + b"Padding: " + b"x" * 70_000,
 }
 
 
 class _Times(NamedTuple):
     median: float
     p99: float
+    longest: float
 
     def beside(self, usual: "_Times") -> str:
         return ", ".join(f"{millis(a)} ({a / b:.1f})" for a, b in zip(self, usual, strict=True))
@@ -39,7 +41,7 @@ class _Times(NamedTuple):
 def run(setting: Setting) -> None:
     head = "Database", "The flood", "Show a port", "Create a port", "List servers", "Peak memory"
     rows = (row for engine in database.both(setting.home) for row in _rows(setting, engine))
-    table("A neighbour's median and p99, with their ratios to those without a flood", head, rows)
+    table("A neighbour's median, p99 and longest, with their ratios to the usual", head, rows)
 
 
 def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
@@ -47,19 +49,33 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
         top.register_pods()
         noisy, quiet = (site.log_in(name) for name in TENANTS[:2])
         calls = _calls(top.neutron(quiet), top.nova(quiet))
-        usual: list[_Times] = []
         crowd = partial(flooding, connections=setting.size(_CONNECTIONS, 4))
         floods = _floods(setting, top.neutron(noisy), top.nova(noisy))
-        noises: dict[str, AbstractContextManager[None]] = {"None": nullcontext()}
-        noises |= {name: crowd(requests) for name, requests in floods.items()}
+        noises: dict[str, AbstractContextManager[None]] = {
+            name: crowd(requests) for name, requests in floods.items()
+        }
         for name, start in _UNFINISHED.items():
             noises[name] = _holding(top.neutron(noisy), start, setting.size(_HELD_CONNECTIONS, 4))
         for name, noise in noises.items():
+            # The machine's speed wanders, so each flood has its own quiet time before it.
+            _await_calm(top.neutron(noisy))
+            usual = _times(calls, setting.size(_ROUNDS // 2, 2))
             with noise:
-                times = _times(calls, setting.size(300, 2))
-            usual = usual or times
+                times = _times(calls, setting.size(_ROUNDS, 2))
             ratios = (it.beside(quietly) for it, quietly in zip(times, usual, strict=True))
             yield [top.name, name, *ratios, memory(top.pid, "VmHWM")]
+
+
+def _await_calm(noisy: Client) -> None:
+    """Changes that were admitted go on after their client has hung up."""
+    for _ in range(100):
+        started = time.monotonic()
+        with suppress(SystemExit):
+            noisy.create("network")
+            if time.monotonic() - started < 0.1:
+                return
+        time.sleep(1)
+    raise SystemExit("a flood's requests have not ended")
 
 
 def _calls(neutron: Client, nova: Client) -> list[Callable[[], object]]:
@@ -68,7 +84,8 @@ def _calls(neutron: Client, nova: Client) -> list[Callable[[], object]]:
     nova.boot({"uuid": neutron.network()})
     return [
         lambda: neutron("GET", f"/ports/{port}"),
-        lambda: neutron.create("port", network_id=network),
+        # In a group, each port would make the next one's job longer.
+        lambda: neutron.create("port", network_id=network, security_groups=[]),
         lambda: nova("GET", "/servers/detail"),
     ]
 
@@ -82,8 +99,10 @@ def _times(calls: list[Callable[[], object]], rounds: int) -> list[_Times]:
         return time.monotonic() - started
 
     times = [[timed(call) for call in calls] for _ in range(rounds)]
-    percentiles = (statistics.quantiles(column, n=100) for column in zip(*times, strict=True))
-    return [_Times(it[49], it[98]) for it in percentiles]
+    return [
+        _Times(statistics.median(column), statistics.quantiles(column, n=100)[98], max(column))
+        for column in zip(*times, strict=True)
+    ]
 
 
 @contextmanager
