@@ -81,3 +81,25 @@ async fn what_was_made_at_the_top_is_in_the_pod_afterwards() {
     assert_same(&answers(&pod).await, &answers(&demo).await, HISTORY);
     top.assert_in_sync().await;
 }
+
+#[tokio::test]
+async fn a_project_from_two_pods_can_leave_once_one_has_only_its_default_group() {
+    let top = Federation::start(2).await;
+    let (demo, home) = (top.demo(), top.direct(&top.demo(), "Pod1"));
+    let other = top.direct(&demo, "Pod2");
+    home.create("ports", json!({"network_id": home.network("10.0.0.0/24").await})).await;
+    let spare = other.network("10.0.1.0/24").await;
+    let before = (answers(&home).await, other.list("security-groups").await);
+    top.adopt(&demo, "Pod2").await;
+    let adoption = top.adopt(&demo, "Pod1").await;
+
+    let refusal = top.release(&adoption).await.unwrap();
+    assert!(refusal.contains("is adopted from Pod2 too, where it has"), "{refusal}");
+    demo.remove("networks", &spare).await;
+    top.settle().await;
+    assert_eq!(top.release(&adoption).await, None);
+    top.assert_in_sync().await;
+
+    assert_eq!((answers(&home).await, other.list("security-groups").await), before);
+    assert_eq!(top.admin().get("/admin/v1.0/adoptions").await.expect(200)["adoptions"], json!([]));
+}

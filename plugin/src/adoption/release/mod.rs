@@ -7,6 +7,7 @@ mod forgetting;
 mod obstacles;
 mod preparing;
 mod restoring;
+mod vacated;
 
 pub(crate) use forgetting::disown;
 pub use forgetting::forget;

@@ -17,7 +17,7 @@ use crate::pod::zone;
 
 use ResourceType as Kind;
 
-use super::{networks, owned, ports};
+use super::{networks, owned, ports, vacated};
 
 /// So many of each kind of obstacle are named.
 const EXAMPLES: u64 = 20;
@@ -25,12 +25,14 @@ const EXAMPLES: u64 = 20;
 /// What keeps the project from being whole in its pod alone.
 pub async fn obstacles(db: &Db, adoption: &Adoption) -> Result<Vec<Hindrance>> {
     let (project, pod, mut found) = (&*adoption.project_id, adoption.pod_id, Vec::new());
-    let adoptions = crate::adoption::of_project(db, project).await?;
-    if let Some(other) = adoptions.iter().find(|it| it.pod_id != pod && !it.is_incomplete()) {
-        let problem =
-            format!("is adopted from {} too", zone::pod(db, other.pod_id).await?.region_name);
-        let remedy = "Only a project that is in one pod can be released.";
-        return Ok(vec![Hindrance::new(format!("project {project}"), problem, remedy)]);
+    for other in vacated::others(db, adoption).await? {
+        if let Some(held) = vacated::holding(db, &other).await? {
+            let region = zone::pod(db, other.pod_id).await?.region_name;
+            let (kind, id) = (held.resource_type, held.top_id);
+            let problem = format!("is adopted from {region} too, where it has {kind} {id}");
+            let remedy = "Only a project that is in one pod can be released. Empty one of the two.";
+            return Ok(vec![Hindrance::new(format!("project {project}"), problem, remedy)]);
+        }
     }
     let mut note = |kind: &str, ids: Vec<String>, problem: &str, remedy: &str| {
         found.extend(ids.iter().map(|id| Hindrance::new(format!("{kind} {id}"), problem, remedy)));

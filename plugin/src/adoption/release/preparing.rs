@@ -18,13 +18,16 @@ use crate::{Operation, Result};
 
 use ResourceType as Kind;
 
-use super::{LABELLED, entries, networks, owned};
+use super::{LABELLED, entries, networks, owned, vacated};
 
 /// Asks for what the pod still lacks, and for the end of the copies elsewhere. True if nothing is
 /// left to ask for or to wait for.
 pub async fn prepare(op: &Operation, adoption: &Adoption) -> Result<bool> {
     let (db, project, pod) = (op.db(), &*adoption.project_id, adoption.pod_id);
     op.lock_project(project).await?;
+    for other in vacated::others(db, adoption).await? {
+        vacated::leave(op, other).await?;
+    }
     let mut is_ready = true;
     let own = network::Entity::find().filter(network::Column::Id.in_subquery(networks(project)));
     for id in own.all(db).await?.into_iter().map(|it| it.id) {
