@@ -3,16 +3,16 @@
 //! Each thing has a transaction of its own, since a pod may hold thousands. Every step leaves the
 //! records sound, and may be taken again.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_admin::Losses;
 use trefoil_store::table::volume::Kind;
-use trefoil_store::table::{PodCopy, connection, copy, manual_routing, port, router};
-use trefoil_store::value::{MoveState, PodId, PortRole, ResourceType, RouterId, Text};
+use trefoil_store::table::{PodCopy, connection, copy, manual_routing, port};
+use trefoil_store::value::{MoveState, PodId, ResourceType, Text};
 use uuid::Uuid;
 
+use super::avoidance::move_out;
 use super::{Admin, abandon};
 use crate::adoption::release;
 use crate::compute::{ports, server};
@@ -20,7 +20,7 @@ use crate::ledger::Key;
 use crate::moves::progress;
 use crate::network::presence;
 use crate::volume::record;
-use crate::{Error, Operation, Result, alias, intent, ledger, moves};
+use crate::{Error, Operation, Result, alias, ledger, moves};
 
 impl Admin {
     /// Leaves only what an operator has put into the pod on purpose: external networks and declared
@@ -95,20 +95,6 @@ impl Admin {
         Ok(())
     }
 
-    /// Those that have anything in the pod.
-    pub(super) async fn routers_in(&self, pod: PodId) -> Result<BTreeSet<RouterId>> {
-        let interfaces = port::Entity::find()
-            .filter(port::Column::PodId.eq(pod))
-            .filter(port::Column::Role.eq(PortRole::Interface));
-        let interfaces = interfaces.all(self.db()).await?.into_iter();
-        let mut routers =
-            BTreeSet::from_iter(interfaces.filter_map(|it| it.device_id.parse().ok()));
-        let parts = self.copies_in(pod).await?.into_iter();
-        let parts = parts.filter(|copy| copy.resource_type == ResourceType::Router);
-        routers.extend(parts.filter_map(|part| part.parent_id?.parse::<RouterId>().ok()));
-        Ok(routers)
-    }
-
     /// Returns whether there was any that the pod does not need.
     async fn abandon_copies(&self, pod: PodId, service_project: &str) -> Result<bool> {
         let mut has_abandoned = false;
@@ -129,21 +115,6 @@ impl Admin {
     }
 }
 
-pub(super) async fn move_out(
-    op: &Operation,
-    id: RouterId,
-    pod: PodId,
-    service_project: &str,
-) -> Result<()> {
-    op.tx.lock(id).await?;
-    let router = router::Entity::find_by_id(id).one(op.db()).await?;
-    if let Some(mut router) = router.filter(|router| !router.avoided_pods.contains(&pod)) {
-        router.avoided_pods.0.push(pod);
-        op.tx.save(router).await?;
-    }
-    intent::prepare_router(op, id, pod, service_project).await.map(drop)
-}
-
 /// Returns whether the ledger entry has gone.
 async fn give_up(op: &Operation, copy: &PodCopy, service_project: &str) -> Result<bool> {
     if let (ResourceType::Network, Some(network)) = (copy.resource_type, copy.network_id) {
@@ -157,17 +128,4 @@ async fn give_up(op: &Operation, copy: &PodCopy, service_project: &str) -> Resul
     }
     abandon::copy(op, &copy, service_project).await?;
     Ok(key.find(op.db()).await?.is_none())
-}
-
-/// For a pod that is being deleted.
-pub(super) async fn stop_avoiding(op: &Operation, pod: PodId) -> Result<()> {
-    let wary = router::Entity::find().filter(router::Column::AvoidedPods.contains(pod.to_string()));
-    for id in wary.all(op.db()).await?.into_iter().map(|router| router.id) {
-        op.tx.lock(id).await?;
-        if let Some(mut router) = router::Entity::find_by_id(id).one(op.db()).await? {
-            router.avoided_pods.0.retain(|&avoided| avoided != pod);
-            op.tx.save(router).await?;
-        }
-    }
-    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod abandon;
 mod adoption;
+mod avoidance;
 mod binding;
 mod connection;
 mod figures;

@@ -10,7 +10,7 @@ use trefoil_store::table::{Move, router};
 use trefoil_store::value::{MoveId, MoveState, PodId, ResourceType, Timestamp};
 use uuid::Uuid;
 
-use super::{Admin, holdings, lost_pod, missing, time};
+use super::{Admin, avoidance, holdings, missing, time};
 use crate::compute::server;
 use crate::ledger::Key;
 use crate::moves::{self, progress};
@@ -69,7 +69,7 @@ impl Admin {
         }
         for router in self.routers_in(id).await? {
             let move_out = async |op: Operation| {
-                lost_pod::move_out(&op, router, id, service_project).await?;
+                avoidance::move_out(&op, router, id, service_project).await?;
                 let row = router::Entity::find_by_id(router);
                 match row.one(op.db()).await? {
                     Some(row) => refresh::router_changed(&op, &row).await,

@@ -12,7 +12,7 @@ use trefoil_store::table::{Pod, copy, gateway};
 use trefoil_store::value::{JobKind, PodId, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
-use super::{Admin, assign_name, holdings, invalid, lost_pod, missing, unprocessable, wiring};
+use super::{Admin, assign_name, avoidance, holdings, invalid, missing, unprocessable, wiring};
 use crate::intent::orphan;
 use crate::pod::scheduling::{self, capacity};
 use crate::pod::{links, zone};
@@ -81,7 +81,7 @@ impl Admin {
             gateways.exec(op.db()).await?;
             links::refresh(&op.tx).await?;
             orphan::forget_orphans(&op, id).await?;
-            lost_pod::stop_avoiding(&op, id).await?;
+            avoidance::stop_avoiding(&op, id).await?;
             copy::Entity::delete_many().filter(copy::Column::PodId.eq(id)).exec(op.db()).await?;
             Ok(op.tx.delete(pod).await?)
         })
