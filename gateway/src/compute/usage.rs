@@ -1,11 +1,13 @@
 //! `/os-simple-tenant-usage`, summed over the pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use axum::http::Method;
+use chrono::NaiveDateTime;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use trefoil_store::table::Pod;
+use trefoil_plugin::moves;
+use trefoil_store::table::{Alias, Pod};
 
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Outcome, Paging, Query, one_or_many};
@@ -28,10 +30,11 @@ struct Record {
 /// Fails while a pod is down, since a bill must not be quietly short.
 pub(super) async fn report(call: &Call, is_one_project: bool) -> Outcome {
     let envelope = if is_one_project { "tenant_usage" } else { "tenant_usages" };
-    let pods = call.pods().await?;
+    let (pods, project_id) = (call.pods().await?, call.path().get(1).copied());
     let records = try_join_all(pods.iter().map(|pod| read(call, pod, envelope))).await?;
-    let mut records: Vec<_> = records.into_iter().flatten().collect();
-    records.sort_by(|a, b| id(a).cmp(id(b)));
+    let aliases = moves::aliases(call.app.plugin.db(), project_id).await?;
+    let aliases = HashMap::from_iter(aliases.iter().map(|it| (it.id.to_string(), it)));
+    let mut records = join_moved(records.into_iter().flatten(), &aliases);
 
     let mut body = json!({});
     if call.since(40) {
@@ -76,6 +79,52 @@ async fn read(call: &Call, pod: &Pod, envelope: &str) -> Result<Vec<Record>, Fau
     }
 }
 
+/// One record for each server, in the order of their ids, however many pods it has been in.
+fn join_moved(
+    records: impl Iterator<Item = Record>,
+    aliases: &HashMap<String, &Alias>,
+) -> Vec<Record> {
+    let mut servers = BTreeMap::<_, Vec<_>>::new();
+    for record in records {
+        let current = aliases.get(id(&record)).map(|it| it.current_id.to_string());
+        servers.entry(current.unwrap_or(id(&record).into())).or_default().push(record);
+    }
+    servers.into_iter().map(|(id, stays)| joined(id, stays)).collect()
+}
+
+/// The time in which two pods had the server counts once.
+fn joined(current_id: String, mut stays: Vec<Record>) -> Record {
+    if stays.len() > 1 {
+        let spans = stays.iter().filter_map(Record::span).collect();
+        let began = stays.iter().filter_map(|it| it.server["started_at"].as_str()).min();
+        let began = json!(began);
+        stays.sort_by_key(|it| id(it) != current_id);
+        stays[0].server["hours"] = json!(covered(spans));
+        stays[0].server["started_at"] = began;
+    }
+    let mut record = stays.swap_remove(0);
+    record.server["instance_id"] = current_id.into();
+    record
+}
+
+impl Record {
+    /// When it began and ended within the period, in hours since 1970.
+    fn span(&self) -> Option<(f64, f64)> {
+        let time = |text: &Value| text.as_str()?.parse::<NaiveDateTime>().ok();
+        let began = time(&self.server["started_at"]).max(time(&self.start))?;
+        let began = began.and_utc().timestamp_micros() as f64 / 3.6e9;
+        Some((began, began + self.server["hours"].as_f64()?))
+    }
+}
+
+fn covered(mut spans: Vec<(f64, f64)>) -> f64 {
+    spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let add = |(sum, reached): (f64, f64), (began, ended): (f64, f64)| {
+        (sum + (ended - began.max(reached)).max(0.0), reached.max(ended))
+    };
+    spans.into_iter().fold((0.0, f64::MIN), add).0
+}
+
 fn summary(records: &[&Record], is_detailed: bool) -> Value {
     let Record { server, start, stop } = records[0];
     let mut summary = json!({ "tenant_id": server["tenant_id"], "start": start, "stop": stop });
@@ -94,4 +143,28 @@ fn summary(records: &[&Record], is_detailed: bool) -> Value {
 
 fn id(record: &Record) -> &str {
     record.server["instance_id"].as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hours_in_which_both_pods_had_a_server_count_once() {
+        let stay = |id, began, hours| Record {
+            server: json!({"instance_id": id, "started_at": began, "hours": hours, "state": id}),
+            start: json!("2030-01-02T00:00:00.000000"),
+            stop: Value::Null,
+        };
+        let stays = vec![
+            stay("source", "2030-01-01T00:00:00.000000", 10),
+            stay("reverted", "2030-01-02T02:00:00.000000", 1),
+            stay("target", "2030-01-02T08:00:00.000000", 4),
+        ];
+
+        let server = joined("target".into(), stays).server;
+
+        assert_eq!([&server["hours"], &server["state"]], [&json!(12.0), &json!("target")]);
+        assert_eq!(server["started_at"], "2030-01-01T00:00:00.000000");
+    }
 }

@@ -103,13 +103,23 @@ impl<'a> Merge<'a> {
 
     /// How many of a pod's items the list has, for a filter that the pod cannot apply.
     pub(crate) async fn count(&self, pod: Pod, query: Query) -> Result<u64, Fault> {
-        let (mut source, mut count) = (Source::new(pod, query), 0);
+        self.fold((pod, query), 0, |count, _| count + 1).await
+    }
+
+    /// Goes through all of a pod's items, a page at a time.
+    pub(crate) async fn fold<T>(
+        &self,
+        (pod, query): (Pod, Query),
+        mut sum: T,
+        add: impl Fn(T, Value) -> T,
+    ) -> Result<T, Fault> {
+        let mut source = Source::new(pod, query);
         source.start(None, MAX_LIMIT);
         while source.has_more {
             self.fill(&mut source).await?;
-            count += take(&mut source.items).len() as u64;
+            sum = take(&mut source.items).into_iter().fold(sum, &add);
         }
-        Ok(count)
+        Ok(sum)
     }
 
     async fn fill(&self, source: &mut Source) -> Result<(), Fault> {

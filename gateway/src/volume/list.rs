@@ -19,6 +19,7 @@ use crate::error::Fault;
 use crate::relay::{Call, Merge, Outcome, Query, marker};
 
 const ZONE: &str = "availability_zone";
+const STATUS: &str = "status";
 const LIKE_ZONE: &str = "availability_zone~";
 
 /// The parameters that the top can apply to its own records, for a pod that is down.
@@ -36,6 +37,7 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
         call.narrow(&mut pods, &used);
     }
     let queries: Vec<_> = pods.iter().map(|pod| (pod.clone(), query(call, &view, pod))).collect();
+    let status = call.query.get(STATUS);
 
     let adapt = |pod: &Pod, item: &mut Value| {
         if marker::is_concealed(call, &view.moves, item) {
@@ -43,7 +45,10 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
         }
         let volume = zones.volume(&item[if kind == Kind::Volume { "id" } else { "volume_id" }]);
         view.adapt(pod, volume, item);
-        item[ZONE].as_str().map_or_else(|| zones.admit_volume(pod, volume), |it| zones.admit(it))
+        let is_its_status = |it: &str| item[STATUS] == it.to_lowercase();
+        (!view.moves.touch(pod.id) || status.is_none_or(is_its_status))
+            && (item[ZONE].as_str())
+                .map_or_else(|| zones.admit_volume(pod, volume), |it| zones.admit(it))
     };
     let (envelope, order) = (kind.plural(), sorting::order(&call.query)?);
     let path = &[envelope, "detail"];
@@ -64,7 +69,8 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
 
     let mut answer = paging.answer(call, envelope, page.collect());
     if call.since(45) && call.query.flag("with_count")? == Some(true) {
-        let counts = join_all(queries.into_iter().map(|it| count(&merge, kind, zones, it))).await;
+        let counts = queries.into_iter().map(|it| count(&merge, kind, (zones, &view), it));
+        let counts = join_all(counts).await;
         answer.body["count"] = counts.into_iter().sum::<Result<u64, _>>()?.into();
     }
     Ok(answer)
@@ -152,8 +158,10 @@ impl Zones {
 }
 
 /// The request's filters in the terms of `pod`.
-fn query(call: &Call, View { types, .. }: &View, pod: &Pod) -> Query {
+fn query(call: &Call, View { types, moves, .. }: &View, pod: &Pod) -> Query {
     let query = call.query.clone().without(&[ZONE, LIKE_ZONE]);
+    // A volume on its way shows another status than its pod has.
+    let query = if moves.touch(pod.id) { query.without(&[STATUS]) } else { query };
     let named = types.iter().find(|it| query.get("volume_type_id") == Some(&it.id.to_string()));
     match named.and_then(|it| it.copies.get(&pod.id)?.id.as_ref()) {
         Some(id) => query.with("volume_type_id", id),
@@ -164,11 +172,11 @@ fn query(call: &Call, View { types, .. }: &View, pod: &Pod) -> Query {
 async fn count(
     merge: &Merge<'_>,
     kind: Kind,
-    zones: &Zones,
+    (zones, view): (&Zones, &View),
     (pod, query): (Pod, Query),
 ) -> Result<u64, Fault> {
     let call = merge.call;
-    let counted = if pod.own_zones && zones.is_filter() {
+    let counted = if pod.own_zones && zones.is_filter() || view.moves.touch(pod.id) {
         merge.count(pod.clone(), query).await
     } else {
         let query = query.without(&["marker", "offset"]).with("limit", 1);

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
+use trefoil_plugin::moves::UnderWay;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::Kind;
 
-use super::list;
+use super::{list, sorting};
 use crate::error::Fault;
-use crate::relay::{Answer, Call, Outcome, marker};
+use crate::relay::{Answer, Call, Merge, Outcome, marker};
 
 const ENVELOPE: &str = "volume-summary";
 
@@ -25,7 +26,8 @@ struct Summary {
 
 pub(super) async fn summary(call: &Call) -> Outcome {
     let mut sum = Summary { metadata: call.since(36).then(BTreeMap::new), ..Summary::default() };
-    for part in try_join_all(call.pods().await?.iter().map(|pod| of_pod(call, pod))).await? {
+    let moves = &UnderWay::read(call.app.plugin.db(), list::project(call)?).await?;
+    for part in try_join_all(call.pods().await?.iter().map(|pod| of_pod(call, moves, pod))).await? {
         sum.total_count += part.total_count;
         sum.total_size += part.total_size;
         let items = part.metadata.into_iter().flatten().filter(|(key, _)| !marker::is_key(key));
@@ -36,7 +38,7 @@ pub(super) async fn summary(call: &Call) -> Outcome {
     Ok(Answer::ok(json!({ ENVELOPE: sum })))
 }
 
-async fn of_pod(call: &Call, pod: &Pod) -> Result<Summary, Fault> {
+async fn of_pod(call: &Call, moves: &UnderWay, pod: &Pod) -> Result<Summary, Fault> {
     match call.relay(pod).await {
         Err(fault) if fault.is_outage() => {
             let records = list::stand_ins(call, Kind::Volume, pod, |_| true).await?;
@@ -47,6 +49,23 @@ async fn of_pod(call: &Call, pod: &Pod) -> Result<Summary, Fault> {
             let total_size = records.iter().map(|record| record.size).sum();
             Ok(Summary { total_count: records.len() as i64, total_size, metadata: None })
         }
-        answer => Summary::deserialize(&answer?.body[ENVELOPE]).map_err(Fault::internal),
+        answer => {
+            let mut part =
+                Summary::deserialize(&answer?.body[ENVELOPE]).map_err(Fault::internal)?;
+            if moves.touch(pod.id) {
+                (part.total_count, part.total_size) = totals(call, moves, pod).await?;
+            }
+            Ok(part)
+        }
     }
+}
+
+/// The count and size of a pod's volumes, without the side of a move that users do not see.
+async fn totals(call: &Call, moves: &UnderWay, pod: &Pod) -> Result<(i64, i64), Fault> {
+    let adapt = &|_: &Pod, item: &mut Value| !marker::is_concealed(call, moves, item);
+    let (order, paging) = (sorting::order(&call.query)?, &sorting::paging(call)?);
+    let (path, envelope) = (&["volumes", "detail"], "volumes");
+    let add = |(count, size), it: Value| (count + 1, size + it["size"].as_i64().unwrap_or(0));
+    let merge = Merge { call, path, envelope, order, paging, adapt };
+    merge.fold((pod.clone(), call.query.clone()), (0, 0), add).await
 }

@@ -56,7 +56,8 @@ async fn merged(call: &Call, view: &View, collection: &str) -> Outcome {
     }
     let adapt = &|pod: &Pod, item: &mut Value| {
         adapt(view, pod, item);
-        true
+        let volume = item["volume_id"].as_str().and_then(|id| id.parse().ok());
+        envelope != "attachments" || volume.is_none_or(|id| !view.moves.conceals(id, None))
     };
     let merge = Merge { call, path, envelope, order: sorting::order(&call.query)?, paging, adapt };
     let merging = merge.clone().open(queries.clone()).await?;

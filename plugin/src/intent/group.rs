@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sea_orm::EntityTrait;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
-use trefoil_store::table::{PodCopy, Rule, security_group};
+use trefoil_store::table::{PodCopy, Rule, moves, security_group};
 use trefoil_store::value::{
     AddressGroupId, GroupId, JobKind, Origin, PodId, ResourceType, Timestamp,
 };
@@ -14,7 +14,7 @@ use super::orphan;
 use crate::ledger::{self, Key};
 use crate::network::lookup;
 use crate::network::security_group::{refresh_address_groups, rules_of};
-use crate::{Operation, Result, moves};
+use crate::{Operation, Result};
 
 /// Pods keep the name `default` for the group that they make themselves.
 const NAME_OF_DEFAULT: &str = "trefoil-default";
@@ -141,5 +141,8 @@ async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
 
 /// The copies of ports that a move leaves behind stay in the groups that they had.
 async fn is_kept_for_a_revert(db: &Db, copy: &PodCopy) -> Result<bool> {
-    Ok(copy.bottom_id.is_some() && moves::keep_ports_in(db, copy.pod_id, &copy.project_id).await?)
+    let own = moves::Entity::find().filter(moves::Column::ProjectId.eq(&copy.project_id));
+    let unended = own.filter(moves::Column::EndedAt.is_null());
+    Ok(copy.bottom_id.is_some()
+        && unended.all(db).await?.iter().any(|row| row.keeps_ports_in(copy.pod_id)))
 }

@@ -152,7 +152,7 @@ async fn is_kept_for_a_revert(db: &Db, boot: Option<BootId>, pod: PodId) -> Resu
     let server = server::Entity::find_by_id(boot).one(db).await?;
     let Some(id) = server.and_then(|server| server.move_id) else { return Ok(false) };
     let moving = moves::Entity::find_by_id(id).one(db).await?;
-    Ok(moving.is_some_and(|it| it.source_pod_id == pod && it.keeps_ports_in_source()))
+    Ok(moving.is_some_and(|it| it.keeps_ports_in(pod)))
 }
 
 async fn subnet_beside_another(

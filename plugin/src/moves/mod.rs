@@ -56,12 +56,6 @@ pub(crate) fn touching(pod: PodId) -> Select<Entity> {
     unended().filter(either)
 }
 
-/// Whether the pod has copies of the project's ports that only a revert would need.
-pub(crate) async fn keep_ports_in(db: &Db, pod: PodId, project_id: &str) -> Result<bool, DbErr> {
-    let own = unended().filter(Column::ProjectId.eq(project_id)).all(db).await?;
-    Ok(own.iter().any(|row| row.source_pod_id == pod && row.keeps_ports_in_source()))
-}
-
 /// The moves that have not ended, for whoever reads what the pods have.
 #[derive(Default)]
 pub struct UnderWay {
@@ -92,6 +86,10 @@ impl UnderWay {
 
     pub fn is_empty(&self) -> bool {
         self.moves.is_empty()
+    }
+
+    pub fn touch(&self, pod: PodId) -> bool {
+        self.moves.iter().any(|row| row.source_pod_id == pod || row.target_pod_id == pod)
     }
 
     /// `mark` is what the marker of the server or volume names.

@@ -5,13 +5,14 @@ use trefoil_store::table::alias::Kept;
 use trefoil_store::table::compute::Server;
 use trefoil_store::table::moves::Item;
 use trefoil_store::table::volume::Record;
-use trefoil_store::table::{Move, PodCopy, copy};
+use trefoil_store::table::{Move, NetworkRow, PodCopy, copy, network};
 use trefoil_store::value::{MoveId, Origin, PodId, Presence, ResourceType, Text};
 use uuid::Uuid;
 
 use super::progress::busy;
 use crate::compute::{ports, server};
 use crate::ledger::{self, Key};
+use crate::network::presence;
 use crate::pod::zone;
 use crate::volume::record;
 use crate::{Operation, Result, alias};
@@ -49,7 +50,27 @@ pub(super) async fn let_go(op: &Operation, row: &Move) -> Result<()> {
             set_holder(op, item, None).await?;
         }
     }
+    for network in lock_networks(op, row).await? {
+        presence::release_network(op, &network, row.target_pod_id, op.settings.copy_grace).await?;
+    }
     refresh_ports(op, row).await
+}
+
+/// Asks for the server's networks in the target. They stay until the move lets go, if no port comes.
+pub async fn send_networks_ahead(op: &Operation, row: &Move) -> Result<()> {
+    for network in lock_networks(op, row).await? {
+        presence::want_network(op, &network, row.target_pod_id).await?;
+    }
+    Ok(())
+}
+
+async fn lock_networks(op: &Operation, row: &Move) -> Result<Vec<NetworkRow>> {
+    let mut networks = Vec::new();
+    for &id in &row.cargo.networks {
+        op.tx.lock(id).await?;
+        networks.extend(network::Entity::find_by_id(id).one(op.db()).await?);
+    }
+    Ok(networks)
 }
 
 /// The target has made the item's successor.

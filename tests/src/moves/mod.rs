@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use trefoil_podsim::IMAGE_ID;
 
-use crate::harness::{Federation, Reply, eventually, id, merged};
+use crate::harness::{Federation, Reply, eventually, id, merged, texts};
 
 const MOVES: &str = "/admin/v1.0/moves";
 
@@ -132,7 +132,16 @@ impl Web {
     async fn as_seen(&self, top: &Federation) -> Value {
         let (demo, nova) = (top.demo(), top.demo().nova());
         let attachments = nova.get(&format!("servers/{}/os-volume_attachments", self.id)).await;
+        let cinder = demo.cinder();
+        let hours = nova.get(&format!("os-simple-tenant-usage/{}", demo.project_id)).await;
+        let billed = hours.expect(200)["tenant_usage"]["server_usages"].take();
         let mut seen = json!({
+            "counted": [
+                cinder.get("volumes/summary").await.expect(200)["volume-summary"]["total_size"],
+                cinder.get("volumes?with_count=true&status=in-use").await.expect(200)["count"],
+                cinder.list("attachments").await.len(),
+                texts(billed.as_array().unwrap(), "instance_id"),
+            ],
             "server": nova.server(&self.id).await,
             "servers": nova.servers("/detail").await,
             "attachments": attachments.expect(200),

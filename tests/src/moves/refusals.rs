@@ -72,3 +72,17 @@ async fn a_target_that_its_networks_or_its_group_rule_out_is_refused() {
     nova.post("servers", boot).await.expect(202);
     refused(&top, order, "affinity group").await;
 }
+
+#[tokio::test]
+async fn a_vtpm_that_only_the_snapshot_shows_takes_the_move_back() {
+    let top = Federation::for_moves(2).await;
+    let server = top.demo().nova().boot(inside("az1")).await;
+    let properties = json!({"_image_properties": {"hw_tpm_version": "2.0"}});
+    top.sim.pod("Pod1").tamper("servers", &server, &properties);
+
+    let done = top.carry(json!({"server_id": server, "confirm": true}), "Pod2").await;
+
+    assert!(done["error"].as_str().unwrap().contains("vTPM"), "{done}");
+    assert_eq!(top.running(), ["Pod1"]);
+    top.assert_no_scaffolding();
+}

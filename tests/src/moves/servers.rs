@@ -93,7 +93,7 @@ async fn novas_migrate_waits_for_a_verdict_and_shows_one_server_meanwhile() {
         top.resync_and_settle("Pod2").await;
         let meanwhile = web.as_seen(&top).await;
         assert_eq!(texts(meanwhile["servers"].as_array().unwrap(), "status"), ["MIGRATING"]);
-        for unchanged in ["listed", "usage", "volumes"] {
+        for unchanged in ["counted", "listed", "usage", "volumes"] {
             assert_eq!(meanwhile[unchanged], before[unchanged]);
         }
         assert_eq!(admin.servers("?all_tenants=1").await.len(), 1);
@@ -112,7 +112,9 @@ async fn novas_migrate_waits_for_a_verdict_and_shows_one_server_meanwhile() {
         for (status, count) in [("verify_resize", 1), ("ACTIVE", 0), ("SHUTOFF", 0)] {
             assert_eq!(nova.servers(&format!("?status={status}")).await.len(), count, "{status}");
         }
-        assert_eq!(web.as_seen(&top).await["usage"], before["usage"]);
+        for unchanged in ["counted", "usage"] {
+            assert_eq!(web.as_seen(&top).await[unchanged], before[unchanged]);
+        }
 
         nova.act(&web.id, json!({ verdict: null })).await.expect(status);
         top.await_moves().await;
@@ -217,4 +219,19 @@ async fn an_images_properties_bring_no_other_volumes_along() {
 
     assert_eq!(done["state"], "moved");
     assert!(top.sim.pod("Pod2").list("volumes").is_empty());
+}
+
+#[tokio::test]
+async fn the_target_has_the_networks_before_the_server_stops_and_loses_them_after_a_revert() {
+    let top = Federation::for_moves(2).await;
+    let top = top.restart(async |it| it.network.copy_grace = std::time::Duration::ZERO).await;
+    top.settle_after_start().await;
+    let (web, target) = (top.web(json!({})).await, top.sim.pod("Pod2"));
+    top.sim.pod("Pod1").nova().refuse_next("POST /servers/*/action", 409, "");
+
+    let done = top.carry(web.order(), "Pod2").await;
+
+    assert_eq!((&done["state"], top.running()), (&json!("reverted"), vec!["Pod1"]));
+    assert_eq!(target.neutron().count("POST /networks"), 2);
+    eventually(async || target.list("networks").is_empty()).await;
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -5,7 +7,8 @@ use uuid::Uuid;
 
 use crate::job::Job;
 use crate::value::{
-    JobKind, Json, MoveId, MovePurpose, MoveState, PodId, PortId, ResourceType, Text, Timestamp,
+    JobKind, Json, MoveId, MovePurpose, MoveState, NetworkId, PodId, PortId, ResourceType, Text,
+    Timestamp,
 };
 
 /// The move of a server with its volumes, or of one volume, from one pod to another.
@@ -54,6 +57,8 @@ pub struct Cargo {
     pub items: Vec<Item>,
     /// The server's ports in their order, each with its device tag.
     pub nics: Vec<(PortId, Option<String>)>,
+    /// Those of the ports. The target gets them before the server stops.
+    pub networks: BTreeSet<NetworkId>,
     /// The server's instance actions in the source.
     pub history: Vec<Value>,
     pub stop: Part,
@@ -113,8 +118,10 @@ impl Model {
 
     /// A revert is quickest if the source still has the ports, but a running server must have
     /// them alone. Nova attaches none to a shelved server, so that keeps them to the end.
-    pub fn keeps_ports_in_source(&self) -> bool {
-        self.holds_records() && (!self.is_in_target || self.is_of_shelved_server())
+    pub fn keeps_ports_in(&self, pod: PodId) -> bool {
+        self.source_pod_id == pod
+            && self.holds_records()
+            && (!self.is_in_target || self.is_of_shelved_server())
     }
 }
 

@@ -28,6 +28,10 @@ impl Mover<'_> {
         let is_server = self.item(at).is_server();
         if is_server || self.item(at).copy.mark.is_none() {
             let Some((id, shown)) = self.export(at).await? else { return Ok(false) };
+            // Once a server's image is deleted or changed, only its snapshot tells.
+            if is_server && shown["hw_tpm_version"].is_string() {
+                return Err(blocked("the server has a vTPM, whose state cannot be exported"));
+            }
             self.offer_image(id, &shown).await?;
         }
         if !is_server && !self.import_volume(at).await? {

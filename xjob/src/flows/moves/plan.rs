@@ -162,6 +162,7 @@ pub(super) async fn read_server(jobs: &Jobs, record: &Server) -> Result<(Cargo, 
         Some(interfaces.iter().find(|it| it["mac_addr"] == mac)?["tag"].as_str()?.to_owned())
     };
     let nics = ports.iter().map(|port| (port.id, tag(port.mac_address.to_string()))).collect();
+    let networks = ports.iter().map(|port| port.network_id).collect();
 
     let root = &original["OS-EXT-SRV-ATTR:root_device_name"];
     attachments.sort_by_key(|it| {
@@ -189,7 +190,7 @@ pub(super) async fn read_server(jobs: &Jobs, record: &Server) -> Result<(Cargo, 
         server.gigabytes = server.original["flavor"]["disk"].as_i64().unwrap_or(0);
     }
     items.insert(0, server);
-    Ok((Cargo { items, nics, history, ..Cargo::default() }, records))
+    Ok((Cargo { items, nics, networks, history, ..Cargo::default() }, records))
 }
 
 fn obstacles_of_server(server: &Value) -> Vec<String> {

@@ -1,14 +1,16 @@
 //! Stopping the server in the source, and starting its successor in the target.
 
+use futures::future::try_join_all;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::{flavor, key_pair, server};
-use trefoil_plugin::moves::choice;
-use trefoil_plugin::moves::switch::Arrival;
-use trefoil_plugin::{Caller, alias};
+use trefoil_plugin::moves::switch::{self, Arrival};
+use trefoil_plugin::moves::{choice, progress};
+use trefoil_plugin::{Caller, Operation, alias};
 use trefoil_pods::{Method, Service};
+use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Flavor, KeyPair, Server};
 use trefoil_store::table::moves::{Item, Part};
-use trefoil_store::value::{MovePurpose, Timestamp};
+use trefoil_store::value::{JobKind, MovePurpose, Timestamp};
 use uuid::Uuid;
 
 use super::mover::{Api, Known, Mover, Slot, TASK, blocked, text};
@@ -33,14 +35,28 @@ impl Mover<'_> {
             return Ok(());
         }
         let (record, flow) = (self.record().await?, self.as_member(Service::Compute).await?);
-        let (cargo, _) = plan::read_server(&self.run.jobs, &record).await?;
+        let (mut cargo, _) = plan::read_server(&self.run.jobs, &record).await?;
         let ids = |cargo: &[_]| Vec::from_iter(cargo.iter().map(|it: &Item| it.source_id));
         if ids(&cargo.items) != ids(&self.row.cargo.items) {
             return Err(blocked("the server's volumes have changed"));
         }
+        // Networks that it has left since the last run must still be let go.
+        cargo.networks.extend(&self.row.cargo.networks);
         self.note(|row| row.cargo.0 = cargo.clone()).await?;
         prepare::flavor(&flow, &self.run.pod, &self.flavor().await?).await?;
-        self.hints(&flow, &record).await.map(drop)
+        self.hints(&flow, &record).await?;
+        self.prepare_networks().await
+    }
+
+    async fn prepare_networks(&self) -> Result<()> {
+        let ask = async |op: Operation| match progress::lock(&op, self.row.id).await? {
+            row if row.holds_records() => switch::send_networks_ahead(&op, &row).await,
+            _ => Ok(()),
+        };
+        self.run.transaction(ask).await?;
+        let jobs = self.row.cargo.networks.iter();
+        let jobs = jobs.map(|&id| Job::new(JobKind::Network, id, self.row.target_pod_id));
+        try_join_all(jobs.map(|job| self.run.jobs.finish(job))).await.map(drop)
     }
 
     /// Returns whether nothing writes to the disks any more.
