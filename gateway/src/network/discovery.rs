@@ -64,6 +64,7 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("standard-attr-segment", "Standard Attribute Segment Extension"),
     ("standard-attr-tag", "Tags"),
     ("standard-attr-timestamp", "Timestamps"),
+    ("subnet-external-network", "Subnet belongs to an external network"),
     ("subnet-segmentid-writable", "Subnet SegmentID (writable)"),
     ("subnet_allocation", "Subnet pools"),
 ];

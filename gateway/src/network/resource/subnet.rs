@@ -20,6 +20,7 @@ impl Shown for Subnet {
         "ipv6_ra_mode",
         "network_id",
         "prefixlen",
+        "router:external",
         "subnetpool_id",
         "use_default_subnetpool",
     ];
@@ -40,6 +41,7 @@ impl Shown for Subnet {
             "ipv6_ra_mode": row.ipv6_ra_mode,
             "ipv6_address_mode": row.ipv6_address_mode,
             "subnetpool_id": row.subnetpool_id,
+            "router:external": self.is_external,
             "tags": self.tags,
         });
         let for_admins = caller.is_admin().then(|| json!({ "segment_id": row.segment_id })).into();
