@@ -137,3 +137,43 @@ async fn whatever_befalls_a_move_one_server_runs_and_has_its_data() {
         futures::future::join_all(batch.iter().copied().map(storm)).await;
     }
 }
+
+#[tokio::test]
+async fn work_that_a_pod_never_finishes_gives_the_server_back() {
+    let stuck = async |region, status| {
+        let top = Federation::for_moves(2).await;
+        let (web, pod) = (top.web(json!({})).await, top.sim.pod(region));
+        let before = web.as_seen(&top).await;
+        let held = match status {
+            // By then every upload has been asked for.
+            "uploading" => top.sim.glance().hold_next("POST /images/*/members"),
+            _ => pod.cinder().hold_next_reply("POST /volumes"),
+        };
+        top.try_move(web.order(), "Pod2").await.expect(200);
+        held.reached().await;
+        for volume in pod.list("volumes") {
+            pod.tamper("volumes", id(&volume), &json!({"status": status}));
+        }
+        held.release().await;
+
+        let done = assert_whole(&top, &web, &before).await;
+        assert!(done["error"].as_str().unwrap().contains("not finished in time"), "{done}");
+    };
+    tokio::join!(stuck("Pod1", "uploading"), stuck("Pod2", "downloading"),);
+}
+
+#[tokio::test]
+async fn volumes_that_a_dead_boot_has_reserved_do_not_stay_in_the_target() {
+    let top = Federation::for_moves(2).await;
+    let (web, target) = (top.web(json!({})).await, top.sim.pod("Pod2"));
+    let before = web.as_seen(&top).await;
+    let held = target.nova().hold_next("POST /servers");
+    top.try_move(web.order(), "Pod2").await.expect(200);
+    held.reached().await;
+    for volume in target.list("volumes") {
+        target.tamper("volumes", id(&volume), &json!({"status": "reserved"}));
+    }
+    held.release().await;
+
+    assert_eq!(assert_whole(&top, &web, &before).await["state"], "reverted");
+}

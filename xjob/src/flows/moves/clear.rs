@@ -12,6 +12,8 @@ use super::image;
 use super::mover::{Api, Known, Mover, Slot, TASK, text};
 use crate::error::Result;
 
+const AT_WORK: [&str; 4] = ["creating", "detaching", "downloading", "uploading"];
+
 impl Mover<'_> {
     /// Returns whether nothing is left. Each step is tried although another's pod is down.
     pub(super) async fn clear(&mut self) -> Result<bool> {
@@ -71,13 +73,16 @@ impl Mover<'_> {
         if is_in_target && !self.detach_latecomers(&Api::nova(&pod)).await? {
             return Ok(false);
         }
+        // A boot that died in Nova's API has reserved the target's volumes for no server.
+        let mut stuck = if is_in_target { vec![] } else { vec!["attaching", "reserved"] };
+        stuck.extend(AT_WORK.iter().filter(|_| self.is_overdue()));
         for at in 0..self.row.cargo.items.len() {
             let known = match is_in_target {
                 true => Known::Made(self.item(at).source_id),
                 false => self.look_for_copy(at).await?,
             };
             is_clear &= match known {
-                Known::Made(id) => delete(&Api::of(self.item(at), &pod), id).await?,
+                Known::Made(id) => delete(&Api::of(self.item(at), &pod), id, &stuck).await?,
                 known => matches!(known, Known::Absent),
             };
             if !is_clear && self.item(at).is_server() {
@@ -108,14 +113,14 @@ impl Mover<'_> {
         let Some((id, record)) = record.and_then(|it| Some((*it.server_id?, it))) else {
             return Ok(true);
         };
-        let is_gone = delete(&Api::nova(&self.pod(record.pod_id).await?), id).await?;
+        let is_gone = delete(&Api::nova(&self.pod(record.pod_id).await?), id, &[]).await?;
         self.run.jobs.enqueue(record.job(), &record.project_id).await?;
         Ok(is_gone)
     }
 }
 
-/// Returns whether it has gone.
-async fn delete(api: &Api, id: Uuid) -> Result<bool> {
+/// Returns whether it has gone. A volume leaves the `stuck` statuses only by force.
+async fn delete(api: &Api, id: Uuid, stuck: &[&str]) -> Result<bool> {
     let Some(shown) = api.show(id).await? else { return Ok(true) };
     match (api.collection, text(&shown["status"])) {
         ("servers", _) if shown[TASK] == "deleting" => {}
@@ -124,7 +129,11 @@ async fn delete(api: &Api, id: Uuid) -> Result<bool> {
             Err(error) if !error.is_not_found() => return Err(error.into()),
             _ => {}
         },
-        (_, "creating" | "deleting" | "detaching" | "downloading" | "uploading") => {}
+        (_, status) if stuck.contains(&status) => {
+            let reset = json!({"status": "error", "attach_status": "detached"});
+            api.act(id, json!({"os-reset_status": reset})).await?;
+        }
+        (_, status) if status == "deleting" || AT_WORK.contains(&status) => {}
         _ => api.client.delete(&["volumes", &id.to_string()], &[]).await?,
     }
     Ok(false)

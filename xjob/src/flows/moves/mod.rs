@@ -20,7 +20,7 @@ mod role;
 mod server;
 mod volume;
 
-use mover::Mover;
+use mover::{Mover, blocked};
 pub use plan::{Order, Subject};
 use trefoil_plugin::moves::switch::{self, Arrival};
 use trefoil_plugin::moves::{self, progress};
@@ -62,7 +62,10 @@ impl Mover<'_> {
             MoveState::Preparing => self.prepare().await?.then_some(MoveState::Stopping),
             MoveState::Stopping => self.stop_server().await?.then_some(MoveState::Copying),
             MoveState::Copying => self.copy_disks(|_| true).await?.then_some(MoveState::Starting),
-            MoveState::Starting => return self.start().await.map(|has_arrived| !has_arrived),
+            MoveState::Starting => match self.start().await? {
+                true => return Ok(false),
+                false => None,
+            },
             MoveState::Verifying => {
                 if !self.attach_volume().await? {
                     return Ok(true);
@@ -78,8 +81,18 @@ impl Mover<'_> {
         };
         match next {
             Some(state) => self.enter(state).await.map(|()| false),
+            None if self.is_under_way() && self.is_overdue() => {
+                Err(blocked(format!("a pod has not finished in time, while {}", self.row.state)))
+            }
             None => Ok(true),
         }
+    }
+
+    /// Whether a failure takes the move back.
+    fn is_under_way(&self) -> bool {
+        use MoveState::*;
+        matches!(self.row.state, Preparing | Stopping | Copying | Starting)
+            && self.row.lost_pod_id.is_none()
     }
 
     /// Does all that needs no downtime. Only a read-only volume can be copied while it is in use.
@@ -118,10 +131,7 @@ impl Mover<'_> {
 
     /// A refusal ends a move at once, and an outage after as long as a request would be held.
     async fn gives_up(&self, error: &JobError) -> Result<bool> {
-        use MoveState::*;
-        let is_past_the_start =
-            !matches!(self.row.state, Preparing | Stopping | Copying | Starting);
-        if is_past_the_start || self.row.lost_pod_id.is_some() {
+        if !self.is_under_way() {
             return Ok(false);
         }
         Ok(match error {

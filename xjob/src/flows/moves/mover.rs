@@ -100,6 +100,16 @@ impl<'a> Mover<'a> {
         Ok(())
     }
 
+    /// A pod's service that dies at work leaves its status behind, and no API shows progress. So
+    /// each request has a time, which grows with the disks.
+    pub(super) fn is_overdue(&self) -> bool {
+        let items = self.row.cargo.items.iter();
+        let gigabytes = u32::try_from(items.clone().map(|it| it.gigabytes).sum::<i64>());
+        let time = self.run.jobs.compute.hold * gigabytes.unwrap_or(u32::MAX).saturating_add(2);
+        let asked = items.flat_map(|it| [it.image.asked_at, it.copy.asked_at]);
+        asked.fold(self.row.updated_at.millis(), i64::max) < (Timestamp::now() - time).millis()
+    }
+
     pub(super) fn part(&mut self, slot: Slot) -> Part {
         *slot.within(&mut self.row.cargo.0)
     }

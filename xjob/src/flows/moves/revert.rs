@@ -5,7 +5,7 @@ use trefoil_plugin::Operation;
 use trefoil_plugin::moves::{progress, switch};
 use trefoil_plugin::pod::zone;
 use trefoil_pods::Method;
-use trefoil_store::value::{MovePurpose, MoveState};
+use trefoil_store::value::{MovePurpose, MoveState, Timestamp};
 
 use super::mover::{Api, Known, Mover, TASK, text};
 use crate::error::Result;
@@ -82,9 +82,12 @@ impl Mover<'_> {
         // A clone must not pass for a success in a zone that nobody has asked for.
         let wanted =
             if self.row.purpose == MovePurpose::Creation { "error" } else { item.status() };
+        // An upload may have died with its service, and the server cannot wait for ever.
+        let is_patient = Timestamp::now().since(self.row.updated_at) < self.run.jobs.compute.hold;
         match text(&volume["status"]) {
-            "creating" | "uploading" => return Ok(false),
-            status @ ("available" | "in-use") if status != wanted => {
+            "creating" if !self.is_overdue() => return Ok(false),
+            "uploading" if is_patient => return Ok(false),
+            status @ ("available" | "creating" | "in-use" | "uploading") if status != wanted => {
                 cinder.act(item.source_id, json!({"os-reset_status": {"status": wanted}})).await?;
             }
             _ => {}
