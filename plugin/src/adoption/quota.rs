@@ -27,7 +27,7 @@ pub async fn take(op: &Operation, adoption: &Adoption, offers: &Offers) -> Resul
     let is_second = others.iter().any(|it| it.pod_id != pod && !it.is_incomplete());
     let made = Condition::all().add(copy::Column::ProjectId.eq(project_id));
     let made = copy::Entity::find().filter(made.add(copy::Column::Origin.eq(Origin::Made)));
-    let has_more = is_second || made.one(db).await?.is_some();
+    let has_more = is_second || made.filter(copy::Column::PodId.ne(pod)).one(db).await?.is_some();
 
     for (&service, (limits, defaults)) in offers {
         let own = set_at_top(op, service, project_id).await?;

@@ -24,8 +24,11 @@ impl Cloud {
         let mut message = self.keystone().message(Method::GET, &["role_assignments"])?;
         let filters = [("scope.project.id", project_id), ("effective", "true")];
         message.url.query_pairs_mut().extend_pairs(filters);
-        let reply = self.keystone().call(message).await?.checked()?;
-        let assignments: Vec<Value> = reply.open("role_assignments")?;
+        let assignments: Vec<Value> = match self.keystone().call(message).await?.checked() {
+            // What a deleted project had stays in the pods.
+            Err(error) if error.is_not_found() => Vec::new(),
+            reply => reply?.open("role_assignments")?,
+        };
         Ok(assignments
             .iter()
             .filter_map(|it| it["user"]["id"].as_str().map(String::from))

@@ -109,6 +109,11 @@ impl Sim {
         self.identities.lock().directory.add_user(name, project, roles);
     }
 
+    /// With its users. The pods keep what it has.
+    pub fn delete_project(&self, id: &str) {
+        self.identities.lock().directory.delete_project(id);
+    }
+
     /// The pod's Nova takes its quotas from Keystone, where it gets the stock ones as defaults.
     pub fn use_unified_limits(&self, region: &str) {
         let limits = self.identities.lock().limits.clone();

@@ -202,7 +202,10 @@ async fn a_mac_or_an_address_that_collides_is_reported_and_neither_port_is_touch
         let tops = demo.create("ports", same).await;
 
         top.ask_to_adopt(&demo, "Pod1", false).await;
-        let (admin, wanted) = (top.admin(), format!("{value}, which is port {}'s", id(&tops)));
+        let (admin, wanted) = (
+            top.admin(),
+            format!("{} in the pod has {value}, which is port {}'s", id(&pods), id(&tops)),
+        );
         crate::harness::eventually(async || {
             admin.get(&path).await.body.to_string().contains(&wanted)
         })

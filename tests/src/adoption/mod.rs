@@ -107,6 +107,11 @@ async fn answers(user: &User) -> Map<String, Value> {
     let mut all = Map::new();
     for collection in COLLECTIONS {
         for item in user.list(collection).await {
+            // The simulated pods, like Zed, hide the subnets of another project's external network.
+            let is_others = item["project_id"] != user.project_id;
+            if collection == "subnets" && item["router:external"] == true && is_others {
+                continue;
+            }
             // One port at the top stands for all of a pod's own.
             if !["network:dhcp", "network:distributed"]
                 .contains(&item["device_owner"].as_str().unwrap_or_default())
@@ -229,6 +234,7 @@ async fn until_then_an_error_says_that_the_project_is_not_adopted() {
 async fn the_project_brings_its_quotas_and_is_bound_to_its_pod() {
     let top = Federation::start(2).await;
     let (demo, path) = (top.demo(), format!("quotas/{}", top.demo().project_id));
+    Stack::build(&top, &demo, "Pod2").await;
     for (region, limit) in [("Pod1", 7), ("Pod2", 5)] {
         let pod = top.pod_neutron(region);
         pod.put(&pod.neutron(&path), json!({"quota": {"router": limit}})).await.expect(200);

@@ -103,3 +103,16 @@ async fn a_project_from_two_pods_can_leave_once_one_has_only_its_default_group()
     assert_eq!((answers(&home).await, other.list("security-groups").await), before);
     assert_eq!(top.admin().get("/admin/v1.0/adoptions").await.expect(200)["adoptions"], json!([]));
 }
+
+#[tokio::test]
+async fn a_project_that_keystone_has_deleted_stays_in_sync_and_can_be_released() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    Stack::build(&top, &demo, "Pod1").await;
+    let adoption = top.adopt(&demo, "Pod1").await;
+
+    top.sim.delete_project(&demo.project_id);
+
+    top.assert_in_sync().await;
+    assert_eq!(top.release(&adoption).await, None);
+}

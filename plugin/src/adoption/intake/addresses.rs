@@ -40,7 +40,9 @@ pub(super) async fn claim(
     for row in rows.iter().filter(|_| may_have_holders) {
         let Some(held) = ipam::holder(op.db(), network, *row.address).await? else { continue };
         if held.port_id != row.port_id && !held.released {
-            refuse_if_in_use(intake, held.port_id, &held.address).await?;
+            if is_in_use(intake, held.port_id).await? {
+                return Err(collision(&held.address, row.port_id, held.port_id));
+            }
             displaced.push(held.clone());
         }
         op.tx.delete(held).await?;
@@ -62,7 +64,7 @@ pub(super) async fn claim_macs(
         let holder = port::Entity::find_by_id(held.port_id).one(op.db()).await?;
         let is_free = held.released || held.port_id == port;
         if let Some(holder) = holder.filter(|it| !is_free && it.role != PortRole::Reservation) {
-            return Err(collision(&held.address, holder.id));
+            return Err(collision(&held.address, port, holder.id));
         }
         op.tx.delete(held).await?;
     }
@@ -77,27 +79,22 @@ fn may_have_holders(intake: &Intake<'_>, network: NetworkId) -> bool {
     !(intake.is_hidden && intake.review.new_networks.contains(&network))
 }
 
-async fn refuse_if_in_use(
-    intake: &Intake<'_>,
-    holder: PortId,
-    address: &(impl std::fmt::Display + Sync),
-) -> Result<()> {
+async fn is_in_use(intake: &Intake<'_>, holder: PortId) -> Result<bool> {
     let db = intake.op.db();
     let row = lookup::port(db, holder).await?;
-    let is_in_use = match row.role {
+    Ok(match row.role {
         PortRole::Reservation => row.pod_id != Some(intake.pod()),
         PortRole::Server => ledger::all(db, ResourceType::Port, holder)
             .await?
             .iter()
             .any(|it| it.bottom_id.is_some()),
         _ => true,
-    };
-    if is_in_use { Err(collision(address, holder)) } else { Ok(()) }
+    })
 }
 
-fn collision(address: &impl std::fmt::Display, holder: PortId) -> Error {
+fn collision(address: &impl std::fmt::Display, pods: PortId, tops: PortId) -> Error {
     let message = format!(
-        "A port that was made in the pod has {address}, which is port {holder}'s at the top. Give \
+        "Port {pods} in the pod has {address}, which is port {tops}'s at the top. Give \
          either of them another."
     );
     Error::conflict("AddressInUse", message)

@@ -94,6 +94,10 @@ impl Directory {
         });
     }
 
+    pub(crate) fn delete_project(&mut self, id: &str) {
+        self.users.retain(|user| user.project_id != id);
+    }
+
     pub(super) fn users(&self) -> impl Iterator<Item = &User> {
         self.users.iter()
     }
@@ -143,6 +147,9 @@ impl Directory {
             ("GET", ["role_assignments"]) => {
                 caller.require_admin("identity:list_role_assignments")?;
                 let project = request.param("scope.project.id");
+                if let Some(id) = project.filter(|&id| self.users().all(|it| it.project_id != id)) {
+                    return Err(Error::not_found(format!("Could not find project: {id}.")));
+                }
                 let users = self.users().filter(|it| project.is_none_or(|id| id == it.project_id));
                 let assignment = |it: &User| json!({"user": {"id": it.id}, "scope": {"project": {"id": it.project_id}}});
                 Ok(Response::ok(
