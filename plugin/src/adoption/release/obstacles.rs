@@ -102,7 +102,8 @@ pub async fn obstacles(db: &Db, adoption: &Adoption) -> Result<Vec<Hindrance>> {
                 "network",
                 vec![network.id.to_string()],
                 problem,
-                "Take the project's ports, gateways and floating IPs off it.",
+                "Wait until it has left the other pods, or take the project's ports, gateways and \
+                 floating IPs off it.",
             );
         }
     }
