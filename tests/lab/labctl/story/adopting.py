@@ -59,7 +59,7 @@ def _adopt_and_release(stage: Stage, pod: str, new_zone: str) -> None:
 
     stage.cleanup.callback(stage.admin.neutron.discard, f"/networks/{public['id']}")
     stage.cleanup.callback(operator.run, "catalog", "hand-back", region)
-    with _no_lost_ping("the adoption", front, back, floating), _no_write(pod):
+    with _no_lost_ping("the adoption", front, back, floating), no_write(pod):
         operator.run("adopt", region, project, "--dry-run")
         operator.run("adopt", region, project)
         files = [f"--{it}-conf={layout.home(pod, api)}/{it}.conf" for it, api in _APIS.items()]
@@ -164,7 +164,7 @@ def _no_lost_ping(event: str, front: Guest, back: Guest, floating: Resource) -> 
 
 
 @contextlib.contextmanager
-def _no_write(pod: str) -> Iterator[None]:
+def no_write(pod: str) -> Iterator[None]:
     logs = [layout.home(pod, api) / "log" for api in _APIS.values()]
     sizes = [log.stat().st_size for log in logs]
     yield

@@ -69,6 +69,12 @@ def evacuation(stage: Stage) -> None:
     expect_equal("the router's pods", router.pods(), ["pod2"])
     before = addresses()
 
+    plan = operator.run("pods", "evacuate", "Pod2", "--to=Pod1", "--dry-run")
+    expect_equal("what can be moved", plan.count("can be moved"), _SERVERS + 1)
+    expect_equal("the servers after the dry run", addresses(), before)
+    pod = resources.show(stage.admin.trefoil, "pod", stage.pod_ids()["pod2"])
+    expect("the dry run not to drain the pod", not pod["maintenance"])
+
     outcome = operator.run("pods", "evacuate", "Pod2", "--to=Pod1")
     expect("the pod to be empty", "Pod Pod2 is empty" in outcome)
     operator.run("pods", "remove", "Pod2")

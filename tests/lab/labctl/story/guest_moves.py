@@ -14,6 +14,7 @@ from .north_south import INTERNET, floating_ip, public_network
 from .openstack_cli import cli
 from .real_guest import RealGuest
 from .router import Router, network, open_group
+from .servers import root_disk
 from .stack import Stack
 from .stage import Stage
 from .tenant import unique
@@ -163,7 +164,7 @@ def _bare_times(
     cloud, (server, volume) = stage.demo.cloud, disks
     action = f"/servers/{server['id']}/action"
 
-    def root_disk() -> str:
+    def snapshot() -> str:
         image = cloud.nova("POST", action, {"createImage": {"name": unique("bare")}})["image_id"]
         stage.cleanup.callback(cloud.glance.discard, f"/images/{image}")
         wait_for("the image", lambda: cloud.glance("GET", f"/images/{image}")["status"] == "active")
@@ -174,10 +175,10 @@ def _bare_times(
 
     port = stage.demo.port(inside)
     started = time.monotonic()
-    image, copy = each(lambda work: work(), [root_disk, data_disk])
+    image, copy = each(lambda work: work(), [snapshot, data_disk])
     copied = time.monotonic()
     mappings = [
-        {"source_type": "image", "destination_type": "local", "uuid": image, "boot_index": 0},
+        root_disk(image),
         {"source_type": "volume", "destination_type": "volume", "uuid": copy, "boot_index": -1},
     ]
     fields = {"block_device_mapping_v2": mappings, "networks": [{"port": port["id"]}]}

@@ -95,6 +95,8 @@ def _orphaned_helpers(stage: Stage) -> list[str]:
 
 def _has_pooled_tag(network: Resource, pod_ids: set[str]) -> bool:
     """A pod's own pools go with it, and one that is registered again has a new id."""
+    if network["router:external"]:
+        return False  # Its pod has chosen the tag.
     pod_id = (network.get("provider:physical_network") or "").partition("#")[2]
     return bool(network.get("provider:segmentation_id")) and (not pod_id or pod_id in pod_ids)
 

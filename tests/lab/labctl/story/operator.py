@@ -1,11 +1,14 @@
-"""What the Admin API says of the gateways."""
+"""What an operator does: the Admin API on gateways, and the `trefoil` commands."""
 
+import subprocess
 from urllib.parse import urlencode
 
 from .. import process, resources
 from ..api import Resource
-from ..federation.plan import BINARIES, HOME
+from ..federation.plan import BINARIES, HOME, Plan
+from ..federation.services import Trefoil
 from ..progress import say
+from .expect import expect_equal
 from .stage import Stage
 
 
@@ -51,7 +54,23 @@ def allow_clear(stage: Stage, *pod_ids: str) -> None:
     choose(False)
 
 
-def run(*words: str) -> str:
+def run(*words: str, exit_code: int = 0) -> str:
     """One of the `trefoil` commands, with the service's own configuration."""
     say(f"  admin$ trefoil {' '.join(words)}")
-    return process.output(BINARIES / "trefoil", *words, f"--config={HOME / 'trefoil.toml'}")
+    argv = [str(BINARIES / "trefoil"), *words, f"--config={HOME / 'trefoil.toml'}"]
+    done = subprocess.run(argv, env=process.ENVIRONMENT, capture_output=True, text=True)
+    expect_equal(f"the exit code after ({done.stdout}{done.stderr})", done.returncode, exit_code)
+    return done.stdout
+
+
+def findings(*words: str) -> str:
+    """As `run`, for a command that must find something in the way."""
+    return run(*words, exit_code=3)
+
+
+def crash() -> None:
+    """Kills trefoil without warning, and starts it again."""
+    trefoil = Trefoil(Plan.current() or Plan())
+    trefoil.daemon.freeze()
+    trefoil.daemon.stop(grace=0)
+    trefoil.start()

@@ -31,9 +31,9 @@ def routed_network(stage: Stage) -> None:
     moves outside the segment are refused, and the inventory is checked.
     """
     demo, network = stage.demo, _network(stage)
-    small = _rack(stage, network, "pod1", 1, "10.81.1.0/24", _pool("10.81.1.2", "10.81.1.3"))
-    east = _rack(stage, network, "pod1", 2, "10.81.2.0/24")
-    west = [_rack(stage, network, "pod2", rack, f"10.82.{rack}.0/24") for rack in (1, 2)]
+    small = add_rack(stage, network, "pod1", 1, "10.81.1.0/24", _pool("10.81.1.2", "10.81.1.3"))
+    east = add_rack(stage, network, "pod1", 2, "10.81.2.0/24")
+    west = [add_rack(stage, network, "pod2", rack, f"10.82.{rack}.0/24") for rack in (1, 2)]
     racks = [small, east, *west]
     shown = resources.show(demo.cloud.neutron, "network", network["id"])
     expect_equal("l2_adjacency", shown["l2_adjacency"], False)
@@ -83,7 +83,7 @@ def routed_last_address(stage: Stage) -> None:
     An ambiguous physical network and a second segment on an OVN host are refused.
     """
     demo, neutron, network = stage.demo, stage.admin.neutron, _network(stage)
-    rack = _rack(stage, network, "pod3", 2, "10.83.2.0/24", _pool("10.83.2.2", "10.83.2.4"))
+    rack = add_rack(stage, network, "pod3", 2, "10.83.2.0/24", _pool("10.83.2.2", "10.83.2.4"))
     another = {"network_id": network["id"], "network_type": "vlan"}
     with refused(400, naming=f"rack1#{stage.pod_ids()['pod2']} (Pod2)"):
         resources.create(neutron, "segment", physical_network="rack1", **another)
@@ -111,8 +111,8 @@ def routed_shared_host(stage: Stage) -> None:
     Each has its own DHCP server.
     """
     demo, network = stage.demo, _network(stage)
-    small = _rack(stage, network, "pod3", 2, "10.86.1.0/24", _pool("10.86.1.2", "10.86.1.3"))
-    large = _rack(stage, network, "pod3", 2, "10.86.2.0/24")
+    small = add_rack(stage, network, "pod3", 2, "10.86.1.0/24", _pool("10.86.1.2", "10.86.1.3"))
+    large = add_rack(stage, network, "pod3", 2, "10.86.2.0/24")
     racks = [small, large]
     port = demo.port(network, fixed_ips=[{"subnet_id": small.subnet["id"]}])
     # That was the small segment's last address, so the other server gets the large one.
@@ -146,9 +146,9 @@ def routed_intersection(stage: Stage) -> None:
     Then its pod gives the last address away unasked, and a boot fails.
     """
     demo, wide, narrow = stage.demo, _network(stage), _network(stage)
-    _rack(stage, wide, "pod2", 1, "10.84.1.0/24")
-    _rack(stage, wide, "pod2", 2, "10.84.2.0/24")
-    common = _rack(stage, narrow, "pod2", 2, "10.85.2.0/24", _pool("10.85.2.2", "10.85.2.4"))
+    add_rack(stage, wide, "pod2", 1, "10.84.1.0/24")
+    add_rack(stage, wide, "pod2", 2, "10.84.2.0/24")
+    common = add_rack(stage, narrow, "pod2", 2, "10.85.2.0/24", _pool("10.85.2.2", "10.85.2.4"))
     both = [{"uuid": wide["id"]}, {"uuid": narrow["id"]}]
 
     server = boot(demo, None, networks=both)
@@ -171,7 +171,7 @@ def routed_refused_update(stage: Stage) -> None:
 
     def attempt(pod: str) -> None:
         demo, network, prefix = stage.demo, _network(stage), f"10.87.{layout.number(pod)}"
-        _rack(stage, network, pod, 2, f"{prefix}.0/24")
+        add_rack(stage, network, pod, 2, f"{prefix}.0/24")
         port = demo.port(network, fixed_ips=[{"ip_address": f"{prefix}.8"}])
         taken = [{"ip_address": f"{prefix}.9"}]
         (copy,) = stage.copies(network, pod)
@@ -200,8 +200,8 @@ def routed_ipv6(stage: Stage) -> None:
     """
     demo, network = stage.demo, _network(stage)
     slaac = {"ipv6_address_mode": "slaac", "gateway_ip": "fd81:2::1"}
-    east = _rack(stage, network, "pod1", 2, "fd81:2::/64", slaac)
-    west = _rack(stage, network, "pod3", None, "fd83::/64", {"gateway_ip": "fd83::1"})
+    east = add_rack(stage, network, "pod1", 2, "fd81:2::/64", slaac)
+    west = add_rack(stage, network, "pod3", None, "fd83::/64", {"gateway_ip": "fd83::1"})
     near, far = each(lambda zone: demo.guest(zone, network), ["az1", "az3"])
     _rack_of(stage, near.server_id, [east])
     router = RackRouter(stage.cleanup)
@@ -230,7 +230,7 @@ def _pool(start: str, end: str) -> Resource:
     return {"allocation_pools": [{"start": start, "end": end}]}
 
 
-def _rack(
+def add_rack(
     stage: Stage,
     network: Resource,
     pod: str,

@@ -1,8 +1,12 @@
 """What the scenarios about Nova do with servers."""
 
+from contextlib import ExitStack
+
 from .. import layout, resources
 from ..api import Cloud, Endpoint, Resource
 from .tenant import Tenant, unique
+
+_PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJdD7y3aLq454yWBdwLWbieU1ebz9/cu7/QEXn9OIeZJ"
 
 
 def boot(tenant: Tenant, zone: str | None, hints: Resource | None = None, **fields: object) -> str:
@@ -15,6 +19,26 @@ def boot(tenant: Tenant, zone: str | None, hints: Resource | None = None, **fiel
     tenant.adopt(server_id)
     resources.await_status(tenant.cloud.nova, "server", server_id, "ACTIVE")
     return server_id
+
+
+def root_disk(image_id: str) -> Resource:
+    """Nova adds this mapping only to a request that has no others."""
+    return {"source_type": "image", "destination_type": "local", "uuid": image_id, "boot_index": 0}
+
+
+def key_pair(cleanup: ExitStack, nova: Endpoint) -> str:
+    """Returns its name."""
+    name = unique("key")
+    nova("POST", "/os-keypairs", {"keypair": {"name": name, "public_key": _PUBLIC_KEY}})
+    cleanup.callback(nova.discard, f"/os-keypairs/{name}")
+    return name
+
+
+def server_group(cleanup: ExitStack, nova: Endpoint, policy: str) -> str:
+    body = {"server_group": {"name": unique("group"), "policy": policy}}
+    group_id: str = nova("POST", "/os-server-groups", body)["server_group"]["id"]
+    cleanup.callback(nova.discard, f"/os-server-groups/{group_id}")
+    return group_id
 
 
 def act(nova: Endpoint, server_id: str, **action: object) -> None:
