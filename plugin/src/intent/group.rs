@@ -141,8 +141,7 @@ async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
 
 /// The copies of ports that a move leaves behind stay in the groups that they had.
 async fn is_kept_for_a_revert(db: &Db, copy: &PodCopy) -> Result<bool> {
-    let own = moves::Entity::find().filter(moves::Column::ProjectId.eq(&copy.project_id));
-    let unended = own.filter(moves::Column::EndedAt.is_null());
+    let unended = crate::moves::unended().filter(moves::Column::ProjectId.eq(&copy.project_id));
     Ok(copy.bottom_id.is_some()
         && unended.all(db).await?.iter().any(|row| row.keeps_ports_in(copy.pod_id)))
 }

@@ -13,7 +13,7 @@ use crate::{Error, Operation, Result, ledger};
 pub(super) const LOCK: &str = "moves";
 
 /// The states in which a move counts against `max_moves`.
-pub(super) const WORKING: [MoveState; 4] =
+pub const WORKING: [MoveState; 4] =
     [MoveState::Preparing, MoveState::Stopping, MoveState::Copying, MoveState::Starting];
 
 /// Takes the records in hand, and queues the move.

@@ -107,11 +107,6 @@ async fn answers(user: &User) -> Map<String, Value> {
     let mut all = Map::new();
     for collection in COLLECTIONS {
         for item in user.list(collection).await {
-            // The simulated pods, like Zed, hide the subnets of another project's external network.
-            let is_others = item["project_id"] != user.project_id;
-            if collection == "subnets" && item["router:external"] == true && is_others {
-                continue;
-            }
             // One port at the top stands for all of a pod's own.
             if !["network:dhcp", "network:distributed"]
                 .contains(&item["device_owner"].as_str().unwrap_or_default())

@@ -208,16 +208,16 @@ async fn withdrawal_and_purge_leave_nothing() {
     purged.stop_agent(Signal::SIGTERM);
     purged.run(&format!("{PURGE}; {PURGE}; test ! -e state; test ! -e /run/netns/$PRIVATE"));
     assert_eq!(purged.run("ip netns exec $HOST nft list tables"), "");
-    let routing =
-        purged.run("ip -n $HOST rule; ip -n $HOST route show table all; ip -n $HOST link");
+    assert_eq!(purged.run("ip -n $HOST rule show priority 97"), "");
+    let routing = purged.run("ip -n $HOST route show table all; ip -n $HOST link");
     assert_eq!(purged.run("ip -n $HOST xfrm policy"), "");
-    assert!(!["97:", "blackhole", "tfw"].iter().any(|ours| routing.contains(ours)), "{routing}");
-    purged.wait_for("! ip netns exec $HOST ss -Hlun | grep :9798").await;
+    assert!(!["blackhole", "tfw"].iter().any(|ours| routing.contains(ours)), "{routing}");
+    purged.wait_for("! ip netns exec $HOST ss -Hlun | grep -w 9798").await;
 
     for site in &wan.sites {
         assert!(!site.run("ip -n $HOST link; ovs-vsctl list interface").contains("tfo"));
         assert_eq!(site.run("ovs-vsctl list-ports br-int"), "tap\n");
-        site.wait_for("! ip netns exec $HOST ss -Hlun | grep :4790").await;
+        site.wait_for("! ip netns exec $HOST ss -Hlun | grep -w 4790").await;
     }
 }
 

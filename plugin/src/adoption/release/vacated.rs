@@ -4,12 +4,11 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use trefoil_store::Db;
-use trefoil_store::table::{Adoption, GroupRow, PodCopy, copy, rule, security_group};
+use trefoil_store::table::{Adoption, PodCopy, copy, security_group};
 use trefoil_store::value::{GroupId, Origin, ResourceType};
 
 use super::entries;
-use crate::network::lookup;
-use crate::network::security_group::DEFAULT;
+use crate::network::security_group::{DEFAULT, is_referred_to};
 use crate::network::view::SecurityGroup;
 use crate::{Operation, Result, adoption};
 
@@ -35,9 +34,9 @@ pub(super) async fn leave(op: &Operation, other: Adoption) -> Result<()> {
     for entry in originals(&other).all(op.db()).await? {
         let id: Option<GroupId> = entry.top_id.parse().ok();
         op.tx.delete(entry).await?;
-        if let Some(id) = id
-            && let Some(group) = unused(op, id).await?
-        {
+        let Some(id) = id else { continue };
+        let group = op.lock::<SecurityGroup>(id).await?;
+        if !is_referred_to(op.db(), id).await? {
             op.remove::<SecurityGroup>(group).await?;
         }
     }
@@ -48,12 +47,4 @@ fn originals(other: &Adoption) -> Select<copy::Entity> {
     let adopted = entries(other).filter(copy::Column::Origin.eq(Origin::Adopted));
     // A key pair is its user's.
     adopted.filter(copy::Column::ResourceType.ne(ResourceType::KeyPair))
-}
-
-async fn unused(op: &Operation, id: GroupId) -> Result<Option<GroupRow>> {
-    let group = op.lock::<SecurityGroup>(id).await?;
-    let naming = rule::Entity::find().filter(rule::Column::RemoteGroupId.eq(id));
-    let is_used = lookup::memberships(id).one(op.db()).await?.is_some()
-        || naming.filter(rule::Column::SecurityGroupId.ne(id)).one(op.db()).await?.is_some();
-    Ok((!is_used).then_some(group))
 }

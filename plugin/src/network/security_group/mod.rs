@@ -115,13 +115,18 @@ pub(crate) async fn default_of(db: &Db, project_id: &str) -> Result<Option<Group
 pub(crate) async fn default_in_use(db: &Db, project_id: &str) -> Result<Option<GroupId>> {
     let Some(id) = default_of(db, project_id).await? else { return Ok(None) };
     let rules = rules_of(db, id).await?;
-    let naming = rules::Entity::find().filter(rules::Column::RemoteGroupId.eq(id));
     let is_in_use = rules.len() != RULES_OF_A_NEW_DEFAULT
         || rules.iter().any(|rule| rule.protocol.is_some() || rule.remote_ip_prefix.is_some())
-        || naming.filter(rules::Column::SecurityGroupId.ne(id)).one(db).await?.is_some()
-        || lookup::memberships(id).one(db).await?.is_some()
+        || is_referred_to(db, id).await?
         || !ledger::all(db, ResourceType::SecurityGroup, id).await?.is_empty();
     Ok(is_in_use.then_some(id))
+}
+
+/// Whether a port is in the group, or another group's rule names it.
+pub(crate) async fn is_referred_to(db: &Db, id: GroupId) -> Result<bool> {
+    let naming = rules::Entity::find().filter(rules::Column::RemoteGroupId.eq(id));
+    Ok(lookup::memberships(id).one(db).await?.is_some()
+        || naming.filter(rules::Column::SecurityGroupId.ne(id)).one(db).await?.is_some())
 }
 
 fn check_name(attributes: &GroupChange) -> Result<()> {

@@ -17,7 +17,7 @@ impl Neutron {
             || match kind {
                 Kind::Network => self.grants(row.id(), project).next().is_some(),
                 Kind::Group => self.is_shared(row.id(), project),
-                Kind::Subnet => self.is_shared(row.text("network_id"), project),
+                Kind::Subnet => self.grants(row.text("network_id"), project).next().is_some(),
                 Kind::Port => self.owns_network(row, caller),
                 Kind::Rule => {
                     self.owned(Kind::Group, row.text("security_group_id"), caller).is_ok()

@@ -6,7 +6,7 @@ from ..federation import setup
 from ..shape import Shape
 from .expect import eventually, expect, expect_equal, refused
 from .pod_choice import try_to_remove
-from .servers import boot
+from .servers import boot, server_group
 from .stage import Stage
 from .tenant import unique
 
@@ -26,9 +26,7 @@ def newest_microversions(stage: Stage) -> None:
     eventually("Nova's newest", lambda: _newest(demo.cloud.nova), "2.104")
     top, pod = (it.nova.at("compute 2.104") for it in (demo.cloud, demo.project.member("pod1")))
 
-    policy = {"server_group": {"name": unique("group"), "policy": "affinity"}}
-    group_id = top("POST", "/os-server-groups", policy)["server_group"]["id"]
-    stage.cleanup.callback(top.discard, f"/os-server-groups/{group_id}")
+    group_id = server_group(stage.cleanup, top, "affinity")
     new = resources.tiny_server(
         unique("vm"), networks="none", availability_zone="az1", hostname="vm.example.org"
     )

@@ -6,7 +6,7 @@ from .. import layout, resources
 from ..api import Cloud
 from ..progress import wait_for
 from .expect import eventually, expect, expect_equal, refused
-from .servers import boot, host_of, pod_of, used
+from .servers import boot, host_of, pod_of, server_group, used
 from .stage import Stage
 from .tenant import unique
 
@@ -97,9 +97,7 @@ def no_host(stage: Stage) -> None:
     expect_equal("its host", host_of(picky), "pod3-host2")
     expect_equal("its ports", len(demo.ports_of(picky)), 2)
 
-    policy = {"server_group": {"name": unique("apart"), "policy": "anti-affinity"}}
-    group = nova("POST", "/os-server-groups", policy)["server_group"]["id"]
-    stage.cleanup.callback(nova.discard, f"/os-server-groups/{group}")
+    group = server_group(stage.cleanup, nova, "anti-affinity")
     members = [boot(demo, None, {"group": group}) for _ in range(3)]
     expect_equal("the group's hosts", len({host_of(member) for member in members}), 3)
 

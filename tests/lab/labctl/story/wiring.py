@@ -17,9 +17,8 @@ from .expect import eventually, expect, expect_equal
 from .failover import trefoil
 from .gateway import Gateway, observed
 from .guest import Guest
-from .servers import boot, host_of
+from .servers import boot, host_of, server_group
 from .stage import Stage
-from .tenant import unique
 
 _POD = layout.OVS_POD
 # Of the IP packets that each tenant broadcasts, by which they are told apart.
@@ -80,9 +79,7 @@ def local_unicast(stage: Stage) -> None:
     """
     demo, zone = stage.demo, layout.zone(_POD)
     network, ping = demo.network(), demo.ping_group()
-    group = {"server_group": {"name": unique("apart"), "policy": "anti-affinity"}}
-    apart = demo.cloud.nova("POST", "/os-server-groups", group)["server_group"]["id"]
-    stage.cleanup.callback(demo.cloud.nova.discard, f"/os-server-groups/{apart}")
+    apart = server_group(stage.cleanup, demo.cloud.nova, "anti-affinity")
     fields = {"networks": [{"uuid": network["id"]}], "security_groups": [{"name": ping["name"]}]}
     pair = [demo.plug(zone, boot(demo, zone, {"group": apart}, **fields))[0] for _ in range(2)]
     remote = demo.guest("az1", network, ping)

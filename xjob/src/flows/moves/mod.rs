@@ -90,9 +90,7 @@ impl Mover<'_> {
 
     /// Whether a failure takes the move back.
     fn is_under_way(&self) -> bool {
-        use MoveState::*;
-        matches!(self.row.state, Preparing | Stopping | Copying | Starting)
-            && self.row.lost_pod_id.is_none()
+        progress::WORKING.contains(&self.row.state) && self.row.lost_pod_id.is_none()
     }
 
     /// Does all that needs no downtime. Only a read-only volume can be copied while it is in use.
