@@ -1,8 +1,9 @@
 """Volumes that follow their tenants' wishes into other pods, and a pod that is emptied."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
-from .. import resources
+from .. import layout, resources
 from ..api import Cloud
 from ..federation import setup
 from ..progress import each
@@ -15,15 +16,23 @@ from .stage import Stage
 from .tenant import unique
 
 _SERVERS = 20
+_WORKING = "preparing", "stopping", "copying", "starting"
 
 
 def volume_moves(stage: Stage) -> None:
-    """An attachment brings a volume to its server, and a clone and a restore go to other zones."""
+    """An attachment brings a volume to its server, and a clone and a restore go to other zones.
+
+    An operator moves a volume that is not attached, and is refused one that is.
+    """
     demo, cinder = stage.demo, stage.demo.cloud.cinder
 
     def made(kind: str, **fields: object) -> str:
         new = resources.temporary(stage.cleanup, cinder, kind, name=unique(kind), **fields)
         return str(resources.await_status(cinder, kind, new["id"], "available")["id"])
+
+    def held() -> list[int]:
+        cinders = (demo.project.member(pod).cinder for pod in layout.PODS)
+        return [len(resources.listed(it, "volume")) for it in cinders]
 
     server = demo.boot("az3", demo.network())
     source = made("volume", size=1, availability_zone="az1")
@@ -40,8 +49,31 @@ def volume_moves(stage: Stage) -> None:
     for volume, wanted in (clone, (source, None)), (restored, (None, snapshot)):
         shown = resources.show(cinder, "volume", volume)
         expect_equal("the volume", tuple(map(shown.get, fields)), ("az3", *wanted, "false", {}))
-    held = [resources.listed(demo.project.member(f"pod{n}").cinder, "volume") for n in (1, 2, 3)]
-    expect_equal("the volumes in each pod", list(map(len, held)), [1, 0, 2])
+    expect_equal("the volumes in each pod", held(), [1, 0, 2])
+
+    operator.run("volumes", "move", clone, "--to=Pod1", exit_code=2)
+    before = resources.show(cinder, "volume", restored)
+    plan = operator.run("volumes", "move", restored, "--to=Pod2", "--dry-run")
+    expect("the dry run to allow it", "can be moved" in plan)
+    expect_equal("the volume after it", resources.show(cinder, "volume", restored), before)
+    operator.run("volumes", "move", restored, "--to=Pod2")
+    await_moves(stage)
+    after = resources.show(cinder, "volume", restored)
+    changed = {name for name in before if after[name] != before[name]} - {"updated_at"}
+    expect_equal("what the move has changed", changed, {"availability_zone"})
+    expect_equal("the volumes in each pod", held(), [1, 1, 1])
+
+
+def _watched(stage: Stage, *words: str) -> tuple[str, tuple[int, int]]:
+    """A command's output, and the most moves seen unended and working while it ran."""
+    unended, working = 0, 0
+    with ThreadPoolExecutor() as pool:
+        command = pool.submit(operator.run, *words)
+        while not wait([command], timeout=1).done:
+            states = [it["state"] for it in resources.listed(stage.admin.trefoil, "move")]
+            unended = max(unended, sum(it not in ("moved", "reverted") for it in states))
+            working = max(working, sum(it in _WORKING for it in states))
+    return command.result(), (unended, working)
 
 
 def evacuation(stage: Stage) -> None:
@@ -75,7 +107,9 @@ def evacuation(stage: Stage) -> None:
     pod = resources.show(stage.admin.trefoil, "pod", stage.pod_ids()["pod2"])
     expect("the dry run not to drain the pod", not pod["maintenance"])
 
-    outcome = operator.run("pods", "evacuate", "Pod2", "--to=Pod1")
+    # The command asks for more than `jobs.max_moves`, which is 4.
+    outcome, most = _watched(stage, "pods", "evacuate", "Pod2", "--to=Pod1", "--at-once=6")
+    expect_equal("the most moves that were asked for, and that worked, at once", most, (6, 4))
     expect("the pod to be empty", "Pod Pod2 is empty" in outcome)
     operator.run("pods", "remove", "Pod2")
 
