@@ -57,6 +57,20 @@ groups:
         annotations:
           summary: "{{ $labels.pod }} has been behind for {{ $value | humanizeDuration }}. See its jobs' errors."
 
+      - alert: TrefoilGatewayDown
+        expr: max by (pod, gateway) (trefoil_gateway_up{drained="false"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Gateway {{ $labels.gateway }} of {{ $labels.pod }} does not answer. Run trefoil doctor."
+
+      - alert: TrefoilTunnelsDown
+        expr: max by (pod) (trefoil_tunnels_down) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pod }} is cut off from {{ $value }} other pods. Run trefoil links list."
+
       - alert: TrefoilGatewayPortsDown
         expr: max by (pod, status) (trefoil_gateway_ports{status!~"up|new"}) > 0
         for: 2m

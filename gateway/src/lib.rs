@@ -11,15 +11,18 @@ pub mod config;
 
 mod admin;
 mod app;
+mod audit;
 mod catalog;
 mod compute;
 mod console;
 mod error;
+mod gateway_health;
 mod http;
 mod metrics;
 mod moves;
 mod network;
 mod placement;
+mod policy;
 mod relay;
 mod server;
 mod unadopted;

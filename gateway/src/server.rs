@@ -67,7 +67,10 @@ pub struct Server {
 
 impl Server {
     pub async fn start(config: Config, listener: TcpListener) -> Result<Self, StartError> {
-        let server = Self::without_apis(App::open(config, listener.local_addr()?).await?).await?;
+        config.policy.log_unused();
+        let app = App::open(config, listener.local_addr()?).await?;
+        app.trail.check().map_err(StartError::AuditFile)?;
+        let server = Self::without_apis(app).await?;
         let (app, tasks) = (&server.app, &server.tasks);
 
         let mut routes = routes();

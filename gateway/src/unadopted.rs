@@ -33,6 +33,9 @@ pub(crate) async fn explain(State(app): State<App>, request: Request, next: Next
     let (Ok(user), Some(missing)) = (user, response.extensions().get::<Missing>()) else {
         return response;
     };
+    if !user.identity.has_project() {
+        return response;
+    }
     let Ok(Some(pod)) = Box::pin(holder(&app, &user, missing)).await else { return response };
     let message = format!(
         "{} is in region {}, from where its project has not been adopted yet. Ask the cloud's \

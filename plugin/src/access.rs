@@ -1,8 +1,8 @@
-//! Who may do what, after Neutron's default policy. Roles are compared nowhere else.
+//! Who may do what, after Neutron's default policy.
 //!
 //! A *reader* sees its project's resources and what is shared with the project. A *member* may
 //! also change the project's own. An *admin* may do anything in any project. Any other role
-//! grants nothing.
+//! grants nothing, unless an operator's policy has [cleared](Caller::cleared) the request.
 
 use sea_orm::{ColumnTrait, Condition};
 
@@ -13,6 +13,9 @@ pub struct Caller {
     pub project_id: String,
     pub user_id: String,
     role: Option<Role>,
+    sight: Sight,
+    /// The other projects that own what a cleared request is about.
+    clearance: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,6 +23,15 @@ enum Role {
     Reader,
     Member,
     Admin,
+}
+
+/// Which resources exist for a caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sight {
+    Nothing,
+    /// The project's own, and what is shared with it.
+    Project,
+    Everything,
 }
 
 impl Caller {
@@ -31,12 +43,49 @@ impl Caller {
             _ => None,
         };
         let role = roles.iter().filter_map(|name| known(name.as_ref())).max();
-        Self { project_id: project_id.into(), user_id: user_id.into(), role }
+        let sight = if role == Some(Role::Admin) { Sight::Everything } else { Sight::Project };
+        Self {
+            project_id: project_id.into(),
+            user_id: user_id.into(),
+            role,
+            sight,
+            clearance: None,
+        }
     }
 
     /// Trefoil itself, as when a job records what it has seen.
     pub fn system() -> Self {
-        Self { project_id: String::new(), user_id: String::new(), role: Some(Role::Admin) }
+        Self::new("", "", &["admin"])
+    }
+
+    #[must_use]
+    pub fn seeing(self, sight: Sight) -> Self {
+        Self { sight, ..self }
+    }
+
+    /// For one request that has been allowed as a whole, and so needs no role. It may change what
+    /// is the project's own, or one of `owners`'.
+    #[must_use]
+    pub fn cleared(self, owners: Vec<String>) -> Self {
+        Self { clearance: Some(owners), ..self }
+    }
+
+    pub fn sight(&self) -> Sight {
+        self.sight
+    }
+
+    pub fn sees_all(&self) -> bool {
+        self.sight == Sight::Everything
+    }
+
+    pub fn sees(&self, project_id: &str) -> bool {
+        self.sees_all() || self.sight == Sight::Project && self.project_id == project_id
+    }
+
+    /// Whether to include the attributes that only admins see. Whoever has cleared the request
+    /// takes out those that policy withholds.
+    pub fn sees_details(&self) -> bool {
+        self.sees_all() || self.clearance.is_some()
     }
 
     pub fn is_admin(&self) -> bool {
@@ -64,7 +113,8 @@ impl Caller {
     /// `what` completes "Only its owner may ...".
     pub fn require_owner(&self, project_id: &str, what: &str) -> Result<()> {
         self.require_member()?;
-        if self.speaks_for(project_id) {
+        if self.speaks_for(project_id) || self.clearance.iter().flatten().any(|it| it == project_id)
+        {
             return Ok(());
         }
         Err(Error::forbidden(format!("Only its owner may {what}.")))
@@ -87,7 +137,8 @@ impl Caller {
     }
 
     fn require(&self, role: Role, refusal: &str) -> Result<()> {
-        if self.role >= Some(role) { Ok(()) } else { Err(Error::forbidden(refusal)) }
+        let is_allowed = self.role >= Some(role) || self.clearance.is_some();
+        if is_allowed { Ok(()) } else { Err(Error::forbidden(refusal)) }
     }
 }
 
@@ -111,5 +162,13 @@ mod tests {
         assert_eq!(rights(&["reader"]), [true, false, false, false]);
         assert_eq!(rights(&["Member", "reader"]), [true, true, false, false]);
         assert_eq!(rights(&["reader", "admin"]), [true; 4]);
+    }
+
+    #[test]
+    fn a_clearance_reaches_only_the_projects_that_it_names() {
+        let caller = Caller::new("ours", "user", &["helper"]).cleared(vec!["host".into()]);
+        let may_change = |project| caller.require_owner(project, "").is_ok();
+        assert_eq!(["ours", "host", "theirs"].map(may_change), [true, true, false]);
+        assert!(!caller.sees("host") && !caller.is_admin());
     }
 }

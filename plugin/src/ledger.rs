@@ -108,11 +108,7 @@ impl From<&PodCopy> for Key {
 }
 
 /// A resource's ledger entries in all pods.
-pub(crate) async fn all(
-    db: &Db,
-    kind: ResourceType,
-    top_id: impl Into<TopId>,
-) -> Result<Vec<PodCopy>> {
+pub async fn all(db: &Db, kind: ResourceType, top_id: impl Into<TopId>) -> Result<Vec<PodCopy>> {
     let copies = Entity::find().filter(Column::TopId.eq(top_id.into()));
     Ok(copies.filter(Column::ResourceType.eq(kind)).all(db).await?)
 }

@@ -40,7 +40,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use access::Caller;
+pub use access::{Caller, Sight};
 pub use error::{Error, Reason, Result};
 pub use query::boolean;
 pub use resource::{Editable, Managed, Record, Resource, Row};

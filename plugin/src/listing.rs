@@ -84,7 +84,7 @@ async fn page<R: Resource>(db: &Db, caller: &Caller, listing: &Listing) -> Resul
         };
         // Saying where nulls go keeps the servers from reading an index in its order. That costs an
         // admin a sort, but spares a tenant PostgreSQL's walk through everybody else's rows.
-        query = match column.def().is_null() || !caller.is_admin() {
+        query = match column.def().is_null() || !caller.sees_all() {
             true => query.order_by_with_nulls(column, order, nulls),
             false => query.order_by(column, order),
         };

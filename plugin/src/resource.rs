@@ -16,7 +16,7 @@ use trefoil_store::value::{Text, Timestamp};
 use trefoil_store::{Db, Tx, Written};
 use uuid::Uuid;
 
-use crate::{Caller, Error, Operation, Plugin, Reason, Result};
+use crate::{Caller, Error, Operation, Plugin, Reason, Result, Sight, query};
 
 pub type Row<R> = <<R as Resource>::Entity as EntityTrait>::Model;
 
@@ -33,7 +33,7 @@ pub trait Resource: Sized + Send + Sync + 'static {
     const COLUMNS: &'static [&'static str];
     const HAS_TAGS: bool = true;
 
-    /// The rows that a caller who is no admin can see.
+    /// The rows that a project can see.
     fn visible_to(db: &Db, caller: &Caller) -> Condition;
 
     /// A filter that is not a column. `None` if there is none of that name.
@@ -278,7 +278,11 @@ fn check_revision(row: &impl Record, wanted: Option<i64>) -> Result<()> {
 pub(crate) fn visible<R: Resource>(db: &Db, caller: &Caller) -> Result<Select<R::Entity>> {
     caller.require_reader()?;
     let all = R::Entity::find();
-    Ok(if caller.is_admin() { all } else { all.filter(R::visible_to(db, caller)) })
+    Ok(match caller.sight() {
+        Sight::Nothing => all.filter(query::nothing()),
+        Sight::Project => all.filter(R::visible_to(db, caller)),
+        Sight::Everything => all,
+    })
 }
 
 fn with_id<R: Resource>(db: &Db, caller: &Caller, id: R::Id) -> Result<Select<R::Entity>> {

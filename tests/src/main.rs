@@ -1,5 +1,6 @@
 //! The integration tests: one binary, one module per area.
 
+mod access;
 mod admin;
 mod adoption;
 mod chaos;

@@ -6,6 +6,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStderr};
 
 /// `TREFOIL_TEST_BINARIES` names a directory of programs to test in place of a fresh build.
 static DIRECTORY: LazyLock<PathBuf> =
@@ -18,6 +20,17 @@ pub(crate) fn program(name: &str) -> PathBuf {
 /// A program's output with single spaces between words.
 pub(crate) fn squeezed(text: &str) -> String {
     text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ") + "\n").collect()
+}
+
+/// The first address that a starting `trefoil` logs, and the rest of its log.
+pub(crate) async fn address_in_log(process: &mut Child) -> (String, Lines<BufReader<ChildStderr>>) {
+    let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
+    loop {
+        let line = lines.next_line().await.unwrap().expect("it has ended");
+        if let Some(start) = line.find("http://") {
+            return (line[start..].split([' ', '"']).next().unwrap().into(), lines);
+        }
+    }
 }
 
 fn build() -> PathBuf {

@@ -141,7 +141,7 @@ impl Jobs {
     }
 
     pub fn inspector(&self) -> Inspector {
-        Inspector { plugin: self.plugin.clone(), lines: self.lines.clone() }
+        Inspector { plugin: self.plugin.clone(), lines: self.lines.clone(), deadline: None }
     }
 
     pub fn markers(&self) -> &Markers {

@@ -78,8 +78,8 @@ impl Site {
     }
 }
 
-/// An unused copy goes at once, and the quota leaves room for more servers. `TREFOIL_` variables
-/// do not apply: they may name a real cloud.
+/// An unused copy goes at once, the quota leaves room for more servers, and no audit event gets into
+/// the story. `TREFOIL_` variables do not apply: they may name a real cloud.
 fn config(sim: &Sim, directory: &Directory) -> Outcome<Config> {
     let (database_url, auth_url) = (directory.database_url(), sim.auth_url());
     let text = format!(
@@ -94,6 +94,8 @@ fn config(sim: &Sim, directory: &Directory) -> Outcome<Config> {
         [network]
         vlan_ranges = ["physnet1:100:899"]
         copy_grace_seconds = 0
+        [audit]
+        file = "/dev/null"
         [compute]
         quota_instances = 50
         quota_cores = 100

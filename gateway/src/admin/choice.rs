@@ -8,12 +8,14 @@ use axum::extract::State;
 use axum::routing::post;
 use serde_json::json;
 use trefoil_admin as wire;
+use trefoil_plugin::Caller;
 use trefoil_plugin::pod::scheduling::{self, Candidate, Objection};
 use trefoil_pods::Identity;
 
 use super::answer;
 use super::answer::Answer;
 use super::request::open;
+use crate::error::Fault;
 use crate::http::Authenticated;
 use crate::{App, compute};
 
@@ -31,7 +33,10 @@ async fn explain(State(app): State<App>, user: Authenticated, body: Bytes) -> An
     let boot = json!({ "server": server, "os:scheduler_hints": scheduler_hints });
     let user = match project_id {
         Some(project_id) => as_member_of(project_id, user),
-        None => user,
+        None if user.identity.has_project() => user,
+        None => {
+            return Err(Fault::bad_request("A token without a project must give a project_id."));
+        }
     };
 
     let demand = compute::demand(&app, user, boot).await?;
@@ -47,10 +52,11 @@ async fn explain(State(app): State<App>, user: Authenticated, body: Bytes) -> An
 }
 
 /// An admin could use networks and flavors that the project cannot.
-fn as_member_of(project_id: String, user: Authenticated) -> Authenticated {
-    let identity =
-        Identity { project_id, roles: vec!["member".into()], ..Identity::clone(&user.identity) };
-    Authenticated { identity: Arc::new(identity), ..user }
+fn as_member_of(project_id: String, mut user: Authenticated) -> Authenticated {
+    let caller = Caller::new(&project_id, &user.identity.user_id, &["member"]);
+    let identity = Identity { project_id, ..Identity::clone(&user.identity) };
+    (user.identity, user.caller) = (Arc::new(identity), caller);
+    user
 }
 
 fn view(candidate: &Candidate) -> wire::Candidate {

@@ -1,4 +1,4 @@
-//! A pod's `health`: how this process's latest calls to it went, and how its jobs stand.
+//! A pod's `health`: how this process's latest calls to it went, and how its gateways and jobs stand.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,8 @@ use trefoil_plugin::admin::Backlog;
 use trefoil_pods::{Cloud, Service, Standing};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::{Capacity, Workload};
+
+use crate::gateway_health::GatewayHealth;
 
 const SERVICES: [Service; 3] = [Service::Network, Service::Compute, Service::Volume];
 
@@ -27,7 +29,12 @@ pub(super) async fn probe(cloud: &Cloud, pods: &[Pod], capacities: &[Capacity]) 
     join_all(probes).await;
 }
 
-pub(super) fn view(cloud: &Cloud, pod: &Pod, Backlog { waiting, failing, .. }: Backlog) -> Health {
+pub(super) fn view(
+    cloud: &Cloud,
+    pod: &Pod,
+    gateways: &GatewayHealth,
+    Backlog { waiting, failing, .. }: Backlog,
+) -> Health {
     use HealthStatus::{Degraded, Down, Unknown, Up};
     let heard = |service: Service| {
         let is_up = cloud.region(&pod.region_name).standing(service)? == Standing::Answering;
@@ -35,11 +42,17 @@ pub(super) fn view(cloud: &Cloud, pod: &Pod, Backlog { waiting, failing, .. }: B
     };
     let services: BTreeMap<_, _> = SERVICES.into_iter().filter_map(heard).collect();
     let status = match services.values().filter(|&&state| state == Down).count() {
-        0 if failing > 0 => Degraded,
+        0 if failing > 0 || gateways.is_impaired(pod.id) => Degraded,
         0 if services.is_empty() => Unknown,
         0 => Up,
         down if down == services.len() => Down,
         _ => Degraded,
     };
-    Health { status, services, jobs: trefoil_admin::Backlog { waiting, failing } }
+    Health {
+        status,
+        services,
+        gateways: gateways.of(pod.id).map(|(it, status)| (it.id.into(), status)).collect(),
+        unreachable_pods: gateways.unreachable_from(pod.id).into_iter().map(Into::into).collect(),
+        jobs: trefoil_admin::Backlog { waiting, failing },
+    }
 }

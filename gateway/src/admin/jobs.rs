@@ -31,8 +31,12 @@ async fn list(Operator(admin): Operator, mut listing: Listing) -> Answer {
         let wanted = JobType::kinds(&name)?;
         kinds.retain(|kind| wanted.contains(kind));
     }
+    let count = match listing.take_offset()? {
+        true => Some(admin.count_jobs(&listing.search, &kinds).await?),
+        false => None,
+    };
     let jobs = admin.jobs(&listing.search, &kinds).await?;
-    listing.page(jobs.iter().map(view).collect(), |job| job.id.to_string())
+    listing.page(jobs.iter().map(view).collect(), |job| job.id.to_string(), count)
 }
 
 async fn schemas(_: Operator) -> Answer {

@@ -12,6 +12,7 @@ mod jobs;
 mod links;
 mod lost_pod;
 mod moves;
+mod names;
 mod networks;
 mod openapi;
 mod pods;
@@ -50,6 +51,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(routings::routes())
         .merge(jobs::routes())
         .merge(choice::routes())
+        .merge(names::routes())
         .merge(networks::routes())
         .merge(openapi::routes())
         .merge(routers::routes())

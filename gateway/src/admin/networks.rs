@@ -1,8 +1,11 @@
 //! `/networks`: where each network is, and how well.
 
+use std::time::Duration;
+
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
+use serde::Deserialize;
 use trefoil_admin as wire;
 use trefoil_admin::{SyncState, TunnelState};
 use trefoil_plugin::admin::{ConnectionSearch, NetworkDetail, NetworkSummary, time};
@@ -13,7 +16,7 @@ use trefoil_store::value::NetworkId;
 use trefoil_xjob::Inspection;
 
 use super::answer::Answer;
-use super::request::{Id, Operator};
+use super::request::{Id, Operator, Parameters};
 use super::search::Listing;
 use super::{answer, jobs, pods, tunnels};
 use crate::App;
@@ -22,18 +25,34 @@ pub(super) fn routes() -> Router<App> {
     Router::new().route("/v1.0/networks", get(list)).route("/v1.0/networks/{id}", get(show))
 }
 
-async fn list(Operator(admin): Operator, listing: Listing) -> Answer {
+async fn list(Operator(admin): Operator, mut listing: Listing) -> Answer {
+    let count = match listing.take_offset()? {
+        true => Some(admin.count_networks(&listing.search).await?),
+        false => None,
+    };
     let networks = admin.networks(&listing.search).await?;
-    listing.page(networks.iter().map(summary).collect(), |it| it.id.to_string())
+    listing.page(networks.iter().map(summary).collect(), |it| it.id.to_string(), count)
+}
+
+#[derive(Deserialize)]
+struct Patience {
+    /// For each gateway.
+    wait_seconds: Option<u8>,
 }
 
 /// Asks the gateways.
-async fn show(State(app): State<App>, Operator(admin): Operator, Id(id): Id<NetworkId>) -> Answer {
+async fn show(
+    State(app): State<App>,
+    Operator(admin): Operator,
+    Id(id): Id<NetworkId>,
+    Parameters(Patience { wait_seconds }): Parameters<Patience>,
+) -> Answer {
+    let hasty = wait_seconds.map(|it| app.inspector.within(Duration::from_secs(it.into())));
     let mut network = admin.network(id).await?;
     let (mut pods, gateways) = (admin.pods().await?, admin.gateways().await?);
     pods.retain(|pod| network.summary.pods.contains_key(&pod.id));
     let connections = admin.connections(&ConnectionSearch::of_network(id)).await?;
-    let mut inspections = app.inspector.inspect(connections).await?;
+    let mut inspections = hasty.as_ref().unwrap_or(&app.inspector).inspect(connections).await?;
     inspections.sort_by(|a, b| a.connection.host.cmp(&b.connection.host));
     let tunnels = tunnels::between_pods(&inspections);
 

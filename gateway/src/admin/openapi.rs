@@ -40,7 +40,7 @@ fn operations() -> Vec<Operation> {
     use wire::*;
     let (any, at) = (|| Some(Body(json!({"type": "object"}), Vec::new())), str::to_owned);
     let of_gateways = |path| format!("get /v1.0/{path} gateway_id pod_id network_id {PAGING}");
-    let of_jobs = |path| format!("get /v1.0/{path} {SCOPE} {PAGING} type status kind pod_id resource_id pending request_id");
+    let of_jobs = |path| format!("get /v1.0/{path} {SCOPE} {PAGING} offset type status kind pod_id resource_id pending request_id");
     vec![
         (at("get /"), "listVersions List the versions of this API", None, any()),
         (at("get /v1.0"), "showVersion Describe this version", None, any()),
@@ -74,8 +74,9 @@ fn operations() -> Vec<Operation> {
         (of_gateways("l2_connections"), "listConnections Compare each network at each gateway", None, list::<Connection>()),
         (of_gateways("l2_remote_connections"), "listRemoteConnections Compare each gateway's peers", None, list::<RemoteConnection>()),
         (of_gateways("l2_remote_macs"), "listRemoteMacs Compare each gateway's entries for remote ports", None, list::<RemoteMac>()),
-        (format!("get /v1.0/networks {SCOPE} {PAGING} name search pod_id"), "listNetworks List all projects' networks", None, list::<NetworkSummary>()),
-        (at("get /v1.0/networks/{id}"), "showNetwork Show a network in its pods, asking its gateways", None, one::<Network>()),
+        (format!("get /v1.0/networks {SCOPE} {PAGING} offset name search pod_id"), "listNetworks List all projects' networks", None, list::<NetworkSummary>()),
+        (at("get /v1.0/networks/{id} wait_seconds"), "showNetwork Show a network in its pods, asking its gateways", None, one::<Network>()),
+        (at("get /v1.0/names project_id resource_id"), "showNames Look up the names of projects and of jobs' resources", None, one::<Names>()),
         (at("get /v1.0/bindings tenant_id project_id pod_id"), "listBindings List bindings", None, list::<Binding>()),
         (at("post /v1.0/bindings"), "createBinding Create a binding", one::<BindingKey>(), one::<Binding>()),
         (at("get /v1.0/bindings/{id}"), "showBinding Show a binding", None, one::<Binding>()),
@@ -103,11 +104,16 @@ fn parameter(name: &str) -> Value {
     let (kind, description) = match name {
         "limit" => ("integer", "At most 2000"),
         "marker" => ("string", "The id that the page starts after"),
-        "probe" => ("boolean", "Whether to call the pods first, so that their health is fresh"),
+        "offset" => ("integer", "How many to skip. With it, the answer has a count"),
+        "wait_seconds" => ("integer", "How long to wait for each gateway"),
+        "probe" => (
+            "boolean",
+            "Whether to call the pods and their gateways first, so that their health is fresh",
+        ),
         "force" => ("boolean", "Whether to delete it although it carries networks"),
         "pending" => ("boolean", "If true, only jobs that have a change to carry or have failed"),
         "all_projects" => ("boolean", "Otherwise the token's project, and what belongs to none"),
-        "search" => ("string", "Part of a name, or a whole id"),
+        "search" => ("string", "Part of a name, or the start of its id or its project's"),
         "from" | "to" => ("string", "The name or id of a port or server"),
         "protocol" => ("string", "By default icmp, or tcp if a port is given"),
         "id" | "port" | "ip_version" => ("integer", ""),
@@ -151,8 +157,8 @@ fn description() -> Value {
         "description": "A code and a message, under a key such as badRequest. The 409 and 422 of pods and bindings are plain text.",
         "content": {"application/json": {"schema": fault}, "text/plain": {"schema": {"type": "string"}}},
     });
-    let token = json!({"type": "apiKey", "in": "header", "name": "X-Auth-Token", "description": "A project-scoped Keystone token"});
-    let about = "Pods, L2 gateways, networks and jobs. It extends Tricircle's Admin API, and needs the admin role.";
+    let token = json!({"type": "apiKey", "in": "header", "name": "X-Auth-Token", "description": "A Keystone token for a project or the system"});
+    let about = "Pods, L2 gateways, networks and jobs. It extends Tricircle's Admin API, and needs the admin role. A reader of the system may read it.";
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Trefoil Admin API", "version": "1.0", "description": about},
@@ -182,5 +188,6 @@ fn list<T: Enveloped + ToSchema>() -> Option<Body> {
     let next =
         json!({"type": "array", "description": "The link to the next page, after a full one"});
     page.0["properties"][format!("{key}_links")] = next;
+    page.0["properties"]["count"] = json!({"type": "integer", "description": "Of all pages"});
     Some(page)
 }

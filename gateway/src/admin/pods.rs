@@ -21,6 +21,7 @@ use super::health;
 use super::request::{Id, Operator, Parameters, open};
 use crate::App;
 use crate::error::Fault;
+use crate::gateway_health::GatewayHealth;
 
 type Answer = answer::Answer<BareFault>;
 
@@ -33,7 +34,7 @@ pub(super) fn routes() -> Router<App> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Freshness {
-    /// Whether to call the pods first.
+    /// Whether to call the pods and their gateways first.
     #[serde(default)]
     probe: bool,
 }
@@ -43,10 +44,14 @@ async fn list(
     Operator(admin): Operator<401>,
     Parameters(Freshness { probe }): Parameters<Freshness>,
 ) -> Answer {
-    let (pods, figures) = (admin.pods().await?, Figures::read(&app).await?);
-    if probe {
-        health::probe(&app.cloud, &pods, &figures.capacities).await;
-    }
+    let pods = admin.pods().await?;
+    let services = async {
+        if probe {
+            health::probe(&app.cloud, &pods, &capacity::all(app.store.read()).await?).await;
+        }
+        Ok(())
+    };
+    let (figures, ()) = tokio::try_join!(Figures::read(&app, probe), services)?;
     let views = pods.iter().map(|pod| view(&app, pod, &figures));
     answer::list(views, None)
 }
@@ -94,19 +99,21 @@ pub(super) fn zone_names(pod: &Pod, workload: Workload) -> Vec<String> {
 }
 
 async fn one(app: &App, pod: Pod) -> Answer {
-    answer::one(view(app, &pod, &Figures::read(app).await?))
+    answer::one(view(app, &pod, &Figures::read(app, false).await?))
 }
 
 /// Those of all pods.
 struct Figures {
     capacities: Vec<Capacity>,
     backlogs: BTreeMap<PodId, Backlog>,
+    gateways: GatewayHealth,
 }
 
 impl Figures {
-    async fn read(app: &App) -> Result<Self, Fault> {
+    async fn read(app: &App, probe: bool) -> Result<Self, Fault> {
+        let gateways = GatewayHealth::read(app, probe).await?;
         let capacities = capacity::all(app.store.read()).await?;
-        Ok(Self { capacities, backlogs: app.plugin.backlogs().await? })
+        Ok(Self { capacities, gateways, backlogs: app.plugin.backlogs().await? })
     }
 }
 
@@ -135,7 +142,7 @@ fn view(app: &App, pod: &Pod, figures: &Figures) -> wire::Pod {
         capacity_threshold: pod.capacity_threshold,
         asymmetric_routing: pod.asymmetric_routing,
         capacity: capacity.collect(),
-        health: health::view(&app.cloud, pod, backlog),
+        health: health::view(&app.cloud, pod, &figures.gateways, backlog),
     }
 }
 

@@ -19,15 +19,15 @@ use crate::App;
 use crate::error::Fault;
 use crate::http::Authenticated;
 
-/// A caller with the admin role. Any other gets `REFUSAL`, which in Tricircle depends on the route.
+/// An admin, or an auditor who only reads. Any other gets `REFUSAL`, which in Tricircle depends on the route.
 pub(super) struct Operator<const REFUSAL: u16 = 403>(pub(super) Admin);
 
 impl<const REFUSAL: u16> FromRequestParts<App> for Operator<REFUSAL> {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Response> {
-        let caller = Authenticated::from_request_parts(request, app).await?.caller();
-        app.plugin.admin(caller).map(Self).map_err(|refusal| {
+        let user = Authenticated::from_request_parts(request, app).await?;
+        app.plugin.admin(user.into_operator(&request.method)).map(Self).map_err(|refusal| {
             let status = StatusCode::from_u16(REFUSAL).unwrap_or(StatusCode::FORBIDDEN);
             Fault::new(status, refusal.to_string()).into_response()
         })

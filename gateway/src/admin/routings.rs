@@ -19,7 +19,7 @@ pub(super) fn routes() -> Router<App> {
 
 async fn list(Operator(admin): Operator, listing: Listing) -> Answer {
     let routings = admin.routings(&listing.search).await?;
-    listing.page(routings, |it| it.id.to_string())
+    listing.page(routings, |it| it.id.to_string(), None)
 }
 
 async fn show(Operator(admin): Operator, Id(id): Id<i64>) -> Answer {

@@ -28,6 +28,7 @@ impl FromRequestParts<App> for Listing {
             project_id: query.get("project_id").map(Into::into),
             all_projects: query.flag("all_projects")?.unwrap_or(false),
             limit: query.get("limit").map(limit).transpose()?,
+            offset: 0,
             marker: query.get("marker").map(Into::into),
             filters: query.clone().without(&["project_id", "all_projects", "limit", "marker"]).0,
         };
@@ -36,16 +37,30 @@ impl FromRequestParts<App> for Listing {
 }
 
 impl Listing {
+    /// Whether the request pages by `offset`, and so wants to know how many there are.
+    pub(super) fn take_offset(&mut self) -> Result<bool, Fault> {
+        let Some(offset) = self.query.count("offset")? else { return Ok(false) };
+        self.search.filters.retain(|(name, _)| name != "offset");
+        self.search.offset = u32::try_from(offset).unwrap_or(u32::MAX).into();
+        Ok(true)
+    }
+
     /// A full page links to the next, with the same filters.
     pub(super) fn page<T: Enveloped + Serialize>(
         self,
         items: Vec<T>,
         id: fn(&T) -> String,
+        count: Option<u64>,
     ) -> Answer {
         let size = self.search.page_size();
         let last = items.last().filter(|_| items.len() as u64 == size);
-        let next = last.map(|last| self.query.with("limit", size).with("marker", id(last)));
-        answer::list(items, next)
+        let query = self.query.without(&["offset"]).with("limit", size);
+        let next = last.map(|last| query.with("marker", id(last)));
+        let mut page = answer::list::<_, Fault>(items, next)?;
+        if let Some(count) = count {
+            page["count"] = count.into();
+        }
+        Ok(page)
     }
 }
 

@@ -4,6 +4,8 @@ pub(crate) mod cursors;
 pub(crate) mod metrics;
 
 mod database_check;
+mod gateway_probes;
+mod project_names;
 mod rate_limit;
 mod sign_ins;
 
@@ -11,7 +13,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use database_check::DatabaseCheck;
+use gateway_probes::GatewayProbes;
 use metrics::Metrics;
+use project_names::ProjectNames;
 use rate_limit::RateLimit;
 use secrecy::ExposeSecret;
 use sign_ins::Attempts;
@@ -22,6 +26,7 @@ use trefoil_store::{OpenError, Store};
 use trefoil_xjob::{Inspector, Jobs};
 
 use crate::Config;
+use crate::audit::Trail;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -33,6 +38,8 @@ pub enum StartError {
     Listen(#[from] std::io::Error),
     #[error("cannot listen (metrics.listen): {0}")]
     MetricsListen(std::io::Error),
+    #[error("cannot write the audit trail (audit.file): {0}")]
+    AuditFile(std::io::Error),
 }
 
 /// Clones are cheap.
@@ -53,6 +60,9 @@ pub struct App {
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) sign_ins: Arc<Attempts>,
     pub(crate) database_check: DatabaseCheck,
+    pub(crate) gateway_probes: GatewayProbes,
+    pub(crate) project_names: ProjectNames,
+    pub(crate) trail: Trail,
 }
 
 impl App {
@@ -81,6 +91,9 @@ impl App {
             std::thread::available_parallelism().map_or(2, |it| it.get() / 2).max(2);
         let sign_ins = Arc::new(Attempts::new());
         Ok(Self {
+            gateway_probes: GatewayProbes::new(),
+            project_names: ProjectNames::new(cloud.clone()),
+            trail: Trail::new(config.observability.audit_file.clone()),
             config,
             store,
             plugin,

@@ -6,6 +6,7 @@
 mod aggregate;
 mod discovery;
 mod flavor;
+mod hosts;
 mod key_pair;
 mod network;
 mod quota;
@@ -25,7 +26,7 @@ use trefoil_xjob::{Failure, JobError};
 use crate::App;
 use crate::error::Fault;
 use crate::http::Authenticated;
-use crate::relay::{self, Api, Call, Outcome};
+use crate::relay::{self, Api, Call, Outcome, services};
 
 pub(crate) const PREFIX: &str = "/compute";
 
@@ -89,6 +90,12 @@ async fn serve(call: &Call) -> Outcome {
         (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
         ("GET", ["os-aggregates"]) => aggregate::serve(call, None).await,
         ("GET", ["os-aggregates", id]) => aggregate::serve(call, Some(id)).await,
+        ("GET", ["os-hypervisors", rest @ ..]) => Box::pin(hosts::hypervisors(call, rest)).await,
+        ("GET", ["os-migrations"]) => Box::pin(hosts::migrations(call)).await,
+        ("GET", ["os-services"]) => Box::pin(hosts::services(call)).await,
+        ("PUT", ["os-services", id]) if call.since(53) => services::switch_by_id(call, id).await,
+        ("PUT", ["os-services", _]) => services::switch_by_host(call).await,
+        ("GET", ["os-security-groups"]) if !call.since(36) => server::list_groups(call).await,
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
         ("GET", ["os-availability-zone"]) => zone::list(call, false).await,
         ("GET", ["os-availability-zone", "detail"]) => zone::list(call, true).await,

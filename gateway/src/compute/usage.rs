@@ -70,9 +70,7 @@ async fn read(call: &Call, pod: &Pod, envelope: &str) -> Result<Vec<Record>, Fau
                 records.push(Record { server: server.clone(), start, stop });
             }
         }
-        let next = body[format!("{envelope}_links")][0]["href"].as_str();
-        let next = next.and_then(|href| Some(Query::parse(href.split_once('?')?.1)));
-        match next.as_ref().and_then(|next| next.get("marker")) {
+        match Query::next_marker(&body, envelope) {
             Some(marker) if records.len() > known => query = query.with("marker", marker),
             _ => return Ok(records),
         }

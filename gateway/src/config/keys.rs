@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use toml::de::{DeTable, DeValue};
-use trefoil_files::{NOT_TEXT, is_garbled};
+use trefoil_files::{NOT_TEXT, is_garbled, read_text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
@@ -115,6 +115,27 @@ impl Keys {
         })
     }
 
+    /// The key's value, or what is in the file that `<key>_file` names.
+    pub(super) fn secret<T>(
+        &mut self,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, ConfigError> {
+        let given = self.get_with(key, &parse)?;
+        let read = self.get_with(&format!("{key}_file"), |path| {
+            if given.is_some() {
+                return Err(format!("{key} is set too"));
+            }
+            match text_in(path)?.trim_end_matches(['\r', '\n']) {
+                "" => Err(format!("{path} is empty")),
+                text if text.contains('\n') => Err(format!("{path} has more than one line")),
+                text if is_garbled(text) => Err(NOT_TEXT.into()),
+                text => parse(text),
+            }
+        })?;
+        Ok(given.or(read))
+    }
+
     pub(super) fn number<T: FromStr + PartialOrd + Display>(
         &mut self,
         key: &str,
@@ -177,6 +198,10 @@ impl Keys {
         let Some((key, (place, value))) = self.unread.remove_entry(key) else { return Ok(None) };
         parse(value).map(Some).map_err(|reason| ConfigError::Invalid { place, key, reason })
     }
+}
+
+pub(super) fn text_in(path: &str) -> Result<String, String> {
+    read_text(path.as_ref()).map_err(|cause| format!("cannot read {path}: {cause}"))
 }
 
 fn text_of(value: &DeValue<'_>) -> Option<Text> {

@@ -2,6 +2,7 @@
 
 mod api;
 mod keys;
+mod keystone;
 mod observability;
 mod relayed;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use api::Api;
@@ -22,12 +24,18 @@ use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
 use trefoil_xjob::{ComputeSettings, VolumeSettings};
 use url::Url;
 
+use crate::policy::Area;
+pub use crate::policy::Policy;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub api: Api,
     /// Secret because it may hold a password.
     pub database_url: SecretString,
     pub credentials: Credentials,
+    /// The role without which an `X-Service-Token` is refused.
+    pub service_token_role: String,
+    pub policy: Arc<Policy>,
     /// How Keystone and the pods are called.
     pub clients: Options,
     pub network: trefoil_plugin::Settings,
@@ -62,14 +70,18 @@ impl Config {
         let default_url = || "sqlite://trefoil.db".into();
         Ok(Self {
             api: Api::read(keys)?,
-            database_url: keys.get_with("database.url", database_url)?.unwrap_or_else(default_url),
+            database_url: keys.secret("database.url", database_url)?.unwrap_or_else(default_url),
             network: read_network(keys)?,
             compute: relayed::compute(keys)?,
             volume: relayed::volume(keys)?,
             clients: read_clients(keys)?,
             jobs: read_jobs(keys)?,
             observability: Observability::read(keys)?,
-            credentials: read_credentials(keys)?,
+            policy: read_policy(keys)?.into(),
+            service_token_role: keys
+                .get("keystone.service_token_role")?
+                .unwrap_or("service".into()),
+            credentials: keystone::credentials(keys)?,
         })
     }
 }
@@ -144,26 +156,13 @@ fn read_clients(keys: &mut Keys) -> Result<Options, ConfigError> {
     })
 }
 
-/// These are the only required keys. They are read last, so that a misspelt one is reported as
-/// unknown, with its line, and not as missing.
-fn read_credentials(keys: &mut Keys) -> Result<Credentials, ConfigError> {
-    let auth_url = keys.get_with("keystone.auth_url", http_url)?;
-    let username = keys.get("keystone.username")?;
-    let password = keys.get::<String>("keystone.password")?;
-    let project_name = keys.get("keystone.project_name")?;
-    let user_domain_name = keys.get("keystone.user_domain_name")?;
-    let project_domain_name = keys.get("keystone.project_domain_name")?;
-    keys.refuse_unread()?;
-
-    let missing = |key| ConfigError::Missing { key };
-    Ok(Credentials {
-        auth_url: auth_url.ok_or(missing("keystone.auth_url"))?,
-        username: username.ok_or(missing("keystone.username"))?,
-        password: password.ok_or(missing("keystone.password"))?.into(),
-        project_name: project_name.ok_or(missing("keystone.project_name"))?,
-        user_domain_name: user_domain_name.unwrap_or_else(|| "Default".into()),
-        project_domain_name: project_domain_name.unwrap_or_else(|| "Default".into()),
-    })
+fn read_policy(keys: &mut Keys) -> Result<Policy, ConfigError> {
+    let mut policy = Policy::default();
+    for area in Area::ALL {
+        let load = |path: &str| policy.load(area, &keys::text_in(path)?);
+        keys.get_with(&format!("policy.{}_file", area.name()), load)?;
+    }
+    Ok(policy)
 }
 
 fn read_quotas(keys: &mut Keys) -> Result<BTreeMap<QuotaResource, i64>, ConfigError> {

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use secrecy::ExposeSecret;
+use trefoil_pods::{Account, Login};
 
 use super::*;
 
@@ -16,6 +17,31 @@ project_name = "service"
 fn parse(more: &str, variables: &[(&str, &str)]) -> Result<Config, ConfigError> {
     let variables = variables.iter().map(|&(name, value)| (name.into(), value.into()));
     Config::parse(&format!("{KEYSTONE}{more}"), variables)
+}
+
+fn account(config: Config) -> Account {
+    let Login::Password(account) = config.credentials.login else { panic!("not a password") };
+    account
+}
+
+#[test]
+fn a_secret_may_be_in_a_file_as_any_editor_saves_it() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let key = format!("password_file = {:?}", file.path());
+    let read = |content: &[u8]| {
+        std::fs::write(&file, content).unwrap();
+        Config::parse(&KEYSTONE.replace("password = \"hunter2\"", &key), [])
+    };
+    for content in [&b" a b"[..], b" a b\n", b"\xef\xbb\xbf a b\r\n", b"\xff\xfe \0a\0 \0b\0"] {
+        assert_eq!(account(read(content).unwrap()).password.expose_secret(), " a b");
+    }
+    for (content, cause) in [(&b"\n"[..], "is empty"), (b"a\nb", "one line"), (b"\xe9", "UTF-8")] {
+        let error = read(content).unwrap_err().to_string();
+        assert!(error.contains("keystone.password_file") && error.contains(cause), "{error}");
+    }
+    for both in [&key, "application_credential_id = 'a'"] {
+        assert!(parse(both, &[]).unwrap_err().to_string().contains("password is set too"));
+    }
 }
 
 #[test]
@@ -61,14 +87,14 @@ fn the_environment_overrides_the_file() {
     ];
     let config = parse("[jobs]\nworkers = 8", &variables).unwrap();
     assert_eq!(config.jobs.workers, 3);
-    assert_eq!(config.credentials.password.expose_secret(), "007");
+    assert_eq!(account(config.clone()).password.expose_secret(), "007");
     assert_eq!(config.network.vni_ranges, [VniRange(1..=5), VniRange(7..=9)]);
 }
 
 #[test]
 fn a_file_saved_on_windows_is_read() {
     let text = format!("\u{feff}{}", KEYSTONE.replace('\n', "\r\n"));
-    assert_eq!(Config::parse(&text, []).unwrap().credentials.project_name, "service");
+    assert_eq!(account(Config::parse(&text, []).unwrap()).project_name, "service");
 }
 
 #[test]

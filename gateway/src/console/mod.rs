@@ -19,13 +19,17 @@ pub const PREFIX: &str = "/ui";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// Name, type and content.
-const FILES: [(&str, &str, &str); 14] = [
+const FILES: [(&str, &str, &str); 18] = [
     ("icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
     ("console.css", "text/css; charset=utf-8", include_str!("page/console.css")),
     ("main.js", SCRIPT, include_str!("page/main.js")),
     ("api.js", SCRIPT, include_str!("page/api.js")),
     ("dom.js", SCRIPT, include_str!("page/dom.js")),
     ("parts.js", SCRIPT, include_str!("page/parts.js")),
+    ("frame.js", SCRIPT, include_str!("page/frame.js")),
+    ("liveness.js", SCRIPT, include_str!("page/liveness.js")),
+    ("names.js", SCRIPT, include_str!("page/names.js")),
+    ("paging.js", SCRIPT, include_str!("page/paging.js")),
     ("sign-in.js", SCRIPT, include_str!("page/sign-in.js")),
     ("pods.js", SCRIPT, include_str!("page/pods.js")),
     ("networks.js", SCRIPT, include_str!("page/networks.js")),

@@ -12,18 +12,22 @@ use axum::extract::{ConnectInfo, Request, State};
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
+use futures::future::OptionFuture;
 use moka::future::Cache;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
-use trefoil_pods::{Identity, TokenError};
-use trefoil_shares::{Pace, Slot, Slots, Usage, aside};
+use tracing::Instrument;
+use trefoil_pods::TokenError;
+use trefoil_shares::{Pace, Priority, Slot, Slots, Usage, aside};
 use trefoil_telemetry::RequestId;
 
-use super::auth::Verdict;
+use super::auth::{Authenticated, Verdict};
 use super::connections::Connection;
 use super::intake::Intake;
 use super::refusal::Refusal;
+use super::request_id::span;
 use crate::App;
+use crate::audit::Subject;
 
 /// For each request that a project may have running, so many more may wait.
 const WAITING: usize = 3;
@@ -63,30 +67,39 @@ pub(crate) async fn admit(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let uri = request.uri().clone();
     let connection = request.extensions_mut().remove::<Connection>();
-    let outcome = async {
-        let protection = connection.as_ref().map(Connection::protect);
-        let (head, body) = request.into_parts();
-        let (verdict, stranger) = admission.authenticate(&head).await;
-        let mut request = Request::from_parts(head, body);
-        let project = verdict.as_ref().ok().map(|identity| identity.project_id.clone());
-        request.extensions_mut().insert(Verdict(verdict));
-        connection.iter().for_each(|it| it.set_owner(project.clone()));
-        let usage = project.as_deref().map_or(stranger, Usage::of);
-        // Only a project's own share of requests keeps connections from being closed for room.
-        let protection = protection.filter(|_| project.is_some());
-        usage.scope(admission.clone().serve(project, protection, request, next)).await
-    };
-    match outcome.await {
+    let protection = connection.as_ref().map(Connection::protect);
+    let (mut head, body) = request.into_parts();
+    let (verdict, stranger) = admission.authenticate(&head).await;
+    let identity = verdict.as_ref().ok().map(|user| user.identity.clone());
+    let subject = Subject::of(&head, identity.clone());
+    head.extensions.insert(Verdict(verdict));
+
+    // A user without a project has a share of the same size.
+    let project = identity.as_deref().map(|it| match it.has_project() {
+        true => it.project_id.clone(),
+        false => format!("user {}", it.user_id),
+    });
+    connection.iter().for_each(|it| it.set_owner(project.clone()));
+    let usage = project.as_deref().map_or(stranger, Usage::of);
+    // Only a project's own share of requests keeps connections from being closed for room.
+    let protection = protection.filter(|_| project.is_some());
+    let request = Request::from_parts(head, body);
+    let serving = admission.clone().serve(project, protection, subject.clone(), request, next);
+    let mut response = match usage.scope(serving).instrument(span(identity.as_deref())).await {
         Ok(response) => response,
         Err(refusal) => {
-            if refusal.is_for_too_many() {
-                tokio::time::sleep(REFUSAL_PAUSE).await;
-            }
-            refusal.into_response(uri.path())
+            let pause = refusal.is_for_too_many().then(|| tokio::time::sleep(REFUSAL_PAUSE));
+            let response = refusal.into_response(subject.path());
+            admission.app.trail.record(&subject, response.status(), None, &[]);
+            OptionFuture::from(pause).await;
+            response
         }
+    };
+    if let Some(identity) = identity {
+        response.extensions_mut().insert(identity);
     }
+    response
 }
 
 impl Admission {
@@ -106,16 +119,14 @@ impl Admission {
     }
 
     /// Also returns the usage of the client's address, which pays if the token is no good.
-    async fn authenticate(&self, head: &Parts) -> (Result<Arc<Identity>, TokenError>, Usage) {
+    async fn authenticate(&self, head: &Parts) -> (Result<Authenticated, TokenError>, Usage) {
         let address = head.extensions.get::<ConnectInfo<SocketAddr>>().map(|it| it.ip());
         // A balancer's probes must not wait behind the strangers that it passes on.
         let is_probe = matches!(head.uri.path(), "/healthz" | "/readyz");
         let stranger = Usage::of(&format!("{address:?} {is_probe}"));
-        let token = head.headers.get("x-auth-token").and_then(|token| token.to_str().ok());
-        let Some(token) = token else { return (Err(TokenError::Invalid), stranger) };
         let validate = async {
             let began = Instant::now();
-            let verdict = self.app.cloud.validate(token).await;
+            let verdict = Authenticated::from_tokens(&self.app, head).await;
             if let Err(TokenError::Invalid) = verdict {
                 // Keystone's time is as scarce as ours.
                 Usage::charge(began.elapsed());
@@ -129,6 +140,7 @@ impl Admission {
         self: Arc<Self>,
         project: Option<String>,
         protection: Option<impl Send + 'static>,
+        subject: Subject,
         request: Request,
         next: Next,
     ) -> Result<Response, Refusal> {
@@ -151,14 +163,19 @@ impl Admission {
             .await;
         let is_modest = self.present.is_alone() && pace.usual() < CHEAP;
         let is_watched = project.as_deref().is_none_or(|project| self.has_company(project));
+        let priority = match (pace.is_overdrawn(), request.method().is_safe()) {
+            (false, _) => Priority::Usual,
+            (true, false) => Priority::Low,
+            (true, true) => Priority::Idle,
+        };
         let booked = if is_watched && !is_modest { Some(pace.turn().await) } else { None };
         // Also if the client hangs up, or that would make its requests free.
         let bill = Bill { pace, booked, usage: usage.clone() };
 
         let (request, body) = self.intake.admit(request).await?;
-        let is_safe = request.method().is_safe();
+        let (is_safe, trail) = (request.method().is_safe(), self.app.trail.clone());
         let work = async move {
-            let response = next.run(request).await;
+            let response = trail.follow(subject, request, next).await;
             drop((body, bill, protection));
             until_sent(response, (present, running)).await
         };
@@ -166,8 +183,10 @@ impl Admission {
         if is_safe && !is_costly {
             return Ok(work.await);
         }
-        let work = RequestId::current().unwrap_or_else(RequestId::random).scope(usage.scope(work));
-        let work = async move { if is_costly { aside(work).await } else { Ok(work.await) } };
+        let id = RequestId::current().unwrap_or_else(RequestId::random);
+        let work = id.scope(usage.scope(work)).in_current_span();
+        let work =
+            async move { if is_costly { aside(priority, work).await } else { Ok(work.await) } };
         // Hyper drops a handler whose client hangs up, which would leave a change half made.
         let outcome = if is_safe { work.await } else { self.changes.spawn(work).await.flatten() };
         outcome.map_err(|_| Refusal::Panicked)

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+use trefoil_admin::HealthStatus;
 use trefoil_plugin::Result;
 use trefoil_plugin::pod::scheduling::capacity;
 use trefoil_plugin::pod::zone;
@@ -13,6 +14,7 @@ use trefoil_store::value::{GatewayPortStatus, Timestamp};
 
 use crate::App;
 use crate::app::metrics::PREFIX;
+use crate::gateway_health::GatewayHealth;
 
 /// Made afresh for each reading, so the series of a pod or a subnet end when it is deleted.
 #[derive(derive_more::Into)]
@@ -100,6 +102,22 @@ pub(super) async fn pods_and_queue(app: &App) -> Result<Gauges> {
             let status = status.map_or("new", GatewayPortStatus::as_str);
             ports.set(&[name, ("status", status)], count as f64);
         }
+    }
+    Ok(gauges)
+}
+
+/// Asks the gateways.
+pub(super) async fn gateways(app: &App) -> Result<Gauges> {
+    let (health, mut gauges) = (GatewayHealth::read(app, true).await?, Gauges::new());
+    let up = gauges.add("gateway_up", "Whether an L2 gateway answers");
+    let down = gauges.add("tunnels_down", "Other pods that a pod's active gateways do not hear");
+    for pod in zone::hosting_pods(app.plugin.db()).await? {
+        let name = ("pod", pod.region_name.as_str());
+        for (gateway, status) in health.of(pod.id) {
+            let drained = ("drained", if gateway.drained { "true" } else { "false" });
+            up.set(&[name, ("gateway", &gateway.host), drained], status != HealthStatus::Down);
+        }
+        down.set(&[name], health.unreachable_from(pod.id).len() as f64);
     }
     Ok(gauges)
 }

@@ -7,6 +7,7 @@ mod gauges;
 
 use axum::Router;
 use axum::extract::State;
+use axum::http::Method;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
@@ -27,15 +28,16 @@ pub(crate) fn routes() -> Router<App> {
 /// For the APIs' listener. The metrics name the pods, and tell how full they are.
 pub(crate) fn routes_for_admins() -> Router<App> {
     let guarded = async |app: State<App>, user: Authenticated| {
-        user.caller().require_admin("read the metrics")?;
+        user.into_operator(&Method::GET).require_admin("read the metrics")?;
         Ok::<_, Fault>(scrape(app).await)
     };
     Router::new().route("/metrics", get(guarded))
 }
 
 async fn scrape(State(app): State<App>) -> impl IntoResponse {
-    let Metrics { counters, queue, pools, .. } = &*app.metrics;
-    let (queue, is_writable) = tokio::join!(
+    let Metrics { counters, queue, gateways, pools, .. } = &*app.metrics;
+    let (gateways, queue, is_writable) = tokio::join!(
+        gateways.get(Box::pin(gauges::gateways(&app))),
         queue.get(Box::pin(gauges::pods_and_queue(&app))),
         app.database_check.passes(&app.store)
     );
@@ -46,7 +48,8 @@ async fn scrape(State(app): State<App>) -> impl IntoResponse {
     let own = gauges::process(&app, queue.is_some() && is_writable);
 
     let mut text = String::new();
-    let registries = [Some(counters), Some(&own.0), queue.as_deref(), pools.as_deref()];
+    let registries =
+        [Some(counters), Some(&own.0), queue.as_deref(), gateways.as_deref(), pools.as_deref()];
     let written =
         registries.into_iter().flatten().try_for_each(|it| encode_registry(&mut text, it));
     written.and(encode_eof(&mut text)).expect("a string takes any text");

@@ -16,8 +16,10 @@ pub(super) fn routes() -> Router<App> {
     Router::new().route("/auto-allocated-topology/{project}", get(show).delete(delete))
 }
 
-async fn show(call: Call) -> Result<Json<Value>> {
-    let (plugin, project_id) = (&call.app.plugin, project_id(&call)?);
+async fn show(mut call: Call) -> Result<Json<Value>> {
+    let project_id = project_id(&call)?;
+    call.authorize_for("get_auto_allocated_topology", Some(&project_id))?;
+    let plugin = &call.app.plugin;
     let id = if call.query.values("fields").any(|field| field == "dry-run") {
         call.caller.require_owner(&project_id, "allocate a project's network")?;
         Defaults::read(plugin.db()).await?;
@@ -30,11 +32,11 @@ async fn show(call: Call) -> Result<Json<Value>> {
     ))
 }
 
-async fn delete(call: Call) -> Result<StatusCode> {
-    call.deliver(
-        call.app.plugin.delete_auto_allocated_topology(&call.caller, &project_id(&call)?).await?,
-    )
-    .await;
+async fn delete(mut call: Call) -> Result<StatusCode> {
+    let project_id = project_id(&call)?;
+    call.authorize_for("delete_auto_allocated_topology", Some(&project_id))?;
+    call.deliver(call.app.plugin.delete_auto_allocated_topology(&call.caller, &project_id).await?)
+        .await;
     Ok(StatusCode::NO_CONTENT)
 }
 

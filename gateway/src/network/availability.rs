@@ -25,7 +25,8 @@ pub(super) fn routes() -> Router<App> {
         .route("/network-ip-availabilities/{id}", get(show))
 }
 
-async fn zones(call: Call) -> Result<Json<Value>> {
+async fn zones(mut call: Call) -> Result<Json<Value>> {
+    call.authorize_for("get_availability_zone", None)?;
     let names = call.app.plugin.zones(&call.caller).await?.into_iter();
     let mut zones: Vec<_> = names
         .map(|name| json!({ "name": name, "resource": "network", "state": "available" }))
@@ -40,7 +41,8 @@ async fn zones(call: Call) -> Result<Json<Value>> {
     Ok(Json(json!({ "availability_zones": zones })))
 }
 
-async fn list(call: Call) -> Result<Json<Wide>> {
+async fn list(mut call: Call) -> Result<Json<Wide>> {
+    call.reveal("get_network_ip_availability");
     let (mut listing, mut versions) = (Listing::default(), None);
     for (name, values) in call.query.filters() {
         match name {
@@ -53,7 +55,7 @@ async fn list(call: Call) -> Result<Json<Wide>> {
     }
     let mut views = Vec::new();
     // Neutron gives others an empty list, not a refusal.
-    if call.caller.is_admin() {
+    if call.caller.sees_all() {
         for network in call.app.plugin.list::<Network>(&call.caller, &listing).await?.items {
             let mut usage = call.app.plugin.address_usage(&call.caller, network.row.id).await?;
             if let Some(versions) = &versions {
@@ -67,7 +69,8 @@ async fn list(call: Call) -> Result<Json<Wide>> {
     Ok(Json([("network_ip_availabilities", raw(views))].into()))
 }
 
-async fn show(call: Call) -> Result<Json<Wide>> {
+async fn show(mut call: Call) -> Result<Json<Wide>> {
+    call.reveal("get_network_ip_availability");
     let network = call.app.plugin.show::<Network>(&call.caller, call.id::<Network>()?).await?;
     let usage = call.app.plugin.address_usage(&call.caller, network.row.id).await?;
     Ok(Json([("network_ip_availability", raw(view(&call, &network, &usage)))].into()))

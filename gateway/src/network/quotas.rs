@@ -23,7 +23,8 @@ pub(super) fn routes() -> Router<App> {
         .route("/quotas/{project}/details", get(details))
 }
 
-async fn list(call: Call) -> Result<Json<Value>> {
+async fn list(mut call: Call) -> Result<Json<Value>> {
+    call.authorize_for("get_quota", None)?;
     let quotas = call.app.plugin.quotas(&call.caller).await?;
     let quotas = quotas.iter().map(|(id, limits)| merged([json!(limits), project(id)]));
     Ok(Json(json!({ "quotas": quotas.collect::<Value>() })))
@@ -33,8 +34,9 @@ fn own_project(call: &Call, word: &str) -> Json<Value> {
     Json(json!({ word: { format!("{word}_id"): call.caller.project_id } }))
 }
 
-async fn show(call: Call) -> Result<Json<Value>> {
-    Ok(Json(json!({ "quota": current_limits(&call, &project_id(&call)?).await? })))
+async fn show(mut call: Call) -> Result<Json<Value>> {
+    let project_id = authorize(&mut call, "get_quota")?;
+    Ok(Json(json!({ "quota": current_limits(&call, &project_id).await? })))
 }
 
 async fn current_limits(call: &Call, project_id: &str) -> Result<Limits> {
@@ -43,12 +45,13 @@ async fn current_limits(call: &Call, project_id: &str) -> Result<Limits> {
     Ok(call.app.plugin.quota(&call.caller, project_id).await?)
 }
 
-async fn default(call: Call) -> Result<Json<Value>> {
-    Ok(Json(json!({ "quota": call.app.plugin.default_quota(&call.caller, &project_id(&call)?)? })))
+async fn default(mut call: Call) -> Result<Json<Value>> {
+    let project_id = authorize(&mut call, "get_quota")?;
+    Ok(Json(json!({ "quota": call.app.plugin.default_quota(&call.caller, &project_id)? })))
 }
 
-async fn details(call: Call) -> Result<Json<Value>> {
-    let (plugin, project_id) = (&call.app.plugin, project_id(&call)?);
+async fn details(mut call: Call) -> Result<Json<Value>> {
+    let (project_id, plugin) = (authorize(&mut call, "get_quota")?, &call.app.plugin);
     let limits = current_limits(&call, &project_id).await?;
     let usage = plugin.quota_usage(&call.caller, &project_id).await?;
     let details = limits.iter().map(|(resource, limit)| {
@@ -57,7 +60,7 @@ async fn details(call: Call) -> Result<Json<Value>> {
     Ok(Json(json!({ "quota": details.collect::<Value>() })))
 }
 
-async fn update(call: Call) -> Result<Json<Value>> {
+async fn update(mut call: Call) -> Result<Json<Value>> {
     let mut body = Attributes::within(&call.json()?, "quota")?;
     let force = body.or_default("force", boolean)?;
     let check_usage = body.or_default("check_limit", boolean)? && !force;
@@ -67,15 +70,22 @@ async fn update(call: Call) -> Result<Json<Value>> {
     }
     body.finish(|_| None)?;
 
-    let project_id = project_id(&call)?;
+    let project_id = authorize(&mut call, "update_quota")?;
     let written =
         call.app.plugin.set_quota(&call.caller, &project_id, &changes, check_usage).await?;
     Ok(Json(json!({ "quota": written.value })))
 }
 
-async fn reset(call: Call) -> Result<StatusCode> {
-    call.app.plugin.reset_quota(&call.caller, &project_id(&call)?).await?;
+async fn reset(mut call: Call) -> Result<StatusCode> {
+    let project_id = authorize(&mut call, "delete_quota")?;
+    call.app.plugin.reset_quota(&call.caller, &project_id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Returns the project that the path names.
+fn authorize(call: &mut Call, rule: &str) -> Result<String> {
+    let project_id = project_id(call)?;
+    call.authorize_for(rule, Some(&project_id)).map(|()| project_id)
 }
 
 pub(super) fn project_id(call: &Call) -> Result<String> {

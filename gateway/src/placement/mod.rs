@@ -21,7 +21,8 @@ use trefoil_plugin::network::segment::ResourceProvider;
 use crate::App;
 use crate::error::Fault;
 use crate::http::Authenticated;
-use crate::relay::{Query, version_asked_of};
+use crate::policy::Area;
+use crate::relay::{Access, Query, version_asked_of};
 
 pub(crate) const PREFIX: &str = "/placement";
 
@@ -53,12 +54,19 @@ async fn receive(State(app): State<App>, request: Request) -> Response {
     let outcome = if path.is_empty() {
         check_method(&head).map(|()| versions(&app))
     } else {
-        let user = match Authenticated::from_request_parts(&mut head, &app).await {
+        let mut user = match Authenticated::from_request_parts(&mut head, &app).await {
             Ok(user) => user,
             Err(refusal) => return refusal,
         };
-        let query = Query::parse(head.uri.query().unwrap_or_default());
-        serve(&Call { app, caller: user.caller(), user, minor, query }, &head, &path).await
+        let mut query = Query::parse(head.uri.query().unwrap_or_default());
+        let (area, body) = (Area::Placement, &Value::Null);
+        let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
+        match (Access { area, method, path: &path, query: &mut query, body }).grant(&mut user) {
+            Ok(_) => {
+                serve(&Call { app, caller: user.caller(), user, minor, query }, &head, &path).await
+            }
+            Err(fault) => Err(fault),
+        }
     };
     let mut response = outcome.map_or_else(|fault| refusal(&fault), |it| Json(it).into_response());
     let served = format!("placement 1.{minor}").parse().expect("a version is ASCII");
@@ -85,6 +93,8 @@ async fn serve(call: &Call, head: &Parts, path: &[&str]) -> Result<Value, Fault>
         ["resource_classes", _] if call.minor >= 2 => {
             pods::find(call, path).await?.ok_or_else(Fault::no_such_resource)
         }
+        ["usages"] if call.minor >= 9 => pods::usages(call).await,
+        ["allocations", _] => pods::allocations(call, path).await,
         _ => Err(Fault::no_such_resource()),
     }
 }

@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use futures::future::{join_all, try_join_all};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use trefoil_plugin::ledger;
 use trefoil_plugin::network::segment::ResourceProvider;
 use trefoil_plugin::pod::zone::hosting_pods;
@@ -13,6 +13,7 @@ use trefoil_store::table::Pod;
 use super::{Call, PREFIX, VERSION_HEADER};
 use crate::App;
 use crate::error::Fault;
+use crate::relay::add_up;
 
 /// Those that pass the request's filters, without the copies of the top's segments.
 pub(super) async fn providers(call: &Call) -> Result<Vec<Value>, Fault> {
@@ -66,6 +67,26 @@ pub(super) async fn classes(call: &Call) -> Result<Vec<String>, Fault> {
     let pods = hosting_pods(call.app.plugin.db()).await?;
     let listed = try_join_all(pods.iter().map(|pod| list(call, pod, "resource_classes"))).await?;
     Ok(listed.iter().flatten().filter_map(|it| it["name"].as_str()).map(String::from).collect())
+}
+
+/// A project's, summed.
+pub(super) async fn usages(call: &Call) -> Result<Value, Fault> {
+    let mut sum = json!({ "usages": {} });
+    from_all(call, &["usages"]).await?.iter().for_each(|part| add_up(&mut sum, part));
+    Ok(sum)
+}
+
+/// A pod answers for a server that it does not have too, with none.
+pub(super) async fn allocations(call: &Call, path: &[&str]) -> Result<Value, Fault> {
+    let none = json!({ "allocations": {} });
+    let mut answers = from_all(call, path).await?.into_iter();
+    Ok(answers.find(|it| it["allocations"] != none["allocations"]).unwrap_or(none))
+}
+
+async fn from_all(call: &Call, path: &[&str]) -> Result<Vec<Value>, Fault> {
+    let pods = hosting_pods(call.app.plugin.db()).await?;
+    let answers = try_join_all(pods.iter().map(|pod| get(call, pod, path))).await?;
+    Ok(answers.into_iter().flatten().collect())
 }
 
 /// `None` means that every pod denies having it.

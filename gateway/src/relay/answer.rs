@@ -5,11 +5,12 @@ use axum::http::header::LOCATION;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
-use trefoil_pods::Reply;
+use trefoil_pods::{Actor, Reply};
 use trefoil_store::value::Timestamp;
 use url::Url;
 
 use super::Outcome;
+use super::access::withhold_secrets;
 use super::call::{Call, is_project_id};
 
 /// A pod files a server's actions under the id that it gave the request.
@@ -61,6 +62,9 @@ impl Call {
             reply.json::<Value>()?;
         }
         self.rewrite_links(&mut body);
+        if let Actor::Service = self.user.actor {
+            withhold_secrets(&mut body);
+        }
 
         let mut answer = Answer::new(reply.status, body);
         for name in PASSED_HEADERS {

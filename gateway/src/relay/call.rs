@@ -19,10 +19,11 @@ use trefoil_xjob::flows::Flow;
 
 use super::answer::Answer;
 use super::query::Query;
-use super::{Api, Outcome};
+use super::{Access, Api, Outcome};
 use crate::App;
 use crate::error::Fault;
 use crate::http::{Authenticated, TrailingSlash};
+use crate::policy::Area;
 
 pub(crate) struct Call {
     pub(crate) api: &'static Api,
@@ -36,6 +37,8 @@ pub(crate) struct Call {
     /// The entity tags on which the request depends.
     pub(crate) if_match: Option<String>,
     pub(crate) ends_in_slash: bool,
+    /// That of the policy file which has allowed the request.
+    rule: Option<&'static str>,
     path: Vec<String>,
     has_project_in_url: bool,
 }
@@ -44,7 +47,7 @@ impl Call {
     pub(super) async fn read(
         api: &'static Api,
         app: App,
-        user: Authenticated,
+        mut user: Authenticated,
         version: Microversion,
         mut path: Vec<String>,
         head: Parts,
@@ -61,11 +64,16 @@ impl Call {
             }
         }
         (api.resolve_alias)(&mut path, version);
-        let query = Query::parse(head.uri.query().unwrap_or_default());
+        let mut query = Query::parse(head.uri.query().unwrap_or_default());
         let body = read_json(&head, body).await?;
+        let (area, method) = (Area::of(api.prefix), head.method.as_str());
+        let segments = &Vec::from_iter(path.iter().map(String::as_str));
+        let access = Access { area, method, path: segments, query: &mut query, body: &body };
+        let rule = access.grant(&mut user)?;
         let if_match =
             head.headers.get(IF_MATCH).map(|it| String::from_utf8_lossy(it.as_bytes()).into());
         Ok(Self {
+            rule,
             if_match,
             ends_in_slash: head.extensions.get::<TrailingSlash>().is_some(),
             method: head.method,
@@ -85,9 +93,9 @@ impl Call {
         body: Value,
     ) -> Self {
         let (method, query, path) = (Method::POST, Query::default(), Vec::new());
-        let (jobs, token) = (app.jobs.clone(), user.token.clone());
+        let (jobs, actor) = (app.jobs.clone(), user.actor.clone());
         Self {
-            flow: Flow { jobs, caller: user.caller(), token, service: api.service, version },
+            flow: Flow { jobs, caller: user.caller(), actor, service: api.service, version },
             api,
             app,
             user,
@@ -95,6 +103,7 @@ impl Call {
             query,
             body,
             path,
+            rule: None,
             if_match: None,
             ends_in_slash: false,
             has_project_in_url: false,
@@ -112,6 +121,12 @@ impl Call {
 
     pub(crate) fn project_id(&self) -> &str {
         &self.user.identity.project_id
+    }
+
+    /// Asks the request's rule again, now that the owner of what it is about is known.
+    pub(crate) fn check_owner(&self, project_id: &str, user_id: Option<&str>) -> Result<(), Fault> {
+        let Some((judge, rule)) = self.user.judge.as_ref().zip(self.rule) else { return Ok(()) };
+        Ok(judge.enforce(rule, &json!({ "project_id": project_id, "user_id": user_id }))?)
     }
 
     /// Whether the request's microversion has at least this minor number.

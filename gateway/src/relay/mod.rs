@@ -6,11 +6,14 @@
 //! by all of them ([`Merge`]) or by the top ([`Answer::ok`]).
 
 pub(crate) mod marker;
+pub(crate) mod services;
 
+mod access;
 mod aliases;
 mod answer;
 mod call;
 mod fields;
+mod gather;
 mod merge;
 mod order;
 mod paging;
@@ -20,6 +23,7 @@ mod version;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use access::{Access, out_of_scope};
 use aliases::Aliases;
 pub(crate) use answer::{Answer, time};
 use axum::Router;
@@ -31,6 +35,7 @@ use axum::routing::any;
 pub(crate) use call::Call;
 pub(crate) use fields::{Fields, is_word, one_or_many};
 use futures::future::BoxFuture;
+pub(crate) use gather::{Gathered, add_up};
 pub(crate) use merge::Merge;
 pub(crate) use order::{Order, SortKey};
 pub(crate) use paging::Paging;

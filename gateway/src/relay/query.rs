@@ -1,5 +1,6 @@
 //! Query strings, in which order matters and a key may repeat.
 
+use serde_json::Value;
 use trefoil_plugin::boolean;
 use url::form_urlencoded;
 
@@ -11,6 +12,12 @@ pub(crate) struct Query(pub(crate) Vec<(String, String)>);
 impl Query {
     pub(crate) fn parse(text: &str) -> Self {
         Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
+    }
+
+    /// That of the page which a list links to.
+    pub(crate) fn next_marker(page: &Value, envelope: &str) -> Option<String> {
+        let href = page[format!("{envelope}_links")][0]["href"].as_str()?;
+        Self::parse(href.split_once('?')?.1).get("marker").map(String::from)
     }
 
     pub(crate) fn encode(&self) -> String {

@@ -11,6 +11,7 @@ use crate::relay::{Call, Fields, Outcome, marker};
 
 pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> Outcome {
     let (item, view) = (locate(call, kind, id).await?, View::load(call).await?);
+    call.check_owner(&item.record.project_id, None)?;
     let outcome = match (call.method.as_str(), below) {
         ("GET", []) => show(call, &item).await,
         ("PUT", []) => {

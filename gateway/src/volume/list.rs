@@ -102,7 +102,7 @@ pub(super) async fn stand_ins(
 
 /// `None` stands for all.
 pub(super) fn project(call: &Call) -> Result<Option<&str>, Fault> {
-    Ok(match call.user.caller().is_admin() && call.query.flag("all_tenants")? == Some(true) {
+    Ok(match call.user.caller().sees_all() && call.query.flag("all_tenants")? == Some(true) {
         true => call.query.get("project_id"),
         false => Some(call.project_id()),
     })

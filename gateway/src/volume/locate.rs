@@ -39,7 +39,7 @@ pub(super) async fn locate(call: &Call, kind: Kind, id: &str) -> Result<Located,
         Some(record) => record,
         None => search(call, &pods, kind, id).await?.ok_or_else(missing)?,
     };
-    let is_visible = record.kind == kind && call.user.caller().speaks_for(&record.project_id);
+    let is_visible = record.kind == kind && call.user.caller().sees(&record.project_id);
     let pod = pods.into_iter().find(|pod| is_visible && pod.id == record.pod_id);
     let pod = pod.ok_or_else(missing)?;
     if record.move_id.is_some() && !call.method.is_safe() {

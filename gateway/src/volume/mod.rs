@@ -8,6 +8,7 @@ pub(crate) mod moving;
 
 mod action;
 mod attachment;
+mod back_ends;
 mod create;
 mod discovery;
 mod image;
@@ -81,6 +82,11 @@ async fn serve(call: &Call) -> Outcome {
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
         ("GET", ["os-availability-zone"]) => zone::list(call).await,
         ("GET", ["extensions"]) => discovery::extensions(call).await,
+        ("GET", ["os-services"]) => back_ends::list(call, "services", "host").await,
+        ("PUT", ["os-services", "enable" | "disable" | "disable-log-reason"]) => {
+            relay::services::switch_by_host(call).await
+        }
+        ("GET", ["scheduler-stats", "get_pools"]) => back_ends::list(call, "pools", "name").await,
         ("GET", ["resource_filters"]) => call.relay_to_any().await,
         ("GET", [collection]) | ("GET" | "DELETE", [collection, _])
             if unrecorded::MADE_IN_PODS.contains(collection) =>
@@ -100,6 +106,7 @@ async fn serve_kind(call: &Call, kind: Kind, path: &[&str]) -> Outcome {
         (_, [], _) if call.ends_in_slash => Err(Fault::no_such_resource()),
         ("GET", [], _) => list::list(call, kind, false).await,
         ("GET", ["detail"], _) => list::list(call, kind, true).await,
+        ("POST", [], _) if !call.user.identity.has_project() => Err(relay::out_of_scope()),
         ("POST", [], Kind::Volume) => Box::pin(create::volume(call)).await,
         ("POST", [], Kind::Snapshot) => Box::pin(create::snapshot(call)).await,
         (_, [], _) => Err(Fault::method_not_allowed()),

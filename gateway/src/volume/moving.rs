@@ -66,6 +66,7 @@ pub(super) async fn detour(call: &Call, wanted: &mut NewVolume) -> Result<Option
     if pods.is_empty() || pods.iter().any(|pod| pod.id == source.pod_id) {
         return Ok(None);
     }
+    crate::moves::check_possible(&call.app)?;
     let target = Target { zone: wanted.demand.zone.take(), ..Target::default() };
     let type_id = wanted.volume_type.as_ref().map(|it| it.id).or(source.type_id);
     let new = Record { type_id, project_id: call.project_id().into(), ..source.clone() };

@@ -48,7 +48,7 @@ pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outco
 
 pub(super) async fn absolute_limits(call: &Call) -> Outcome {
     let named = call.query.get("project_id").or(call.query.get("tenant_id"));
-    let named = named.filter(|_| call.since(39) && call.user.caller().is_admin());
+    let named = named.filter(|_| call.since(39) && call.user.caller().sees_all());
     let project_id = named.unwrap_or(call.project_id());
     check_access(call, project_id)?;
     let (quotas, mut absolute) = (detailed(call, project_id).await?, Map::new());

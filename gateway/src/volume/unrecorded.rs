@@ -122,8 +122,7 @@ async fn require_none_in(call: &Call, envelope: &str, pod: &Pod) -> Result<(), F
     } else if let Some(id) = named("instance_id") {
         home = server::find(db, id).await?.map(|it| (it.pod_id, it.project_id));
     }
-    let is_elsewhere =
-        home.is_some_and(|(id, project)| id != pod.id && caller.speaks_for(&project));
+    let is_elsewhere = home.is_some_and(|(id, project)| id != pod.id && caller.sees(&project));
     let has_none = is_elsewhere
         || match envelope {
             // These end with their volume, and the others can outlast every volume.

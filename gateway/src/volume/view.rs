@@ -47,7 +47,7 @@ impl View {
     pub(super) async fn load(call: &Call) -> Result<Self, Fault> {
         let (db, project_id) = (call.app.plugin.db(), &call.user.identity.project_id);
         let moves =
-            UnderWay::read(db, Some(&**project_id).filter(|_| !call.user.caller().is_admin()));
+            UnderWay::read(db, Some(&**project_id).filter(|_| !call.user.caller().sees_all()));
         let (types, adoptions, moves) =
             tokio::join!(catalog::all(db), adoption::of_project(db, project_id), moves);
         let adoptions = adoptions?.into_iter().filter(|it| it.state != AdoptionState::Blocked);

@@ -12,7 +12,7 @@ use trefoil_store::job::is_pending;
 use trefoil_store::table::{
     SubnetRow, connection, job, network, segment_allocation as numbers, subnet,
 };
-use trefoil_store::value::{GatewayPortStatus, NetworkType, PodId, Timestamp};
+use trefoil_store::value::{GatewayId, GatewayPortStatus, NetworkType, PodId, Timestamp};
 
 use crate::network::ipam;
 use crate::pod::withheld::Pool;
@@ -83,6 +83,24 @@ impl Plugin {
         let rows =
             rows.into_tuple::<(PodId, Option<GatewayPortStatus>, i64)>().all(self.db()).await?;
         Ok(rows.into_iter().map(|(pod, status, count)| ((pod, status), count)).collect())
+    }
+
+    /// The statuses that each gateway's ports have, those that are still new left out.
+    pub async fn gateway_port_statuses(
+        &self,
+    ) -> Result<BTreeMap<GatewayId, Vec<GatewayPortStatus>>> {
+        let rows = connection::Entity::find()
+            .filter(connection::Column::PortStatus.is_not_null())
+            .select_only()
+            .columns([connection::Column::GatewayId, connection::Column::PortStatus])
+            .distinct();
+        let mut statuses = BTreeMap::<_, Vec<_>>::new();
+        for (gateway, status) in
+            rows.into_tuple::<(GatewayId, GatewayPortStatus)>().all(self.db()).await?
+        {
+            statuses.entry(gateway).or_default().push(status);
+        }
+        Ok(statuses)
     }
 
     /// The configured ranges, summed by pool: `vni`, or `vlan:<physical network>`.

@@ -1,7 +1,9 @@
 //! The job queue as operators see and steer it.
 
-use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::sea_query::{Expr, ExprTrait, Func};
+use sea_orm::{
+    ColumnTrait, EntityTrait, Order, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Select,
+};
 use trefoil_admin::JobStatus;
 use trefoil_store::Db;
 use trefoil_store::job::{Job, is_outstanding, is_pending};
@@ -45,26 +47,37 @@ fn has_status(status: JobStatus) -> Expr {
 }
 
 impl Admin {
-    /// Those of `kinds`: unfinished jobs first, then successful ones, each newest first.
+    /// Those of `kinds`: unfinished jobs first, then successful ones, each newest first. A pending
+    /// job is as old as its change, so that its retries do not move it from page to page.
     pub async fn jobs(&self, search: &Search, kinds: &[JobKind]) -> Result<Vec<JobRecord>> {
-        let mut jobs = Entity::find().filter(self.scope(search));
-        jobs = jobs.filter(Column::Kind.is_in(kinds.iter().copied()));
-        for (name, value) in &search.filters {
-            jobs = jobs.filter(filter(name, value)?);
-        }
+        let mut jobs = self.matching_jobs(search, kinds)?;
+        let since: Expr =
+            Func::coalesce([Expr::col(Column::PendingSince), Expr::col(Column::UpdatedAt)]).into();
         let is_done = has_status(JobStatus::Success);
         if let Some(marker) = &search.marker {
             let id = marker.parse().map_err(|_| unknown_marker(marker))?;
             let last = find(self.db(), id).await.map_err(|_| unknown_marker(marker))?;
-            let older = Expr::tuple([Expr::col(Column::UpdatedAt), Expr::col(Column::Id)])
-                .lt(Expr::tuple([Expr::value(last.updated_at), Expr::value(last.id)]));
+            let older = Expr::tuple([since.clone(), Expr::col(Column::Id)]).lt(Expr::tuple([
+                Expr::value(last.pending_since.unwrap_or(last.updated_at)),
+                Expr::value(last.id),
+            ]));
             jobs = jobs.filter(match status_of(&last) {
                 JobStatus::Success => is_done.clone().and(older),
                 _ => is_done.clone().or(older),
             });
         }
-        let jobs = jobs.order_by(is_done, Order::Asc).order_by_desc(Column::UpdatedAt);
-        Ok(jobs.order_by_desc(Column::Id).limit(search.page_size()).all(self.db()).await?)
+        let jobs =
+            jobs.order_by(is_done, Order::Asc).order_by_desc(since).order_by_desc(Column::Id);
+        Ok(jobs.limit(search.page_size()).offset(search.offset).all(self.db()).await?)
+    }
+
+    pub async fn count_jobs(&self, search: &Search, kinds: &[JobKind]) -> Result<u64> {
+        Ok(self.matching_jobs(search, kinds)?.count(self.db()).await?)
+    }
+
+    fn matching_jobs(&self, search: &Search, kinds: &[JobKind]) -> Result<Select<Entity>> {
+        let jobs = Entity::find().filter(self.scope(search));
+        search.narrow(jobs.filter(Column::Kind.is_in(kinds.iter().copied())), filter)
     }
 
     pub async fn job(&self, id: JobId) -> Result<JobRecord> {
@@ -89,11 +102,16 @@ impl Admin {
         first.record(self.db()).await?.ok_or_else(|| missing("Pod", first.pod))
     }
 
-    /// Runs a waiting job now, instead of after its pause.
+    /// Runs a waiting job now, instead of after its pause. It stays the job of the request that
+    /// has asked for it, by which operators find it.
     pub async fn redo_job(&self, id: JobId) -> Result<JobRecord> {
         self.write(|op| async move {
             let record = waiting(op.db(), id, "redone").await?;
-            op.tx.enqueue(record.job(), &record.project_id);
+            let enqueue = async { op.tx.enqueue(record.job(), &record.project_id) };
+            match record.request_id {
+                Some(origin) => origin.scope(enqueue).await,
+                None => enqueue.await,
+            }
             Ok(())
         })
         .await?;

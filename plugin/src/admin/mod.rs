@@ -4,6 +4,7 @@ mod abandon;
 mod adoption;
 mod avoidance;
 mod binding;
+mod caseless;
 mod connection;
 mod figures;
 mod gateway;
@@ -11,6 +12,7 @@ mod holdings;
 mod job;
 mod lost_pod;
 mod moves;
+mod names;
 mod network;
 mod pod;
 mod routing;
@@ -32,7 +34,7 @@ use trefoil_store::value::Timestamp;
 
 use crate::{Caller, Error, Operation, Plugin, Reason, Result};
 
-/// The plugin in the hands of a caller who has been found to be an admin.
+/// The plugin in the hands of a caller who has been found to be an admin, or an auditor who only reads.
 pub struct Admin {
     plugin: Plugin,
     caller: Caller,

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sea_orm::sea_query::{Expr, ExprTrait, Func, LikeExpr};
+use sea_orm::sea_query::{Expr, ExprTrait, Func};
 use sea_orm::{
-    ColumnTrait, Condition, EntityTrait, JoinType, QueryFilter, QueryOrder, QuerySelect,
-    QueryTrait, Select,
+    ColumnTrait, Condition, EntityTrait, JoinType, PaginatorTrait, QueryFilter, QueryOrder,
+    QuerySelect, QueryTrait, Select,
 };
 use trefoil_admin::SyncState;
 use trefoil_store::Db;
@@ -17,7 +17,7 @@ use trefoil_store::table::{
 use trefoil_store::value::{GatewayPortStatus, NetworkId, PodId, PortRole, ResourceType, SubnetId};
 
 use super::search::{Search, unknown_filter, unknown_marker};
-use super::{Admin, missing};
+use super::{Admin, caseless, missing};
 use crate::Result;
 use crate::network::lookup;
 use crate::network::subnet::SubnetUsage;
@@ -45,11 +45,7 @@ pub struct NetworkDetail {
 impl Admin {
     /// Of all projects unless the search names one. By name, then by id.
     pub async fn networks(&self, search: &Search) -> Result<Vec<NetworkSummary>> {
-        let project = search.project_id.as_ref().map(|id| Column::ProjectId.eq(id));
-        let mut rows = Entity::find().filter(Condition::all().add_option(project));
-        for (name, value) in &search.filters {
-            rows = rows.filter(filter(name, value)?);
-        }
+        let mut rows = matching(search)?;
         if let Some(marker) = &search.marker {
             let last = Entity::find().filter(Column::Id.eq(marker)).one(self.db()).await?;
             let last = last.ok_or_else(|| unknown_marker(marker))?;
@@ -57,13 +53,17 @@ impl Admin {
             rows = rows.filter(Column::Name.gt(&last.name).or(later));
         }
         let rows = rows.order_by_asc(Column::Name).order_by_asc(Column::Id);
-        let rows = rows.limit(search.page_size()).all(self.db()).await?;
+        let rows = rows.limit(search.page_size()).offset(search.offset).all(self.db()).await?;
         let mut pods = pods_of(self.db(), &Vec::from_iter(rows.iter().map(|row| row.id))).await?;
         let summary = |row: NetworkRow| NetworkSummary {
             pods: pods.remove(&row.id).unwrap_or_default(),
             row,
         };
         Ok(rows.into_iter().map(summary).collect())
+    }
+
+    pub async fn count_networks(&self, search: &Search) -> Result<u64> {
+        Ok(matching(search)?.count(self.db()).await?)
     }
 
     pub async fn network(&self, id: NetworkId) -> Result<NetworkDetail> {
@@ -95,16 +95,17 @@ impl Admin {
     }
 }
 
+fn matching(search: &Search) -> Result<Select<Entity>> {
+    let project = search.project_id.as_ref().map(|id| Column::ProjectId.eq(id));
+    search.narrow(Entity::find().filter(Condition::all().add_option(project)), filter)
+}
+
 fn filter(name: &str, value: &str) -> Result<Expr> {
     match name {
         "name" => Ok(Column::Name.eq(value)),
-        "search" => {
-            let plain = value.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-            let within = |text: &str| LikeExpr::new(format!("%{text}%")).escape('!');
-            // Engines agree on letter case only for ASCII, so the text is also tried as it is.
-            let folded = Func::lower(Column::Name.into_expr()).like(within(&plain.to_lowercase()));
-            Ok(folded.or(Column::Name.into_expr().like(within(&plain))).or(Column::Id.eq(value)))
-        }
+        "search" => Ok(caseless::contains(Column::Name, value)
+            .or(caseless::starts_with(Column::Id, value))
+            .or(caseless::starts_with(Column::ProjectId, value))),
         "pod_id" => {
             let there = segment::Entity::find().filter(segment::Column::PodId.eq(value));
             let there = there.select_only().column(segment::Column::NetworkId).into_query();

@@ -1,7 +1,7 @@
 //! What the lists of networks, ledger entries and jobs have in common.
 
-use sea_orm::Condition;
 use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{Condition, EntityTrait, QueryFilter, Select};
 
 use super::{Admin, invalid};
 use crate::Result;
@@ -17,9 +17,21 @@ pub struct Search {
     pub limit: Option<i64>,
     /// The id of the item that the page starts after.
     pub marker: Option<String>,
+    /// How many more to skip.
+    pub offset: u64,
 }
 
 impl Search {
+    pub(super) fn narrow<E: EntityTrait>(
+        &self,
+        rows: Select<E>,
+        filter: fn(&str, &str) -> Result<Expr>,
+    ) -> Result<Select<E>> {
+        self.filters
+            .iter()
+            .try_fold(rows, |rows, (name, value)| Ok(rows.filter(filter(name, value)?)))
+    }
+
     pub fn page_size(&self) -> u64 {
         let limit = self.limit.and_then(|limit| limit.try_into().ok());
         limit.filter(|limit| (1..=MAX_LIMIT).contains(limit)).unwrap_or(MAX_LIMIT)
@@ -32,7 +44,7 @@ impl Admin {
         let project = Expr::col("project_id");
         Condition::all().add_option(match &search.project_id {
             Some(project_id) => Some(project.eq(project_id)),
-            None if search.all_projects => None,
+            None if search.all_projects || self.caller.project_id.is_empty() => None,
             None => Some(project.is_in([self.caller.project_id.as_str(), ""])),
         })
     }

@@ -44,7 +44,7 @@ pub async fn show(db: &Db, caller: &Caller, id: &str) -> Result<Flavor> {
 
 fn is_visible(flavor: &Flavor, caller: &Caller) -> bool {
     let is_shared = flavor.is_public || flavor.projects.contains(&caller.project_id);
-    !flavor.deleted && (is_shared || caller.is_admin())
+    !flavor.deleted && (is_shared || caller.sees_all())
 }
 
 pub async fn create(plugin: &Plugin, caller: &Caller, new: &Flavor) -> Result<Written<Flavor>> {

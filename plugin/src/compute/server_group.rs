@@ -15,7 +15,7 @@ pub async fn list(db: &Db, caller: &Caller, all_projects: bool) -> Result<Vec<Se
     let mut groups = server_group::Entity::find()
         .order_by_asc(server_group::Column::CreatedAt)
         .order_by_asc(server_group::Column::Id);
-    if !(all_projects && caller.is_admin()) {
+    if !(all_projects && caller.sees_all()) {
         groups = groups.filter(caller.owns(server_group::Column::ProjectId));
     }
     Ok(groups.all(db).await?)
@@ -27,7 +27,7 @@ pub async fn show(db: &Db, caller: &Caller, id: &str) -> Result<ServerGroup> {
     let missing = || Error::missing("InstanceGroupNotFound", id, &message);
     let id: Text<Uuid> = id.parse().map_err(|_| missing())?;
     let group = server_group::Entity::find_by_id(id).one(db).await?;
-    group.filter(|group| caller.speaks_for(&group.project_id)).ok_or_else(missing)
+    group.filter(|group| caller.sees(&group.project_id)).ok_or_else(missing)
 }
 
 /// Those that are still being booted too.

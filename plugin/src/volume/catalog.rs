@@ -41,7 +41,7 @@ pub async fn list(db: &Db, caller: &Caller) -> Result<Vec<VolumeType>> {
     caller.require_reader()?;
     let is_visible = |it: &VolumeType| {
         !it.deleted
-            && (it.is_public || it.projects.contains(&caller.project_id) || caller.is_admin())
+            && (it.is_public || it.projects.contains(&caller.project_id) || caller.sees_all())
     };
     Ok(all(db).await?.into_iter().filter(is_visible).collect())
 }

@@ -80,3 +80,10 @@ pub struct RoutingChange {
     pub pod_id: Option<Name>,
     pub project_id: Option<Name>,
 }
+
+/// By id. What is unknown or has no name is left out.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Names {
+    pub projects: BTreeMap<String, String>,
+    pub resources: BTreeMap<Uuid, String>,
+}

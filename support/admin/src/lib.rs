@@ -40,6 +40,7 @@ envelopes! {
     "l2_remote_mac": RemoteMac;
     "link": Link, LinkChoice;
     "move": Move, NewMove;
+    "names": Names;
     "network": Network, NetworkSummary;
     "pod": Pod, PodChange;
     "pod_binding": Binding, BindingKey;

@@ -91,6 +91,10 @@ pub struct Health {
     pub status: HealthStatus,
     /// `up` or `down`, for those that this process has called of late.
     pub services: BTreeMap<String, HealthStatus>,
+    /// By their ids. One that carries no network is `unknown` until it has been probed.
+    pub gateways: BTreeMap<Uuid, HealthStatus>,
+    /// The pods to which a tunnel was down at the last probe.
+    pub unreachable_pods: BTreeSet<Uuid>,
     pub jobs: Backlog,
 }
 

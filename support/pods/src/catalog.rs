@@ -84,11 +84,13 @@ impl Endpoint {
         Some(Self { root, service_project })
     }
 
-    /// The address for a user of `project`, or else for the service user.
+    /// The address for a user of `project`, which may be empty, or else for the service user.
     pub(crate) fn url(&self, project: Option<&str>) -> Result<Url, Error> {
         match &self.service_project {
-            Some(own) => transport::join(&self.root, &[project.unwrap_or(own)]),
-            None => Ok(self.root.clone()),
+            Some(own) if project != Some("") => {
+                transport::join(&self.root, &[project.unwrap_or(own)])
+            }
+            _ => Ok(self.root.clone()),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::metrics::CallMetrics;
 use crate::tokens::Validator;
 use crate::transport::{self, Http, Message, Peer};
 use crate::{
-    CatalogChange, CatalogEntry, Credentials, Error, Identity, Options, PodClient, Service,
+    CatalogChange, CatalogEntry, Credentials, Error, Identity, Login, Options, PodClient, Service,
     SetupError, Standing, TokenError, registration,
 };
 
@@ -91,12 +91,15 @@ impl Cloud {
         self.0.validator.validate(self.keystone(), token).await
     }
 
+    /// The same for a token that a service vouches for. Keystone still knows it for a while after
+    /// it has expired, two days by default.
+    pub async fn validate_even_expired(&self, token: &str) -> Result<Arc<Identity>, TokenError> {
+        self.0.validator.validate_even_expired(self.keystone(), token).await
+    }
+
     /// A new token for another account in the same Keystone.
-    pub async fn log_in(
-        &self,
-        account: &Credentials,
-    ) -> Result<(SecretString, Arc<Identity>), Error> {
-        let session = self.keystone().log_in(account).await?;
+    pub async fn log_in(&self, login: &Login) -> Result<(SecretString, Arc<Identity>), Error> {
+        let session = self.keystone().log_in(login).await?;
         Ok((session.token, session.identity))
     }
 

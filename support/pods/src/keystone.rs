@@ -15,7 +15,7 @@ use crate::error::PeerName;
 use crate::identity::TokenBody;
 use crate::metrics::Meter;
 use crate::transport::{self, Http, Message, Peer};
-use crate::{Credentials, Error, Identity, Options, Reply, Standing};
+use crate::{Account, Credentials, Error, Identity, Login, Options, Reply, Standing};
 
 /// The share of a token's life after which it is renewed.
 const RENEW_AFTER: f64 = 0.75;
@@ -25,7 +25,7 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
 pub(crate) struct Keystone {
     peer: Peer,
     url: Url,
-    credentials: Credentials,
+    own: Login,
     timeout: Duration,
     session: RwLock<Option<Arc<Session>>>,
     /// Held while logging in. It keeps the last failure for those who waited meanwhile.
@@ -49,7 +49,7 @@ impl Keystone {
         Self {
             peer: Peer::new(PeerName::new("Keystone", None), http, options).metered(meter),
             url: transport::versioned(&credentials.auth_url, "v3"),
-            credentials,
+            own: credentials.login,
             timeout: options.timeout,
             session: RwLock::default(),
             login: Mutex::default(),
@@ -108,7 +108,7 @@ impl Keystone {
             (None, Some((at, error))) if *at >= asked => return Err(error.clone()),
             _ => {}
         }
-        match self.log_in(&self.credentials).await {
+        match self.log_in(&self.own).await {
             Ok(session) => {
                 let mut current = self.session.write();
                 Ok(current.insert(Arc::new(session)).clone())
@@ -131,29 +131,27 @@ impl Keystone {
         current.take_if(|session| Arc::ptr_eq(session, rejected));
     }
 
-    /// The account's `auth_url` plays no part.
-    pub(crate) async fn log_in(&self, account: &Credentials) -> Result<Session, Error> {
-        let domain = json!({"name": account.project_domain_name});
-        self.log_in_to(account, json!({"name": account.project_name, "domain": domain})).await
+    pub(crate) async fn log_in(&self, login: &Login) -> Result<Session, Error> {
+        self.open(login.request()).await
+    }
+
+    /// The service user's, unless that is an application credential.
+    pub(crate) fn account(&self) -> Option<&Account> {
+        let Login::Password(account) = &self.own else { return None };
+        Some(account)
     }
 
     /// A session of the service user's in another project than its own.
     pub(crate) async fn visit(&self, project_id: &str) -> Result<Session, Error> {
-        self.log_in_to(&self.credentials, json!({"id": project_id})).await
+        let refusal = || Error::bad_request("An application credential is for one project only.");
+        let account = self.account().ok_or_else(refusal)?;
+        self.open(by_password(account, json!({"project": {"id": project_id}}))).await
     }
 
-    async fn log_in_to(&self, account: &Credentials, project: Value) -> Result<Session, Error> {
-        let request = json!({"auth": {
-            "identity": {"methods": ["password"], "password": {"user": {
-                "name": account.username,
-                "domain": {"name": account.user_domain_name},
-                "password": account.password.expose_secret(),
-            }}},
-            "scope": {"project": project},
-        }});
+    async fn open(&self, auth: Value) -> Result<Session, Error> {
         let mut message = self.message(Method::POST, &["auth", "tokens"])?;
         message.url.set_query(Some("nocatalog"));
-        message.json = Some(request.to_string().into());
+        message.json = Some(json!({ "auth": auth }).to_string().into());
 
         let started = Instant::now();
         let reply = self.peer.send(&message, self.timeout).await?.checked()?;
@@ -163,7 +161,7 @@ impl Keystone {
         // Measured on Keystone's clock alone, in case ours differs.
         let issued_at = body.issued_at().unwrap_or_else(Utc::now);
         let (Some(token), Some(identity)) = (token, body.into_identity()) else {
-            return Err(reply.unreadable("it holds no project-scoped token"));
+            return Err(reply.unreadable("it holds no scoped token"));
         };
         let lifetime = (identity.expires_at - issued_at).to_std();
         Ok(Session {
@@ -173,6 +171,34 @@ impl Keystone {
             lifetime: lifetime.unwrap_or_default(),
         })
     }
+}
+
+impl Login {
+    /// What Keystone takes under `auth`.
+    pub fn request(&self) -> Value {
+        match self {
+            Self::Password(account) if account.project_name.is_empty() => {
+                by_password(account, json!({"system": {"all": true}}))
+            }
+            Self::Password(account) => {
+                let (name, domain) = (&account.project_name, &account.project_domain_name);
+                by_password(account, json!({"project": {"name": name, "domain": {"name": domain}}}))
+            }
+            Self::ApplicationCredential { id, secret } => json!({"identity": {
+                "methods": ["application_credential"],
+                "application_credential": {"id": id, "secret": secret.expose_secret()},
+            }}),
+        }
+    }
+}
+
+fn by_password(account: &Account, scope: Value) -> Value {
+    let user = json!({
+        "name": account.username,
+        "domain": {"name": account.user_domain_name},
+        "password": account.password.expose_secret(),
+    });
+    json!({"identity": {"methods": ["password"], "password": {"user": user}}, "scope": scope})
 }
 
 impl Session {

@@ -13,6 +13,8 @@
 
 pub mod agents;
 
+mod access_rules;
+mod actor;
 mod breaker;
 mod catalog;
 mod cloud;
@@ -36,16 +38,18 @@ mod transport;
 mod versioned;
 mod zones;
 
+pub use access_rules::AccessRules;
+pub use actor::{Actor, UserToken};
 pub use breaker::Standing;
 pub use catalog::Service;
 pub use cloud::Cloud;
 pub use direct::Direct;
 pub use error::{Error, Outage, Refusal, RefusalKind, SetupError, redact};
-pub use identity::Identity;
+pub use identity::{ApplicationCredential, Identity, Scope};
 pub use limits::{ProjectLimit, RegisteredLimit};
 pub use microversion::Microversion;
 pub use neutron::Neutron;
-pub use options::{Credentials, Options};
+pub use options::{Account, Credentials, Login, Options};
 pub use pod::PodClient;
 pub use registration::{CatalogChange, CatalogEntry};
 pub use request::{Client, Request};

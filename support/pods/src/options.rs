@@ -11,8 +11,23 @@ use url::Url;
 pub struct Credentials {
     /// Keystone's address, with or without `/v3`.
     pub auth_url: Url,
+    pub login: Login,
+}
+
+#[derive(Clone, Debug, derive_more::Display)]
+pub enum Login {
+    #[display("user {}", _0.username)]
+    Password(Account),
+    /// It is for one project, and Keystone gives it a token for no other.
+    #[display("application credential {id}")]
+    ApplicationCredential { id: String, secret: SecretString },
+}
+
+#[derive(Clone, Debug)]
+pub struct Account {
     pub username: String,
     pub password: SecretString,
+    /// Empty asks for the system's scope.
     pub project_name: String,
     pub user_domain_name: String,
     pub project_domain_name: String,

@@ -1,10 +1,8 @@
 //! The one way to a pod's services.
 
-use secrecy::SecretString;
 use url::Url;
 
-use crate::request::Actor;
-use crate::{Client, Cloud, Error, Neutron, Service, Standing, Versioned};
+use crate::{Actor, Client, Cloud, Error, Neutron, Service, Standing, Versioned};
 
 /// It acts as the service user, unless it is given a user's token.
 #[derive(Clone)]
@@ -32,12 +30,10 @@ impl PodClient {
     }
 
     pub fn service(&self, service: Service) -> Client {
-        Client::new(self.cloud.clone(), &self.region, service, Actor::Service)
+        self.acting(service, Actor::Service)
     }
 
-    /// A client that acts with a user's token, which is scoped to `project_id`.
-    pub fn as_user(&self, service: Service, token: &SecretString, project_id: &str) -> Client {
-        let actor = Actor::User { token: token.clone(), project_id: project_id.into() };
+    pub fn acting(&self, service: Service, actor: Actor) -> Client {
         Client::new(self.cloud.clone(), &self.region, service, actor)
     }
 

@@ -4,19 +4,12 @@ use std::time::Duration;
 
 use reqwest::Method;
 use reqwest::header::{HeaderMap, HeaderName};
-use secrecy::SecretString;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::transport::{self, Message};
-use crate::{Cloud, Error, Reply, Service};
-
-#[derive(Clone)]
-pub(crate) enum Actor {
-    Service,
-    User { token: SecretString, project_id: String },
-}
+use crate::{Actor, Cloud, Error, Reply, Service};
 
 /// One service of one pod, and who is calling it.
 ///
@@ -151,7 +144,7 @@ impl Request {
         let endpoint = cloud.find(region, service).await?;
         let project = match actor {
             Actor::Service => None,
-            Actor::User { project_id, .. } => Some(project_id.as_str()),
+            Actor::User(user) => Some(user.project_id.as_str()),
         };
         let mut url = match &self.target {
             Target::Path(segments) => transport::join(&endpoint.url(project)?, segments)?,
@@ -171,9 +164,8 @@ impl Request {
                 let keystone = cloud.keystone();
                 keystone.call_peer(&peer, message, self.deadline).await
             }
-            Actor::User { token, .. } => {
-                let message = message.with_token("x-auth-token", token)?;
-                peer.send(&message, self.deadline).await
+            Actor::User(user) => {
+                peer.send(&user.sign(message, cloud, service).await?, self.deadline).await
             }
         }
     }

@@ -32,6 +32,11 @@ impl Cloud {
         }
     }
 
+    /// Whether [`Self::token_in`] can work.
+    pub fn can_enter_projects(&self) -> bool {
+        self.keystone().account().is_some()
+    }
+
     /// A new token of the service user's, for a project in which it has a role.
     pub async fn token_in(&self, project_id: &str) -> Result<SecretString, Error> {
         Ok(self.keystone().visit(project_id).await?.token)

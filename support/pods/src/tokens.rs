@@ -7,6 +7,7 @@ use chrono::Utc;
 use moka::Expiry;
 use moka::future::Cache;
 use reqwest::Method;
+use reqwest::header::HeaderValue;
 use sha2::{Digest, Sha256};
 
 use crate::identity::{Identity, TokenBody};
@@ -24,9 +25,8 @@ pub enum TokenError {
     /// Malformed, unknown, expired or revoked.
     #[error("The request you have made requires authentication.")]
     Invalid,
-    /// Genuine, but unscoped or scoped to a domain or the system.
-    #[error("The request requires a token that is scoped to a project.")]
-    NotProjectScoped,
+    #[error("The request requires a token that is scoped to a project, a domain or the system.")]
+    Unscoped,
     /// Nothing is known about the token.
     #[error(transparent)]
     Unavailable(Error),
@@ -45,6 +45,7 @@ impl Validator {
     pub(crate) fn new(options: &Options) -> Self {
         let cache = Cache::builder()
             .max_capacity(options.token_cache_size)
+            .weigher(|_, identity: &Arc<Identity>| weight(identity))
             .expire_after(UntilExpiryOr(options.token_cache_time))
             .build();
         let refused = Cache::builder().max_capacity(REFUSALS_KEPT);
@@ -57,9 +58,7 @@ impl Validator {
         keystone: &Keystone,
         token: &str,
     ) -> Result<Arc<Identity>, TokenError> {
-        let plausible = (1..=MAX_TOKEN_LENGTH).contains(&token.len())
-            && token.bytes().all(|byte| byte.is_ascii_graphic());
-        if !plausible {
+        if !is_plausible(token) {
             return Err(TokenError::Invalid);
         }
         let hash = Sha256::digest(token).into();
@@ -69,6 +68,20 @@ impl Validator {
         identity.map_err(Arc::unwrap_or_clone)
     }
 
+    /// What has expired is not cached, so that it is never taken without a service's token.
+    pub(crate) async fn validate_even_expired(
+        &self,
+        keystone: &Keystone,
+        token: &str,
+    ) -> Result<Arc<Identity>, TokenError> {
+        match self.validate(keystone, token).await {
+            Err(TokenError::Invalid) if is_plausible(token) => {
+                Box::pin(ask(keystone, token, "nocatalog&allow_expired=1")).await
+            }
+            verdict => verdict,
+        }
+    }
+
     async fn ask_once(
         &self,
         keystone: &Keystone,
@@ -76,8 +89,8 @@ impl Validator {
         hash: TokenHash,
     ) -> Result<Arc<Identity>, TokenError> {
         self.refused.get(&hash).await.map_or(Ok(()), Err)?;
-        let verdict = ask(keystone, token).await;
-        if let Err(refusal @ (TokenError::Invalid | TokenError::NotProjectScoped)) = &verdict {
+        let verdict = ask(keystone, token, "nocatalog").await;
+        if let Err(refusal @ (TokenError::Invalid | TokenError::Unscoped)) = &verdict {
             self.refused.insert(hash, refusal.clone()).await;
         }
         verdict
@@ -99,16 +112,27 @@ impl Validator {
     }
 }
 
-async fn ask(keystone: &Keystone, token: &str) -> Result<Arc<Identity>, TokenError> {
+fn is_plausible(token: &str) -> bool {
+    (1..=MAX_TOKEN_LENGTH).contains(&token.len()) && token.bytes().all(|it| it.is_ascii_graphic())
+}
+
+/// A user can give a credential hundreds of rules, and four take about as much room as a token.
+fn weight(identity: &Identity) -> u32 {
+    1 + identity.access_rules().map_or(0, |rules| rules.count() as u32 / 4)
+}
+
+async fn ask(keystone: &Keystone, token: &str, query: &str) -> Result<Arc<Identity>, TokenError> {
     let body = async {
         let mut message = keystone
             .message(Method::GET, &["auth", "tokens"])?
             .with_token("x-subject-token", &token.into())?;
-        message.url.set_query(Some("nocatalog"));
+        message.url.set_query(Some(query));
+        // Without this promise to enforce them, Keystone denies a token that has access rules.
+        message.headers.insert("openstack-identity-access-rules", HeaderValue::from_static("1"));
         keystone.call(message).await?.checked()?.json::<TokenBody>()
     };
     match body.await {
-        Ok(body) => body.into_identity().map(Arc::new).ok_or(TokenError::NotProjectScoped),
+        Ok(body) => body.into_identity().map(Arc::new).ok_or(TokenError::Unscoped),
         Err(error) => match error.status().map(|status| status.as_u16()) {
             Some(400 | 404) => Err(TokenError::Invalid),
             _ => Err(TokenError::Unavailable(

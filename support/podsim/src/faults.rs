@@ -18,6 +18,7 @@ pub struct Call {
     pub body: Value,
     /// The name of the token's user. Empty without a valid token.
     pub user: String,
+    pub has_service_token: bool,
     pub request_id: Option<String>,
 }
 

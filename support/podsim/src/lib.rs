@@ -34,7 +34,7 @@ mod table;
 
 pub use faults::{Call, Hold, Mishap};
 pub use glance::IMAGE_ID;
-pub use keystone::PASSWORD;
+pub use keystone::{PASSWORD, Scope};
 pub use neutron::{Backend, Routers};
 pub use pod::Pod;
 pub use service::Service;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::api::Api;
 use crate::glance::Glance;
-use crate::keystone::Keystone;
+use crate::keystone::{Keystone, Scope};
 use crate::{Pod, Service};
 
 /// Stops serving when it is dropped.
@@ -93,7 +93,21 @@ impl Sim {
 
     /// A new token for the user's project.
     pub fn token(&self, user: &str) -> String {
-        self.identities.lock().token_for(user).expect("no such user")
+        self.scoped_token(user, Scope::Project)
+    }
+
+    /// It has the roles that the user has in its project.
+    pub fn scoped_token(&self, user: &str, scope: Scope) -> String {
+        self.identities.lock().token_for(user, scope).expect("no such user")
+    }
+
+    pub fn expire_token(&self, token: &str) {
+        self.identities.lock().expire(token);
+    }
+
+    /// Its secret is the password that all users have.
+    pub fn add_application_credential(&self, user: &str, id: &str) {
+        self.identities.lock().credentials.insert(id.into(), user.into());
     }
 
     pub fn user_id(&self, name: &str) -> String {

@@ -10,7 +10,7 @@ mod pace;
 mod slots;
 mod usage;
 
-pub use aside::aside;
+pub use aside::{Priority, aside};
 pub use pace::Pace;
 pub use slots::{Slot, Slots};
 pub use usage::Usage;

@@ -35,6 +35,11 @@ impl Pace {
         self.account.lock().usual
     }
 
+    /// Whether the client has taken more than its allowance, so that a request must wait.
+    pub fn is_overdrawn(&self) -> bool {
+        self.account.lock().clear_at > Instant::now() + SAVINGS
+    }
+
     /// Waits for a request's turn, and returns what it is booked at.
     pub async fn turn(&self) -> Duration {
         let _first = self.queue.lock().await;

@@ -7,5 +7,5 @@
 mod log;
 mod request_id;
 
-pub use log::{LogFormat, start_logging};
+pub use log::{AUDIT, LogFormat, start_logging};
 pub use request_id::RequestId;

@@ -15,6 +15,9 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::RequestId;
 
+/// The target of the audit events, which no filter turns off.
+pub const AUDIT: &str = "trefoil_audit";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
 #[strum(ascii_case_insensitive, parse_err_ty = String, parse_err_fn = unknown)]
 pub enum LogFormat {
@@ -29,8 +32,10 @@ fn unknown(text: &str) -> String {
 
 /// Logs to standard error what `RUST_LOG` asks for or, without that, what `filter` does.
 pub fn start_logging(format: LogFormat, filter: &str) {
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| filter.into());
+    let audit = format!("{AUDIT}=info").parse().expect("it is a valid directive");
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| filter.into()))
+        .with_env_filter(filter.add_directive(audit))
         .with_writer(io::stderr)
         .with_ansi(false)
         .fmt_fields(format)

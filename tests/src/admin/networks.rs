@@ -162,3 +162,24 @@ async fn a_pod_lists_its_networks_of_every_type() {
     assert_eq!(texts(&of("Pod2").await, "name"), kinds);
     assert!(of("Pod1").await.is_empty());
 }
+
+#[tokio::test]
+async fn a_search_finds_any_letter_case_and_the_short_ids() {
+    let top = Federation::start(0).await;
+    let demo = top.demo();
+    let named = demo.create("networks", json!({"name": "Ärger ΟΔΟΣ Сеть Straße"})).await;
+    top.alt().create("networks", json!({"name": "Arger"})).await;
+    let short = id(&named)[..8].to_uppercase();
+    for part in ["ärGER", "οδος", "сЕТЬ straße", &short, &demo.project_id[..8]] {
+        let found = top
+            .admin()
+            .get(&format!("/admin/v1.0/networks?offset=0&search={part}"))
+            .await
+            .expect(200);
+        assert_eq!(
+            (&found["count"], &found["networks"][0]["id"]),
+            (&json!(1), &named["id"]),
+            "{part}"
+        );
+    }
+}

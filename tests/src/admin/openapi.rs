@@ -113,6 +113,8 @@ async fn a_real_answer_of_every_operation_fits_its_schema() {
         "jobs?all_projects=true",
         "jobs/detail?limit=1",
         "jobs/schemas",
+        "jobs?offset=1",
+        &format!("names?project_id={}&resource_id={network}", demo.project_id),
         &format!("l2_gateways/{}/status", id(&gateways["l2_gateways"][0])),
         &format!("routers/{}", id(&router)),
         &format!("trace?from={from}&to={to}&port=22"),

@@ -10,7 +10,7 @@ use crate::harness::{Federation, eventually, id, on};
 
 const HOSTILE: &str = r#"</a><img id="planted" src="x" onerror="document.title=1">&amp;"#;
 
-async fn sign_in(browser: &Browser, user: &str, password: &str) {
+pub(super) async fn sign_in(browser: &Browser, user: &str, password: &str) {
     for (field, text) in [("username", user), ("password", password), ("project_name", user)] {
         browser.fill(field, text).await;
     }
@@ -53,16 +53,19 @@ async fn an_operator_watches_a_network_grow_and_redoes_its_failed_job() {
     browser.sees("main[data-key=jobs] .error", HOSTILE).await;
     assert_eq!(browser.read("document.getElementById('planted') === null").await, true);
 
-    // The queue retries by itself too, but only a redo gives the job another request's id.
     let failed = "/admin/v1.0/jobs?all_projects=true&pending=true&kind=network";
     let job = async || top.admin().get(failed).await.expect(200)["jobs"][0].take();
     let before = job().await;
+    browser.fill("request_id", before["request_id"].as_str().unwrap()).await;
+    browser.sees("td a", "renamed").await;
+    // The queue retries by itself too, and a job that is running cannot be redone.
     eventually(async || {
         browser.click(&format!("button[data-job='{}']", id(&before))).await;
-        job().await["request_id"] != before["request_id"]
+        browser.read("toast.textContent").await == "The job runs again now."
     })
     .await;
-    browser.sees("#toast", "runs again").await;
+    assert_eq!(job().await["request_id"], before["request_id"]);
+    browser.click("nav a[href='#/jobs']").await;
     neutron.heal();
     browser.sees(".empty", "No job is unfinished").await;
 

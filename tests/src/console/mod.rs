@@ -1,6 +1,8 @@
 //! The console: its files and its sign-in here, and its pages in [`browser`].
 
 mod browser;
+mod browser_lists;
+mod browser_outages;
 mod webdriver;
 
 use futures::future::join_all;

@@ -52,6 +52,12 @@ impl Browser {
         self.send("/url", json!({"url": url})).await;
     }
 
+    /// As on a phone, or with a dark theme. These are commands of the DevTools protocol.
+    pub(super) async fn emulate(&self, what: &str, parameters: Value) {
+        let command = json!({"cmd": format!("Emulation.{what}"), "params": parameters});
+        self.send("/goog/cdp/execute", command).await;
+    }
+
     /// The value of a JavaScript expression.
     pub(super) async fn read(&self, expression: &str) -> Value {
         self.send("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))

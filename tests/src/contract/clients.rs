@@ -269,7 +269,8 @@ async fn a_list_follows_the_pages_that_the_pod_imposes() {
 async fn a_user_calls_with_their_own_token_and_cannot_stray_from_the_path() {
     let (sim, cloud) = start(Options::default()).await;
     let (token, project) = (sim.token("demo").into(), sim.project_id("demo"));
-    let client = cloud.region("Pod1").as_user(Service::Compute, &token, &project);
+    let client =
+        cloud.region("Pod1").acting(Service::Compute, trefoil_pods::Actor::user(token, &project));
 
     for segment in ["..", "", "a/b", "a\nb"] {
         let error = client.get(&["servers", segment]).send().await.unwrap_err();

@@ -29,7 +29,7 @@ async fn bad_logins_and_tokens_are_refused(it: &Subject) {
     assert!(matches!(it.cloud.validate("made-up").await, Err(TokenError::Invalid)));
 
     let unscoped = subject_token(&it.log_in(&name, "", None).await);
-    assert!(matches!(it.cloud.validate(&unscoped).await, Err(TokenError::NotProjectScoped)));
+    assert!(matches!(it.cloud.validate(&unscoped).await, Err(TokenError::Unscoped)));
 
     let mut stranger = it.owner.neutron.clone();
     stranger.token = "made-up".into();

@@ -233,11 +233,13 @@ pub(super) async fn eventually<T>(probe: impl AsyncFn() -> Option<T>) -> T {
 pub(super) fn credentials(auth_url: &str, password: &str) -> Credentials {
     Credentials {
         auth_url: auth_url.parse().unwrap(),
-        username: "trefoil".into(),
-        password: password.into(),
-        project_name: "service".into(),
-        user_domain_name: "Default".into(),
-        project_domain_name: "Default".into(),
+        login: trefoil_pods::Login::Password(trefoil_pods::Account {
+            username: "trefoil".into(),
+            password: password.into(),
+            project_name: "service".into(),
+            user_domain_name: "Default".into(),
+            project_domain_name: "Default".into(),
+        }),
     }
 }
 

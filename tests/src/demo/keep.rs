@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
-use trefoil_pods::{Cloud, Credentials, Options, Service};
+use trefoil_pods::{Account, Cloud, Credentials, Login, Options, Service};
 
 use super::{assert_in_order, demo, is_refused, succeed};
 
@@ -37,14 +37,14 @@ impl Kept {
             let value = cloud.lines().find_map(|line| line.trim().strip_prefix(key));
             value.unwrap().trim_start_matches(": ").to_owned()
         };
-        let credentials = Credentials {
-            auth_url: setting("auth_url").parse().unwrap(),
+        let login = Login::Password(Account {
             username: setting("username"),
             password: setting("password").into(),
             project_name: setting("project_name"),
             user_domain_name: setting("user_domain_name"),
             project_domain_name: setting("project_domain_name"),
-        };
+        });
+        let credentials = Credentials { auth_url: setting("auth_url").parse().unwrap(), login };
         let cloud = Cloud::new(credentials, Options::default()).unwrap();
         let client = cloud.region(&setting("region_name")).service(service);
         client.get(&[collection]).send().await.unwrap().open(collection).unwrap()

@@ -9,6 +9,8 @@ use tokio::process::Command;
 use crate::harness::{Federation, User, eventually, id, on};
 
 const ALERTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging/alerts.yml");
+const ALERT_TESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/alert-tests.yml");
+const DASHBOARD: &str = include_str!("../../../packaging/grafana-dashboard.json");
 const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/monitoring.md");
 
 pub(super) struct Scrape(String);
@@ -126,12 +128,12 @@ async fn nothing_that_a_client_chooses_becomes_a_label() {
 }
 
 #[tokio::test]
-async fn the_alerts_and_the_manual_name_the_metrics_that_are_exported() {
+async fn the_alerts_the_dashboard_and_the_manual_name_the_metrics_that_are_exported() {
     let Scrape(text) = Scrape::by(&busy().await.0.admin()).await;
     let samples = String::from_iter(text.split_inclusive('\n').filter(|it| !it.starts_with('#')));
     let exported = metrics_named_in(&samples);
 
-    let alerts = std::fs::read_to_string(ALERTS).unwrap();
+    let alerts = std::fs::read_to_string(ALERTS).unwrap() + DASHBOARD;
     assert!(metrics_named_in(&alerts).len() > 10);
     assert_eq!(Vec::from_iter(metrics_named_in(&alerts).difference(&exported).copied()), [""; 0]);
 
@@ -174,4 +176,32 @@ async fn promtool_accepts_the_alerts_and_reads_the_metrics() {
     // It reads the older text format, in which a counter's help is filed under its `_total`.
     let is_real = |line: &&str| !line.ends_with("_total no help text");
     assert_eq!(Vec::from_iter(complaints.lines().filter(is_real)), [""; 0]);
+}
+
+#[tokio::test]
+#[ignore = "needs promtool"]
+async fn promtool_sees_each_alert_fire_and_parses_the_dashboards_queries() {
+    let promtool = async |words: &[&str]| {
+        let output = Command::new("promtool").args(words).output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    let tests = std::fs::read_to_string(ALERT_TESTS).unwrap();
+    for line in std::fs::read_to_string(ALERTS).unwrap().lines() {
+        let name = line.trim().strip_prefix("- alert: ");
+        assert!(
+            name.is_none_or(|name| tests.contains(&format!("- alertname: {name}\n"))),
+            "{line}"
+        );
+    }
+    promtool(&["test", "rules", ALERT_TESTS]).await;
+
+    let dashboard: serde_json::Value = DASHBOARD.parse().unwrap();
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    let rules = panels.map(
+        |it| json!({"record": format!("panel{}", it["id"]), "expr": it["targets"][0]["expr"]}),
+    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let group = json!({"name": "panels", "rules": Vec::from_iter(rules)});
+    std::fs::write(&file, json!({"groups": [group]}).to_string()).unwrap();
+    promtool(&["check", "rules", file.path().to_str().unwrap()]).await;
 }

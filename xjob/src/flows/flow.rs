@@ -1,9 +1,8 @@
 //! Whom a flow works for, and how it calls the pods for them.
 
-use secrecy::SecretString;
 use serde_json::Value;
 use trefoil_plugin::{Caller, Operation, Plugin};
-use trefoil_pods::{Method, Microversion, Reply, Request, Service, StatusCode};
+use trefoil_pods::{Actor, Method, Microversion, Reply, Request, Service, StatusCode};
 use trefoil_store::table::Pod;
 use trefoil_store::{Db, Written};
 
@@ -14,7 +13,7 @@ use crate::{Failure, Jobs};
 pub struct Flow {
     pub jobs: Jobs,
     pub caller: Caller,
-    pub token: SecretString,
+    pub actor: Actor,
     pub service: Service,
     pub version: Microversion,
 }
@@ -31,7 +30,7 @@ impl Flow {
             Service::Volume => ("volume", self.jobs.volume.read_deadline),
             _ => ("compute", self.jobs.compute.read_deadline),
         };
-        let client = self.jobs.client(pod).as_user(self.service, &self.token, self.project_id());
+        let client = self.jobs.client(pod).acting(self.service, self.actor.clone());
         let (is_read, version) = (method == Method::GET, Microversion(self.version.0, minor));
         let request = client.request(method, path);
         let request = request.header("OpenStack-API-Version", &format!("{name} {version}"));

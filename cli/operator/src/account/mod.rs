@@ -37,17 +37,15 @@ pub struct Account {
 impl Account {
     /// The service user of a trefoil that serves `region` at `url`.
     pub fn service(user: &Credentials, clients: &Options, region: &str, url: &str) -> Self {
-        let identity = by_password(
-            json!({"name": user.username, "domain": {"name": user.user_domain_name}}),
-            &user.password,
-        );
-        let project =
-            json!({"name": user.project_name, "domain": {"name": user.project_domain_name}});
+        let password = match &user.login {
+            trefoil_pods::Login::Password(account) => Some(account.password.clone()),
+            trefoil_pods::Login::ApplicationCredential { .. } => None,
+        };
         Self {
             origin: "the configuration".into(),
             auth_url: user.auth_url.clone(),
-            request: json!({"auth": {"identity": identity, "scope": {"project": project}}}),
-            password: Some(user.password.clone()),
+            request: json!({ "auth": user.login.request() }),
+            password,
             region: Some(region.into()),
             interface: clients.interface.clone(),
             ca_file: None,
@@ -125,6 +123,9 @@ pub(crate) fn http_url(text: &str) -> Result<Url, String> {
 fn login(settings: &Settings) -> Result<(Value, Option<SecretString>)> {
     let has = |key| settings.get(key).is_some();
     let scoped = |identity: Value| -> Result<Value> {
+        if has("system_scope") {
+            return Ok(json!({"identity": identity, "scope": {"system": {"all": true}}}));
+        }
         // Keystone then takes the user's default project.
         if !has("project_id") && !has("project_name") {
             return Ok(json!({ "identity": identity }));

@@ -6,7 +6,7 @@ use crate::Failure;
 use crate::failure::Result;
 
 /// As `clouds.yaml` names them. `OS_` and the name in capitals is the variable.
-const KEYS: [&str; 25] = [
+const KEYS: [&str; 26] = [
     "application_credential_id",
     "application_credential_name",
     "application_credential_secret",
@@ -26,6 +26,7 @@ const KEYS: [&str; 25] = [
     "project_id",
     "project_name",
     "region_name",
+    "system_scope",
     "token",
     "user_domain_id",
     "user_domain_name",

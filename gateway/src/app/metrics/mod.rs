@@ -15,13 +15,14 @@ use trefoil_xjob::Jobs;
 
 pub(crate) const PREFIX: &str = "trefoil";
 
-/// For each of the two readings. Together they stay within Prometheus's usual 10 s.
+/// For each reading. Two in a row stay within Prometheus's usual 10 s.
 const DATABASE_DEADLINE: Duration = Duration::from_secs(4);
 
 pub(crate) struct Metrics {
     pub(crate) requests: RequestMetrics,
     pub(crate) counters: Registry,
     pub(crate) queue: Reading,
+    pub(crate) gateways: Reading,
     pub(crate) pools: Reading,
 }
 
@@ -34,8 +35,9 @@ impl Metrics {
         let requests = RequestMetrics::new(&mut counters);
         cloud.register_metrics(&mut counters);
         jobs.register_metrics(&mut counters);
+        let (queue, gateways) = (Reading::every(1), Reading::every(5));
         // Counting a million addresses is the dearest part of a scrape, and they change slowly.
-        Self { requests, counters, queue: Reading::every(1), pools: Reading::every(60) }
+        Self { requests, counters, queue, gateways, pools: Reading::every(60) }
     }
 }
 

@@ -56,7 +56,7 @@ async fn list(call: &Call, view: fn(&Call, &Flavor) -> Value) -> Outcome {
     let least = |key| Ok::<_, Fault>(call.query.count(key)?.unwrap_or(0) as u64);
     let (ram, disk) = (least("minRam")?, least("minDisk")?);
     let is_public = match call.query.get("is_public") {
-        _ if !caller.is_admin() => Some(true),
+        _ if !caller.sees_all() => Some(true),
         Some(text) if text.eq_ignore_ascii_case("none") => None,
         _ => Some(call.query.flag("is_public")?.unwrap_or(true)),
     };

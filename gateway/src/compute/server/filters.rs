@@ -37,7 +37,7 @@ impl<'a> Filters<'a> {
             statuses.clear();
         }
         // Before 2.83, Nova ignores the last two unless an admin sends them.
-        let is_heeded = call.since(83) || call.user.caller().is_admin();
+        let is_heeded = call.since(83) || call.user.caller().sees_all();
         let mut given = [("image", true), ("user_id", is_heeded), ("key_name", is_heeded)]
             .map(|(name, is_heeded)| call.query.get(name).filter(|_| is_heeded));
         let mut aliases = HashMap::new();

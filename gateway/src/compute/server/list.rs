@@ -108,7 +108,7 @@ async fn reservation(call: &Call, query: &mut Query) -> Result<Option<HashSet<St
 /// Before 2.83, Nova ignores this filter unless an admin sends it.
 fn zone(call: &Call, pods: &[Pod], query: &mut Query) -> Option<String> {
     *query = query.clone().without(&["availability_zone"]);
-    let is_heeded = call.since(83) || call.user.caller().is_admin();
+    let is_heeded = call.since(83) || call.user.caller().sees_all();
     let name = call.query.get("availability_zone").filter(|_| is_heeded)?;
     Some(resolve(pods, Workload::Server, name).unwrap_or_else(|_| name.into()))
 }
@@ -136,8 +136,7 @@ async fn marked(call: &Call, paging: &Paging) -> Result<Value, Fault> {
         let request = nova.get(&["servers", "detail"]).header(name, &version).query(&filters);
         let body = call.part(request.deadline(call.read_deadline())).await?;
         let is_marker = |it: &&Value| {
-            it["id"] == id
-                && it["tenant_id"].as_str().is_some_and(|it| call.user.caller().speaks_for(it))
+            it["id"] == id && it["tenant_id"].as_str().is_some_and(|it| call.user.caller().sees(it))
         };
         let mut server = body["servers"].as_array().into_iter().flatten().find(is_marker).cloned();
         server.iter_mut().for_each(|server| view::adapt(&pod, server));

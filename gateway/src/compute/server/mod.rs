@@ -18,6 +18,7 @@ mod view;
 
 use axum::http::{Method, StatusCode};
 pub(crate) use boot::demand;
+pub(super) use security_group::list_groups;
 use serde_json::json;
 use trefoil_plugin::compute::{self, server};
 use trefoil_plugin::moves;
@@ -43,6 +44,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
     let Some(server) = Addressed::locate(call, id).await? else {
         return history_of_deleted(call, below).await?.ok_or_else(|| server::missing(id).into());
     };
+    call.check_owner(&server.record.project_id, Some(&server.record.user_id))?;
     // A pod with Nova's legacy policy lets any role through, and the top would follow its change.
     if !call.method.is_safe() {
         call.user.caller().require_member()?;
@@ -102,7 +104,7 @@ impl<'a> Addressed<'a> {
             call.app.jobs.adopt_server(&pod, uuid).await?;
             found = server::locate(db, uuid).await?;
         }
-        let found = found.filter(|(record, _)| call.user.caller().speaks_for(&record.project_id));
+        let found = found.filter(|(record, _)| call.user.caller().sees(&record.project_id));
         Ok(found.map(|(record, pod)| Self { call, id: uuid.to_string(), record, pod }))
     }
 

@@ -46,7 +46,10 @@ pub(super) async fn unshelve(server: &Addressed<'_>, zone: &str) -> Outcome {
     }
     let mut target = Target { zone: Some(zone.into()), ..Target::default() };
     if let Some(name) = fields.text("host")? {
-        call.user.caller().require_admin("name a host")?;
+        // No policy can grant this, since the move then acts as an admin.
+        if !call.user.caller.is_admin() {
+            return Err(Fault::forbidden("Only an admin may name a host."));
+        }
         let (name, pods) = host::find(call, (Some(name), None), Some(zone)).await?;
         (target.host, target.pods) = (Some(name), Some(pods));
     }

@@ -11,7 +11,7 @@ use trefoil_store::table::Rule;
 use trefoil_store::value::{Direction, Ethertype};
 
 use super::{Addressed, pods_own};
-use crate::relay::{Answer, Fields, Outcome};
+use crate::relay::{Answer, Call, Fields, Outcome};
 
 pub(super) async fn change(server: &Addressed<'_>, action: &str, is_member: bool) -> Outcome {
     let Addressed { call, record, .. } = server;
@@ -54,6 +54,21 @@ pub(super) async fn list(server: &Addressed<'_>) -> Outcome {
     Ok(Answer::ok(json!({ "security_groups": groups })))
 }
 
+/// Nova's old view of the project's groups.
+pub(crate) async fn list_groups(call: &Call) -> Outcome {
+    let (plugin, caller) = (&call.app.plugin, &call.user.caller);
+    let listing = match caller.sees_all() && call.query.get("all_tenants").is_some() {
+        true => Listing::default(),
+        false => Listing::by("project_id", [call.project_id()]),
+    };
+    if call.user.identity.has_project() {
+        plugin.ensure_default_group(caller, call.project_id()).await?;
+    }
+    let all = plugin.list::<SecurityGroup>(caller, &listing).await?.items;
+    let groups = Value::from_iter(all.iter().map(|it| view(it, &all)));
+    Ok(Answer::ok(json!({ "security_groups": groups })))
+}
+
 /// Nova's form has no room for egress rules.
 fn view(group: &SecurityGroup, all: &[SecurityGroup]) -> Value {
     let ingress = group.rules.iter().filter(|rule| rule.direction == Direction::Ingress);
@@ -67,7 +82,7 @@ fn view(group: &SecurityGroup, all: &[SecurityGroup]) -> Value {
 }
 
 fn rule_view(rule: &Rule, all: &[SecurityGroup]) -> Value {
-    let remote = all.iter().find(|group| Some(group.row.id) == rule.remote_group_id);
+    let remote = rule.remote_group_id.and_then(|id| all.iter().find(|group| group.row.id == id));
     let anywhere = if rule.ethertype == Ethertype::Ipv4 { "0.0.0.0/0" } else { "::/0" };
     let cidr = rule.remote_ip_prefix.map_or(anywhere.into(), |prefix| prefix.to_string());
     let (group, ip_range) = match remote {

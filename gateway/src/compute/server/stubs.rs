@@ -75,7 +75,7 @@ pub(super) async fn of_pod(
 /// Whose servers the list has. `None` stands for all projects.
 pub(super) fn project(call: &Call) -> Result<Option<&str>, Fault> {
     let query = &call.query;
-    Ok(match call.user.caller().is_admin() && query.flag("all_tenants")? == Some(true) {
+    Ok(match call.user.caller().sees_all() && query.flag("all_tenants")? == Some(true) {
         true => query.get("project_id").or(query.get("tenant_id")),
         false => Some(call.project_id()),
     })
@@ -86,5 +86,5 @@ pub(super) fn includes_deleted(call: &Call) -> Result<bool, Fault> {
     let query = &call.query;
     let by_status = query.all("status").iter().any(|it| it.eq_ignore_ascii_case("deleted"));
     Ok(query.get("changes-since").or(query.get("changes-before")).is_some()
-        || call.user.caller().is_admin() && (by_status || query.flag("deleted")? == Some(true)))
+        || call.user.caller().sees_all() && (by_status || query.flag("deleted")? == Some(true)))
 }

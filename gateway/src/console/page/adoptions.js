@@ -2,13 +2,16 @@
 
 import { admin } from "./api.js";
 import { h } from "./dom.js";
+import { project } from "./names.js";
 import { badge, card, count, empty, number, podName, row, select, table, words } from "./parts.js";
 
 /** The last dry run or refused release. Neither is stored, so no update brings it again. */
 let answer = null;
 
-export async function load() {
-  return (await admin("GET", ["adoptions"])).adoptions;
+export const title = () => "Adoptions";
+
+export async function load(get) {
+  return (await get(["adoptions"])).adoptions;
 }
 
 export const ACTIONS = {
@@ -29,7 +32,7 @@ export const ACTIONS = {
 };
 
 async function request(adoption) {
-  return (await admin("POST", ["adoptions"], {}, { adoption })).adoption;
+  return (await admin("POST", ["adoptions"], { content: { adoption } })).adoption;
 }
 
 export function draw(adoptions, { pods }) {
@@ -39,7 +42,7 @@ export function draw(adoptions, { pods }) {
       h("button", { "data-action": action, "data-id": id, "data-pod": pod_id, "data-project": project_id, disabled: is_busy }, text);
     const cells = [
       badge(state, report.remaining && is_busy ? `${state}, ${number(report.remaining)} to go` : state),
-      h("code", { class: "whole" }, project_id),
+      project(project_id),
       podName(pods, pod_id),
       Object.entries(report.found).map(([kind, amount]) => `${words(kind)} ${number(amount)}`).join(", "),
       state === "planned" ? !report.obstacles.length && button("adopt", "Adopt")

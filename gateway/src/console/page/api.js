@@ -1,8 +1,8 @@
 // Calls to trefoil, and the session that they use. The token lives as long as the browser's tab.
 
 const STORED = "trefoil-session";
-/** Longer than trefoil waits for a silent gateway. */
 const DEADLINE_MS = 30_000;
+export const SILENT = "Trefoil does not answer.";
 
 /** How far the server's clock is ahead of the browser's. */
 let skew = 0;
@@ -14,7 +14,7 @@ export class Refusal extends Error {
   }
 }
 
-/** `{user_name, project_name, token, ends_at, is_own}`, or null. */
+/** `{user_name, project_name, is_read_only, token, ends_at, is_own}`, or null. */
 export function session() {
   return JSON.parse(sessionStorage.getItem(STORED));
 }
@@ -39,14 +39,16 @@ export async function signOut() {
   if (is_own) await call("DELETE", "ui/session", { token });
 }
 
-/** Calls the Admin API. Empty parameters are left out. */
-export function admin(method, segments, parameters = {}, content) {
-  const path = segments.map(encodeURIComponent).join("/");
-  return call(method, `admin/v1.0/${path}${query(parameters)}`, { token: session()?.token, body: JSON.stringify(content) });
+/** Calls the Admin API. */
+export function admin(method, segments, { parameters = {}, content, signal } = {}) {
+  const path = `admin/v1.0/${segments.map(encodeURIComponent).join("/")}${query(parameters)}`;
+  return call(method, path, { token: session()?.token, body: JSON.stringify(content), signal });
 }
 
+/** From an object, or from pairs. Empty parameters are left out. */
 export function query(parameters) {
-  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  const pairs = Array.isArray(parameters) ? parameters : Object.entries(parameters);
+  const text = new URLSearchParams(pairs.filter(([, value]) => value));
   return text.toString() && `?${text}`;
 }
 
@@ -55,11 +57,11 @@ export function secondsSince(time) {
   return (Date.now() + skew - Date.parse(`${time.replace(" ", "T")}Z`)) / 1000;
 }
 
-async function call(method, path, { token, body }) {
+async function call(method, path, { token, body, signal: abort }) {
   const headers = { ...(token && { "X-Auth-Token": token }), ...(body && { "Content-Type": "application/json" }) };
-  const signal = AbortSignal.timeout(DEADLINE_MS);
+  const signal = AbortSignal.any([AbortSignal.timeout(DEADLINE_MS), abort].filter(Boolean));
   const response = await fetch(path, { method, headers, body, signal, cache: "no-store" }).catch(() => {
-    throw new Refusal(0, "Trefoil does not answer.");
+    throw new Refusal(0, SILENT);
   });
   skew = Date.parse(response.headers.get("Date")) - Date.now() || 0;
   const answer = await response.json().catch(() => ({}));

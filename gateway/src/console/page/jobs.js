@@ -1,18 +1,20 @@
 // The jobs of all projects, with their errors.
 
-import { admin } from "./api.js";
 import { h } from "./dom.js";
-import { PAGE_SIZE, badge, card, empty, link, pager, podName, podSelect, rowWithError, select, shortId, table, when, words } from "./parts.js";
+import { project, resource } from "./names.js";
+import { loadPage, pager } from "./paging.js";
+import { badge, card, empty, link, podName, podSelect, rowWithError, select, table, when, words } from "./parts.js";
 
 const KINDS_OF_NETWORKS = ["network", "l2_gateway"];
 
-export async function load({ parameters: { show, pod_id, request_id, marker } }) {
-  const filters = { pending: !show && !request_id, pod_id, request_id, marker };
-  return (await admin("GET", ["jobs"], { ...filters, all_projects: true, limit: PAGE_SIZE })).jobs;
+export const title = () => "Jobs";
+
+export function load(get, { parameters: { show, pod_id, request_id, page } }) {
+  return loadPage(get, "jobs", { pending: !show && !request_id, pod_id, request_id, all_projects: true }, page);
 }
 
-export function draw(jobs, { pods, parameters }) {
-  const isNarrowed = parameters.show || parameters.request_id || parameters.marker;
+export function draw(page, { pods, parameters }) {
+  const [jobs, isNarrowed] = [page.items, parameters.show || parameters.request_id];
   return [
     h("div", { class: "title" },
       h("h1", {}, "Jobs"),
@@ -23,16 +25,17 @@ export function draw(jobs, { pods, parameters }) {
       ),
     ),
     card(null, jobs.length ? jobTable(jobs, pods) : empty(isNarrowed ? "No job matches." : "No job is unfinished.")),
-    pager("jobs", parameters, jobs),
+    pager("jobs", parameters, page),
   ];
 }
 
 export function jobTable(jobs, pods) {
   const lines = (job) => {
-    const resource = job.resource_id !== job.pod_id && shortId(job.resource_id);
+    const subject = job.resource_id !== job.pod_id && resource(job.resource_id);
     const cells = [
       badge(job.status, job.status === "FAIL" ? "failing" : words(job.status)),
-      [words(job.kind), " ", KINDS_OF_NETWORKS.includes(job.kind) ? link(`networks/${job.resource_id}`, {}, resource) : resource],
+      [words(job.kind), " ", KINDS_OF_NETWORKS.includes(job.kind) ? link(`networks/${job.resource_id}`, {}, subject) : subject],
+      job.project_id ? project(job.project_id) : "–",
       podName(pods, job.pod_id),
       job.attempts || "–",
       when(job.pending_since ?? job.timestamp),
@@ -43,8 +46,5 @@ export function jobTable(jobs, pods) {
     ];
     return rowWithError(job.id, cells, job.error);
   };
-  // The API puts the last to run first, which would move rows from under the pointer at each retry.
-  const order = (job) => (job.pending_since ? job.pending_since + job.id : "last");
-  const steady = jobs.toSorted((a, b) => Number(order(a) > order(b)) - Number(order(a) < order(b)));
-  return table(["Status", "Job", "Pod", "Failures", "Since", "Next run", "Request", ""], steady.map(lines));
+  return table(["Status", "Job", "Project", "Pod", "Failures", "Since", "Next run", "Request", ""], jobs.map(lines));
 }

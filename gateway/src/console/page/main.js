@@ -1,26 +1,32 @@
 // Chooses the page by the address, keeps it up to date, and handles what the operator does.
 //
-// A page is a module with `load`, which calls the Admin API, and `draw`, which calls nothing.
+// A page is a module with `load`, which calls the Admin API, `draw`, which calls nothing, and `title`.
 
 import * as adoptions from "./adoptions.js";
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
+import { frame } from "./frame.js";
 import * as jobs from "./jobs.js";
+import { watch } from "./liveness.js";
 import * as moves from "./moves.js";
+import * as names from "./names.js";
 import * as network from "./network.js";
 import * as networks from "./networks.js";
 import * as pods from "./pods.js";
 import * as signIn from "./sign-in.js";
 
 const PAGES = { pods, networks, adoptions, moves, jobs };
-const [LEAST_PAUSE_MS, MOST_PAUSE_MS] = [2000, 30_000];
+const [LEAST_PAUSE_MS, MOST_PAUSE_MS] = [2000, 10_000];
+/** A load that takes longer than this leaves the picture stale. */
+const PATIENCE_MS = 4000;
 const ENDED = "Your session has ended. Sign in again.";
 
-/** Rises with each refresh, so that a slow answer to an earlier one is dropped. */
-let turn = 0;
+/** That of the latest load. Starting another aborts it. */
+let loading = new AbortController();
 let [timer, toastTimer] = [];
 /** The last that was loaded, which stays in view while trefoil does not answer. */
 let known = { pods: [] };
+const trefoil = watch({ onReturn: refresh });
 
 function route() {
   const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
@@ -31,64 +37,56 @@ function route() {
 }
 
 async function refresh() {
-  clearTimeout(timer);
-  const [own, session, at, started] = [++turn, api.session(), route(), performance.now()];
-  if (!session) return showSignIn();
-  if (session.ends_at <= Date.now()) return showSignIn(ENDED);
-  if (known.path !== at.path) {
-    known = { pods: known.pods, path: at.path };
-    show(session, at);
-  }
+  const [session, at, started] = [api.session(), route(), performance.now()];
+  if (!session) return;
+  if (session.ends_at <= Date.now()) return showSignIn({ problem: ENDED });
+  const { signal } = stopLoading();
+  if (known.path !== at.path) known = { pods: known.pods, path: at.path };
+  known.askedAt ??= started;
+  show();
   try {
-    const [all, data] = await Promise.all([api.admin("GET", ["pods"]), at.page.load(at)]);
-    if (own !== turn) return;
-    known = { pods: all.pods.filter((pod) => pod.az_name || pod.own_zones), path: at.path, data };
-    show(session, at);
+    const get = (segments, parameters) => api.admin("GET", segments, { parameters, signal });
+    const [all, data] = await Promise.all([get(["pods"]), at.page.load(get, at)]);
+    if (signal.aborted) return;
+    const hosting = all.pods.filter((pod) => pod.az_name || pod.own_zones);
+    known = { pods: hosting, path: at.path, data, loadedAt: performance.now() };
   } catch (error) {
-    if (own !== turn) return;
-    if (error.status === 401 || error.status === 403) return showSignIn(ENDED);
+    if (signal.aborted) return;
+    if (error.status === 401 || error.status === 403) return showSignIn({ problem: ENDED });
     if (error.status === 400 || error.status === 404) known.data = undefined;
-    show(session, at, error.message);
+    known = { ...known, problem: error.message, askedAt: undefined };
   }
-  // What is dear to read, such as a large network, is read less often.
-  const pause = Math.min(Math.max(LEAST_PAUSE_MS, 4 * (performance.now() - started)), MOST_PAUSE_MS);
-  timer = setTimeout(() => document.hidden || refresh(), pause);
+  show();
+  names.lookUp().then((hasNews) => hasNews && show());
+  // What is dear to read, such as a large network, is read less often. A wait for trefoil is not that.
+  const took = trefoil.wasSilentSince(started) ? 0 : performance.now() - started;
+  timer = setTimeout(() => document.hidden || refresh(), Math.min(Math.max(LEAST_PAUSE_MS, took), MOST_PAUSE_MS));
 }
 
-function show(session, at, problem) {
-  const failing = known.pods.reduce((sum, pod) => sum + pod.health.jobs.failing, 0);
-  const tab = (key, title, note) => h("a", { href: `#/${key}`, "aria-current": key === at.tab && "page" }, title, note);
-  render(
-    h("header", { class: "top" },
-      h("a", { class: "brand", href: "#/pods" }, h("img", { src: "ui/icon.svg", alt: "" }), "Trefoil"),
-      h("nav", {},
-        tab("pods", "Pods"),
-        tab("networks", "Networks"),
-        tab("adoptions", "Adoptions"),
-        tab("moves", "Moves"),
-        tab("jobs", "Jobs", failing > 0 && h("span", { class: "tally", title: "Failing jobs" }, failing)),
-      ),
-      h("span", { class: `pulse ${problem ? "bad" : "good"}` }, problem ? "Not live" : "Live"),
-      h("span", { class: "muted", title: `Project ${session.project_name}` }, session.user_name),
-      h("button", { "data-action": "sign-out" }, "Sign out"),
-    ),
-    h("main", { "data-key": at.path, class: problem && "stale" },
-      h("p", { class: "alert", role: "alert", hidden: !problem }, problem),
-      known.data
-        ? at.page.draw(known.data, { ...at, pods: known.pods })
-        : !problem && h("p", { class: "empty" }, "Loading…"),
-    ),
-  );
+function stopLoading() {
+  clearTimeout(timer);
+  loading.abort();
+  return (loading = new AbortController());
 }
 
-function showSignIn(problem) {
-  turn += 1;
+function show() {
+  const [session, at, now] = [api.session(), route(), performance.now()];
+  if (!session || known.path !== at.path) return;
+  const isLate = now - known.askedAt > PATIENCE_MS;
+  const problem = trefoil.isSilent() ? api.SILENT : (known.problem ?? (isLate && "Trefoil is slow to answer."));
+  const content = known.data && at.page.draw(known.data, { ...at, pods: known.pods });
+  render(at.page.title(known.data), frame({ session, at, pods: known.pods, problem, age: now - known.loadedAt }, content));
+}
+
+function showSignIn(state) {
+  stopLoading();
   known = { pods: [] };
   api.forgetSession();
-  render(signIn.draw(problem));
+  render("Sign in", signIn.draw(state));
 }
 
-function render(...content) {
+function render(title, ...content) {
+  document.title = `${title} · Trefoil`;
   update(document.getElementById("app"), h("div", { id: "app" }, content));
 }
 
@@ -103,11 +101,13 @@ function toast(text) {
 const ACTIONS = {
   async "sign-in"(form) {
     const fields = Object.fromEntries(new FormData(form));
-    await api.signIn({ ...fields, token: fields.token?.trim() }).then(refresh, (error) => showSignIn(error.message));
+    showSignIn({ isBusy: true });
+    const signingIn = api.signIn({ ...fields, token: fields.token?.trim() });
+    await signingIn.then(refresh, (error) => showSignIn({ problem: error.message }));
   },
   async "sign-out"() {
     const revoking = api.signOut();
-    showSignIn();
+    showSignIn({});
     await revoking.catch((error) => toast(`The token could not be revoked. ${error.message}`));
   },
   async redo(button) {
@@ -144,7 +144,11 @@ for (const [type, selector] of [
 addEventListener("hashchange", () => {
   // A link replaces the filters, whatever has been typed into them.
   document.querySelector("form.filters")?.reset();
+  scrollTo(0, 0);
   refresh();
 });
-document.addEventListener("visibilitychange", () => document.hidden || !api.session() || refresh());
-refresh();
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+// The picture ages whether or not anything arrives.
+setInterval(() => document.hidden || show(), 1000);
+if (api.session()) refresh();
+else showSignIn({});

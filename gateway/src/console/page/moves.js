@@ -2,12 +2,15 @@
 
 import { admin } from "./api.js";
 import { h } from "./dom.js";
+import { project } from "./names.js";
 import { badge, card, count, empty, name, number, podName, rowWithError, shortId, table, when } from "./parts.js";
 
 const PAST_RETURN = ["moved", "reverting", "reverted"];
 
-export async function load() {
-  return (await admin("GET", ["moves"])).moves;
+export const title = () => "Moves";
+
+export async function load(get) {
+  return (await get(["moves"])).moves;
 }
 
 export const ACTIONS = {
@@ -25,6 +28,7 @@ export function draw(moves, { pods }) {
     const cells = [
       badge(move.state),
       [`${move.kind} `, name(move.name), " ", shortId(move.resource_id)],
+      project(move.project_id),
       podName(pods, move.source_pod_id),
       podName(pods, move.target_pod_id),
       `${number(move.copied_gigabytes)} of ${number(move.gigabytes)} GiB`,
@@ -38,7 +42,7 @@ export function draw(moves, { pods }) {
     ];
     return rowWithError(move.id, cells, move.job_error ?? move.error);
   };
-  const headings = ["State", "What", "From", "To", "Copied", "Downtime", "Started", ""];
+  const headings = ["State", "What", "Project", "From", "To", "Copied", "Downtime", "Started", ""];
   return [
     h("div", { class: "title" }, h("h1", {}, "Moves"), h("span", { class: "muted" }, count(moves.length, "move"))),
     card(null, moves.length ? table(headings, moves.map(line)) : empty("Nothing has moved in the last two days.")),

@@ -1,18 +1,25 @@
 // One network: its drawing, its addresses, its gateways and its unfinished jobs.
 
-import { admin } from "./api.js";
 import { colourOf, diagram, gatewayState, segmentTitle } from "./diagram.js";
 import { h } from "./dom.js";
 import { jobTable } from "./jobs.js";
-import { badge, bar, bytes, card, empty, link, name, number, podName, row, rowWithError, table } from "./parts.js";
+import { project } from "./names.js";
+import { badge, bar, bytes, card, empty, link, name, number, plainName, podName, row, rowWithError, table } from "./parts.js";
 
-export async function load({ id }) {
-  return (await admin("GET", ["networks", id])).network;
+/** A gateway that hangs must not hold up the picture of the others. */
+const GATEWAY_SECONDS = 2;
+
+export const title = (network) => (network ? `Network ${plainName(network.name)}` : "Network");
+
+export async function load(get, { id }) {
+  return (await get(["networks", id], { wait_seconds: GATEWAY_SECONDS })).network;
 }
 
 export function draw(network, { pods }) {
   const { subnets, gateways, tunnels, jobs } = network;
   const fact = (term, value) => value !== null && h("div", {}, h("dt", {}, term), h("dd", {}, value));
+  // The API sorts them by their failures, which would move rows from under the pointer at each retry.
+  const steady = jobs.toSorted((a, b) => a.id.localeCompare(b.id));
   return [
     h("div", { class: "title" },
       h("h1", {}, link("networks", {}, "Networks"), h("span", { class: "muted" }, " / "), name(network.name)),
@@ -24,7 +31,7 @@ export function draw(network, { pods }) {
       fact(network.physical_network ? "VLAN" : "VNI", network.segmentation_id),
       fact("MTU", network.mtu),
       fact("Id", h("code", {}, network.id)),
-      fact("Project", h("code", {}, network.project_id)),
+      fact("Project", project(network.project_id)),
     ),
     card(null, network.pods.length ? diagram(network) : empty("No pod has this network yet. It enters one with its first server there.")),
     h("div", { class: "columns" },
@@ -32,7 +39,7 @@ export function draw(network, { pods }) {
       gateways.length > 0 && card("L2 gateways", gatewayTable(network)),
     ),
     tunnels.length > 0 && card("Links between pods", linkTable(network)),
-    jobs.length > 0 && card("Unfinished jobs", jobTable(jobs, pods)),
+    jobs.length > 0 && card("Unfinished jobs", jobTable(steady, pods)),
   ];
 }
 

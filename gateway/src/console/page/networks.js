@@ -1,20 +1,24 @@
 // The networks of all projects.
 
-import { admin } from "./api.js";
 import { h } from "./dom.js";
-import { PAGE_SIZE, badge, card, empty, link, name, pager, podName, podSelect, row, shortId, table } from "./parts.js";
+import { project } from "./names.js";
+import { loadPage, pager } from "./paging.js";
+import { badge, card, empty, link, name, podName, podSelect, row, shortId, table } from "./parts.js";
 
-export async function load({ parameters: { search, pod_id, marker } }) {
-  return (await admin("GET", ["networks"], { search, pod_id, marker, limit: PAGE_SIZE })).networks;
+export const title = () => "Networks";
+
+export function load(get, { parameters: { search, pod_id, page } }) {
+  return loadPage(get, "networks", { search, pod_id }, page);
 }
 
-export function draw(networks, { pods, parameters }) {
+export function draw(page, { pods, parameters }) {
+  const networks = page.items;
   const line = (network) => {
     const places = network.pod_ids.map((id) => podName(pods, id)).sort();
     return row(network.id, [
       link(`networks/${network.id}`, {}, name(network.name)),
       shortId(network.id),
-      shortId(network.project_id),
+      project(network.project_id),
       network.type,
       places.length
         ? places.map((place) => h("span", { class: "chip" }, place))
@@ -35,6 +39,6 @@ export function draw(networks, { pods, parameters }) {
         ? table(["Name", "Id", "Project", "Type", "Pods", "State"], networks.map(line))
         : empty("No network matches."),
     ),
-    pager("networks", parameters, networks),
+    pager("networks", parameters, page),
   ];
 }

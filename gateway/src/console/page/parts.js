@@ -3,7 +3,7 @@
 import { query, secondsSince } from "./api.js";
 import { h, svg } from "./dom.js";
 
-export const PAGE_SIZE = 50;
+const NO_NAME = "no name";
 
 const TONES = {
   good: ["up", "in_sync", "success", "active", "encrypted", "adopted", "moved"],
@@ -26,7 +26,16 @@ export function badge(state, text = words(state)) {
 
 /** A name that somebody else chose. Right-to-left marks in it must not reorder what is around it. */
 export function name(text) {
-  return text ? h("bdi", {}, text) : h("span", { class: "muted" }, "no name");
+  return isBlank(text) ? h("span", { class: "muted" }, NO_NAME) : h("bdi", {}, text);
+}
+
+/** The same, for where there can only be text. */
+export function plainName(text) {
+  return isBlank(text) ? NO_NAME : text;
+}
+
+function isBlank(text) {
+  return !/[^\s\p{Cc}\p{Default_Ignorable_Code_Point}]/u.test(text ?? "");
 }
 
 export function shortId(id) {
@@ -47,18 +56,20 @@ export function bytes(value) {
   return `${Number((value / 1024 ** power).toFixed(1))} ${unit}`;
 }
 
+export function span(seconds) {
+  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const [length, unit] = units.find(([length]) => seconds >= 2 * length) ?? [1, "s"];
+  return `${Math.floor(seconds / length)} ${unit}`;
+}
+
 export function when(time) {
   const seconds = secondsSince(time);
-  const size = Math.abs(seconds);
-  const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
-  const [length, unit] = units.find(([length]) => size >= 2 * length) ?? [];
-  const span = `${Math.floor(size / length)} ${unit}`;
-  const text = !unit ? "now" : seconds > 0 ? `${span} ago` : `in ${span}`;
+  const text = Math.abs(seconds) < 2 ? "now" : seconds > 0 ? `${span(seconds)} ago` : `in ${span(-seconds)}`;
   return h("time", { title: `${time} UTC` }, text);
 }
 
-/** `shares` are `[amount, class]`. It is SVG because the page's policy forbids inline styles. */
-export function bar(shares, total) {
+/** `shares` are `[amount, class]`, and `mark` is a percentage. It is SVG because the page's policy forbids inline styles. */
+export function bar(shares, total, mark) {
   let start = 0;
   const piece = ([amount, kind]) => {
     const width = Math.max(0.6, (100 * amount) / (total || 1));
@@ -66,16 +77,20 @@ export function bar(shares, total) {
     return svg("rect", { class: kind, x: `${start - width}%`, width: `${width}%`, height: "100%" });
   };
   const pieces = shares.filter(([amount]) => amount > 0).map(piece);
-  return svg("svg", { class: "bar", "aria-hidden": "true" }, pieces);
+  const line = mark && svg("line", { class: "threshold", x1: `${mark}%`, x2: `${mark}%`, y1: -3, y2: 10 });
+  return svg("svg", { class: "bar", "aria-hidden": "true" }, pieces, line);
 }
 
 export function table(headings, rows) {
   const head = h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading)));
-  return h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, head), h("tbody", {}, rows)));
+  const body = h("tbody", {}, rows);
+  // A narrow screen shows each row as a list of its cells, with the headings beside them.
+  for (const cell of body.querySelectorAll("td:not([colspan])")) cell.dataset.label = headings[cell.cellIndex];
+  return h("div", { class: "scrolls" }, h("table", {}, h("thead", {}, head), body));
 }
 
 export function row(key, cells, attributes = {}) {
-  return h("tr", { "data-key": key, ...attributes }, cells.map((cell) => h("td", {}, cell)));
+  return h("tr", { "data-key": key, ...attributes }, cells.map((cell) => h("td", {}, h("div", {}, cell))));
 }
 
 /** A row and, if there is an error, another below it across the whole table. */
@@ -112,14 +127,6 @@ export function podSelect(pods, parameters) {
 
 export function podName(pods, id) {
   return pods.find((pod) => pod.pod_id === id)?.region_name ?? id.slice(0, 8);
-}
-
-export function pager(page, { marker, ...filters }, items) {
-  const hasMore = items.length === PAGE_SIZE;
-  return (marker || hasMore) && h("nav", { class: "pager", "aria-label": "Pages" },
-    marker && link(page, filters, "First page"),
-    hasMore && link(page, { ...filters, marker: items.at(-1).id }, "Next page"),
-  );
 }
 
 export function zones(names) {

@@ -1,6 +1,6 @@
 use axum::routing::put;
 use axum::{Json, Router};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::network::address_group::{AddressGroup, AddressGroupChange, NewAddressGroup};
 
@@ -46,7 +46,9 @@ pub(super) fn routes() -> Router<App> {
         .route(&action("remove_addresses"), put(|call| change_addresses(call, false)))
 }
 
-async fn change_addresses(call: Call, is_addition: bool) -> Result<Json<Value>> {
+async fn change_addresses(mut call: Call, is_addition: bool) -> Result<Json<Value>> {
+    let rule = if is_addition { "add_addresses" } else { "remove_addresses" };
+    call.authorize::<AddressGroup>(&[rule], Map::new()).await?;
     let mut body = Attributes::of(&call.json()?, "body")?;
     let addresses = body.require("addresses", list(prefix))?;
     body.finish(|_| None)?;

@@ -55,7 +55,7 @@ impl Shown for Network {
             "availability_zones": self.availability_zones,
             "tags": self.tags,
         });
-        let for_admins = if caller.is_admin() { provider_view(self) } else { Value::Null };
+        let for_admins = if caller.sees_details() { provider_view(self) } else { Value::Null };
         let external = row.external.then(|| json!({ "is_default": row.is_default })).into();
         merged([own, standard!(row), project(&row.project_id), for_admins, external])
     }

@@ -77,7 +77,7 @@ impl Shown for Port {
     }
 
     fn wire(&self, caller: &Caller) -> impl Serialize {
-        View::of(self, caller.is_admin())
+        View::of(self, caller.sees_details())
     }
 
     fn spell_filter(name: &str, value: &Value) -> Read<String> {

@@ -1,6 +1,6 @@
 use axum::routing::put;
 use axum::{Json, Router as Routes};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use trefoil_plugin::Caller;
 use trefoil_plugin::network::router::{
     GatewayRequest, Interface, InterfaceRequest, NewRouter, RouteChange, RouterChange,
@@ -21,10 +21,13 @@ pub(super) fn actions() -> Routes<App> {
     Routes::new()
         .route("/routers/{id}/add_router_interface", put(add_interface))
         .route("/routers/{id}/remove_router_interface", put(remove_interface))
-        .route("/routers/{id}/add_extraroutes", put(|call| change_routes(call, RouteChange::Add)))
+        .route(
+            "/routers/{id}/add_extraroutes",
+            put(|call| change_routes(call, "add_extraroutes", RouteChange::Add)),
+        )
         .route(
             "/routers/{id}/remove_extraroutes",
-            put(|call| change_routes(call, RouteChange::Remove)),
+            put(|call| change_routes(call, "remove_extraroutes", RouteChange::Remove)),
         )
 }
 
@@ -149,13 +152,15 @@ fn gateway(value: &Value) -> Read<Option<GatewayRequest>> {
     }))
 }
 
-async fn add_interface(call: Call) -> Result<Json<Value>> {
+async fn add_interface(mut call: Call) -> Result<Json<Value>> {
+    call.authorize::<Router>(&["add_router_interface"], Map::new()).await?;
     let (router, request) = (call.id::<Router>()?, interface_request(&call)?);
     let added = call.app.plugin.add_interface(&call.caller, router, request).await?;
     Ok(view_interface(&added.value))
 }
 
-async fn remove_interface(call: Call) -> Result<Json<Value>> {
+async fn remove_interface(mut call: Call) -> Result<Json<Value>> {
+    call.authorize::<Router>(&["remove_router_interface"], Map::new()).await?;
     let (router, request) = (call.id::<Router>()?, interface_request(&call)?);
     let removed = call.app.plugin.remove_interface(&call.caller, router, request).await?;
     Ok(view_interface(&call.deliver(removed).await))
@@ -183,7 +188,12 @@ fn view_interface(Interface { port, subnets }: &Interface) -> Json<Value> {
     Json(merged([own, project(&port.project_id)]))
 }
 
-async fn change_routes(call: Call, how: fn(Vec<HostRoute>) -> RouteChange) -> Result<Json<Value>> {
+async fn change_routes(
+    mut call: Call,
+    rule: &str,
+    how: fn(Vec<HostRoute>) -> RouteChange,
+) -> Result<Json<Value>> {
+    call.authorize::<Router>(&[rule], Map::new()).await?;
     let mut body = Attributes::within(&call.json()?, Router::ENVELOPE)?;
     let routes = body.require("routes", list(subnet::route))?;
     body.finish(|_| None)?;

@@ -14,6 +14,7 @@ use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 impl Shown for Segment {
     const PATH: &str = "segments";
     const ENVELOPE: &str = "segment";
+    const HAS_OWNER: bool = false;
     const FIXED: &[&str] =
         &["hosts", "network_id", "network_type", "physical_network", "segmentation_id", "warnings"];
 

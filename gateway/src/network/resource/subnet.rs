@@ -44,7 +44,8 @@ impl Shown for Subnet {
             "router:external": self.is_external,
             "tags": self.tags,
         });
-        let for_admins = caller.is_admin().then(|| json!({ "segment_id": row.segment_id })).into();
+        let for_admins =
+            caller.sees_details().then(|| json!({ "segment_id": row.segment_id })).into();
         merged([own, standard!(row), project(&row.project_id), for_admins])
     }
 

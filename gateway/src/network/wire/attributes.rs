@@ -62,6 +62,10 @@ impl Attributes {
         }
     }
 
+    pub(super) fn into_fields(self) -> Map<String, Value> {
+        self.0
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

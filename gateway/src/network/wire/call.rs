@@ -1,5 +1,6 @@
-//! One request to Neutron's API, from a caller who has a role.
+//! One request to Neutron's API.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::RequestPartsExt;
@@ -21,11 +22,15 @@ use super::Query;
 use crate::App;
 use crate::error::neutron::{NeutronError, Result};
 use crate::http::{Authenticated, NEUTRON_PREFIX};
+use crate::policy::Judge;
+use crate::relay::out_of_scope;
 
 pub(crate) struct Call {
     pub(crate) app: App,
     pub(crate) caller: Caller,
     pub(crate) query: Query,
+    /// `None` if the caller's roles alone decide.
+    pub(super) judge: Option<Arc<Judge>>,
     path: RawPathParams,
     headers: HeaderMap,
     body: Bytes,
@@ -36,10 +41,22 @@ impl FromRequest<App> for Call {
 
     async fn from_request(request: Request, app: &App) -> Result<Self, Response> {
         let (mut head, body) = request.into_parts();
-        let caller = head.extract_with_state::<Authenticated, _>(app).await?.caller();
+        let mut user = head.extract_with_state::<Authenticated, _>(app).await?;
+        let is_read =
+            head.method.is_safe() && !head.uri.path().contains("/auto-allocated-topology");
+        if user.is_auditor && is_read {
+            user.begin_audit();
+        }
+        let has_project = user.identity.has_project();
+        let (caller, judge) = (user.caller, user.judge.filter(|_| has_project));
         let admit = async {
             // The plugin decides the rest. This only spares others an answer about their input.
-            if head.method.is_safe() { caller.require_reader() } else { caller.require_member() }?;
+            match &judge {
+                Some(_) => {}
+                None if head.method.is_safe() => caller.require_reader()?,
+                None if has_project => caller.require_member()?,
+                None => return Err(Error::forbidden(out_of_scope().message).into()),
+            }
             let path = head.extract().await.map_err(|_| NeutronError::no_such_resource())?;
             let body = axum::body::to_bytes(body, usize::MAX).await;
             let body = body.map_err(|error| NeutronError::bad_request(error.to_string()))?;
@@ -47,7 +64,7 @@ impl FromRequest<App> for Call {
                 return Err(NeutronError::bad_request("Request body is not supported in DELETE."));
             }
             let query = Query::parse(head.uri.query().unwrap_or_default());
-            Ok(Self { app: app.clone(), caller, query, path, headers: head.headers, body })
+            Ok(Self { app: app.clone(), caller, query, judge, path, headers: head.headers, body })
         };
         admit.await.map_err(NeutronError::into_response)
     }

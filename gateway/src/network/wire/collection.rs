@@ -7,14 +7,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Router};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use trefoil_plugin::listing::Listing;
 use trefoil_plugin::{Caller, Editable, Managed, Resource};
 use trefoil_store::Written;
 use trefoil_store::value::QuotaService;
 
 use super::convert::{Read, plain};
-use super::envelope::{Envelope, Selected};
+use super::envelope::Envelope;
 use super::{Attributes, Call};
 use crate::App;
 use crate::error::neutron::{NeutronError, Result};
@@ -33,6 +33,7 @@ pub(crate) trait Shown: Resource {
     const FIXED: &'static [&'static str];
     /// The attributes of Neutron's other extensions, which a request can only set to null.
     const UNSERVED: &'static [&'static str] = &[];
+    const HAS_OWNER: bool = true;
 
     fn view(&self, caller: &Caller) -> Value;
 
@@ -116,11 +117,17 @@ pub(crate) fn member<R: Shown>() -> String {
     format!("/{}/{{id}}", R::PATH)
 }
 
+/// The name of a policy's rule.
+pub(super) fn rule<R: Shown>(verb: &str) -> String {
+    format!("{verb}_{}", R::ENVELOPE)
+}
+
 fn plural<R: Shown>() -> String {
     R::PATH.replace('-', "_")
 }
 
-async fn list<R: Shown>(call: Call) -> Result<Response> {
+async fn list<R: Shown>(mut call: Call) -> Result<Response> {
+    call.begin::<R>(&rule::<R>("get"));
     let mut listing = call.query.listing(R::spell_filter)?;
     let (asked, most) = (listing.limit, call.app.config.api.max_page_size);
     listing.limit = Some(asked.map_or(most, |asked| asked.min(most)));
@@ -133,20 +140,23 @@ async fn list<R: Shown>(call: Call) -> Result<Response> {
         let links = call.query.links(&call.url(R::PATH), &listing, page.items.len(), ends);
         (format!("{}_links", plural::<R>()), links)
     });
-    let items = Vec::from_iter(page.items.iter().map(|item| Selected(&call, item)));
+    let items = call.screen(&page.items, true).await?;
     Ok((held, Envelope { name: &plural::<R>(), content: items, links }).into_response())
 }
 
-async fn show<R: Shown>(call: Call) -> Result<Response> {
-    let found = call.app.plugin.show::<R>(&call.caller, call.id::<R>()?).await?;
-    Ok(Envelope::of(&call, &found).into_response())
+async fn show<R: Shown>(mut call: Call) -> Result<Response> {
+    call.begin::<R>(&rule::<R>("get"));
+    let id = call.id::<R>()?;
+    let found = [call.app.plugin.show::<R>(&call.caller, id).await?];
+    let shown = call.screen(&found, true).await?.pop().ok_or_else(|| R::missing(id))?;
+    Ok(Envelope::of(shown).into_response())
 }
 
-async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
-    let body = call.json()?;
+async fn create<R: Created>(mut call: Call) -> Result<(StatusCode, Response)> {
+    let (body, most) = (call.json()?, call.app.config.api.max_bulk_size);
     let bulk = body.get(plural::<R>());
     let bodies = || match bulk {
-        Some(items) => bulk_items(items, R::ENVELOPE, call.app.config.api.max_bulk_size),
+        Some(items) => bulk_items(items, R::ENVELOPE, most),
         None => Ok(vec![Attributes::within(&body, R::ENVELOPE)?]),
     };
     let read = |mut body: Attributes| {
@@ -158,6 +168,7 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
         Ok(new)
     };
     let mut new = bodies()?.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    call.authorize_new::<R>(bodies).await?;
     for new in &mut new {
         R::complete_new(&call, new).await?;
     }
@@ -175,12 +186,10 @@ async fn create<R: Created>(call: Call) -> Result<(StatusCode, Response)> {
         }
         created => created?,
     };
-    let answer = match (bulk, &created[..]) {
-        (None, [one]) => Envelope::of(&call, one).into_response(),
-        _ => {
-            let items = Vec::from_iter(created.iter().map(|item| Selected(&call, item)));
-            Envelope { name: &plural::<R>(), content: items, links: None }.into_response()
-        }
+    let mut items = call.screen(&created, false).await.map_err(NeutronError::after_committing)?;
+    let answer = match items.pop_if(|_| bulk.is_none()) {
+        Some(one) => Envelope::of(one).into_response(),
+        None => Envelope { name: &plural::<R>(), content: items, links: None }.into_response(),
     };
     Ok((StatusCode::CREATED, answer))
 }
@@ -196,20 +205,26 @@ fn bulk_items(items: &Value, envelope: &str, most: usize) -> Result<Vec<Attribut
     items.iter().map(|item| Attributes::of(item.get(envelope).unwrap_or(item), envelope)).collect()
 }
 
-async fn update<R: Updated>(call: Call) -> Result<Response> {
-    let mut body = Attributes::within(&call.json()?, R::ENVELOPE)?;
+async fn update<R: Updated>(mut call: Call) -> Result<Response> {
+    let sent = call.json()?;
+    let mut body = Attributes::within(&sent, R::ENVELOPE)?;
     let mut change = R::read_change(&mut body)?;
     body.allow_null(R::UNSERVED);
     body.finish(|name| {
         is_fixed::<R>(name).then(|| format!("Cannot update read-only attribute {name}"))
     })?;
+    let sent = Attributes::within(&sent, R::ENVELOPE)?.into_fields();
+    call.authorize::<R>(&[&rule::<R>("update")], sent).await?;
     R::complete_change(&call, &mut change).await?;
 
     let (id, revision) = (call.id::<R>()?, call.revision()?);
-    Ok(Envelope::of(&call, &R::apply(&call, id, &change, revision).await?).into_response())
+    let changed = [R::apply(&call, id, &change, revision).await?];
+    let mut shown = call.screen(&changed, false).await.map_err(NeutronError::after_committing)?;
+    Ok(Envelope::of(shown.remove(0)).into_response())
 }
 
-async fn delete<R: Created>(call: Call) -> Result<StatusCode> {
+async fn delete<R: Created>(mut call: Call) -> Result<StatusCode> {
+    call.authorize::<R>(&[&rule::<R>("delete")], Map::new()).await?;
     let (id, revision) = (call.id::<R>()?, call.revision()?);
     call.deliver(call.app.plugin.delete::<R>(&call.caller, id, revision).await?).await;
     Ok(StatusCode::NO_CONTENT)

@@ -17,11 +17,16 @@ pub(super) struct Envelope<'a, T> {
 }
 
 /// A resource with the attributes that the call's `fields` ask for.
-pub(super) struct Selected<'a, R>(pub(super) &'a Call, pub(super) &'a R);
+pub(super) struct Selected<'a, R> {
+    pub(super) call: &'a Call,
+    pub(super) resource: &'a R,
+    /// The attributes that policy keeps from the caller.
+    pub(super) withheld: Vec<String>,
+}
 
 impl<'a, R: Shown> Envelope<'a, Selected<'a, R>> {
-    pub(super) fn of(call: &'a Call, resource: &'a R) -> Self {
-        Self { name: R::ENVELOPE, content: Selected(call, resource), links: None }
+    pub(super) fn of(content: Selected<'a, R>) -> Self {
+        Self { name: R::ENVELOPE, content, links: None }
     }
 }
 
@@ -50,10 +55,14 @@ impl<T: Serialize> Serialize for Envelope<'_, T> {
 
 impl<R: Shown> Serialize for Selected<'_, R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(Call { query, caller, .. }, resource) = self;
-        match query.wants_all() {
-            false => query.select(resource.view(caller)).serialize(serializer),
-            true => resource.wire(caller).serialize(serializer),
+        let Self { call: Call { query, caller, .. }, resource, withheld } = self;
+        if query.wants_all() && withheld.is_empty() {
+            return resource.wire(caller).serialize(serializer);
         }
+        let mut view = query.select(resource.view(caller));
+        if let Some(attributes) = view.as_object_mut() {
+            attributes.retain(|name, _| !withheld.contains(name));
+        }
+        view.serialize(serializer)
     }
 }

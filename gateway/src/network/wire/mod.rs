@@ -5,6 +5,7 @@ mod call;
 pub(super) mod collection;
 pub(super) mod convert;
 mod envelope;
+mod policy;
 mod query;
 mod tags;
 pub(super) mod view;

@@ -63,7 +63,7 @@ async fn list(call: &Call) -> Outcome {
         return Err(Fault::bad_request(format!("Invalid sort key {key}.")));
     }
     let is_public = match query.get("is_public") {
-        _ if !call.user.caller().is_admin() => Some(true),
+        _ if !call.user.caller().sees_all() => Some(true),
         Some(text) if text.eq_ignore_ascii_case("none") => None,
         _ => Some(query.flag("is_public")?.unwrap_or(true)),
     };
@@ -124,7 +124,7 @@ pub(super) fn view(call: &Call, volume_type: &VolumeType) -> Value {
         IS_PUBLIC: volume_type.is_public,
         "extra_specs": specs(call, volume_type),
     });
-    if call.user.caller().is_admin() && call.method == "GET" {
+    if call.user.caller().sees_all() && call.method == "GET" {
         view["qos_specs_id"] = Value::Null;
     }
     view
@@ -132,6 +132,11 @@ pub(super) fn view(call: &Call, volume_type: &VolumeType) -> Value {
 
 fn specs(call: &Call, volume_type: &VolumeType) -> BTreeMap<String, String> {
     let mut specs = volume_type.extra_specs.0.clone();
-    specs.retain(|key, _| call.user.caller().is_admin() || PUBLIC_SPECS.contains(&key.as_str()));
+    let by_policy = call.user.judge.as_ref().map(|judge| {
+        let rule = "volume_extension:types_extra_specs:read_sensitive";
+        judge.allows(rule, &json!({ "project_id": call.project_id() }))
+    });
+    let sees_all = by_policy.unwrap_or(call.user.caller.sees_all());
+    specs.retain(|key, _| sees_all || PUBLIC_SPECS.contains(&key.as_str()));
     specs
 }

@@ -60,7 +60,7 @@ impl Resource for Network {
 
     fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
         let provider = |column, of_segment| -> Result<Condition> {
-            if !caller.is_admin() {
+            if !caller.sees_all() {
                 return Ok(query::nothing());
             }
             let segments = segment::Entity::find()
@@ -111,7 +111,7 @@ impl Resource for Network {
         let pods = zone::pods_by_id(db, copies.all().map(|copy| copy.pod_id).collect()).await?;
 
         let segments = segment::Entity::find().order_by_asc(segment::Column::CreatedAt);
-        let keys = if caller.is_admin() { &ids[..] } else { &[] };
+        let keys = if caller.sees_details() { &ids[..] } else { &[] };
         let mut segments =
             query::grouped(db, segments, segment::Column::NetworkId, keys, |row| row.network_id)
                 .await?;

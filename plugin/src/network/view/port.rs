@@ -110,7 +110,7 @@ impl Resource for Port {
                 Condition::all().add(Column::Id.in_subquery(members.into_query()))
             }
             "binding:vnic_type" => query::any_of(Column::VnicType, name, values)?,
-            "binding:host_id" | "binding:vif_type" | "segment_id" if !caller.is_admin() => {
+            "binding:host_id" | "binding:vif_type" | "segment_id" if !caller.sees_all() => {
                 query::nothing()
             }
             "segment_id" => {

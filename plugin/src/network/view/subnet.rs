@@ -54,7 +54,7 @@ impl Resource for Subnet {
                 name,
                 values,
             )?,
-            "segment_id" if caller.is_admin() => query::any_of(Column::SegmentId, name, values)?,
+            "segment_id" if caller.sees_all() => query::any_of(Column::SegmentId, name, values)?,
             "segment_id" => query::nothing(),
             _ => return Ok(None),
         }))

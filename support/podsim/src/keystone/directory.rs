@@ -13,6 +13,7 @@ pub(crate) struct Caller {
     pub(crate) user_id: String,
     pub(crate) user_name: String,
     pub(crate) project_id: String,
+    pub(crate) has_service_token: bool,
     roles: Vec<String>,
 }
 
@@ -56,6 +57,7 @@ impl User {
             user_id: self.id.clone(),
             user_name: self.name.clone(),
             project_id: self.project_id.clone(),
+            has_service_token: false,
             roles: self.roles.clone(),
         }
     }

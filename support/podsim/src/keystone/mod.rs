@@ -22,6 +22,8 @@ use crate::table::Row;
 /// Every user's password.
 pub const PASSWORD: &str = "trefoil-demo";
 
+const EXPIRED_ARE_KNOWN: Duration = Duration::from_secs(600);
+
 pub(crate) struct Keystone {
     pub(crate) directory: Directory,
     pub(crate) catalog: Catalog,
@@ -29,14 +31,26 @@ pub(crate) struct Keystone {
     pub(crate) limits: Arc<Mutex<Limits>>,
     pub(crate) token_lifetime: Duration,
     tokens: HashMap<String, Token>,
+    /// The users' names, by the ids. The secret of each is [`PASSWORD`].
+    pub(crate) credentials: HashMap<String, String>,
 }
 
 struct Token {
     user: User,
-    /// Whether it is scoped to the user's project.
-    scoped: bool,
+    scope: Scope,
     issued_at: DateTime<Utc>,
     expires_at: DateTime<Utc>,
+}
+
+#[derive(Clone)]
+pub enum Scope {
+    Unscoped,
+    /// The user's.
+    Project,
+    Domain,
+    System,
+    /// The user's project, by a credential with this id and these access rules, which may be null.
+    Credential(String, Value),
 }
 
 impl Keystone {
@@ -47,6 +61,7 @@ impl Keystone {
             limits: Arc::default(),
             token_lifetime: Duration::from_secs(3600),
             tokens: HashMap::new(),
+            credentials: HashMap::new(),
         }
     }
 
@@ -67,52 +82,88 @@ impl Keystone {
         }
     }
 
-    /// Whom a token stands for, if it is valid and scoped to a project.
-    pub(crate) fn caller(&self, token: &str) -> Option<Caller> {
-        self.valid(token).filter(|token| token.scoped).map(|token| token.user.caller())
+    /// Whom a request's tokens stand for, as keystonemiddleware sees it. It lets access rules pass
+    /// only if they name the very path, and has no wildcards.
+    pub(crate) fn caller(&self, request: &Request, path: &str) -> Option<Caller> {
+        let service = request.header("x-service-token").map(|token| self.valid(token, false));
+        if service.is_some_and(|it| it.is_none_or(|it| !it.user.caller().has_role("service"))) {
+            return None;
+        }
+        let token = self.valid(request.header("x-auth-token")?, service.is_some())?;
+        let mut caller = token.user.caller();
+        caller.has_service_token = service.is_some();
+        match &token.scope {
+            Scope::Unscoped => return None,
+            Scope::Domain | Scope::System => caller.project_id.clear(),
+            Scope::Credential(_, Value::Array(rules)) if service.is_none() => {
+                rules.iter().find(|it| it["method"] == request.method && it["path"] == path)?;
+            }
+            _ => {}
+        }
+        Some(caller)
     }
 
-    pub(crate) fn token_for(&mut self, name: &str) -> Option<String> {
+    pub(crate) fn token_for(&mut self, name: &str, scope: Scope) -> Option<String> {
         let user = self.directory.user(name)?.clone();
-        Some(self.issue(user, true))
+        Some(self.issue(user, scope))
+    }
+
+    pub(crate) fn expire(&mut self, token: &str) {
+        self.tokens.get_mut(token).expect("no such token").expires_at = Utc::now();
     }
 
     pub(crate) fn revoke_tokens(&mut self, name: &str) {
         self.tokens.retain(|_, token| token.user.name != name);
     }
 
-    fn valid(&self, token: &str) -> Option<&Token> {
+    fn valid(&self, token: &str, allow_expired: bool) -> Option<&Token> {
         let has_role = |user: &User| {
             self.directory.user(&user.name).is_some_and(|own| own.project_id == user.project_id)
                 || self.directory.visitor(user, &user.project_id).is_some()
         };
-        self.tokens.get(token).filter(|it| it.expires_at > Utc::now() && has_role(&it.user))
+        self.tokens
+            .get(token)
+            .filter(|it| (allow_expired || it.expires_at > Utc::now()) && has_role(&it.user))
     }
 
-    fn issue(&mut self, user: User, scoped: bool) -> String {
+    fn issue(&mut self, user: User, scope: Scope) -> String {
         let (text, issued_at) = (format!("sim-{}", new_hex_id()), Utc::now());
         let expires_at = issued_at + self.token_lifetime;
-        self.tokens.retain(|_, token| token.expires_at > issued_at);
-        self.tokens.insert(text.clone(), Token { user, scoped, issued_at, expires_at });
+        self.tokens.retain(|_, token| token.expires_at + EXPIRED_ARE_KNOWN > issued_at);
+        self.tokens.insert(text.clone(), Token { user, scope, issued_at, expires_at });
         text
     }
 
     fn log_in(&mut self, request: &Request) -> Result {
         let auth = request.open("auth")?;
-        let user = self.authenticate(&auth["identity"]).ok_or_else(Error::unauthorized)?;
-        let project = &auth["scope"]["project"];
-        let scoped = auth["scope"].is_object();
-        let user = match scoped && !refers_to(project, &user.project_id, &user.project_name) {
-            true => self.directory.visitor(user, project.id()).ok_or_else(Error::unauthorized)?,
-            false => user.clone(),
-        };
-        let token = self.issue(user, scoped);
+        let (user, scope) = self.authorize(auth).ok_or_else(Error::unauthorized)?;
+        let token = self.issue(user, scope);
         Ok(Response { status: 201, ..self.describe(&token, request)? })
+    }
+
+    /// Users have on the system the roles that they have in their own project.
+    fn authorize(&self, auth: &Value) -> Option<(User, Scope)> {
+        let (identity, scope) = (&auth["identity"], &auth["scope"]);
+        if let Some(credential) = identity.get("application_credential") {
+            let name = self.credentials.get(credential.id())?;
+            let user = self.directory.user(name)?.clone();
+            let is_good = credential["secret"] == PASSWORD && scope.is_null();
+            return is_good.then(|| (user, Scope::Credential(credential.id().into(), Value::Null)));
+        }
+        let (user, project) = (self.authenticate(identity)?, &scope["project"]);
+        Some(match scope {
+            Value::Null => (user.clone(), Scope::Unscoped),
+            _ if scope["system"]["all"] == true => (user.clone(), Scope::System),
+            _ if refers_to(project, &user.project_id, &user.project_name) => {
+                (user.clone(), Scope::Project)
+            }
+            _ => (self.directory.visitor(user, project.id())?, Scope::Project),
+        })
     }
 
     fn authenticate(&self, identity: &Value) -> Option<&User> {
         if identity["methods"] == json!(["token"]) {
-            return self.valid(identity["token"].id()).map(|token| &token.user);
+            return self.valid(identity["token"].id(), false).map(|token| &token.user);
         }
         let claimed = &identity["password"]["user"];
         let mut users = self.directory.users().filter(|_| claimed["password"] == PASSWORD);
@@ -122,7 +173,11 @@ impl Keystone {
     /// The token that the request asks about.
     fn subject<'a>(&self, request: &'a Request) -> Result<&'a str> {
         let subject = request.header("x-subject-token").unwrap_or_default();
-        let token = self.valid(subject).ok_or_else(|| Error::not_found("Could not find token."))?;
+        let knows_rules = request.header("openstack-identity-access-rules").is_some();
+        let token = self.valid(subject, request.flag("allow_expired"));
+        let token = token
+            .filter(|it| knows_rules || !matches!(it.scope, Scope::Credential(_, Value::Array(_))));
+        let token = token.ok_or_else(|| Error::not_found("Could not find token."))?;
         if token.user.id != request.caller.user_id && !request.caller.has_role("service") {
             request.caller.require_admin("identity:validate_token")?;
         }
@@ -130,7 +185,7 @@ impl Keystone {
     }
 
     fn describe(&self, text: &str, request: &Request) -> Result {
-        let Token { user, scoped, issued_at, expires_at } = &self.tokens[text];
+        let Token { user, scope, issued_at, expires_at } = &self.tokens[text];
         let domain = json!({"id": "default", "name": "Default"});
         let mut token = json!({
             "methods": ["password"],
@@ -139,9 +194,19 @@ impl Keystone {
             "issued_at": issued_at.to_rfc3339_opts(SecondsFormat::Micros, true),
             "expires_at": expires_at.to_rfc3339_opts(SecondsFormat::Micros, true),
         });
-        if *scoped {
-            token["project"] =
-                json!({"id": user.project_id, "name": user.project_name, "domain": domain});
+        match scope {
+            Scope::Unscoped => {}
+            Scope::Domain => token["domain"] = domain,
+            Scope::System => token["system"] = json!({"all": true}),
+            Scope::Project | Scope::Credential(..) => {
+                token["project"] =
+                    json!({"id": user.project_id, "name": user.project_name, "domain": domain});
+            }
+        }
+        if let Scope::Credential(id, rules) = scope {
+            token["application_credential"] = json!({"id": id, "access_rules": rules});
+        }
+        if !matches!(scope, Scope::Unscoped) {
             token["roles"] = user.roles.iter().map(|it| json!({"id": it, "name": it})).collect();
             if request.param("nocatalog").is_none() {
                 token["catalog"] = self.catalog.view(&user.project_id);

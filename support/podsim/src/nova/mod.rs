@@ -5,6 +5,7 @@
 mod actions;
 mod boot;
 mod flavors;
+mod hosts;
 mod interfaces;
 mod key_pairs;
 mod labels;
@@ -21,8 +22,8 @@ pub(crate) use scheduler::build_servers;
 use serde_json::{Value, json};
 pub(crate) use servers::complete;
 
-use crate::http::{Error, Request, Response, Result};
-use crate::pod::{State, hosts};
+use crate::http::{Request, Result};
+use crate::pod::State;
 use crate::quotas::Quotas;
 use crate::table::{Table, new_id};
 
@@ -53,7 +54,7 @@ impl Nova {
             flavors: flavors::stock(),
             key_pairs: Table::default(),
             groups: Table::default(),
-            hosts: hosts(pod).map(|name| Host {
+            hosts: crate::pod::hosts(pod).map(|name| Host {
                 id: new_id(),
                 name,
                 zone: zones::DEFAULT.into(),
@@ -92,19 +93,8 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
             let hosts = pod.nova.hosts.each_ref().map(|host| host.name.clone());
             pod.neutron.aggregates.handle_nova(request, rest, &hosts, pod.nova.zone_aggregates())
         }
-        ("GET", ["os-services"]) => {
-            request.caller.require_admin("os_compute_api:os-services")?;
-            let service = |host: &Host| {
-                let status = if host.is_enabled { "enabled" } else { "disabled" };
-                json!({"binary": "nova-compute", "host": host.name, "status": status, "state": "up"})
-            };
-            let is_wanted = |host: &&Host| request.param("host").is_none_or(|it| it == host.name);
-            let services: Value = pod.nova.hosts.iter().filter(is_wanted).map(service).collect();
-            Ok(Response::ok(json!({"services": services})))
-        }
-        ("GET", ["os-hypervisors", "detail"]) if request.version >= 53 => {
-            hypervisors(&pod.nova, request)
-        }
+        (_, ["os-services", rest @ ..]) => hosts::services(&mut pod.nova, request, rest),
+        ("GET", ["os-hypervisors", rest @ ..]) => hosts::hypervisors(&pod.nova, request, rest),
         ("GET", ["limits"]) => Ok(quotas::limits(&pod.nova, request)),
         ("GET", ["os-simple-tenant-usage", rest @ ..]) => {
             quotas::usage(&pod.nova, request, rest.first().copied())
@@ -113,20 +103,6 @@ pub(crate) fn handle(pod: &mut State, request: &Request) -> Result {
         ("GET", ["os-availability-zone", "detail"]) => pod.nova.list_zones(request, true),
         _ => Err(request.not_simulated()),
     }
-}
-
-fn hypervisors(nova: &Nova, request: &Request) -> Result {
-    request.caller.require_admin("os_compute_api:os-hypervisors:list-detail")?;
-    let pattern = request.param("hypervisor_hostname_pattern").unwrap_or_default();
-    let view = |host: &Host| json!({"id": host.id, "hypervisor_hostname": host.name, "service": {"host": host.name}});
-    let found: Vec<_> =
-        nova.hosts.iter().filter(|it| it.name.contains(pattern)).map(view).collect();
-    if found.is_empty() {
-        return Err(Error::not_found(format!(
-            "No hypervisor matching '{pattern}' could be found."
-        )));
-    }
-    Ok(Response::ok(json!({"hypervisors": found})))
 }
 
 fn links(request: &Request, collection: &str, id: &str) -> Value {

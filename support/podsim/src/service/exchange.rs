@@ -41,8 +41,8 @@ pub(super) async fn serve(
 impl Responder {
     /// `None` if the reply is to be lost.
     async fn exchange(self: Arc<Self>, head: Parts, body: &[u8]) -> Option<Response> {
-        let mut request = self.parse(head);
-        let admission = self.admit(&mut request, body);
+        let (uri, mut request) = (head.uri.clone(), self.parse(head));
+        let admission = self.admit(&mut request, uri.path(), body);
         let fault = self.script.lock().receive(logged(&request));
         let (responder, version) = (self.clone(), request.version);
         let act = move || admission.and_then(|()| responder.act(&request));
@@ -112,15 +112,15 @@ impl Responder {
     }
 
     /// Fills in the request's body, caller and microversion.
-    fn admit(&self, request: &mut Request, body: &[u8]) -> Result<()> {
+    fn admit(&self, request: &mut Request, path: &str, body: &[u8]) -> Result<()> {
         if !body.is_empty() {
             request.body = serde_json::from_slice(body)
                 .map_err(|_| Error::bad_request("Malformed JSON in request body."))?;
         }
         let is_login = request.method == "POST" && request.path == ["auth", "tokens"];
         if !request.path.is_empty() && !is_login {
-            let token = request.header("x-auth-token").unwrap_or_default();
-            request.caller = self.keystone.lock().caller(token).ok_or_else(Error::unauthorized)?;
+            let caller = self.keystone.lock().caller(request, path);
+            request.caller = caller.ok_or_else(Error::unauthorized)?;
             let last = request.root.rsplit('/').next().unwrap_or_default();
             if is_project_id(last) && last != request.caller.project_id {
                 return Err(Error::bad_request("The URL's project is not the token's."));
@@ -155,6 +155,7 @@ fn logged(request: &Request) -> Call {
         query: request.query.clone(),
         body: request.body.clone(),
         user: request.caller.user_name.clone(),
+        has_service_token: request.caller.has_service_token,
         request_id: request.header("x-openstack-request-id").map(String::from),
     }
 }

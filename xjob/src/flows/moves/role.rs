@@ -2,7 +2,7 @@
 
 use trefoil_plugin::Caller;
 use trefoil_plugin::moves::roles;
-use trefoil_pods::{Microversion, Service};
+use trefoil_pods::{Actor, Microversion, Service};
 use trefoil_store::table::BorrowedRole;
 
 use super::mover::{Mover, blocked};
@@ -27,7 +27,7 @@ impl Mover<'_> {
         let caller = Caller::new(&row.project_id, &row.user_id, &["member"]);
         let version =
             if service == Service::Volume { Microversion(3, 13) } else { Microversion(2, 90) };
-        Ok(Flow { jobs, caller, token, service, version })
+        Ok(Flow { jobs, caller, actor: Actor::user(token, &row.project_id), service, version })
     }
 
     pub(super) async fn return_roles(&self) -> Result<()> {

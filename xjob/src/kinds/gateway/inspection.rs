@@ -1,8 +1,10 @@
 //! What gateways should hold beside what they do hold, for operators. Nothing here changes either.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::time::timeout;
 use trefoil_l2gw_drivers::Error;
 use trefoil_l2gw_protocol::{Held, Observed, ObservedLinks, Role, Wanted};
 use trefoil_plugin::Plugin;
@@ -44,13 +46,27 @@ pub struct Remote {
 pub struct Inspector {
     pub(crate) plugin: Plugin,
     pub(crate) lines: Lines,
+    /// Shorter than the drivers' own.
+    pub(crate) deadline: Option<Duration>,
 }
 
 impl Inspector {
+    /// One that waits no longer than this for a gateway.
+    #[must_use]
+    pub fn within(&self, deadline: Duration) -> Self {
+        Self { deadline: Some(deadline), ..self.clone() }
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T, String> {
+        let deadline = self.deadline.unwrap_or(Duration::MAX);
+        let late = |_| format!("the gateway did not answer within {deadline:?}");
+        timeout(deadline, call).await.map_err(late)?.map_err(|error| error.to_string())
+    }
+
     /// The networks that a gateway says it holds, or why it does not say.
     pub async fn held_by(&self, gateway: &Gateway) -> Result<Vec<Held>, String> {
         let line = self.lines.to_gateway(gateway).map_err(|error| error.to_string())?;
-        line.call(line.driver.networks()).await.map_err(|error| error.to_string())
+        self.in_time(line.call(line.driver.networks())).await
     }
 
     pub async fn links_of(&self, agent: &Gateway) -> Result<ObservedLinks, Error> {
@@ -101,7 +117,7 @@ impl Inspector {
             let line = self.lines.to(to, switch.unwrap_or_default())?;
             line.call(line.driver.observe(network_id.into())).await
         };
-        let observed = observed.await.map_err(|error| error.to_string());
+        let observed = self.in_time(observed).await;
         let preferred_role = if place == Some(0) { Role::Active } else { Role::Standby };
         Ok(Inspection { connection, wanted, preferred_role, vlan, remotes, observed })
     }

@@ -60,7 +60,7 @@ async fn make_room(run: &Run, (own, id): (&SubnetPoolRow, &str), cidr: IpNet) ->
     let Some(mut seen) = run.neutron().show::<Seen>(POOLS, id).await? else {
         return Ok(());
     };
-    let limit = |text: &str| text.parse().unwrap_or_default();
+    let limit = |text: &str| text.parse::<u8>().unwrap_or_default();
     let lengths = limit(&seen.min_prefixlen)..=limit(&seen.max_prefixlen);
     if !lengths.contains(&cidr.prefix_len()) || !seen.prefixes.iter().any(|it| it.contains(&cidr)) {
         seen.prefixes.extend(own.prefixes.iter());
