@@ -7,6 +7,14 @@ from string import Template
 from . import layout
 from .layout import PASSWORD, SHARED
 
+# Without its own type, a service refuses every token that has access rules.
+_SERVICE_TYPES = {
+    "cinder": "volumev3",
+    "glance": "image",
+    "nova": "compute",
+    "placement": "placement",
+}
+
 
 def _fill(template: str, values: Mapping[str, object]) -> str:
     return Template((layout.SOURCE / "templates" / template).read_text()).substitute(values)
@@ -30,6 +38,7 @@ def render(template: str, scope: str, home: Path, **overrides: object) -> str:
         password=PASSWORD,
         region=layout.region(scope),
         user=template.partition(".")[0],
+        service_type=_SERVICE_TYPES.get(template.partition(".")[0], "network"),
         db=database_url(),
         keystone_url=layout.KEYSTONE_URL,
         glance_url=layout.url("glance"),

@@ -43,7 +43,7 @@ class Plan:
         return self.asymmetric_routing and pod != layout.OVS_POD
 
     def write_config(self, path: Path) -> None:
-        settings = self._defaults() | self.overrides
+        settings = {k: v for k, v in (self._defaults() | self.overrides).items() if v is not None}
         # JSON's strings, numbers, booleans and lists are also TOML's.
         lines = [f"{name} = {json.dumps(value)}\n" for name, value in sorted(settings.items())]
         path.write_text("".join(lines))

@@ -130,6 +130,7 @@ def wan_cut(stage: Stage) -> None:
     with contextlib.ExitStack() as drained:
         with outage.cut_off("pod1", None, "wan"):
             expect("the cut to stop pings", near.is_ignored_by(far.address()))
+            eventually("pod1's health", partial(_health, stage), ("degraded", 2))
             drained.enter_context(registered_with([old], "drained", True))
             Gateway("pod2").settled(network, in_touch=False)
             stage.demo.delete_server(third.server_id)
@@ -140,6 +141,14 @@ def wan_cut(stage: Stage) -> None:
         near.reaches(far)
         for agent in agents("pod1", "pod2"):
             eventually(f"what {agent.label} has to do", partial(_pending, agent, network), [])
+        eventually("pod1's health", partial(_health, stage), ("up", 0))
+
+
+def _health(stage: Stage) -> tuple[str, int]:
+    """Pod1's status, and how many pods it cannot reach."""
+    pods = stage.admin.trefoil("GET", "/pods?probe=true")["pods"]
+    (health,) = (pod["health"] for pod in pods if pod["region_name"] == "Pod1")
+    return health["status"], len(health["unreachable_pods"])
 
 
 def damaged_gateway(stage: Stage) -> None:

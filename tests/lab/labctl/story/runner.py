@@ -18,6 +18,7 @@ from ..shape import Shape
 from . import (
     address_pairs,
     adopting,
+    capacity,
     catching_up,
     command_line,
     compute,
@@ -34,6 +35,7 @@ from . import (
     guest_network,
     guest_volumes,
     headline,
+    identity,
     isolation,
     json_types,
     keystone,
@@ -148,6 +150,7 @@ _SIDE_BY_SIDE: list[Scenario] = [
     dashboard.horizon,
     monitoring.console_session,
     monitoring.request_id,
+    capacity.exporters_calls,
 ]
 # These change something that the whole lab has in common, keep a pod fully busy, or count on
 # switches that lose no ping.
@@ -209,6 +212,12 @@ _ALONE: list[Scenario] = [
     pod_choice.dead_pod,
     pod_choice.hanging_pod,
     keystone.keystone_down,
+    identity.access_rules,
+    identity.service_tokens,
+    identity.scopes,
+    identity.service_credential,
+    identity.policy_files,
+    capacity.merged_hosts,
     catching_up.stopped_pod,
     drift.drift,
     drift.deleted_in_pod,
