@@ -40,19 +40,12 @@ impl Session {
         let token = reply.headers.get("x-subject-token").and_then(|it| it.to_str().ok());
         let token = token.ok_or_else(|| denied(format!("{} gave no token", account.auth_url)))?;
         let details: Value = reply.open("token")?;
-        if details["project"].is_null() {
+        if details["project"].is_null() && details["system"].is_null() {
             return Err(Failure::usage(format!(
                 "there is no project in {}, and the user has no default one; set project_name or \
                  OS_PROJECT_NAME",
                 account.origin
             )));
-        }
-        let is_admin = |role: &Value| text(&role["name"]).eq_ignore_ascii_case("admin");
-        if !items(&details["roles"]).iter().any(is_admin) {
-            let (user, project) =
-                (text(&details["user"]["name"]), text(&details["project"]["name"]));
-            let message = format!("user {user} needs the admin role in project {project}");
-            return Err(Failure::new(Exit::Denied, message));
         }
         Ok(Self { keystone, token: token.into(), details, interface: account.interface.clone() })
     }

@@ -17,10 +17,14 @@ use uuid::Uuid;
 
 use crate::policy::Area;
 
-/// Of a path or an action's name, which the client chooses.
+/// Of a path and of a name from a body, which the client chooses.
 const MAX_PATH: usize = 512;
-const MAX_ACTION: usize = 64;
+const MAX_NAME: usize = 255;
+/// The fields of a body that say which other resource a change is about.
+const NAMING: [&str; 7] =
+    ["binary", "host", "port_id", "subnet_id", "volumeId", "net_id", "project"];
 const UNKNOWN: &str = "unknown";
+const SERVICES: &str = "os-services";
 const SESSION: &str = "/ui/session";
 /// The segment after this one is a secret.
 const CONSOLE_TOKENS: &str = "os-console-auth-tokens";
@@ -32,12 +36,37 @@ pub(crate) struct Subject {
     address: Option<IpAddr>,
     method: Method,
     uri: Uri,
+    /// What is asked of a server or a volume.
+    action: Option<String>,
+    named: BTreeMap<&'static str, String>,
 }
 
 impl Subject {
     pub(crate) fn of(head: &Parts, identity: Option<Arc<Identity>>) -> Self {
         let address = head.extensions.get::<ConnectInfo<SocketAddr>>().map(|it| it.ip());
-        Self { identity, address, method: head.method.clone(), uri: head.uri.clone() }
+        let (method, uri) = (head.method.clone(), head.uri.clone());
+        Self { identity, address, method, uri, action: None, named: BTreeMap::new() }
+    }
+
+    /// Whether the path alone does not say what the change is about.
+    pub(super) fn is_told_by_body(&self) -> bool {
+        !self.method.is_safe() && matches!(self.resource()[..], [_, _, _] | [SERVICES, _])
+    }
+
+    pub(super) fn read(&mut self, body: &[u8]) {
+        let Ok(Value::Object(fields)) = serde_json::from_slice(body) else { return };
+        let clip = |text: &str| clipped(text, MAX_NAME).to_owned();
+        self.action = fields
+            .keys()
+            .next()
+            .filter(|_| self.resource().ends_with(&["action"]))
+            .map(|it| clip(it));
+        // Below `metadata` the keys are the user's own.
+        let enveloped = fields.iter().find(|(key, _)| !key.starts_with("meta")).map(|(_, it)| it);
+        for name in NAMING {
+            let value = fields.get(name).or(enveloped.and_then(|it| it.get(name)));
+            self.named.extend(value.and_then(Value::as_str).map(|it| (name, clip(it))));
+        }
     }
 
     pub(crate) fn path(&self) -> &str {
@@ -59,19 +88,22 @@ impl Subject {
     fn resource(&self) -> Vec<&str> {
         let is_version =
             |it: &str| it.strip_prefix('v').is_some_and(|it| it.parse::<f32>().is_ok());
-        let is_project = |it: &str| self.identity.as_ref().is_some_and(|own| own.project_id == it);
+        let is_project = |it: &str| {
+            Uuid::try_parse(it).is_ok()
+                || self.identity.as_ref().is_some_and(|own| own.project_id == it)
+        };
         let segments = clipped(self.path(), MAX_PATH).split('/').filter(|it| !it.is_empty());
-        segments.skip(1).skip_while(|it| is_version(it) || is_project(it)).collect()
+        let prefix = usize::from(self.path() != "/metrics");
+        segments.skip(prefix).skip_while(|it| is_version(it) || is_project(it)).collect()
     }
 
-    pub(super) fn event(
-        &self,
-        status: StatusCode,
-        action: Option<&str>,
-        id: Option<&str>,
-    ) -> Value {
+    pub(super) fn event(&self, status: StatusCode, id: Option<&str>) -> Value {
         let (resource, area) = (self.resource(), Area::of(self.path()));
         let named = resource.get(1).copied().filter(|it| *it != "detail");
+        let host = self.named.get("host").filter(|_| resource.first() == Some(&SERVICES));
+        let attachments = self.named.iter().map(|(name, content)| {
+            json!({ "typeURI": "mime:text/plain", "name": name, "content": content })
+        });
         let service = match area {
             Area::Volume => "service/storage/block".into(),
             Area::Admin => "service/oss/configuration".into(),
@@ -88,22 +120,23 @@ impl Subject {
             "eventType": "activity",
             "id": Uuid::new_v4(),
             "eventTime": Utc::now().format("%FT%T%.6f%z").to_string(),
-            "action": self.action(action, named.is_some()),
+            "action": self.action(named.is_some()),
             "outcome": outcome,
             "reason": { "reasonType": "HTTP", "reasonCode": status.as_str() },
             "initiator": self.initiator(request_id.as_deref()),
             "target": {
                 "typeURI": format!("{service}/{}", resource.first().unwrap_or(&UNKNOWN)),
-                "id": id.or(named).unwrap_or(UNKNOWN),
+                "id": id.or(host.map(String::as_str)).or(named).unwrap_or(UNKNOWN),
             },
             "observer": { "typeURI": service, "id": "trefoil" },
+            "attachments": Value::from_iter(attachments),
             "requestPath": clipped(self.path(), MAX_PATH),
             "tags": Vec::from_iter(request_id.map(|id| format!("correlation_id?value={id}"))),
         })
     }
 
-    fn action(&self, name: Option<&str>, is_of_one: bool) -> String {
-        let verb = match (self.method.as_str(), name) {
+    fn action(&self, is_of_one: bool) -> String {
+        let verb = match (self.method.as_str(), &self.action) {
             ("POST", Some(name)) => return format!("update/{name}"),
             ("POST", _) if self.path() == SESSION => "authenticate/login",
             ("DELETE", _) if self.path() == SESSION => "authenticate/logout",
@@ -141,12 +174,6 @@ impl Subject {
 
 pub(crate) fn without_secret(path: &str) -> &str {
     path.find(CONSOLE_TOKENS).map_or(path, |start| &path[..start + CONSOLE_TOKENS.len()])
-}
-
-/// The name of what a body asks of a server or a volume.
-pub(super) fn action_in(body: &[u8]) -> Option<String> {
-    let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
-    fields.pop_first().map(|(name, _)| clipped(&name, MAX_ACTION).into())
 }
 
 /// Those of the resources that an answer holds under its envelope.

@@ -1,7 +1,7 @@
 //! The audit trail: a CADF event for each change, each refusal and each call of the Admin API.
 //!
-//! An event is made of ids, names and the path alone. It never holds a header, a query or a value
-//! from a request's body, since any of those may be a secret.
+//! An event is made of ids, names and the path alone. It never holds a header, a query or any other
+//! value from a request's body, since those may be secrets.
 
 mod event;
 
@@ -42,10 +42,10 @@ impl Trail {
         next: Next,
     ) -> Response {
         let (head, mut body) = request.into_parts();
-        let mut action = None;
-        if head.uri.path().ends_with("/action") {
+        if subject.is_told_by_body() {
             let content = whole(body).await;
-            (action, body) = (event::action_in(&content), content.into());
+            subject.read(&content);
+            body = content.into();
         }
         let (head, mut body) = next.run(Request::from_parts(head, body)).await.into_parts();
         // A sign-in says whose it was.
@@ -57,23 +57,17 @@ impl Trail {
             let content = whole(body).await;
             (created, body) = (event::ids_in(&content), content.into());
         }
-        self.record(&subject, head.status, action.as_deref(), &created);
+        self.record(&subject, head.status, &created);
         Response::from_parts(head, body)
     }
 
     /// Each resource that has been `created` gets an event of its own.
-    pub(crate) fn record(
-        &self,
-        subject: &Subject,
-        status: StatusCode,
-        action: Option<&str>,
-        created: &[String],
-    ) {
+    pub(crate) fn record(&self, subject: &Subject, status: StatusCode, created: &[String]) {
         if !subject.is_audited(status) {
             return;
         }
         let ids = created.iter().map(|id| Some(&**id)).chain(created.is_empty().then_some(None));
-        let events = Vec::from_iter(ids.map(|id| subject.event(status, action, id).to_string()));
+        let events = Vec::from_iter(ids.map(|id| subject.event(status, id).to_string()));
         if let Some(path) = &self.file {
             let lines = events.join("\n") + "\n";
             match open(path).and_then(|mut file| file.write_all(lines.as_bytes())) {

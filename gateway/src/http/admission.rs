@@ -91,7 +91,7 @@ pub(crate) async fn admit(
         Err(refusal) => {
             let pause = refusal.is_for_too_many().then(|| tokio::time::sleep(REFUSAL_PAUSE));
             let response = refusal.into_response(subject.path());
-            admission.app.trail.record(&subject, response.status(), None, &[]);
+            admission.app.trail.record(&subject, response.status(), &[]);
             OptionFuture::from(pause).await;
             response
         }

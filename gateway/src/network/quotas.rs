@@ -85,7 +85,12 @@ async fn reset(mut call: Call) -> Result<StatusCode> {
 /// Returns the project that the path names.
 fn authorize(call: &mut Call, rule: &str) -> Result<String> {
     let project_id = project_id(call)?;
-    call.authorize_for(rule, Some(&project_id)).map(|()| project_id)
+    match rule == "get_quota" && project_id == call.caller.project_id {
+        // Neutron asks no rule for one's own.
+        true => call.clear(),
+        false => call.authorize_for(rule, Some(&project_id))?,
+    }
+    Ok(project_id)
 }
 
 pub(super) fn project_id(call: &Call) -> Result<String> {

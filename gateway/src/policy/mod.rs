@@ -6,6 +6,7 @@
 //! and two decide whose resources it sees: `context_is_admin` and `context_with_global_access`.
 
 mod area;
+mod attributes;
 mod judge;
 pub(crate) mod table;
 
@@ -48,14 +49,27 @@ impl Policy {
 
     /// Says which of the files' rules decide nothing at the top.
     pub(crate) fn log_unused(&self) {
-        for (area, rules) in self.0.iter().filter(|(_, rules)| !rules.unused().is_empty()) {
+        for area in Area::ALL {
+            let unused = self.unused(area);
+            if unused.is_empty() {
+                continue;
+            }
             tracing::warn!(
                 "trefoil does not apply these rules of policy.{}_file; they hold only where a pod \
                  that has them answers the user: {}",
                 area.name(),
-                rules.unused().join(", ")
+                unused.join(", ")
             );
         }
+    }
+
+    fn unused(&self, area: Area) -> Vec<&str> {
+        let Some(rules) = self.0.get(&area) else { return Vec::new() };
+        let is_moot = |name: &&str| area == Area::Network && attributes::is_for_unknown_one(name);
+        let mut unused = Vec::from_iter(rules.unused().iter().map(String::as_str));
+        unused.extend(rules.names().filter(is_moot));
+        unused.sort_unstable();
+        unused
     }
 }
 
@@ -75,6 +89,13 @@ mod tests {
         let mut policy = Policy::default();
         let file = "os_compute_api:servers:create: '@'\nos_compute_api:os-hosts:list: '!'";
         policy.load(Area::Compute, file).unwrap();
-        assert_eq!(policy.0[&Area::Compute].unused(), ["os_compute_api:os-hosts:list"]);
+        assert_eq!(policy.unused(Area::Compute), ["os_compute_api:os-hosts:list"]);
+    }
+
+    #[test]
+    fn so_is_one_for_a_misspelt_attribute() {
+        let mut policy = Policy::default();
+        policy.load(Area::Network, "create_port:mac_adress: '!'\nget_network:mtu: '!'").unwrap();
+        assert_eq!(policy.unused(Area::Network), ["create_port:mac_adress"]);
     }
 }

@@ -64,6 +64,8 @@ impl Access<'_> {
         user.caller = cleared;
         if let Some((parameter, wider)) = self.area.table().widening(asked)
             && self.widens(parameter, &user.identity.project_id)?
+            // Nova then lists the project's own server groups.
+            && (parameter != "all_projects" || judge.allows(wider.name, &target))
         {
             judge.enforce(wider.name, &target)?;
             user.caller = user.caller().seeing(Sight::Everything);

@@ -10,7 +10,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use trefoil_plugin::pod::zone::hosting_pods;
-use trefoil_pods::{Error, Microversion, Reply, Request, Standing};
+use trefoil_pods::{Actor, Error, Microversion, Reply, Request, Standing};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::PodId;
@@ -62,6 +62,13 @@ impl Call {
                      but the token is for project '{own}'."
                 )));
             }
+        }
+        // Cinder may match the access rules itself, so it must get the path that they were made for.
+        if let Actor::User(own) = &mut user.actor
+            && own.has_access_rules
+            && !has_project_in_url
+        {
+            own.project_id.clear();
         }
         (api.resolve_alias)(&mut path, version);
         let mut query = Query::parse(head.uri.query().unwrap_or_default());

@@ -50,8 +50,16 @@ pub(super) async fn absolute_limits(call: &Call) -> Outcome {
     let named = call.query.get("project_id").or(call.query.get("tenant_id"));
     let named = named.filter(|_| call.since(39) && call.user.caller().sees_all());
     let project_id = named.unwrap_or(call.project_id());
-    check_access(call, project_id)?;
-    let (quotas, mut absolute) = (detailed(call, project_id).await?, Map::new());
+    let quotas = if project_id.is_empty() {
+        // An admin without a project gets the defaults, as from Cinder.
+        let defaults = &call.app.config.volume.terms.quotas;
+        table(call, |it| json!({ "limit": it.map_or(0, |it| defaults.limit(it)), "in_use": 0 }))
+            .await?
+    } else {
+        check_access(call, project_id)?;
+        detailed(call, project_id).await?
+    };
+    let mut absolute = Map::new();
     for (resource, limit, used) in LIMIT_NAMES {
         absolute.insert(limit.into(), quotas[resource]["limit"].clone());
         absolute.insert(used.into(), quotas[resource]["in_use"].clone());

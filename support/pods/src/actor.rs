@@ -14,7 +14,7 @@ pub enum Actor {
 #[derive(Clone, Debug)]
 pub struct UserToken {
     pub token: SecretString,
-    /// Empty unless the token is scoped to a project.
+    /// For the pods' URLs that have a place for one. It may be empty.
     pub project_id: String,
     /// That of a service which calls for the user. With it, the user's may have expired.
     pub service_token: Option<SecretString>,

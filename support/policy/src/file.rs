@@ -16,8 +16,10 @@ pub(crate) fn read(text: &str) -> Result<BTreeMap<String, Result<Check, String>>
         return Err(format!("rule {} is a bare !; put it in quotes", line[1].trim()));
     }
     let options = serde_saphyr::options! { with_snippet: false };
-    let file: Option<BTreeMap<String, Value>> =
-        serde_saphyr::from_str_with_options(text, options).map_err(|error| error.to_string())?;
+    let file: Option<BTreeMap<String, Value>> = serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| {
+            error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", "")
+        })?;
     Ok(file.into_iter().flatten().map(|(name, value)| (name, rule(&value))).collect())
 }
 

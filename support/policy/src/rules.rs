@@ -58,6 +58,11 @@ impl Rules {
         &self.unused
     }
 
+    /// Those of all the others, with the defaults'.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.checks.keys().map(String::as_str)
+    }
+
     /// `None` if there is no such rule.
     pub fn decide(&self, name: &str, credentials: &Value, target: &Value) -> Option<bool> {
         Some(self.checks.get(name)?.holds(&Question { rules: &self.checks, credentials, target }))

@@ -50,6 +50,9 @@ async fn changes_refusals_and_admin_calls_each_leave_an_event_without_secrets() 
     let server = demo.nova().boot(merged(&inside("az1"), &json!({"adminPass": "a-secret"}))).await;
     demo.nova().act(&server, json!({"os-stop": null})).await.expect(202);
     nobody.get("/compute/v2.1/os-console-auth-tokens/a-secret?a=a-secret").await.expect(401);
+    let host =
+        json!({"host": "pod1-host2", "binary": "nova-compute", "disabled_reason": "a-secret"});
+    top.admin().nova().at(52).put("os-services/disable", host).await.expect(200);
     top.admin().get("/admin/v1.0/pods").await.expect(200);
     let account = json!({"username": "admin", "password": PASSWORD, "project_name": "", "user_domain_name": "Default", "project_domain_name": "Default"});
     let session = nobody.post("/ui/session", account).await.expect(200);
@@ -66,6 +69,7 @@ async fn changes_refusals_and_admin_calls_each_leave_an_event_without_secrets() 
             &format!("demo create service/compute/servers {server} success 202"),
             &format!("demo update/os-stop service/compute/servers {server} success 202"),
             "- read/list service/compute/os-console-auth-tokens unknown failure 401",
+            "admin update service/compute/os-services pod1-host2 success 200",
             "admin read/list service/oss/configuration/pods unknown success 200",
             "admin authenticate/login service/oss/configuration/session unknown success 200",
             "demo read/list service/network/networks unknown failure 400",

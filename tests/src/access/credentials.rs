@@ -46,10 +46,11 @@ async fn access_rules_allow_their_calls_and_no_other() {
 async fn a_limited_token_does_not_borrow_a_services_right_to_detach() {
     let top = Federation::start(1).await;
     let volume = top.demo().cinder().create(json!({})).await;
-    let cinder = limited(&top, &["volumev3 POST /v3/**", "volumev3 GET /v3/**"]).cinder();
+    let action = format!("volumev3 POST /v3/volumes/{volume}/action");
+    let cinder = limited(&top, &[&action, "volumev3 GET /v3/**"]).cinder();
 
     cinder.volume(&volume).await;
-    cinder.act(&volume, json!({"os-detach": {}})).await;
+    assert_ne!(cinder.act(&volume, json!({"os-detach": {}})).await.status, 401);
 
     let calls = top.sim.pod("Pod1").cinder().calls("POST /volumes/*/action");
     assert_eq!(Vec::from_iter(calls.iter().map(|call| call.has_service_token)), [false]);

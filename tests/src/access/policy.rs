@@ -17,6 +17,8 @@ async fn an_empty_file_keeps_from_tenants_what_is_for_admins() {
     assert_eq!([demo.list("segments").await, demo.list("agents").await].concat(), [Value::Null; 0]);
 
     let (nova, cinder) = (demo.nova(), demo.cinder());
+    nova.get("os-server-groups?all_projects=1").await.expect(200);
+    reader.get(&demo.neutron(&format!("quotas/{}/details", demo.project_id))).await.expect(200);
     let key = json!({"keypair": {"name": "k", "public_key": "x", "user_id": "other"}});
     for refusal in [
         demo.get(&demo.neutron("quotas")).await,

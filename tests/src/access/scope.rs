@@ -37,6 +37,7 @@ async fn each_scope_gets_what_the_pods_give_it_and_the_system_may_read() {
         user.cinder().try_create(json!({})).await.expect(403);
         top.admin().remove("networks", crate::harness::id(&shared)).await;
     }
+    top.scoped("admin", Scope::Domain).cinder().get("limits").await.expect(200);
     top.scoped("admin", Scope::Unscoped).get(PATHS[0]).await.expect(401);
 }
 

@@ -25,8 +25,15 @@ impl Call {
         let Some(judge) = &self.judge else { return Ok(()) };
         let owner = project_id.map(|id| json!({ "project_id": id, "tenant_id": id }));
         judge.enforce(rule, &owner.unwrap_or_default())?;
-        self.caller = self.caller.clone().cleared(Vec::new());
+        self.clear();
         Ok(())
+    }
+
+    /// For an action that no rule decides.
+    pub(crate) fn clear(&mut self) {
+        if self.judge.is_some() {
+            self.caller = self.caller.clone().cleared(Vec::new());
+        }
     }
 
     /// For what belongs to no project: the caller sees all of it or none.
@@ -39,11 +46,7 @@ impl Call {
 
     /// Lets the caller look resources up. What is found must go through [`Self::screen`].
     pub(super) fn begin<R: Shown>(&mut self, rule: &str) {
-        if !R::HAS_OWNER {
-            self.reveal(rule);
-        } else if self.judge.is_some() {
-            self.caller = self.caller.clone().cleared(Vec::new());
-        }
+        if R::HAS_OWNER { self.clear() } else { self.reveal(rule) }
     }
 
     pub(super) async fn authorize_new<R: Shown>(

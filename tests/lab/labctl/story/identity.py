@@ -32,6 +32,7 @@ _READS = (
     "cinder GET /v3/volumes",
     "cinder GET /v3/types",
     "cinder GET /v3/os-services",
+    "cinder GET /v3/limits",
     "placement GET /resource_providers",
 )
 _CHANGES = (
@@ -164,11 +165,12 @@ def access_rules(stage: Stage) -> None:
             ("compute", "GET", "/v2.1/servers/*"),
             ("network", "GET", "/v2.0/networks"),
             ("volumev3", "GET", "/v3/**"),
+            ("volumev3", "POST", "/v3/volumes/*/action"),
         ]
     ]
     token = _credentials_token(_credential(stage, demo.cloud, access_rules=rules))
     allowed = [call for call in _READS + _CHANGES if _alike(call, token) != 401]
-    expect_equal("what is allowed", allowed, [_READS[n] for n in (0, 3, 8, 9, 10)])
+    expect_equal("what is allowed", allowed, [_READS[n] for n in (0, 3, 8, 9, 10, 11)])
 
     nova = Endpoint(demo.cloud.nova.base, {**demo.cloud.nova.headers, "X-Auth-Token": token})
     for pod in layout.PODS:
@@ -179,6 +181,13 @@ def access_rules(stage: Stage) -> None:
         for path in f"/v2.1/servers/{server['id']}/ips", f"/v2.1/servers/{server['id']}%2Fips":
             expect_equal(path, _alike(f"nova GET {path}", token), 401)
     expect_equal("the servers listed", len(resources.listed(nova, "server")), len(layout.PODS))
+
+    cinder = demo.cloud.cinder
+    volume = resources.temporary(stage.cleanup, cinder, "volume", size=1, availability_zone="az1")
+    resources.await_status(cinder, "volume", volume["id"], "available")
+    action = json.dumps({"os-set_bootable": {"bootable": True}})
+    status = _alike(f"cinder POST /v3/volumes/{volume['id']}/action {action}", token)
+    expect_equal("a volume's action", status, 200)
 
 
 def service_tokens(stage: Stage) -> None:
@@ -231,7 +240,8 @@ def policy_files(stage: Stage) -> None:
         *_CHANGES[::2],
         'neutron POST /v2.0/networks {"network": {"router:external": true}}',
         f"nova GET /v2.1/os-quota-sets/{project}",
-        "nova GET /v2.1/os-server-groups",
+        f"neutron GET /v2.0/quotas/{project}",
+        "nova GET /v2.1/os-server-groups?all_projects=1",
         "nova GET /v2.1/servers?all_tenants=1",
         f"cinder GET /v3/os-quota-sets/{project}",
     )
