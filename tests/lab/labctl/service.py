@@ -99,7 +99,11 @@ class Service(Component):
         say(f"{self.label} is up")
 
     def stop(self) -> None:
+        port = self.port_number() if self.running() else None
         self.daemon.stop(self.grace)
+        if port:
+            # The socket can outlast its processes by a moment, and would fail the next start.
+            wait_for(f"port {port} to close", lambda: not probes.listening(port), 10, 0.1)
 
     def _settings(self) -> dict[Path, str]:
         values = self.template_values()
