@@ -127,7 +127,13 @@ async fn what_stands_in_the_way_of_a_login_is_named() {
     admin().with("OS_PROJECT_NAME", "").fails("pods list", 2, "the user has no default one").await;
     admin().fails("pods list --os-cacert absent.pem", 2, "absent.pem").await;
     let member = admin().with("OS_USERNAME", "demo").with("OS_PROJECT_NAME", "demo");
-    member.fails("pods list", 6, "Only an admin may use the Admin API").await;
+    member
+        .fails(
+            &format!("pods list --endpoint {}", top.url()),
+            6,
+            "Only an admin may use the Admin API",
+        )
+        .await;
 
     let hanging_up = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let line = format!("pods list --endpoint http://{}", hanging_up.local_addr().unwrap());

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from .. import layout, outage, resources
-from ..api import Cloud, Resource
+from .. import layout, lifecycle, outage, resources
+from ..api import Cloud, Resource, request
 from ..federation.plan import Plan
 from ..federation.services import Agent, Trefoil, agents
 from ..neutron import Neutron
@@ -144,9 +144,24 @@ def wan_cut(stage: Stage) -> None:
         eventually("pod1's health", partial(_health, stage), ("up", 0))
 
 
-def _health(stage: Stage) -> tuple[str, int]:
+def dead_gateways(stage: Stage) -> None:
+    """A pod whose gateways have died is degraded, although nobody has asked for a probe."""
+    _stretched(stage)
+    eventually("pod1's health", partial(_health, stage), ("up", 0))
+    lifecycle.stop_all(agents("pod1"))
+    try:
+        eventually("pod1's health", partial(_health, stage, probe=False), ("degraded", 0))
+        metrics = request("GET", layout.url("trefoil") + "/metrics", None, stage.admin.nova.headers)
+        own = [it for it in metrics.body.splitlines() if 'gateway_up{pod="Pod1"' in it]
+        expect_equal("their metrics", [float(it.split()[-1]) for it in own], [0, 0])
+    finally:
+        lifecycle.start_all(list(agents("pod1")))
+    eventually("pod1's health", partial(_health, stage), ("up", 0))
+
+
+def _health(stage: Stage, probe: bool = True) -> tuple[str, int]:
     """Pod1's status, and how many pods it cannot reach."""
-    pods = stage.admin.trefoil("GET", "/pods?probe=true")["pods"]
+    pods = stage.admin.trefoil("GET", f"/pods?probe={str(probe).lower()}")["pods"]
     (health,) = (pod["health"] for pod in pods if pod["region_name"] == "Pod1")
     return health["status"], len(health["unreachable_pods"])
 

@@ -170,6 +170,7 @@ _ALONE: list[Scenario] = [
     failover.hitless,
     moving.third_pod_leaves,
     failover.wan_cut,
+    failover.dead_gateways,
     gateway_upkeep.retired_gateway,
     gateway_upkeep.replaced_gateway,
     switches.hardware_switch,
