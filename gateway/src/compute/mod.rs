@@ -10,6 +10,7 @@ mod hosts;
 mod key_pair;
 mod network;
 mod quota;
+mod security_group;
 mod server;
 mod server_group;
 mod usage;
@@ -95,7 +96,12 @@ async fn serve(call: &Call) -> Outcome {
         ("GET", ["os-services"]) => Box::pin(hosts::services(call)).await,
         ("PUT", ["os-services", id]) if call.since(53) => services::switch_by_id(call, id).await,
         ("PUT", ["os-services", _]) => services::switch_by_host(call).await,
-        ("GET", ["os-security-groups"]) if !call.since(36) => server::list_groups(call).await,
+        (_, ["os-security-groups", rest @ ..]) if !call.since(36) => {
+            Box::pin(security_group::groups(call, rest)).await
+        }
+        (_, ["os-security-group-rules", rest @ ..]) if !call.since(36) => {
+            Box::pin(security_group::rules(call, rest)).await
+        }
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
         ("GET", ["os-availability-zone"]) => zone::list(call, false).await,
         ("GET", ["os-availability-zone", "detail"]) => zone::list(call, true).await,

@@ -19,7 +19,7 @@ use crate::policy::{Area, Judge, Rights};
 
 /// What Keystone has said of the request's tokens.
 #[derive(Clone)]
-pub(super) struct Verdict(pub(super) Result<Authenticated, TokenError>);
+pub(crate) struct Verdict(pub(super) Result<Authenticated, TokenError>);
 
 /// A request with a valid, scoped token.
 #[derive(Clone, Debug)]
@@ -64,6 +64,18 @@ impl Authenticated {
             is_within_rules: service.is_some() || is_within_rules(&identity, area, head),
             identity,
         })
+    }
+
+    /// For a call that one API makes of another, which has a policy of its own.
+    pub(crate) fn verdict_for(&self, app: &App, area: Area) -> Verdict {
+        let Rights { is_admin, is_auditor, judge } =
+            app.config.policy.rights(area, &self.identity, None);
+        Verdict(Ok(Self {
+            caller: caller(&self.identity, is_admin),
+            is_auditor,
+            judge,
+            ..self.clone()
+        }))
     }
 
     pub(crate) fn caller(&self) -> Caller {

@@ -8,13 +8,20 @@ mod quotas;
 mod resource;
 mod wire;
 
+use std::sync::LazyLock;
+
 use axum::Router;
-use axum::http::{Method, StatusCode};
+use axum::body::{Body, to_bytes};
+use axum::http::{Method, Request, StatusCode};
 use axum::routing::get;
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use serde_json::Value;
 
 use crate::App;
 use crate::error::neutron::NeutronError;
 use crate::http::Authenticated;
+use crate::policy::Area;
 
 pub(crate) fn routes() -> Router<App> {
     let v2 = Router::new()
@@ -32,4 +39,23 @@ pub(crate) fn routes() -> Router<App> {
             let message = format!("This resource does not take {method}.");
             NeutronError::http(StatusCode::METHOD_NOT_ALLOWED, message)
         })
+}
+
+/// A request of another API's on the user's behalf. `path` is below `/v2.0`, and holds only ids.
+pub(crate) async fn ask(
+    app: &App,
+    user: &Authenticated,
+    method: &Method,
+    path: &str,
+    body: &Value,
+) -> (StatusCode, Value) {
+    static ROUTES: LazyLock<Router<App>> = LazyLock::new(routes);
+    let body = if body.is_null() { Body::empty() } else { body.to_string().into() };
+    let request = Request::builder().method(method).uri(format!("/v2.0/{path}"));
+    let request = request.extension(user.verdict_for(app, Area::Network)).body(body);
+    let service = TowerToHyperService::new(ROUTES.clone().with_state(app.clone()));
+    let Ok(response) = service.call(request.expect("ids make a valid path")).await;
+    let (head, body) = response.into_parts();
+    let body = to_bytes(body, usize::MAX).await.expect("answers are whole in memory");
+    (head.status, serde_json::from_slice(&body).unwrap_or_default())
 }

@@ -35,6 +35,7 @@ def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -
     with ExitStack() as cleanup:
         settings = _settings(suite, region, advertised)
         settings["network"]["public_network_id"] = _public_network(cleanup, admin)
+        settings["compute"]["image_ref_alt"] = _other_image(cleanup, admin)
         outcomes = _run(workspace, settings, tests, concurrency)
     return _judge(tests, outcomes)
 
@@ -84,18 +85,18 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
             "neutron": True,
             "glance": True,
             "nova": suite == "compute",
-            "cinder": suite == "volume",
+            "cinder": suite != "network",
             "swift": False,
             "horizon": False,
         },
         "validation": {"run_validation": False},
         "compute": {
             "image_ref": layout.IMAGE_ID,
-            "image_ref_alt": layout.IMAGE_ID,
             "flavor_ref": "1",
             "flavor_ref_alt": "2",
             "max_microversion": "2.93",
         },
+        "compute-feature-enabled": {"resize": True},
         "volume": {"catalog_type": SUITES["volume"], "max_microversion": "3.70"},
         "network": {},
         "network-feature-enabled": {
@@ -104,6 +105,14 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
             "ipv6_subnet_attributes": True,
         },
     }
+
+
+def _other_image(cleanup: ExitStack, admin: Cloud) -> str:
+    kind = {"disk_format": "raw", "container_format": "bare", "visibility": "public"}
+    image_id: str = admin.glance("POST", "/images", {"name": "tempest-other", **kind})["id"]
+    cleanup.callback(admin.glance.discard, f"/images/{image_id}")
+    admin.glance("PUT", f"/images/{image_id}/file", bytes(1 << 20))
+    return image_id
 
 
 def _public_network(cleanup: ExitStack, admin: Cloud) -> str:

@@ -12,6 +12,7 @@ mod outages;
 mod pods_own;
 mod quotas;
 mod rescheduling;
+mod security_groups;
 mod server_groups;
 mod servers;
 mod unified_limits;

@@ -18,7 +18,6 @@ mod view;
 
 use axum::http::{Method, StatusCode};
 pub(crate) use boot::demand;
-pub(super) use security_group::list_groups;
 use serde_json::json;
 use trefoil_plugin::compute::{self, server};
 use trefoil_plugin::moves;
