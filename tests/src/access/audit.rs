@@ -121,6 +121,8 @@ async fn without_a_file_the_events_are_in_the_log_whose_lines_name_the_caller() 
     }
     // A job's lines name its resource, as it may work for several requests.
     own.retain(|line| line.get("kind").is_none());
+    // Who calls is not known until Keystone has answered.
+    own.retain(|line| line["peer"] != "Keystone");
     for line in &own {
         assert_eq!(
             [&line["user_id"], &line["project_id"]],
