@@ -231,6 +231,7 @@ pub fn job_of(copy: &PodCopy) -> Option<Job> {
         ResourceType::Server
         | ResourceType::Volume
         | ResourceType::Snapshot
+        | ResourceType::Backup
         | ResourceType::Flavor
         | ResourceType::VolumeType
         | ResourceType::KeyPair

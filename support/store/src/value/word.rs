@@ -140,10 +140,11 @@ words! {
         Placeholder = "placeholder_port",
         /// The port of a router's gateway or of a floating IP, which the pod makes by itself.
         ExternalPort = "external_port",
-        /// The top id of this and the next two is that of its record, as in its marker.
+        /// The top id of this and the next three is that of its record, as in its marker.
         Server = "server",
         Volume = "volume",
         Snapshot = "snapshot",
+        Backup = "backup",
         Flavor = "flavor",
         VolumeType = "volume_type",
         KeyPair = "key_pair",
@@ -304,6 +305,9 @@ impl PortRole {
 impl ResourceType {
     pub fn is_neutrons(self) -> bool {
         use ResourceType::*;
-        !matches!(self, Server | Volume | Snapshot | Flavor | VolumeType | KeyPair | ServerGroup)
+        !matches!(
+            self,
+            Server | Volume | Snapshot | Backup | Flavor | VolumeType | KeyPair | ServerGroup
+        )
     }
 }

@@ -52,7 +52,8 @@ fn kind(of: ResourceType) -> Option<Kind> {
         SwitchBinding => return None,
         // Nothing is made of one until its project is released.
         SubnetPool => return None,
-        Server | Volume | Snapshot | Flavor | VolumeType | KeyPair | ServerGroup => return None,
+        Server | Flavor | KeyPair | ServerGroup => return None,
+        Volume | Snapshot | Backup | VolumeType => return None,
     })
 }
 
