@@ -11,6 +11,7 @@ from .layout import PASSWORD, SHARED
 _SERVICE_TYPES = {
     "cinder": "volumev3",
     "glance": "image",
+    "heat": "orchestration",
     "nova": "compute",
     "placement": "placement",
 }

@@ -23,6 +23,7 @@ IMAGE_ID = "11111111-1111-4111-8111-111111111111"
 _SHARED_PORTS = {
     "trefoil_behind_front": 19998,
     "trefoil": 19999,
+    "heat": 20004,
     "horizon": 20080,
     "memcached": 20211,
     "glance": 20292,

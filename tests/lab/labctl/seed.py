@@ -36,7 +36,7 @@ def key_repository(path: Path) -> None:
         (path / name).write_bytes(base64.urlsafe_b64encode(os.urandom(32)))
 
 
-def _ensure(keystone: Endpoint, kind: str, key: dict[str, str], **rest: str) -> str:
+def ensure(keystone: Endpoint, kind: str, key: dict[str, str], **rest: str) -> str:
     """The id of the Keystone object that matches `key`, created if there is none."""
     query = "&".join(f"{field}={value}" for field, value in key.items())
     if found := keystone("GET", f"/{kind}s?{query}")[f"{kind}s"]:
@@ -47,8 +47,8 @@ def _ensure(keystone: Endpoint, kind: str, key: dict[str, str], **rest: str) -> 
 def grant_role(keystone: Endpoint, user: str, role: str, project_id: str) -> None:
     """Creates the user and the role if need be."""
     account = {"name": user, "domain_id": "default"}
-    user_id = _ensure(keystone, "user", account, password=layout.PASSWORD)
-    role_id = _ensure(keystone, "role", {"name": role})
+    user_id = ensure(keystone, "user", account, password=layout.PASSWORD)
+    role_id = ensure(keystone, "role", {"name": role})
     keystone("PUT", f"/projects/{project_id}/users/{user_id}/roles/{role_id}")
 
 
@@ -63,7 +63,7 @@ def accounts() -> None:
     for user, (project, roles) in _ACCOUNTS.items():
         if user in present and all(f"{user}:{role}" in granted for role in roles):
             continue
-        project_id = _ensure(keystone, "project", {"name": project, "domain_id": "default"})
+        project_id = ensure(keystone, "project", {"name": project, "domain_id": "default"})
         for role in roles:
             grant_role(keystone, user, role, project_id)
 
@@ -91,7 +91,7 @@ def catalog(shape: Shape) -> None:
                 for endpoint_id in ours.values():
                     keystone("DELETE", f"/endpoints/{endpoint_id}")
             elif missing := {"public", "internal", "admin"} - set(ours):
-                service_id = _ensure(keystone, "service", {"type": kind}, name=name)
+                service_id = ensure(keystone, "service", {"type": kind}, name=name)
                 for interface in missing:
                     keystone(
                         "POST",
