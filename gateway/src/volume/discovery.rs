@@ -8,7 +8,7 @@ use super::API;
 use crate::relay::{Answer, Call, Outcome};
 
 /// The extensions that work at the top.
-const EXTENSIONS: [&str; 18] = [
+const EXTENSIONS: [&str; 19] = [
     "OS-SCH-HNT",
     "os-admin-actions",
     "os-availability-zone",
@@ -25,12 +25,13 @@ const EXTENSIONS: [&str; 18] = [
     "os-vol-tenant-attr",
     "os-volume-actions",
     "os-volume-encryption-metadata",
+    "os-volume-transfer",
     "os-volume-type-access",
     "os-volume-unmanage",
 ];
 
 /// The collections that the top leaves to each pod.
-pub(super) const PER_POD: [&str; 19] = [
+pub(super) const PER_POD: [&str; 17] = [
     "backups",
     "capabilities",
     "cgsnapshots",
@@ -46,10 +47,8 @@ pub(super) const PER_POD: [&str; 19] = [
     "os-services",
     "os-snapshot-manage",
     "os-volume-manage",
-    "os-volume-transfer",
     "qos-specs",
     "scheduler-stats",
-    "volume-transfers",
 ];
 
 pub(super) fn describe(url: &str, root: Option<&str>, newest: Microversion) -> Answer {

@@ -42,8 +42,8 @@ pub(super) async fn locate(call: &Call, kind: Kind, id: &str) -> Result<Located,
     let is_visible = record.kind == kind && call.user.caller().sees(&record.project_id);
     let pod = pods.into_iter().find(|pod| is_visible && pod.id == record.pod_id);
     let pod = pod.ok_or_else(missing)?;
-    if record.move_id.is_some() && !call.method.is_safe() {
-        return Err(Fault::conflict(format!("Volume {id} is being moved to another zone.")));
+    if !call.method.is_safe() {
+        record::require_at_rest(&record)?;
     }
     Ok(Located { id, record, pod })
 }

@@ -19,6 +19,7 @@ mod placement;
 mod quota;
 mod sorting;
 mod summary;
+mod transfer;
 mod types;
 mod unrecorded;
 mod view;
@@ -77,6 +78,9 @@ async fn serve(call: &Call) -> Outcome {
         (_, ["snapshots", rest @ ..]) => Box::pin(serve_kind(call, Kind::Snapshot, rest)).await,
         (_, ["attachments", rest @ ..]) if call.since(27) => attachment::serve(call, rest).await,
         (_, ["messages", ..]) if call.since(3) => unrecorded::serve(call).await,
+        (_, ["os-volume-transfer" | "volume-transfers", rest @ ..]) => {
+            Box::pin(transfer::serve(call, rest)).await
+        }
         (_, ["types", rest @ ..]) => Box::pin(types::serve(call, rest)).await,
         (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
         ("GET", ["limits"]) => quota::absolute_limits(call).await,

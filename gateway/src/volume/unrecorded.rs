@@ -16,8 +16,7 @@ use crate::error::Fault;
 use crate::relay::{Answer, Call, Merge, Outcome, Paging, Query};
 
 /// The collections whose items are made only in a pod's own region.
-pub(super) const MADE_IN_PODS: [&str; 5] =
-    ["backups", "group_snapshots", "groups", "os-volume-transfer", "volume-transfers"];
+pub(super) const MADE_IN_PODS: [&str; 3] = ["backups", "group_snapshots", "groups"];
 
 const ZONE: &str = "availability_zone";
 

@@ -32,7 +32,9 @@ pub(super) async fn hold(op: &Operation, row: &Move) -> Result<()> {
                 (it.pod_id, it.server_id, it.move_id) == source && it.pending.is_empty()
             }),
             false => record::get(op.db(), item.record_id).await?.is_some_and(|it| {
-                (it.pod_id, it.bottom_id, it.move_id) == source && it.claims.is_empty()
+                (it.pod_id, it.bottom_id, it.move_id) == source
+                    && it.claims.is_empty()
+                    && it.project_id == row.project_id
             }),
         };
         if !is_free {

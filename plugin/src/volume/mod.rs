@@ -5,6 +5,7 @@ pub mod observation;
 pub mod quota;
 pub mod record;
 pub mod reservation;
+pub mod transfer;
 
 use trefoil_store::job::Job;
 use trefoil_store::value::{JobKind, PodId};

@@ -3,13 +3,12 @@
 //! Looks at a pod overlap with each other and with requests. So a record is read before the look,
 //! and is changed only if it is still the same afterwards.
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::table::volume::{Kind, Record, record as table};
+use trefoil_store::table::volume::{Kind, Record};
 use trefoil_store::value::{Json, PodId, Text, Timestamp};
 use trefoil_store::{Db, DbErr};
 use uuid::Uuid;
 
-use super::record;
+use super::{record, transfer};
 use crate::compute::server;
 use crate::{Operation, Result, ledger};
 
@@ -71,6 +70,9 @@ pub async fn update(op: &Operation, record: &Record, seen: Option<&Seen>) -> Res
         return Ok(());
     }
     match seen {
+        Some(seen) if seen.project_id != record.project_id => {
+            transfer::hand_over(op, seen.applied_to(record)).await
+        }
         Some(seen) => Ok(op.tx.save(seen.applied_to(record)).await?),
         None => record::forget(op, record).await,
     }
@@ -82,11 +84,8 @@ pub async fn adopt(op: &Operation, pod: PodId, seen: &Seen) -> Result<()> {
     if record::find(op.db(), seen.id).await?.is_some() {
         return Ok(());
     }
-    let reservations = table::Entity::find()
-        .filter(table::Column::ProjectId.eq(&seen.project_id))
-        .filter(table::Column::PodId.eq(pod))
-        .filter(table::Column::BottomId.is_null());
-    match reservations.all(op.db()).await?.into_iter().find(|reserved| seen.fulfils(reserved)) {
+    let reservations = record::reserved(op.db(), pod, &seen.project_id).await?;
+    match reservations.into_iter().find(|reserved| seen.fulfils(reserved)) {
         Some(reserved) => record::save_found(op, seen.applied_to(&reserved), seen.id).await,
         None => {
             let new = seen.applied_to(&record::blank(seen.kind, pod, &seen.project_id));

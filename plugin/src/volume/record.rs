@@ -39,6 +39,27 @@ pub async fn pods_of(db: &Db, project_id: &str) -> Result<Vec<PodId>, DbErr> {
     own.select_only().column(record::Column::PodId).distinct().into_tuple().all(db).await
 }
 
+/// What the project has asked of the pod, without a known outcome.
+pub(super) async fn reserved(db: &Db, pod: PodId, project_id: &str) -> Result<Vec<Record>, DbErr> {
+    record::Entity::find()
+        .filter(record::Column::ProjectId.eq(project_id))
+        .filter(record::Column::PodId.eq(pod))
+        .filter(record::Column::BottomId.is_null())
+        .all(db)
+        .await
+}
+
+pub async fn snapshots_of(db: &Db, volume: &Record) -> Result<Vec<Record>, DbErr> {
+    let Some(id) = volume.bottom_id else { return Ok(Vec::new()) };
+    let snapshots = record::Entity::find().filter(record::Column::Kind.eq(Kind::Snapshot));
+    snapshots.filter(record::Column::VolumeId.eq(id)).all(db).await
+}
+
+pub fn require_at_rest(volume: &Record) -> Result<()> {
+    let Some(id) = volume.move_id.and(volume.bottom_id) else { return Ok(()) };
+    Err(Error::conflict("MoveInProgress", format!("Volume {id} is being moved to another zone.")))
+}
+
 /// The record's entry in the ledger.
 pub fn key(record: &Record) -> Key {
     Key::new(record.kind.in_ledger(), *record.id, record.pod_id)
@@ -75,12 +96,7 @@ pub fn blank(kind: Kind, pod: PodId, project_id: &str) -> Record {
 /// Gives the quota back, because the pod does not have the thing. A volume takes its snapshots along.
 pub async fn forget(op: &Operation, gone: &Record) -> Result<()> {
     op.lock_project(&gone.project_id).await?;
-    let mut records = vec![gone.clone()];
-    if let Some(id) = gone.bottom_id {
-        let snapshots = record::Entity::find().filter(record::Column::VolumeId.eq(id));
-        records.extend(snapshots.all(op.db()).await?);
-    }
-    for record in records {
+    for record in snapshots_of(op.db(), gone).await?.into_iter().chain([gone.clone()]) {
         key(&record).forget(&op.tx).await?;
         op.tx.delete(record).await?;
     }

@@ -22,10 +22,20 @@ pub struct Terms {
 
 /// Takes the quota for what a pod is about to be asked for. Unless that is then found there, the
 /// record's job gives it back.
-pub async fn reserve(op: &Operation, terms: &Terms, mut new: Record) -> Result<Record> {
+pub async fn reserve(op: &Operation, terms: &Terms, new: Record) -> Result<Record> {
+    reserve_from(op, terms, new, None).await
+}
+
+/// As [`reserve`], for what is known by its [`Claim::source`] if no marker names it.
+pub async fn reserve_from(
+    op: &Operation,
+    terms: &Terms,
+    mut new: Record,
+    source: Option<Uuid>,
+) -> Result<Record> {
     op.lock_project(&new.project_id).await?;
     let claim = claim_for(op, terms, &new, new.size, new.type_id.as_deref().copied());
-    new.claims.0.push(claim);
+    new.claims.0.push(Claim { source, ..claim });
     quota::admit(op.db(), &terms.quotas, None, &new).await?;
     if new.boot_id.is_some() {
         // Nobody is going to report the volume that Nova makes.
@@ -64,7 +74,8 @@ pub async fn created(op: &Operation, reserved: &Record, bottom_id: Uuid) -> Resu
     }
 }
 
-/// Takes the quota for a volume to grow to `size`, or to get another type.
+/// Takes the quota for a volume to grow to `size`, or to get another type. No move starts
+/// while it has a claim.
 pub async fn claim(
     op: &Operation,
     terms: &Terms,
@@ -74,6 +85,7 @@ pub async fn claim(
 ) -> Result<Claim> {
     let gone = || record::missing(volume.kind, volume.bottom_id.unwrap_or(volume.id));
     let old = record::lock(op, volume).await?.ok_or_else(gone)?;
+    record::require_at_rest(&old)?;
     let claim = claim_for(op, terms, &old, size.unwrap_or(old.size), type_id);
     let mut new = old.clone();
     new.claims.0.push(claim);
@@ -101,5 +113,5 @@ fn claim_for(
 ) -> Claim {
     let until = op.tx.now() + terms.hold;
     op.tx.schedule(record.job(), &record.project_id, until);
-    Claim { size, type_id, until: until.millis() }
+    Claim { size, type_id, until: until.millis(), source: None }
 }

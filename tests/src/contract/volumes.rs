@@ -11,6 +11,7 @@ contracts![
     volumes_and_snapshots_are_checked_and_listed,
     a_private_type_has_specs_and_an_access_list,
     a_request_over_quota_is_413,
+    a_transfer_is_shown_to_admins_and_takes_the_snapshots_along,
 ];
 
 async fn cinder(it: &Subject, account: &Account) -> Cinder {
@@ -127,4 +128,27 @@ async fn a_request_over_quota_is_413(it: &Subject) {
     owner.set_quota(&it.owner.project_id, json!({"gigabytes": 1})).await.refused(403, "forbidden");
     admin.set_quota(&it.owner.project_id, json!({"gigabytes": 1})).await.expect(200);
     owner.try_create(json!({"size": 2})).await.refused(413, "overLimit");
+}
+
+async fn a_transfer_is_shown_to_admins_and_takes_the_snapshots_along(it: &Subject) {
+    let (owner, other) = (&cinder(it, &it.owner).await, &cinder(it, &it.other).await);
+    let volume = owner.create(json!({})).await;
+    ready(owner, &format!("volumes/{volume}")).await;
+    let snapshot = format!("snapshots/{}", owner.snapshot(&volume).await);
+    ready(owner, &snapshot).await;
+    let offer = owner.offer(json!({"volume_id": volume})).await;
+    let path = format!("os-volume-transfer/{}", id(&offer));
+
+    let shown = cinder(it, &it.admin).await.at(55).get(&path).await.expect(200);
+    assert_has(&shown["transfer"], json!({"volume_id": volume, "no_snapshots": false}));
+    other.get(&path).await.refused(404, "itemNotFound");
+    other.accept(&json!({"id": offer["id"], "auth_key": "x"})).await.refused(400, "badRequest");
+    let upload = json!({"os-volume_upload_image": {"image_name": it.name}});
+    owner.act(&volume, upload).await.refused(400, "badRequest");
+
+    other.accept(&offer).await.expect(202);
+    other.get(&snapshot).await.expect(200);
+    owner.get(&snapshot).await.refused(404, "itemNotFound");
+    other.accept(&offer).await.refused(404, "itemNotFound");
+    remove(other, &volume).await;
 }

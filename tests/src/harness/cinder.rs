@@ -70,6 +70,17 @@ impl Cinder {
         id(&self.try_snapshot(volume).await.expect(202)["snapshot"]).into()
     }
 
+    /// Offers a volume. Returns the transfer, with its key.
+    pub(crate) async fn offer(&self, fields: Value) -> Value {
+        self.post("volume-transfers", json!({"transfer": fields})).await.expect(202)["transfer"]
+            .take()
+    }
+
+    pub(crate) async fn accept(&self, offer: &Value) -> Reply {
+        let body = json!({"accept": {"auth_key": offer["auth_key"]}});
+        self.post(&format!("volume-transfers/{}/accept", id(offer)), body).await
+    }
+
     pub(crate) async fn volume(&self, id: &str) -> Value {
         self.get(&format!("volumes/{id}")).await.expect(200)["volume"].take()
     }

@@ -6,6 +6,7 @@ mod images;
 mod lists;
 mod quotas;
 mod servers;
+mod transfers;
 mod types;
 mod unrecorded;
 mod volumes;

@@ -60,7 +60,9 @@ impl Cinder {
             (_, ["volumes", rest @ ..]) => return self.serve_volumes(request, rest),
             (_, ["snapshots", rest @ ..]) => return self.serve_snapshots(request, rest),
             (_, ["backups", rest @ ..]) => return self.serve_backups(request, rest),
-            (_, ["os-volume-transfer", rest @ ..]) => return self.serve_transfers(request, rest),
+            (_, ["os-volume-transfer" | "volume-transfers", rest @ ..]) => {
+                return self.serve_transfers(request, rest);
+            }
             ("GET", ["attachments"] | ["attachments", "detail"]) if request.version >= 27 => {
                 return self.list_attachments(request);
             }

@@ -1,14 +1,15 @@
-//! The actions on a volume that need quota.
+//! The requests about a volume that need quota, or that no move may overtake.
 
 use serde_json::Value;
 use trefoil_plugin::volume::reservation;
-use trefoil_pods::{Method, Reply};
+use trefoil_pods::{Method, Reply, Request};
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Record, VolumeType};
+use uuid::Uuid;
 
 use super::{pod_quota, prepare, usage};
 use crate::Failure;
-use crate::flows::Flow;
+use crate::flows::{Flow, flow};
 
 pub enum Change {
     Extend { size: i64 },
@@ -29,12 +30,28 @@ pub async fn run(
             (None, Some(*wanted.id))
         }
     };
-    let (project_id, terms) = (&volume.project_id, &flow.jobs.volume.terms);
-    let take = |op| async move { reservation::claim(&op, terms, volume, size, type_id).await };
-    let claim = usage::take(flow, project_id, take).await?;
     let id = volume.bottom_id.unwrap_or(volume.id).to_string();
     let action = || flow.request(pod, Method::POST, &["volumes", &id, "action"]).body(&body);
-    let outcome = pod_quota::send(flow, pod, project_id, &action).await;
+    let send = pod_quota::send(flow, pod, &volume.project_id, &action);
+    with_claim(flow, volume, (size, type_id), Box::pin(send)).await
+}
+
+/// For a request whose effect would be left behind if the volume moved meanwhile. Once the pod has
+/// answered, the volume's status keeps it there.
+pub async fn in_place(flow: &Flow, volume: &Record, request: Request) -> Result<Reply, Failure> {
+    with_claim(flow, volume, (None, None), Box::pin(flow::send(request))).await
+}
+
+async fn with_claim(
+    flow: &Flow,
+    volume: &Record,
+    (size, type_id): (Option<i64>, Option<Uuid>),
+    send: impl Future<Output = Result<Reply, Failure>>,
+) -> Result<Reply, Failure> {
+    let terms = &flow.jobs.volume.terms;
+    let take = |op| async move { reservation::claim(&op, terms, volume, size, type_id).await };
+    let claim = usage::take(flow, &volume.project_id, take).await?;
+    let outcome = send.await;
     if !outcome.as_ref().is_err_and(Failure::is_unknown) {
         flow.note(|op| async move { reservation::end_claim(&op, volume, claim).await }).await;
     }

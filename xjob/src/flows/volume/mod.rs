@@ -3,6 +3,7 @@
 pub mod change;
 pub mod create;
 pub mod disks;
+pub mod transfer;
 pub mod usage;
 
 pub(super) mod pod_quota;

@@ -27,7 +27,16 @@ pub(super) async fn survey(jobs: &Jobs, pod: &Pod, project_id: Option<&str>) -> 
         for seen in look.list(kind, project_id).await? {
             match unseen.remove(&seen.id) {
                 Some(record) => look.update(&record, Some(&seen)).await?,
-                None => look.adopt(&seen).await?,
+                None => match record::find(db, seen.id).await? {
+                    // A transfer has brought it. The list is older than the record, so look again.
+                    Some(known)
+                        if known.pod_id == pod.id && known.project_id != seen.project_id =>
+                    {
+                        look.refresh(&known, seen.id).await?;
+                    }
+                    Some(_) => {}
+                    None => look.adopt(&seen).await?,
+                },
             }
         }
     }

@@ -49,6 +49,9 @@ pub struct Claim {
     pub type_id: Option<Uuid>,
     /// When the request can no longer reach the pod, in milliseconds since 1970.
     pub until: i64,
+    /// The pod's id for what a transfer is about to bring.
+    #[serde(default)]
+    pub source: Option<Uuid>,
 }
 
 plain_entity!();
