@@ -11,16 +11,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from . import layout, process, resources, tools
+from . import layout, lifecycle, process, resources, tools
 from .api import Cloud
 from .error import LabError
+from .outside import outside
 from .progress import say, verdict
 from .shape import Shape
+from .story import north_south, real_guest
 
 # A suite, and the type in the catalog of the service that it tests.
-SUITES = {"network": "network", "compute": "compute", "volume": "volumev3"}
+SUITES = {"network": "network", "compute": "compute", "volume": "volumev3", "ssh": "compute"}
 
 _LISTS = layout.SOURCE / "tempest"
+# Those that trefoil serves. Tempest's default, `all`, includes managing a pod's hosts.
+_VOLUME_EXTENSIONS = """
+    OS-SCH-HNT os-admin-actions os-availability-zone os-extended-snapshot-attributes os-quota-sets
+    os-snapshot-actions os-snapshot-unmanage os-types-extra-specs os-types-manage os-used-limits
+    os-vol-host-attr os-vol-image-meta os-vol-mig-status-attr os-vol-tenant-attr os-volume-actions
+    os-volume-encryption-metadata os-volume-type-access os-volume-unmanage
+"""
 
 
 def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -> int:
@@ -34,9 +43,13 @@ def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -
     say(f"running {len(tests)} tests against {region}; logs are in {workspace}")
     with ExitStack() as cleanup:
         settings = _settings(suite, region, advertised)
-        settings["network"]["public_network_id"] = _public_network(cleanup, admin)
         settings["compute"]["image_ref_alt"] = _other_image(cleanup, admin)
-        outcomes = _run(workspace, settings, tests, concurrency)
+        if suite == "ssh":
+            launcher = _reach_real_guests(cleanup, admin, settings)
+        else:
+            settings["network"]["public_network_id"] = _public_network(cleanup, admin)
+            launcher = []
+        outcomes = _run(launcher, workspace, settings, tests, concurrency)
     return _judge(tests, outcomes)
 
 
@@ -84,7 +97,7 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
         "service_available": {
             "neutron": True,
             "glance": True,
-            "nova": suite == "compute",
+            "nova": SUITES[suite] == "compute",
             "cinder": suite != "network",
             "swift": False,
             "horizon": False,
@@ -98,6 +111,7 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
         },
         "compute-feature-enabled": {"resize": True},
         "volume": {"catalog_type": SUITES["volume"], "max_microversion": "3.70"},
+        "volume-feature-enabled": {"api_extensions": ",".join(_VOLUME_EXTENSIONS.split())},
         "network": {},
         "network-feature-enabled": {
             "api_extensions": ",".join(sorted(extensions)),
@@ -143,8 +157,27 @@ def _public_network(cleanup: ExitStack, admin: Cloud) -> str:
     return str(network["id"])
 
 
+def _reach_real_guests(
+    cleanup: ExitStack, admin: Cloud, settings: dict[str, dict[str, Any]]
+) -> list[str]:
+    """Has Tempest log in to real guests by floating IPs. Returns what must start it for that."""
+    settings["compute"]["image_ref"] = real_guest.image_id()
+    settings["validation"] = {"run_validation": True, "image_ssh_user": "root"}
+    # The lab has one network that leads outside, and scenarios use it too.
+    cleanup.enter_context(lifecycle.locked("story"))
+    public = north_south.flat_network(cleanup, admin.neutron)
+    settings["network"]["public_network_id"] = public["id"]
+    services = "keystone", "glance", "trefoil", "neutron", "nova", "cinder"
+    ports = {layout.ports(pod)[service] for pod in layout.PODS for service in services}
+    return cleanup.enter_context(outside(ports))
+
+
 def _run(
-    workspace: Path, settings: dict[str, dict[str, Any]], tests: list[str], concurrency: int
+    launcher: list[str],
+    workspace: Path,
+    settings: dict[str, dict[str, Any]],
+    tests: list[str],
+    concurrency: int,
 ) -> dict[str, str]:
     """The outcome of each test, and of each class whose set-up or clean-up went wrong."""
     config = configparser.ConfigParser()
@@ -158,7 +191,9 @@ def _run(
     env = process.ENVIRONMENT | {"PATH": f"{tools.TEMPEST.bin()}:{process.ENVIRONMENT['PATH']}"}
     options = "--config-file=tempest.conf", "--include-list=include.txt"
     subprocess.run(
-        ["tempest", "run", *options, f"--concurrency={concurrency}"], cwd=workspace, env=env
+        [*launcher, "tempest", "run", *options, f"--concurrency={concurrency}"],
+        cwd=workspace,
+        env=env,
     )
     table = subprocess.run(
         "stestr last --subunit | subunit2csv --no-passthrough",

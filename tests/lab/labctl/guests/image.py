@@ -1,4 +1,4 @@
-"""The image `guest`: a bootable disk with Debian's kernel and BusyBox."""
+"""The image `guest`: a bootable disk with Debian's kernel, BusyBox and Dropbear."""
 
 import hashlib
 import re
@@ -71,12 +71,20 @@ def _ramdisk(scratch: Path, version: str) -> Path:
     shutil.copy(_SOURCES / "init", root)
     for program in busybox, _SOURCES / "lease", _SOURCES / "report":
         shutil.copy(program, root / "bin")
+    _add_with_libraries(Path("/usr/sbin/dropbear"), root)
     for module in _with_dependencies(_MODULES.split()):
         shutil.copy(module, modules)
     process.output(busybox, "depmod", "-b", root, version)
     archive = 'cd "$1" && find . | "$2" cpio -o -H newc >../ramdisk'
     process.output("sh", "-c", archive, "archive", root, busybox)
     return scratch / "ramdisk"
+
+
+def _add_with_libraries(program: Path, root: Path) -> None:
+    shutil.copy(program, root / "bin")
+    for library in re.findall(r"\s/(\S+) \(0x", process.output("ldd", program)):
+        (root / library).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(f"/{library}", root / library)
 
 
 def _with_dependencies(names: list[str]) -> set[Path]:

@@ -15,6 +15,7 @@ SYSTEM = HOME / "system"
 
 _INSTALLED = (
     "libvirt-daemon qemu-utils genisoimage dosfstools fdisk mtools syslinux syslinux-common"
+    " dropbear-bin"
 )
 _QEMU = ["qemu-system-x86", "qemu-system-common"]
 _QEMU_DATA = ["qemu-system-data", "seabios", "ipxe-qemu"]

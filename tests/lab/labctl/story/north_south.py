@@ -1,5 +1,6 @@
 """SNAT and floating IPs, through an external network in one pod."""
 
+from contextlib import ExitStack
 from functools import partial
 
 from .. import layout, resources
@@ -167,8 +168,13 @@ def _check_untouched(stage: Stage, pod: Endpoint, own: Resource, taken: Resource
 
 
 def public_network(stage: Stage, neutron: Endpoint, **fields: object) -> Resource:
+    return flat_network(stage.cleanup, neutron, **fields)
+
+
+def flat_network(cleanup: ExitStack, neutron: Endpoint, **fields: object) -> Resource:
+    """The one external network that leads to `INTERNET`."""
     public = resources.temporary(
-        stage.cleanup, neutron, "network", name=unique("public"), **_PUBLIC, **fields
+        cleanup, neutron, "network", name=unique("public"), **_PUBLIC, **fields
     )
     resources.create(
         neutron,
