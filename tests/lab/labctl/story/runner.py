@@ -77,6 +77,7 @@ from . import (
     wiring,
     zones,
 )
+from .kubernetes import cluster
 from .stage import Run, Stage
 
 Scenario = Callable[[Stage], None]
@@ -212,6 +213,7 @@ _ALONE: list[Scenario] = [
     pod_choice.full_pod,
     pod_choice.pods_set_aside,
     zones.own_zones,
+    cluster.kubernetes_calls,
     limits.unified_limits,
     pod_operator.operators_catalog,
     pod_choice.dead_pod,
@@ -243,6 +245,7 @@ _NEEDING: dict[str, list[Scenario]] = {
     "--guests": [
         guest_network.real_guests,
         guest_volumes.volume_data,
+        cluster.kubernetes_calls,
         guest_moves.guest_moves,
         guest_moves.guest_unshelves_elsewhere,
         whole_moves.interrupted_moves,

@@ -21,7 +21,7 @@ def own_zones(stage: Stage) -> None:
     demo, nova = stage.demo, stage.demo.cloud.nova
     with refused(400, naming="az1, az2, az3"):
         boot(demo, "nova")
-    _make_zone(stage, "right", _HOSTS["right"])
+    make_zone(stage, "pod3", "right", _HOSTS["right"])
     change_pod(stage, "pod3", own_zones=True, az_name="", pod_az_name="")
 
     in_pod = demo.project.member("pod3")
@@ -59,8 +59,9 @@ def own_zones(stage: Stage) -> None:
     expect_equal("its host", host_of(renamed), _HOSTS["right"])
 
 
-def _make_zone(stage: Stage, zone: str, host: str) -> None:
-    nova = Cloud("admin", "pod3").nova
+def make_zone(stage: Stage, pod: str, zone: str, host: str) -> None:
+    """In the pod's own Nova, until the scenario ends."""
+    nova = Cloud("admin", pod).nova
     new = {"aggregate": {"name": unique(zone), "availability_zone": zone}}
     path = f"/os-aggregates/{nova('POST', '/os-aggregates', new)['aggregate']['id']}"
     stage.cleanup.callback(nova.discard, path)

@@ -1,0 +1,1 @@
+"""The requests of kubernetes/cloud-provider-openstack, replayed without Kubernetes."""
