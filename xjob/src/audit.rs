@@ -102,7 +102,7 @@ impl Jobs {
         let cinder = self.client(pod).cinder();
         let records = record::list(self.plugin.db(), Some(pod.id), None).await?;
         let mut findings = Findings::new();
-        for kind in [Kind::Volume, Kind::Snapshot] {
+        for kind in [Kind::Volume, Kind::Snapshot, Kind::Backup] {
             let own = records.iter().filter(|record| record.kind == kind);
             let known = own.filter_map(|record| record.bottom_id.map(|id| *id)).collect();
             findings.extend(self.compare(&cinder, kind.plural(), known).await?);

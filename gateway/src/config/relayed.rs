@@ -33,8 +33,8 @@ pub(super) fn volume(keys: &mut Keys) -> Result<VolumeSettings, ConfigError> {
     let mut quotas = trefoil_plugin::volume::quota::Amounts::default();
     for &resource in volume::Limited::ALL {
         let cinders_default = match resource {
-            Volumes | Snapshots => 10,
-            Gigabytes => 1000,
+            Volumes | Snapshots | Backups => 10,
+            Gigabytes | BackupGigabytes => 1000,
             PerVolumeGigabytes => -1,
         };
         let limit = quota(keys, "volume", resource)?.unwrap_or(cinders_default);

@@ -1,4 +1,4 @@
-//! `POST /volumes/{id}/action` and `POST /snapshots/{id}/action`.
+//! `POST /volumes/{id}/action`, and the same for snapshots and backups.
 
 use serde_json::json;
 use trefoil_plugin::volume::catalog;

@@ -38,12 +38,12 @@ pub(super) async fn snapshot(call: &Call) -> Outcome {
     answer(call, create::snapshot(&call.flow, of, name(fields)?, &call.body).await?)
 }
 
-fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
+pub(super) fn name(fields: Fields<'_>) -> Result<Option<String>, Fault> {
     Ok(fields.short_text("name")?.map(|name| name.trim().into()))
 }
 
 /// After a lost reply, the pod's answer is that to a `GET`.
-fn answer(call: &Call, Asked { pod, record, types, outcome }: Asked) -> Outcome {
+pub(super) fn answer(call: &Call, Asked { pod, record, types, outcome }: Asked) -> Outcome {
     let outcome = call.answer(outcome).map(|it| Answer { status: StatusCode::ACCEPTED, ..it });
     View::of_new(types).present(&pod, &record, outcome)
 }

@@ -8,8 +8,9 @@ use super::API;
 use crate::relay::{Answer, Call, Outcome};
 
 /// The extensions that work at the top.
-const EXTENSIONS: [&str; 19] = [
+const EXTENSIONS: [&str; 20] = [
     "OS-SCH-HNT",
+    "backups",
     "os-admin-actions",
     "os-availability-zone",
     "os-extended-snapshot-attributes",
@@ -31,8 +32,7 @@ const EXTENSIONS: [&str; 19] = [
 ];
 
 /// The collections that the top leaves to each pod.
-pub(super) const PER_POD: [&str; 17] = [
-    "backups",
+pub(super) const PER_POD: [&str; 16] = [
     "capabilities",
     "cgsnapshots",
     "clusters",

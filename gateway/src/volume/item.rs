@@ -1,11 +1,11 @@
-//! Requests about one volume or snapshot, which its pod answers.
+//! Requests about one volume, snapshot or backup, which its pod answers.
 
 use axum::http::StatusCode;
 use trefoil_store::table::volume::Kind;
 
-use super::action;
 use super::locate::{self, Located, locate};
 use super::view::View;
+use super::{action, backup};
 use crate::error::Fault;
 use crate::relay::{Call, Fields, Outcome, marker};
 
@@ -20,6 +20,11 @@ pub(super) async fn serve(call: &Call, kind: Kind, id: &str, below: &[&str]) -> 
         }
         ("DELETE", []) => locate::relay_change(call, &item).await,
         ("POST", ["action"]) => action::perform(call, &item).await,
+        ("POST", ["restore"]) if kind == Kind::Backup => {
+            Box::pin(backup::restore(call, &item)).await
+        }
+        // No other spelling of a restore may get past the quota.
+        _ if kind == Kind::Backup => Err(Fault::no_such_resource()),
         (_, ["metadata", key @ ..]) => metadata(call, &item, key).await,
         // Cinder would read `action.json` as `action`, past the checks above.
         (_, [name, ..]) if name.contains('.') => Err(Fault::no_such_resource()),

@@ -1,10 +1,11 @@
-//! The volumes or snapshots of all pods as one list.
+//! The volumes, snapshots or backups of all pods as one list.
 
 use std::collections::HashMap;
 
 use axum::http::Method;
 use futures::future::join_all;
 use serde_json::Value;
+use trefoil_plugin::moves;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::record;
 use trefoil_store::table::Pod;
@@ -19,12 +20,13 @@ use crate::error::Fault;
 use crate::relay::{Call, Merge, Outcome, Query, marker};
 
 const ZONE: &str = "availability_zone";
+const VOLUME: &str = "volume_id";
 const STATUS: &str = "status";
 const LIKE_ZONE: &str = "availability_zone~";
 
 /// The parameters that the top can apply to its own records, for a pod that is down.
 const STUB_PARAMETERS: [&str; 7] =
-    ["all_tenants", ZONE, LIKE_ZONE, "name", "project_id", "volume_id", "with_count"];
+    ["all_tenants", ZONE, LIKE_ZONE, "name", "project_id", VOLUME, "with_count"];
 
 pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome {
     let (view, paging) = (View::load(call).await?, sorting::paging(call)?);
@@ -36,15 +38,21 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
         used.extend(view.moves.pods());
         call.narrow(&mut pods, &used);
     }
-    let queries: Vec<_> = pods.iter().map(|pod| (pod.clone(), query(call, &view, pod))).collect();
+    // A backup keeps the id that its volume had then, and a pod filters by only one.
+    let ids = volume_ids(call).await?.filter(|ids| kind == Kind::Backup && ids.len() > 1);
+    let dropped: &[&str] = if ids.is_some() { &[VOLUME] } else { &[] };
+    let with_query = |pod: &Pod| (pod.clone(), query(call, &view, pod).without(dropped));
+    let queries: Vec<_> = pods.iter().map(with_query).collect();
     let status = call.query.get(STATUS);
 
     let adapt = |pod: &Pod, item: &mut Value| {
-        if marker::is_concealed(call, &view.moves, item) {
+        let is_of_another =
+            ids.as_ref().is_some_and(|ids| ids.iter().all(|id| item[VOLUME] != *id));
+        if is_of_another || marker::is_concealed(call, &view.moves, item) {
             return false;
         }
-        let volume = zones.volume(&item[if kind == Kind::Volume { "id" } else { "volume_id" }]);
-        view.adapt(pod, volume, item);
+        let volume = zones.volume(&item[if kind == Kind::Snapshot { VOLUME } else { "id" }]);
+        view.adapt(kind, pod, volume, item);
         let is_its_status = |it: &str| item[STATUS] == it.to_lowercase();
         (!view.moves.touch(pod.id) || status.is_none_or(is_its_status))
             && (item[ZONE].as_str())
@@ -69,7 +77,11 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
 
     let mut answer = paging.answer(call, envelope, page.collect());
     if call.since(45) && call.query.flag("with_count")? == Some(true) {
-        let counts = queries.into_iter().map(|it| count(&merge, kind, (zones, &view), it));
+        let counts = queries.into_iter().map(|(pod, query)| {
+            let is_filtered_here =
+                ids.is_some() || pod.own_zones && zones.is_filter() || view.moves.touch(pod.id);
+            count(&merge, kind, zones, (pod, query), is_filtered_here)
+        });
         let counts = join_all(counts).await;
         answer.body["count"] = counts.into_iter().sum::<Result<u64, _>>()?.into();
     }
@@ -83,13 +95,13 @@ pub(super) async fn stand_ins(
     pod: &Pod,
     is_in_zone: impl Fn(&Record) -> bool,
 ) -> Result<Vec<Record>, Fault> {
-    let query = &call.query;
-    let passes = |key, own: Option<String>| query.get(key).is_none_or(|it| Some(it.into()) == own);
+    let (query, ids) = (&call.query, volume_ids(call).await?);
     let mut records = record::list(call.app.plugin.db(), Some(pod.id), project(call)?).await?;
     records.retain(|it| {
         it.kind == kind
-            && passes("name", it.name.clone())
-            && passes("volume_id", it.volume_id.map(|id| id.to_string()))
+            && query.get("name").is_none_or(|name| it.name.as_deref() == Some(name))
+            && (ids.as_ref())
+                .is_none_or(|ids| it.volume_id.is_some_and(|id| ids.contains(&id.to_string())))
             && (it.bottom_id.is_none() || is_in_zone(it))
     });
     let can_tell = query.clone().without(&sorting::PARAMETERS).only(&STUB_PARAMETERS).is_ok();
@@ -98,6 +110,13 @@ pub(super) async fn stand_ins(
         true => Ok(records),
         false => Err(Fault::incomplete(&format!("matching {}", kind.plural()), pod)),
     }
+}
+
+/// Each id that a pod has had for the volume that a filter names.
+async fn volume_ids(call: &Call) -> Result<Option<Vec<String>>, Fault> {
+    let Some(named) = call.query.get(VOLUME) else { return Ok(None) };
+    let Ok(id) = named.parse() else { return Ok(Some(Vec::new())) };
+    Ok(Some(moves::all_ids(call.app.plugin.db(), id).await?.iter().map(Uuid::to_string).collect()))
 }
 
 /// `None` stands for all.
@@ -150,7 +169,7 @@ impl Zones {
 
     async fn stand_ins(&self, call: &Call, kind: Kind, pod: &Pod) -> Result<Vec<Record>, Fault> {
         let is_in_zone = |it: &Record| {
-            let id = it.volume_id.or(it.bottom_id);
+            let id = if kind == Kind::Snapshot { it.volume_id } else { it.bottom_id };
             self.admit_volume(pod, id.and_then(|id| self.volumes.get(&id.0)))
         };
         stand_ins(call, kind, pod, is_in_zone).await
@@ -172,11 +191,12 @@ fn query(call: &Call, View { types, moves, .. }: &View, pod: &Pod) -> Query {
 async fn count(
     merge: &Merge<'_>,
     kind: Kind,
-    (zones, view): (&Zones, &View),
+    zones: &Zones,
     (pod, query): (Pod, Query),
+    is_filtered_here: bool,
 ) -> Result<u64, Fault> {
     let call = merge.call;
-    let counted = if pod.own_zones && zones.is_filter() || view.moves.touch(pod.id) {
+    let counted = if is_filtered_here {
         merge.count(pod.clone(), query).await
     } else {
         let query = query.without(&["marker", "offset"]).with("limit", 1);

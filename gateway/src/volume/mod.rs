@@ -1,7 +1,7 @@
 //! Cinder's API.
 //!
-//! Volumes and snapshots live in the pods, and requests about them are relayed with the user's
-//! token. Volume types and quotas live at the top.
+//! Volumes, snapshots and backups live in the pods, and requests about them are relayed with the
+//! user's token. Volume types and quotas live at the top.
 
 pub(crate) mod boot;
 pub(crate) mod moving;
@@ -9,6 +9,7 @@ pub(crate) mod moving;
 mod action;
 mod attachment;
 mod back_ends;
+mod backup;
 mod create;
 mod discovery;
 mod image;
@@ -76,6 +77,10 @@ async fn serve(call: &Call) -> Outcome {
         ("GET", ["volumes", "summary"]) if call.since(12) => summary::summary(call).await,
         (_, ["volumes", rest @ ..]) => Box::pin(serve_kind(call, Kind::Volume, rest)).await,
         (_, ["snapshots", rest @ ..]) => Box::pin(serve_kind(call, Kind::Snapshot, rest)).await,
+        (_, ["backups", "import_record"] | ["backups", _, "export_record"]) => {
+            Err(Fault::per_pod("backup records"))
+        }
+        (_, ["backups", rest @ ..]) => Box::pin(serve_kind(call, Kind::Backup, rest)).await,
         (_, ["attachments", rest @ ..]) if call.since(27) => attachment::serve(call, rest).await,
         (_, ["messages", ..]) if call.since(3) => unrecorded::serve(call).await,
         (_, ["os-volume-transfer" | "volume-transfers", rest @ ..]) => {
@@ -113,6 +118,7 @@ async fn serve_kind(call: &Call, kind: Kind, path: &[&str]) -> Outcome {
         ("POST", [], _) if !call.user.identity.has_project() => Err(relay::out_of_scope()),
         ("POST", [], Kind::Volume) => Box::pin(create::volume(call)).await,
         ("POST", [], Kind::Snapshot) => Box::pin(create::snapshot(call)).await,
+        ("POST", [], Kind::Backup) => Box::pin(backup::create(call)).await,
         (_, [], _) => Err(Fault::method_not_allowed()),
         (_, [id, below @ ..], _) => Box::pin(item::serve(call, kind, id, below)).await,
     }

@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 use trefoil_plugin::moves::choice::{self, Target};
 use trefoil_plugin::pod::zone;
-use trefoil_plugin::volume::record;
+use trefoil_plugin::volume::{catalog, record};
 use trefoil_store::table::moves::Item;
 use trefoil_store::table::volume::{Kind, Record};
 use trefoil_store::table::{Move, Pod};
@@ -68,7 +68,7 @@ pub(super) async fn detour(call: &Call, wanted: &mut NewVolume) -> Result<Option
     }
     crate::moves::check_possible(&call.app)?;
     let target = Target { zone: wanted.demand.zone.take(), ..Target::default() };
-    let type_id = wanted.volume_type.as_ref().map(|it| it.id).or(source.type_id);
+    let type_id = wanted.type_in(&catalog::all(call.app.plugin.db()).await?, source.pod_id);
     let new = Record { type_id, project_id: call.project_id().into(), ..source.clone() };
     choice::of_volume(call.app.plugin.db(), &new, &target, &health(&call.app.jobs)).await?;
     Ok(Some(target))

@@ -7,14 +7,18 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::Kind;
 use trefoil_xjob::flows;
+use trefoil_xjob::flows::volume::backup;
 use trefoil_xjob::flows::volume::create::NewVolume;
 use uuid::Uuid;
 
 use super::image::Image;
-use super::locate::locate;
+use super::locate::{Located, locate};
 use super::{LARGEST, attachment, types};
 use crate::error::Fault;
 use crate::relay::{Call, Fields, one_or_many};
+
+const SOURCES: [(&str, Kind); 3] =
+    [("source_volid", Kind::Volume), ("snapshot_id", Kind::Snapshot), ("backup_id", Kind::Backup)];
 
 pub(super) async fn read(
     call: &Call,
@@ -31,14 +35,7 @@ pub(super) async fn read(
             return Err(Fields::invalid(field, "groups are not offered across pods"));
         }
     }
-    let mut source = match (volume.text("source_volid")?, volume.text("snapshot_id")?) {
-        (Some(_), Some(_)) => {
-            return Err(Fields::invalid("snapshot_id", "it cannot be given with source_volid"));
-        }
-        (Some(id), None) => Some(locate(call, Kind::Volume, id).await?),
-        (None, Some(id)) => Some(locate(call, Kind::Snapshot, id).await?),
-        (None, None) => None,
-    };
+    let mut source = source(call, volume).await?;
     let image = volume.text("image_id")?.or(volume.text("imageRef")?);
     let image = Image::read(call, image.unwrap_or_default()).await?;
     let root = image.devices().into_iter().find(|device| device.is_root());
@@ -68,21 +65,32 @@ pub(super) async fn read(
         demand.constraints.push(source.constraint());
         size = size.or(Some(source.record.size));
     }
-    if let Some(id) = volume.text("backup_id")? {
-        let found = call.find(&call.pods().await?, &["backups", id]).await?;
-        let missing = || Fault::not_found(format!("Backup {id} could not be found."));
-        let (pod, backup) = found.ok_or_else(missing)?;
-        demand
-            .constraints
-            .push(Constraint::only([pod.id], format!("backup {id} is in another pod")));
-        size = size.or(backup.body["backup"]["size"].as_i64());
-    }
     let hints = Fields::of(&call.body, "body")?.object("OS-SCH-HNT:scheduler_hints")?;
     if let Some(hints) = hints.or(volume.object("scheduler_hints")?) {
         demand.constraints.extend(neighbours(call, hints).await?);
     }
     let size = size.ok_or_else(|| Fields::missing("size"))?;
     Ok(NewVolume { demand, name, size, volume_type, source: source.map(|it| it.record) })
+}
+
+async fn source(call: &Call, volume: Fields<'_>) -> Result<Option<Located>, Fault> {
+    let mut named = Vec::new();
+    for (field, kind) in SOURCES {
+        // Cinder takes an empty `backup_id` for none.
+        let id = volume.text(field)?.filter(|id| kind != Kind::Backup || !id.is_empty());
+        named.extend(id.map(|id| (field, kind, id)));
+    }
+    let source = match named[..] {
+        [] => return Ok(None),
+        [(_, kind, id)] => locate(call, kind, id).await?,
+        [(first, ..), (second, ..), ..] => {
+            return Err(Fields::invalid(second, format!("it cannot be given with {first}")));
+        }
+    };
+    if source.record.kind == Kind::Backup {
+        backup::require_service(&call.flow, &source.pod, None).await?;
+    }
+    Ok(Some(source))
 }
 
 /// To be on the same host as a volume or server is to be in its pod.

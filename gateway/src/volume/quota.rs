@@ -13,7 +13,7 @@ use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome};
 
 /// Clients expect these, but the top offers none of what they count.
-const NOT_OFFERED: [&str; 3] = ["backups", "backup_gigabytes", "groups"];
+const NOT_OFFERED: [&str; 1] = ["groups"];
 
 /// What `/limits` calls a quota, and its usage.
 const LIMIT_NAMES: [(&str, &str, &str); 5] = [

@@ -5,15 +5,18 @@ use crate::error::Fault;
 use crate::relay::{Call, Order, Paging, Query, SortKey};
 
 /// Sort keys, and where an item shows them.
-const SORT_KEYS: [(&str, &str); 27] = [
+const SORT_KEYS: [(&str, &str); 32] = [
     ("attach_status", "/status"),
     ("availability_zone", "/availability_zone"),
     ("bootable", "/bootable"),
+    ("container", "/container"),
     ("created_at", "/created_at"),
+    ("data_timestamp", "/data_timestamp"),
     ("description", "/description"),
     ("display_description", "/description"),
     ("display_name", "/name"),
     ("event_id", "/event_id"),
+    ("fail_reason", "/fail_reason"),
     ("host", "/os-vol-host-attr:host"),
     ("id", "/id"),
     ("instance_uuid", "/instance"),
@@ -22,6 +25,8 @@ const SORT_KEYS: [(&str, &str); 27] = [
     ("migration_status", "/migration_status"),
     ("multiattach", "/multiattach"),
     ("name", "/name"),
+    ("object_count", "/object_count"),
+    ("project_id", "/os-backup-project-attr:project_id"),
     ("project_id", "/os-extended-snapshot-attributes:project_id"),
     ("project_id", "/os-vol-tenant-attr:tenant_id"),
     ("resource_uuid", "/resource_uuid"),

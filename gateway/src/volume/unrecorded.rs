@@ -1,7 +1,7 @@
-//! What the top keeps no record of, and asks the pods for: attachments, user messages, backups,
-//! transfers, groups and their snapshots.
+//! What the top keeps no record of, and asks the pods for: attachments, user messages, transfers,
+//! groups and their snapshots.
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::server;
 use trefoil_plugin::pod::zone;
@@ -9,6 +9,7 @@ use trefoil_plugin::volume::{catalog, record};
 use trefoil_pods::{Method, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
+use trefoil_store::table::volume::Kind;
 
 use super::view::View;
 use super::{list, sorting};
@@ -16,7 +17,7 @@ use crate::error::Fault;
 use crate::relay::{Answer, Call, Merge, Outcome, Paging, Query};
 
 /// The collections whose items are made only in a pod's own region.
-pub(super) const MADE_IN_PODS: [&str; 3] = ["backups", "group_snapshots", "groups"];
+pub(super) const MADE_IN_PODS: [&str; 2] = ["group_snapshots", "groups"];
 
 const ZONE: &str = "availability_zone";
 
@@ -59,9 +60,8 @@ async fn merged(call: &Call, view: &View, collection: &str) -> Outcome {
         envelope != "attachments" || volume.is_none_or(|id| !view.moves.conceals(id, None))
     };
     let merge = Merge { call, path, envelope, order: sorting::order(&call.query)?, paging, adapt };
-    let merging = merge.clone().open(queries.clone()).await?;
-    let down = merging.down();
-    for pod in &down {
+    let merging = merge.open(queries).await?;
+    for pod in &merging.down() {
         require_none_in(call, envelope, pod).await?;
     }
     let page = merging.page(async { Err(paging.unknown_marker()) }).await?;
@@ -69,13 +69,7 @@ async fn merged(call: &Call, view: &View, collection: &str) -> Outcome {
     if envelope == "attachments" {
         return Ok(Answer::ok(json!({ envelope: page })));
     }
-    let mut answer = paging.answer(call, envelope, page);
-    if envelope == "backups" && call.since(45) && call.query.flag("with_count")? == Some(true) {
-        let up = queries.into_iter().filter(|(pod, _)| down.iter().all(|it| it.id != pod.id));
-        let counts = try_join_all(up.map(|(pod, query)| merge.count(pod, query))).await?;
-        answer.body["count"] = counts.into_iter().sum::<u64>().into();
-    }
-    Ok(answer)
+    Ok(paging.answer(call, envelope, page))
 }
 
 /// For the lists in which Cinder would take `limit` for a filter, or ignore it. Oldest first.
@@ -126,7 +120,8 @@ async fn require_none_in(call: &Call, envelope: &str, pod: &Pod) -> Result<(), F
         || match envelope {
             // These end with their volume, and the others can outlast every volume.
             "attachments" | "transfers" => {
-                record::list(db, Some(pod.id), list::project(call)?).await?.is_empty()
+                let records = record::list(db, Some(pod.id), list::project(call)?).await?;
+                records.iter().all(|it| it.kind != Kind::Volume)
             }
             _ => call.app.jobs.client(pod).lacks(Service::Volume).await,
         };

@@ -1,4 +1,4 @@
-//! Volumes and snapshots in the top's terms.
+//! Volumes, snapshots and backups in the top's terms.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ use crate::relay::{Call, Outcome, marker, time};
 const VOLUME_PROJECT: &str = "os-vol-tenant-attr:tenant_id";
 const SNAPSHOT_PROJECT: &str = "os-extended-snapshot-attributes:project_id";
 
-const BRIEF_VOLUME: &[&str] = &["id", "name", "links"];
+const BRIEF: &[&str] = &["id", "name", "links"];
 const BRIEF_SNAPSHOT: &[&str] = &[
     "id",
     "name",
@@ -68,7 +68,17 @@ impl View {
     }
 
     /// The microversion and the user's rights decide which fields there are, so none is added.
-    pub(super) fn adapt(&self, pod: &Pod, record: Option<&Record>, item: &mut Value) {
+    pub(super) fn adapt(&self, kind: Kind, pod: &Pod, record: Option<&Record>, item: &mut Value) {
+        if kind == Kind::Backup {
+            // Cinder does not always name one, but the zone says where a backup can overwrite.
+            let own = item["availability_zone"].as_str().or((!pod.own_zones).then_some(""));
+            if let (Some(shown), Some(field)) =
+                (own.map(|own| zone::shown(pod, own).to_owned()), item.get_mut("availability_zone"))
+            {
+                *field = shown.into();
+            }
+            return marker::hide(item);
+        }
         let asked_for = record.and_then(|record| record.server_zone.as_deref());
         let own = asked_for.or(item["availability_zone"].as_str()).unwrap_or_default();
         let named = item["volume_type"].as_str();
@@ -98,12 +108,12 @@ impl View {
         }
     }
 
-    /// Translates a pod's answer that may hold a volume or snapshot, or its refusal.
+    /// Translates a pod's answer that may hold a volume, snapshot or backup, or its refusal.
     pub(super) fn present(&self, pod: &Pod, record: &Record, outcome: Outcome) -> Outcome {
         let mut answer = outcome.map_err(|fault| self.refusal(pod, fault))?;
-        for kind in Kind::ALL {
+        for &kind in Kind::ALL {
             if let Some(item) = answer.body.get_mut(kind.as_str()) {
-                self.adapt(pod, Some(record), item);
+                self.adapt(kind, pod, Some(record), item);
             }
         }
         Ok(marker::hidden(answer))
@@ -115,6 +125,13 @@ impl View {
             return Fault::unavailable(format!(
                 "Zone {} has no storage just now.",
                 zone::label(pod)
+            ));
+        }
+        // As a 404, this would tell a client that its backup is gone.
+        if fault.message.starts_with("Service cinder-backup ") {
+            let zone = zone::label(pod);
+            return Fault::unavailable(format!(
+                "The backup service of zone {zone} is not running just now."
             ));
         }
         for volume_type in &self.types {
@@ -138,16 +155,21 @@ impl View {
             "created_at": time(record.created_at),
             "updated_at": null,
         });
-        if record.kind == Kind::Snapshot {
+        if record.kind != Kind::Volume {
             stub["volume_id"] = json!(record.volume_id.as_deref());
+        }
+        if record.kind == Kind::Snapshot {
             stub[SNAPSHOT_PROJECT] = json!(record.project_id);
+            return Some(stub);
+        }
+        stub["availability_zone"] = json!(zone::of_volume(pod, record));
+        stub["links"] = call.links(&format!("{}/{id}", record.kind.plural()));
+        if record.kind == Kind::Backup {
             return Some(stub);
         }
         let volume_type = self.types.iter().find(|it| Some(it.id) == record.type_id);
         stub["volume_type"] = json!(volume_type.map(|it| &it.name));
-        stub["availability_zone"] = json!(zone::of_volume(pod, record));
         stub["attachments"] = json!([]);
-        stub["links"] = call.links(&format!("volumes/{id}"));
         stub[VOLUME_PROJECT] = json!(record.project_id);
         Some(stub)
     }
@@ -155,6 +177,6 @@ impl View {
 
 /// An item of a list without details.
 pub(super) fn brief(kind: Kind, item: &Value) -> Value {
-    let fields = if kind == Kind::Volume { BRIEF_VOLUME } else { BRIEF_SNAPSHOT };
+    let fields = if kind == Kind::Snapshot { BRIEF_SNAPSHOT } else { BRIEF };
     fields.iter().map(|&field| (field, item[field].clone())).collect()
 }

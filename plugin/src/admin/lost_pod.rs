@@ -75,6 +75,7 @@ impl Admin {
                 let lost = match stored.kind {
                     Kind::Volume => &mut losses.volumes,
                     Kind::Snapshot => &mut losses.snapshots,
+                    Kind::Backup => &mut losses.backups,
                 };
                 lost.extend(self.top_id(stored.bottom_id).await?);
             }

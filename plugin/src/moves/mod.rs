@@ -46,6 +46,13 @@ pub async fn aliases(db: &Db, project_id: Option<&str>) -> Result<Vec<Alias>, Db
         .await
 }
 
+/// Each id that a pod has had for what is now `id`.
+pub async fn all_ids(db: &Db, id: Uuid) -> Result<Vec<Uuid>, DbErr> {
+    let Some(Alias { top_id, .. }) = alias::get(db, id).await? else { return Ok(vec![id]) };
+    let all = table::alias::Entity::find().filter(table::alias::Column::TopId.eq(top_id));
+    Ok(all.all(db).await?.iter().map(|alias| *alias.id).collect())
+}
+
 pub(crate) fn unended() -> Select<Entity> {
     Entity::find().filter(Column::EndedAt.is_null())
 }

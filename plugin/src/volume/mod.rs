@@ -10,7 +10,7 @@ pub mod transfer;
 use trefoil_store::job::Job;
 use trefoil_store::value::{JobKind, PodId};
 
-/// The job that compares all of a pod's volumes and snapshots with the records.
+/// The job that compares all of a pod's volumes, snapshots and backups with the records.
 pub fn survey_job(pod: PodId) -> Job {
     Job::new(JobKind::Volume, pod, pod)
 }

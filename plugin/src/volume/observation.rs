@@ -12,7 +12,7 @@ use super::{record, transfer};
 use crate::compute::server;
 use crate::{Operation, Result, ledger};
 
-/// A volume or snapshot as its pod shows it.
+/// A volume, snapshot or backup as its pod shows it.
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub kind: Kind,
@@ -26,6 +26,8 @@ pub struct Seen {
     pub volume_id: Option<Uuid>,
     /// The record that its marker names.
     pub marked: Option<Uuid>,
+    /// The backup that a volume was last restored from.
+    pub restored_from: Option<Uuid>,
     /// The pod is changing its size or type, or deleting it.
     pub is_changing: bool,
     pub created_at: Timestamp,
@@ -56,7 +58,15 @@ impl Seen {
     /// Nova marks nothing, so any unmarked volume of the right size may stand for a boot's.
     fn fulfils(&self, reserved: &Record) -> bool {
         let is_for_a_boot = reserved.boot_id.is_some() && reserved.size == self.size;
-        reserved.kind == self.kind && self.marked.map_or(is_for_a_boot, |id| id == *reserved.id)
+        let is_named = self.marked.map_or(is_for_a_boot, |id| id == *reserved.id);
+        reserved.kind == self.kind && (is_named || self.is_restore_for(reserved))
+    }
+
+    /// A restore replaces a volume's metadata, and so its marker, with the backup's.
+    fn is_restore_for(&self, reserved: &Record) -> bool {
+        self.restored_from.is_some()
+            && reserved.size == self.size
+            && reserved.claims.iter().any(|claim| claim.source == self.restored_from)
     }
 }
 

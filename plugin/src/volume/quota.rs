@@ -31,7 +31,8 @@ impl Amounts {
             let claimed = record.claims.iter().map(|claim| claim.type_id);
             let types = claimed.chain([record.type_id.as_deref().copied(), None]);
             for type_id in BTreeSet::from_iter(types) {
-                let amounts = [(record.kind.counted_as(), 1), (Limited::Gigabytes, size(record))];
+                let kind = record.kind;
+                let amounts = [(kind.counted_as(), 1), (kind.measured_as(), size(record))];
                 for (resource, amount) in amounts {
                     *used.entry(Measure { type_id, resource }).or_default() += amount;
                 }

@@ -1,4 +1,4 @@
-//! The records of volumes and snapshots.
+//! The records of volumes, snapshots and backups.
 //!
 //! The pod is the authority. A record says where a volume lives and holds its quota, from before
 //! the pod is asked for it until it is gone there. All changes to it take the project's lock.
@@ -33,7 +33,7 @@ pub async fn list(
         .await
 }
 
-/// The pods in which the project has volumes or snapshots.
+/// The pods in which the project has any.
 pub async fn pods_of(db: &Db, project_id: &str) -> Result<Vec<PodId>, DbErr> {
     let own = record::Entity::find().filter(record::Column::ProjectId.eq(project_id));
     own.select_only().column(record::Column::PodId).distinct().into_tuple().all(db).await
@@ -69,6 +69,7 @@ pub fn missing(kind: Kind, id: impl std::fmt::Display) -> Error {
     let name = match kind {
         Kind::Volume => "Volume",
         Kind::Snapshot => "Snapshot",
+        Kind::Backup => "Backup",
     };
     Error::not_found("NotFound", format!("{name} {id} could not be found."))
 }

@@ -27,7 +27,7 @@ pub async fn reserve(op: &Operation, terms: &Terms, new: Record) -> Result<Recor
 }
 
 /// As [`reserve`], for what is known by its [`Claim::source`] if no marker names it.
-pub async fn reserve_from(
+pub(super) async fn reserve_from(
     op: &Operation,
     terms: &Terms,
     mut new: Record,
@@ -55,6 +55,17 @@ pub async fn renew(op: &Operation, terms: &Terms, reserved: &Record) -> Result<(
     };
     let until = (Timestamp::now() + terms.hold).millis();
     record.claims.0.iter_mut().for_each(|claim| claim.until = until);
+    Ok(op.tx.save(record).await?)
+}
+
+/// Lets a volume that was restored from `backup` stand for what was `reserved`. Only for a lost
+/// reply, since a marker is the surer sign.
+pub async fn expect_restore(op: &Operation, reserved: &Record, backup: Uuid) -> Result<()> {
+    let Some(mut record) = record::lock(op, reserved).await?.filter(|it| it.bottom_id.is_none())
+    else {
+        return Ok(());
+    };
+    record.claims.0.iter_mut().for_each(|claim| claim.source = Some(backup));
     Ok(op.tx.save(record).await?)
 }
 

@@ -120,6 +120,8 @@ pub struct Losses {
     pub servers: Vec<Uuid>,
     pub volumes: Vec<Uuid>,
     pub snapshots: Vec<Uuid>,
+    #[serde(default)]
+    pub backups: Vec<Uuid>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]

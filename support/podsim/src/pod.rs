@@ -262,6 +262,11 @@ impl Pod {
         self.state().cinder.pool_gigabytes = gigabytes;
     }
 
+    /// Whether cinder-backup is up. `None` removes it.
+    pub fn set_backup_service(&self, is_up: Option<bool>) {
+        self.state().cinder.backup_service = is_up;
+    }
+
     /// The size of each of the two hosts. A server that fits neither ends in `ERROR`.
     pub fn set_host_vcpus(&self, vcpus: i64) {
         self.state().nova.host_vcpus = vcpus;

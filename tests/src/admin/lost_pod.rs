@@ -37,7 +37,7 @@ async fn a_dead_pod_is_given_up_with_its_servers_volumes_and_routers() {
 
     assert_eq!(
         losses["abandoned"],
-        json!({"servers": [lost], "volumes": [volume], "snapshots": []})
+        json!({"servers": [lost], "volumes": [volume], "snapshots": [], "backups": []})
     );
     assert_eq!(texts(&demo.nova().servers("").await, "id"), [&survivor]);
     assert!(demo.cinder().list("volumes").await.is_empty());

@@ -83,7 +83,7 @@ async fn no_error_tells_a_tenant_the_name_of_a_pod() {
             cinder.get(&format!("volumes/{volume}")).await,
             cinder.try_create(json!({})).await,
             cinder.try_snapshot(&volume).await,
-            cinder.get("backups").await,
+            cinder.get("messages").await,
         ] {
             let text = reply.body.to_string();
             assert!(reply.status >= 500, "{text}");

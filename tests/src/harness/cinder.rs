@@ -70,6 +70,15 @@ impl Cinder {
         id(&self.try_snapshot(volume).await.expect(202)["snapshot"]).into()
     }
 
+    pub(crate) async fn try_back_up(&self, fields: Value) -> Reply {
+        self.post("backups", json!({"backup": fields})).await
+    }
+
+    /// Returns the backup's id.
+    pub(crate) async fn back_up(&self, fields: Value) -> String {
+        id(&self.try_back_up(fields).await.expect(202)["backup"]).into()
+    }
+
     /// Offers a volume. Returns the transfer, with its key.
     pub(crate) async fn offer(&self, fields: Value) -> Value {
         self.post("volume-transfers", json!({"transfer": fields})).await.expect(202)["transfer"]

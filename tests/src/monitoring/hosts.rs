@@ -70,7 +70,7 @@ async fn back_ends_that_pods_name_alike_are_told_apart() {
         column(&pools["pools"], "name"),
         ["Pod1/storage@nova#pool", "Pod2/storage@nova#pool"]
     );
-    let services = cinder.get("os-services").await.expect(200);
+    let services = cinder.get("os-services?binary=cinder-volume").await.expect(200);
     assert_eq!(column(&services["services"], "zone"), ["az1", "az2"]);
 
     let body = json!({"host": "storage@nova", "binary": "cinder-volume"});

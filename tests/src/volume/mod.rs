@@ -1,10 +1,12 @@
 //! Cinder's API, in front of simulated pods.
 
+mod backups;
 mod bad_input;
 mod faults;
 mod images;
 mod lists;
 mod quotas;
+mod restores;
 mod servers;
 mod transfers;
 mod types;

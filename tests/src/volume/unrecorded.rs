@@ -1,39 +1,24 @@
-//! Backups, transfers and attachments, and lists that a dead pod may have a part in.
+//! Transfers and attachments, and lists that a dead pod may have a part in.
 
 use serde_json::json;
 
-use crate::harness::{Cinder, Federation, id, inside, texts};
+use crate::harness::{Cinder, Federation, inside, texts};
 
 #[tokio::test]
-async fn the_pods_backups_and_transfers_are_listed() {
+async fn the_pods_transfers_are_listed() {
     let top = Federation::start(2).await;
     let (demo, cinder) = (top.demo(), top.demo().cinder());
     let mut volumes = Vec::new();
     for number in [1, 2] {
         let volume = cinder.create(inside(&format!("az{number}"))).await;
         let pod = Cinder::in_pod(&top, &demo, &format!("Pod{number}"));
-        let backup = json!({"backup": {"volume_id": volume, "name": format!("b{number}")}});
-        pod.post("backups", backup).await.expect(202);
-        pod.post("os-volume-transfer", json!({"transfer": {"volume_id": volume}}))
-            .await
-            .expect(202);
+        pod.offer(json!({"volume_id": volume})).await;
         volumes.push(volume);
     }
 
-    let backups = cinder.list("backups/detail?sort=name:asc").await;
-    assert_eq!(texts(&backups, "availability_zone"), ["az1", "az2"]);
-    assert_eq!(cinder.get("backups?limit=1&with_count=1").await.expect(200)["count"], 2);
-    assert_eq!(texts(&cinder.list("backups?availability_zone=az2").await, "name"), ["b2"]);
-    assert!(top.alt().cinder().list("backups").await.is_empty());
     let transfers = cinder.get("os-volume-transfer/detail?limit=5").await.expect(200);
-    assert_eq!(texts(transfers["transfers"].as_array().unwrap(), "volume_id"), volumes);
 
-    let second = format!("backups/{}", id(&backups[1]));
-    assert_eq!(cinder.get(&second).await.expect(200)["backup"], backups[1]);
-    top.alt().cinder().delete(&second).await.expect(404);
-    cinder.delete(&second).await.expect(202);
-    assert_eq!(texts(&cinder.list("backups").await, "name"), ["b1"]);
-    cinder.post("backups", json!({"backup": {"volume_id": volumes[0]}})).await.expect(501);
+    assert_eq!(texts(transfers["transfers"].as_array().unwrap(), "volume_id"), volumes);
 }
 
 #[tokio::test]
@@ -73,6 +58,6 @@ async fn a_list_fails_if_something_in_a_dead_pod_might_match() {
     {
         alt.get(path).await.expect(200);
     }
-    // A backup needs no volume.
-    alt.get("backups").await.refused(503, "serviceUnavailable");
+    // A group needs no volume.
+    alt.get("groups").await.refused(503, "serviceUnavailable");
 }

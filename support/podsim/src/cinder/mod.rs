@@ -17,7 +17,13 @@ use crate::keystone::Caller;
 use crate::quotas::Quotas;
 use crate::table::{Row, Table};
 
-const STOCK_QUOTAS: &[(&str, i64)] = &[("volumes", 10), ("snapshots", 10), ("gigabytes", 1000)];
+const STOCK_QUOTAS: &[(&str, i64)] = &[
+    ("volumes", 10),
+    ("snapshots", 10),
+    ("gigabytes", 1000),
+    ("backups", 10),
+    ("backup_gigabytes", 1000),
+];
 
 pub(crate) struct Cinder {
     volumes: Table,
@@ -32,6 +38,8 @@ pub(crate) struct Cinder {
     pub(crate) pool_gigabytes: i64,
     /// Each has one back end with one pool. The first is the default.
     pub(crate) zones: Vec<String>,
+    /// Whether it is up, if there is one. It is in the first zone.
+    pub(crate) backup_service: Option<bool>,
 }
 
 impl Cinder {
@@ -52,6 +60,7 @@ impl Cinder {
             page_size: 1000,
             pool_gigabytes: 10_000_000,
             zones: vec!["nova".into()],
+            backup_service: Some(true),
         }
     }
 
@@ -96,8 +105,7 @@ impl Cinder {
             }
             ("GET", ["os-services"]) => {
                 request.caller.require_admin("volume_extension:services:index")?;
-                let view = |zone| json!({"host": format!("storage@{zone}"), "zone": zone});
-                json!({"services": self.zones.iter().map(view).collect::<Value>()})
+                json!({"services": self.services(request.param("binary"))})
             }
             ("GET", ["scheduler-stats", "get_pools"]) => {
                 request.caller.require_admin("scheduler_extension:scheduler_stats:get_pools")?;
@@ -111,8 +119,8 @@ impl Cinder {
 
     /// What tests can inspect, by the names in URLs.
     pub(crate) fn tables(&mut self) -> Vec<(&'static str, &mut Table)> {
-        let Self { volumes, snapshots, types, .. } = self;
-        vec![("volumes", volumes), ("snapshots", snapshots), ("types", types)]
+        let Self { volumes, snapshots, backups, types, .. } = self;
+        vec![("volumes", volumes), ("snapshots", snapshots), ("backups", backups), ("types", types)]
     }
 
     /// Makes the volume that a block device mapping asks for, and returns its id.
@@ -155,10 +163,13 @@ impl Cinder {
     fn check_quota(&self, project: &str, wanted: &[(&str, i64)]) -> Result<()> {
         let volumes = || self.volumes.with(volumes::OWNER, project);
         let snapshots = || self.snapshots.with(snapshots::OWNER, project);
+        let backups = || self.backups.with(backups::OWNER, project);
         for &(resource, more) in wanted {
             let used = match resource {
                 "volumes" => volumes().count() as i64,
                 "snapshots" => snapshots().count() as i64,
+                "backups" => backups().count() as i64,
+                "backup_gigabytes" => backups().filter_map(|it| it.number("size")).sum(),
                 _ => volumes().chain(snapshots()).filter_map(|it| it.number("size")).sum(),
             };
             if !self.quotas.allows(project, resource, used + more) {
@@ -169,6 +180,23 @@ impl Cinder {
             }
         }
         Ok(())
+    }
+
+    fn services(&self, binary: Option<&str>) -> Value {
+        let volume =
+            self.zones.iter().map(|it| ("cinder-volume", format!("storage@{it}"), it, true));
+        let backup = self
+            .backup_service
+            .map(|is_up| ("cinder-backup", "vault".into(), &self.zones[0], is_up));
+        let view = |(binary, host, zone, is_up)| {
+            let state = if is_up { "up" } else { "down" };
+            json!({"binary": binary, "host": host, "zone": zone, "status": "enabled", "state": state})
+        };
+        volume
+            .chain(backup)
+            .filter(|it| binary.is_none_or(|named| named == it.0))
+            .map(view)
+            .collect()
     }
 
     fn pool(&self, zone: &str) -> Value {

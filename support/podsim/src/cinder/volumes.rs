@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::listing::Listing;
-use super::{Cinder, metadata, now};
+use super::{Cinder, backups, metadata, now};
 use crate::glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
@@ -118,6 +118,7 @@ impl Cinder {
             "availability_zone",
             "source_volid",
             "snapshot_id",
+            "backup_id",
             "imageRef",
             "image_id",
         ] {
@@ -131,12 +132,17 @@ impl Cinder {
         if let Some(reference) = wanted["volume_type"].as_str() {
             self.find_type(reference, caller)?;
         }
+        let backup = wanted["backup_id"].as_str().map(|id| self.restorable(id, caller));
+        let backup = backup.transpose()?.cloned();
         let source = match (wanted["source_volid"].as_str(), wanted["snapshot_id"].as_str()) {
             (Some(id), _) => Some(self.volume(id, caller)?),
             (_, Some(id)) => Some(self.snapshot(id, caller)?),
-            _ => None,
+            _ => backup.as_ref(),
         };
         let mut volume = self.new_volume(wanted, caller);
+        if let Some(backup) = backup.as_ref().filter(|_| volume["size"].is_null()) {
+            volume["size"] = backup["size"].clone();
+        }
         let size =
             volume.number("size").ok_or_else(|| schema::invalid("size", "It is required"))?;
         if source.is_some_and(|source| source.number("size") > Some(size)) {
@@ -157,6 +163,11 @@ impl Cinder {
         view["status"] = "creating".into();
         if size > self.pool_gigabytes {
             volume.merge(&json!({"status": "error", HOST: null}));
+        } else if let Some(backup) = &backup {
+            match self.backup_service {
+                Some(true) => backups::write_back(backup, &mut volume),
+                _ => volume["status"] = "error".into(),
+            }
         }
         self.volumes.put(volume);
         Ok(Response::new(202, json!({"volume": view})))

@@ -37,6 +37,7 @@ def _delete_copies(pod: str) -> None:
     admin = Cloud("admin", pod)
     _delete_marked(admin.nova, "server")
     if Shape.required().cinder:
+        _delete_marked(admin.cinder, "backup")
         _delete_marked(admin.cinder, "snapshot")
         _delete_marked(admin.cinder, "volume")
     for address in _copies(admin.neutron, "floatingip"):

@@ -3,6 +3,7 @@
 from .. import dataplane, layout, ovs_host
 from ..service import Component
 from ..shape import Shape
+from .backups import CinderBackup
 from .hypervisor import Libvirt, LibvirtCompute
 from .storage import NfsVolume
 
@@ -13,7 +14,7 @@ def services(pod: str, shape: Shape) -> list[Component]:
     if not shape.guests:
         return []
     agents = ovs_host.on_host(pod, layout.GUEST_HOST)
-    return [*agents, Libvirt(pod), LibvirtCompute(pod), NfsVolume(pod)]
+    return [*agents, Libvirt(pod), LibvirtCompute(pod), NfsVolume(pod), CinderBackup(pod)]
 
 
 def were_added() -> bool:

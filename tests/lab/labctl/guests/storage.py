@@ -1,5 +1,7 @@
 """Volumes that hold data: Cinder's stock NFS driver, with a bind mount in place of a server."""
 
+from pathlib import Path
+
 from ..api import Cloud
 from ..pod_services import CinderVolume
 from ..process import ENVIRONMENT, Command
@@ -15,12 +17,15 @@ class NfsVolume(CinderVolume):
     templates = "cinder.conf", "cinder-nfs.conf"
     back_end = BACK_END
 
+    @property
+    def share(self) -> Path:
+        """The driver wants HOST:/PATH, and `mount -o bind` takes that for the path that it is."""
+        return self.home / "server:/volumes"
+
     def configure(self) -> None:
         super().configure()
-        # The driver wants HOST:/PATH, and `mount -o bind` takes that for the path that it is.
-        share = self.home / "server:/volumes"
-        share.mkdir(parents=True, exist_ok=True)
-        (self.home / "shares").write_text(f"{share} -o bind\n")
+        self.share.mkdir(parents=True, exist_ok=True)
+        (self.home / "shares").write_text(f"{self.share} -o bind\n")
         # The driver checks that this exists, though a bind mount does not call it.
         helper = self.home / "bin/mount.nfs"
         if not helper.exists():

@@ -33,7 +33,9 @@ impl Mover<'_> {
         let volume = Api::cinder(&self.source().await?).require(item.source_id).await?;
         match text(&volume["status"]) {
             "available" => self.note(|row| row.cargo.0.items[0].original = volume.clone()).await?,
-            "error" => return Err(blocked("the source has failed to make the volume")),
+            "error" | "error_restoring" => {
+                return Err(blocked("the source has failed to make the volume"));
+            }
             _ => return Ok(false),
         }
         Ok(true)

@@ -8,6 +8,7 @@ use trefoil_pods::{Method, Reply, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::table::volume::{Kind, Record, VolumeType};
+use trefoil_store::value::{PodId, Text};
 use uuid::Uuid;
 
 use super::{pod_quota, prepare, reschedule, usage};
@@ -22,8 +23,24 @@ pub struct NewVolume {
     pub size: i64,
     /// The type that the request or its image names.
     pub volume_type: Option<VolumeType>,
-    /// What it is a clone or a restore of.
+    /// The volume, snapshot or backup that it is made from.
     pub source: Option<Record>,
+}
+
+impl NewVolume {
+    /// The type that it gets in `pod`. A backup hands down none.
+    pub fn type_in(&self, catalog: &[VolumeType], pod: PodId) -> Option<Text<Uuid>> {
+        match (&self.volume_type, self.original()) {
+            (Some(named), _) => Some(named.id),
+            (None, Some(original)) => original.type_id,
+            (None, None) => catalog::default_in(catalog, pod).map(|it| it.id),
+        }
+    }
+
+    /// The source, if that has a type and a zone to hand down.
+    fn original(&self) -> Option<&Record> {
+        self.source.as_ref().filter(|source| source.kind != Kind::Backup)
+    }
 }
 
 /// What a pod was asked for, and what came of it.
@@ -75,11 +92,7 @@ async fn reserve(flow: &Flow, wanted: &NewVolume) -> Result<(Record, Destination
         op.lock_project(flow.project_id()).await?;
         let destination = scheduling::choose(&op.tx, &wanted.demand).await?;
         let pod = destination.pod.id;
-        let type_id = match (&wanted.volume_type, &wanted.source) {
-            (Some(named), _) => Some(named.id),
-            (None, Some(source)) => source.type_id,
-            (None, None) => catalog::default_in(&catalog::all(op.db()).await?, pod).map(|it| it.id),
-        };
+        let type_id = wanted.type_in(&catalog::all(op.db()).await?, pod);
         let new = Record {
             name: wanted.name.clone(),
             size: wanted.size,
@@ -124,11 +137,11 @@ fn server_zone(wanted: &NewVolume, Destination { pod, pod_zone }: &Destination) 
 
 /// A copy stays in its source's zone. Whether it may name another of the pod's is up to the pod.
 fn follows_source(wanted: &NewVolume, pod_has_zones: bool) -> bool {
-    wanted.source.is_some() && !(pod_has_zones && wanted.demand.zone.is_some())
+    wanted.original().is_some() && !(pod_has_zones && wanted.demand.zone.is_some())
 }
 
 /// Has the pod make what `record` reserves, once the request's `body` is ready.
-async fn ask(
+pub(super) async fn ask(
     flow: &Flow,
     pod: &Pod,
     record: Record,
@@ -181,7 +194,11 @@ impl Creation for NewItem<'_> {
 
     /// A survey of the project finds the marker.
     async fn recover(&self) -> Option<Self::Made> {
-        let Self { flow, pod, record, .. } = self;
+        let Self { flow, pod, record, body } = self;
+        if let Some(backup) = body["volume"]["backup_id"].as_str().and_then(|id| id.parse().ok()) {
+            flow.note(|op| async move { reservation::expect_restore(&op, record, backup).await })
+                .await;
+        }
         usage::recount_in(flow, pod, Some(flow.project_id())).await;
         let found = afterwards(record::get(flow.db(), *record.id)).await?;
         let Some(id) = found.and_then(|found| found.bottom_id) else {

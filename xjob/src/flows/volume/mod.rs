@@ -1,5 +1,6 @@
 //! The flows behind Cinder's API.
 
+pub mod backup;
 pub mod change;
 pub mod create;
 pub mod disks;

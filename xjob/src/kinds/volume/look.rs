@@ -1,4 +1,4 @@
-//! Reading a pod's volumes and snapshots, and recording what was seen.
+//! Reading a pod's volumes, snapshots and backups, and recording what was seen.
 //!
 //! Requests do this too, so nothing here needs a job's lease: see [`observation`].
 
@@ -24,7 +24,6 @@ const CHANGING: [&str; 3] = ["extending", "retyping", "deleting"];
 pub(super) struct Look<'a> {
     jobs: &'a Jobs,
     pod: &'a Pod,
-    cinder: Versioned,
     types: Vec<VolumeType>,
     started: Timestamp,
 }
@@ -34,10 +33,12 @@ struct Shown {
     id: Uuid,
     #[serde(rename = "os-vol-tenant-attr:tenant_id")]
     #[serde(alias = "os-extended-snapshot-attributes:project_id")]
+    #[serde(alias = "os-backup-project-attr:project_id")]
     project_id: String,
     name: Option<String>,
     status: String,
-    size: i64,
+    /// A backup that is being imported has none.
+    size: Option<i64>,
     created_at: NaiveDateTime,
     metadata: HashMap<String, Option<String>>,
     volume_type: Option<String>,
@@ -48,22 +49,22 @@ struct Shown {
 
 impl<'a> Look<'a> {
     pub(super) async fn at(jobs: &'a Jobs, pod: &'a Pod) -> Result<Self> {
-        let (cinder, started) = (jobs.client(pod).cinder(), Timestamp::now());
-        Ok(Self { jobs, pod, cinder, started, types: catalog::all(jobs.plugin.db()).await? })
+        let started = Timestamp::now();
+        Ok(Self { jobs, pod, started, types: catalog::all(jobs.plugin.db()).await? })
     }
 
     pub(super) async fn list(&self, kind: Kind, project_id: Option<&str>) -> Result<Vec<Seen>> {
         let mut filters = vec![("all_tenants", "1")];
         filters.extend(project_id.map(|id| ("project_id", id)));
         let mut seen = Vec::new();
-        for shown in self.cinder.list(kind.plural(), &filters).await? {
+        for shown in self.cinder(kind).list(kind.plural(), &filters).await? {
             seen.extend(self.read(kind, shown).await?);
         }
         Ok(seen)
     }
 
     pub(super) async fn show(&self, kind: Kind, id: Uuid) -> Result<Option<Seen>> {
-        match self.cinder.show(&[kind.plural(), &id.to_string()], kind.as_str()).await? {
+        match self.cinder(kind).show(&[kind.plural(), &id.to_string()], kind.as_str()).await? {
             Some(shown) => self.read(kind, shown).await,
             None => Ok(None),
         }
@@ -94,6 +95,12 @@ impl<'a> Look<'a> {
         self.write(adopt).await
     }
 
+    fn cinder(&self, kind: Kind) -> Versioned {
+        let cinder = self.jobs.client(self.pod).cinder();
+        // From this version on, a backup shows its metadata.
+        if kind == Kind::Backup { cinder.at("volume 3.43") } else { cinder }
+    }
+
     async fn write<F>(&self, work: impl Fn(Operation) -> F) -> Result<()>
     where
         F: Future<Output = trefoil_plugin::Result<()>>,
@@ -108,22 +115,25 @@ impl<'a> Look<'a> {
         }
         // A snapshot does not show its type.
         let type_id = match shown.volume_id {
+            _ if kind == Kind::Backup => None,
             Some(id) => record::find(self.jobs.plugin.db(), id).await?.and_then(|it| it.type_id),
             None => shown
                 .volume_type
                 .and_then(|name| Some(catalog::original(&self.types, self.pod.id, &name)?.id)),
         };
         let marker = shown.metadata.remove(MARKER_KEY).flatten();
+        let backup = shown.metadata.remove("src_backup_id").flatten();
         Ok(Some(Seen {
             kind,
             id: shown.id,
             project_id: shown.project_id,
             name: shown.name,
-            size: shown.size,
+            size: shown.size.unwrap_or(0),
             type_id: type_id.as_deref().copied(),
             zone: shown.availability_zone.unwrap_or_default(),
             volume_id: shown.volume_id,
             marked: marker.and_then(|marker| self.jobs.markers.read(&marker)?.parse().ok()),
+            restored_from: backup.and_then(|id| id.parse().ok()),
             is_changing: CHANGING.contains(&shown.status.as_str()),
             created_at: shown.created_at.and_utc().into(),
             at: self.started,

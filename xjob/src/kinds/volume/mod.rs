@@ -52,12 +52,12 @@ async fn follow(run: &Run) -> Result<Next> {
 }
 
 impl Jobs {
-    /// Brings the records of a pod's volumes and snapshots up to date, for one project or for all.
+    /// Brings the records of what a pod's Cinder holds up to date, for one project or for all.
     pub async fn survey_volumes(&self, pod: &Pod, project_id: Option<&str>) -> Result<()> {
         unless_absent(survey::survey(self, pod, project_id).await)
     }
 
-    /// Records a volume or snapshot, if `pod` has it, without waiting for the next survey.
+    /// Records a volume, snapshot or backup, if `pod` has it, without waiting for the next survey.
     pub async fn adopt_volume(&self, pod: &Pod, kind: Kind, id: Uuid) -> Result<()> {
         let adopt = async {
             let look = Look::at(self, pod).await?;

@@ -1,5 +1,5 @@
-//! Compares a pod's volumes and snapshots with the records. This finds what Nova has made or
-//! deleted, what the pod had before it was registered, and what a lost reply left in doubt.
+//! Compares a pod's volumes, snapshots and backups with the records. This finds what Nova has made
+//! or deleted, what the pod had before it was registered, and what a lost reply left in doubt.
 
 use std::collections::HashMap;
 
@@ -23,7 +23,7 @@ pub(super) async fn survey(jobs: &Jobs, pod: &Pod, project_id: Option<&str>) -> 
     }
 
     let look = Look::at(jobs, pod).await?;
-    for kind in [Kind::Volume, Kind::Snapshot] {
+    for &kind in Kind::ALL {
         for seen in look.list(kind, project_id).await? {
             match unseen.remove(&seen.id) {
                 Some(record) => look.update(&record, Some(&seen)).await?,

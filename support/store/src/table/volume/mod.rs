@@ -15,6 +15,7 @@ crate::value::words! {
     Kind {
         Volume = "volume",
         Snapshot = "snapshot",
+        Backup = "backup",
     }
 
     /// What a volume quota limits.
@@ -23,6 +24,8 @@ crate::value::words! {
         Snapshots = "snapshots",
         Gigabytes = "gigabytes",
         PerVolumeGigabytes = "per_volume_gigabytes",
+        Backups = "backups",
+        BackupGigabytes = "backup_gigabytes",
     }
 }
 
@@ -36,6 +39,7 @@ impl Kind {
         match self {
             Self::Volume => ResourceType::Volume,
             Self::Snapshot => ResourceType::Snapshot,
+            Self::Backup => ResourceType::Backup,
         }
     }
 
@@ -43,6 +47,15 @@ impl Kind {
         match self {
             Self::Volume => Limited::Volumes,
             Self::Snapshot => Limited::Snapshots,
+            Self::Backup => Limited::Backups,
+        }
+    }
+
+    /// The quota that its size counts towards.
+    pub fn measured_as(self) -> Limited {
+        match self {
+            Self::Volume | Self::Snapshot => Limited::Gigabytes,
+            Self::Backup => Limited::BackupGigabytes,
         }
     }
 }

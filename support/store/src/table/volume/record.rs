@@ -6,7 +6,7 @@ use super::Kind;
 use crate::job::Job;
 use crate::value::{BootId, JobKind, Json, MoveId, PodId, Text, Timestamp};
 
-/// A volume or snapshot, from before its pod is asked for it until it is gone there.
+/// A volume, snapshot or backup, from before its pod is asked for it until it is gone there.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "volume_records")]
 pub struct Model {
@@ -20,13 +20,13 @@ pub struct Model {
     pub name: Option<String>,
     /// In GiB.
     pub size: i64,
-    /// The top's id of its type, if the catalog has that.
+    /// The top's id of its type, if the catalog has that. A backup has none.
     pub type_id: Option<Text<Uuid>>,
     /// The pod's name for a volume's zone, as last seen.
     pub pod_zone: String,
     /// The zone of the pod's Nova that a volume was asked for, if Cinder has none of that name.
     pub server_zone: Option<String>,
-    /// The volume that a snapshot is of.
+    /// The volume that a snapshot or backup is of. A backup outlives it.
     pub volume_id: Option<Text<Uuid>>,
     /// The boot for which Nova is yet to make this volume.
     pub boot_id: Option<BootId>,
@@ -49,7 +49,7 @@ pub struct Claim {
     pub type_id: Option<Uuid>,
     /// When the request can no longer reach the pod, in milliseconds since 1970.
     pub until: i64,
-    /// The pod's id for what a transfer is about to bring.
+    /// The pod's id for what a transfer is about to bring, or for the backup that is restored.
     #[serde(default)]
     pub source: Option<Uuid>,
 }
