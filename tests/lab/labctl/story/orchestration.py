@@ -95,7 +95,6 @@ def _change_in_place(stage: Stage, stack: HeatStack, parts: Resource, second: Gu
     _change(parts, "second_port", allowed_address_pairs=[{"ip_address": "10.77.0.200"}])
     _change(parts, "first", flavor="m1.small")
     _change(parts, "second", name="renamed", metadata={"role": "web"}, tags=["blue"])
-    _change(parts, "volume", size=2)
     stage.demo.unplug(ids["first"])
     stack.update(parts)
 
@@ -112,7 +111,7 @@ def _change_in_place(stage: Stage, stack: HeatStack, parts: Resource, second: Gu
     expect_equal("the address pair", pair["ip_address"], "10.77.0.200")
     flavor = resources.show(cloud.nova, "server", ids["first"])["flavor"]
     expect_equal("the flavor", flavor["original_name"], "m1.small")
-    _expect_volume(stage, stack, size=2)
+    _expect_volume(stage, stack, size=1)
     first = _plug(stage, stack, "first", "pod1")
     converse(first, second)
     return first
@@ -136,9 +135,12 @@ def _replace_and_add(
         adjustment_type="change_in_capacity",
         scaling_adjustment=1,
     )
+    # Not beside its server's resize, which leaves it `reserved` for a moment and so fails Heat.
+    _change(parts, "volume", size=2)
     stage.demo.unplug(old.server_id)
     stack.update(parts)
 
+    _expect_volume(stage, stack, size=2)
     expect("the replaced server to go", not stage.demo.cloud.nova.find(f"/servers/{old.server_id}"))
     second, third = _plug(stage, stack, "second", "pod1"), _plug(stage, stack, "third", "pod3")
     expect_equal("the new server's port", second.port_id, old.port_id)
