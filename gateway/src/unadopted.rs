@@ -81,7 +81,9 @@ async fn is_unadopted_in(
     {
         return Ok(false);
     }
-    let asking = user.client(&client, missing.service).get(&[missing.collection, &missing.id]);
+    let asking = user
+        .client(&client, missing.service)
+        .get(&Vec::from_iter(missing.collection.split('/').chain([&*missing.id])));
     // The call keeps its own deadline, so that a slow pod does not count as a dead one.
     let Ok(Ok(Value::Object(body))) = tokio::time::timeout(DEADLINE, asking.json()).await else {
         return Ok(false);

@@ -35,6 +35,7 @@ mod m0028_journal;
 mod m0029_indexes;
 mod m0030_adoptions;
 mod m0031_moves;
+mod m0032_network_features;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -76,6 +77,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0029_indexes::Migration),
             Box::new(m0030_adoptions::Migration),
             Box::new(m0031_moves::Migration),
+            Box::new(m0032_network_features::Migration),
         ]
     }
 }

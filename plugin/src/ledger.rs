@@ -221,6 +221,9 @@ pub fn job_of(copy: &PodCopy) -> Option<Job> {
         ResourceType::SecurityGroup => (JobKind::SecurityGroup, top_id),
         ResourceType::AddressGroup => (JobKind::AddressGroup, top_id),
         ResourceType::GroupMembers => (JobKind::GroupMembers, top_id),
+        ResourceType::QosPolicy => (JobKind::QosPolicy, top_id),
+        ResourceType::Trunk => (JobKind::Trunk, top_id),
+        ResourceType::ForwardingTarget => (JobKind::ForwardingTarget, top_id),
         ResourceType::GatewayPort | ResourceType::SwitchBinding => {
             (JobKind::Gateway, copy.network_id?.into())
         }

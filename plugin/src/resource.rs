@@ -9,8 +9,8 @@ use sea_orm::{
 };
 use trefoil_store::table::tag::{self, Entity};
 use trefoil_store::table::{
-    AddressGroupRow, FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow, RouterRow, Rule,
-    Segment, SubnetPoolRow, SubnetRow,
+    AddressGroupRow, FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow, QosPolicyRow, RouterRow,
+    Rule, Segment, SubnetPoolRow, SubnetRow, TrunkRow,
 };
 use trefoil_store::value::{Text, Timestamp};
 use trefoil_store::{Db, Tx, Written};
@@ -149,11 +149,13 @@ records! {
     GroupRow: |row| Some(&row.project_id),
     NetworkRow: |row| Some(&row.project_id),
     PortRow: |row| Some(&row.project_id),
+    QosPolicyRow: |row| Some(&row.project_id),
     RouterRow: |row| Some(&row.project_id),
     Rule: |row| Some(&row.project_id),
     Segment: |_row| None,
     SubnetPoolRow: |row| Some(&row.project_id),
     SubnetRow: |row| Some(&row.project_id),
+    TrunkRow: |row| Some(&row.project_id),
 }
 
 impl Record for Policy {

@@ -6,7 +6,7 @@ use trefoil_pods::Service;
 use uuid::Uuid;
 
 /// The code of an error, and where a pod would have what it misses.
-const KINDS: [(&str, Service, &str); 12] = [
+const KINDS: [(&str, Service, &str); 14] = [
     ("NetworkNotFound", Service::Network, "networks"),
     ("SubnetNotFound", Service::Network, "subnets"),
     ("SubnetPoolNotFound", Service::Network, "subnetpools"),
@@ -17,6 +17,8 @@ const KINDS: [(&str, Service, &str); 12] = [
     ("SecurityGroupRuleNotFound", Service::Network, "security-group-rules"),
     ("AddressGroupNotFound", Service::Network, "address-groups"),
     ("RbacPolicyNotFound", Service::Network, "rbac-policies"),
+    ("QosPolicyNotFound", Service::Network, "qos/policies"),
+    ("TrunkNotFound", Service::Network, "trunks"),
     ("KeypairNotFound", Service::Compute, "os-keypairs"),
     ("InstanceGroupNotFound", Service::Compute, "os-server-groups"),
 ];

@@ -70,7 +70,7 @@ pub(crate) async fn admit(
     let connection = request.extensions_mut().remove::<Connection>();
     let protection = connection.as_ref().map(Connection::protect);
     let (mut head, body) = request.into_parts();
-    let (verdict, stranger) = admission.authenticate(&head).await;
+    let (verdict, stranger) = admission.authenticate(&head).instrument(span(None)).await;
     let identity = verdict.as_ref().ok().map(|user| user.identity.clone());
     let subject = Subject::of(&head, identity.clone());
     head.extensions.insert(Verdict(verdict));

@@ -5,6 +5,8 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
+use trefoil_plugin::pod::extension;
+use trefoil_store::value::Extension;
 
 use super::wire::Call;
 use crate::App;
@@ -43,7 +45,9 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("quota-check-limit", "Quota engine limit check"),
     ("quota_details", "Quota details management support"),
     ("quotas", "Quota management support"),
+    ("rbac-address-group", "Add address_group type to RBAC"),
     ("rbac-policies", "RBAC Policies"),
+    ("rbac-security-groups", "Add security_group type to network RBAC"),
     ("revision-if-match", "If-Match constraints based on revision_number"),
     ("router", "Neutron L3 Router"),
     ("router_availability_zone", "Router Availability Zone"),
@@ -69,6 +73,33 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("subnet_allocation", "Subnet pools"),
 ];
 
+/// Those that are listed while any pod has the extension that they need.
+const OF_SOME_PODS: &[(Extension, &[(&str, &str)])] = &[
+    (
+        Extension::Qos,
+        &[
+            ("qos", "Quality of Service"),
+            ("qos-bw-limit-direction", "Direction for QoS bandwidth limit rule"),
+            ("qos-default", "QoS default policy"),
+        ],
+    ),
+    (Extension::FloatingIpQos, &[("qos-fip", "Floating IP QoS")]),
+    (Extension::Trunk, &[("trunk", "Trunk Extension"), ("trunk-details", "Trunk port details")]),
+    (
+        Extension::PortForwarding,
+        &[
+            ("floating-ip-port-forwarding", "Floating IP Port Forwarding"),
+            ("floating-ip-port-forwarding-description", "Port forwarding description"),
+            ("expose-port-forwarding-in-fip", "Expose Floating IP Port Forwarding in FIP"),
+        ],
+    ),
+    (
+        Extension::PortForwardingRanges,
+        &[("floating-ip-port-forwarding-port-ranges", "Port forwarding port ranges")],
+    ),
+    (Extension::StatelessGroups, &[("stateful-security-group", "Stateful security group")]),
+];
+
 pub(super) fn routes() -> Router<App> {
     Router::new()
         .route("/", get(resources))
@@ -91,15 +122,24 @@ async fn resources(call: Call) -> Json<Value> {
     Json(json!({ "resources": resources }))
 }
 
-async fn extensions(_: Call) -> Json<Value> {
-    Json(json!({ "extensions": EXTENSIONS.iter().map(describe).collect::<Value>() }))
+async fn offered(call: &Call) -> Result<Vec<&'static (&'static str, &'static str)>> {
+    call.await_extensions().await?;
+    let in_pods = extension::offered(call.app.plugin.db()).await?;
+    let optional = OF_SOME_PODS.iter().filter(|(needed, _)| in_pods.contains(needed));
+    Ok(EXTENSIONS.iter().chain(optional.flat_map(|(_, listed)| *listed)).collect())
+}
+
+async fn extensions(call: Call) -> Result<Json<Value>> {
+    let all: Value = offered(&call).await?.into_iter().map(describe).collect();
+    Ok(Json(json!({ "extensions": all })))
 }
 
 async fn extension(call: Call) -> Result<Json<Value>> {
     let wanted = call.parameter("alias");
-    let found = EXTENSIONS.iter().find(|(alias, _)| *alias == wanted).ok_or_else(|| {
-        NeutronError::http(StatusCode::NOT_FOUND, format!("There is no extension {wanted}."))
-    })?;
+    let found =
+        offered(&call).await?.into_iter().find(|(alias, _)| *alias == wanted).ok_or_else(|| {
+            NeutronError::http(StatusCode::NOT_FOUND, format!("There is no extension {wanted}."))
+        })?;
     Ok(Json(json!({ "extension": describe(found) })))
 }
 

@@ -34,6 +34,19 @@ pub(super) async fn copy(op: &Operation, copy: &PodCopy, service_project: &str) 
             let is_needed = intent::are_members_named(op.db(), id.into(), copy).await?;
             when(!is_needed, intent::record_removal(op, copy, false)).await?
         }
+        ResourceType::QosPolicy => {
+            let is_needed = intent::wanted_qos_policy(op.db(), id.into(), copy).await?.is_some();
+            when(!is_needed, intent::record_removal(op, copy, false)).await?
+        }
+        ResourceType::Trunk => {
+            let intent = intent::trunk_intent(op.db(), id.into(), *pod_id).await?;
+            let is_unneeded = intent.is_some_and(|it| it.wanted.is_none());
+            when(is_unneeded, intent::record_removal(op, copy, false)).await?
+        }
+        ResourceType::ForwardingTarget => {
+            let wanted = intent::wanted_forwarding_target(op.db(), id.into(), copy).await?;
+            when(wanted.is_none(), intent::forwarding_target_removed(op, id.into(), copy)).await?
+        }
         ResourceType::Router => router(op, copy, service_project).await?,
         ResourceType::FloatingIp => floating_ip(op, copy, id.into()).await?,
         ResourceType::Placeholder => placeholder(op, copy, id.into()).await?,

@@ -7,7 +7,9 @@ use sea_orm::{EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::compute::server;
 use trefoil_store::table::volume::record;
-use trefoil_store::table::{address_group, moves, network, port, router, security_group};
+use trefoil_store::table::{
+    address_group, moves, network, port, qos_policy, router, security_group, trunk,
+};
 use trefoil_store::value::Text;
 use uuid::Uuid;
 
@@ -24,6 +26,8 @@ impl Admin {
             named::<router::Entity>(db, ids).await?,
             named::<security_group::Entity>(db, ids).await?,
             named::<address_group::Entity>(db, ids).await?,
+            named::<qos_policy::Entity>(db, ids).await?,
+            named::<trunk::Entity>(db, ids).await?,
             named::<server::Entity>(db, ids).await?,
             named::<record::Entity>(db, ids).await?,
             named::<moves::Entity>(db, ids).await?,

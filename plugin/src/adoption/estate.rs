@@ -12,11 +12,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trefoil_store::table::compute::GroupPolicy;
+use trefoil_store::table::qos_policy::QosRule;
 use trefoil_store::value::{
-    AddressPair, DhcpOption, Direction, Ethertype, Grant, HostRoute, IpAllocation, IpRange,
-    Ipv6Mode, Mac, ResourceType,
+    AddressPair, DhcpOption, Direction, Ethertype, ForwardedProtocol, Grant, HostRoute,
+    IpAllocation, IpRange, Ipv6Mode, Mac, PortRange, ResourceType,
 };
 use uuid::Uuid;
+
+use crate::network::trunk::SUBPORT;
 
 #[derive(Default)]
 pub struct Estate {
@@ -26,7 +29,9 @@ pub struct Estate {
     pub external: Vec<Network>,
     pub address_groups: Vec<AddressGroup>,
     pub groups: Vec<Group>,
+    pub qos_policies: Vec<QosPolicy>,
     pub ports: Vec<Port>,
+    pub trunks: Vec<Trunk>,
     pub routers: Vec<Router>,
     pub floating_ips: Vec<FloatingIp>,
     /// The other ports on its networks, but for trefoil's: the pod's own, and other projects'.
@@ -98,6 +103,8 @@ pub struct Network {
     #[serde(rename = "router:external")]
     pub is_external: bool,
     pub is_default: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub qos_policy_id: Option<Uuid>,
     #[serde(rename = "provider:network_type", skip_serializing)]
     pub network_type: String,
     #[serde(rename = "provider:physical_network", skip_serializing)]
@@ -153,6 +160,9 @@ pub struct AddressGroup {
     #[serde(flatten)]
     pub standard: Standard,
     pub addresses: BTreeSet<IpNet>,
+    /// In the order of their ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -162,6 +172,40 @@ pub struct Group {
     /// In the order of their ids.
     #[serde(default)]
     pub rules: Vec<Rule>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stateless: bool,
+    /// In the order of their ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct QosPolicy {
+    #[serde(flatten)]
+    pub standard: Standard,
+    #[serde(default)]
+    pub is_default: bool,
+    pub rules: BTreeSet<QosRule>,
+    /// In the order of their ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trunk {
+    #[serde(flatten)]
+    pub standard: Standard,
+    pub port_id: Uuid,
+    pub admin_state_up: bool,
+    pub sub_ports: BTreeSet<Subport>,
+    #[serde(default, skip_serializing)]
+    pub status: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Subport {
+    pub port_id: Uuid,
+    pub segmentation_id: i64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -196,6 +240,8 @@ pub struct Port {
     pub extra_dhcp_opts: BTreeSet<DhcpOption>,
     #[serde(rename = "binding:vnic_type")]
     pub vnic_type: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub qos_policy_id: Option<Uuid>,
     #[serde(flatten)]
     pub attachment: Attachment,
     #[serde(skip_serializing)]
@@ -272,10 +318,26 @@ pub struct FloatingIp {
     pub port_id: Option<Uuid>,
     pub fixed_ip_address: Option<IpAddr>,
     pub router_id: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub qos_policy_id: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub forwardings: BTreeSet<Forwarding>,
     #[serde(default, skip_serializing)]
     pub status: String,
     #[serde(skip)]
     pub holder: Option<Port>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Forwarding {
+    pub id: Uuid,
+    pub internal_port_id: Uuid,
+    pub internal_ip_address: IpAddr,
+    pub protocol: ForwardedProtocol,
+    pub external_port_range: PortRange,
+    pub internal_port_range: PortRange,
+    #[serde(default)]
+    pub description: String,
 }
 
 #[derive(Clone, Deserialize)]
@@ -305,10 +367,12 @@ impl Port {
         device_id.parse().ok().filter(|_| device_owner.starts_with("compute:"))
     }
 
-    /// The attachment, as far as it is not Nova's or a router's to change.
+    /// The attachment, as far as it is not Nova's, a trunk's or a router's to change.
     pub fn own_attachment(&self) -> Attachment {
         match self.purpose {
-            _ if self.server().is_some() => Attachment::default(),
+            _ if self.server().is_some() || self.attachment.device_owner == SUBPORT => {
+                Attachment::default()
+            }
             Purpose::Tenant => self.attachment.clone(),
             _ => Attachment { host: String::new(), profile: Map::new(), ..self.attachment.clone() },
         }
@@ -318,6 +382,10 @@ impl Port {
         let subnets = self.fixed_ips.iter().map(|ip| (ResourceType::Subnet, ip.subnet_id));
         subnets.chain([(ResourceType::Network, self.network_id)])
     }
+}
+
+fn qos(policy: Option<Uuid>) -> Option<(ResourceType, Uuid)> {
+    policy.map(|id| (ResourceType::QosPolicy, id))
 }
 
 macro_rules! part {
@@ -336,10 +404,17 @@ macro_rules! part {
 
 part!(Pool: SubnetPool);
 part!(AddressGroup: AddressGroup);
+part!(QosPolicy: QosPolicy);
+part! { Trunk: Trunk,
+    fn references(&self) -> Vec<(ResourceType, Uuid)> {
+        let ports = self.sub_ports.iter().map(|it| it.port_id).chain([self.port_id]);
+        ports.map(|id| (ResourceType::Port, id)).collect()
+    }
+}
 part! { Network: Network,
     fn references(&self) -> Vec<(ResourceType, Uuid)> {
         let pools = self.subnets.iter().filter_map(|subnet| subnet.subnetpool_id);
-        pools.map(|id| (ResourceType::SubnetPool, id)).collect()
+        pools.map(|id| (ResourceType::SubnetPool, id)).chain(qos(self.qos_policy_id)).collect()
     }
 }
 part! { Group: SecurityGroup,
@@ -356,7 +431,8 @@ part! { Port: Port,
         let groups = self.security_groups.iter().map(|&id| (ResourceType::SecurityGroup, id));
         let router = self.attachment.device_id.parse().ok();
         let router = router.filter(|_| self.purpose == Purpose::Interface);
-        self.place().chain(groups).chain(router.map(|id| (ResourceType::Router, id))).collect()
+        let router = router.map(|id| (ResourceType::Router, id));
+        self.place().chain(groups).chain(router).chain(qos(self.qos_policy_id)).collect()
     },
     fn baseline(&self) -> String {
         json!(Self { attachment: self.own_attachment(), ..self.clone() }).to_string()
@@ -370,8 +446,10 @@ part! { Router: Router,
 }
 part! { FloatingIp: FloatingIp,
     fn references(&self) -> Vec<(ResourceType, Uuid)> {
-        let port = self.port_id.map(|id| (ResourceType::Port, id));
+        let ports = self.forwardings.iter().map(|it| it.internal_port_id).chain(self.port_id);
+        let ports = ports.map(|id| (ResourceType::Port, id));
         let router = self.router_id.map(|id| (ResourceType::Router, id));
-        self.holder.iter().flat_map(Port::place).chain(port).chain(router).collect()
+        let place = self.holder.iter().flat_map(Port::place);
+        place.chain(ports).chain(router).chain(qos(self.qos_policy_id)).collect()
     }
 }

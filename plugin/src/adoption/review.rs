@@ -7,7 +7,8 @@ use trefoil_admin::{AdoptionReport, Hindrance};
 use trefoil_store::Db;
 use trefoil_store::table::compute::key_pair;
 use trefoil_store::table::{
-    Pod, address_group, floating_ip, network, port, router, security_group, subnet_pool,
+    Pod, address_group, floating_ip, network, port, qos_policy, router, security_group,
+    subnet_pool, trunk,
 };
 use trefoil_store::value::{NetworkId, ResourceType, Text};
 use uuid::Uuid;
@@ -43,7 +44,7 @@ pub struct Review {
 /// Runs `$body` for each of an estate's lists of [`Part`]s.
 macro_rules! for_parts {
     ($estate:expr, |$parts:ident| $body:expr) => {
-        for_parts!($estate, |$parts| $body; pools networks address_groups groups ports routers floating_ips)
+        for_parts!($estate, |$parts| $body; pools qos_policies networks address_groups groups ports trunks routers floating_ips)
     };
     ($estate:expr, |$parts:ident| $body:expr; $($list:ident)*) => {$({
         let $parts = &mut $estate.$list;
@@ -115,6 +116,7 @@ impl Review {
             )*};
         }
         check!(pools: subnet_pool, networks: network, address_groups: address_group);
+        check!(qos_policies: qos_policy, trunks: trunk);
         check!(groups: security_group, ports: port, routers: router, floating_ips: floating_ip);
         Ok(())
     }
@@ -343,9 +345,14 @@ fn kind_of<T: Part>(_: &[T]) -> ResourceType {
 }
 
 fn count_small_parts(estate: &Estate, found: &mut BTreeMap<String, u64>) {
+    let policies = (estate.networks.iter().map(|it| &it.policies))
+        .chain(estate.groups.iter().map(|it| &it.policies))
+        .chain(estate.address_groups.iter().map(|it| &it.policies))
+        .chain(estate.qos_policies.iter().map(|it| &it.policies));
     let counts = [
         ("subnet", estate.networks.iter().map(|it| it.subnets.len()).sum()),
-        ("rbac_policy", estate.networks.iter().map(|it| it.policies.len()).sum()),
+        ("rbac_policy", policies.map(Vec::len).sum()),
+        ("port_forwarding", estate.floating_ips.iter().map(|it| it.forwardings.len()).sum()),
         ("security_group_rule", estate.groups.iter().map(|it| it.rules.len()).sum()),
         ("key_pair", estate.key_pairs.iter().map(|(_, pairs)| pairs.len()).sum()),
         ("server_group", estate.server_groups.len()),

@@ -6,13 +6,14 @@ use std::time::Duration;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Change, Flavor, GroupPolicy, Limited, Server, ServerGroup};
 use trefoil_store::table::scheduling::Workload;
-use trefoil_store::value::{PodId, PortId, QuotaResource, Timestamp};
+use trefoil_store::value::{Extension, PodId, PortId, QuotaResource, Timestamp};
 
 use super::ports::{self, Socket};
 use super::quota::{self, Amounts};
 use super::routed::{HostLimits, Options};
 use super::{Nic, nic, server, server_group};
 use crate::network::auto_allocated_topology;
+use crate::network::port::needs;
 use crate::pod::scheduling::{self, Constraint, Demand, Destination, Health};
 use crate::pod::zone;
 use crate::{Caller, Error, Operation, Plugin, Result, ledger, provenance};
@@ -83,7 +84,9 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
     demand.constraints.clone_from(&request.constraints);
     demand.constraints.extend(ports::obstacles(op, &request.nics).await?);
     let options = Options::read(op, &request.nics, host_limits(op, request).await?).await?;
-    for pod in zone::pods(op.db()).await? {
+    let pods = zone::pods(op.db()).await?;
+    demand.constraints.extend(for_groups(op, request, &pods).await?);
+    for pod in pods {
         if demand.constraints.iter().all(|constraint| constraint.allows(pod.id))
             && let Some(reason) = options.obstacle(pod.id, request.min_count)
         {
@@ -106,6 +109,19 @@ pub async fn demand(op: &Operation, request: &Request, health: Health) -> Result
         demand.preferred_zone = Some(member.pod_zone.clone());
     }
     Ok(demand)
+}
+
+/// Keeps the ports that are to be made in a stateless group from the pods that have none.
+async fn for_groups(op: &Operation, request: &Request, pods: &[Pod]) -> Result<Vec<Constraint>> {
+    let makes_ports = request.nics.iter().any(|nic| matches!(nic, Nic::Network { .. }));
+    if !makes_ports || pods.iter().all(|pod| pod.offers(Extension::StatelessGroups)) {
+        return Ok(Vec::new());
+    }
+    let default = ["default".to_owned()];
+    let names =
+        if request.security_groups.is_empty() { &default[..] } else { &request.security_groups };
+    let groups = nic::usable_groups(op.db(), &op.caller.project_id, names).all(op.db()).await?;
+    Ok(needs::of_groups(op.db(), groups).await?.iter().map(|need| need.constraint(pods)).collect())
 }
 
 /// Whether the server has a host or may yet get one.

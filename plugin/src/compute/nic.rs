@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use sea_orm::sea_query::any;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, Select};
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::{Change, Server};
 use trefoil_store::table::{GroupRow, NetworkRow, Pod, network, port, security_group};
@@ -57,10 +58,11 @@ pub(super) async fn security_groups(op: &Operation, names: &[String]) -> Result<
 
 async fn security_group(op: &Operation, project_id: &str, name: &str) -> Result<GroupRow> {
     crate::network::security_group::ensure_default_group(op, project_id).await?;
-    let own =
-        security_group::Entity::find().filter(security_group::Column::ProjectId.eq(project_id));
-    let mut groups = own.all(op.db()).await?;
-    groups.retain(|group| group.name == name || group.id.to_string() == name);
+    let mut groups = usable_groups(op.db(), project_id, &[name.into()]).all(op.db()).await?;
+    // Another project cannot make a name ambiguous by sharing a group.
+    if groups.iter().any(|group| group.project_id == project_id) {
+        groups.retain(|group| group.project_id == project_id);
+    }
     match groups.pop() {
         Some(group) if groups.is_empty() => Ok(group),
         Some(_) => Err(Error::conflict(
@@ -72,6 +74,19 @@ async fn security_group(op: &Operation, project_id: &str, name: &str) -> Result<
             format!("Security group {name} not found."),
         )),
     }
+}
+
+/// Those with one of `names` as their name or id, of the project's own and those shared with it.
+pub(super) fn usable_groups(
+    db: &Db,
+    project_id: &str,
+    names: &[String],
+) -> Select<security_group::Entity> {
+    use security_group::Column;
+    let is_shared = db.is_among(Column::Id, view::granted(project_id, &[Grant::Shared]));
+    security_group::Entity::find()
+        .filter(any![Column::ProjectId.eq(project_id), is_shared])
+        .filter(any![Column::Name.is_in(names), Column::Id.is_in(names)])
 }
 
 /// Adds a group to all of a server's ports, or takes it from them.
@@ -128,11 +143,24 @@ pub async fn possible_hosts(plugin: &Plugin, server: &Server) -> Result<Option<B
     Ok(hosts)
 }
 
-/// The jobs of the routers on a port's network.
-pub async fn router_jobs(db: &Db, port: PortId, pod: PodId) -> Result<Vec<Job>> {
-    let Some(port) = port::Entity::find_by_id(port).one(db).await? else { return Ok(Vec::new()) };
+/// The jobs that a port needs in `pod` besides its own.
+#[derive(Default)]
+pub struct Companions {
+    /// That of its trunk, which must be there before the port is bound.
+    pub trunk: Option<Job>,
+    /// Those of the routers on its network.
+    pub routers: Vec<Job>,
+}
+
+pub async fn companions(db: &Db, port: PortId, pod: PodId) -> Result<Companions> {
+    let Some(port) = port::Entity::find_by_id(port).one(db).await? else {
+        return Ok(Companions::default());
+    };
     let routers = lookup::routers_on(db, port.network_id).await?.into_iter();
-    Ok(routers.map(|router| Job::new(JobKind::Router, router, pod)).collect())
+    Ok(Companions {
+        trunk: port.own_trunk().map(|trunk| Job::new(JobKind::Trunk, trunk, pod)),
+        routers: routers.map(|router| Job::new(JobKind::Router, router, pod)).collect(),
+    })
 }
 
 /// Checks that a server's port on a routed network still has the address that it was promised.

@@ -12,7 +12,7 @@ use trefoil_store::value::{BootId, GroupId, IpAllocation, NetworkId, PodId, Port
 use super::Nic;
 use super::routed::{HostLimits, Options};
 use crate::network::port::addresses::IpRequest;
-use crate::network::port::{NewPort, PortChange};
+use crate::network::port::{NewPort, PortChange, needs};
 use crate::network::view::{Network, Port};
 use crate::network::{self, ipam, lookup, presence, reach};
 use crate::pod::scheduling::Constraint;
@@ -119,13 +119,16 @@ pub(crate) async fn relocate(op: &Operation, boot: BootId, pod: PodId) -> Result
     Ok(())
 }
 
-/// Takes a port from its server. One that was made for the server is deleted.
+/// Takes a port from its server. One that was made for the server is deleted, and a subport is left
+/// to its parent.
 ///
 /// If that leaves the pod without a port on the network, its copy goes after `grace`.
 pub(crate) async fn unplug(op: &Operation, port: &PortRow, grace: Duration) -> Result<()> {
     let boot = port.boot_id;
     let port = reread(op, port).await?;
-    let Some(mut port) = port.filter(|port| port.boot_id == boot) else { return Ok(()) };
+    let Some(mut port) = port.filter(|port| port.boot_id == boot && !port.is_subport()) else {
+        return Ok(());
+    };
     network::port::unplace(op, &mut port, grace).await?;
     if port.role == PortRole::Server {
         return op.remove::<Port>(port).await;
@@ -191,6 +194,7 @@ async fn claim_port(op: &Operation, id: PortId, socket: Socket<'_>) -> Result<Po
     if port.boot_id.is_some() || !port.device_id.is_empty() {
         return Err(Error::conflict("PortInUse", format!("Port {id} is still in use.")));
     }
+    needs::check_for(op, &port, socket.pod.id).await?;
     // A deferred port gets its address with its server, if there is a segment to get it from.
     let subnets = lookup::subnets_of(op.db(), port.network_id).await?;
     let needs_address = match port.ip_allocation {
@@ -219,15 +223,20 @@ pub async fn ports_of(db: &Db, boot: BootId) -> Result<Vec<PortRow>> {
 /// The pods and zones that `nics` rule out. It holds until the transaction ends.
 pub(super) async fn obstacles(op: &Operation, nics: &[Nic]) -> Result<Vec<Constraint>> {
     op.lock_project(&op.caller.project_id).await?;
-    let mut networks = BTreeSet::new();
-    for nic in nics {
-        networks.insert(match *nic {
-            Nic::Network { id, .. } => id,
-            Nic::Port(id) => op.lock::<Port>(id).await?.network_id,
-        });
-    }
     let (pods, mut obstacles) = (zone::pods(op.db()).await?, BTreeMap::new());
-    let mut constraints = Vec::new();
+    let (mut networks, mut constraints) = (BTreeSet::new(), Vec::new());
+    for nic in nics {
+        match *nic {
+            Nic::Network { id, .. } => drop(networks.insert(id)),
+            Nic::Port(id) => {
+                let port = op.lock::<Port>(id).await?;
+                let subports = needs::subports_with(op.db(), &port).await?;
+                networks.extend(subports.iter().chain([&port]).map(|it| it.network_id));
+                let needs = needs::of(op.db(), &port, &subports).await?;
+                constraints.extend(needs.iter().map(|need| need.constraint(&pods)));
+            }
+        }
+    }
     for id in networks {
         let network = op.lock::<Network>(id).await?;
         obstacles.extend(reach::out_of_reach(op, &network, &pods).await?);

@@ -3,13 +3,15 @@
 //! A pod associates a floating IP only with a port of its own. Where the real port is elsewhere,
 //! a *placeholder* with the same address stands for it.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use trefoil_store::Db;
-use trefoil_store::table::{FloatingIpRow, PodCopy, floating_ip, port};
+use trefoil_store::table::{FloatingIpRow, Forwarding, PodCopy, floating_ip, port};
 use trefoil_store::value::{
-    AddressPair, FloatingIpId, Json, NetworkId, PodId, ResourceType, SubnetId, Text,
+    AddressPair, FloatingIpId, Json, NetworkId, PodId, PortId, Presence, ResourceType, RouterId,
+    SubnetId, Text,
 };
 
 use super::external;
@@ -26,6 +28,8 @@ pub struct FloatingIpIntent {
     pub target: Option<Target>,
     /// A placeholder that the pod may have.
     pub placeholder: Option<PodCopy>,
+    /// Each with what it leads to, if the pod has that yet.
+    pub forwardings: Vec<(Forwarding, Option<Target>)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -45,16 +49,16 @@ impl Plugin {
     }
 }
 
-/// Enters a placeholder in the ledger, if the pod needs one.
+/// Enters in the ledger the placeholders that the pod needs.
 pub async fn prepare_floating_ip(
     op: &Operation,
     id: FloatingIpId,
     pod: PodId,
 ) -> Result<Option<FloatingIpIntent>> {
     let port = floating_ip::Entity::find_by_id(id).one(op.db()).await?.and_then(|row| row.port_id);
-    if let Some(port) = port
-        && let Some(port) = port::Entity::find_by_id(port).one(op.db()).await?
-    {
+    let forwarded = lookup::forwardings_of(op.db(), id).await?.into_iter().map(|it| it.port_id);
+    let ports = port::Entity::find().filter(port::Column::Id.is_in(forwarded.chain(port)));
+    for port in ports.order_by_asc(port::Column::NetworkId).all(op.db()).await? {
         // This keeps its router from being planned anew meanwhile.
         op.tx.lock(port.network_id).await?;
     }
@@ -62,6 +66,15 @@ pub async fn prepare_floating_ip(
     if let Some(Target::Placeholder { network, .. }) = intent.target {
         let (key, owner) = (Key::new(ResourceType::Placeholder, id, pod), &intent.copy.project_id);
         intent.placeholder = Some(ledger::ensure(&op.tx, key, owner, Some(network)).await?);
+    }
+    for (forwarding, target) in &intent.forwardings {
+        if let &Some(Target::Placeholder { network, .. }) = target {
+            let key = Key::new(ResourceType::ForwardingTarget, forwarding.target_id, pod);
+            let copy = ledger::ensure(&op.tx, key, &intent.copy.project_id, Some(network)).await?;
+            if copy.presence == Presence::Absent {
+                ledger::enqueue(&op.tx, &copy);
+            }
+        }
     }
     Ok(Some(intent))
 }
@@ -76,16 +89,29 @@ pub async fn floating_ip_intent(
         return Ok(None);
     };
     let wanted = floating_ip::Entity::find_by_id(id).one(db).await?;
-    let target = match &wanted {
-        Some(row) => target(db, row, pod).await?,
+    let router = wanted.as_ref().and_then(|row| row.router_id);
+    let associated = wanted.as_ref().and_then(|row| Some((row.port_id?, *row.fixed_ip_address?)));
+    let (mut forwardings, mut found) = (Vec::new(), BTreeMap::new());
+    if wanted.as_ref().is_some_and(FloatingIpRow::has_forwardings) {
+        for it in lookup::forwardings_of(db, id).await? {
+            let target = match found.get(&it.target_id) {
+                Some(known) => Option::clone(known),
+                None => target(db, router, (it.port_id, *it.address), pod).await?,
+            };
+            found.insert(it.target_id, target.clone());
+            forwardings.push((it, target));
+        }
+    }
+    let target = match associated {
+        Some(end) => target(db, router, end, pod).await?,
         None => None,
     };
     let placeholder = Key::new(ResourceType::Placeholder, id, pod).find(db).await?;
-    Ok(Some(FloatingIpIntent { copy, wanted, target, placeholder }))
+    Ok(Some(FloatingIpIntent { copy, wanted, target, placeholder, forwardings }))
 }
 
 /// Shows the copy's state at the top, and its address if the pod has chosen that.
-/// `status` is the pod's, if the copy is associated as wanted.
+/// `status` is the pod's, if the copy leads to all that it should.
 pub async fn floating_ip_realised(
     op: &Operation,
     wanted: &FloatingIpRow,
@@ -100,7 +126,7 @@ pub async fn floating_ip_realised(
         let holder = Attachment::read(op.db(), known.floating_port_id).await?;
         external::mirror_addresses(op, &holder, &[address]).await?;
     }
-    let status = status.filter(|_| known.port_id.is_some()).unwrap_or("DOWN");
+    let status = status.filter(|_| known.router_id.is_some()).unwrap_or("DOWN");
     if known.status != status || known.floating_ip_address.is_none() {
         // Only these columns: a port's deletion changes the others under another lock.
         floating_ip::Entity::update_many()
@@ -122,17 +148,19 @@ pub async fn floating_ip_removed(op: &Operation, id: FloatingIpId, copy: &PodCop
     super::record_removal(op, copy, false).await
 }
 
-async fn target(db: &Db, row: &FloatingIpRow, hub: PodId) -> Result<Option<Target>> {
-    let (Some(port), Some(address), Some(router)) =
-        (row.port_id, row.fixed_ip_address, row.router_id)
-    else {
-        return Ok(None);
-    };
+/// What stands in `hub` for a port's address, which `router` is to lead to.
+pub(super) async fn target(
+    db: &Db,
+    router: Option<RouterId>,
+    (port, address): (PortId, IpAddr),
+    hub: PodId,
+) -> Result<Option<Target>> {
+    let Some(router) = router else { return Ok(None) };
     let Some(known) = port::Entity::find_by_id(port).one(db).await? else {
         return Ok(None);
     };
     let network = known.network_id;
-    let serving = subnet_serving(db, router, hub, (network, *address)).await?;
+    let serving = subnet_serving(db, router, hub, (network, address)).await?;
     let Some((interface, subnet)) = serving else { return Ok(None) };
     // A pod keeps an interface that a floating IP passes, even if it is to be replaced.
     let interface = Key::new(ResourceType::Port, interface, hub).find(db).await?;

@@ -10,10 +10,12 @@ use trefoil_store::value::{
     AddressGroupId, GroupId, JobKind, Origin, PodId, ResourceType, Timestamp,
 };
 
+use uuid::Uuid;
+
 use super::orphan;
 use crate::ledger::{self, Key};
-use crate::network::lookup;
 use crate::network::security_group::{refresh_address_groups, rules_of};
+use crate::network::{grants, lookup};
 use crate::{Operation, Result};
 
 /// Pods keep the name `default` for the group that they make themselves.
@@ -35,6 +37,7 @@ pub enum GroupIntent {
 
 pub struct WantedGroup {
     pub name: String,
+    pub stateful: bool,
     /// See [`super::GroupRules`].
     pub rules: Vec<Rule>,
 }
@@ -85,7 +88,10 @@ pub async fn group_intent(db: &Db, id: GroupId, pod: PodId) -> Result<GroupInten
         {
             let name =
                 if copy.is_original() { &group.name } else { group_name(&group.name) }.into();
-            Ok(GroupIntent::Keep(copy, WantedGroup { name, rules: rules_of(db, id).await? }))
+            Ok(GroupIntent::Keep(
+                copy,
+                WantedGroup { name, stateful: group.stateful, rules: rules_of(db, id).await? },
+            ))
         }
         None if is_kept_for_a_revert(db, &copy).await? => Ok(GroupIntent::Nothing),
         _ => retire_group(db, copy).await,
@@ -139,9 +145,13 @@ async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
     Ok(lookup::members_in(group, pod).one(db).await?.is_some())
 }
 
-/// The copies of ports that a move leaves behind stay in the groups that they had.
+/// The copies of ports that a move leaves behind stay in the groups that they had. Those of a
+/// shared group may be any project's.
 async fn is_kept_for_a_revert(db: &Db, copy: &PodCopy) -> Result<bool> {
-    let unended = crate::moves::unended().filter(moves::Column::ProjectId.eq(&copy.project_id));
+    let mut unended = crate::moves::unended();
+    if grants::policies(copy.top_id.parse::<Uuid>().unwrap_or_default()).one(db).await?.is_none() {
+        unended = unended.filter(moves::Column::ProjectId.eq(&copy.project_id));
+    }
     Ok(copy.bottom_id.is_some()
         && unended.all(db).await?.iter().any(|row| row.keeps_ports_in(copy.pod_id)))
 }

@@ -13,7 +13,7 @@ use trefoil_store::value::{
 
 use crate::ledger::{self, Key};
 use crate::network::port::addresses;
-use crate::network::{ipam, lookup};
+use crate::network::{grants, ipam, lookup};
 use crate::{Error, Operation, Record, Result, resource};
 
 /// A subnet of the pod's own.
@@ -50,7 +50,7 @@ pub async fn adopt(
     {
         return Err(Error::conflict("NetworkInUse", "only an empty network can adopt a pod's"));
     }
-    let grants = lookup::grants(op.db(), id).await?;
+    let grants = grants::of(op.db(), id).await?;
     if !is_shared && grants.iter().any(|(action, _)| *action == Grant::Shared) {
         return Err(Error::invalid_input("the pod does not share the network to be adopted"));
     }

@@ -10,6 +10,7 @@ pub mod topology;
 mod address_group;
 mod external;
 mod floating_ip;
+mod forwarding;
 mod gateway;
 mod group;
 mod group_rules;
@@ -17,8 +18,10 @@ mod members;
 mod mirror;
 mod network;
 mod port;
+mod qos;
 mod router;
 mod segment;
+mod trunk;
 
 pub use address_group::{
     address_group, address_group_removed, want_address_group, wanted_address_group,
@@ -27,6 +30,9 @@ pub use external::external_port_removed;
 pub use floating_ip::{
     FloatingIpIntent, Target, floating_ip_intent, floating_ip_realised, floating_ip_removed,
     prepare_floating_ip,
+};
+pub use forwarding::{
+    WantedTarget, forwarding_target_removed, wake_forwarders, wanted_forwarding_target,
 };
 pub use gateway::{
     Attachment, Bookmark, GatewayIntent, Link, PROBE_DESCRIPTION, PROBE_LIFETIME, Population,
@@ -50,6 +56,9 @@ pub use port::{
     BottomIds, PortIntent, PortState, WantedPort, port_realised, port_removed,
     replace_routers_port, router_took_port,
 };
+pub use qos::{
+    WantedQosPolicy, gateways_qos_policy, qos_policy_removed, want_qos_policy, wanted_qos_policy,
+};
 pub use router::{
     RouterIntent, RouterPart, WantedGateway, gateway_realised, ports_attached, prepare_router,
     router_intent, router_part_removed,
@@ -60,14 +69,20 @@ pub use segment::{PodPort, SegmentState, addresses_seen, segment_realised};
 use trefoil_store::table::PodCopy;
 use trefoil_store::table::copy::Entity;
 use trefoil_store::value::{Presence, ResourceType};
+pub use trunk::{TrunkIntent, WantedTrunk, trunk_intent, trunk_realised, trunk_removed};
 
 use crate::ledger::Key;
+pub use crate::network::grants::of as grants;
 use crate::network::segmentation;
 use crate::{Operation, Result};
 
 /// The copies that keep a network's copy from being deleted.
-const PORTS: [ResourceType; 3] =
-    [ResourceType::Port, ResourceType::Placeholder, ResourceType::ExternalPort];
+const PORTS: [ResourceType; 4] = [
+    ResourceType::Port,
+    ResourceType::Placeholder,
+    ResourceType::ForwardingTarget,
+    ResourceType::ExternalPort,
+];
 
 /// Records that a copy has gone. The ledger entry stays if the copy is wanted again by now.
 pub async fn record_removal(op: &Operation, copy: &PodCopy, is_wanted: bool) -> Result<()> {
@@ -79,6 +94,10 @@ pub async fn record_removal(op: &Operation, copy: &PodCopy, is_wanted: bool) -> 
     op.tx.lock(network).await?;
     if PORTS.contains(&copy.resource_type) {
         network::wake_if_expired(op, network, copy.pod_id).await?;
+    }
+    if copy.resource_type == ResourceType::GatewayPort {
+        crate::ledger::refresh_in(&op.tx, ResourceType::QosPolicy, copy.pod_id, copy.pod_id)
+            .await?;
     }
     segmentation::release_if_unused(&op.tx, network).await
 }

@@ -18,7 +18,7 @@ use trefoil_store::value::{
 use super::{PORTS, topology};
 use crate::ledger::{self, Key};
 use crate::network::driver::{Provider, driver};
-use crate::network::{lookup, port, presence, reservation, segment, segmentation};
+use crate::network::{grants, lookup, port, presence, qos_use, reservation, segment, segmentation};
 use crate::pod::withheld;
 use crate::{Operation, Record, Result};
 
@@ -154,6 +154,7 @@ pub async fn network_removed(op: &Operation, id: NetworkId, pod: PodId) -> Resul
         port::end_reservation(op, id, pod).await?;
         if let Some(network) = network::Entity::find_by_id(id).one(op.db()).await? {
             presence::refresh_home(op, &network, pod).await?;
+            qos_use::release(op, network.qos_policy_id).await?;
         }
     }
     super::record_removal(op, &copy, is_wanted).await
@@ -215,7 +216,7 @@ async fn describe(db: &Db, network: NetworkRow, copy: PodCopy) -> Result<WantedN
         is_vlan_in_doubt,
         segments,
         service_addresses: served.map(|it| it.pools.len()).min(),
-        grants: lookup::grants(db, id).await?,
+        grants: grants::of(db, id).await?,
         copy,
         network,
         subnets,

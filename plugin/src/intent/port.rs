@@ -8,10 +8,12 @@ use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelec
 use serde_json::{Map, Value};
 use trefoil_store::job::Job;
 use trefoil_store::table::compute::server;
-use trefoil_store::table::{PodCopy, PortRow, Segment, SubnetRow, copy, floating_ip, moves, port};
+use trefoil_store::table::{
+    FloatingIpRow, PodCopy, PortRow, Segment, SubnetRow, copy, floating_ip, moves, port,
+};
 use trefoil_store::value::{
-    AddressClaim, BootId, FloatingIpId, JobKind, Json, Mac, PodId, PortId, PortRole, Presence,
-    ResourceType, SubnetId, TopId,
+    AddressClaim, BootId, JobKind, Json, Mac, PodId, PortId, PortRole, Presence, ResourceType,
+    SubnetId, TopId,
 };
 use trefoil_store::{Db, among_found};
 
@@ -19,7 +21,7 @@ use super::segment;
 use crate::ledger::{self, Key};
 use crate::network::port_row::UNBOUND;
 use crate::network::view::Port;
-use crate::network::{ipam, lookup, refresh};
+use crate::network::{ipam, lookup, qos_use, refresh};
 use crate::pod::zone;
 use crate::{Caller, Operation, Plugin, Record, Resource, Result, alias};
 
@@ -47,8 +49,8 @@ pub struct WantedPort {
     pub shares_pools: bool,
     /// One of its subnets with DHCP, if their segment shares its hosts with another.
     pub subnet_beside_another: Option<SubnetId>,
-    /// Its floating IPs whose placeholders in the pod have its addresses.
-    pub displaced: Vec<FloatingIpId>,
+    /// The jobs of the placeholders in the pod that have its addresses.
+    pub displaced: Vec<Job>,
 }
 
 /// What only the pod can tell about a port.
@@ -68,10 +70,10 @@ impl PortState {
     /// Whether the top has nothing to learn from it.
     pub fn is_shown_by(&self, row: &PortRow) -> bool {
         let vif_type = self.vif_type.as_deref().unwrap_or(UNBOUND);
-        (&*self.status, vif_type, &self.vif_details)
-            == (&row.status, &row.vif_type, &row.vif_details)
-            && (&self.host, &self.device_id, &self.profile)
-                == (&row.host, &row.device_id, &row.profile)
+        (&*self.status, vif_type, &self.vif_details, &self.host)
+            == (&row.status, &row.vif_type, &row.vif_details, &row.host)
+            && (row.is_subport()
+                || (&self.device_id, &self.profile) == (&row.device_id, &row.profile))
             && row.address_claim.is_none()
     }
 }
@@ -109,21 +111,18 @@ impl Plugin {
                 && row.device_id.is_empty()
         });
         let intent = PortIntent { copy, wanted: None, is_tenants, is_free: is_free && is_tenants };
-        let boot = port.as_ref().and_then(|port| port.row.boot_id);
-        let Some(port) = port.filter(|it| it.row.pod_id == Some(pod)) else {
-            return Ok((!is_kept_for_a_revert(db, boot, pod).await?).then_some(intent));
-        };
+        let Some(port) = port else { return Ok(Some(intent)) };
+        if port.row.pod_id != Some(pod) {
+            return Ok((!is_kept_for_a_revert(db, &port.row, pod).await?).then_some(intent));
+        }
         let subnets = lookup::subnets_of(db, port.row.network_id).await?;
         let shares_pools = subnets.iter().any(|subnet| subnet.segment_id.is_some());
         let is_routers = !is_tenants;
         let automatic = subnets.iter().filter(|subnet| subnet.is_automatic() && !is_routers);
-        let mut displaced = Vec::new();
-        if intent.copy.presence != Presence::Present {
-            for row in lookup::floating_ips_of(db, id).await? {
-                let placeholder = Key::new(ResourceType::Placeholder, row.id, pod).find(db).await?;
-                displaced.extend(placeholder.map(|_| row.id));
-            }
-        }
+        let displaced = match intent.copy.presence {
+            Presence::Present => Vec::new(),
+            _ => displaced(db, id, pod).await?,
+        };
         let is_anycast = |subnet: &SubnetRow| {
             let mut own = port.fixed_ips.iter().map(|ip| ip.ip_address);
             own.any(|ip| ip.is_ipv6() && ip == subnet.cidr.network())
@@ -147,7 +146,29 @@ impl Plugin {
     }
 }
 
-async fn is_kept_for_a_revert(db: &Db, boot: Option<BootId>, pod: PodId) -> Result<bool> {
+async fn displaced(db: &Db, port: PortId, pod: PodId) -> Result<Vec<Job>> {
+    let (mut keys, mut jobs) = (Vec::new(), Vec::new());
+    let leading = floating_ip::Entity::find().filter(lookup::leading_to(db, port)).all(db).await?;
+    keys.extend(leading.iter().map(|row| Key::new(ResourceType::Placeholder, row.id, pod)));
+    if leading.iter().any(FloatingIpRow::has_forwardings) {
+        let forwardings = lookup::forwardings_to(port).all(db).await?;
+        let targets = BTreeSet::from_iter(forwardings.iter().map(|it| it.target_id));
+        keys.extend(targets.iter().map(|&id| Key::new(ResourceType::ForwardingTarget, id, pod)));
+    }
+    for key in keys {
+        jobs.extend(key.find(db).await?.as_ref().and_then(ledger::job_of));
+    }
+    Ok(jobs)
+}
+
+/// Whether a move has left the port's copy in `pod`, with its server or that of its trunk.
+pub(super) async fn is_kept_for_a_revert(db: &Db, port: &PortRow, pod: PodId) -> Result<bool> {
+    let mut boot = port.boot_id;
+    if port.is_subport() {
+        let parent = port::Entity::find().filter(port::Column::TrunkId.eq(port.trunk_id));
+        let parent = parent.filter(port::Column::TrunkVlan.is_null()).one(db).await?;
+        boot = parent.and_then(|parent| parent.boot_id);
+    }
     let Some(boot) = boot else { return Ok(false) };
     let server = server::Entity::find_by_id(boot).one(db).await?;
     let Some(id) = server.and_then(|server| server.move_id) else { return Ok(false) };
@@ -190,7 +211,7 @@ pub async fn port_realised(
         ipam::free_released(&op.tx, wanted.id, (Some(seen.mac), &seen.addresses)).await?;
     }
     if standing.is_awaited {
-        refresh::floating_ips(op, waiting_for(wanted.id)).await?;
+        refresh::floating_ips(op, waiting_for(op.db(), wanted.id)).await?;
     }
     if wanted.role == PortRole::Interface {
         return interface_realised(op, wanted.id, pod, &seen.status).await;
@@ -209,7 +230,9 @@ pub async fn port_realised(
         vif_details: Json(seen.vif_details.clone()),
         ..known.clone()
     };
-    if row.boot_id.is_some() {
+    if row.is_subport() {
+        row.host.clone_from(&seen.host);
+    } else if row.boot_id.is_some() {
         (row.host, row.profile) = (seen.host.clone(), Json(seen.profile.clone()));
         if row.device_id.is_empty() && !seen.device_id.is_empty() {
             row.device_id = alias::of_device(op.db(), &seen.device_id).await?;
@@ -240,7 +263,7 @@ struct Standing {
 
 impl Standing {
     async fn of(db: &Db, id: PortId) -> Result<Option<Self>> {
-        let waiting = floating_ip::Entity::find().filter(waiting_for(id)).into_query();
+        let waiting = floating_ip::Entity::find().filter(waiting_for(db, id)).into_query();
         let found = port::Entity::find_by_id(id)
             .expr_as(ipam::has_released(id), "has_released")
             .expr_as(Expr::exists(waiting), "is_awaited");
@@ -248,8 +271,8 @@ impl Standing {
     }
 }
 
-fn waiting_for(port: PortId) -> Expr {
-    floating_ip::Column::PortId.eq(port).and(floating_ip::Column::Status.ne("ACTIVE"))
+fn waiting_for(db: &Db, port: PortId) -> Expr {
+    lookup::leading_to(db, port).and(floating_ip::Column::Status.ne("ACTIVE"))
 }
 
 async fn interface_realised(op: &Operation, id: PortId, pod: PodId, status: &str) -> Result<()> {
@@ -299,8 +322,15 @@ pub async fn port_removed(op: &Operation, id: PortId, copy: &PodCopy) -> Result<
     if let Some(network) = copy.network_id {
         op.tx.lock(network).await?;
     }
-    let is_wanted = placed(op.db(), id, copy.pod_id).await?.is_some();
+    let row = port::Entity::find_by_id(id).one(op.db()).await?;
+    let is_wanted = row.as_ref().is_some_and(|row| row.pod_id == Some(copy.pod_id));
     super::record_removal(op, copy, is_wanted).await?;
+    if let Some(row) = row {
+        qos_use::release(op, row.qos_policy_id).await?;
+        if let Some(trunk) = row.trunk_id {
+            ledger::refresh_in(&op.tx, ResourceType::Trunk, trunk, copy.pod_id).await?;
+        }
+    }
     if is_wanted {
         // No router has the next copy yet.
         copy::Entity::update_many()
@@ -310,7 +340,7 @@ pub async fn port_removed(op: &Operation, id: PortId, copy: &PodCopy) -> Result<
             .await?;
     }
     ipam::free_unless_copied(op, id).await?;
-    refresh::floating_ips(op, floating_ip::Column::PortId.eq(id)).await?;
+    refresh::floating_ips(op, lookup::leading_to(op.db(), id)).await?;
     // If the port has moved, its new copy is now the only one, and may free what is left.
     ledger::refresh(&op.tx, ResourceType::Port, id).await
 }

@@ -130,10 +130,12 @@ pub(super) async fn move_ports(op: &Operation, row: &Move, pod: PodId) -> Result
 /// Has the jobs remove the copies of ports that the source no longer keeps, and of their groups.
 async fn refresh_ports(op: &Operation, row: &Move) -> Result<()> {
     for (port, _) in &row.cargo.nics {
-        ledger::refresh(&op.tx, ResourceType::Port, *port).await?;
+        crate::network::port::subports::refresh_with_parent(op, *port).await?;
     }
+    let shared = crate::network::grants::objects(trefoil_store::value::SharedObject::SecurityGroup);
+    let is_shared = op.db().is_among(copy::Column::TopId, shared);
     let groups = copy::Entity::find()
-        .filter(copy::Column::ProjectId.eq(&row.project_id))
+        .filter(sea_orm::sea_query::any![copy::Column::ProjectId.eq(&row.project_id), is_shared])
         .filter(copy::Column::PodId.eq(row.source_pod_id))
         .filter(copy::Column::ResourceType.eq(ResourceType::SecurityGroup));
     groups.all(op.db()).await?.iter().for_each(|group| ledger::enqueue(&op.tx, group));

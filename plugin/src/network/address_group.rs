@@ -12,6 +12,7 @@ use trefoil_store::table::address_group::{Column, Entity};
 use trefoil_store::table::{AddressGroupRow, copy, rule};
 use trefoil_store::value::{AddressGroupId, Json, ResourceType};
 
+use super::{grants, view};
 use crate::resource::assign;
 use crate::{Caller, Editable, Error, Managed, Operation, Resource, Result, ledger};
 
@@ -21,6 +22,8 @@ const MAX_ADDRESSES: usize = 1000;
 #[derive(Clone, Debug)]
 pub struct AddressGroup {
     pub row: AddressGroupRow,
+    /// With every project, or with the caller's.
+    pub shared: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,12 +49,18 @@ impl Resource for AddressGroup {
     const COLUMNS: &[&str] = &[];
     const HAS_TAGS: bool = false;
 
-    fn visible_to(_: &Db, caller: &Caller) -> Condition {
-        caller.owns(Column::ProjectId)
+    fn visible_to(db: &Db, caller: &Caller) -> Condition {
+        view::own_or_shared(db, caller, (Column::ProjectId, Column::Id))
     }
 
-    async fn load(_: &Db, _: &Caller, rows: Vec<AddressGroupRow>) -> Result<Vec<Self>> {
-        Ok(rows.into_iter().map(|row| Self { row }).collect())
+    fn filter(caller: &Caller, name: &str, values: &[String]) -> Result<Option<Condition>> {
+        view::shared_filter(caller, Column::Id, (name, values))
+    }
+
+    async fn load(db: &Db, caller: &Caller, rows: Vec<AddressGroupRow>) -> Result<Vec<Self>> {
+        let ids = Vec::from_iter(rows.iter().map(|row| row.id));
+        let shared = view::shared_with(db, &caller.project_id, &ids).await?;
+        Ok(rows.into_iter().map(|row| Self { shared: shared.contains(&row.id), row }).collect())
     }
 }
 
@@ -87,6 +96,7 @@ impl Managed for AddressGroup {
             return Err(Error::conflict("AddressGroupInUse", message));
         }
         ledger::refresh(&op.tx, ResourceType::AddressGroup, row.id).await?;
+        grants::clear(&op.tx, row.id).await?;
         Ok(op.tx.delete(row).await?)
     }
 }

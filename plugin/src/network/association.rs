@@ -3,12 +3,14 @@
 use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use trefoil_store::table::{AllocatedIp, FloatingIpRow, PortRow, floating_ip, router as routers};
-use trefoil_store::value::{PortId, RouterId};
+use trefoil_store::table::{
+    AllocatedIp, FloatingIpRow, Forwarding, PortRow, floating_ip, router as routers,
+};
+use trefoil_store::value::{PortId, ResourceType, RouterId};
 
 use super::view::Port;
 use super::{ipam, lookup, refresh};
-use crate::{Error, Operation, Record, Result};
+use crate::{Error, Operation, Record, Result, ledger};
 
 pub(super) const DOWN: &str = "DOWN";
 
@@ -18,15 +20,15 @@ pub(super) async fn begin(
     port: PortId,
     address: Option<IpAddr>,
 ) -> Result<()> {
-    let port = op.lock::<Port>(port).await?;
-    if port.project_id != row.project_id && !op.caller.is_admin() {
-        return Err(bad_request(format!("port {} belongs to another project", port.id)));
+    if row.has_forwardings() {
+        let message = format!("Floating IP {} has port forwardings.", row.id);
+        return Err(Error::conflict("FipInUseByPortForwarding", message));
     }
-    if !port.is_tenants() {
-        return Err(bad_request(format!("port {} is part of a network's own services", port.id)));
+    let (port, target, router) = resolve(op, row, port, address).await?;
+    if lookup::forwardings_to(port.id).one(op.db()).await?.is_some() {
+        let message = format!("Port {} has port forwardings, and so no floating IP.", port.id);
+        return Err(Error::invalid("PortHasPortForwarding", message));
     }
-    let target = fixed_ip(op, &port, address).await?;
-    let router = router_for(op, row, &target).await?;
     // Neutron allows one per external network, but a pod has room for only one placeholder.
     let hub = lookup::network(op.db(), row.floating_network_id).await?.home_pod_id;
     for rival in lookup::floating_ips_of(op.db(), port.id).await? {
@@ -45,24 +47,66 @@ pub(super) async fn begin(
     Ok(())
 }
 
+/// The port that the floating IP is to lead to, its address, and the router between the two.
+pub(super) async fn resolve(
+    op: &Operation,
+    row: &FloatingIpRow,
+    port: PortId,
+    address: Option<IpAddr>,
+) -> Result<(PortRow, AllocatedIp, RouterId)> {
+    let port = op.lock::<Port>(port).await?;
+    if port.project_id != row.project_id && !op.caller.is_admin() {
+        return Err(bad_request(format!("port {} belongs to another project", port.id)));
+    }
+    if !port.is_tenants() {
+        return Err(bad_request(format!("port {} is part of a network's own services", port.id)));
+    }
+    let target = fixed_ip(op, &port, address).await?;
+    let router = router_for(op, row, &target).await?;
+    Ok((port, target, router))
+}
+
 pub(crate) fn end(row: &mut FloatingIpRow) {
     (row.port_id, row.fixed_ip_address, row.router_id) = (None, None, None);
     row.status = DOWN.into();
 }
 
-/// Ends the associations with addresses that a port has given up.
+/// Ends the associations and the port forwardings with addresses that a port has given up.
 pub(super) async fn drop_stale(op: &Operation, port: PortId) -> Result<()> {
-    for row in lookup::floating_ips_of(op.db(), port).await? {
+    let leading = floating_ip::Entity::find().filter(lookup::leading_to(op.db(), port));
+    for row in leading.all(op.db()).await? {
         op.tx.lock(row.floating_network_id).await?;
+        let Some(mut row) = floating_ip::Entity::find_by_id(row.id).one(op.db()).await? else {
+            continue;
+        };
         let held = ipam::of_port(op.db(), port).await?;
-        if let Some(mut row) = floating_ip::Entity::find_by_id(row.id).one(op.db()).await?
-            && row.port_id == Some(port)
-            && !held.iter().any(|ip| Some(ip.address) == row.fixed_ip_address)
-        {
+        let is_lost = |address| !held.iter().any(|ip| Some(ip.address) == address);
+        let mut stale = lookup::forwardings_of(op.db(), row.id).await?;
+        stale.retain(|it| it.port_id == port && is_lost(Some(it.address)));
+        if row.port_id == Some(port) && is_lost(row.fixed_ip_address) {
             end(&mut row);
-            row.touch(op.tx.now());
-            save(op, &row).await?;
+        } else if stale.is_empty() {
+            continue;
         }
+        end_forwardings(op, &mut row, stale).await?;
+        row.touch(op.tx.now());
+        save(op, &row).await?;
+    }
+    Ok(())
+}
+
+/// Deletes some of a floating IP's port forwardings. It leaves its router with the last.
+pub(crate) async fn end_forwardings(
+    op: &Operation,
+    row: &mut FloatingIpRow,
+    gone: Vec<Forwarding>,
+) -> Result<()> {
+    for forwarding in gone {
+        ledger::refresh(&op.tx, ResourceType::ForwardingTarget, forwarding.target_id).await?;
+        op.tx.delete(forwarding).await?;
+    }
+    if row.has_forwardings() && lookup::forwardings_of(op.db(), row.id).await?.is_empty() {
+        end(row);
     }
     Ok(())
 }

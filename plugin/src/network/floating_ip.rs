@@ -5,12 +5,15 @@ use std::net::IpAddr;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::floating_ip::{Column, Entity};
 use trefoil_store::table::{FloatingIpRow, NetworkRow, PortRow};
-use trefoil_store::value::{FloatingIpId, NetworkId, NetworkType, PortId, QuotaResource, Text};
+use trefoil_store::value::{
+    Extension, FloatingIpId, NetworkId, NetworkType, PortId, QosPolicyId, QuotaResource, Text,
+};
 
 use super::port::addresses::{self, IpRequest};
 use super::port::create_external;
 use super::view::{FloatingIp, Network, Port};
-use super::{association, ipam, lookup, presence, refresh};
+use super::{association, ipam, lookup, presence, qos_use, refresh};
+use crate::pod::extension::Need;
 use crate::resource::assign;
 use crate::{Editable, Managed, Operation, Result};
 
@@ -29,6 +32,7 @@ pub struct FloatingIpChange {
     /// `Some(None)` ends the association.
     pub port_id: Option<Option<PortId>>,
     pub fixed_ip_address: Option<IpAddr>,
+    pub qos_policy_id: Option<Option<QosPolicyId>>,
 }
 
 impl Managed for FloatingIp {
@@ -61,6 +65,7 @@ impl Managed for FloatingIp {
             port_id: None,
             fixed_ip_address: None,
             router_id: None,
+            qos_policy_id: None,
             description: String::new(),
             revision: 0,
             created_at: op.tx.now(),
@@ -72,6 +77,8 @@ impl Managed for FloatingIp {
 
     async fn remove(op: &Operation, row: FloatingIpRow) -> Result<()> {
         refresh::floating_ip_changed(op, &row).await?;
+        refresh::forwarding_targets(op, &row).await?;
+        qos_use::release(op, row.qos_policy_id).await?;
         let holder = lookup::port(op.db(), row.floating_port_id).await?;
         op.tx.delete(row).await?;
         op.remove::<Port>(holder).await
@@ -92,18 +99,37 @@ impl Editable for FloatingIp {
             (_, Some(_)) => {
                 return Err(association::bad_request("fixed_ip_address needs a port_id"));
             }
-            (Some(None), None) => association::end(&mut row),
-            (None, None) => {}
+            (Some(None), None) if !row.has_forwardings() => association::end(&mut row),
+            (_, None) => {}
+        }
+        if qos_use::assign(op, &mut row.qos_policy_id, change.qos_policy_id).await?
+            && row.qos_policy_id.is_some()
+        {
+            require_of_hub(op, &row, Extension::FloatingIpQos, "a QoS policy").await?;
         }
         association::save(op, &row).await?;
         Ok(row)
     }
 }
 
+/// Fails unless the pod of the floating IP's network can give it `what`.
+pub(super) async fn require_of_hub(
+    op: &Operation,
+    row: &FloatingIpRow,
+    extension: Extension,
+    what: &str,
+) -> Result<()> {
+    let need = Need::new(extension, format!("floating IP {} is to have {what}", row.id));
+    match lookup::network(op.db(), row.floating_network_id).await?.home_pod_id {
+        Some(hub) => need.require_of(op.db(), hub).await,
+        None => Ok(()),
+    }
+}
+
 /// Those that lead nowhere go with their network.
 pub(super) async fn remove_idle(op: &Operation, network: NetworkId) -> Result<()> {
     let of_network = Entity::find().filter(Column::FloatingNetworkId.eq(network));
-    for row in of_network.filter(Column::PortId.is_null()).all(op.db()).await? {
+    for row in of_network.filter(Column::RouterId.is_null()).all(op.db()).await? {
         op.remove::<FloatingIp>(row).await?;
     }
     Ok(())

@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::sea_query::{Expr, ExprTrait, UnionType};
 use sea_orm::{
     ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, RelationDef, Select,
 };
 use trefoil_store::Db;
 use trefoil_store::table::{
-    FloatingIpRow, NetworkRow, PortRow, RouterRow, Segment as SegmentRow, SubnetRow, floating_ip,
-    ip_allocation, leg, membership, network, policy, port, provisional_change, router, segment,
-    subnet,
+    FloatingIpRow, Forwarding, NetworkRow, PortRow, RouterRow, Segment as SegmentRow, SubnetRow,
+    floating_ip, ip_allocation, leg, membership, network, port, port_forwarding,
+    provisional_change, router, segment, subnet,
 };
 use trefoil_store::value::{
-    AddressPair, Grant, GroupId, NetworkId, NetworkType, PodId, PortId, PortRole, RouterId, Text,
+    AddressPair, FloatingIpId, GroupId, NetworkId, NetworkType, PodId, PortId, PortRole, RouterId,
+    Text, TrunkId,
 };
 
 use super::view::{self, Network, Port};
@@ -98,20 +99,10 @@ pub(crate) fn registered_segments(network: NetworkId) -> Select<segment::Entity>
         .filter(segment::Column::Declared.eq(false))
 }
 
-/// Each action on the network, with its target.
-pub(crate) async fn grants(db: &Db, network: NetworkId) -> Result<BTreeSet<(Grant, String)>> {
-    let policies = policies_of(network).all(db).await?;
-    Ok(policies.into_iter().map(|policy| (policy.action, policy.target_tenant)).collect())
-}
-
 /// Whether the caller may put ports on the network.
 pub(super) async fn may_use(db: &Db, caller: &Caller, network: &NetworkRow) -> Result<bool> {
     Ok(caller.speaks_for(&network.project_id)
         || !view::shared_with(db, &caller.project_id, &[network.id]).await?.is_empty())
-}
-
-pub(super) fn policies_of(network: NetworkId) -> Select<policy::Entity> {
-    policy::Entity::find().filter(policy::Column::ObjectId.eq(network))
 }
 
 /// Of any router.
@@ -180,6 +171,34 @@ pub(super) async fn floating_ips_through(db: &Db, router: RouterId) -> Result<Ve
 
 pub(crate) async fn floating_ips_of(db: &Db, port: PortId) -> Result<Vec<FloatingIpRow>> {
     Ok(floating_ip::Entity::find().filter(floating_ip::Column::PortId.eq(port)).all(db).await?)
+}
+
+/// Selects the floating IPs that are associated with a port, or forward to it.
+pub(crate) fn leading_to(db: &Db, port: PortId) -> Expr {
+    let associated = floating_ip::Entity::find().filter(floating_ip::Column::PortId.eq(port));
+    let mut ids = associated.select_only().column(floating_ip::Column::Id).into_query();
+    let forwarding = forwardings_to(port).select_only();
+    ids.union(
+        UnionType::All,
+        forwarding.column(port_forwarding::Column::FloatingIpId).into_query(),
+    );
+    db.is_among(floating_ip::Column::Id, ids)
+}
+
+pub(crate) fn forwardings_to(port: PortId) -> Select<port_forwarding::Entity> {
+    port_forwarding::Entity::find().filter(port_forwarding::Column::PortId.eq(port))
+}
+
+pub(crate) async fn forwardings_of(db: &Db, id: FloatingIpId) -> Result<Vec<Forwarding>> {
+    let own = port_forwarding::Entity::find().filter(port_forwarding::Column::FloatingIpId.eq(id));
+    Ok(own.order_by_asc(port_forwarding::Column::Id).all(db).await?)
+}
+
+/// In the order in which their networks are locked.
+pub(crate) async fn subports_of(db: &Db, trunk: TrunkId) -> Result<Vec<PortRow>> {
+    let own = port::Entity::find().filter(port::Column::TrunkId.eq(trunk));
+    let own = own.filter(port::Column::TrunkVlan.is_not_null());
+    Ok(own.order_by_asc(port::Column::NetworkId).order_by_asc(port::Column::Id).all(db).await?)
 }
 
 pub(crate) async fn groups_of(db: &Db, port: PortId) -> Result<BTreeSet<GroupId>> {

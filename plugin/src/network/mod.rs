@@ -4,10 +4,11 @@
 //! the bottom, each using only those before it:
 //!
 //! - [`driver`], `ipam` and `segmentation`: network types, addresses, VLAN ids and VNIs.
-//! - [`view`] and [`lookup`]: reading.
-//! - `refresh`, `supply`, `reach`, `reservation` and `presence`: what a change means for the pods.
+//! - [`view`] and [`lookup`]: reading, and `grants`.
+//! - `refresh`, `supply`, `reach`, `reservation`, `presence` and `qos_use`: what a change means for the pods.
 //! - [`security_group`] and [`port`].
-//! - [`subnet_pool`], [`subnet`], [`segment`], [`rbac`], [`floating_ip`] and [`networks`].
+//! - [`subnet_pool`], [`subnet`], [`segment`], [`rbac`], [`qos`], [`trunk`], [`floating_ip`],
+//!   [`forwarding`] and [`networks`].
 //! - [`router`], and what is built on routers.
 
 pub mod address_group;
@@ -15,6 +16,8 @@ pub(crate) mod association;
 pub mod auto_allocated_topology;
 pub mod driver;
 pub mod floating_ip;
+pub mod forwarding;
+pub(crate) mod grants;
 pub(crate) mod ipam;
 pub mod lookup;
 pub mod networks;
@@ -22,6 +25,8 @@ pub mod port;
 pub(crate) mod port_row;
 pub(crate) mod presence;
 pub mod provisional;
+pub mod qos;
+pub(crate) mod qos_use;
 pub mod rbac;
 pub(crate) mod reach;
 pub(crate) mod refresh;
@@ -33,6 +38,7 @@ pub(crate) mod segmentation;
 pub mod subnet;
 pub mod subnet_pool;
 pub(crate) mod supply;
+pub mod trunk;
 pub mod view;
 
 mod port_update;

@@ -2,11 +2,17 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{NetworkRow, port};
-use trefoil_store::value::{Grant, Json, NetworkId, NetworkType, QuotaResource, ResourceType};
+use trefoil_store::value::{
+    Grant, Json, NetworkId, NetworkType, QosPolicyId, QuotaResource, ResourceType,
+};
 
 use super::driver::{self, Provider, driver};
+use super::rbac::Object;
 use super::view::{Network, Port, Subnet};
-use super::{floating_ip, lookup, presence, rbac, refresh, security_group, segment, segmentation};
+use super::{
+    floating_ip, grants, lookup, presence, qos_use, rbac, refresh, security_group, segment,
+    segmentation,
+};
 use crate::pod::zone;
 use crate::resource::assign;
 use crate::{Editable, Error, Managed, Operation, Resource, Result, ledger};
@@ -35,6 +41,7 @@ pub struct NetworkChange {
     pub shared: Option<bool>,
     pub external: Option<bool>,
     pub is_default: Option<bool>,
+    pub qos_policy_id: Option<Option<QosPolicyId>>,
 }
 
 impl Managed for Network {
@@ -84,17 +91,18 @@ impl Managed for Network {
             physical_network: provider.physical_network,
             segmentation_id: provider.segmentation_id.map(i64::from),
             home_pod_id,
+            qos_policy_id: None,
             description: String::new(),
             revision: 1,
             created_at: op.tx.now(),
             updated_at: op.tx.now(),
         };
-        apply(
-            op,
-            &mut row,
-            &NetworkChange { mtu: attributes.mtu.or(Some(0)), ..attributes.clone() },
-        )
-        .await?;
+        let qos_policy_id = match attributes.qos_policy_id.flatten() {
+            None => Some(qos_use::default_of(op.db(), &row.project_id).await?),
+            named => Some(named),
+        };
+        let mtu = attributes.mtu.or(Some(0));
+        apply(op, &mut row, &NetworkChange { mtu, qos_policy_id, ..attributes.clone() }).await?;
         op.tx.insert(row.clone()).await?;
         if let Some(pod) = home_pod_id {
             presence::want_network(op, &row, pod).await?;
@@ -140,7 +148,8 @@ impl Managed for Network {
         for copy in ledger::all(op.db(), ResourceType::Network, row.id).await? {
             presence::expire_network(op, copy, op.tx.now()).await?;
         }
-        rbac::clear(&op.tx, row.id).await?;
+        grants::clear(&op.tx, row.id).await?;
+        qos_use::release(op, row.qos_policy_id).await?;
         let id = row.id;
         op.tx.delete(row).await?;
         segmentation::release_if_unused(&op.tx, id).await
@@ -161,14 +170,18 @@ impl Editable for Network {
         let alters_pod = change.mtu.is_some_and(|mtu| i64::from(mtu) != row.mtu)
             || change.admin_state_up.is_some_and(|up| up != row.admin_state_up)
             || change.port_security_enabled.is_some_and(|on| on != row.port_security_enabled)
+            || change.qos_policy_id.is_some_and(|id| id != row.qos_policy_id)
             || change.shared == Some(true);
         if alters_pod {
-            driver::refuse_if_adopted(&row, "MTU, state, port security and sharing")?;
+            driver::refuse_if_adopted(&row, "MTU, state, port security, QoS and sharing")?;
         }
-        let old_mtu = row.mtu;
+        let (old_mtu, old_policy) = (row.mtu, row.qos_policy_id);
         apply(op, &mut row, change).await?;
         op.tx.save(row.clone()).await?;
         ledger::refresh(&op.tx, ResourceType::Network, row.id).await?;
+        if row.qos_policy_id != old_policy {
+            qos_use::network_changed(op, &row).await?;
+        }
         if row.mtu != old_mtu {
             refresh::gateways(&op.tx, row.id, &row.project_id).await?;
         }
@@ -186,11 +199,18 @@ async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> 
         row.mtu = checked_mtu(mtu, row.driver, &op.settings)?.into();
     }
     if let Some(shared) = change.shared {
-        rbac::set_public(op, row, Grant::Shared, shared).await?;
+        Object::from(&*row).set_public(op, Grant::Shared, shared).await?;
     }
     if let Some(external) = change.external.filter(|&external| external != row.external) {
         rbac::set_external(row, external)?;
-        rbac::set_public(op, row, Grant::External, external).await?;
+        Object::from(&*row).set_public(op, Grant::External, external).await?;
+    }
+    if qos_use::assign(op, &mut row.qos_policy_id, change.qos_policy_id).await?
+        && let Some(need) = qos_use::need_of(row)
+    {
+        for pod in lookup::pods_using(op.db(), row.id).await?.into_iter().chain(row.home_pod_id) {
+            need.require_of(op.db(), pod).await?;
+        }
     }
     set_default(op, row, change.is_default).await
 }
@@ -248,6 +268,7 @@ mod tests {
             physical_network: None,
             segmentation_id: None,
             home_pod_id: None,
+            qos_policy_id: None,
             description: String::new(),
             revision: 1,
             created_at: Timestamp::now(),

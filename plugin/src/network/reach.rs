@@ -6,7 +6,7 @@ use trefoil_store::table::{NetworkRow, Pod, RouterRow, router};
 use trefoil_store::value::{NetworkType, PodId, ResourceType, Timestamp};
 
 use super::driver::driver;
-use super::lookup;
+use super::{lookup, qos_use};
 use crate::ledger::Key;
 use crate::pod::scheduling::Constraint;
 use crate::pod::zone;
@@ -54,6 +54,7 @@ pub(crate) async fn out_of_reach(
     for pod in pods {
         let why = obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
         let why = why.or_else(|| tie.clone().filter(|_| network.home_pod_id != Some(pod.id)));
+        let why = why.or_else(|| qos_use::need_of(network)?.unmet_by(pod));
         let why = why.or(lacks_segment(op.db(), network, pod.id).await?);
         found.extend(why.map(|why| (pod.id, why)));
     }

@@ -64,7 +64,7 @@ pub(super) async fn port_moved(op: &Operation, port: &PortRow, pod: PodId) -> Re
 
 pub(super) async fn floating_ips_of(op: &Operation, port: &PortRow) -> Result<()> {
     if port.is_tenants() {
-        floating_ips(op, floating_ip::Column::PortId.eq(port.id)).await?;
+        floating_ips(op, lookup::leading_to(op.db(), port.id)).await?;
     }
     Ok(())
 }
@@ -112,6 +112,17 @@ pub(super) async fn floating_ip_changed(op: &Operation, row: &FloatingIpRow) -> 
 pub(crate) async fn floating_ips(op: &Operation, which: Expr) -> Result<()> {
     for row in floating_ip::Entity::find().filter(which).all(op.db()).await? {
         ledger::refresh(&op.tx, ResourceType::FloatingIp, row.id).await?;
+        forwarding_targets(op, &row).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn forwarding_targets(op: &Operation, row: &FloatingIpRow) -> Result<()> {
+    if row.has_forwardings() {
+        let forwardings = lookup::forwardings_of(op.db(), row.id).await?;
+        for target in BTreeSet::from_iter(forwardings.iter().map(|it| it.target_id)) {
+            ledger::refresh(&op.tx, ResourceType::ForwardingTarget, target).await?;
+        }
     }
     Ok(())
 }

@@ -21,6 +21,12 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Open vSwitch's own firewall tracks every connection, although its pod takes stateless
+    /// groups. The other one, iptables, has servers plugged through a Linux bridge.
+    pub fn ignores_statelessness(&self) -> bool {
+        self.agent_type == "Open vSwitch agent" && self.configurations["ovs_hybrid_plug"] != true
+    }
+
     pub fn reaches(&self, physnet: &str) -> bool {
         let settings = &self.configurations;
         // OVN passes on the chassis's `physnet:bridge,...` as it is.

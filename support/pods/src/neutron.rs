@@ -11,7 +11,7 @@ use crate::error::RefusalKind;
 use crate::request::all_pages;
 use crate::{Client, Error, Request};
 
-/// A collection is named as in its URL: `networks`, `security-group-rules`, `rbac-policies`.
+/// A collection is named as in its URL: `networks`, `security-group-rules`, `qos/policies`.
 /// Bodies and results are the resources themselves, without their envelopes.
 #[derive(Clone)]
 pub struct Neutron(Client);
@@ -33,7 +33,7 @@ impl Neutron {
     ) -> Result<T, Error> {
         let envelope = singular(collection);
         let body = HashMap::from([(&envelope, resource)]);
-        let request = self.0.post(&[collection]).body(&body);
+        let request = self.0.post(&path(collection, None)).body(&body);
         request.send().await?.open(&envelope)
     }
 
@@ -42,7 +42,7 @@ impl Neutron {
         collection: &str,
         id: &str,
     ) -> Result<Option<T>, Error> {
-        match self.0.get(&[collection, id]).send().await {
+        match self.0.get(&path(collection, Some(id))).send().await {
             Ok(reply) => reply.open(&singular(collection)).map(Some),
             Err(error) if is_gone(&error) => Ok(None),
             Err(error) => Err(error),
@@ -55,8 +55,8 @@ impl Neutron {
         collection: &str,
         filters: &[(&str, &str)],
     ) -> Result<Vec<T>, Error> {
-        let envelope = collection.replace('-', "_");
-        self.pages(&envelope, |client| client.get(&[collection]).query(filters)).await
+        let first_page = |client: &Client| client.get(&path(collection, None)).query(filters);
+        self.pages(&plural(collection), first_page).await
     }
 
     /// As [`Self::list`], for a list with a path or a deadline of its own.
@@ -77,13 +77,13 @@ impl Neutron {
     ) -> Result<T, Error> {
         let envelope = singular(collection);
         let body = HashMap::from([(&envelope, changes)]);
-        let request = self.0.put(&[collection, id]).body(&body);
+        let request = self.0.put(&path(collection, Some(id))).body(&body);
         request.send().await?.open(&envelope)
     }
 
     /// Succeeds too if the resource is gone already.
     pub async fn delete(&self, collection: &str, id: &str) -> Result<(), Error> {
-        match self.0.delete(&[collection, id]).send().await {
+        match self.0.delete(&path(collection, Some(id))).send().await {
             Err(error) if !is_gone(&error) => Err(error),
             _ => Ok(()),
         }
@@ -95,8 +95,16 @@ fn is_gone(error: &Error) -> bool {
     error.is_not_found() && !error.is_kind(RefusalKind::Unnamed)
 }
 
+fn path<'a>(collection: &'a str, id: Option<&'a str>) -> Vec<&'a str> {
+    collection.split('/').chain(id).collect()
+}
+
+fn plural(collection: &str) -> String {
+    collection.rsplit_once('/').map_or(collection, |(_, last)| last).replace('-', "_")
+}
+
 fn singular(collection: &str) -> String {
-    let plural = collection.replace('-', "_");
+    let plural = plural(collection);
     match plural.strip_suffix("ies") {
         Some(stem) => format!("{stem}y"),
         None => plural.strip_suffix('s').unwrap_or(&plural).into(),

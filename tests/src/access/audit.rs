@@ -121,14 +121,13 @@ async fn without_a_file_the_events_are_in_the_log_whose_lines_name_the_caller() 
     }
     // A job's lines name its resource, as it may work for several requests.
     own.retain(|line| line.get("kind").is_none());
-    // Who calls is not known until Keystone has answered.
-    own.retain(|line| line["peer"] != "Keystone");
     for line in &own {
-        assert_eq!(
-            [&line["user_id"], &line["project_id"]],
-            [&json!(top.sim.user_id("demo")), &json!(demo.project_id)],
-            "{line}"
-        );
+        // Who calls is not known until Keystone has answered.
+        let caller = match line["peer"] == "Keystone" {
+            true => [json!("-"), json!("-")],
+            false => [json!(top.sim.user_id("demo")), json!(demo.project_id)],
+        };
+        assert_eq!([&line["user_id"], &line["project_id"]], caller.each_ref(), "{line}");
     }
     let event = own.iter().find(|line| line["target"] == "trefoil_audit").unwrap();
     assert_eq!(event["message"].as_str().unwrap().parse::<Value>().unwrap()["action"], "create");

@@ -121,20 +121,21 @@ async fn an_address_that_the_pod_has_given_away_is_not_given_twice() {
 #[tokio::test]
 async fn one_that_the_top_cannot_express_is_reported_and_left_alone() {
     let top = Federation::start(1).await;
-    let (demo, pod) = (top.demo(), top.direct(&top.demo(), "Pod1"));
-    let group = pod.create("security-groups", json!({"name": "quick"})).await;
+    let (demo, pod) = (top.demo(), top.pod_neutron("Pod1"));
+    let policy = pod.create("qos/policies", json!({"project_id": demo.project_id})).await;
     top.adopt(&demo, "Pod1").await;
 
-    pod.update("security-groups", id(&group), json!({"stateful": false})).await;
+    let rules = format!("qos/policies/{}/minimum_bandwidth_rules", id(&policy));
+    pod.create(&rules, json!({"min_kbps": 1000})).await;
     let writes = top.calls_that_change();
     top.resync("Pod1").await;
 
     let admin = top.admin();
     eventually(async || {
         let jobs = admin.get("/admin/v1.0/jobs?all_projects=true&status=FAIL").await.expect(200);
-        jobs.to_string().contains("is stateless")
+        jobs.to_string().contains("has a rule other than")
     })
     .await;
-    assert!(obstacles(&top.try_adopt(&demo, "Pod1").await).contains("is stateless"));
+    assert!(obstacles(&top.try_adopt(&demo, "Pod1").await).contains("has a rule other than"));
     assert_eq!(top.calls_that_change(), writes);
 }

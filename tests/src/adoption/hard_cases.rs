@@ -142,9 +142,10 @@ async fn what_the_top_cannot_express_stops_all_of_it_by_name() {
     let top = Federation::start(3).await;
     let (demo, pod) = (top.demo(), top.sim.pod("Pod3"));
     let stack = Stack::build(&top, &demo, "Pod3").await;
-    pod.tamper("ports", &stack.port, &json!({"qos_policy_id": stack.web}));
+    pod.tamper("ports", &stack.port, &json!({"device_profile": "fpga"}));
     pod.tamper("routers", &stack.router, &json!({"distributed": true}));
-    pod.tamper("security-groups", &stack.db, &json!({"stateful": false}));
+    let rule = id(&pod.find("security-group-rules", "security_group_id", &stack.db)[0]).to_owned();
+    pod.tamper("security-group-rules", &rule, &json!({"protocol": "carrier-pigeon"}));
     let key = json!({"keypair": {"name": "old", "public_key": "ssh-ed25519 AAAAnew"}});
     demo.nova().post("os-keypairs", key).await.expect(201);
 
@@ -154,9 +155,9 @@ async fn what_the_top_cannot_express_stops_all_of_it_by_name() {
     let found = obstacles(&blocked);
     assert_eq!(found, obstacles(&plan));
     for wanted in [
-        format!("port {} has qos_policy_id", stack.port),
+        format!("port {} has device_profile", stack.port),
         format!("router {} is distributed", stack.router),
-        format!("security_group {} is stateless", stack.db),
+        format!("security_group {} has a rule for a protocol", stack.db),
         "key pair 'old' of user".into(),
     ] {
         assert!(found.contains(&wanted), "{wanted}: {found}");

@@ -1,6 +1,7 @@
 //! Adopting what a project has in a pod, and giving it back.
 
 mod direct_changes;
+mod extensions;
 mod hard_cases;
 mod random;
 mod release;
@@ -12,7 +13,7 @@ pub(crate) use stack::Stack;
 
 use crate::harness::{Federation, User, eventually, id};
 
-const COLLECTIONS: [&str; 8] = [
+const COLLECTIONS: [&str; 11] = [
     "networks",
     "subnets",
     "ports",
@@ -21,6 +22,9 @@ const COLLECTIONS: [&str; 8] = [
     "address-groups",
     "routers",
     "floatingips",
+    "qos/policies",
+    "trunks",
+    "rbac-policies",
 ];
 
 impl Federation {

@@ -46,10 +46,13 @@ fn a_job_that_can_never_succeed_is_caught() {
 
 #[test]
 fn each_kind_of_damage_to_a_sound_state_is_caught() {
-    let is_stretched = |it: &Snapshot| {
-        !it.top.all("servers").is_empty() && it.agents.iter().any(|agent| !agent.is_empty())
+    let has_everything = |it: &Snapshot| {
+        let mut groups = it.pods.iter().flat_map(|pod| pod.all("security-groups"));
+        !it.top.all("servers").is_empty()
+            && groups.any(|group| group["name"] != "default")
+            && it.agents.iter().any(|agent| !agent.is_empty())
     };
-    let sound = trials(None).filter_map(|outcome| outcome.settled).find(is_stretched).unwrap();
+    let sound = trials(None).filter_map(|outcome| outcome.settled).find(has_everything).unwrap();
     assert_eq!(format!("{:?}", check::settled(&sound)), "[]");
 
     let damages: [(Promise, Damage); 11] = [

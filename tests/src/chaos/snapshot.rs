@@ -12,7 +12,7 @@ use super::journal::{Entry, label};
 use super::world::{TENANTS, World};
 use crate::harness::id;
 
-const NEUTRONS: [&str; 8] = [
+const NEUTRONS: [&str; 10] = [
     "networks",
     "subnets",
     "ports",
@@ -21,10 +21,12 @@ const NEUTRONS: [&str; 8] = [
     "security-group-rules",
     "routers",
     "floatingips",
+    "trunks",
+    "qos/policies",
 ];
 
 /// Tables that are empty once tenants have nothing.
-const RECORDS: [&str; 12] = [
+const RECORDS: [&str; 13] = [
     "moves WHERE ended_at IS NULL",
     "borrowed_roles",
     "provisional_changes",
@@ -33,6 +35,7 @@ const RECORDS: [&str; 12] = [
     "segments",
     "router_legs",
     "memberships",
+    "port_forwardings",
     "boots",
     "volume_records",
     "rbac_policies",
@@ -74,7 +77,9 @@ impl Snapshot {
     pub(super) async fn take(world: &World) -> Self {
         let collections = || NEUTRONS.into_iter().chain(["servers", "volumes"]);
         let pods = world.sim.pods().iter();
-        let pods = pods.map(|pod| Cloud(collections().map(|it| (it, pod.list(it))).collect()));
+        let pods = pods.map(|pod| {
+            Cloud(collections().map(|it| (it, pod.list(it.trim_start_matches("qos/")))).collect())
+        });
         let mut pods: Vec<_> = pods.collect();
         let (agents, pools) = (agents(world).await, pools(world).await);
         let mut records = BTreeMap::new();
@@ -164,7 +169,9 @@ pub(super) async fn list(world: &World, collection: &str) -> Vec<Value> {
         "volumes" => format!("{CINDER}/volumes/detail?all_tenants=1"),
         _ => format!("{NEUTRON}/{collection}"),
     };
-    let items = world.admin().read(&path).await[collection.replace('-', "_")].take();
+    let items = world.admin().read(&path).await
+        [collection.trim_start_matches("qos/").replace('-', "_")]
+    .take();
     serde_json::from_value(items).unwrap()
 }
 

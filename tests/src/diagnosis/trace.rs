@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trefoil_l2gw_protocol::Wanted;
 
 use super::{assert_blocked, assert_lines, assert_open, last_step, lines};
-use crate::harness::{Federation, eventually, id, inside};
+use crate::harness::{Federation, eventually, id, inside, merged};
 
 const PING: &str = "web&to=db";
 
@@ -320,4 +320,47 @@ async fn the_command_prints_the_steps_and_exits_by_the_verdict() {
     assert!(blocked.err.contains("blocked at ingress of server db"), "{}", blocked.err);
     let json = run(&["trace", "web", "db", "--json"]).await;
     assert_blocked(&serde_json::from_str(&json.out).unwrap(), "groups: ");
+}
+
+#[tokio::test]
+async fn a_stateless_group_must_admit_the_answer_too() {
+    let pair = Pair::start().await;
+    let (top, demo) = (&pair.top, pair.top.demo());
+    let admit = async |group: &str, rule: Value| {
+        let base = json!({"security_group_id": group, "direction": "ingress", "protocol": "tcp"});
+        demo.create("security-group-rules", merged(&base, &rule)).await;
+        top.settle().await;
+    };
+    admit(&pair.guard_db().await, json!({})).await;
+    let bare = demo.create("security-groups", json!({"name": "bare", "stateful": false})).await;
+    let joining = json!({"security_groups": [id(&bare)]});
+    demo.update("ports", &pair.port_of(&pair.web).await, joining).await;
+    admit(id(&bare), json!({"port_range_min": 5432, "port_range_max": 5432})).await;
+
+    let trace = top.trace("web&to=db&port=5432").await.to_string();
+    assert!(
+        trace.contains("no rule of bare admits TCP answers to ports 32768 to 60999"),
+        "{trace}"
+    );
+
+    admit(id(&bare), json!({"port_range_min": 1024, "port_range_max": 65535})).await;
+    assert_open(&top.trace("web&to=db&port=5432").await);
+}
+
+#[tokio::test]
+async fn a_subport_is_traced_through_its_trunk() {
+    let top = Federation::start(2).await;
+    let it = top.trunked().await;
+    let boot = json!({"networks": [{"port": id(&it.parent)}], "availability_zone": "az1"});
+    top.demo().nova().boot(boot).await;
+    top.server_called("db", it.subport["network_id"].as_str().unwrap(), "az2").await;
+    let question = format!("{}&to=db", id(&it.subport));
+
+    let trace = top.trace(&question).await;
+    assert_open(&trace);
+    assert!(trace.to_string().contains("as VLAN 7"), "{trace}");
+
+    let pod = top.sim.pod("Pod1");
+    pod.tamper("trunks", id(&pod.list("trunks")[0]), &json!({"sub_ports": []}));
+    assert!(last_step(&top.trace(&question).await).to_string().contains("lacks port"));
 }

@@ -75,7 +75,7 @@ impl User {
 
     /// `query` is a collection with any filters, such as `ports?name=a`.
     pub(crate) async fn list(&self, query: &str) -> Vec<Value> {
-        let name = query.split('?').next().unwrap().replace('-', "_");
+        let name = plural(query.split('?').next().unwrap());
         let items = self.get(&self.neutron(query)).await.expect(200)[name].take();
         serde_json::from_value(items).unwrap()
     }
@@ -112,8 +112,12 @@ impl User {
     }
 }
 
+fn plural(collection: &str) -> String {
+    collection.rsplit('/').next().unwrap().replace('-', "_")
+}
+
 pub(crate) fn envelope(collection: &str) -> String {
-    collection.replace('-', "_").replace("ies", "y").trim_end_matches('s').into()
+    plural(collection).replace("ies", "y").trim_end_matches('s').into()
 }
 
 /// A request that is sent when it is awaited.

@@ -5,15 +5,20 @@ mod address_groups;
 mod back_ends;
 mod copies;
 mod faults;
+mod forwardings;
 mod gateways;
 mod groups;
 mod journal;
 mod north_south;
+mod qos;
 mod queue;
 mod routers;
+mod shared_groups;
 mod standbys;
+mod stateless_groups;
 mod switches;
 mod tap;
+mod trunks;
 
 use serde_json::{Value, json};
 
@@ -73,6 +78,13 @@ impl Federation {
         assert_eq!(ip_allocation::Entity::find().all(db).await.unwrap(), []);
         assert_eq!(mac_allocation::Entity::find().all(db).await.unwrap(), []);
         assert_eq!(segment_allocation::Entity::find().all(db).await.unwrap(), []);
+    }
+
+    /// Has a pod lose an extension, and the top learn of that.
+    async fn without(&self, region: &str, extension: &str) {
+        self.settle().await;
+        self.sim.pod(region).hide_extension(extension);
+        self.resync_and_settle(region).await;
     }
 
     /// Waits until the Admin API's list of jobs mentions `text`.

@@ -100,10 +100,14 @@ async fn no_route_shows_or_changes_what_another_project_has() {
     top.admin().create("subnets", subnet).await;
     demo.create("floatingips", json!({"floating_network_id": id(&public)})).await;
     demo.create("address-groups", json!({})).await;
+    top.admin().create("qos/policies", json!({"project_id": demo.project_id})).await;
+    top.trunked().await;
     top.settle().await;
     let everything = async || {
         let mut all = Vec::new();
-        for collection in COLLECTIONS.iter().chain(&["floatingips", "address-groups"]) {
+        for collection in
+            COLLECTIONS.iter().chain(&["floatingips", "address-groups", "qos/policies", "trunks"])
+        {
             all.extend(demo.list(&format!("{collection}?project_id={}", demo.project_id)).await);
         }
         all
@@ -121,7 +125,14 @@ async fn no_route_shows_or_changes_what_another_project_has() {
             Some("interface") => json!({"subnet_id": NOBODY}),
             Some("addresses") => json!({"addresses": ["0.0.0.0/0"]}),
             Some("extraroutes") => json!({"router": {"routes": []}}),
-            _ => json!({ envelope(route.split('/').nth(3).unwrap()): {}, "tags": ["mine"] }),
+            Some("subports") => json!({"sub_ports": []}),
+            _ => {
+                let collections = route.split('/').filter(|it| it.ends_with('s'));
+                collections
+                    .map(|it| (envelope(it), json!({})))
+                    .chain([("tags".into(), json!(["mine"]))])
+                    .collect()
+            }
         };
         for path in targets.iter().map(|target| fill(route, target)) {
             for reply in

@@ -92,11 +92,11 @@ async fn a_deleted_dhcp_port_has_gone_but_the_pod_keeps_its_addresses() {
 async fn only_null_is_taken_for_an_attribute_that_is_not_served() {
     let top = Federation::start(0).await;
     let demo = top.demo();
-    let network = demo.create("networks", json!({"qos_policy_id": null})).await;
+    let network = demo.create("networks", json!({"dns_domain": null})).await;
     let port = demo.create("ports", json!({"network_id": id(&network), "hints": null})).await;
-    demo.update("ports", id(&port), json!({"qos_policy_id": null, "dns_name": null})).await;
+    demo.update("ports", id(&port), json!({"trusted": null, "dns_name": null})).await;
 
-    for (name, value) in [("qos_policy_id", json!(NOBODY)), ("colour", Value::Null)] {
+    for (name, value) in [("dns_name", json!("web")), ("colour", Value::Null)] {
         let reply = demo.try_update("ports", id(&port), json!({ name: value })).await;
         assert!(reply.refused(400, "HTTPBadRequest").contains(name));
     }

@@ -25,8 +25,8 @@ async fn discovery_leads_to_the_gateway_and_to_working_extensions() {
 
     assert!(demo.list("extensions").await.contains(&demo.show("extensions", "sorting").await));
     assert_eq!(demo.show("extensions", "availability_zone").await["name"], "Availability Zone");
-    demo.get("/network/v2.0/extensions/qos").await.refused(404, "HTTPNotFound");
-    demo.get("/network/v2.0/qos/policies").await.refused(404, "HTTPNotFound");
+    demo.get("/network/v2.0/extensions/vpnaas").await.refused(404, "HTTPNotFound");
+    demo.get("/network/v2.0/vpn/vpnservices").await.refused(404, "HTTPNotFound");
     let patch = demo.request(Method::PATCH, "/network/v2.0/networks");
     patch.await.refused(405, "HTTPMethodNotAllowed");
 }

@@ -48,7 +48,7 @@ pub(super) fn step(request: &'static str) -> Step {
     let [user, method, path] = [(); 3].map(|()| words.next().unwrap());
     let mut step = Step { user, method: method.parse().unwrap(), path: path.into(), body: None };
     let attributes = words.next().map(|text| text.parse::<Value>().unwrap());
-    let is_bare = path.ends_with("_router_interface");
+    let is_bare = path.ends_with("_router_interface") || path.ends_with("_subports");
     step.body = attributes
         .map(|body| if is_bare { body } else { json!({ envelope(step.collection()): body }) });
     step

@@ -54,7 +54,12 @@ async fn an_idle_pod_is_asked_for_lists_and_not_for_each_resource() {
     periodic_resync(&top).await;
 
     assert!(neutron.count("GET /rbac-policies") == 1, "{:#?}", neutron.calls("*"));
-    assert_eq!(neutron.count("* /*/*"), 0, "{:#?}", neutron.calls("* /*/*"));
+    assert_eq!(
+        neutron.count("* /*/*"),
+        neutron.count("GET /qos/policies"),
+        "{:#?}",
+        neutron.calls("* /*/*")
+    );
 }
 
 #[tokio::test]

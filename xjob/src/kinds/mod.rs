@@ -12,7 +12,7 @@ pub(crate) mod volume;
 use futures::future::BoxFuture;
 use gateway::links;
 use neutron::adoption::{self, guard};
-use neutron::{address_group, floating_ip, group, network, orphans, port, router};
+use neutron::{address_group, floating_ip, group, network, orphans, port, qos, router, trunk};
 use trefoil_store::value::{JobKind, ResourceType};
 
 use crate::error::Result;
@@ -31,6 +31,10 @@ pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
             guarded(ResourceType::AddressGroup, |run| Box::pin(address_group::reconcile(run)))
         }
         JobKind::GroupMembers => Box::pin(neutron::members::reconcile(run)),
+        JobKind::QosPolicy => guarded(ResourceType::QosPolicy, |run| Box::pin(qos::reconcile(run))),
+        JobKind::Trunk => guarded(ResourceType::Trunk, |run| Box::pin(trunk::reconcile(run))),
+        JobKind::ForwardingTarget => Box::pin(neutron::forwarding::reconcile_target(run)),
+        JobKind::Extensions => Box::pin(neutron::extensions::read(run)),
         JobKind::Aggregate => Box::pin(neutron::aggregate::outlive_segment(run)),
         JobKind::Gateway => Box::pin(gateway::reconcile(run)),
         JobKind::GatewayWatch => Box::pin(gateway::watch(run)),

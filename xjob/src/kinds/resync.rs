@@ -66,11 +66,12 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
 fn is_pod_wide(kind: JobKind) -> bool {
     use JobKind as Kind;
     match kind {
-        Kind::Capacity | Kind::Quotas | Kind::Orphans => true,
+        Kind::Capacity | Kind::Quotas | Kind::Orphans | Kind::Extensions => true,
         Kind::Flavor | Kind::Server | Kind::VolumeType | Kind::Volume => true,
         Kind::GatewayWatch | Kind::GatewayLinks => true,
         Kind::Network | Kind::Port | Kind::SecurityGroup | Kind::Router | Kind::FloatingIp => false,
         Kind::AddressGroup | Kind::GroupMembers | Kind::Aggregate | Kind::Move => false,
+        Kind::QosPolicy | Kind::Trunk | Kind::ForwardingTarget => false,
         Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync | Kind::Adoption => false,
     }
 }

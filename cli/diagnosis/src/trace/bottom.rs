@@ -153,6 +153,8 @@ fn first_questions<'a>(top: &'a Top, ends: [End<'a>; 2]) -> (Questions<'a>, Plac
             ("ports", top.copy_of(ResourceType::Port, nic.port.id, pod.id)),
             ("networks", top.copy_of(ResourceType::Network, nic.network.id, pod.id)),
         ];
+        let trunk = nic.port.trunk_id.filter(|_| nic.port.is_subport());
+        wanted.push(("trunks", trunk.and_then(|id| top.copy_of(ResourceType::Trunk, id, pod.id))));
         match part {
             Some(part) => wanted.push(("routers", top.copy_of(ResourceType::Router, part, pod.id))),
             None => wanted.extend(nic.addresses.iter().map(|(_, subnet)| {

@@ -12,6 +12,9 @@ use trefoil_xjob::SeenRule;
 use super::Question;
 
 const WITH_PORTS: [&str; 3] = ["tcp", "udp", "sctp"];
+/// The ports from which Linux connects.
+const CLIENTS_FIRST: i64 = 32768;
+const CLIENTS_LAST: i64 = 60999;
 
 #[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
 pub(super) enum Flow {
@@ -19,6 +22,10 @@ pub(super) enum Flow {
     Echo,
     #[display("{} port {port}", protocol.to_uppercase())]
     To { protocol: &'static str, port: u16 },
+    #[display("ICMP echo replies")]
+    EchoReply,
+    #[display("{} answers to ports {CLIENTS_FIRST} to {CLIENTS_LAST}", protocol.to_uppercase())]
+    Answer { protocol: &'static str },
 }
 
 /// The other end, as one that holds the rules sees it.
@@ -43,10 +50,21 @@ impl Flow {
         Err(Error::invalid_input(refusal))
     }
 
+    /// What comes back.
+    pub(super) fn answer(self) -> Self {
+        match self {
+            Self::Echo | Self::EchoReply => Self::EchoReply,
+            Self::To { protocol, .. } | Self::Answer { protocol } => Self::Answer { protocol },
+        }
+    }
+
     /// The options with which `openstack security group rule create` admits it.
     pub(super) fn as_options(self) -> String {
         match self {
-            Self::Echo => "--protocol icmp".into(),
+            Self::Echo | Self::EchoReply => "--protocol icmp".into(),
+            Self::Answer { protocol } => {
+                format!("--protocol {protocol} --dst-port {CLIENTS_FIRST}:{CLIENTS_LAST}")
+            }
             Self::To { protocol, port } => format!("--protocol {protocol} --dst-port {port}"),
         }
     }
@@ -66,14 +84,18 @@ impl Flow {
 
     fn is_named_by(self, rule: &SeenRule) -> bool {
         let (min, max) = (rule.port_range_min, rule.port_range_max);
+        let has_port = |port| (min.unwrap_or(0)..=max.unwrap_or(i64::MAX)).contains(&port);
+        // For ICMP the two are a type and a code.
+        let has_type = |ipv4, ipv6| {
+            let own = if rule.ethertype == Ethertype::Ipv4 { ipv4 } else { ipv6 };
+            min.is_none_or(|it| it == own) && max.is_none_or(|it| it == 0)
+        };
         let (protocol, is_in_range) = match self {
-            // For ICMP the two are a type and a code.
-            Self::Echo => {
-                let request = if rule.ethertype == Ethertype::Ipv4 { 8 } else { 128 };
-                ("icmp", min.is_none_or(|it| it == request) && max.is_none_or(|it| it == 0))
-            }
-            Self::To { protocol, port } => {
-                (protocol, (min.unwrap_or(0)..=max.unwrap_or(i64::MAX)).contains(&port.into()))
+            Self::Echo => ("icmp", has_type(8, 128)),
+            Self::EchoReply => ("icmp", has_type(0, 129)),
+            Self::To { protocol, port } => (protocol, has_port(port.into())),
+            Self::Answer { protocol } => {
+                (protocol, has_port(CLIENTS_FIRST) && has_port(CLIENTS_LAST))
             }
         };
         let number = |name: &str| protocol_number(name, rule.ethertype);

@@ -174,6 +174,7 @@ impl Top {
             ids.extend([nic.port.id.to_string(), nic.network.id.to_string()]);
             ids.extend(nic.addresses.iter().map(|(_, subnet)| subnet.id.to_string()));
             ids.extend(nic.groups.iter().map(ToString::to_string));
+            ids.extend(nic.port.trunk_id.map(|trunk| trunk.to_string()));
             ids.extend(nic.server.as_ref().map(|server| server.id.to_string()));
         }
         ids

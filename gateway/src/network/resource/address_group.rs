@@ -14,11 +14,11 @@ use crate::network::wire::{Attributes, Call, Created, Shown};
 impl Shown for AddressGroup {
     const PATH: &str = "address-groups";
     const ENVELOPE: &str = "address_group";
-    const FIXED: &[&str] = &["addresses"];
+    const FIXED: &[&str] = &["addresses", "shared"];
 
     fn view(&self, _: &Caller) -> Value {
         let row = &self.row;
-        let own = json!({"name": row.name, "addresses": *row.addresses});
+        let own = json!({"name": row.name, "addresses": *row.addresses, "shared": self.shared});
         merged([own, standard!(row), project(&row.project_id)])
     }
 }

@@ -6,7 +6,7 @@ use trefoil_plugin::network::view::FloatingIp;
 use trefoil_store::Written;
 use trefoil_store::value::JobKind;
 
-use super::network;
+use super::{forwarding, network};
 use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
@@ -15,9 +15,15 @@ use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
 impl Shown for FloatingIp {
     const PATH: &str = "floatingips";
     const ENVELOPE: &str = "floatingip";
-    const FIXED: &[&str] =
-        &["floating_ip_address", "floating_network_id", "router_id", "status", "subnet_id"];
-    const UNSERVED: &[&str] = &["distributed", "dns_domain", "dns_name", "qos_policy_id"];
+    const FIXED: &[&str] = &[
+        "floating_ip_address",
+        "floating_network_id",
+        "port_forwardings",
+        "router_id",
+        "status",
+        "subnet_id",
+    ];
+    const UNSERVED: &[&str] = &["distributed", "dns_domain", "dns_name"];
 
     fn view(&self, _: &Caller) -> Value {
         let row = &self.row;
@@ -28,6 +34,8 @@ impl Shown for FloatingIp {
             "port_id": row.port_id,
             "fixed_ip_address": row.fixed_ip_address.as_deref(),
             "router_id": row.router_id,
+            "qos_policy_id": row.qos_policy_id,
+            "port_forwardings": self.forwardings.iter().map(forwarding::view).collect::<Value>(),
             "tags": self.tags,
         });
         merged([own, standard!(row), project(&row.project_id)])
@@ -69,6 +77,7 @@ impl Updated for FloatingIp {
             description: body.get("description", text)?,
             port_id: body.get("port_id", nullable(id))?,
             fixed_ip_address: body.or_default("fixed_ip_address", nullable(ip))?,
+            qos_policy_id: body.get("qos_policy_id", nullable(id))?,
         })
     }
 }

@@ -2,21 +2,26 @@
 
 mod address_group;
 mod floating_ip;
+mod forwarding;
 mod network;
 mod policy;
 mod port;
 mod port_view;
+mod qos;
+mod qos_rule;
 mod router;
 mod rule;
 mod security_group;
 mod segment;
 mod subnet;
 mod subnet_pool;
+mod trunk;
 
 use axum::Router;
 use trefoil_plugin::network::security_group::SecurityGroupRule;
 use trefoil_plugin::network::view::{
-    self, FloatingIp, Network, Port, RbacPolicy, SecurityGroup, Segment, Subnet, SubnetPool,
+    self, FloatingIp, Network, Port, QosPolicy, RbacPolicy, SecurityGroup, Segment, Subnet,
+    SubnetPool, Trunk,
 };
 
 use super::wire::collection::{creatable, readable, updatable};
@@ -30,7 +35,9 @@ pub(super) fn routes() -> Router<App> {
         .merge(with_everything::<SubnetPool>())
         .merge(with_everything::<Port>())
         .merge(with_everything::<view::Router>().merge(router::actions()))
-        .merge(with_everything::<FloatingIp>())
+        .merge(with_everything::<FloatingIp>().merge(forwarding::routes()))
+        .merge(with_everything::<QosPolicy>().merge(qos_rule::routes()))
+        .merge(with_everything::<Trunk>().merge(trunk::actions()))
         .merge(with_everything::<SecurityGroup>())
         .merge(address_group::routes())
         .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))

@@ -35,7 +35,6 @@ impl Shown for Network {
         "project_default",
         "pvlan",
         "qinq",
-        "qos_policy_id",
         "vlan_transparent",
     ];
 
@@ -53,6 +52,7 @@ impl Shown for Network {
             "subnets": self.subnets,
             "availability_zone_hints": *row.availability_zone_hints,
             "availability_zones": self.availability_zones,
+            "qos_policy_id": row.qos_policy_id,
             "tags": self.tags,
         });
         let for_admins = if caller.sees_details() { provider_view(self) } else { Value::Null };
@@ -129,6 +129,7 @@ impl Updated for Network {
             shared: body.get("shared", boolean)?,
             external: body.get("router:external", boolean)?,
             is_default: body.get("is_default", boolean)?,
+            qos_policy_id: body.get("qos_policy_id", nullable(id))?,
         })
     }
 }

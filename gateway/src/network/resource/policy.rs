@@ -3,6 +3,7 @@ use trefoil_plugin::Caller;
 use trefoil_plugin::network::rbac::{NewPolicy, PolicyChange};
 use trefoil_plugin::network::view::RbacPolicy;
 use trefoil_store::Written;
+use trefoil_store::value::SharedObject;
 
 use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
@@ -29,10 +30,10 @@ impl Shown for RbacPolicy {
 
 impl Created for RbacPolicy {
     fn read_new(body: &mut Attributes) -> Result<NewPolicy> {
-        body.require("object_type", network_type)?;
         Ok(NewPolicy {
             project_id: body.project()?,
-            network_id: body.require("object_id", id)?,
+            object_type: body.require("object_type", object_type)?,
+            object_id: body.require("object_id", id)?,
             target_tenant: body.require("target_tenant", text)?,
             action: body.require("action", |action| {
                 text(action)?
@@ -53,9 +54,7 @@ impl Updated for RbacPolicy {
     }
 }
 
-fn network_type(value: &Value) -> Read<()> {
-    if plain(value).trim().eq_ignore_ascii_case("network") {
-        return Ok(());
-    }
-    Err(Refusal::is_not(value, "network, the one type that can be shared").of_type("InvalidInput"))
+fn object_type(value: &Value) -> Read<SharedObject> {
+    let name = plain(value).trim().to_lowercase();
+    name.parse().map_err(|why| Refusal::new(why).of_type("InvalidInput"))
 }

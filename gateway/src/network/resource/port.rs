@@ -46,6 +46,7 @@ impl Shown for Port {
         "network_id",
         "segment_id",
         "status",
+        "trunk_details",
     ];
     const UNSERVED: &[&str] = &[
         "data_plane_status",
@@ -58,7 +59,6 @@ impl Shown for Port {
         "propagate_uplink_status",
         "pvlan_community",
         "pvlan_type",
-        "qos_policy_id",
         "trusted",
     ];
 
@@ -153,6 +153,7 @@ impl Updated for Port {
             security_groups: body.get("security_groups", clearable(set(id)))?,
             allowed_address_pairs: body.get("allowed_address_pairs", clearable(list(pair)))?,
             extra_dhcp_opts: body.or_default("extra_dhcp_opts", clearable(options))?,
+            qos_policy_id: body.get("qos_policy_id", nullable(id))?,
             binding: BindingChange {
                 host: host.map(|name| Host { name, pod: None }),
                 vnic_type: body.get("binding:vnic_type", one_of(VNIC_TYPES))?,

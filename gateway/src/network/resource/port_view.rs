@@ -4,9 +4,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use trefoil_plugin::network::view::{FixedIp, Port};
 use trefoil_store::value::{
-    AddressPair, DhcpOption, GroupId, IpAllocation, Mac, NetworkId, PortId, SegmentId,
+    AddressPair, DhcpOption, GroupId, IpAllocation, Mac, NetworkId, PortId, QosPolicyId, SegmentId,
 };
 
+use super::trunk;
 use crate::network::wire::view::time;
 
 #[derive(Serialize)]
@@ -30,6 +31,9 @@ pub(super) struct View<'a> {
     extra_dhcp_opts: &'a [DhcpOption],
     #[serde(rename = "binding:vnic_type")]
     vnic_type: &'a str,
+    qos_policy_id: Option<QosPolicyId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trunk_details: Option<Value>,
     #[serde(flatten)]
     for_admins: Option<ForAdmins<'a>>,
     tags: &'a [String],
@@ -74,6 +78,8 @@ impl<'a> View<'a> {
             allowed_address_pairs: &row.allowed_address_pairs,
             extra_dhcp_opts: &row.extra_dhcp_opts,
             vnic_type: &row.vnic_type,
+            qos_policy_id: row.qos_policy_id,
+            trunk_details: row.own_trunk().map(|id| trunk::details(id, &port.subports)),
             for_admins: is_for_admin.then(|| ForAdmins {
                 host: &row.host,
                 profile: &row.profile,

@@ -19,8 +19,8 @@ impl Shown for SecurityGroup {
         let row = &self.row;
         let own = json!({
             "name": row.name,
-            "stateful": true,
-            "shared": false,
+            "stateful": row.stateful,
+            "shared": self.shared,
             "security_group_rules": self.rules.iter().map(rule::view).collect::<Value>(),
             "tags": self.tags,
         });
@@ -42,17 +42,22 @@ impl Created for SecurityGroup {
     fn read_new(body: &mut Attributes) -> Result<NewGroup> {
         Ok(NewGroup { project_id: body.project()?, attributes: Self::read_change(body)? })
     }
+
+    async fn complete_new(call: &Call, new: &mut NewGroup) -> Result<()> {
+        Self::complete_change(call, &mut new.attributes).await
+    }
 }
 
 impl Updated for SecurityGroup {
     fn read_change(body: &mut Attributes) -> Result<GroupChange> {
-        body.get("stateful", |stateful| match boolean(stateful)? {
-            true => Ok(()),
-            false => Err(Refusal::new("Every security group is stateful")),
-        })?;
         Ok(GroupChange {
             name: body.get("name", text)?,
             description: body.get("description", text)?,
+            stateful: body.get("stateful", boolean)?,
         })
+    }
+
+    async fn complete_change(call: &Call, change: &mut GroupChange) -> Result<()> {
+        if change.stateful == Some(false) { call.await_extensions().await } else { Ok(()) }
     }
 }

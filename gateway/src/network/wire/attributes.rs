@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::convert::{Read, text};
 use crate::error::neutron::{NeutronError, Result};
 
+#[derive(Clone)]
 pub(crate) struct Attributes(Map<String, Value>);
 
 impl Attributes {

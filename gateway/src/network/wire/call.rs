@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use futures::future::try_join_all;
 use serde_json::Value;
 use trefoil_plugin::network::provisional;
+use trefoil_plugin::pod::extension;
 use trefoil_plugin::{Caller, Error, Managed, Resource};
 use trefoil_store::Written;
 use trefoil_store::job::Job;
@@ -107,6 +108,11 @@ impl Call {
     /// The URL of `path`, which is below `/v2.0`.
     pub(crate) fn url(&self, path: &str) -> String {
         format!("{}{NEUTRON_PREFIX}/v2.0/{path}", self.app.public_url)
+    }
+
+    /// Makes sure that what the records say of pods' extensions includes pods that are new.
+    pub(crate) async fn await_extensions(&self) -> Result<()> {
+        Ok(self.app.jobs.await_first_runs(extension::job).await?)
     }
 
     /// Gives a change a moment to reach the pods, since clients act on it once they have the answer.

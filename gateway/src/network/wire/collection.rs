@@ -25,7 +25,7 @@ const STANDARD_FIXED: &[&str] =
     &["id", "project_id", "tenant_id", "tags", "created_at", "updated_at", "revision_number"];
 
 pub(crate) trait Shown: Resource {
-    /// The collection's name in a URL. In a body it has underscores for dashes.
+    /// The collection's path. Its name in a body is the last segment, with underscores for dashes.
     const PATH: &'static str;
     /// The key under which a body holds one of them.
     const ENVELOPE: &'static str;
@@ -123,7 +123,11 @@ pub(super) fn rule<R: Shown>(verb: &str) -> String {
 }
 
 fn plural<R: Shown>() -> String {
-    R::PATH.replace('-', "_")
+    last_segment::<R>().replace('-', "_")
+}
+
+pub(super) fn last_segment<R: Shown>() -> &'static str {
+    R::PATH.rsplit_once('/').map_or(R::PATH, |(_, last)| last)
 }
 
 async fn list<R: Shown>(mut call: Call) -> Result<Response> {
@@ -206,14 +210,13 @@ fn bulk_items(items: &Value, envelope: &str, most: usize) -> Result<Vec<Attribut
 }
 
 async fn update<R: Updated>(mut call: Call) -> Result<Response> {
-    let sent = call.json()?;
-    let mut body = Attributes::within(&sent, R::ENVELOPE)?;
+    let mut body = Attributes::within(&call.json()?, R::ENVELOPE)?;
+    let sent = call.for_rules(&body);
     let mut change = R::read_change(&mut body)?;
     body.allow_null(R::UNSERVED);
     body.finish(|name| {
         is_fixed::<R>(name).then(|| format!("Cannot update read-only attribute {name}"))
     })?;
-    let sent = Attributes::within(&sent, R::ENVELOPE)?.into_fields();
     call.authorize::<R>(&[&rule::<R>("update")], sent).await?;
     R::complete_change(&call, &mut change).await?;
 

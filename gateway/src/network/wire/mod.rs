@@ -5,6 +5,7 @@ mod call;
 pub(super) mod collection;
 pub(super) mod convert;
 mod envelope;
+pub(super) mod parts;
 mod policy;
 mod query;
 mod tags;

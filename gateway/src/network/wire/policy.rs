@@ -29,6 +29,11 @@ impl Call {
         Ok(())
     }
 
+    /// What a request sets, if any rule is going to ask.
+    pub(super) fn for_rules(&self, body: &Attributes) -> Map<String, Value> {
+        self.judge.as_ref().map(|_| body.clone().into_fields()).unwrap_or_default()
+    }
+
     /// For an action that no rule decides.
     pub(crate) fn clear(&mut self) {
         if self.judge.is_some() {
@@ -92,6 +97,10 @@ impl Call {
         let found = self.app.plugin.show::<R>(&self.caller, id).await?;
         let mut target = self.target(&found, &mut Parents::new()).await?;
         let is_visible = judge.allows(&format!("get_{}", R::ENVELOPE), &target);
+        // For the rules about its parts.
+        for key in ["ext_parent:project_id", "ext_parent:tenant_id"] {
+            target[key] = target["project_id"].clone();
+        }
         for (name, value) in &sent {
             target[name] = value.clone();
         }

@@ -6,14 +6,14 @@ use axum::{Json, Router};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::{Error, TagChange};
 
-use super::collection::{member, rule};
+use super::collection::{last_segment, rule};
 use super::convert::{Read, set, text};
 use super::{Call, Shown};
 use crate::App;
 use crate::error::neutron::{NeutronError, Result};
 
 pub(crate) fn tag_routes<R: Shown>() -> Router<App> {
-    let tags = format!("{}/tags", member::<R>());
+    let tags = format!("/{}/{{id}}/tags", last_segment::<R>());
     Router::new()
         .route(&tags, get(list::<R>).put(replace::<R>).delete(clear::<R>))
         .route(&format!("{tags}/{{tag}}"), get(check::<R>).put(add::<R>).delete(remove::<R>))

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{AddressGroupRow, GroupRow, Rule as RuleRow, security_group};
-use trefoil_store::value::{GroupId, Json, Text};
+use trefoil_store::value::{GroupId, Json, SharedObject, Text};
 
-use super::{Intake, Taken, beyond, follow, follow_set, locked};
+use super::{Intake, Taken, beyond, follow, follow_set, locked, sharing};
 use crate::adoption::estate::{AddressGroup, Group, Part, Rule};
 use crate::network::security_group::{
     DEFAULT, Traffic, default_in_use, default_of, rules_of, start_journals,
 };
-use crate::network::{address_group, view};
+use crate::network::{address_group, lookup, view};
 use crate::{Operation, Record, Result, ledger};
 
 impl Taken for Group {
@@ -22,6 +22,7 @@ impl Taken for Group {
             project_id: intake.owner(standard),
             name: standard.name.clone(),
             default_for: None,
+            stateful: !self.is_stateless,
             description: standard.description.clone(),
             revision: standard.revision_number,
             created_at: standard.created_at.into(),
@@ -31,7 +32,7 @@ impl Taken for Group {
         if standard.name == DEFAULT && !intake.is_hidden {
             choose_default(intake.op, &standard.project_id).await?;
         }
-        Ok(Self { rules: Vec::new(), ..self.clone() })
+        Ok(Self { rules: Vec::new(), policies: Vec::new(), ..self.clone() })
     }
 
     async fn merge(&self, old: &Self, intake: &Intake<'_>) -> Result<()> {
@@ -42,6 +43,12 @@ impl Taken for Group {
         let mut row = before.clone();
         follow(&mut row.name, &old.standard.name, &self.standard.name);
         intake.label(&mut row.description, &old.standard, &self.standard).await?;
+
+        if lookup::memberships(row.id).one(op.db()).await?.is_none() {
+            follow(&mut row.stateful, &!old.is_stateless, &!self.is_stateless);
+        }
+        let object = (SharedObject::SecurityGroup, self.id());
+        let is_reshared = sharing::merge(op, object, &old.policies, &self.policies).await?;
 
         // A rule that was made at the top has another id in the pod, so rules go by their meaning.
         let (own, id) = (rules_of(op.db(), row.id).await?, |it: &Rule| it.standard.id);
@@ -65,7 +72,9 @@ impl Taken for Group {
             row.touch(op.tx.now());
             start_journals(op, &new).await?;
         }
-        if intake.save(&mut row, &before).await? {
+        // That includes a kind which the top cannot follow, and so puts back.
+        if intake.save(&mut row, &before).await? || is_reshared || row.stateful == self.is_stateless
+        {
             ledger::refresh(&op.tx, Self::KIND, row.id).await?;
         }
         Ok(())
@@ -132,7 +141,7 @@ impl Taken for AddressGroup {
             updated_at: standard.updated_at.into(),
         };
         intake.op.tx.insert(row).await?;
-        Ok(self.clone())
+        Ok(Self { policies: Vec::new(), ..self.clone() })
     }
 
     async fn merge(&self, old: &Self, intake: &Intake<'_>) -> Result<()> {
@@ -146,7 +155,9 @@ impl Taken for AddressGroup {
         follow_set(&mut addresses, &old.addresses, &self.addresses);
         row.addresses.0 = addresses.into_iter().collect();
         intake.label(&mut row.description, &old.standard, &self.standard).await?;
-        if intake.save(&mut row, &before).await? {
+        let object = (SharedObject::AddressGroup, self.id());
+        let is_reshared = sharing::merge(op, object, &old.policies, &self.policies).await?;
+        if intake.save(&mut row, &before).await? || is_reshared {
             ledger::refresh(&op.tx, Self::KIND, row.id).await?;
             for copy in address_group::dependants(op.db(), row.id).all(op.db()).await? {
                 ledger::enqueue(&op.tx, &copy);

@@ -7,9 +7,13 @@ pub(super) mod group;
 
 mod addresses;
 mod compute;
+mod forwarding;
 mod network;
 mod port;
+mod qos;
 mod router;
+mod sharing;
+mod trunk;
 
 use std::collections::BTreeSet;
 
@@ -23,7 +27,7 @@ use super::review::Review;
 use super::set_baseline;
 use crate::ledger::{self, Key};
 use crate::network::address_group::AddressGroup;
-use crate::network::view::{FloatingIp, Network, SecurityGroup, SubnetPool};
+use crate::network::view::{FloatingIp, Network, QosPolicy, SecurityGroup, SubnetPool, Trunk};
 use crate::{Error, Managed, Operation, Record, Result};
 
 /// How many ports share a transaction. Others wait for it on SQLite.
@@ -33,6 +37,7 @@ const PORTS_AT_ONCE: usize = 500;
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
     Pool(usize),
+    QosPolicy(usize),
     External(usize),
     Network(usize),
     AddressGroup(usize),
@@ -42,6 +47,7 @@ pub enum Step {
     Gone(usize),
     /// From this index on.
     Ports(usize),
+    Trunk(usize),
     Occupants(usize),
     Router(usize),
     FloatingIp(usize),
@@ -65,9 +71,14 @@ impl Review {
     pub fn first_steps(&self) -> Vec<Step> {
         let estate = &self.estate;
         let mut steps = Vec::from_iter((0..estate.pools.len()).map(Step::Pool));
+        steps.extend((0..estate.qos_policies.len()).map(Step::QosPolicy));
         steps.extend((0..estate.external.len()).map(Step::External));
         // An address or a prefix may have passed from what has gone to what is new.
-        steps.extend(self.steps_for_gone(&[ResourceType::FloatingIp, ResourceType::Port]));
+        steps.extend(self.steps_for_gone(&[
+            ResourceType::FloatingIp,
+            ResourceType::Trunk,
+            ResourceType::Port,
+        ]));
         steps.extend((0..estate.networks.len()).map(Step::Network));
         steps.extend((0..estate.address_groups.len()).map(Step::AddressGroup));
         steps.extend((0..estate.groups.len()).map(Step::BareGroup));
@@ -79,6 +90,7 @@ impl Review {
         let estate = &self.estate;
         let mut steps = Vec::from_iter((0..estate.groups.len()).map(Step::Group));
         steps.extend((0..estate.ports.len()).step_by(PORTS_AT_ONCE).map(Step::Ports));
+        steps.extend((0..estate.trunks.len()).map(Step::Trunk));
         steps.extend((0..self.networks.len()).map(Step::Occupants));
         steps.extend((0..estate.routers.len()).map(Step::Router));
         steps.extend((0..estate.floating_ips.len()).map(Step::FloatingIp));
@@ -88,6 +100,7 @@ impl Review {
             AddressGroup,
             Network,
             SubnetPool,
+            QosPolicy,
         ]));
         steps.push(Step::Compute);
         steps
@@ -133,15 +146,24 @@ impl Intake<'_> {
         let (review, estate) = (self.review, &self.review.estate);
         match step {
             Step::Pool(at) => return self.part(&estate.pools[at]).await,
+            Step::QosPolicy(at) => return self.part(&estate.qos_policies[at]).await,
             Step::External(at) => network::mirror(self, &estate.external[at]).await?,
-            Step::Network(at) => return self.part(&self.shareable(&estate.networks[at])).await,
+            Step::Network(at) => {
+                let network = estate.networks[at].clone();
+                let policies = self.shareable(&network.policies);
+                return self.part(&estate::Network { policies, ..network }).await;
+            }
             Step::AddressGroup(at) => return self.part(&estate.address_groups[at]).await,
             Step::BareGroup(at) if review.known.has(estate.groups[at].id()) => {}
             Step::BareGroup(at) => {
-                let standard = estate.groups[at].standard.clone();
-                return self.part(&estate::Group { standard, rules: Vec::new() }).await;
+                let (group, (rules, policies)) = (estate.groups[at].clone(), Default::default());
+                return self.part(&estate::Group { rules, policies, ..group }).await;
             }
-            Step::Group(at) => return self.part(&estate.groups[at]).await,
+            Step::Group(at) => {
+                let group = estate.groups[at].clone();
+                let policies = self.shareable(&group.policies);
+                return self.part(&estate::Group { policies, ..group }).await;
+            }
             Step::Gone(at) => {
                 let (kind, id) = review.gone[at];
                 let entry = Key::new(kind, id, self.pod()).find(self.op.db()).await?;
@@ -153,6 +175,7 @@ impl Intake<'_> {
                 let ports = &estate.ports[at..estate.ports.len().min(at + PORTS_AT_ONCE)];
                 port::take_all(self, ports).await?;
             }
+            Step::Trunk(at) => return self.part(&estate.trunks[at]).await,
             Step::Occupants(at) => addresses::reserve(self, review.networks[at].into()).await?,
             Step::Router(at) => return self.part(&estate.routers[at]).await,
             Step::FloatingIp(at) => return self.part(&estate.floating_ips[at]).await,
@@ -161,10 +184,9 @@ impl Intake<'_> {
         Ok(None)
     }
 
-    /// A policy would show a hidden network to other projects.
-    fn shareable(&self, network: &estate::Network) -> estate::Network {
-        let policies = if self.is_hidden { Vec::new() } else { network.policies.clone() };
-        estate::Network { policies, ..network.clone() }
+    /// A policy would show a hidden network or group to other projects.
+    fn shareable(&self, policies: &[estate::Policy]) -> Vec<estate::Policy> {
+        if self.is_hidden { Vec::new() } else { policies.to_vec() }
     }
 
     async fn part<T: Taken>(&self, part: &T) -> Result<Option<PodCopy>> {
@@ -277,6 +299,8 @@ pub async fn gone(op: &Operation, entry: &PodCopy) -> Result<()> {
         ResourceType::FloatingIp => remove::<FloatingIp>(op, id.into()).await,
         ResourceType::SecurityGroup => remove::<SecurityGroup>(op, id.into()).await,
         ResourceType::AddressGroup => remove::<AddressGroup>(op, id.into()).await,
+        ResourceType::QosPolicy => remove::<QosPolicy>(op, id.into()).await,
+        ResourceType::Trunk => remove::<Trunk>(op, id.into()).await,
         ResourceType::Network => remove::<Network>(op, id.into()).await,
         _ => remove::<SubnetPool>(op, id.into()).await,
     };

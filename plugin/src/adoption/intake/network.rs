@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::{
-    NetworkRow, PodCopy, Policy as PolicyRow, Segment as SegmentRow, SubnetPoolRow, SubnetRow,
-    policy, segment as segments, subnet_pool,
+    NetworkRow, PodCopy, Segment as SegmentRow, SubnetPoolRow, SubnetRow, segment as segments,
+    subnet_pool,
 };
 use trefoil_store::value::{Json, NetworkType, Origin, Presence, ResourceType, SharedObject, Text};
 
-use super::{Intake, Taken, beyond, follow, follow_set, locked};
-use crate::adoption::estate::{Network, Part, Policy, Pool, Segment, Standard, Subnet};
+use super::{Intake, Taken, beyond, follow, follow_set, locked, qos, sharing};
+use crate::adoption::estate::{Network, Part, Pool, Segment, Standard, Subnet};
 use crate::ledger::{self, Key};
 use crate::network::driver::{Provider, driver};
 use crate::network::port::addresses;
-use crate::network::{ipam, lookup, refresh, segment, segmentation, view};
+use crate::network::{ipam, lookup, qos_use, refresh, segment, segmentation, view};
 use crate::{Error, Result, intent};
 
 impl Taken for Network {
@@ -25,6 +25,7 @@ impl Taken for Network {
             _ => NetworkType::Routed,
         };
         let mut row = self.row(kind, intake.owner(&self.standard));
+        row.qos_policy_id = self.qos_policy_id.map(|id| intake.top(id));
         for (physnet, tag) in self.vlans() {
             segmentation::hold_vlan(op, row.id, physnet, tag).await?;
         }
@@ -66,6 +67,11 @@ impl Taken for Network {
             &self.port_security_enabled,
         );
         intake.label(&mut row.description, &old.standard, &self.standard).await?;
+        if qos::follow_policy(intake, &mut row.qos_policy_id, old.qos_policy_id, self.qos_policy_id)
+            .await?
+        {
+            qos_use::network_changed(op, &row).await?;
+        }
         intake.save(&mut row, &before).await?;
 
         for new in beyond(&self.segments, &old.segments, |it| it.standard.id) {
@@ -76,7 +82,8 @@ impl Taken for Network {
         for gone in gone.into_iter().map(|it| it.standard.id) {
             segments::Entity::delete_by_id(gone).exec(op.db()).await?;
         }
-        self.merge_policies(old, intake).await?;
+        sharing::merge(op, (SharedObject::Network, self.id()), &old.policies, &self.policies)
+            .await?;
         for copy in ledger::all(op.db(), Self::KIND, row.id).await? {
             if copy.pod_id != intake.pod() {
                 ledger::enqueue(&op.tx, &copy);
@@ -106,6 +113,7 @@ impl Network {
             physical_network: None,
             segmentation_id: None,
             home_pod_id: None,
+            qos_policy_id: None,
             description: self.standard.description.clone(),
             revision: self.standard.revision_number,
             created_at: self.standard.created_at.into(),
@@ -141,23 +149,6 @@ impl Network {
         }
         Ok(())
     }
-
-    async fn merge_policies(&self, old: &Self, intake: &Intake<'_>) -> Result<()> {
-        let op = intake.op;
-        for gone in old.policies.iter().filter(|it| !self.policies.contains(it)) {
-            policy::Entity::delete_many()
-                .filter(policy::Column::ObjectId.eq(Text(self.id())))
-                .filter(policy::Column::Action.eq(gone.action))
-                .filter(policy::Column::TargetTenant.eq(&gone.target_tenant))
-                .exec(op.db())
-                .await?;
-        }
-        let grants = lookup::grants(op.db(), self.id().into()).await?;
-        let new = self.policies.iter().filter(|it| {
-            !old.policies.contains(it) && !grants.contains(&(it.action, it.target_tenant.clone()))
-        });
-        Ok(op.tx.insert_all(Vec::from_iter(new.map(Policy::row))).await?)
-    }
 }
 
 /// Shows an external network under the pod's id. Projects that are not adopted go on using it, so
@@ -185,7 +176,9 @@ pub(super) async fn mirror(intake: &Intake<'_>, network: &Network) -> Result<()>
         let subnet = Subnet { segment_id: None, subnetpool_id: None, ..subnet.clone() };
         subnet.insert(&Intake { is_hidden: false, ..*intake }, &row, origin).await?;
     }
-    Ok(op.tx.insert_all(Vec::from_iter(network.policies.iter().map(Policy::row))).await?)
+    sharing::merge(op, (SharedObject::Network, network.id()), &[], &network.policies)
+        .await
+        .map(drop)
 }
 
 impl Subnet {
@@ -267,19 +260,6 @@ impl Segment {
             revision: standard.revision_number,
             created_at: standard.created_at.into(),
             updated_at: standard.updated_at.into(),
-        }
-    }
-}
-
-impl Policy {
-    fn row(&self) -> PolicyRow {
-        PolicyRow {
-            id: self.id.into(),
-            project_id: self.project_id.clone(),
-            object_type: SharedObject::Network,
-            object_id: Text(self.object_id),
-            action: self.action,
-            target_tenant: self.target_tenant.clone(),
         }
     }
 }

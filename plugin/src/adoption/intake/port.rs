@@ -10,12 +10,12 @@ use trefoil_store::value::{
     GroupId, IpAllocation, Json, NetworkId, PodId, PortId, PortRole, ResourceType, Text,
 };
 
-use super::{Intake, addresses, follow, follow_set, locked};
+use super::{Intake, addresses, follow, follow_set, locked, qos};
 use crate::adoption::estate::{Part, Port, Purpose};
 use crate::ledger::{self, Key};
 use crate::network::port::{self, addresses::announce};
 use crate::network::port_row::UNBOUND;
-use crate::network::{ipam, lookup, presence, refresh, router, security_group, view};
+use crate::network::{ipam, lookup, presence, refresh, router, security_group, trunk, view};
 use crate::{Operation, Result, adoption};
 
 /// `ports` are in the order of their networks.
@@ -145,6 +145,9 @@ impl Port {
             pod_id: Some(intake.pod()),
             placed_at: Some(standard.updated_at.into()),
             boot_id: None,
+            qos_policy_id: self.qos_policy_id.map(|id| intake.top(id)),
+            trunk_id: None,
+            trunk_vlan: None,
             description: standard.description.clone(),
             revision: standard.revision_number,
             created_at: standard.created_at.into(),
@@ -177,7 +180,9 @@ impl Port {
         follow_set(pairs, &old.allowed_address_pairs, &self.allowed_address_pairs);
         follow_set(&mut row.extra_dhcp_opts.0, &old.extra_dhcp_opts, &self.extra_dhcp_opts);
         intake.label(&mut row.description, &old.standard, &self.standard).await?;
-        if row.boot_id.is_none() && row.role != PortRole::Interface {
+        qos::follow_policy(intake, &mut row.qos_policy_id, old.qos_policy_id, self.qos_policy_id)
+            .await?;
+        if row.boot_id.is_none() && !row.is_subport() && row.role != PortRole::Interface {
             self.merge_attachment(old, &mut row, intake).await?;
         }
         if row.mac_address != before.mac_address {
@@ -232,5 +237,11 @@ pub(super) async fn remove(op: &Operation, id: PortId, pod: PodId) -> Result<()>
     if row.role == PortRole::Interface {
         router::remove_legs(op, id).await?;
     }
-    op.remove::<view::Port>(row).await
+    // The pod has taken it out of its trunk before.
+    match row.own_trunk() {
+        Some(own) => super::remove::<view::Trunk>(op, own).await?,
+        None if row.is_subport() => trunk::detach(op, &row).await?,
+        None => {}
+    }
+    super::remove::<view::Port>(op, id).await
 }

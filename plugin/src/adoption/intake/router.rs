@@ -6,7 +6,7 @@ use trefoil_store::value::{
 };
 use uuid::Uuid;
 
-use super::{Intake, Taken, follow, follow_set, locked, port};
+use super::{Intake, Taken, follow, follow_set, forwarding, locked, port, qos};
 use crate::adoption::estate::{FloatingIp, Part, Port, Router};
 use crate::ledger::{self, Key};
 use crate::network::{association, ipam, lookup, refresh, router, view};
@@ -87,7 +87,7 @@ async fn hold(intake: &Intake<'_>, port: Option<&Port>, parent: Uuid) -> Result<
     let network = op.lock::<view::Network>(intake.top::<NetworkId>(port.network_id)).await?;
     let row =
         PortRow { role: PortRole::External, pod_id: None, placed_at: None, ..port.row(intake) };
-    op.tx.insert(PortRow { project_id: String::new(), ..row }).await?;
+    op.tx.insert(PortRow { project_id: String::new(), qos_policy_id: None, ..row }).await?;
     port::claim_all(intake, network.id, &[port]).await?;
     let key = Key::new(ResourceType::ExternalPort, port.id(), intake.pod()).of(parent);
     ledger::ensure(&op.tx, key, &network.project_id, Some(network.id)).await?;
@@ -119,13 +119,19 @@ impl Taken for FloatingIp {
             port_id: None,
             fixed_ip_address: None,
             router_id: None,
+            qos_policy_id: self.qos_policy_id.map(|id| intake.top(id)),
             description: standard.description.clone(),
             revision: standard.revision_number,
             created_at: standard.created_at.into(),
             updated_at: standard.updated_at.into(),
         };
         self.associate(&mut row, intake);
-        intake.op.tx.insert(row).await?;
+        intake.op.tx.insert(row.clone()).await?;
+        if !self.forwardings.is_empty() {
+            let bare = Self { forwardings: Default::default(), ..self.clone() };
+            forwarding::merge(intake, &mut row, (&bare, self)).await?;
+            intake.op.tx.save(row).await?;
+        }
         Ok(self.clone())
     }
 
@@ -140,10 +146,16 @@ impl Taken for FloatingIp {
         let is_as_before = row.fixed_ip_address.as_deref() == old.fixed_ip_address.as_ref();
         let has_moved =
             (old.port_id, old.fixed_ip_address) != (self.port_id, self.fixed_ip_address);
-        if has_moved && is_as_before {
+        if has_moved && is_as_before && row.port_id.is_some() {
+            association::end(&mut row);
+        }
+        forwarding::merge(intake, &mut row, (old, self)).await?;
+        if has_moved && is_as_before && !row.has_forwardings() {
             self.associate(&mut row, intake);
         }
-        if intake.save(&mut row, &before).await? {
+        qos::follow_policy(intake, &mut row.qos_policy_id, old.qos_policy_id, self.qos_policy_id)
+            .await?;
+        if intake.save(&mut row, &before).await? || old.forwardings != self.forwardings {
             ledger::refresh(&op.tx, Self::KIND, row.id).await?;
         }
         Ok(())

@@ -8,8 +8,8 @@ use trefoil_store::job::Job;
 use trefoil_store::table::compute::{server, server_group};
 use trefoil_store::table::{
     Adoption, address_group, adoption, auto_allocated_topology, copy, floating_ip, ip_allocation,
-    mac_allocation, network, policy, port, router, security_group, segment_allocation, subnet,
-    subnet_pool, tag,
+    mac_allocation, network, policy, port, qos_policy, router, security_group, segment_allocation,
+    subnet, subnet_pool, tag, trunk,
 };
 use trefoil_store::value::{JobKind, NetworkType, Origin, PodId, ResourceType};
 
@@ -38,9 +38,12 @@ pub async fn forget(op: &Operation, adoption: &Adoption) -> Result<bool> {
     let own_ports =
         port::Entity::find().filter(ports(project)).select_only().column(port::Column::Id);
     let own_ports: Vec<String> = own_ports.into_tuple().all(db).await?;
-    let tagged = [
+    let wholes = [
         owned!(floating_ip, project).into_query(),
         owned!(router, project).into_query(),
+        owned!(trunk, project).into_query(),
+        owned!(qos_policy, project).into_query(),
+        owned!(address_group, project).into_query(),
         owned!(security_group, project).into_query(),
         owned!(subnet_pool, project).into_query(),
         subnet::Entity::find()
@@ -50,10 +53,12 @@ pub async fn forget(op: &Operation, adoption: &Adoption) -> Result<bool> {
             .into_query(),
         networks(project),
     ];
-    for ids in tagged {
+    for ids in wholes {
+        delete!(policy, policy::Column::ObjectId.in_subquery(ids.clone()));
         delete!(tag, tag::Column::ResourceId.in_subquery(ids));
     }
     delete!(floating_ip, floating_ip::Column::ProjectId.eq(project));
+    delete!(trunk, trunk::Column::ProjectId.eq(project));
     for batch in own_ports.chunks(BATCH) {
         delete!(tag, tag::Column::ResourceId.is_in(batch));
         delete!(ip_allocation, ip_allocation::Column::PortId.is_in(batch));
@@ -65,7 +70,7 @@ pub async fn forget(op: &Operation, adoption: &Adoption) -> Result<bool> {
     delete!(router, router::Column::ProjectId.eq(project));
     delete!(security_group, security_group::Column::ProjectId.eq(project));
     delete!(address_group, address_group::Column::ProjectId.eq(project));
-    delete!(policy, policy::Column::ObjectId.in_subquery(networks(project)));
+    delete!(qos_policy, qos_policy::Column::ProjectId.eq(project));
     delete!(ip_allocation, ip_allocation::Column::NetworkId.in_subquery(networks(project)));
     delete!(mac_allocation, mac_allocation::Column::NetworkId.in_subquery(networks(project)));
     delete!(copy, copy::Column::NetworkId.in_subquery(networks(project)));

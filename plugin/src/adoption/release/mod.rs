@@ -7,6 +7,7 @@ mod forgetting;
 mod obstacles;
 mod preparing;
 mod restoring;
+mod sharing;
 mod vacated;
 
 pub(crate) use forgetting::disown;
@@ -23,12 +24,14 @@ use trefoil_store::value::{NetworkType, Origin, PortRole, ResourceType};
 use ResourceType as Kind;
 
 /// The kinds that carry a marker as their description, and have tags.
-const LABELLED: [Kind; 7] = [
+const LABELLED: [Kind; 9] = [
     Kind::Network,
     Kind::Subnet,
     Kind::Port,
     Kind::SecurityGroup,
     Kind::AddressGroup,
+    Kind::QosPolicy,
+    Kind::Trunk,
     Kind::Router,
     Kind::FloatingIp,
 ];

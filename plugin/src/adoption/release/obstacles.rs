@@ -17,7 +17,7 @@ use crate::pod::zone;
 
 use ResourceType as Kind;
 
-use super::{networks, owned, ports, vacated};
+use super::{networks, owned, ports, sharing, vacated};
 
 /// So many of each kind of obstacle are named.
 const EXAMPLES: u64 = 20;
@@ -88,6 +88,9 @@ pub async fn obstacles(db: &Db, adoption: &Adoption) -> Result<Vec<Hindrance>> {
     let carved = carved.filter(subnet::Column::NetworkId.not_in_subquery(networks(project)));
     note("subnet", ids!(carved), "is another project's, from one of this project's pools", first);
 
+    for (kind, ids, problem, remedy) in sharing::ties(db, adoption, EXAMPLES).await? {
+        note(kind, ids, problem, remedy);
+    }
     let used =
         port::Entity::find().select_only().column(port::Column::NetworkId).filter(ports(project));
     let foreign =

@@ -5,7 +5,8 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::job::is_pending;
 use trefoil_store::table::{
-    Adoption, PodCopy, address_group, copy, job, leg, network, port, router, security_group,
+    Adoption, PodCopy, address_group, copy, job, leg, network, port, qos_policy, router,
+    security_group,
 };
 use trefoil_store::value::{JobKind, NetworkType, Origin, PortRole, ResourceType, RouterId, Text};
 use uuid::Uuid;
@@ -49,10 +50,14 @@ pub async fn prepare(op: &Operation, adoption: &Adoption) -> Result<bool> {
         .filter(port::Column::PodId.is_null().and(port::Column::Role.is_in(PortRole::TENANTS)));
     for id in unplaced.limit(BATCH as u64).all(db).await?.into_iter().map(|it| it.id) {
         let mut row = op.lock::<view::Port>(id).await?;
-        let network = lookup::network(db, row.network_id).await?;
-        crate::network::port::place(op, &network, &mut row, pod).await?;
+        // A subport may have come with its parent.
+        if row.pod_id.is_none() {
+            let network = lookup::network(db, row.network_id).await?;
+            crate::network::port::place(op, &network, &mut row, pod).await?;
+        }
     }
-    let whole: [(Kind, Vec<Text<Uuid>>); 3] = [
+    let whole: [(Kind, Vec<Text<Uuid>>); 4] = [
+        (Kind::QosPolicy, owned!(qos_policy, project).into_tuple().all(db).await?),
         (Kind::SecurityGroup, owned!(security_group, project).into_tuple().all(db).await?),
         (Kind::AddressGroup, owned!(address_group, project).into_tuple().all(db).await?),
         (Kind::Router, owned!(router, project).into_tuple().all(db).await?),
@@ -82,6 +87,7 @@ pub async fn prepare(op: &Operation, adoption: &Adoption) -> Result<bool> {
         Kind::GatewayPort,
         Kind::SwitchBinding,
         Kind::Placeholder,
+        Kind::ForwardingTarget,
     ]));
     Ok(is_ready
         && legs.one(db).await?.is_none()

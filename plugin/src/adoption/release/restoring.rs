@@ -6,8 +6,8 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::compute::{KeyPair, key_pair};
 use trefoil_store::table::{
-    Adoption, SubnetPoolRow, address_group, copy, floating_ip, network, port, router,
-    security_group, subnet, subnet_pool, tag,
+    Adoption, SubnetPoolRow, address_group, copy, floating_ip, network, port, qos_policy, router,
+    security_group, subnet, subnet_pool, tag, trunk,
 };
 use trefoil_store::value::{Origin, Presence, ResourceType};
 
@@ -51,6 +51,8 @@ pub async fn labels(db: &Db, adoption: &Adoption) -> Result<Vec<(Kind, HashMap<S
                 Kind::Port => described!(port),
                 Kind::SecurityGroup => described!(security_group),
                 Kind::AddressGroup => described!(address_group),
+                Kind::QosPolicy => described!(qos_policy),
+                Kind::Trunk => described!(trunk),
                 Kind::Router => described!(router),
                 _ => described!(floating_ip),
             };

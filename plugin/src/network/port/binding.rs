@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use trefoil_store::table::{NetworkRow, PortRow};
 use trefoil_store::value::{PodId, PortRole, ResourceType};
 
-use super::PortChange;
+use super::{PortChange, subports};
 use crate::ledger::{self, Key};
 use crate::network::port_row::UNBOUND;
 use crate::network::{ipam, lookup, presence, reach, refresh, security_group};
@@ -78,7 +78,10 @@ fn apply_attributes<'a>(
     }
     assign(&mut row.vnic_type, &change.vnic_type);
     assign(&mut row.profile.0, &change.profile);
-    Ok(change.host.as_ref().filter(|_| row.boot_id.is_none() && row.is_tenants()))
+    Ok(change
+        .host
+        .as_ref()
+        .filter(|_| row.boot_id.is_none() && !row.is_subport() && row.is_tenants()))
 }
 
 async fn bind(op: &Operation, network: &NetworkRow, row: &mut PortRow, host: &Host) -> Result<()> {
@@ -124,11 +127,12 @@ impl PortChange {
     }
 }
 
-/// While a server has a port, the pod's Nova decides its device and its binding.
-pub(super) fn check_server_keeps_port(row: &PortRow, change: &PortChange) -> Result<()> {
-    if row.boot_id.is_some() && change.alters_device(row) {
+/// While a server or a trunk has a port, the pod decides its device and its binding.
+pub(super) fn check_keeps_device(row: &PortRow, change: &PortChange) -> Result<()> {
+    if (row.boot_id.is_some() || row.is_subport()) && change.alters_device(row) {
+        let holder = if row.is_subport() { "trunk" } else { "server" };
         let message = format!(
-            "Port {} is attached to a server. Detach it to change its device or binding.",
+            "Port {} is attached to a {holder}. Detach it to change its device or binding.",
             row.id
         );
         return Err(Error::conflict("PortInUse", message));
@@ -150,7 +154,11 @@ pub(crate) async fn place(
         ipam::require_unused_elsewhere(op.db(), port.id, pod).await?;
     }
     refresh::floating_ips_of(op, port).await?;
-    enter(op, network, port, pod).await
+    enter(op, network, port, pod).await?;
+    if let Some(trunk) = port.own_trunk() {
+        Box::pin(subports::enter(op, trunk, pod)).await?;
+    }
+    Ok(())
 }
 
 /// Asks for what the pod needs for a port that is stored with it, besides its groups and
@@ -180,6 +188,9 @@ pub(crate) async fn unplace(op: &Operation, port: &mut PortRow, grace: Duration)
         port.status = "ACTIVE".into();
     }
     super::save_port(op, port).await?;
+    if let Some(trunk) = port.own_trunk() {
+        Box::pin(subports::leave(op, trunk, grace)).await?;
+    }
     let network = lookup::network(op.db(), port.network_id).await?;
     presence::release_network(op, &network, pod, grace).await?;
     refresh::floating_ips_of(op, port).await?;

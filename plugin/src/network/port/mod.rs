@@ -1,6 +1,8 @@
 //! Ports. One that is in no pod exists only at the top.
 
 pub(crate) mod addresses;
+pub(crate) mod needs;
+pub(crate) mod subports;
 
 mod adopted;
 mod binding;
@@ -13,16 +15,18 @@ pub use binding::{BindingChange, Host};
 pub(crate) use binding::{place, unbind, unplace};
 pub(crate) use routed::{Choice, claim, end_claim, keep_with_addresses};
 pub use security::PairRequest;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 pub(crate) use service::create_external;
 use trefoil_store::table::{NetworkRow, PortRow};
 use trefoil_store::value::{
-    DhcpOption, GroupId, IpAllocation, Mac, NetworkId, NetworkType, PodId, QuotaResource,
-    ResourceType,
+    DhcpOption, GroupId, IpAllocation, Mac, NetworkId, NetworkType, PodId, QosPolicyId,
+    QuotaResource, ResourceType,
 };
 
 use super::view::{Network, Port};
-use super::{association, ipam, lookup, port_row, refresh, reservation, security_group, supply};
+use super::{
+    association, ipam, lookup, port_row, qos_use, refresh, reservation, security_group, supply,
+};
 use crate::resource::assign;
 use crate::{Error, Managed, Operation, Reason, Record, Result, ledger, limits, quota};
 
@@ -48,6 +52,15 @@ pub struct PortChange {
     /// Options that are not named stay as they are.
     pub extra_dhcp_opts: Vec<OptionChange>,
     pub binding: BindingChange,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub qos_policy_id: Option<Option<QosPolicyId>>,
+}
+
+/// Keeps a null, which unsets, apart from a value that is left out.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    value: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(value).map(Some)
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,6 +97,7 @@ impl Managed for Port {
         let port_security_enabled =
             is_trusted(change).then_some(false).or(change.port_security_enabled);
         apply(&mut row, &PortChange { port_security_enabled, ..change.clone() })?;
+        qos_use::assign(op, &mut row.qos_policy_id, change.qos_policy_id).await?;
         match &supply::supplies(op.db(), &network).await?[..] {
             [] if network.driver == NetworkType::Adopted => {
                 adopted::assign(op, &mut row, change.fixed_ips.as_deref()).await?
@@ -100,6 +114,9 @@ impl Managed for Port {
             binding::enter(op, &network, &row, pod).await?;
         }
         keep_with_addresses(op, &network, &mut row).await?;
+        if change.security_groups.is_some() || row.qos_policy_id.is_some() {
+            needs::check(op, &row).await?;
+        }
         // Whatever has put it into a pod has asked for its job too.
         if row != inserted {
             op.tx.save(row.clone()).await?;
@@ -108,7 +125,9 @@ impl Managed for Port {
     }
 
     async fn remove(op: &Operation, mut row: PortRow) -> Result<()> {
+        subports::refuse_removal(&row)?;
         binding::unplace(op, &mut row, op.settings.copy_grace).await?;
+        qos_use::release(op, row.qos_policy_id).await?;
         security_group::set_memberships(op, &row, &[]).await?;
         for allocation in ipam::of_port(op.db(), row.id).await? {
             ipam::release(&op.tx, allocation).await?;
@@ -142,7 +161,7 @@ pub(super) async fn update(
     if network.driver == NetworkType::Routed {
         lookup::refuse_if_provisional(op, &row).await?;
     }
-    binding::check_server_keeps_port(&row, change)?;
+    binding::check_keeps_device(&row, change)?;
     if change.mac_address.is_some() {
         op.caller.require_admin("change a port's MAC address")?;
     }
@@ -162,6 +181,8 @@ pub(super) async fn update(
         row.mac_address = ipam::take_mac(&op.tx, network.id, row.id, new_mac).await?;
     }
     apply(&mut row, change)?;
+    let has_other_policy =
+        qos_use::assign(op, &mut row.qos_policy_id, change.qos_policy_id).await?;
     let supplies = supply::supplies(op.db(), &network).await?;
     if !supplies.is_empty() {
         routed::revise(op, &network, &supplies, &mut row, change, new_mac.is_some()).await?;
@@ -171,6 +192,9 @@ pub(super) async fn update(
     security::revise(op, &row, change).await?;
     binding::apply(op, &network, &mut row, &change.binding).await?;
     keep_with_addresses(op, &network, &mut row).await?;
+    if has_other_policy || change.security_groups.is_some() || change.binding.host.is_some() {
+        needs::check(op, &row).await?;
+    }
     save_port(op, &row).await?;
     if change.allowed_address_pairs.is_some() {
         refresh::paired_floating_ips(op, &row).await?;

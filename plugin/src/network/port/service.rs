@@ -43,6 +43,7 @@ pub(super) fn check_change(port: &PortRow, change: &PortChange) -> Result<()> {
         || change.mac_address.is_some_and(|mac| mac != port.mac_address)
         || change.admin_state_up == Some(false)
         || change.port_security_enabled == Some(true)
+        || change.qos_policy_id.flatten().is_some()
         || !change.extra_dhcp_opts.is_empty();
     match port.role {
         PortRole::Tenant | PortRole::Server => Ok(()),

@@ -1,7 +1,8 @@
 //! A router's interfaces. A network's IPv6 subnets share one port, and each IPv4 subnet has its own.
 
+use sea_orm::{EntityTrait, QueryFilter};
 use trefoil_store::Written;
-use trefoil_store::table::{NetworkRow, PortRow, RouterRow, SubnetRow};
+use trefoil_store::table::{NetworkRow, PortRow, RouterRow, SubnetRow, floating_ip};
 use trefoil_store::value::{Grant, NetworkId, PortId, PortRole, QuotaResource, RouterId, SubnetId};
 
 use super::{
@@ -9,7 +10,9 @@ use super::{
 };
 use crate::network::port::addresses::{self, IpRequest};
 use crate::network::view::{Port, Router, Subnet};
-use crate::network::{driver, ipam, lookup, port, port_row, reach, refresh, security_group};
+use crate::network::{
+    driver, grants, ipam, lookup, port, port_row, reach, refresh, security_group,
+};
 use crate::pod::zone;
 use crate::resource::find;
 use crate::{Caller, Error, Operation, Plugin, Record, Resource, Result};
@@ -96,7 +99,7 @@ async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<
     // Sharing a network with everybody does not let everybody be its gateway.
     let invitation = (Grant::Shared, op.caller.project_id.clone());
     if !op.caller.speaks_for(&subnet.project_id)
-        && !lookup::grants(op.db(), subnet.network_id).await?.contains(&invitation)
+        && !grants::of(op.db(), subnet.network_id).await?.contains(&invitation)
     {
         return Err(bad_request(format!("subnet {id} is not owned by this project")));
     }
@@ -126,10 +129,13 @@ async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<
 
 async fn add_port(op: &Operation, router: &RouterRow, id: PortId) -> Result<Interface> {
     let port = op.revise::<Port>(id, None).await?;
-    let is_free =
-        port.role == PortRole::Tenant && port.device_id.is_empty() && port.pod_id.is_none();
-    if !is_free || !lookup::floating_ips_of(op.db(), id).await?.is_empty() {
-        let message = format!("Port {id} already has a device, a host or a floating IP.");
+    let is_free = port.role == PortRole::Tenant
+        && port.device_id.is_empty()
+        && port.pod_id.is_none()
+        && port.trunk_id.is_none();
+    let leading = floating_ip::Entity::find().filter(lookup::leading_to(op.db(), id));
+    if !is_free || leading.one(op.db()).await?.is_some() {
+        let message = format!("Port {id} already has a device, a host, a trunk or a floating IP.");
         return Err(Error::conflict("PortInUse", message));
     }
     let subnets = check_port(op, router, &port).await?;
@@ -157,6 +163,7 @@ fn as_interface(port: PortRow, router: &RouterRow) -> PortRow {
         status: "ACTIVE".into(),
         port_security_enabled: false,
         allowed_address_pairs: Default::default(),
+        qos_policy_id: None,
         ..port
     }
 }
@@ -227,15 +234,21 @@ async fn check_network(op: &Operation, router: &RouterRow, network: &NetworkRow)
 }
 
 async fn check_unused(op: &Operation, router: &RouterRow, subnets: &[SubnetRow]) -> Result<()> {
-    let floating_ips = lookup::floating_ips_through(op.db(), router.id).await?;
+    let mut targets = Vec::new();
+    for row in lookup::floating_ips_through(op.db(), router.id).await? {
+        targets.extend(row.fixed_ip_address);
+        if row.has_forwardings() {
+            let forwardings = lookup::forwardings_of(op.db(), row.id).await?;
+            targets.extend(forwardings.iter().map(|it| it.address));
+        }
+    }
     for subnet in subnets {
         let in_use = |code, user| {
             let message =
                 format!("The router's interface on subnet {} is in use by {user}.", subnet.id);
             Err(Error::conflict(code, message))
         };
-        let mut targets = floating_ips.iter().filter_map(|row| row.fixed_ip_address);
-        if targets.any(|ip| subnet.cidr.contains(&*ip)) {
+        if targets.iter().any(|ip| subnet.cidr.contains(&**ip)) {
             return in_use("RouterInterfaceInUseByFloatingIP", "a floating IP");
         }
         if router.routes.iter().any(|route| is_via(route, subnet)) {

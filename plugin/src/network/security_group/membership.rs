@@ -6,33 +6,55 @@ use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::journal::Items;
-use trefoil_store::table::{GroupRow, Membership, PortRow, Rule, copy, membership, rule};
+use trefoil_store::table::{
+    GroupRow, Membership, PortRow, Rule, copy, membership, rule, security_group,
+};
 use trefoil_store::value::{GroupId, Presence, ResourceType};
 
 use super::rules_of;
 use crate::network::lookup;
-use crate::network::view::SecurityGroup;
+use crate::network::view::{self, SecurityGroup};
 use crate::resource::find;
-use crate::{Caller, Operation, Resource, Result, ledger};
+use crate::{Caller, Error, Operation, Resource, Result, ledger};
 
-/// Makes `groups` the port's groups. Only an admin may add another project's.
+/// Makes `groups` the port's groups. Only an admin may add one that is neither its project's
+/// nor shared with that.
 pub(crate) async fn set_memberships(
     op: &Operation,
     port: &PortRow,
     groups: &[GroupId],
 ) -> Result<()> {
     let (old, new) = (lookup::groups_of(op.db(), port.id).await?, groups.iter().copied().collect());
+    let is_shared = async |id| -> Result<bool> {
+        Ok(!view::shared_with(op.db(), &port.project_id, &[id]).await?.is_empty())
+    };
     for group in old.symmetric_difference(&new).copied().collect::<Vec<_>>() {
         let group = lock(op, group).await?;
         let membership = Membership { port_id: port.id, security_group_id: group.id };
         if old.contains(&group.id) {
             op.tx.delete(membership).await?;
-        } else if group.project_id == port.project_id || op.caller.is_admin() {
+        } else if group.project_id == port.project_id
+            || op.caller.is_admin()
+            || is_shared(group.id).await?
+        {
             op.tx.insert(membership).await?;
         } else {
             return Err(SecurityGroup::missing(group.id));
         }
         notify(op, port, group.id, &group.project_id).await?;
+    }
+    if new.len() > 1 && !new.is_subset(&old) {
+        check_alike(op.db(), new).await?;
+    }
+    Ok(())
+}
+
+async fn check_alike(db: &Db, groups: BTreeSet<GroupId>) -> Result<()> {
+    let named = security_group::Entity::find().filter(security_group::Column::Id.is_in(groups));
+    let kinds = named.select_only().column(security_group::Column::Stateful).distinct();
+    if kinds.into_tuple::<bool>().all(db).await?.len() > 1 {
+        let message = "A port cannot be in both stateful and stateless security groups.";
+        return Err(Error::conflict("SecurityGroupConflict", message));
     }
     Ok(())
 }

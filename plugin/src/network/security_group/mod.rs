@@ -13,11 +13,12 @@ pub(crate) use rule::{refresh_address_groups, rules_of};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect};
 use trefoil_store::Db;
 use trefoil_store::table::security_group::{Column, Entity};
-use trefoil_store::table::{GroupRow, membership as members, rule as rules};
-use trefoil_store::value::{Direction, Ethertype, GroupId, QuotaResource, ResourceType};
+use trefoil_store::table::{GroupRow, rule as rules};
+use trefoil_store::value::{Direction, Ethertype, Extension, GroupId, QuotaResource, ResourceType};
 
-use super::lookup;
 use super::view::SecurityGroup;
+use super::{grants, lookup};
+use crate::pod::extension;
 use crate::resource::assign;
 use crate::{Caller, Editable, Error, Managed, Operation, Plugin, Result, ledger};
 
@@ -35,13 +36,14 @@ pub struct NewGroup {
 pub struct GroupChange {
     pub name: Option<String>,
     pub description: Option<String>,
+    pub stateful: Option<bool>,
 }
 
 impl Managed for SecurityGroup {
     type New = NewGroup;
 
     async fn insert(op: &Operation, new: &NewGroup) -> Result<GroupRow> {
-        check_name(&new.attributes)?;
+        check(op, &new.attributes).await?;
         ensure_default_group(op, &op.caller.owner_of_new(new.project_id.as_deref())?).await?;
         let project_id = op.admit(new.project_id.as_deref(), QuotaResource::SecurityGroup).await?;
         op.require_room(&project_id, QuotaResource::SecurityGroupRule, Ethertype::ALL.len() as u64)
@@ -50,11 +52,7 @@ impl Managed for SecurityGroup {
     }
 
     async fn remove(op: &Operation, row: GroupRow) -> Result<()> {
-        let members = members::Entity::find().filter(members::Column::SecurityGroupId.eq(row.id));
-        if members.one(op.db()).await?.is_some() {
-            let message = format!("Security group {} is in use.", row.id);
-            return Err(Error::conflict("SecurityGroupInUse", message));
-        }
+        require_unused(op.db(), row.id).await?;
         if row.name == DEFAULT && !op.caller.is_admin() {
             let message = "Only an admin may delete a default security group.";
             return Err(Error::conflict("SecurityGroupCannotRemoveDefault", message));
@@ -63,6 +61,7 @@ impl Managed for SecurityGroup {
         refresh_dependants(op, row.id).await?;
         refresh_address_groups(op, &rules_of(op.db(), row.id).await?).await?;
         ledger::refresh(&op.tx, ResourceType::SecurityGroup, row.id).await?;
+        grants::clear(&op.tx, row.id).await?;
         Ok(op.tx.delete(row).await?)
     }
 }
@@ -71,11 +70,15 @@ impl Editable for SecurityGroup {
     type Change = GroupChange;
 
     async fn edit(op: &Operation, mut row: GroupRow, change: &GroupChange) -> Result<GroupRow> {
-        check_name(change)?;
+        check(op, change).await?;
         if row.name == DEFAULT && change.name.is_some() {
             let message = "The default security group cannot be renamed.";
             return Err(Error::conflict("SecurityGroupCannotUpdateDefault", message));
         }
+        if change.stateful.is_some_and(|wanted| wanted != row.stateful) {
+            require_unused(op.db(), row.id).await?;
+        }
+        assign(&mut row.stateful, &change.stateful);
         assign(&mut row.name, &change.name);
         assign(&mut row.description, &change.description);
         op.tx.save(row.clone()).await?;
@@ -102,7 +105,7 @@ pub async fn ensure_default_group(op: &Operation, project_id: &str) -> Result<Gr
         return Ok(id);
     }
     let description = Some("Default security group".into());
-    let attributes = GroupChange { name: Some(DEFAULT.into()), description };
+    let attributes = GroupChange { name: Some(DEFAULT.into()), description, stateful: None };
     Ok(create(op, project_id.into(), &attributes).await?.id)
 }
 
@@ -115,7 +118,8 @@ pub(crate) async fn default_of(db: &Db, project_id: &str) -> Result<Option<Group
 pub(crate) async fn default_in_use(db: &Db, project_id: &str) -> Result<Option<GroupId>> {
     let Some(id) = default_of(db, project_id).await? else { return Ok(None) };
     let rules = rules_of(db, id).await?;
-    let is_in_use = rules.len() != RULES_OF_A_NEW_DEFAULT
+    let is_in_use = !grants::of(db, id).await?.is_empty()
+        || rules.len() != RULES_OF_A_NEW_DEFAULT
         || rules.iter().any(|rule| rule.protocol.is_some() || rule.remote_ip_prefix.is_some())
         || is_referred_to(db, id).await?
         || !ledger::all(db, ResourceType::SecurityGroup, id).await?.is_empty();
@@ -129,7 +133,20 @@ pub(crate) async fn is_referred_to(db: &Db, id: GroupId) -> Result<bool> {
         || naming.filter(rules::Column::SecurityGroupId.ne(id)).one(db).await?.is_some())
 }
 
-fn check_name(attributes: &GroupChange) -> Result<()> {
+async fn require_unused(db: &Db, id: GroupId) -> Result<()> {
+    if lookup::memberships(id).one(db).await?.is_some() {
+        return Err(Error::conflict(
+            "SecurityGroupInUse",
+            format!("Security group {id} is in use."),
+        ));
+    }
+    Ok(())
+}
+
+async fn check(op: &Operation, attributes: &GroupChange) -> Result<()> {
+    if attributes.stateful == Some(false) {
+        extension::require_of_any(op.db(), Extension::StatelessGroups).await?;
+    }
     if attributes.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(DEFAULT)) {
         let message = "Default security group already exists.";
         return Err(Error::conflict("SecurityGroupDefaultAlreadyExists", message));
@@ -145,6 +162,7 @@ async fn create(op: &Operation, project_id: String, attributes: &GroupChange) ->
         default_for: (name == DEFAULT).then(|| project_id.clone()),
         project_id,
         name,
+        stateful: attributes.stateful.unwrap_or(true),
         description: attributes.description.clone().unwrap_or_default(),
         revision: 1,
         created_at: op.tx.now(),

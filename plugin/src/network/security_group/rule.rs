@@ -60,7 +60,9 @@ impl Resource for SecurityGroupRule {
     ];
 
     fn visible_to(db: &Db, caller: &Caller) -> Condition {
-        let groups = security_group::Entity::find().filter(SecurityGroup::visible_to(db, caller));
+        // Those of a shared group show only within it, and stay its owner's to delete.
+        let own = caller.owns(security_group::Column::ProjectId);
+        let groups = security_group::Entity::find().filter(own);
         let groups = groups.select_only().column(security_group::Column::Id).into_query();
         caller.owns(Column::ProjectId).add(db.is_among(Column::SecurityGroupId, groups))
     }
@@ -85,6 +87,7 @@ impl Managed for SecurityGroupRule {
             find::<SecurityGroup>(op.db(), &op.caller, remote).await?;
         }
         let group = op.lock::<SecurityGroup>(rule.security_group_id).await?;
+        op.require_owner_of(&group, "add a rule to a group")?;
         if let Some(remote) = rule.remote_address_group_id {
             op.lock::<AddressGroup>(remote).await?;
         }

@@ -51,7 +51,8 @@ impl Resource for Network {
 
     const NAME: &str = "Network";
     const NOT_FOUND: &str = "NetworkNotFound";
-    const COLUMNS: &[&str] = &["admin_state_up", "is_default", "mtu", "port_security_enabled"];
+    const COLUMNS: &[&str] =
+        &["admin_state_up", "is_default", "mtu", "port_security_enabled", "qos_policy_id"];
 
     fn visible_to(db: &Db, caller: &Caller) -> Condition {
         let granted = rbac::granted(&caller.project_id, Grant::ALL);
@@ -76,10 +77,6 @@ impl Resource for Network {
         Ok(Some(match name {
             "status" => query::constant("ACTIVE", values),
             "router:external" => query::any_of(Column::External, name, values)?,
-            "shared" => {
-                let shared = rbac::granted(&caller.project_id, &[Grant::Shared]);
-                query::whether(Column::Id.in_subquery(shared), name, values)?
-            }
             "provider:network_type" => provider(Column::NetworkType, segment::Column::NetworkType)?,
             "provider:physical_network" => {
                 provider(Column::PhysicalNetwork, segment::Column::PhysicalNetwork)?
@@ -87,7 +84,7 @@ impl Resource for Network {
             "provider:segmentation_id" => {
                 provider(Column::SegmentationId, segment::Column::SegmentationId)?
             }
-            _ => return Ok(None),
+            _ => return rbac::shared_filter(caller, Column::Id, (name, values)),
         }))
     }
 

@@ -5,18 +5,18 @@ use std::net::IpAddr;
 
 use sea_orm::sea_query::{Expr, LikeExpr};
 use sea_orm::{
-    ColumnTrait, Condition, DbErr, EntityTrait, FromQueryResult, QueryFilter, QueryResult,
-    QuerySelect, QueryTrait, Select,
+    ColumnTrait, Condition, DbErr, EntityTrait, FromQueryResult, QueryFilter, QueryOrder,
+    QueryResult, QuerySelect, QueryTrait, Select,
 };
 use trefoil_store::Db;
 use trefoil_store::table::port::{Column, Entity};
 use trefoil_store::table::{PortRow, ip_allocation as ips, membership, subnet};
-use trefoil_store::value::{GroupId, Json, Mac, PortId, PortRole, SegmentId, SubnetId};
+use trefoil_store::value::{GroupId, Json, Mac, PortId, PortRole, SegmentId, SubnetId, TrunkId};
 use uuid::Uuid;
 
 use super::network;
 use crate::network::ipam;
-use crate::query::{self, BATCH};
+use crate::query::{self, BATCH, Groups};
 use crate::{Caller, Resource, Result, limits};
 
 #[derive(Clone, Debug)]
@@ -27,7 +27,34 @@ pub struct Port {
     /// On a routed network, the segment that its addresses are on.
     pub segment_id: Option<SegmentId>,
     pub security_groups: Vec<GroupId>,
+    /// Those of the trunk whose parent it is.
+    pub subports: Vec<Subport>,
     pub tags: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Subport {
+    pub port_id: PortId,
+    pub vlan: i64,
+    pub mac_address: Mac,
+}
+
+/// Those of several trunks.
+pub(super) struct Subports(Groups<Option<TrunkId>, PortRow>);
+
+impl Subports {
+    pub(super) async fn of(db: &Db, trunks: impl Iterator<Item = TrunkId>) -> Result<Self> {
+        let ids = Vec::from_iter(trunks.map(Some));
+        let all = Entity::find().order_by_asc(Column::TrunkVlan);
+        Ok(Self(query::grouped(db, all, Column::TrunkId, &ids, |row| row.trunk_id).await?))
+    }
+
+    pub(super) fn take(&mut self, trunk: TrunkId) -> Vec<Subport> {
+        let subport = |row: PortRow| {
+            Some(Subport { port_id: row.id, vlan: row.trunk_vlan?, mac_address: row.mac_address })
+        };
+        self.0.take(Some(trunk)).filter_map(subport).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -80,6 +107,7 @@ impl Resource for Port {
         "device_owner",
         "ip_allocation",
         "port_security_enabled",
+        "qos_policy_id",
     ];
 
     fn visible_to(db: &Db, caller: &Caller) -> Condition {
@@ -200,7 +228,7 @@ struct Key {
 
 async fn fetch(db: &Db, query: Select<Entity>) -> Result<Vec<Port>> {
     let found = select(db, query).await?.into_iter();
-    Ok(found.map(|With(row, parts)| parts.complete(row)).collect())
+    with_subports(db, found.map(|With(row, parts)| parts.complete(row)).collect()).await
 }
 
 async fn load(db: &Db, rows: Vec<PortRow>) -> Result<Vec<Port>> {
@@ -211,7 +239,16 @@ async fn load(db: &Db, rows: Vec<PortRow>) -> Result<Vec<Port>> {
         parts.extend(found.into_iter().map(|With(Key { id }, parts)| (id, parts)));
     }
     let complete = |row: PortRow| parts.get(&row.id).cloned().unwrap_or_default().complete(row);
-    Ok(rows.into_iter().map(complete).collect())
+    with_subports(db, rows.into_iter().map(complete).collect()).await
+}
+
+async fn with_subports(db: &Db, mut ports: Vec<Port>) -> Result<Vec<Port>> {
+    let trunks = Vec::from_iter(ports.iter().filter_map(|port| port.row.own_trunk()));
+    let mut subports = Subports::of(db, trunks.into_iter()).await?;
+    for port in &mut ports {
+        port.subports.extend(port.row.own_trunk().into_iter().flat_map(|id| subports.take(id)));
+    }
+    Ok(ports)
 }
 
 async fn select<T: FromQueryResult>(db: &Db, query: Select<Entity>) -> Result<Vec<With<T>>> {
@@ -242,6 +279,7 @@ impl Parts {
                 .map(|(ip_address, subnet_id, _)| FixedIp { subnet_id, ip_address })
                 .collect(),
             security_groups: sorted(self.part_groups).map(|(id,)| id).collect(),
+            subports: Vec::new(),
             tags: sorted(self.part_tags).map(|(tag,)| tag).collect(),
         }
     }

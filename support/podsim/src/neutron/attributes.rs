@@ -33,6 +33,7 @@ pub(super) const NETWORK: &[Attribute] = &[
     ("is_default", Value::is_boolean, Mutable),
     ("port_security_enabled", Value::is_boolean, Mutable),
     ("mtu", Value::is_u64, Mutable),
+    ("qos_policy_id", |it| it.is_null() || id(it), Mutable),
     ("availability_zone_hints", |it| each(it, text), CreateOnly),
     ("provider:network_type", text, CreateOnly),
     ("provider:physical_network", text, CreateOnly),
@@ -80,6 +81,7 @@ pub(super) const PORT: &[Attribute] = &[
     ("extra_dhcp_opts", |it| it.is_null() || each(it, |it| text(&it["opt_name"])), Mutable),
     ("binding:host_id", |it| it.is_null() || text(it), Mutable),
     ("binding:vnic_type", text, Mutable),
+    ("qos_policy_id", |it| it.is_null() || id(it), Mutable),
     ("binding:profile", |it| it.is_null() || it.is_object(), Mutable),
 ];
 
@@ -109,7 +111,7 @@ pub(super) const ADDRESS_GROUP: &[Attribute] = &[
 ];
 
 pub(super) const POLICY: &[Attribute] = &[
-    ("object_type", |it| it == "network" || it == "security_group", Required),
+    ("object_type", |it| super::sharing::object_kind(it).is_some(), Required),
     ("object_id", id, Required),
     ("action", text, Required),
     ("target_tenant", text, Mutable),
@@ -132,7 +134,34 @@ pub(super) const FLOATING_IP: &[Attribute] = &[
     ("floating_ip_address", |it| it.is_null() || address(it), CreateOnly),
     ("port_id", |it| it.is_null() || id(it), Mutable),
     ("fixed_ip_address", |it| it.is_null() || address(it), Mutable),
+    ("qos_policy_id", |it| it.is_null() || id(it), Mutable),
     ("router_id", id, Derived),
+];
+
+pub(super) const FORWARDING: &[Attribute] = &[
+    ("description", text, Mutable),
+    ("protocol", text, Required),
+    ("internal_port_id", id, Required),
+    ("internal_ip_address", address, Required),
+    ("internal_port", Value::is_u64, CreateOnly),
+    ("external_port", Value::is_u64, CreateOnly),
+    ("internal_port_range", text, CreateOnly),
+    ("external_port_range", text, CreateOnly),
+];
+
+pub(super) const QOS_POLICY: &[Attribute] = &[
+    ("name", text, Mutable),
+    ("description", text, Mutable),
+    ("shared", Value::is_boolean, Mutable),
+    ("is_default", Value::is_boolean, Mutable),
+];
+
+pub(super) const TRUNK: &[Attribute] = &[
+    ("name", text, Mutable),
+    ("description", text, Mutable),
+    ("admin_state_up", Value::is_boolean, Mutable),
+    ("port_id", id, Required),
+    ("sub_ports", |it| each(it, |it| id(&it["port_id"])), CreateOnly),
 ];
 
 /// Lists may not repeat an item.

@@ -56,6 +56,7 @@ impl Neutron {
         for row in self[Kind::FloatingIp].iter_mut().filter(|row| row["port_id"] == port) {
             row.merge(&Kind::FloatingIp.defaults());
         }
+        self.drop_forwardings(|it| it["internal_port_id"] == port);
     }
 
     fn associate(&self, row: &mut Value, body: &Value, caller: &Caller) -> Result<()> {
@@ -64,6 +65,7 @@ impl Neutron {
             row.merge(&Kind::FloatingIp.defaults());
             return asked.map_or(Ok(()), |_| Err(bad_request("fixed_ip_address needs a port_id")));
         };
+        self.refuse_beside_forwardings(row.id(), port)?;
         let port = self.visible(Kind::Port, port, caller)?;
         let fitting =
             ipv4_addresses(port).filter(|it| asked.is_none_or(|asked| it["ip_address"] == asked));
@@ -90,7 +92,7 @@ impl Neutron {
     }
 
     /// Among several, the one that has the subnet's gateway address.
-    fn router_between(&self, subnet: &str, external: &str) -> Result<&str> {
+    pub(super) fn router_between(&self, subnet: &str, external: &str) -> Result<&str> {
         let gateway = &self.find(Kind::Subnet, subnet)?["gateway_ip"];
         let routers =
             self.interfaces_on(subnet).map(|(port, ip)| (ip != gateway, port.text("device_id")));

@@ -84,8 +84,13 @@ impl Neutron {
         };
         for net in self.subnets_of(&port).map(cidr) {
             let floating = self[Kind::FloatingIp].with("router_id", id);
-            let mut served =
-                floating.filter_map(|it| it.text("fixed_ip_address").parse::<IpAddr>().ok());
+            let targets = floating.flat_map(|it| {
+                let forwarded = self.forwardings_of(it.id());
+                forwarded
+                    .map(|it| it["internal_ip_address"].clone())
+                    .chain([it["fixed_ip_address"].clone()])
+            });
+            let mut served = targets.filter_map(|it| it.as_str()?.parse::<IpAddr>().ok());
             let error = if served.any(|address| net.contains(&address)) {
                 "RouterInterfaceInUseByFloatingIP"
             } else if nexthops(router).any(|nexthop| net.contains(&nexthop)) {

@@ -7,11 +7,13 @@ mod attributes;
 mod dhcp;
 mod extensions;
 mod floating_ips;
+mod forwardings;
 mod interfaces;
 mod l2_gateways;
 mod listing;
 mod networks;
 mod ports;
+mod qos;
 mod quotas;
 mod router_kinds;
 mod routers;
@@ -23,6 +25,7 @@ mod service_ports;
 mod setup;
 mod sharing;
 mod subnets;
+mod trunks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
@@ -94,7 +97,13 @@ impl Neutron {
 
     pub(crate) fn handle(&mut self, request: &Request) -> Result {
         let (caller, segments) = (&request.caller, request.segments());
-        let Some(kind) = Kind::of(segments[0]) else {
+        let segments =
+            segments.strip_prefix(&["qos"]).filter(|it| !it.is_empty()).unwrap_or(&segments);
+        let mut needed = segments.iter().filter_map(|it| Kind::of(it)?.extension());
+        if needed.any(|alias| !self.extensions.contains(&alias)) {
+            return Err(Error::typed(404, "HTTPNotFound", "The resource could not be found."));
+        }
+        let Some(kind) = Kind::of(segments[0]).filter(|&kind| kind != Kind::Forwarding) else {
             return match segments[0] {
                 "agents" => self.handle_agents(request),
                 "extensions" if segments.len() == 1 => Ok(self.list_extensions()),
@@ -142,6 +151,16 @@ impl Neutron {
             {
                 self.change_addresses(id, *action == "add_addresses", request)?
             }
+            (_, [id, action @ ("add_subports" | "remove_subports")]) if kind == Kind::Trunk => self
+                .atomically(|neutron| {
+                    neutron.change_subports(id, *action == "add_subports", request)
+                })?,
+            (_, [id, "port_forwardings", rest @ ..]) if kind == Kind::FloatingIp => {
+                self.handle_forwardings(id, rest.first().copied(), request)?
+            }
+            (_, [id, rules, rest @ ..]) if kind == Kind::QosPolicy && rules.ends_with("_rules") => {
+                self.handle_qos_rules((id, rules), rest.first().copied(), request)?
+            }
             ("PUT", [id, "tags"]) => {
                 self.owned(kind, id, caller)?;
                 let tags = json!({"tags": request.body.items("tags")});
@@ -158,6 +177,8 @@ impl Neutron {
 
     pub(crate) fn create(&mut self, kind: Kind, body: &Value, caller: &Caller) -> Result<Value> {
         kind.check_create(body)?;
+        self.check_extensions(body)?;
+        self.check_qos_policy(body, caller)?;
         let named = body["project_id"].as_str().or(body["tenant_id"].as_str());
         let project = named.unwrap_or(&caller.project_id);
         if !caller.controls(project) {
@@ -166,7 +187,10 @@ impl Neutron {
         if kind != Kind::Segment {
             self.check_quota(kind, project, 1)?;
         }
-        let row = new_row(kind, project, body);
+        let mut row = new_row(kind, project, body);
+        if kind == Kind::Network && row["qos_policy_id"].is_null() {
+            row["qos_policy_id"] = json!(self.default_qos_policy(project));
+        }
         let id = row.id().to_owned();
         match kind {
             Kind::Network => self.create_network(row, body, caller),
@@ -175,7 +199,9 @@ impl Neutron {
             Kind::Port => self.create_port(row, body, caller),
             Kind::Group => self.create_group(row, body),
             Kind::Rule => self.create_rule(row, caller),
-            Kind::AddressGroup => {
+            Kind::QosPolicy => self.save_qos_policy(row, body, caller),
+            Kind::Trunk => self.atomically(|neutron| neutron.create_trunk(row, caller)),
+            Kind::AddressGroup | Kind::Forwarding => {
                 self[kind].put(row);
                 Ok(())
             }
@@ -203,12 +229,15 @@ impl Neutron {
 
     fn update(&mut self, kind: Kind, id: &str, changes: &Value, caller: &Caller) -> Result<Value> {
         kind.check_update(changes)?;
+        self.check_extensions(changes)?;
+        self.check_qos_policy(changes, caller)?;
         let mut row = self.owned(kind, id, caller)?.clone();
         row.merge(changes);
         match kind {
             Kind::Network => self.update_network(row, changes, caller),
             Kind::Subnet => self.update_subnet(row),
-            Kind::Segment | Kind::AddressGroup => {
+            Kind::QosPolicy => self.save_qos_policy(row, changes, caller),
+            Kind::Segment | Kind::AddressGroup | Kind::Trunk | Kind::Forwarding => {
                 self[kind].put(row);
                 Ok(())
             }
@@ -234,10 +263,16 @@ impl Neutron {
             Kind::Segment => self.release_segment(id)?,
             Kind::Port => self.release_port(&row)?,
             Kind::Router => self.release_router(id)?,
-            Kind::FloatingIp => self[Kind::Port].remove_with("device_id", id),
-            Kind::Rule => {}
+            Kind::FloatingIp => {
+                self[Kind::Port].remove_with("device_id", id);
+                self[Kind::Forwarding].remove_with("floatingip_id", id);
+            }
+            Kind::QosPolicy => self.release_qos_policy(id, caller)?,
+            Kind::Trunk => self.release_trunk(&row)?,
+            Kind::Rule | Kind::Forwarding => {}
         }
         self[kind].remove(id);
+        self[Kind::Policy].remove_with("object_id", id);
         if kind == Kind::Subnet {
             self.address_dhcp_ports(row.text("network_id"));
         }
@@ -299,6 +334,15 @@ impl Neutron {
                 }
                 return view;
             }
+            Kind::FloatingIp => {
+                view["port_forwardings"] = self.forwardings_of(row.id()).collect();
+                return view;
+            }
+            Kind::Trunk => {
+                view["status"] = self.trunk_status(row).into();
+                return view;
+            }
+            Kind::QosPolicy => {}
             _ => return view,
         }
         view["shared"] = self.is_shared(row.id(), "*").into();
@@ -307,7 +351,7 @@ impl Neutron {
 
     fn view(&self, kind: Kind, row: &Value, caller: &Caller) -> Value {
         let mut view = self.complete(kind, row);
-        if matches!(kind, Kind::Network | Kind::Group) {
+        if matches!(kind, Kind::Network | Kind::Group | Kind::QosPolicy) {
             view["shared"] = self.is_shared(row.id(), &caller.project_id).into();
         }
         view.keep(|field| caller.is_admin() || !kind.hides(field));

@@ -1,5 +1,7 @@
 //! Ports, their security and their binding to hosts.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::interfaces::is_interface;
@@ -83,8 +85,13 @@ impl Neutron {
             let message = format!("The mac address {mac} is in use.");
             return Err(Error::typed(409, "MacAddressInUse", message));
         }
+        let mut kinds = BTreeSet::new();
         for group in body.items("security_groups").iter().filter_map(Value::as_str) {
-            self.visible(Kind::Group, group, caller)?;
+            kinds.insert(self.visible(Kind::Group, group, caller)?["stateful"] == true);
+        }
+        if kinds.len() > 1 {
+            let message = "A port cannot have both stateful and stateless security groups.";
+            return Err(Error::typed(409, "SecurityGroupConflict", message));
         }
         check_security(&port)?;
         self.check_router_port(&port)?;
@@ -135,6 +142,7 @@ impl Neutron {
 
     /// A port is `DOWN` in the reply that binds it, and `ACTIVE` from then on.
     pub(super) fn plug_bound_ports(&mut self) {
+        self.bind_subports();
         for id in std::mem::take(&mut self.ports_to_plug) {
             let Some(port) = self[Kind::Port].get_mut(&id) else { continue };
             let is_routers = is_interface(port) && port["device_id"] != "";
@@ -153,6 +161,11 @@ impl Neutron {
             "binding:vif_type": if host.is_empty() { "unbound" } else { "ovs" },
         });
         self.amend(Kind::Port, port, &binding);
+        if self.backend.is_ovn() {
+            let details =
+                if host.is_empty() { json!({}) } else { json!({"bound_drivers": {"0": "ovn"}}) };
+            self.amend(Kind::Port, port, &json!({"binding:vif_details": details}));
+        }
         self.ports_to_plug.push(port.into());
         self.plug_bound_ports();
     }

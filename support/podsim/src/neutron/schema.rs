@@ -19,10 +19,13 @@ pub(crate) enum Kind {
     Policy,
     Router,
     FloatingIp,
+    Forwarding,
+    QosPolicy,
+    Trunk,
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::Network,
         Self::Segment,
         Self::Subnet,
@@ -33,6 +36,9 @@ impl Kind {
         Self::Policy,
         Self::Router,
         Self::FloatingIp,
+        Self::Forwarding,
+        Self::QosPolicy,
+        Self::Trunk,
     ];
 
     pub(crate) fn of(collection: &str) -> Option<Self> {
@@ -42,6 +48,16 @@ impl Kind {
     /// As in URLs.
     pub(crate) fn collection(self) -> &'static str {
         self.names().0
+    }
+
+    /// The one that a pod must have to serve it.
+    pub(super) fn extension(self) -> Option<&'static str> {
+        match self {
+            Self::Forwarding => Some("floating-ip-port-forwarding"),
+            Self::QosPolicy => Some("qos"),
+            Self::Trunk => Some("trunk"),
+            _ => None,
+        }
     }
 
     /// The envelope of one resource, and the name of its quota.
@@ -70,6 +86,9 @@ impl Kind {
             Self::Policy => ("rbac-policies", "rbac_policy", "RbacPolicy"),
             Self::Router => ("routers", "router", "Router"),
             Self::FloatingIp => ("floatingips", "floatingip", "FloatingIP"),
+            Self::Forwarding => ("port_forwardings", "port_forwarding", "PortForwarding"),
+            Self::QosPolicy => ("policies", "policy", "QosPolicy"),
+            Self::Trunk => ("trunks", "trunk", "Trunk"),
         }
     }
 
@@ -85,6 +104,9 @@ impl Kind {
             Self::Policy => attributes::POLICY,
             Self::Router => attributes::ROUTER,
             Self::FloatingIp => attributes::FLOATING_IP,
+            Self::Forwarding => attributes::FORWARDING,
+            Self::QosPolicy => attributes::QOS_POLICY,
+            Self::Trunk => attributes::TRUNK,
         };
         own.iter().chain(attributes::OWNER)
     }
@@ -140,7 +162,7 @@ impl Kind {
                 "name": "", "admin_state_up": true, "status": "ACTIVE", "shared": false,
                 "router:external": false, "port_security_enabled": true, "l2_adjacency": true,
                 "availability_zone_hints": [], "availability_zones": [],
-                "ipv4_address_scope": null, "ipv6_address_scope": null,
+                "ipv4_address_scope": null, "ipv6_address_scope": null, "qos_policy_id": null,
             }),
             Self::Segment => json!({"name": null, "physical_network": null}),
             Self::Subnet => json!({
@@ -152,7 +174,7 @@ impl Kind {
                 "name": "", "admin_state_up": true, "status": "DOWN", "device_id": "",
                 "device_owner": "", "allowed_address_pairs": [], "extra_dhcp_opts": [],
                 "binding:host_id": "", "binding:vnic_type": "normal", "binding:profile": {},
-                "binding:vif_type": "unbound", "binding:vif_details": {},
+                "binding:vif_type": "unbound", "binding:vif_details": {}, "qos_policy_id": null,
             }),
             Self::Group => json!({"name": "", "stateful": true, "shared": false}),
             Self::Rule => json!({
@@ -169,6 +191,9 @@ impl Kind {
             Self::FloatingIp => json!({
                 "port_id": null, "fixed_ip_address": null, "router_id": null, "status": "DOWN",
             }),
+            Self::Forwarding => json!({}),
+            Self::QosPolicy => json!({"name": "", "is_default": false, "rules": []}),
+            Self::Trunk => json!({"name": "", "admin_state_up": true, "sub_ports": []}),
         }
     }
 }

@@ -55,7 +55,6 @@ impl Neutron {
         }
         self[Kind::Rule].remove_with("security_group_id", group.id());
         self[Kind::Rule].remove_with("remote_group_id", group.id());
-        self[Kind::Policy].remove_with("object_id", group.id());
         Ok(())
     }
 

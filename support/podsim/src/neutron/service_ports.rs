@@ -52,6 +52,7 @@ impl Neutron {
                 format!("Port {} cannot be deleted directly via the port API.", port.id());
             return Err(Error::typed(409, "ServicePortInUse", message));
         }
+        self.require_untrunked(port.id())?;
         self.disassociate_port(port.id());
         Ok(())
     }

@@ -16,13 +16,16 @@ impl Neutron {
         caller.controls(row.text("project_id"))
             || match kind {
                 Kind::Network => self.grants(row.id(), project).next().is_some(),
-                Kind::Group => self.is_shared(row.id(), project),
+                Kind::Group | Kind::AddressGroup | Kind::QosPolicy => {
+                    self.is_shared(row.id(), project)
+                }
                 Kind::Subnet => self.grants(row.text("network_id"), project).next().is_some(),
                 Kind::Port => self.owns_network(row, caller),
                 Kind::Rule => {
                     self.owned(Kind::Group, row.text("security_group_id"), caller).is_ok()
                 }
-                Kind::AddressGroup
+                Kind::Trunk
+                | Kind::Forwarding
                 | Kind::Segment
                 | Kind::Policy
                 | Kind::Router
@@ -51,20 +54,20 @@ impl Neutron {
 
     pub(super) fn grant_to_all(
         &mut self,
-        network: &Value,
+        object: &Value,
         action: &str,
         granted: bool,
     ) -> Result<()> {
-        let existing = self.grants(network.id(), "*").find(|it| it["action"] == action).cloned();
+        let existing = self.grants(object.id(), "*").find(|it| it["action"] == action).cloned();
         match (existing, granted) {
             (None, true) => {
                 let policy = json!({
-                    "object_type": "network",
-                    "object_id": network.id(),
+                    "object_type": if object["rules"].is_array() { "qos_policy" } else { "network" },
+                    "object_id": object.id(),
                     "action": action,
                     "target_tenant": "*",
                 });
-                self[Kind::Policy].put(new_row(Kind::Policy, network.text("project_id"), &policy));
+                self[Kind::Policy].put(new_row(Kind::Policy, object.text("project_id"), &policy));
             }
             (Some(policy), false) => {
                 let error = |it: Error| Error::typed(409, "InvalidSharedSetting", it.message);
@@ -77,9 +80,12 @@ impl Neutron {
     }
 
     pub(super) fn create_policy(&mut self, row: Value, caller: &Caller) -> Result<()> {
-        let (kind, action) = (object_kind(&row), row.text("action"));
+        let (kind, action) = (shared_kind(&row), row.text("action"));
         if action != SHARED && (kind, action) != (Kind::Network, EXTERNAL) {
             return Err(invalid_input(format!("invalid action '{action}'")));
+        }
+        if kind == Kind::AddressGroup && self.backend.is_ovn() {
+            return Err(invalid_input("address groups cannot be shared"));
         }
         if row.text("target_tenant").is_empty() {
             return Err(Error::bad_request("Required attribute 'target_tenant' not specified"));
@@ -109,11 +115,12 @@ impl Neutron {
     /// A policy must stay while a project's ports have nothing else to rely on.
     pub(super) fn release_policy(&self, policy: &Value) -> Result<()> {
         let id = policy.text("object_id");
-        let owner = self.find(object_kind(policy), id)?.text("project_id");
+        let owner = self.find(shared_kind(policy), id)?.text("project_id");
         let relies_on_it = |port: &Value| {
             let project = port.text("project_id");
-            let uses =
-                port["network_id"] == id || port.items("security_groups").contains(&id.into());
+            let uses = port["network_id"] == id
+                || port["qos_policy_id"] == id
+                || port.items("security_groups").contains(&id.into());
             let grants = self.grants(id, project).filter(|grant| grant["action"] == SHARED);
             uses && project != owner && grants.map(Row::id).eq([policy.id()])
         };
@@ -132,6 +139,16 @@ impl Neutron {
     }
 }
 
-fn object_kind(policy: &Value) -> Kind {
-    if policy["object_type"] == "network" { Kind::Network } else { Kind::Group }
+pub(super) fn object_kind(name: &Value) -> Option<Kind> {
+    match name.as_str()? {
+        "network" => Some(Kind::Network),
+        "security_group" => Some(Kind::Group),
+        "address_group" => Some(Kind::AddressGroup),
+        "qos_policy" => Some(Kind::QosPolicy),
+        _ => None,
+    }
+}
+
+fn shared_kind(policy: &Value) -> Kind {
+    object_kind(&policy["object_type"]).expect("a policy's attributes have been checked")
 }

@@ -2,9 +2,11 @@ use std::net::IpAddr;
 
 use sea_orm::entity::prelude::*;
 
-use crate::value::{FloatingIpId, NetworkId, PortId, RouterId, SubnetId, Text, Timestamp};
+use crate::value::{
+    FloatingIpId, NetworkId, PortId, QosPolicyId, RouterId, SubnetId, Text, Timestamp,
+};
 
-/// `port_id`, `fixed_ip_address` and `router_id` are all set or all empty.
+/// An association sets `port_id`, `fixed_ip_address` and `router_id`, and port forwardings the last.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "floating_ips")]
 pub struct Model {
@@ -21,6 +23,7 @@ pub struct Model {
     pub port_id: Option<PortId>,
     pub fixed_ip_address: Option<Text<IpAddr>>,
     pub router_id: Option<RouterId>,
+    pub qos_policy_id: Option<QosPolicyId>,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,
@@ -28,3 +31,9 @@ pub struct Model {
 }
 
 plain_entity!();
+
+impl Model {
+    pub fn has_forwardings(&self) -> bool {
+        self.router_id.is_some() && self.port_id.is_none()
+    }
+}

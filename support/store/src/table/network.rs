@@ -1,6 +1,6 @@
 use sea_orm::entity::prelude::*;
 
-use crate::value::{Json, NetworkId, NetworkType, PodId, Timestamp};
+use crate::value::{Json, NetworkId, NetworkType, PodId, QosPolicyId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "networks")]
@@ -23,6 +23,7 @@ pub struct Model {
     pub segmentation_id: Option<i64>,
     /// The pod of an external or an adopted network, which holds it whether or not a port needs it.
     pub home_pod_id: Option<PodId>,
+    pub qos_policy_id: Option<QosPolicyId>,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,

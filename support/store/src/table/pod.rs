@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::entity::prelude::*;
 
 use super::scheduling::Workload;
-use crate::value::{Json, PodId, Timestamp, VlanRange, VniRange};
+use crate::value::{Extension, Json, PodId, Timestamp, VlanRange, VniRange};
 
 /// The pod's names for its zones, each with whether it has an enabled host or back end.
 pub type OwnZones = BTreeMap<String, bool>;
@@ -22,6 +22,8 @@ pub struct Model {
     pub own_zones: bool,
     /// As last read. A workload is missing until its service has answered once.
     pub zones: Option<Json<BTreeMap<Workload, OwnZones>>>,
+    /// As last read. `None` until its Neutron has answered once.
+    pub extensions: Option<Json<BTreeSet<Extension>>>,
     pub dc_name: String,
     /// What the pod allocates from by itself.
     pub vlan_ranges: Json<Vec<VlanRange>>,
@@ -51,6 +53,7 @@ impl Model {
             pod_az_name: String::new(),
             own_zones: false,
             zones: None,
+            extensions: None,
             dc_name: String::new(),
             vlan_ranges: Json::default(),
             vni_ranges: Json::default(),
@@ -67,6 +70,10 @@ impl Model {
     /// Tricircle's record of the top's own region, which is in no zone and hosts nothing.
     pub fn is_top(&self) -> bool {
         self.az_name.is_empty() && !self.own_zones
+    }
+
+    pub fn offers(&self, extension: Extension) -> bool {
+        self.extensions.as_ref().is_some_and(|all| all.contains(&extension))
     }
 
     pub fn zones_of(&self, workload: Workload) -> Option<&OwnZones> {

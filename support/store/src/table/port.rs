@@ -3,7 +3,7 @@ use serde_json::Map;
 
 use crate::value::{
     AddressClaim, AddressPair, BootId, DhcpOption, IpAllocation, Json, Mac, NetworkId, PodId,
-    PortId, PortRole, Timestamp,
+    PortId, PortRole, QosPolicyId, Timestamp, TrunkId,
 };
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -35,6 +35,10 @@ pub struct Model {
     pub placed_at: Option<Timestamp>,
     /// The server that has the port. The pod then decides its device and its binding.
     pub boot_id: Option<BootId>,
+    pub qos_policy_id: Option<QosPolicyId>,
+    /// Of a parent, and of a subport, which also has a VLAN there.
+    pub trunk_id: Option<TrunkId>,
+    pub trunk_vlan: Option<i64>,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,
@@ -46,5 +50,14 @@ plain_entity!();
 impl Model {
     pub fn is_tenants(&self) -> bool {
         PortRole::TENANTS.contains(&self.role)
+    }
+
+    pub fn is_subport(&self) -> bool {
+        self.trunk_vlan.is_some()
+    }
+
+    /// The trunk whose parent it is.
+    pub fn own_trunk(&self) -> Option<TrunkId> {
+        self.trunk_id.filter(|_| !self.is_subport())
     }
 }

@@ -11,6 +11,7 @@ pub struct Model {
     pub name: String,
     /// The project again, if this is its default group; a unique index allows only one.
     pub default_for: Option<String>,
+    pub stateful: bool,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,

@@ -57,6 +57,7 @@ ids! {
     /// The top's record of a server, which exists before the pod has given the server an id.
     BootId,
     FloatingIpId,
+    ForwardingId,
     GatewayId,
     GroupId,
     JobId,
@@ -65,9 +66,13 @@ ids! {
     PodId,
     PolicyId,
     PortId,
+    QosPolicyId,
     RouterId,
     RuleId,
     SegmentId,
     SubnetId,
     SubnetPoolId,
+    /// The address of a port that port forwardings lead to.
+    TargetId,
+    TrunkId,
 }

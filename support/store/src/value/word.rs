@@ -50,6 +50,12 @@ words! {
         AddressGroup = "address_group",
         /// The address group that holds a security group's members.
         GroupMembers = "group_members",
+        QosPolicy = "qos_policy",
+        Trunk = "trunk",
+        /// The placeholder that port forwardings to one address share.
+        ForwardingTarget = "forwarding_target",
+        /// Reads which of Neutron's extensions a pod has. Its resource is the pod.
+        Extensions = "extensions",
         /// Removes what a routed segment leaves in Nova. Its resource is the pod's id for the segment.
         Aggregate = "segment_aggregate",
         /// A network's connection to the pod's L2 gateway.
@@ -128,6 +134,9 @@ words! {
         AddressGroup = "address_group",
         /// An address group of a security group's members. The top id is the security group's.
         GroupMembers = "group_members",
+        /// With the pod's own id as the top id, the empty policy of the pod's gateway ports.
+        QosPolicy = "qos_policy",
+        Trunk = "trunk",
         /// An L2 gateway's port on a network. The top id of a pod's first is the network's.
         GatewayPort = "l2_gateway_port",
         /// A network on a hardware switch. The bottom id, if any, is a networking-l2gw gateway's.
@@ -138,6 +147,8 @@ words! {
         /// Stands for a floating IP's port where that is in another pod. The top id is the
         /// floating IP's.
         Placeholder = "placeholder_port",
+        /// The same for port forwardings. The top id is their `target_id`.
+        ForwardingTarget = "forwarding_target",
         /// The port of a router's gateway or of a floating IP, which the pod makes by itself.
         ExternalPort = "external_port",
         /// The top id of this and the next three is that of its record, as in its marker.
@@ -260,6 +271,27 @@ words! {
     /// What an RBAC policy gives access to.
     SharedObject {
         Network = "network",
+        SecurityGroup = "security_group",
+        AddressGroup = "address_group",
+        QosPolicy = "qos_policy",
+    }
+
+    /// The extensions of Neutron that only some pods have, by their aliases.
+    Extension {
+        Qos = "qos",
+        FloatingIpQos = "qos-fip",
+        Trunk = "trunk",
+        PortForwarding = "floating-ip-port-forwarding",
+        PortForwardingRanges = "floating-ip-port-forwarding-port-ranges",
+        StatelessGroups = "stateful-security-group",
+        SharedGroups = "rbac-security-groups",
+        SharedAddressGroups = "rbac-address-group",
+    }
+
+    ForwardedProtocol {
+        Tcp = "tcp",
+        Udp = "udp",
+        Sctp = "sctp",
     }
 
     Grant {

@@ -12,11 +12,13 @@ use crate::chaos::snapshot::{Cloud, Snapshot};
 use crate::chaos::workload::is_routed;
 
 /// The attributes that a copy shares with its original.
-const MIRRORED: [(&str, &[&str]); 6] = [
+const MIRRORED: [(&str, &[&str]); 8] = [
     ("networks", &["name", "admin_state_up", "project_id", "router:external", "shared"]),
     ("subnets", &["name", "cidr", "gateway_ip", "enable_dhcp", "dns_nameservers", "project_id"]),
     ("ports", &["name", "mac_address", "admin_state_up", "port_security_enabled", "project_id"]),
-    ("security-groups", &["project_id"]),
+    ("security-groups", &["project_id", "stateful"]),
+    ("trunks", &["name", "project_id", "status"]),
+    ("qos/policies", &["name", "project_id", "shared"]),
     ("routers", &["admin_state_up"]),
     ("floatingips", &["floating_ip_address", "project_id"]),
 ];
@@ -72,6 +74,7 @@ fn originals(top: &Cloud, region: &str, pod: &Cloud, findings: &mut Findings) {
                     }
                 }
                 None if is_placeholder(copy) && serves_floating_ip(pod, copy) => {}
+                None if collection == "qos/policies" && copy["name"] == "trefoil-l2gw" => {}
                 None if collection == "routers" && is_relay(top, pod, copy) => {}
                 None => findings.add(NoOrphan, format!("{what} has no original")),
             }
@@ -84,7 +87,10 @@ fn is_pods_own(resource: &Value) -> bool {
 }
 
 fn serves_floating_ip(pod: &Cloud, port: &Value) -> bool {
-    !pod.with("floatingips", "port_id", &port["id"]).is_empty()
+    pod.all("floatingips").iter().any(|it| {
+        let mut forwardings = items(&it["port_forwardings"]).iter();
+        it["port_id"] == port["id"] || forwardings.any(|it| it["internal_port_id"] == port["id"])
+    })
 }
 
 /// A router that exists for the sake of a port which the top still has.
@@ -146,11 +152,14 @@ fn shares_pool(top: &Cloud, port: &Value, region: &str) -> bool {
         || is_routed(network) && subnets.any(|subnet| is_in(subnet, region))
 }
 
-/// A port is in the pod of its server, its host or its pool, and in no other.
+/// A port is in the pod of its server, its host, its pool or its trunk, and in no other.
 fn port(snapshot: &Snapshot, port: &Value, findings: &mut Findings) {
     let (server, host) = (&port["device_id"], text(&port["binding:host_id"]));
     let what = format!("port {}", name(port));
-    if !text(server).is_empty() && snapshot.top.get("servers", server).is_none() {
+    let trunk = snapshot.top.get("trunks", server);
+    let parent = trunk.and_then(|it| snapshot.top.get("ports", &it["port_id"]));
+    if !text(server).is_empty() && trunk.is_none() && snapshot.top.get("servers", server).is_none()
+    {
         findings.add(NoOrphan, format!("{what} belongs to server {server}, which is gone"));
     }
     if text(server).is_empty() && text(&port["name"]).is_empty() {
@@ -158,6 +167,7 @@ fn port(snapshot: &Snapshot, port: &Value, findings: &mut Findings) {
     }
     for (region, pod) in pods(snapshot) {
         let is_here = pod.get("servers", server).is_some()
+            || parent.is_some_and(|parent| pod.copy("ports", parent).is_some())
             || host.starts_with(&region.to_lowercase())
             || shares_pool(&snapshot.top, port, &region);
         let copy = match (pod.copy("ports", port), is_here) {
@@ -173,7 +183,10 @@ fn port(snapshot: &Snapshot, port: &Value, findings: &mut Findings) {
             }
         };
         let of = |attribute: &str| format!("{attribute} of {what} in {region}");
-        for attribute in ["device_id", "binding:host_id", "status"] {
+        // A subport's device is the pod's own trunk.
+        for attribute in
+            ["device_id", "binding:host_id", "status"].into_iter().skip(trunk.iter().len())
+        {
             findings.equal(PodsEqualIntent, &of(attribute), &copy[attribute], &port[attribute]);
         }
         let network = pod.original("networks", &copy["network_id"]);

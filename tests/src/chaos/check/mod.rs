@@ -2,6 +2,7 @@
 
 mod acknowledged;
 mod copies;
+mod extensions;
 mod gateways;
 mod groups;
 mod holdings;
@@ -47,6 +48,7 @@ pub(super) fn settled(snapshot: &Snapshot) -> Vec<Finding> {
     acknowledged::check(snapshot, &mut findings);
     holdings::check(snapshot, &mut findings);
     copies::check(snapshot, &mut findings);
+    extensions::check(snapshot, &mut findings);
     groups::check(snapshot, &mut findings);
     routers::check(snapshot, &mut findings);
     gateways::check(snapshot, &mut findings);

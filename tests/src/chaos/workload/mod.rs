@@ -1,6 +1,7 @@
 //! Tenants that do whatever comes to mind, and write down what they were told.
 
 mod compute;
+mod extensions;
 mod network;
 mod routed;
 mod teardown;
@@ -73,11 +74,15 @@ enum Step {
     AttachVolume,
     DetachVolume,
     Move,
+    Limit,
+    Trunk,
+    Subport,
+    Forward,
     Delete,
 }
 
 /// Steps that need much are seldom possible, and make up for it when they are.
-const WEIGHTS: [(Step, u32); 25] = [
+const WEIGHTS: [(Step, u32); 29] = [
     (Step::Network, 2),
     (Step::Subnet, 2),
     (Step::Port, 5),
@@ -102,6 +107,10 @@ const WEIGHTS: [(Step, u32); 25] = [
     (Step::AttachVolume, 8),
     (Step::DetachVolume, 4),
     (Step::Move, 8),
+    (Step::Limit, 4),
+    (Step::Trunk, 3),
+    (Step::Subport, 8),
+    (Step::Forward, 8),
     (Step::Delete, 10),
 ];
 
@@ -164,6 +173,10 @@ impl<'a> Tenant<'a> {
             Step::AttachVolume => self.attach_volume().await,
             Step::DetachVolume => self.detach_volume().await,
             Step::Move => self.move_elsewhere().await,
+            Step::Limit => self.limit().await,
+            Step::Trunk => self.create_trunk().await,
+            Step::Subport => self.change_subport().await,
+            Step::Forward => self.forward().await,
             Step::Delete => self.delete().await,
         }
     }

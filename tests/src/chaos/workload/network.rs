@@ -125,7 +125,8 @@ impl Tenant<'_> {
     }
 
     pub(super) async fn create_group(&mut self) -> Option<Verdict> {
-        Some(self.create("security-groups", json!({}), &[], nothing_else).await.0)
+        let body = json!({"stateful": self.rng.random_bool(0.8)});
+        Some(self.create("security-groups", body, &[], nothing_else).await.0)
     }
 
     pub(super) async fn create_rule(&mut self) -> Option<Verdict> {

@@ -39,7 +39,13 @@ pub(in crate::chaos) async fn delete_everything(world: &World) {
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+    for trunk in list(world, "trunks").await {
+        let parent = format!("{}/{}", path("ports"), trunk["port_id"].as_str().unwrap());
+        admin.insist(Method::PUT, &parent, json!({"port": {"binding:host_id": ""}})).await;
+    }
+    delete_all("trunks", &|_| true).await;
     delete_all("ports", &|port| port["device_owner"] == "" && is_tenants(port)).await;
     delete_all("security-groups", &|group| group["name"] != "default").await;
     delete_all("networks", &|it| is_tenants(it) || it["router:external"] == true).await;
+    delete_all("qos/policies", &|_| true).await;
 }

@@ -22,7 +22,10 @@ pub(super) struct Step {
 
 impl Step {
     pub(super) fn collection(&self) -> &str {
-        self.path.split(['/', '?']).next().unwrap()
+        let mut segments = self.path.trim_start_matches("qos/").split(['/', '?']);
+        let first = segments.next().unwrap();
+        let is_part = |it: &&str| it.ends_with("_rules") || *it == "port_forwardings";
+        segments.nth(1).filter(is_part).unwrap_or(first)
     }
 }
 

@@ -25,6 +25,8 @@ const NOT_COMPARED: &[&str] = &[
     "ipv4_address_scope",
     "ipv6_address_scope",
     "port_details",
+    "qos_network_policy_id",
+    "resource_request",
     "service_types",
     "standard_attr_id",
     "vlan_transparent",

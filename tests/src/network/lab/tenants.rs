@@ -12,8 +12,16 @@ use crate::harness::{User, id};
 const NEUTRON: &str = "http://127.0.0.1:22696";
 
 /// In an order in which they can be deleted.
-const COLLECTIONS: [&str; 6] =
-    ["routers", "ports", "networks", "subnetpools", "security-groups", "rbac-policies"];
+const COLLECTIONS: [&str; 8] = [
+    "trunks",
+    "routers",
+    "ports",
+    "networks",
+    "subnetpools",
+    "security-groups",
+    "qos/policies",
+    "rbac-policies",
+];
 
 pub(super) struct Tenants {
     keystone: User,

@@ -28,8 +28,12 @@ pub(crate) async fn realise(
     port: PortId,
     nic: Option<&Nic>,
 ) -> Result<String, JobError> {
-    jobs.finish(server::port_job(port, pod.id)).await?;
-    let routers = nic::router_jobs(jobs.plugin.db(), port, pod.id).await?;
+    let nic::Companions { trunk, routers } =
+        nic::companions(jobs.plugin.db(), port, pod.id).await?;
+    // The trunk's job goes first, since it may have to free an earlier copy of the port.
+    for job in trunk.into_iter().chain([server::port_job(port, pod.id)]) {
+        jobs.finish(job).await?;
+    }
     let routing = Vec::from_iter(routers.into_iter().map(|job| jobs.finish(job)));
     _ = tokio::time::timeout(ROUTERS_WAIT, join_all(routing)).await;
     let id = Key::new(ResourceType::Port, port, pod.id).bottom_id(jobs.plugin.db()).await?;

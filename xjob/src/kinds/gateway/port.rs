@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use trefoil_plugin::intent::{self, Link};
 use trefoil_store::table::{Connection, PodCopy};
-use trefoil_store::value::Mac;
+use trefoil_store::value::{Extension, Mac};
 
 use crate::JobError;
 use crate::error::Result;
-use crate::kinds::neutron::InPod;
+use crate::kinds::neutron::{InPod, qos};
 use crate::runner::run::Run;
 
 pub(super) const DEVICE_OWNER: &str = "trefoil:l2gw";
@@ -65,6 +65,11 @@ pub(super) async fn keep(
         "security_groups": [],
     });
     let port = InPod::new(run, copy).converge(&attributes, fixed).await?;
+    let policy = match copy.network_id.filter(|_| run.pod.offers(Extension::Qos)) {
+        Some(network) => intent::gateways_qos_policy(run.db(), network, run.pod.id).await?,
+        None => None,
+    };
+    let port = qos::attach(run, &InPod::new(run, copy), policy, port).await?;
     let Binding { mac_address, vif_type } = port.read()?;
     if vif_type.as_deref() == Some("binding_failed") {
         // A pod tries again only when the host changes, which the next run will then do.

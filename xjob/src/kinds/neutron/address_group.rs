@@ -8,10 +8,11 @@ use serde_json::json;
 use trefoil_plugin::intent::{self, Addresses};
 use trefoil_plugin::ledger::Key;
 use trefoil_store::table::PodCopy;
-use trefoil_store::value::{AddressGroupId, JobKind, ResourceType};
+use trefoil_store::value::{AddressGroupId, JobKind, Presence, ResourceType, SharedObject};
 use uuid::Uuid;
 
 use super::copy::InPod;
+use super::sharing::Shared;
 use super::uuid;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -43,7 +44,9 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
         return Ok(Next::Rest);
     };
     let (id, held) = observe(run, copy, row.name, &row.addresses).await?;
-    change(run, &id, &held, &row.addresses).await.map(|()| Next::Rest)
+    change(run, &id, &held, &row.addresses).await?;
+    let (kind, is_new) = (SharedObject::AddressGroup, copy.presence == Presence::Absent);
+    Shared { kind, copy, id: &id, is_new }.reconcile(run).await.map(|()| Next::Rest)
 }
 
 /// The id and the addresses of a copy, which is made if need be.

@@ -43,7 +43,7 @@ impl Fingerprints {
         for &Kind { collection, part_of, .. } in KINDS.iter() {
             let listed: Vec<Listed> = match run.neutron().list(collection, &[("limit", PAGE)]).await
             {
-                // A pod need not have routers.
+                // A pod need not have routers, trunks or QoS.
                 Err(error) if error.is_not_found() => continue,
                 listed => listed?,
             };

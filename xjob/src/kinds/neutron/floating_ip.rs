@@ -12,7 +12,7 @@ use trefoil_store::value::{
 
 use super::copy::{InPod, Seen};
 use super::listed::Listed;
-use super::{FixedIp, PLACEHOLDER, owner};
+use super::{FixedIp, PLACEHOLDER, forwarding, owner, qos};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -44,6 +44,8 @@ async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Resu
         Some(seen) => seen,
         None => create(run, &in_pod, row).await?,
     };
+    let missing = forwarding::prune(run, &seen, &intent.forwardings).await?;
+    seen = qos::attach(run, &in_pod, row.qos_policy_id, seen).await?;
     let address = row.fixed_ip_address.map(|address| *address);
     let placeholder = fitting_placeholder(run, intent, address).await?;
     let port = match &intent.target {
@@ -65,8 +67,14 @@ async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Resu
             return Err(JobError::Waiting);
         }
     }
-    let next = record(run, row, &state, is_associated).await?;
+    let is_forwarding = row.has_forwardings() && missing.is_empty();
+    let next = record(run, row, &state, is_associated || is_forwarding).await?;
 
+    if let Some(router) = row.router_id.filter(|_| !missing.is_empty()) {
+        let is_whole = forwarding::add(run, &seen.id, router, &missing).await?;
+        let seen = in_pod.observe().await?.unwrap_or(seen);
+        return record(run, row, &seen.read()?, is_whole).await;
+    }
     let (Some(target), Some(router), false) = (&intent.target, row.router_id, is_associated) else {
         return Ok(next);
     };
@@ -84,13 +92,8 @@ async fn keep(run: &Run, intent: &FloatingIpIntent, row: &FloatingIpRow) -> Resu
 }
 
 /// An association carries packets only once the pod's L3 agent has taken it up.
-async fn record(
-    run: &Run,
-    row: &FloatingIpRow,
-    state: &State,
-    is_associated: bool,
-) -> Result<Next> {
-    let (address, status) = (state.floating_ip_address, is_associated.then_some(&*state.status));
+async fn record(run: &Run, row: &FloatingIpRow, state: &State, is_as_wanted: bool) -> Result<Next> {
+    let (address, status) = (state.floating_ip_address, is_as_wanted.then_some(&*state.status));
     run.write(|op| async move { intent::floating_ip_realised(&op, row, address, status).await })
         .await?;
     Ok(match status {
@@ -150,7 +153,7 @@ fn is_reusable(copy: &PodCopy, intent: &FloatingIpIntent) -> bool {
 /// Its owner keeps it out of OVN, which then finds the address by ARP, in whichever pod it is.
 /// Any other port turns into a virtual port once an address pair in the pod names its address, and
 /// OVN then looks for the address among the pod's own servers alone.
-async fn create_placeholder(
+pub(super) async fn create_placeholder(
     run: &Run,
     copy: &PodCopy,
     network: NetworkId,

@@ -10,11 +10,12 @@ use trefoil_plugin::intent::{self, BottomRule, GroupIntent, GroupRules, Remote, 
 use trefoil_plugin::network::security_group::{Traffic, protocol_number};
 use trefoil_pods::{Error, Refusal, RefusalKind, StatusCode};
 use trefoil_store::table::PodCopy;
-use trefoil_store::value::{Direction, Ethertype};
+use trefoil_store::value::{Direction, Ethertype, Extension, Presence, SharedObject};
 
-use super::copy::InPod;
+use super::copy::{InPod, Seen};
 use super::listed::Listed;
-use super::{PORT_MAKERS, address_group, members, quota};
+use super::sharing::Shared;
+use super::{PORT_MAKERS, address_group, is_conflict, members, quota};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -49,6 +50,7 @@ type Rules = Vec<(Option<BottomRule>, String)>;
 pub(super) struct Known {
     id: String,
     name: String,
+    stateful: bool,
     pub(super) rules: Rules,
     fence: i64,
 }
@@ -111,7 +113,7 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
     let left = &run.jobs.groups.left;
     let last = left.remove(&run.lease.job).await.filter(|last| {
         run.follows(last.fence)
-            && last.name == wanted.name
+            && (&last.name, last.stateful) == (&wanted.name, wanted.stateful)
             && Some(&last.id) == copy.bottom_id.as_ref()
     });
     let mut group = match last {
@@ -165,33 +167,41 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
     }
     group.rules.retain(|(_, id)| !surplus.contains(id));
     group.rules.extend(added?);
+    let (id, is_new) = (&group.id.clone(), copy.presence == Presence::Absent);
     if group.rules.len() >= LARGE {
         left.insert(run.lease.job, Arc::new(Known { fence: run.lease.fence, ..group })).await;
     }
-    Ok(())
+    Shared { kind: SharedObject::SecurityGroup, copy, id, is_new }.reconcile(run).await
 }
 
 /// Makes the copy if need be.
 async fn observe(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<Known> {
     let attributes = Attributes { name: wanted.name.clone() };
     let in_pod = InPod::new(run, copy);
-    let group = match in_pod.observe().await? {
-        Some(seen) if seen.read::<Kind>()?.stateful != Some(false) => {
-            in_pod.align(&attributes, seen).await?
-        }
-        stateless => {
+    let (stateful, mut seen) = (wanted.stateful, in_pod.observe().await?);
+    let is_stateful =
+        seen.as_ref().map(Seen::read::<Kind>).transpose()?.map(|it| it.stateful != Some(false));
+    if let Some(other) = seen.take_if(|_| is_stateful != Some(stateful)) {
+        let changed = in_pod.set(json!({"stateful": stateful}), other).await;
+        if is_conflict(&changed) {
             // A pod changes that only for a group without ports, so they move to a new one.
-            if stateless.is_some() {
-                run.write(async |op| intent::replace_group(&op, run.resource(), copy).await)
-                    .await?;
-            }
-            // A pod's default can be false.
-            let kind = run.if_offered("stateful-security-group", json!({"stateful": true})).await?;
+            run.write(async |op| intent::replace_group(&op, run.resource(), copy).await).await?;
+        } else {
+            seen = Some(changed?);
+        }
+    }
+    let group = match seen {
+        Some(seen) => in_pod.align(&attributes, seen).await?,
+        None => {
+            // A pod's default can be either. One that has no choice must refuse a stateless group.
+            let kind = json!({"stateful": stateful});
+            let extension = Extension::StatelessGroups.as_str();
+            let kind = if stateful { run.if_offered(extension, kind).await? } else { kind };
             in_pod.create([json!(attributes), kind]).await?
         }
     };
     let rules = group.read::<Contents>()?.meanings();
-    Ok(Known { id: group.id, name: attributes.name, rules, fence: run.lease.fence })
+    Ok(Known { id: group.id, name: attributes.name, stateful, rules, fence: run.lease.fence })
 }
 
 /// The rules to add, and the ids of those to delete.

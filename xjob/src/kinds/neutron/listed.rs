@@ -18,10 +18,18 @@ pub(crate) struct Listed {
     pub(super) device_id: String,
     pub(super) device_owner: String,
     pub(super) network_id: String,
-    pub(super) port_id: Option<String>,
+    port_id: Option<String>,
     pub(super) fixed_ips: Vec<FixedIp>,
     pub(super) security_groups: Vec<String>,
     security_group_rules: Vec<ListedRule>,
+    qos_policy_id: Option<String>,
+    port_forwardings: Vec<ListedForwarding>,
+}
+
+#[derive(Clone, Deserialize)]
+struct ListedForwarding {
+    /// Older pods do not show it here.
+    internal_port_id: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -59,16 +67,24 @@ impl Listed {
         owner::is_router_interface(&self.device_owner) && !self.device_id.is_empty()
     }
 
-    /// Of a port.
+    /// Of a port or a trunk.
     pub(super) fn is_in_use(&self) -> bool {
         !owner::is_automatic(&self.device_owner)
             && !self.is_staged()
             && (!self.device_id.is_empty() || self.status.as_deref() == Some("ACTIVE"))
     }
 
-    /// Those that a security group's rules name.
-    pub(super) fn address_groups(&self) -> impl Iterator<Item = String> {
-        self.security_group_rules.iter().filter_map(|rule| rule.remote_address_group_id.clone())
+    /// The ports that a floating IP leads to.
+    pub(super) fn targets(&self) -> impl Iterator<Item = String> {
+        let forwarded = self.port_forwardings.iter().filter_map(|it| it.internal_port_id.clone());
+        forwarded.chain(self.port_id.clone())
+    }
+
+    /// Its QoS policy, and the address groups that its rules name.
+    pub(super) fn named(&self) -> impl Iterator<Item = String> {
+        let rules = self.security_group_rules.iter();
+        let lists = rules.filter_map(|rule| rule.remote_address_group_id.clone());
+        lists.chain(self.qos_policy_id.clone())
     }
 
     /// The ids of a port and of all that it needs.

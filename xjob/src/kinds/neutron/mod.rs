@@ -3,15 +3,19 @@
 pub(crate) mod address_group;
 pub(crate) mod adoption;
 pub(crate) mod aggregate;
+pub(crate) mod extensions;
 pub(crate) mod fingerprint;
 pub(crate) mod floating_ip;
+pub(crate) mod forwarding;
 pub(crate) mod group;
 pub(crate) mod group_memory;
 pub(crate) mod members;
 pub(crate) mod network;
 pub(crate) mod orphans;
 pub(crate) mod port;
+pub(crate) mod qos;
 pub(crate) mod router;
+pub(crate) mod trunk;
 
 mod copy;
 mod dhcp;
@@ -49,7 +53,8 @@ use crate::runner::run::Run;
 const PLACEHOLDER: &str = "trefoil-placeholder";
 
 /// The jobs that make ports, and so hold on to networks, subnets, policies and groups.
-const PORT_MAKERS: &[JobKind] = &[JobKind::Port, JobKind::Router, JobKind::FloatingIp];
+const PORT_MAKERS: &[JobKind] =
+    &[JobKind::Port, JobKind::Router, JobKind::FloatingIp, JobKind::ForwardingTarget];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct FixedIp {
@@ -118,13 +123,14 @@ impl Run {
         removing: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         let may_get_free = is_changing(self.db(), self.pod.id, holders).await?;
-        removing.await.map_err(|error| match error.refusal() {
-            Some(refusal) if refusal.status == StatusCode::CONFLICT && may_get_free => {
-                JobError::Waiting
-            }
-            _ => error,
-        })
+        let outcome = removing.await;
+        if may_get_free && is_conflict(&outcome) { Err(JobError::Waiting) } else { outcome }
     }
+}
+
+fn is_conflict<T>(outcome: &Result<T>) -> bool {
+    let refusal = outcome.as_ref().err().and_then(JobError::refusal);
+    refusal.is_some_and(|refusal| refusal.status == StatusCode::CONFLICT)
 }
 
 fn uuid(id: &str) -> Result<Uuid> {

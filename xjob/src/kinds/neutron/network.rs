@@ -6,11 +6,12 @@ use trefoil_plugin::intent::{self, NetworkIntent, WantedNetwork};
 use trefoil_plugin::network::driver::Provider;
 use trefoil_store::job::Job;
 use trefoil_store::table::PodCopy;
-use trefoil_store::value::{JobKind, NetworkId, Origin, Timestamp};
+use trefoil_store::value::{Extension, JobKind, NetworkId, Origin, SharedObject, Timestamp};
 
 use super::copy::InPod;
 use super::segmentation::Segmentation;
-use super::{PORT_MAKERS, adoption, dhcp, forgotten, mirror, segment, sharing, subnet};
+use super::sharing::Shared;
+use super::{PORT_MAKERS, adoption, dhcp, forgotten, mirror, qos, segment, subnet};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -78,7 +79,7 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
     run.write(|op| async move { intent::network_realised(&op, id, pod, bottom, mtu).await })
         .await?;
 
-    // Neither may keep the other from being done.
+    // None may keep the others from being done.
     let parts = match is_routed {
         true => segment::reconcile(run, wanted, &seen.id).await,
         false => {
@@ -86,8 +87,12 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
             subnets.and(dhcp::make_room(run, wanted, &seen.id).await).map(|()| Next::Rest)
         }
     };
-    let sharing = sharing::reconcile(run, wanted, &seen).await;
-    parts.and_then(|next| sharing.map(|()| next))
+    let shared = Shared { kind: SharedObject::Network, copy, id: &seen.id, is_new: seen.is_new };
+    let sharing = shared.set(run, wanted.grants.clone()).await;
+    // A pod without QoS has only routers' ports on such a network, which no policy applies to.
+    let policy = network.qos_policy_id.filter(|_| run.pod.offers(Extension::Qos));
+    let limited = qos::attach(run, &in_pod, policy, seen).await;
+    parts.and_then(|next| sharing.and(limited).map(|_| next))
 }
 
 /// The pod deletes the subnets and the RBAC policies with the network.

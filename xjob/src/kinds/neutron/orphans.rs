@@ -86,8 +86,10 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
     for kind @ &Kind { collection, .. } in KINDS.iter().filter(|kind| kind.is_marked) {
         let listed = list(run, kind).await?;
         for found in &listed {
-            in_use.extend(found.port_id.clone());
-            if collection == "ports" && (found.is_in_use() || in_use.contains(&found.id)) {
+            in_use.extend(found.targets());
+            if matches!(collection, "ports" | "trunks")
+                && (found.is_in_use() || in_use.contains(&found.id))
+            {
                 in_use.extend(found.holds());
             }
         }
@@ -111,9 +113,7 @@ pub(crate) async fn find(run: &Run) -> Result<Vec<Orphan>> {
         }
         let unused: HashSet<_> =
             orphans.iter().filter(|it| !it.is_in_use).map(|it| &it.found.id).collect();
-        in_use.extend(
-            listed.iter().filter(|it| !unused.contains(&it.id)).flat_map(Listed::address_groups),
-        );
+        in_use.extend(listed.iter().filter(|it| !unused.contains(&it.id)).flat_map(Listed::named));
         // One that was deleted just after it was listed only seems to have no record.
         if orphans.iter().any(|it| it.collection == collection) {
             let left: HashSet<_> = list(run, kind).await?.into_iter().map(|it| it.id).collect();
@@ -127,7 +127,7 @@ async fn list(run: &Run, kind: &Kind) -> Result<Vec<Listed>> {
     let fields = ["id", "project_id", "description"].iter().chain(kind.usage).copied();
     let fields: Vec<_> = fields.map(|field| ("fields", field)).collect();
     match run.neutron().list(kind.collection, &fields).await {
-        // A pod need not have routers.
+        // A pod need not have routers, trunks or QoS.
         Err(error) if error.is_not_found() => Ok(Vec::new()),
         listed => Ok(listed?),
     }

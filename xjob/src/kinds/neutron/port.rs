@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use trefoil_plugin::Operation;
 use trefoil_plugin::intent::{self, BottomIds, PortIntent, PortState, WantedPort};
-use trefoil_plugin::ledger::Key;
+use trefoil_plugin::ledger::{Key, is_changing};
 use trefoil_pods::RefusalKind;
 use trefoil_store::table::{PodCopy, PortRow};
 use trefoil_store::value::{
@@ -18,10 +18,13 @@ use trefoil_store::value::{
 use super::adoption::{self, guard};
 use super::copy::{InPod, Seen, differences};
 use super::listed::Listed;
-use super::{FixedIp, dhcp, forgotten, no_copy, owner, segment, staging};
+use super::{FixedIp, dhcp, forgotten, is_conflict, no_copy, owner, qos, segment, staging};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
+
+/// The jobs whose copies hold on to a port.
+const HOLDERS: &[JobKind] = &[JobKind::Router, JobKind::Trunk];
 
 #[derive(Serialize, Deserialize)]
 struct Attributes {
@@ -37,7 +40,7 @@ struct Attributes {
     extra_dhcp_opts: BTreeSet<DhcpOption>,
     #[serde(rename = "binding:vnic_type")]
     vnic_type: String,
-    /// `None` while a server or a router has the port, since the pod then sets these.
+    /// `None` while a server, a trunk or a router has the port, since the pod then sets these.
     #[serde(flatten)]
     attachment: Option<Attachment>,
 }
@@ -111,15 +114,23 @@ async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
     let copy = &intent.copy;
     if intent.is_tenants {
         // It may come back to this pod for a server, from which a late call must not take it.
-        InPod::new(run, copy).delete_for_good().await?;
+        unless_trunked(run, InPod::new(run, copy).delete_for_good().await).await?;
     } else if copy.is_doomed() {
         // The router's job detaches it, and then waits for this one to make its successor.
-        run.when_free(&[JobKind::Router], InPod::new(run, copy).delete()).await?;
+        run.when_free(HOLDERS, InPod::new(run, copy).delete()).await?;
     } else {
         // A router's port goes when the router's job detaches it.
-        run.delete_when_free(&[JobKind::Router], copy).await?;
+        run.delete_when_free(HOLDERS, copy).await?;
     }
     run.write(|op| async move { intent::port_removed(&op, id, copy).await }).await
+}
+
+/// A trunk lets go of its ports in a job of its own. Few ports have one, so this asks only afterwards.
+async fn unless_trunked(run: &Run, deleted: Result<()>) -> Result<()> {
+    if is_conflict(&deleted) && is_changing(run.db(), run.pod.id, &[JobKind::Trunk]).await? {
+        return Err(JobError::Waiting);
+    }
+    deleted
 }
 
 /// `seen` is what this run has found, if it has looked already.
@@ -169,6 +180,7 @@ async fn keep(
     let Some(seen) = seen.filter(|_| is_complete) else {
         return Err(network.err().unwrap_or_else(missing));
     };
+    let seen = qos::attach(run, in_pod, row.qos_policy_id, seen).await?;
     if let Some(subnet) = wanted.subnet_beside_another
         && (former_entry != Some(dhcp_entry(&seen)?) || run.lease.is_retry)
     {
@@ -225,8 +237,8 @@ async fn create(
     if let Some(all) = attributes.as_object_mut().filter(|_| wanted.port.row.profile.is_empty()) {
         all.remove("binding:profile");
     }
-    for &floating_ip in &wanted.displaced {
-        run.require(JobKind::FloatingIp, floating_ip).await?;
+    for &placeholder in &wanted.displaced {
+        run.jobs.finish(placeholder).await?;
     }
     // For these two the pod is called again before the port's state is recorded.
     let created = match wanted.is_routers || wanted.subnet_beside_another.is_some() {
@@ -305,11 +317,13 @@ fn attributes(wanted: &WantedPort, ids: &BottomIds) -> Result<Attributes> {
         allowed_address_pairs: row.allowed_address_pairs.iter().cloned().collect(),
         extra_dhcp_opts: row.extra_dhcp_opts.iter().cloned().collect(),
         vnic_type: row.vnic_type.clone(),
-        attachment: (row.boot_id.is_none() && !wanted.is_routers).then(|| Attachment {
-            device_id: row.device_id.clone(),
-            device_owner: owner::for_copy(&row.device_owner, &row.device_id),
-            host: Some(row.host.clone()),
-            profile: Some(row.profile.0.clone()),
+        attachment: (row.boot_id.is_none() && !row.is_subport() && !wanted.is_routers).then(|| {
+            Attachment {
+                device_id: row.device_id.clone(),
+                device_owner: owner::for_copy(&row.device_owner, &row.device_id),
+                host: Some(row.host.clone()),
+                profile: Some(row.profile.0.clone()),
+            }
         }),
     })
 }
@@ -400,6 +414,7 @@ fn next_look(port: &PortRow, state: &PortState, resync: Duration) -> Next {
         // The router's job has this one run again once it has attached the port.
         PortRole::Interface => is_as_wanted || state.device_id.is_empty(),
         _ if !port.is_tenants() => true,
+        _ if port.is_subport() => is_as_wanted,
         _ => {
             port.boot_id.is_none() && port.host.is_empty()
                 || is_as_wanted && port.address_claim.is_none()

@@ -24,30 +24,44 @@ pub(super) struct Kind {
     pub(super) usage: &'static [&'static str],
 }
 
-/// A network's policies are known by their network, and have no entries in the ledger.
+/// RBAC policies are known by what they share, and have no entries in the ledger.
 const POLICIES: Kind = Kind {
     is_marked: false,
     part_of: Some("object_id"),
-    ..marked(6, "rbac-policies", &["rbac_policy"])
+    ..marked(7, "rbac-policies", &["rbac_policy"])
 };
-const PORT_USAGE: &[&str] =
-    &["name", "status", "device_id", "device_owner", "network_id", "fixed_ips", "security_groups"];
+const PORT_USAGE: &[&str] = &[
+    "name",
+    "status",
+    "device_id",
+    "device_owner",
+    "network_id",
+    "fixed_ips",
+    "security_groups",
+    QOS,
+];
+const QOS: &str = "qos_policy_id";
 
 fn kind(of: ResourceType) -> Option<Kind> {
     use ResourceType::*;
     Some(match of {
-        FloatingIp => Kind { usage: &["port_id"], ..marked(0, "floatingips", &["floatingip"]) },
-        Port | GatewayPort | Placeholder | ExternalPort => {
-            Kind { part_of: Some("device_id"), usage: PORT_USAGE, ..marked(1, "ports", &["port"]) }
+        FloatingIp => Kind {
+            usage: &["port_id", "port_forwardings", QOS],
+            ..marked(0, "floatingips", &["floatingip"])
+        },
+        Trunk => Kind { usage: &["status"], ..marked(1, "trunks", &["trunk"]) },
+        Port | GatewayPort | Placeholder | ForwardingTarget | ExternalPort => {
+            Kind { part_of: Some("device_id"), usage: PORT_USAGE, ..marked(2, "ports", &["port"]) }
         }
-        Router => marked(2, "routers", &["router", "router_route"]),
+        Router => marked(3, "routers", &["router", "router_route"]),
         SecurityGroup => Kind {
             usage: &["security_group_rules"],
-            ..marked(3, "security-groups", &["security_group", "security_group_rule"])
+            ..marked(4, "security-groups", &["security_group", "security_group_rule"])
         },
-        AddressGroup | GroupMembers => marked(4, "address-groups", &["address_group"]),
-        Subnet => Kind { part_of: Some("network_id"), ..marked(5, "subnets", &["subnet"]) },
-        Network => marked(7, "networks", &["network"]),
+        AddressGroup | GroupMembers => marked(5, "address-groups", &["address_group"]),
+        Subnet => Kind { part_of: Some("network_id"), ..marked(6, "subnets", &["subnet"]) },
+        Network => Kind { usage: &[QOS], ..marked(8, "networks", &["network"]) },
+        QosPolicy => marked(9, "qos/policies", &[]),
         // Only a few pods have the API of networking-l2gw, and its job looks after it alone.
         SwitchBinding => return None,
         // Nothing is made of one until its project is released.

@@ -19,6 +19,17 @@ struct PodServer {
     status: String,
 }
 
+#[derive(Deserialize)]
+struct PodTrunk {
+    sub_ports: Vec<PodSubport>,
+}
+
+#[derive(Deserialize)]
+struct PodSubport {
+    port_id: String,
+    segmentation_id: i64,
+}
+
 impl Walk<'_> {
     /// Returns the port's copy, if the pod has shown it.
     pub(super) fn copies(&mut self, Placed { end, pod }: Placed) -> Step<Option<PodPort>> {
@@ -46,6 +57,7 @@ impl Walk<'_> {
         if let Some(flaw) = difference(&copy, &nic.port, end.ip) {
             return Err(self.drifted(&check, format!("port {} {flaw}", copy.id), keeper));
         }
+        self.subport(Placed { end, pod }, &copy)?;
         let (id, host) = (&copy.id, copy.host.as_deref().unwrap_or_default());
         self.add(match binding_flaw(&copy) {
             Some(flaw) => check.failed(
@@ -56,6 +68,27 @@ impl Walk<'_> {
             None => check.ok(format!("port {id} is ACTIVE on {host}")),
         })?;
         Ok(Some(copy))
+    }
+
+    /// A subport's frames pass only with the tag that the pod's trunk has for it.
+    fn subport(&mut self, Placed { end, pod }: Placed, port: &PodPort) -> Step {
+        let Some((id, vlan)) = end.nic.port.trunk_id.zip(end.nic.port.trunk_vlan) else {
+            return Ok(());
+        };
+        let check = Check::new("copies", format!("trunk {id} in {}", pod.region_name));
+        let keeper = Keeper::new(JobKind::Trunk, id, pod);
+        let Some(PodTrunk { sub_ports }) = self.copy(&check, (ResourceType::Trunk, id), keeper)?
+        else {
+            return Ok(());
+        };
+        if !sub_ports.iter().any(|it| (&it.port_id, it.segmentation_id) == (&port.id, vlan)) {
+            return Err(self.drifted(
+                &check,
+                format!("lacks port {} as VLAN {vlan}", port.id),
+                keeper,
+            ));
+        }
+        self.add(check.ok(format!("has {} as VLAN {vlan}, which its server must tag", end.label)))
     }
 
     fn server(&mut self, Placed { end, pod }: Placed) -> Step {

@@ -1,5 +1,5 @@
-//! Whether security groups let the packet out of one port and into the other. They track
-//! connections, so the answer needs no rule.
+//! Whether security groups let the packet out of one port and into the other. Its answer needs
+//! rules only of groups that are stateless.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -13,7 +13,8 @@ use super::{Keeper, Placed, Step, Walk};
 use crate::Finding;
 use crate::finding::{Check, listed, resync};
 use crate::trace::bottom::{PodPort, Seen};
-use crate::trace::flow::{Peer, as_in_a_pod, ethertype};
+use crate::trace::flow::{Flow, Peer, as_in_a_pod, ethertype};
+use crate::trace::top::Nic;
 
 #[derive(Deserialize)]
 struct PodGroup {
@@ -27,6 +28,7 @@ struct PodAddressGroup {
 
 /// What one port's groups are asked.
 struct Passage<'a> {
+    flow: Flow,
     direction: Direction,
     own: Placed<'a>,
     other: Placed<'a>,
@@ -36,11 +38,17 @@ struct Passage<'a> {
 
 impl Walk<'_> {
     pub(super) fn groups(&mut self, ends: [Placed; 2], copies: [Option<&PodPort>; 2]) -> Step {
-        for (direction, own, other) in [(Direction::Egress, 0, 1), (Direction::Ingress, 1, 0)] {
-            let (own_copy, other_copy) = (copies[own], copies[other]);
-            let passage =
-                Passage { direction, own: ends[own], other: ends[other], own_copy, other_copy };
-            self.add(self.passage(&passage))?;
+        let is_stateless = |nic: &Nic| {
+            self.top.groups.iter().any(|it| !it.row.stateful && nic.groups.contains(&it.row.id))
+        };
+        let there = [(Direction::Egress, 0), (Direction::Ingress, 1)].map(|it| (self.flow, it));
+        let back = [(Direction::Egress, 1), (Direction::Ingress, 0)].into_iter();
+        let back = back.filter(|&(_, own)| is_stateless(ends[own].end.nic));
+        let back = Vec::from_iter(back.map(|it| (self.flow.answer(), it)));
+        for (flow, (direction, own)) in there.into_iter().chain(back) {
+            let (own_copy, other_copy) = (copies[own], copies[1 - own]);
+            let (own, other) = (ends[own], ends[1 - own]);
+            self.add(self.passage(&Passage { flow, direction, own, other, own_copy, other_copy }))?;
         }
         Ok(())
     }
@@ -85,7 +93,7 @@ impl Walk<'_> {
                         let word = if direction == Direction::Egress { "to" } else { "from" };
                         format!(
                             "no rule of {names} admits {} {word} {}",
-                            self.flow, passage.other.end.ip
+                            passage.flow, passage.other.end.ip
                         )
                     }
                 };
@@ -109,8 +117,8 @@ impl Walk<'_> {
         self.top.groups.iter().filter(|group| own.groups.contains(&group.row.id)).find_map(
             |group| {
                 let mut rules = group.rules.iter().map(as_in_a_pod);
-                let rule =
-                    rules.find(|rule| self.flow.is_admitted_by(rule, passage.direction, &peer))?;
+                let rule = rules
+                    .find(|rule| passage.flow.is_admitted_by(rule, passage.direction, &peer))?;
                 Some((
                     Some(group.row.id),
                     format!("rule {} of {} admits it", rule.id, group.row.name),
@@ -143,7 +151,8 @@ impl Walk<'_> {
         for id in &copy.security_groups {
             match self.bottom.get(own.pod.id, id) {
                 Seen::Present(PodGroup { security_group_rules: rules }) => {
-                    if rules.iter().any(|rule| self.flow.is_admitted_by(rule, direction, &peer)) {
+                    if rules.iter().any(|rule| passage.flow.is_admitted_by(rule, direction, &peer))
+                    {
                         return Ok(true);
                     }
                 }
@@ -154,7 +163,7 @@ impl Walk<'_> {
         answer
     }
 
-    fn rule_to_add(&self, Passage { direction, own, other, .. }: &Passage) -> String {
+    fn rule_to_add(&self, Passage { flow, direction, own, other, .. }: &Passage) -> String {
         let (nic, peer) = (own.end.nic, other.end.ip);
         let Some(group) = nic.groups.first() else {
             return format!("Run `openstack port set --security-group GROUP {}`.", nic.port.id);
@@ -163,7 +172,7 @@ impl Walk<'_> {
             "Run `openstack security group rule create --{direction} --ethertype {} {} \
              --remote-ip {} {group}`.",
             ethertype(peer),
-            self.flow.as_options(),
+            flow.as_options(),
             IpNet::from(peer),
         )
     }

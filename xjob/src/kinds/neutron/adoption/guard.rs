@@ -44,11 +44,14 @@ pub(in crate::kinds) async fn around_original(
         Some(Look { baseline, flaw })
             if flaw.is_some() || copy.baseline.is_some() && baseline != copy.baseline =>
         {
-            // What the top does not serve, it does not touch either, but for a router's or a group's kind.
+            // What the top does not serve, it does not touch either, but for the parts of these kinds.
             let is_safe = baseline == copy.baseline
                 && !matches!(
                     copy.resource_type,
-                    ResourceType::Router | ResourceType::SecurityGroup
+                    ResourceType::Router
+                        | ResourceType::SecurityGroup
+                        | ResourceType::QosPolicy
+                        | ResourceType::FloatingIp
                 );
             if !is_safe {
                 return Err(take_in(run, &copy, flaw).await);

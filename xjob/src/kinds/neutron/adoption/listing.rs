@@ -5,12 +5,15 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use trefoil_admin::Hindrance;
 use trefoil_plugin::adoption::estate::{
-    AddressGroup, FloatingIp, Group, Network, Policy, Pool, Port, Purpose, Router, Segment, Subnet,
+    AddressGroup, FloatingIp, Forwarding, Group, Network, Policy, Pool, Port, Purpose, QosPolicy,
+    Router, Segment, Subnet, Trunk,
 };
 use trefoil_plugin::network::security_group::protocol_number;
+use trefoil_store::table::qos_policy::QosRule;
+use trefoil_store::value::SharedObject;
 use uuid::Uuid;
 
-use crate::kinds::neutron::owner;
+use crate::kinds::neutron::{forwarding, owner};
 
 const UNSET: &str = "Unset that in the pod, or delete it.";
 
@@ -75,8 +78,7 @@ fn is_set(value: &Value) -> bool {
 impl Listable for Network {
     const COLLECTION: &str = "networks";
     const NOUN: &str = "network";
-    const UNSERVED: &[&str] =
-        &["dns_domain", "evpn_vni", "pvlan", "qinq", "qos_policy_id", "vlan_transparent"];
+    const UNSERVED: &[&str] = &["dns_domain", "evpn_vni", "pvlan", "qinq", "vlan_transparent"];
 }
 
 impl Listable for Segment {
@@ -101,8 +103,8 @@ impl Listable for Policy {
     const NOUN: &str = "rbac_policy";
 
     fn prepare(body: &mut Value) -> Option<(&'static str, &'static str)> {
-        let problem = "shares something other than a network, which the top does not serve";
-        (body["object_type"] != "network").then_some((problem, "Delete it."))
+        let problem = "shares a kind of resource that the top does not share";
+        SharedObject::deserialize(&body["object_type"]).is_err().then_some((problem, "Delete it."))
     }
 }
 
@@ -148,11 +150,38 @@ impl Listable for Group {
             "Give that rule the protocol's number.",
         ));
         body["rules"] = rules.into();
-        let stateless = (
-            "is stateless, which the top does not serve",
-            "Move its ports to a stateful group, and delete it.",
-        );
-        (body["stateful"] == false).then_some(stateless).or(unknown)
+        body["is_stateless"] = json!(body["stateful"] == false);
+        unknown
+    }
+}
+
+impl Listable for QosPolicy {
+    const COLLECTION: &str = "qos/policies";
+    const NOUN: &str = "qos_policy";
+
+    fn prepare(body: &mut Value) -> Option<(&'static str, &'static str)> {
+        let problem =
+            "has a rule other than a bandwidth limit or a DSCP mark, which the top does not serve";
+        let is_unknown = |rule: &mut Value| QosRule::deserialize(&*rule).is_err();
+        let unknown = body["rules"].as_array_mut()?.extract_if(.., is_unknown).count();
+        (unknown > 0).then_some((problem, "Delete that rule."))
+    }
+}
+
+impl Listable for Trunk {
+    const COLLECTION: &str = "trunks";
+    const NOUN: &str = "trunk";
+}
+
+impl Listable for Forwarding {
+    const COLLECTION: &str = "port_forwardings";
+    const NOUN: &str = "port_forwarding";
+
+    fn prepare(body: &mut Value) -> Option<(&'static str, &'static str)> {
+        for side in ["external", "internal"] {
+            body[format!("{side}_port_range")] = json!(forwarding::range_of(body, side));
+        }
+        None
     }
 }
 
@@ -166,8 +195,6 @@ impl Listable for Port {
         "hardware_offload_type",
         "hints",
         "numa_affinity_policy",
-        "qos_policy_id",
-        "trunk_details",
     ];
 
     fn prepare(body: &mut Value) -> Option<(&'static str, &'static str)> {
@@ -215,5 +242,5 @@ impl Listable for Router {
 impl Listable for FloatingIp {
     const COLLECTION: &str = "floatingips";
     const NOUN: &str = "floatingip";
-    const UNSERVED: &[&str] = &["dns_domain", "dns_name", "port_forwardings", "qos_policy_id"];
+    const UNSERVED: &[&str] = &["dns_domain", "dns_name"];
 }

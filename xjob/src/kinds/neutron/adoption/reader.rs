@@ -6,8 +6,8 @@ use serde_json::Value;
 use trefoil_admin::Hindrance;
 use trefoil_plugin::adoption::Known;
 use trefoil_plugin::adoption::estate::{
-    AddressGroup, Estate, FloatingIp, Group, Network, Part, Policy, Port, Purpose, Router, Segment,
-    Subnet,
+    AddressGroup, Estate, FloatingIp, Forwarding, Group, Network, Part, Policy, Port, Purpose,
+    QosPolicy, Router, Segment, Subnet, Trunk,
 };
 use trefoil_plugin::network::view::EVERYONE;
 use trefoil_pods::Neutron;
@@ -18,15 +18,14 @@ use super::listing::{Listable, Listed};
 use crate::Markers;
 use crate::error::Result;
 use crate::kinds::neutron::address_group::SIGNS_OF_SUPPORT;
+use crate::kinds::neutron::forwarding;
 
 const PAGE: &str = "1000";
 /// Keeps a query well within the limit of a request line.
 const IDS_PER_CALL: usize = 100;
 
 /// Kinds of resource that the top does not serve: the extension, the path, the envelope and a noun.
-const UNSERVED: [(&str, &[&str], &str, &str); 4] = [
-    ("trunk", &["trunks"], "trunks", "trunk"),
-    ("qos", &["qos", "policies"], "policies", "qos_policy"),
+const UNSERVED: [(&str, &[&str], &str, &str); 2] = [
     ("address-scope", &["address-scopes"], "address_scopes", "address_scope"),
     ("vpnaas", &["vpn", "vpnservices"], "vpnservices", "vpnservice"),
 ];
@@ -50,7 +49,11 @@ impl<'a> Reader<'a> {
         let (own, mut estate) = ([("project_id", project_id)], Estate::default());
         if offers("router") {
             estate.floating_ips = self.list(&own).await?;
+            self.add_forwardings(&mut estate.floating_ips).await?;
             estate.routers = self.list(&own).await?;
+        }
+        if offers("trunk") {
+            estate.trunks = self.list(&own).await?;
         }
         self.ports_of_routers(&mut estate).await?;
         let ports = self.ids("ports", &own).await?;
@@ -62,6 +65,13 @@ impl<'a> Reader<'a> {
         if offers("address-group") {
             estate.address_groups = self.list(&own).await?;
         }
+        if offers("qos") {
+            estate.qos_policies = self.list(&own).await?;
+        }
+        let shareable = (estate.groups.iter_mut().map(Shareable::policies))
+            .chain(estate.address_groups.iter_mut().map(Shareable::policies))
+            .chain(estate.qos_policies.iter_mut().map(Shareable::policies));
+        self.add_policies(shareable.collect()).await?;
         if offers("subnet_allocation") {
             estate.pools = self.list(&own).await?;
         }
@@ -101,13 +111,51 @@ impl<'a> Reader<'a> {
                 }
                 None => None,
             },
-            ResourceType::SecurityGroup => self.show::<Group>(id).await?.map(|it| self.look(it)),
-            ResourceType::AddressGroup => {
-                self.show::<AddressGroup>(id).await?.map(|it| self.look(it))
-            }
-            ResourceType::FloatingIp => self.show::<FloatingIp>(id).await?.map(|it| self.look(it)),
+            ResourceType::SecurityGroup => self.look_with_policies::<Group>(id).await?,
+            ResourceType::AddressGroup => self.look_with_policies::<AddressGroup>(id).await?,
+            ResourceType::QosPolicy => self.look_with_policies::<QosPolicy>(id).await?,
+            ResourceType::Trunk => self.show::<Trunk>(id).await?.map(|it| self.look(it)),
+            ResourceType::FloatingIp => match self.show::<FloatingIp>(id).await? {
+                Some(mut found) => {
+                    self.add_forwardings(found.as_mut_slice()).await?;
+                    Some(self.look(found))
+                }
+                None => None,
+            },
             _ => self.show::<Port>(id).await?.map(|it| self.look(it)),
         })
+    }
+
+    async fn look_with_policies<T: Listable + Shareable>(
+        &mut self,
+        id: &str,
+    ) -> Result<Option<Look>> {
+        let Some(mut found) = self.show::<T>(id).await? else { return Ok(None) };
+        self.add_policies(found.iter_mut().map(Shareable::policies).collect()).await?;
+        Ok(Some(self.look(found)))
+    }
+
+    /// Fills each list with the policies that share the resource of that id.
+    async fn add_policies(&self, mut lists: HashMap<Uuid, &mut Vec<Policy>>) -> Result<()> {
+        let ids = Vec::from_iter(lists.keys().copied());
+        let listed = self.by::<Policy>("object_id", &ids).await?.into_iter();
+        let mut listed = Vec::from_iter(listed.filter_map(|it| it.item));
+        listed.sort_by_key(|it| it.id);
+        for policy in listed {
+            lists.entry(policy.object_id).and_modify(|list| list.push(policy));
+        }
+        Ok(())
+    }
+
+    /// Only one that has a router and no port can have any.
+    async fn add_forwardings(&mut self, all: &mut [FloatingIp]) -> Result<()> {
+        for own in all.iter_mut().filter(|it| it.router_id.is_some() && it.port_id.is_none()) {
+            let path = forwarding::collection(&own.id().to_string());
+            for listed in self.neutron.list::<Listed<Forwarding>>(&path, &[]).await? {
+                own.forwardings.extend(self.accept(Listed { id: own.id(), ..listed }));
+            }
+        }
+        Ok(())
     }
 
     fn look(&self, part: Option<impl Part>) -> Look {
@@ -159,11 +207,7 @@ impl<'a> Reader<'a> {
             // A network cannot do without one of its subnets.
             network.subnets.extend(self.accept(Listed { id: network.id(), ..listed }));
         }
-        for policy in
-            self.by::<Policy>("object_id", &ids).await?.into_iter().filter_map(|it| it.item)
-        {
-            own.entry(policy.object_id).and_modify(|it| it.policies.push(policy));
-        }
+        self.add_policies(own.values_mut().map(|it| it.policies()).collect()).await?;
         // A network of several segments has no type of its own.
         let is_routed = |it: &Network| {
             it.network_type.is_empty() || it.subnets.iter().any(|it| it.segment_id.is_some())
@@ -176,7 +220,6 @@ impl<'a> Reader<'a> {
         }
         for network in networks {
             network.subnets.sort_by_key(|it| it.standard.id);
-            network.policies.sort_by_key(|it| it.id);
             network.segments.sort_by_key(|it| it.standard.id);
         }
         Ok(())
@@ -297,6 +340,24 @@ impl<'a> Reader<'a> {
         item
     }
 }
+
+/// What RBAC policies can share.
+trait Shareable: Part {
+    /// Its id, and the place for them.
+    fn policies(&mut self) -> (Uuid, &mut Vec<Policy>);
+}
+
+macro_rules! shareable {
+    ($($part:ty),*) => {$(
+        impl Shareable for $part {
+            fn policies(&mut self) -> (Uuid, &mut Vec<Policy>) {
+                (self.id(), &mut self.policies)
+            }
+        }
+    )*};
+}
+
+shareable!(Network, Group, AddressGroup, QosPolicy);
 
 pub(super) struct Look {
     /// `None` if it cannot be read.

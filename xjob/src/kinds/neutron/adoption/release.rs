@@ -73,12 +73,9 @@ async fn restore_labels(run: &Run, adoption: &Adoption) -> Result<()> {
             }
             if seen.tags != *tags {
                 turn.go_on()?;
-                neutron
-                    .client()
-                    .put(&[path, &seen.id, "tags"])
-                    .body(&json!({"tags": tags}))
-                    .send()
-                    .await?;
+                // The tags of a QoS policy are not below `qos`.
+                let own = [path.trim_start_matches("qos/"), &seen.id, "tags"];
+                neutron.client().put(&own).body(&json!({"tags": tags})).send().await?;
             }
         }
     }
