@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::address;
-use crate::harness::{Federation, id};
+use crate::harness::{Federation, eventually, id};
 
 struct Setting {
     top: Federation,
@@ -84,6 +84,23 @@ async fn forwardings_of_two_floating_ips_follow_their_port_into_the_hub_and_out_
     demo.remove("ports", id(&it.port)).await;
     assert_eq!((it.forwarded().await, demo.list(&other).await), (vec![], vec![]));
     top.dismantle().await;
+}
+
+#[tokio::test]
+async fn a_placeholder_stays_until_the_forwardings_to_it_are_deleted() {
+    let it = Setting::new(&[]).await;
+    let (top, (_, path)) = (&it.top, it.floating_ip().await);
+    let ssh = top.demo().create(&path, it.to(2222, 22)).await;
+    assert_eq!(it.forwarded().await, ["2222 to 22 of trefoil-placeholder"]);
+    let hub = top.sim.pod("Pod1");
+    let (neutron, deletion) = (hub.neutron(), "DELETE /floatingips/*/port_forwardings/*");
+    neutron.forget_calls();
+    neutron.refuse_all(deletion, 409, "Conflict");
+
+    top.demo().remove(&path, id(&ssh)).await;
+    eventually(async || neutron.count(deletion) > 1).await;
+
+    assert_eq!(neutron.count("DELETE /ports/*"), 0);
 }
 
 #[tokio::test]

@@ -20,6 +20,7 @@ type Wanted = (Forwarding, Option<Target>);
 
 #[derive(Deserialize)]
 struct FloatingIp {
+    id: String,
     #[serde(default)]
     port_forwardings: Vec<Value>,
 }
@@ -140,7 +141,23 @@ async fn ports_of(
     Ok(ports)
 }
 
-/// A pod deletes the forwardings to a port with it, so a placeholder waits for nothing.
+/// A pod deletes the forwardings to a port with it, but its L3 agent may then go on forwarding.
+async fn delete_those_to(run: &Run, project_id: &str, port: &str) -> Result<()> {
+    let neutron = run.neutron();
+    let all = neutron.list::<FloatingIp>("floatingips", &[("project_id", project_id)]).await?;
+    for floating_ip in all.iter().filter(|it| !it.port_forwardings.is_empty()) {
+        let path = collection(&floating_ip.id);
+        let held = match neutron.list::<Held>(&path, &[]).await {
+            Err(error) if error.is_not_found() => continue,
+            held => held?,
+        };
+        for held in held.iter().filter(|it| it.internal_port_id == port) {
+            neutron.delete(&path, &held.id).await?;
+        }
+    }
+    Ok(())
+}
+
 pub(crate) async fn reconcile_target(run: &Run) -> Result<Next> {
     let (id, pod): (TargetId, _) = (run.resource(), run.pod.id);
     let Some(copy) = &Key::new(ResourceType::ForwardingTarget, id, pod).find(run.db()).await?
@@ -164,6 +181,9 @@ pub(crate) async fn reconcile_target(run: &Run) -> Result<Next> {
         {
             return Ok(Next::Rest);
         }
+    }
+    if let Some(port) = &copy.bottom_id {
+        delete_those_to(run, copy.project_id.as_str(), port).await?;
     }
     in_pod.delete().await?;
     run.write(async |op| intent::forwarding_target_removed(&op, id, copy).await).await?;
