@@ -31,8 +31,8 @@ report outside $seen
 def real_guests(stage: Stage) -> None:
     """A QEMU guest in each pod boots, and reaches the others and the outside over TCP.
 
-    It gets its lease, and reads its key, user data and zone from its config drive. It reaches the
-    others' floating IPs, and so does the outside.
+    It gets its lease, and reads its key, user data and zone from its config drive. The outside, and
+    the guest without a floating IP, reach the others' floating IPs.
     """
     demo, pods = stage.demo, layout.PODS
     public = public_network(stage, stage.admin.neutron, availability_zone_hints=["Pod1"])
@@ -41,12 +41,13 @@ def real_guests(stage: Stage) -> None:
     gateway = Router(stage, inside).set_gateway(public)
     floating = {pod: floating_ip(stage, public, ports[pod]["id"]) for pod in ("pod2", "pod3")}
     fixed = {pod: port["fixed_ips"][0]["ip_address"] for pod, port in ports.items()}
-    owners = {address: pod for pod, address in [*fixed.items(), *floating.items()]}
     names = {pod: unique(pod) for pod in pods}
     key = _key_pair(stage)
 
     def live(pod: str) -> None:
-        peers = {address: names[owner] for address, owner in owners.items() if owner != pod}
+        # From one floating IP to another is too long a way for the userspace datapath.
+        targets = [*fixed.items(), *([] if pod in floating else floating.items())]
+        peers = {address: names[owner] for owner, address in targets if owner != pod}
         script = _SCRIPT.format(
             name=names[pod],
             size=_PAGE_BYTES,

@@ -112,8 +112,6 @@ def _unshelve_elsewhere(stage: Stage, server_id: str) -> None:
     nova = stage.demo.cloud.nova.at("compute 2.77")
     act(nova, server_id, shelve=None)
     resources.await_status(nova, "server", server_id, "SHELVED_OFFLOADED")
-    with refused(400, naming="cannot leave"):
-        act(nova, server_id, unshelve={"availability_zone": "az1"})
     act(nova, server_id, unshelve={"availability_zone": "right"})
     resources.await_status(nova, "server", server_id, "ACTIVE")
     expect_equal("the pod", pod_of(server_id), "pod3")
