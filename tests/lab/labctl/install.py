@@ -20,7 +20,7 @@ _PACKAGES = """
     mariadb-server rabbitmq-server memcached uwsgi-core uwsgi-plugin-python3
     ovn-central ovn-host openvswitch-switch openvswitch-vtep
     conntrack dnsmasq-base dnsmasq-utils ipset iptables iputils-arping keepalived radvd
-    busybox curl ethtool iproute2 iputils-ping jq nftables openssl procps socat tcpdump
+    busybox curl ethtool iperf3 iproute2 iputils-ping jq nftables openssl procps socat tcpdump
 """
 # Unpacked, not installed: only their paste pipelines and schemas are wanted.
 _UNPACKED = ["glance-common", "neutron-common", "nova-common", "cinder-common"]

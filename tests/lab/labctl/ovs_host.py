@@ -67,6 +67,7 @@ class Host(Service):
 class _Agent(neutron.Configured):
     kind: str
     binary: str
+    extensions = ""
     stops_with_pod = False
 
     def __init__(self, pod: str, number: int) -> None:
@@ -89,6 +90,7 @@ class _Agent(neutron.Configured):
             "switch": str(self._host.switch),
             "local_ip": f"10.250.{layout.number(self.scope)}.{self._number}",
             "agent_mode": mode,
+            "extensions": self.extensions,
         }
 
     def command(self) -> Command:
@@ -112,6 +114,7 @@ class _Agent(neutron.Configured):
 class OvsAgent(_Agent):
     kind, binary = "ovs", "neutron-openvswitch-agent"
     module = "neutron.cmd.agents.ovs_neutron_agent"
+    extensions = "qos"
 
 
 class DhcpAgent(_Agent):
@@ -130,6 +133,7 @@ class DhcpAgent(_Agent):
 class L3Agent(_Agent):
     kind, binary = "l3", "neutron-l3-agent"
     module = "neutron.cmd.agents.l3"
+    extensions = "fip_qos,port_forwarding"
 
 
 OnHost = Host | _Agent

@@ -17,6 +17,12 @@ def _static_address(neutron: Endpoint, port: Resource) -> list[str]:
     return [address, *filter(None, [subnets[0]["gateway_ip"]])]
 
 
+def _command(details: Resource) -> list[str]:
+    if details.get("bridge_name", "").startswith("tbr-"):
+        return ["plug-trunk", details["bridge_name"]]
+    return ["plug-hybrid" if details.get("ovs_hybrid_plug") else "plug"]
+
+
 def names(name: str, count: int) -> list[str]:
     """The namespaces of a server with `count` ports: NAME, NAME-2 and so on."""
     return [name if index == 1 else f"{name}-{index}" for index in range(1, count + 1)]
@@ -32,8 +38,12 @@ def plug(pod: str, server_id: str, name: str) -> dict[str, Resource]:
     plugged = dict(zip(names(name, len(ports)), ports, strict=True))
     for numbered, port in plugged.items():
         place = pod, port["binding:host_id"], port["id"], port["mac_address"]
-        how = "plug-hybrid" if port["binding:vif_details"].get("ovs_hybrid_plug") else "plug"
-        dataplane.script(how, *place, numbered, *_static_address(neutron, port))
+        dataplane.script(
+            *_command(port["binding:vif_details"]),
+            *place,
+            numbered,
+            *_static_address(neutron, port),
+        )
     return plugged
 
 

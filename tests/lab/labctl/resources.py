@@ -17,6 +17,8 @@ def _plural(kind: str) -> str:
 
 def _path(kind: str) -> str:
     """Neutron's paths have hyphens where its keys have underscores; the Admin API's do not."""
+    if kind == "policy":
+        return "/qos/policies"
     return "/" + (_plural(kind) if kind == "l2_gateway" else _plural(kind).replace("_", "-"))
 
 

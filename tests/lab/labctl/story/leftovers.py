@@ -63,6 +63,8 @@ def owned_in(pod: str, projects: set[str]) -> list[str]:
         "rbac_policy",
         "router",
         "floatingip",
+        "trunk",
+        "policy",
     ):
         found += [
             f"{kind} {item['id']}"
