@@ -1,5 +1,6 @@
 //! QoS policies, trunks, port forwardings, stateless groups, and which pods can have them.
 
+use sea_orm::DbBackend;
 use sea_orm_migration::prelude::*;
 
 use crate::schema::{add_column, boolean, integer, json, resumable, string, table, uuid, word};
@@ -60,6 +61,8 @@ async fn add_rare_id(
     add_column(manager, table, &mut uuid(column)).await?;
     let mut index = Index::create();
     index.table(table).name(format!("{table}_by_{column}")).col(column);
-    index.and_where(Expr::col(column).is_not_null());
+    if manager.get_database_backend() != DbBackend::MySql {
+        index.and_where(Expr::col(column).is_not_null());
+    }
     resumable(manager.create_index(index).await)
 }
