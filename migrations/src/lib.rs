@@ -36,6 +36,9 @@ mod m0029_indexes;
 mod m0030_adoptions;
 mod m0031_moves;
 mod m0032_network_features;
+mod m0033_scopes_and_dns;
+mod m0034_shared_pools;
+mod m0035_pool_flag;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -78,6 +81,9 @@ impl MigratorTrait for Migrator {
             Box::new(m0030_adoptions::Migration),
             Box::new(m0031_moves::Migration),
             Box::new(m0032_network_features::Migration),
+            Box::new(m0033_scopes_and_dns::Migration),
+            Box::new(m0034_shared_pools::Migration),
+            Box::new(m0035_pool_flag::Migration),
         ]
     }
 }

@@ -63,6 +63,8 @@ pub struct Settings {
     pub copy_grace: Duration,
     /// The pod id or region for external networks that have no hint.
     pub default_external_pod: Option<String>,
+    /// Completes the DNS names of ports that have not been in a pod.
+    pub dns_domain: String,
     /// The longest lists of a router, a port and a subnet. Pods have settings of the same names,
     /// which no API tells.
     pub max_routes: usize,

@@ -14,6 +14,9 @@ use trefoil_store::{Db, Written};
 use crate::pod_quota::Caps;
 use crate::{Caller, Error, Operation, Plugin, Result, Settings};
 
+/// In Nova's and Cinder's quotas, it stands for the project of the defaults that an admin has set.
+pub const DEFAULT_CLASS: &str = "";
+
 /// A negative limit means none.
 pub type Limits = BTreeMap<QuotaResource, i64>;
 

@@ -9,8 +9,8 @@ use sea_orm::{
 };
 use trefoil_store::table::tag::{self, Entity};
 use trefoil_store::table::{
-    AddressGroupRow, FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow, QosPolicyRow, RouterRow,
-    Rule, Segment, SubnetPoolRow, SubnetRow, TrunkRow,
+    AddressGroupRow, AddressScopeRow, FloatingIpRow, GroupRow, NetworkRow, Policy, PortRow,
+    QosPolicyRow, RouterRow, Rule, Segment, SubnetPoolRow, SubnetRow, TrunkRow,
 };
 use trefoil_store::value::{Text, Timestamp};
 use trefoil_store::{Db, Tx, Written};
@@ -158,21 +158,27 @@ records! {
     TrunkRow: |row| Some(&row.project_id),
 }
 
-impl Record for Policy {
-    fn uuid(&self) -> Uuid {
-        self.id.into()
-    }
+macro_rules! records_without_revisions {
+    ($($row:ty),*) => {$(
+        impl Record for $row {
+            fn uuid(&self) -> Uuid {
+                self.id.into()
+            }
 
-    fn owner(&self) -> Option<&str> {
-        Some(&self.project_id)
-    }
+            fn owner(&self) -> Option<&str> {
+                Some(&self.project_id)
+            }
 
-    fn revision(&self) -> Option<i64> {
-        None
-    }
+            fn revision(&self) -> Option<i64> {
+                None
+            }
 
-    fn touch(&mut self, _: Timestamp) {}
+            fn touch(&mut self, _: Timestamp) {}
+        }
+    )*};
 }
+
+records_without_revisions!(AddressScopeRow, Policy);
 
 impl Plugin {
     /// Creates all of `new`, or none.

@@ -8,9 +8,8 @@ mod discovery;
 mod flavor;
 mod hosts;
 mod key_pair;
-mod network;
+mod proxy;
 mod quota;
-mod security_group;
 mod server;
 mod server_group;
 mod usage;
@@ -96,27 +95,21 @@ async fn serve(call: &Call) -> Outcome {
         ("GET", ["os-services"]) => Box::pin(hosts::services(call)).await,
         ("PUT", ["os-services", id]) if call.since(53) => services::switch_by_id(call, id).await,
         ("PUT", ["os-services", _]) => services::switch_by_host(call).await,
-        (_, ["os-security-groups", rest @ ..]) if !call.since(36) => {
-            Box::pin(security_group::groups(call, rest)).await
-        }
-        (_, ["os-security-group-rules", rest @ ..]) if !call.since(36) => {
-            Box::pin(security_group::rules(call, rest)).await
-        }
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
         ("GET", ["os-availability-zone"]) => zone::list(call, false).await,
         ("GET", ["os-availability-zone", "detail"]) => zone::list(call, true).await,
+        // Nova takes that for an empty id.
+        ("GET", ["os-simple-tenant-usage"]) if call.ends_in_slash => Err(Fault::no_such_resource()),
         ("GET", ["os-simple-tenant-usage"]) => usage::report(call, false).await,
         ("GET", ["os-simple-tenant-usage", _]) => usage::report(call, true).await,
-        ("GET", ["os-networks" | "os-tenant-networks", rest @ ..]) if !call.since(36) => {
-            network::serve(call, rest).await
-        }
         // All pods share one image catalog.
         ("GET", ["extensions", ..]) | (_, ["images", ..]) => call.relay_to_any().await,
-        (_, [collection, ..]) if PER_POD.contains(collection) => Err(Fault::per_pod(collection)),
-        (_, ["os-quota-class-sets", ..]) => Err(Fault::new(
-            StatusCode::NOT_IMPLEMENTED,
-            "Default quotas are set in trefoil's configuration.",
-        )),
+        (_, [collection, ..]) if PER_POD.contains(collection) => {
+            call.user.caller.require_admin(&format!("use {collection}"))?;
+            Err(Fault::per_pod(collection))
+        }
+        ("GET" | "PUT", ["os-quota-class-sets", class]) => quota::serve_class(call, class).await,
+        _ if !call.since(36) => Box::pin(proxy::serve(call)).await,
         _ => Err(Fault::no_such_resource()),
     }
 }

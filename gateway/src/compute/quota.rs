@@ -1,8 +1,9 @@
-//! `/os-quota-sets` and `/limits`.
+//! `/os-quota-sets`, `/os-quota-class-sets` and `/limits`.
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
 use trefoil_plugin::compute::quota::{self, Amounts};
+use trefoil_plugin::quota::DEFAULT_CLASS;
 use trefoil_store::table::compute::Limited;
 use trefoil_store::value::QuotaService;
 use trefoil_xjob::flows::compute::quota::limits;
@@ -11,16 +12,15 @@ use super::check_query;
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome};
 
-/// Quotas that old microversions must show but that the top does not keep: the name, Nova's
-/// default, and the minor version that dropped it.
-const RETIRED: [(&str, i64, u32); 7] = [
-    ("fixed_ips", -1, 36),
-    ("floating_ips", -1, 36),
-    ("security_groups", -1, 36),
-    ("security_group_rules", -1, 36),
-    ("injected_files", 5, 57),
-    ("injected_file_content_bytes", 10_240, 57),
-    ("injected_file_path_bytes", 255, 57),
+/// Shown before 2.36 as unlimited, since Neutron's quotas apply.
+const NETWORK_QUOTAS: [&str; 4] =
+    ["fixed_ips", "floating_ips", "security_groups", "security_group_rules"];
+
+/// Shown before 2.57 with Nova's defaults. The pods' own apply.
+const FILE_QUOTAS: [(&str, i64); 3] = [
+    ("injected_files", 5),
+    ("injected_file_content_bytes", 10_240),
+    ("injected_file_path_bytes", 255),
 ];
 
 /// What `/limits` calls a quota, and its usage.
@@ -49,7 +49,7 @@ pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outco
     check_access(call, project_id)?;
     let mut set = match (call.method.as_str(), path) {
         ("GET", []) => plain(call, &current_limits(call, project_id).await?),
-        ("GET", ["defaults"]) => plain(call, &call.app.config.compute.quotas),
+        ("GET", ["defaults"]) => plain(call, &defaults(call).await?),
         ("GET", ["detail"]) => detailed(call, project_id).await?,
         ("PUT" | "DELETE", []) if call.query.get("user_id").is_some() => {
             return Err(Fault::bad_request("Quotas are kept for projects, and not for users."));
@@ -63,6 +63,31 @@ pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outco
     };
     set.insert("id".into(), project_id.into());
     Ok(Answer::ok(json!({ "quota_set": set })))
+}
+
+/// Nova heeds only the class `default`, and shows its limits for any other.
+pub(super) async fn serve_class(call: &Call, class: &str) -> Outcome {
+    let caller = call.user.caller();
+    caller.require_admin("use quota classes")?;
+    let is_change = call.method == "PUT";
+    if is_change {
+        Fields::check_quota_class(class)?;
+        let wanted = wanted(call, Fields::open(&call.body, "quota_class_set")?)?;
+        quota::set(&call.app.plugin, &caller, DEFAULT_CLASS, &wanted, true).await?;
+    }
+    let mut set = plain(call, &defaults(call).await?);
+    // This answer got the limits of server groups, and lost those of networks, at 2.50.
+    if !call.since(50) {
+        set.retain(|name, _| !name.starts_with("server_group"));
+        set.extend(NETWORK_QUOTAS.map(|name| (name.into(), json!(-1))));
+    }
+    set.extend((!is_change).then(|| ("id".into(), class.into())));
+    Ok(Answer::ok(json!({ "quota_class_set": set })))
+}
+
+async fn defaults(call: &Call) -> Result<Amounts, Fault> {
+    let configured = &call.app.config.compute.quotas;
+    Ok(quota::set_at_top(call.app.plugin.db(), configured, DEFAULT_CLASS).await?)
 }
 
 pub(super) async fn absolute_limits(call: &Call) -> Outcome {
@@ -96,16 +121,7 @@ fn check_access(call: &Call, project_id: &str) -> Result<(), Fault> {
 
 async fn update(call: &Call, project_id: &str) -> Outcome {
     let fields = Fields::open(&call.body, "quota_set")?;
-    let mut wanted = Amounts::default();
-    for name in fields.0.keys().filter(|&name| name != "force") {
-        let Some(limit) = fields.number(name, -1..=i64::from(i32::MAX))? else { continue };
-        if let Ok(resource) = name.parse::<Limited>() {
-            wanted.0.insert(resource, limit);
-        // Some clients send back all that they have read.
-        } else if !retired(call).any(|shown| shown == (name.as_str(), limit)) {
-            return Err(Fields::invalid(name, "there is no such quota to set"));
-        }
-    }
+    let wanted = wanted(call, fields)?;
     let force = fields.boolean("force")?.unwrap_or(false);
     quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted, force).await?;
     let now =
@@ -113,14 +129,30 @@ async fn update(call: &Call, project_id: &str) -> Outcome {
     Ok(Answer::ok(json!({ "quota_set": plain(call, &now) })))
 }
 
-fn retired(call: &Call) -> impl Iterator<Item = (&'static str, i64)> {
-    let shown = RETIRED.into_iter().filter(|&(_, _, dropped)| !call.since(dropped));
-    shown.map(|(name, limit, _)| (name, limit))
+fn wanted(call: &Call, fields: Fields<'_>) -> Result<Amounts, Fault> {
+    let mut wanted = Amounts::default();
+    for name in fields.0.keys().filter(|&name| name != "force") {
+        let Some(limit) = fields.number(name, -1..=i64::from(i32::MAX))? else { continue };
+        if let Ok(resource) = name.parse::<Limited>() {
+            wanted.0.insert(resource, limit);
+        // Some clients send back all that they have read.
+        } else if !retired(true, !call.since(57)).any(|shown| shown == (name.as_str(), limit)) {
+            return Err(Fields::invalid(name, "there is no such quota to set"));
+        }
+    }
+    Ok(wanted)
+}
+
+/// The quotas that old microversions must show, but that the top does not keep.
+fn retired(of_networks: bool, of_files: bool) -> impl Iterator<Item = (&'static str, i64)> {
+    let networks = NETWORK_QUOTAS.into_iter().filter(move |_| of_networks).map(|name| (name, -1));
+    networks.chain(FILE_QUOTAS.into_iter().filter(move |_| of_files))
 }
 
 fn plain(call: &Call, limits: &Amounts) -> Map<String, Value> {
     let kept = limits.0.iter().map(|(resource, &limit)| (resource.as_str(), limit));
-    kept.chain(retired(call)).map(|(name, limit)| (name.into(), limit.into())).collect()
+    let all = kept.chain(retired(!call.since(36), !call.since(57)));
+    all.map(|(name, limit)| (name.into(), limit.into())).collect()
 }
 
 async fn detailed(call: &Call, project_id: &str) -> Result<Map<String, Value>, Fault> {

@@ -19,6 +19,7 @@ pub use keys::{ConfigError, Place};
 pub use observability::Observability;
 use secrecy::SecretString;
 use trefoil_files::{certificates, read_text};
+use trefoil_plugin::network::dns;
 use trefoil_pods::{Credentials, Options};
 use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
 use trefoil_xjob::{ComputeSettings, VolumeSettings};
@@ -113,6 +114,12 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
         vlan_mtu: keys.number("network.vlan_mtu", 68..=65_535)?.unwrap_or(1500),
         copy_grace: seconds(keys, "network.copy_grace_seconds", 0, 300)?,
         default_external_pod: keys.get("network.default_external_pod")?,
+        dns_domain: keys
+            // Neutron's setting may lack the last dot.
+            .get_with("network.dns_domain", |it| {
+                dns::parse_domain(&format!("{}.", it.trim_end_matches('.')))
+            })?
+            .unwrap_or(dns::DEFAULT_DOMAIN.into()),
         max_routes: list_length(keys, "network.max_routes", 30)?,
         max_allowed_address_pair: list_length(keys, "network.max_allowed_address_pair", 10)?,
         max_fixed_ips_per_port: list_length(keys, "network.max_fixed_ips_per_port", 128)?,

@@ -6,7 +6,7 @@ use trefoil_pods::Service;
 use uuid::Uuid;
 
 /// The code of an error, and where a pod would have what it misses.
-const KINDS: [(&str, Service, &str); 14] = [
+const KINDS: [(&str, Service, &str); 15] = [
     ("NetworkNotFound", Service::Network, "networks"),
     ("SubnetNotFound", Service::Network, "subnets"),
     ("SubnetPoolNotFound", Service::Network, "subnetpools"),
@@ -16,6 +16,7 @@ const KINDS: [(&str, Service, &str); 14] = [
     ("SecurityGroupNotFound", Service::Network, "security-groups"),
     ("SecurityGroupRuleNotFound", Service::Network, "security-group-rules"),
     ("AddressGroupNotFound", Service::Network, "address-groups"),
+    ("AddressScopeNotFound", Service::Network, "address-scopes"),
     ("RbacPolicyNotFound", Service::Network, "rbac-policies"),
     ("QosPolicyNotFound", Service::Network, "qos/policies"),
     ("TrunkNotFound", Service::Network, "trunks"),

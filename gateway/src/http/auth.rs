@@ -67,15 +67,14 @@ impl Authenticated {
     }
 
     /// For a call that one API makes of another, which has a policy of its own.
-    pub(crate) fn verdict_for(&self, app: &App, area: Area) -> Verdict {
+    pub(crate) fn for_area(&self, app: &App, area: Area) -> Self {
         let Rights { is_admin, is_auditor, judge } =
             app.config.policy.rights(area, &self.identity, None);
-        Verdict(Ok(Self {
-            caller: caller(&self.identity, is_admin),
-            is_auditor,
-            judge,
-            ..self.clone()
-        }))
+        Self { caller: caller(&self.identity, is_admin), is_auditor, judge, ..self.clone() }
+    }
+
+    pub(crate) fn into_verdict(self) -> Verdict {
+        Verdict(Ok(self))
     }
 
     pub(crate) fn caller(&self) -> Caller {

@@ -17,6 +17,7 @@ use crate::http::NEUTRON_PREFIX;
 /// according to this list, so it has only what works.
 const EXTENSIONS: &[(&str, &str)] = &[
     ("address-group", "Address group"),
+    ("address-scope", "Address scope"),
     ("allowed-address-pairs", "Allowed Address Pairs"),
     ("auto-allocated-topology", "Auto Allocated Topology Services"),
     ("availability_zone", "Availability Zone"),
@@ -46,8 +47,10 @@ const EXTENSIONS: &[(&str, &str)] = &[
     ("quota_details", "Quota details management support"),
     ("quotas", "Quota management support"),
     ("rbac-address-group", "Add address_group type to RBAC"),
+    ("rbac-address-scope", "Add address_scope type to RBAC"),
     ("rbac-policies", "RBAC Policies"),
     ("rbac-security-groups", "Add security_group type to network RBAC"),
+    ("rbac-subnetpool", "Add subnetpool type to RBAC"),
     ("revision-if-match", "If-Match constraints based on revision_number"),
     ("router", "Neutron L3 Router"),
     ("router_availability_zone", "Router Availability Zone"),
@@ -98,6 +101,7 @@ const OF_SOME_PODS: &[(Extension, &[(&str, &str)])] = &[
         &[("floating-ip-port-forwarding-port-ranges", "Port forwarding port ranges")],
     ),
     (Extension::StatelessGroups, &[("stateful-security-group", "Stateful security group")]),
+    (Extension::Dns, &[("dns-integration", "DNS Integration")]),
 ];
 
 pub(super) fn routes() -> Router<App> {

@@ -52,7 +52,7 @@ pub(crate) async fn ask(
     static ROUTES: LazyLock<Router<App>> = LazyLock::new(routes);
     let body = if body.is_null() { Body::empty() } else { body.to_string().into() };
     let request = Request::builder().method(method).uri(format!("/v2.0/{path}"));
-    let request = request.extension(user.verdict_for(app, Area::Network)).body(body);
+    let request = request.extension(user.for_area(app, Area::Network).into_verdict()).body(body);
     let service = TowerToHyperService::new(ROUTES.clone().with_state(app.clone()));
     let Ok(response) = service.call(request.expect("ids make a valid path")).await;
     let (head, body) = response.into_parts();

@@ -12,6 +12,7 @@ const WORDS: &str = "\
     is_default l2_adjacency mac_address max_prefixlen min_prefixlen mtu name network_id \
     network_type normalized_cidr object_id object_type physical_network port_id port_range_max \
     port_range_min port_security_enabled prefixes prefixlen profile project_id protocol provider \
+    address_scope_id ipv4_address_scope ipv6_address_scope dns_assignment dns_domain dns_name \
     port_forwardings qos_policy_id rules stateful sub_ports trunk_details \
     remote_address_group_id remote_group_id remote_ip_prefix revision_number router router_id \
     routes security_group_id security_group_rules security_groups segment_id segmentation_id \

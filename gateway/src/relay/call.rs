@@ -91,6 +91,23 @@ impl Call {
         })
     }
 
+    /// A request to another of the top's APIs, as this user and under that API's policy.
+    pub(crate) async fn ask(
+        &self,
+        api: &'static Api,
+        method: Method,
+        path: &[&str],
+        body: Value,
+    ) -> Outcome {
+        let (area, mut query) = (Area::of(api.prefix), Query::default());
+        let mut user = self.user.for_area(&self.app, area);
+        let access = Access { area, method: method.as_str(), path, query: &mut query, body: &body };
+        let rule = access.grant(&mut user)?;
+        let path = path.iter().map(|&it| it.into()).collect();
+        let blank = Self::dry_run(api, self.app.clone(), user, api.oldest, body);
+        super::serve(Self { rule, method, query, path, ..blank }).await
+    }
+
     /// A `POST` that no client has sent, for asking what would become of it.
     pub(crate) fn dry_run(
         api: &'static Api,

@@ -86,6 +86,13 @@ impl<'a> Fields<'a> {
         Err(Self::invalid(name, "it must be 1 to 255 printable characters, without outer spaces"))
     }
 
+    pub(crate) fn check_quota_class(class: &str) -> Result<(), Fault> {
+        match class {
+            "default" => Ok(()),
+            _ => Err(Self::invalid("id", "only the class default has any effect")),
+        }
+    }
+
     /// An id, which may be written as a number.
     pub(crate) fn id(self, name: &str) -> Result<Option<String>, Fault> {
         self.typed(name, "a string", scalar)

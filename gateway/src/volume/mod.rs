@@ -40,7 +40,7 @@ pub(crate) const PREFIX: &str = "/volume";
 /// The largest size, limit or offset that Cinder's database holds.
 const LARGEST: i64 = i32::MAX as i64;
 
-static API: Api = Api {
+pub(crate) static API: Api = Api {
     service: Service::Volume,
     prefix: PREFIX,
     root: "v3",
@@ -88,6 +88,7 @@ async fn serve(call: &Call) -> Outcome {
         }
         (_, ["types", rest @ ..]) => Box::pin(types::serve(call, rest)).await,
         (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
+        ("GET" | "PUT", ["os-quota-class-sets", class]) => quota::serve_class(call, class).await,
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
         ("GET", ["os-availability-zone"]) => zone::list(call).await,
         ("GET", ["extensions"]) => discovery::extensions(call).await,

@@ -1,7 +1,8 @@
-//! `/os-quota-sets` and `/limits`.
+//! `/os-quota-sets`, `/os-quota-class-sets` and `/limits`.
 
 use axum::http::StatusCode;
 use serde_json::{Map, Value, json};
+use trefoil_plugin::quota::DEFAULT_CLASS;
 use trefoil_plugin::volume::quota::{self, Amounts};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_store::table::volume::Measure;
@@ -34,7 +35,7 @@ pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outco
             call.app.jobs.read_caps(QuotaService::Volume, project_id).await?;
             plain(call, &limits(call, project_id).await?).await?
         }
-        ("GET", ["defaults"]) => plain(call, &call.app.config.volume.terms.quotas).await?,
+        ("GET", ["defaults"]) => plain(call, &defaults(call).await?).await?,
         ("PUT", []) => return update(call, project_id).await,
         ("DELETE", []) => {
             quota::reset(&call.app.plugin, &call.user.caller(), project_id).await?;
@@ -46,13 +47,33 @@ pub(super) async fn serve(call: &Call, project_id: &str, path: &[&str]) -> Outco
     Ok(Answer::ok(json!({ "quota_set": set })))
 }
 
+/// Cinder heeds only the class `default`, and shows its limits for any other.
+pub(super) async fn serve_class(call: &Call, class: &str) -> Outcome {
+    let caller = call.user.caller();
+    caller.require_admin("use quota classes")?;
+    let is_change = call.method == "PUT";
+    if is_change {
+        Fields::check_quota_class(class)?;
+        let wanted = wanted(call, "quota_class_set").await?;
+        quota::set(&call.app.plugin, &caller, DEFAULT_CLASS, &wanted).await?;
+    }
+    let mut set = plain(call, &defaults(call).await?).await?;
+    set.extend((!is_change).then(|| ("id".into(), class.into())));
+    Ok(Answer::ok(json!({ "quota_class_set": set })))
+}
+
+async fn defaults(call: &Call) -> Result<Amounts, Fault> {
+    let configured = &call.app.config.volume.terms.quotas;
+    Ok(quota::set_at_top(call.app.plugin.db(), configured, DEFAULT_CLASS).await?)
+}
+
 pub(super) async fn absolute_limits(call: &Call) -> Outcome {
     let named = call.query.get("project_id").or(call.query.get("tenant_id"));
     let named = named.filter(|_| call.since(39) && call.user.caller().sees_all());
     let project_id = named.unwrap_or(call.project_id());
     let quotas = if project_id.is_empty() {
         // An admin without a project gets the defaults, as from Cinder.
-        let defaults = &call.app.config.volume.terms.quotas;
+        let defaults = defaults(call).await?;
         table(call, |it| json!({ "limit": it.map_or(0, |it| defaults.limit(it)), "in_use": 0 }))
             .await?
     } else {
@@ -76,7 +97,15 @@ fn check_access(call: &Call, project_id: &str) -> Result<(), Fault> {
 
 async fn update(call: &Call, project_id: &str) -> Outcome {
     call.user.caller().require_admin("change quotas")?;
-    let (fields, known) = (Fields::open(&call.body, "quota_set")?, measures(call).await?);
+    let wanted = wanted(call, "quota_set").await?;
+    recount(&call.flow, Some(project_id)).await?;
+    quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted).await?;
+    let now = async { plain(call, &limits(call, project_id).await?).await };
+    Ok(Answer::ok(json!({ "quota_set": now.await.map_err(Fault::after_sending)? })))
+}
+
+async fn wanted(call: &Call, envelope: &str) -> Result<Amounts, Fault> {
+    let (fields, known) = (Fields::open(&call.body, envelope)?, measures(call).await?);
     let mut wanted = Amounts::default();
     for name in fields.0.keys().filter(|name| !["id", "tenant_id"].contains(&name.as_str())) {
         let Some(limit) = fields.number(name, -1..=LARGEST)? else { continue };
@@ -87,10 +116,7 @@ async fn update(call: &Call, project_id: &str) -> Outcome {
             None => return Err(Fields::invalid(name, "there is no such quota to set")),
         }
     }
-    recount(&call.flow, Some(project_id)).await?;
-    quota::set(&call.app.plugin, &call.user.caller(), project_id, &wanted).await?;
-    let now = async { plain(call, &limits(call, project_id).await?).await };
-    Ok(Answer::ok(json!({ "quota_set": now.await.map_err(Fault::after_sending)? })))
+    Ok(wanted)
 }
 
 async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {

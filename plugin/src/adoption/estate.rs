@@ -19,6 +19,7 @@ use trefoil_store::value::{
 };
 use uuid::Uuid;
 
+use crate::network::dns::Assignment;
 use crate::network::trunk::SUBPORT;
 
 #[derive(Default)]
@@ -87,8 +88,10 @@ pub struct Pool {
     pub max_prefixlen: i64,
     pub default_prefixlen: i64,
     pub default_quota: Option<i64>,
-    pub shared: bool,
     pub is_default: bool,
+    /// In the order of their ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Policy>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -105,6 +108,8 @@ pub struct Network {
     pub is_default: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub qos_policy_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub dns_domain: String,
     #[serde(rename = "provider:network_type", skip_serializing)]
     pub network_type: String,
     #[serde(rename = "provider:physical_network", skip_serializing)]
@@ -242,6 +247,10 @@ pub struct Port {
     pub vnic_type: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub qos_policy_id: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub dns_name: String,
+    #[serde(default, skip_serializing)]
+    pub dns_assignment: Vec<Assignment>,
     #[serde(flatten)]
     pub attachment: Attachment,
     #[serde(skip_serializing)]
@@ -378,6 +387,11 @@ impl Port {
         }
     }
 
+    /// The DNS name, unless it is Nova's to change.
+    pub fn own_dns_name(&self) -> String {
+        if self.server().is_some() { String::new() } else { self.dns_name.clone() }
+    }
+
     fn place(&self) -> impl Iterator<Item = (ResourceType, Uuid)> {
         let subnets = self.fixed_ips.iter().map(|ip| (ResourceType::Subnet, ip.subnet_id));
         subnets.chain([(ResourceType::Network, self.network_id)])
@@ -435,7 +449,8 @@ part! { Port: Port,
         self.place().chain(groups).chain(router).chain(qos(self.qos_policy_id)).collect()
     },
     fn baseline(&self) -> String {
-        json!(Self { attachment: self.own_attachment(), ..self.clone() }).to_string()
+        let (attachment, dns_name) = (self.own_attachment(), self.own_dns_name());
+        json!(Self { attachment, dns_name, ..self.clone() }).to_string()
     }
 }
 part! { Router: Router,

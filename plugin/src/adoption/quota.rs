@@ -83,12 +83,11 @@ async fn set_at_top(op: &Operation, service: QuotaService, project_id: &str) -> 
             rows.all(db).await?.iter().map(|it| (it.resource.to_string(), it.maximum)).collect()
         }
         QuotaService::Compute => {
-            let own =
-                crate::compute::quota::set_at_top(db, &Default::default(), project_id).await?;
+            let own = crate::compute::quota::own(db, project_id).await?;
             own.0.iter().map(|(it, &limit)| (it.to_string(), limit)).collect()
         }
         QuotaService::Volume => {
-            let own = crate::volume::quota::set_at_top(db, &Default::default(), project_id).await?;
+            let own = crate::volume::quota::own(db, project_id).await?;
             let own = own.0.iter().filter(|(it, _)| it.type_id.is_none());
             own.map(|(it, &limit)| (it.resource.to_string(), limit)).collect()
         }
@@ -116,8 +115,7 @@ async fn set(op: &Operation, service: QuotaService, project: &str, limits: &Limi
             }
         }
         QuotaService::Volume => {
-            let mut all =
-                crate::volume::quota::set_at_top(db, &Default::default(), project).await?.0;
+            let mut all = crate::volume::quota::own(db, project).await?.0;
             let new = parsed::<volume::Limited>(limits).into_iter();
             all.extend(new.map(|(resource, limit)| (resource.into(), limit)));
             let row = volume::Quota { project_id, limits: Json(all.into_iter().collect()) };

@@ -348,6 +348,7 @@ fn count_small_parts(estate: &Estate, found: &mut BTreeMap<String, u64>) {
     let policies = (estate.networks.iter().map(|it| &it.policies))
         .chain(estate.groups.iter().map(|it| &it.policies))
         .chain(estate.address_groups.iter().map(|it| &it.policies))
+        .chain(estate.pools.iter().map(|it| &it.policies))
         .chain(estate.qos_policies.iter().map(|it| &it.policies));
     let counts = [
         ("subnet", estate.networks.iter().map(|it| it.subnets.len()).sum()),

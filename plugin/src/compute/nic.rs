@@ -25,7 +25,7 @@ use crate::resource::{complete, find};
 use crate::{Caller, Editable, Error, Operation, Plugin, Result};
 
 /// The project's own networks and those shared with it.
-pub async fn usable_networks(db: &Db, project_id: &str) -> Result<Vec<NetworkRow>> {
+async fn usable_networks(db: &Db, project_id: &str) -> Result<Vec<NetworkRow>> {
     let is_shared = db.is_among(network::Column::Id, view::granted(project_id, &[Grant::Shared]));
     let usable =
         sea_orm::Condition::any().add(network::Column::ProjectId.eq(project_id)).add(is_shared);

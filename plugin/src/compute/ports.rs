@@ -138,6 +138,7 @@ pub(crate) async fn unplug(op: &Operation, port: &PortRow, grace: Duration) -> R
     port.device_id.clear();
     port.device_owner.clear();
     port.profile.0.clear();
+    network::dns::forget_servers_name(&mut port);
     network::port::end_claim(op, &mut port).await?;
     let network = lookup::network(op.db(), port.network_id).await?;
     network::port::keep_with_addresses(op, &network, &mut port).await?;

@@ -8,6 +8,7 @@ use trefoil_store::table::compute::{Limited, Quota, quota, server, server_group}
 use trefoil_store::value::QuotaService;
 
 use crate::pod_quota::Caps;
+use crate::quota::DEFAULT_CLASS;
 use crate::{Caller, Error, Plugin, Result};
 
 /// A number for each resource. As a limit, a negative one means none.
@@ -34,23 +35,38 @@ impl Amounts {
     }
 }
 
-pub async fn limits(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts> {
+pub async fn limits(db: &Db, configured: &Amounts, project_id: &str) -> Result<Amounts> {
     let caps = Caps::of(db, QuotaService::Compute, project_id).await?;
-    let with_caps = defaults.0.iter().map(|(&resource, &default)| match resource {
+    let (defaults, own) = stored(db, configured, project_id).await?;
+    let with_caps = defaults.0.into_iter().map(|(resource, default)| match resource {
         Limited::Instances | Limited::Cores | Limited::Ram | Limited::ServerGroups => {
             (resource, caps.total(resource.as_str(), default))
         }
         _ => (resource, caps.highest(resource.as_str(), default)),
     });
-    set_at_top(db, &Amounts(with_caps.collect()), project_id).await
+    Ok(Amounts(with_caps.chain(own.0).collect()))
 }
 
 /// The limits without regard to the pods' caps.
-pub async fn set_at_top(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts> {
-    let own = quota::Entity::find().filter(quota::Column::ProjectId.eq(project_id)).all(db).await?;
-    let mut limits = defaults.clone();
-    limits.0.extend(own.into_iter().map(|row| (row.resource, row.maximum)));
-    Ok(limits)
+pub async fn set_at_top(db: &Db, configured: &Amounts, project_id: &str) -> Result<Amounts> {
+    let (defaults, own) = stored(db, configured, project_id).await?;
+    Ok(Amounts(defaults.0.into_iter().chain(own.0).collect()))
+}
+
+/// Those that an admin has set for the project.
+pub async fn own(db: &Db, project_id: &str) -> Result<Amounts> {
+    Ok(stored(db, &Amounts::default(), project_id).await?.1)
+}
+
+/// The defaults, and the project's own limits.
+async fn stored(db: &Db, configured: &Amounts, project_id: &str) -> Result<(Amounts, Amounts)> {
+    let (mut defaults, mut own) = (configured.clone(), Amounts::default());
+    let rows = quota::Column::ProjectId.is_in([DEFAULT_CLASS, project_id]);
+    for row in quota::Entity::find().filter(rows).all(db).await? {
+        let limits = if row.project_id == DEFAULT_CLASS { &mut defaults } else { &mut own };
+        limits.0.insert(row.resource, row.maximum);
+    }
+    Ok((defaults, own))
 }
 
 /// Limits that apply to each user, server or group have no usage.
@@ -119,7 +135,7 @@ pub async fn set(
     written.await.map(drop)
 }
 
-/// Returns the project to the configured limits.
+/// Returns the project to the default limits.
 pub async fn reset(plugin: &Plugin, caller: &Caller, project_id: &str) -> Result<()> {
     caller.require_admin("change quotas")?;
     let written = plugin.write(caller, |op| async move {

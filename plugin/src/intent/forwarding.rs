@@ -5,8 +5,10 @@ use std::net::IpAddr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
-use trefoil_store::table::{PodCopy, floating_ip, port_forwarding};
-use trefoil_store::value::{NetworkId, PodId, ResourceType, SubnetId, TargetId};
+use trefoil_store::table::{Pod, PodCopy, floating_ip, job, port_forwarding};
+use trefoil_store::value::{
+    Extension, JobKind, NetworkId, PodId, ResourceType, SubnetId, TargetId,
+};
 
 use super::floating_ip::{Target, target};
 use crate::ledger::{self, Key};
@@ -49,6 +51,17 @@ pub async fn wake_forwarders(op: &Operation, id: TargetId, pod: PodId) -> Result
 pub async fn forwarding_target_removed(op: &Operation, id: TargetId, copy: &PodCopy) -> Result<()> {
     super::record_removal(op, copy, false).await?;
     wake_forwarders(op, id, copy.pod_id).await
+}
+
+/// Whether the pod may have forwardings to a port's copy that is to go. Whatever has ended them at
+/// the top has also asked for the job of their floating IP.
+pub async fn may_forward_to(db: &Db, pod: &Pod, port: &PodCopy) -> Result<bool> {
+    let unfinished = job::Entity::find()
+        .filter(job::Column::PendingSince.is_not_null())
+        .filter(job::Column::PodId.eq(pod.id))
+        .filter(job::Column::Kind.eq(JobKind::FloatingIp))
+        .filter(job::Column::ProjectId.eq(&port.project_id));
+    Ok(pod.offers(Extension::PortForwarding) && unfinished.one(db).await?.is_some())
 }
 
 async fn forwarders(db: &Db, id: TargetId) -> Result<Vec<floating_ip::Model>> {

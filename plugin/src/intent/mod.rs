@@ -32,7 +32,8 @@ pub use floating_ip::{
     prepare_floating_ip,
 };
 pub use forwarding::{
-    WantedTarget, forwarding_target_removed, wake_forwarders, wanted_forwarding_target,
+    WantedTarget, forwarding_target_removed, may_forward_to, wake_forwarders,
+    wanted_forwarding_target,
 };
 pub use gateway::{
     Attachment, Bookmark, GatewayIntent, Link, PROBE_DESCRIPTION, PROBE_LIFETIME, Population,

@@ -23,6 +23,7 @@ use crate::network::port_row::UNBOUND;
 use crate::network::view::Port;
 use crate::network::{ipam, lookup, qos_use, refresh};
 use crate::pod::zone;
+use crate::resource::assign;
 use crate::{Caller, Operation, Plugin, Record, Resource, Result, alias};
 
 pub struct PortIntent {
@@ -64,6 +65,9 @@ pub struct PortState {
     pub profile: Map<String, Value>,
     pub mac: Mac,
     pub addresses: Vec<IpAddr>,
+    pub dns_name: String,
+    /// `None` if the pod shows none.
+    pub dns_suffix: Option<String>,
 }
 
 impl PortState {
@@ -74,6 +78,7 @@ impl PortState {
             == (&row.status, &row.vif_type, &row.vif_details, &row.host)
             && (row.is_subport()
                 || (&self.device_id, &self.profile) == (&row.device_id, &row.profile))
+            && self.dns_name == row.dns_name
             && row.address_claim.is_none()
     }
 }
@@ -230,6 +235,10 @@ pub async fn port_realised(
         vif_details: Json(seen.vif_details.clone()),
         ..known.clone()
     };
+    if !row.has_own_dns_name {
+        row.dns_name.clone_from(&seen.dns_name);
+    }
+    assign(&mut row.dns_suffix, &seen.dns_suffix);
     if row.is_subport() {
         row.host.clone_from(&seen.host);
     } else if row.boot_id.is_some() {

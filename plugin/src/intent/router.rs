@@ -159,7 +159,7 @@ pub async fn gateway_realised(
         return Ok(());
     };
     let gateway = Attachment::read(op.db(), wanted.port).await?;
-    if wanted_gateway(&router, &gateway) == *wanted {
+    if wanted_gateway(&router, &gateway, wanted.enable_snat) == *wanted {
         external::mirror_addresses(op, &gateway, seen).await?;
         if !std::mem::take(&mut router.pending_subnets.0).is_empty() {
             op.tx.save(router).await?;
@@ -237,7 +237,7 @@ async fn main_part(
 
     let bridge = |pod| survey.legs.get(&Leg { purpose: LegPurpose::Bridge, interface: None, pod });
     part.ports.extend(bridge(pod).map(|leg| leg.port.id));
-    let remote_hub = situation.hub.filter(|&hub| hub != pod && survey.router.enable_snat);
+    let remote_hub = situation.hub.filter(|&hub| hub != pod && survey.translates);
 
     for interface in situation.active() {
         let Some(port) = survey.port_in(pod, interface.id) else { continue };
@@ -262,8 +262,11 @@ async fn main_part(
         }
     }
     if situation.hub == Some(pod) {
-        part.gateway = survey.gateway.as_ref().map(|port| wanted_gateway(&survey.router, port));
-        if survey.router.enable_snat {
+        part.gateway = survey
+            .gateway
+            .as_ref()
+            .map(|port| wanted_gateway(&survey.router, port, survey.translates));
+        if survey.translates {
             part.spokes = pods_detaching(db, survey.router.id).await?;
             part.spokes.retain(|other| *other != pod && !situation.avoided.contains(other));
         }
@@ -311,14 +314,18 @@ async fn is_attached(db: &Db, port: Option<PortId>, pod: PodId) -> Result<bool> 
     Ok(copy.is_some_and(|copy| copy.parent_id.is_some()))
 }
 
-fn wanted_gateway(router: &router::Model, gateway: &Attachment) -> WantedGateway {
+fn wanted_gateway(
+    router: &router::Model,
+    gateway: &Attachment,
+    enable_snat: bool,
+) -> WantedGateway {
     // The pod gives the port its MAC, and with that any address that is derived from it.
     let held = gateway.addresses.iter();
     let held = held.map(|(subnet, ip)| (subnet.id, Some(*ip).filter(|_| !subnet.is_automatic())));
     WantedGateway {
         port: gateway.port.id,
         network: gateway.network.id,
-        enable_snat: router.enable_snat,
+        enable_snat,
         addresses: held.chain(router.pending_subnets.iter().map(|&id| (id, None))).collect(),
     }
 }

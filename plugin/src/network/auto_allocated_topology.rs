@@ -4,15 +4,15 @@
 
 use sea_orm::EntityTrait;
 use trefoil_store::table::{AutoAllocatedTopology, auto_allocated_topology, router as routers};
-use trefoil_store::value::NetworkId;
+use trefoil_store::value::{Grant, NetworkId};
 use trefoil_store::{Db, Written};
 
 use super::networks::{NetworkChange, NewNetwork};
 use super::router::interface::{self, InterfaceRequest};
 use super::router::{GatewayRequest, NewRouter, RouterChange};
 use super::subnet::{NewSubnet, SubnetChange};
-use super::view::{Network, Router, Subnet};
-use super::{lookup, subnet_pool};
+use super::view::{EVERYONE, Network, Router, Subnet};
+use super::{grants, lookup, subnet_pool};
 use crate::{Caller, Error, Managed, Operation, Plugin, Result};
 
 /// What an operator has set up for auto-allocated topologies.
@@ -28,8 +28,10 @@ impl Defaults {
         let external = external.ok_or_else(|| failure("no external network is the default"))?.id;
         let mut ip_versions = Vec::new();
         for version in [4, 6] {
-            let pool = subnet_pool::default(db, version).await?;
-            ip_versions.extend(pool.filter(|pool| pool.shared).map(|_| version));
+            let Some(pool) = subnet_pool::default(db, version).await? else { continue };
+            if grants::of(db, pool.id).await?.contains(&(Grant::Shared, EVERYONE.into())) {
+                ip_versions.push(version);
+            }
         }
         if ip_versions.is_empty() {
             return Err(failure("no shared subnet pool is the default"));

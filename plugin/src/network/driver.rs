@@ -251,7 +251,7 @@ pub(super) fn refuse_if_adopted(network: &NetworkRow, what: &str) -> Result<()> 
 /// `what` completes "It cannot ...".
 pub(super) fn refuse_if_routed(network: &NetworkRow, what: &str) -> Result<()> {
     if network.driver == NetworkType::Routed {
-        let cause = format!("the operator routes a network of segments, so it cannot {what}");
+        let cause = format!("a network of segments cannot {what}");
         return Err(Error::invalid_input(cause));
     }
     Ok(())

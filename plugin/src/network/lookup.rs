@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use sea_orm::sea_query::{Expr, ExprTrait, UnionType};
 use sea_orm::{
-    ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, RelationDef, Select,
+    ColumnTrait, EntityTrait, JoinType, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+    RelationDef, Select,
 };
 use trefoil_store::Db;
 use trefoil_store::table::{
@@ -133,6 +134,16 @@ pub(crate) async fn interfaces_of(db: &Db, router: RouterId) -> Result<Vec<PortR
         .filter(port::Column::DeviceId.eq(router))
         .filter(port::Column::Role.eq(PortRole::Interface));
     Ok(ports.order_by_asc(port::Column::NetworkId).order_by_asc(port::Column::Id).all(db).await?)
+}
+
+/// Those of a router's interfaces.
+pub(super) async fn subnets_routed_by(db: &Db, router: RouterId) -> Result<Vec<SubnetRow>> {
+    let held = port::Entity::find()
+        .join(JoinType::InnerJoin, held_addresses())
+        .filter(port::Column::DeviceId.eq(router))
+        .filter(port::Column::Role.eq(PortRole::Interface));
+    let ids = held.select_only().column(ip_allocation::Column::SubnetId).into_query();
+    Ok(subnet::Entity::find().filter(db.is_among(subnet::Column::Id, ids)).all(db).await?)
 }
 
 pub(crate) async fn hub(db: &Db, router: &RouterRow) -> Result<Option<PodId>> {

@@ -12,12 +12,14 @@
 //! - [`router`], and what is built on routers.
 
 pub mod address_group;
+pub mod address_scope;
 pub(crate) mod association;
 pub mod auto_allocated_topology;
+pub mod dns;
 pub mod driver;
 pub mod floating_ip;
 pub mod forwarding;
-pub(crate) mod grants;
+pub mod grants;
 pub(crate) mod ipam;
 pub mod lookup;
 pub mod networks;
@@ -32,6 +34,7 @@ pub(crate) mod reach;
 pub(crate) mod refresh;
 pub(crate) mod reservation;
 pub mod router;
+pub(crate) mod scoping;
 pub mod security_group;
 pub mod segment;
 pub(crate) mod segmentation;

@@ -10,7 +10,7 @@ use super::driver::{self, Provider, driver};
 use super::rbac::Object;
 use super::view::{Network, Port, Subnet};
 use super::{
-    floating_ip, grants, lookup, presence, qos_use, rbac, refresh, security_group, segment,
+    dns, floating_ip, grants, lookup, presence, qos_use, rbac, refresh, security_group, segment,
     segmentation,
 };
 use crate::pod::zone;
@@ -42,6 +42,7 @@ pub struct NetworkChange {
     pub external: Option<bool>,
     pub is_default: Option<bool>,
     pub qos_policy_id: Option<Option<QosPolicyId>>,
+    pub dns_domain: Option<String>,
 }
 
 impl Managed for Network {
@@ -92,6 +93,7 @@ impl Managed for Network {
             segmentation_id: provider.segmentation_id.map(i64::from),
             home_pod_id,
             qos_policy_id: None,
+            dns_domain: String::new(),
             description: String::new(),
             revision: 1,
             created_at: op.tx.now(),
@@ -171,9 +173,13 @@ impl Editable for Network {
             || change.admin_state_up.is_some_and(|up| up != row.admin_state_up)
             || change.port_security_enabled.is_some_and(|on| on != row.port_security_enabled)
             || change.qos_policy_id.is_some_and(|id| id != row.qos_policy_id)
+            || change.dns_domain.as_ref().is_some_and(|it| *it != row.dns_domain)
             || change.shared == Some(true);
         if alters_pod {
-            driver::refuse_if_adopted(&row, "MTU, state, port security, QoS and sharing")?;
+            driver::refuse_if_adopted(
+                &row,
+                "MTU, state, port security, QoS, DNS domain and sharing",
+            )?;
         }
         let (old_mtu, old_policy) = (row.mtu, row.qos_policy_id);
         apply(op, &mut row, change).await?;
@@ -211,6 +217,9 @@ async fn apply(op: &Operation, row: &mut NetworkRow, change: &NetworkChange) -> 
         for pod in lookup::pods_using(op.db(), row.id).await?.into_iter().chain(row.home_pod_id) {
             need.require_of(op.db(), pod).await?;
         }
+    }
+    if let Some(domain) = &change.dns_domain {
+        dns::set_domain(op, row, domain).await?;
     }
     set_default(op, row, change.is_default).await
 }
@@ -269,6 +278,7 @@ mod tests {
             segmentation_id: None,
             home_pod_id: None,
             qos_policy_id: None,
+            dns_domain: String::new(),
             description: String::new(),
             revision: 1,
             created_at: Timestamp::now(),

@@ -4,7 +4,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Se
 use trefoil_store::Db;
 use trefoil_store::table::policy::Column;
 use trefoil_store::table::{
-    NetworkRow, Policy, floating_ip, membership, network, port, rule, subnet,
+    NetworkRow, Policy, floating_ip, membership, network, port, rule, subnet, subnet_pool,
 };
 use trefoil_store::value::{
     Grant, PolicyId, PortRole, QuotaResource, ResourceType, SharedObject, Text,
@@ -12,8 +12,9 @@ use trefoil_store::value::{
 use uuid::Uuid;
 
 use super::address_group::AddressGroup;
-use super::view::{EVERYONE, Network, QosPolicy, RbacPolicy, SecurityGroup};
-use super::{driver, grants, lookup};
+use super::address_scope::AddressScope;
+use super::view::{EVERYONE, Network, QosPolicy, RbacPolicy, SecurityGroup, SubnetPool};
+use super::{driver, grants, lookup, scoping};
 use crate::resource::find;
 use crate::{Caller, Editable, Error, Managed, Operation, Record, Result, ledger};
 
@@ -59,7 +60,7 @@ impl Managed for RbacPolicy {
             driver::refuse_if_adopted(&lookup::network(op.db(), id.into()).await?, "sharing")?;
         }
         let policy = Policy { project_id, ..object.policy(action, &new.target_tenant) };
-        check_unique(op.db(), &policy).await?;
+        check_new(op.db(), &policy).await?;
         op.tx.insert(policy.clone()).await?;
         object.settle(op).await?;
         Ok(policy)
@@ -82,7 +83,7 @@ impl Editable for RbacPolicy {
         };
         check_target(op, target)?;
         let policy = Policy { target_tenant: target.clone(), ..old.clone() };
-        check_unique(op.db(), &policy).await?;
+        check_new(op.db(), &policy).await?;
         op.tx.save(policy.clone()).await?;
         let object = Object::of(op.db(), &old).await?;
         object.check_unused(op.db(), &old, "RbacPolicyInUse").await?;
@@ -95,7 +96,10 @@ fn check_target(op: &Operation, target: &str) -> Result<()> {
     if target == EVERYONE { op.caller.require_admin("share with every project") } else { Ok(()) }
 }
 
-async fn check_unique(db: &Db, policy: &Policy) -> Result<()> {
+async fn check_new(db: &Db, policy: &Policy) -> Result<()> {
+    if policy.object_type == SharedObject::SubnetPool {
+        scoping::check_sharing(db, (*policy.object_id).into(), &policy.target_tenant).await?;
+    }
     let grants = grants::of(db, *policy.object_id).await?;
     if grants.contains(&(policy.action, policy.target_tenant.clone())) {
         return Err(Error::conflict("DuplicateRbacPolicy", "Such an RBAC policy exists already."));
@@ -121,6 +125,8 @@ impl Object {
             Kind::SecurityGroup => find::<SecurityGroup>(db, caller, id.into()).await?.project_id,
             Kind::AddressGroup => find::<AddressGroup>(db, caller, id.into()).await?.project_id,
             Kind::QosPolicy => find::<QosPolicy>(db, caller, id.into()).await?.project_id,
+            Kind::SubnetPool => find::<SubnetPool>(db, caller, id.into()).await?.project_id,
+            Kind::AddressScope => find::<AddressScope>(db, caller, id.into()).await?.project_id,
         };
         Ok(Self { kind, id, owner })
     }
@@ -222,6 +228,10 @@ impl Object {
                 projects(db, naming!(port.QosPolicyId)).await?,
                 projects(db, naming!(floating_ip.QosPolicyId)).await?,
             ],
+            SharedObject::SubnetPool => vec![projects(db, naming!(subnet.SubnetpoolId)).await?],
+            SharedObject::AddressScope => {
+                vec![projects(db, naming!(subnet_pool.AddressScopeId)).await?]
+            }
         };
         Ok(lists.concat())
     }
@@ -240,6 +250,8 @@ impl Object {
             SharedObject::SecurityGroup => ResourceType::SecurityGroup,
             SharedObject::AddressGroup => ResourceType::AddressGroup,
             SharedObject::QosPolicy => ResourceType::QosPolicy,
+            // These stay at the top.
+            SharedObject::SubnetPool | SharedObject::AddressScope => return Ok(()),
         };
         ledger::refresh(&op.tx, kind, self.id).await
     }

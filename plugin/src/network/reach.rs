@@ -2,11 +2,11 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
-use trefoil_store::table::{NetworkRow, Pod, RouterRow, router};
+use trefoil_store::table::{NetworkRow, Pod, RouterRow, SubnetRow, router};
 use trefoil_store::value::{NetworkType, PodId, ResourceType, Timestamp};
 
 use super::driver::driver;
-use super::{lookup, qos_use};
+use super::{dns, lookup, qos_use};
 use crate::ledger::Key;
 use crate::pod::scheduling::Constraint;
 use crate::pod::zone;
@@ -43,6 +43,22 @@ pub(crate) async fn among<'a>(
     Ok(pods.iter().filter(|pod| obstacle(network, home.as_ref(), pod).is_none()).collect())
 }
 
+/// As [`among`], for a port on `subnet`. On a routed network it is tied to the subnet's segment.
+pub(crate) async fn of_subnet<'a>(
+    db: &Db,
+    network: &NetworkRow,
+    subnet: Option<&SubnetRow>,
+    pods: &'a [Pod],
+) -> Result<Vec<&'a Pod>> {
+    let mut allowed = among(db, network, pods).await?;
+    if network.driver == NetworkType::Routed {
+        let mut segments = lookup::declared_segments(db, network.id).await?;
+        segments.retain(|it| subnet.and_then(|own| own.segment_id).is_none_or(|id| id == it.id));
+        allowed.retain(|pod| segments.iter().any(|it| it.pod_id == pod.id));
+    }
+    Ok(allowed)
+}
+
 /// Those of `pods` that cannot have a port on the network, each with why.
 pub(crate) async fn out_of_reach(
     op: &Operation,
@@ -55,6 +71,7 @@ pub(crate) async fn out_of_reach(
         let why = obstacle(network, home.as_ref(), pod).or_else(|| unrouted(&routers, pod));
         let why = why.or_else(|| tie.clone().filter(|_| network.home_pod_id != Some(pod.id)));
         let why = why.or_else(|| qos_use::need_of(network)?.unmet_by(pod));
+        let why = why.or_else(|| dns::need_of_network(network)?.unmet_by(pod));
         let why = why.or(lacks_segment(op.db(), network, pod.id).await?);
         found.extend(why.map(|why| (pod.id, why)));
     }

@@ -5,10 +5,13 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::Db;
 use trefoil_store::table::subnet_pool::{Column, Entity};
 use trefoil_store::table::{SubnetPoolRow, SubnetRow, subnet};
-use trefoil_store::value::{Json, QuotaResource, SubnetPoolId};
+use trefoil_store::value::{
+    AddressScopeId, Grant, Json, QuotaResource, SharedObject, SubnetPoolId,
+};
 
-use super::ipam;
+use super::rbac::Object;
 use super::view::SubnetPool;
+use super::{grants, ipam, scoping};
 use crate::resource::assign;
 use crate::{Editable, Error, Managed, Operation, Result, limits};
 
@@ -31,6 +34,7 @@ pub struct SubnetPoolChange {
     pub default_prefixlen: Option<i64>,
     pub default_quota: Option<i64>,
     pub is_default: Option<bool>,
+    pub address_scope_id: Option<Option<AddressScopeId>>,
 }
 
 impl Managed for SubnetPool {
@@ -53,8 +57,8 @@ impl Managed for SubnetPool {
             max_prefixlen: first.max_prefix_len().into(),
             default_prefixlen: new.attributes.min_prefixlen.unwrap_or(least),
             default_quota: None,
-            shared: new.shared,
             is_default: false,
+            address_scope_id: None,
             description: String::new(),
             revision: 0,
             created_at: op.tx.now(),
@@ -62,6 +66,11 @@ impl Managed for SubnetPool {
         };
         apply(op, &mut row, &new.attributes).await?;
         op.tx.insert(row.clone()).await?;
+        if new.shared {
+            let (id, owner) = (row.id.into(), row.project_id.clone());
+            let object = Object { kind: SharedObject::SubnetPool, id, owner };
+            object.set_public(op, Grant::Shared, true).await?;
+        }
         Ok(row)
     }
 
@@ -70,6 +79,7 @@ impl Managed for SubnetPool {
             let message = format!("Subnet pool {} cannot be deleted while it has subnets.", row.id);
             return Err(Error::invalid("SubnetPoolDeleteError", message));
         }
+        grants::clear(&op.tx, row.id).await?;
         Ok(op.tx.delete(row).await?)
     }
 }
@@ -85,8 +95,13 @@ impl Editable for SubnetPool {
         if change.is_default.is_some() {
             op.caller.require_admin("set is_default")?;
         }
+        scoping::check_may_change(op, &row).await?;
+        let former_scope = row.address_scope_id;
         apply(op, &mut row, change).await?;
         op.tx.save(row.clone()).await?;
+        if row.address_scope_id != former_scope {
+            scoping::pool_rescoped(op, row.id).await?;
+        }
         Ok(row)
     }
 }
@@ -102,6 +117,8 @@ async fn apply(op: &Operation, row: &mut SubnetPoolRow, change: &SubnetPoolChang
         row.prefixes.0 = grown(row, prefixes)?;
     }
     check_lengths(row)?;
+    assign(&mut row.address_scope_id, &change.address_scope_id);
+    scoping::check_pool(op, row).await?;
     if let Some(is_default) = change.is_default.filter(|&wanted| wanted != row.is_default) {
         op.tx.lock("default subnet pool").await?;
         if is_default && default(op.db(), row.ip_version).await?.is_some() {

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sea_orm::EntityTrait;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use trefoil_store::table::volume::{Kind, Limited, Measure, Quota, Record, VolumeType, quota};
 use trefoil_store::value::{Json, PodId, QuotaService};
 use trefoil_store::{Db, DbErr};
 
 use super::{catalog, record};
 use crate::pod_quota::{Caps, Limits};
+use crate::quota::DEFAULT_CLASS;
 use crate::{Caller, Error, Plugin, Result};
 
 /// Limits, of which a missing or negative one is none, or usage.
@@ -81,22 +82,43 @@ pub async fn by_names_in(
     Ok(measures(&types).into_iter().filter_map(|it| Some((name(it, &types), value(it)?))).collect())
 }
 
-/// No cap for one type counts: the top has no default limit there that it could lift.
-pub async fn limits(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts, DbErr> {
+/// No cap for one type counts, since the pods' names for a type may differ.
+pub async fn limits(db: &Db, configured: &Amounts, project_id: &str) -> Result<Amounts, DbErr> {
     let caps = Caps::of(db, QuotaService::Volume, project_id).await?;
-    let with_caps = defaults.0.iter().map(|(&measure, &default)| match measure.resource {
+    let (defaults, own) = stored(db, configured, project_id).await?;
+    let with_caps = defaults.0.into_iter().map(|(measure, default)| match measure.resource {
+        _ if measure.type_id.is_some() => (measure, default),
         each @ Limited::PerVolumeGigabytes => (measure, caps.highest(each.as_str(), default)),
         all => (measure, caps.total(all.as_str(), default)),
     });
-    set_at_top(db, &Amounts(with_caps.collect()), project_id).await
+    Ok(Amounts(with_caps.chain(own.0).collect()))
 }
 
 /// The limits without regard to the pods' caps.
-pub async fn set_at_top(db: &Db, defaults: &Amounts, project_id: &str) -> Result<Amounts, DbErr> {
-    let own = quota::Entity::find_by_id(project_id).one(db).await?;
-    let mut limits = defaults.clone();
-    limits.0.extend(own.into_iter().flat_map(|row| row.limits.0));
-    Ok(limits)
+pub async fn set_at_top(db: &Db, configured: &Amounts, project_id: &str) -> Result<Amounts, DbErr> {
+    let (defaults, own) = stored(db, configured, project_id).await?;
+    Ok(Amounts(defaults.0.into_iter().chain(own.0).collect()))
+}
+
+/// Those that an admin has set for the project.
+pub async fn own(db: &Db, project_id: &str) -> Result<Amounts, DbErr> {
+    let row = quota::Entity::find_by_id(project_id).one(db).await?;
+    Ok(Amounts(row.into_iter().flat_map(|row| row.limits.0).collect()))
+}
+
+/// The defaults, and the project's own limits.
+async fn stored(
+    db: &Db,
+    configured: &Amounts,
+    project_id: &str,
+) -> Result<(Amounts, Amounts), DbErr> {
+    let (mut defaults, mut own) = (configured.clone(), Amounts::default());
+    let rows = quota::Column::ProjectId.is_in([DEFAULT_CLASS, project_id]);
+    for row in quota::Entity::find().filter(rows).all(db).await? {
+        let limits = if row.project_id == DEFAULT_CLASS { &mut defaults } else { &mut own };
+        limits.0.extend(row.limits.0);
+    }
+    Ok((defaults, own))
 }
 
 /// Refuses to let `old` become `new`, unless the project has room for what that adds.
@@ -146,7 +168,7 @@ pub async fn set(plugin: &Plugin, caller: &Caller, project_id: &str, new: &Amoun
                 return Err(Error::invalid_input(cause));
             }
         }
-        let mut own = set_at_top(op.db(), &Amounts::default(), project_id).await?.0;
+        let mut own = own(op.db(), project_id).await?.0;
         own.extend(&new.0);
         let row = Quota { project_id: project_id.into(), limits: Json(Vec::from_iter(own)) };
         op.tx.delete(row.clone()).await?;
@@ -155,7 +177,7 @@ pub async fn set(plugin: &Plugin, caller: &Caller, project_id: &str, new: &Amoun
     written.await.map(drop)
 }
 
-/// Returns the project to the configured limits.
+/// Returns the project to the default limits.
 pub async fn reset(plugin: &Plugin, caller: &Caller, project_id: &str) -> Result<()> {
     caller.require_admin("change quotas")?;
     let written = plugin.write(caller, |op| async move {

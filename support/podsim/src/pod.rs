@@ -249,6 +249,11 @@ impl Pod {
         self.state().neutron.extensions.retain(|&it| it != alias);
     }
 
+    /// Neutron goes on listing its DNS extension, and drops every port's name.
+    pub fn unset_dns_domain(&self) {
+        self.state().neutron.has_dns_domain = false;
+    }
+
     /// The most items that a service puts on one page.
     pub fn set_page_size(&self, items: usize) {
         let mut state = self.state();

@@ -133,3 +133,41 @@ async fn another_projects_policy_is_named_when_it_is_in_the_way() {
     demo.update("ports", &stack.port, json!({"qos_policy_id": id(&theirs)})).await;
     assert_eq!(top.release(&adoption).await, None);
 }
+
+#[tokio::test]
+async fn dns_names_are_adopted_with_the_pods_domain_and_changes_go_both_ways() {
+    let top = Federation::start_with(1, |it| it.network.dns_domain = "top.example.".into()).await;
+    let (demo, pod) = (top.demo(), top.direct(&top.demo(), "Pod1"));
+    let stack = Stack::build(&top, &demo, "Pod1").await;
+    pod.update("networks", &stack.network, json!({"dns_domain": "blue.example."})).await;
+    let port = pod.create("ports", json!({"network_id": stack.network, "dns_name": "web"})).await;
+    let (before, writes) = (answers(&pod).await, top.calls_that_change());
+
+    top.adopt(&demo, "Pod1").await;
+    top.assert_in_sync().await;
+    assert_same(&before, &answers(&demo).await, &[]);
+    assert_eq!(top.calls_that_change(), writes);
+
+    for (changer, reader, name) in [(&pod, &demo, "mail"), (&demo, &pod, "ftp"), (&pod, &demo, "")]
+    {
+        let domain = format!("{name}net.example.");
+        changer.update("ports", id(&port), json!({"dns_name": name})).await;
+        changer.update("networks", &stack.network, json!({"dns_domain": domain})).await;
+        top.resync_and_settle("Pod1").await;
+        assert_eq!(reader.show("ports", id(&port)).await["dns_name"], name);
+        assert_eq!(reader.show("networks", &stack.network).await["dns_domain"], domain);
+    }
+}
+
+#[tokio::test]
+async fn an_address_scope_is_not_lost_in_a_release() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    Stack::build(&top, &demo, "Pod1").await;
+    let adoption = top.adopt(&demo, "Pod1").await;
+    let scope = demo.create("address-scopes", json!({"ip_version": 4})).await;
+
+    assert!(top.release(&adoption).await.unwrap().contains(id(&scope)));
+    demo.remove("address-scopes", id(&scope)).await;
+    assert_eq!(top.release(&adoption).await, None);
+}

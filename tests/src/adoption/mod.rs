@@ -82,7 +82,7 @@ impl Federation {
     }
 
     /// Has every job run, and checks that none finds anything to do.
-    async fn assert_in_sync(&self) {
+    pub(crate) async fn assert_in_sync(&self) {
         self.settle().await;
         let before = self.calls_that_change();
         for pod in self.sim.pods() {

@@ -116,3 +116,18 @@ async fn a_project_that_keystone_has_deleted_stays_in_sync_and_can_be_released()
     top.assert_in_sync().await;
     assert_eq!(top.release(&adoption).await, None);
 }
+
+#[tokio::test]
+async fn a_backup_loses_its_marker_and_keeps_its_other_metadata() {
+    let top = Federation::start(1).await;
+    let (demo, cinder) = (top.demo(), top.demo().cinder());
+    Stack::build(&top, &demo, "Pod1").await;
+    let adoption = top.adopt(&demo, "Pod1").await;
+    let volume = cinder.create(json!({})).await;
+    let backup = cinder.back_up(json!({"volume_id": volume, "metadata": {"a": "b"}})).await;
+    let metadata = || top.sim.pod("Pod1").get("backups", &backup).unwrap()["metadata"].take();
+    assert_ne!(metadata(), json!({"a": "b"}));
+
+    assert_eq!(top.release(&adoption).await, None);
+    assert_eq!(metadata(), json!({"a": "b"}));
+}

@@ -10,6 +10,7 @@ mod key_pairs;
 mod lists;
 mod outages;
 mod pods_own;
+mod proxies;
 mod quotas;
 mod rescheduling;
 mod security_groups;

@@ -99,3 +99,20 @@ async fn a_boot_of_several_stops_at_the_port_quota() {
 
     assert_eq!(top.sim.pod("Pod1").list("servers").len(), 2);
 }
+
+#[tokio::test]
+async fn the_default_class_limits_every_project_without_a_limit_of_its_own() {
+    let top = Federation::start(1).await;
+    let (admin, path) = (top.admin().nova(), "os-quota-class-sets/default");
+    let none = json!({"quota_class_set": {"instances": 0}});
+    top.demo().nova().put(path, none.clone()).await.refused(403, "forbidden");
+    admin.put("os-quota-class-sets/gold", none.clone()).await.refused(400, "badRequest");
+    set(&top, json!({"instances": 1})).await.expect(200);
+
+    admin.put(path, none).await.expect(200);
+
+    assert_eq!(admin.get(path).await.expect(200)["quota_class_set"]["instances"], 0);
+    top.demo().nova().boot(json!({})).await;
+    let refusal = top.alt().nova().try_boot(json!({"networks": "none"})).await;
+    assert!(refusal.refused(403, "forbidden").contains("instances"));
+}

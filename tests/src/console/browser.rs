@@ -117,7 +117,7 @@ async fn an_operator_plans_an_adoption_starts_it_and_releases_the_project() {
     let (top, browser) = tokio::join!(Federation::start(1), Browser::start());
     let (demo, pod) = (top.demo(), top.sim.pod("Pod1"));
     let network = top.direct(&demo, "Pod1").network("10.0.0.0/24").await;
-    pod.tamper("networks", &network, &json!({"dns_domain": "example.org."}));
+    pod.tamper("networks", &network, &json!({"vlan_transparent": true}));
 
     browser.open(&format!("{}/ui#/adoptions", top.url())).await;
     sign_in(&browser, "admin", PASSWORD).await;
@@ -127,9 +127,9 @@ async fn an_operator_plans_an_adoption_starts_it_and_releases_the_project() {
     browser.sees("#toast", "Keystone has no project").await;
     browser.fill("project_id", &demo.project_id).await;
     browser.click("form.filters button").await;
-    browser.sees(".answer .error", "has dns_domain").await;
+    browser.sees(".answer .error", "has vlan_transparent").await;
 
-    pod.tamper("networks", &network, &json!({"dns_domain": ""}));
+    pod.tamper("networks", &network, &json!({"vlan_transparent": false}));
     browser.click("form.filters button").await;
     browser.sees(".answer button", "Adopt").await;
     browser.click(".answer button").await;

@@ -47,6 +47,10 @@ impl Cinder {
         self.send(Method::POST, path, body).await
     }
 
+    pub(crate) async fn put(&self, path: &str, body: Value) -> Reply {
+        self.send(Method::PUT, path, body).await
+    }
+
     pub(crate) async fn delete(&self, path: &str) -> Reply {
         self.send(Method::DELETE, path, Value::Null).await
     }
@@ -112,7 +116,7 @@ impl Cinder {
 
     pub(crate) async fn set_quota(&self, project_id: &str, limits: Value) -> Reply {
         let path = format!("os-quota-sets/{project_id}");
-        self.send(Method::PUT, &path, json!({"quota_set": limits})).await
+        self.put(&path, json!({"quota_set": limits})).await
     }
 
     /// The project's volumes, snapshots and gigabytes, in use or reserved.

@@ -195,6 +195,7 @@ fn config(sim: &Sim, database: &Database) -> Config {
         [network]
         vlan_ranges = ["physnet1:100:899"]
         copy_grace_seconds = 0
+        dns_domain = "lab.example."
         "#,
         database.url(),
         sim.auth_url(),

@@ -140,3 +140,18 @@ async fn a_hub_without_the_extension_is_named() {
     let refusal = it.top.demo().try_create(&it.floating_ip().await.1, it.to(2222, 22)).await;
     assert!(refusal.refused(409, "ExtensionNotAvailable").contains("az1"));
 }
+
+#[tokio::test]
+async fn a_port_in_the_hub_loses_its_forwardings_before_it_goes() {
+    let it = Setting::new(&[]).await;
+    let (top, hub) = (&it.top, it.top.sim.pod("Pod1"));
+    top.bind(&it.port, "pod1-host1").await;
+    top.demo().create(&it.floating_ip().await.1, it.to(2222, 22)).await;
+    assert_eq!(it.forwarded().await, ["2222 to 22 of real"]);
+
+    // The floating IP's own job comes too late.
+    hub.neutron().fail_next("GET /floatingips/*");
+    top.demo().remove("ports", id(&it.port)).await;
+    top.settle().await;
+    assert_eq!(hub.neutron().count("DELETE /floatingips/*/port_forwardings/*"), 1);
+}

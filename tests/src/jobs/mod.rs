@@ -2,8 +2,10 @@
 //! that these stories do not depend on Nova.
 
 mod address_groups;
+mod address_scopes;
 mod back_ends;
 mod copies;
+mod dns;
 mod faults;
 mod forwardings;
 mod gateways;

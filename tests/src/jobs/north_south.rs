@@ -24,11 +24,11 @@ async fn public_network(admin: &User, attributes: Value) -> String {
 }
 
 impl Federation {
-    pub(super) async fn public(&self) -> String {
+    pub(crate) async fn public(&self) -> String {
         public_network(&self.admin(), json!({"availability_zone_hints": ["Pod1"]})).await
     }
 
-    pub(super) async fn set_gateway(&self, router: &str, network: Option<&str>) -> Value {
+    pub(crate) async fn set_gateway(&self, router: &str, network: Option<&str>) -> Value {
         let info = network.map(|network| json!({"network_id": network}));
         self.demo().update("routers", router, json!({"external_gateway_info": info})).await
     }

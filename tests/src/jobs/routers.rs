@@ -10,13 +10,13 @@ use super::address;
 use crate::harness::{Federation, eventually, id, on};
 
 /// A network of `demo`'s with its one subnet.
-pub(super) struct Net {
-    pub(super) id: String,
+pub(crate) struct Net {
+    pub(crate) id: String,
     pub(super) subnet: String,
 }
 
 impl Federation {
-    pub(super) async fn net(&self, cidr: &str, hints: &[&str]) -> Net {
+    pub(crate) async fn net(&self, cidr: &str, hints: &[&str]) -> Net {
         let demo = self.demo();
         let network = demo.create("networks", json!({"availability_zone_hints": hints})).await;
         let mut subnet = json!({"network_id": id(&network), "cidr": cidr, "ip_version": 4});
@@ -28,7 +28,7 @@ impl Federation {
         Net { id: id(&network).into(), subnet: id(&demo.create("subnets", subnet).await).into() }
     }
 
-    pub(super) async fn router(&self, nets: &[&Net]) -> String {
+    pub(crate) async fn router(&self, nets: &[&Net]) -> String {
         let router = id(&self.demo().create("routers", json!({})).await).to_owned();
         for net in nets {
             self.interface(&router, "add", net).await;

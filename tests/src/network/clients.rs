@@ -96,7 +96,7 @@ async fn only_null_is_taken_for_an_attribute_that_is_not_served() {
     let port = demo.create("ports", json!({"network_id": id(&network), "hints": null})).await;
     demo.update("ports", id(&port), json!({"trusted": null, "dns_name": null})).await;
 
-    for (name, value) in [("dns_name", json!("web")), ("colour", Value::Null)] {
+    for (name, value) in [("dns_domain", json!("example.org.")), ("colour", Value::Null)] {
         let reply = demo.try_update("ports", id(&port), json!({ name: value })).await;
         assert!(reply.refused(400, "HTTPBadRequest").contains(name));
     }

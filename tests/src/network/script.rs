@@ -8,7 +8,7 @@ use crate::harness::{Federation, envelope};
 #[tokio::test]
 async fn trefoil_answers_as_the_script_says() {
     let top = Federation::start_with(1, |config| {
-        config.network.default_external_pod = Some("Pod1".into())
+        config.network.default_external_pod = Some("Pod1".into());
     })
     .await;
     assert_eq!(play(Player::new(top.admin(), top.demo(), top.alt())).await, 0);

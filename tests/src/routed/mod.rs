@@ -3,6 +3,7 @@
 mod boots;
 mod inventory;
 mod ports;
+mod routers;
 mod segments;
 mod subnets;
 

@@ -45,9 +45,6 @@ async fn subnets_are_all_on_segments_and_only_in_their_own_pods() {
     let moved = admin.try_update("subnets", &east.subnet, json!({"segment_id": empty})).await;
     moved.refused(400, "SubnetsNotAllAssociatedWithSegments");
     admin.update("subnets", &east.subnet, json!({"segment_id": east.segment})).await;
-    let router = admin.create("routers", json!({})).await;
-    let attach = admin.neutron(&format!("routers/{}/add_router_interface", id(&router)));
-    admin.put(&attach, json!({"subnet_id": east.subnet})).await.refused(400, "InvalidInput");
 
     admin.try_remove("segments", &west.segment).await.refused(409, "SegmentInUse");
     admin.remove("subnets", &west.subnet).await;

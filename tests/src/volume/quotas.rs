@@ -132,3 +132,19 @@ async fn a_format_suffix_does_not_get_an_action_past_the_quota() {
 
     assert_eq!(pod.count("POST"), 0);
 }
+
+#[tokio::test]
+async fn the_default_class_limits_every_project_without_a_limit_of_its_own() {
+    let top = Federation::start(1).await;
+    let (admin, path) = (top.admin().cinder(), "os-quota-class-sets/default");
+    let none = json!({"quota_class_set": {"volumes": 0}});
+    top.demo().cinder().put(path, none.clone()).await.refused(403, "forbidden");
+    admin.put("os-quota-class-sets/gold", none.clone()).await.refused(400, "badRequest");
+    admin.set_quota(&top.demo().project_id, json!({"volumes": 1})).await.expect(200);
+
+    admin.put(path, none).await.expect(200);
+
+    assert_eq!(admin.get(path).await.expect(200)["quota_class_set"]["volumes"], 0);
+    top.demo().cinder().create(json!({})).await;
+    top.alt().cinder().try_create(json!({})).await.refused(413, "overLimit");
+}

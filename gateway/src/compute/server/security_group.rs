@@ -9,7 +9,7 @@ use trefoil_plugin::listing::Listing;
 use trefoil_plugin::network::view::SecurityGroup;
 
 use super::{Addressed, pods_own};
-use crate::compute::security_group::view;
+use crate::compute::proxy::security_group::view;
 use crate::relay::{Answer, Fields, Outcome};
 
 pub(super) async fn change(server: &Addressed<'_>, action: &str, is_member: bool) -> Outcome {

@@ -6,7 +6,7 @@ use trefoil_plugin::network::view::FloatingIp;
 use trefoil_store::Written;
 use trefoil_store::value::JobKind;
 
-use super::{forwarding, network};
+use super::{dns, forwarding, network};
 use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
@@ -35,6 +35,8 @@ impl Shown for FloatingIp {
             "fixed_ip_address": row.fixed_ip_address.as_deref(),
             "router_id": row.router_id,
             "qos_policy_id": row.qos_policy_id,
+            "dns_domain": "",
+            "dns_name": "",
             "port_forwardings": self.forwardings.iter().map(forwarding::view).collect::<Value>(),
             "tags": self.tags,
         });
@@ -44,6 +46,8 @@ impl Shown for FloatingIp {
 
 impl Created for FloatingIp {
     fn read_new(body: &mut Attributes) -> Result<NewFloatingIp> {
+        body.get("dns_domain", dns::unpublished)?;
+        body.get("dns_name", dns::unpublished)?;
         Ok(NewFloatingIp {
             project_id: body.project()?,
             floating_network_id: body.require("floating_network_id", id)?,

@@ -1,6 +1,8 @@
 //! How each of the plugin's resources looks on the wire.
 
 mod address_group;
+mod address_scope;
+mod dns;
 mod floating_ip;
 mod forwarding;
 mod network;
@@ -18,6 +20,7 @@ mod subnet_pool;
 mod trunk;
 
 use axum::Router;
+use trefoil_plugin::network::address_scope::AddressScope;
 use trefoil_plugin::network::security_group::SecurityGroupRule;
 use trefoil_plugin::network::view::{
     self, FloatingIp, Network, Port, QosPolicy, RbacPolicy, SecurityGroup, Segment, Subnet,
@@ -41,11 +44,15 @@ pub(super) fn routes() -> Router<App> {
         .merge(with_everything::<SecurityGroup>())
         .merge(address_group::routes())
         .merge(readable::<SecurityGroupRule>().merge(creatable::<SecurityGroupRule>()))
-        .merge(readable::<RbacPolicy>().merge(creatable::<RbacPolicy>()))
-        .merge(updatable::<RbacPolicy>())
-        .merge(readable::<Segment>().merge(creatable::<Segment>()).merge(updatable::<Segment>()))
+        .merge(without_tags::<AddressScope>())
+        .merge(without_tags::<RbacPolicy>())
+        .merge(without_tags::<Segment>())
 }
 
 fn with_everything<R: Created + Updated>() -> Router<App> {
-    readable::<R>().merge(creatable::<R>()).merge(updatable::<R>()).merge(tag_routes::<R>())
+    without_tags::<R>().merge(tag_routes::<R>())
+}
+
+fn without_tags<R: Created + Updated>() -> Router<App> {
+    readable::<R>().merge(creatable::<R>()).merge(updatable::<R>())
 }

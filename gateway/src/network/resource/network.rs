@@ -7,6 +7,7 @@ use trefoil_plugin::network::view::Network;
 use trefoil_store::Written;
 use trefoil_store::value::{NetworkId, NetworkType};
 
+use super::dns;
 use crate::error::neutron::{NeutronError, Result};
 use crate::network::wire::convert::*;
 use crate::network::wire::view::{merged, project, standard};
@@ -18,6 +19,8 @@ impl Shown for Network {
     const FIXED: &[&str] = &[
         "availability_zone_hints",
         "availability_zones",
+        "ipv4_address_scope",
+        "ipv6_address_scope",
         "l2_adjacency",
         "provider:network_type",
         "provider:physical_network",
@@ -27,7 +30,6 @@ impl Shown for Network {
         "subnets",
     ];
     const UNSERVED: &[&str] = &[
-        "dns_domain",
         "evpn_rt",
         "evpn_vni",
         "ha",
@@ -53,6 +55,9 @@ impl Shown for Network {
             "availability_zone_hints": *row.availability_zone_hints,
             "availability_zones": self.availability_zones,
             "qos_policy_id": row.qos_policy_id,
+            "dns_domain": row.dns_domain,
+            "ipv4_address_scope": self.ipv4_address_scope,
+            "ipv6_address_scope": self.ipv6_address_scope,
             "tags": self.tags,
         });
         let for_admins = if caller.sees_details() { provider_view(self) } else { Value::Null };
@@ -104,7 +109,7 @@ impl Created for Network {
         for segment in &mut new.segments {
             super::segment::name_pod(call, segment).await?;
         }
-        Ok(())
+        Self::complete_change(call, &mut new.attributes).await
     }
 
     /// Only an external or a routed network has jobs this early. Its pods check and complete its
@@ -130,7 +135,12 @@ impl Updated for Network {
             external: body.get("router:external", boolean)?,
             is_default: body.get("is_default", boolean)?,
             qos_policy_id: body.get("qos_policy_id", nullable(id))?,
+            dns_domain: body.get("dns_domain", dns::domain)?,
         })
+    }
+
+    async fn complete_change(call: &Call, change: &mut NetworkChange) -> Result<()> {
+        dns::prepare(call, change.dns_domain.as_deref()).await
     }
 }
 

@@ -13,8 +13,8 @@ use trefoil_plugin::network::view::Port;
 use trefoil_plugin::{Error, alias};
 use trefoil_store::value::{IpAllocation, JobKind, PortId};
 
-use super::network;
 use super::port_view::View;
+use super::{dns, network};
 use crate::error::neutron::Result;
 use crate::network::wire::convert::*;
 use crate::network::wire::{Attributes, Call, Created, Shown, Updated};
@@ -42,6 +42,7 @@ impl Shown for Port {
     const FIXED: &[&str] = &[
         "binding:vif_details",
         "binding:vif_type",
+        "dns_assignment",
         "ip_allocation",
         "network_id",
         "segment_id",
@@ -52,7 +53,6 @@ impl Shown for Port {
         "data_plane_status",
         "device_profile",
         "dns_domain",
-        "dns_name",
         "hardware_offload_type",
         "hints",
         "numa_affinity_policy",
@@ -154,6 +154,7 @@ impl Updated for Port {
             allowed_address_pairs: body.get("allowed_address_pairs", clearable(list(pair)))?,
             extra_dhcp_opts: body.or_default("extra_dhcp_opts", clearable(options))?,
             qos_policy_id: body.get("qos_policy_id", nullable(id))?,
+            dns_name: body.get("dns_name", dns::name)?,
             binding: BindingChange {
                 host: host.map(|name| Host { name, pod: None }),
                 vnic_type: body.get("binding:vnic_type", one_of(VNIC_TYPES))?,
@@ -167,7 +168,7 @@ impl Updated for Port {
             call.caller.require_admin("set binding:host_id")?;
             host.pod = call.app.jobs.pod_of_host(&host.name).await?;
         }
-        Ok(())
+        dns::prepare(call, change.dns_name.as_deref()).await
     }
 
     /// New addresses on a segment are the port's only once the pod has them. Otherwise the whole

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Map, Value};
+use trefoil_plugin::network::dns::Assignment;
 use trefoil_plugin::network::view::{FixedIp, Port};
 use trefoil_store::value::{
     AddressPair, DhcpOption, GroupId, IpAllocation, Mac, NetworkId, PortId, QosPolicyId, SegmentId,
@@ -32,6 +33,8 @@ pub(super) struct View<'a> {
     #[serde(rename = "binding:vnic_type")]
     vnic_type: &'a str,
     qos_policy_id: Option<QosPolicyId>,
+    dns_name: &'a str,
+    dns_assignment: Vec<Assignment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     trunk_details: Option<Value>,
     #[serde(flatten)]
@@ -79,6 +82,12 @@ impl<'a> View<'a> {
             extra_dhcp_opts: &row.extra_dhcp_opts,
             vnic_type: &row.vnic_type,
             qos_policy_id: row.qos_policy_id,
+            dns_name: &row.dns_name,
+            dns_assignment: port
+                .fixed_ips
+                .iter()
+                .map(|ip| Assignment::new(row, ip.ip_address))
+                .collect(),
             trunk_details: row.own_trunk().map(|id| trunk::details(id, &port.subports)),
             for_admins: is_for_admin.then(|| ForAdmins {
                 host: &row.host,

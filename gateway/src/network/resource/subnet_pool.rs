@@ -12,7 +12,6 @@ impl Shown for SubnetPool {
     const PATH: &str = "subnetpools";
     const ENVELOPE: &str = "subnetpool";
     const FIXED: &[&str] = &["ip_version", "shared"];
-    const UNSERVED: &[&str] = &["address_scope_id"];
 
     fn view(&self, _: &Caller) -> Value {
         let row = &self.row;
@@ -25,8 +24,9 @@ impl Shown for SubnetPool {
             "max_prefixlen": row.max_prefixlen.to_string(),
             "default_prefixlen": row.default_prefixlen.to_string(),
             "default_quota": row.default_quota,
-            "shared": row.shared,
+            "shared": self.shared,
             "is_default": row.is_default,
+            "address_scope_id": row.address_scope_id,
             "tags": self.tags,
         });
         merged([own, standard!(row), project(&row.project_id)])
@@ -56,6 +56,7 @@ impl Updated for SubnetPool {
             default_prefixlen: body.get("default_prefixlen", at_least(0))?,
             default_quota: body.get("default_quota", at_least(0))?,
             is_default: body.get("is_default", boolean)?,
+            address_scope_id: body.get("address_scope_id", nullable(id))?,
         })
     }
 }

@@ -80,7 +80,10 @@ async fn update(call: &Call, id: &str) -> Outcome {
         it.is_public = is_public.unwrap_or(it.is_public);
         Ok(())
     };
-    Ok(answer(call, &change(call, id, &update).await?))
+    let mut answer = answer(call, &change(call, id, &update).await?);
+    // Cinder leaves it out of this answer alone.
+    answer.body["volume_type"].as_object_mut().map(|it| it.shift_remove(IS_PUBLIC));
+    Ok(answer)
 }
 
 async fn set_specs(call: &Call, id: &str, fields: Fields<'_>) -> Outcome {

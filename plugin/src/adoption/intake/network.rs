@@ -60,6 +60,7 @@ impl Taken for Network {
         follow(&mut row.name, &old.standard.name, &self.standard.name);
         follow(&mut row.admin_state_up, &old.admin_state_up, &self.admin_state_up);
         follow(&mut row.mtu, &old.mtu, &self.mtu);
+        follow(&mut row.dns_domain, &old.dns_domain, &self.dns_domain);
         follow(&mut row.external, &old.is_external, &self.is_external);
         follow(
             &mut row.port_security_enabled,
@@ -114,6 +115,7 @@ impl Network {
             segmentation_id: None,
             home_pod_id: None,
             qos_policy_id: None,
+            dns_domain: self.dns_domain.clone(),
             description: self.standard.description.clone(),
             revision: self.standard.revision_number,
             created_at: self.standard.created_at.into(),
@@ -279,15 +281,15 @@ impl Taken for Pool {
             max_prefixlen: self.max_prefixlen,
             default_prefixlen: self.default_prefixlen,
             default_quota: self.default_quota,
-            shared: self.shared,
             is_default: self.is_default && rival.one(op.db()).await?.is_none(),
+            address_scope_id: None,
             description: standard.description.clone(),
             revision: standard.revision_number,
             created_at: standard.created_at.into(),
             updated_at: standard.updated_at.into(),
         };
         op.tx.insert(row).await?;
-        Ok(self.clone())
+        Ok(Self { policies: Vec::new(), ..self.clone() })
     }
 
     async fn merge(&self, old: &Self, intake: &Intake<'_>) -> Result<()> {
@@ -301,6 +303,8 @@ impl Taken for Pool {
         follow(&mut row.max_prefixlen, &old.max_prefixlen, &self.max_prefixlen);
         follow(&mut row.default_prefixlen, &old.default_prefixlen, &self.default_prefixlen);
         follow(&mut row.default_quota, &old.default_quota, &self.default_quota);
+        let object = (SharedObject::SubnetPool, self.id());
+        sharing::merge(intake.op, object, &old.policies, &self.policies).await?;
         intake.label(&mut row.description, &old.standard, &self.standard).await?;
         intake.save(&mut row, &before).await.map(drop)
     }

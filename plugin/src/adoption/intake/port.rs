@@ -116,6 +116,7 @@ pub(super) async fn claim_all(
 impl Port {
     pub(super) fn row(&self, intake: &Intake) -> PortRow {
         let (standard, attachment) = (&self.standard, &self.attachment);
+        let domain = self.dns_assignment.first().and_then(|it| it.domain());
         PortRow {
             id: standard.id.into(),
             project_id: standard.project_id.clone(),
@@ -148,6 +149,9 @@ impl Port {
             qos_policy_id: self.qos_policy_id.map(|id| intake.top(id)),
             trunk_id: None,
             trunk_vlan: None,
+            dns_name: self.dns_name.clone(),
+            has_own_dns_name: !self.own_dns_name().is_empty(),
+            dns_suffix: domain.unwrap_or(&intake.op.settings.dns_domain).into(),
             description: standard.description.clone(),
             revision: standard.revision_number,
             created_at: standard.created_at.into(),
@@ -184,6 +188,10 @@ impl Port {
             .await?;
         if row.boot_id.is_none() && !row.is_subport() && row.role != PortRole::Interface {
             self.merge_attachment(old, &mut row, intake).await?;
+        }
+        if old.dns_name != self.own_dns_name() && row.dns_name == old.dns_name {
+            row.dns_name.clone_from(&self.dns_name);
+            row.has_own_dns_name = !self.own_dns_name().is_empty();
         }
         if row.mac_address != before.mac_address {
             ipam::release_mac(&op.tx, &row).await?;

@@ -6,7 +6,8 @@ use trefoil_admin::Hindrance;
 use trefoil_store::Db;
 use trefoil_store::table::compute::server_group;
 use trefoil_store::table::{
-    Adoption, copy, membership, network, port, rule, security_group, subnet, subnet_pool,
+    Adoption, address_scope, copy, membership, network, port, rule, security_group, subnet,
+    subnet_pool,
 };
 use trefoil_store::value::{Origin, PortRole, ResourceType};
 
@@ -87,6 +88,11 @@ pub async fn obstacles(db: &Db, adoption: &Adoption) -> Result<Vec<Hindrance>> {
     );
     let carved = carved.filter(subnet::Column::NetworkId.not_in_subquery(networks(project)));
     note("subnet", ids!(carved), "is another project's, from one of this project's pools", first);
+    let scoped = owned!(subnet_pool, project);
+    let scoped = scoped.filter(subnet_pool::Column::AddressScopeId.is_not_null());
+    let problem = "is in an address scope, which only the top has";
+    note("subnetpool", ids!(scoped), problem, "Take it out of the scope.");
+    note("address_scope", ids!(owned!(address_scope, project)), "is only at the top", delete);
 
     for (kind, ids, problem, remedy) in sharing::ties(db, adoption, EXAMPLES).await? {
         note(kind, ids, problem, remedy);

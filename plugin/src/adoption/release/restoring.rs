@@ -70,11 +70,11 @@ pub async fn labels(db: &Db, adoption: &Adoption) -> Result<Vec<(Kind, HashMap<S
     Ok(all)
 }
 
-/// The pod's ids of the servers, volumes and snapshots that have markers.
+/// The pod's ids of the servers, volumes, snapshots and backups that have markers.
 pub async fn marked_workloads(db: &Db, adoption: &Adoption) -> Result<Vec<(Kind, String)>> {
     let made = entries(adoption).filter(copy::Column::Origin.eq(Origin::Made));
-    let made =
-        made.filter(copy::Column::ResourceType.is_in([Kind::Server, Kind::Volume, Kind::Snapshot]));
+    let kinds = [Kind::Server, Kind::Volume, Kind::Snapshot, Kind::Backup];
+    let made = made.filter(copy::Column::ResourceType.is_in(kinds));
     Ok(made
         .all(db)
         .await?

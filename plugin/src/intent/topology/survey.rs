@@ -13,7 +13,7 @@ use trefoil_store::value::{
 
 use super::plan::{Interface, Leg, Plan, Situation};
 use crate::network::reservation::can_reserve;
-use crate::network::{ipam, lookup, reach};
+use crate::network::{ipam, lookup, reach, scoping};
 use crate::pod::zone;
 use crate::{Result, ledger};
 
@@ -23,6 +23,8 @@ pub(crate) struct Survey {
     pub(crate) interfaces: BTreeMap<PortId, Attachment>,
     pub(crate) legs: BTreeMap<Leg, Attachment>,
     pub(crate) gateway: Option<Attachment>,
+    /// Whether its hub does SNAT.
+    pub(crate) translates: bool,
     /// The pod that it was adopted from, which keeps it even while it is idle.
     pub(crate) anchor: Option<PodId>,
 }
@@ -81,7 +83,10 @@ impl Survey {
         if situation.active().next().is_none() && !is_adopted && anchor.is_none() {
             situation.hub = None;
         }
-        Ok(Self { router, situation, interfaces: attached, legs, gateway, anchor })
+        let subnets = attached.values().chain(&gateway).flat_map(|own| &own.addresses);
+        let subnets = subnets.map(|(subnet, _)| subnet).collect();
+        let translates = router.enable_snat && !scoping::is_one_for_ipv4(db, subnets).await?;
+        Ok(Self { router, situation, interfaces: attached, legs, gateway, translates, anchor })
     }
 
     /// The prefixes of its interfaces and its gateway.
@@ -115,7 +120,9 @@ impl Attachment {
     }
 
     async fn describe(&self, db: &Db, router: &RouterRow, pods: &[Pod]) -> Result<Interface> {
-        let allowed = reach::among(db, &self.network, pods).await?.into_iter();
+        let subnets = || self.addresses.iter().map(|(subnet, _)| subnet);
+        let allowed =
+            reach::of_subnet(db, &self.network, subnets().next(), pods).await?.into_iter();
         let allowed = allowed.filter(|pod| zone::covers(&router.availability_zone_hints, pod));
         let mut reach: BTreeSet<_> = allowed.map(|pod| pod.id).collect();
         // A full network cannot be expanded, since each pod needs addresses on it.
@@ -123,13 +130,14 @@ impl Attachment {
             let copies = ledger::all(db, ResourceType::Network, self.network.id).await?;
             reach.retain(|&pod| copies.iter().any(|copy| copy.pod_id == pod));
         }
-        let subnets = || self.addresses.iter().map(|(subnet, _)| subnet);
+        let mut used = lookup::pods_using(db, self.network.id).await?;
+        used.retain(|pod| self.network.driver != NetworkType::Routed || reach.contains(pod));
         Ok(Interface {
             id: self.port.id,
             prefixes: subnets().map(|subnet| *subnet.cidr).collect(),
             reach,
-            used: lookup::pods_using(db, self.network.id).await?,
-            expands: self.network.driver != NetworkType::Vlan,
+            used,
+            expands: !matches!(self.network.driver, NetworkType::Vlan | NetworkType::Routed),
             is_transit: lookup::routers_on(db, self.network.id).await?.len() > 1,
             advertises: subnets().any(|subnet| subnet.ipv6_address_mode.is_some()),
         })

@@ -25,7 +25,7 @@ use trefoil_store::value::{
 
 use super::view::{Network, Port};
 use super::{
-    association, ipam, lookup, port_row, qos_use, refresh, reservation, security_group, supply,
+    association, dns, ipam, lookup, port_row, qos_use, refresh, reservation, security_group, supply,
 };
 use crate::resource::assign;
 use crate::{Error, Managed, Operation, Reason, Record, Result, ledger, limits, quota};
@@ -54,6 +54,8 @@ pub struct PortChange {
     pub binding: BindingChange,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     pub qos_policy_id: Option<Option<QosPolicyId>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dns_name: Option<String>,
 }
 
 /// Keeps a null, which unsets, apart from a value that is left out.
@@ -98,6 +100,9 @@ impl Managed for Port {
             is_trusted(change).then_some(false).or(change.port_security_enabled);
         apply(&mut row, &PortChange { port_security_enabled, ..change.clone() })?;
         qos_use::assign(op, &mut row.qos_policy_id, change.qos_policy_id).await?;
+        if let Some(name) = &change.dns_name {
+            dns::name_port(op, &mut row, name).await?;
+        }
         match &supply::supplies(op.db(), &network).await?[..] {
             [] if network.driver == NetworkType::Adopted => {
                 adopted::assign(op, &mut row, change.fixed_ips.as_deref()).await?
@@ -114,7 +119,7 @@ impl Managed for Port {
             binding::enter(op, &network, &row, pod).await?;
         }
         keep_with_addresses(op, &network, &mut row).await?;
-        if change.security_groups.is_some() || row.qos_policy_id.is_some() {
+        if change.security_groups.is_some() || row.qos_policy_id.is_some() || row.has_own_dns_name {
             needs::check(op, &row).await?;
         }
         // Whatever has put it into a pod has asked for its job too.
@@ -183,8 +188,11 @@ pub(super) async fn update(
     apply(&mut row, change)?;
     let has_other_policy =
         qos_use::assign(op, &mut row.qos_policy_id, change.qos_policy_id).await?;
+    if let Some(name) = &change.dns_name {
+        dns::name_port(op, &mut row, name).await?;
+    }
     let supplies = supply::supplies(op.db(), &network).await?;
-    if !supplies.is_empty() {
+    if !supplies.is_empty() && row.is_tenants() {
         routed::revise(op, &network, &supplies, &mut row, change, new_mac.is_some()).await?;
     } else if row.is_tenants() && (change.fixed_ips.is_some() || new_mac.is_some()) {
         addresses::reassign(op, &row, change.fixed_ips.as_deref()).await?;
@@ -192,7 +200,9 @@ pub(super) async fn update(
     security::revise(op, &row, change).await?;
     binding::apply(op, &network, &mut row, &change.binding).await?;
     keep_with_addresses(op, &network, &mut row).await?;
-    if has_other_policy || change.security_groups.is_some() || change.binding.host.is_some() {
+    let has_other_needs =
+        has_other_policy || change.security_groups.is_some() || change.dns_name.is_some();
+    if has_other_needs || change.binding.host.is_some() {
         needs::check(op, &row).await?;
     }
     save_port(op, &row).await?;

@@ -5,7 +5,7 @@ use trefoil_store::Db;
 use trefoil_store::table::{GroupRow, PortRow, membership, security_group};
 use trefoil_store::value::{Extension, PodId, ResourceType};
 
-use crate::network::{lookup, reach};
+use crate::network::{dns, lookup, reach};
 use crate::pod::extension::Need;
 use crate::pod::zone;
 use crate::{Operation, Result, ledger};
@@ -16,6 +16,7 @@ pub(crate) async fn of(db: &Db, port: &PortRow, subports: &[PortRow]) -> Result<
     if let Some(PortRow { id, .. }) = all.iter().find(|it| it.qos_policy_id.is_some()) {
         needs.push(Need::new(Extension::Qos, format!("port {id} has a QoS policy")));
     }
+    needs.extend(all.iter().find_map(|it| dns::need_of_port(it)));
     if port.trunk_id.is_some() {
         needs.push(Need::new(Extension::Trunk, format!("port {} is part of a trunk", port.id)));
     }

@@ -111,6 +111,7 @@ pub(crate) async fn keep_with_addresses(
     row: &mut PortRow,
 ) -> Result<()> {
     let pod = match network.driver {
+        NetworkType::Routed if row.role == PortRole::Interface => return Ok(()),
         NetworkType::Routed => {
             let supplies = supply::supplies(op.db(), network).await?;
             let is_bound = row.boot_id.is_some() || !row.host.is_empty();

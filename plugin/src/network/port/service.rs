@@ -44,6 +44,7 @@ pub(super) fn check_change(port: &PortRow, change: &PortChange) -> Result<()> {
         || change.admin_state_up == Some(false)
         || change.port_security_enabled == Some(true)
         || change.qos_policy_id.flatten().is_some()
+        || change.dns_name.as_ref().is_some_and(|name| !name.is_empty())
         || !change.extra_dhcp_opts.is_empty();
     match port.role {
         PortRole::Tenant | PortRole::Server => Ok(()),

@@ -69,6 +69,7 @@ fn inverse(change: &PortChange, Port { row, fixed_ips, security_groups, .. }: Po
         allowed_address_pairs: change.allowed_address_pairs.as_ref().and(Some(pairs.collect())),
         extra_dhcp_opts: change.extra_dhcp_opts.iter().map(former_option).collect(),
         qos_policy_id: change.qos_policy_id.and(Some(row.qos_policy_id)),
+        dns_name: change.dns_name.as_ref().and(Some(row.dns_name)),
         binding: BindingChange {
             host: host
                 .as_ref()

@@ -11,7 +11,7 @@ use super::{
 use crate::network::port::addresses::{self, IpRequest};
 use crate::network::view::{Port, Router, Subnet};
 use crate::network::{
-    driver, grants, ipam, lookup, port, port_row, reach, refresh, security_group,
+    driver, grants, ipam, lookup, port, port_row, reach, refresh, scoping, security_group,
 };
 use crate::pod::zone;
 use crate::resource::find;
@@ -62,7 +62,9 @@ pub(crate) async fn add(
         (None, Some(subnet)) => add_subnet(op, &router, subnet).await?,
         _ => return Err(bad_request("give either subnet_id or port_id")),
     };
-    check_network(op, &router, &lookup::network(op.db(), interface.port.network_id).await?).await?;
+    let network = lookup::network(op.db(), interface.port.network_id).await?;
+    check_network(op, &router, &network, &subnets_of(op, &interface.port).await?).await?;
+    scoping::check_router(op, &router).await?;
     save(op, &router).await?;
     Ok(interface)
 }
@@ -129,6 +131,7 @@ async fn add_subnet(op: &Operation, router: &RouterRow, id: SubnetId) -> Result<
 
 async fn add_port(op: &Operation, router: &RouterRow, id: PortId) -> Result<Interface> {
     let port = op.revise::<Port>(id, None).await?;
+    check_may_choose_address(op, &port).await?;
     let is_free = port.role == PortRole::Tenant
         && port.device_id.is_empty()
         && port.pod_id.is_none()
@@ -155,6 +158,12 @@ async fn add_port(op: &Operation, router: &RouterRow, id: PortId) -> Result<Inte
     Ok(Interface { port, subnets })
 }
 
+/// A pod hands out a segment's addresses too, and would take that of an interface which is idle.
+async fn check_may_choose_address(op: &Operation, port: &PortRow) -> Result<()> {
+    let network = lookup::network(op.db(), port.network_id).await?;
+    driver::refuse_if_routed(&network, "have a router's interface but on a subnet's gateway IP")
+}
+
 fn as_interface(port: PortRow, router: &RouterRow) -> PortRow {
     PortRow {
         role: PortRole::Interface,
@@ -176,12 +185,14 @@ pub(crate) async fn readdress(
 ) -> Result<()> {
     let id = port.device_id.parse().map_err(|_| Router::missing(&port.device_id))?;
     let router = find::<Router>(op.db(), &Caller::system(), id).await?;
+    check_may_choose_address(op, port).await?;
     let mut left = subnets_of(op, port).await?;
     legs::remove_legs(op, port.id).await?;
     addresses::reassign(op, port, Some(requests)).await?;
     let kept = check_port(op, &router, port).await?;
     left.retain(|old| !kept.iter().any(|subnet| subnet.id == old.id));
     check_unused(op, &router, &left).await?;
+    scoping::check_router(op, &router).await?;
     routes::check(op, &router).await?;
     refresh::router_changed(op, &router).await
 }
@@ -222,11 +233,20 @@ async fn check_subnets(
     check_no_overlap(op, router, subnets, except).await
 }
 
-async fn check_network(op: &Operation, router: &RouterRow, network: &NetworkRow) -> Result<()> {
+/// `subnets` are those of one port on it.
+async fn check_network(
+    op: &Operation,
+    router: &RouterRow,
+    network: &NetworkRow,
+    subnets: &[SubnetRow],
+) -> Result<()> {
     driver::refuse_if_adopted(network, "router interfaces")?;
-    driver::refuse_if_routed(network, "have router interfaces")?;
+    if subnets.iter().any(|it| it.segment_id != subnets[0].segment_id) {
+        let message = "A router can have a network's IPv6 subnets from only one segment.";
+        return Err(Error::invalid("FixedIpsSubnetsNotOnSameSegment", message));
+    }
     let (hints, pods) = (&router.availability_zone_hints, zone::pods(op.db()).await?);
-    let allowed = reach::among(op.db(), network, &pods).await?;
+    let allowed = reach::of_subnet(op.db(), network, subnets.first(), &pods).await?;
     if hints.is_empty() || allowed.iter().any(|pod| zone::covers(hints, pod)) {
         return Ok(());
     }

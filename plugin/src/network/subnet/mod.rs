@@ -107,6 +107,7 @@ impl Managed for Subnet {
         routed::add_routes(&mut row, &others);
         rules::check(&op.settings, &row, None)?;
         rules::check_neighbours(&row, &others)?;
+        super::scoping::check_subnet(op.db(), &row, &others).await?;
         op.tx.insert(row.clone()).await?;
         routed::reroute_others(op, &row).await?;
         if row.is_automatic() {

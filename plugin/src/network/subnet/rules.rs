@@ -34,11 +34,6 @@ pub(super) fn check_neighbours(new: &SubnetRow, others: &[SubnetRow]) -> Result<
     if let Some(other) = others.iter().find(|other| ipam::overlap(*other.cidr, *new.cidr)) {
         return fail(format!("{} overlaps with another subnet, {}", new.cidr, other.cidr));
     }
-    let mut same_family = others.iter().filter(|other| other.ip_version == new.ip_version);
-    if same_family.any(|other| other.subnetpool_id != new.subnetpool_id) {
-        let message = "A network's subnets of one IP version must come from one subnet pool.";
-        return Err(Error::invalid("NetworkSubnetPoolAffinityError", message));
-    }
     Ok(())
 }
 

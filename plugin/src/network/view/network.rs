@@ -9,9 +9,10 @@ use sea_orm::{
 use trefoil_store::Db;
 use trefoil_store::table::network::{Column, Entity};
 use trefoil_store::table::{NetworkRow, Segment, copy, segment, subnet};
-use trefoil_store::value::{Grant, NetworkId, NetworkType, ResourceType, SubnetId};
+use trefoil_store::value::{AddressScopeId, Grant, NetworkId, NetworkType, ResourceType, SubnetId};
 
 use super::rbac;
+use crate::network::scoping::Scopes;
 use crate::pod::zone;
 use crate::tag::Tags;
 use crate::{Caller, Resource, Result, query};
@@ -24,6 +25,8 @@ pub struct Network {
     pub subnets: Vec<SubnetId>,
     /// False if its subnets are on segments.
     pub l2_adjacency: bool,
+    pub ipv4_address_scope: Option<AddressScopeId>,
+    pub ipv6_address_scope: Option<AddressScopeId>,
     /// Where it has copies.
     pub availability_zones: BTreeSet<String>,
     /// Empty unless the caller is an admin.
@@ -34,8 +37,17 @@ pub struct Network {
 impl Network {
     /// One that no other table has heard of.
     pub(crate) fn bare(row: NetworkRow) -> Self {
-        let (subnets, availability_zones, segments, tags) = Default::default();
-        Self { row, shared: false, subnets, l2_adjacency: true, availability_zones, segments, tags }
+        Self {
+            row,
+            shared: false,
+            subnets: Vec::new(),
+            l2_adjacency: true,
+            ipv4_address_scope: None,
+            ipv6_address_scope: None,
+            availability_zones: BTreeSet::new(),
+            segments: Vec::new(),
+            tags: Vec::new(),
+        }
     }
 }
 
@@ -51,8 +63,14 @@ impl Resource for Network {
 
     const NAME: &str = "Network";
     const NOT_FOUND: &str = "NetworkNotFound";
-    const COLUMNS: &[&str] =
-        &["admin_state_up", "is_default", "mtu", "port_security_enabled", "qos_policy_id"];
+    const COLUMNS: &[&str] = &[
+        "admin_state_up",
+        "dns_domain",
+        "is_default",
+        "mtu",
+        "port_security_enabled",
+        "qos_policy_id",
+    ];
 
     fn visible_to(db: &Db, caller: &Caller) -> Condition {
         let granted = rbac::granted(&caller.project_id, Grant::ALL);
@@ -97,6 +115,7 @@ impl Resource for Network {
         let mut subnets =
             query::grouped(db, subnets, subnet::Column::NetworkId, &ids, |row| row.network_id)
                 .await?;
+        let scopes = Scopes::of(db, subnets.all().collect()).await?;
 
         let copies = copy::Entity::find()
             .filter(copy::Column::ResourceType.eq(ResourceType::Network))
@@ -115,7 +134,12 @@ impl Resource for Network {
 
         let complete = |row: NetworkRow| {
             let subnets = subnets.take(row.id);
+            let scope = |version| {
+                scopes.get(subnets.as_slice().iter().find(|it| it.ip_version == version)?)
+            };
             Self {
+                ipv4_address_scope: scope(4),
+                ipv6_address_scope: scope(6),
                 l2_adjacency: subnets.as_slice().iter().all(|subnet| subnet.segment_id.is_none()),
                 shared: shared.contains(&row.id),
                 subnets: subnets.map(|subnet| subnet.id).collect(),

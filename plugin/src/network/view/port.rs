@@ -105,6 +105,7 @@ impl Resource for Port {
         "status",
         "device_id",
         "device_owner",
+        "dns_name",
         "ip_allocation",
         "port_security_enabled",
         "qos_policy_id",

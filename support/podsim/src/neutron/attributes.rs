@@ -33,6 +33,7 @@ pub(super) const NETWORK: &[Attribute] = &[
     ("is_default", Value::is_boolean, Mutable),
     ("port_security_enabled", Value::is_boolean, Mutable),
     ("mtu", Value::is_u64, Mutable),
+    ("dns_domain", super::dns::is_domain, Mutable),
     ("qos_policy_id", |it| it.is_null() || id(it), Mutable),
     ("availability_zone_hints", |it| each(it, text), CreateOnly),
     ("provider:network_type", text, CreateOnly),
@@ -81,6 +82,7 @@ pub(super) const PORT: &[Attribute] = &[
     ("extra_dhcp_opts", |it| it.is_null() || each(it, |it| text(&it["opt_name"])), Mutable),
     ("binding:host_id", |it| it.is_null() || text(it), Mutable),
     ("binding:vnic_type", text, Mutable),
+    ("dns_name", super::dns::is_name, Mutable),
     ("qos_policy_id", |it| it.is_null() || id(it), Mutable),
     ("binding:profile", |it| it.is_null() || it.is_object(), Mutable),
 ];

@@ -10,6 +10,7 @@ pub(super) const STOCK: &[&str] = &[
     "agent",
     "allowed-address-pairs",
     "binding",
+    "dns-integration",
     "ext-gw-mode",
     "external-net",
     "extra_dhcp_opt",
@@ -36,8 +37,12 @@ const OF_AGENTS: [&str; 4] =
     ["dvr", "l3-ha", "l3-port-ip-change-not-allowed", "rbac-address-group"];
 
 /// The attributes that a pod knows only with an extension.
-const ATTRIBUTES: [(&str, &str); 2] =
-    [("qos_policy_id", "qos"), ("stateful", "stateful-security-group")];
+const ATTRIBUTES: [(&str, &str); 4] = [
+    ("dns_domain", "dns-integration"),
+    ("dns_name", "dns-integration"),
+    ("qos_policy_id", "qos"),
+    ("stateful", "stateful-security-group"),
+];
 
 impl Neutron {
     pub(super) fn check_extensions(&self, body: &Value) -> Result<()> {

@@ -5,6 +5,7 @@ mod addresses;
 mod agents;
 mod attributes;
 mod dhcp;
+mod dns;
 mod extensions;
 mod floating_ips;
 mod forwardings;
@@ -53,6 +54,7 @@ pub(crate) struct Neutron {
     /// The first so many hosts have one, unless the back end is OVN.
     dhcp_agents: usize,
     pub(crate) has_metadata_agents: bool,
+    pub(crate) has_dns_domain: bool,
     /// Whether the L3 agents take a router that has no gateway.
     pub(crate) hosts_internal_routers: bool,
     /// Whether a group is stateful unless it is told otherwise.
@@ -79,6 +81,7 @@ impl Neutron {
             backend: Backend::of_pod(number),
             routers: Routers::Legacy,
             has_metadata_agents: false,
+            has_dns_domain: true,
             hosts_internal_routers: true,
             dhcp_agents: 1,
             is_stateful: true,
@@ -323,6 +326,11 @@ impl Neutron {
                 view["subnets"] = subnets.map(Row::id).collect();
                 view["router:external"] = self.is_external(row.id()).into();
                 self.show_segments(&mut view);
+                self.show_dns(kind, &mut view);
+            }
+            Kind::Port => {
+                self.show_dns(kind, &mut view);
+                return view;
             }
             Kind::Group => {
                 let rules = self[Kind::Rule].with("security_group_id", row.id());

@@ -91,6 +91,14 @@ fn check(neutron: &Neutron, nic: &Value, caller: &Caller) -> Result<()> {
 pub(super) fn plug(pod: &mut State, server: &mut Value, nic: &Value) -> Result<String> {
     let owner = Caller::member_of(server.text("tenant_id"));
     check(&pod.neutron, nic, &owner)?;
+    let hostname =
+        server.text("OS-EXT-SRV-ATTR:hostname").to_lowercase().replace([' ', '_', '.'], "-");
+    let named = nic["port"].as_str().and_then(|id| pod.neutron[Kind::Port].get(id));
+    if named.is_some_and(|port| !["", &hostname].contains(&port.text("dns_name"))) {
+        return Err(Error::bad_request(
+            "The port's dns_name does not match the server's hostname.",
+        ));
+    }
     let id = match nic["port"].as_str() {
         Some(id) if pod.neutron.find(Kind::Port, id)?["project_id"] != owner.project_id => {
             return Err(Error::bad_request(format!("Port {id} not usable for instance.")));
@@ -112,6 +120,7 @@ pub(super) fn plug(pod: &mut State, server: &mut Value, nic: &Value) -> Result<S
     let fixed_ips =
         pod.neutron.addresses_on(pod.neutron.find(Kind::Port, &id)?, server.text(HOST))?;
     pod.neutron.amend(Kind::Port, &id, &json!({"fixed_ips": fixed_ips}));
+    pod.neutron.name_after(&id, &hostname);
     bind(pod, server, &id);
     Ok(id)
 }
@@ -141,6 +150,7 @@ fn release(pod: &mut State, server: &Value, port: &str) {
         pod.neutron[Kind::Port].remove(port);
     } else {
         pod.neutron.bind(port, "", "", "");
+        pod.neutron.name_after(port, "");
     }
 }
 

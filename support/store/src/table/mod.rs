@@ -11,6 +11,7 @@ macro_rules! plain_entity {
 }
 
 pub mod address_group;
+pub mod address_scope;
 pub mod adoption;
 pub mod alias;
 pub mod auto_allocated_topology;
@@ -56,6 +57,7 @@ pub mod volume;
 pub mod withheld;
 
 pub use address_group::Model as AddressGroupRow;
+pub use address_scope::Model as AddressScopeRow;
 pub use adoption::Model as Adoption;
 pub use alias::Model as Alias;
 pub use auto_allocated_topology::Model as AutoAllocatedTopology;

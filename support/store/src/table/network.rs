@@ -24,6 +24,7 @@ pub struct Model {
     /// The pod of an external or an adopted network, which holds it whether or not a port needs it.
     pub home_pod_id: Option<PodId>,
     pub qos_policy_id: Option<QosPolicyId>,
+    pub dns_domain: String,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,

@@ -39,6 +39,11 @@ pub struct Model {
     /// Of a parent, and of a subport, which also has a VLAN there.
     pub trunk_id: Option<TrunkId>,
     pub trunk_vlan: Option<i64>,
+    pub dns_name: String,
+    /// Whether its tenant has chosen the name. Otherwise it is what the pod shows, as Nova has set it.
+    pub has_own_dns_name: bool,
+    /// The domain that completes the name: that of its latest pod, or else the configured one.
+    pub dns_suffix: String,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,

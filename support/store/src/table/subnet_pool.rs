@@ -1,7 +1,7 @@
 use ipnet::IpNet;
 use sea_orm::entity::prelude::*;
 
-use crate::value::{Json, SubnetPoolId, Timestamp};
+use crate::value::{AddressScopeId, Json, SubnetPoolId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "subnet_pools")]
@@ -17,8 +17,8 @@ pub struct Model {
     pub default_prefixlen: i64,
     /// Per project: addresses for IPv4, /64s for IPv6.
     pub default_quota: Option<i64>,
-    pub shared: bool,
     pub is_default: bool,
+    pub address_scope_id: Option<AddressScopeId>,
     pub description: String,
     pub revision: i64,
     pub created_at: Timestamp,

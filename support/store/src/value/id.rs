@@ -53,6 +53,7 @@ macro_rules! ids {
 
 ids! {
     AddressGroupId,
+    AddressScopeId,
     AdoptionId,
     /// The top's record of a server, which exists before the pod has given the server an id.
     BootId,

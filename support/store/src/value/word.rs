@@ -274,6 +274,8 @@ words! {
         SecurityGroup = "security_group",
         AddressGroup = "address_group",
         QosPolicy = "qos_policy",
+        SubnetPool = "subnetpool",
+        AddressScope = "address_scope",
     }
 
     /// The extensions of Neutron that only some pods have, by their aliases.
@@ -286,6 +288,7 @@ words! {
         StatelessGroups = "stateful-security-group",
         SharedGroups = "rbac-security-groups",
         SharedAddressGroups = "rbac-address-group",
+        Dns = "dns-integration",
     }
 
     ForwardedProtocol {

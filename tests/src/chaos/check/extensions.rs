@@ -1,4 +1,4 @@
-//! The pods limit, trunk and forward as the top says.
+//! The pods limit, trunk, forward and name as the top says.
 
 use std::collections::BTreeSet;
 
@@ -15,6 +15,10 @@ pub(super) fn check(snapshot: &Snapshot, findings: &mut Findings) {
     for (region, pod) in pods(snapshot) {
         policies(&snapshot.top, &region, pod, findings);
         trunks(&snapshot.top, &region, pod, findings);
+        for (wanted, copy) in pairs(&snapshot.top, pod, "ports") {
+            let what = format!("the DNS name of {region}'s {}", name(copy));
+            findings.equal(PodsEqualIntent, &what, &copy["dns_name"], &wanted["dns_name"]);
+        }
         for (wanted, copy) in pairs(&snapshot.top, pod, "floatingips") {
             let what = format!("the forwardings of {region}'s {}", name(copy));
             findings.same_set(PodsEqualIntent, &what, &forwardings(copy), &forwardings(wanted));

@@ -1,4 +1,4 @@
-//! The steps for QoS policies, trunks and port forwardings.
+//! The steps for QoS policies, trunks, port forwardings and DNS names.
 
 use rand::Rng;
 use reqwest::Method;
@@ -29,6 +29,12 @@ impl Tenant<'_> {
         let policy = json!(self.rng.random_bool(0.75).then_some(policy));
         let change = Change::new(&user.label, "qos_policy_id", policy.clone());
         self.update(&user, json!({"qos_policy_id": policy}), change).await
+    }
+
+    pub(super) async fn name_port(&mut self) -> Option<Verdict> {
+        let (port, name) = (self.pick("ports")?, format!("name-{}", self.rng.random_range(0..100)));
+        let change = Change::new(&port.label, "dns_name", json!(name));
+        self.update(&port, json!({"dns_name": name}), change).await
     }
 
     pub(super) async fn create_trunk(&mut self) -> Option<Verdict> {

@@ -78,11 +78,12 @@ enum Step {
     Trunk,
     Subport,
     Forward,
+    Name,
     Delete,
 }
 
 /// Steps that need much are seldom possible, and make up for it when they are.
-const WEIGHTS: [(Step, u32); 29] = [
+const WEIGHTS: [(Step, u32); 30] = [
     (Step::Network, 2),
     (Step::Subnet, 2),
     (Step::Port, 5),
@@ -108,6 +109,7 @@ const WEIGHTS: [(Step, u32); 29] = [
     (Step::DetachVolume, 4),
     (Step::Move, 8),
     (Step::Limit, 4),
+    (Step::Name, 3),
     (Step::Trunk, 3),
     (Step::Subport, 8),
     (Step::Forward, 8),
@@ -177,6 +179,7 @@ impl<'a> Tenant<'a> {
             Step::Trunk => self.create_trunk().await,
             Step::Subport => self.change_subport().await,
             Step::Forward => self.forward().await,
+            Step::Name => self.name_port().await,
             Step::Delete => self.delete().await,
         }
     }

@@ -12,12 +12,13 @@ use crate::harness::{User, id};
 const NEUTRON: &str = "http://127.0.0.1:22696";
 
 /// In an order in which they can be deleted.
-const COLLECTIONS: [&str; 8] = [
+const COLLECTIONS: [&str; 9] = [
     "trunks",
     "routers",
     "ports",
     "networks",
     "subnetpools",
+    "address-scopes",
     "security-groups",
     "qos/policies",
     "rbac-policies",

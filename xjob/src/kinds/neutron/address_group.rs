@@ -46,7 +46,10 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, held) = observe(run, copy, row.name, &row.addresses).await?;
     change(run, &id, &held, &row.addresses).await?;
     let (kind, is_new) = (SharedObject::AddressGroup, copy.presence == Presence::Absent);
-    Shared { kind, copy, id: &id, is_new }.reconcile(run).await.map(|()| Next::Rest)
+    Shared { kind, owner: &copy.project_id, id: &id, is_new }
+        .reconcile(run)
+        .await
+        .map(|()| Next::Rest)
 }
 
 /// The id and the addresses of a copy, which is made if need be.

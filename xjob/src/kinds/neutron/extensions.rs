@@ -7,6 +7,7 @@ use trefoil_plugin::pod::extension;
 use trefoil_pods::agents::Agent;
 use trefoil_store::value::Extension;
 
+use super::dns;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
 
@@ -19,6 +20,9 @@ pub(crate) async fn read(run: &Run) -> Result<Next> {
         && run.neutron().agents(&[]).await?.iter().any(Agent::ignores_statelessness)
     {
         seen.remove(&Extension::StatelessGroups);
+    }
+    if seen.contains(&Extension::Dns) && dns::drops_names(run).await? {
+        seen.remove(&Extension::Dns);
     }
     let seen = &seen;
     if run.pod.extensions.as_deref() != Some(seen) {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::intent::{self, Target, WantedTarget};
 use trefoil_plugin::ledger::Key;
-use trefoil_store::table::Forwarding;
+use trefoil_store::table::{Forwarding, PodCopy};
 use trefoil_store::value::{JobKind, PortRange, ResourceType, RouterId, TargetId};
 
 use super::FixedIp;
@@ -139,6 +139,16 @@ async fn ports_of(
         ports.extend(port.map(|port| (id, port)));
     }
     Ok(ports)
+}
+
+/// To be called before a port's copy is deleted, since its floating IPs' jobs may come too late.
+pub(super) async fn release_port(run: &Run, copy: &PodCopy) -> Result<()> {
+    match &copy.bottom_id {
+        Some(port) if intent::may_forward_to(run.db(), &run.pod, copy).await? => {
+            delete_those_to(run, copy.project_id.as_str(), port).await
+        }
+        _ => Ok(()),
+    }
 }
 
 /// A pod deletes the forwardings to a port with it, but its L3 agent may then go on forwarding.

@@ -171,7 +171,9 @@ async fn keep(run: &Run, copy: &PodCopy, wanted: &WantedGroup) -> Result<()> {
     if group.rules.len() >= LARGE {
         left.insert(run.lease.job, Arc::new(Known { fence: run.lease.fence, ..group })).await;
     }
-    Shared { kind: SharedObject::SecurityGroup, copy, id, is_new }.reconcile(run).await
+    Shared { kind: SharedObject::SecurityGroup, owner: &copy.project_id, id, is_new }
+        .reconcile(run)
+        .await
 }
 
 /// Makes the copy if need be.

@@ -19,6 +19,7 @@ pub(crate) mod trunk;
 
 mod copy;
 mod dhcp;
+mod dns;
 mod forgotten;
 mod listed;
 mod mirror;

@@ -11,7 +11,7 @@ use trefoil_store::value::{Extension, JobKind, NetworkId, Origin, SharedObject, 
 use super::copy::InPod;
 use super::segmentation::Segmentation;
 use super::sharing::Shared;
-use super::{PORT_MAKERS, adoption, dhcp, forgotten, mirror, qos, segment, subnet};
+use super::{PORT_MAKERS, adoption, dhcp, dns, forgotten, mirror, qos, segment, subnet};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -87,12 +87,21 @@ async fn keep(run: &Run, wanted: &WantedNetwork) -> Result<Next> {
             subnets.and(dhcp::make_room(run, wanted, &seen.id).await).map(|()| Next::Rest)
         }
     };
-    let shared = Shared { kind: SharedObject::Network, copy, id: &seen.id, is_new: seen.is_new };
+    let shared = Shared {
+        kind: SharedObject::Network,
+        owner: &copy.project_id,
+        id: &seen.id,
+        is_new: seen.is_new,
+    };
     let sharing = shared.set(run, wanted.grants.clone()).await;
     // A pod without QoS has only routers' ports on such a network, which no policy applies to.
     let policy = network.qos_policy_id.filter(|_| run.pod.offers(Extension::Qos));
-    let limited = qos::attach(run, &in_pod, policy, seen).await;
-    parts.and_then(|next| sharing.and(limited).map(|_| next))
+    let extras = async {
+        let seen = qos::attach(run, &in_pod, policy, seen).await?;
+        dns::set_domain(&in_pod, &network.dns_domain, seen).await
+    };
+    let extras = extras.await;
+    parts.and_then(|next| sharing.and(extras).map(|_| next))
 }
 
 /// The pod deletes the subnets and the RBAC policies with the network.

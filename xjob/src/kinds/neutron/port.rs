@@ -18,7 +18,9 @@ use trefoil_store::value::{
 use super::adoption::{self, guard};
 use super::copy::{InPod, Seen, differences};
 use super::listed::Listed;
-use super::{FixedIp, dhcp, forgotten, is_conflict, no_copy, owner, qos, segment, staging};
+use super::{
+    FixedIp, dhcp, dns, forgotten, forwarding, is_conflict, no_copy, owner, qos, segment, staging,
+};
 use crate::JobError;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
@@ -112,6 +114,7 @@ async fn follow(run: &Run, mut intent: Option<PortIntent>) -> Result<Next> {
 
 async fn remove(run: &Run, id: PortId, intent: &PortIntent) -> Result<()> {
     let copy = &intent.copy;
+    forwarding::release_port(run, copy).await?;
     if intent.is_tenants {
         // It may come back to this pod for a server, from which a late call must not take it.
         unless_trunked(run, InPod::new(run, copy).delete_for_good().await).await?;
@@ -181,6 +184,7 @@ async fn keep(
         return Err(network.err().unwrap_or_else(missing));
     };
     let seen = qos::attach(run, in_pod, row.qos_policy_id, seen).await?;
+    let seen = dns::name_port(in_pod, row, seen).await?;
     if let Some(subnet) = wanted.subnet_beside_another
         && (former_entry != Some(dhcp_entry(&seen)?) || run.lease.is_retry)
     {
@@ -395,6 +399,7 @@ fn state(seen: &Seen) -> Result<PortState> {
     let Attributes { mac_address, fixed_ips, attachment, .. } = seen.read()?;
     let Attachment { device_id, host, profile, .. } = attachment.unwrap_or_default();
     let Binding { status, vif_type, vif_details } = seen.read()?;
+    let names: dns::Names = seen.read()?;
     Ok(PortState {
         status,
         device_id,
@@ -404,6 +409,8 @@ fn state(seen: &Seen) -> Result<PortState> {
         profile: profile.unwrap_or_default(),
         mac: mac_address,
         addresses: fixed_ips.into_iter().flatten().filter_map(|ip| ip.ip_address).collect(),
+        dns_suffix: names.domain().map(String::from),
+        dns_name: names.dns_name.unwrap_or_default(),
     })
 }
 

@@ -59,7 +59,12 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let seen = InPod::new(run, copy).converge(&attributes, json!({})).await?;
     let effects = wanted.rules.iter().map(|rule| rule.effect).collect();
     set_rules(run, &seen.id, effects, seen.read::<Contents>()?.rules).await?;
-    let shared = Shared { kind: SharedObject::QosPolicy, copy, id: &seen.id, is_new: seen.is_new };
+    let shared = Shared {
+        kind: SharedObject::QosPolicy,
+        owner: &copy.project_id,
+        id: &seen.id,
+        is_new: seen.is_new,
+    };
     shared.reconcile(run).await.map(|()| Next::Rest)
 }
 

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::intent;
 use trefoil_plugin::network::view::EVERYONE;
-use trefoil_store::table::PodCopy;
 use trefoil_store::value::{Extension, Grant, SharedObject};
 use uuid::Uuid;
 
@@ -28,7 +27,7 @@ struct Policy {
 /// The copy of the job's resource.
 pub(super) struct Shared<'a> {
     pub(super) kind: SharedObject,
-    pub(super) copy: &'a PodCopy,
+    pub(super) owner: &'a str,
     pub(super) id: &'a str,
     pub(super) is_new: bool,
 }
@@ -39,7 +38,7 @@ impl Shared<'_> {
         let is_possible = match self.kind {
             SharedObject::SecurityGroup => run.pod.offers(Extension::SharedGroups),
             SharedObject::AddressGroup => run.pod.offers(Extension::SharedAddressGroups),
-            SharedObject::Network | SharedObject::QosPolicy => true,
+            _ => true,
         };
         if is_possible {
             self.set(run, intent::grants(run.db(), run.resource::<Uuid>()).await?).await?;
@@ -68,7 +67,7 @@ impl Shared<'_> {
             }
         }
 
-        let owner = &self.copy.project_id;
+        let owner = self.owner;
         for (action, target) in grants.iter().filter(|&g| !policies.iter().any(|p| grant(p) == *g))
         {
             let policy = json!({

@@ -78,7 +78,7 @@ fn is_set(value: &Value) -> bool {
 impl Listable for Network {
     const COLLECTION: &str = "networks";
     const NOUN: &str = "network";
-    const UNSERVED: &[&str] = &["dns_domain", "evpn_vni", "pvlan", "qinq", "vlan_transparent"];
+    const UNSERVED: &[&str] = &["evpn_vni", "pvlan", "qinq", "vlan_transparent"];
 }
 
 impl Listable for Segment {
@@ -188,14 +188,8 @@ impl Listable for Forwarding {
 impl Listable for Port {
     const COLLECTION: &str = "ports";
     const NOUN: &str = "port";
-    const UNSERVED: &[&str] = &[
-        "device_profile",
-        "dns_domain",
-        "dns_name",
-        "hardware_offload_type",
-        "hints",
-        "numa_affinity_policy",
-    ];
+    const UNSERVED: &[&str] =
+        &["device_profile", "dns_domain", "hardware_offload_type", "hints", "numa_affinity_policy"];
 
     fn prepare(body: &mut Value) -> Option<(&'static str, &'static str)> {
         let device_owner = body["device_owner"].as_str().unwrap_or_default().to_owned();
@@ -206,10 +200,6 @@ impl Listable for Port {
             owner::FLOATING_IP | owner::ROUTER_GATEWAY if has_device => Purpose::External,
             _ => Purpose::Tenant,
         });
-        if device_owner.starts_with("compute:") {
-            // Nova sets it, and goes on doing so.
-            body["dns_name"].take();
-        }
         None
     }
 }

@@ -14,7 +14,8 @@ use trefoil_plugin::adoption::intake::{self, Intake, Step};
 use trefoil_plugin::adoption::quota::{self, Offers};
 use trefoil_plugin::compute::server;
 use trefoil_plugin::pod_quota::Limits;
-use trefoil_plugin::{Operation, adoption};
+use trefoil_plugin::quota::DEFAULT_CLASS;
+use trefoil_plugin::{Operation, adoption, compute, volume};
 use trefoil_pods::Service;
 use trefoil_store::job::Job;
 use trefoil_store::table::Adoption;
@@ -144,9 +145,11 @@ async fn record_servers(run: &Run, project_id: &str, ports: &[Port]) -> Result<(
 async fn offers(run: &Run, project_id: &str) -> Result<Offers> {
     let (jobs, mut offers) = (&run.jobs, Offers::new());
     let network = run.plugin().settings().quotas.iter().map(|(it, &most)| (it.to_string(), most));
-    let compute = jobs.compute.quotas.0.iter().map(|(it, &most)| (it.to_string(), most));
-    let volume =
-        jobs.volume.terms.quotas.0.iter().map(|(it, &most)| (it.resource.to_string(), most));
+    let compute = compute::quota::set_at_top(run.db(), &jobs.compute.quotas, DEFAULT_CLASS).await?;
+    let compute = compute.0.into_iter().map(|(it, most)| (it.to_string(), most));
+    let volume = volume::quota::set_at_top(run.db(), &jobs.volume.terms.quotas, DEFAULT_CLASS);
+    let volume = volume.await?.0.into_iter().filter(|(it, _)| it.type_id.is_none());
+    let volume = volume.map(|(it, most)| (it.resource.to_string(), most));
     let services: [(_, _, Limits); 3] = [
         (QuotaService::Network, Service::Network, network.collect()),
         (QuotaService::Compute, Service::Compute, compute.collect()),

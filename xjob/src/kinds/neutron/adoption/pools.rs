@@ -4,11 +4,12 @@ use ipnet::IpNet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::adoption::release;
-use trefoil_plugin::network::subnet_pool;
+use trefoil_plugin::network::{grants, subnet_pool};
 use trefoil_store::table::{Adoption, SubnetPoolRow, SubnetRow};
-use trefoil_store::value::ResourceType;
+use trefoil_store::value::{ResourceType, SharedObject};
 
 use crate::error::Result;
+use crate::kinds::neutron::sharing::Shared;
 use crate::runner::run::Run;
 
 const POOLS: &str = "subnetpools";
@@ -93,18 +94,25 @@ pub(super) async fn restore(run: &Run, adoption: &Adoption) -> Result<()> {
         if let Some(quota) = pool.default_quota {
             wanted["default_quota"] = quota.into();
         }
-        match run.bottom_id(ResourceType::SubnetPool, pool.id).await? {
-            Some(_) if pool.updated_at <= adoption.created_at => {}
-            Some(id) => drop(neutron.update::<Value>(POOLS, &id, &wanted).await?),
+        let id = match run.bottom_id(ResourceType::SubnetPool, pool.id).await? {
+            Some(id) => {
+                if pool.updated_at > adoption.created_at {
+                    neutron.update::<Value>(POOLS, &id, &wanted).await?;
+                }
+                id
+            }
             None => {
-                (wanted["project_id"], wanted["shared"]) =
-                    (json!(pool.project_id), json!(pool.shared));
+                wanted["project_id"] = json!(pool.project_id);
                 let made: Value = neutron.create(POOLS, &wanted).await?;
                 let id = made["id"].as_str().unwrap_or_default();
                 run.write(|op| async move { release::pool_made(&op, adoption, pool, id).await })
                     .await?;
+                id.to_owned()
             }
-        }
+        };
+        let (kind, owner) = (SharedObject::SubnetPool, &pool.project_id);
+        let shared = Shared { kind, owner, id: &id, is_new: false };
+        shared.set(run, grants::of(run.db(), pool.id).await?).await?;
     }
     Ok(())
 }

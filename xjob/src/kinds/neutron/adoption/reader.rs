@@ -6,8 +6,8 @@ use serde_json::Value;
 use trefoil_admin::Hindrance;
 use trefoil_plugin::adoption::Known;
 use trefoil_plugin::adoption::estate::{
-    AddressGroup, Estate, FloatingIp, Forwarding, Group, Network, Part, Policy, Port, Purpose,
-    QosPolicy, Router, Segment, Subnet, Trunk,
+    AddressGroup, Estate, FloatingIp, Forwarding, Group, Network, Part, Policy, Pool, Port,
+    Purpose, QosPolicy, Router, Segment, Subnet, Trunk,
 };
 use trefoil_plugin::network::view::EVERYONE;
 use trefoil_pods::Neutron;
@@ -68,13 +68,14 @@ impl<'a> Reader<'a> {
         if offers("qos") {
             estate.qos_policies = self.list(&own).await?;
         }
-        let shareable = (estate.groups.iter_mut().map(Shareable::policies))
-            .chain(estate.address_groups.iter_mut().map(Shareable::policies))
-            .chain(estate.qos_policies.iter_mut().map(Shareable::policies));
-        self.add_policies(shareable.collect()).await?;
         if offers("subnet_allocation") {
             estate.pools = self.list(&own).await?;
         }
+        let shareable = (estate.groups.iter_mut().map(Shareable::policies))
+            .chain(estate.address_groups.iter_mut().map(Shareable::policies))
+            .chain(estate.pools.iter_mut().map(Shareable::policies))
+            .chain(estate.qos_policies.iter_mut().map(Shareable::policies));
+        self.add_policies(shareable.collect()).await?;
         if !SIGNS_OF_SUPPORT.into_iter().any(offers) {
             self.refuse_address_groups(&estate.groups, &estate.address_groups);
         }
@@ -357,7 +358,7 @@ macro_rules! shareable {
     )*};
 }
 
-shareable!(Network, Group, AddressGroup, QosPolicy);
+shareable!(Network, Group, AddressGroup, QosPolicy, Pool);
 
 pub(super) struct Look {
     /// `None` if it cannot be read.

@@ -85,17 +85,33 @@ async fn restore_labels(run: &Run, adoption: &Adoption) -> Result<()> {
 /// Nova refuses this for a server that is locked or in error. Its marker then stays, and means nothing.
 async fn remove_markers(run: &Run, adoption: &Adoption) -> Result<()> {
     for (kind, id) in release::marked_workloads(run.db(), adoption).await? {
-        let (api, path) = match kind {
-            ResourceType::Server => (run.client().nova(), "servers"),
-            ResourceType::Volume => (run.client().cinder(), "volumes"),
-            _ => (run.client().cinder(), "snapshots"),
+        let (nova, cinder) = (run.client().nova(), run.client().cinder());
+        let item = |collection| [collection, id.as_str(), "metadata", MARKER_KEY];
+        let removed = match kind {
+            ResourceType::Server => nova.delete(&item("servers"), &[]).await.map(drop),
+            ResourceType::Volume => cinder.delete(&item("volumes"), &[]).await.map(drop),
+            ResourceType::Snapshot => cinder.delete(&item("snapshots"), &[]).await.map(drop),
+            _ => unmark_backup(run, &id).await,
         };
-        match api.delete(&[path, &id, "metadata", MARKER_KEY], &[]).await {
+        match removed {
             Err(error) if !error.status().is_some_and(|it| it.is_client_error()) => {
                 return Err(error.into());
             }
             _ => {}
         }
+    }
+    Ok(())
+}
+
+/// A backup's metadata can only be replaced as a whole.
+async fn unmark_backup(run: &Run, id: &str) -> Result<(), trefoil_pods::Error> {
+    let cinder = run.client().cinder();
+    let call = |method| {
+        cinder.request(method, &["backups", id]).header("OpenStack-API-Version", "volume 3.43")
+    };
+    let mut metadata = call(Method::GET).json::<Value>().await?["backup"]["metadata"].take();
+    if metadata.as_object_mut().and_then(|it| it.remove(MARKER_KEY)).is_some() {
+        call(Method::PUT).body(&json!({"backup": {"metadata": metadata}})).send().await?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `/os-security-groups` and `/os-security-group-rules`: Nova's proxy for Neutron's, until 2.36.
+//! `/os-security-groups` and `/os-security-group-rules`.
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
@@ -9,8 +9,9 @@ use trefoil_plugin::network::view::SecurityGroup;
 use trefoil_store::table::Rule;
 use trefoil_store::value::{Direction, Ethertype};
 
+use super::{created, neutron, page, parse};
 use crate::error::Fault;
-use crate::relay::{Answer, Call, Fields, Outcome, Paging};
+use crate::relay::{Answer, Call, Fields, Outcome};
 
 const GROUP: &str = "security_group";
 const RULE: &str = "security_group_rule";
@@ -75,8 +76,7 @@ async fn list(call: &Call) -> Outcome {
     }
     let mut all = plugin.list::<SecurityGroup>(caller, &listing).await?.items;
     all.sort_by(|a, b| (&a.row.project_id, &a.row.name).cmp(&(&b.row.project_id, &b.row.name)));
-    let (offset, limit) = (call.query.count("offset")?, Paging::read(&call.query)?.limit);
-    let page = all.iter().skip(offset.unwrap_or(0)).take(limit);
+    let page = page(call, &all)?;
     Ok(Answer::ok(json!({ "security_groups": page.map(|it| view(it, &all)).collect::<Value>() })))
 }
 
@@ -113,26 +113,8 @@ async fn delete<R: Resource>(call: &Call, collection: &str, id: &str) -> Outcome
     Ok(Answer::empty(StatusCode::ACCEPTED))
 }
 
-/// Neutron's API makes it, so that its checks and its policy apply as they do behind Nova.
 async fn change(call: &Call, path: &str, body: Value) -> Result<Value, Fault> {
-    let (status, answer) =
-        crate::network::ask(&call.app, &call.user, &call.method, path, &body).await;
-    let (kind, message) = (&answer["NeutronError"]["type"], &answer["NeutronError"]["message"]);
-    let status = match status {
-        _ if status.is_success() => return Ok(answer),
-        _ if kind == "OverQuota" => StatusCode::FORBIDDEN,
-        StatusCode::CONFLICT => StatusCode::BAD_REQUEST,
-        status => status,
-    };
-    Err(Fault::new(status, message.as_str().unwrap_or_default()))
-}
-
-fn parse<R: Resource>(id: &str) -> Result<R::Id, Fault> {
-    id.parse().map_err(|_| Fault::bad_request(format!("{}'s id must be a UUID.", R::NAME)))
-}
-
-fn created<R: Resource>(shown: &Value) -> Result<R::Id, Fault> {
-    parse::<R>(shown["id"].as_str().unwrap_or_default()).map_err(Fault::after_sending)
+    neutron(call, call.method.clone(), path, body).await
 }
 
 /// The groups that the rules name.
@@ -145,7 +127,7 @@ async fn remotes(call: &Call, rules: &[Rule]) -> Result<Vec<SecurityGroup>, Faul
 }
 
 /// Nova's form has no room for egress rules.
-pub(super) fn view(group: &SecurityGroup, all: &[SecurityGroup]) -> Value {
+pub(in crate::compute) fn view(group: &SecurityGroup, all: &[SecurityGroup]) -> Value {
     let ingress = group.rules.iter().filter(|rule| rule.direction == Direction::Ingress);
     json!({
         "id": group.row.id,
