@@ -16,8 +16,8 @@ from .progress import say
 _PACKAGES = """
     python3-glance python3-placement python3-neutron python3-nova
     python3-cinder python3-openstackclient python3-osc-placement
-    python3-amqp python3-fixtures python3-memcache python3-pymysql python3-venv mmdebstrap
-    mariadb-server rabbitmq-server memcached uwsgi-core uwsgi-plugin-python3
+    python3-amqp python3-dnspython python3-fixtures python3-memcache python3-pymysql python3-venv
+    mmdebstrap mariadb-server rabbitmq-server memcached uwsgi-core uwsgi-plugin-python3
     ovn-central ovn-host openvswitch-switch openvswitch-vtep
     conntrack dnsmasq-base dnsmasq-utils ipset iptables iputils-arping keepalived radvd
     busybox curl ethtool iperf3 iproute2 iputils-ping jq nftables openssl procps socat tcpdump

@@ -28,7 +28,8 @@ _VOLUME_EXTENSIONS = """
     OS-SCH-HNT os-admin-actions os-availability-zone os-extended-snapshot-attributes os-quota-sets
     os-snapshot-actions os-snapshot-unmanage os-types-extra-specs os-types-manage os-used-limits
     os-vol-host-attr os-vol-image-meta os-vol-mig-status-attr os-vol-tenant-attr os-volume-actions
-    os-volume-encryption-metadata os-volume-type-access os-volume-unmanage
+    os-volume-encryption-metadata os-volume-transfer os-volume-type-access os-volume-unmanage
+    backups
 """
 
 
@@ -82,7 +83,6 @@ def _choose(suite: str, match: re.Pattern[str], advertised: set[str]) -> list[st
 
 
 def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[str, Any]]:
-    extensions = advertised & set((_LISTS / "extensions.txt").read_text().split())
     return {
         "DEFAULT": {"log_file": "tempest.log", "debug": True},
         "oslo_concurrency": {"lock_path": "locks"},
@@ -97,7 +97,7 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
         "service_available": {
             "neutron": True,
             "glance": True,
-            "nova": SUITES[suite] == "compute",
+            "nova": suite != "network",
             "cinder": suite != "network",
             "swift": False,
             "horizon": False,
@@ -109,12 +109,12 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
             "flavor_ref_alt": "2",
             "max_microversion": "2.93",
         },
-        "compute-feature-enabled": {"resize": True},
+        "compute-feature-enabled": {"resize": True, "metadata_service": False},
         "volume": {"catalog_type": SUITES["volume"], "max_microversion": "3.70"},
         "volume-feature-enabled": {"api_extensions": ",".join(_VOLUME_EXTENSIONS.split())},
         "network": {},
         "network-feature-enabled": {
-            "api_extensions": ",".join(sorted(extensions)),
+            "api_extensions": ",".join(sorted(advertised)),
             "port_security": True,
             "ipv6_subnet_attributes": True,
         },

@@ -57,6 +57,7 @@ class Plan:
             "jobs.orphan_grace_seconds": 0,
             "network.copy_grace_seconds": 5,
             "network.default_external_pod": layout.region(layout.PODS[0]),
+            "network.dns_domain": "lab.example.",
             "network.vlan_ranges": ["physnet1:100:899"],
             "network.vni_ranges": ["100000:199999"],
             **{f"keystone.{key}": value for key, value in clients.credentials("trefoil").items()},

@@ -25,6 +25,15 @@ def build_release() -> Path:
     return target / "release"
 
 
+def are_installed(directory: Path) -> bool:
+    return all(_is_installed(directory / name) for name in (TREFOIL, AGENT))
+
+
+def _is_installed(program: Path) -> bool:
+    installed = BINARIES / program.name
+    return installed.exists() and program.exists() and filecmp.cmp(installed, program)
+
+
 class Candidates:
     """Copies that can be examined while their predecessors still run."""
 
@@ -32,8 +41,7 @@ class Candidates:
         self._directory = directory
 
     def is_new(self, name: str) -> bool:
-        installed = BINARIES / name
-        return not (installed.exists() and filecmp.cmp(installed, self._directory / name))
+        return not _is_installed(self._directory / name)
 
     def rehearse(self, plan: Plan, keeping_data: bool) -> None:
         """Fail if trefoil refuses its settings, or needs a schema that it cannot migrate to."""

@@ -62,12 +62,12 @@ def _through(stage: Stage, hub: int, near: int, far: int) -> None:
     with INTERNET.capture("any", "in", "ip and src net 10.0.0.0/8") as private:
         (hidden,) = guests(stage, [(f"az{far}", remote)])
         router.attach(remote)
-        _goes_out_as(hidden, gateway)
+        goes_out_as(hidden, gateway)
         _is_public_as(hidden, floating_ip(stage, public, hidden.port_id))
         _is_public_over_ipv6(hidden)
 
         guest = demo.guest(f"az{near}", port)
-        _goes_out_as(guest, gateway)
+        goes_out_as(guest, gateway)
         _is_public_over_ipv6(guest)
         floating = floating_ip(stage, public, port["id"])
         _is_public_as(guest, floating)
@@ -107,7 +107,7 @@ def adoption(stage: Stage) -> None:
     with refused(409, taken["floating_ip_address"]):
         resources.update(stage.admin.neutron, "router", router.id, external_gateway_info=info)
     expect_equal("the gateway after a refused change", router.outside_address(4), gateway)
-    _goes_out_as(guest, gateway)
+    goes_out_as(guest, gateway)
     floating = floating_ip(stage, public, guest.port_id)
     _is_public_as(guest, floating)
     (direct,) = guests(stage, [("az1", public)])
@@ -167,11 +167,15 @@ def _check_untouched(stage: Stage, pod: Endpoint, own: Resource, taken: Resource
     expect_equal("its name", resources.show(pod, "network", own["id"])["name"], own["name"])
 
 
-def public_network(stage: Stage, neutron: Endpoint, **fields: object) -> Resource:
-    return flat_network(stage.cleanup, neutron, **fields)
+def public_network(
+    stage: Stage, neutron: Endpoint, pool: str | None = None, /, **fields: object
+) -> Resource:
+    return flat_network(stage.cleanup, neutron, pool, **fields)
 
 
-def flat_network(cleanup: ExitStack, neutron: Endpoint, **fields: object) -> Resource:
+def flat_network(
+    cleanup: ExitStack, neutron: Endpoint, pool: str | None = None, /, **fields: object
+) -> Resource:
     """The one external network that leads to `INTERNET`."""
     public = resources.temporary(
         cleanup, neutron, "network", name=unique("public"), **_PUBLIC, **fields
@@ -181,6 +185,7 @@ def flat_network(cleanup: ExitStack, neutron: Endpoint, **fields: object) -> Res
         "subnet",
         network_id=public["id"],
         cidr="203.0.113.0/24",
+        subnetpool_id=pool,
         ip_version=4,
         enable_dhcp=False,
         allocation_pools=[{"start": "203.0.113.10", "end": "203.0.113.49"}],
@@ -195,7 +200,7 @@ def floating_ip(stage: Stage, public: Resource, port_id: str) -> str:
     return str(created["floating_ip_address"])
 
 
-def _goes_out_as(guest: Guest, address: str) -> None:
+def goes_out_as(guest: Guest, address: str) -> None:
     guest.await_reply(FAR_AWAY)
     eventually("the source outside", lambda: tcp.source_seen(guest, INTERNET, FAR_AWAY), address)
 
@@ -212,4 +217,4 @@ def _is_public_as(guest: Guest, address: str) -> None:
     """Seeing the client's own address shows that there is only one translation."""
     INTERNET.await_reply(address)
     expect_equal("the source inside", tcp.source_seen(INTERNET, guest, address), "203.0.113.1")
-    _goes_out_as(guest, address)
+    goes_out_as(guest, address)

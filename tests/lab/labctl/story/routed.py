@@ -1,6 +1,7 @@
 """Routed networks. In each pod, host1 reaches `rack1` and host2 `rack2`."""
 
 import ipaddress
+import itertools
 from dataclasses import dataclass
 
 from .. import dataplane, layout, resources
@@ -10,6 +11,7 @@ from .expect import eventually, expect, expect_equal, refused
 from .guest import Guest
 from .openstack_cli import cli_json
 from .rack_router import RackRouter
+from .router import Router, converse, guests
 from .servers import act, boot, host_of
 from .stage import Stage
 from .tenant import unique
@@ -116,12 +118,12 @@ def routed_shared_host(stage: Stage) -> None:
     racks = [small, large]
     port = demo.port(network, fixed_ips=[{"subnet_id": small.subnet["id"]}])
     # That was the small segment's last address, so the other server gets the large one.
-    guests = each(lambda attachment: demo.guest("az3", attachment), [port, network])
-    for guest, rack in zip(guests, racks, strict=True):
+    pair = each(lambda attachment: demo.guest("az3", attachment), [port, network])
+    for guest, rack in zip(pair, racks, strict=True):
         _rack_of(stage, guest.server_id, [rack])
         _check_lease(guest, rack, racks)
 
-    first, second = guests
+    first, second = pair
     expect("nothing but a router to join the segments", first.is_ignored_by(second.address()))
     router = RackRouter(stage.cleanup)
     for rack in racks:
@@ -220,6 +222,18 @@ def routed_ipv6(stage: Stage) -> None:
     eventually(
         "the copies' subnets", lambda: [it["subnets"] for it in stage.copies(network, "pod1")], [[]]
     )
+
+
+def routed_routers(stage: Stage) -> None:
+    """A tenant's router is the gateway of a segment in each kind of pod, and joins their servers."""
+    network = _network(stage)
+    for pod in layout.PODS:
+        add_rack(stage, network, pod, None, f"10.88.{layout.number(pod)}.0/24")
+    router = Router(stage, network)
+    servers = guests(stage, [(layout.zone(pod), network) for pod in layout.PODS])
+    for first, second in itertools.combinations(servers, 2):
+        converse(first, second)
+    expect_equal("the pods with a part of the router", router.pods(), list(layout.PODS))
 
 
 def _network(stage: Stage) -> Resource:

@@ -10,13 +10,14 @@ from pathlib import Path
 
 from .. import install, layout, lifecycle
 from ..error import LabError
-from ..federation import setup
+from ..federation import programs, setup
 from ..federation.plan import HOME, Plan
 from ..guests.services import were_added
 from ..progress import each, say, verdict
 from ..shape import Shape
 from . import (
     address_pairs,
+    address_scopes,
     adopting,
     capacity,
     catching_up,
@@ -24,6 +25,7 @@ from . import (
     compute,
     dashboard,
     diagnosis,
+    dns_names,
     drift,
     east_west,
     encryption,
@@ -130,6 +132,8 @@ _SIDE_BY_SIDE: list[Scenario] = [
     routed.routed_intersection,
     routed.routed_refused_update,
     routed.routed_ipv6,
+    routed.routed_routers,
+    dns_names.dns_names,
     subports.subports,
     group_kinds.stateless_groups,
     group_kinds.shared_groups,
@@ -194,6 +198,9 @@ _ALONE: list[Scenario] = [
     east_west.local_routing,
     north_south.outside_through_pod2,
     north_south.outside_through_pod3,
+    address_scopes.address_scopes,
+    address_scopes.address_scopes_through_pod2,
+    address_scopes.address_scopes_through_pod3,
     port_forwarding.port_forwardings,
     port_forwarding.port_forwardings_through_pod2,
     port_forwarding.port_forwardings_through_pod3,
@@ -363,8 +370,11 @@ def _prepare(binaries: Path | None) -> None:
         install.install()
         lifecycle.up(len(layout.PODS), cinder=True)
     plan = Plan.current()
-    if binaries or not plan or plan.pods != list(layout.PODS):
-        setup.federate(binaries)
+    is_other_build = binaries and not programs.are_installed(binaries)
+    if is_other_build or not plan or plan.pods != list(layout.PODS):
+        # That restarts trefoil, which must not happen in the middle of another run's scenario.
+        with lifecycle.locked("story"):
+            setup.federate(binaries)
 
 
 def _passes(run: Run, scenario: Scenario) -> bool:
