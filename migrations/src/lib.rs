@@ -39,6 +39,7 @@ mod m0032_network_features;
 mod m0033_scopes_and_dns;
 mod m0034_shared_pools;
 mod m0035_pool_flag;
+mod m0036_volume_types;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -84,6 +85,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0033_scopes_and_dns::Migration),
             Box::new(m0034_shared_pools::Migration),
             Box::new(m0035_pool_flag::Migration),
+            Box::new(m0036_volume_types::Migration),
         ]
     }
 }

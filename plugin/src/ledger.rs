@@ -235,6 +235,7 @@ pub fn job_of(copy: &PodCopy) -> Option<Job> {
         | ResourceType::Volume
         | ResourceType::Snapshot
         | ResourceType::Backup
+        | ResourceType::VolumeGroup
         | ResourceType::Flavor
         | ResourceType::VolumeType
         | ResourceType::KeyPair

@@ -99,10 +99,11 @@ impl Jobs {
         if self.client(pod).lacks(Service::Volume).await {
             return Ok(Findings::new());
         }
-        let cinder = self.client(pod).cinder();
+        // Groups begin at this version.
+        let cinder = self.client(pod).cinder().at("volume 3.13");
         let records = record::list(self.plugin.db(), Some(pod.id), None).await?;
         let mut findings = Findings::new();
-        for kind in [Kind::Volume, Kind::Snapshot, Kind::Backup] {
+        for &kind in Kind::ALL {
             let own = records.iter().filter(|record| record.kind == kind);
             let known = own.filter_map(|record| record.bottom_id.map(|id| *id)).collect();
             findings.extend(self.compare(&cinder, kind.plural(), known).await?);

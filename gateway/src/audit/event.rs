@@ -75,7 +75,7 @@ impl Subject {
 
     pub(super) fn is_audited(&self, status: StatusCode) -> bool {
         let path = self.path();
-        let is_change = !self.method.is_safe() || path.contains("/auto-allocated-topology");
+        let is_change = trefoil_pods::is_change(&self.method, path);
         let is_refusal = status.as_u16() >= 400 && path != "/readyz";
         is_change || is_refusal || path.trim_start_matches('/').starts_with(Area::Admin.name())
     }
@@ -140,6 +140,7 @@ impl Subject {
             ("POST", Some(name)) => return format!("update/{name}"),
             ("POST", _) if self.path() == SESSION => "authenticate/login",
             ("DELETE", _) if self.path() == SESSION => "authenticate/logout",
+            ("GET", _) if trefoil_pods::is_change(&self.method, self.path()) => "update",
             ("GET" | "HEAD", _) if is_of_one => "read",
             ("GET" | "HEAD", _) => "read/list",
             ("POST", _) if !is_of_one => "create",

@@ -33,7 +33,7 @@ pub(super) fn volume(keys: &mut Keys) -> Result<VolumeSettings, ConfigError> {
     let mut quotas = trefoil_plugin::volume::quota::Amounts::default();
     for &resource in volume::Limited::ALL {
         let cinders_default = match resource {
-            Volumes | Snapshots | Backups => 10,
+            Volumes | Snapshots | Backups | Groups => 10,
             Gigabytes | BackupGigabytes => 1000,
             PerVolumeGigabytes => -1,
         };

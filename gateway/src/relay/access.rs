@@ -75,7 +75,11 @@ impl Access<'_> {
 
     /// Whether an auditor's view answers the request. Without a project, every list is of all.
     fn audit(&mut self, has_project: bool) -> Result<bool, Fault> {
-        if self.method != "GET" || self.path.iter().any(|it| SECRET_PATHS.contains(it)) {
+        let path = format!("/{}", self.path.join("/"));
+        if self.method != "GET"
+            || trefoil_pods::is_change(&trefoil_pods::Method::GET, &path)
+            || self.path.iter().any(|it| SECRET_PATHS.contains(it))
+        {
             return Ok(false);
         }
         Ok(match self.path {

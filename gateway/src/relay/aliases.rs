@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{Outcome, Query};
 
 /// The fields and parameters of either API that can name a server or a volume.
-const ID_FIELDS: [&str; 19] = [
+const ID_FIELDS: [&str; 20] = [
     "different_host",
     "id",
     "instance",
@@ -34,6 +34,7 @@ const ID_FIELDS: [&str; 19] = [
     "volumeId",
     "volume_id",
     "volume_uuid",
+    "volumes",
 ];
 /// Below these is users' own text, or what never moves.
 const OTHER_FIELDS: [&str; 7] =

@@ -16,7 +16,10 @@ pub(super) async fn volume(call: &Call) -> Outcome {
     marker::check(fields.object("metadata")?)?;
     call.app.jobs.await_first_runs(catalog::job).await?;
     let mut wanted = placement::read(call, fields, name(fields)?).await?;
-    let target = moving::detour(call, &mut wanted).await?;
+    let target = match placement::group(fields)? {
+        Some(_) => None,
+        None => moving::detour(call, &mut wanted).await?,
+    };
     let asked = create::volume(&call.flow, wanted, &call.body).await?;
     let record = asked.record.clone();
     let mut answer = answer(call, asked)?;

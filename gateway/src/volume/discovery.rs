@@ -8,12 +8,14 @@ use super::API;
 use crate::relay::{Answer, Call, Outcome};
 
 /// The extensions that work at the top.
-const EXTENSIONS: [&str; 20] = [
+const EXTENSIONS: [&str; 23] = [
     "OS-SCH-HNT",
     "backups",
+    "encryption",
     "os-admin-actions",
     "os-availability-zone",
     "os-extended-snapshot-attributes",
+    "os-quota-class-sets",
     "os-quota-sets",
     "os-snapshot-actions",
     "os-snapshot-unmanage",
@@ -29,25 +31,22 @@ const EXTENSIONS: [&str; 20] = [
     "os-volume-transfer",
     "os-volume-type-access",
     "os-volume-unmanage",
+    "qos-specs",
 ];
 
 /// The collections that the top leaves to each pod.
-pub(super) const PER_POD: [&str; 16] = [
+pub(super) const PER_POD: [&str; 12] = [
     "capabilities",
     "cgsnapshots",
     "clusters",
     "consistencygroups",
     "default-types",
-    "group_snapshots",
-    "group_types",
-    "groups",
     "manageable_snapshots",
     "manageable_volumes",
     "os-hosts",
     "os-services",
     "os-snapshot-manage",
     "os-volume-manage",
-    "qos-specs",
     "scheduler-stats",
 ];
 

@@ -1,4 +1,4 @@
-//! Finding the pod of a volume, snapshot or backup, and asking that about it. Nova's API does too.
+//! Finding the pod of a volume, snapshot, backup or group, and asking that about it. Nova's API does too.
 
 use axum::http::Method;
 use futures::future::join_all;
@@ -14,7 +14,7 @@ use uuid::Uuid;
 use crate::error::Fault;
 use crate::relay::{Call, Outcome};
 
-/// A volume, snapshot or backup that the caller may see.
+/// A volume, snapshot, backup or group that the caller may see.
 pub(super) struct Located {
     pub(super) id: Uuid,
     pub(super) record: Record,

@@ -1,7 +1,7 @@
 //! Cinder's API.
 //!
-//! Volumes, snapshots and backups live in the pods, and requests about them are relayed with the
-//! user's token. Volume types and quotas live at the top.
+//! Volumes, snapshots, backups and groups live in the pods, and requests about them are relayed
+//! with the user's token. Types, QoS specs and quotas live at the top.
 
 pub(crate) mod boot;
 pub(crate) mod moving;
@@ -12,11 +12,13 @@ mod back_ends;
 mod backup;
 mod create;
 mod discovery;
+mod group;
 mod image;
 mod item;
 mod list;
 mod locate;
 mod placement;
+mod qos;
 mod quota;
 mod sorting;
 mod summary;
@@ -29,7 +31,7 @@ mod zone;
 use axum::Router;
 pub(crate) use locate::{is_elsewhere, require_same_pod};
 use trefoil_pods::{Microversion, Service};
-use trefoil_store::table::volume::Kind;
+use trefoil_store::table::volume::{Family, Kind};
 
 use crate::App;
 use crate::error::Fault;
@@ -86,7 +88,15 @@ async fn serve(call: &Call) -> Outcome {
         (_, ["os-volume-transfer" | "volume-transfers", rest @ ..]) => {
             Box::pin(transfer::serve(call, rest)).await
         }
-        (_, ["types", rest @ ..]) => Box::pin(types::serve(call, rest)).await,
+        (_, ["types", rest @ ..]) => Box::pin(types::serve(call, Family::Volume, rest)).await,
+        (_, ["group_types", rest @ ..]) if call.since(11) => {
+            Box::pin(types::serve(call, Family::Group, rest)).await
+        }
+        (_, ["groups", rest @ ..]) if call.since(13) => Box::pin(group::serve(call, rest)).await,
+        (_, ["group_snapshots", rest @ ..]) if call.since(14) => {
+            Box::pin(group::serve_snapshots(call, rest)).await
+        }
+        (_, ["qos-specs", rest @ ..]) => Box::pin(qos::serve(call, rest)).await,
         (_, ["os-quota-sets", project, rest @ ..]) => quota::serve(call, project, rest).await,
         ("GET" | "PUT", ["os-quota-class-sets", class]) => quota::serve_class(call, class).await,
         ("GET", ["limits"]) => quota::absolute_limits(call).await,
@@ -98,11 +108,6 @@ async fn serve(call: &Call) -> Outcome {
         }
         ("GET", ["scheduler-stats", "get_pools"]) => back_ends::list(call, "pools", "name").await,
         ("GET", ["resource_filters"]) => call.relay_to_any().await,
-        ("GET", [collection]) | ("GET" | "DELETE", [collection, _])
-            if unrecorded::MADE_IN_PODS.contains(collection) =>
-        {
-            unrecorded::serve(call).await
-        }
         (_, [collection, ..]) if discovery::PER_POD.contains(collection) => {
             Err(Fault::per_pod(collection))
         }

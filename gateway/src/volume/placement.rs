@@ -5,7 +5,7 @@ use trefoil_plugin::pod::scheduling::{Constraint, Demand};
 use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
-use trefoil_store::table::volume::Kind;
+use trefoil_store::table::volume::{Kind, VolumeType};
 use trefoil_xjob::flows;
 use trefoil_xjob::flows::volume::backup;
 use trefoil_xjob::flows::volume::create::NewVolume;
@@ -30,10 +30,8 @@ pub(super) async fn read(
         Demand::new(Workload::Volume, call.project_id(), flows::health(&call.app.jobs));
     demand.zone = volume.text("availability_zone")?.filter(|it| !it.is_empty()).map(String::from);
     call.app.jobs.look_for_zones(demand.zone.as_slice()).await?;
-    for field in ["group_id", "consistencygroup_id"] {
-        if volume.text(field)?.is_some_and(|id| !id.is_empty()) {
-            return Err(Fields::invalid(field, "groups are not offered across pods"));
-        }
+    if let Some(id) = group(volume)? {
+        demand.constraints.push(locate(call, Kind::Group, id).await?.constraint());
     }
     let mut source = source(call, volume).await?;
     let image = volume.text("image_id")?.or(volume.text("imageRef")?);
@@ -54,12 +52,7 @@ pub(super) async fn read(
         None => None,
     };
     if let Some(wanted) = &volume_type {
-        let pods = call.pods().await?;
-        catalog::narrow(&mut demand, wanted, &pods);
-        if let Some((zones, reason)) = catalog::zone_limit(wanted) {
-            let within = |pod: &Pod| Constraint::within(pod.id, zones.clone(), &reason);
-            demand.constraints.extend(pods.iter().map(within));
-        }
+        require_type(&mut demand, wanted, &call.pods().await?);
     }
     if let Some(source) = &source {
         demand.constraints.push(source.constraint());
@@ -71,6 +64,20 @@ pub(super) async fn read(
     }
     let size = size.ok_or_else(|| Fields::missing("size"))?;
     Ok(NewVolume { demand, name, size, volume_type, source: source.map(|it| it.record) })
+}
+
+/// The id of the group that a new volume is for. Cinder takes either field for that.
+pub(super) fn group(volume: Fields<'_>) -> Result<Option<&str>, Fault> {
+    let named = [volume.text("group_id")?, volume.text("consistencygroup_id")?];
+    Ok(named.into_iter().flatten().find(|id| !id.is_empty()))
+}
+
+pub(super) fn require_type(demand: &mut Demand, wanted: &VolumeType, pods: &[Pod]) {
+    catalog::narrow(demand, wanted, pods);
+    if let Some((zones, reason)) = catalog::zone_limit(wanted) {
+        let within = |pod: &Pod| Constraint::within(pod.id, zones.clone(), &reason);
+        demand.constraints.extend(pods.iter().map(within));
+    }
 }
 
 async fn source(call: &Call, volume: Fields<'_>) -> Result<Option<Located>, Fault> {

@@ -5,16 +5,13 @@ use serde_json::{Map, Value, json};
 use trefoil_plugin::quota::DEFAULT_CLASS;
 use trefoil_plugin::volume::quota::{self, Amounts};
 use trefoil_plugin::volume::{catalog, record};
-use trefoil_store::table::volume::Measure;
+use trefoil_store::table::volume::{Family, Measure};
 use trefoil_store::value::QuotaService;
 use trefoil_xjob::flows::volume::usage::{recount, refresh};
 
 use super::LARGEST;
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome};
-
-/// Clients expect these, but the top offers none of what they count.
-const NOT_OFFERED: [&str; 1] = ["groups"];
 
 /// What `/limits` calls a quota, and its usage.
 const LIMIT_NAMES: [(&str, &str, &str); 5] = [
@@ -74,8 +71,7 @@ pub(super) async fn absolute_limits(call: &Call) -> Outcome {
     let quotas = if project_id.is_empty() {
         // An admin without a project gets the defaults, as from Cinder.
         let defaults = defaults(call).await?;
-        table(call, |it| json!({ "limit": it.map_or(0, |it| defaults.limit(it)), "in_use": 0 }))
-            .await?
+        table(call, |it| json!({ "limit": defaults.limit(it), "in_use": 0 })).await?
     } else {
         check_access(call, project_id)?;
         detailed(call, project_id).await?
@@ -111,8 +107,6 @@ async fn wanted(call: &Call, envelope: &str) -> Result<Amounts, Fault> {
         let Some(limit) = fields.number(name, -1..=LARGEST)? else { continue };
         match known.iter().find(|(known, _)| known == name) {
             Some(&(_, measure)) => wanted.0.extend([(measure, limit)]),
-            // Some clients send back all that they have read.
-            None if limit == 0 && NOT_OFFERED.contains(&name.as_str()) => {}
             None => return Err(Fields::invalid(name, "there is no such quota to set")),
         }
     }
@@ -127,12 +121,12 @@ async fn limits(call: &Call, project_id: &str) -> Result<Amounts, Fault> {
 /// The measures that the caller may know of, by name.
 async fn measures(call: &Call) -> Result<Vec<(String, Measure)>, Fault> {
     call.app.jobs.await_first_runs(catalog::job).await?;
-    let types = catalog::list(call.app.plugin.db(), &call.user.caller()).await?;
+    let types = catalog::list(call.app.plugin.db(), &call.user.caller(), Family::Volume).await?;
     Ok(quota::measures(&types).into_iter().map(|it| (quota::name(it, &types), it)).collect())
 }
 
 async fn plain(call: &Call, limits: &Amounts) -> Result<Map<String, Value>, Fault> {
-    table(call, |measure| measure.map_or(0, |it| limits.limit(it)).into()).await
+    table(call, |measure| limits.limit(measure).into()).await
 }
 
 async fn detailed(call: &Call, project_id: &str) -> Result<Map<String, Value>, Fault> {
@@ -142,19 +136,14 @@ async fn detailed(call: &Call, project_id: &str) -> Result<Map<String, Value>, F
     let records = record::list(call.app.plugin.db(), None, Some(project_id)).await?;
     let made = records.iter().filter(|record| record.bottom_id.is_some());
     let (all, in_use) = (Amounts::taken_by(&records), Amounts::taken_by(made));
-    let detail = |measure: Option<Measure>| {
-        let amounts = measure.map(|it| (limits.limit(it), in_use.used(it), all.used(it)));
-        let (limit, in_use, all) = amounts.unwrap_or_default();
+    let detail = |it: Measure| {
+        let (limit, in_use, all) = (limits.limit(it), in_use.used(it), all.used(it));
         json!({ "limit": limit, "in_use": in_use, "reserved": all - in_use })
     };
     table(call, detail).await
 }
 
-/// A value for each quota. `None` stands for what is not offered.
-async fn table(
-    call: &Call,
-    value: impl Fn(Option<Measure>) -> Value,
-) -> Result<Map<String, Value>, Fault> {
-    let kept = measures(call).await?.into_iter().map(|(name, it)| (name, value(Some(it))));
-    Ok(kept.chain(NOT_OFFERED.map(|name| (name.into(), value(None)))).collect())
+/// A value for each quota.
+async fn table(call: &Call, value: impl Fn(Measure) -> Value) -> Result<Map<String, Value>, Fault> {
+    Ok(measures(call).await?.into_iter().map(|(name, it)| (name, value(it))).collect())
 }

@@ -1,11 +1,11 @@
-//! What the top keeps no record of, and asks the pods for: attachments, user messages, transfers,
-//! groups and their snapshots.
+//! What the top asks the pods for without the help of records: attachments, user messages,
+//! transfers, group snapshots, and lists of groups.
 
 use futures::future::join_all;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::server;
 use trefoil_plugin::pod::zone;
-use trefoil_plugin::volume::{catalog, record};
+use trefoil_plugin::volume::record;
 use trefoil_pods::{Method, Service};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
@@ -16,13 +16,13 @@ use super::{list, sorting};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Merge, Outcome, Paging, Query};
 
-/// The collections whose items are made only in a pod's own region.
-pub(super) const MADE_IN_PODS: [&str; 2] = ["group_snapshots", "groups"];
-
 const ZONE: &str = "availability_zone";
 
 pub(super) async fn serve(call: &Call) -> Outcome {
-    let view = View::load(call).await?;
+    let mut view = View::load(call).await?;
+    if call.path()[0].starts_with("group") {
+        view = view.with_group_types(call).await?;
+    }
     match (call.method.as_str(), &call.path()[..]) {
         ("GET", [collection] | [collection, "detail"]) => {
             Box::pin(merged(call, &view, collection)).await
@@ -34,7 +34,7 @@ pub(super) async fn serve(call: &Call) -> Outcome {
             let (pod, _) = holder.ok_or_else(missing)?;
             let mut answer = call.relay(&pod).await?;
             let items = answer.body.as_object_mut().into_iter().flat_map(|body| body.values_mut());
-            items.for_each(|item| adapt(&view, &pod, item));
+            items.for_each(|item| view.adapt_unmarked(&pod, item));
             Ok(answer)
         }
         _ => Err(Fault::method_not_allowed()),
@@ -55,7 +55,7 @@ async fn merged(call: &Call, view: &View, collection: &str) -> Outcome {
         return unpaged(call, envelope, paging, queries).await;
     }
     let adapt = &|pod: &Pod, item: &mut Value| {
-        adapt(view, pod, item);
+        view.adapt_unmarked(pod, item);
         let volume = item["volume_id"].as_str().and_then(|id| id.parse().ok());
         envelope != "attachments" || volume.is_none_or(|id| !view.moves.conceals(id, None))
     };
@@ -116,25 +116,16 @@ async fn require_none_in(call: &Call, envelope: &str, pod: &Pod) -> Result<(), F
         home = server::find(db, id).await?.map(|it| (it.pod_id, it.project_id));
     }
     let is_elsewhere = home.is_some_and(|(id, project)| id != pod.id && caller.sees(&project));
+    let lacks = async |kind| {
+        let records = record::list(db, Some(pod.id), list::project(call)?).await?;
+        Ok::<_, Fault>(records.iter().all(|it| it.kind != kind))
+    };
     let has_none = is_elsewhere
         || match envelope {
-            // These end with their volume, and the others can outlast every volume.
-            "attachments" | "transfers" => {
-                let records = record::list(db, Some(pod.id), list::project(call)?).await?;
-                records.iter().all(|it| it.kind != Kind::Volume)
-            }
+            "attachments" | "transfers" => lacks(Kind::Volume).await?,
+            "groups" | "group_snapshots" => lacks(Kind::Group).await?,
+            // A message can outlast every volume.
             _ => call.app.jobs.client(pod).lacks(Service::Volume).await,
         };
     if has_none { Ok(()) } else { Err(Fault::incomplete(envelope, pod)) }
-}
-
-fn adapt(View { types, .. }: &View, pod: &Pod, item: &mut Value) {
-    if let Some(Value::String(own)) = item.get_mut(ZONE) {
-        *own = zone::shown(pod, own).to_owned();
-    }
-    for id in item.get_mut("volume_types").and_then(Value::as_array_mut).into_iter().flatten() {
-        if let Some(ours) = id.as_str().and_then(|id| catalog::original(types, pod.id, id)) {
-            *id = ours.id.to_string().into();
-        }
-    }
 }

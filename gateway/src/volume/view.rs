@@ -1,4 +1,4 @@
-//! Volumes, snapshots and backups in the top's terms.
+//! Volumes, snapshots, backups and groups in the top's terms.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use trefoil_plugin::moves::UnderWay;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::catalog;
 use trefoil_store::table::Pod;
-use trefoil_store::table::volume::{Kind, Record, VolumeType};
+use trefoil_store::table::volume::{Family, Kind, Record, VolumeType};
 use trefoil_store::value::{AdoptionState, MoveId, MovePurpose, PodId};
 
 use super::moving;
@@ -36,6 +36,8 @@ const BRIEF_SNAPSHOT: &[&str] = &[
 #[derive(Default)]
 pub(super) struct View {
     pub(super) types: Vec<VolumeType>,
+    /// Read only for answers about groups.
+    group_types: Vec<VolumeType>,
     /// The pods that the caller's project has been adopted from.
     adopted_from: Vec<PodId>,
     pub(super) moves: UnderWay,
@@ -59,7 +61,14 @@ impl View {
             promised.insert(row.id, zone::shown(&target, &row.pod_zone).to_owned());
         }
         let adopted_from = adoptions.map(|it| it.pod_id).collect();
-        Ok(Self { types: types?, adopted_from, moves, promised })
+        Ok(Self { types: types?, group_types: Vec::new(), adopted_from, moves, promised })
+    }
+
+    pub(super) async fn with_group_types(self, call: &Call) -> Result<Self, Fault> {
+        Ok(Self {
+            group_types: catalog::all_of(call.app.plugin.db(), Family::Group).await?,
+            ..self
+        })
     }
 
     /// For what the top has just made.
@@ -69,6 +78,9 @@ impl View {
 
     /// The microversion and the user's rights decide which fields there are, so none is added.
     pub(super) fn adapt(&self, kind: Kind, pod: &Pod, record: Option<&Record>, item: &mut Value) {
+        if kind == Kind::Group {
+            return self.adapt_unmarked(pod, item);
+        }
         if kind == Kind::Backup {
             // Cinder does not always name one, but the zone says where a backup can overwrite.
             let own = item["availability_zone"].as_str().or((!pod.own_zones).then_some(""));
@@ -108,6 +120,25 @@ impl View {
         }
     }
 
+    /// For a group, and for whatever has no record.
+    pub(super) fn adapt_unmarked(&self, pod: &Pod, item: &mut Value) {
+        let translate = |types: &[VolumeType], id: &mut Value| {
+            if let Some(ours) = id.as_str().and_then(|id| catalog::original(types, pod.id, id)) {
+                *id = ours.id.to_string().into();
+            }
+        };
+        for (name, value) in item.as_object_mut().into_iter().flatten() {
+            match (name.as_str(), value) {
+                ("availability_zone", Value::String(own)) => *own = zone::shown(pod, own).into(),
+                ("group_type" | "group_type_id", id) => translate(&self.group_types, id),
+                ("volume_types", Value::Array(ids)) => {
+                    ids.iter_mut().for_each(|id| translate(&self.types, id));
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Translates a pod's answer that may hold a volume, snapshot or backup, or its refusal.
     pub(super) fn present(&self, pod: &Pod, record: &Record, outcome: Outcome) -> Outcome {
         let mut answer = outcome.map_err(|fault| self.refusal(pod, fault))?;
@@ -134,7 +165,7 @@ impl View {
                 "The backup service of zone {zone} is not running just now."
             ));
         }
-        for volume_type in &self.types {
+        for volume_type in self.types.iter().chain(&self.group_types) {
             if let Some(id) = volume_type.copies.get(&pod.id).and_then(|copy| copy.id.as_ref()) {
                 fault.message = fault.message.replace(id, &volume_type.id.to_string());
             }

@@ -38,6 +38,7 @@ pub(super) async fn list(db: &Db, pod: &Pod) -> Result<Vec<String>> {
         ("volume", made(ResourceType::Volume).await?),
         ("snapshot", made(ResourceType::Snapshot).await?),
         ("backup", made(ResourceType::Backup).await?),
+        ("volume group", made(ResourceType::VolumeGroup).await?),
         ("move", moves::touching(pod.id).count(db).await?),
         ("adopted project", count(db, adopted, pod).await?),
         ("port", count(db, port::Entity::find(), pod).await?),

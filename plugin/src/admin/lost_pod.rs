@@ -76,6 +76,8 @@ impl Admin {
                     Kind::Volume => &mut losses.volumes,
                     Kind::Snapshot => &mut losses.snapshots,
                     Kind::Backup => &mut losses.backups,
+                    // It holds no data of its own.
+                    Kind::Group => continue,
                 };
                 lost.extend(self.top_id(stored.bottom_id).await?);
             }

@@ -1,4 +1,5 @@
-//! The one catalog of volume types. It takes in what the pods have, and gives each pod the rest.
+//! The one catalog of volume types and group types. It takes in what the pods have, and gives each
+//! pod the rest.
 //!
 //! Each pod gives a type an id of its own, so types are matched by name when they first meet.
 
@@ -6,7 +7,7 @@ use std::collections::BTreeMap;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use trefoil_store::job::Job;
-use trefoil_store::table::volume::{VolumeType, record, volume_type};
+use trefoil_store::table::volume::{Family, VolumeType, record, volume_type};
 use trefoil_store::table::{CatalogCopy, Pod};
 use trefoil_store::value::{
     Attribute, JobKind, Json, PodId, Provenance, ResourceType, Text, Timestamp, TopId,
@@ -23,42 +24,67 @@ use crate::{Caller, Error, Plugin, Result, catalog_copies};
 /// The spec that limits a type to some zones. The top's are meant, so pods never get it.
 pub const ZONES_SPEC: &str = "RESKEY:availability_zones";
 
-const LOCK: &str = "volume types";
+pub(super) const LOCK: &str = "volume types";
 
 /// The job that brings a pod's types in line with the catalog.
 pub fn job(pod: PodId) -> Job {
     Job::new(JobKind::VolumeType, pod, pod)
 }
 
-/// Deleted ones too, oldest first.
+/// The types of volumes.
 pub async fn all(db: &Db) -> Result<Vec<VolumeType>, DbErr> {
+    all_of(db, Family::Volume).await
+}
+
+/// Deleted ones too, oldest first.
+pub async fn all_of(db: &Db, family: Family) -> Result<Vec<VolumeType>, DbErr> {
     use volume_type::{Column, Entity};
-    let rows = Entity::find().order_by_asc(Column::CreatedAt).order_by_asc(Column::Id);
+    let rows = Entity::find()
+        .filter(Column::Family.eq(family))
+        .order_by_asc(Column::CreatedAt)
+        .order_by_asc(Column::Id);
     catalog_copies::load(db, rows.all(db).await?).await
 }
 
-pub async fn list(db: &Db, caller: &Caller) -> Result<Vec<VolumeType>> {
+pub async fn list(db: &Db, caller: &Caller, family: Family) -> Result<Vec<VolumeType>> {
     caller.require_reader()?;
     let is_visible = |it: &VolumeType| {
         !it.deleted
             && (it.is_public || it.projects.contains(&caller.project_id) || caller.sees_all())
     };
-    Ok(all(db).await?.into_iter().filter(is_visible).collect())
+    Ok(all_of(db, family).await?.into_iter().filter(is_visible).collect())
 }
 
-pub async fn show(db: &Db, caller: &Caller, id: &str) -> Result<VolumeType> {
-    let found = list(db, caller).await?.into_iter().find(|it| it.id.to_string() == id);
-    found.ok_or_else(|| missing(id))
+pub async fn show(db: &Db, caller: &Caller, family: Family, id: &str) -> Result<VolumeType> {
+    let found = list(db, caller, family).await?.into_iter().find(|it| it.id.to_string() == id);
+    found.ok_or_else(|| missing(family, id))
 }
 
 /// The type that a request names, by id or by name.
-pub async fn requested(db: &Db, caller: &Caller, reference: &str) -> Result<VolumeType> {
+pub async fn requested(
+    db: &Db,
+    caller: &Caller,
+    family: Family,
+    reference: &str,
+) -> Result<VolumeType> {
     let is_meant = |it: &VolumeType| it.id.to_string() == reference || is_named(it, reference);
-    list(db, caller).await?.into_iter().find(is_meant).ok_or_else(|| missing(reference))
+    list(db, caller, family)
+        .await?
+        .into_iter()
+        .find(is_meant)
+        .ok_or_else(|| missing(family, reference))
 }
 
-pub fn missing(reference: &str) -> Error {
-    Error::not_found("VolumeTypeNotFound", format!("Volume type {reference} could not be found."))
+pub fn missing(family: Family, reference: &str) -> Error {
+    let message = format!("{} {reference} could not be found.", label(family));
+    Error::not_found("VolumeTypeNotFound", message)
+}
+
+fn label(family: Family) -> &'static str {
+    match family {
+        Family::Volume => "Volume type",
+        Family::Group => "Group type",
+    }
 }
 
 /// Pods' databases ignore case.
@@ -95,7 +121,7 @@ pub fn obstacle(volume_type: &VolumeType, pod: &Pod) -> Option<String> {
 }
 
 fn barred_for(volume_type: &VolumeType, reason: &str) -> String {
-    format!("volume type {} is not available there ({reason})", volume_type.name)
+    format!("{} type {} is not available there ({reason})", volume_type.family, volume_type.name)
 }
 
 /// The only zones that a type is for, and how to say so.
@@ -116,15 +142,18 @@ pub fn narrow(demand: &mut Demand, volume_type: &VolumeType, pods: &[Pod]) {
         .push(Constraint::except(closed, barred_for(volume_type, provenance::CLOSED)));
 }
 
-pub fn blank(name: &str) -> VolumeType {
+pub fn blank(family: Family, name: &str) -> VolumeType {
     VolumeType {
         id: Text(Uuid::new_v4()),
+        family,
         name: name.into(),
         description: None,
         is_public: true,
         is_portable: true,
         extra_specs: Json::default(),
         edited_specs: Json::default(),
+        encryption: Json::default(),
+        qos: Json::default(),
         projects: Json::default(),
         copies: BTreeMap::new(),
         provenance: Json::default(),
@@ -147,17 +176,18 @@ pub async fn create(plugin: &Plugin, caller: &Caller, new: &VolumeType) -> Resul
     plugin.store().write(create).await
 }
 
-/// Deleting a type is a change too. As in Cinder, a type in use keeps its specs.
+/// Deleting a type is a change too. As in Cinder, a volume type in use keeps its specs and its
+/// encryption.
 pub async fn change(
     plugin: &Plugin,
     caller: &Caller,
-    id: &str,
+    (family, id): (Family, &str),
     edit: &(dyn Fn(&mut VolumeType) -> Result<()> + Sync),
 ) -> Result<Written<VolumeType>> {
     caller.require_admin("change volume types")?;
     let change = async |tx: Tx| {
         tx.lock(LOCK).await?;
-        let old = show(tx.db(), caller, id).await?;
+        let old = show(tx.db(), caller, family, id).await?;
         let mut new = old.clone();
         edit(&mut new)?;
         provenance::note_edits(&mut new, &old.attributes());
@@ -165,8 +195,16 @@ pub async fn change(
         if new.deleted && is_a_default(&new) {
             return Err(Error::invalid_input(format!("{} is a pod's default type", new.name)));
         }
-        if (new.deleted || new.extra_specs != old.extra_specs) && is_in_use(tx.db(), &old).await? {
-            return Err(Error::invalid("VolumeTypeInUse", "Volume type is currently in use."));
+        // A volume that names no type does not wait for its pod to follow the catalog.
+        if new.encryption != old.encryption && is_a_default(&new) {
+            let cause = format!("{} is a pod's default type, so set that in each pod", new.name);
+            return Err(Error::invalid_input(cause));
+        }
+        let alters_volumes = family == Family::Volume
+            && (&new.extra_specs, &new.encryption) != (&old.extra_specs, &old.encryption);
+        if (new.deleted || alters_volumes) && is_in_use(tx.db(), &old).await? {
+            let message = format!("{} is currently in use.", label(family));
+            return Err(Error::invalid("VolumeTypeInUse", message));
         }
         tx.save(new.clone()).await?;
         catalog_copies::publish(&tx, job, None).await?;
@@ -185,12 +223,13 @@ async fn is_in_use(db: &Db, volume_type: &VolumeType) -> Result<bool, DbErr> {
 }
 
 async fn is_name_taken(db: &Db, new: &VolumeType) -> Result<bool, DbErr> {
-    Ok(all(db).await?.iter().any(|it| !it.deleted && it.id != new.id && is_named(it, &new.name)))
+    let known = all_of(db, new.family).await?;
+    Ok(known.iter().any(|it| !it.deleted && it.id != new.id && is_named(it, &new.name)))
 }
 
 async fn require_free_name(db: &Db, new: &VolumeType) -> Result<()> {
     if is_name_taken(db, new).await? {
-        let message = format!("Volume type {} already exists.", new.name);
+        let message = format!("{} {} already exists.", label(new.family), new.name);
         return Err(Error::conflict("VolumeTypeExists", message));
     }
     Ok(())
@@ -199,11 +238,11 @@ async fn require_free_name(db: &Db, new: &VolumeType) -> Result<()> {
 /// Takes a type of `pod` into the catalog, unless its name has got there first.
 pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
-    let known = all(tx.db()).await?;
+    let known = all_of(tx.db(), found.family).await?;
     if known.iter().any(|it| !it.deleted && is_named(it, &found.name)) {
         return Ok(());
     }
-    if known.iter().any(|it| it.id == found.id) {
+    if volume_type::Entity::find_by_id(found.id).one(tx.db()).await?.is_some() {
         found.id = Text(Uuid::new_v4());
     }
     let report = Report::Present { has: found.attributes(), given: None };
@@ -214,9 +253,9 @@ pub async fn adopt(tx: &Tx, pod: PodId, mut found: VolumeType) -> Result<(), DbE
     catalog_copies::publish(tx, job, Some(pod)).await
 }
 
-pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
+pub async fn forget_unregistered_pods(tx: &Tx, family: Family) -> Result<(), DbErr> {
     tx.lock(LOCK).await?;
-    catalog_copies::forget_unregistered_pods(tx, all(tx.db()).await?).await
+    catalog_copies::forget_unregistered_pods(tx, all_of(tx.db(), family).await?).await
 }
 
 /// Returns the type as it is afterwards.

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod observation;
+pub mod qos;
 pub mod quota;
 pub mod record;
 pub mod reservation;

@@ -3,7 +3,7 @@
 //! Looks at a pod overlap with each other and with requests. So a record is read before the look,
 //! and is changed only if it is still the same afterwards.
 
-use trefoil_store::table::volume::{Kind, Record};
+use trefoil_store::table::volume::{Claim, Kind, Record};
 use trefoil_store::value::{Json, PodId, Text, Timestamp};
 use trefoil_store::{Db, DbErr};
 use uuid::Uuid;
@@ -12,7 +12,7 @@ use super::{record, transfer};
 use crate::compute::server;
 use crate::{Operation, Result, ledger};
 
-/// A volume, snapshot or backup as its pod shows it.
+/// A volume, snapshot, backup or group as its pod shows it.
 #[derive(Clone, Debug)]
 pub struct Seen {
     pub kind: Kind,
@@ -28,6 +28,8 @@ pub struct Seen {
     pub marked: Option<Uuid>,
     /// The backup that a volume was last restored from.
     pub restored_from: Option<Uuid>,
+    /// The volume or snapshot that it was made from, or the type of a group.
+    pub made_from: Option<Uuid>,
     /// The pod is changing its size or type, or deleting it.
     pub is_changing: bool,
     pub created_at: Timestamp,
@@ -59,14 +61,15 @@ impl Seen {
     fn fulfils(&self, reserved: &Record) -> bool {
         let is_for_a_boot = reserved.boot_id.is_some() && reserved.size == self.size;
         let is_named = self.marked.map_or(is_for_a_boot, |id| id == *reserved.id);
-        reserved.kind == self.kind && (is_named || self.is_restore_for(reserved))
+        reserved.kind == self.kind && (is_named || self.has_source_of(reserved))
     }
 
-    /// A restore replaces a volume's metadata, and so its marker, with the backup's.
-    fn is_restore_for(&self, reserved: &Record) -> bool {
-        self.restored_from.is_some()
-            && reserved.size == self.size
-            && reserved.claims.iter().any(|claim| claim.source == self.restored_from)
+    /// A restore replaces a volume's metadata, and so its marker, with the backup's. A group and
+    /// the copies of its members never have one.
+    fn has_source_of(&self, reserved: &Record) -> bool {
+        let own = [self.restored_from, self.made_from.filter(|_| self.marked.is_none())];
+        let is_own = |claim: &Claim| claim.source.is_some() && own.contains(&claim.source);
+        reserved.size == self.size && reserved.claims.iter().any(is_own)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The records of volumes, snapshots and backups.
+//! The records of volumes, snapshots, backups and groups.
 //!
 //! The pod is the authority. A record says where a volume lives and holds its quota, from before
 //! the pod is asked for it until it is gone there. All changes to it take the project's lock.
@@ -70,6 +70,7 @@ pub fn missing(kind: Kind, id: impl std::fmt::Display) -> Error {
         Kind::Volume => "Volume",
         Kind::Snapshot => "Snapshot",
         Kind::Backup => "Backup",
+        Kind::Group => "Group",
     };
     Error::not_found("NotFound", format!("{name} {id} could not be found."))
 }

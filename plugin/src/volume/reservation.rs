@@ -27,7 +27,7 @@ pub async fn reserve(op: &Operation, terms: &Terms, new: Record) -> Result<Recor
 }
 
 /// As [`reserve`], for what is known by its [`Claim::source`] if no marker names it.
-pub(super) async fn reserve_from(
+pub async fn reserve_from(
     op: &Operation,
     terms: &Terms,
     mut new: Record,

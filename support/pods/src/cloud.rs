@@ -76,7 +76,9 @@ impl Cloud {
 
     /// Whether `message` must not be sent. If so, it is noted.
     pub(crate) fn withholds(&self, message: &Message) -> bool {
-        let Some(calls) = self.1.as_ref().filter(|_| !message.method.is_safe()) else {
+        let Some(calls) =
+            self.1.as_ref().filter(|_| crate::is_change(&message.method, message.url.path()))
+        else {
             return false;
         };
         let body = String::from_utf8_lossy(message.json.as_deref().unwrap_or_default());

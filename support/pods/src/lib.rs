@@ -56,5 +56,5 @@ pub use request::{Client, Request};
 pub use reqwest::{Method, StatusCode, header};
 pub use take_over::{PodEndpoint, TakeOverError};
 pub use tokens::TokenError;
-pub use transport::Reply;
+pub use transport::{Reply, is_change};
 pub use versioned::Versioned;

@@ -92,6 +92,12 @@ impl Message {
     }
 }
 
+/// Whether a request changes anything. Neutron and Cinder each have a few `GET`s that do.
+pub fn is_change(method: &Method, path: &str) -> bool {
+    let is_of_qos = path.contains("/qos-specs/") && path.contains("associate");
+    !method.is_safe() || is_of_qos || path.contains("/auto-allocated-topology")
+}
+
 /// A service's answer, of any status.
 #[derive(Clone, Debug)]
 pub struct Reply {

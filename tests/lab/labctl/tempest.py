@@ -29,7 +29,7 @@ _VOLUME_EXTENSIONS = """
     os-snapshot-actions os-snapshot-unmanage os-types-extra-specs os-types-manage os-used-limits
     os-vol-host-attr os-vol-image-meta os-vol-mig-status-attr os-vol-tenant-attr os-volume-actions
     os-volume-encryption-metadata os-volume-transfer os-volume-type-access os-volume-unmanage
-    backups
+    backups encryption os-quota-class-sets qos-specs
 """
 
 

@@ -100,7 +100,11 @@ impl Cinder {
 
     /// `query` is a collection with anything after it, as in `volumes/detail?name=a`.
     pub(crate) async fn list(&self, query: &str) -> Vec<Value> {
-        let envelope = query.split(['/', '?']).next().unwrap().replace("types", "volume_types");
+        let envelope = match query.split(['/', '?']).next().unwrap() {
+            "types" => "volume_types",
+            "qos-specs" => "qos_specs",
+            collection => collection,
+        };
         serde_json::from_value(self.get(query).await.expect(200)[envelope].take()).unwrap()
     }
 

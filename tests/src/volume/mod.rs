@@ -3,12 +3,14 @@
 mod backups;
 mod bad_input;
 mod faults;
+mod groups;
 mod images;
 mod lists;
 mod quotas;
 mod restores;
 mod servers;
 mod transfers;
+mod type_settings;
 mod types;
 mod unrecorded;
 mod volumes;

@@ -107,7 +107,7 @@ async fn only_admins_set_quotas_and_not_below_what_is_used() {
     cinder.set_quota(&project, json!({"volumes": 99})).await.refused(403, "forbidden");
     cinder.delete(&path).await.refused(403, "forbidden");
     top.alt().cinder().get(&path).await.refused(403, "forbidden");
-    for limits in [json!({"gigabytes": 2}), json!({"volumes_nvme": 1}), json!({"groups": 5})] {
+    for limits in [json!({"gigabytes": 2}), json!({"volumes_nvme": 1})] {
         admin.set_quota(&project, limits).await.refused(400, "badRequest");
     }
     let mut shown = cinder.get(&path).await.expect(200)["quota_set"].take();

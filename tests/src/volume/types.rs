@@ -102,12 +102,15 @@ async fn pods_own_types_are_adopted_and_keep_their_back_ends() {
 async fn an_encrypted_type_is_not_copied_without_its_encryption() {
     let top = Federation::start(2).await;
     top.settle().await;
-    let own = Cinder::in_pod(&top, &top.admin(), "Pod2").create_type(json!({"name": "luks"})).await;
-    top.sim.pod("Pod2").tamper("types", &own, &json!({"_encryption": {"provider": "luks"}}));
+    let in_pod = Cinder::in_pod(&top, &top.admin(), "Pod2");
+    let path = format!("types/{}/encryption", in_pod.create_type(json!({"name": "luks"})).await);
+    let luks = json!({"provider": "luks", "control_location": "front-end"});
+    in_pod.post(&path, json!({"encryption": luks})).await.expect(200);
     top.resync_and_settle("Pod2").await;
     let cinder = top.demo().cinder();
 
     assert!(copies(&top, "Pod1", "luks").is_empty());
+    assert_eq!(top.admin().cinder().get(&path).await.expect(200)["provider"], "luks");
     assert_eq!(homes(&top, &cinder.create(json!({"volume_type": "luks"})).await), ["Pod2"]);
     let elsewhere =
         cinder.try_create(json!({"volume_type": "luks", "availability_zone": "az1"})).await;

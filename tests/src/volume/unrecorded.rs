@@ -58,6 +58,7 @@ async fn a_list_fails_if_something_in_a_dead_pod_might_match() {
     {
         alt.get(path).await.expect(200);
     }
-    // A group needs no volume.
-    alt.get("groups").await.refused(503, "serviceUnavailable");
+    alt.get("groups").await.expect(200);
+    // A message needs no volume.
+    alt.get("messages").await.refused(503, "serviceUnavailable");
 }

@@ -5,70 +5,77 @@ use std::collections::BTreeMap;
 use axum::http::StatusCode;
 use trefoil_plugin::Error;
 use trefoil_plugin::volume::catalog;
-use trefoil_store::table::volume::VolumeType;
+use trefoil_store::table::volume::{Family, VolumeType, Words};
 use trefoil_store::value::Json;
 use trefoil_xjob::flows::volume::usage;
 
-use super::{IS_PUBLIC, answer};
+use super::answer;
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome, is_word};
 
 type Edit<'a> = &'a (dyn Fn(&mut VolumeType) -> Result<(), Error> + Sync);
+/// A type's family and id.
+type Named<'a> = (Family, &'a str);
 
-pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
+pub(super) async fn serve(call: &Call, family: Family, path: &[&str]) -> Outcome {
     let accepted = |_| Answer::empty(StatusCode::ACCEPTED);
+    // Cinder answers these at once, and still says 202 for group types.
+    let status = if family == Family::Group { StatusCode::ACCEPTED } else { StatusCode::OK };
+    let (created, specs_key) = (|answer| Answer { status, ..answer }, family.words().specs);
     match (call.method.as_str(), path) {
-        ("POST", []) => create(call).await,
-        ("PUT", [id]) => update(call, id).await,
+        ("POST", []) => create(call, family).await.map(created),
+        ("PUT", [id]) => update(call, (family, id)).await,
         ("DELETE", [id]) => {
             let delete = |it: &mut VolumeType| {
                 it.deleted = true;
                 Ok(())
             };
-            change_unused(call, id, &delete).await.map(accepted)
+            change_unused(call, (family, id), &delete).await.map(accepted)
         }
-        ("POST", [id, "action"]) => change_access(call, id).await.map(accepted),
-        ("POST", [id, "extra_specs"]) => {
-            set_specs(call, id, Fields::open(&call.body, "extra_specs")?).await
+        ("POST", [id, "action"]) if family == Family::Volume => {
+            change_access(call, id).await.map(accepted)
         }
-        ("PUT", [id, "extra_specs", key]) => match Fields::of(&call.body, "body")? {
-            spec if spec.0.keys().eq([key]) => set_specs(call, id, spec).await,
+        ("POST", [id, below]) if *below == specs_key => {
+            set_specs(call, (family, id), Fields::open(&call.body, specs_key)?).await.map(created)
+        }
+        ("PUT", [id, below, key]) if *below == specs_key => match Fields::of(&call.body, "body")? {
+            spec if spec.0.keys().eq([key]) => set_specs(call, (family, id), spec).await,
             _ => Err(Fault::bad_request("The body must hold the URL's key and no other.")),
         },
-        ("DELETE", [id, "extra_specs", key]) => {
+        ("DELETE", [id, below, key]) if *below == specs_key => {
             let unset = |it: &mut VolumeType| {
                 it.edited_specs.0.insert((*key).into());
                 it.extra_specs.0.remove(*key).map(drop).ok_or_else(|| no_such_spec(id, key))
             };
-            change_unused(call, id, &unset).await.map(accepted)
+            change_unused(call, (family, id), &unset).await.map(accepted)
         }
         _ => Err(Fault::no_such_resource()),
     }
 }
 
 pub(super) fn no_such_spec(id: &str, key: &str) -> Error {
-    Error::not_found("SpecNotFound", format!("Volume type {id} has no extra spec with key {key}."))
+    Error::not_found("SpecNotFound", format!("Type {id} has no spec with key {key}."))
 }
 
-async fn create(call: &Call) -> Outcome {
-    let known = ["name", "description", "extra_specs", IS_PUBLIC];
-    let fields = Fields::open(&call.body, "volume_type")?.only(&known)?;
+async fn create(call: &Call, family: Family) -> Outcome {
+    let Words { one, specs: specs_key, is_public, .. } = family.words();
+    let fields =
+        Fields::open(&call.body, one)?.only(&["name", "description", specs_key, is_public])?;
     let new = VolumeType {
         description: description(fields)?,
-        is_public: fields.boolean(IS_PUBLIC)?.unwrap_or(true),
-        extra_specs: Json(
-            fields.object("extra_specs")?.map(specs).transpose()?.unwrap_or_default(),
-        ),
-        ..catalog::blank(fields.name("name")?)
+        is_public: fields.boolean(is_public)?.unwrap_or(true),
+        extra_specs: Json(fields.object(specs_key)?.map(specs).transpose()?.unwrap_or_default()),
+        ..catalog::blank(family, fields.name("name")?)
     };
     let written = catalog::create(&call.app.plugin, &call.user.caller(), &new).await?;
     call.app.jobs.run_now(&written.jobs).await;
     Ok(answer(call, &new))
 }
 
-async fn update(call: &Call, id: &str) -> Outcome {
+async fn update(call: &Call, id: Named<'_>) -> Outcome {
+    let words = id.0.words();
     let fields =
-        Fields::open(&call.body, "volume_type")?.only(&["name", "description", "is_public"])?;
+        Fields::open(&call.body, words.one)?.only(&["name", "description", "is_public"])?;
     let name = fields.get("name").map(|_| fields.name("name")).transpose()?;
     let (description, is_public) = (description(fields)?, fields.boolean("is_public")?);
     if name.is_none() && description.is_none() && is_public.is_none() {
@@ -82,11 +89,15 @@ async fn update(call: &Call, id: &str) -> Outcome {
     };
     let mut answer = answer(call, &change(call, id, &update).await?);
     // Cinder leaves it out of this answer alone.
-    answer.body["volume_type"].as_object_mut().map(|it| it.shift_remove(IS_PUBLIC));
+    answer
+        .body
+        .get_mut("volume_type")
+        .and_then(|it| it.as_object_mut())
+        .map(|it| it.shift_remove(words.is_public));
     Ok(answer)
 }
 
-async fn set_specs(call: &Call, id: &str, fields: Fields<'_>) -> Outcome {
+async fn set_specs(call: &Call, id: Named<'_>, fields: Fields<'_>) -> Outcome {
     let specs = specs(fields)?;
     let set = |it: &mut VolumeType| {
         it.edited_specs.0.extend(specs.keys().cloned());
@@ -114,17 +125,21 @@ async fn change_access(call: &Call, id: &str) -> Result<VolumeType, Fault> {
             Ok(())
         }
     };
-    change(call, id, &edit).await
+    change(call, (Family::Volume, id), &edit).await
 }
 
 /// For a change that depends on whether any pod has a volume of the type.
-async fn change_unused(call: &Call, id: &str, edit: Edit<'_>) -> Result<VolumeType, Fault> {
+pub(super) async fn change_unused(
+    call: &Call,
+    id: Named<'_>,
+    edit: Edit<'_>,
+) -> Result<VolumeType, Fault> {
     call.user.caller().require_admin("change volume types")?;
     usage::recount(&call.flow, None).await?;
     change(call, id, edit).await
 }
 
-async fn change(call: &Call, id: &str, edit: Edit<'_>) -> Result<VolumeType, Fault> {
+async fn change(call: &Call, id: Named<'_>, edit: Edit<'_>) -> Result<VolumeType, Fault> {
     let written = catalog::change(&call.app.plugin, &call.user.caller(), id, edit).await?;
     call.app.jobs.run_now(&written.jobs).await;
     Ok(written.value)

@@ -46,7 +46,7 @@ pub async fn obstacles(db: &Db, adoption: &Adoption) -> Result<Vec<Hindrance>> {
     let (elsewhere, delete) = ("is in another pod", "Delete it.");
     let own = copy::Entity::find().filter(copy::Column::ProjectId.eq(project));
     let own = own.filter(copy::Column::BottomId.is_not_null()).filter(copy::Column::PodId.ne(pod));
-    for kind in [Kind::Server, Kind::Volume, Kind::Snapshot, Kind::Backup] {
+    for kind in [Kind::Server, Kind::Volume, Kind::Snapshot, Kind::Backup, Kind::VolumeGroup] {
         let made = own.clone().filter(copy::Column::ResourceType.eq(kind));
         let made = made.filter(copy::Column::Origin.eq(Origin::Made));
         note(

@@ -1,9 +1,12 @@
-//! Cinder: volumes, snapshots, backups, transfers, types and quotas. Volumes are attached only through Nova.
+//! Cinder: volumes, snapshots, backups, groups, transfers, types, QoS specs and quotas.
+//! Volumes are attached only through Nova.
 
 mod attachments;
 mod backups;
+mod groups;
 mod listing;
 mod metadata;
+mod qos;
 mod snapshots;
 mod transfers;
 mod types;
@@ -23,6 +26,7 @@ const STOCK_QUOTAS: &[(&str, i64)] = &[
     ("gigabytes", 1000),
     ("backups", 10),
     ("backup_gigabytes", 1000),
+    ("groups", 10),
 ];
 
 pub(crate) struct Cinder {
@@ -31,6 +35,10 @@ pub(crate) struct Cinder {
     backups: Table,
     transfers: Table,
     types: Table,
+    group_types: Table,
+    groups: Table,
+    group_snapshots: Table,
+    qos_specs: Table,
     default_type: String,
     glance: Glance,
     pub(crate) quotas: Quotas,
@@ -54,6 +62,10 @@ impl Cinder {
             backups: Table::default(),
             transfers: Table::default(),
             types,
+            group_types: Table::default(),
+            groups: Table::default(),
+            group_snapshots: Table::default(),
+            qos_specs: Table::default(),
             default_type,
             glance,
             quotas: Quotas::new(STOCK_QUOTAS),
@@ -75,12 +87,18 @@ impl Cinder {
             ("GET", ["attachments"] | ["attachments", "detail"]) if request.version >= 27 => {
                 return self.list_attachments(request);
             }
-            // Nothing here makes any of these.
-            ("GET", [name] | [name, "detail"])
-                if matches!(*name, "groups" | "group_snapshots" | "messages") =>
-            {
-                json!({*name: []})
+            // Nothing here makes any.
+            ("GET", ["messages"]) => json!({"messages": []}),
+            (_, ["group_types", rest @ ..]) if request.version >= 11 => {
+                return self.serve_group_types(request, rest);
             }
+            (_, ["groups", rest @ ..]) if request.version >= 13 => {
+                return self.serve_groups(request, rest);
+            }
+            (_, ["group_snapshots", rest @ ..]) if request.version >= 14 => {
+                return self.serve_group_snapshots(request, rest);
+            }
+            (_, ["qos-specs", rest @ ..]) => return self.serve_qos_specs(request, rest),
             (_, ["types", rest @ ..]) => return self.serve_types(request, rest),
             (method @ ("GET" | "PUT"), ["os-quota-sets", project]) => {
                 if method == "PUT" || *project != request.caller.project_id {
@@ -119,8 +137,15 @@ impl Cinder {
 
     /// What tests can inspect, by the names in URLs.
     pub(crate) fn tables(&mut self) -> Vec<(&'static str, &mut Table)> {
-        let Self { volumes, snapshots, backups, types, .. } = self;
-        vec![("volumes", volumes), ("snapshots", snapshots), ("backups", backups), ("types", types)]
+        vec![
+            ("volumes", &mut self.volumes),
+            ("snapshots", &mut self.snapshots),
+            ("backups", &mut self.backups),
+            ("types", &mut self.types),
+            ("groups", &mut self.groups),
+            ("group_types", &mut self.group_types),
+            ("qos-specs", &mut self.qos_specs),
+        ]
     }
 
     /// Makes the volume that a block device mapping asks for, and returns its id.
@@ -169,6 +194,7 @@ impl Cinder {
                 "volumes" => volumes().count() as i64,
                 "snapshots" => snapshots().count() as i64,
                 "backups" => backups().count() as i64,
+                "groups" => self.groups.with("project_id", project).count() as i64,
                 "backup_gigabytes" => backups().filter_map(|it| it.number("size")).sum(),
                 _ => volumes().chain(snapshots()).filter_map(|it| it.number("size")).sum(),
             };

@@ -77,25 +77,29 @@ impl Cinder {
         }
         let size = volume.number("size").unwrap_or(0);
         self.check_quota(&caller.project_id, &[("snapshots", 1), ("gigabytes", size)])?;
-        let snapshot = json!({
-            "id": new_id(),
-            "name": wanted["name"],
-            "description": wanted["description"],
-            "status": "available",
-            "size": size,
-            "volume_id": volume.id(),
-            "volume_type_id": volume["volume_type_id"],
-            "metadata": wanted["metadata"].as_object().cloned().unwrap_or_default(),
-            "created_at": now(),
-            "updated_at": null,
-            OWNER: caller.project_id,
-            "_data": volume["_data"],
-        });
+        let snapshot = new_snapshot(wanted, volume, caller);
         let mut view = view(&snapshot);
         view["status"] = "creating".into();
         self.snapshots.put(snapshot);
         Ok(Response::new(202, json!({"snapshot": view})))
     }
+}
+
+pub(super) fn new_snapshot(wanted: &Value, volume: &Value, caller: &Caller) -> Value {
+    json!({
+        "id": new_id(),
+        "name": wanted["name"],
+        "description": wanted["description"],
+        "status": "available",
+        "size": volume["size"],
+        "volume_id": volume.id(),
+        "volume_type_id": volume["volume_type_id"],
+        "metadata": wanted["metadata"].as_object().cloned().unwrap_or_default(),
+        "created_at": now(),
+        "updated_at": null,
+        OWNER: caller.project_id,
+        "_data": volume["_data"],
+    })
 }
 
 fn view(snapshot: &Value) -> Value {

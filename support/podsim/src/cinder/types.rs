@@ -1,4 +1,4 @@
-//! Volume types.
+//! Volume types and group types.
 
 use serde_json::{Value, json};
 
@@ -19,7 +19,6 @@ const NEW: &[Field] = &[
 const EDITABLE: &[Field] =
     &[("name", 0, name), ("description", 0, optional_text), ("is_public", 0, any)];
 
-/// A test can give a type an `_encryption` or a `qos_specs_id` by tampering with it.
 pub(super) fn new_type(wanted: &Value) -> Value {
     json!({
         "id": new_id(),
@@ -62,6 +61,18 @@ impl Cinder {
         let response = match (&*request.method, below) {
             ("GET", []) => Response::ok(json!({"volume_type": view(&row)})),
             ("GET", ["encryption"]) => Response::ok(row["_encryption"].clone()),
+            (_, ["encryption", ..]) if is_used => {
+                return Err(Error::bad_request("Cannot change encryption specs. Type in use."));
+            }
+            ("POST", ["encryption"]) | ("PUT", ["encryption", _]) => {
+                row["_encryption"].merge(request.open("encryption")?);
+                row["_encryption"]["encryption_id"] = new_id().into();
+                Response::ok(request.body.clone())
+            }
+            ("DELETE", ["encryption", _]) => {
+                row["_encryption"] = json!({});
+                Response::empty(202)
+            }
             ("PUT", []) => {
                 let mut changes = request.open("volume_type")?.clone();
                 schema::check(request, &changes, EDITABLE, &[])?;
@@ -96,6 +107,42 @@ impl Cinder {
             _ => return Err(request.not_simulated()),
         };
         self.save_type(row).map(|()| response)
+    }
+
+    pub(super) fn serve_group_types(&mut self, request: &Request, path: &[&str]) -> Result {
+        request.caller.require_admin("group:group_types_manage")?;
+        let (mut row, below) = match (&*request.method, path) {
+            ("GET", []) => {
+                let all: Value = self.group_types.iter().cloned().collect();
+                return Ok(Response::ok(json!({"group_types": all})));
+            }
+            ("POST", []) => {
+                let mut new = json!({"id": new_id(), "is_public": true, "group_specs": {}});
+                new.merge(request.open("group_type")?);
+                self.group_types.put(new.clone());
+                return Ok(Response::new(202, json!({"group_type": new})));
+            }
+            (_, [id, below @ ..]) => {
+                let missing = || Error::not_found(format!("Group type {id} could not be found."));
+                (self.group_types.get(id).ok_or_else(missing)?.clone(), below)
+            }
+            _ => return Err(request.not_simulated()),
+        };
+        match (&*request.method, below) {
+            ("PUT", []) => row.merge(request.open("group_type")?),
+            ("POST", ["group_specs"]) => row["group_specs"].merge(request.open("group_specs")?),
+            ("DELETE", ["group_specs", key]) => row["group_specs"].keep(|own| own != *key),
+            ("DELETE", []) if self.groups.with("group_type", row.id()).next().is_some() => {
+                return Err(Error::bad_request("Target group type is still in use."));
+            }
+            ("DELETE", []) => {
+                self.group_types.remove(row.id());
+                return Ok(Response::empty(202));
+            }
+            _ => return Err(request.not_simulated()),
+        }
+        self.group_types.put(row);
+        Ok(Response::empty(202))
     }
 
     /// By id or by name.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::listing::Listing;
-use super::{Cinder, backups, metadata, now};
+use super::{Cinder, backups, groups, metadata, now};
 use crate::glance;
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
@@ -90,6 +90,7 @@ impl Cinder {
             "volume_type_id": named.or(inherited).unwrap_or(&self.default_type),
             "source_volid": wanted["source_volid"],
             "snapshot_id": wanted["snapshot_id"],
+            "group_id": wanted["group_id"],
             "metadata": wanted["metadata"].as_object().cloned().unwrap_or_default(),
             "bootable": wanted["imageRef"].is_string().to_string(),
             "multiattach": false,
@@ -119,6 +120,7 @@ impl Cinder {
             "source_volid",
             "snapshot_id",
             "backup_id",
+            "group_id",
             "imageRef",
             "image_id",
         ] {
@@ -131,6 +133,9 @@ impl Cinder {
 
         if let Some(reference) = wanted["volume_type"].as_str() {
             self.find_type(reference, caller)?;
+        }
+        if let Some(id) = wanted["group_id"].as_str() {
+            groups::find(&self.groups, id, caller)?;
         }
         let backup = wanted["backup_id"].as_str().map(|id| self.restorable(id, caller));
         let backup = backup.transpose()?.cloned();
@@ -192,7 +197,8 @@ impl Cinder {
 
     fn delete_volume(&mut self, request: &Request, volume: &Value) -> Result {
         let has_snapshots = self.snapshots.with("volume_id", volume.id()).next().is_some();
-        let is_idle = matches!(volume.text("status"), "available" | "error");
+        let is_idle = matches!(volume.text("status"), "available" | "error")
+            && !volume["group_id"].is_string();
         if !is_idle || has_snapshots && !request.flag("cascade") {
             return Err(Error::bad_request("Invalid volume: it is in use or has snapshots."));
         }

@@ -151,11 +151,12 @@ words! {
         ForwardingTarget = "forwarding_target",
         /// The port of a router's gateway or of a floating IP, which the pod makes by itself.
         ExternalPort = "external_port",
-        /// The top id of this and the next three is that of its record, as in its marker.
+        /// The top id of this and the next four is that of its record, as in its marker.
         Server = "server",
         Volume = "volume",
         Snapshot = "snapshot",
         Backup = "backup",
+        VolumeGroup = "volume_group",
         Flavor = "flavor",
         VolumeType = "volume_type",
         KeyPair = "key_pair",
@@ -342,7 +343,15 @@ impl ResourceType {
         use ResourceType::*;
         !matches!(
             self,
-            Server | Volume | Snapshot | Backup | Flavor | VolumeType | KeyPair | ServerGroup
+            Server
+                | Volume
+                | Snapshot
+                | Backup
+                | VolumeGroup
+                | Flavor
+                | VolumeType
+                | KeyPair
+                | ServerGroup
         )
     }
 }

@@ -176,7 +176,11 @@ impl Creation for NewItem<'_> {
 
     /// The record has been in the ledger as uncertain since it took its quota.
     async fn reserve(&mut self) -> Result<(), JobError> {
-        self.flow.jobs.markers.add_to(&mut self.body[self.record.kind.as_str()], self.record.id);
+        let Record { id, kind, .. } = *self.record;
+        // A group has no metadata.
+        if kind != Kind::Group {
+            self.flow.jobs.markers.add_to(&mut self.body[kind.as_str()], id);
+        }
         Ok(())
     }
 

@@ -4,6 +4,7 @@ pub mod backup;
 pub mod change;
 pub mod create;
 pub mod disks;
+pub mod group;
 pub mod transfer;
 pub mod usage;
 

@@ -68,7 +68,7 @@ pub(super) async fn make_room(flow: &Flow, pod: &Pod, boots: &[BootId]) -> Resul
 }
 
 /// Lifts the pod's limits to the top's, as far as allowed. Returns the caps if that went well.
-async fn raise(flow: &Flow, pod: &Pod, project_id: &str) -> Option<Limits> {
+pub(super) async fn raise(flow: &Flow, pod: &Pod, project_id: &str) -> Option<Limits> {
     let complain = |error: &JobError| {
         tracing::warn!(pod = pod.region_name, cause = error.detail(), "cannot raise volume quotas");
     };

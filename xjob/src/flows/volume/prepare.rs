@@ -1,4 +1,4 @@
-//! Giving a pod the volume type that a request needs.
+//! Giving a pod the volume or group type that a request needs.
 
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::catalog;
@@ -17,7 +17,7 @@ pub(crate) async fn volume_type(
 ) -> Result<String, Failure> {
     const CODE: &str = "VolumeTypeNotAvailable";
     flow.jobs.finish(catalog::job(pod.id)).await?;
-    let now = catalog::show(flow.db(), &flow.caller, &wanted.id.to_string()).await?;
+    let now = catalog::show(flow.db(), &flow.caller, wanted.family, &wanted.id.to_string()).await?;
     let zone = zone::label(pod);
     if let Some(obstacle) = catalog::obstacle(&now, pod) {
         return Err(Error::invalid(CODE, format!("In zone {zone}, {obstacle}.")).into());

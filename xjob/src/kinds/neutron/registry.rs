@@ -67,7 +67,7 @@ fn kind(of: ResourceType) -> Option<Kind> {
         // Nothing is made of one until its project is released.
         SubnetPool => return None,
         Server | Flavor | KeyPair | ServerGroup => return None,
-        Volume | Snapshot | Backup | VolumeType => return None,
+        Volume | Snapshot | Backup | VolumeGroup | VolumeType => return None,
     })
 }
 

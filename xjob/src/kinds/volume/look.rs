@@ -1,4 +1,4 @@
-//! Reading a pod's volumes, snapshots and backups, and recording what was seen.
+//! Reading a pod's volumes, snapshots, backups and groups, and recording what was seen.
 //!
 //! Requests do this too, so nothing here needs a job's lease: see [`observation`].
 
@@ -12,7 +12,7 @@ use trefoil_plugin::volume::{catalog, record};
 use trefoil_plugin::{Caller, Operation, moves};
 use trefoil_pods::Versioned;
 use trefoil_store::table::Pod;
-use trefoil_store::table::volume::{Kind, Record, VolumeType};
+use trefoil_store::table::volume::{Family, Kind, Record, VolumeType};
 use trefoil_store::value::Timestamp;
 use uuid::Uuid;
 
@@ -33,18 +33,22 @@ struct Shown {
     id: Uuid,
     #[serde(rename = "os-vol-tenant-attr:tenant_id")]
     #[serde(alias = "os-extended-snapshot-attributes:project_id")]
-    #[serde(alias = "os-backup-project-attr:project_id")]
+    #[serde(alias = "os-backup-project-attr:project_id", alias = "project_id")]
     project_id: String,
     name: Option<String>,
     status: String,
     /// A backup that is being imported has none.
     size: Option<i64>,
     created_at: NaiveDateTime,
+    #[serde(default)]
     metadata: HashMap<String, Option<String>>,
     volume_type: Option<String>,
     availability_zone: Option<String>,
     migration_status: Option<String>,
     volume_id: Option<Uuid>,
+    source_volid: Option<Uuid>,
+    snapshot_id: Option<Uuid>,
+    group_type: Option<String>,
 }
 
 impl<'a> Look<'a> {
@@ -97,8 +101,12 @@ impl<'a> Look<'a> {
 
     fn cinder(&self, kind: Kind) -> Versioned {
         let cinder = self.jobs.client(self.pod).cinder();
-        // From this version on, a backup shows its metadata.
-        if kind == Kind::Backup { cinder.at("volume 3.43") } else { cinder }
+        match kind {
+            // From these versions on, a backup shows its metadata, and a group its project.
+            Kind::Backup => cinder.at("volume 3.43"),
+            Kind::Group => cinder.at("volume 3.58"),
+            Kind::Volume | Kind::Snapshot => cinder,
+        }
     }
 
     async fn write<F>(&self, work: impl Fn(Operation) -> F) -> Result<()>
@@ -116,6 +124,12 @@ impl<'a> Look<'a> {
         // A snapshot does not show its type.
         let type_id = match shown.volume_id {
             _ if kind == Kind::Backup => None,
+            _ if kind == Kind::Group => {
+                let types = catalog::all_of(self.jobs.plugin.db(), Family::Group).await?;
+                shown
+                    .group_type
+                    .and_then(|id| Some(catalog::original(&types, self.pod.id, &id)?.id))
+            }
             Some(id) => record::find(self.jobs.plugin.db(), id).await?.and_then(|it| it.type_id),
             None => shown
                 .volume_type
@@ -134,6 +148,10 @@ impl<'a> Look<'a> {
             volume_id: shown.volume_id,
             marked: marker.and_then(|marker| self.jobs.markers.read(&marker)?.parse().ok()),
             restored_from: backup.and_then(|id| id.parse().ok()),
+            made_from: match kind {
+                Kind::Group => type_id.as_deref().copied(),
+                _ => shown.volume_id.or(shown.source_volid).or(shown.snapshot_id),
+            },
             is_changing: CHANGING.contains(&shown.status.as_str()),
             created_at: shown.created_at.and_utc().into(),
             at: self.started,

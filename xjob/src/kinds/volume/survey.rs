@@ -1,4 +1,4 @@
-//! Compares a pod's volumes, snapshots and backups with the records. This finds what Nova has made
+//! Compares what a pod's Cinder holds with the records. This finds what Nova has made
 //! or deleted, what the pod had before it was registered, and what a lost reply left in doubt.
 
 use std::collections::HashMap;

@@ -1,12 +1,14 @@
 //! The tables behind Cinder's API.
 
+pub mod qos_specs;
 pub mod quota;
 pub mod record;
 pub mod volume_type;
 
+pub use qos_specs::Model as QosSpecs;
 pub use quota::{Measure, Model as Quota};
 pub use record::{Claim, Model as Record};
-pub use volume_type::Model as VolumeType;
+pub use volume_type::{Encryption, Imposed, Model as VolumeType};
 
 use crate::value::ResourceType;
 
@@ -16,6 +18,13 @@ crate::value::words! {
         Volume = "volume",
         Snapshot = "snapshot",
         Backup = "backup",
+        Group = "group",
+    }
+
+    /// What a [`VolumeType`] is a type of. Cinder treats both kinds of type much alike.
+    Family {
+        Volume = "volume",
+        Group = "group",
     }
 
     /// What a volume quota limits.
@@ -26,6 +35,7 @@ crate::value::words! {
         PerVolumeGigabytes = "per_volume_gigabytes",
         Backups = "backups",
         BackupGigabytes = "backup_gigabytes",
+        Groups = "groups",
     }
 }
 
@@ -40,6 +50,7 @@ impl Kind {
             Self::Volume => ResourceType::Volume,
             Self::Snapshot => ResourceType::Snapshot,
             Self::Backup => ResourceType::Backup,
+            Self::Group => ResourceType::VolumeGroup,
         }
     }
 
@@ -48,14 +59,46 @@ impl Kind {
             Self::Volume => Limited::Volumes,
             Self::Snapshot => Limited::Snapshots,
             Self::Backup => Limited::Backups,
+            Self::Group => Limited::Groups,
         }
     }
 
     /// The quota that its size counts towards.
     pub fn measured_as(self) -> Limited {
         match self {
-            Self::Volume | Self::Snapshot => Limited::Gigabytes,
+            Self::Volume | Self::Snapshot | Self::Group => Limited::Gigabytes,
             Self::Backup => Limited::BackupGigabytes,
+        }
+    }
+}
+
+/// The words of Cinder's API for a family of types.
+pub struct Words {
+    pub collection: &'static str,
+    pub one: &'static str,
+    pub many: &'static str,
+    pub specs: &'static str,
+    /// The field that makes a new one public.
+    pub is_public: &'static str,
+}
+
+impl Family {
+    pub fn words(self) -> Words {
+        match self {
+            Self::Volume => Words {
+                collection: "types",
+                one: "volume_type",
+                many: "volume_types",
+                specs: "extra_specs",
+                is_public: "os-volume-type-access:is_public",
+            },
+            Self::Group => Words {
+                collection: "group_types",
+                one: "group_type",
+                many: "group_types",
+                specs: "group_specs",
+                is_public: "is_public",
+            },
         }
     }
 }

@@ -6,7 +6,7 @@ use super::Kind;
 use crate::job::Job;
 use crate::value::{BootId, JobKind, Json, MoveId, PodId, Text, Timestamp};
 
-/// A volume, snapshot or backup, from before its pod is asked for it until it is gone there.
+/// A volume, snapshot, backup or group, from before its pod is asked for it until it is gone there.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "volume_records")]
 pub struct Model {
@@ -49,7 +49,8 @@ pub struct Claim {
     pub type_id: Option<Uuid>,
     /// When the request can no longer reach the pod, in milliseconds since 1970.
     pub until: i64,
-    /// The pod's id for what a transfer is about to bring, or for the backup that is restored.
+    /// What tells a new item where no marker can: the id of what a transfer is about to bring or
+    /// of what it is made from, or for a group the top's id of its type.
     #[serde(default)]
     pub source: Option<Uuid>,
 }

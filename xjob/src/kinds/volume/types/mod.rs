@@ -1,28 +1,37 @@
-//! Adopts a pod's volume types into the catalog, and gives the pod what is set there.
+//! Adopts a pod's volume and group types into the catalog, and gives the pod what is set there.
 
+mod encryption;
 mod plan;
+mod qos;
 
 use plan::{PodType, Step, counterpart, is_copy, plan};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
 use trefoil_plugin::volume::catalog::{self, ZONES_SPEC};
 use trefoil_pods::{Error, Method, RefusalKind, Versioned};
 use trefoil_store::table::CatalogCopy;
-use trefoil_store::table::volume::VolumeType;
+use trefoil_store::table::volume::{Family, VolumeType, Words};
 use trefoil_store::value::{Json, Text};
 
 use crate::error::Result;
 use crate::runner::run::Run;
 
 pub(super) async fn reconcile(run: &Run) -> Result<()> {
-    let cinder = run.client().cinder();
-    let mut in_pod = observe(&cinder).await?;
-    let default: Option<PodType> = cinder.show(&["types", "default"], "volume_type").await?;
-    let pod = Follower { run, cinder, default_id: default.map(|it| it.id) };
+    Box::pin(reconcile_family(run, Family::Volume)).await?;
+    Box::pin(reconcile_family(run, Family::Group)).await
+}
 
-    run.write(async |op| Ok(catalog::forget_unregistered_pods(&op.tx).await?)).await?;
-    let known = catalog::all(run.db()).await?;
+async fn reconcile_family(run: &Run, family: Family) -> Result<()> {
+    // Group types begin at this version.
+    let (cinder, words) = (run.client().cinder().at("volume 3.11"), family.words());
+    let mut in_pod = observe(&cinder, family).await?;
+    let default: Option<PodType> = cinder.show(&[words.collection, "default"], words.one).await?;
+
+    run.write(async |op| Ok(catalog::forget_unregistered_pods(&op.tx, family).await?)).await?;
+    let known = catalog::all_of(run.db(), family).await?;
+    let qos = qos::Copies::read(run, &cinder, &known).await?;
+    let pod = Follower { run, cinder, family, words, qos, default_id: default.map(|it| it.id) };
     for seen in &in_pod {
         let is_known = |it: &VolumeType| {
             is_copy(it, run.pod.id, seen) || !it.deleted && catalog::is_named(it, &seen.name)
@@ -31,7 +40,7 @@ pub(super) async fn reconcile(run: &Run) -> Result<()> {
             pod.adopt(seen).await?;
         }
     }
-    let mut types = catalog::all(run.db()).await?;
+    let mut types = catalog::all_of(run.db(), family).await?;
     // Deletions go first, since they free names.
     types.sort_by_key(|it| !it.deleted);
     for wanted in &types {
@@ -45,18 +54,19 @@ pub(super) async fn reconcile(run: &Run) -> Result<()> {
             Err(reason) => pod.bar(wanted, reason.into()).await?,
         }
     }
-    Ok(())
+    Ok(pod.qos.delete_unused(&pod.cinder, &types).await?)
 }
 
-async fn observe(cinder: &Versioned) -> Result<Vec<PodType>, Error> {
+async fn observe(cinder: &Versioned, family: Family) -> Result<Vec<PodType>, Error> {
     #[derive(Deserialize)]
     struct Access {
         project_id: String,
     }
 
+    let Words { collection, many, .. } = family.words();
     let mut types: Vec<PodType> =
-        cinder.pages(&["types"], "volume_types", &[("is_public", "none")]).await?;
-    for seen in types.iter_mut().filter(|seen| !seen.is_public) {
+        cinder.pages(&[collection], many, &[("is_public", "none")]).await?;
+    for seen in types.iter_mut().filter(|seen| !seen.is_public && family == Family::Volume) {
         let path = ["types", &seen.id, "os-volume-type-access"];
         let access: Option<Vec<Access>> = cinder.show(&path, "volume_type_access").await?;
         seen.projects = access.into_iter().flatten().map(|access| access.project_id).collect();
@@ -67,15 +77,18 @@ async fn observe(cinder: &Versioned) -> Result<Vec<PodType>, Error> {
 struct Follower<'a> {
     run: &'a Run,
     cinder: Versioned,
+    family: Family,
+    words: Words,
+    qos: qos::Copies,
     default_id: Option<String>,
 }
 
 impl Follower<'_> {
     async fn adopt(&self, seen: &PodType) -> Result<()> {
-        let encryption = self.cinder.request(Method::GET, &["types", &seen.id, "encryption"]);
-        let is_encrypted = encryption.json::<Value>().await?.get("provider").is_some();
+        let is_encrypted = self.family == Family::Volume
+            && encryption::read(&self.cinder, &seen.id).await?.is_some();
         let specs = seen.extra_specs.clone().into_iter().filter(|(key, _)| key != ZONES_SPEC);
-        let (pod, blank) = (self.run.pod.id, seen.described());
+        let (pod, blank) = (self.run.pod.id, seen.described(self.family));
         let found = &VolumeType {
             id: seen.id.parse().map_or(blank.id, Text),
             is_portable: !is_encrypted && seen.qos_specs_id.is_none(),
@@ -96,11 +109,11 @@ impl Follower<'_> {
         in_pod: &mut Vec<PodType>,
     ) -> Result<()> {
         in_pod.retain(|it| it.id != seen.id);
-        let (had, mut target) = (seen.described().attributes(), wanted.clone());
+        let (had, mut target) = (seen.described(self.family).attributes(), wanted.clone());
         let has = provenance::wanted_in(wanted, self.run.pod.id, had.clone(), self.run.is_behind());
         target.set_attributes(&has);
         let outcome = match wanted.deleted {
-            true => self.cinder.delete(&["types", &seen.id], &[]).await,
+            true => self.cinder.delete(&[self.words.collection, &seen.id], &[]).await,
             false => self.apply(&target, &mut seen).await,
         };
         let (obstacle, report) = match outcome {
@@ -124,34 +137,34 @@ impl Follower<'_> {
         let recorded = &self.record(wanted, Some(asked), Report::Asked).await?;
         let mut specs = wanted.extra_specs.0.clone();
         specs.remove(ZONES_SPEC);
-        let body = json!({ "volume_type": {
+        let words = &self.words;
+        let body = json!({ words.one: {
             "name": wanted.name,
             "description": wanted.description,
-            "extra_specs": specs,
-            "os-volume-type-access:is_public": wanted.is_public,
+            words.specs: specs,
+            words.is_public: wanted.is_public,
         }});
-        match self.cinder.request(Method::POST, &["types"]).body(&body).send().await {
+        match self.cinder.request(Method::POST, &[words.collection]).body(&body).send().await {
             Err(error) if is_invalid(&error) => self.bar(recorded, error.to_string()).await,
-            reply => self.follow(recorded, reply?.open("volume_type")?, in_pod).await,
+            reply => self.follow(recorded, reply?.open(words.one)?, in_pod).await,
         }
     }
 
     async fn apply(&self, wanted: &VolumeType, seen: &mut PodType) -> Result<(), Error> {
+        let Words { collection, one, specs: specs_key, .. } = self.words;
         for step in plan(wanted, seen) {
             let VolumeType { name, description, is_public, .. } = wanted;
             let (method, below, body): (_, &[&str], _) = match &step {
                 Step::UnsetSpec(key) => {
-                    self.cinder.delete(&["types", &seen.id, "extra_specs", key], &[]).await?;
+                    self.cinder.delete(&[collection, &seen.id, specs_key, key], &[]).await?;
                     continue;
                 }
                 Step::Describe => {
                     let new =
                         json!({"name": name, "description": description, "is_public": is_public});
-                    (Method::PUT, &[], json!({ "volume_type": new }))
+                    (Method::PUT, &[], json!({ one: new }))
                 }
-                Step::SetSpecs(specs) => {
-                    (Method::POST, &["extra_specs"], json!({ "extra_specs": specs }))
-                }
+                Step::SetSpecs(specs) => (Method::POST, &[specs_key], json!({ specs_key: specs })),
                 Step::Grant(id) => {
                     (Method::POST, &["action"], json!({ "addProjectAccess": { "project": id } }))
                 }
@@ -159,7 +172,7 @@ impl Follower<'_> {
                     (Method::POST, &["action"], json!({ "removeProjectAccess": { "project": id } }))
                 }
             };
-            let path = [&["types", &seen.id], below].concat();
+            let path = [&[collection, &seen.id], below].concat();
             match self.cinder.request(method, &path).body(&body).send().await {
                 // A type that was public for a while still has its old grants.
                 Err(error) if matches!(step, Step::Grant(_)) && is_conflict(&error) => {}
@@ -167,7 +180,8 @@ impl Follower<'_> {
             }
             seen.name.clone_from(name);
         }
-        Ok(())
+        encryption::impose(&self.cinder, &seen.id, &wanted.encryption).await?;
+        self.qos.impose(&self.cinder, seen, &wanted.qos).await
     }
 
     fn copy(&self, seen: &PodType) -> CatalogCopy {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use trefoil_plugin::volume::catalog::{ZONES_SPEC, blank, is_named};
-use trefoil_store::table::volume::VolumeType;
+use trefoil_store::table::volume::{Family, VolumeType};
 use trefoil_store::value::{Json, PodId};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -13,7 +13,7 @@ pub(super) struct PodType {
     pub(super) name: String,
     pub(super) description: Option<String>,
     pub(super) is_public: bool,
-    #[serde(default)]
+    #[serde(default, alias = "group_specs")]
     pub(super) extra_specs: BTreeMap<String, Option<String>>,
     pub(super) qos_specs_id: Option<String>,
     #[serde(skip)]
@@ -22,12 +22,12 @@ pub(super) struct PodType {
 
 impl PodType {
     /// A new type with this one's name, description and access.
-    pub(super) fn described(&self) -> VolumeType {
+    pub(super) fn described(&self, family: Family) -> VolumeType {
         VolumeType {
             description: self.description.clone(),
             is_public: self.is_public,
             projects: Json(self.projects.clone()),
-            ..blank(&self.name)
+            ..blank(family, &self.name)
         }
     }
 }
@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn only_edited_specs_are_imposed() {
-        let mut wanted = blank("ssd");
+        let mut wanted = blank(Family::Volume, "ssd");
         for key in ["backend", "tier", ZONES_SPEC] {
             wanted.extra_specs.0.insert(key.into(), "top".into());
         }
@@ -125,6 +125,6 @@ mod tests {
     #[test]
     fn a_private_namesake_is_not_made_public() {
         let in_pod = [PodType { is_public: false, ..in_pod("SSD", &[]) }];
-        assert!(counterpart(&blank("ssd"), &[], PodId::random(), &in_pod).is_err());
+        assert!(counterpart(&blank(Family::Volume, "ssd"), &[], PodId::random(), &in_pod).is_err());
     }
 }
