@@ -13,6 +13,7 @@ _SERVICE_TYPES = {
     "glance": "image",
     "heat": "orchestration",
     "nova": "compute",
+    "octavia": "load-balancer",
     "placement": "placement",
 }
 

@@ -34,6 +34,7 @@ _SHARED_PORTS = {
     "switch2": 20642,
     "rabbitmq": 20672,
     "erlang": 20673,
+    "octavia": 20876,
     "l2gw_neutron": 24696,
 }
 _POD_PORTS = {

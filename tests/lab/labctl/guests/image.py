@@ -56,19 +56,19 @@ def _build() -> None:
     (kernel,) = SYSTEM.glob("boot/vmlinuz-*")
     with tempfile.TemporaryDirectory(dir=HOME) as directory:
         scratch = Path(directory)
-        ramdisk = _ramdisk(scratch, kernel.name.removeprefix("vmlinuz-"))
-        files = {"kernel": kernel, "ramdisk": ramdisk, "syslinux.cfg": _SOURCES / "syslinux.cfg"}
-        _bootable_disk(scratch / "raw", files)
+        initrd = ramdisk(scratch, kernel.name.removeprefix("vmlinuz-"), _SOURCES / "init")
+        files = {"kernel": kernel, "ramdisk": initrd, "syslinux.cfg": _SOURCES / "syslinux.cfg"}
+        bootable_disk(scratch / "raw", files)
         process.output("qemu-img", "convert", "-fraw", "-Oqcow2", scratch / "raw", scratch / "done")
         (scratch / "done").rename(_FILE)
 
 
-def _ramdisk(scratch: Path, version: str) -> Path:
+def ramdisk(scratch: Path, version: str, init: Path) -> Path:
     root, busybox = scratch / "root", SYSTEM / "bin/busybox"
     modules = root / "lib/modules" / version
     for directory in modules, root / "bin":
         directory.mkdir(parents=True)
-    shutil.copy(_SOURCES / "init", root)
+    shutil.copy(init, root)
     for program in busybox, _SOURCES / "lease", _SOURCES / "report":
         shutil.copy(program, root / "bin")
     _add_with_libraries(Path("/usr/sbin/dropbear"), root)
@@ -98,7 +98,7 @@ def _with_dependencies(names: list[str]) -> set[Path]:
     return found
 
 
-def _bootable_disk(disk: Path, files: dict[str, Path]) -> None:
+def bootable_disk(disk: Path, files: dict[str, Path]) -> None:
     """One FAT partition, from which SYSLINUX starts. Nothing has to be mounted for this."""
     with disk.open("wb") as out:
         out.write(Path("/usr/lib/syslinux/mbr/mbr.bin").read_bytes())

@@ -1,0 +1,1 @@
+"""Stock Octavia in region Central. It is installed, and its image built, on first use."""
