@@ -73,7 +73,11 @@ def _bootstrap() -> None:
     install.add("mmdebstrap e2fsprogs")
     partial = _BASE.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
-    options = "--variant=essential", f"--include={_DEBIAN}", "--dpkgopt=path-exclude=/usr/share/doc/*"
+    options = (
+        "--variant=essential",
+        f"--include={_DEBIAN}",
+        "--dpkgopt=path-exclude=/usr/share/doc/*",
+    )
     # Its mounts end with it. The caller's environment says how to reach Debian's archive.
     argv = "unshare", "--mount", "mmdebstrap", *options, "bookworm", partial
     process.run(argv, _LOG, os.environ)

@@ -13,7 +13,7 @@ _PREFIX = "10.78.0.0/16"
 
 
 def address_scopes(stage: Stage) -> None:
-    """A subnet in the external network's scope keeps its addresses, until its pool leaves the scope.
+    """A subnet in the external network's scope keeps its addresses, until its pool leaves it.
 
     It is in another pod than the hub, and its router refuses a subnet from outside the scope.
     """

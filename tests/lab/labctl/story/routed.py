@@ -225,7 +225,7 @@ def routed_ipv6(stage: Stage) -> None:
 
 
 def routed_routers(stage: Stage) -> None:
-    """A tenant's router is the gateway of a segment in each kind of pod, and joins their servers."""
+    """A router is the gateway of a segment in each kind of pod, and joins their servers."""
     network = _network(stage)
     for pod in layout.PODS:
         add_rack(stage, network, pod, None, f"10.88.{layout.number(pod)}.0/24")

@@ -23,7 +23,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.send_response_only(200)
         self.end_headers()
-        self.wfile.write(f"{{sys.argv[1]}} {{self.client_address[0]}}".encode().ljust({_PAGE_BYTES}))
+        page = f"{{sys.argv[1]}} {{self.client_address[0]}}"
+        self.wfile.write(page.encode().ljust({_PAGE_BYTES}))
 class Server(socketserver.ThreadingTCPServer):
     def handle_error(self, *_):
         pass  # A health check hangs up early.
