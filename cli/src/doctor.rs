@@ -11,6 +11,7 @@ use trefoil_diagnosis::doctor::{
 use trefoil_gateway::{Config, SERVICES};
 use trefoil_operator::{Exit, Failure, print, print_json};
 use trefoil_pods::{Cloud, Service};
+use trefoil_store::table::compute::Limited;
 use trefoil_store::value::QuotaResource;
 
 use crate::findings::{count, table};
@@ -84,9 +85,12 @@ fn setup(config: Config, deadline: Duration) -> Setup {
         volume.terms.quotas.0.iter().map(|(measure, limit)| (&measure.resource, limit));
     // Subnet pools never leave the top.
     let copied = network.quotas.iter().filter(|(kind, _)| **kind != QuotaResource::SubnetPool);
+    // Hardly any client injects files, and Nova does not heed its quotas for networks.
+    let is_retired = |it| Limited::OF_FILES.contains(it) || Limited::OF_NETWORKS.contains(it);
+    let of_servers = compute.quotas.0.iter().filter(|(resource, _)| !is_retired(resource));
     let quotas = [
         (Service::Network, by_name(copied)),
-        (Service::Compute, by_name(&compute.quotas.0)),
+        (Service::Compute, by_name(of_servers)),
         (Service::Volume, by_name(of_volumes)),
     ];
     Setup {

@@ -40,6 +40,7 @@ mod m0033_scopes_and_dns;
 mod m0034_shared_pools;
 mod m0035_pool_flag;
 mod m0036_volume_types;
+mod m0037_user_quotas;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -86,6 +87,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0034_shared_pools::Migration),
             Box::new(m0035_pool_flag::Migration),
             Box::new(m0036_volume_types::Migration),
+            Box::new(m0037_user_quotas::Migration),
         ]
     }
 }

@@ -86,7 +86,7 @@ async fn create(call: &Call) -> Outcome {
             key_pair::check_new(plugin.db(), caller, &limits, user_id, name).await.map(|()| limits)
         }
     };
-    let limits = admit(&call.flow, call.project_id(), check).await?;
+    let limits = admit(&call.flow, (call.project_id(), user_id), check).await?;
 
     let mut answer = call
         .ask_any(|pod| async move {

@@ -23,7 +23,7 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
             let (caller, new) = (&caller, &read_new(call)?);
             let create =
                 |limits| async move { server_group::create(plugin, caller, &limits, new).await };
-            admit(&call.flow, call.project_id(), create).await?;
+            admit(&call.flow, (&new.project_id, &new.user_id), create).await?;
             return Ok(Answer::ok(json!({ "server_group": with_members(call, new, &[]) })));
         }
         ("DELETE", [id]) => {

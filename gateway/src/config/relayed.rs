@@ -21,6 +21,13 @@ pub(super) fn compute(keys: &mut Keys) -> Result<ComputeSettings, ConfigError> {
             Ram => 50 * 1024,
             KeyPairs => 100,
             MetadataItems => 128,
+            InjectedFiles => 5,
+            InjectedFileContentBytes => 10 * 1024,
+            InjectedFilePathBytes => 255,
+            FixedIps | FloatingIps | SecurityGroups | SecurityGroupRules => {
+                quotas.0.insert(resource, -1);
+                continue;
+            }
         };
         quotas.0.insert(resource, quota(keys, "compute", resource)?.unwrap_or(novas_default));
     }

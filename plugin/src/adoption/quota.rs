@@ -11,10 +11,6 @@ use crate::pod::{scheduling, zone};
 use crate::pod_quota::{self, Limits, is_below};
 use crate::{Operation, Result};
 
-/// Those that apply to each user, server or volume, and so do not add up over pods.
-const FOR_EACH: [&str; 4] =
-    ["key_pairs", "metadata_items", "server_group_members", "per_volume_gigabytes"];
-
 /// For each service, the project's limits in the pod and the top's defaults.
 pub type Offers = BTreeMap<QuotaService, (Limits, Limits)>;
 
@@ -58,8 +54,7 @@ pub async fn take(op: &Operation, adoption: &Adoption, offers: &Offers) -> Resul
 pub(super) async fn forget(op: &Operation, project_id: &str) -> Result<()> {
     let db = op.db();
     quota::Entity::delete_many().filter(quota::Column::ProjectId.eq(project_id)).exec(db).await?;
-    let own = compute::quota::Column::ProjectId.eq(project_id);
-    compute::quota::Entity::delete_many().filter(own).exec(db).await?;
+    crate::compute::quota::forget(db, project_id).await?;
     volume::quota::Entity::delete_by_id(project_id).exec(db).await?;
     let own = binding::Column::ProjectId.eq(project_id);
     binding::Entity::delete_many().filter(own).exec(db).await?;
@@ -67,7 +62,9 @@ pub(super) async fn forget(op: &Operation, project_id: &str) -> Result<()> {
 }
 
 fn combined(name: &str, own: i64, brought: i64) -> i64 {
-    match FOR_EACH.contains(&name) || own < 0 || brought < 0 {
+    let is_for_each = name == "per_volume_gigabytes"
+        || name.parse().is_ok_and(|it: compute::Limited| !it.adds_up());
+    match is_for_each || own < 0 || brought < 0 {
         true if is_below(own, brought) => brought,
         true => own,
         false => own.saturating_add(brought).min(i32::MAX.into()),

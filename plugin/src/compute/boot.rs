@@ -8,8 +8,8 @@ use trefoil_store::table::compute::{Change, Flavor, GroupPolicy, Limited, Server
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::{Extension, PodId, PortId, QuotaResource, Timestamp};
 
+use super::Allowance;
 use super::ports::{self, Socket};
-use super::quota::{self, Amounts};
 use super::routed::{HostLimits, Options};
 use super::{Nic, nic, server, server_group};
 use crate::network::auto_allocated_topology;
@@ -151,7 +151,7 @@ pub async fn begin(
     plugin: &Plugin,
     caller: &Caller,
     request: &Request,
-    limits: &Amounts,
+    limits: &Allowance,
     health: &Health,
     term: Duration,
 ) -> Result<Begun> {
@@ -208,15 +208,15 @@ async fn with_first_network(op: &Operation, request: &Request) -> Result<Request
 }
 
 /// As many servers as the quotas allow, if that is at least `min_count`.
-async fn affordable(op: &Operation, request: &Request, limits: &Amounts) -> Result<i64> {
+async fn affordable(op: &Operation, request: &Request, limits: &Allowance) -> Result<i64> {
     let (db, caller) = (op.db(), &op.caller);
-    let mut used = quota::usage(db, &caller.project_id).await?;
+    let mut left = limits.room(db).await?;
     if let Some(group) = &request.group {
         if group.project_id != caller.project_id {
             return Err(Error::invalid_input(format!("group {} is another project's", group.id)));
         }
         let members = server_group::members(db, group).await?;
-        used.0.insert(Limited::ServerGroupMembers, members.len() as i64);
+        left.set_used(Limited::ServerGroupMembers, members.len() as i64);
     }
     let check = |count: i64| {
         let wanted = [
@@ -225,7 +225,7 @@ async fn affordable(op: &Operation, request: &Request, limits: &Amounts) -> Resu
             (Limited::Ram, count * request.flavor.size.ram),
             (Limited::ServerGroupMembers, if request.group.is_some() { count } else { 0 }),
         ];
-        quota::check(limits, &used, &wanted)
+        left.check(&wanted)
     };
     check(request.min_count)?;
     let ports = request.nics.iter().filter(|nic| matches!(nic, Nic::Network { .. })).count() as u64;

@@ -5,8 +5,8 @@ use trefoil_store::table::compute::{KeyPair, Limited, key_pair};
 use trefoil_store::value::ResourceType;
 use trefoil_store::{Db, Tx, Written};
 
+use super::Allowance;
 use super::copy;
-use super::quota::Amounts;
 use crate::{Caller, Error, Plugin, Result};
 
 /// Ordered by name.
@@ -29,7 +29,7 @@ pub async fn show(db: &Db, caller: &Caller, user_id: &str, name: &str) -> Result
 pub async fn check_new(
     db: &Db,
     caller: &Caller,
-    limits: &Amounts,
+    limits: &Allowance,
     user_id: &str,
     name: &str,
 ) -> Result<()> {
@@ -44,7 +44,7 @@ pub async fn check_new(
 pub async fn create(
     plugin: &Plugin,
     caller: &Caller,
-    limits: &Amounts,
+    limits: &Allowance,
     new: &KeyPair,
 ) -> Result<()> {
     let create = async |tx: Tx| {

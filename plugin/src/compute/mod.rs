@@ -9,12 +9,15 @@ pub mod ports;
 pub mod quota;
 pub mod server;
 pub mod server_group;
+pub mod user_quota;
 
+mod allowance;
 mod routed;
 mod wiring;
 
 use std::net::IpAddr;
 
+pub use allowance::Allowance;
 use trefoil_store::value::{NetworkId, PortId};
 pub use wiring::{Wiring, wiring};
 

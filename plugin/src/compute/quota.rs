@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect};
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
 use trefoil_store::table::compute::{Limited, Quota, quota, server, server_group};
 use trefoil_store::value::QuotaService;
 
+use super::user_quota;
 use crate::pod_quota::Caps;
 use crate::quota::DEFAULT_CLASS;
 use crate::{Caller, Error, Plugin, Result};
 
-/// A number for each resource. As a limit, a negative one means none.
+/// A number for each resource. As a limit, a negative or missing one means none.
 #[derive(Clone, Debug, Default)]
 pub struct Amounts(pub BTreeMap<Limited, i64>);
 
@@ -22,27 +23,26 @@ impl Amounts {
 
     /// Whether this limit allows `total`.
     pub fn admits(&self, resource: Limited, total: i64) -> bool {
-        self.get(resource) < 0 || total <= self.get(resource)
+        self.0.get(&resource).is_none_or(|&limit| limit < 0 || total <= limit)
     }
 
-    /// Refuses `total` if it is over this limit.
-    pub fn require(&self, resource: Limited, total: i64) -> Result<()> {
-        if self.admits(resource, total) {
-            return Ok(());
+    pub(super) fn require_above(&self, amounts: &Self, which: &str) -> Result<()> {
+        match amounts.0.iter().find(|&(&resource, &amount)| !self.admits(resource, amount)) {
+            None => Ok(()),
+            Some((&resource, amount)) => Err(Error::invalid_input(format!(
+                "the limit of {} for {resource} is below the {amount} {which}",
+                self.get(resource)
+            ))),
         }
-        let limit = self.get(resource);
-        Err(exceeded(&format!("{resource}: the limit is {limit}")))
     }
 }
 
 pub async fn limits(db: &Db, configured: &Amounts, project_id: &str) -> Result<Amounts> {
     let caps = Caps::of(db, QuotaService::Compute, project_id).await?;
     let (defaults, own) = stored(db, configured, project_id).await?;
-    let with_caps = defaults.0.into_iter().map(|(resource, default)| match resource {
-        Limited::Instances | Limited::Cores | Limited::Ram | Limited::ServerGroups => {
-            (resource, caps.total(resource.as_str(), default))
-        }
-        _ => (resource, caps.highest(resource.as_str(), default)),
+    let with_caps = defaults.0.into_iter().map(|(resource, default)| match resource.adds_up() {
+        true => (resource, caps.total(resource.as_str(), default)),
+        false => (resource, caps.highest(resource.as_str(), default)),
     });
     Ok(Amounts(with_caps.chain(own.0).collect()))
 }
@@ -69,17 +69,19 @@ async fn stored(db: &Db, configured: &Amounts, project_id: &str) -> Result<(Amou
     Ok((defaults, own))
 }
 
-/// Limits that apply to each user, server or group have no usage.
-pub async fn usage(db: &Db, project_id: &str) -> Result<Amounts> {
+/// Of the project, or of one user in it. Only the limits that add up have a usage.
+pub async fn usage(db: &Db, project_id: &str, user_id: Option<&str>) -> Result<Amounts> {
     let servers: Vec<(i64, i64)> = server::Entity::find()
         .filter(server::Column::ProjectId.eq(project_id))
+        .apply_if(user_id, |all, id| all.filter(server::Column::UserId.eq(id)))
         .select_only()
         .columns([server::Column::Cores, server::Column::Ram])
         .into_tuple()
         .all(db)
         .await?;
-    let groups =
-        server_group::Entity::find().filter(server_group::Column::ProjectId.eq(project_id));
+    let groups = server_group::Entity::find()
+        .filter(server_group::Column::ProjectId.eq(project_id))
+        .apply_if(user_id, |all, id| all.filter(server_group::Column::UserId.eq(id)));
     Ok(Amounts(BTreeMap::from([
         (Limited::Instances, servers.len() as i64),
         (Limited::Cores, servers.iter().map(|(cores, _)| cores).sum()),
@@ -88,26 +90,7 @@ pub async fn usage(db: &Db, project_id: &str) -> Result<Amounts> {
     ])))
 }
 
-/// Refuses `wanted` unless it fits on top of `used`.
-pub(super) fn check(limits: &Amounts, used: &Amounts, wanted: &[(Limited, i64)]) -> Result<()> {
-    let excess = wanted.iter().filter(|&&(resource, more)| {
-        more > 0 && !limits.admits(resource, used.get(resource).saturating_add(more))
-    });
-    let describe = |&(resource, more): &(Limited, i64)| {
-        let (used, limit) = (used.get(resource), limits.get(resource));
-        format!("{resource}: Requested {more}, but already used {used} of {limit} {resource}")
-    };
-    match excess.map(describe).collect::<Vec<_>>() {
-        excess if excess.is_empty() => Ok(()),
-        excess => Err(exceeded(&excess.join("; for "))),
-    }
-}
-
-fn exceeded(what: &str) -> Error {
-    Error::over_quota(QuotaService::Compute, format!("Quota exceeded for {what}."))
-}
-
-/// Without `force`, refuses a limit below what is in use.
+/// Without `force`, refuses a limit below what is in use, or what the users' limits promise.
 pub async fn set(
     plugin: &Plugin,
     caller: &Caller,
@@ -118,14 +101,12 @@ pub async fn set(
     caller.require_admin("change quotas")?;
     let written = plugin.write(caller, |op| async move {
         op.lock_project(project_id).await?;
-        let used = usage(op.db(), project_id).await?;
+        if !force {
+            limits.require_above(&usage(op.db(), project_id, None).await?, "in use")?;
+            let promised = user_quota::promised(op.db(), project_id).await?;
+            limits.require_above(&promised, "that users' quotas promise")?;
+        }
         for (&resource, &maximum) in &limits.0 {
-            let used = used.get(resource);
-            if !force && !limits.admits(resource, used) {
-                return Err(Error::invalid_input(format!(
-                    "the limit of {maximum} for {resource} is below the {used} in use"
-                )));
-            }
             let row = Quota { project_id: project_id.into(), resource, maximum };
             op.tx.delete(row.clone()).await?;
             op.tx.insert(row).await?;
@@ -135,21 +116,24 @@ pub async fn set(
     written.await.map(drop)
 }
 
-/// Returns the project to the default limits.
+/// Returns the project and its users to the default limits.
 pub async fn reset(plugin: &Plugin, caller: &Caller, project_id: &str) -> Result<()> {
     caller.require_admin("change quotas")?;
-    let written = plugin.write(caller, |op| async move {
-        let own = quota::Entity::delete_many().filter(quota::Column::ProjectId.eq(project_id));
-        Ok(own.exec(op.db()).await?)
-    });
-    written.await.map(drop)
+    plugin.write(caller, |op| async move { forget(op.db(), project_id).await }).await.map(drop)
+}
+
+pub(crate) async fn forget(db: &Db, project_id: &str) -> Result<()> {
+    quota::Entity::delete_many().filter(quota::Column::ProjectId.eq(project_id)).exec(db).await?;
+    user_quota::forget(db, project_id, None).await
 }
 
 /// What a pod must allow so that the top's `limit` can be used up.
 pub fn needed_in_pod(resource: Limited, limit: i64) -> i64 {
     // The marker takes a metadata item, and a scratch copy a key pair or group.
-    let is_exact = matches!(resource, Limited::Instances | Limited::Cores | Limited::Ram);
-    if limit < 0 || is_exact { limit } else { (limit + 1).min(i32::MAX.into()) }
+    use Limited::{KeyPairs, MetadataItems, ServerGroupMembers, ServerGroups};
+    let needs_spare =
+        matches!(resource, MetadataItems | KeyPairs | ServerGroups | ServerGroupMembers);
+    if limit >= 0 && needs_spare { (limit + 1).min(i32::MAX.into()) } else { limit }
 }
 
 /// What Keystone's limits call a quota.
@@ -160,8 +144,10 @@ pub fn unified_name(resource: Limited) -> &'static str {
         Limited::Ram => "class:MEMORY_MB",
         Limited::KeyPairs => "server_key_pairs",
         Limited::MetadataItems => "server_metadata_items",
-        Limited::ServerGroups => "server_groups",
-        Limited::ServerGroupMembers => "server_group_members",
+        Limited::InjectedFiles => "server_injected_files",
+        Limited::InjectedFileContentBytes => "server_injected_file_content_bytes",
+        Limited::InjectedFilePathBytes => "server_injected_file_path_bytes",
+        same => same.as_str(),
     }
 }
 

@@ -16,8 +16,8 @@ use trefoil_store::value::{
 use trefoil_store::{Db, DbErr, Written};
 use uuid::Uuid;
 
+use super::Allowance;
 use super::ports;
-use super::quota::{self, Amounts};
 use crate::ledger::Key;
 use crate::pod::zone;
 use crate::{Caller, Error, Operation, Plugin, Result, ledger};
@@ -166,14 +166,14 @@ pub async fn hold_resize(
     plugin: &Plugin,
     server: &Server,
     flavor: &Flavor,
-    limits: &Amounts,
+    limits: &Allowance,
     term: Duration,
 ) -> Result<()> {
     let hold = async |op: Operation| {
         let mut server = lock_existing(&op, server).await?;
         let (cores, ram) = (server.cores.max(flavor.size.vcpus), server.ram.max(flavor.size.ram));
         let more = [(Limited::Cores, cores - server.cores), (Limited::Ram, ram - server.ram)];
-        quota::check(limits, &quota::usage(op.db(), &server.project_id).await?, &more)?;
+        limits.room(op.db()).await?.check(&more)?;
         add_pending(&op, &mut server, Change::Resize, term);
         save(&op, Server { cores, ram, ..server }).await
     };

@@ -6,8 +6,8 @@ use trefoil_store::value::{ResourceType, Text};
 use trefoil_store::{Db, Written};
 use uuid::Uuid;
 
+use super::Allowance;
 use super::copy;
-use super::quota::{self, Amounts};
 use crate::{Caller, Error, Operation, Plugin, Result};
 
 pub async fn list(db: &Db, caller: &Caller, all_projects: bool) -> Result<Vec<ServerGroup>> {
@@ -39,14 +39,13 @@ pub async fn members(db: &Db, group: &ServerGroup) -> Result<Vec<Server>> {
 pub async fn create(
     plugin: &Plugin,
     caller: &Caller,
-    limits: &Amounts,
+    limits: &Allowance,
     new: &ServerGroup,
 ) -> Result<()> {
     caller.require_member()?;
     let create = async |op: Operation| -> Result<()> {
         op.lock_project(&new.project_id).await?;
-        let used = quota::usage(op.db(), &new.project_id).await?;
-        quota::check(limits, &used, &[(Limited::ServerGroups, 1)])?;
+        limits.room(op.db()).await?.check(&[(Limited::ServerGroups, 1)])?;
         Ok(op.tx.insert(new.clone()).await?)
     };
     plugin.write(caller, create).await.map(drop)

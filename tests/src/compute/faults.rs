@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use trefoil_plugin::Caller;
+use trefoil_plugin::compute::Allowance;
 use trefoil_plugin::compute::{Nic, boot, flavor, server};
 use trefoil_plugin::pod::scheduling::Health;
 
@@ -264,7 +265,9 @@ async fn a_boot_whose_gateway_died_before_asking_the_pod_is_given_back() {
         tried: Default::default(),
         replaces: Vec::new(),
     };
-    let (limits, health): (_, Health) = (&app.config.compute.quotas, Arc::new(|_, _| true));
+    let (db, quotas) = (app.plugin.db(), &app.config.compute.quotas);
+    let limits = &Allowance::read(db, quotas, &caller.project_id, &caller.user_id).await.unwrap();
+    let health: Health = Arc::new(|_, _| true);
 
     let begun =
         boot::begin(&app.plugin, &caller, &request, limits, &health, Duration::from_secs(1));

@@ -64,6 +64,7 @@ async fn volumes_and_snapshots_are_cinders() {
     );
     assert_eq!(nova.get("os-volumes/detail").await.expect(200)["volumes"], json!([shown]));
     assert_eq!(nova.get("os-volumes?offset=1").await.expect(200)["volumes"], json!([]));
+    nova.get("os-volumes/").await.refused(404, "itemNotFound");
 
     let of = |volume| json!({"snapshot": {"volume_id": volume, "display_name": "before"}});
     let snapshot = nova.post("os-snapshots", of(id(&volume))).await.expect(200)["snapshot"].take();

@@ -116,3 +116,76 @@ async fn the_default_class_limits_every_project_without_a_limit_of_its_own() {
     let refusal = top.alt().nova().try_boot(json!({"networks": "none"})).await;
     assert!(refusal.refused(403, "forbidden").contains("instances"));
 }
+
+async fn set_for_demo(top: &Federation, limits: Value) -> Reply {
+    top.admin().nova().put(&demos_own(top, ""), json!({"quota_set": limits})).await
+}
+
+fn demos_own(top: &Federation, below: &str) -> String {
+    format!("os-quota-sets/{}{below}?user_id={}", top.demo().project_id, top.sim.user_id("demo"))
+}
+
+#[tokio::test]
+async fn a_users_quota_holds_over_all_pods_and_spares_the_other_users() {
+    let top = Federation::start(2).await;
+    top.sim.add_user("mate", "demo", &["member"]);
+    let (nova, mate) = (top.demo().nova(), top.user("mate", "demo").nova());
+    mate.boot(inside("az1")).await;
+    set_for_demo(&top, json!({"instances": 2, "key_pairs": 0})).await.expect(200);
+
+    let replies =
+        join_all(["az1", "az2"].repeat(3).into_iter().map(|it| nova.try_boot(inside(it)))).await;
+
+    assert_eq!(replies.iter().filter(|reply| reply.status == 202).count(), 2);
+    mate.boot(inside("az2")).await;
+    let key = json!({"keypair": {"name": "mine"}});
+    assert!(nova.post("os-keypairs", key).await.refused(403, "forbidden").contains("key_pairs"));
+    let shown = nova.get(&demos_own(&top, "/detail")).await.expect(200)["quota_set"].take();
+    assert_eq!(shown["instances"], json!({"limit": 2, "in_use": 2, "reserved": 0}));
+    assert_eq!(shown["cores"]["limit"], 20);
+    top.admin().nova().delete(&demos_own(&top, "")).await.expect(202);
+    nova.boot(inside("az1")).await;
+}
+
+#[tokio::test]
+async fn a_users_quota_stays_between_its_usage_and_the_projects() {
+    let top = Federation::start(1).await;
+    let (admin, project) = (top.admin().nova(), format!("os-quota-sets/{}", top.demo().project_id));
+    top.demo().nova().boot(json!({})).await;
+    let limit =
+        async || admin.get(&demos_own(&top, "")).await.expect(200)["quota_set"]["instances"].take();
+
+    set_for_demo(&top, json!({"instances": 0})).await.refused(400, "badRequest");
+    set_for_demo(&top, json!({"instances": 11})).await.refused(400, "badRequest");
+    assert_eq!(limit().await, 10);
+    set_for_demo(&top, json!({"instances": 6})).await.expect(200);
+    let more = json!({"quota_set": {"instances": 5}});
+    admin.put(&format!("{project}?user_id=mate"), more.clone()).await.refused(400, "badRequest");
+    admin.put(&project, more.clone()).await.refused(400, "badRequest");
+    top.demo().nova().put(&demos_own(&top, ""), more).await.refused(403, "forbidden");
+
+    assert_eq!(limit().await, 6);
+    admin.delete(&project).await.expect(202);
+    assert_eq!(limit().await, 10);
+}
+
+#[tokio::test]
+async fn the_tops_quota_of_injected_files_holds_in_place_of_the_pods() {
+    let top = Federation::start(1).await;
+    let (nova, admin) = (top.demo().nova().at(56), top.admin().nova().at(56));
+    let path = format!("os-quota-sets/{}", top.demo().project_id);
+    let limits = json!({"injected_files": 7, "injected_file_content_bytes": 4});
+    set(&top, limits.clone()).await.refused(400, "badRequest");
+    admin.put(&path, json!({"quota_set": limits})).await.expect(200);
+    let files = |count, contents| {
+        let file = json!({"path": "/etc/motd", "contents": contents});
+        json!({"networks": "none", "personality": vec![file; count]})
+    };
+
+    nova.try_boot(files(7, "Zm91cg==")).await.expect(202);
+
+    let refusal = nova.try_boot(files(8, "Zm91cg==")).await.refused(403, "forbidden");
+    assert!(refusal.contains("injected_files"), "{refusal}");
+    let refusal = nova.try_boot(files(1, "Zml2ZSE=")).await.refused(403, "forbidden");
+    assert!(refusal.contains("injected_file_content_bytes"), "{refusal}");
+}

@@ -203,7 +203,11 @@ impl<'a> Api<'a> {
         let path = |collection| [&[collection, self.key.project_id], below].concat();
         match self.key.service {
             QuotaService::Network => pod.service(Service::Network).request(method, &path("quotas")),
-            QuotaService::Compute => pod.nova().request(method, &path("os-quota-sets")),
+            // The last microversion that has the quotas of injected files.
+            QuotaService::Compute => pod
+                .service(Service::Compute)
+                .request(method, &path("os-quota-sets"))
+                .header("OpenStack-API-Version", "compute 2.56"),
             QuotaService::Volume => pod.cinder().request(method, &path("os-quota-sets")),
         }
     }

@@ -18,6 +18,8 @@ use crate::relay::{Call, Outcome, Paging};
 
 pub(super) async fn serve(call: &Call) -> Outcome {
     match (call.method.as_str(), &call.path()[..]) {
+        // Nova takes that for an empty id.
+        (_, [_]) if call.ends_in_slash => Err(Fault::no_such_resource()),
         ("GET", ["os-networks" | "os-tenant-networks", rest @ ..]) => {
             network::serve(call, rest).await
         }

@@ -6,7 +6,7 @@ use trefoil_xjob::flows::afterwards;
 use trefoil_xjob::flows::compute::boot::set_zone;
 use trefoil_xjob::flows::compute::{change, pod_quota, prepare};
 
-use super::{Addressed, metadata, moving, security_group};
+use super::{Addressed, metadata, moving, personality, security_group};
 use crate::compute::proxy::floating_ip;
 use crate::compute::{flavor, key_pair, refusal, zone};
 use crate::error::Fault;
@@ -77,6 +77,7 @@ async fn resize(server: &Addressed<'_>) -> Outcome {
 async fn rebuild(server: &Addressed<'_>) -> Outcome {
     let Addressed { call, pod, record, .. } = server;
     let (fields, mut body) = (Fields::open(&call.body, "rebuild")?, call.body.clone());
+    personality::check(call, &record.project_id, fields).await?;
     if fields.get("metadata").is_some() {
         metadata::replace_in(call, record, &mut body["rebuild"]).await?;
     }

@@ -1,7 +1,7 @@
 //! A server's metadata, in which the top keeps a marker that users neither see nor lose.
 
 use serde_json::{Map, Value};
-use trefoil_plugin::compute::quota::Amounts;
+use trefoil_plugin::compute::Allowance;
 use trefoil_store::table::compute::{Limited, Server};
 use trefoil_xjob::flows::compute::pod_quota;
 use trefoil_xjob::flows::compute::quota::admit;
@@ -47,10 +47,10 @@ pub(super) async fn check(
     items: Option<Fields<'_>>,
 ) -> Result<(), Fault> {
     marker::check(items)?;
-    let count = items.map_or(0, |items| items.0.len());
+    let Some(count) = items.map(|items| items.0.len()) else { return Ok(()) };
     let fits =
-        |limits: Amounts| async move { limits.require(Limited::MetadataItems, count as i64) };
-    Ok(admit(&call.flow, project_id, fits).await?)
+        |limits: Allowance| async move { limits.require(Limited::MetadataItems, count as i64) };
+    Ok(admit(&call.flow, (project_id, &call.user.identity.user_id), fits).await?)
 }
 
 /// `request` has passed [`check`]. A server that the top did not boot gets no marker.

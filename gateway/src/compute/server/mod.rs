@@ -10,6 +10,7 @@ mod interface;
 mod list;
 mod metadata;
 mod moving;
+mod personality;
 mod pods_own;
 mod request;
 mod security_group;

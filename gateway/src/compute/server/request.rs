@@ -11,7 +11,7 @@ use trefoil_plugin::pod::scheduling::Constraint;
 use trefoil_store::table::compute::Server;
 use trefoil_xjob::flows::compute::boot::{Boot, HINTS};
 
-use super::{host, metadata};
+use super::{host, metadata, personality};
 use crate::compute::{bad_reference, flavor, key_pair};
 use crate::error::Fault;
 use crate::relay::{Call, Fields, one_or_many};
@@ -28,6 +28,7 @@ pub(super) async fn read(call: &Call) -> Result<Boot, Fault> {
     let min_count = fields.number("min_count", 1..=MAX_COUNT)?.unwrap_or(1);
     let max_count = fields.number("max_count", min_count..=i64::MAX)?.unwrap_or(min_count);
     metadata::check(call, call.project_id(), fields.object("metadata")?).await?;
+    personality::check(call, call.project_id(), fields).await?;
     let flavor = fields.id("flavorRef")?.ok_or_else(|| Fields::missing("flavorRef"))?;
     let (nics, mut nic_fields): (Vec<_>, Vec<_>) = nics(call, fields).await?.into_iter().unzip();
     let wants_first_network = nics.is_empty() && call.body["server"]["networks"] == "auto";

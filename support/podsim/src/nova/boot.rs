@@ -22,6 +22,7 @@ const FIELDS: &[Field] = &[
     ("metadata", 1, schema::metadata),
     ("key_name", 1, name),
     ("user_data", 1, Value::is_string),
+    ("personality", 1, Value::is_array),
     ("config_drive", 1, any),
     ("adminPass", 1, Value::is_string),
     ("accessIPv4", 1, text),
@@ -43,11 +44,15 @@ const FIELDS: &[Field] = &[
 pub(super) fn boot(pod: &mut State, request: &Request) -> Result {
     let body = request.open("server")?;
     schema::check(request, body, FIELDS, &["name", "flavorRef"])?;
+    if request.version >= 57 && body.get("personality").is_some() {
+        return Err(Error::bad_request("Additional properties are not allowed ('personality')"));
+    }
     let mut template = template(pod, request, body)?;
     let count = count(body)?;
     template["_nics"] = interfaces::requested(pod, request, body, count)?.into();
     let mappings = volumes::requested(pod, request, body)?;
     quotas::check_boot(&pod.nova, &template, count)?;
+    quotas::check_files(&pod.nova, &request.caller.project_id, body)?;
 
     let ids: Vec<_> = (0..count).map(|_| new_id()).collect();
     for (index, id) in ids.iter().enumerate() {

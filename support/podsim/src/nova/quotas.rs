@@ -15,6 +15,9 @@ pub(super) const STOCK: &[(&str, i64)] = &[
     ("metadata_items", 128),
     ("server_groups", 10),
     ("server_group_members", 10),
+    ("injected_files", 5),
+    ("injected_file_content_bytes", 10_240),
+    ("injected_file_path_bytes", 255),
 ];
 
 pub(super) fn check_boot(nova: &Nova, server: &Value, count: i64) -> Result<()> {
@@ -28,6 +31,22 @@ pub(super) fn check_boot(nova: &Nova, server: &Value, count: i64) -> Result<()> 
         }
     }
     check(nova, project, |resource| count * cost(&server["_flavor"], resource))
+}
+
+pub(super) fn check_files(nova: &Nova, project: &str, request: &Value) -> Result<()> {
+    let files = request.items("personality");
+    let longest = |field| files.iter().map(|it| it.text(field).trim_end_matches('=').len()).max();
+    for (resource, size, word) in [
+        ("injected_files", files.len(), "limit"),
+        ("injected_file_path_bytes", longest("path").unwrap_or(0), "path"),
+        ("injected_file_content_bytes", longest("contents").unwrap_or(0) * 3 / 4, "content"),
+    ] {
+        nova.enforce_limits(project, &[(resource, 0, size as i64)])?;
+        if size > 0 && !nova.quotas.allows(project, resource, size as i64) {
+            return Err(Error::forbidden(format!("Personality file {word} exceeded")));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn check_resize(nova: &Nova, server: &Value, flavor: &Value) -> Result<()> {
@@ -97,6 +116,9 @@ pub(super) fn handle(nova: &mut Nova, request: &Request, project: &str, rest: &[
         }
         _ => return Err(request.not_simulated()),
     };
+    if let Some(set) = set.as_object_mut().filter(|_| request.version >= 57) {
+        set.retain(|name, _| !name.starts_with("injected_"));
+    }
     set["id"] = project.into();
     Ok(Response::ok(json!({"quota_set": set})))
 }

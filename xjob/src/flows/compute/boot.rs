@@ -99,7 +99,8 @@ async fn attempt(flow: &Flow, boot: &Boot, password: Option<Value>) -> Result<At
     let begin = |limits| async move {
         boot::begin(flow.plugin(), &flow.caller, request, &limits, health, hold).await
     };
-    let Begun { pod, pod_zone, servers } = quota::admit(flow, flow.project_id(), begin).await?;
+    let owner = (flow.project_id(), &*flow.caller.user_id);
+    let Begun { pod, pod_zone, servers } = quota::admit(flow, owner, begin).await?;
     let launch = Launch { flow, boot, pod: &pod, pod_zone: &pod_zone };
     let records: Vec<_> = servers.iter().map(|(record, _)| record).collect();
     let renew = || server::renew(flow.plugin(), &records, Change::Create, hold);

@@ -40,7 +40,7 @@ pub async fn resize(
     let (plugin, term) = (flow.plugin(), flow.jobs.compute.hold);
     let hold =
         |limits| async move { server::hold_resize(plugin, record, flavor, &limits, term).await };
-    quota::admit(flow, &record.project_id, hold).await?;
+    quota::admit(flow, (&record.project_id, &record.user_id), hold).await?;
     let outcome = pod_quota::send(flow, pod, &record.project_id, request).await;
     if !outcome.as_ref().is_err_and(Failure::is_unknown) {
         flow.deliver(afterwards(server::end(plugin, record, Change::Resize)).await).await;

@@ -13,11 +13,14 @@ use crate::flows::{Flow, flow};
 use crate::{Failure, JobError};
 
 /// How Nova words the refusals that do not use the quota's name.
-const PHRASES: [(&str, Limited); 4] = [
+const PHRASES: [(&str, Limited); 7] = [
     ("too many key pairs", Limited::KeyPairs),
     ("too many server groups", Limited::ServerGroups),
     ("too many servers in group", Limited::ServerGroupMembers),
     ("Maximum number of metadata items", Limited::MetadataItems),
+    ("Personality file limit", Limited::InjectedFiles),
+    ("Personality file path", Limited::InjectedFilePathBytes),
+    ("Personality file content", Limited::InjectedFileContentBytes),
 ];
 
 /// Sends a request that the top's quotas allow. If the pod's do not, raises them and sends it again.
