@@ -1,4 +1,4 @@
-//! Nova's proxies for floating IPs, volumes and snapshots.
+//! Nova's proxies for fixed and floating IPs, volumes and snapshots.
 
 use serde_json::{Value, json};
 
@@ -79,4 +79,38 @@ async fn volumes_and_snapshots_are_cinders() {
     nova.delete(&format!("os-snapshots/{}", id(&snapshot))).await.expect(202);
     top.settle().await;
     nova.delete(&path).await.expect(202);
+}
+
+#[tokio::test]
+async fn a_server_gains_and_loses_a_fixed_ip_in_its_pod_too() {
+    let top = Federation::start(1).await;
+    let nova = top.demo().nova().at(43);
+    let (net, other) = (top.net("10.0.1.0/24", &[]).await, top.net("10.0.2.0/24", &[]).await);
+    let server = nova.boot(json!({"networks": [{"uuid": net.id, "fixed_ip": "10.0.1.9"}]})).await;
+    let add = |network| json!({"addFixedIp": {"networkId": network}});
+    let remove = json!({"removeFixedIp": {"address": "10.0.1.9"}});
+    let in_pod = async || {
+        top.settle().await;
+        let ports = top.sim.pod("Pod1").list("ports");
+        let own = ports.iter().find(|port| port["device_id"] == server).unwrap();
+        let mut all = Vec::from_iter(
+            own["fixed_ips"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["ip_address"].as_str().unwrap().to_owned()),
+        );
+        all.sort();
+        all
+    };
+    nova.act(&server, add(&other.id)).await.expect(400);
+    nova.at(44).act(&server, add(&net.id)).await.expect(400);
+    top.alt().nova().at(43).act(&server, add(&net.id)).await.expect(404);
+
+    nova.act(&server, add(&net.id)).await.expect(202);
+    assert_eq!(in_pod().await, ["10.0.1.2", "10.0.1.9"]);
+
+    nova.act(&server, remove.clone()).await.expect(202);
+    assert_eq!(in_pod().await, ["10.0.1.2"]);
+    nova.act(&server, remove).await.expect(400);
 }

@@ -5,12 +5,11 @@ use std::net::IpAddr;
 
 use axum::http::{Method, StatusCode};
 use serde_json::{Value, json};
-use trefoil_plugin::Resource;
 use trefoil_plugin::listing::Listing;
 use trefoil_plugin::network::view::{FloatingIp, Network, Port};
 use trefoil_store::table::{FloatingIpRow, NetworkRow};
 
-use super::{created, neutron, parse};
+use super::{created, find, neutron, parse};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome};
 
@@ -142,8 +141,4 @@ async fn views(call: &Call, all: &[FloatingIp]) -> Result<Vec<Value>, Fault> {
         })
     };
     Ok(all.iter().map(view).collect())
-}
-
-async fn find<R: Resource>(call: &Call, listing: Listing) -> Result<Vec<R>, Fault> {
-    Ok(call.app.plugin.list(&call.user.caller, &listing).await?.items)
 }

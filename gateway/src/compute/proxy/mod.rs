@@ -3,6 +3,7 @@
 //! Each change is a request to the top's own API for it, so that its checks and its policy apply
 //! as they do behind Nova.
 
+pub(super) mod fixed_ip;
 pub(super) mod floating_ip;
 pub(super) mod security_group;
 
@@ -12,6 +13,7 @@ mod volume;
 use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use trefoil_plugin::Resource;
+use trefoil_plugin::listing::Listing;
 
 use crate::error::Fault;
 use crate::relay::{Call, Outcome, Paging};
@@ -59,4 +61,8 @@ fn created<R: Resource>(shown: &Value) -> Result<R::Id, Fault> {
 fn page<'a, T>(call: &Call, all: &'a [T]) -> Result<impl Iterator<Item = &'a T>, Fault> {
     let (offset, limit) = (call.query.count("offset")?, Paging::read(&call.query)?.limit);
     Ok(all.iter().skip(offset.unwrap_or(0)).take(limit))
+}
+
+async fn find<R: Resource>(call: &Call, listing: Listing) -> Result<Vec<R>, Fault> {
+    Ok(call.app.plugin.list(&call.user.caller, &listing).await?.items)
 }

@@ -7,7 +7,7 @@ use trefoil_xjob::flows::compute::boot::set_zone;
 use trefoil_xjob::flows::compute::{change, pod_quota, prepare};
 
 use super::{Addressed, metadata, moving, personality, security_group};
-use crate::compute::proxy::floating_ip;
+use crate::compute::proxy::{fixed_ip, floating_ip};
 use crate::compute::{flavor, key_pair, refusal, zone};
 use crate::error::Fault;
 use crate::relay::{Fields, Outcome};
@@ -30,6 +30,12 @@ pub(super) async fn perform(server: &Addressed<'_>) -> Outcome {
         }
         "removeFloatingIp" if !server.call.since(44) => {
             return Box::pin(floating_ip::remove(server.call, &server.id)).await;
+        }
+        "addFixedIp" if !server.call.since(44) => {
+            return Box::pin(fixed_ip::add(server.call, &server.id)).await;
+        }
+        "removeFixedIp" if !server.call.since(44) => {
+            return Box::pin(fixed_ip::remove(server.call, &server.id)).await;
         }
         "addFixedIp" | "removeFixedIp" | "addFloatingIp" | "removeFloatingIp" => {
             return Err(Fault::bad_request(format!("Use the network API in place of {action}.")));
