@@ -14,10 +14,13 @@ from typing import Any
 from . import layout, lifecycle, process, resources, tools
 from .api import Cloud
 from .error import LabError
+from .guests import image as guest_image
+from .guests.storage import BACK_END
 from .outside import outside
 from .progress import say, verdict
 from .shape import Shape
 from .story import north_south, real_guest
+from .story.tenant import unique
 
 # A suite, and the type in the catalog of the service that it tests.
 SUITES = {"network": "network", "compute": "compute", "volume": "volumev3", "ssh": "compute"}
@@ -43,12 +46,14 @@ def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -
     workspace = Path(tempfile.mkdtemp(prefix=f"{suite}-{region}-", dir=home))
     say(f"running {len(tests)} tests against {region}; logs are in {workspace}")
     with ExitStack() as cleanup:
-        settings = _settings(suite, region, advertised)
-        settings["compute"]["image_ref_alt"] = _other_image(cleanup, admin)
+        settings = _settings(region, advertised)
+        content = guest_image.FILE.read_bytes() if suite == "ssh" else None
+        settings["compute"]["image_ref_alt"] = _other_image(cleanup, admin, content)
         if suite == "ssh":
             launcher = _reach_real_guests(cleanup, admin, settings)
         else:
             settings["network"]["public_network_id"] = _public_network(cleanup, admin)
+            settings["volume"]["volume_type_multiattach"] = _multiattach_type(cleanup, admin)
             launcher = []
         outcomes = _run(launcher, workspace, settings, tests, concurrency)
     return _judge(tests, outcomes)
@@ -82,7 +87,7 @@ def _choose(suite: str, match: re.Pattern[str], advertised: set[str]) -> list[st
     return tests
 
 
-def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[str, Any]]:
+def _settings(region: str, advertised: set[str]) -> dict[str, dict[str, Any]]:
     return {
         "DEFAULT": {"log_file": "tempest.log", "debug": True},
         "oslo_concurrency": {"lock_path": "locks"},
@@ -97,8 +102,8 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
         "service_available": {
             "neutron": True,
             "glance": True,
-            "nova": suite != "network",
-            "cinder": suite != "network",
+            "nova": True,
+            "cinder": True,
             "swift": False,
             "horizon": False,
         },
@@ -108,10 +113,26 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
             "flavor_ref": "1",
             "flavor_ref_alt": "2",
             "max_microversion": "2.93",
+            "min_compute_nodes": 2,
         },
-        "compute-feature-enabled": {"resize": True, "metadata_service": False},
-        "volume": {"catalog_type": SUITES["volume"], "max_microversion": "3.70"},
-        "volume-feature-enabled": {"api_extensions": ",".join(_VOLUME_EXTENSIONS.split())},
+        "compute-feature-enabled": {
+            "resize": True,
+            "personality": True,
+            "block_migration_for_live_migration": True,
+            "volume_multiattach": True,
+            "metadata_service": False,
+        },
+        "volume": {
+            "catalog_type": SUITES["volume"],
+            "max_microversion": "3.70",
+            # As runtime/lab_storage.py reports them.
+            "vendor_name": "lab",
+            "storage_protocol": "none",
+        },
+        "volume-feature-enabled": {
+            "api_extensions": ",".join(_VOLUME_EXTENSIONS.split()),
+            "extend_attached_volume": True,
+        },
         "network": {},
         "network-feature-enabled": {
             "api_extensions": ",".join(sorted(advertised)),
@@ -121,12 +142,42 @@ def _settings(suite: str, region: str, advertised: set[str]) -> dict[str, dict[s
     }
 
 
-def _other_image(cleanup: ExitStack, admin: Cloud) -> str:
-    kind = {"disk_format": "raw", "container_format": "bare", "visibility": "public"}
+def _other_image(cleanup: ExitStack, admin: Cloud, qcow2: bytes | None) -> str:
+    kind = {
+        "disk_format": "qcow2" if qcow2 else "raw",
+        "container_format": "bare",
+        "visibility": "public",
+    }
     image_id: str = admin.glance("POST", "/images", {"name": "tempest-other", **kind})["id"]
     cleanup.callback(admin.glance.discard, f"/images/{image_id}")
-    admin.glance("PUT", f"/images/{image_id}/file", bytes(1 << 20))
+    admin.glance("PUT", f"/images/{image_id}/file", qcow2 or bytes(1 << 20))
     return image_id
+
+
+def _multiattach_type(cleanup: ExitStack, admin: Cloud) -> str:
+    name = unique("tempest")
+    fields = {"name": name, "extra_specs": {"multiattach": "<is> True"}}
+    made = admin.cinder("POST", "/types", {"volume_type": fields})["volume_type"]
+    cleanup.callback(admin.cinder.discard, f"/types/{made['id']}")
+    return name
+
+
+def _real_flavor(cleanup: ExitStack, admin: Cloud) -> str:
+    """An image that Tempest uploads cannot ask for the real hypervisor, so its flavor does."""
+    size = {"vcpus": 1, "ram": 256, "disk": 1}
+    flavor_id: str = resources.temporary(
+        cleanup, admin.nova, "flavor", name=unique("tempest"), **size
+    )["id"]
+    specs = {f"trait:{guest_image.TRAIT}": "required"}
+    admin.nova("POST", f"/flavors/{flavor_id}/os-extra_specs", {"extra_specs": specs})
+    return flavor_id
+
+
+def _default_to_real_storage(cleanup: ExitStack, admin: Cloud) -> None:
+    """Scenarios and restores name no volume type, and need volumes that hold data."""
+    specs = f"/types/{admin.cinder('GET', '/types/default')['volume_type']['id']}/extra_specs"
+    admin.cinder("POST", specs, {"extra_specs": {"volume_backend_name": BACK_END}})
+    cleanup.callback(admin.cinder, "DELETE", f"{specs}/volume_backend_name")
 
 
 def _public_network(cleanup: ExitStack, admin: Cloud) -> str:
@@ -163,6 +214,9 @@ def _reach_real_guests(
     """Has Tempest log in to real guests by floating IPs. Returns what must start it for that."""
     settings["compute"]["image_ref"] = real_guest.image_id()
     settings["validation"] = {"run_validation": True, "image_ssh_user": "root"}
+    settings["scenario"] = {"img_file": guest_image.FILE}
+    settings["compute"]["flavor_ref"] = _real_flavor(cleanup, admin)
+    _default_to_real_storage(cleanup, admin)
     # The lab has one network that leads outside, and scenarios use it too.
     cleanup.enter_context(lifecycle.locked("story"))
     public = north_south.flat_network(cleanup, admin.neutron)

@@ -15,7 +15,7 @@ NAME = "guest"
 # Only the real hypervisors have it, and they take only servers that ask for it.
 TRAIT = "CUSTOM_LAB_REAL_HYPERVISOR"
 
-_FILE = HOME / "guest.qcow2"
+FILE = HOME / "guest.qcow2"
 _SOURCES = layout.SOURCE / "runtime/guest"
 _DISK_BYTES = 48 << 20
 _PARTITION_START = 1 << 20
@@ -34,9 +34,9 @@ def find() -> Resource | None:
 def publish() -> None:
     """Builds and uploads it, unless Glance has what the sources would give."""
     changed = max(source.stat().st_mtime for source in [Path(__file__), *_SOURCES.iterdir()])
-    if not _FILE.exists() or _FILE.stat().st_mtime < changed:
+    if not FILE.exists() or FILE.stat().st_mtime < changed:
         _build()
-    glance, content = Cloud("admin").glance, _FILE.read_bytes()
+    glance, content = Cloud("admin").glance, FILE.read_bytes()
     if present := find():
         if present["os_hash_value"] == hashlib.sha512(content).hexdigest():
             return
@@ -60,7 +60,7 @@ def _build() -> None:
         files = {"kernel": kernel, "ramdisk": initrd, "syslinux.cfg": _SOURCES / "syslinux.cfg"}
         bootable_disk(scratch / "raw", files)
         process.output("qemu-img", "convert", "-fraw", "-Oqcow2", scratch / "raw", scratch / "done")
-        (scratch / "done").rename(_FILE)
+        (scratch / "done").rename(FILE)
 
 
 def ramdisk(scratch: Path, version: str, init: Path) -> Path:
@@ -71,7 +71,9 @@ def ramdisk(scratch: Path, version: str, init: Path) -> Path:
     shutil.copy(init, root)
     for program in busybox, _SOURCES / "lease", _SOURCES / "report":
         shutil.copy(program, root / "bin")
-    _add_with_libraries(Path("/usr/sbin/dropbear"), root)
+    # Tempest looks at disks with the last two.
+    for name in "/usr/sbin/dropbear", "/usr/sbin/blkid", "/usr/bin/lsblk":
+        _add_with_libraries(Path(name), root)
     for module in _with_dependencies(_MODULES.split()):
         shutil.copy(module, modules)
     process.output(busybox, "depmod", "-b", root, version)
