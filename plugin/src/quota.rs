@@ -6,7 +6,7 @@ use std::collections::btree_map::Entry;
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter};
 use trefoil_store::table::{
     Quota, floating_ip, network, policy, port, quota, router, rule, security_group, subnet,
-    subnet_pool,
+    subnet_pool, trunk,
 };
 use trefoil_store::value::{PortRole, QuotaResource, QuotaService};
 use trefoil_store::{Db, Written};
@@ -193,6 +193,7 @@ async fn used(db: &Db, project_id: &str, resource: QuotaResource) -> Result<u64>
         QuotaResource::Router => owned!(router).count(db),
         QuotaResource::FloatingIp => owned!(floating_ip).count(db),
         QuotaResource::RbacPolicy => owned!(policy).count(db),
+        QuotaResource::Trunk => owned!(trunk).count(db),
     };
     Ok(count.await?)
 }

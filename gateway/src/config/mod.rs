@@ -180,6 +180,7 @@ fn read_quotas(keys: &mut Keys) -> Result<BTreeMap<QuotaResource, i64>, ConfigEr
             FloatingIp => 50,
             Network | Subnet | SubnetPool | SecurityGroupRule => 100,
             Port => 500,
+            Trunk => -1,
         };
         let limit = keys.number(&format!("quotas.{resource}"), -1..=i32::MAX.into())?;
         Ok((resource, limit.unwrap_or(default)))

@@ -126,14 +126,14 @@ async fn check(op: &Operation, row: &mut FloatingIpRow, new: &Forwarding) -> Res
     if ![1, new.external.size()].contains(&new.internal.size()) {
         return Err(bad_request("the internal range must be one port, or as long as the external"));
     }
-    if let Some(port) = row.port_id {
-        let message = format!("Floating IP {} is associated with port {port}.", row.id);
-        return Err(Error::conflict("FloatingIPPortAlreadyAssociated", message));
-    }
     let (port, _, router) = association::resolve(op, row, new.port_id, Some(*new.address)).await?;
     if let Some(rival) = lookup::floating_ips_of(op.db(), port.id).await?.first() {
         let message = format!("Port {} has floating IP {}.", port.id, rival.id);
         return Err(Error::conflict("PortHasBindingFloatingIP", message));
+    }
+    if let Some(port) = row.port_id {
+        let message = format!("Floating IP {} is associated with port {port}.", row.id);
+        return Err(Error::conflict("FloatingIPPortAlreadyAssociated", message));
     }
     if let Some(own) = row.router_id.filter(|&own| own != router) {
         return Err(bad_request(format!("the floating IP's other forwardings pass router {own}")));

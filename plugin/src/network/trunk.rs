@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use trefoil_store::table::{PortRow, TrunkRow};
-use trefoil_store::value::{Extension, NetworkType, PortId, PortRole, ResourceType, TrunkId};
+use trefoil_store::value::{
+    Extension, NetworkType, PortId, PortRole, QuotaResource, ResourceType, TrunkId,
+};
 
 use super::lookup;
 use super::port::{needs, save_port, subports};
@@ -43,7 +45,7 @@ impl Managed for Trunk {
 
     async fn insert(op: &Operation, new: &NewTrunk) -> Result<TrunkRow> {
         extension::require_of_any(op.db(), Extension::Trunk).await?;
-        let project_id = op.caller.owner_of_new(new.project_id.as_deref())?;
+        let project_id = op.admit(new.project_id.as_deref(), QuotaResource::Trunk).await?;
         let mut parent = free_port(op, new.port_id).await?;
         if !can_change_while_bound(&parent) {
             let message =

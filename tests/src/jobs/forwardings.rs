@@ -155,3 +155,14 @@ async fn a_port_in_the_hub_loses_its_forwardings_before_it_goes() {
     top.settle().await;
     assert_eq!(hub.neutron().count("DELETE /floatingips/*/port_forwardings/*"), 1);
 }
+
+#[tokio::test]
+async fn a_port_has_forwardings_or_a_floating_ip_but_not_both() {
+    let it = Setting::new(&[]).await;
+    let (demo, (_, forwardings)) = (it.top.demo(), it.floating_ip().await);
+    demo.create(&forwardings, it.to(2222, 22)).await;
+
+    let own = json!({"floatingip": {"floating_network_id": it.public, "port_id": id(&it.port)}});
+
+    demo.post("/network/v2.0/floatingips", own).await.refused(400, "PortHasPortForwarding");
+}

@@ -106,3 +106,30 @@ async fn the_rules_that_a_group_starts_with_count_against_the_quota() {
 
     second.refused(409, "OverQuota");
 }
+
+#[tokio::test]
+async fn the_subnet_of_an_external_network_is_seen_but_not_deleted() {
+    let top = Federation::start(1).await;
+    top.public().await;
+
+    let seen = top.demo().list("subnets").await;
+
+    assert_eq!(seen[0]["router:external"], true);
+    let path = format!("/network/v2.0/subnets/{}", seen[0]["id"].as_str().unwrap());
+    top.demo().delete(&path).await.refused(403, "PolicyNotAuthorized");
+}
+
+#[tokio::test]
+async fn trunks_have_a_quota() {
+    let top = Federation::start(1).await;
+    let demo = top.demo();
+    let network = demo.network("10.0.0.0/24").await;
+    top.admin().update("quotas", &demo.project_id, json!({"trunk": 1})).await;
+    let trunk = async || {
+        let port = demo.create("ports", json!({"network_id": network})).await;
+        demo.post("/network/v2.0/trunks", json!({"trunk": {"port_id": port["id"]}})).await
+    };
+
+    trunk().await.expect(201);
+    trunk().await.refused(409, "OverQuota");
+}

@@ -328,6 +328,7 @@ words! {
         SecurityGroup = "security_group",
         SecurityGroupRule = "security_group_rule",
         RbacPolicy = "rbac_policy",
+        Trunk = "trunk",
         Router = "router",
         FloatingIp = "floatingip",
     }

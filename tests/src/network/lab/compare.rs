@@ -45,6 +45,8 @@ pub(super) fn is_deliberate(step: &Step) -> bool {
         has("rbac_policies"),
         // This belongs to an extension that trefoil does not advertise.
         has(r#""mac_address":null"#),
+        // Zed ignores a negative limit on this list, and refuses it on the others.
+        has("limit=-1") && step.collection() == "rbac-policies",
     ]
     .contains(&true)
 }
@@ -65,6 +67,10 @@ pub(super) fn difference(
     }
     let both_refuse = [expected, found].iter().all(|answer| (400..500).contains(&answer.status));
     if both_refuse && may_have_two_faults(step, [expected.status, found.status]) {
+        return None;
+    }
+    // Zed's answer has no type where its policy, and not its query, hides the resource.
+    if (expected.status, found.status) == (404, 404) && step.user == "alt" {
         return None;
     }
     if (expected.status, &expected.error_type) != (found.status, &found.error_type) {
@@ -88,7 +94,12 @@ fn may_have_two_faults(step: &Step, statuses: [u16; 2]) -> bool {
     let is_stranger_with_bad_input = step.user == "alt" && statuses.contains(&400);
     let policy = &body["rbac_policy"];
     let has_odd_policy = policy["action"] == "access" || policy["object_type"] == "port";
+    let has_pair_and_option = ["allowed_address_pairs", "extra_dhcp_opts"]
+        .iter()
+        .all(|it| body["port"].get(it).is_some());
+    let has_odd_prefix = body["subnet"]["ip_version"] == 4 && body["subnet"]["prefixlen"] == 64;
     is_bulk
+        || (has_pair_and_option || has_odd_prefix) && statuses == [400, 400]
         || has_odd_policy && statuses == [400, 400]
         || names_another_project
         || is_stranger_with_bad_input
@@ -131,7 +142,9 @@ pub(super) fn is_compared(parent: &str, name: &str, value: &Value) -> bool {
     match name {
         "is_default" => parent.starts_with("subnetpool"),
         "tags" => parent != "security_group_rules",
-        "default_quota" => !value.is_null(),
+        // Only later releases have it on subnets.
+        "router:external" => !parent.starts_with("subnet"),
+        "default_quota" | "address_scope_id" => !value.is_null(),
         _ => !NOT_COMPARED.contains(&name),
     }
 }
@@ -140,6 +153,7 @@ fn is_generated(key: &str, text: &str) -> bool {
     const EXPLICIT_ADDRESSES: &[&str] = &["10.1.200.", "192.0.2.", "fd01::200:", "fd09:"];
     match key {
         "mac_address" => true,
+        "hostname" | "fqdn" => text.starts_with("host-"),
         "ip_address" => !EXPLICIT_ADDRESSES.iter().any(|start| text.starts_with(start)),
         // Default groups and rules have no labels.
         _ => text.parse::<uuid::Uuid>().is_ok(),
