@@ -250,3 +250,7 @@ pub async fn reattach(op: &Operation, id: PortId, pod: &Pod, server_id: Uuid) ->
     ports::attach(op, server.id, &server_id.to_string(), &zone::of_server(pod, &server)).await?;
     Ok(true)
 }
+
+pub async fn exists(db: &Db, id: PortId) -> Result<bool> {
+    Ok(port::Entity::find_by_id(id).one(db).await?.is_some())
+}

@@ -177,3 +177,25 @@ async fn volumes_that_a_dead_boot_has_reserved_do_not_stay_in_the_target() {
 
     assert_eq!(assert_whole(&top, &web, &before).await["state"], "reverted");
 }
+
+#[tokio::test]
+async fn a_port_that_is_deleted_on_the_way_holds_up_neither_the_move_nor_its_revert() {
+    for (vcpus, state, region) in [(1000, "moved", "Pod2"), (0, "reverted", "Pod1")] {
+        let top = Federation::for_moves(2).await;
+        let (web, demo) = (top.web(json!({})).await, top.demo());
+        let ports = demo.list(&format!("ports?device_id={}", web.id)).await;
+        top.sim.pod("Pod2").set_host_vcpus(vcpus);
+        let held = top.sim.pod("Pod1").nova().hold_next("POST /servers/*/action");
+        top.try_move(web.order(), "Pod2").await.expect(200);
+        held.reached().await;
+
+        demo.remove("ports", id(&ports[0])).await;
+        held.release().await;
+
+        assert_eq!(top.await_moves().await["state"], state);
+        let shown = demo.nova().server(&web.id).await;
+        assert_eq!((&shown["status"], top.running()), (&json!("ACTIVE"), vec![region]));
+        assert_eq!(shown["addresses"].as_object().unwrap().len(), 1);
+        top.assert_no_scaffolding();
+    }
+}

@@ -121,8 +121,7 @@ impl Mover<'_> {
     async fn attach_ports(&self, nova: &Api) -> Result<()> {
         let source = zone::pod(self.run.db(), self.row.source_pod_id).await?;
         let server = self.item(0).source_id;
-        for (port, tag) in &self.row.cargo.nics {
-            let id = interface::realise(&self.run.jobs, &source, *port, None).await?;
+        for (id, tag) in self.realise_ports(&source).await? {
             let attached = nova.below(server, "os-interface", "interfaceAttachments").await?;
             if attached.iter().all(|it| it["port_id"] != id) {
                 let mut body = json!({interface::ENVELOPE: {"port_id": id}});

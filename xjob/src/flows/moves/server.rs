@@ -2,12 +2,13 @@
 
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use trefoil_plugin::compute::{flavor, key_pair, server};
+use trefoil_plugin::compute::{flavor, key_pair, nic, server};
 use trefoil_plugin::moves::switch::{self, Arrival};
 use trefoil_plugin::moves::{choice, progress};
 use trefoil_plugin::{Caller, Operation, alias};
 use trefoil_pods::{Method, Service};
 use trefoil_store::job::Job;
+use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, KeyPair, Server};
 use trefoil_store::table::moves::{Item, Part};
 use trefoil_store::value::{JobKind, MovePurpose, Timestamp};
@@ -152,14 +153,25 @@ impl Mover<'_> {
         self.ask(Slot::Copy(0), send).await
     }
 
+    /// The ids in `pod` of the server's ports, with their tags. Deleting a port detaches it, also
+    /// during a move.
+    pub(super) async fn realise_ports(&self, pod: &Pod) -> Result<Vec<(String, Option<String>)>> {
+        let mut ports = Vec::new();
+        for (port, tag) in &self.row.cargo.nics {
+            let copy = interface::realise(&self.run.jobs, pod, *port, None).await;
+            if nic::exists(self.run.db(), *port).await? {
+                ports.push((copy?, tag.clone()));
+            }
+        }
+        Ok(ports)
+    }
+
     /// The boot request, with the target's ports made ready for it.
     async fn description(&self) -> Result<Value> {
         let (row, Item { original, image, .. }) = (&self.row, self.item(0));
-        let mut networks = Vec::new();
-        for (port, tag) in &row.cargo.nics {
-            let id = interface::realise(&self.run.jobs, &self.run.pod, *port, None).await?;
-            networks.push(given(json!({"port": id, "tag": tag})));
-        }
+        let ports = self.realise_ports(&self.run.pod).await?.into_iter();
+        let networks =
+            Vec::from_iter(ports.map(|(id, tag)| given(json!({"port": id, "tag": tag}))));
         let mapping = |(at, volume): (usize, &Item)| {
             given(json!({
                 "uuid": volume.copy.id,
