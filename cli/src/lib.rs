@@ -74,9 +74,14 @@ impl ConfigFile {
 
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
-#[tokio::main]
-pub async fn main() -> ExitCode {
-    match run(Command::parse()).await {
+/// An unoptimised build, as the demo is, can need more than the usual 2 MiB. What is not used
+/// takes no memory.
+const STACK_BYTES: usize = 8 << 20;
+
+pub fn main() -> ExitCode {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build();
+    match runtime.map_err(Into::into).and_then(|it| it.block_on(run(Command::parse()))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("trefoil: {error}");

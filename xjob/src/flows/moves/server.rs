@@ -158,7 +158,7 @@ impl Mover<'_> {
     pub(super) async fn realise_ports(&self, pod: &Pod) -> Result<Vec<(String, Option<String>)>> {
         let mut ports = Vec::new();
         for (port, tag) in &self.row.cargo.nics {
-            let copy = interface::realise(&self.run.jobs, pod, *port, None).await;
+            let copy = Box::pin(interface::realise(&self.run.jobs, pod, *port, None)).await;
             if nic::exists(self.run.db(), *port).await? {
                 ports.push((copy?, tag.clone()));
             }
