@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::Db;
-use trefoil_store::table::compute::{Limited, Quota, quota, server, server_group};
+use trefoil_store::table::compute::{Limited, Quota, quota, server, server_group, user_quota};
 use trefoil_store::value::QuotaService;
 
-use super::user_quota;
 use crate::pod_quota::Caps;
 use crate::quota::DEFAULT_CLASS;
 use crate::{Caller, Error, Plugin, Result};
@@ -90,6 +89,17 @@ pub async fn usage(db: &Db, project_id: &str, user_id: Option<&str>) -> Result<A
     ])))
 }
 
+/// The least that the project needs so that all its users can reach their own limits.
+pub(super) async fn promised(db: &Db, project_id: &str) -> Result<Amounts> {
+    let mut promised = Amounts::default();
+    let rows = user_quota::Entity::find().filter(user_quota::Column::ProjectId.eq(project_id));
+    for row in rows.all(db).await? {
+        let (sum, limit) = (promised.0.entry(row.resource).or_default(), row.maximum.max(0));
+        *sum = if row.resource.adds_up() { *sum + limit } else { limit.max(*sum) };
+    }
+    Ok(promised)
+}
+
 /// Without `force`, refuses a limit below what is in use, or what the users' limits promise.
 pub async fn set(
     plugin: &Plugin,
@@ -103,7 +113,7 @@ pub async fn set(
         op.lock_project(project_id).await?;
         if !force {
             limits.require_above(&usage(op.db(), project_id, None).await?, "in use")?;
-            let promised = user_quota::promised(op.db(), project_id).await?;
+            let promised = promised(op.db(), project_id).await?;
             limits.require_above(&promised, "that users' quotas promise")?;
         }
         for (&resource, &maximum) in &limits.0 {
@@ -124,7 +134,9 @@ pub async fn reset(plugin: &Plugin, caller: &Caller, project_id: &str) -> Result
 
 pub(crate) async fn forget(db: &Db, project_id: &str) -> Result<()> {
     quota::Entity::delete_many().filter(quota::Column::ProjectId.eq(project_id)).exec(db).await?;
-    user_quota::forget(db, project_id, None).await
+    let of_users = user_quota::Column::ProjectId.eq(project_id);
+    user_quota::Entity::delete_many().filter(of_users).exec(db).await?;
+    Ok(())
 }
 
 /// What a pod must allow so that the top's `limit` can be used up.

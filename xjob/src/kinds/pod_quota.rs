@@ -204,10 +204,9 @@ impl<'a> Api<'a> {
         match self.key.service {
             QuotaService::Network => pod.service(Service::Network).request(method, &path("quotas")),
             // The last microversion that has the quotas of injected files.
-            QuotaService::Compute => pod
-                .service(Service::Compute)
-                .request(method, &path("os-quota-sets"))
-                .header("OpenStack-API-Version", "compute 2.56"),
+            QuotaService::Compute => {
+                pod.nova().at("compute 2.56").request(method, &path("os-quota-sets"))
+            }
             QuotaService::Volume => pod.cinder().request(method, &path("os-quota-sets")),
         }
     }
