@@ -216,9 +216,9 @@ def _reach_real_guests(
     settings["validation"] = {"run_validation": True, "image_ssh_user": "root"}
     settings["scenario"] = {"img_file": guest_image.FILE}
     settings["compute"]["flavor_ref"] = _real_flavor(cleanup, admin)
-    _default_to_real_storage(cleanup, admin)
     # The lab has one network that leads outside, and scenarios use it too.
     cleanup.enter_context(lifecycle.locked("story"))
+    _default_to_real_storage(cleanup, admin)
     public = north_south.flat_network(cleanup, admin.neutron)
     settings["network"]["public_network_id"] = public["id"]
     services = "keystone", "glance", "trefoil", "neutron", "nova", "cinder"
