@@ -1,30 +1,23 @@
 """Stock Heat in region Central. It is installed when it is first started."""
 
-import filecmp
-import os
-import shutil
 from contextlib import ExitStack
 
-from . import database, layout, probes, process, resources, seed
+from . import database, layout, probes, process, seed
+from .add_on import HEAT
 from .api import Cloud
 from .openstack import ApiService, OpenStackService
-from .progress import each, say
-from .release import CURRENT, VENV
-
-_REQUIREMENTS = layout.SOURCE / "current/heat.txt"
-# What Heat needs beyond the current release's environment, where no other service sees it.
-_PACKAGES = layout.CACHE / "heat"
+from .progress import each
 
 
 def serve(cleanup: ExitStack) -> None:
     """Runs Heat, and lists it in the catalog, until `cleanup` closes."""
-    _install()
+    HEAT.install()
     _create_accounts()
     services = _Engine(), _Api()
     for service in services:
         cleanup.callback(service.stop)
         service.stop()
-    _register(cleanup)
+    HEAT.register(cleanup, url("%(project_id)s"), "public", "internal")
     each(lambda service: service.start(), services)
 
 
@@ -36,10 +29,10 @@ class _Heat(OpenStackService):
     templates: tuple[str, ...] = ("heat.conf",)
 
     def template_values(self) -> dict[str, str]:
-        return {"data": str(_PACKAGES / "etc/heat")}
+        return {"data": str(HEAT.packages / "etc/heat")}
 
     def environment(self) -> dict[str, str]:
-        return super().environment() | {"PYTHONPATH": str(_PACKAGES)}
+        return super().environment() | {"PYTHONPATH": str(HEAT.packages)}
 
 
 class _Api(_Heat, ApiService):
@@ -61,20 +54,6 @@ class _Engine(_Heat):
         return probes.consuming("heat", "engine")
 
 
-def _install() -> None:
-    installed = _PACKAGES / _REQUIREMENTS.name
-    if installed.exists() and filecmp.cmp(_REQUIREMENTS, installed, shallow=False):
-        return
-    say("installing Heat")
-    shutil.rmtree(_PACKAGES, ignore_errors=True)
-    log = layout.CACHE / "heat-install.log"
-    pip = VENV / "bin/pip", "install", "--no-deps", "--no-compile", "--use-pep517"
-    # With the caller's environment, which says how to reach the package index.
-    process.run([*pip, f"--target={_PACKAGES}", f"--requirement={_REQUIREMENTS}"], log, os.environ)
-    process.run([CURRENT.python, "-m", "compileall", "-q", "-x", "/tests/", _PACKAGES], log)
-    shutil.copy(_REQUIREMENTS, installed)
-
-
 def _create_accounts() -> None:
     """Heat's own user, and the domain in which it makes a project for each stack."""
     keystone = Cloud("admin").keystone
@@ -86,15 +65,3 @@ def _create_accounts() -> None:
     role_id = seed.ensure(keystone, "role", {"name": "admin"})
     keystone("PUT", f"/domains/{domain_id}/users/{user_id}/roles/{role_id}")
     seed.ensure(keystone, "role", {"name": "heat_stack_user"})
-
-
-def _register(cleanup: ExitStack) -> None:
-    keystone = Cloud("admin").keystone
-    service_id = seed.ensure(keystone, "service", {"type": "orchestration"}, name="heat")
-    # Its endpoints go with it.
-    cleanup.callback(resources.delete, keystone, "service", service_id)
-    for interface in "public", "internal":
-        place = {"service_id": service_id, "region_id": layout.region(layout.SHARED)}
-        seed.ensure(
-            keystone, "endpoint", place | {"interface": interface}, url=url("%(project_id)s")
-        )

@@ -7,18 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .. import install, layout, process
+from ..add_on import OCTAVIA
 from ..api import Cloud
 from ..guests import image as guest_image
 from ..guests.packages import SYSTEM
 from ..progress import say
 from ..release import VENV
-from . import packages
 
 TAG = "amphora"
 
-_FILE = packages.HOME / "amphora.qcow2"
-_BASE = packages.HOME / "debian"
-_LOG = packages.HOME / "image.log"
+_FILE = OCTAVIA.cache / "amphora.qcow2"
+_BASE = OCTAVIA.cache / "debian"
+_LOG = OCTAVIA.cache / "image.log"
 _SOURCES = layout.SOURCE / "runtime/amphora"
 _DEBIAN = "systemd,haproxy,keepalived,ipvsadm,python3,iproute2,kmod,procps,mount,mawk,netbase"
 _PROGRAMS = "amphora-agent", "amphora-interface", "haproxy-vrrp-check"
@@ -32,7 +32,7 @@ _ROOT_MIB = 900
 
 def publish(cleanup: ExitStack, owner: Cloud) -> None:
     """Glance has it until `cleanup` closes."""
-    packages.ensure()
+    OCTAVIA.install()
     changed = max(source.stat().st_mtime for source in [Path(__file__), *_SOURCES.iterdir()])
     if not _FILE.exists() or _FILE.stat().st_mtime < changed:
         _build()
@@ -54,7 +54,7 @@ def _build() -> None:
         _bootstrap()
     (kernel,) = SYSTEM.glob("boot/vmlinuz-*")
     version = kernel.name.removeprefix("vmlinuz-")
-    with tempfile.TemporaryDirectory(dir=packages.HOME) as directory:
+    with tempfile.TemporaryDirectory(dir=OCTAVIA.cache) as directory:
         scratch = Path(directory)
         system, disk = scratch / "system", scratch / "raw"
         process.output("cp", "--archive", _BASE, system)
@@ -87,11 +87,11 @@ def _bootstrap() -> None:
 def _add_agent(system: Path) -> None:
     (environment,) = VENV.glob("lib/python*/site-packages")
     target = system / "usr/local/lib" / environment.parent.name / "dist-packages"
-    for source in environment, packages.PACKAGES:
+    for source in environment, OCTAVIA.packages:
         _copy_packages(source, target)
     programs = system / "usr/local/bin"
     for name in _PROGRAMS:
-        script = (packages.PACKAGES / "bin" / name).read_text().partition("\n")[2]
+        script = (OCTAVIA.packages / "bin" / name).read_text().partition("\n")[2]
         (programs / name).write_text(f"#!/usr/bin/python3\n{script}")
         (programs / name).chmod(0o755)
     for name in "lease", "read-config-drive":

@@ -3,14 +3,15 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from .. import database, layout, probes, process, resources, seed
+from .. import database, layout, probes, process, seed
+from ..add_on import OCTAVIA
 from ..api import Cloud
 from ..namespace import Namespace
 from ..openstack import ApiService, OpenStackService
 from ..outside import outside
 from ..process import Command
 from ..progress import each
-from . import certificates, image, packages
+from . import certificates, image
 
 AGENT_PORT = 9443
 HEARTBEAT_PORT = 5555
@@ -32,7 +33,7 @@ class Management:
 
 def serve(cleanup: ExitStack, management: Management) -> None:
     """Runs Octavia, and lists it in the catalog, until `cleanup` closes."""
-    packages.ensure()
+    OCTAVIA.install()
     certificates.create(_CERTIFICATES)
     _create_account(management.project_id)
     ports = [layout.ports()[name] for name in _CALLED]
@@ -42,7 +43,7 @@ def serve(cleanup: ExitStack, management: Management) -> None:
         cleanup.callback(service.stop)
         service.stop()
     _create_database(api)
-    _register(cleanup)
+    OCTAVIA.register(cleanup, layout.url("octavia"), "public")
     each(lambda service: service.start(), [api, *controllers])
 
 
@@ -73,7 +74,7 @@ class _Octavia(OpenStackService):
         }
 
     def environment(self) -> dict[str, str]:
-        return super().environment() | {"PYTHONPATH": str(packages.PACKAGES)}
+        return super().environment() | {"PYTHONPATH": str(OCTAVIA.packages)}
 
 
 class _Api(_Octavia, ApiService):
@@ -125,12 +126,3 @@ def _create_account(project_id: str) -> None:
     service_id = seed.ensure(keystone, "project", {"name": "service", "domain_id": "default"})
     seed.grant_role(keystone, "octavia", "service", service_id)
     seed.grant_role(keystone, "octavia", "admin", project_id)
-
-
-def _register(cleanup: ExitStack) -> None:
-    keystone = Cloud("admin").keystone
-    service_id = seed.ensure(keystone, "service", {"type": "load-balancer"}, name="octavia")
-    # Its endpoints go with it.
-    cleanup.callback(resources.delete, keystone, "service", service_id)
-    place = {"service_id": service_id, "region_id": layout.region(layout.SHARED)}
-    seed.ensure(keystone, "endpoint", place | {"interface": "public"}, url=layout.url("octavia"))
