@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::LazyLock;
@@ -11,7 +12,7 @@ use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
 /// How readily the kernel interrupts costly work for the sake of other requests.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Priority {
     Usual,
     /// About a tenth of the usual share, so that a lock which it holds is still given back soon.
@@ -19,6 +20,15 @@ pub enum Priority {
     /// It runs only on a processor that nothing else wants.
     Idle,
 }
+
+impl Priority {
+    /// That of this thread, which any thread that it starts inherits.
+    pub fn current() -> Self {
+        CURRENT.get()
+    }
+}
+
+thread_local!(static CURRENT: Cell<Priority> = const { Cell::new(Priority::Usual) });
 
 static THREADS: [LazyLock<Runtime>; 3] = [
     LazyLock::new(|| threads(|| ())),
@@ -51,6 +61,7 @@ pub async fn aside<T: Send + 'static>(
         // Others will use the connections that it opens, so those must not depend on these threads.
         poll_fn(|context| {
             let _entered = home.enter();
+            CURRENT.set(priority);
             work.as_mut().poll(context)
         })
         .await

@@ -70,7 +70,7 @@ impl ConnectionTrait for Db {
         self.0.queries.fetch_add(1, Ordering::Relaxed);
         match &self.0.via {
             Via::Pool(pool) => {
-                persistently(|| async { pool.session().await?.query(query.clone()).await }).await
+                persistently(|| async { pool.reader().await?.query(query.clone()).await }).await
             }
             Via::Transaction(session, _) => session.lock().await.query(query).await,
             Via::Schema(transaction) => transaction.query_all_raw(query).await,

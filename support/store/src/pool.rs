@@ -3,6 +3,9 @@
 //! sqlx's pool pings a connection whenever it comes back, which doubles the round trips of a plain
 //! read. Here one that has answered its last statement is known to be sound, and sqlx's pool only
 //! makes new ones.
+//!
+//! A connection to SQLite is a thread, with the priority of the one that opened it. So the reads of
+//! an overdrawn project have connections of their own, and nobody else ever gets one of those.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +19,7 @@ use sea_orm::{
     Statement,
 };
 use sea_query_sqlx::SqlxValues;
-use trefoil_shares::{Slot, Slots, Usage};
+use trefoil_shares::{Priority, Slot, Slots, Usage};
 
 use crate::dialect::{self, CONNECTIONS, PATIENCE, TRUSTED_WHILE_IDLE};
 
@@ -33,6 +36,8 @@ pub(crate) struct Pool {
 struct Line {
     connection: Connection,
     opened: Instant,
+    /// Its thread runs only on a processor that nothing else wants.
+    is_yielding: bool,
 }
 
 enum Connection {
@@ -76,9 +81,19 @@ impl Pool {
     }
 
     pub(crate) async fn session(self: &Arc<Self>) -> Result<Session, DbErr> {
+        self.session_that(false).await
+    }
+
+    /// For one query outside a transaction, which holds no lock that others wait for.
+    pub(crate) async fn reader(self: &Arc<Self>) -> Result<Session, DbErr> {
+        let is_sqlite = self.backend() == DbBackend::Sqlite;
+        self.session_that(is_sqlite && Priority::current() == Priority::Idle).await
+    }
+
+    async fn session_that(self: &Arc<Self>, is_yielding: bool) -> Result<Session, DbErr> {
         let getting = async {
             let turn = self.turns.take().await;
-            Ok::<_, DbErr>((self.line().await?, turn))
+            Ok::<_, DbErr>((self.line(is_yielding).await?, turn))
         };
         let late = |_| DbErr::ConnectionAcquire(ConnAcquireErr::Timeout);
         let held = Some(tokio::time::timeout(PATIENCE, getting).await.map_err(late)??);
@@ -108,22 +123,33 @@ impl Pool {
         self.maker.close_by_ref().await
     }
 
-    async fn line(&self) -> Result<Line, DbErr> {
-        loop {
-            let Some((mut line, used)) = self.idle.lock().pop() else { break };
+    fn take_idle(&self, is_yielding: bool) -> Option<(Line, Instant)> {
+        let mut idle = self.idle.lock();
+        let at = idle.iter().rposition(|(line, _)| line.is_yielding == is_yielding)?;
+        Some(idle.remove(at))
+    }
+
+    async fn line(self: &Arc<Self>, is_yielding: bool) -> Result<Line, DbErr> {
+        while let Some((mut line, used)) = self.take_idle(is_yielding) {
             if line.opened.elapsed() > LIFETIME {
                 line.close().await;
             } else if used.elapsed() < TRUSTED_WHILE_IDLE || line.ping().await.is_ok() {
                 return Ok(line);
             }
         }
-        Box::pin(self.connect()).await.map_err(|error| match error {
+        let connecting = Box::pin(self.clone().connect(is_yielding));
+        let line = match is_yielding {
+            true => connecting.await,
+            // A new task is on a thread of the usual priority.
+            false => tokio::spawn(connecting).await.unwrap_or(Err(sqlx::Error::WorkerCrashed)),
+        };
+        line.map_err(|error| match error {
             sqlx::Error::PoolTimedOut => DbErr::ConnectionAcquire(ConnAcquireErr::Timeout),
             error => DbErr::Conn(RuntimeErr::SqlxError(error.into())),
         })
     }
 
-    async fn connect(&self) -> sqlx::Result<Line> {
+    async fn connect(self: Arc<Self>, is_yielding: bool) -> sqlx::Result<Line> {
         let maker = &self.maker;
         let connection = match self.backend() {
             DbBackend::MySql => {
@@ -138,7 +164,7 @@ impl Pool {
                 Connection::Sqlite(connection)
             }
         };
-        let mut line = Line { connection, opened: Instant::now() };
+        let mut line = Line { connection, opened: Instant::now(), is_yielding };
         line.run(dialect::settings(self.backend())).await?;
         Ok(line)
     }
@@ -241,4 +267,22 @@ impl Drop for Session {
 
 fn parts(statement: Statement) -> (AssertSqlSafe<String>, SqlxValues) {
     (AssertSqlSafe(statement.sql), SqlxValues(statement.values.unwrap_or(Values(Vec::new()))))
+}
+
+#[cfg(test)]
+mod tests {
+    use sea_orm::Database;
+    use trefoil_shares::aside;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_that_yields_serves_only_reads_that_yield() {
+        let pool = Pool::new(Database::connect("sqlite::memory:").await.unwrap());
+        let yields = |it: Result<Session, DbErr>| it.unwrap().held.as_ref().unwrap().0.is_yielding;
+        let own = pool.clone();
+        let overdrawn = async move { [yields(own.reader().await), yields(own.begin().await)] };
+        assert_eq!(aside(Priority::Idle, overdrawn).await.unwrap(), [true, false]);
+        assert!(!yields(pool.reader().await));
+    }
 }

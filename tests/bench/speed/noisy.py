@@ -4,7 +4,7 @@ import socket
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -51,9 +51,9 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
         calls = _calls(top.neutron(quiet), top.nova(quiet))
         crowd = partial(flooding, connections=setting.size(_CONNECTIONS, 4))
         floods = _floods(setting, top.neutron(noisy), top.nova(noisy))
-        noises: dict[str, AbstractContextManager[None]] = {
-            name: crowd(requests) for name, requests in floods.items()
-        }
+        # The first shows how far a ratio strays with no flood at all.
+        noises: dict[str, AbstractContextManager[None]] = {"None": nullcontext()}
+        noises |= {name: crowd(requests) for name, requests in floods.items()}
         for name, start in _UNFINISHED.items():
             noises[name] = _holding(top.neutron(noisy), start, setting.size(_HELD_CONNECTIONS, 4))
         for name, noise in noises.items():
