@@ -99,8 +99,8 @@ async fn run(command: Command) -> Outcome {
         Command::Xjob(file) => run_jobs(load_and_log(&file)?).await,
         Command::Init(arguments) => init::run(arguments).await,
         Command::Operator(command) => {
-            let admin = connect(command.connection()).await?;
-            Ok(command.run(&admin).await?)
+            let config = command.connection().config.clone();
+            Ok(command.run(|| service_user(config.as_deref())).await?)
         }
         Command::Completions { shell } => completions(shell),
         Command::Doctor(arguments) => doctor::run(arguments).await,
@@ -120,12 +120,12 @@ fn load_and_log(file: &ConfigFile) -> Result<Config, ConfigError> {
 }
 
 async fn connect(connection: &Connection) -> Result<Admin, Failure> {
-    let service_user = || {
-        let Config { api, credentials, clients, .. } =
-            Config::load(connection.config.as_deref()).map_err(misconfigured)?;
-        Ok(Account::service(&credentials, &clients, &api.region, &api.public_url_at(api.listen)))
-    };
-    connection.open(service_user).await
+    connection.open(|| service_user(connection.config.as_deref())).await
+}
+
+fn service_user(config: Option<&std::path::Path>) -> Result<Account, Failure> {
+    let Config { api, credentials, clients, .. } = Config::load(config).map_err(misconfigured)?;
+    Ok(Account::service(&credentials, &clients, &api.region, &api.public_url_at(api.listen)))
 }
 
 fn misconfigured(error: ConfigError) -> Failure {

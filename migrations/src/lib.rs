@@ -41,6 +41,7 @@ mod m0034_shared_pools;
 mod m0035_pool_flag;
 mod m0036_volume_types;
 mod m0037_user_quotas;
+mod m0038_foreign_pods;
 mod schema;
 
 use sea_orm_migration::MigrationTrait;
@@ -88,6 +89,7 @@ impl MigratorTrait for Migrator {
             Box::new(m0035_pool_flag::Migration),
             Box::new(m0036_volume_types::Migration),
             Box::new(m0037_user_quotas::Migration),
+            Box::new(m0038_foreign_pods::Migration),
         ]
     }
 }

@@ -1,4 +1,4 @@
-//! The ids of servers and volumes that have moved.
+//! The ids of servers and volumes that have moved, and of servers that have waited for an image.
 //!
 //! Nova and Cinder let nobody choose an id, so each pod gives a new one. Records have the present
 //! pod's. Users see the first, and may send any, since a guest reads the present one from metadata.
@@ -7,7 +7,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde_json::Value;
 use trefoil_store::table::Alias;
 use trefoil_store::table::alias::{Column, Entity, Kept};
-use trefoil_store::value::{Json, Text};
+use trefoil_store::value::{Json, PodId, Text};
 use trefoil_store::{Db, DbErr, Tx};
 use uuid::Uuid;
 
@@ -66,12 +66,17 @@ pub fn restore(alias: &Alias, view: &mut Value) {
 }
 
 /// Notes another id of the resource, which stays where it is.
-pub(crate) async fn add(tx: &Tx, id: Uuid, top_id: Uuid, current_id: Uuid) -> Result<(), DbErr> {
+pub(crate) async fn add(
+    tx: &Tx,
+    (id, pod_id): (Uuid, Option<PodId>),
+    top_id: Uuid,
+    current_id: Uuid,
+) -> Result<(), DbErr> {
     if get(tx.db(), id).await?.is_some() {
         return Ok(());
     }
     let (id, top_id, current_id) = (Text(id), Text(top_id), Text(current_id));
-    tx.insert(Alias { id, top_id, current_id, kept: Json::default() }).await
+    tx.insert(Alias { id, top_id, current_id, pod_id, kept: Json::default() }).await
 }
 
 pub(crate) async fn keep(tx: &Tx, id: Uuid, kept: Vec<Kept>) -> Result<(), DbErr> {
@@ -96,7 +101,7 @@ mod tests {
         let original = json!({"image": image("debian"), "key_name": "mine"});
         let mut moved = json!({"image": image("carrier"), "key_name": null});
         let (id, kept) = (Text(Uuid::nil()), Json(kept(&["image", "key_name"], &original, &moved)));
-        let alias = Alias { id, top_id: id, current_id: id, kept };
+        let alias = Alias { id, top_id: id, current_id: id, pod_id: None, kept };
         let rebuilt = json!({"image": image("alpine"), "key_name": "other"});
         let mut shown = rebuilt.clone();
 

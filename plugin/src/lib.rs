@@ -16,6 +16,7 @@ pub mod admin;
 pub mod adoption;
 pub mod alias;
 pub mod compute;
+pub mod foreign;
 pub mod intent;
 pub mod ledger;
 pub mod listing;

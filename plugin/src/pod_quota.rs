@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{QuerySelect, QueryTrait};
 use trefoil_store::table::PodQuota;
+use trefoil_store::table::pod;
 use trefoil_store::table::pod_quota::{Column, Entity};
 use trefoil_store::value::{Json, PodId, QuotaService, Timestamp};
 use trefoil_store::{Db, DbErr, Store, Tx};
@@ -67,6 +69,10 @@ impl Caps {
         project_id: &str,
     ) -> Result<Self, DbErr> {
         let rows = Entity::find().filter(Column::ProjectId.eq(project_id));
+        // These raise the top's limit, which a foreign pod must not do for the others.
+        let foreign = pod::Entity::find().filter(pod::Column::ForeignCloud.is_not_null());
+        let foreign = foreign.select_only().column(pod::Column::Id).into_query();
+        let rows = rows.filter(Column::PodId.not_in_subquery(foreign));
         let rows = rows.filter(Column::Service.eq(service)).all(db).await?;
         Ok(Self(rows.into_iter().map(|row| row.caps.0).collect()))
     }

@@ -4,6 +4,7 @@
 //! - The rest of an adopted entry follows the pod that it came from. A project has access to it
 //!   while any pod's operator gives it that.
 //! - A copy that trefoil made gets the catalog's changes. What is changed in its pod stays.
+//! - A foreign pod decides nothing, and trefoil changes nothing there that it has not made.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -69,6 +70,8 @@ pub enum Report {
     Absent,
     /// The pod is about to be asked to create it.
     Asked,
+    /// One of a foreign pod's own stands for it.
+    Borrowed,
     /// `given` is what the catalog said, unless the pod has refused some of that.
     Present {
         has: Attributes,
@@ -92,6 +95,21 @@ pub fn wanted_in(entry: &impl Entry, pod: PodId, seen: Attributes, is_behind: bo
 pub fn is_pods_own(entry: &impl Entry, pod: PodId) -> bool {
     let Provenance { is_made_at_top, pods, .. } = entry.provenance();
     !is_made_at_top && matches!(pods.get(&pod), Some(Holding::Own { .. } | Holding::Withdrawn))
+}
+
+/// Whether trefoil has made it in the pod, or has asked for it.
+pub fn is_made_in(entry: &impl Entry, pod: PodId) -> bool {
+    matches!(entry.provenance().pods.get(&pod), Some(Holding::Made { .. }))
+}
+
+/// The projects that the copy which trefoil has made in the pod is open to, or is about to be.
+pub(crate) fn granted_in(entry: &impl Entry, pod: PodId) -> BTreeSet<String> {
+    let Some(Holding::Made { access, .. }) = entry.provenance().pods.get(&pod) else {
+        return BTreeSet::new();
+    };
+    let mut all = entry.attributes();
+    all.extend(access.iter().map(|key| (key.clone(), String::new())));
+    projects(&all)
 }
 
 /// The pods that keep from a project what the catalog shows to it.
@@ -130,6 +148,7 @@ pub(crate) fn note_holding(entry: &mut impl Entry, pod: PodId, report: &Report) 
     let holding = match (report, entry.provenance().pods.get(&pod)) {
         (Report::Absent, _) => is_pods_own(entry, pod).then_some(Holding::Withdrawn),
         (Report::Asked, _) => Some(Holding::Made { access: BTreeSet::new(), given: Vec::new() }),
+        (Report::Borrowed, _) => Some(Holding::Borrowed),
         (Report::Present { .. }, Some(Holding::Obsolete)) => return,
         (Report::Present { has, given }, Some(Holding::Made { given: earlier, .. })) => {
             let given = given.clone().map_or_else(|| earlier.clone(), Vec::from_iter);

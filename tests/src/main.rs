@@ -9,6 +9,7 @@ mod console;
 mod contract;
 mod demo;
 mod diagnosis;
+mod foreign;
 mod harness;
 mod jobs;
 mod l2gw;

@@ -12,6 +12,8 @@ use trefoil_plugin::moves::UnderWay;
 use trefoil_plugin::pod::zone;
 use trefoil_plugin::volume::record;
 use trefoil_plugin::{Caller, ledger};
+use trefoil_pods::foreign::is_outsider;
+use trefoil_pods::owner_of;
 use trefoil_pods::{Service, Versioned};
 use trefoil_store::job::{Job, Lease};
 use trefoil_store::table::Pod;
@@ -146,9 +148,12 @@ impl Jobs {
         #[derive(Deserialize)]
         struct Listed {
             id: Uuid,
+            #[serde(flatten)]
+            rest: serde_json::Value,
         }
 
-        let listed = api.list::<Listed>(collection, &[("all_tenants", "1")]).await?;
+        let mut listed = api.list::<Listed>(collection, &[("all_tenants", "1")]).await?;
+        listed.retain(|it| !owner_of(&it.rest).is_some_and(is_outsider));
         let moves = UnderWay::read(self.plugin.db(), None).await?;
         let listed = listed.into_iter().map(|it| it.id);
         let listed: BTreeSet<_> = listed.filter(|&id| !moves.conceals(id, None)).collect();
@@ -162,7 +167,7 @@ impl Jobs {
     async fn steps_of(&self, job: Job, pod: &Pod) -> Findings {
         let run = self.dry_run(job, pod);
         let failure = kinds::reconcile(&run).await.err();
-        let withheld = run.jobs.cloud.withheld().into_iter().map(|call| format!("needs {call}"));
+        let withheld = run.jobs.cloud().withheld().into_iter().map(|call| format!("needs {call}"));
         let mut findings: BTreeSet<_> = withheld.collect();
         if findings.is_empty() {
             findings.extend(failure.as_ref().map(not_compared));
@@ -173,7 +178,7 @@ impl Jobs {
     }
 
     fn dry_run(&self, job: Job, pod: &Pod) -> Run {
-        let jobs = Self { cloud: self.cloud.withholding_changes(), ..self.clone() };
+        let jobs = Self { clients: self.clients.withholding_changes(), ..self.clone() };
         Run { jobs, lease: Lease::dry_run(job), pod: pod.clone(), has_more_to_do: false }
     }
 }

@@ -15,8 +15,10 @@
 pub mod flows;
 
 mod audit;
+mod clients;
 mod create_once;
 mod error;
+mod glance;
 mod kinds;
 mod lines;
 mod marker;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use audit::Difference;
+pub use clients::Clients;
 pub use create_once::Failure;
 pub use error::JobError;
 pub use kinds::gateway::{Inspection, Inspector, MacEntry, Remote};
@@ -42,6 +45,7 @@ use tokio_util::task::TaskTracker;
 use trefoil_plugin::Plugin;
 use trefoil_plugin::compute::quota::Amounts;
 use trefoil_plugin::volume::reservation::Terms;
+use trefoil_pods::foreign::CredentialKey;
 use trefoil_pods::{Cloud, PodClient};
 use trefoil_store::job::Job;
 use trefoil_store::table::Pod;
@@ -64,6 +68,10 @@ pub struct Settings {
     pub orphan_grace: Duration,
     /// Whether to raise a project's quotas in a pod when its copies need that.
     pub raise_quotas: bool,
+    /// The one under which the catalog lists the top, and its Glance.
+    pub region: String,
+    /// Foreign pods need it.
+    pub credential_key: Option<CredentialKey>,
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +99,7 @@ pub struct VolumeSettings {
 #[derive(Clone)]
 pub struct Jobs {
     plugin: Plugin,
-    cloud: Cloud,
+    clients: Clients,
     lines: lines::Lines,
     groups: GroupMemory,
     hosts: flows::hosts::KnownHosts,
@@ -118,6 +126,7 @@ impl Jobs {
         volume: VolumeSettings,
     ) -> Self {
         Self {
+            clients: Clients::new(cloud, plugin.store().clone(), settings.credential_key.clone()),
             markers: Markers::new(plugin.store().deployment()),
             lines: lines::Lines::new(),
             groups: GroupMemory::new(),
@@ -132,12 +141,19 @@ impl Jobs {
             runs: TaskTracker::new(),
             run_ended: broadcast::Sender::new(ENDS_KEPT),
             plugin,
-            cloud,
         }
     }
 
     pub fn client(&self, pod: &Pod) -> PodClient {
-        self.cloud.region(&pod.region_name)
+        self.clients.of(pod)
+    }
+
+    pub fn clients(&self) -> &Clients {
+        &self.clients
+    }
+
+    fn cloud(&self) -> &Cloud {
+        &self.clients.cloud
     }
 
     pub fn inspector(&self) -> Inspector {

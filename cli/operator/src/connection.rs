@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use trefoil_admin::KeystoneLogin;
 use url::Url;
 
 use crate::account::http_url;
@@ -33,13 +34,30 @@ pub struct Connection {
 
 impl Connection {
     /// `service_user` reads trefoil's configuration, and is called only if that is to be used.
-    pub async fn open(&self, service_user: impl FnOnce() -> Result<Account>) -> Result<Admin> {
-        let is_configured =
-            self.config.is_some() || std::env::var_os("TREFOIL_KEYSTONE__AUTH_URL").is_some();
-        let mut account = match self.os_cloud.as_deref() {
-            None if is_configured => service_user()?,
-            cloud => Account::find(cloud)?,
-        };
+    pub async fn open(&self, service_user: impl Fn() -> Result<Account>) -> Result<Admin> {
+        self.open_as(account(self, self.os_cloud.as_deref(), service_user)?).await
+    }
+
+    /// As [`Self::open`], for a command in which `--os-cloud` may name a pod's own cloud. It does if
+    /// there is another way to log in, and that cloud's Keystone is not trefoil's.
+    pub(crate) async fn open_beside_pod(
+        &self,
+        service_user: impl Fn() -> Result<Account>,
+    ) -> Result<(Admin, Option<KeystoneLogin>)> {
+        if let Some(cloud) = &self.os_cloud
+            && let Ok(own) = account(self, None, &service_user)
+            && let Some(mut pods) = Account::apart_from(&own, cloud)?
+        {
+            pods.trust(None)?;
+            // Trefoil may reach a pod that this machine does not, and says what is wrong with it.
+            if !Session::open(&pods).await.is_ok_and(|it| !it.endpoints("tricircle").is_empty()) {
+                return Ok((self.open_as(own).await?, Some(pods.into_login()?)));
+            }
+        }
+        Ok((self.open(service_user).await?, None))
+    }
+
+    async fn open_as(&self, mut account: Account) -> Result<Admin> {
         account.trust(self.os_cacert.as_deref())?;
         let session = Session::open(&account).await?;
         let endpoint = match &self.endpoint {
@@ -47,6 +65,19 @@ impl Connection {
             None => listed_endpoint(&session, account)?,
         };
         Ok(Admin::new(session, &endpoint))
+    }
+}
+
+fn account(
+    connection: &Connection,
+    cloud: Option<&str>,
+    service_user: impl Fn() -> Result<Account>,
+) -> Result<Account> {
+    let is_configured =
+        connection.config.is_some() || std::env::var_os("TREFOIL_KEYSTONE__AUTH_URL").is_some();
+    match cloud {
+        None if is_configured => service_user(),
+        cloud => Account::find(cloud),
     }
 }
 

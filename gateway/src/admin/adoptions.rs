@@ -15,9 +15,9 @@ use crate::error::Fault;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Filter {
-    pod_id: Option<String>,
-    project_id: Option<String>,
+pub(super) struct Filter {
+    pub(super) pod_id: Option<String>,
+    pub(super) project_id: Option<String>,
 }
 
 pub(super) fn routes() -> Router<App> {
@@ -40,13 +40,12 @@ async fn show(Operator(admin): Operator, Id(id): Id<AdoptionId>) -> Answer {
 async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
     let NewAdoption { pod_id, project_id, dry_run } = open(&body)?;
     let pod = admin.hosting_pod(pod_id.into()).await?;
-    if project_id == app.cloud.service_identity().await?.project_id {
-        return Err(Fault::bad_request(
-            "The service project stays its pod's, whose own services use it.",
-        ));
-    }
-    if app.cloud.project_name(&project_id).await?.is_none() {
-        return Err(Fault::bad_request("Keystone has no project with that project_id."));
+    require_tenants(&app, &project_id).await?;
+    if pod.is_foreign() {
+        let own = admin.counterparts(Some(&pod.id.to_string()), Some(&project_id)).await?;
+        if !own.iter().any(|it| it.is_mapped) {
+            return Err(Fault::conflict("Map the project to one of the pod's first."));
+        }
     }
     if !dry_run {
         return answer::one(admin.adopt(pod.id, &project_id).await?);
@@ -67,4 +66,16 @@ async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) 
 
 async fn release(Operator(admin): Operator, Id(id): Id<AdoptionId>) -> Answer {
     answer::one(admin.release(id).await?)
+}
+
+pub(super) async fn require_tenants(app: &App, project_id: &str) -> Result<(), Fault> {
+    if project_id == app.cloud.service_identity().await?.project_id {
+        return Err(Fault::bad_request(
+            "The service project stays its pod's, whose own services use it.",
+        ));
+    }
+    if app.cloud.project_name(project_id).await?.is_none() {
+        return Err(Fault::bad_request("Keystone has no project with that project_id."));
+    }
+    Ok(())
 }

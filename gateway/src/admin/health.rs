@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use trefoil_admin::{Health, HealthStatus};
 use trefoil_plugin::admin::Backlog;
-use trefoil_pods::{Cloud, Service, Standing};
+use trefoil_pods::{Service, Standing};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::{Capacity, Workload};
+use trefoil_xjob::Clients;
 
 use crate::gateway_health::GatewayHealth;
 
 const SERVICES: [Service; 3] = [Service::Network, Service::Compute, Service::Volume];
 
 /// Brings what is known of the services up to date. A silent one costs the probe's deadline.
-pub(super) async fn probe(cloud: &Cloud, pods: &[Pod], capacities: &[Capacity]) {
+pub(super) async fn probe(clients: &Clients, pods: &[Pod], capacities: &[Capacity]) {
     let mut probes = Vec::new();
     for pod in pods.iter().filter(|pod| !pod.is_top()) {
         // Looking for a Cinder that is not there would read the whole catalog each time.
@@ -22,7 +23,7 @@ pub(super) async fn probe(cloud: &Cloud, pods: &[Pod], capacities: &[Capacity]) 
         let lacks_cinder = capacities.iter().any(|it| it.pod_id == pod.id && is_lack(it));
         for service in SERVICES {
             if !(service == Service::Volume && lacks_cinder) {
-                probes.push(cloud.region(&pod.region_name).is_answering(service));
+                probes.push(clients.of(pod).is_answering(service));
             }
         }
     }
@@ -30,14 +31,14 @@ pub(super) async fn probe(cloud: &Cloud, pods: &[Pod], capacities: &[Capacity]) 
 }
 
 pub(super) fn view(
-    cloud: &Cloud,
+    clients: &Clients,
     pod: &Pod,
     gateways: &GatewayHealth,
     Backlog { waiting, failing, .. }: Backlog,
 ) -> Health {
     use HealthStatus::{Degraded, Down, Unknown, Up};
     let heard = |service: Service| {
-        let is_up = cloud.region(&pod.region_name).standing(service)? == Standing::Answering;
+        let is_up = clients.of(pod).standing(service)? == Standing::Answering;
         Some((service.as_str().to_owned(), if is_up { Up } else { Down }))
     };
     let services: BTreeMap<_, _> = SERVICES.into_iter().filter_map(heard).collect();

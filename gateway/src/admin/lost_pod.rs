@@ -17,13 +17,15 @@ pub(super) fn routes() -> Router<App> {
 }
 
 async fn abandon(State(app): State<App>, Operator(admin): Operator, Id(id): Id<PodId>) -> Answer {
-    let region = admin.pod(id).await?.region_name;
+    let pod = admin.pod(id).await?;
     // Its servers would go on running, with addresses that the top gives to others.
-    let nova = app.cloud.region(&region).service(Service::Compute);
+    let nova = app.jobs.client(&pod).service(Service::Compute);
     let reply = nova.request(Method::GET, &["servers"]).query(&[("limit", "1")]).raw().await;
     if reply.is_ok_and(|reply| !reply.status.is_server_error()) {
-        let message =
-            format!("Pod {region} still answers. Delete its servers and volumes instead.");
+        let message = format!(
+            "Pod {} still answers. Delete its servers and volumes instead.",
+            pod.region_name
+        );
         return Err(Fault::conflict(message));
     }
     let service = app.cloud.service_identity().await?;

@@ -5,6 +5,8 @@ mod answer;
 mod bindings;
 mod choice;
 mod connections;
+mod counterparts;
+mod foreign;
 mod gateways;
 mod health;
 mod job_types;
@@ -43,6 +45,7 @@ pub(crate) fn routes() -> Router<App> {
         .merge(pods::routes())
         .merge(lost_pod::routes())
         .merge(adoptions::routes())
+        .merge(counterparts::routes())
         .merge(moves::routes())
         .merge(gateways::routes())
         .merge(links::routes())

@@ -17,8 +17,8 @@ use trefoil_store::table::scheduling::{Capacity, Usage, Usages, Workload};
 use trefoil_store::value::PodId;
 
 use super::answer::{self, BareFault};
-use super::health;
 use super::request::{Id, Operator, Parameters, open};
+use super::{foreign, health};
 use crate::App;
 use crate::error::Fault;
 use crate::gateway_health::GatewayHealth;
@@ -47,7 +47,7 @@ async fn list(
     let pods = admin.pods().await?;
     let services = async {
         if probe {
-            health::probe(&app.cloud, &pods, &capacity::all(app.store.read()).await?).await;
+            health::probe(app.jobs.clients(), &pods, &capacity::all(app.store.read()).await?).await;
         }
         Ok(())
     };
@@ -61,7 +61,12 @@ async fn show(State(app): State<App>, Operator(admin): Operator<401>, Id(id): Id
 }
 
 async fn create(State(app): State<App>, Operator(admin): Operator<401>, body: Bytes) -> Answer {
-    with_zones(&app, admin.register_pod(&open(&body)?, &app.config.api.region).await?).await
+    let new: wire::PodChange = open(&body)?;
+    let pod = match &new.keystone {
+        Some(login) => Box::pin(foreign::register(&app, &admin, &new, login)).await?,
+        None => admin.register_pod(&new, &app.config.api.region).await?,
+    };
+    with_zones(&app, pod).await
 }
 
 async fn update(
@@ -70,10 +75,35 @@ async fn update(
     Id(id): Id<PodId>,
     body: Bytes,
 ) -> Answer {
-    with_zones(&app, admin.change_pod(id, &open(&body)?, &app.config.api.region).await?).await
+    let change: wire::PodChange = open(&body)?;
+    let keystone = match &change.keystone {
+        Some(login) => Some(Box::pin(foreign::renew(&app, &admin.pod(id).await?, login)).await?),
+        None => None,
+    };
+    with_zones(
+        &app,
+        admin.change_pod(id, (&change, keystone.as_ref()), &app.config.api.region).await?,
+    )
+    .await
 }
 
-async fn delete(Operator(admin): Operator<401>, Id(id): Id<PodId>) -> Answer {
+#[derive(Deserialize)]
+struct Removal {
+    /// Whether to leave in a foreign pod what trefoil has made there.
+    #[serde(default)]
+    force: bool,
+}
+
+async fn delete(
+    State(app): State<App>,
+    Operator(admin): Operator<401>,
+    Id(id): Id<PodId>,
+    Parameters(Removal { force }): Parameters<Removal>,
+) -> Answer {
+    let pod = admin.pod(id).await?;
+    if pod.is_foreign() && !force {
+        Box::pin(foreign::vacate(&app, &admin, &pod)).await?;
+    }
     admin.remove_pod(id).await?;
     Ok(Json(json!({})))
 }
@@ -121,6 +151,7 @@ fn view(app: &App, pod: &Pod, figures: &Figures) -> wire::Pod {
     let backlog = figures.backlogs.get(&pod.id).copied().unwrap_or_default();
     let own = figures.capacities.iter().filter(|capacity| capacity.pod_id == pod.id);
     let capacity = own.map(|capacity| (capacity.workload.to_string(), capacity_view(capacity)));
+    let cloud = pod.foreign_cloud.as_deref().cloned().unwrap_or_default();
     wire::Pod {
         pod_id: pod.id.into(),
         region_name: pod.region_name.clone(),
@@ -141,8 +172,12 @@ fn view(app: &App, pod: &Pod, figures: &Figures) -> wire::Pod {
         resource_affinity_tag: pod.resource_affinity_tag.clone(),
         capacity_threshold: pod.capacity_threshold,
         asymmetric_routing: pod.asymmetric_routing,
+        keystone: pod.is_foreign().then(|| foreign::view(cloud.keystone)),
+        flavor_map: cloud.flavors,
+        volume_type_map: cloud.volume_types,
+        fixed_catalog: cloud.has_fixed_catalog,
         capacity: capacity.collect(),
-        health: health::view(&app.cloud, pod, &figures.gateways, backlog),
+        health: health::view(app.jobs.clients(), pod, &figures.gateways, backlog),
     }
 }
 

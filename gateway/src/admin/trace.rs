@@ -19,7 +19,12 @@ async fn trace(
     _: Operator,
     Parameters(question): Parameters<Question>,
 ) -> Answer {
-    let App { plugin, cloud, inspector, config, .. } = &app;
-    let tracer = Tracer { plugin, cloud, inspector, deadline: config.compute.read_deadline };
+    let App { plugin, jobs, inspector, config, .. } = &app;
+    let tracer = Tracer {
+        plugin,
+        clients: jobs.clients(),
+        inspector,
+        deadline: config.compute.read_deadline,
+    };
     Ok(Json(json!({ "trace": tracer.trace(&question).await? })))
 }

@@ -102,7 +102,7 @@ async fn serve(call: &Call) -> Outcome {
         ("GET", ["os-simple-tenant-usage"]) if call.ends_in_slash => Err(Fault::no_such_resource()),
         ("GET", ["os-simple-tenant-usage"]) => usage::report(call, false).await,
         ("GET", ["os-simple-tenant-usage", _]) => usage::report(call, true).await,
-        // All pods share one image catalog.
+        // Any pod that has the top's Glance can answer.
         ("GET", ["extensions", ..]) | (_, ["images", ..]) => call.relay_to_any().await,
         (_, [collection, ..]) if PER_POD.contains(collection) => {
             call.user.caller.require_admin(&format!("use {collection}"))?;

@@ -59,19 +59,31 @@ pub(super) async fn report(call: &Call, is_one_project: bool) -> Outcome {
 
 async fn read(call: &Call, pod: &Pod, envelope: &str) -> Result<Vec<Record>, Fault> {
     let mut query: Query = call.query.clone().without(&["limit", "marker"]).with("detailed", 1);
-    let mut records = Vec::new();
+    let (mut records, path) = (Vec::new(), call.path());
+    // A project's earlier counterparts in a foreign pod have gone, and only the whole report has them.
+    let only = path.get(1).filter(|_| pod.is_foreign());
+    let envelope = if only.is_some() { "tenant_usages" } else { envelope };
     loop {
-        let request = call.flow.request_at(40, pod, Method::GET, &call.path()).query(&query.0);
-        let body = call.send(request).await?.body;
-        let known = records.len();
+        let request = match only {
+            Some(_) => {
+                call.app.jobs.client(pod).nova().at("compute 2.40").request(Method::GET, &path[..1])
+            }
+            None => call.flow.request_at(40, pod, Method::GET, &path),
+        };
+        let (body, mut has_any) = (call.send(request.query(&query.0)).await?.body, false);
         for project in one_or_many(&body[envelope]) {
             for server in project["server_usages"].as_array().into_iter().flatten() {
-                let (start, stop) = (project["start"].clone(), project["stop"].clone());
-                records.push(Record { server: server.clone(), start, stop });
+                has_any = true;
+                if call.may_show(pod, server) && only.is_none_or(|id| server["tenant_id"] == *id) {
+                    let (start, stop) = (project["start"].clone(), project["stop"].clone());
+                    records.push(Record { server: server.clone(), start, stop });
+                }
             }
         }
         match Query::next_marker(&body, envelope) {
-            Some(marker) if records.len() > known => query = query.with("marker", marker),
+            Some(marker) if has_any && query.get("marker") != Some(&marker) => {
+                query = query.with("marker", marker)
+            }
             _ => return Ok(records),
         }
     }

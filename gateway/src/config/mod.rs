@@ -20,6 +20,7 @@ pub use observability::Observability;
 use secrecy::SecretString;
 use trefoil_files::{certificates, read_text};
 use trefoil_plugin::network::dns;
+use trefoil_pods::foreign::CredentialKey;
 use trefoil_pods::{Credentials, Options};
 use trefoil_store::value::{NetworkType, QuotaResource, VlanRange, VniRange};
 use trefoil_xjob::{ComputeSettings, VolumeSettings};
@@ -69,20 +70,21 @@ impl Config {
 
     fn read(keys: &mut Keys) -> Result<Self, ConfigError> {
         let default_url = || "sqlite://trefoil.db".into();
+        let api = Api::read(keys)?;
         Ok(Self {
-            api: Api::read(keys)?,
             database_url: keys.secret("database.url", database_url)?.unwrap_or_else(default_url),
             network: read_network(keys)?,
             compute: relayed::compute(keys)?,
             volume: relayed::volume(keys)?,
             clients: read_clients(keys)?,
-            jobs: read_jobs(keys)?,
+            jobs: read_jobs(keys, &api.region)?,
             observability: Observability::read(keys)?,
             policy: read_policy(keys)?.into(),
             service_token_role: keys
                 .get("keystone.service_token_role")?
                 .unwrap_or("service".into()),
             credentials: keystone::credentials(keys)?,
+            api,
         })
     }
 }
@@ -134,7 +136,7 @@ fn read_network(keys: &mut Keys) -> Result<trefoil_plugin::Settings, ConfigError
     })
 }
 
-fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
+fn read_jobs(keys: &mut Keys, region: &str) -> Result<trefoil_xjob::Settings, ConfigError> {
     Ok(trefoil_xjob::Settings {
         workers: keys.number("jobs.workers", 1..=4096)?.unwrap_or(16),
         lease: seconds(keys, "jobs.lease_seconds", 1, 30)?,
@@ -142,6 +144,8 @@ fn read_jobs(keys: &mut Keys) -> Result<trefoil_xjob::Settings, ConfigError> {
         tick: Duration::from_millis(250),
         orphan_grace: seconds(keys, "jobs.orphan_grace_seconds", 0, 3600)?,
         raise_quotas: keys.flag("pods.raise_quotas")?.unwrap_or(true),
+        region: region.into(),
+        credential_key: keys.secret("pods.credential_key", CredentialKey::parse)?,
     })
 }
 

@@ -11,7 +11,9 @@ use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use trefoil_plugin::{Caller, Sight};
-use trefoil_pods::{Actor, Client, Identity, PodClient, Service, TokenError, UserToken};
+use trefoil_pods::{
+    Actor, Client, Identity, PodClient, Principal, Role, Service, TokenError, UserToken,
+};
 use trefoil_telemetry::RequestId;
 
 use crate::App;
@@ -49,10 +51,18 @@ impl Authenticated {
         let area = Area::of(head.uri.path());
         let Rights { is_admin, is_auditor, judge } =
             app.config.policy.rights(area, &identity, service.as_deref());
+        // What a policy file has allowed, a foreign pod must not refuse.
+        let role = match is_admin {
+            true => Role::Admin,
+            false if identity.has_role("member") || judge.is_some() => Role::Member,
+            false => Role::Reader,
+        };
+        let (project_id, user_id) = (identity.project_id.clone(), identity.user_id.clone());
         Ok(Self {
             actor: Actor::User(UserToken {
                 token: token.into(),
-                project_id: identity.project_id.clone(),
+                principal: Principal { project_id, user_id, role },
+                names_project: true,
                 service_token: service_token.map(Into::into),
                 has_access_rules: identity.access_rules().is_some(),
             }),

@@ -10,7 +10,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Value, json};
 use trefoil_plugin::pod::zone::hosting_pods;
-use trefoil_pods::{Actor, Error, Microversion, Reply, Request, Standing};
+use trefoil_pods::foreign::is_outsider;
+use trefoil_pods::{Actor, Error, Microversion, Reply, Request, Standing, owner_of};
 use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 use trefoil_store::value::PodId;
@@ -68,7 +69,7 @@ impl Call {
             && own.has_access_rules
             && !has_project_in_url
         {
-            own.project_id.clear();
+            own.names_project = false;
         }
         (api.resolve_alias)(&mut path, version);
         let mut query = Query::parse(head.uri.query().unwrap_or_default());
@@ -199,6 +200,13 @@ impl Call {
         pods.retain(|pod| if used.is_empty() { !is_failing(pod) } else { used.contains(&pod.id) });
     }
 
+    /// Whether an item of a pod's answer is for this user to see. A foreign pod is not taken at
+    /// its word for that, and has projects that are none of the top's business.
+    pub(crate) fn may_show(&self, pod: &Pod, item: &Value) -> bool {
+        let is_visible = |owner| !is_outsider(owner) && self.user.caller.sees(owner);
+        !pod.is_foreign() || owner_of(item).is_none_or(is_visible)
+    }
+
     /// As [`Self::pods`], once those that offer their own zones have been asked for them.
     pub(crate) async fn pods_with_fresh_zones(
         &self,
@@ -258,6 +266,10 @@ impl Call {
         F: Future<Output = Outcome>,
     {
         let mut pods = self.pods().await?;
+        // The answer is for all pods, so a foreign one gives it only where there is no other.
+        if !pods.iter().all(Pod::is_foreign) {
+            pods.retain(|pod| !pod.is_foreign());
+        }
         pods.sort_by_key(|pod| !self.app.jobs.client(pod).is_healthy(self.api.service));
         let mut outcome = Err(Fault::unavailable("No pod is registered."));
         for pod in pods {
@@ -284,7 +296,12 @@ impl Call {
                 continue;
             }
             match reply.map_err(Fault::from).and_then(|reply| self.adopt(reply)) {
-                Ok(answer) => return Ok(Some((Pod::clone(pod), answer))),
+                Ok(answer) => {
+                    let mut items = answer.body.as_object().into_iter().flat_map(|it| it.values());
+                    if items.all(|item| self.may_show(pod, item)) {
+                        return Ok(Some((Pod::clone(pod), answer)));
+                    }
+                }
                 Err(fault) if fault.status == StatusCode::NOT_FOUND => {}
                 Err(fault) => doubt = Some(fault),
             }

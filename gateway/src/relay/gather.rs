@@ -56,7 +56,8 @@ impl Call {
                 true => Fault::incomplete(envelope, pod),
                 false => fault,
             })?;
-            items.extend(body[envelope].as_array().into_iter().flatten().cloned());
+            let listed = body[envelope].as_array().into_iter().flatten();
+            items.extend(listed.filter(|item| self.may_show(pod, item)).cloned());
             match Query::next_marker(&body, envelope) {
                 Some(next) if items.len() < most && query.get("marker") != Some(&next) => {
                     query = query.with("marker", next);

@@ -145,7 +145,8 @@ impl<'a> Merge<'a> {
             let limit = source.query.count("limit")?.max(Some(self.paging.span().min(MAX_LIMIT)));
             let query = take(&mut source.query).with("limit", limit.unwrap_or(MAX_LIMIT));
             source.query = query.with("marker", marker.unwrap_or_default());
-            items.retain_mut(|item| item.is_object() && (self.adapt)(&source.pod, item));
+            items.retain(|item| item.is_object() && self.call.may_show(&source.pod, item));
+            items.retain_mut(|item| (self.adapt)(&source.pod, item));
             source.items = items.into();
         }
         Ok(())
@@ -166,6 +167,24 @@ impl Merging<'_> {
             source.stand_ins = Some(items);
             source.start(None, 0);
         }
+    }
+
+    /// Adds items of the pod that only the top knows of yet. This comes after [`Self::down`].
+    pub(crate) fn supplement(&mut self, pod: &Pod, mut items: Vec<Value>) {
+        if items.is_empty() {
+            return;
+        }
+        items.sort_by(|a, b| self.merge.order.compare(a, b));
+        let mut source =
+            Source { stand_ins: Some(items), ..Source::new(pod.clone(), Query::default()) };
+        source.start(None, 0);
+        self.unplaced.push(self.sources.len());
+        self.sources.push(source);
+    }
+
+    /// Gives up the cursor, which knows nothing of a [supplement](Self::supplement).
+    pub(crate) async fn start_over(&mut self) -> Result<(), Fault> {
+        if take(&mut self.is_resumed) { self.rewind().await } else { Ok(()) }
     }
 
     /// The page. A marker may have been deleted or filtered out since it was listed; only then is

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use trefoil_plugin::pod::zone::hosting_pods;
 use trefoil_pods::Microversion;
+use trefoil_store::table::Pod;
 
 use super::Api;
 use crate::App;
@@ -88,13 +89,14 @@ impl PodVersions {
     /// The newest that every pod has. A pod that is down counts with what it last said.
     pub(super) async fn newest(&self, api: &Api, app: &App) -> Result<Microversion, Fault> {
         let pods = hosting_pods(app.plugin.db()).await?;
-        let each = join_all(pods.iter().map(|pod| self.of(api, app, &pod.region_name))).await;
+        let each = join_all(pods.iter().map(|pod| self.of(api, app, pod))).await;
         let newest = each.into_iter().flatten().fold(api.newest, Ord::min);
         *self.common.lock() = Some((newest, Instant::now()));
         Ok(newest)
     }
 
-    async fn of(&self, api: &Api, app: &App, region: &str) -> Option<Microversion> {
+    async fn of(&self, api: &Api, app: &App, pod: &Pod) -> Option<Microversion> {
+        let region = &pod.region_name;
         if let Some(known) = self.regions.lock().get_mut(region) {
             if Instant::now() < known.ask_again {
                 return known.newest;
@@ -102,7 +104,7 @@ impl PodVersions {
             // Only this request waits for the pod.
             known.ask_again = Instant::now() + RETRY_AFTER;
         }
-        let request = app.cloud.region(region).service(api.service).version_document();
+        let request = app.jobs.client(pod).service(api.service).version_document();
         let document = request.deadline((api.read_deadline)(&app.config)).json::<Value>().await;
         let told = document.ok().as_ref().and_then(Microversion::newest_in);
 

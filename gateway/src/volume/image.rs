@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use trefoil_pods::{Client, Error, Service};
+use trefoil_pods::{Client, Error};
 use trefoil_store::table::volume::VolumeType;
 use uuid::Uuid;
 
@@ -36,20 +36,13 @@ impl Image {
         if reference.is_empty() {
             return Ok(Self::default());
         }
-        // There is one image catalog. The top's own endpoint for it depends on no pod.
-        let pods = call.pods().await?;
-        let regions = pods.iter().map(|pod| &pod.region_name);
-        for region in [&call.app.config.api.region].into_iter().chain(regions) {
-            let glance = call.user.client(&call.app.cloud.region(region), Service::Image);
-            match Self::fetch(call, &glance, reference).await {
-                Ok(image) => return Ok(image),
-                Err(Error::NoEndpoint { .. }) => continue,
-                Err(Error::Refused(_)) => {}
-                Err(error) => tracing::warn!(cause = error.detail(), "cannot read an image"),
+        let glance = call.app.jobs.glance(call.user.actor.clone()).await?;
+        Ok(Self::fetch(call, &glance, reference).await.unwrap_or_else(|error| {
+            if !matches!(error, Error::Refused(_) | Error::NoEndpoint { .. }) {
+                tracing::warn!(cause = error.detail(), "cannot read an image");
             }
-            break;
-        }
-        Ok(Self::default())
+            Self::default()
+        }))
     }
 
     async fn fetch(call: &Call, glance: &Client, reference: &str) -> Result<Self, Error> {

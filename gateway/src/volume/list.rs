@@ -78,8 +78,10 @@ pub(super) async fn list(call: &Call, kind: Kind, is_detailed: bool) -> Outcome 
     let mut answer = paging.answer(call, envelope, page.collect());
     if call.since(45) && call.query.flag("with_count")? == Some(true) {
         let counts = queries.into_iter().map(|(pod, query)| {
-            let is_filtered_here =
-                ids.is_some() || pod.own_zones && zones.is_filter() || view.moves.touch(pod.id);
+            let is_filtered_here = ids.is_some()
+                || pod.is_foreign()
+                || pod.own_zones && zones.is_filter()
+                || view.moves.touch(pod.id);
             count(&merge, kind, zones, (pod, query), is_filtered_here)
         });
         let counts = join_all(counts).await;

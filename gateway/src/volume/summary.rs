@@ -29,7 +29,7 @@ pub(super) async fn summary(call: &Call) -> Outcome {
     let moves = &UnderWay::read(call.app.plugin.db(), list::project(call)?).await?;
     for part in try_join_all(call.pods().await?.iter().map(|pod| of_pod(call, moves, pod))).await? {
         sum.total_count += part.total_count;
-        sum.total_size += part.total_size;
+        sum.total_size = sum.total_size.saturating_add(part.total_size);
         let items = part.metadata.into_iter().flatten().filter(|(key, _)| !marker::is_key(key));
         for (key, values) in items {
             sum.metadata.get_or_insert_default().entry(key).or_default().extend(values);
@@ -49,23 +49,27 @@ async fn of_pod(call: &Call, moves: &UnderWay, pod: &Pod) -> Result<Summary, Fau
             let total_size = records.iter().map(|record| record.size).sum();
             Ok(Summary { total_count: records.len() as i64, total_size, metadata: None })
         }
-        answer => {
-            let mut part =
-                Summary::deserialize(&answer?.body[ENVELOPE]).map_err(Fault::internal)?;
-            if moves.touch(pod.id) {
-                (part.total_count, part.total_size) = totals(call, moves, pod).await?;
-            }
-            Ok(part)
-        }
+        Ok(_) if moves.touch(pod.id) || pod.is_foreign() => of_listed(call, moves, pod).await,
+        answer => Summary::deserialize(&answer?.body[ENVELOPE]).map_err(Fault::internal),
     }
 }
 
-/// The count and size of a pod's volumes, without the side of a move that users do not see.
-async fn totals(call: &Call, moves: &UnderWay, pod: &Pod) -> Result<(i64, i64), Fault> {
+/// The pod's own sum would have the side of a move that users do not see, or a foreign pod's own volumes.
+async fn of_listed(call: &Call, moves: &UnderWay, pod: &Pod) -> Result<Summary, Fault> {
     let adapt = &|_: &Pod, item: &mut Value| !marker::is_concealed(call, moves, item);
     let (order, paging) = (sorting::order(&call.query)?, &sorting::paging(call)?);
     let (path, envelope) = (&["volumes", "detail"], "volumes");
-    let add = |(count, size), it: Value| (count + 1, size + it["size"].as_i64().unwrap_or(0));
+    let add = |mut sum: Summary, volume: Value| {
+        sum.total_count += 1;
+        sum.total_size = sum.total_size.saturating_add(volume["size"].as_i64().unwrap_or(0));
+        for (key, value) in
+            volume["metadata"].as_object().into_iter().flatten().filter(|_| call.since(36))
+        {
+            let values = sum.metadata.get_or_insert_default().entry(key.clone()).or_default();
+            values.extend(value.as_str().map(String::from));
+        }
+        sum
+    };
     let merge = Merge { call, path, envelope, order, paging, adapt };
-    merge.fold((pod.clone(), call.query.clone()), (0, 0), add).await
+    merge.fold((pod.clone(), call.query.clone()), Summary::default(), add).await
 }

@@ -86,7 +86,9 @@ async fn unpaged(
     let mut items = Vec::new();
     for ((pod, _), part) in queries.iter().zip(join_all(queries.iter().map(ask)).await) {
         match part.map(|body| body[envelope].as_array().cloned()) {
-            Ok(Some(listed)) => items.extend(listed),
+            Ok(Some(listed)) => {
+                items.extend(listed.into_iter().filter(|it| call.may_show(pod, it)))
+            }
             Err(fault) if !fault.is_outage() => return Err(fault),
             _ => require_none_in(call, envelope, pod).await?,
         }

@@ -11,11 +11,11 @@ use crate::relay::{Answer, Call, Outcome};
 
 /// A zone is listed if one of its pods has Cinder, and available while such a pod takes volumes.
 pub(super) async fn list(call: &Call) -> Outcome {
-    let (cloud, mut zones) = (&call.app.cloud, BTreeMap::<_, bool>::new());
+    let mut zones = BTreeMap::<_, bool>::new();
     for pod in call.pods_with_fresh_zones(Workload::Volume).await? {
-        if !cloud.region(&pod.region_name).lacks(Service::Volume).await {
-            let is_open =
-                cloud.region(&pod.region_name).is_healthy(Service::Volume) && !pod.maintenance;
+        let client = call.app.jobs.client(&pod);
+        if !client.lacks(Service::Volume).await {
+            let is_open = client.is_healthy(Service::Volume) && !pod.maintenance;
             for zone in zone::offered(&pod, Workload::Volume) {
                 *zones.entry(zone.name).or_default() |= zone.is_available && is_open;
             }

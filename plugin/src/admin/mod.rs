@@ -6,6 +6,7 @@ mod avoidance;
 mod binding;
 mod caseless;
 mod connection;
+mod counterpart;
 mod figures;
 mod gateway;
 mod holdings;

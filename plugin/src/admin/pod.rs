@@ -1,15 +1,16 @@
 //! Registering, changing and removing pods.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
-use trefoil_admin::PodChange;
+use trefoil_admin::{Name, PodChange};
 use trefoil_store::job::Job;
-use trefoil_store::table::pod::{Column, Entity};
+use trefoil_store::table::pod::{Column, Entity, ForeignCloud, OwnKeystone};
 use trefoil_store::table::{Pod, copy, gateway};
-use trefoil_store::value::{JobKind, PodId, VlanRange, VniRange};
+use trefoil_store::value::{JobKind, Json, PodId, Timestamp, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
 use super::{Admin, assign_name, avoidance, holdings, invalid, missing, unprocessable, wiring};
@@ -18,6 +19,8 @@ use crate::pod::scheduling::{self, capacity};
 use crate::pod::{links, zone};
 use crate::resource::assign;
 use crate::{Error, Operation, Result};
+
+const MOST_MAPPED: usize = 1000;
 
 impl Admin {
     pub async fn pods(&self) -> Result<Vec<Pod>> {
@@ -35,8 +38,14 @@ impl Admin {
 
     /// `own_region` is the one under which the catalog lists trefoil.
     pub async fn register_pod(&self, new: &PodChange, own_region: &str) -> Result<Pod> {
+        self.register(Pod::blank(Timestamp::now()), new, own_region).await
+    }
+
+    /// `blank` has the pod's id, and its Keystone if it has one.
+    pub async fn register(&self, blank: Pod, new: &PodChange, own_region: &str) -> Result<Pod> {
+        let pod = &changed(blank, new)?;
         self.write(|op| async move {
-            let pod = changed(Pod::blank(op.tx.now()), new)?;
+            let pod = pod.clone();
             check(&op, &pod, own_region).await?;
             op.tx.insert(pod.clone()).await?;
             resync(&op.tx, &pod);
@@ -45,15 +54,24 @@ impl Admin {
         .await
     }
 
-    pub async fn change_pod(&self, id: PodId, change: &PodChange, own_region: &str) -> Result<Pod> {
+    /// `keystone` is the change's, once its login has been tried and sealed.
+    pub async fn change_pod(
+        &self,
+        id: PodId,
+        (change, keystone): (&PodChange, Option<&OwnKeystone>),
+        own_region: &str,
+    ) -> Result<Pod> {
         self.write(|op| async move {
             let before = lock(&op.tx, id).await?;
             let mut pod = changed(before.clone(), change)?;
+            if let Some((Json(own), new)) = pod.foreign_cloud.as_mut().zip(keystone) {
+                own.keystone = OwnKeystone { revision: own.keystone.revision + 1, ..new.clone() };
+            }
             if pod.is_top() != before.is_top() {
                 return Err(invalid("only the top region has neither az_name nor own_zones"));
             }
             check(&op, &pod, own_region).await?;
-            if pod.region_name != before.region_name {
+            if pod.region_name != before.region_name && !pod.is_foreign() {
                 holdings::require_none(op.db(), &before, "change its region").await?;
                 capacity::forget(&op.tx, id).await?;
                 pod.zones = None;
@@ -68,6 +86,16 @@ impl Admin {
             op.tx.save(pod.clone()).await?;
             resync(&op.tx, &pod);
             Ok(pod)
+        })
+        .await
+    }
+
+    /// Fails as [`Self::remove_pod`] would, and otherwise keeps the pod empty.
+    pub async fn close_pod(&self, id: PodId) -> Result<()> {
+        self.write(|op| async move {
+            let pod = lock(&op.tx, id).await?;
+            holdings::require_none(op.db(), &pod, "be deleted").await?;
+            Ok(op.tx.save(Pod { maintenance: true, ..pod }).await?)
         })
         .await
     }
@@ -103,7 +131,38 @@ fn changed(mut pod: Pod, change: &PodChange) -> Result<Pod> {
     assign_name(&mut pod.resource_affinity_tag, &change.resource_affinity_tag);
     assign(&mut pod.capacity_threshold, &change.capacity_threshold);
     assign(&mut pod.asymmetric_routing, &change.asymmetric_routing);
+    let mut unused = ForeignCloud::default();
+    let foreign = pod.foreign_cloud.as_mut().map_or(&mut unused, |it| &mut it.0);
+    amend("flavor_map", &mut foreign.flavors, &change.flavor_map)?;
+    amend("volume_type_map", &mut foreign.volume_types, &change.volume_type_map)?;
+    assign(&mut foreign.has_fixed_catalog, &change.fixed_catalog);
+    if unused != ForeignCloud::default() {
+        return Err(invalid(
+            "only a pod with a Keystone of its own has a catalog to map or to fix",
+        ));
+    }
+    if pod.is_foreign() && pod.is_top() {
+        return Err(invalid("a pod with a Keystone of its own needs az_name or own_zones"));
+    }
     Ok(pod)
+}
+
+/// A server shows only the pod's flavor, so no two of the top's can have the same.
+fn amend(
+    name: &str,
+    map: &mut BTreeMap<String, String>,
+    sent: &Option<BTreeMap<Name, Name>>,
+) -> Result<()> {
+    map.extend(sent.iter().flatten().map(|(top, own)| ((**top).into(), (**own).into())));
+    map.retain(|_, own| !own.is_empty());
+    let mut seen = BTreeSet::new();
+    match map.values().find(|own| !seen.insert(*own)) {
+        Some(own) => Err(invalid(format!("{name}: the pod's {own} can stand for only one"))),
+        None if map.len() > MOST_MAPPED => {
+            Err(invalid(format!("{name} has over {MOST_MAPPED} entries")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn ranges<R: FromStr<Err: Display>>(
@@ -133,7 +192,7 @@ async fn lock(tx: &Tx, id: PodId) -> Result<Pod> {
     Entity::find_by_id(id).lock_exclusive().one(tx.db()).await?.ok_or_else(|| missing("Pod", id))
 }
 
-fn resync(tx: &Tx, pod: &Pod) {
+pub(super) fn resync(tx: &Tx, pod: &Pod) {
     if !pod.is_top() {
         tx.enqueue(Job::new(JobKind::Resync, pod.id, pod.id), "");
     }

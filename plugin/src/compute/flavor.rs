@@ -128,15 +128,18 @@ async fn replace(tx: &Tx, deleted: Flavor, new: &mut Flavor) -> Result<(), DbErr
     tx.delete(deleted).await
 }
 
-/// A flavor has the same id in every pod.
+/// A flavor has the same id in every pod, unless it is borrowed.
 pub fn present(flavor: &Flavor) -> CatalogCopy {
     CatalogCopy { id: Some(flavor.id.clone()), name: flavor.name.clone(), ..CatalogCopy::default() }
 }
 
 /// The pods that a deletion of the flavor has to reach.
 pub fn pods_to_clear(flavor: &Flavor) -> Vec<PodId> {
-    let held = flavor.provenance.pods.iter().filter(|(_, it)| **it != Holding::Withdrawn);
-    held.map(|(&pod, _)| pod).chain(flavor.holders()).collect()
+    let holdings = &flavor.provenance.pods;
+    let held = holdings.iter().filter(|(_, it)| **it != Holding::Withdrawn).map(|(&pod, _)| pod);
+    held.chain(flavor.holders())
+        .filter(|pod| holdings.get(pod) != Some(&Holding::Borrowed))
+        .collect()
 }
 
 pub async fn forget_unregistered_pods(tx: &Tx) -> Result<(), DbErr> {
@@ -164,6 +167,20 @@ pub async fn record_copy(
     tx.save(flavor.clone()).await?;
     catalog_copies::save(tx, &flavor, pod).await?;
     Ok(Some(flavor))
+}
+
+/// As a server shows it, from microversion 2.47 on.
+pub fn embedded(flavor: &Flavor) -> serde_json::Value {
+    let size = &flavor.size;
+    serde_json::json!({
+        "original_name": flavor.name,
+        "vcpus": size.vcpus,
+        "ram": size.ram,
+        "disk": size.disk,
+        "ephemeral": size.ephemeral,
+        "swap": size.swap,
+        "extra_specs": *flavor.extra_specs,
+    })
 }
 
 /// Pods' databases ignore case.

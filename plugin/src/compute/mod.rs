@@ -10,6 +10,7 @@ pub mod quota;
 pub mod server;
 pub mod server_group;
 pub mod user_quota;
+pub mod waiting;
 
 mod allowance;
 mod routed;
@@ -22,7 +23,7 @@ use trefoil_store::value::{NetworkId, PortId};
 pub use wiring::{Wiring, wiring};
 
 /// One interface that a server asks for.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub enum Nic {
     /// A port is made for it, and deleted with the server.
     Network {

@@ -17,7 +17,7 @@ use trefoil_store::{Db, DbErr, Written};
 use uuid::Uuid;
 
 use super::Allowance;
-use super::ports;
+use super::{ports, waiting};
 use crate::ledger::Key;
 use crate::pod::zone;
 use crate::{Caller, Error, Operation, Plugin, Result, ledger};
@@ -203,6 +203,9 @@ pub async fn created(op: &Operation, server: &Server, pod: &Pod, server_id: Uuid
     };
     if server.server_id.is_some() {
         return Ok(());
+    }
+    if pod.is_foreign() {
+        waiting::end(op, &server, server_id).await?;
     }
     key(&server).record(&op.tx, Presence::Present, Some(&server_id.to_string())).await?;
     ports::attach(op, server.id, &server_id.to_string(), &zone::of_server(pod, &server)).await?;

@@ -83,8 +83,9 @@ pub async fn copied(op: &Operation, row: &Move, item: &Item, id: Uuid) -> Result
         let entry = PodCopy { bottom_id, presence, ..key.entry(&row.project_id, op.tx.now()) };
         ledger::insert(&op.tx, entry).await?;
     }
-    alias::add(&op.tx, item.source_id, item.top_id, item.source_id).await?;
-    Ok(alias::add(&op.tx, id, item.top_id, item.source_id).await?)
+    alias::add(&op.tx, (item.source_id, Some(row.source_pod_id)), item.top_id, item.source_id)
+        .await?;
+    Ok(alias::add(&op.tx, (id, Some(row.target_pod_id)), item.top_id, item.source_id).await?)
 }
 
 /// The pod that does not keep the items has deleted them.

@@ -32,6 +32,7 @@ macro_rules! envelopes {
 envelopes! {
     "abandoned": Losses;
     "adoption": Adoption, NewAdoption;
+    "counterpart": Counterpart, NewCounterpart;
     "evacuation": Evacuation;
     "job": Job, NewJob;
     "l2_connection": Connection;

@@ -4,7 +4,8 @@ use utoipa::ToSchema;
 const MAX_LENGTH: usize = 255;
 
 /// An operator's name or id for something: one line that fits a column, without spaces around it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema, derive_more::Deref)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, ToSchema, derive_more::Deref)]
 #[serde(try_from = "String")]
 #[deref(forward)]
 pub struct Name(String);

@@ -13,7 +13,7 @@ use crate::Name;
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Pod {
     pub pod_id: Uuid,
-    /// The pod's region in Keystone's catalog.
+    /// Its name. Without `keystone`, that is its region in the catalog.
     pub region_name: String,
     /// The same as `region_name`.
     pub pod_name: String,
@@ -36,6 +36,17 @@ pub struct Pod {
     /// The percentage at which the pod counts as full.
     pub capacity_threshold: i64,
     pub asymmetric_routing: bool,
+    /// Null for a pod that shares the top's Keystone and Glance.
+    #[serde(default)]
+    pub keystone: Option<Keystone>,
+    /// The pod's own flavor for each of these of the top's, by id or name.
+    #[serde(default)]
+    pub flavor_map: BTreeMap<String, String>,
+    #[serde(default)]
+    pub volume_type_map: BTreeMap<String, String>,
+    /// Trefoil makes no flavors and no volume types there.
+    #[serde(default)]
+    pub fixed_catalog: bool,
     /// By workload: `server` and `volume`.
     pub capacity: BTreeMap<String, Capacity>,
     pub health: Health,
@@ -60,6 +71,60 @@ pub struct PodChange {
     pub resource_affinity_tag: Option<Name>,
     pub capacity_threshold: Option<i64>,
     pub asymmetric_routing: Option<bool>,
+    /// For a pod with a Keystone of its own. It replaces the login that is stored.
+    pub keystone: Option<KeystoneLogin>,
+    /// These three need such a pod. An entry replaces that of its key, and an empty one removes it.
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub flavor_map: Option<BTreeMap<Name, Name>>,
+    #[schema(value_type = Option<BTreeMap<String, String>>)]
+    pub volume_type_map: Option<BTreeMap<Name, Name>>,
+    pub fixed_catalog: Option<bool>,
+}
+
+/// A pod's own.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Keystone {
+    pub auth_url: String,
+    pub region_name: String,
+    pub interface: String,
+    /// The domain that holds trefoil's projects and users.
+    pub domain_id: String,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeystoneLogin {
+    pub auth_url: String,
+    /// An admin's password or application credential, as in Keystone's request for a token.
+    #[schema(value_type = Object)]
+    pub auth: Value,
+    /// It may be left out if only one region has a Neutron.
+    pub region_name: Option<Name>,
+    /// By default `public`.
+    pub interface: Option<Name>,
+    /// In PEM, to be trusted for this pod alone.
+    pub ca_certificates: Option<String>,
+}
+
+/// The project that stands for one of the top's, in a pod with a Keystone of its own.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Counterpart {
+    pub id: Uuid,
+    pub pod_id: Uuid,
+    pub project_id: String,
+    /// Null until the pod has made it.
+    pub pod_project_id: Option<String>,
+    /// An operator has named it. Otherwise trefoil has made it, and deletes it when it is unused.
+    pub is_mapped: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewCounterpart {
+    pub pod_id: Uuid,
+    pub project_id: Name,
+    /// The id or the name of one of the pod's projects.
+    pub pod_project: Name,
 }
 
 /// What users call the zones that a pod offers.

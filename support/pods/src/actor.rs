@@ -1,6 +1,7 @@
 //! In whose name a pod is called.
 
 use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
 
 use crate::transport::Message;
 use crate::{Cloud, Error, Service};
@@ -9,13 +10,35 @@ use crate::{Cloud, Error, Service};
 pub enum Actor {
     Service,
     User(UserToken),
+    /// A user who has sent no token, which only a foreign pod can do without.
+    StandIn(Principal),
+}
+
+/// All that a foreign pod learns of a user.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Principal {
+    pub project_id: String,
+    pub user_id: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Role {
+    Reader,
+    Member,
+    Admin,
+    /// An admin who also has the role `service`.
+    Service,
 }
 
 #[derive(Clone, Debug)]
 pub struct UserToken {
     pub token: SecretString,
-    /// For the pods' URLs that have a place for one. It may be empty.
-    pub project_id: String,
+    pub principal: Principal,
+    /// Whether the pods' URLs name the project, where they have a place for one.
+    pub names_project: bool,
     /// That of a service which calls for the user. With it, the user's may have expired.
     pub service_token: Option<SecretString>,
     /// It has access rules, which allow the request that the user has made of the top.
@@ -23,9 +46,22 @@ pub struct UserToken {
 }
 
 impl Actor {
-    pub fn user(token: SecretString, project_id: &str) -> Self {
-        let project_id = project_id.into();
-        Self::User(UserToken { token, project_id, service_token: None, has_access_rules: false })
+    pub fn user(token: SecretString, principal: Principal) -> Self {
+        Self::User(UserToken {
+            token,
+            principal,
+            names_project: true,
+            service_token: None,
+            has_access_rules: false,
+        })
+    }
+
+    /// `None` for the service user.
+    pub fn principal(&self) -> Option<&Principal> {
+        match self {
+            Self::Service => None,
+            Self::User(UserToken { principal, .. }) | Self::StandIn(principal) => Some(principal),
+        }
     }
 }
 

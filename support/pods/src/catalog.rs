@@ -1,6 +1,6 @@
 //! Finding a pod's services in Keystone's catalog.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
@@ -220,6 +220,15 @@ impl Cloud {
         });
         Ok(urls.collect())
     }
+}
+
+/// The regions in which a Keystone's catalog has a Neutron.
+pub(crate) async fn regions(
+    keystone: &Keystone,
+    interface: &str,
+) -> Result<BTreeSet<String>, Error> {
+    let endpoints = Listing::read(keystone).await?.endpoints(interface, "").into_keys();
+    Ok(endpoints.filter(|(_, service)| *service == Service::Network).map(|it| it.0).collect())
 }
 
 impl Listing {

@@ -46,9 +46,10 @@ impl Cloud {
         }
         let http = Http::new(&options)?;
         let metrics = CallMetrics::new();
-        let meter = metrics.meter("", "identity");
+        let peer = Peer::new(PeerName::new("Keystone", None), http.clone(), &options);
+        let peer = peer.metered(metrics.meter("", "identity"));
         let shared = Shared {
-            keystone: Keystone::new(credentials, http.clone(), meter, &options),
+            keystone: Keystone::new(credentials, peer, &options),
             validator: Validator::new(&options),
             catalog: Catalog::new(&options),
             peers: Mutex::default(),
@@ -119,6 +120,7 @@ impl Cloud {
         Ok(self.keystone().session().await?.identity.clone())
     }
 
+    /// A region of this Keystone's catalog.
     pub fn region(&self, name: &str) -> PodClient {
         PodClient::new(self.clone(), name)
     }
@@ -165,12 +167,21 @@ impl Cloud {
 
     pub(crate) fn peer(&self, region: &str, service: Service) -> Arc<Peer> {
         let mut peers = self.0.peers.lock();
-        let peer = peers.entry((region.into(), service)).or_insert_with(|| {
-            let name = PeerName::new(service, Some(region));
-            let meter = self.0.metrics.meter(region, service.as_str());
-            Arc::new(Peer::new(name, self.0.http.clone(), self.options()).metered(meter))
-        });
-        peer.clone()
+        let new = || {
+            self.new_peer(PeerName::new(service, Some(region)), service.as_str(), self.http())
+                .into()
+        };
+        peers.entry((region.into(), service)).or_insert_with(new).clone()
+    }
+
+    /// `label` is the service's name in the metrics.
+    pub(crate) fn new_peer(&self, name: Arc<PeerName>, label: &'static str, http: &Http) -> Peer {
+        let meter = self.0.metrics.meter(name.region(), label);
+        Peer::new(name, http.clone(), self.options()).metered(meter)
+    }
+
+    pub(crate) fn http(&self) -> &Http {
+        &self.0.http
     }
 
     /// `None` if this process has never called the service.

@@ -182,6 +182,11 @@ impl Error {
         })
     }
 
+    /// For what keeps any call from being made. Only operators see the `cause`.
+    pub(crate) fn unprepared(reason: &str, cause: impl ToString) -> Self {
+        Self::Transient(Outage::new(&PeerName::new("The pod", None), reason).caused_by(cause))
+    }
+
     /// Recasts the failure of a step that comes before a call, such as logging in: whatever
     /// became of that step, the call itself was not sent and its caller is not at fault.
     pub(crate) fn before_sending(self, reason: &str) -> Self {
@@ -201,6 +206,10 @@ impl Error {
 impl PeerName {
     pub(crate) fn new(service: impl ToString, region: Option<&str>) -> Arc<Self> {
         Arc::new(Self { service: service.to_string(), region: region.map(String::from) })
+    }
+
+    pub(crate) fn region(&self) -> &str {
+        self.region.as_deref().unwrap_or_default()
     }
 }
 

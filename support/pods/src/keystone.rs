@@ -7,14 +7,13 @@ use chrono::Utc;
 use parking_lot::RwLock;
 use reqwest::{Method, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use url::Url;
 
-use crate::error::PeerName;
 use crate::identity::TokenBody;
-use crate::metrics::Meter;
-use crate::transport::{self, Http, Message, Peer};
+use crate::transport::{self, Message, Peer};
 use crate::{Account, Credentials, Error, Identity, Login, Options, Reply, Standing};
 
 /// The share of a token's life after which it is renewed.
@@ -23,9 +22,11 @@ const RENEW_AFTER: f64 = 0.75;
 const RENEWAL_PAUSE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Keystone {
-    peer: Peer,
+    peer: Arc<Peer>,
     url: Url,
-    own: Login,
+    /// What Keystone takes under `auth`.
+    own: Value,
+    account: Option<Account>,
     timeout: Duration,
     session: RwLock<Option<Arc<Session>>>,
     /// Held while logging in. It keeps the last failure for those who waited meanwhile.
@@ -40,20 +41,24 @@ pub(crate) struct Session {
 }
 
 impl Keystone {
-    pub(crate) fn new(
-        credentials: Credentials,
-        http: Http,
-        meter: Meter,
-        options: &Options,
-    ) -> Self {
-        Self {
-            peer: Peer::new(PeerName::new("Keystone", None), http, options).metered(meter),
-            url: transport::versioned(&credentials.auth_url, "v3"),
-            own: credentials.login,
-            timeout: options.timeout,
-            session: RwLock::default(),
-            login: Mutex::default(),
+    pub(crate) fn new(credentials: Credentials, peer: Peer, options: &Options) -> Self {
+        let Credentials { auth_url, login } = credentials;
+        let keystone = Self::at(&auth_url, login.request(), peer.into(), options.timeout);
+        match login {
+            Login::Password(account) => Self { account: Some(account), ..keystone },
+            Login::ApplicationCredential { .. } => keystone,
         }
+    }
+
+    pub(crate) fn at(url: &Url, own: Value, peer: Arc<Peer>, timeout: Duration) -> Self {
+        let (url, session, login) =
+            (transport::versioned(url, "v3"), RwLock::default(), Mutex::default());
+        Self { peer, url, own, account: None, timeout, session, login }
+    }
+
+    /// Another user's session with the same Keystone.
+    pub(crate) fn beside(&self, own: Value) -> Self {
+        Self::at(&self.url, own, self.peer.clone(), self.timeout)
     }
 
     pub(crate) fn standing(&self) -> Option<Standing> {
@@ -68,6 +73,34 @@ impl Keystone {
     /// Calls Keystone as the service user.
     pub(crate) async fn call(&self, message: Message) -> Result<Reply, Error> {
         self.call_peer(&self.peer, message, self.timeout).await
+    }
+
+    /// As [`Self::call`], where any status but a success is an error. A null `body` is none.
+    pub(crate) async fn ask(
+        &self,
+        (method, path): (Method, &[&str]),
+        query: &[(&str, &str)],
+        body: Value,
+    ) -> Result<Reply, Error> {
+        let mut message = self.message(method, path)?;
+        if !query.is_empty() {
+            message.url.query_pairs_mut().extend_pairs(query);
+        }
+        message.json = (!body.is_null()).then(|| body.to_string().into());
+        self.call(message).await?.checked()
+    }
+
+    pub(crate) async fn list<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        filters: &[(&str, &str)],
+    ) -> Result<Vec<T>, Error> {
+        self.ask((Method::GET, &[collection]), filters, Value::Null).await?.open(collection)
+    }
+
+    pub(crate) async fn role_id(&self, name: &str) -> Result<Option<String>, Error> {
+        let roles: Vec<Value> = self.list("roles", &[("name", name)]).await?;
+        Ok(roles.first().and_then(|role| role["id"].as_str()).map(String::from))
     }
 
     /// Calls any service as the service user. A 401 means that the service did nothing, so the
@@ -108,7 +141,7 @@ impl Keystone {
             (None, Some((at, error))) if *at >= asked => return Err(error.clone()),
             _ => {}
         }
-        match self.log_in(&self.own).await {
+        match self.log_in_again().await {
             Ok(session) => {
                 let mut current = self.session.write();
                 Ok(current.insert(Arc::new(session)).clone())
@@ -135,10 +168,14 @@ impl Keystone {
         self.open(login.request()).await
     }
 
+    /// A session beside the current one, which may have outlived its credential.
+    pub(crate) async fn log_in_again(&self) -> Result<Session, Error> {
+        self.open(self.own.clone()).await
+    }
+
     /// The service user's, unless that is an application credential.
     pub(crate) fn account(&self) -> Option<&Account> {
-        let Login::Password(account) = &self.own else { return None };
-        Some(account)
+        self.account.as_ref()
     }
 
     /// A session of the service user's in another project than its own.

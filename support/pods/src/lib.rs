@@ -7,11 +7,13 @@
 //! - A request that may have been acted on is never sent again, unless it is a `GET`. Other
 //!   retries belong to the caller, whom [`Error`] tells whether the pod may have acted.
 //! - Path segments and tokens may come from anyone. They cannot change where a request goes.
+//! - No token of the top's Keystone reaches a [foreign] pod.
 //! - The text of an [`Error`] is fit for tenants: it holds no URL, no token and no pod's name.
 //!
 //! This crate knows nothing of the database.
 
 pub mod agents;
+pub mod foreign;
 
 mod access_rules;
 mod actor;
@@ -27,6 +29,7 @@ mod metrics;
 mod microversion;
 mod neutron;
 mod options;
+mod pipe;
 mod pod;
 mod projects;
 mod registration;
@@ -39,7 +42,7 @@ mod versioned;
 mod zones;
 
 pub use access_rules::AccessRules;
-pub use actor::{Actor, UserToken};
+pub use actor::{Actor, Principal, Role, UserToken};
 pub use breaker::Standing;
 pub use catalog::Service;
 pub use cloud::Cloud;
@@ -50,6 +53,7 @@ pub use limits::{ProjectLimit, RegisteredLimit};
 pub use microversion::Microversion;
 pub use neutron::Neutron;
 pub use options::{Account, Credentials, Login, Options};
+pub use pipe::Content;
 pub use pod::PodClient;
 pub use registration::{CatalogChange, CatalogEntry};
 pub use request::{Client, Request};
@@ -57,4 +61,4 @@ pub use reqwest::{Method, StatusCode, header};
 pub use take_over::{PodEndpoint, TakeOverError};
 pub use tokens::TokenError;
 pub use transport::{Reply, is_change};
-pub use versioned::Versioned;
+pub use versioned::{Versioned, owner_of};

@@ -2,10 +2,9 @@
 
 use reqwest::Method;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{Cloud, Error};
+use crate::{Error, PodClient};
 
 /// A region's default for every project.
 #[derive(Clone, Debug, Deserialize)]
@@ -41,17 +40,16 @@ fn description(limit: i64) -> String {
     format!("Set to {limit} by trefoil, to match the top's quota")
 }
 
-impl Cloud {
-    pub async fn registered_limits(&self, region: &str) -> Result<Vec<RegisteredLimit>, Error> {
-        self.list_limits("registered_limits", &[("region_id", region)]).await
+impl PodClient {
+    pub async fn registered_limits(&self) -> Result<Vec<RegisteredLimit>, Error> {
+        let filters = [("region_id", &*self.region)];
+        self.services_keystone().await?.list("registered_limits", &filters).await
     }
 
-    pub async fn project_limits(
-        &self,
-        region: &str,
-        project_id: &str,
-    ) -> Result<Vec<ProjectLimit>, Error> {
-        self.list_limits("limits", &[("region_id", region), ("project_id", project_id)]).await
+    pub async fn project_limits(&self, project_id: &str) -> Result<Vec<ProjectLimit>, Error> {
+        let filters =
+            [("region_id", &*self.region), ("project_id", &self.enter(project_id).await?)];
+        self.services_keystone().await?.list("limits", &filters).await
     }
 
     /// Keystone refuses with 409 if the project has one already.
@@ -65,7 +63,7 @@ impl Cloud {
         let new = json!({
             "service_id": service_id,
             "region_id": region_id,
-            "project_id": project_id,
+            "project_id": self.enter(project_id).await?,
             "resource_name": resource_name,
             "resource_limit": limit,
             "description": description(limit),
@@ -78,19 +76,7 @@ impl Cloud {
         self.write_limit(Method::PATCH, &["limits", &own.id], json!({ "limit": change })).await
     }
 
-    async fn list_limits<T: DeserializeOwned>(
-        &self,
-        collection: &str,
-        filters: &[(&str, &str)],
-    ) -> Result<Vec<T>, Error> {
-        let mut message = self.keystone().message(Method::GET, &[collection])?;
-        message.url.query_pairs_mut().extend_pairs(filters);
-        self.keystone().call(message).await?.checked()?.open(collection)
-    }
-
     async fn write_limit(&self, method: Method, path: &[&str], body: Value) -> Result<(), Error> {
-        let mut message = self.keystone().message(method, path)?;
-        message.json = Some(body.to_string().into());
-        self.keystone().call(message).await?.checked().map(drop)
+        self.services_keystone().await?.ask((method, path), &[], body).await.map(drop)
     }
 }

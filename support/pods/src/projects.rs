@@ -21,13 +21,11 @@ impl Cloud {
 
     /// The ids of its users, those too who have their role through a group or a domain.
     pub async fn users_of(&self, project_id: &str) -> Result<BTreeSet<String>, Error> {
-        let mut message = self.keystone().message(Method::GET, &["role_assignments"])?;
         let filters = [("scope.project.id", project_id), ("effective", "true")];
-        message.url.query_pairs_mut().extend_pairs(filters);
-        let assignments: Vec<Value> = match self.keystone().call(message).await?.checked() {
+        let assignments = match self.keystone().list::<Value>("role_assignments", &filters).await {
             // What a deleted project had stays in the pods.
             Err(error) if error.is_not_found() => Vec::new(),
-            reply => reply?.open("role_assignments")?,
+            listed => listed?,
         };
         Ok(assignments
             .iter()

@@ -8,25 +8,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::catalog::Endpoint;
 use crate::transport::{self, Message};
-use crate::{Actor, Cloud, Error, Reply, Service};
+use crate::{Actor, Error, PodClient, Reply, Service};
 
 /// One service of one pod, and who is calling it.
 ///
 /// Paths start after the version and any project id: `["networks"]`, `["servers", id]`.
 #[derive(Clone)]
 pub struct Client {
-    cloud: Cloud,
-    region: String,
-    service: Service,
-    actor: Actor,
+    pub(crate) pod: PodClient,
+    pub(crate) service: Service,
+    pub(crate) actor: Actor,
 }
 
 impl Client {
-    pub(crate) fn new(cloud: Cloud, region: &str, service: Service, actor: Actor) -> Self {
-        Self { cloud, region: region.into(), service, actor }
-    }
-
     /// Each of `path`'s segments is percent-encoded. One that could still lead elsewhere
     /// (empty, `.`, `..`, or holding a slash or a control character) is refused with 400.
     pub fn request(&self, method: Method, path: &[impl AsRef<str>]) -> Request {
@@ -63,26 +59,26 @@ impl Client {
             query: Vec::new(),
             headers: HeaderMap::new(),
             json: None,
-            deadline: self.cloud.options().timeout,
+            deadline: self.pod.cloud.options().timeout,
             flaw: None,
         }
     }
 }
 
-enum Target {
+pub(crate) enum Target {
     Path(Vec<String>),
     VersionDocument,
 }
 
 #[must_use = "a request does nothing until it is sent"]
 pub struct Request {
-    client: Client,
-    method: Method,
-    target: Target,
-    query: Vec<(String, String)>,
+    pub(crate) client: Client,
+    pub(crate) method: Method,
+    pub(crate) target: Target,
+    pub(crate) query: Vec<(String, String)>,
     headers: HeaderMap,
-    json: Option<Vec<u8>>,
-    deadline: Duration,
+    pub(crate) json: Option<Vec<u8>>,
+    pub(crate) deadline: Duration,
     /// A mistake in building the request, reported when it is sent.
     flaw: Option<Error>,
 }
@@ -135,17 +131,42 @@ impl Request {
         Box::pin(self.dispatch()).await
     }
 
-    async fn dispatch(self) -> Result<Reply, Error> {
-        if let Some(flaw) = self.flaw {
-            return Err(flaw);
+    async fn dispatch(mut self) -> Result<Reply, Error> {
+        self.flaw.take().map_or(Ok(()), Err)?;
+        let (Client { pod, service, actor }, deadline) = (self.client.clone(), self.deadline);
+        if let Some(border) = &pod.border {
+            return Box::pin(border.send(self)).await;
         }
-        let Client { cloud, actor, .. } = &self.client;
-        let (region, service) = (&self.client.region, self.client.service);
-        let endpoint = cloud.find(region, service).await?;
-        let project = match actor {
+        let project = match &actor {
             Actor::Service => None,
-            Actor::User(user) => Some(user.project_id.as_str()),
+            Actor::User(user) => {
+                Some(if user.names_project { &*user.principal.project_id } else { "" })
+            }
+            Actor::StandIn(_) => return Err(Error::bad_request("The pod needs the user's token.")),
         };
+        let (message, peer) =
+            (self.address(&pod.find(service).await?, project)?, pod.peer(service));
+        match actor {
+            Actor::User(user) => {
+                peer.send(&user.sign(message, &pod.cloud, service).await?, deadline).await
+            }
+            _ => pod.cloud.keystone().call_peer(&peer, message, deadline).await,
+        }
+    }
+
+    /// Ready to go with the service user's token, for a body that cannot be sent twice.
+    pub(crate) async fn signed(self) -> Result<Message, Error> {
+        let Client { pod, service, .. } = self.client.clone();
+        let message = self.address(&pod.find(service).await?, None)?;
+        message.with_token("x-auth-token", &pod.services_keystone().await?.session().await?.token)
+    }
+
+    /// Fails if changes are being withheld, and this is one.
+    pub(crate) fn address(
+        self,
+        endpoint: &Endpoint,
+        project: Option<&str>,
+    ) -> Result<Message, Error> {
         let mut url = match &self.target {
             Target::Path(segments) => transport::join(&endpoint.url(project)?, segments)?,
             Target::VersionDocument => endpoint.version_url(),
@@ -154,20 +175,11 @@ impl Request {
             url.query_pairs_mut().extend_pairs(&self.query);
         }
         let message = Message { method: self.method, url, headers: self.headers, json: self.json };
-
-        let peer = cloud.peer(region, service);
-        if cloud.withholds(&message) {
-            return Err(peer.unavailable("changes are being withheld"));
+        let Client { pod, service, .. } = self.client;
+        if pod.cloud.withholds(&message) {
+            return Err(pod.peer(service).unavailable("changes are being withheld"));
         }
-        match actor {
-            Actor::Service => {
-                let keystone = cloud.keystone();
-                keystone.call_peer(&peer, message, self.deadline).await
-            }
-            Actor::User(user) => {
-                peer.send(&user.sign(message, cloud, service).await?, self.deadline).await
-            }
-        }
+        Ok(message)
     }
 }
 

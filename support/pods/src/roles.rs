@@ -2,16 +2,12 @@
 
 use reqwest::Method;
 use secrecy::SecretString;
-use serde_json::Value;
 
 use crate::{Cloud, Error};
 
 impl Cloud {
     pub async fn role_id(&self, name: &str) -> Result<Option<String>, Error> {
-        let mut message = self.keystone().message(Method::GET, &["roles"])?;
-        message.url.query_pairs_mut().append_pair("name", name);
-        let roles: Vec<Value> = self.keystone().call(message).await?.checked()?.open("roles")?;
-        Ok(roles.first().and_then(|role| role["id"].as_str()).map(String::from))
+        self.keystone().role_id(name).await
     }
 
     pub async fn has_role(&self, project_id: &str, role_id: &str) -> Result<bool, Error> {

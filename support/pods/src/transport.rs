@@ -1,9 +1,9 @@
 //! One HTTP exchange with one service, within a deadline, a bound and a circuit breaker.
 
-use std::error::Error as _;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http_body_util::{BodyExt, Limited};
 use parking_lot::Mutex;
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Method, StatusCode, redirect};
@@ -149,6 +149,7 @@ pub(crate) struct Peer {
     write_slots: Slots,
     breaker: Mutex<Breaker>,
     meter: Meter,
+    most_bytes: usize,
 }
 
 impl Peer {
@@ -160,7 +161,13 @@ impl Peer {
             write_slots: Slots::halved(options.max_concurrent_writes),
             breaker: Mutex::new(Breaker::new(options.breaker_cooldown)),
             meter: Meter::unread(),
+            most_bytes: usize::MAX,
         }
+    }
+
+    /// A longer reply counts as a broken connection.
+    pub(crate) fn reading_at_most(self, most_bytes: usize) -> Self {
+        Self { most_bytes, ..self }
     }
 
     /// Has its calls show in the metrics.
@@ -182,6 +189,11 @@ impl Peer {
 
     pub(crate) fn unavailable(&self, reason: &str) -> Error {
         Error::Transient(Outage::new(&self.name, reason))
+    }
+
+    /// For a call that has failed before it could be sent, as when the pod's Keystone is down.
+    pub(crate) fn note_unreachable(&self) {
+        self.breaker.lock().unreachable(Instant::now());
     }
 
     pub(crate) fn rejecting_token(&self) -> Error {
@@ -219,7 +231,7 @@ impl Peer {
         };
         match &outcome {
             Ok(reply) if !reply.is_from_a_proxy() => self.breaker.lock().answered(Instant::now()),
-            Err(error) if error.is_connect() => self.breaker.lock().unreachable(Instant::now()),
+            Err(error) if is_connect(error) => self.breaker.lock().unreachable(Instant::now()),
             _ => self.breaker.lock().failed(Instant::now()),
         }
         let counted = match &outcome {
@@ -250,17 +262,16 @@ impl Peer {
         (write, self.slots.take().await)
     }
 
-    async fn exchange(&self, message: &Message) -> reqwest::Result<Reply> {
-        match self.exchange_once(message).await {
+    async fn exchange(&self, message: &Message) -> Result<Reply, Broken> {
+        let once = async || self.read(self.request(message).send().await?).await;
+        match once().await {
             // The server may have closed a kept-alive connection just as it was reused.
-            Err(error) if message.method == Method::GET && !error.is_connect() => {
-                self.exchange_once(message).await
-            }
+            Err(error) if message.method == Method::GET && !is_connect(&error) => once().await,
             outcome => outcome,
         }
     }
 
-    async fn exchange_once(&self, message: &Message) -> reqwest::Result<Reply> {
+    pub(crate) fn request(&self, message: &Message) -> reqwest::RequestBuilder {
         let client = self.http.client_for(&message.url);
         let mut request = client
             .request(message.method.clone(), message.url.clone())
@@ -272,24 +283,31 @@ impl Peer {
         if let Some(json) = &message.json {
             request = request.header(header::CONTENT_TYPE, "application/json").body(json.clone());
         }
-        let mut response = request.headers(message.headers.clone()).send().await?;
-        Ok(Reply {
-            status: response.status(),
-            headers: std::mem::take(response.headers_mut()),
-            body: response.bytes().await?.into(),
-            peer: self.name.clone(),
-        })
+        request.headers(message.headers.clone())
     }
 
-    fn sort(&self, error: &reqwest::Error) -> Error {
+    pub(crate) async fn read(&self, mut response: reqwest::Response) -> Result<Reply, Broken> {
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let body = Limited::new(reqwest::Body::from(response), self.most_bytes).collect().await?;
+        Ok(Reply { status, headers, body: body.to_bytes().into(), peer: self.name.clone() })
+    }
+
+    pub(crate) fn sort(&self, error: &Broken) -> Error {
         let root = std::iter::successors(error.source(), |&cause| cause.source()).last();
         let cause = root.map_or_else(|| error.to_string(), |root| format!("{error}: {root}"));
-        if error.is_connect() || error.is_builder() {
+        if is_connect(error) || error.downcast_ref().is_some_and(reqwest::Error::is_builder) {
             Error::Transient(Outage::new(&self.name, "it cannot be reached").caused_by(cause))
         } else {
             Error::Unknown(Outage::new(&self.name, "the connection broke").caused_by(cause))
         }
     }
+}
+
+/// Why an exchange has not come to its end.
+pub(crate) type Broken = Box<dyn std::error::Error + Send + Sync>;
+
+fn is_connect(error: &Broken) -> bool {
+    error.downcast_ref().is_some_and(reqwest::Error::is_connect)
 }
 
 /// Appends percent-encoded segments to a URL's path.

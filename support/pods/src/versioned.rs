@@ -76,3 +76,16 @@ impl Versioned {
 fn is_gone(error: &Error) -> bool {
     error.is_kind(RefusalKind::ItemNotFound)
 }
+
+/// The project of one of Nova's or Cinder's resources, if it shows one.
+pub fn owner_of(item: &Value) -> Option<&str> {
+    const FIELDS: [&str; 6] = [
+        "tenant_id",
+        "project_id",
+        "os-vol-tenant-attr:tenant_id",
+        "os-extended-snapshot-attributes:project_id",
+        "os-backup-project-attr:project_id",
+        "source_project_id",
+    ];
+    FIELDS.iter().find_map(|field| item[field].as_str())
+}

@@ -1,11 +1,14 @@
 //! Glance, which every pod's Nova and Cinder use too.
 //!
-//! An image, a volume and a server's disk hold `_data`, which tests can write and read.
+//! An image, a volume and a server's disk hold `_data`, which tests can write and read. An image's
+//! file is that as JSON, with spaces up to its size.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha512};
 
 use crate::http::{Error, Request, Response, Result};
 use crate::keystone::Caller;
@@ -14,17 +17,18 @@ use crate::table::{Row, Table, new_id};
 /// The id of the image `tiny`.
 pub const IMAGE_ID: &str = "11111111-1111-4111-8111-111111111111";
 
+const LARGEST_FILE: i64 = 1 << 20;
 const FILTERS: [&str; 5] = ["id", "instance_uuid", "name", "owner", "status"];
 
-/// Clones share the images.
+/// Clones share the images, and the ids that have been asked for, which are never free again.
 #[derive(Clone)]
-pub(crate) struct Glance(Arc<Mutex<Table>>);
+pub(crate) struct Glance(Arc<Mutex<Table>>, Arc<Mutex<HashSet<String>>>);
 
 impl Default for Glance {
     fn default() -> Self {
         let mut images = Table::default();
         images.put(tiny());
-        Self(Arc::new(Mutex::new(images)))
+        Self(Arc::new(Mutex::new(images)), Arc::default())
     }
 }
 
@@ -46,6 +50,17 @@ impl Glance {
                 let found: Value = images.iter().filter(fits).map(view).collect();
                 return Ok(Response::ok(json!({"images": found, "first": "/v2/images"})));
             }
+            ("POST", ["images"]) => {
+                let (mut image, id) = (queued(&request.body, caller)?, request.body.id());
+                image["id"] = if id.is_empty() { new_id() } else { id.into() }.into();
+                if images.get(id).is_some() || !self.1.lock().insert(image.id().into()) {
+                    return Err(Error::conflict(format!(
+                        "Image with identifier {id} already exists!"
+                    )));
+                }
+                images.put(image.clone());
+                return Ok(Response::new(201, view(&image)));
+            }
             (_, ["images", id, below @ ..]) => (id.to_string(), below.join("/")),
             _ => return Err(request.not_simulated()),
         };
@@ -54,11 +69,33 @@ impl Glance {
             image.ok_or_else(|| Error::not_found(format!("No image found with ID {id}")))?;
         match (&*request.method, &*below) {
             ("GET", "") => {}
+            ("GET", "file") if image["status"] != "active" => return Ok(Response::empty(204)),
+            ("GET", "file") => {
+                let data = Response::ok(file(image).into());
+                return Ok(data.with_header("content-type", "application/octet-stream"));
+            }
             _ if !caller.controls(image.text("owner")) => {
                 return Err(Error::forbidden("You are not authorized to complete the action."));
             }
             ("DELETE", "") => {
                 images.remove(&id);
+                return Ok(Response::empty(204));
+            }
+            ("PUT", "file") if image["status"] != "queued" => {
+                return Err(Error::conflict(
+                    "Image status transition from active to saving is not allowed",
+                ));
+            }
+            ("PUT", "file")
+                if image["disk_format"].is_null() || image["container_format"].is_null() =>
+            {
+                return Err(Error::bad_request(
+                    "Properties disk_format, container_format must be set prior to saving data.",
+                ));
+            }
+            ("PUT", "file") => {
+                let size = request.header("content-length").and_then(|it| it.parse::<u64>().ok());
+                image.merge(&json!({"_data": request.body, "size": size, "status": "active"}));
                 return Ok(Response::empty(204));
             }
             ("PATCH", "") => patch(image, request)?,
@@ -84,6 +121,10 @@ impl Glance {
 
     pub(crate) fn remove(&self, id: &str) {
         self.0.lock().remove(id);
+    }
+
+    pub(crate) fn tamper(&self, id: &str, attributes: &Value) {
+        self.0.lock().get_mut(id).expect("no such image").merge(attributes);
     }
 
     pub(crate) fn all(&self) -> Vec<Value> {
@@ -127,7 +168,38 @@ fn is_visible(image: &Value, caller: &Caller) -> bool {
 fn view(image: &Value) -> Value {
     let mut view = image.clone();
     view.keep(|field| !field.starts_with('_'));
+    if image["status"] == "active" && image.number("size").is_some_and(|size| size < LARGEST_FILE) {
+        let hash = format!("{:x}", Sha512::digest(file(image)));
+        view["os_hash_value"] = image.get("_hash").cloned().unwrap_or(hash.into());
+        view["os_hash_algo"] = "sha512".into();
+    }
     view
+}
+
+fn file(image: &Value) -> String {
+    let (data, size) =
+        (image["_data"].to_string(), image.number("size").unwrap_or(0).min(LARGEST_FILE));
+    data.clone() + &" ".repeat((size as usize).saturating_sub(data.len()))
+}
+
+fn queued(wanted: &Value, caller: &Caller) -> Result<Value> {
+    if wanted["visibility"] == "public" {
+        caller.require_admin("publicize_image")?;
+    }
+    let mut image = tiny();
+    image.merge(&json!({
+        "name": null,
+        "status": "queued",
+        "visibility": "shared",
+        "protected": false,
+        "disk_format": null,
+        "container_format": null,
+        "size": null,
+        "owner": caller.project_id,
+        "created_at": chrono::Utc::now().to_rfc3339(),
+    }));
+    image.merge(wanted);
+    Ok(image)
 }
 
 fn patch(image: &mut Value, request: &Request) -> Result<()> {

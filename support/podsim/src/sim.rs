@@ -67,6 +67,25 @@ impl Sim {
         self.images.add(attributes)
     }
 
+    /// Overwrites attributes without any check. `_hash` replaces the one that its data has.
+    pub fn tamper_image(&self, id: &str, attributes: &Value) {
+        self.images.tamper(id, attributes);
+    }
+
+    /// Also `tiny`.
+    pub fn remove_image(&self, id: &str) {
+        self.images.remove(id);
+    }
+
+    /// The `domains`, `projects` or `users` that have been made through the API.
+    pub fn accounts(&self, kind: &str) -> Vec<Value> {
+        self.identities.lock().directory.made.with("_kind", kind).cloned().collect()
+    }
+
+    pub fn remove_application_credential(&self, id: &str) {
+        self.identities.lock().revoke_credential(id);
+    }
+
     /// Those of all projects, oldest first.
     pub fn images(&self) -> Vec<Value> {
         self.images.all()

@@ -3,6 +3,7 @@
 import functools
 import http.client
 import json
+import re
 from collections.abc import Mapping
 from email.message import Message
 from typing import Any, NamedTuple
@@ -93,16 +94,21 @@ class Endpoint:
             return None
 
 
-def log_in(user: str, project: str) -> tuple[str, str]:
-    """A token, which outlasts any of the lab's commands, and the project's id."""
+def password_auth(user: str, project: str) -> Resource:
+    """`project` is a name in the default domain, or an id."""
     domain = {"domain": {"id": "default"}}
+    is_id = re.fullmatch("[0-9a-f]{32}", project)
     login = {"user": {"name": user, "password": layout.PASSWORD, **domain}}
-    auth = {
+    return {
         "identity": {"methods": ["password"], "password": login},
-        "scope": {"project": {"name": project, **domain}},
+        "scope": {"project": {"id": project} if is_id else {"name": project, **domain}},
     }
-    url = layout.KEYSTONE_URL + "/auth/tokens?nocatalog"
-    response = request("POST", url, {"auth": auth})
+
+
+def log_in(user: str, project: str, keystone: str = layout.KEYSTONE_URL) -> tuple[str, str]:
+    """A token, which outlasts any of the lab's commands, and the project's id."""
+    url = keystone + "/auth/tokens?nocatalog"
+    response = request("POST", url, {"auth": password_auth(user, project)})
     if response.status != 201:
         raise ApiError("POST", url, response)
     return response.headers["X-Subject-Token"], response.body["token"]["project"]["id"]
@@ -118,9 +124,9 @@ class Cloud:
         self.user = user
         self.project = project or PROJECT_OF[user]
         self._scope = scope
-        self._token, self.project_id = _log_in_once(user, self.project)
-        self.keystone = self._endpoint("keystone", layout.KEYSTONE_URL)
-        self.glance = self._endpoint("glance", layout.url("glance") + "/v2")
+        self._token, self.project_id = _log_in_once(user, self.project, layout.keystone_url(scope))
+        self.keystone = self._endpoint("keystone", layout.keystone_url(scope))
+        self.glance = self._endpoint("glance", layout.url("glance", scope) + "/v2")
         self.trefoil = self._endpoint("trefoil", layout.url("trefoil") + "/admin/v1.0")
         self.neutron = self._regional("neutron", "/network", "/v2.0")
         self.nova = self._regional("nova", "/compute", "/v2.1")

@@ -31,7 +31,7 @@ class _Parser(argparse.ArgumentParser):
 
     def __init__(self) -> None:
         super().__init__(
-            prog="lab", description="Real OpenStack pods that share one Keystone, on one machine."
+            prog="lab", description="Real OpenStack pods on one machine."
         )
         self._commands = self.add_subparsers(
             required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser
@@ -132,6 +132,7 @@ class _Parser(argparse.ArgumentParser):
         suite = self._command("tempest", tempest.tempest, "run the listed Tempest tests")
         suite.add_argument("suite", choices=tempest.SUITES)
         suite.add_argument("--region", default=layout.region(layout.SHARED))
+        suite.add_argument("--pod", choices=layout.PODS, help="drain the others meanwhile")
         suite.add_argument("--match", metavar="REGEX", type=_pattern, default="")
         suite.add_argument("--concurrency", metavar="N", type=_positive, default=2)
 
@@ -145,6 +146,8 @@ def _add_shape(command: argparse.ArgumentParser) -> None:
         command.add_argument(name, action=argparse.BooleanOptionalAction, help=summary)
     summary = "give each pod a real hypervisor and volumes that hold data, until `lab reset`"
     command.add_argument("--guests", action="store_const", const=True, help=summary)
+    summary = "give this pod a Keystone and a Glance of its own, until `lab reset`"
+    command.add_argument("--foreign", choices=layout.PODS[-1:], help=summary)
     command.add_argument("--routers", choices=shape.ROUTERS, help="the kind that pod3 makes")
     command.add_argument("--dhcp-agents", type=int, choices=(1, 2), help="for a network in pod3")
     command.add_argument("--firewall", choices=shape.FIREWALLS, help="pod3's driver")

@@ -2,14 +2,15 @@
 
 import json
 
-from .layout import KEYSTONE_URL, LAB_DIR, PASSWORD
+from . import layout
+from .layout import LAB_DIR, PASSWORD, SHARED
 
 PROJECT_OF = {"admin": "admin", "demo": "demo", "alt": "alt", "trefoil": "service"}
 
 
-def credentials(user: str) -> dict[str, str]:
+def credentials(user: str, scope: str = SHARED) -> dict[str, str]:
     return {
-        "auth_url": KEYSTONE_URL,
+        "auth_url": layout.keystone_url(scope),
         "username": user,
         "password": PASSWORD,
         "project_name": PROJECT_OF[user],
@@ -19,7 +20,9 @@ def credentials(user: str) -> dict[str, str]:
 
 
 def variables(user: str, region: str) -> dict[str, str]:
-    settings = credentials(user) | {"identity_api_version": "3", "region_name": region}
+    scope = region.lower() if layout.is_foreign(region.lower()) else SHARED
+    region = region if scope == SHARED else layout.own_region(scope)
+    settings = credentials(user, scope) | {"identity_api_version": "3", "region_name": region}
     return {f"OS_{key.upper()}": value for key, value in settings.items()}
 
 
@@ -28,11 +31,14 @@ def print_exports(user: str, region: str) -> None:
         print(f"export {name}={value}")
 
 
-def write_clouds_yaml(regions: list[str]) -> None:
-    """One cloud per user, in the first region unless told otherwise."""
+def write_clouds_yaml(pods: tuple[str, ...]) -> None:
+    """One cloud per user, in the first region unless told otherwise, and a foreign pod's admin."""
+    regions = [layout.region(scope) for scope in (*pods, SHARED) if not layout.is_foreign(scope)]
     clouds = {
         user: {"auth": credentials(user), "identity_api_version": 3, "regions": regions}
         for user in PROJECT_OF
     }
+    for pod in filter(layout.is_foreign, pods):
+        clouds[pod] = {"auth": credentials("admin", pod), "region_name": layout.own_region(pod)}
     # JSON is valid YAML, and needs no library.
     (LAB_DIR / "clouds.yaml").write_text(json.dumps({"clouds": clouds}, indent=2) + "\n")

@@ -26,6 +26,11 @@ def database_url() -> str:
     return f"mysql+pymysql://lab:{PASSWORD}@127.0.0.1:{layout.ports()['mariadb']}"
 
 
+def database_prefix(scope: str) -> str:
+    """For Keystone's and Glance's."""
+    return f"{scope}_" if layout.is_foreign(scope) else ""
+
+
 def _transport_url(pod: str) -> str:
     return f"rabbit://lab:{PASSWORD}@127.0.0.1:{layout.ports()['rabbitmq']}/{pod}"
 
@@ -38,12 +43,13 @@ def render(template: str, scope: str, home: Path, **overrides: object) -> str:
         dist=layout.DIST,
         dir=home,
         password=PASSWORD,
-        region=layout.region(scope),
+        region=layout.own_region(scope),
         user=template.partition(".")[0],
         service_type=_SERVICE_TYPES.get(template.partition(".")[0], "network"),
         db=database_url(),
-        keystone_url=layout.KEYSTONE_URL,
-        glance_url=layout.url("glance"),
+        own=database_prefix(scope),
+        keystone_url=layout.keystone_url(scope),
+        glance_url=layout.url("glance", scope),
     )
     if scope != SHARED:
         values.update(

@@ -46,6 +46,8 @@ _POD_PORTS = {
     "l2gw2": 791,
     "l2gw3": 792,
 }
+# What a pod runs for itself if it is foreign, in place of the shared ones.
+_OWN_PORTS = {"memcached": 211, "glance": 292, "keystone": 500}
 
 
 def number(pod: str) -> int:
@@ -54,6 +56,21 @@ def number(pod: str) -> int:
 
 def region(scope: str) -> str:
     return "Central" if scope == SHARED else scope.capitalize()
+
+
+def foreign_mark(pod: str) -> Path:
+    """A file that stays for as long as the pod's data does."""
+    return LAB_DIR / pod / "foreign"
+
+
+def is_foreign(scope: str) -> bool:
+    """Whether it has a Keystone and a Glance of its own."""
+    return foreign_mark(scope).exists()
+
+
+def own_region(scope: str) -> str:
+    """Its name in the catalog that lists it."""
+    return "RegionOne" if is_foreign(scope) else region(scope)
 
 
 def zone(pod: str) -> str:
@@ -85,7 +102,8 @@ def ports(scope: str = SHARED) -> dict[str, int]:
     if scope == SHARED:
         return dict(_SHARED_PORTS)
     base = 20000 + 1000 * number(scope)
-    return _SHARED_PORTS | {name: base + port for name, port in _POD_PORTS.items()}
+    own = _POD_PORTS | _OWN_PORTS if is_foreign(scope) else _POD_PORTS
+    return _SHARED_PORTS | {name: base + port for name, port in own.items()}
 
 
 def url(name: str, scope: str = SHARED) -> str:
@@ -97,4 +115,8 @@ def home(scope: str, name: str) -> Path:
     return LAB_DIR / scope / name
 
 
-KEYSTONE_URL = url("keystone") + "/v3"
+def keystone_url(scope: str = SHARED) -> str:
+    return url("keystone", scope) + "/v3"
+
+
+KEYSTONE_URL = keystone_url()

@@ -20,7 +20,7 @@ from .service import Component, Service
 from .shape import Shape
 
 
-def up(size: int, cinder: bool, **options: Any) -> None:
+def up(size: int, cinder: bool, foreign: str | None = None, **options: Any) -> None:
     """`options` are fields of the shape. One that is None stays as it is while the lab runs."""
     install.require()
     with exclusive():
@@ -34,11 +34,13 @@ def up(size: int, cinder: bool, **options: Any) -> None:
         if shape.guests or guests.were_added():
             shape = replace(shape, guests=True, cinder=True)
             packages.ensure()
+        if foreign:
+            _make_foreign(foreign, shape)
         for scope in SHARED, *shape.pods:
             _hold_to_release(scope, shape.release(scope))
         shape.save()
         stop_all(it for it in components(shape) if isinstance(it, Service) and it.is_outdated())
-        clients.write_clouds_yaml([layout.region(scope) for scope in (*shape.pods, SHARED)])
+        clients.write_clouds_yaml(shape.pods)
         start_all(components(shape))
         each(lambda pod: pod_services.wait_until_usable(pod, shape.cinder), shape.pods)
         if shape.guests:
@@ -80,6 +82,7 @@ def components(shape: Shape) -> list[Component]:
     """In an order in which each comes after those it needs."""
     found = shared_services.services(shape)
     for pod in shape.pods:
+        found += shared_services.own_services(pod, shape)
         found += pod_services.services(pod, shape) + guests.services(pod, shape)
     return found + federation.services(shape.pods)
 
@@ -132,6 +135,16 @@ def _hold_to_release(scope: str, wanted: Release) -> None:
         record.write_text((ZED if has_data else wanted).name)
     if (held := record.read_text()) != wanted.name:
         raise LabError(f"{scope} has data of release {held}, not {wanted.name}; run `lab reset`")
+
+
+def _make_foreign(pod: str, shape: Shape) -> None:
+    mark = layout.foreign_mark(pod)
+    if pod not in shape.pods:
+        raise LabError(f"--foreign {pod} needs --pods {layout.number(pod)}")
+    if not mark.exists() and any(mark.parent.glob("*/initialised")):
+        raise LabError(f"{pod} has data that belongs to the shared Keystone; run `lab reset`")
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
 
 
 def _is_running(component: Component) -> bool:

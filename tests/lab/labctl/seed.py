@@ -52,8 +52,8 @@ def grant_role(keystone: Endpoint, user: str, role: str, project_id: str) -> Non
     keystone("PUT", f"/projects/{project_id}/users/{user_id}/roles/{role_id}")
 
 
-def accounts() -> None:
-    keystone = Cloud("admin").keystone
+def accounts(scope: str) -> None:
+    keystone = Cloud("admin", scope).keystone
     present = {user["name"] for user in keystone("GET", "/users")["users"]}
     granted = {
         grant["user"]["name"] + ":" + grant["role"]["name"]
@@ -68,13 +68,15 @@ def accounts() -> None:
             grant_role(keystone, user, role, project_id)
 
 
-def catalog(shape: Shape) -> None:
-    """List what runs, and nothing that does not. Other endpoints are left alone."""
-    keystone = Cloud("admin").keystone
+def catalog(shape: Shape, home: str) -> None:
+    """Have `home`'s Keystone list what runs, and nothing that does not. Other endpoints stay."""
+    keystone = Cloud("admin", home).keystone
     endpoints = keystone("GET", "/endpoints")["endpoints"]
     regions = {region["id"] for region in keystone("GET", "/regions")["regions"]}
     for scope in layout.SCOPES:
-        region = layout.region(scope)
+        if home != (scope if layout.is_foreign(scope) else SHARED):
+            continue
+        region = layout.own_region(scope)
         in_use = scope == SHARED or scope in shape.pods
         if in_use and region not in regions:
             keystone("POST", "/regions", {"region": {"id": region}})

@@ -1,8 +1,8 @@
-"""The services that all pods use."""
+"""The services that all pods use. A foreign pod has three of them for itself."""
 
 import shutil
 
-from . import database, layout, seed
+from . import config, database, layout, seed
 from .openstack import ApiService, OpenStackService
 from .process import Command
 from .release import ZED, Release
@@ -36,7 +36,7 @@ class Memcached(TcpService):
             "--user=nobody",
             "--listen=127.0.0.1",
             "--udp-port=0",
-            f"--port={_PORTS['memcached']}",
+            f"--port={self.port_number()}",
             "--threads=1",
         ]
 
@@ -84,20 +84,21 @@ class Keystone(ApiService):
     needs = ("mariadb", "memcached")
     application = "keystone.wsgi.api"
 
-    def __init__(self, shape: Shape) -> None:
-        super().__init__()
+    def __init__(self, shape: Shape, scope: str = layout.SHARED) -> None:
+        super().__init__(scope)
         self.shape = shape
 
     def initialise(self) -> None:
         manage = "keystone.cmd.manage"
-        self.create_database("keystone", "keystone", manage, "db_sync")
+        name = config.database_prefix(self.scope) + "keystone"
+        self.create_database(name, "keystone", manage, "db_sync")
         for keys in "fernet-keys", "credential-keys":
             seed.key_repository(self.home / keys)
         self.manage(manage, "bootstrap", "--bootstrap-password", layout.PASSWORD)
 
     def settle(self) -> None:
-        seed.accounts()
-        seed.catalog(self.shape)
+        seed.accounts(self.scope)
+        seed.catalog(self.shape, self.scope)
 
 
 class Glance(OpenStackService):
@@ -112,12 +113,18 @@ class Glance(OpenStackService):
         return ZED
 
     def initialise(self) -> None:
-        self.create_database("glance", "glance", "glance.cmd.manage", "db", "sync")
+        name = config.database_prefix(self.scope) + "glance"
+        self.create_database(name, "glance", "glance.cmd.manage", "db", "sync")
         shutil.copy(self.release.data("glance") / "schema-image.json", self.home)
 
     def settle(self) -> None:
-        seed.image()
+        if self.scope == layout.SHARED:
+            seed.image()
 
 
 def services(shape: Shape) -> list[Component]:
     return [MariaDB(), Memcached(), Epmd(), RabbitMQ(), Keystone(shape), Glance()]
+
+
+def own_services(pod: str, shape: Shape) -> list[Component]:
+    return [Memcached(pod), Keystone(shape, pod), Glance(pod)] if layout.is_foreign(pod) else []

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import tomllib
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,9 @@ _VOLUME_EXTENSIONS = """
 """
 
 
-def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -> int:
+def tempest(
+    suite: str, region: str, pod: str | None, match: re.Pattern[str], concurrency: int
+) -> int:
     """Returns the exit status: 0 if every chosen test ran and passed."""
     admin = _administrator(region, SUITES[suite])
     advertised = {found["alias"] for found in resources.listed(admin.neutron, "extension")}
@@ -46,6 +49,8 @@ def tempest(suite: str, region: str, match: re.Pattern[str], concurrency: int) -
     workspace = Path(tempfile.mkdtemp(prefix=f"{suite}-{region}-", dir=home))
     say(f"running {len(tests)} tests against {region}; logs are in {workspace}")
     with ExitStack() as cleanup:
+        if pod:
+            _drain_all_but(cleanup, admin, pod)
         settings = _settings(region, advertised)
         content = guest_image.FILE.read_bytes() if suite == "ssh" else None
         settings["compute"]["image_ref_alt"] = _other_image(cleanup, admin, content)
@@ -70,6 +75,15 @@ def _administrator(region: str, service_type: str) -> Cloud:
     if region not in scopes or not offered & fitting:
         raise LabError(f"the catalog has no {service_type} service in region {region}")
     return Cloud("admin", scopes[region])
+
+
+def _drain_all_but(cleanup: ExitStack, admin: Cloud, pod: str) -> None:
+    """Each of Tempest's new projects is then bound to that pod."""
+    for other in resources.listed(admin.trefoil, "pod"):
+        if other["region_name"] != layout.region(pod) and not other["maintenance"]:
+            change = partial(resources.update, admin.trefoil, "pod", other["pod_id"])
+            cleanup.callback(change, maintenance=False)
+            change(maintenance=True)
 
 
 def _choose(suite: str, match: re.Pattern[str], advertised: set[str]) -> list[str]:

@@ -269,8 +269,17 @@ async fn a_list_follows_the_pages_that_the_pod_imposes() {
 async fn a_user_calls_with_their_own_token_and_cannot_stray_from_the_path() {
     let (sim, cloud) = start(Options::default()).await;
     let (token, project) = (sim.token("demo").into(), sim.project_id("demo"));
-    let client =
-        cloud.region("Pod1").acting(Service::Compute, trefoil_pods::Actor::user(token, &project));
+    let client = cloud.region("Pod1").acting(
+        Service::Compute,
+        trefoil_pods::Actor::user(
+            token,
+            trefoil_pods::Principal {
+                project_id: project.clone(),
+                user_id: String::new(),
+                role: trefoil_pods::Role::Member,
+            },
+        ),
+    );
 
     for segment in ["..", "", "a/b", "a\nb"] {
         let error = client.get(&["servers", segment]).send().await.unwrap_err();

@@ -13,7 +13,7 @@ mod user;
 use std::time::Duration;
 
 use secrecy::ExposeSecret;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::process::Command;
 use tracing_subscriber::EnvFilter;
@@ -31,6 +31,7 @@ pub(crate) use nova::{Nova, inside, on, request};
 pub(crate) use user::{Reply, User, envelope};
 
 pub(crate) const AGENT_CREDENTIAL: &str = "a-credential-for-simulated-agents";
+const CREDENTIAL_KEY: &str = "a-key-for-the-logins-of-foreign-pods";
 
 /// Only keeps a broken test from hanging.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -83,17 +84,28 @@ impl Federation {
     }
 
     async fn register(&self, number: usize, agent: SimulatedAgent) -> Member {
-        let (admin, region) = (self.admin(), format!("Pod{number}"));
-        let pod = json!({"pod": {"region_name": region, "az_name": format!("az{number}")}});
+        self.register_as(number, json!({"region_name": format!("Pod{number}")}), agent).await
+    }
+
+    /// One more pod, in the next zone.
+    pub(crate) async fn admit(&mut self, fields: Value) {
+        let agent = SimulatedAgent::start(AGENT_CREDENTIAL).await.unwrap();
+        self.members.push(self.register_as(self.members.len() + 1, fields, agent).await);
+    }
+
+    async fn register_as(&self, number: usize, fields: Value, agent: SimulatedAgent) -> Member {
+        let (admin, region) = (self.admin(), fields["region_name"].as_str().unwrap().to_owned());
+        let pod = json!({"pod": merged(&json!({"az_name": format!("az{number}")}), &fields)});
         let pod = admin.post("/admin/v1.0/pods", pod).await.expect(200);
         let pod_id = pod["pod"]["pod_id"].as_str().unwrap().to_owned();
 
+        let own_region = fields["keystone"]["region_name"].as_str().unwrap_or(&region);
         let gateway = json!({"l2_gateway": {
             "pod_id": pod_id,
             "driver": "linux",
             "url": agent.url(),
             "credential": AGENT_CREDENTIAL,
-            "host": format!("pod{number}-host1"),
+            "host": format!("{}-host1", own_region.to_lowercase()),
             "tunnel_ip": format!("192.0.2.{number}"),
         }});
         admin.post("/admin/v1.0/l2_gateways", gateway).await.expect(200);
@@ -110,7 +122,7 @@ impl Federation {
     }
 
     /// The settings that a `trefoil` program needs to join this federation, as variables.
-    pub(crate) fn environment(&self) -> [(&str, String); 6] {
+    pub(crate) fn environment(&self) -> [(&str, String); 7] {
         [
             ("TREFOIL_API__LISTEN", "127.0.0.1:0".into()),
             ("TREFOIL_DATABASE__URL", self.app().config.database_url.expose_secret().into()),
@@ -118,6 +130,7 @@ impl Federation {
             ("TREFOIL_KEYSTONE__USERNAME", "trefoil".into()),
             ("TREFOIL_KEYSTONE__PASSWORD", PASSWORD.into()),
             ("TREFOIL_KEYSTONE__PROJECT_NAME", "service".into()),
+            ("TREFOIL_PODS__CREDENTIAL_KEY", CREDENTIAL_KEY.into()),
         ]
     }
 
@@ -192,6 +205,8 @@ fn config(sim: &Sim, database: &Database) -> Config {
         username = "trefoil"
         password = "{PASSWORD}"
         project_name = "service"
+        [pods]
+        credential_key = "{CREDENTIAL_KEY}"
         [network]
         vlan_ranges = ["physnet1:100:899"]
         copy_grace_seconds = 0

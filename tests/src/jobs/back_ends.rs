@@ -392,7 +392,8 @@ async fn a_host_on_a_later_page_of_agents_is_found() {
     pod.set_page_size(1);
 
     let app = top.app();
-    let found = hosts::pods_with_physnet(app.plugin.db(), &app.cloud, "rack2").await.unwrap();
+    let found =
+        hosts::pods_with_physnet(app.plugin.db(), app.jobs.clients(), "rack2").await.unwrap();
 
     assert_eq!(found.len(), 1);
 }

@@ -71,7 +71,7 @@ impl Federation {
     }
 
     /// Returns the move once it has ended or waits to be confirmed.
-    async fn carry(&self, fields: Value, region: &str) -> Value {
+    pub(crate) async fn carry(&self, fields: Value, region: &str) -> Value {
         self.try_move(fields, region).await.expect(200);
         self.await_moves().await
     }
@@ -114,7 +114,7 @@ impl Federation {
 
     /// No image, role or key pair that a move has made is left.
     #[track_caller]
-    fn assert_no_scaffolding(&self) {
+    pub(crate) fn assert_no_scaffolding(&self) {
         let images = self.sim.images();
         assert_eq!(Vec::from_iter(images.iter().map(id)), [IMAGE_ID]);
         assert_eq!(self.sim.granted_roles(), []);
@@ -124,12 +124,12 @@ impl Federation {
 }
 
 impl Web {
-    fn order(&self) -> Value {
+    pub(crate) fn order(&self) -> Value {
         json!({"server_id": self.id, "confirm": true})
     }
 
     /// All that its owner sees of it, but for what names its place or the time of a change.
-    async fn as_seen(&self, top: &Federation) -> Value {
+    pub(crate) async fn as_seen(&self, top: &Federation) -> Value {
         let (demo, nova) = (top.demo(), top.demo().nova());
         let attachments = nova.get(&format!("servers/{}/os-volume_attachments", self.id)).await;
         let cinder = demo.cinder();

@@ -4,6 +4,7 @@ mod adoption;
 mod agent;
 mod commands;
 mod credentials;
+mod foreign;
 mod init;
 mod jobs;
 mod moves;

@@ -17,9 +17,9 @@ const MOST_PODS_TRIED: usize = 10;
 
 /// As the circuit breakers see it.
 pub fn health(jobs: &Jobs) -> Health {
-    let cloud = jobs.cloud.clone();
+    let clients = jobs.clients.clone();
     Arc::new(move |pod, workload| {
-        services(workload).iter().all(|&service| cloud.region(&pod.region_name).is_healthy(service))
+        services(workload).iter().all(|&service| clients.of(pod).is_healthy(service))
     })
 }
 
@@ -49,8 +49,7 @@ pub(super) async fn may_try_again(jobs: &Jobs, demand: &Demand) -> bool {
 
 async fn is_answering(jobs: &Jobs, pod: &Pod, workloads: &[Workload]) -> bool {
     let needed = workloads.iter().flat_map(|&workload| services(workload));
-    let asking: Vec<_> =
-        needed.map(|&it| jobs.cloud.region(&pod.region_name).is_answering(it)).collect();
+    let asking: Vec<_> = needed.map(|&it| jobs.client(pod).is_answering(it)).collect();
     !join_all(asking).await.contains(&false)
 }
 

@@ -6,6 +6,7 @@
 
 pub mod compute;
 pub mod hosts;
+pub mod images;
 pub mod moves;
 pub mod volume;
 

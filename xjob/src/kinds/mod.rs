@@ -2,6 +2,7 @@
 
 pub(crate) mod capacity;
 pub(crate) mod compute;
+pub(crate) mod foreign;
 pub(crate) mod gateway;
 pub(crate) mod neutron;
 pub(crate) mod pod_quota;
@@ -45,6 +46,8 @@ pub(crate) fn reconcile(run: &Run) -> BoxFuture<'_, Result<Next>> {
         }
         JobKind::Adoption => Box::pin(adoption::reconcile(run)),
         JobKind::Move => Box::pin(moves::reconcile(run)),
+        JobKind::Image => Box::pin(foreign::image::reconcile(run)),
+        JobKind::Counterparts => Box::pin(foreign::collection::reconcile(run)),
         JobKind::Orphans => Box::pin(orphans::collect(run)),
         JobKind::Undo => Box::pin(undo::reconcile(run)),
         JobKind::Resync => Box::pin(resync::reconcile(run)),

@@ -10,7 +10,7 @@ use trefoil_plugin::network::segment;
 use trefoil_plugin::{adoption, ledger};
 use trefoil_store::job::{self, Job};
 use trefoil_store::journal;
-use trefoil_store::table::JobRecord;
+use trefoil_store::table::{JobRecord, Pod};
 use trefoil_store::value::{JobKind, ResourceType, Timestamp};
 
 use super::neutron::fingerprint::{self, Fingerprint, Fingerprints};
@@ -30,7 +30,7 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
         return Ok(Next::Rest);
     }
     run.write(|op| async move {
-        for &kind in JobKind::ALL.iter().filter(|&&kind| is_pod_wide(kind)) {
+        for &kind in JobKind::ALL.iter().filter(|&&kind| is_pod_wide(kind, &run.pod)) {
             op.tx.schedule(Job::new(kind, pod, pod), "", op.tx.now());
         }
         journal::prune(&op.tx).await?;
@@ -63,15 +63,16 @@ pub(super) async fn reconcile(run: &Run) -> Result<Next> {
 }
 
 /// Whether the job also runs with the pod as its resource, to look after all of its kind there.
-fn is_pod_wide(kind: JobKind) -> bool {
+fn is_pod_wide(kind: JobKind, pod: &Pod) -> bool {
     use JobKind as Kind;
     match kind {
         Kind::Capacity | Kind::Quotas | Kind::Orphans | Kind::Extensions => true,
         Kind::Flavor | Kind::Server | Kind::VolumeType | Kind::Volume => true,
         Kind::GatewayWatch | Kind::GatewayLinks => true,
+        Kind::Counterparts => pod.is_foreign(),
         Kind::Network | Kind::Port | Kind::SecurityGroup | Kind::Router | Kind::FloatingIp => false,
         Kind::AddressGroup | Kind::GroupMembers | Kind::Aggregate | Kind::Move => false,
-        Kind::QosPolicy | Kind::Trunk | Kind::ForwardingTarget => false,
+        Kind::QosPolicy | Kind::Trunk | Kind::ForwardingTarget | Kind::Image => false,
         Kind::Gateway | Kind::Leftovers | Kind::Undo | Kind::Resync | Kind::Adoption => false,
     }
 }

@@ -171,7 +171,7 @@ impl Run {
 
 impl Jobs {
     pub(crate) fn is_dry_run(&self) -> bool {
-        self.cloud.is_withholding()
+        self.cloud().is_withholding()
     }
 
     /// Runs a claimed job on a task of its own, so that it ends well even if nobody waits for it.

@@ -1,6 +1,6 @@
 //! What each check of a pod is given.
 
-use trefoil_pods::{Client, Cloud, Error, Service};
+use trefoil_pods::{Client, Cloud, Error, PodClient, Service};
 use trefoil_store::table::Pod;
 
 use super::Setup;
@@ -14,6 +14,7 @@ pub(super) const REACH: &str = "This host must reach it, and trust its certifica
 pub(super) struct CheckedPod<'a> {
     pub(super) setup: &'a Setup,
     pub(super) cloud: &'a Cloud,
+    pub(super) pod_client: PodClient,
     pub(super) records: &'a Records,
     pub(super) pod: &'a Pod,
     pub(super) alive: Vec<Service>,
@@ -22,9 +23,7 @@ pub(super) struct CheckedPod<'a> {
 impl CheckedPod<'_> {
     /// `None` unless the service has answered, so that no check waits for it again.
     pub(super) fn client(&self, service: Service) -> Option<Client> {
-        self.alive
-            .contains(&service)
-            .then(|| self.cloud.region(&self.pod.region_name).service(service))
+        self.alive.contains(&service).then(|| self.pod_client.service(service))
     }
 
     pub(super) fn check(&self, name: &'static str) -> Check {

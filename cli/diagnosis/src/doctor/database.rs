@@ -5,11 +5,13 @@ use secrecy::ExposeSecret;
 use trefoil_plugin::compute::flavor;
 use trefoil_plugin::pod::links::Mesh;
 use trefoil_plugin::pod::zone;
+use trefoil_pods::Cloud;
 use trefoil_store::table::compute::Flavor;
 use trefoil_store::table::{
     Connection, JobRecord, Pod, PodQuota, connection, job, network, pod_quota, port,
 };
 use trefoil_store::{OpenError, Store};
+use trefoil_xjob::Clients;
 
 use super::Setup;
 use crate::Finding;
@@ -18,6 +20,8 @@ use crate::finding::Check;
 const REACH: &str = "See that the server runs, and correct database.url.";
 
 pub(super) struct Records {
+    /// It stays open for the clients of foreign pods.
+    pub(super) store: Store,
     pub(super) pods: Vec<Pod>,
     pub(super) mesh: Mesh,
     /// Of the networks that have servers and gateways.
@@ -28,15 +32,19 @@ pub(super) struct Records {
     pub(super) failing: Vec<JobRecord>,
 }
 
+impl Records {
+    pub(super) fn clients(&self, setup: &Setup, cloud: &Cloud) -> Clients {
+        Clients::new(cloud.clone(), self.store.clone(), setup.credential_key.clone())
+    }
+}
+
 pub(super) async fn read(setup: &Setup) -> (Vec<Finding>, Option<Records>) {
     let url = setup.database_url.expose_secret();
     let engine = url.split(':').next().unwrap_or_default();
     let check = Check::new("database", engine);
     let reading = async {
         let store = Store::open_read_only(url).await?;
-        let records = records(&store).await;
-        store.close().await?;
-        Ok::<_, OpenError>(records)
+        Ok::<_, OpenError>(records(&store).await)
     };
     // A driver that cannot parse the URL quotes it, with its password.
     let told = |error: &dyn ToString| error.to_string().replace(url, "database.url");
@@ -76,6 +84,7 @@ async fn records(store: &Store) -> trefoil_plugin::Result<Records> {
         )
         .order_by_desc(network::Column::Mtu);
     Ok(Records {
+        store: store.clone(),
         pods: zone::pods(db).await?,
         mesh,
         largest_mtu: largest.one(db).await?.map_or(0, |network| network.mtu as u32),

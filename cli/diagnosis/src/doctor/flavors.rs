@@ -41,7 +41,13 @@ fn judge(check: &Check, catalog: &[Flavor], pod: &Pod, found: &[PodFlavor]) -> V
     wanted.retain(|it| !is_pods_own(*it, pod.id) || found.iter().any(|own| own.id == it.id));
     let (mut findings, mut missing) = (Vec::new(), Vec::new());
     for Flavor { id, name, copies, .. } in &wanted {
-        if let Some(why) = copies.get(&pod.id).and_then(|copy| copy.obstacle.as_ref()) {
+        let copy = copies.get(&pod.id);
+        let in_pod = copy.and_then(|it| Some((it.id.as_ref()?, &it.name))).unwrap_or((id, name));
+        if let Some(why) = copy.and_then(|it| it.obstacle.as_ref()).filter(|_| pod.is_foreign()) {
+            let remedy =
+                format!("Run `trefoil pods set {} --map-flavor {name}=FLAVOR`.", pod.region_name);
+            findings.push(check.warning(format!("gets no server of {name}: {why}"), remedy));
+        } else if let Some(why) = copy.and_then(|it| it.obstacle.as_ref()) {
             findings.push(check.failed(
                 format!("cannot have {name}: {why}"),
                 format!(
@@ -49,7 +55,7 @@ fn judge(check: &Check, catalog: &[Flavor], pod: &Pod, found: &[PodFlavor]) -> V
                     resync(&pod.region_name)
                 ),
             ));
-        } else if !found.iter().any(|own| (&own.id, &own.name) == (id, name)) {
+        } else if !found.iter().any(|own| (&own.id, &own.name) == in_pod) {
             missing.push(name);
         }
     }

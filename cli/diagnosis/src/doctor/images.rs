@@ -1,8 +1,8 @@
-//! Whether a pod has the images that users see. Their ids are passed on as they are.
+//! Whether a pod has the images that users see.
 
 use futures::future::join_all;
 use serde::Deserialize;
-use trefoil_pods::{Cloud, Error, Service};
+use trefoil_pods::{Error, PodClient, Service};
 
 use super::checked_pod::{CheckedPod, unusable};
 use crate::Finding;
@@ -20,8 +20,10 @@ struct Image {
 pub(super) async fn check(checked: &CheckedPod<'_>) -> Finding {
     let CheckedPod { cloud, setup, pod, .. } = *checked;
     let (check, region, top) = (checked.check("images"), &pod.region_name, &setup.region);
-    let (own, offered) = tokio::join!(newest(cloud, region), newest(cloud, top));
+    let (own, offered) =
+        tokio::join!(newest(checked.pod_client.clone()), newest(cloud.region(top)));
     let offered = match (own, offered) {
+        (Err(error), _) if pod.is_foreign() => return unusable(&check, Service::Image, &error),
         (Err(Error::NoEndpoint { .. }), _) => {
             return check.unchecked("the catalog does not say which Glance the pod uses");
         }
@@ -34,6 +36,9 @@ pub(super) async fn check(checked: &CheckedPod<'_>) -> Finding {
     };
     if offered.is_empty() {
         return check.warning("Glance has no active image", "Run `openstack image create`.");
+    }
+    if pod.is_foreign() {
+        return check.ok("has a Glance of its own, which gets each image on first use");
     }
     let url = async |region: &str| cloud.region(region).endpoint(Service::Image).await.ok();
     if url(region).await == url(top).await {
@@ -61,7 +66,7 @@ pub(super) async fn check(checked: &CheckedPod<'_>) -> Finding {
     )
 }
 
-async fn newest(cloud: &Cloud, region: &str) -> Result<Vec<Image>, Error> {
-    let request = cloud.region(region).service(Service::Image).get(&["images"]);
+async fn newest(region: PodClient) -> Result<Vec<Image>, Error> {
+    let request = region.service(Service::Image).get(&["images"]);
     request.query(&[("status", "active"), ("limit", SAMPLE)]).send().await?.open("images")
 }

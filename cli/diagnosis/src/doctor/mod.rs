@@ -3,6 +3,7 @@
 
 mod catalog;
 mod checked_pod;
+mod credential;
 mod database;
 mod encryption;
 mod extensions;
@@ -26,6 +27,7 @@ use futures::future::join_all;
 pub use probe::probe;
 use secrecy::SecretString;
 pub use take_over::{ServiceConfigs, check_take_over};
+use trefoil_pods::foreign::CredentialKey;
 use trefoil_pods::{Cloud, Credentials, Options, Service};
 pub use unadopted::check_adopted;
 
@@ -36,6 +38,7 @@ use crate::finding::Check;
 pub struct Setup {
     pub credentials: Credentials,
     pub clients: Options,
+    pub credential_key: Option<CredentialKey>,
     pub database_url: SecretString,
     /// The top's own region.
     pub region: String,
@@ -68,6 +71,9 @@ pub async fn examine(setup: &Setup) -> Vec<Finding> {
         [pods, gateways].concat()
     };
     let (catalog, rest) = tokio::join!(catalog, rest);
+    if let Some(records) = records {
+        _ = records.store.close().await;
+    }
     findings.extend([catalog, database, rest].concat());
     findings
 }

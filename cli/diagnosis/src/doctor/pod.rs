@@ -7,7 +7,9 @@ use trefoil_store::table::Pod;
 
 use super::checked_pod::{CheckedPod, unusable};
 use super::database::Records;
-use super::{Setup, extensions, flavors, images, keystone, metadata, quotas, ranges, zones};
+use super::{
+    Setup, credential, extensions, flavors, images, keystone, metadata, quotas, ranges, zones,
+};
 use crate::Finding;
 use crate::finding::{Check, listed};
 
@@ -36,7 +38,10 @@ pub(super) async fn check(
     pod: &Pod,
 ) -> Vec<Finding> {
     let mut findings = match cloud {
-        Some(cloud) => CheckedPod { setup, cloud, records, pod, alive: Vec::new() }.examine().await,
+        Some(cloud) => {
+            let pod_client = records.clients(setup, cloud).of(pod);
+            CheckedPod { setup, cloud, pod_client, records, pod, alive: Vec::new() }.examine().await
+        }
         None => vec![Check::new("endpoints", &pod.region_name).unchecked("they need Keystone")],
     };
     findings.extend(ranges::judge(&setup.network, pod, &records.mesh.gateways));
@@ -51,7 +56,8 @@ pub(super) async fn check(
 
 impl CheckedPod<'_> {
     async fn examine(mut self) -> Vec<Finding> {
-        let ((endpoints, alive), images) = tokio::join!(self.endpoints(), images::check(&self));
+        let ((endpoints, alive), images, credential) =
+            tokio::join!(self.endpoints(), images::check(&self), credential::check(&self));
         self.alive = alive;
         let (versions, extensions, quotas, flavors, zones, metadata) = tokio::join!(
             self.versions(),
@@ -61,20 +67,34 @@ impl CheckedPod<'_> {
             zones::check(&self),
             metadata::check(&self),
         );
-        [endpoints, versions, extensions, quotas, flavors, zones, metadata, vec![images]].concat()
+        [
+            Vec::from_iter(credential),
+            endpoints,
+            versions,
+            extensions,
+            quotas,
+            flavors,
+            zones,
+            metadata,
+            vec![images],
+        ]
+        .concat()
     }
 
     /// Also returns the services that have answered.
     async fn endpoints(&self) -> (Vec<Finding>, Vec<Service>) {
-        let (check, region) = (self.check("endpoints"), &self.pod.region_name);
+        let (check, own) = (self.check("endpoints"), self.pod.foreign_cloud.as_ref());
+        let (region, interface) = match own.map(|it| &it.keystone) {
+            Some(own) => (&own.region, &own.interface),
+            None => (&self.pod.region_name, &self.setup.clients.interface),
+        };
         let calls = SERVICES.map(|(service, collection, _)| {
             // Placement's lists take no limit.
             let filter = if service == Service::Placement { ("name", "-") } else { ("limit", "1") };
-            self.cloud.region(region).service(service).get(&[collection]).query(&[filter]).send()
+            self.pod_client.service(service).get(&[collection]).query(&[filter]).send()
         });
         let (mut findings, mut alive) = (Vec::new(), Vec::new());
         for ((service, _, loss), outcome) in SERVICES.into_iter().zip(join_all(calls).await) {
-            let interface = &self.setup.clients.interface;
             let add = format!(
                 "Add its {interface} endpoint with `openstack endpoint create --region {region}`."
             );
@@ -133,7 +153,7 @@ impl CheckedPod<'_> {
     /// Neutron does not tell its release, so Nova's stands for it.
     async fn missing_role(&self, nova: Microversion) -> Option<Finding> {
         let identity = self.cloud.service_identity().await.ok()?;
-        (nova >= CARACAL && !identity.has_role("service")).then(|| {
+        (nova >= CARACAL && !self.pod.is_foreign() && !identity.has_role("service")).then(|| {
             self.check("roles").failed(
                 "is of 2024.1 or later, and refuses a port's binding:profile without the service role",
                 keystone::grant(self.setup, "service"),

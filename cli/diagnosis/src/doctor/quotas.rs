@@ -105,7 +105,7 @@ async fn sort_out(
         return Ok((Vec::new(), lower));
     }
     // Nova does not tell its driver. With this one, it shows 0 for what has no registered limit.
-    let registered = checked.cloud.registered_limits(&checked.pod.region_name).await?;
+    let registered = checked.pod_client.registered_limits().await?;
     let is_registered = |quota| registered.iter().any(|it| it.resource_name == unified_name(quota));
     let is_unified = Limited::ALL.iter().any(|&quota| is_registered(quota))
         || lower.iter().any(|it| is_metadata(&it.name) && it.own == 0);

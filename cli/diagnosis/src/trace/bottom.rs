@@ -181,7 +181,7 @@ impl Tracer<'_> {
     async fn show(&self, pod: &Pod, collection: &str, id: &str) -> Result<Option<Value>, String> {
         let service = if collection == "servers" { Service::Compute } else { Service::Network };
         // Nova shows a server as Neutron does a port.
-        let api = Neutron::new(self.cloud.region(&pod.region_name).service(service));
+        let api = Neutron::new(self.clients.of(pod).service(service));
         match tokio::time::timeout(self.deadline, api.show(collection, id)).await {
             Ok(shown) => shown.map_err(|error| error.to_string()),
             Err(_) => Err(format!("{service} in {} did not answer in time.", pod.region_name)),

@@ -18,8 +18,7 @@ use flow::Flow;
 use serde::{Deserialize, Serialize};
 use top::Top;
 use trefoil_plugin::{Plugin, Result};
-use trefoil_pods::Cloud;
-use trefoil_xjob::Inspector;
+use trefoil_xjob::{Clients, Inspector};
 
 use crate::{Finding, Status};
 
@@ -54,7 +53,7 @@ pub enum Verdict {
 
 pub struct Tracer<'a> {
     pub plugin: &'a Plugin,
-    pub cloud: &'a Cloud,
+    pub clients: &'a Clients,
     pub inspector: &'a Inspector,
     /// How long a pod has for each answer.
     pub deadline: Duration,

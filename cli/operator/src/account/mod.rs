@@ -10,12 +10,14 @@ use rustls::pki_types::CertificateDer;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 use settings::{Login, Settings};
-use trefoil_files::certificates;
+use trefoil_admin::KeystoneLogin;
+use trefoil_files::{certificates, read_text};
 use trefoil_pods::{Credentials, Options};
 use url::Url;
 
 use crate::failure::Result;
 use crate::output::note;
+use crate::session::without;
 use crate::{Failure, prompt};
 
 pub struct Account {
@@ -63,6 +65,37 @@ impl Account {
             (None, variables) => clouds::the_only(variables)?,
         };
         Self::from_settings(&settings)
+    }
+
+    /// Takes nothing from the variables, whose password is for another Keystone than `other`'s.
+    /// `None` if the cloud has the same Keystone.
+    pub(crate) fn apart_from(other: &Self, cloud: &str) -> Result<Option<Self>> {
+        let settings = clouds::named(cloud, Settings::of_cloud(String::new()))?;
+        let root = |url: &Url| without(url, "/v3").as_str().trim_end_matches('/').to_owned();
+        match settings.get("auth_url").map(http_url) {
+            Some(Ok(own)) if root(&own) != root(&other.auth_url) => {
+                Self::from_settings(&settings).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// For trefoil to log in with.
+    pub(crate) fn into_login(self) -> Result<KeystoneLogin> {
+        let read = |file: String| {
+            read_text(file.as_ref())
+                .map_err(|cause| Failure::usage(format!("cannot read {file}: {cause}")))
+        };
+        let name = |text: String| {
+            text.parse().map_err(|why| Failure::usage(format!("{}: {why}", self.origin)))
+        };
+        Ok(KeystoneLogin {
+            auth_url: self.auth_url.into(),
+            auth: self.request["auth"].clone(),
+            region_name: self.region.map(name).transpose()?,
+            interface: Some(name(self.interface)?),
+            ca_certificates: self.ca_file.map(read).transpose()?,
+        })
     }
 
     /// In place of the file that the cloud or the variables name.

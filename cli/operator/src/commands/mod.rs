@@ -9,6 +9,7 @@ mod links;
 mod moves;
 mod network;
 mod pods;
+mod projects;
 mod wait;
 
 use std::fmt::Display;
@@ -18,7 +19,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::failure::Result;
-use crate::{Admin, Connection, Failure, print, print_json, printable};
+use crate::{Account, Connection, Failure, print, print_json, printable};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -34,6 +35,9 @@ pub enum Command {
     /// See and set which pod a project's new servers and volumes go to
     #[command(alias = "binding")]
     Bindings(Group<bindings::Action>),
+    /// See and choose what stands for projects in pods with a Keystone of their own
+    #[command(alias = "project")]
+    Projects(Group<projects::Action>),
     /// Take over what projects have in a pod, under the same ids
     Adopt(adoption::Adopt),
     /// Give an adopted project back to its pod
@@ -67,6 +71,7 @@ impl Command {
     pub fn connection(&self) -> &Connection {
         match self {
             Self::Pods(Group { connection, .. })
+            | Self::Projects(Group { connection, .. })
             | Self::Gateways(Group { connection, .. })
             | Self::Links(Group { connection, .. })
             | Self::Bindings(Group { connection, .. })
@@ -80,10 +85,20 @@ impl Command {
         }
     }
 
-    pub async fn run(self, admin: &Admin) -> Result {
-        let out = Out { json: self.connection().json };
+    /// `service_user` is as for [`Connection::open`].
+    pub async fn run(self, service_user: impl Fn() -> Result<Account>) -> Result {
+        let (connection, out) = (self.connection(), Out { json: self.connection().json });
+        let (admin, login) = match &self {
+            Self::Pods(Group {
+                action: pods::Action::Add { .. } | pods::Action::Set { .. },
+                ..
+            }) => connection.open_beside_pod(service_user).await?,
+            _ => (connection.open(service_user).await?, None),
+        };
+        let admin = &admin;
         match self {
-            Self::Pods(group) => pods::run(group.action, admin, out).await,
+            Self::Pods(group) => pods::run(group.action, login, admin, out).await,
+            Self::Projects(group) => projects::run(group.action, admin, out).await,
             Self::Gateways(group) => gateways::run(group.action, admin, out).await,
             Self::Links(group) => links::run(group.action, admin, out).await,
             Self::Bindings(group) => bindings::run(group.action, admin, out).await,

@@ -3,7 +3,7 @@
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 use serde_json::json;
-use trefoil_admin::{Losses, Name, Pod, PodChange};
+use trefoil_admin::{KeystoneLogin, Losses, Name, Pod, PodChange};
 use trefoil_pods::Method;
 
 use super::{Out, evacuation, require_some};
@@ -18,13 +18,13 @@ pub enum Action {
     List,
     /// Show all that is known of a pod
     Show { pod: String },
-    /// Register a region of Keystone's catalog as a pod
+    /// Register a region of Keystone's catalog as a pod, or with --os-cloud another cloud
     Add {
         region: Name,
         #[command(flatten)]
         settings: Settings,
     },
-    /// Change a pod's settings
+    /// Change a pod's settings, or with --os-cloud its login
     Set {
         pod: String,
         /// Its region in Keystone's catalog
@@ -47,7 +47,12 @@ pub enum Action {
         yes: bool,
     },
     /// Forget a pod that holds nothing, with its gateways, bindings and jobs
-    Remove { pod: String },
+    Remove {
+        pod: String,
+        /// Leave in a pod with a Keystone of its own what trefoil has made there
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(Args)]
@@ -89,6 +94,20 @@ pub struct Settings {
     /// Whether the pod passes flows of which its routers see one direction only
     #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new())]
     asymmetric_routing: Option<bool>,
+    /// In a pod with a Keystone of its own, use this flavor of the pod's, or '' for none
+    #[arg(long, value_name = "FLAVOR=PODS", value_parser = pair)]
+    map_flavor: Vec<(Name, Name)>,
+    /// The same for a volume type
+    #[arg(long, value_name = "TYPE=PODS", value_parser = pair)]
+    map_volume_type: Vec<(Name, Name)>,
+    /// Whether trefoil is to make no flavors and volume types in such a pod
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new())]
+    fixed_catalog: Option<bool>,
+}
+
+fn pair(text: &str) -> Result<(Name, Name), String> {
+    let (top, own) = text.split_once('=').ok_or("expected the top's name, '=' and the pod's")?;
+    Ok((top.parse()?, own.parse()?))
 }
 
 impl Settings {
@@ -112,7 +131,8 @@ impl Settings {
         }
     }
 
-    fn change(self, region_name: Option<Name>) -> PodChange {
+    fn change(self, region_name: Option<Name>, keystone: Option<KeystoneLogin>) -> PodChange {
+        let map = |pairs: Vec<_>| (!pairs.is_empty()).then(|| pairs.into_iter().collect());
         let ranges = |texts: Vec<String>| texts.into_iter().filter(|it| !it.is_empty()).collect();
         PodChange {
             region_name,
@@ -128,11 +148,20 @@ impl Settings {
             resource_affinity_tag: self.resource_affinity_tag,
             capacity_threshold: self.capacity_threshold,
             asymmetric_routing: self.asymmetric_routing,
+            keystone,
+            flavor_map: map(self.map_flavor),
+            volume_type_map: map(self.map_volume_type),
+            fixed_catalog: self.fixed_catalog,
         }
     }
 }
 
-pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
+pub(super) async fn run(
+    action: Action,
+    login: Option<KeystoneLogin>,
+    admin: &Admin,
+    out: Out,
+) -> Result {
     match action {
         Action::List => {
             let pods = admin.list("pods", &[("probe", "true")]).await?;
@@ -146,11 +175,12 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
         }
         Action::Add { region, mut settings } => {
             settings.give_zones(&region);
-            let pod: &Pod =
-                &admin.write(Method::POST, &["pods"], &settings.change(Some(region))).await?;
+            let pod: &Pod = &admin
+                .write(Method::POST, &["pods"], &settings.change(Some(region), login))
+                .await?;
             let region = &pod.region_name;
             let known = admin.session.regions_with("network");
-            if !known.contains(&**region) {
+            if !known.contains(&**region) && pod.keystone.is_none() {
                 let known = Vec::from_iter(known).join(", ");
                 note(&format!(
                     "The catalog has no Neutron in region {region} yet, only in: {known}."
@@ -166,7 +196,7 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
         }
         Action::Set { pod, region, mut settings } => {
             settings.switch_zones();
-            let wanted = settings.change(region);
+            let wanted = settings.change(region, login);
             require_some(&wanted)?;
             let pod = change(admin, &pod, wanted).await?;
             out.show(&pod, attributes(&pod))
@@ -193,9 +223,11 @@ pub(super) async fn run(action: Action, admin: &Admin, out: Out) -> Result {
                 parse(&admin.act(Method::POST, &path, json!({})).await?["abandoned"])?;
             out.show(&lost, attributes(&lost))
         }
-        Action::Remove { pod } => {
+        Action::Remove { pod, force } => {
             let pod = admin.pod(&pod).await?;
-            admin.delete(&["pods", &pod.pod_id.to_string()], &[]).await?;
+            admin
+                .delete(&["pods", &pod.pod_id.to_string()], &[("force", &force.to_string())])
+                .await?;
             out.say(&pod, &format!("Removed pod {}.", pod.region_name))
         }
     }

@@ -15,6 +15,7 @@ pub use regions::Pod;
 pub use sample::SAMPLE;
 use secrecy::ExposeSecret;
 use tempfile::NamedTempFile;
+use trefoil_pods::foreign::CredentialKey;
 use url::Url;
 
 use crate::account::http_url;
@@ -112,6 +113,7 @@ impl Draft {
             ("keystone.project_domain_name", name("project/domain")),
             ("keystone.interface", Some(account.interface.clone())),
             ("pods.ca_file", ca_file.map(|it| it.display().to_string())),
+            ("pods.credential_key", Some(CredentialKey::generate())),
         ]);
         file.write_all(text.as_bytes())
             .and_then(|()| file.as_file().sync_all())

@@ -1,10 +1,12 @@
 //! `POST /servers/{id}/action`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use trefoil_plugin::alias;
 use trefoil_plugin::compute::{nic, server};
 use trefoil_xjob::flows::afterwards;
 use trefoil_xjob::flows::compute::boot::set_zone;
 use trefoil_xjob::flows::compute::{change, pod_quota, prepare};
+use trefoil_xjob::flows::images::{self, Snapshot};
 
 use super::{Addressed, metadata, moving, personality, security_group};
 use crate::compute::proxy::{fixed_ip, floating_ip};
@@ -42,7 +44,11 @@ pub(super) async fn perform(server: &Addressed<'_>) -> Outcome {
         }
         "forceDelete" => return server.relay_deletion().await,
         "resize" => return resize(server).await,
-        "rebuild" => rebuild(server).await,
+        "rebuild" => Box::pin(rebuild(server)).await,
+        "rescue" if server.pod.is_foreign() => Box::pin(rescue(server)).await,
+        "createImage" | "createBackup" if server.pod.is_foreign() => {
+            Box::pin(snapshot(server, action)).await
+        }
         "unshelve" => unshelve(server).await,
         _ => server.relay().await,
     };
@@ -91,9 +97,32 @@ async fn rebuild(server: &Addressed<'_>) -> Outcome {
     if let Some(name) = fields.text("key_name")?.filter(|_| call.since(54)) {
         prepare::key_pair(&call.flow, pod, &key_pair::requested(call, name).await?).await?;
     }
+    images::lend(&call.flow, pod, &mut body).await?;
     let request = || call.forward(pod).body(&body);
     let sending = pod_quota::send(&call.flow, pod, &record.project_id, &request);
     server.present_change(async { call.answer(sending.await) }).await
+}
+
+async fn rescue(server: &Addressed<'_>) -> Outcome {
+    let (Addressed { call, pod, .. }, mut body) = (server, server.call.body.clone());
+    images::lend(&call.flow, pod, &mut body).await?;
+    server.translated(call.send(call.forward(pod).body(&body)).await).await
+}
+
+async fn snapshot(server: &Addressed<'_>, action: &str) -> Outcome {
+    let (Addressed { call, pod, .. }, fields) = (server, Fields::open(&server.call.body, action)?);
+    let id = alias::of_device(call.app.plugin.db(), &server.id).await?;
+    let name = fields.required_text("name")?.trim();
+    let mut image = json!({"name": name, "visibility": "private", "instance_uuid": id});
+    let mut rotation = None;
+    if action == "createBackup" {
+        rotation = fields.number("rotation", 0..=i64::from(i32::MAX))?;
+        image["backup_type"] = fields.required_text("backup_type")?.into();
+    }
+    image["image_type"] = if rotation.is_some() { "backup" } else { "snapshot" }.into();
+    let outcome =
+        images::take(&call.flow, pod, Snapshot { image, rotation }, call.forward(pod)).await;
+    server.translated(call.answer(outcome)).await
 }
 
 async fn unshelve(server: &Addressed<'_>) -> Outcome {

@@ -14,12 +14,18 @@ use crate::relay::{Answer, Call, Fields, Outcome};
 pub(super) async fn boot(call: &Call) -> Outcome {
     let (wanted, fields) = (request::read(call).await?, Fields::open(&call.body, "server")?);
     let wants_reservation_id = fields.boolean("return_reservation_id")?.unwrap_or(false);
-    let Made { id, record, reply, .. } = boot::run(&call.flow, wanted).await.map_err(refusal)?;
+    let Made { id, record, reply, given_password, .. } =
+        boot::run(&call.flow, wanted).await.map_err(refusal)?;
     let mut answer = match reply {
         Some(reply) => call.adopt(reply)?,
         None => {
             let path = format!("servers/{id}");
-            let server = json!({ "id": id, "links": call.links(&path) });
+            let mut server = json!({ "id": id, "links": call.links(&path) });
+            if let Some(password) = given_password {
+                let asked = call.body["server"].get("OS-DCF:diskConfig").cloned();
+                server["OS-DCF:diskConfig"] = asked.unwrap_or("MANUAL".into());
+                server["adminPass"] = password;
+            }
             let mut answer = Answer::new(StatusCode::ACCEPTED, json!({ "server": server }));
             answer.headers.extend(call.link("self", &path).parse().map(|url| (LOCATION, url)));
             answer

@@ -1,4 +1,5 @@
-//! The filters of a list that pods would get wrong, since they see a moved server otherwise.
+//! The filters of a list that pods would get wrong, since they see a moved server otherwise, or
+//! have several ids for one user or image.
 
 use std::collections::HashMap;
 
@@ -13,7 +14,8 @@ use super::moving;
 use crate::error::Fault;
 use crate::relay::{Call, Query};
 
-/// Those that the top applies itself. It leaves all to the pods unless a server has moved.
+/// Those that the top applies itself. It leaves all to the pods unless a server has moved,
+/// or a pod is foreign.
 pub(super) struct Filters<'a> {
     moves: &'a UnderWay,
     aliases: HashMap<Uuid, Alias>,
@@ -28,7 +30,7 @@ impl<'a> Filters<'a> {
     pub(super) async fn take(
         call: &'a Call,
         project_id: Option<&str>,
-        moves: &'a UnderWay,
+        (moves, has_foreign_pod): (&'a UnderWay, bool),
         query: &mut Query,
     ) -> Result<Self, Fault> {
         let mut statuses = Vec::from_iter(query.all("status").into_iter().map(str::to_uppercase));
@@ -45,7 +47,7 @@ impl<'a> Filters<'a> {
             let all = moves::aliases(call.app.plugin.db(), project_id).await?;
             aliases.extend(all.into_iter().map(|it| (*it.id, it)));
         }
-        if aliases.is_empty() {
+        if aliases.is_empty() && !has_foreign_pod {
             given = [None; 3];
         }
         let [image, user, key_name] = given;
@@ -62,7 +64,8 @@ impl<'a> Filters<'a> {
     }
 
     pub(super) fn admit(&self, in_pod: &Value) -> bool {
-        if self.statuses.is_empty() && self.aliases.is_empty() {
+        if self.statuses.is_empty() && self.image.or(self.user).is_none() && self.key_name.is_none()
+        {
             return true;
         }
         // The merge needs the server as its pod has sorted it.

@@ -11,7 +11,7 @@ use trefoil_store::table::Pod;
 use trefoil_store::table::scheduling::Workload;
 
 use super::filters::Filters;
-use super::{stubs, view};
+use super::{stubs, view, waiting};
 use crate::error::Fault;
 use crate::relay::{Call, Merge, Order, Outcome, Paging, Query, SortKey, marker};
 
@@ -63,7 +63,9 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
         call.narrow(&mut pods, &used);
     }
     let mut for_pods = query.clone();
-    let filters = Filters::take(call, project, &moves, &mut for_pods).await?;
+    let filters =
+        Filters::take(call, project, (&moves, pods.iter().any(Pod::is_foreign)), &mut for_pods)
+            .await?;
     let is_in_zone = |server: &Value| zone.as_ref().is_none_or(|zone| server[view::ZONE] == **zone);
 
     let adapt = |pod: &Pod, server: &mut Value| {
@@ -79,9 +81,19 @@ pub(super) async fn list(call: &Call, is_detailed: bool) -> Outcome {
     let merge = Merge { call, path, envelope: "servers", order, paging: &paging, adapt: &adapt };
     let mut merging =
         merge.open(pods.iter().map(|pod| (pod.clone(), for_pods.clone())).collect()).await?;
+    let mut unmade = Vec::new();
+    for pod in pods.iter().filter(|pod| pod.is_foreign()) {
+        let mut own = Box::pin(waiting::listed(call, pod, project)).await?;
+        own.retain(|server| is_in_zone(server) && filters.admit(server));
+        unmade.push((pod, own));
+    }
+    if unmade.iter().any(|(_, servers)| !servers.is_empty()) {
+        merging.start_over().await?;
+    }
     for pod in merging.down() {
         merging.stand_in(&pod, stubs::of_pod(call, &pod, &query, zone.as_deref()).await?);
     }
+    unmade.into_iter().for_each(|(pod, servers)| merging.supplement(pod, servers));
     let mut page = merging.page(marked(call, &paging)).await?;
     settle_deletions(call, &page).await?;
 

@@ -16,6 +16,7 @@ mod request;
 mod security_group;
 mod stubs;
 mod view;
+mod waiting;
 
 use axum::http::{Method, StatusCode};
 pub(crate) use boot::demand;
@@ -42,6 +43,9 @@ pub(super) async fn serve(call: &Call, path: &[&str]) -> Outcome {
         (_, [id, below @ ..]) => (*id, below),
     };
     let Some(server) = Addressed::locate(call, id).await? else {
+        if let Some(answer) = Box::pin(waiting::serve(call, id, below)).await? {
+            return Ok(answer);
+        }
         return history_of_deleted(call, below).await?.ok_or_else(|| server::missing(id).into());
     };
     call.check_owner(&server.record.project_id, Some(&server.record.user_id))?;
@@ -95,7 +99,8 @@ impl<'a> Addressed<'a> {
         let Ok(uuid) = id.parse::<Uuid>() else { return Ok(None) };
         let db = call.app.plugin.db();
         let mut found = server::locate(db, uuid).await?;
-        if found.is_none() {
+        // No pod has heard of a server that goes by its record's id.
+        if found.is_none() && server::get(db, uuid.into()).await?.is_none() {
             // It may have been made in its pod since the last survey. A pod that is down must not
             // keep other pods' deleted servers from being 404, so its records speak for it.
             let Ok(Some((pod, _))) = call.find(&call.pods().await?, &["servers", id]).await else {

@@ -1,8 +1,8 @@
 //! A pod's part of a list of servers while the pod is down, from the top's records.
 
-use regex::RegexBuilder;
+use regex::{Regex, RegexBuilder};
 use serde_json::Value;
-use trefoil_plugin::compute::server;
+use trefoil_plugin::compute::{server, waiting};
 use trefoil_plugin::pod::zone;
 use trefoil_pods::Service;
 use trefoil_store::table::Pod;
@@ -39,11 +39,7 @@ pub(super) async fn of_pod(
         return Err(incomplete());
     }
     let project = project(call)?;
-    // Nova hands the pattern to its database, and MySQL ignores case.
-    let name = RegexBuilder::new(query.get("name").unwrap_or_default())
-        .case_insensitive(true)
-        .size_limit(1 << 20)
-        .build();
+    let name = name_pattern(query);
     let is_in_reservation =
         |record: &Server| match (call.query.get("reservation_id"), &record.reservation_id) {
             (None, _) => true,
@@ -65,11 +61,20 @@ pub(super) async fn of_pod(
             && query.only(&PARAMETERS).is_ok()
     };
     let mut boots = server::in_pod(call.app.plugin.db(), pod.id).await?;
-    boots.retain(may_match);
+    let waiting = waiting::in_pod(call.app.plugin.db(), pod.id).await?;
+    boots.retain(|record| {
+        may_match(record) && waiting.iter().all(|(it, _)| it.boot_id != record.id)
+    });
     match boots.iter().all(matches) {
         true => Ok(boots.iter().map(|record| view::stub(call, pod, record)).collect()),
         false => Err(incomplete()),
     }
+}
+
+/// Nova hands the pattern to its database, and MySQL ignores case.
+pub(super) fn name_pattern(query: &Query) -> Result<Regex, regex::Error> {
+    let pattern = query.get("name").unwrap_or_default();
+    RegexBuilder::new(pattern).case_insensitive(true).size_limit(1 << 20).build()
 }
 
 /// Whose servers the list has. `None` stands for all projects.

@@ -55,7 +55,8 @@ pub(super) async fn complete_from(
                 fault["message"] = trefoil_pods::redact(message).into();
             }
         }
-        if let Some(wiring) = id(server).and_then(|id| records.get(&id)) {
+        let is_callers = |it: &&Wiring| call.user.caller.sees(&it.server.project_id);
+        if let Some(wiring) = id(server).and_then(|id| records.get(&id)).filter(is_callers) {
             apply(wiring, server);
             if let Some(row) = moves::holding(call.app.plugin.db(), wiring.server.move_id).await? {
                 moving::show_progress(&row, server);

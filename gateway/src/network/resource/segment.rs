@@ -79,7 +79,8 @@ pub(super) async fn name_pod(call: &Call, segment: &mut Provider) -> Result<()> 
     if let Some(physnet) = segment.physical_network.as_mut().filter(|it| !it.contains('#')) {
         *physnet = qualify(
             physnet,
-            &hosts::pods_with_physnet(call.app.plugin.db(), &call.app.cloud, physnet).await?,
+            &hosts::pods_with_physnet(call.app.plugin.db(), call.app.jobs.clients(), physnet)
+                .await?,
         )?;
     }
     Ok(())

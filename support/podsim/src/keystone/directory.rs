@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{list, new_hex_id};
+use super::{accounts, list, new_hex_id};
 use crate::http::{Error, Request, Response, Result};
+use crate::table::{Row, Table};
 
 /// Whom a request's token stands for.
 #[derive(Clone, Default)]
@@ -67,11 +68,14 @@ pub(crate) struct Directory {
     users: Vec<User>,
     /// Further roles, each as the ids of its project and its user, and its name.
     pub(crate) grants: BTreeSet<(String, String, String)>,
+    /// Each has its `_kind`.
+    pub(crate) made: Table,
 }
 
 impl Directory {
     pub(super) fn new() -> Self {
-        let mut directory = Self { users: Vec::new(), grants: BTreeSet::new() };
+        let mut directory =
+            Self { users: Vec::new(), grants: BTreeSet::new(), made: Table::default() };
         directory.add_user("admin", "admin", &["admin"]);
         directory.add_user("demo", "demo", &["member"]);
         directory.add_user("alt", "alt", &["member"]);
@@ -81,18 +85,12 @@ impl Directory {
     }
 
     pub(crate) fn add_user(&mut self, name: &str, project: &str, roles: &[&str]) {
-        let mut roles = roles.to_vec();
-        for (role, implied) in [("admin", "member"), ("member", "reader")] {
-            if roles.contains(&role) && !roles.contains(&implied) {
-                roles.push(implied);
-            }
-        }
         self.users.push(User {
             id: new_hex_id(),
             name: name.into(),
             project_id: self.project_id(project).map_or_else(new_hex_id, String::from),
             project_name: project.into(),
-            roles: roles.into_iter().map(String::from).collect(),
+            roles: with_implied(roles.to_vec()),
         });
     }
 
@@ -116,10 +114,12 @@ impl Directory {
     pub(super) fn visitor(&self, user: &User, project_id: &str) -> Option<User> {
         let own =
             self.grants.iter().filter(|(project, id, _)| project == project_id && *id == user.id);
-        let roles = Vec::from_iter(own.map(|(.., role)| role.clone()));
-        let host =
-            self.users().find(|it| it.project_id == project_id).filter(|_| !roles.is_empty())?;
-        Some(User { id: user.id.clone(), name: user.name.clone(), roles, ..host.clone() })
+        let roles = with_implied(own.map(|(.., role)| &**role).collect());
+        let host = self.users().find(|it| it.project_id == project_id).map(|it| &*it.project_name);
+        let name = host.or_else(|| Some(self.made.get(project_id)?.text("name")));
+        let (project_id, project_name) =
+            (project_id.into(), name.filter(|_| !roles.is_empty())?.into());
+        Some(User { project_id, project_name, roles, ..user.clone() })
     }
 
     pub(super) fn handle(&mut self, request: &Request) -> Result {
@@ -132,7 +132,8 @@ impl Directory {
             }
             ("GET", ["roles"]) => {
                 caller.require_admin("identity:list_roles")?;
-                let roles = ["admin", "member", "reader"].map(|it| json!({"id": it, "name": it}));
+                let roles = ["admin", "member", "reader", "service"]
+                    .map(|it| json!({"id": it, "name": it}));
                 Ok(list(request, "roles", roles.iter()))
             }
             (method, ["projects", project, "users", user, "roles", role]) => {
@@ -171,6 +172,10 @@ impl Directory {
                 let missing = || Error::not_found(format!("Could not find {name}: {id}."));
                 Ok(Response::ok(json!({name: record.ok_or_else(missing)?})))
             }
+            ("POST", ["users" | "projects" | "domains"])
+            | ("PATCH" | "DELETE", ["users" | "projects" | "domains", _]) => {
+                self.change_account(request)
+            }
             _ => Err(request.not_simulated()),
         }
     }
@@ -186,6 +191,19 @@ impl Directory {
         names.sort_unstable();
         names.dedup();
         let record = |(name, id)| json!({"id": id, "name": name, "domain_id": "default", "enabled": true, "links": {}});
-        names.into_iter().map(record).collect()
+        names
+            .into_iter()
+            .map(record)
+            .chain(self.made.with("_kind", kind).map(accounts::shown))
+            .collect()
     }
+}
+
+fn with_implied(mut roles: Vec<&str>) -> Vec<String> {
+    for (role, implied) in [("admin", "member"), ("member", "reader")] {
+        if roles.contains(&role) && !roles.contains(&implied) {
+            roles.push(implied);
+        }
+    }
+    roles.into_iter().map(String::from).collect()
 }

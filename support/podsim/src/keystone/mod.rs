@@ -1,5 +1,6 @@
 //! Keystone: logins and tokens.
 
+mod accounts;
 mod catalog;
 mod directory;
 mod limits;
@@ -116,6 +117,12 @@ impl Keystone {
         self.tokens.retain(|_, token| token.user.name != name);
     }
 
+    pub(crate) fn revoke_credential(&mut self, id: &str) {
+        self.credentials.remove(id);
+        self.tokens
+            .retain(|_, token| !matches!(&token.scope, Scope::Credential(own, _) if own == id));
+    }
+
     fn valid(&self, token: &str, allow_expired: bool) -> Option<&Token> {
         let has_role = |user: &User| {
             self.directory.user(&user.name).is_some_and(|own| own.project_id == user.project_id)
@@ -149,6 +156,9 @@ impl Keystone {
             let user = self.directory.user(name)?.clone();
             let is_good = credential["secret"] == PASSWORD && scope.is_null();
             return is_good.then(|| (user, Scope::Credential(credential.id().into(), Value::Null)));
+        }
+        if let Some(made) = self.directory.made_user(&identity["password"]["user"]) {
+            return Some((self.directory.visitor(&made, scope["project"].id())?, Scope::Project));
         }
         let (user, project) = (self.authenticate(identity)?, &scope["project"]);
         Some(match scope {

@@ -166,11 +166,13 @@ fn encode(Response { status, headers, body }: Response, is_kept: bool) -> axum::
         .status(status)
         .header("connection", if is_kept { "keep-alive" } else { "close" })
         .header("x-openstack-request-id", format!("req-{}", new_id()));
+    let is_data = headers.iter().any(|(name, _)| *name == "content-type");
     for (name, value) in headers {
         response = response.header(name, value);
     }
     let response = match body {
         Value::Null => response.body(Body::empty()),
+        Value::String(data) if is_data => response.body(data.into()),
         body => response.header("content-type", "application/json").body(body.to_string().into()),
     };
     response.expect("statuses and headers are the simulator's own")

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::value::{Json, Text};
+use crate::value::{Json, PodId, Text};
 
 /// One of the ids that pods have given a server or volume which has moved. The row outlasts the
 /// resource, as the pod's own record of a deleted server does.
@@ -16,6 +16,8 @@ pub struct Model {
     pub top_id: Text<Uuid>,
     /// The id in the pod where the resource is now.
     pub current_id: Text<Uuid>,
+    /// The pod that has given it, where that is known.
+    pub pod_id: Option<PodId>,
     pub kept: Json<Vec<Kept>>,
 }
 

@@ -83,6 +83,9 @@ pub struct Item {
     pub server_zone: Option<String>,
     /// The image that carries its disk.
     pub image: Part,
+    /// The copy of that in the target's Glance, if the source has another.
+    #[serde(default)]
+    pub relay: Part,
     /// Its successor in the target.
     pub copy: Part,
     pub is_copied: bool,
@@ -133,6 +136,11 @@ impl Item {
     /// The one that it had before the move.
     pub fn status(&self) -> &str {
         self.original["status"].as_str().unwrap_or_default()
+    }
+
+    /// The image of its disk that the target can read.
+    pub fn carrier(&self) -> Option<Uuid> {
+        self.relay.id.or(self.image.id)
     }
 
     /// A server that boots from a volume has none of its own.

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sea_orm::entity::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::scheduling::Workload;
 use crate::value::{Extension, Json, PodId, Timestamp, VlanRange, VniRange};
@@ -13,6 +14,7 @@ pub type OwnZones = BTreeMap<String, bool>;
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: PodId,
+    /// Its name. Unless it is foreign, that is its region in the catalog.
     pub region_name: String,
     /// The zone that users see. With `own_zones`, their name for `pod_az_name`, if there is one.
     pub az_name: String,
@@ -40,7 +42,32 @@ pub struct Model {
     pub capacity_threshold: i64,
     /// The pod passes a flow of which its routers see only one direction.
     pub asymmetric_routing: bool,
+    pub foreign_cloud: Option<Json<ForeignCloud>>,
     pub created_at: Timestamp,
+}
+
+/// What only a pod with a Keystone and a Glance of its own has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ForeignCloud {
+    pub keystone: OwnKeystone,
+    /// The pod's flavor for each of these of the top's, by id or name.
+    pub flavors: BTreeMap<String, String>,
+    pub volume_types: BTreeMap<String, String>,
+    /// Trefoil makes no flavors and no volume types there.
+    pub has_fixed_catalog: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OwnKeystone {
+    pub auth_url: String,
+    pub region: String,
+    pub interface: String,
+    pub ca_certificates: Option<String>,
+    /// The domain that trefoil has made there.
+    pub domain_id: String,
+    pub sealed_login: String,
+    /// Counts the changes, so that a row that was read earlier brings no old login back.
+    pub revision: u64,
 }
 
 impl Model {
@@ -63,6 +90,7 @@ impl Model {
             resource_affinity_tag: String::new(),
             capacity_threshold: 90,
             asymmetric_routing: false,
+            foreign_cloud: None,
             created_at: now,
         }
     }
@@ -70,6 +98,10 @@ impl Model {
     /// Tricircle's record of the top's own region, which is in no zone and hosts nothing.
     pub fn is_top(&self) -> bool {
         self.az_name.is_empty() && !self.own_zones
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.foreign_cloud.is_some()
     }
 
     pub fn offers(&self, extension: Extension) -> bool {

@@ -41,4 +41,6 @@ pub enum Holding {
     Withdrawn,
     /// The pod has yet to delete an earlier flavor with this id.
     Obsolete,
+    /// One of a foreign pod's own stands for it. Neither side changes the other's.
+    Borrowed,
 }

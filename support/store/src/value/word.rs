@@ -88,6 +88,29 @@ words! {
         Adoption = "adoption",
         /// Carries a server or a volume into the job's pod. Its resource is the move.
         Move = "move",
+        /// Copies an image between the top's Glance and a pod's own. Its resource is the counterpart.
+        Image = "image",
+        /// Collects the projects and images that a foreign pod no longer needs. Its resource is the pod.
+        Counterparts = "counterparts",
+    }
+
+    CounterpartKind {
+        Project = "project",
+        User = "user",
+        Image = "image",
+    }
+
+    CounterpartState {
+        /// The pod is to have it.
+        Wanted = "wanted",
+        /// The pod is making this image, and the top is to have it.
+        Returning = "returning",
+        Present = "present",
+        /// Nothing seemed to need it. Any use makes it present again.
+        Idle = "idle",
+        /// It is to be deleted, and is never used again.
+        Leaving = "leaving",
+        Gone = "gone",
     }
 
     /// In their order. From any of the first six, a move may go to `Reverting`.

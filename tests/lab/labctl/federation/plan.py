@@ -60,6 +60,7 @@ class Plan:
             "network.dns_domain": "lab.example.",
             "network.vlan_ranges": ["physnet1:100:899"],
             "network.vni_ranges": ["100000:199999"],
+            "pods.credential_key": f"{layout.PASSWORD}-" * 3,
             **{f"keystone.{key}": value for key, value in clients.credentials("trefoil").items()},
         }
 

@@ -50,6 +50,18 @@ def _delete_copies(pod: str) -> None:
         resources.delete(admin.neutron, "network", network["id"])
     for group in _copies(admin.neutron, "security_group"):
         resources.delete(admin.neutron, "security_group", group["id"])
+    if layout.is_foreign(pod):
+        _delete_own_domain(admin)
+
+
+def _delete_own_domain(admin: Cloud) -> None:
+    for image in admin.glance("GET", "/images?visibility=all&limit=1000")["images"]:
+        if "trefoil_copy_of" in image:
+            admin.glance.discard(f"/images/{image['id']}")
+    for domain in resources.listed(admin.keystone, "domain"):
+        if domain["name"].startswith("trefoil-"):
+            admin.keystone("PATCH", f"/domains/{domain['id']}", {"domain": {"enabled": False}})
+            admin.keystone("DELETE", f"/domains/{domain['id']}")
 
 
 def _delete_marked(endpoint: Endpoint, kind: str) -> None:

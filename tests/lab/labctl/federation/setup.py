@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import layout, lifecycle, resources
-from ..api import Cloud, Endpoint
+from ..api import Cloud, Endpoint, Resource, password_auth
 from ..progress import say
 from ..shape import Shape
 from . import programs, removal
@@ -72,8 +72,13 @@ def _register_pod(admin_api: Endpoint, pod: str) -> str:
         pod_az_name="nova",
         vlan_ranges=layout.vlan_ranges(pod),
         vni_ranges=["1:4000"],
+        keystone=_own_keystone(pod) if layout.is_foreign(pod) else None,
     )
     return str(registered["pod_id"])
+
+
+def _own_keystone(pod: str) -> Resource:
+    return {"auth_url": layout.keystone_url(pod), "auth": password_auth("admin", "admin")}
 
 
 def register_agents(admin_api: Endpoint, pod: str, pod_id: str) -> None:

@@ -7,6 +7,7 @@ from ..api import ApiError, Cloud, Resource
 from ..shape import Shape
 from .expect import eventually
 from .gateway import Gateway
+from .project import ids_in
 from .stage import Stage
 
 _Tag = tuple[tuple[str, object], ...]
@@ -29,6 +30,7 @@ def nothing_left(stage: Stage) -> None:
         eventually(f"what is left in {pod}", partial(owned_in, pod, projects), [])
         eventually(f"the aggregates of no segment in {pod}", partial(_stray_aggregates, pod), [])
 
+    eventually("the counterparts that trefoil has made", partial(_made_counterparts, stage), [])
     eventually("the routers' own networks", partial(_orphaned_helpers, stage), [])
 
     networks = {network["id"] for network in stage.run.networks}
@@ -48,7 +50,7 @@ def nothing_left(stage: Stage) -> None:
 
 def owned_in(pod: str, projects: set[str]) -> list[str]:
     """A gateway's port is not the project's, but cannot outlast its network."""
-    admin = Cloud("admin", pod)
+    admin, projects = Cloud("admin", pod), ids_in(pod, projects)
     servers = resources.everybodys(admin.nova, "server")
     found = [f"server {item['id']}" for item in servers if item["tenant_id"] in projects]
     if Shape.current().cinder:
@@ -73,6 +75,16 @@ def owned_in(pod: str, projects: set[str]) -> list[str]:
             if item["project_id"] in projects and item.get("name") != "default"
         ]
     return found
+
+
+def _made_counterparts(stage: Stage) -> list[str]:
+    """As the foreign pods' own Keystones list them."""
+    return [
+        project["name"]
+        for pod in filter(layout.is_foreign, layout.PODS)
+        for project in resources.listed(Cloud("admin", pod).keystone, "project")
+        if any(own in project["description"] for own in stage.run.project_ids)
+    ]
 
 
 def _stray_aggregates(pod: str) -> list[str]:

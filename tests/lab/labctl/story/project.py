@@ -20,14 +20,44 @@ class Project:
         self.id: str = created["id"]
         seed.grant_role(keystone, user, "member", self.id)
         self._user = user
+        self._cleanup = cleanup
 
     def member(self, scope: str = layout.SHARED) -> Cloud:
-        return Cloud(self._user, scope, self.name)
+        """In a foreign pod, that pod's own user of the same name joins the counterpart."""
+        if not layout.is_foreign(scope):
+            return Cloud(self._user, scope, self.name)
+        keystone, own_id = Cloud("admin", scope).keystone, self.id_in(scope)
+        seed.grant_role(keystone, self._user, "member", own_id)
+        return Cloud(self._user, scope, own_id)
+
+    def id_in(self, pod: str) -> str:
+        """A foreign pod that has no counterpart yet gets a project, and that is mapped."""
+        if known := ids_in(pod, {self.id}):
+            return known.pop()
+        admin_api, keystone = Cloud("admin").trefoil, Cloud("admin", pod).keystone
+        own = resources.temporary(self._cleanup, keystone, "project", name=self.name)
+        place = {"pod_id": _pod_id(pod), "project_id": self.id}
+        mapped = resources.create(admin_api, "counterpart", pod_project=own["id"], **place)
+        self._cleanup.callback(admin_api.discard, f"/counterparts/{mapped['id']}")
+        return str(own["id"])
+
+
+def ids_in(scope: str, project_ids: Collection[str]) -> set[str]:
+    """Its ids for those of the top's projects that it has."""
+    if not layout.is_foreign(scope):
+        return set(project_ids)
+    listed = resources.listed(Cloud("admin").trefoil, "counterpart", pod_id=_pod_id(scope))
+    return {it["pod_project_id"] for it in listed if it["project_id"] in project_ids}
+
+
+def _pod_id(pod: str) -> str:
+    pods = resources.listed(Cloud("admin").trefoil, "pod")
+    return str(next(it["pod_id"] for it in pods if it["region_name"] == layout.region(pod)))
 
 
 def release(project_ids: Collection[str], scope: str) -> None:
     """Remove what a Neutron keeps for any project that it has seen."""
-    neutron = Cloud("admin", scope).neutron
+    neutron, project_ids = Cloud("admin", scope).neutron, ids_in(scope, project_ids)
     for group in resources.listed(neutron, "security_group", name="default"):
         if group["project_id"] in project_ids:
             neutron.discard(f"/security-groups/{group['id']}")

@@ -27,9 +27,15 @@ pub struct Made {
     pub pod: Pod,
     /// `None` if it was lost, and a generated password with it.
     pub reply: Option<Reply>,
+    /// The one that the top has chosen for a server that [waits](super::waiting) for its image.
+    pub given_password: Option<Value>,
 }
 
 impl Made {
+    pub(super) fn is_waiting(&self) -> bool {
+        self.given_password.is_some()
+    }
+
     pub(super) fn password(&self) -> Option<Value> {
         self.reply.as_ref()?.open::<Value>("server").ok()?.get("adminPass").cloned()
     }

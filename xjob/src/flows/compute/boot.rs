@@ -5,31 +5,30 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde_json::{Map, Value, json};
-use trefoil_plugin::Translation;
 use trefoil_plugin::compute::boot::{self, Begun};
 use trefoil_plugin::compute::server;
 use trefoil_plugin::pod::scheduling::Demand;
 use trefoil_plugin::pod::zone;
-use trefoil_pods::Method;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Change, KeyPair, Server};
 use trefoil_store::value::{PortId, Timestamp};
 
 use super::attempt::{Attempt, Made};
-use super::{interface, pod_quota, prepare, quota, reschedule};
-use crate::create_once::{Creation, create_once};
-use crate::flows::flow::id_in;
+use super::new_server::NewServer;
+use super::{prepare, quota, reschedule, waiting};
+use crate::Failure;
+use crate::create_once::create_once;
 use crate::flows::volume::disks::Disks;
-use crate::flows::{Flow, afterwards, choice, renewing};
-use crate::{Failure, JobError};
+use crate::flows::{Flow, choice, images, renewing};
 
 /// Both spellings of where the scheduler hints are.
 pub const HINTS: [&str; 2] = ["os:scheduler_hints", "OS-SCH-HNT:scheduler_hints"];
 /// As many as a project's share of a pod's calls that change something, by default.
 const SERVERS_AT_ONCE: usize = 4;
+/// An image that takes longer to copy is left to the servers' jobs.
+const IMAGE_TICKS: u32 = 8;
 
 pub struct Boot {
     pub request: boot::Request,
@@ -105,7 +104,7 @@ async fn attempt(flow: &Flow, boot: &Boot, password: Option<Value>) -> Result<At
     let records: Vec<_> = servers.iter().map(|(record, _)| record).collect();
     let renew = || server::renew(flow.plugin(), &records, Change::Create, hold);
     let mut attempt = renewing(hold, renew, launch.run(&servers, password)).await;
-    if let Some(mut demand) = choice {
+    if let Some(mut demand) = choice.filter(|_| !attempt.made.iter().any(Made::is_waiting)) {
         demand.tried.insert(pod.id, Timestamp::now());
         attempt.has_alternative = choice::may_try_again(&flow.jobs, &demand).await;
     }
@@ -120,12 +119,19 @@ struct Launch<'a> {
     pod_zone: &'a str,
 }
 
-type Servers = [(Server, Vec<PortId>)];
+pub(super) type Servers = [(Server, Vec<PortId>)];
 
 impl Launch<'_> {
     async fn run(self, servers: &Servers, password: Option<Value>) -> Attempt {
+        let Self { flow, pod, boot, .. } = self;
         let template = match self.prepare(servers).await {
-            Ok(template) => template,
+            Ok((template, true)) => template,
+            Ok((template, false)) => {
+                return match waiting::defer(flow, pod, boot, (template, password), servers).await {
+                    Ok(made) => Attempt { made, ..Attempt::default() },
+                    Err(failure) => self.give_up(Vec::new(), servers, failure).await,
+                };
+            }
             Err(failure) => return self.give_up(Vec::new(), servers, failure).await,
         };
         let create = async |(record, ports): &(Server, Vec<PortId>), password: Option<Value>| {
@@ -133,7 +139,8 @@ impl Launch<'_> {
             if let Some(password) = password {
                 body["server"]["adminPass"] = password;
             }
-            create_once(NewServer { launch: self, record, ports, body }).await
+            let nics = (&boot.request.nics[..], &boot.nic_fields[..]);
+            create_once(NewServer { flow, pod, record, ports, nics, body }).await
         };
         // The first goes alone: it shows whether the pod takes the request, and gets the password.
         let Some((first, others)) = servers.split_first() else { return Attempt::default() };
@@ -182,14 +189,16 @@ impl Launch<'_> {
         Attempt { made, unmade, failure: Some(failure), has_alternative: false }
     }
 
-    /// Gives the pod what all the servers need, and returns the request in its terms.
-    async fn prepare(self, servers: &Servers) -> Result<Value, Failure> {
+    /// Gives the pod what all the servers need, and returns the request in its terms. With that
+    /// comes whether the pod has its images.
+    async fn prepare(self, servers: &Servers) -> Result<(Value, bool), Failure> {
         let Self { flow, boot, pod, pod_zone } = self;
+        let mut body = boot.body.clone();
+        images::admit(flow, pod, &mut body).await?;
         prepare::flavor(flow, pod, &boot.request.flavor).await?;
         if let Some(key) = &boot.key_pair {
             prepare::key_pair(flow, pod, key).await?;
         }
-        let mut body = boot.body.clone();
         if let Some(server) = body["server"].as_object_mut() {
             set_zone(server, pod_zone);
             for handled in ["min_count", "max_count", "return_reservation_id", "security_groups"] {
@@ -206,73 +215,8 @@ impl Launch<'_> {
                 }
             }
         }
-        Ok(body)
-    }
-
-    async fn networks(self, ports: &[PortId]) -> Result<Value, JobError> {
-        if ports.is_empty() {
-            return Ok(json!("none"));
-        }
-        let Self { flow, pod, boot: Boot { request, nic_fields, .. }, .. } = self;
-        let realise = |(at, &port)| interface::realise(&flow.jobs, pod, port, request.nics.get(at));
-        let ids = join_all(Vec::from_iter(ports.iter().enumerate().map(realise))).await;
-        let entry = |(id, fields): (Result<String, JobError>, _)| {
-            let mut entry = Value::Object(Clone::clone(fields));
-            entry["port"] = id?.into();
-            Ok(entry)
-        };
-        ids.into_iter().zip(nic_fields).map(entry).collect()
-    }
-}
-
-struct NewServer<'a> {
-    launch: Launch<'a>,
-    record: &'a Server,
-    ports: &'a [PortId],
-    body: Value,
-}
-
-impl Creation for NewServer<'_> {
-    type Made = Made;
-
-    async fn reserve(&mut self) -> Result<(), JobError> {
-        let (flow, networks) = (self.launch.flow, self.launch.networks(self.ports).await);
-        // If the boot has been called off, that is also why its ports are missing.
-        server::hold(flow.plugin(), self.record, Change::Create, flow.jobs.compute.hold).await?;
-        let server = &mut self.body["server"];
-        (server["name"], server["networks"]) = (json!(self.record.name), networks?);
-        flow.jobs.markers.add_to(server, self.record.id);
-        Ok(())
-    }
-
-    async fn send(&self) -> Result<Made, Failure> {
-        let Launch { flow, pod, .. } = self.launch;
-        // Before 2.37 there is no way to say "none", and the pod would pick a network of its own.
-        // 2.42 is the first version since then that takes all that the earlier ones do.
-        let minor = if self.ports.is_empty() && flow.version.1 < 37 { 42 } else { flow.version.1 };
-        let create = || flow.request_at(minor, pod, Method::POST, &["servers"]).body(&self.body);
-        let reply = match pod_quota::send(flow, pod, flow.project_id(), &create).await {
-            Err(Failure::Refused(mut refusal)) => {
-                let ids = Translation::of_text(flow.db(), pod.id, &refusal.message).await?;
-                refusal.message = ids.apply(refusal.message);
-                return Err(Failure::Refused(refusal));
-            }
-            reply => reply?,
-        };
-        let id = id_in(&reply, "server")?;
-        Ok(Made { id, record: self.record.clone(), pod: pod.clone(), reply: Some(reply) })
-    }
-
-    async fn confirm(&self, Made { id, record, pod, .. }: &Made) -> Result<(), JobError> {
-        self.launch.flow.note(async |op| server::created(&op, record, pod, *id).await).await;
-        Ok(())
-    }
-
-    /// The job looks for the marker.
-    async fn recover(&self) -> Option<Made> {
-        let (Launch { flow, pod, .. }, record) = (self.launch, self.record.clone());
-        flow.deliver(afterwards(server::refresh(flow.plugin(), &record)).await).await;
-        let id = *afterwards(server::get(flow.db(), record.id)).await??.server_id?;
-        Some(Made { id, record, pod: pod.clone(), reply: None })
+        let patience = flow.jobs.settings.tick * IMAGE_TICKS;
+        let has_images = images::await_supply(flow, pod, &mut body, patience).await?;
+        Ok((body, has_images))
     }
 }

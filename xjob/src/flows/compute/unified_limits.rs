@@ -69,7 +69,7 @@ pub(super) async fn lift(
         wanted.push((excess, top.ok_or_else(|| forbidden(excess.refusal(pod)))?));
     }
 
-    let (cloud, region) = (&flow.jobs.cloud, &pod.region_name);
+    let (client, region) = (flow.jobs.client(pod), &pod.region_name);
     let failed = |excess: &Excess, error: trefoil_pods::Error| {
         tracing::warn!(pod = region, cause = error.detail(), "cannot raise limits in Keystone");
         let refusal = excess.refusal(pod);
@@ -82,8 +82,7 @@ pub(super) async fn lift(
             .into(),
         }
     };
-    let lists =
-        tokio::try_join!(cloud.registered_limits(region), cloud.project_limits(region, project_id));
+    let lists = tokio::try_join!(client.registered_limits(), client.project_limits(project_id));
     let (defaults, own) = lists.map_err(|error| failed(&excesses[0], error))?;
 
     let mut steps = Vec::new();
@@ -108,8 +107,8 @@ pub(super) async fn lift(
             .note_raise(&excess.quota().map(|it| (it.to_string(), top)).into_iter().collect())
             .await?;
         let outcome = match step {
-            Step::Create(default, top) => cloud.create_limit(default, project_id, top).await,
-            Step::Change(limit, top) => cloud.change_limit(limit, top).await,
+            Step::Create(default, top) => client.create_limit(default, project_id, top).await,
+            Step::Change(limit, top) => client.change_limit(limit, top).await,
         };
         if let Some(error) = outcome.err().filter(|it| it.status() != Some(StatusCode::CONFLICT)) {
             return Err(failed(excess, error));

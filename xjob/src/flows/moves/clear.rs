@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::image;
 use super::mover::{Api, Known, Mover, Slot, TASK, text};
 use crate::error::Result;
+use crate::kinds::compute::delete_key_pair;
 
 const AT_WORK: [&str; 4] = ["creating", "detaching", "downloading", "uploading"];
 
@@ -45,16 +46,12 @@ impl Mover<'_> {
         self.return_roles().await?;
         let mut is_clear = true;
         for at in 0..self.row.cargo.items.len() {
-            match self.look_for_image(at).await? {
-                Known::Made(id) if self.delete_image(id).await? => {
-                    self.set(Slot::Image(at), Part::default()).await?;
-                }
-                known => is_clear &= matches!(known, Known::Absent),
-            }
+            is_clear &= self.delete_images(at).await?;
         }
         if let Some(mark) = self.row.cargo.key_pair.mark {
             if self.row.lost_pod_id != Some(self.row.target_pod_id) {
-                self.target().nova().delete(&["os-keypairs", &image::name(mark)], &[]).await?;
+                let user_id = &self.run.jobs.cloud().service_identity().await?.user_id;
+                delete_key_pair(self.run, user_id, &image::name(mark)).await?;
             }
             self.set(Slot::KeyPair, Part::default()).await?;
         }

@@ -32,7 +32,7 @@ impl Mover<'_> {
             if is_server && shown["hw_tpm_version"].is_string() {
                 return Err(blocked("the server has a vTPM, whose state cannot be exported"));
             }
-            self.offer_image(id, &shown).await?;
+            self.offer_image(at, id, shown).await?;
         }
         if !is_server && !self.import_volume(at).await? {
             return Ok(false);

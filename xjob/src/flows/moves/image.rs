@@ -1,15 +1,18 @@
 //! The images that carry disks. They are the service project's, so they cost the tenant no quota.
 
 use serde_json::{Value, json};
-use trefoil_pods::{Client, Method, Service, StatusCode};
+use trefoil_pods::{Client, Service};
+use trefoil_store::table::moves::Part;
+use trefoil_store::value::Timestamp;
 use uuid::Uuid;
 
-use super::mover::{Known, Mover, Slot, id_of};
+use super::mover::{Known, Mover, Slot, blocked, id_of};
 use crate::error::Result;
+use crate::glance::{self, Original};
 
 /// The properties that would give the target more than this disk, fail a signature that was made
 /// for other bytes, or have Glance delete a key with the image. A tenant can set any of them.
-const FOREIGN: [&str; 9] = [
+const UNSAFE: [&str; 9] = [
     "bdm_v2",
     "block_device_mapping",
     "cinder_",
@@ -26,15 +29,21 @@ pub(super) fn name(mark: Uuid) -> String {
 }
 
 impl Mover<'_> {
-    fn glance(&self) -> Client {
-        self.target().service(Service::Image)
+    /// The one that the source uploads to. Where both pods have it, the source need not be there.
+    async fn sources_glance(&self) -> Result<Client> {
+        let source = self.source().await?;
+        let is_shared = !source.is_foreign() && !self.run.pod.is_foreign();
+        Ok(if is_shared { self.target() } else { source }.service(Service::Image))
     }
 
     pub(super) async fn look_for_image(&mut self, at: usize) -> Result<Known> {
-        let (glance, cloud) = (self.glance(), &self.run.jobs.cloud);
+        let (glance, cloud) = (self.sources_glance().await?, self.run.jobs.cloud());
         let find = async |mark| {
             let owner = &cloud.service_identity().await?.project_id;
-            Ok(list(&glance, owner, &[("name", &name(mark))]).await?.first().and_then(id_of))
+            Ok(glance::list(&glance, owner, &[("name", &name(mark))])
+                .await?
+                .first()
+                .and_then(id_of))
         };
         self.look(Slot::Image(at), find).await
     }
@@ -42,59 +51,80 @@ impl Mover<'_> {
     /// The latest snapshot that `owner` has of a shelved server.
     pub(super) async fn shelved_image(&self, server: Uuid, owner: &str) -> Result<Option<Uuid>> {
         let filters = [("instance_uuid", &*server.to_string()), ("status", "active")];
-        let mut images = list(&self.glance(), owner, &filters).await?;
+        let mut images = glance::list(&self.sources_glance().await?, owner, &filters).await?;
         images.retain(|it| it["name"].as_str().is_some_and(|name| name.ends_with("-shelved")));
         Ok(images.iter().max_by_key(|it| it["created_at"].as_str()).and_then(id_of))
     }
 
     pub(super) async fn image(&self, id: Uuid) -> Result<Option<Value>> {
-        match self.glance().get(&["images", &id.to_string()]).json().await {
-            Err(error) if error.is_not_found() => Ok(None),
-            shown => Ok(shown?),
-        }
+        Ok(glance::show(&self.sources_glance().await?, &id.to_string()).await?)
     }
 
-    /// Lets the project use the image. Nobody accepts the share, so it is in none of their lists.
-    pub(super) async fn offer_image(&self, id: Uuid, image: &Value) -> Result<()> {
-        let (glance, id) = (self.glance(), &id.to_string());
-        let is_foreign = |key: &&String| FOREIGN.iter().any(|start| key.starts_with(start));
-        let keys = image.as_object().into_iter().flat_map(|it| it.keys()).filter(is_foreign);
-        let pointer = |key: &str| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
-        let mut patch =
-            Vec::from_iter(keys.map(|key| json!({"op": "remove", "path": pointer(key)})));
-        let is_shared = image["owner"] != *self.row.project_id;
-        if is_shared && image["visibility"] != "shared" {
-            patch.push(json!({"op": "replace", "path": "/visibility", "value": "shared"}));
+    /// Lets the project use the source's image in the target.
+    pub(super) async fn offer_image(
+        &mut self,
+        at: usize,
+        mut id: Uuid,
+        mut image: Value,
+    ) -> Result<()> {
+        if self.run.pod.is_foreign() || self.source().await?.is_foreign() {
+            (id, image) = Box::pin(self.relay_image(at, id, &image)).await?;
         }
-        if !patch.is_empty() {
-            let request = glance.request(Method::PATCH, &["images", id]).body(&patch);
-            request
-                .header("Content-Type", "application/openstack-images-v2.1-json-patch")
-                .send()
+        let (glance, id) = (self.target().service(Service::Image), &id.to_string());
+        let is_unsafe = |key: &&String| UNSAFE.iter().any(|start| key.starts_with(start));
+        let keys = image.as_object().into_iter().flat_map(|it| it.keys()).filter(is_unsafe);
+        let removals = keys.map(|key| json!({"op": "remove", "path": glance::pointer(key)}));
+        glance::change(&glance, id, &Vec::from_iter(removals)).await?;
+        glance::share(&glance, id, &image, &self.row.project_id).await
+    }
+
+    /// Copies it into the target's Glance, under an id that is not the source's to choose.
+    async fn relay_image(&mut self, at: usize, id: Uuid, shown: &Value) -> Result<(Uuid, Value)> {
+        let (source, target) =
+            (self.sources_glance().await?, self.target().service(Service::Image));
+        let original = Original { glance: &source, id: &id.to_string(), shown };
+        for earlier in [self.part(Slot::Relay(at)).id, None] {
+            let id = earlier.unwrap_or_else(Uuid::new_v4);
+            let mut part = self.part(Slot::Relay(at));
+            (part.id, part.asked_at) = (Some(id), Timestamp::now().millis());
+            self.set(Slot::Relay(at), part).await?;
+            if let Some(copy) = original.copy_to(&target, &id.to_string()).await? {
+                // The time for the next step starts now.
+                part.asked_at = Timestamp::now().millis();
+                return self.set(Slot::Relay(at), part).await.map(|()| (id, copy));
+            }
+        }
+        Err(blocked("the target's Glance does not take the disk"))
+    }
+
+    /// Returns whether an item's images have gone. One that is in a lost pod has.
+    pub(super) async fn delete_images(&mut self, at: usize) -> Result<bool> {
+        let is_lost = |pod| self.row.lost_pod_id == Some(pod);
+        let is_source_lost = is_lost(self.row.source_pod_id) && self.source().await?.is_foreign();
+        let is_target_lost = is_lost(self.row.target_pod_id) && self.run.pod.is_foreign();
+        let mut is_clear = true;
+        if let Some(id) = self.part(Slot::Relay(at)).id.filter(|_| !is_target_lost) {
+            is_clear = self
+                .delete_image(&self.target().service(Service::Image), Slot::Relay(at), id)
                 .await?;
         }
-        if !is_shared {
-            return Ok(());
+        if is_source_lost {
+            return Ok(is_clear);
         }
-        let member = json!({"member": self.row.project_id});
-        match glance.post(&["images", id, "members"]).body(&member).send().await {
-            Err(error) if error.status() != Some(StatusCode::CONFLICT) => Err(error.into()),
-            _ => Ok(()),
-        }
+        Ok(is_clear
+            & match self.look_for_image(at).await? {
+                Known::Made(id) => {
+                    self.delete_image(&self.sources_glance().await?, Slot::Image(at), id).await?
+                }
+                known => matches!(known, Known::Absent),
+            })
     }
 
-    /// False while a disk in Ceph is a clone of it.
-    pub(super) async fn delete_image(&self, id: Uuid) -> Result<bool> {
-        match self.glance().delete(&["images", &id.to_string()]).send().await {
-            Err(error) if error.status() == Some(StatusCode::CONFLICT) => Ok(false),
-            Err(error) if !error.is_not_found() => Err(error.into()),
-            _ => Ok(true),
+    async fn delete_image(&mut self, glance: &Client, slot: Slot, id: Uuid) -> Result<bool> {
+        let is_gone = glance::delete(glance, &id.to_string()).await?;
+        if is_gone {
+            self.set(slot, Part::default()).await?;
         }
+        Ok(is_gone)
     }
-}
-
-/// Anybody can give an image any name or property, so its owner must be known.
-async fn list(glance: &Client, owner: &str, filters: &[(&str, &str)]) -> Result<Vec<Value>> {
-    let request = glance.get(&["images"]).query(&[("owner", owner), ("limit", "1000")]);
-    Ok(request.query(filters).send().await?.open("images")?)
 }

@@ -1,8 +1,8 @@
 //! Moving a server with its volumes, or one volume, to another pod.
 //!
 //! A request plans the move and commits its row. The row's job then looks at both pods, takes the
-//! next step and looks again, so any replica resumes it. Disks travel as images in the Glance that
-//! the pods share.
+//! next step and looks again, so any replica resumes it. Disks travel as images, from one Glance
+//! to another if the pods share none.
 //!
 //! Invariants:
 //!

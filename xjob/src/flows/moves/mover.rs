@@ -31,6 +31,7 @@ pub(super) enum Slot {
     Stop,
     KeyPair,
     Image(usize),
+    Relay(usize),
     Copy(usize),
 }
 
@@ -106,7 +107,7 @@ impl<'a> Mover<'a> {
         let items = self.row.cargo.items.iter();
         let gigabytes = u32::try_from(items.clone().map(|it| it.gigabytes).sum::<i64>());
         let time = self.run.jobs.compute.hold * gigabytes.unwrap_or(u32::MAX).saturating_add(2);
-        let asked = items.flat_map(|it| [it.image.asked_at, it.copy.asked_at]);
+        let asked = items.flat_map(|it| [it.image.asked_at, it.relay.asked_at, it.copy.asked_at]);
         asked.fold(self.row.updated_at.millis(), i64::max) < (Timestamp::now() - time).millis()
     }
 
@@ -183,6 +184,7 @@ impl Slot {
             Self::Stop => &mut cargo.stop,
             Self::KeyPair => &mut cargo.key_pair,
             Self::Image(at) => &mut cargo.items[at].image,
+            Self::Relay(at) => &mut cargo.items[at].relay,
             Self::Copy(at) => &mut cargo.items[at].copy,
         }
     }

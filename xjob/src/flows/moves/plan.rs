@@ -285,6 +285,7 @@ async fn item(
         gigabytes: 0,
         server_zone: None,
         image: Part::default(),
+        relay: Part::default(),
         copy: Part::default(),
         is_copied: false,
     })

@@ -6,7 +6,7 @@ use trefoil_plugin::compute::{flavor, key_pair, nic, server};
 use trefoil_plugin::moves::switch::{self, Arrival};
 use trefoil_plugin::moves::{choice, progress};
 use trefoil_plugin::{Caller, Operation, alias};
-use trefoil_pods::{Method, Service};
+use trefoil_pods::{Actor, Method, Service};
 use trefoil_store::job::Job;
 use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, KeyPair, Server};
@@ -139,7 +139,7 @@ impl Mover<'_> {
         let (pod, record) = (&self.run.pod, self.record().await?);
         let flow = self.as_member(Service::Compute).await?;
         let mut server = self.description().await?;
-        if let Some(name) = self.key_pair(&record).await? {
+        if let Some(name) = self.key_pair(&flow, &record).await? {
             server["key_name"] = name.into();
         }
         let hints = self.hints(&flow, &record).await?;
@@ -168,7 +168,7 @@ impl Mover<'_> {
 
     /// The boot request, with the target's ports made ready for it.
     async fn description(&self) -> Result<Value> {
-        let (row, Item { original, image, .. }) = (&self.row, self.item(0));
+        let (row, original, image) = (&self.row, &self.item(0).original, self.item(0).carrier());
         let ports = self.realise_ports(&self.run.pod).await?.into_iter();
         let networks =
             Vec::from_iter(ports.map(|(id, tag)| given(json!({"port": id, "tag": tag}))));
@@ -177,14 +177,14 @@ impl Mover<'_> {
                 "uuid": volume.copy.id,
                 "source_type": "volume",
                 "destination_type": "volume",
-                "boot_index": if at == 0 && image.id.is_none() { 0 } else { -1 },
+                "boot_index": if at == 0 && image.is_none() { 0 } else { -1 },
                 "device_name": volume.attachment["device"],
                 "delete_on_termination": volume.attachment["delete_on_termination"],
                 "tag": volume.attachment["tag"],
             }))
         };
         // Nova adds the image's mapping only to a request that has no others.
-        let root = image.id.map(|id| {
+        let root = image.map(|id| {
             json!({
                 "uuid": id,
                 "source_type": "image",
@@ -197,7 +197,7 @@ impl Mover<'_> {
         let hostname = &original["OS-EXT-SRV-ATTR:hostname"];
         let mut server = json!({
             "flavorRef": self.flavor().await?.id,
-            "imageRef": image.id,
+            "imageRef": image,
             "networks": if networks.is_empty() { json!("none") } else { networks.into() },
             "block_device_mapping_v2": Value::from_iter(root.into_iter().chain(volumes)),
             "availability_zone": row.pod_zone,
@@ -214,7 +214,7 @@ impl Mover<'_> {
     }
 
     /// Nova looks a key pair up among the caller's, so the service user gets a copy for the boot.
-    async fn key_pair(&mut self, record: &Server) -> Result<Option<String>> {
+    async fn key_pair(&mut self, flow: &Flow, record: &Server) -> Result<Option<String>> {
         let (db, name) = (self.run.db(), text(&self.item(0).original["key_name"]));
         let own = key_pair::list(db, &Caller::system(), &record.user_id).await?;
         // One that is younger than the server only has the same name. The disk has the real one.
@@ -222,7 +222,9 @@ impl Mover<'_> {
         let Some(key) = own.into_iter().find(is_its) else { return Ok(None) };
         let mark = self.row.id.into();
         self.set(Slot::KeyPair, Part { mark: Some(mark), ..Part::default() }).await?;
-        let (nova, name) = (self.target().nova(), image::name(mark));
+        // In a foreign pod, the service user is another user in each project.
+        let owner = if self.run.pod.is_foreign() { flow.actor.clone() } else { Actor::Service };
+        let (nova, name) = (self.target().nova_as(owner), image::name(mark));
         if nova.show::<Value>(&["os-keypairs", &name], "keypair").await?.is_none() {
             let pair = json!({"name": name, "type": key.kind, "public_key": key.public_key});
             nova.request(Method::POST, &["os-keypairs"])

@@ -142,7 +142,7 @@ impl Mover<'_> {
             Some(pod_zone.clone()).filter(|it| pod.own_zones && !it.is_empty() && !is_cinders);
         self.note(|row| row.cargo.0.items[at].server_zone.clone_from(&server_zone)).await?;
 
-        let Item { original, image, .. } = self.item(at);
+        let original = &self.item(at).original;
         let mut metadata = original["metadata"].as_object().cloned().unwrap_or_default();
         metadata.retain(|key, _| key != MARKER_KEY && !CINDERS_OWN.contains(&&**key));
         let mut volume = json!({
@@ -152,7 +152,7 @@ impl Mover<'_> {
             "metadata": metadata,
             "volume_type": type_id,
             "availability_zone": is_cinders.then_some(pod_zone),
-            "imageRef": image.id,
+            "imageRef": self.item(at).carrier(),
         });
         let send = async move |mark| {
             flow.jobs.markers.add_to(&mut volume, mark);

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{pod_quota, prepare, reschedule, usage};
 use crate::create_once::{Creation, create_once};
 use crate::flows::flow::{id_in, send};
-use crate::flows::{Flow, afterwards, choice, renewing};
+use crate::flows::{Flow, afterwards, choice, images, renewing};
 use crate::{Failure, JobError};
 
 pub struct NewVolume {
@@ -123,6 +123,7 @@ async fn in_pod_terms(
     if let Some(wanted) = &wanted.volume_type {
         body["volume"]["volume_type"] = prepare::volume_type(flow, pod, wanted).await?.into();
     }
+    Box::pin(images::lend(flow, pod, &mut body)).await?;
     Ok(body)
 }
 

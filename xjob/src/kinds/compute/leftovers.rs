@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use trefoil_plugin::adoption::estate::ServerGroup;
 use trefoil_plugin::compute::copy;
+use trefoil_plugin::foreign::counterpart;
 use trefoil_pods::{Error, Method, Versioned};
 use trefoil_store::value::ResourceType;
 
@@ -14,8 +15,8 @@ pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobErro
     for leftover in copy::leftovers(run.db(), run.pod.id).await? {
         match leftover.resource_type {
             ResourceType::KeyPair => {
-                let owner = [("user_id", leftover.parent_id.as_deref().unwrap_or_default())];
-                nova.delete(&["os-keypairs", &leftover.name], &owner).await?;
+                let user_id = leftover.parent_id.as_deref().unwrap_or_default();
+                delete_key_pair(run, user_id, &leftover.name).await?;
             }
             // By name too, since a lost reply may have left more than the one that is recorded.
             _ => {
@@ -29,6 +30,18 @@ pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobErro
             }
         }
         run.write(async |op| Ok(op.tx.delete(leftover.clone()).await?)).await?;
+    }
+    Ok(())
+}
+
+/// In a foreign pod, each of the user's stand-ins may have a copy.
+pub(crate) async fn delete_key_pair(run: &Run, user_id: &str, name: &str) -> Result<(), JobError> {
+    let owners = match run.pod.is_foreign() {
+        true => counterpart::stand_ins_of(run.db(), run.pod.id, user_id).await?,
+        false => vec![user_id.into()],
+    };
+    for owner in &owners {
+        run.client().native().nova().delete(&["os-keypairs", name], &[("user_id", owner)]).await?;
     }
     Ok(())
 }

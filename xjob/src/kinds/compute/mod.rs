@@ -7,7 +7,7 @@ mod leftovers;
 mod server;
 mod survey;
 
-pub(crate) use leftovers::server_groups;
+pub(crate) use leftovers::{delete_key_pair, server_groups};
 use trefoil_plugin::Caller;
 use trefoil_store::table::Pod;
 use trefoil_store::value::{JobKind, PodId};
@@ -32,7 +32,8 @@ impl Jobs {
     /// Records one of a pod's servers without waiting for the next survey.
     pub async fn adopt_server(&self, pod: &Pod, id: Uuid) -> Result<()> {
         let nova = self.client(pod).nova();
-        if let Some(found) = &nova.show(&["servers", &id.to_string()], "server").await? {
+        let found = nova.show(&["servers", &id.to_string()], "server").await?;
+        if let Some(found) = &found.filter(server::PodServer::is_a_tenants) {
             let adopt = |op| async move { survey::adopt(self, &op, pod, found).await };
             self.plugin.write(&Caller::system(), adopt).await?;
         }

@@ -7,13 +7,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use trefoil_plugin::compute::ports::ports_of;
 use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
+use trefoil_plugin::compute::waiting;
 use trefoil_plugin::ledger::Key;
 use trefoil_pods::Versioned;
+use trefoil_pods::foreign::is_outsider;
 use trefoil_store::table::compute::{Change, Server};
-use trefoil_store::value::{PortId, ResourceType, Timestamp};
+use trefoil_store::value::{PortId, Presence, ResourceType, Timestamp};
 use uuid::Uuid;
 
 use crate::error::Result;
+use crate::flows::compute::waiting::resume;
 use crate::runner::run::{Next, Run};
 
 const SHORTEST_PAUSE_TICKS: u32 = 8;
@@ -25,7 +28,8 @@ pub(super) async fn follow(run: &Run, nova: &Versioned) -> Result<Next> {
     let Some(server_id) = server::key(&server).bottom_id(run.db()).await? else {
         return search(run, nova, &server).await;
     };
-    let Some(found) = nova.show::<PodServer>(&["servers", &server_id], "server").await? else {
+    let found = nova.show::<PodServer>(&["servers", &server_id], "server").await?;
+    let Some(found) = found.filter(PodServer::is_a_tenants) else {
         run.write(async |op| server::release(&op, &server).await).await?;
         return Ok(Next::Rest);
     };
@@ -44,13 +48,24 @@ pub(super) async fn follow(run: &Run, nova: &Versioned) -> Result<Next> {
 async fn search(run: &Run, nova: &Versioned, server: &Server) -> Result<Next> {
     // Only a search that starts after the request's time is up proves that there is no server.
     let is_over = !server::is_pending(server, Change::Create);
+    let waiting =
+        if run.pod.is_foreign() { waiting::get(run.db(), server.id).await? } else { None };
     let filters = [("all_tenants", "1"), ("project_id", &server.project_id)];
-    let servers = nova.list::<PodServer>("servers", &filters).await?;
+    let servers = match server::key(server).find(run.db()).await? {
+        Some(entry) if waiting.is_some() && entry.presence == Presence::Absent => Vec::new(),
+        _ => nova.list::<PodServer>("servers", &filters).await?,
+    };
     if let Some(found) =
         servers.iter().find(|found| found.is_marked(&run.jobs.markers.sign(server.id)))
     {
         run.write(async |op| server::created(&op, server, &run.pod, found.id).await).await?;
         return Ok(Next::Rest);
+    }
+    if let Some(waiting) = waiting {
+        let waits = waiting.fault.is_none() && (!is_over || resume(run, server, &waiting).await?);
+        let tick = run.jobs.settings.tick;
+        let pause = (Timestamp::now().since(server.updated_at) / 10).clamp(tick * 2, tick * 20);
+        return Ok(if waits { Next::LookAgain(pause) } else { Next::Rest });
     }
     let is_released = is_over && run.write(async |op| server::expire(&op, server).await).await?;
     Ok(if is_released { Next::Rest } else { pause(run, server) })
@@ -128,6 +143,11 @@ struct EmbeddedFlavor {
 }
 
 impl PodServer {
+    /// Otherwise it is of a foreign pod's own project, which the top has no part in.
+    pub(super) fn is_a_tenants(&self) -> bool {
+        !is_outsider(&self.tenant_id)
+    }
+
     pub(super) fn marker(&self) -> Option<&str> {
         self.metadata.get(MARKER_KEY).map(String::as_str)
     }

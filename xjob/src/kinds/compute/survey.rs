@@ -16,7 +16,8 @@ const BATCH: usize = 500;
 
 /// A list is no proof, so a server that differs or is missing only gets its own job.
 pub(super) async fn survey(run: &Run, nova: &Versioned) -> Result<(), JobError> {
-    let listed = nova.list::<PodServer>("servers", &[("all_tenants", "1")]).await?;
+    let mut listed = nova.list::<PodServer>("servers", &[("all_tenants", "1")]).await?;
+    listed.retain(PodServer::is_a_tenants);
     let servers = server::in_pod(run.db(), run.pod.id).await?;
     let mut unseen: HashMap<_, _> =
         servers.iter().filter_map(|server| Some((*server.server_id?, server))).collect();

@@ -154,7 +154,7 @@ async fn record(
     needs_vlan: bool,
     udp_port: Option<i64>,
 ) -> Result<(Connection, PodCopy)> {
-    let project = &run.jobs.cloud.service_identity().await?.project_id;
+    let project = &run.jobs.cloud().service_identity().await?.project_id;
     run.transaction(|op| async move {
         watch::start(run, &op);
         intent::connect_gateway(&op, network, gateway, needs_vlan, udp_port, project).await

@@ -191,7 +191,7 @@ async fn replace_deleted(
 
 async fn remove_abandoned_probes(run: &Run) -> Result<()> {
     // They can wait for Keystone, whose outage other jobs report.
-    let Ok(identity) = run.jobs.cloud.service_identity().await else { return Ok(()) };
+    let Ok(identity) = run.jobs.cloud().service_identity().await else { return Ok(()) };
     for network in run.plugin().abandoned_probes(&identity.project_id).await? {
         tracing::info!(%network, "deleting the network of a probe that did not end");
         run.write(|op| async move { intent::remove_probe(&op, network).await }).await?;

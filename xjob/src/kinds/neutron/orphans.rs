@@ -36,9 +36,11 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
     let forgotten_users: &BTreeSet<_> = &news.map(|it| &it.found.project_id).collect();
 
     let seen = &orphans.iter().map(|orphan| (orphan.name(), orphan.is_in_use)).collect();
+    // A foreign pod can show any marker that it has ever seen, so none of them proves a restore.
+    let is_believed = !run.pod.is_foreign();
     let note = async |op: Operation| {
         if is_unchecked {
-            withheld::note_checked(&op.tx, pod, !forgotten_users.is_empty()).await?;
+            withheld::note_checked(&op.tx, pod, is_believed && !forgotten_users.is_empty()).await?;
             for project_id in forgotten_users {
                 pod_quota::note_restore(&op.tx, pod, project_id).await?;
             }
@@ -63,6 +65,7 @@ pub(crate) async fn collect(run: &Run) -> Result<Next> {
         if is_due {
             outcome = outcome.and(delete(run, orphan).await.map(|()| Next::Rest));
         } else if orphan.is_in_use
+            && is_believed
             && let ("networks", Ok(id)) = (orphan.collection, orphan.top_id.parse())
         {
             run.write(async |op| orphan::readmit_copy(&op, id, pod, settings.resync).await).await?;

@@ -123,7 +123,7 @@ pub(crate) async fn attach(
 /// The id of a policy's copy, once that has its rules.
 async fn realise(run: &Run, id: QosPolicyId) -> Result<String> {
     if run.bottom_id(ResourceType::QosPolicy, id).await?.is_none() {
-        let service = &run.jobs.cloud.service_identity().await?.project_id;
+        let service = &run.jobs.cloud().service_identity().await?.project_id;
         run.write(async |op| intent::want_qos_policy(&op, id, run.pod.id, service).await).await?;
     }
     run.require(JobKind::QosPolicy, id).await?;

@@ -60,7 +60,7 @@ impl Shared<'_> {
         if self.kind == SharedObject::Network {
             let everyone = (Grant::Shared, EVERYONE.to_owned());
             let service =
-                (Grant::Shared, run.jobs.cloud.service_identity().await?.project_id.clone());
+                (Grant::Shared, run.jobs.cloud().service_identity().await?.project_id.clone());
             let mut seen = policies.iter().map(grant);
             if seen.any(|seen| seen == service || seen == everyone && !grants.contains(&everyone)) {
                 grants.insert(service);

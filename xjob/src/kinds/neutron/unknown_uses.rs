@@ -6,9 +6,10 @@ use std::net::IpAddr;
 use futures::future::join_all;
 use serde::Deserialize;
 use trefoil_plugin::Caller;
+use trefoil_plugin::ledger::Key;
 use trefoil_plugin::pod::withheld::{self, Pool, Use};
 use trefoil_store::table::Withheld;
-use trefoil_store::value::NetworkId;
+use trefoil_store::value::{NetworkId, ResourceType};
 
 use super::listed::Listed;
 use super::segmentation::Segmentation;
@@ -83,6 +84,13 @@ impl Search<'_> {
         for network in &networks {
             let top_id = network.description.as_ref().and_then(|it| markers.read(it));
             let Some(id) = top_id.and_then(|id| id.parse::<NetworkId>().ok()) else { continue };
+            // A foreign pod holds back nothing of a network that it has not been given.
+            let copy = Key::new(ResourceType::Network, id, self.run.pod.id);
+            if self.run.pod.is_foreign()
+                && copy.bottom_id(self.run.db()).await?.as_ref() != Some(&network.id)
+            {
+                continue;
+            }
             top_ids.insert(&network.id, id);
             if self.forgotten.contains(network.id.as_str()) {
                 let segments = network.segments.iter().chain([&network.only]);

@@ -11,6 +11,7 @@ use trefoil_plugin::volume::observation::{self, Seen};
 use trefoil_plugin::volume::{catalog, record};
 use trefoil_plugin::{Caller, Operation, moves};
 use trefoil_pods::Versioned;
+use trefoil_pods::foreign::is_outsider;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Family, Kind, Record, VolumeType};
 use trefoil_store::value::Timestamp;
@@ -116,9 +117,12 @@ impl<'a> Look<'a> {
         Ok(self.jobs.plugin.write(&Caller::system(), work).await.map(drop)?)
     }
 
-    /// `None` for the scratch volume of a migration, which is not the project's.
+    /// `None` for the scratch volume of a migration, which is not the project's, and for what a
+    /// foreign pod's own projects have.
     async fn read(&self, kind: Kind, mut shown: Shown) -> Result<Option<Seen>> {
-        if shown.migration_status.is_some_and(|status| status.starts_with("target:")) {
+        if shown.migration_status.is_some_and(|status| status.starts_with("target:"))
+            || is_outsider(&shown.project_id)
+        {
             return Ok(None);
         }
         // A snapshot does not show its type.

@@ -19,6 +19,7 @@ use trefoil_l2gw_drivers::Drivers;
 use trefoil_l2gw_protocol::ProbeFrame;
 use trefoil_plugin::intent::PROBE_LIFETIME;
 use trefoil_pods::{Cloud, Options};
+use trefoil_xjob::Clients;
 use trial::{Place, Trial};
 
 use super::Setup;
@@ -57,8 +58,9 @@ pub async fn probe(setup: &Setup, stop: impl Future<Output = ()>) -> Vec<Finding
             return findings;
         }
     };
+    let clients = records.clients(setup, &cloud);
     findings.extend(tokio::select! {
-        found = exercise(setup, &cloud, &network, candidates) => found,
+        found = exercise(setup, &clients, &network, candidates) => found,
         () = stop => vec![check.unchecked("it was interrupted")],
     });
     if let Err(error) = network.delete().await {
@@ -93,7 +95,7 @@ async fn candidates<'a>(setup: &Setup, records: &'a Records) -> (Vec<Candidate<'
 
 async fn exercise(
     setup: &Setup,
-    cloud: &Cloud,
+    clients: &Clients,
     network: &Network,
     candidates: Vec<Candidate<'_>>,
 ) -> Vec<Finding> {
@@ -102,7 +104,7 @@ async fn exercise(
     let for_frames = (setup.deadline * 2).min(PROBE_LIFETIME / 5);
 
     let deadline = Instant::now() + for_ports;
-    let setting_up = candidates.into_iter().map(|it| it.set_up(cloud, network, deadline));
+    let setting_up = candidates.into_iter().map(|it| it.set_up(clients, network, deadline));
     let (mut stations, mut findings) = split(join_all(setting_up).await);
     if !spans_pods(stations.iter().map(|station| &station.candidate)) {
         findings.push(Check::new(CHECK, "all").unchecked("no frame was sent: it needs two pods"));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::time::{Instant, sleep};
 use trefoil_l2gw_drivers::{Driver, Drivers};
 use trefoil_l2gw_protocol::{Mac, ProbeFrame, ProbePort, Role};
-use trefoil_pods::Cloud;
 use trefoil_store::table::{Gateway, Pod};
+use trefoil_xjob::Clients;
 
 use super::network::{Network, Port};
 use super::trial::Place;
@@ -57,7 +57,7 @@ impl<'a> Candidate<'a> {
 
     pub(super) async fn set_up(
         self,
-        cloud: &Cloud,
+        clients: &Clients,
         network: &Network,
         deadline: Instant,
     ) -> Result<Station<'a>, Box<Finding>> {
@@ -70,7 +70,7 @@ impl<'a> Candidate<'a> {
             return Err(self.unbindable().into());
         }
         loop {
-            match self.advance(cloud, network, port.mac_address).await {
+            match self.advance(clients, network, port.mac_address).await {
                 Ok(()) => break,
                 Err(Obstacle::Passing(_)) if Instant::now() < deadline => sleep(PAUSE * 2).await,
                 Err(Obstacle::Passing(finding) | Obstacle::Lasting(finding)) => {
@@ -83,7 +83,12 @@ impl<'a> Candidate<'a> {
     }
 
     /// Takes every step that can be taken now. Each can be repeated.
-    async fn advance(&self, cloud: &Cloud, network: &Network, mac: Mac) -> Result<(), Obstacle> {
+    async fn advance(
+        &self,
+        clients: &Clients,
+        network: &Network,
+        mac: Mac,
+    ) -> Result<(), Obstacle> {
         let (host, check) = (&self.gateway.host, &self.check);
         let waiting =
             |what: &str, remedy: &str| Obstacle::Passing(check.failed(what, remedy).into());
@@ -93,7 +98,7 @@ impl<'a> Candidate<'a> {
              gateway's --bridge and --track are right."
         );
 
-        let (pod, filter) = (cloud.region(&self.pod.region_name).neutron(), mac.to_string());
+        let (pod, filter) = (clients.of(self.pod).neutron(), mac.to_string());
         let copies = pod.list::<Port>("ports", &[("mac_address", &filter)]).await;
         let copies = copies.map_err(|error| unanswered(error.detail()))?;
         let Some(copy) = copies.iter().find(|copy| copy.mac_address == mac) else {

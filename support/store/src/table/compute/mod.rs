@@ -6,6 +6,7 @@ pub mod quota;
 pub mod server;
 pub mod server_group;
 pub mod user_quota;
+pub mod waiting_boot;
 
 pub use flavor::{Model as Flavor, Size};
 pub use key_pair::Model as KeyPair;
@@ -13,6 +14,7 @@ pub use quota::Model as Quota;
 pub use server::{Change, Model as Server, Pending};
 pub use server_group::Model as ServerGroup;
 pub use user_quota::Model as UserQuota;
+pub use waiting_boot::Model as WaitingBoot;
 
 crate::value::words! {
 /// What a compute quota limits.

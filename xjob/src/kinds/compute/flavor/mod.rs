@@ -4,7 +4,7 @@ mod plan;
 
 use std::collections::BTreeMap;
 
-use plan::{Step, adjustments, counterpart, is_obsolete};
+use plan::{Step, adjustments, borrowed, counterpart, is_obsolete};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::flavor;
@@ -35,10 +35,18 @@ pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobErro
             record(run, known, None, Report::Absent).await?;
         }
     }
-    run.write(async |op| Ok(flavor::adopt(&op.tx, pod, &in_pod).await?)).await?;
+    if !run.pod.is_foreign() {
+        run.write(async |op| Ok(flavor::adopt(&op.tx, pod, &in_pod).await?)).await?;
+    }
 
     for wanted in flavor::all(run.db()).await?.iter().filter(|it| !it.deleted) {
         match counterpart(wanted, &in_pod) {
+            _ if let Some(own) = borrowed(wanted, &in_pod, &run.pod) => match own {
+                Ok(own) => {
+                    _ = record(run, wanted, Some(flavor::present(own)), Report::Borrowed).await?
+                }
+                Err(reason) => bar(run, wanted, reason).await?,
+            },
             Ok(Some(seen)) => follow(run, nova, wanted, seen).await?,
             _ if provenance::is_pods_own(wanted, pod) => {}
             Ok(None) => create(run, nova, wanted).await?,

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use trefoil_plugin::compute::flavor::{is_namesake, pods_to_clear};
+use trefoil_plugin::provenance::is_made_in;
+use trefoil_store::table::Pod;
 use trefoil_store::table::compute::{Flavor, Size};
-use trefoil_store::value::{Holding, PodId};
+use trefoil_store::value::{Holding, Json, PodId};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
@@ -34,6 +36,39 @@ pub(super) fn counterpart<'a>(
             Err("the pod has another flavor of that name")
         }
         seen => Ok(seen),
+    }
+}
+
+/// The foreign pod's own flavor that stands for `wanted`, or why none can. `None` if it is trefoil's
+/// to make or to keep.
+pub(super) fn borrowed<'a>(
+    wanted: &Flavor,
+    in_pod: &'a [Flavor],
+    pod: &Pod,
+) -> Option<Result<&'a Flavor, String>> {
+    let cloud = pod.foreign_cloud.as_ref()?;
+    let is_called = |flavor: &Flavor, name: &String| [&flavor.id, &flavor.name].contains(&name);
+    if let Some((_, name)) = cloud.flavors.iter().find(|(top, _)| is_called(wanted, top)) {
+        let holds = |own: &Flavor| {
+            let (Json(own), Json(wanted)) = (&own.size, &wanted.size);
+            own.vcpus >= wanted.vcpus && own.ram >= wanted.ram && own.disk >= wanted.disk
+        };
+        return Some(match in_pod.iter().find(|own| is_called(own, name)) {
+            Some(own) if holds(own) => Ok(own),
+            Some(_) => Err(format!("the pod's {name} is smaller")),
+            None => Err(format!("the pod has no flavor {name}")),
+        });
+    }
+    let is_same = |own: &Flavor| {
+        own.is_public
+            && wanted.extra_specs.iter().all(|(key, value)| own.extra_specs.get(key) == Some(value))
+            && !cloud.flavors.values().any(|name| is_called(own, name))
+    };
+    match counterpart(wanted, in_pod) {
+        _ if is_made_in(wanted, pod.id) => None,
+        Ok(Some(own)) if is_same(own) => Some(Ok(own)),
+        Ok(None) if !cloud.has_fixed_catalog => None,
+        _ => Some(Err("it is not mapped to one of the pod's".into())),
     }
 }
 

@@ -119,10 +119,10 @@ async fn unmark_backup(run: &Run, id: &str) -> Result<(), trefoil_pods::Error> {
 /// They stay at the top too, since their users may have other projects there.
 async fn restore_key_pairs(run: &Run, adoption: &Adoption) -> Result<()> {
     let client = run.client();
-    if client.lacks(Service::Compute).await {
+    if client.is_foreign() || client.lacks(Service::Compute).await {
         return Ok(());
     }
-    for user in run.jobs.cloud.users_of(&adoption.project_id).await? {
+    for user in run.jobs.cloud().users_of(&adoption.project_id).await? {
         let held = survey::key_pairs(&client, &user).await?;
         for key in release::key_pairs_of(run.db(), &user).await? {
             if held.iter().all(|it| !it.name.eq_ignore_ascii_case(&key.name)) {

@@ -77,7 +77,13 @@ async fn read_nova(
     project_id: &str,
     estate: &mut Estate,
 ) -> Result<()> {
-    for user in jobs.cloud.users_of(project_id).await? {
+    // A foreign pod's users are not the top's, so their key pairs stay behind.
+    let users = if client.is_foreign() {
+        Default::default()
+    } else {
+        jobs.cloud().users_of(project_id).await?
+    };
+    for user in users {
         let pairs = key_pairs(client, &user).await?;
         estate.key_pairs.push((user, pairs));
     }

@@ -17,7 +17,7 @@ use crate::runner::run::{Next, Run};
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (id, pod): (RouterId, _) = (run.resource(), run.pod.id);
-    let service = &run.jobs.cloud.service_identity().await?.project_id;
+    let service = &run.jobs.cloud().service_identity().await?.project_id;
     let prepare = |op| async move { intent::prepare_router(&op, id, pod, service).await };
     let RouterIntent { parts, stale, former_gateways, homeless } =
         &run.intent(prepare, intent::router_intent(run.db(), id, pod)).await?;

@@ -4,7 +4,7 @@ mod encryption;
 mod plan;
 mod qos;
 
-use plan::{PodType, Step, counterpart, is_copy, plan};
+use plan::{PodType, Step, borrowed, counterpart, is_copy, plan};
 use serde::Deserialize;
 use serde_json::json;
 use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
@@ -36,7 +36,7 @@ async fn reconcile_family(run: &Run, family: Family) -> Result<()> {
         let is_known = |it: &VolumeType| {
             is_copy(it, run.pod.id, seen) || !it.deleted && catalog::is_named(it, &seen.name)
         };
-        if !known.iter().any(is_known) {
+        if !known.iter().any(is_known) && !run.pod.is_foreign() {
             pod.adopt(seen).await?;
         }
     }
@@ -45,6 +45,11 @@ async fn reconcile_family(run: &Run, family: Family) -> Result<()> {
     types.sort_by_key(|it| !it.deleted);
     for wanted in &types {
         match counterpart(wanted, &types, run.pod.id, &in_pod).map(Option::<&_>::cloned) {
+            _ if let Some(own) = borrowed(wanted, &in_pod, &run.pod) => match own {
+                _ if wanted.deleted => _ = pod.record(wanted, None, Report::Absent).await?,
+                Ok(own) => _ = pod.record(wanted, Some(pod.copy(own)), Report::Borrowed).await?,
+                Err(reason) => pod.bar(wanted, reason).await?,
+            },
             Ok(Some(seen)) => pod.follow(wanted, seen, &mut in_pod).await?,
             Ok(None) if wanted.deleted => drop(pod.record(wanted, None, Report::Absent).await?),
             _ if provenance::is_pods_own(wanted, run.pod.id) => {

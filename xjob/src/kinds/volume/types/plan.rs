@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
+use trefoil_plugin::provenance::is_made_in;
 use trefoil_plugin::volume::catalog::{ZONES_SPEC, blank, is_named};
-use trefoil_store::table::volume::{Family, VolumeType};
+use trefoil_store::table::Pod;
+use trefoil_store::table::volume::{Family, Imposed, VolumeType};
 use trefoil_store::value::{Json, PodId};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -70,6 +72,41 @@ pub(super) fn counterpart<'a>(
         }
         None if !wanted.is_portable => Err("its encryption or QoS cannot be copied"),
         namesake => Ok(namesake),
+    }
+}
+
+/// The foreign pod's own type that stands for `wanted`, or why none can. `None` if it is trefoil's
+/// to make or to keep.
+pub(super) fn borrowed<'a>(
+    wanted: &VolumeType,
+    in_pod: &'a [PodType],
+    pod: &Pod,
+) -> Option<Result<&'a PodType, String>> {
+    let cloud = pod.foreign_cloud.as_ref()?;
+    let mapped = cloud.volume_types.iter().filter(|_| wanted.family == Family::Volume);
+    let is_called = |own: &PodType, name: &String| [&own.id, &own.name].contains(&name);
+    let is_meant = |top: &String| *top == wanted.id.to_string() || is_named(wanted, top);
+    if let Some((_, name)) = mapped.clone().find(|(top, _)| is_meant(top)) {
+        let own = in_pod.iter().find(|own| is_called(own, name));
+        return Some(own.ok_or_else(|| format!("the pod has no type {name}")));
+    }
+    // A name promises no encryption, and nothing else that an admin has set.
+    let is_same = |own: &PodType| {
+        own.is_public
+            && wanted.is_portable
+            && (&wanted.encryption.0, &wanted.qos.0) == (&Imposed::Nothing, &Imposed::Nothing)
+            && !plan(wanted, own).iter().any(|step| matches!(step, Step::SetSpecs(_)))
+            && !mapped.clone().any(|(_, name)| is_called(own, name))
+    };
+    match in_pod.iter().find(|own| is_named(wanted, &own.name)) {
+        _ if is_made_in(wanted, pod.id) => None,
+        Some(own) if is_same(own) => Some(Ok(own)),
+        None if !cloud.has_fixed_catalog
+            && !wanted.copies.get(&pod.id).is_some_and(|it| it.id.is_some()) =>
+        {
+            None
+        }
+        _ => Some(Err("it is not mapped to one of the pod's".into())),
     }
 }
 

@@ -1,0 +1,8 @@
+//! The records of pods that have a Keystone and a Glance of their own.
+
+pub mod collection;
+pub mod counterpart;
+
+mod elsewhere;
+
+pub use elsewhere::{neutrons_elsewhere, workloads_elsewhere};
