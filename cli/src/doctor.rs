@@ -96,7 +96,7 @@ fn setup(config: Config, deadline: Duration) -> Setup {
     Setup {
         credentials,
         clients,
-        credential_key: jobs.credential_key,
+        vault: trefoil_xjob::Vault(jobs.credential_key),
         database_url,
         services: SERVICES.iter().map(|&(kind, _, path)| (kind, url(path))).collect(),
         region: api.region,

@@ -24,6 +24,7 @@ mod lines;
 mod marker;
 mod runner;
 mod start;
+mod vault;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,6 +50,7 @@ use trefoil_pods::foreign::CredentialKey;
 use trefoil_pods::{Cloud, PodClient};
 use trefoil_store::job::Job;
 use trefoil_store::table::Pod;
+pub use vault::Vault;
 
 /// Whoever has missed more ends of runs than this looks at the table again.
 const ENDS_KEPT: usize = 256;
@@ -128,7 +130,7 @@ impl Jobs {
         Self {
             clients: Clients::new(cloud, plugin.store().clone(), settings.credential_key.clone()),
             markers: Markers::new(plugin.store().deployment()),
-            lines: lines::Lines::new(),
+            lines: lines::Lines::new(Vault(settings.credential_key.clone())),
             groups: GroupMemory::new(),
             hosts: flows::hosts::KnownHosts::new(),
             metrics: metrics::RunMetrics::new(),
@@ -142,6 +144,10 @@ impl Jobs {
             run_ended: broadcast::Sender::new(ENDS_KEPT),
             plugin,
         }
+    }
+
+    pub fn vault(&self) -> &Vault {
+        &self.lines.vault
     }
 
     pub fn client(&self, pod: &Pod) -> PodClient {

@@ -13,8 +13,8 @@ use trefoil_store::table::{Connection, Gateway};
 use trefoil_store::value::NetworkId;
 use uuid::Uuid;
 
-use crate::JobError;
 use crate::error::Result;
+use crate::{JobError, Vault};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -29,6 +29,7 @@ const REMEMBERED: u64 = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct Lines {
+    pub(crate) vault: Vault,
     drivers: Drivers,
     /// By URL and network.
     last_sent: Cache<(String, NetworkId), Arc<Sent>>,
@@ -51,9 +52,10 @@ pub(crate) struct Line<'a> {
 }
 
 impl Lines {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(vault: Vault) -> Self {
         let last_sent = Cache::builder().max_capacity(REMEMBERED);
         Self {
+            vault,
             drivers: Drivers::new(DEADLINE),
             last_sent: last_sent.time_to_live(journal::MEMORY).build(),
             silent: Cache::builder().time_to_live(SILENCE).build(),
@@ -62,7 +64,7 @@ impl Lines {
 
     /// `switch` matters only if the gateway is one.
     pub(crate) fn to(&self, to: &Connection, switch: Switch) -> Result<Line<'_>, Error> {
-        let (credential, ca) = (to.credential.expose().into(), to.ca_certificate.as_deref());
+        let (credential, ca) = (self.vault.open(&to.credential)?, to.ca_certificate.as_deref());
         let switch = Switch { name: to.host.clone(), ..switch };
         let driver = self.drivers.of_kind(&to.driver, &to.url, &credential, ca, switch)?;
         Ok(Line { lines: self, driver, key: (to.url.clone(), to.network_id) })

@@ -73,13 +73,18 @@ async fn status(
 }
 
 async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) -> Answer {
-    let gateway = admin.register_gateway(&read(&body)?, &check_settings).await?;
+    let gateway = admin.register_gateway(&read(&body)?, &|it| check_and_seal(&app, it)).await?;
     let warnings = lacking_links(&app, &gateway).await.map_err(Fault::after_sending)?;
     Ok(Json(json!(wire::NewGateway { l2_gateway: view(gateway), warnings })))
 }
 
-async fn update(Operator(admin): Operator, Id(id): Id<GatewayId>, body: Bytes) -> Answer {
-    one(admin.change_gateway(id, &read(&body)?, &check_settings).await?)
+async fn update(
+    State(app): State<App>,
+    Operator(admin): Operator,
+    Id(id): Id<GatewayId>,
+    body: Bytes,
+) -> Answer {
+    one(admin.change_gateway(id, &read(&body)?, &|it| check_and_seal(&app, it)).await?)
 }
 
 /// A join token stands for the attributes that it holds, unless the body has them too.
@@ -132,11 +137,16 @@ async fn delete(
 }
 
 /// It calls nobody, so a gateway can be registered before it is installed.
-fn check_settings(gateway: &Gateway) -> Result<(), String> {
+fn check_and_seal(app: &App, gateway: &mut Gateway) -> Result<(), String> {
     static DRIVERS: LazyLock<Drivers> = LazyLock::new(|| Drivers::new(Duration::ZERO));
-    let (credential, ca) = (gateway.credential.expose().into(), gateway.ca_certificate.as_deref());
+    let (vault, ca) = (app.jobs.vault(), gateway.ca_certificate.as_deref());
+    let credential = vault.open(&gateway.credential).map_err(|error| error.to_string())?;
     let driver = DRIVERS.of_kind(&gateway.driver, &gateway.url, &credential, ca, Switch::default());
-    driver.map(drop).map_err(|error| error.to_string())
+    driver.map_err(|error| error.to_string())?;
+    if let Some(sealed) = vault.seal(&gateway.credential) {
+        gateway.credential = sealed;
+    }
+    Ok(())
 }
 
 pub(super) fn one(gateway: Gateway) -> Answer {

@@ -19,7 +19,7 @@ use project_names::ProjectNames;
 use rate_limit::RateLimit;
 use secrecy::ExposeSecret;
 use sign_ins::Attempts;
-use trefoil_plugin::Plugin;
+use trefoil_plugin::{Caller, Plugin};
 use trefoil_pods::{Cloud, SetupError};
 use trefoil_shares::Slots;
 use trefoil_store::{OpenError, Store};
@@ -40,6 +40,8 @@ pub enum StartError {
     MetricsListen(std::io::Error),
     #[error("cannot write the audit trail (audit.file): {0}")]
     AuditFile(std::io::Error),
+    #[error("cannot encrypt the gateways' credentials in the database: {0}")]
+    Sealing(trefoil_plugin::Error),
 }
 
 /// Clones are cheap.
@@ -69,7 +71,12 @@ impl App {
     /// Opens the database and migrates it. `address` is the one that the listener really got.
     pub async fn open(config: Config, address: SocketAddr) -> Result<Self, StartError> {
         let store = Store::open(config.database_url.expose_secret()).await?;
-        Self::over(store, config, address)
+        let app = Self::over(store, config, address)?;
+        let sealing = async {
+            let admin = app.plugin.admin(Caller::system())?;
+            admin.seal_credentials(|it| app.jobs.vault().seal(it)).await
+        };
+        sealing.await.map_err(StartError::Sealing).map(|()| app)
     }
 
     /// One that changes nothing in the database, for [`Jobs::audit`].

@@ -2,11 +2,12 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder};
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect};
 use trefoil_admin::{GatewayChange, Handover, Switch};
 use trefoil_store::table::gateway::{Column, Entity, Wiring};
 use trefoil_store::table::{ClearLink, Gateway, connection, gateway};
-use trefoil_store::value::{GatewayId, Json, PodId, Text};
+use trefoil_store::value::{GatewayId, Json, PodId, Secret, Text};
 use trefoil_store::{Db, Tx};
 
 use super::{Admin, assign_name, invalid, missing, pod, required, wiring};
@@ -20,8 +21,9 @@ const SWITCH_DRIVER: &str = "vtep";
 /// What a text column holds on every engine.
 const MAX_TEXT: usize = 65_000;
 
-/// Says what is wrong with a gateway's settings in the eyes of its driver.
-pub type DriverCheck<'a> = &'a (dyn Fn(&Gateway) -> Result<(), String> + Sync);
+/// Says what is wrong with a gateway's settings in the eyes of its driver, or else puts its
+/// credential into the form that is stored.
+pub type DriverCheck<'a> = &'a (dyn Fn(&mut Gateway) -> Result<(), String> + Sync);
 
 impl Admin {
     pub async fn gateways(&self) -> Result<Vec<Gateway>> {
@@ -45,7 +47,7 @@ impl Admin {
         required("host", &new.host)?;
         required("tunnel_ip", &new.tunnel_ip)?;
         self.write(|op| async move {
-            let gateway = changed(
+            let mut gateway = changed(
                 new,
                 Gateway {
                     id: GatewayId::random(),
@@ -64,7 +66,7 @@ impl Admin {
                     switch: None,
                 },
             )?;
-            check(&op, &gateway, driver).await?;
+            check(&op, &mut gateway, driver).await?;
             if gateway.drained {
                 check_relief(&op.tx, &gateway).await?;
             }
@@ -84,11 +86,11 @@ impl Admin {
     ) -> Result<Gateway> {
         self.write(|op| async move {
             let old = lock(&op.tx, id).await?;
-            let gateway = changed(change, old.clone())?;
+            let mut gateway = changed(change, old.clone())?;
             if change.pod_id.as_ref().is_some_and(|pod| pod.parse() != Ok(gateway.pod_id)) {
                 return Err(invalid("a gateway cannot move to another pod"));
             }
-            check(&op, &gateway, driver).await?;
+            check(&op, &mut gateway, driver).await?;
             if change.public_key.is_some() && change.public_key != old.public_key {
                 return Err(invalid("only the agent sets its public_key"));
             }
@@ -126,6 +128,30 @@ impl Admin {
             Ok(links::refresh(&op.tx).await?)
         })
         .await
+    }
+
+    /// Replaces each stored credential for which `seal` has another form.
+    pub async fn seal_credentials(
+        &self,
+        seal: impl Fn(&Secret) -> Option<Secret> + Sync,
+    ) -> Result<()> {
+        let own = Entity::find().select_only().column(Column::Credential);
+        let mut stored: Vec<Secret> = own.into_tuple().all(self.db()).await?;
+        // A connection keeps the credential of a gateway that has been removed.
+        let copied = connection::Column::Credential;
+        let copies = connection::Entity::find().select_only().column(copied).distinct();
+        stored.extend(copies.into_tuple::<Secret>().all(self.db()).await?);
+        for (plain, sealed) in stored.iter().filter_map(|it| Some((it, seal(it)?))) {
+            let sealed = &Expr::value(sealed);
+            self.write(|op| async move {
+                let own = Entity::update_many().col_expr(Column::Credential, sealed.clone());
+                own.filter(Column::Credential.eq(plain.clone())).exec(op.db()).await?;
+                let copies = connection::Entity::update_many().col_expr(copied, sealed.clone());
+                Ok(copies.filter(copied.eq(plain.clone())).exec(op.db()).await?)
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// The two pods that an operator has named for a link.
@@ -201,7 +227,7 @@ async fn check_relief(tx: &Tx, gateway: &Gateway) -> Result<()> {
     Err(Error::conflict("L2GatewayInUse", message))
 }
 
-async fn check(op: &Operation, gateway: &Gateway, driver: DriverCheck<'_>) -> Result<()> {
+async fn check(op: &Operation, gateway: &mut Gateway, driver: DriverCheck<'_>) -> Result<()> {
     let wiring = gateway.switch.as_ref().map(ToString::to_string);
     let texts = [("ca_certificate", &gateway.ca_certificate), ("switch", &wiring)];
     let is_unfit = |text: &String| text.len() > MAX_TEXT;

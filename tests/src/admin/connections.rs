@@ -1,9 +1,11 @@
 //! What operators see of the gateways' state.
 
+use sea_orm::EntityTrait;
 use serde_json::{Value, json};
+use trefoil_store::table::{connection, gateway};
 
 use super::{Operator, at, full, refused, stretched};
-use crate::harness::{Federation, NOBODY};
+use crate::harness::{AGENT_CREDENTIAL, Federation, NOBODY};
 
 const VIEWS: [&str; 3] = ["l2_connections", "l2_remote_connections", "l2_remote_macs"];
 
@@ -98,4 +100,37 @@ async fn the_views_are_paged_and_refuse_what_they_should() {
     let status = format!("l2_gateways/{NOBODY}/status");
     operator.get(&status).await.expect(404);
     top.demo().get(&full(&status)).await.expect(403);
+}
+
+/// For each gateway and connection, whether the database holds its credential as it is.
+async fn in_the_clear(top: &Federation) -> Vec<bool> {
+    let db = top.app().store.read();
+    let own = gateway::Entity::find().all(db).await.unwrap().into_iter().map(|it| it.credential);
+    let copies = connection::Entity::find().all(db).await.unwrap();
+    let all = own.chain(copies.into_iter().map(|it| it.credential));
+    all.map(|it| it.expose().contains(AGENT_CREDENTIAL)).collect()
+}
+
+#[tokio::test]
+async fn a_key_seals_the_credentials_that_are_stored_and_those_that_come() {
+    let top = Federation::start(2).await;
+    let (_, filter) = network_and_filter(&top).await;
+    assert_eq!(in_the_clear(&top).await, [false; 4]);
+
+    let key = top.app().config.jobs.credential_key.clone();
+    let top = top.restart(async |config| config.jobs.credential_key = None).await;
+    let operator = Operator::of(&top);
+    assert!(
+        only(&operator, "l2_connections", &filter).await.to_string().contains("credential_key")
+    );
+    for gateway in operator.list("l2_gateways").await {
+        let path = format!("l2_gateways/{}", gateway["id"].as_str().unwrap());
+        operator.update(&path, json!({"credential": AGENT_CREDENTIAL})).await;
+    }
+    top.settle().await;
+    assert_eq!(in_the_clear(&top).await, [true; 4]);
+
+    let top = top.restart(async |config| config.jobs.credential_key = key).await;
+    assert_eq!(in_the_clear(&top).await, [false; 4]);
+    assert_eq!(only(&Operator::of(&top), "l2_connections", &filter).await["in_sync"], true);
 }

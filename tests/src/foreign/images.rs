@@ -158,7 +158,12 @@ async fn snapshots_appear_in_the_tops_glance_as_their_users() {
     assert_eq!(demo.nova().server(&far).await["image"]["id"], image);
     assert_eq!(both.away.glance().count(UPLOAD), uploads);
 
+    let old = demo.nova().at(44).act(&server, json!({"createImage": {"name": "old"}})).await;
+    let named = top.sim.images().into_iter().find(|it| it["name"] == "old").unwrap();
+    let locations = Vec::from_iter(old.headers.get_all("location"));
+    assert!(matches!(locations[..], [only] if only.to_str().unwrap().ends_with(id(&named))));
+
     both.pod().nova().refuse_next("POST /servers/*/action", 409, "");
     demo.nova().act(&server, json!({"createImage": {"name": "refused"}})).await.expect(409);
-    eventually(async || top.sim.images().len() == 3).await;
+    eventually(async || top.sim.images().len() == 4).await;
 }

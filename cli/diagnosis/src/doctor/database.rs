@@ -34,7 +34,7 @@ pub(super) struct Records {
 
 impl Records {
     pub(super) fn clients(&self, setup: &Setup, cloud: &Cloud) -> Clients {
-        Clients::new(cloud.clone(), self.store.clone(), setup.credential_key.clone())
+        Clients::new(cloud.clone(), self.store.clone(), setup.vault.0.clone())
     }
 }
 

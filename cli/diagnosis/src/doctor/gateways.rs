@@ -69,7 +69,7 @@ async fn visit(
         let driver = drivers.of_kind(
             driver,
             url,
-            &credential.expose().into(),
+            &setup.vault.open(credential)?,
             ca_certificate.as_deref(),
             switch,
         )?;

@@ -27,8 +27,8 @@ use futures::future::join_all;
 pub use probe::probe;
 use secrecy::SecretString;
 pub use take_over::{ServiceConfigs, check_take_over};
-use trefoil_pods::foreign::CredentialKey;
 use trefoil_pods::{Cloud, Credentials, Options, Service};
+use trefoil_xjob::Vault;
 pub use unadopted::check_adopted;
 
 use crate::Finding;
@@ -38,7 +38,7 @@ use crate::finding::Check;
 pub struct Setup {
     pub credentials: Credentials,
     pub clients: Options,
-    pub credential_key: Option<CredentialKey>,
+    pub vault: Vault,
     pub database_url: SecretString,
     /// The top's own region.
     pub region: String,

@@ -49,7 +49,11 @@ pub(super) fn perform(pod: &mut State, request: &Request, server: &mut Value) ->
     if action == "createImage" {
         require(request, server, action, &["ACTIVE", "SHUTOFF", "PAUSED", "SUSPENDED"])?;
         let id = snapshot(pod, request, server, options.text("name"));
-        return Ok(Response::new(202, json!({"image_id": id})));
+        let link = super::links(request, "images", &id);
+        return Ok(match request.version {
+            ..45 => Response::empty(202).with_header("location", link[0].text("href")),
+            _ => Response::new(202, json!({"image_id": id})),
+        });
     }
     let unknown = || Error::bad_request(format!("Action {action} is unknown or not simulated."));
     let (from, to) = transition(action).ok_or_else(unknown)?;

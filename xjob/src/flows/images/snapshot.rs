@@ -52,7 +52,7 @@ pub async fn take(
     };
     let shown = |text: &[u8]| String::from_utf8_lossy(text).replace(made, &top_id.to_string());
     reply.body = shown(&reply.body).into();
-    let location = reply.headers.get(LOCATION).and_then(|it| shown(it.as_bytes()).parse().ok());
+    let location = reply.headers.remove(LOCATION).and_then(|it| shown(it.as_bytes()).parse().ok());
     reply.headers.extend(location.map(|it| (LOCATION, it)));
     Ok(reply)
 }

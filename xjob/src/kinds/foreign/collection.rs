@@ -22,6 +22,8 @@ use crate::runner::run::{Next, Run};
 use crate::{Jobs, glance};
 
 const SHORTEST_PAUSE_TICKS: u32 = 8;
+/// No record names the image of a volume that a request is about to ask for.
+const SHORTEST_IMAGE_GRACE_TICKS: u32 = 40;
 
 pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let (db, pod, settings) = (run.db(), run.pod.id, &run.jobs.settings);
@@ -34,13 +36,14 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     projects.retain(|it| !it.is_mapped || it.state == State::Leaving);
 
     let (mut outcome, used) = (Ok(()), collection::images_in_use(db, pod).await?);
+    let image_grace = settings.orphan_grace.max(settings.tick * SHORTEST_IMAGE_GRACE_TICKS);
     for image in &images {
         let is_at_work = image.state < State::Present && image.error.is_none();
         let is_used = is_at_work || image.error.is_none() && used.contains(&image.top_id);
         let is_unread =
             async || Ok(!collection::is_building(db, pod).await? && !makes_volumes(&client).await?);
         let collect = async {
-            if leaves(run, image, (is_used, settings.orphan_grace), is_unread).await?
+            if leaves(run, image, (is_used, image_grace), is_unread).await?
                 && delete_image(&client, image).await?
             {
                 run.write(async |op| Ok(collection::deleted(&op.tx, image).await?)).await?;

@@ -86,7 +86,9 @@ async fn candidates<'a>(setup: &Setup, records: &'a Records) -> (Vec<Candidate<'
                 "its gateway is a hardware switch, which can neither send nor see a probe's frames",
             ));
         } else {
-            asking.extend(own.into_iter().map(|gateway| Candidate::ask(&drivers, pod, gateway)));
+            asking.extend(
+                own.into_iter().map(|gateway| Candidate::ask(&drivers, &setup.vault, pod, gateway)),
+            );
         }
     }
     let (candidates, silent) = split(join_all(asking).await);

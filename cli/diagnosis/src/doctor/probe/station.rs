@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 use trefoil_l2gw_drivers::{Driver, Drivers};
 use trefoil_l2gw_protocol::{Mac, ProbeFrame, ProbePort, Role};
 use trefoil_store::table::{Gateway, Pod};
-use trefoil_xjob::Clients;
+use trefoil_xjob::{Clients, Vault};
 
 use super::network::{Network, Port};
 use super::trial::Place;
@@ -39,14 +39,14 @@ enum Obstacle {
 impl<'a> Candidate<'a> {
     pub(super) async fn ask(
         drivers: &Drivers,
+        vault: &Vault,
         pod: &'a Pod,
         gateway: &'a Gateway,
     ) -> Result<Self, Box<Finding>> {
         let Gateway { url, credential, ca_certificate, host, .. } = gateway;
         let check = Check::new(CHECK, format!("{}/{host}", pod.region_name));
         let asking = async {
-            let driver =
-                drivers.agent(url, &credential.expose().into(), ca_certificate.as_deref())?;
+            let driver = drivers.agent(url, &vault.open(credential)?, ca_certificate.as_deref())?;
             driver.networks().await.map(|_| driver)
         };
         match asking.await {
