@@ -121,7 +121,7 @@ class Cloud:
     """The services of one pod, or else of region Central, as seen by one user."""
 
     def __init__(self, user: str, scope: str = layout.SHARED, project: str | None = None) -> None:
-        self.user = user
+        self.user, self.scope = user, scope
         self.project = project or PROJECT_OF[user]
         self._scope = scope
         self._token, self.project_id = _log_in_once(user, self.project, layout.keystone_url(scope))

@@ -30,9 +30,7 @@ class _Parser(argparse.ArgumentParser):
     """A command's arguments become the keyword arguments of its function."""
 
     def __init__(self) -> None:
-        super().__init__(
-            prog="lab", description="Real OpenStack pods on one machine."
-        )
+        super().__init__(prog="lab", description="Real OpenStack pods on one machine.")
         self._commands = self.add_subparsers(
             required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser
         )

@@ -49,9 +49,11 @@ def tempest(
     workspace = Path(tempfile.mkdtemp(prefix=f"{suite}-{region}-", dir=home))
     say(f"running {len(tests)} tests against {region}; logs are in {workspace}")
     with ExitStack() as cleanup:
+        settings = _settings(region, advertised)
         if pod:
             _drain_all_but(cleanup, admin, pod)
-        settings = _settings(region, advertised)
+            # Otherwise it migrates to any pod's host.
+            settings["compute"]["compute_volume_common_az"] = layout.zone(pod)
         content = guest_image.FILE.read_bytes() if suite == "ssh" else None
         settings["compute"]["image_ref_alt"] = _other_image(cleanup, admin, content)
         if suite == "ssh":

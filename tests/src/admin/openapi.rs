@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use trefoil_podsim::IMAGE_ID;
+use trefoil_podsim::{IMAGE_ID, Sim};
 
 use super::full;
 use super::schema::Description;
+use crate::foreign::login;
 use crate::harness::{Federation, NOBODY, User, eventually, id, inside, on};
 use crate::network::access::{METHODS, routes};
 
@@ -170,6 +171,15 @@ async fn a_real_answer_of_every_operation_fits_its_schema() {
     tour.life("bindings", json!({"tenant_id": "other", "pod_id": pod}), None).await;
     let routing = json!({"resource_type": "trunk", "top_id": "a", "bottom_id": "b", "pod_id": pod, "project_id": "c"});
     tour.life("routings", routing, Some(json!({"bottom_id": "d"}))).await;
+
+    let away = Sim::start(1).await.unwrap();
+    let foreign = json!({"region_name": "Away", "az_name": "az8", "keystone": login(&away)});
+    let foreign = tour.send("POST /v1.0/pods", json!({"pod": foreign})).await["pod"].take();
+    let mapping =
+        json!({"pod_id": foreign["pod_id"], "project_id": demo.project_id, "pod_project": "demo"});
+    let mapped = tour.send("POST /v1.0/counterparts", json!({"counterpart": mapping})).await;
+    tour.call("GET /v1.0/counterparts").await;
+    tour.call(&format!("DELETE /v1.0/counterparts/{}", id(&mapped["counterpart"]))).await;
 
     top.sim.pod("Pod1").neutron().refuse_all("GET /networks/*", 409, "NotToday");
     top.sim.pod("Pod1").neutron().refuse_all("GET /networks", 409, "NotToday");

@@ -82,7 +82,7 @@ impl Hybrid {
     }
 }
 
-fn login(away: &Sim) -> Value {
+pub(crate) fn login(away: &Sim) -> Value {
     let domain = json!({"id": "default"});
     let user = json!({"name": "admin", "domain": domain, "password": PASSWORD});
     let auth = json!({

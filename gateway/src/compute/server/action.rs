@@ -120,6 +120,12 @@ async fn snapshot(server: &Addressed<'_>, action: &str) -> Outcome {
         image["backup_type"] = fields.required_text("backup_type")?.into();
     }
     image["image_type"] = if rotation.is_some() { "backup" } else { "snapshot" }.into();
+    // As in Nova, the user's metadata comes last. The rest of it arrives with the data.
+    for name in ["image_type", "instance_uuid"] {
+        if let Some(own) = call.body[action]["metadata"][name].as_str() {
+            image[name] = own.into();
+        }
+    }
     let outcome =
         images::take(&call.flow, pod, Snapshot { image, rotation }, call.forward(pod)).await;
     server.translated(call.answer(outcome)).await

@@ -66,11 +66,12 @@ def _token(user: str, scope: Resource) -> str:
     return _log_in({"identity": identity, "scope": scope})
 
 
-def _credential(stage: Stage, owner: Cloud, **fields: object) -> Resource:
-    (user,) = resources.listed(stage.admin.keystone, "user", name=owner.user)
+def application_credential(stage: Stage, owner: Cloud, **fields: object) -> Resource:
+    keystone = Cloud("admin", owner.scope).keystone
+    (user,) = resources.listed(keystone, "user", name=owner.user)
     path, kind = f"/users/{user['id']}/application_credentials", "application_credential"
     made: Resource = owner.keystone("POST", path, {kind: {"name": unique("key"), **fields}})[kind]
-    stage.cleanup.callback(stage.admin.keystone.discard, f"{path}/{made['id']}")
+    stage.cleanup.callback(keystone.discard, f"{path}/{made['id']}")
     return made
 
 
@@ -168,7 +169,7 @@ def access_rules(stage: Stage) -> None:
             ("volumev3", "POST", "/v3/volumes/*/action"),
         ]
     ]
-    token = _credentials_token(_credential(stage, demo.cloud, access_rules=rules))
+    token = _credentials_token(application_credential(stage, demo.cloud, access_rules=rules))
     allowed = [call for call in _READS + _CHANGES if _alike(call, token) != 401]
     expect_equal("what is allowed", allowed, [_READS[n] for n in (0, 3, 8, 9, 10, 11)])
 
@@ -197,7 +198,9 @@ def service_tokens(stage: Stage) -> None:
     service, other = (it.nova.headers["X-Auth-Token"] for it in (Cloud("trefoil"), demo.cloud))
     # A credential's tokens end with it, so this one is short-lived without a change to Keystone.
     end = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=6)
-    credential = _credential(stage, demo.cloud, expires_at=end.strftime("%Y-%m-%dT%H:%M:%S"))
+    credential = application_credential(
+        stage, demo.cloud, expires_at=end.strftime("%Y-%m-%dT%H:%M:%S")
+    )
     late = _credentials_token(credential)
     time.sleep(7)
 
@@ -209,7 +212,7 @@ def service_tokens(stage: Stage) -> None:
 
 def service_credential(stage: Stage) -> None:
     """Trefoil works as an application credential whose secret is in a file."""
-    credential, secret = _credential(stage, Cloud("trefoil")), HOME / "secret"
+    credential, secret = application_credential(stage, Cloud("trefoil")), HOME / "secret"
     secret.write_text(credential["secret"] + "\n")
     keys = {"password": None, "application_credential_id": credential["id"]}
     keys["application_credential_secret_file"] = str(secret)

@@ -1,6 +1,7 @@
 """What an operator does: the Admin API on gateways, and the `trefoil` commands."""
 
 import subprocess
+from pathlib import Path
 from urllib.parse import urlencode
 
 from .. import process, resources
@@ -54,11 +55,12 @@ def allow_clear(stage: Stage, *pod_ids: str) -> None:
     choose(False)
 
 
-def run(*words: str, exit_code: int = 0) -> str:
+def run(*words: str, exit_code: int = 0, clouds: Path | None = None) -> str:
     """One of the `trefoil` commands, with the service's own configuration."""
     say(f"  admin$ trefoil {' '.join(words)}")
     argv = [str(BINARIES / "trefoil"), *words, f"--config={HOME / 'trefoil.toml'}"]
-    done = subprocess.run(argv, env=process.ENVIRONMENT, capture_output=True, text=True)
+    environment = process.ENVIRONMENT | ({"OS_CLIENT_CONFIG_FILE": str(clouds)} if clouds else {})
+    done = subprocess.run(argv, env=environment, capture_output=True, text=True)
     expect_equal(f"the exit code after ({done.stdout}{done.stderr})", done.returncode, exit_code)
     return done.stdout
 

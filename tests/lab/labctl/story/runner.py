@@ -31,6 +31,7 @@ from . import (
     encryption,
     evacuation,
     failover,
+    foreign,
     forgery,
     gateway_upkeep,
     group_kinds,
@@ -243,6 +244,8 @@ _ALONE: list[Scenario] = [
     pod_choice.dead_pod,
     pod_choice.hanging_pod,
     keystone.keystone_down,
+    foreign.foreign_credential,
+    foreign.foreign_keystone_down,
     identity.access_rules,
     identity.service_tokens,
     identity.scopes,
@@ -281,6 +284,7 @@ _NEEDING: dict[str, list[Scenario]] = {
         adopting.old_region_on_ovs,
     ],
     "--unified-limits": [limits.unified_limits],
+    "--foreign pod3": [foreign.foreign_credential, foreign.foreign_keystone_down],
 }
 SCENARIOS = {scenario.__name__: scenario for scenario in _SIDE_BY_SIDE + _ALONE}
 # `lab story networking` tells the scenarios of these, which is what pod3's options can affect.
@@ -313,6 +317,7 @@ def story(names: list[str], binaries: Path | None, concurrency: int) -> int:
         raise LabError(f"no scenario {', '.join(unknown)}; there are {', '.join(SCENARIOS)}")
     chosen = [scenario for name, scenario in SCENARIOS.items() if name in names or not names]
     is_on = {"--guests": were_added(), "--unified-limits": Shape.current().unified_limits}
+    is_on["--foreign pod3"] = layout.is_foreign("pod3")
     for option, needy in _NEEDING.items():
         if not is_on[option] and (left_out := [it.__name__ for it in chosen if it in needy]):
             reason = f"{' and '.join(left_out)} cannot run without `lab up {option}`"
