@@ -83,6 +83,19 @@ def detach_volume(nova: Endpoint, cinder: Endpoint, server_id: str, volume_id: s
     wait_for(f"Nova to let go of volume {volume_id}", is_forgotten, _PATIENCE, 1)
 
 
+def public_image(cleanup: ExitStack, glance: Endpoint, qcow2: bytes | None = None) -> str:
+    """Without `qcow2` it is blank."""
+    kind = {
+        "disk_format": "qcow2" if qcow2 else "raw",
+        "container_format": "bare",
+        "visibility": "public",
+    }
+    image_id: str = glance("POST", "/images", {"name": "lab-other", **kind})["id"]
+    cleanup.callback(glance.discard, f"/images/{image_id}")
+    glance("PUT", f"/images/{image_id}/file", qcow2 or bytes(1 << 20))
+    return image_id
+
+
 def tiny_server(name: str, **fields: object) -> Resource:
     """The `server` of a request to boot."""
     return {"name": name, "flavorRef": "1", "imageRef": layout.IMAGE_ID, **fields}

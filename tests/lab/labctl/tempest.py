@@ -55,7 +55,9 @@ def tempest(
             # Otherwise it migrates to any pod's host.
             settings["compute"]["compute_volume_common_az"] = layout.zone(pod)
         content = guest_image.FILE.read_bytes() if suite == "ssh" else None
-        settings["compute"]["image_ref_alt"] = _other_image(cleanup, admin, content)
+        settings["compute"]["image_ref_alt"] = resources.public_image(
+            cleanup, admin.glance, content
+        )
         if suite == "ssh":
             launcher = _reach_real_guests(cleanup, admin, settings)
         else:
@@ -156,18 +158,6 @@ def _settings(region: str, advertised: set[str]) -> dict[str, dict[str, Any]]:
             "ipv6_subnet_attributes": True,
         },
     }
-
-
-def _other_image(cleanup: ExitStack, admin: Cloud, qcow2: bytes | None) -> str:
-    kind = {
-        "disk_format": "qcow2" if qcow2 else "raw",
-        "container_format": "bare",
-        "visibility": "public",
-    }
-    image_id: str = admin.glance("POST", "/images", {"name": "tempest-other", **kind})["id"]
-    cleanup.callback(admin.glance.discard, f"/images/{image_id}")
-    admin.glance("PUT", f"/images/{image_id}/file", qcow2 or bytes(1 << 20))
-    return image_id
 
 
 def _multiattach_type(cleanup: ExitStack, admin: Cloud) -> str:

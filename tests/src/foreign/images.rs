@@ -158,7 +158,11 @@ async fn snapshots_appear_in_the_tops_glance_as_their_users() {
     assert_eq!(demo.nova().server(&far).await["image"]["id"], image);
     assert_eq!(both.away.glance().count(UPLOAD), uploads);
 
-    let old = demo.nova().at(44).act(&server, json!({"createImage": {"name": "old", "metadata": {"image_type": "own"}}})).await;
+    let old = demo
+        .nova()
+        .at(44)
+        .act(&server, json!({"createImage": {"name": "old", "metadata": {"image_type": "own"}}}))
+        .await;
     let named = top.sim.images().into_iter().find(|it| it["name"] == "old").unwrap();
     assert_eq!(named["image_type"], "own");
     let locations = Vec::from_iter(old.headers.get_all("location"));

@@ -130,6 +130,22 @@ def guest_unshelves_elsewhere(stage: Stage) -> None:
     eventually("the volumes", partial(resources.listed, stage.demo.cloud.cinder, "volume"), [])
 
 
+def guest_returns(stage: Stage) -> None:
+    """A guest moves into the third pod and back, with its root disk's data and its address."""
+    demo, inside, group = stage.demo, network(stage, 1), open_group(stage)
+    peer, port = demo.guest("az2", inside, group), demo.port(inside, security_groups=[group["id"]])
+    serve = f"mkdir /www; md5sum </disk/random >/www/index.html; httpd -p {tcp.PORT} -h /www"
+    fields = {"networks": [{"port": port["id"]}], "config_drive": True}
+    guest = RealGuest(demo, "az1", _ROOT_SCRIPT + serve, **fields)
+    served = partial(_checksums, peer, port["fixed_ips"][0]["ip_address"])
+    written = served()
+    for pod in "pod3", "pod1":
+        operator.run("servers", "move", guest.id, f"--to={layout.region(pod)}", "--confirm")
+        zone = resources.show(demo.cloud.nova, "server", guest.id)[_ZONE]
+        expect_equal("its zone and its data", (zone, served()), (layout.zone(pod), written))
+    await_moves(stage)
+
+
 def await_moves(stage: Stage) -> None:
     """Until the project's moves have ended well, and left no image and no role."""
     project, own = stage.demo.project.id, partial(_moves, stage)

@@ -3,7 +3,7 @@
 from .. import resources
 from ..api import Resource
 from ..guests.storage import BACK_END
-from ..progress import each
+from ..progress import each, wait_for
 from .expect import eventually, expect_equal
 from .real_guest import RealGuest, image_id
 from .stage import Stage
@@ -101,5 +101,6 @@ def upload(stage: Stage, volume: Resource) -> str:
     ]
     stage.cleanup.callback(cloud.glance.discard, f"/images/{image}")
     resources.await_status(cloud.cinder, "volume", volume["id"], "available")
-    expect_equal("the image's status", cloud.glance("GET", f"/images/{image}")["status"], "active")
+    # A foreign pod's is copied to the top afterwards.
+    wait_for("the image", lambda: cloud.glance("GET", f"/images/{image}")["status"] == "active")
     return image

@@ -8,6 +8,7 @@ from ..api import Cloud, Endpoint, Resource
 from . import operator
 from .expect import eventually, expect_equal
 from .leftovers import owned_in
+from .project import ids_in, in_top_terms
 from .router import detach_all
 from .stage import Stage
 from .tenant import CIDR, Tenant, unique
@@ -37,7 +38,7 @@ class OldProject:
     def __init__(self, tenant: Tenant, pod: str) -> None:
         self.tenant, self.pod, self.id = tenant, pod, tenant.project.id
         self.direct, self.pod_admin = tenant.project.member(pod), Cloud("admin", pod)
-        self.top = tenant.cloud
+        self.top, self.id_in_pod = tenant.cloud, tenant.project.id_in(pod)
         self.words = layout.region(pod), f"--project={tenant.project.name}"
 
     def create(self, kind: str, /, **fields: object) -> Resource:
@@ -45,12 +46,13 @@ class OldProject:
 
     def network(self, cidr: str = CIDR, **admins_fields: object) -> Resource:
         """Its MTU passes between the pods."""
-        fields = {"name": unique("old"), "project_id": self.id, "mtu": 1400, **admins_fields}
+        fields = {"name": unique("old"), "project_id": self.id_in_pod, "mtu": 1400, **admins_fields}
         network = resources.create(self.pod_admin.neutron, "network", **fields)
         self.create("subnet", network_id=network["id"], cidr=cidr, ip_version=4)
         return network
 
     def boot(self, network: Resource, hints: Resource | None = None, **fields: object) -> str:
+        fields.setdefault("imageRef", self.tenant.image_in(self.pod))
         server = resources.tiny_server(unique("old"), networks=[{"uuid": network["id"]}], **fields)
         body = {"server": server, "os:scheduler_hints": hints or {}}
         server_id: str = self.direct.nova("POST", "/servers", body)["server"]["id"]
@@ -69,7 +71,7 @@ class OldProject:
         top = partial(answers, self.top.neutron)
 
         def differences() -> list[str]:
-            return compare(answers(self.direct.neutron), top(), *ignored)
+            return compare(in_top_terms(self.pod, answers(self.direct.neutron)), top(), *ignored)
 
         eventually(f"what the top shows otherwise than {self.pod}", differences, [])
 
@@ -91,7 +93,7 @@ class OldCloud:
         _delete_all(self._stage.admin.neutron, self._project_ids)
         release_all(self._stage, lambda project_id: project_id in self._project_ids)
         for pod in layout.PODS:
-            _delete_all(Cloud("admin", pod).neutron, self._project_ids)
+            _delete_all(Cloud("admin", pod).neutron, ids_in(pod, self._project_ids))
             expect_equal(f"what is left in {pod}", owned_in(pod, self._project_ids), [])
         # An adoption may have mirrored an external network again meanwhile.
         _delete_all(self._stage.admin.neutron, self._project_ids)

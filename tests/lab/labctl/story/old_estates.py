@@ -63,7 +63,9 @@ def _adopt_all(stage: Stage, pod: str, new_zone: str) -> None:
     for project in owner, visitor:
         project.expect_same_answers()
     expect_equal("the quotas", _limits(owner.top, owner.id), quotas)
-    for path in f"/os-keypairs/{key}", f"/os-server-groups/{group}":
+    # A foreign pod's key pairs belong to its own users.
+    keys = [] if layout.is_foreign(pod) else [f"/os-keypairs/{key}"]
+    for path in *keys, f"/os-server-groups/{group}":
         both = (it.nova("GET", path).popitem()[1] for it in (owner.direct, owner.top))
         shown = [{name: it.get(name) for name in ("fingerprint", "members")} for it in both]
         expect_equal(f"{path} at the top", shown[1], shown[0])
@@ -97,7 +99,7 @@ def _lent(owner: OldProject, visitor: OldProject) -> Resource:
     owner.create("subnet", network_id=network["id"], subnetpool_id=pool["id"], ip_version=4)
     owner.direct.neutron("PUT", f"/networks/{network['id']}/tags", {"tags": ["old", "lent"]})
     shared = {"object_type": "network", "object_id": network["id"], "action": "access_as_shared"}
-    owner.create("rbac_policy", target_tenant=visitor.id, **shared)
+    owner.create("rbac_policy", target_tenant=visitor.id_in_pod, **shared)
     return network
 
 
@@ -109,13 +111,13 @@ def _provider(owner: OldProject) -> Resource:
 def _routed(owner: OldProject) -> Resource:
     neutron = owner.pod_admin.neutron
     place = {"provider:network_type": "vlan", "provider:physical_network": "rack1"}
-    fields = {"name": unique("routed"), "project_id": owner.id, "shared": True, **place}
+    fields = {"name": unique("routed"), "project_id": owner.id_in_pod, "shared": True, **place}
     network = resources.create(neutron, "network", **fields)
     on_it = {"network_id": network["id"]}
     resources.create(neutron, "segment", network_type="vlan", physical_network="rack2", **on_it)
     for number, segment in enumerate(resources.listed(neutron, "segment", **on_it)):
         subnet = {"cidr": f"10.80.{number}.0/24", "ip_version": 4, "segment_id": segment["id"]}
-        resources.create(neutron, "subnet", project_id=owner.id, **on_it, **subnet)
+        resources.create(neutron, "subnet", project_id=owner.id_in_pod, **on_it, **subnet)
     return network
 
 
@@ -145,9 +147,9 @@ def _router(owner: OldProject, server: str) -> None:
 
 def _quotas(owner: OldProject) -> list[int]:
     admin = owner.pod_admin
-    resources.update(admin.neutron, "quota", owner.id, router=7)
-    admin.nova("PUT", f"/os-quota-sets/{owner.id}", {"quota_set": {"cores": 33}})
-    admin.cinder("PUT", f"/os-quota-sets/{owner.id}", {"quota_set": {"gigabytes": 44}})
+    resources.update(admin.neutron, "quota", owner.id_in_pod, router=7)
+    admin.nova("PUT", f"/os-quota-sets/{owner.id_in_pod}", {"quota_set": {"cores": 33}})
+    admin.cinder("PUT", f"/os-quota-sets/{owner.id_in_pod}", {"quota_set": {"gigabytes": 44}})
     return [7, 33, 44]
 
 

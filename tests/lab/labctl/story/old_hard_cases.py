@@ -61,7 +61,7 @@ def old_project_in_all_regions(stage: Stage) -> None:
     servers = each(lambda it: it[0].boot(it[1]), zip(projects, networks, strict=True))
 
     for old in projects:
-        resources.update(old.pod_admin.neutron, "quota", old.id, router=5)
+        resources.update(old.pod_admin.neutron, "quota", old.id_in_pod, router=5)
         expect("a note on the default group", "keeps the name default" in old.adopt())
     groups = resources.listed(tenant.cloud.neutron, "security_group")
     expect_equal("the groups", [it["name"] for it in groups], ["default"] * 4)

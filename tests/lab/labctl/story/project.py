@@ -1,11 +1,12 @@
 """Projects made for one scenario, so that whatever they own afterwards is a leak."""
 
+import json
 import secrets
 from collections.abc import Collection
 from contextlib import ExitStack
 
 from .. import layout, resources, seed
-from ..api import Cloud
+from ..api import Cloud, Resource
 
 
 class Project:
@@ -46,8 +47,19 @@ def ids_in(scope: str, project_ids: Collection[str]) -> set[str]:
     """Its ids for those of the top's projects that it has."""
     if not layout.is_foreign(scope):
         return set(project_ids)
-    listed = resources.listed(Cloud("admin").trefoil, "counterpart", pod_id=_pod_id(scope))
-    return {it["pod_project_id"] for it in listed if it["project_id"] in project_ids}
+    return {own for top, own in _counterparts(scope).items() if top in project_ids}
+
+
+def in_top_terms(pod: str, answer: Resource) -> Resource:
+    text = json.dumps(answer)
+    for top, own in _counterparts(pod).items():
+        text = text.replace(own, top)
+    return dict(json.loads(text))
+
+
+def _counterparts(pod: str) -> dict[str, str]:
+    listed = resources.listed(Cloud("admin").trefoil, "counterpart", pod_id=_pod_id(pod))
+    return {it["project_id"]: it["pod_project_id"] for it in listed if it["pod_project_id"]}
 
 
 def _pod_id(pod: str) -> str:

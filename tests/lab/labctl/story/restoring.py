@@ -141,6 +141,6 @@ def _holdings(stage: Stage) -> set[tuple[str, str, str]]:
         for pod in layout.PODS
         for kind in ("network", "subnet", "port", "security_group")
         for found in resources.listed(
-            Cloud("admin", pod).neutron, kind, project_id=stage.demo.project.id
+            Cloud("admin", pod).neutron, kind, project_id=stage.demo.project.id_in(pod)
         )
     }

@@ -65,6 +65,12 @@ class Tenant:
 
     # Servers.
 
+    def image_in(self, pod: str) -> str:
+        """For a boot that is made directly in the pod."""
+        if not layout.is_foreign(pod):
+            return layout.IMAGE_ID
+        return resources.public_image(self._cleanup, Cloud("admin", pod).glance)
+
     def boot(self, zone: str, *attachments: Resource, groups: Sequence[Resource] = ()) -> str:
         """Ask for a server on networks or ports; returns its id without waiting."""
         networks = [

@@ -78,14 +78,15 @@ def volume_types(stage: Stage) -> None:
     # The top's limit counts what Nova makes. Its boot raises the pod's default for gigabytes.
     in_pod3 = Cloud("admin", "pod3").cinder
     admin("PUT", quotas, {"quota_set": {"volumes": 2, "gigabytes": -1}})
-    for cloud in admin, in_pod3:
-        stage.cleanup.callback(cloud.discard, quotas)
+    own_quotas = f"/os-quota-sets/{demo.project.id_in('pod3')}"
+    stage.cleanup.callback(admin.discard, quotas)
+    stage.cleanup.callback(in_pod3.discard, own_quotas)
     volume = _made(stage, "volume", size=1, availability_zone="az2", volume_type=type_id)
     expect_equal("the volume", (volume["volume_type"], volume["multiattach"]), (name, True))
     image = {"source_type": "image", "uuid": layout.IMAGE_ID, "volume_size": 1}
     root = image | {"volume_type": type_id, "delete_on_termination": True}
     server_id = _boot_from(demo, root, availability_zone="az3")
-    expect_equal("pod3's limit", in_pod3("GET", quotas)["quota_set"]["gigabytes"], -1)
+    expect_equal("pod3's limit", in_pod3("GET", own_quotas)["quota_set"]["gigabytes"], -1)
     listed = cinder("GET", "/volumes/detail?sort=availability_zone:asc")["volumes"]
     found = [(item["availability_zone"], item["volume_type"]) for item in listed]
     expect_equal("the volumes", found, [("az2", name), ("az3", name)])

@@ -102,7 +102,7 @@ pub(super) fn borrowed<'a>(
         _ if is_made_in(wanted, pod.id) => None,
         Some(own) if is_same(own) => Some(Ok(own)),
         None if !cloud.has_fixed_catalog
-            && !wanted.copies.get(&pod.id).is_some_and(|it| it.id.is_some()) =>
+            && wanted.copies.get(&pod.id).is_none_or(|it| it.id.is_none()) =>
         {
             None
         }
