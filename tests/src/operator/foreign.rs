@@ -49,6 +49,8 @@ async fn a_cloud_becomes_a_pod_gets_a_new_login_and_goes() {
         &shell.run("projects list --pod Partner").await,
         &format!("demo Partner {} yes", away.project_id("alt")),
     );
+    // It leaves out the projects that are not mapped.
+    shell.run("adopt Partner --all-projects --dry-run").await;
     shell.run("projects unmap demo Partner").await;
     top.settle().await;
 

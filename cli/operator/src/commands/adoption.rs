@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use clap::{ArgGroup, Args};
-use trefoil_admin::{Adoption, Hindrance, NewAdoption, Pod};
+use trefoil_admin::{Adoption, Counterpart, Hindrance, NewAdoption, Pod};
 use trefoil_pods::Method;
 
 use super::Out;
@@ -59,8 +59,8 @@ pub(super) async fn adopt(wanted: Adopt, admin: &Admin, out: Out) -> Result {
             all.push(request(text(&admin.project(project).await?["id"]), wanted.dry_run).await?)
         }
         None => {
-            for project in items(&admin.session.get(&["projects"], &[]).await?["projects"]) {
-                match request(text(&project["id"]), true).await {
+            for project in candidates(admin, &pod).await? {
+                match request(&project, true).await {
                     Ok(plan) if has_anything(&plan) => all.push(plan),
                     // Only the service project is refused so.
                     Err(failure) if failure.exit != Exit::Usage => return Err(failure),
@@ -99,6 +99,17 @@ pub(super) async fn adopt(wanted: Adopt, admin: &Admin, out: Out) -> Result {
             format!("something is in the way of {count} of {} projects", all.len()),
         )),
     }
+}
+
+/// Of a pod with a Keystone of its own, only a mapped project can be adopted.
+async fn candidates(admin: &Admin, pod: &Pod) -> Result<Vec<String>> {
+    if pod.keystone.is_none() {
+        let all = admin.session.get(&["projects"], &[]).await?;
+        return Ok(items(&all["projects"]).iter().map(|it| text(&it["id"]).into()).collect());
+    }
+    let own = [("pod_id", &*pod.pod_id.to_string())];
+    let all = admin.list::<Counterpart>("counterparts", &own).await?;
+    Ok(all.into_iter().filter(|it| it.is_mapped).map(|it| it.project_id).collect())
 }
 
 pub(super) async fn release(wanted: Release, admin: &Admin, out: Out) -> Result {
