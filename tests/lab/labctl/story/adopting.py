@@ -48,11 +48,12 @@ def _adopt_and_release(stage: Stage, pod: str, new_zone: str) -> None:
     stage.cleanup.enter_context(_gateway_on_its_own_host(stage, pod))
     direct, project = demo.project.member(pod), f"--project={demo.project.name}"
     public = public_network(stage, Cloud("admin", pod).neutron)
-    stack = Stack(stage, _STACK, pod, name=unique("old"), public=public["name"])
+    given = {"name": unique("old"), "public": public["name"], "image": demo.image_in(pod)}
+    stack = Stack(stage, _STACK, pod, **given)
     stage.cleanup.callback(stack.destroy)
     stack.apply()
     front, back = (_plug(stage, pod, name) for name in ("front", "back"))
-    (network,) = resources.listed(direct.neutron, "network", project_id=demo.project.id)
+    (network,) = resources.listed(direct.neutron, "network", project_id=direct.project_id)
     (floating,) = resources.listed(direct.neutron, "floatingip")
     with refused(409, "not been adopted"):
         resources.show(demo.cloud.neutron, "network", network["id"])

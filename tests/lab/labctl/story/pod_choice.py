@@ -130,7 +130,7 @@ def late_pod(stage: Stage) -> None:
         stage.cleanup, stage.admin.nova, "flavor", name=unique("missed"), **size
     )
     in_pod3 = demo.project.member("pod3").nova
-    own = resources.tiny_server(unique("native"), networks="none")
+    own = resources.tiny_server(unique("native"), networks="none", imageRef=demo.image_in("pod3"))
     server_id = resources.create(in_pod3, "server", **own)["id"]
     stage.cleanup.callback(resources.delete, in_pod3, "server", server_id)
     resources.await_status(in_pod3, "server", server_id, "ACTIVE")

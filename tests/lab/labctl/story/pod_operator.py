@@ -1,5 +1,7 @@
 """What a pod's operator sets in the pod stays as it is."""
 
+from collections.abc import Iterable
+
 from .. import layout, resources
 from ..api import Cloud
 from .expect import eventually, expect_equal, refused
@@ -13,11 +15,11 @@ def operators_limits(stage: Stage) -> None:
 
     In pod2 and pod3, since pod1 may have unified limits.
     """
-    demo, project = stage.demo, stage.demo.project.id
-    path, zones = f"/os-quota-sets/{project}", {"pod2": "az2", "pod3": "az3"}
+    demo, zones = stage.demo, {"pod2": "az2", "pod3": "az3"}
     network = demo.network()
     for pod, zone in zones.items():
-        operator = Cloud("admin", pod)
+        operator, project = Cloud("admin", pod), demo.project.id_in(pod)
+        path = f"/os-quota-sets/{project}"
         for api, limits in (operator.nova, {"instances": 0}), (operator.cinder, {"volumes": 0}):
             stage.cleanup.callback(api.discard, path)
             api("PUT", path, {"quota_set": limits})
@@ -36,7 +38,8 @@ def operators_limits(stage: Stage) -> None:
         )
         expect_equal(f"{pod}'s limits", kept, (0, 0))
 
-    expect_equal("the top's limit", demo.cloud.nova("GET", path)["quota_set"]["instances"], 50)
+    limits = demo.cloud.nova("GET", f"/os-quota-sets/{demo.project.id}")["quota_set"]
+    expect_equal("the top's limit", limits["instances"], 25 * len(_trusted(zones)))
     public = stage.external_network("Pod3", "198.51.100.0/24")
     demo.create("floatingip", floating_network_id=public["id"])
     with refused(409, naming="floatingip"):
@@ -54,6 +57,7 @@ def raise_taken_back(stage: Stage) -> None:
     many = {f"key{number}": "" for number in range(150)}
     for pod in "pod2", "pod3":
         operator, zone = Cloud("admin", pod).nova, layout.zone(pod)
+        path = f"/os-quota-sets/{demo.project.id_in(pod)}"
         stage.cleanup.callback(operator.discard, path)
         boot(demo, zone, metadata=many)
         default = operator("GET", f"{path}/defaults")["quota_set"]["metadata_items"]
@@ -69,7 +73,7 @@ def caps_of_the_owner(stage: Stage) -> None:
     Its cap is above the top's default of ten routers.
     """
     neutron = stage.admin.neutron
-    for pod in layout.PODS:
+    for pod in _trusted(layout.PODS):
         project = stage.tenant("demo").project.id
         resources.update(Cloud("admin", pod).neutron, "quota", project, router=11)
         for _ in range(11):
@@ -115,3 +119,8 @@ def operators_catalog(stage: Stage) -> None:
     operator.cinder.discard(type_path)
     admins = [stage.admin, *(Cloud("admin", pod) for pod in layout.PODS)]
     awaited("the flavor and the type", admins, False)
+
+
+def _trusted(pods: Iterable[str]) -> list[str]:
+    """A foreign pod's caps hold there, but raise none of the top's limits."""
+    return [pod for pod in pods if not layout.is_foreign(pod)]

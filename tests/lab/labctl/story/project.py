@@ -31,6 +31,10 @@ class Project:
         seed.grant_role(keystone, self._user, "member", own_id)
         return Cloud(self._user, scope, own_id)
 
+    def name_in(self, scope: str) -> str:
+        keystone = Cloud("admin", scope).keystone
+        return str(resources.show(keystone, "project", self.member(scope).project_id)["name"])
+
     def id_in(self, pod: str) -> str:
         """A foreign pod that has no counterpart yet gets a project, and that is mapped."""
         if known := ids_in(pod, {self.id}):

@@ -23,7 +23,7 @@ class Stack:
         self._env = (
             process.ENVIRONMENT
             | clients.variables("demo", layout.region(scope))
-            | {"OS_PROJECT_NAME": stage.demo.project.name}
+            | {"OS_PROJECT_NAME": stage.demo.project.name_in(scope)}
             | {f"TF_VAR_{name}": value for name, value in variables.items()}
             | {"TF_CLI_CONFIG_FILE": str(settings), "TF_CLI_ARGS": "-no-color -input=false"}
         )

@@ -25,7 +25,8 @@ def _mix_networks(stage: Stage, pod: str) -> None:
     old, group = make("network", name=unique("old")), make("security_group", name="open")
     make("subnet", network_id=old["id"], cidr="10.90.0.0/24", ip_version=4)
     fields = {"networks": [{"uuid": old["id"]}], "security_groups": [{"name": group["name"]}]}
-    server_id = resources.create(own.nova, "server", **resources.tiny_server("own", **fields))["id"]
+    request = resources.tiny_server("own", imageRef=demo.image_in(pod), **fields)
+    server_id = resources.create(own.nova, "server", **request)["id"]
     demo.adopt(server_id)
     resources.await_status(own.nova, "server", server_id, "ACTIVE")
     (port,) = resources.listed(own.neutron, "port", device_id=server_id)

@@ -14,6 +14,10 @@ variable "name" {
   type = string
 }
 
+variable "image" {
+  type = string
+}
+
 variable "public" {
   description = "The external network's name"
   type        = string
@@ -114,7 +118,7 @@ resource "openstack_compute_servergroup_v2" "this" {
 resource "openstack_compute_instance_v2" "front" {
   name              = "front"
   availability_zone = "nova"
-  image_name        = "tiny"
+  image_id          = var.image
   flavor_name       = "m1.tiny"
   key_pair          = openstack_compute_keypair_v2.this.name
   config_drive      = true
@@ -127,7 +131,7 @@ resource "openstack_compute_instance_v2" "front" {
 # Nova makes this one's port.
 resource "openstack_compute_instance_v2" "back" {
   name            = "back"
-  image_name      = "tiny"
+  image_id        = var.image
   flavor_name     = "m1.tiny"
   security_groups = [openstack_networking_secgroup_v2.members.name]
   metadata        = { tier = "back" }
