@@ -77,6 +77,9 @@ impl Glance {
             _ if !caller.controls(image.text("owner")) => {
                 return Err(Error::forbidden("You are not authorized to complete the action."));
             }
+            ("DELETE", "") if image["protected"] == true => {
+                return Err(Error::forbidden(format!("Image {id} is protected.")));
+            }
             ("DELETE", "") => {
                 images.remove(&id);
                 return Ok(Response::empty(204));
@@ -208,7 +211,14 @@ fn patch(image: &mut Value, request: &Request) -> Result<()> {
     }
     for change in request.body.as_array().into_iter().flatten() {
         let field = change.text("path").trim_start_matches('/');
+        let is_format = matches!(field, "container_format" | "disk_format");
         match change.text("op") {
+            _ if is_format && image["status"] != "queued" => {
+                return Err(Error::forbidden(format!("Attribute {field} is fixed by now.")));
+            }
+            "remove" | "replace" if image.get(field).is_none() => {
+                return Err(Error::conflict(format!("Property {field} does not exist.")));
+            }
             "remove" => image.keep(|own| own != field),
             _ => image[field] = change["value"].clone(),
         }

@@ -37,10 +37,12 @@ macro_rules! contracts {
     };
 }
 
+mod accounts;
 mod back_ends;
 mod clients;
 mod compute_catalog;
 mod identity;
+mod images;
 mod networks;
 mod ports;
 mod routers;

@@ -131,7 +131,11 @@ impl Call {
 
     /// A body that is labelled as JSON, whether or not it is.
     pub(crate) fn text(self, body: String) -> Self {
-        Self(self.0.header("Content-Type", "application/json").body(body))
+        self.typed("application/json", body)
+    }
+
+    pub(crate) fn typed(self, content_type: &str, body: String) -> Self {
+        Self(self.0.header("Content-Type", content_type).body(body))
     }
 }
 
