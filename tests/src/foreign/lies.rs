@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 use trefoil_podsim::IMAGE_ID;
+use trefoil_store::value::VniRange;
+use uuid::Uuid;
 
 use super::{AWAY, Hybrid};
 use crate::harness::{User, id, inside, on, texts};
@@ -119,4 +121,23 @@ async fn a_snapshot_cannot_take_another_images_place_or_make_itself_public() {
         [&new["visibility"], &new["owner"], &new["instance_uuid"]],
         ["private", &demo.project_id, &server]
     );
+}
+
+#[tokio::test]
+async fn its_gateways_word_alone_withholds_no_vni() {
+    for (claimant, status) in [(AWAY, 201), ("Pod1", 503)] {
+        let Hybrid { top, away: _away } = Hybrid::start().await;
+        let claim = json!({
+            "generation": 1, "vni": 100_000, "mtu": 1442, "port_id": Uuid::nil(),
+            "tunnel_ip": "192.0.2.9", "population": true, "peers": [], "remote_macs": [],
+        });
+        let claim = serde_json::from_value(claim).unwrap();
+        top.agent(claimant).driver().apply(Uuid::new_v4(), &claim).await.unwrap();
+
+        let only_one = vec![VniRange(100_000..=100_000)];
+        let top = top.restart(async |config| config.network.vni_ranges = only_one).await;
+
+        let network = json!({"provider:network_type": "shared_vxlan"});
+        top.admin().try_create("networks", network).await.expect(status);
+    }
 }

@@ -9,7 +9,7 @@ use trefoil_plugin::Caller;
 use trefoil_plugin::ledger::Key;
 use trefoil_plugin::pod::withheld::{self, Pool, Use};
 use trefoil_store::table::Withheld;
-use trefoil_store::value::{NetworkId, ResourceType};
+use trefoil_store::value::{NetworkId, PodId, ResourceType};
 
 use super::listed::Listed;
 use super::segmentation::Segmentation;
@@ -61,10 +61,18 @@ impl Search<'_> {
     async fn look(&self) -> Result<BTreeSet<Withheld>> {
         let (run, pod) = (self.run, self.run.pod.id);
         let (of_forgotten, mut others) = self.in_neutron().await?;
-        let (at_gateways, is_whole) = self.at_gateways().await?;
+        let (at_gateways, is_whole) = self.at_gateways(|it| it == pod).await?;
         others.extend(at_gateways);
 
-        let unrecorded = withheld::unrecorded(run.db(), others).await?;
+        let mut unrecorded = withheld::unrecorded(run.db(), others).await?;
+        // A foreign gateway could claim the whole pool. A VNI that is in use has another end.
+        let is_number = |it: &Use| matches!(it, Use::Number(..));
+        if run.pod.is_foreign()
+            && unrecorded.iter().any(is_number)
+            && let (elsewhere, true) = self.at_gateways(|it| it != pod).await?
+        {
+            unrecorded.retain(|it| !is_number(it) || elsewhere.contains(it));
+        }
         let mut rows: BTreeSet<_> = unrecorded.iter().map(|it| it.row(pod)).collect();
         rows.retain(|row| self.is_unchecked || self.earlier.contains(row) || is_vni(row));
         rows.extend(of_forgotten.iter().map(|it| it.row(pod)));
@@ -110,11 +118,14 @@ impl Search<'_> {
         Ok((of_forgotten, others))
     }
 
-    /// The VNIs between the pods, and whether all of this pod's gateways have answered.
-    async fn at_gateways(&self) -> Result<(Vec<Use>, bool)> {
+    /// The VNIs between the pods, and whether all of the chosen pods' gateways have answered.
+    async fn at_gateways(
+        &self,
+        is_chosen: impl Fn(PodId) -> bool,
+    ) -> Result<(BTreeSet<Use>, bool)> {
         let jobs = &self.run.jobs;
         let mut gateways = jobs.plugin.admin(Caller::system())?.gateways().await?;
-        gateways.retain(|gateway| gateway.pod_id == self.run.pod.id);
+        gateways.retain(|gateway| is_chosen(gateway.pod_id));
         let deadline = jobs.settings.tick * GATEWAY_TICKS;
         let inspector = jobs.inspector();
         let asking =
