@@ -30,8 +30,7 @@ impl Markers {
     pub fn sign(&self, top_id: impl Display) -> String {
         let text = format!("{}{top_id}", self.prefix);
         let signature = self.key.clone().chain_update(&text).finalize().into_bytes();
-        let hex = signature[..SIGNATURE_BYTES].iter().map(|byte| format!("{byte:02x}"));
-        format!("{text}:{}", hex.collect::<String>())
+        format!("{text}:{}", hex::encode(&signature[..SIGNATURE_BYTES]))
     }
 
     /// Marks a request for a server or a volume, or one that replaces its metadata.

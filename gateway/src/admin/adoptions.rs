@@ -4,21 +4,13 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
 use axum::routing::get;
-use serde::Deserialize;
 use trefoil_admin::{Adoption, NewAdoption};
 use trefoil_store::value::AdoptionId;
 
 use super::answer::{self, Answer};
-use super::request::{Id, Operator, Parameters, open};
+use super::request::{Filter, Id, Operator, Parameters, open, require_tenants};
 use crate::App;
 use crate::error::Fault;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Filter {
-    pub(super) pod_id: Option<String>,
-    pub(super) project_id: Option<String>,
-}
 
 pub(super) fn routes() -> Router<App> {
     Router::new()
@@ -66,16 +58,4 @@ async fn create(State(app): State<App>, Operator(admin): Operator, body: Bytes) 
 
 async fn release(Operator(admin): Operator, Id(id): Id<AdoptionId>) -> Answer {
     answer::one(admin.release(id).await?)
-}
-
-pub(super) async fn require_tenants(app: &App, project_id: &str) -> Result<(), Fault> {
-    if project_id == app.cloud.service_identity().await?.project_id {
-        return Err(Fault::bad_request(
-            "The service project stays its pod's, whose own services use it.",
-        ));
-    }
-    if app.cloud.project_name(project_id).await?.is_none() {
-        return Err(Fault::bad_request("Keystone has no project with that project_id."));
-    }
-    Ok(())
 }

@@ -9,10 +9,9 @@ use trefoil_admin::{self as wire, NewCounterpart};
 use trefoil_store::table::Counterpart;
 use uuid::Uuid;
 
-use super::adoptions::{Filter, require_tenants};
 use super::answer::{self, Answer};
 use super::foreign::for_operator;
-use super::request::{Id, Operator, Parameters, open};
+use super::request::{Filter, Id, Operator, Parameters, open, require_tenants};
 use crate::App;
 
 pub(super) fn routes() -> Router<App> {

@@ -8,7 +8,6 @@ use axum::body::Bytes;
 use axum::extract::State;
 use axum::routing::get;
 use axum::{Json, Router};
-use serde::Deserialize;
 use serde_json::json;
 use trefoil_admin as wire;
 use trefoil_admin::GatewayChange;
@@ -23,7 +22,7 @@ use uuid::Uuid;
 
 use super::answer;
 use super::answer::Answer;
-use super::request::{Id, Operator, Parameters, Unfiltered, open};
+use super::request::{Id, Operator, Parameters, Removal, Unfiltered, open};
 use crate::App;
 use crate::error::Fault;
 
@@ -118,13 +117,6 @@ async fn lacking_links(app: &App, gateway: &Gateway) -> Result<BTreeSet<String>,
         ));
     }
     Ok(warnings)
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Removal {
-    #[serde(default)]
-    force: bool,
 }
 
 async fn delete(

@@ -17,7 +17,7 @@ use trefoil_store::table::scheduling::{Capacity, Usage, Usages, Workload};
 use trefoil_store::value::PodId;
 
 use super::answer::{self, BareFault};
-use super::request::{Id, Operator, Parameters, open};
+use super::request::{Id, Operator, Parameters, Removal, open};
 use super::{foreign, health};
 use crate::App;
 use crate::error::Fault;
@@ -85,13 +85,6 @@ async fn update(
         admin.change_pod(id, (&change, keystone.as_ref()), &app.config.api.region).await?,
     )
     .await
-}
-
-#[derive(Deserialize)]
-struct Removal {
-    /// Whether to leave in a foreign pod what trefoil has made there.
-    #[serde(default)]
-    force: bool,
 }
 
 async fn delete(

@@ -79,3 +79,31 @@ pub(super) fn open<T: Enveloped + DeserializeOwned>(body: &Bytes) -> Result<T, F
     serde_path_to_error::deserialize(&body[envelope])
         .map_err(|error| Fault::bad_request(format!("Invalid {envelope}: {error}.")))
 }
+
+/// For what a project has in a pod.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Filter {
+    pub(super) pod_id: Option<String>,
+    pub(super) project_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Removal {
+    /// Whether to go on without cleaning up.
+    #[serde(default)]
+    pub(super) force: bool,
+}
+
+pub(super) async fn require_tenants(app: &App, project_id: &str) -> Result<(), Fault> {
+    if project_id == app.cloud.service_identity().await?.project_id {
+        return Err(Fault::bad_request(
+            "The service project stays its pod's, whose own services use it.",
+        ));
+    }
+    if app.cloud.project_name(project_id).await?.is_none() {
+        return Err(Fault::bad_request("Keystone has no project with that project_id."));
+    }
+    Ok(())
+}

@@ -2,7 +2,7 @@
 //!
 //! Users know such a server by its record's id, which becomes an [alias](crate::alias) of the pod's.
 
-use sea_orm::{ColumnTrait, EntityTrait, JoinType, QueryFilter, QuerySelect};
+use sea_orm::{ColumnTrait, EntityTrait, JoinType, QueryFilter, QuerySelect, QueryTrait};
 use trefoil_store::table::compute::{Change, Server, WaitingBoot, server as record, waiting_boot};
 use trefoil_store::value::{BootId, Json, PodId, Presence};
 use trefoil_store::{Db, DbErr};
@@ -15,10 +15,16 @@ pub async fn get(db: &Db, id: BootId) -> Result<Option<WaitingBoot>, DbErr> {
     waiting_boot::Entity::find_by_id(id).one(db).await
 }
 
-pub async fn in_pod(db: &Db, pod: PodId) -> Result<Vec<(WaitingBoot, Server)>, DbErr> {
+/// Without a `project`, those of all.
+pub async fn in_pod(
+    db: &Db,
+    pod: PodId,
+    project: Option<&str>,
+) -> Result<Vec<(WaitingBoot, Server)>, DbErr> {
     let own = waiting_boot::Entity::belongs_to(record::Entity).from(waiting_boot::Column::BootId);
     let all =
         waiting_boot::Entity::find().join(JoinType::InnerJoin, own.to(record::Column::Id).into());
+    let all = all.apply_if(project, |all, id| all.filter(record::Column::ProjectId.eq(id)));
     let rows =
         all.filter(record::Column::PodId.eq(pod)).select_also(record::Entity).all(db).await?;
     Ok(rows.into_iter().filter_map(|(waiting, server)| Some((waiting, server?))).collect())

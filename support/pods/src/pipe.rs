@@ -50,12 +50,8 @@ impl Content {
     }
 
     fn is_hashed_as(&self, hashing: Option<Context>) -> bool {
-        hashing.is_none_or(|it| self.os_hash_value == Some(hex(it.finish().as_ref())))
+        hashing.is_none_or(|it| self.os_hash_value == Some(hex::encode(it.finish())))
     }
-}
-
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Request {

@@ -61,7 +61,10 @@ pub(super) async fn of_pod(
             && query.only(&PARAMETERS).is_ok()
     };
     let mut boots = server::in_pod(call.app.plugin.db(), pod.id).await?;
-    let waiting = waiting::in_pod(call.app.plugin.db(), pod.id).await?;
+    let waiting = match pod.is_foreign() {
+        true => waiting::in_pod(call.app.plugin.db(), pod.id, project).await?,
+        false => Vec::new(),
+    };
     boots.retain(|record| {
         may_match(record) && waiting.iter().all(|(it, _)| it.boot_id != record.id)
     });

@@ -85,11 +85,10 @@ pub(super) async fn listed(
     if query.only(&FILTERS).is_err() || stubs::includes_deleted(call)? {
         return Ok(servers);
     }
-    for (row, record) in waiting::in_pod(call.app.plugin.db(), pod.id).await? {
+    for (row, record) in waiting::in_pod(call.app.plugin.db(), pod.id, project).await? {
         let statuses = query.all("status");
         let flavor_id = || call.app.jobs.open_waiting(&row).map(|it| it.flavor_id);
-        if project.is_none_or(|id| id == record.project_id)
-            && name.is_match(&record.name)
+        if name.is_match(&record.name)
             && (statuses.is_empty()
                 || statuses.iter().any(|it| it.eq_ignore_ascii_case(&record.status)))
             && query

@@ -10,8 +10,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use crate::pipe::hex;
-
 const LEAST_CHARACTERS: usize = 32;
 
 #[derive(Clone, derive_more::Debug)]
@@ -30,7 +28,7 @@ impl CredentialKey {
 
     /// The text of a new key.
     pub fn generate() -> String {
-        hex(&random::<32>())
+        hex::encode(random::<32>())
     }
 
     /// It opens only with the same `context`, so it is of no use in another row.
@@ -57,7 +55,7 @@ impl CredentialKey {
 
     /// It starts with one of each kind of character that a Keystone's rules may ask for.
     pub(super) fn password(&self, stand_in: Uuid) -> String {
-        format!("Tr3-{}", hex(&self.derive("password", &stand_in.to_string())[..24]))
+        format!("Tr3-{}", hex::encode(&self.derive("password", &stand_in.to_string())[..24]))
     }
 
     /// Always the same for one id, and not for the pod to choose.
