@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trefoil_plugin::pod::zone;
 use trefoil_pods::{Actor, Client, Content, Error, Method, Service, StatusCode};
+use uuid::Uuid;
 
 use crate::error::Result;
 use crate::{JobError, Jobs};
@@ -43,6 +44,8 @@ const LOCAL: [&str; 6] = [
 ];
 /// These cannot change once an image has data.
 const FORMATS: [&str; 2] = ["container_format", "disk_format"];
+/// What Nova adds to a server's name for that of its image.
+pub(crate) const SHELVED: &str = "-shelved";
 
 pub(crate) type Properties = Map<String, Value>;
 
@@ -77,6 +80,17 @@ pub(crate) async fn list(
 ) -> Result<Vec<Value>> {
     let request = glance.get(&["images"]).query(&[("owner", owner), ("limit", "1000")]);
     Ok(request.query(filters).send().await?.open("images")?)
+}
+
+/// The latest image that Nova has made for `owner` to shelve a server. No API names it.
+pub(crate) async fn of_shelved(
+    glance: &Client,
+    owner: &str,
+    server: Uuid,
+) -> Result<Option<Value>> {
+    let mut images = list(glance, owner, &[("instance_uuid", &server.to_string())]).await?;
+    images.retain(|it| it["name"].as_str().is_some_and(|name| name.ends_with(SHELVED)));
+    Ok(images.into_iter().max_by(|a, b| a["created_at"].as_str().cmp(&b["created_at"].as_str())))
 }
 
 /// False while a disk in Ceph is a clone of it.

@@ -172,3 +172,45 @@ async fn snapshots_appear_in_the_tops_glance_as_their_users() {
     demo.nova().act(&server, json!({"createImage": {"name": "refused"}})).await.expect(409);
     eventually(async || top.sim.images().len() == 4).await;
 }
+
+#[tokio::test]
+async fn a_shelved_servers_image_is_in_the_tops_glance_for_as_long_as_in_the_pods() {
+    let both =
+        Hybrid::start_with(json!({}), |config| config.jobs.orphan_grace = Duration::ZERO).await;
+    let (top, demo, nova) = (&both.top, both.top.demo(), both.top.demo().nova());
+    let (server, in_pod) = both.boot(&demo, json!({"name": "web"})).await;
+    both.pod().tamper("servers", &in_pod, &json!({"_data": "root"}));
+    let shelve = async || {
+        nova.act(&server, json!({"shelve": null})).await.expect(202);
+        eventually(async || texts(&top.sim.images(), "status") == ["active"; 2]).await;
+        top.sim.images().remove(1)
+    };
+
+    let image = shelve().await;
+    let fields = ["name", "owner", "visibility", "_data"].map(|field| &image[field]);
+    assert_eq!(fields, ["web-shelved", &demo.project_id, "private", "root"]);
+    nova.act(&server, json!({"shelve": null})).await.expect(409);
+    // No server names it, so a mere copy would be collected by now.
+    tokio::time::sleep(Duration::from_secs(4)).await;
+    assert_eq!((top.sim.images().len(), both.away.images().len()), (2, 2));
+    nova.act(&server, json!({"unshelve": null})).await.expect(202);
+    eventually(async || top.sim.images().len() == 1).await;
+
+    shelve().await;
+    nova.destroy(&server).await;
+    eventually(async || top.sim.images().len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_shelved_server_keeps_its_disk_if_the_top_takes_no_copy() {
+    let both = Hybrid::start().await;
+    let (top, demo) = (&both.top, both.top.demo());
+    let (server, _) = both.boot(&demo, json!({"name": "web"})).await;
+    top.sim.glance().refuse_all(UPLOAD, 413, "");
+
+    demo.nova().act(&server, json!({"shelve": null})).await.expect(202);
+
+    eventually(async || top.sim.images().len() == 1).await;
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert_eq!(texts(&both.away.images(), "name"), ["tiny", "web-shelved"]);
+}

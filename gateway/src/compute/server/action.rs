@@ -49,6 +49,9 @@ pub(super) async fn perform(server: &Addressed<'_>) -> Outcome {
         "createImage" | "createBackup" if server.pod.is_foreign() => {
             Box::pin(snapshot(server, action)).await
         }
+        "shelve" if server.pod.is_foreign() && !server.record.image_id.is_empty() => {
+            Box::pin(shelve(server)).await
+        }
         "unshelve" => unshelve(server).await,
         _ => server.relay().await,
     };
@@ -128,6 +131,13 @@ async fn snapshot(server: &Addressed<'_>, action: &str) -> Outcome {
     }
     let outcome =
         images::take(&call.flow, pod, Snapshot { image, rotation }, call.forward(pod)).await;
+    server.translated(call.answer(outcome)).await
+}
+
+async fn shelve(server: &Addressed<'_>) -> Outcome {
+    let Addressed { call, pod, record, .. } = server;
+    let Some(id) = record.server_id else { return server.relay().await };
+    let outcome = images::shelve(&call.flow, (pod, record), *id, call.forward(pod)).await;
     server.translated(call.answer(outcome)).await
 }
 

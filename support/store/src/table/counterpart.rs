@@ -20,7 +20,7 @@ pub struct Model {
     /// The project's counterpart that a user is in, or that an image was made in.
     pub parent_id: Option<Text<Uuid>>,
     pub state: CounterpartState,
-    /// The project is the pod's own, and an operator has named it.
+    /// It is the pod's to delete: a project that an operator has named, or a shelved server's image.
     pub is_mapped: bool,
     /// How many backups of its kind a server keeps, once this image is one of them.
     pub rotation: Option<i64>,

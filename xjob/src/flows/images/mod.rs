@@ -6,4 +6,4 @@ mod snapshot;
 
 pub use lending::lend;
 pub(crate) use lending::{admit, await_supply, supply};
-pub use snapshot::{Snapshot, take};
+pub use snapshot::{Snapshot, shelve, take};

@@ -48,12 +48,9 @@ impl Mover<'_> {
         self.look(Slot::Image(at), find).await
     }
 
-    /// The latest snapshot that `owner` has of a shelved server.
     pub(super) async fn shelved_image(&self, server: Uuid, owner: &str) -> Result<Option<Uuid>> {
-        let filters = [("instance_uuid", &*server.to_string()), ("status", "active")];
-        let mut images = glance::list(&self.sources_glance().await?, owner, &filters).await?;
-        images.retain(|it| it["name"].as_str().is_some_and(|name| name.ends_with("-shelved")));
-        Ok(images.iter().max_by_key(|it| it["created_at"].as_str()).and_then(id_of))
+        let image = glance::of_shelved(&self.sources_glance().await?, owner, server).await?;
+        Ok(image.as_ref().filter(|it| it["status"] == "active").and_then(id_of))
     }
 
     pub(super) async fn image(&self, id: Uuid) -> Result<Option<Value>> {

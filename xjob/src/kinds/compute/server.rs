@@ -8,6 +8,7 @@ use serde_json::Value;
 use trefoil_plugin::compute::ports::ports_of;
 use trefoil_plugin::compute::server::{self, MARKER_KEY, Seen};
 use trefoil_plugin::compute::waiting;
+use trefoil_plugin::foreign::collection;
 use trefoil_plugin::ledger::Key;
 use trefoil_pods::Versioned;
 use trefoil_pods::foreign::is_outsider;
@@ -29,6 +30,11 @@ pub(super) async fn follow(run: &Run, nova: &Versioned) -> Result<Next> {
         return search(run, nova, &server).await;
     };
     let found = nova.show::<PodServer>(&["servers", &server_id], "server").await?;
+    let is_same = found.as_ref().is_some_and(|it| it.status == server.status);
+    if run.pod.is_foreign() && server.status.starts_with("SHELVED") && !is_same {
+        // Its image may have gone.
+        run.jobs.enqueue(collection::job(run.pod.id), "").await?;
+    }
     let Some(found) = found.filter(PodServer::is_a_tenants) else {
         run.write(async |op| server::release(&op, &server).await).await?;
         return Ok(Next::Rest);

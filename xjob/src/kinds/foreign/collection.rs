@@ -11,7 +11,7 @@ use trefoil_plugin::compute::flavor;
 use trefoil_plugin::foreign::{collection, counterpart};
 use trefoil_plugin::provenance::is_made_in;
 use trefoil_plugin::volume::catalog;
-use trefoil_pods::{PodClient, Service};
+use trefoil_pods::{Actor, PodClient, Service};
 use trefoil_store::table::volume::Family;
 use trefoil_store::table::{Counterpart, Pod};
 use trefoil_store::value::{CounterpartKind as Kind, CounterpartState as State, Timestamp};
@@ -37,7 +37,10 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
 
     let (mut outcome, used) = (Ok(()), collection::images_in_use(db, pod).await?);
     let image_grace = settings.orphan_grace.max(settings.tick * SHORTEST_IMAGE_GRACE_TICKS);
-    for image in &images {
+    for image in images.iter().filter(|it| it.is_mapped) {
+        outcome = outcome.and(Box::pin(follow_shelved(run, &client, image)).await);
+    }
+    for image in images.iter().filter(|it| !it.is_mapped) {
         let is_at_work = image.state < State::Present && image.error.is_none();
         let is_used = is_at_work || image.error.is_none() && used.contains(&image.top_id);
         let is_unread =
@@ -71,6 +74,20 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     let pause = (copy_grace / 2).max(settings.tick * SHORTEST_PAUSE_TICKS);
     let has_none = images.is_empty() && projects.is_empty();
     outcome.map(|()| if has_none { Next::Rest } else { Next::LookAgain(pause) })
+}
+
+/// The pod's Nova deletes a shelved server's image, and the top's copy goes with it.
+async fn follow_shelved(run: &Run, client: &PodClient, row: &Counterpart) -> Result<()> {
+    let id = row.foreign_id.as_deref().unwrap_or_default();
+    let is_over = match row.state {
+        State::Returning => false,
+        State::Leaving => true,
+        _ => glance::show(&client.service(Service::Image), id).await?.is_none(),
+    };
+    if is_over && run.jobs.delete_tops(row).await? {
+        run.write(async |op| Ok(collection::deleted(&op.tx, row).await?)).await?;
+    }
+    Ok(())
 }
 
 /// Takes the next step towards its deletion or back, and returns whether that is due.
@@ -127,6 +144,15 @@ async fn delete_image(client: &PodClient, row: &Counterpart) -> Result<bool> {
 }
 
 impl Jobs {
+    /// Returns whether it is dealt with. One that its owner has protected stays.
+    async fn delete_tops(&self, image: &Counterpart) -> Result<bool> {
+        let top = self.glance(Actor::Service).await?;
+        match glance::show(&top, &image.top_id).await? {
+            Some(shown) if shown["protected"] != true => glance::delete(&top, &image.top_id).await,
+            _ => Ok(true),
+        }
+    }
+
     /// Deletes all that trefoil has made in a foreign pod that holds nothing of tenants'.
     pub async fn vacate(&self, pod: &Pod) -> Result<()> {
         let (db, client) = (self.plugin.db(), self.client(pod).native());
@@ -150,7 +176,10 @@ impl Jobs {
             }
         }
         for image in counterpart::in_pod(db, pod.id, Kind::Image).await? {
-            delete_image(&client, &image).await?;
+            match image.is_mapped {
+                true => self.delete_tops(&image).await?,
+                false => delete_image(&client, &image).await?,
+            };
         }
         for project in &projects {
             Box::pin(project.clear(db)).await?;
