@@ -54,7 +54,9 @@ impl Subject {
     }
 
     pub(super) fn read(&mut self, body: &[u8]) {
-        let Ok(Value::Object(fields)) = serde_json::from_slice(body) else { return };
+        // The values stay text, since most of them are not needed and a body may have very many.
+        type Fields<'a> = BTreeMap<String, &'a RawValue>;
+        let Ok(fields) = serde_json::from_slice::<Fields>(body) else { return };
         let clip = |text: &str| clipped(text, MAX_NAME).to_owned();
         self.action = fields
             .keys()
@@ -62,10 +64,12 @@ impl Subject {
             .filter(|_| self.resource().ends_with(&["action"]))
             .map(|it| clip(it));
         // Below `metadata` the keys are the user's own.
-        let enveloped = fields.iter().find(|(key, _)| !key.starts_with("meta")).map(|(_, it)| it);
-        for name in NAMING {
-            let value = fields.get(name).or(enveloped.and_then(|it| it.get(name)));
-            self.named.extend(value.and_then(Value::as_str).map(|it| (name, clip(it))));
+        let envelopes = fields.iter().filter(|(key, _)| !key.starts_with("meta"));
+        let enveloped =
+            envelopes.filter_map(|(_, it)| serde_json::from_str::<Fields>(it.get()).ok());
+        for level in enveloped.chain([fields.clone()]) {
+            let text = |name| serde_json::from_str::<String>(level.get(name)?.get()).ok();
+            self.named.extend(NAMING.iter().filter_map(|&name| Some((name, clip(&text(name)?)))));
         }
     }
 
