@@ -137,7 +137,7 @@ pub async fn knows(db: &Db, pod: PodId, bottom_id: &str) -> Result<bool> {
     Ok(named.one(db).await?.is_some())
 }
 
-/// A pod's ledger entries for any of `top_ids`, of any kind.
+/// A pod's ledger entries for any of `top_ids` that are of Neutron's resources.
 pub async fn by_top_ids(db: &Db, pod: PodId, top_ids: &[String]) -> Result<Vec<PodCopy>> {
     let in_pod = in_neutron().filter(Column::PodId.eq(pod));
     Ok(in_pod.filter(Column::TopId.is_in(top_ids)).all(db).await?)

@@ -1,6 +1,6 @@
 //! The top's rules: what may exist, who may touch it, and which pods need it.
 //!
-//! Its layers, each using only those after it, are [`admin`], [`adoption`] and [`moves`],
+//! Its layers, each using only those after it, are [`admin`], [`foreign`], [`adoption`] and [`moves`],
 //! [`compute`] and [`volume`], [`intent`], [`network`], [`pod`], [`ledger`] and the rest.
 //!
 //! Nothing here knows HTTP or calls a pod. Invariants:

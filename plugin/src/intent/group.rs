@@ -148,7 +148,7 @@ async fn has_member_in(db: &Db, group: GroupId, pod: PodId) -> Result<bool> {
 /// The copies of ports that a move leaves behind stay in the groups that they had. Those of a
 /// shared group may be any project's.
 async fn is_kept_for_a_revert(db: &Db, copy: &PodCopy) -> Result<bool> {
-    let mut unended = crate::moves::unended();
+    let mut unended = moves::Entity::find().filter(moves::Column::EndedAt.is_null());
     if grants::policies(copy.top_id.parse::<Uuid>().unwrap_or_default()).one(db).await?.is_none() {
         unended = unended.filter(moves::Column::ProjectId.eq(&copy.project_id));
     }

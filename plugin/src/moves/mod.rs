@@ -53,7 +53,7 @@ pub async fn all_ids(db: &Db, id: Uuid) -> Result<Vec<Uuid>, DbErr> {
     Ok(all.all(db).await?.iter().map(|alias| *alias.id).collect())
 }
 
-pub(crate) fn unended() -> Select<Entity> {
+fn unended() -> Select<Entity> {
     Entity::find().filter(Column::EndedAt.is_null())
 }
 

@@ -10,6 +10,7 @@
 //!   source's is started again only once the target's is known to be stopped or gone.
 //! - Never none: nothing is deleted in the source before the move is confirmed.
 
+mod cargo;
 mod clear;
 mod disk;
 mod image;

@@ -36,7 +36,7 @@ impl Mover<'_> {
             return Ok(());
         }
         let (record, flow) = (self.record().await?, self.as_member(Service::Compute).await?);
-        let (mut cargo, _) = plan::read_server(&self.run.jobs, &record).await?;
+        let (mut cargo, _) = super::cargo::read_server(&self.run.jobs, &record).await?;
         let ids = |cargo: &[_]| Vec::from_iter(cargo.iter().map(|it: &Item| it.source_id));
         if ids(&cargo.items) != ids(&self.row.cargo.items) {
             return Err(blocked("the server's volumes have changed"));
