@@ -131,7 +131,9 @@ impl Updated for Router {
                 _ => Ok(router),
             }
         };
-        call.settle(pending, grant).await
+        let router = call.settle(pending, grant).await?;
+        call.deliver(changed).await;
+        Ok(router)
     }
 }
 
