@@ -59,31 +59,40 @@ def _adopt_and_release(stage: Stage, pod: str, new_zone: str) -> None:
         resources.show(demo.cloud.neutron, "network", network["id"])
 
     stage.cleanup.callback(stage.admin.neutron.discard, f"/networks/{public['id']}")
-    stage.cleanup.callback(operator.run, "catalog", "hand-back", region)
+    # A foreign pod's own users go on calling it directly.
+    is_shared = not layout.is_foreign(pod)
     with _no_lost_ping("the adoption", front, back, floating), no_write(pod):
         operator.run("adopt", region, project, "--dry-run")
         operator.run("adopt", region, project)
-        files = [f"--{it}-conf={layout.home(pod, api)}/{it}.conf" for it, api in _APIS.items()]
-        expect(
-            "each call to be checked",
-            "needs" not in operator.run("catalog", "take-over", region, *files),
-        )
-        served = _calls_to_the_top()
-        stack.expect_empty_plan()
-        expect("the plan to have asked trefoil", _calls_to_the_top() > served)
+        if is_shared:
+            _take_over(stage, pod, stack)
         operator.run("pods", "resync", region)
 
     with _no_lost_ping("the new server and the release", front, back, floating):
         _join(stage, new_zone, network, front, back)
         _carve(stage, direct, network)
         operator.run("release", region, project)
-        operator.run("catalog", "hand-back", region)
+        if is_shared:
+            operator.run("catalog", "hand-back", region)
         stack.expect_empty_plan()
     own = resources.listed(stage.admin.neutron, "network", project_id=demo.project.id)
     expect_equal("the project's networks at the top", own, [])
     # The pod hands out addresses again.
     port = resources.create(direct.neutron, "port", network_id=network["id"])
     resources.delete(direct.neutron, "port", port["id"])
+
+
+def _take_over(stage: Stage, pod: str, stack: Stack) -> None:
+    region = layout.region(pod)
+    stage.cleanup.callback(operator.run, "catalog", "hand-back", region)
+    files = [f"--{it}-conf={layout.home(pod, api)}/{it}.conf" for it, api in _APIS.items()]
+    expect(
+        "each call to be checked",
+        "needs" not in operator.run("catalog", "take-over", region, *files),
+    )
+    served = _calls_to_the_top()
+    stack.expect_empty_plan()
+    expect("the plan to have asked trefoil", _calls_to_the_top() > served)
 
 
 def _join(stage: Stage, zone: str, network: Resource, *old: Guest) -> None:
