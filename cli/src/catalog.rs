@@ -75,10 +75,13 @@ async fn take_over(
     let mut pods = zone::hosting_pods(store.read()).await?.into_iter();
     let pod =
         pods.find(|it| it.region_name.eq_ignore_ascii_case(wanted) || it.id.to_string() == wanted);
-    let region = pod
-        .ok_or_else(|| Failure::new(Exit::NotFound, format!("there is no pod '{wanted}'")))?
-        .region_name;
-    let cloud = cloud(config)?;
+    let pod =
+        pod.ok_or_else(|| Failure::new(Exit::NotFound, format!("there is no pod '{wanted}'")))?;
+    if pod.is_foreign() {
+        let why = "has a Keystone of its own, whose users cannot log in at the top";
+        return Err(Failure::new(Exit::Conflict, format!("pod {wanted} {why}")));
+    }
+    let (region, cloud) = (pod.region_name, cloud(config)?);
     let mut findings = check_take_over(&cloud, &region, configs).await;
     if !allow_unadopted {
         findings.push(check_adopted(&cloud, &config.database_url, &region).await);

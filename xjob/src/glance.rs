@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use trefoil_plugin::foreign::COPY_OF;
 use trefoil_plugin::pod::zone;
 use trefoil_pods::{Actor, Client, Content, Error, Method, Service, StatusCode};
 use uuid::Uuid;
@@ -184,14 +185,14 @@ impl Original<'_> {
     pub(crate) async fn copy_to(&self, target: &Client, id: &str) -> Result<Option<Value>> {
         let name = format!("trefoil-copy-{}", self.id);
         let mut shown = match show(target, id).await? {
-            Some(earlier) if earlier["trefoil_copy_of"] == self.id => earlier,
+            Some(earlier) if earlier[COPY_OF] == self.id => earlier,
             Some(_) => return Ok(None),
             None => {
                 let mut new = Value::from(properties(self.shown));
                 // Volumes show the name of their image.
                 new["name"] = self.shown["name"].as_str().unwrap_or(&name).into();
                 (new["id"], new["visibility"]) = (id.into(), "shared".into());
-                new["trefoil_copy_of"] = self.id.into();
+                new[COPY_OF] = self.id.into();
                 match target.post(&["images"]).body(&new).json().await {
                     Err(error) if error.status() == Some(StatusCode::CONFLICT) => return Ok(None),
                     made => made?,

@@ -92,7 +92,8 @@ fn listed_endpoint(session: &Session, account: Account) -> Result<Url> {
             Err(reason) => format!("the catalog lists trefoil at '{url}': {reason}; correct it"),
         },
         (None, None, []) => format!(
-            "the catalog has no {} endpoint of type tricircle; run `trefoil catalog register`",
+            "the catalog has no {} endpoint of type tricircle; if this is a foreign pod's cloud, \
+             set TREFOIL_CONFIG to log in at the top; otherwise run `trefoil catalog register`",
             account.interface
         ),
         (None, None, _) => {

@@ -6,7 +6,6 @@ use trefoil_pods::foreign::{Applicant, Site};
 use trefoil_store::table::Pod;
 use trefoil_store::table::pod::{ForeignCloud, OwnKeystone};
 use trefoil_store::value::{Json, Timestamp};
-use trefoil_xjob::JobError;
 use trefoil_xjob::flows::afterwards;
 
 use crate::App;
@@ -56,13 +55,9 @@ pub(super) async fn vacate(app: &App, admin: &Admin, pod: &Pod) -> Result<(), Fa
     admin.close_pod(pod.id).await?;
     app.jobs.vacate(pod).await.map_err(|error| {
         let cause = error.detail();
-        let message =
-            format!("The pod is drained, but not cleared: {cause} Forcing leaves the rest there.");
-        if matches!(error, JobError::Top(_)) {
-            Fault::conflict(message)
-        } else {
-            Fault::unavailable(message)
-        }
+        Fault::conflict(format!(
+            "The pod is drained, but not cleared: {cause} With --force, the rest stays there."
+        ))
     })
 }
 
@@ -72,11 +67,11 @@ pub(super) fn view(
     wire::Keystone { auth_url, region_name: region, interface, domain_id }
 }
 
-/// Whatever the pod has refused, the operator's request is at fault, and not their token.
+/// The pod's own status would say that the operator's token is bad, or that trefoil is down.
 pub(super) fn for_operator(error: trefoil_pods::Error) -> Fault {
     match error.refusal() {
         Some(refusal) => Fault::bad_request(&refusal.message),
-        None => Fault::unavailable(error.detail()),
+        None => Fault::conflict(error.detail()),
     }
 }
 

@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 use trefoil_plugin::compute::server::MARKER_KEY;
+use trefoil_plugin::foreign::COPY_OF;
 use trefoil_plugin::moves::UnderWay;
 
 use super::answer::Answer;
@@ -18,10 +19,15 @@ pub(crate) fn check(items: Option<Fields<'_>>) -> Result<(), Fault> {
     }
 }
 
-/// Takes the marker out of anything that has `metadata`.
+/// Takes the marker out of anything that has `metadata`, and that of its image's copy.
 pub(crate) fn hide(holder: &mut Value) {
     if let Some(items) = holder.get_mut("metadata").and_then(Value::as_object_mut) {
         items.shift_remove(MARKER_KEY);
+    }
+    for of_image in ["/volume_image_metadata", "/image/properties"] {
+        if let Some(items) = holder.pointer_mut(of_image).and_then(Value::as_object_mut) {
+            items.shift_remove(COPY_OF);
+        }
     }
 }
 

@@ -113,7 +113,10 @@ fn pairs(fields: Fields<'_>) -> Result<Vec<(&str, &str)>, Fault> {
     for key in fields.0.keys() {
         let value = fields.short_text(key)?.ok_or_else(|| Fields::missing(key))?;
         if !is_word(key, "-_:. ") {
-            return Err(Fields::invalid(key, "a key has 1 to 255 letters, digits and any of -_:."));
+            return Err(Fields::invalid(
+                key,
+                "a key has 1 to 255 letters, digits, spaces and any of -_:.",
+            ));
         }
         if key == "consumer" && !CONSUMERS.contains(&value) {
             return Err(Fields::invalid(key, "it must be front-end, back-end or both"));

@@ -40,6 +40,10 @@ impl Admin {
                 Some(same) if same.is_mapped && same.foreign_id.as_ref() == Some(&foreign_id) => {
                     return Ok(same);
                 }
+                // The pod has not made it, and the job deletes whatever comes of that.
+                Some(unmade) if unmade.foreign_id.is_none() => {
+                    counterpart::advance(&op.tx, &unmade, State::Leaving).await?;
+                }
                 Some(other) => {
                     let advice = match other.is_mapped {
                         true => "Unmap it first",
@@ -53,10 +57,10 @@ impl Admin {
             }
             let ids = std::slice::from_ref(&foreign_id);
             if let Some(other) = counterpart::by_foreign_ids(op.db(), pod.id, ids).await?.pop() {
-                return Err(in_use(format!(
-                    "The pod's project stands for '{}' already.",
-                    other.top_id
-                )));
+                return Err(in_use(match other.is_mapped {
+                    true => format!("That one stands for project {} already.", other.top_id),
+                    false => "That is one of the projects that trefoil has made there.".into(),
+                }));
             }
             // That lists the servers and volumes which it has.
             resync(&op.tx, pod);

@@ -12,6 +12,7 @@ mod gateway;
 mod holdings;
 mod job;
 mod lost_pod;
+mod mapping;
 mod moves;
 mod names;
 mod network;

@@ -1,26 +1,25 @@
 //! Registering, changing and removing pods.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
-use trefoil_admin::{Name, PodChange};
+use trefoil_admin::PodChange;
 use trefoil_store::job::Job;
 use trefoil_store::table::pod::{Column, Entity, ForeignCloud, OwnKeystone};
 use trefoil_store::table::{Pod, copy, gateway};
 use trefoil_store::value::{JobKind, Json, PodId, Timestamp, VlanRange, VniRange};
 use trefoil_store::{Db, Tx};
 
-use super::{Admin, assign_name, avoidance, holdings, invalid, missing, unprocessable, wiring};
+use super::{
+    Admin, assign_name, avoidance, holdings, invalid, mapping, missing, unprocessable, wiring,
+};
 use crate::intent::orphan;
 use crate::pod::scheduling::{self, capacity};
 use crate::pod::{links, zone};
 use crate::resource::assign;
 use crate::{Error, Operation, Result};
-
-const MOST_MAPPED: usize = 1000;
 
 impl Admin {
     pub async fn pods(&self) -> Result<Vec<Pod>> {
@@ -47,6 +46,7 @@ impl Admin {
         self.write(|op| async move {
             let pod = pod.clone();
             check(&op, &pod, own_region).await?;
+            mapping::check(op.db(), &pod, None).await?;
             op.tx.insert(pod.clone()).await?;
             resync(&op.tx, &pod);
             Ok(pod)
@@ -71,6 +71,7 @@ impl Admin {
                 return Err(invalid("only the top region has neither az_name nor own_zones"));
             }
             check(&op, &pod, own_region).await?;
+            mapping::check(op.db(), &pod, before.foreign_cloud.as_deref()).await?;
             if pod.region_name != before.region_name && !pod.is_foreign() {
                 holdings::require_none(op.db(), &before, "change its region").await?;
                 capacity::forget(&op.tx, id).await?;
@@ -133,8 +134,8 @@ fn changed(mut pod: Pod, change: &PodChange) -> Result<Pod> {
     assign(&mut pod.asymmetric_routing, &change.asymmetric_routing);
     let mut unused = ForeignCloud::default();
     let foreign = pod.foreign_cloud.as_mut().map_or(&mut unused, |it| &mut it.0);
-    amend("flavor_map", &mut foreign.flavors, &change.flavor_map)?;
-    amend("volume_type_map", &mut foreign.volume_types, &change.volume_type_map)?;
+    mapping::amend("flavor_map", &mut foreign.flavors, &change.flavor_map)?;
+    mapping::amend("volume_type_map", &mut foreign.volume_types, &change.volume_type_map)?;
     assign(&mut foreign.has_fixed_catalog, &change.fixed_catalog);
     if unused != ForeignCloud::default() {
         return Err(invalid(
@@ -145,24 +146,6 @@ fn changed(mut pod: Pod, change: &PodChange) -> Result<Pod> {
         return Err(invalid("a pod with a Keystone of its own needs az_name or own_zones"));
     }
     Ok(pod)
-}
-
-/// A server shows only the pod's flavor, so no two of the top's can have the same.
-fn amend(
-    name: &str,
-    map: &mut BTreeMap<String, String>,
-    sent: &Option<BTreeMap<Name, Name>>,
-) -> Result<()> {
-    map.extend(sent.iter().flatten().map(|(top, own)| ((**top).into(), (**own).into())));
-    map.retain(|_, own| !own.is_empty());
-    let mut seen = BTreeSet::new();
-    match map.values().find(|own| !seen.insert(*own)) {
-        Some(own) => Err(invalid(format!("{name}: the pod's {own} can stand for only one"))),
-        None if map.len() > MOST_MAPPED => {
-            Err(invalid(format!("{name} has over {MOST_MAPPED} entries")))
-        }
-        None => Ok(()),
-    }
 }
 
 fn ranges<R: FromStr<Err: Display>>(
@@ -219,7 +202,17 @@ async fn check(op: &Operation, pod: &Pod, own_region: &str) -> Result<()> {
     wiring::check_pod(op, pod).await?;
     check_apart("vni_ranges", &pod.vni_ranges, &op.settings.vni_ranges, VniRange::overlaps)?;
     let others = Entity::find().filter(Column::Id.ne(pod.id)).all(op.db()).await?;
+    if let Some(twin) = others.iter().find(|it| site(it).is_some() && site(it) == site(pod)) {
+        let text = format!("That region of that cloud is pod {} already.", twin.region_name);
+        return Err(Error::conflict("PodExists", text));
+    }
     clash(pod, &others, own_region).map_or(Ok(()), |text| Err(Error::conflict("PodExists", text)))
+}
+
+/// A foreign pod's Keystone and region.
+fn site(pod: &Pod) -> Option<(&str, &str)> {
+    let own = &pod.foreign_cloud.as_ref()?.keystone;
+    Some((own.auth_url.trim_end_matches('/').trim_end_matches("/v3"), &own.region))
 }
 
 /// Tricircle's client recognises these by their first words.

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use crate::keystone::Keystone;
-use crate::{Cloud, Error, Options, transport};
+use crate::{Cloud, Error, Options, urls};
 
 /// The service that only the top's region has.
 const TOPS_TYPE: &str = "tricircle";
@@ -73,12 +73,12 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     fn parse(url: &str, service: Service, service_project: &str) -> Option<Self> {
-        let mut root = Url::parse(url).ok().filter(transport::is_http)?;
+        let mut root = Url::parse(url).ok().filter(urls::is_http)?;
         let path = root.path().trim_end_matches('/').to_owned();
         let without_project = path.strip_suffix(&format!("/{service_project}"));
         root.set_path(without_project.unwrap_or(&path));
         if let Some(version) = service.unlisted_version() {
-            root = transport::versioned(&root, version);
+            root = urls::versioned(&root, version);
         }
         let service_project = without_project.map(|_| service_project.into());
         Some(Self { root, service_project })
@@ -87,9 +87,7 @@ impl Endpoint {
     /// The address for a user of `project`, which may be empty, or else for the service user.
     pub(crate) fn url(&self, project: Option<&str>) -> Result<Url, Error> {
         match &self.service_project {
-            Some(own) if project != Some("") => {
-                transport::join(&self.root, &[project.unwrap_or(own)])
-            }
+            Some(own) if project != Some("") => urls::join(&self.root, &[project.unwrap_or(own)]),
             _ => Ok(self.root.clone()),
         }
     }

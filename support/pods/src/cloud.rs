@@ -13,10 +13,10 @@ use crate::error::PeerName;
 use crate::keystone::Keystone;
 use crate::metrics::CallMetrics;
 use crate::tokens::Validator;
-use crate::transport::{self, Http, Message, Peer};
+use crate::transport::{Http, Message, Peer};
 use crate::{
     CatalogChange, CatalogEntry, Credentials, Error, Identity, Login, Options, PodClient, Service,
-    SetupError, Standing, TokenError, registration,
+    SetupError, Standing, TokenError, registration, urls,
 };
 
 /// Clones are cheap, and share tokens, connections and circuit breakers.
@@ -41,7 +41,7 @@ struct Shared {
 impl Cloud {
     /// Calls nobody: the service user logs in when it is first needed.
     pub fn new(credentials: Credentials, options: Options) -> Result<Self, SetupError> {
-        if !transport::is_http(&credentials.auth_url) {
+        if !urls::is_http(&credentials.auth_url) {
             return Err(SetupError::AuthUrl);
         }
         let http = Http::new(&options)?;

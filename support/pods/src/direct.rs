@@ -6,8 +6,8 @@ use serde_json::Value;
 use url::Url;
 
 use crate::error::PeerName;
-use crate::transport::{self, Http, Message, Peer};
-use crate::{Error, Options, Reply, SetupError};
+use crate::transport::{Http, Message, Peer};
+use crate::{Error, Options, Reply, SetupError, urls};
 
 /// One API, with the deadline, proxy rules and trusted authorities of any other call.
 pub struct Direct {
@@ -42,7 +42,7 @@ impl Direct {
         token: Option<&SecretString>,
         body: Option<Value>,
     ) -> Result<Reply, Error> {
-        let mut message = Message::new(method, transport::join(&self.root, path)?);
+        let mut message = Message::new(method, urls::join(&self.root, path)?);
         if !query.is_empty() {
             message.url.query_pairs_mut().extend_pairs(query);
         }

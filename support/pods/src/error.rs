@@ -101,6 +101,12 @@ impl Error {
         matches!(self, Self::Transient(_) | Self::NoEndpoint { .. })
     }
 
+    /// Whether the same would be refused again. A conflict counts, since it may be with a name or
+    /// an id that only the pod's database takes for the same.
+    pub fn is_invalid(&self) -> bool {
+        self.is_kind(RefusalKind::BadRequest) || self.is_kind(RefusalKind::ConflictingRequest)
+    }
+
     /// Whether the request may have been acted on.
     pub fn is_unknown(&self) -> bool {
         matches!(self, Self::Unknown(_))

@@ -13,8 +13,8 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use crate::identity::TokenBody;
-use crate::transport::{self, Message, Peer};
-use crate::{Account, Credentials, Error, Identity, Login, Options, Reply, Standing};
+use crate::transport::{Message, Peer};
+use crate::{Account, Credentials, Error, Identity, Login, Options, Reply, Standing, urls};
 
 /// The share of a token's life after which it is renewed.
 const RENEW_AFTER: f64 = 0.75;
@@ -52,7 +52,7 @@ impl Keystone {
 
     pub(crate) fn at(url: &Url, own: Value, peer: Arc<Peer>, timeout: Duration) -> Self {
         let (url, session, login) =
-            (transport::versioned(url, "v3"), RwLock::default(), Mutex::default());
+            (urls::versioned(url, "v3"), RwLock::default(), Mutex::default());
         Self { peer, url, own, account: None, timeout, session, login }
     }
 
@@ -67,7 +67,7 @@ impl Keystone {
 
     /// A message for Keystone's own API.
     pub(crate) fn message(&self, method: Method, path: &[&str]) -> Result<Message, Error> {
-        Ok(Message::new(method, transport::join(&self.url, path)?))
+        Ok(Message::new(method, urls::join(&self.url, path)?))
     }
 
     /// Calls Keystone as the service user.

@@ -38,6 +38,7 @@ mod roles;
 mod take_over;
 mod tokens;
 mod transport;
+mod urls;
 mod versioned;
 mod zones;
 

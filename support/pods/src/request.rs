@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::catalog::Endpoint;
-use crate::transport::{self, Message};
-use crate::{Actor, Error, PodClient, Reply, Service};
+use crate::transport::Message;
+use crate::{Actor, Error, PodClient, Reply, Service, urls};
 
 /// One service of one pod, and who is calling it.
 ///
@@ -168,7 +168,7 @@ impl Request {
         project: Option<&str>,
     ) -> Result<Message, Error> {
         let mut url = match &self.target {
-            Target::Path(segments) => transport::join(&endpoint.url(project)?, segments)?,
+            Target::Path(segments) => urls::join(&endpoint.url(project)?, segments)?,
             Target::VersionDocument => endpoint.version_url(),
         };
         if !self.query.is_empty() {

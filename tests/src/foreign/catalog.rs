@@ -65,6 +65,10 @@ async fn a_fixed_catalog_serves_through_its_mappings() {
         )
     };
     map(json!({"ours": "theirs", "huge": "theirs"})).await.expect(400);
+    map(json!({"ours": "theirs", "ours-name": "1"})).await.expect(400);
+    assert!(
+        map(json!({"uors": "theirs"})).await.expect(400).to_string().contains("no flavor uors")
+    );
     map(json!({"ours-name": "theirs", "huge": "1"})).await.expect(200);
     both.top.settle().await;
     assert!(demo.nova().try_boot(boot("huge")).await.body.to_string().contains("is smaller"));
@@ -83,6 +87,33 @@ async fn a_fixed_catalog_serves_through_its_mappings() {
     assert_eq!(demo.cinder().volume(&volume).await["volume_type"], "ours");
     assert_eq!(texts(&both.pod().list("flavors"), "id"), texts(&own[0], "id"));
     assert_eq!(both.pod().list("types"), own[1]);
+
+    map(json!({"ours-name": ""})).await.expect(409);
+    admin.put(&both.path(), json!({"pod": {"volume_type_map": {"ours": ""}}})).await.expect(409);
+    map(json!({"huge": ""})).await.expect(200);
+    let path = format!("os-simple-tenant-usage/{}", demo.project_id);
+    let used = demo.nova().get(&path).await.expect(200)["tenant_usage"]["server_usages"][0].take();
+    assert_eq!([&used["flavor"], &used["memory_mb"]], [&json!("ours-name"), &json!(64)]);
+}
+
+#[tokio::test]
+async fn what_trefoil_has_made_leaves_the_pod_when_it_is_mapped() {
+    let both = Hybrid::start().await;
+    both.stock().await;
+    let admin = both.top.admin();
+    let counts = || ["flavors", "types"].map(|kind| both.pod().list(kind).len());
+    let own = counts();
+    admin.nova().post("flavors", flavor("ours", 64)).await.expect(200);
+    admin.cinder().create_type(json!({"name": "ours"})).await;
+    both.top.settle().await;
+    assert_eq!(counts(), own.map(|count| count + 1));
+
+    let map = json!({"ours": "theirs"});
+    let change = json!({"pod": {"flavor_map": map, "volume_type_map": map}});
+    admin.put(&both.path(), change).await.expect(200);
+    both.top.settle().await;
+
+    assert_eq!(counts(), own);
 }
 
 #[tokio::test]

@@ -23,14 +23,17 @@ async fn boots_that_wait_for_an_image_are_answered_at_once_and_share_one_copy() 
         (both.top.sim.add_image(&json!({"_data": "system"})), demo.network("10.0.0.0/24").await);
     let hold = both.away.glance().hold_all(UPLOAD);
 
-    let fields =
-        merged(&from(&image), &json!({"networks": [{"uuid": network}], "metadata": {"a": "b"}}));
+    let own = json!({"networks": [{"uuid": network}], "metadata": {"a": "b"}, "tags": ["web"]});
+    let fields = merged(&from(&image), &own);
     let mut answers = join_all([(); 3].map(|()| nova.try_boot(fields.clone()))).await.into_iter();
     let [first, second, doomed] =
         [(); 3].map(|()| answers.next().unwrap().expect(202)["server"].take());
     let shown = nova.server(id(&first)).await;
     assert_eq!([&shown["status"], &shown["metadata"]], [&json!("BUILD"), &json!({"a": "b"})]);
     assert_eq!(texts(&nova.servers("/detail?status=BUILD").await, "status"), ["BUILD"; 3]);
+    for (filter, count) in [("tags-any=db,web", 3), ("tags=db,web", 0), ("not-tags=db,web", 3)] {
+        assert_eq!(nova.servers(&format!("?{filter}")).await.len(), count, "{filter}");
+    }
     let page = nova.servers("?limit=2").await;
     assert_eq!(nova.servers(&format!("?marker={}", id(&page[1]))).await.len(), 1);
     assert_eq!(both.top.alt().nova().servers("").await.len(), 0);
@@ -119,7 +122,9 @@ async fn an_unused_copy_is_collected_and_its_successor_shows_under_the_same_id()
 
     let (server, _) = both.boot(&demo, json!({})).await;
     both.top.sim.tamper_image(IMAGE_ID, &json!({"hw_disk_bus": "scsi"}));
-    demo.cinder().create(from(IMAGE_ID)).await;
+    let volume = demo.cinder().create(from(IMAGE_ID)).await;
+    let of_image = demo.cinder().volume(&volume).await["volume_image_metadata"].take();
+    assert!(of_image["hw_disk_bus"] == "scsi" && !of_image.to_string().contains("trefoil"));
 
     let [copy] = &both.away.images()[..] else { panic!("{:?}", both.away.images()) };
     assert!(copy["id"] != IMAGE_ID && copy["hw_disk_bus"] == "scsi", "{copy}");
@@ -213,4 +218,18 @@ async fn a_shelved_server_keeps_its_disk_if_the_top_takes_no_copy() {
     eventually(async || top.sim.images().len() == 1).await;
     tokio::time::sleep(Duration::from_secs(2)).await;
     assert_eq!(texts(&both.away.images(), "name"), ["tiny", "web-shelved"]);
+}
+
+#[tokio::test]
+async fn a_copy_stays_for_a_server_that_the_top_has_no_record_of() {
+    let both =
+        Hybrid::start_with(json!({}), |config| config.jobs.orphan_grace = Duration::ZERO).await;
+    let (_, in_pod) = both.boot(&both.top.demo(), json!({})).await;
+
+    both.pod().tamper("servers", &in_pod, &json!({"tenant_id": both.away.project_id("demo")}));
+    both.top.resync(super::AWAY).await;
+    eventually(async || both.top.demo().nova().usage().await[0] == 0).await;
+
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    assert_eq!(both.away.images().len(), 1);
 }

@@ -112,7 +112,8 @@ async fn removing_the_pod_leaves_nothing_there() {
     demo.nova().destroy(&server).await;
 
     both.pod().nova().stop().await;
-    eventually(async || admin.delete(&both.path()).await.status == 503).await;
+    eventually(async || admin.delete(&both.path()).await.body.to_string().contains("--force"))
+        .await;
     both.pod().nova().start();
     admin.delete(&both.path()).await.expect(200);
 
@@ -129,6 +130,6 @@ async fn a_pod_that_is_gone_is_removed_by_force() {
     both.pod().stop().await;
     both.away.keystone().stop().await;
 
-    both.top.admin().delete(&both.path()).await.expect(503);
+    both.top.admin().delete(&both.path()).await.expect(409);
     both.top.admin().delete(&format!("{}?force=true", both.path())).await.expect(200);
 }

@@ -44,6 +44,9 @@ async fn a_cloud_becomes_a_pod_gets_a_new_login_and_goes() {
     );
     shell.fails("pods set Pod1 --map-flavor a=b", 2, "Keystone of its own").await;
 
+    let refusal = top.command(&["catalog", "take-over", "Partner"]).output().await.unwrap();
+    has(&String::from_utf8_lossy(&refusal.stderr), "has a Keystone of its own");
+
     shell.run("projects map demo Partner alt").await;
     has(
         &shell.run("projects list --pod Partner").await,

@@ -10,8 +10,8 @@ use super::database::Records;
 use super::{
     Setup, credential, extensions, flavors, images, keystone, metadata, quotas, ranges, zones,
 };
-use crate::Finding;
 use crate::finding::{Check, listed};
+use crate::{Finding, Status};
 
 /// A service, a list that needs both a token and its database, and what the pod lacks without it.
 const SERVICES: [(Service, &str, Option<&str>); 4] = [
@@ -56,8 +56,11 @@ pub(super) async fn check(
 
 impl CheckedPod<'_> {
     async fn examine(mut self) -> Vec<Finding> {
-        let ((endpoints, alive), images, credential) =
+        let ((mut endpoints, alive), images, credential) =
             tokio::join!(self.endpoints(), images::check(&self), credential::check(&self));
+        if alive.is_empty() && credential.as_ref().is_some_and(|it| it.status == Status::Failed) {
+            endpoints = vec![self.check("endpoints").unchecked("they need the pod's Keystone")];
+        }
         self.alive = alive;
         let (versions, extensions, quotas, flavors, zones, metadata) = tokio::join!(
             self.versions(),

@@ -8,7 +8,7 @@ use trefoil_plugin::listing::Listing;
 use trefoil_plugin::network::view::{Port, Subnet};
 use trefoil_store::value::NetworkId;
 
-use super::{find, neutron};
+use super::{find, neutron, ports_of};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome};
 
@@ -16,7 +16,7 @@ use crate::relay::{Answer, Call, Fields, Outcome};
 pub(in crate::compute) async fn add(call: &Call, server: &str) -> Outcome {
     let fields = Fields::open(&call.body, "addFixedIp")?.only(&["networkId"])?;
     let network: NetworkId = fields.parsed("networkId")?.ok_or(Fields::missing("networkId"))?;
-    let ports = find::<Port>(call, Listing::by("device_id", [server])).await?;
+    let ports = ports_of(call, server).await?;
     let port =
         ports.iter().filter(|it| it.row.network_id == network).min_by_key(|it| it.row.placed_at);
     let port = port.ok_or_else(|| {
@@ -37,7 +37,7 @@ pub(in crate::compute) async fn add(call: &Call, server: &str) -> Outcome {
 pub(in crate::compute) async fn remove(call: &Call, server: &str) -> Outcome {
     let fields = Fields::open(&call.body, "removeFixedIp")?.only(&["address"])?;
     let address: IpAddr = fields.parsed("address")?.ok_or(Fields::missing("address"))?;
-    let ports = find::<Port>(call, Listing::by("device_id", [server])).await?;
+    let ports = ports_of(call, server).await?;
     let port = ports.iter().find(|port| port.fixed_ips.iter().any(|ip| ip.ip_address == address));
     let port =
         port.ok_or_else(|| Fault::bad_request(format!("The server has no fixed IP {address}.")))?;

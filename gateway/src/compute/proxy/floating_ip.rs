@@ -9,7 +9,7 @@ use trefoil_plugin::listing::Listing;
 use trefoil_plugin::network::view::{FloatingIp, Network, Port};
 use trefoil_store::table::{FloatingIpRow, NetworkRow};
 
-use super::{created, find, neutron, parse};
+use super::{created, find, neutron, parse, ports_of};
 use crate::error::Fault;
 use crate::relay::{Answer, Call, Fields, Outcome};
 
@@ -52,7 +52,7 @@ pub(super) async fn pools(call: &Call) -> Outcome {
 pub(in crate::compute) async fn add(call: &Call, server: &str) -> Outcome {
     let fields = Fields::open(&call.body, "addFloatingIp")?.only(&["address", "fixed_address"])?;
     let (floating, wanted) = (addressed(call, fields).await?, fields.parsed("fixed_address")?);
-    let ports = find::<Port>(call, Listing::by("device_id", [server])).await?;
+    let ports = ports_of(call, server).await?;
     let fixed =
         ports.iter().flat_map(|port| port.fixed_ips.iter().map(|ip| (&port.row, ip.ip_address)));
     let fits = |ip: IpAddr| wanted.map_or(ip.is_ipv4(), |wanted: IpAddr| wanted == ip);
@@ -73,7 +73,7 @@ pub(in crate::compute) async fn add(call: &Call, server: &str) -> Outcome {
 pub(in crate::compute) async fn remove(call: &Call, server: &str) -> Outcome {
     let fields = Fields::open(&call.body, "removeFloatingIp")?.only(&["address"])?;
     let floating = addressed(call, fields).await?;
-    let ports = find::<Port>(call, Listing::by("device_id", [server])).await?;
+    let ports = ports_of(call, server).await?;
     if ports.iter().all(|port| floating.port_id != Some(port.row.id)) {
         return Err(Fault::conflict(format!("The floating IP does not lead to server {server}.")));
     }

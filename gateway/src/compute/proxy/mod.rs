@@ -14,6 +14,7 @@ use axum::http::{Method, StatusCode};
 use serde_json::Value;
 use trefoil_plugin::Resource;
 use trefoil_plugin::listing::Listing;
+use trefoil_plugin::network::view::Port;
 
 use crate::error::Fault;
 use crate::relay::{Call, Outcome, Paging};
@@ -65,4 +66,8 @@ fn page<'a, T>(call: &Call, all: &'a [T]) -> Result<impl Iterator<Item = &'a T>,
 
 async fn find<R: Resource>(call: &Call, listing: Listing) -> Result<Vec<R>, Fault> {
     Ok(call.app.plugin.list(&call.user.caller, &listing).await?.items)
+}
+
+async fn ports_of(call: &Call, server: &str) -> Result<Vec<Port>, Fault> {
+    find(call, Listing::by("device_id", [server])).await
 }

@@ -12,10 +12,10 @@ use trefoil_store::value::{BootId, Text};
 use super::{stubs, view};
 use crate::App;
 use crate::error::Fault;
-use crate::relay::{Answer, Call, Outcome, marker};
+use crate::relay::{Answer, Call, Outcome, Query, marker};
 
 /// The filters that such a server can meet. It is on no host, and has no address yet.
-const FILTERS: [&str; 15] = [
+const FILTERS: [&str; 19] = [
     "all_tenants",
     "availability_zone",
     "deleted",
@@ -25,11 +25,15 @@ const FILTERS: [&str; 15] = [
     "limit",
     "marker",
     "name",
+    "not-tags",
+    "not-tags-any",
     "project_id",
     "reservation_id",
     "sort_dir",
     "sort_key",
     "status",
+    "tags",
+    "tags-any",
     "user_id",
 ];
 
@@ -99,7 +103,16 @@ pub(super) async fn listed(
             servers.push(shown(call, pod, &row, &record).await?);
         }
     }
+    servers.retain(|server| !call.since(26) || has_wanted_tags(&query, &server["tags"]));
     Ok(servers)
+}
+
+fn has_wanted_tags(query: &Query, own: &Value) -> bool {
+    let has = |tag: &str| own.as_array().is_some_and(|own| own.iter().any(|it| it == tag));
+    let all = |name| query.get(name).map(|tags| tags.split(',').all(has));
+    let any = |name| query.get(name).map(|tags| tags.split(',').any(has));
+    ![all("tags"), any("tags-any")].contains(&Some(false))
+        && ![all("not-tags"), any("not-tags-any")].contains(&Some(true))
 }
 
 /// As Nova shows a server that it has not scheduled yet.

@@ -34,6 +34,9 @@ impl Applicant {
         if !lasting.contains(&login["identity"]["methods"]) {
             return refuse("The pod's login needs a password or an application credential.");
         }
+        if login["identity"]["password"].is_object() && login["scope"]["project"].is_null() {
+            return refuse("The pod's login must name a project, in which it has the role admin.");
+        }
         let keystone = site.keystone(cloud, name, &site.http(cloud)?, login.clone())?;
         let session = keystone.log_in_again().await.map_err(|error| match error.refusal() {
             Some(_) => Error::bad_request(format!("The pod's Keystone refuses the login: {error}")),

@@ -123,10 +123,10 @@ impl Crossing<'_> {
 
     async fn translate_flavors(&self, body: &mut Value) -> Result<(), Unread> {
         let mut embedded = Vec::new();
-        find_flavors(body, &mut embedded);
+        find_flavored(body, &mut embedded);
         if !embedded.is_empty() {
             let mapped = self.border.directory.flavors().await?;
-            embedded.into_iter().for_each(|flavor| show_as_mapped(flavor, &mapped));
+            embedded.into_iter().for_each(|server| show_as_mapped(server, &mapped));
         }
         Ok(())
     }
@@ -167,22 +167,27 @@ fn meaning_of(field: &str) -> Option<Meaning> {
     })
 }
 
-fn find_flavors<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
+fn find_flavored<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
     // Only a server's and its usage's. A flavor itself is shown as it is.
     if value.get("tenant_id").is_some() && value.get("flavor").is_some() {
-        return found.extend(value.get_mut("flavor"));
+        return found.push(value);
     }
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| find_flavors(item, found)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| find_flavors(field, found)),
+        Value::Array(items) => items.iter_mut().for_each(|item| find_flavored(item, found)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| find_flavored(field, found)),
         _ => {}
     }
 }
 
-fn show_as_mapped(flavor: &mut Value, mapped: &[MappedFlavor]) {
+fn show_as_mapped(server: &mut Value, mapped: &[MappedFlavor]) {
     for MappedFlavor { top_id, foreign_id, foreign_name, shown } in mapped {
+        let flavor = &mut server["flavor"];
         if *flavor == **foreign_name {
             *flavor = shown["original_name"].clone();
+            // This is a server's usage, which repeats the size.
+            let disks = ["disk", "ephemeral"].iter().filter_map(|it| shown[it].as_i64());
+            server["local_gb"] = disks.sum::<i64>().into();
+            (server["vcpus"], server["memory_mb"]) = (shown["vcpus"].clone(), shown["ram"].clone());
         } else if flavor["original_name"] == **foreign_name {
             let fields = flavor.as_object_mut().into_iter().flatten();
             fields.for_each(|(name, field)| *field = shown.get(name).unwrap_or(field).clone());

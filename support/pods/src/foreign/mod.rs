@@ -40,8 +40,8 @@ use uuid::Uuid;
 use crate::catalog::Catalog;
 use crate::error::PeerName;
 use crate::keystone::Keystone;
-use crate::transport::{self, Http, Peer};
-use crate::{Cloud, Error, Options, PodClient, Service};
+use crate::transport::{Http, Peer};
+use crate::{Cloud, Error, Options, PodClient, Service, urls};
 
 /// About 50,000 ports in one list.
 const MOST_REPLY_BYTES: usize = 64 << 20;
@@ -145,10 +145,11 @@ impl Site {
         http: &Http,
         login: Value,
     ) -> Result<Keystone, Error> {
-        let url = Url::parse(&self.auth_url).ok().filter(transport::is_http);
+        let url = Url::parse(&self.auth_url).ok().filter(urls::is_http);
         let url =
             url.ok_or(Error::bad_request("The pod's auth_url must be an http or https URL."))?;
-        let peer = cloud.new_peer(PeerName::new("Keystone", Some(name)), "identity", http);
+        let peer =
+            cloud.new_peer(PeerName::new("The pod's Keystone", Some(name)), "identity", http);
         let peer = peer.reading_at_most(MOST_REPLY_BYTES).into();
         Ok(Keystone::at(&url, login, peer, cloud.options().timeout))
     }

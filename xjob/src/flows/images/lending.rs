@@ -64,13 +64,16 @@ pub(crate) async fn await_supply(
     patience: Duration,
 ) -> Result<bool, Failure> {
     let deadline = tokio::time::Instant::now() + patience;
+    let mut last = None;
     while let Some(job) = supply(flow, pod, body).await? {
         let left = deadline.saturating_duration_since(tokio::time::Instant::now());
+        let is_repeated = last.replace(job) == Some(job);
         match timeout(left, flow.jobs.finish(job)).await {
             _ if left.is_zero() => return Ok(false),
             Err(_) => return Ok(false),
-            Ok(Err(_)) => sleep(flow.jobs.settings.tick).await,
-            Ok(Ok(())) => {}
+            Ok(Ok(())) if !is_repeated => {}
+            // The job has failed, or waits for the pod.
+            Ok(_) => sleep(flow.jobs.settings.tick).await,
         }
     }
     Ok(true)

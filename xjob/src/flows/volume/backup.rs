@@ -3,14 +3,13 @@
 use serde::Deserialize;
 use serde_json::Value;
 use trefoil_plugin::pod::zone;
-use trefoil_plugin::volume::{record, reservation};
+use trefoil_plugin::volume::record;
 use trefoil_plugin::{Error, Reason};
 use trefoil_pods::Method;
 use trefoil_store::table::Pod;
 use trefoil_store::table::volume::{Kind, Record};
 
 use super::create::{self, Asked};
-use super::usage;
 use crate::flows::Flow;
 use crate::{Failure, JobError};
 
@@ -39,10 +38,7 @@ pub async fn create(
         pod_zone: pod_zone.unwrap_or(&volume.pod_zone).into(),
         ..record::blank(Kind::Backup, pod.id, flow.project_id())
     };
-    let terms = &flow.jobs.volume.terms;
-    let reserve = |op| async move { reservation::reserve(&op, terms, new.clone()).await };
-    let reserved = usage::take(flow, flow.project_id(), reserve).await?;
-    Ok(create::ask(flow, pod, reserved, async { Ok(body.clone()) }).await)
+    create::reserve_and_ask(flow, pod, new, body).await
 }
 
 /// Without one, Cinder accepts a request and then leaves a backup or a volume in error.

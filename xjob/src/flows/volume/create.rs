@@ -81,6 +81,15 @@ pub async fn snapshot(
         server_zone: volume.server_zone.clone(),
         ..record::blank(Kind::Snapshot, pod.id, flow.project_id())
     };
+    reserve_and_ask(flow, pod, new, body).await
+}
+
+pub(super) async fn reserve_and_ask(
+    flow: &Flow,
+    pod: &Pod,
+    new: &Record,
+    body: &Value,
+) -> Result<Asked, Failure> {
     let terms = &flow.jobs.volume.terms;
     let reserve = |op| async move { reservation::reserve(&op, terms, new.clone()).await };
     let reserved = usage::take(flow, flow.project_id(), reserve).await?;

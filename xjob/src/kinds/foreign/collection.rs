@@ -19,7 +19,7 @@ use trefoil_store::value::{CounterpartKind as Kind, CounterpartState as State, T
 use super::project::Project;
 use crate::error::Result;
 use crate::runner::run::{Next, Run};
-use crate::{Jobs, glance};
+use crate::{JobError, Jobs, glance};
 
 const SHORTEST_PAUSE_TICKS: u32 = 8;
 /// No record names the image of a volume that a request is about to ask for.
@@ -43,8 +43,11 @@ pub(crate) async fn reconcile(run: &Run) -> Result<Next> {
     for image in images.iter().filter(|it| !it.is_mapped) {
         let is_at_work = image.state < State::Present && image.error.is_none();
         let is_used = is_at_work || image.error.is_none() && used.contains(&image.top_id);
-        let is_unread =
-            async || Ok(!collection::is_building(db, pod).await? && !makes_volumes(&client).await?);
+        let is_unread = async || {
+            Ok(!collection::is_building(db, pod).await?
+                && !makes_volumes(&client).await?
+                && !has_servers_of(&client, image).await?)
+        };
         let collect = async {
             if leaves(run, image, (is_used, image_grace), is_unread).await?
                 && delete_image(&client, image).await?
@@ -135,6 +138,14 @@ async fn makes_volumes(client: &PodClient) -> Result<bool> {
     Ok(false)
 }
 
+/// The top has no record of those of a project that is no longer mapped.
+async fn has_servers_of(client: &PodClient, image: &Counterpart) -> Result<bool> {
+    let Some(id) = &image.foreign_id else { return Ok(false) };
+    let filters = [("all_tenants", "1"), ("image", id), ("limit", "1")];
+    let request = client.service(Service::Compute).get(&["servers"]).query(&filters);
+    Ok(!request.send().await?.open::<Vec<Value>>("servers")?.is_empty())
+}
+
 /// Returns whether it has gone.
 async fn delete_image(client: &PodClient, row: &Counterpart) -> Result<bool> {
     match row.foreign_id.as_deref() {
@@ -176,10 +187,17 @@ impl Jobs {
             }
         }
         for image in counterpart::in_pod(db, pod.id, Kind::Image).await? {
-            match image.is_mapped {
+            let is_gone = match image.is_mapped {
                 true => self.delete_tops(&image).await?,
+                false if has_servers_of(&client, &image).await? => false,
                 false => delete_image(&client, &image).await?,
             };
+            if !is_gone {
+                return Err(JobError::Blocked(format!(
+                    "its copy of image {} is in use.",
+                    image.top_id
+                )));
+            }
         }
         for project in &projects {
             Box::pin(project.clear(db)).await?;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use trefoil_plugin::compute::flavor;
 use trefoil_plugin::provenance::{self, Entry, Report, WITHDRAWN};
-use trefoil_pods::{Error, Method, RefusalKind, Versioned};
+use trefoil_pods::{Error, Method, Versioned};
 use trefoil_store::table::CatalogCopy;
 use trefoil_store::table::compute::{Flavor, Size};
 use trefoil_store::value::{Holding, Json, Timestamp};
@@ -40,8 +40,16 @@ pub(super) async fn reconcile(run: &Run, nova: &Versioned) -> Result<(), JobErro
     }
 
     for wanted in flavor::all(run.db()).await?.iter().filter(|it| !it.deleted) {
-        match counterpart(wanted, &in_pod) {
-            _ if let Some(own) = borrowed(wanted, &in_pod, &run.pod) => match own {
+        let (copy, borrowed) = (counterpart(wanted, &in_pod), borrowed(wanted, &in_pod, &run.pod));
+        // Once it is mapped, nothing tells that trefoil has made this.
+        if let (Ok(Some(made)), Some(own)) = (copy, &borrowed)
+            && provenance::is_made_in(wanted, pod)
+            && *own != Ok(made)
+        {
+            nova.delete(&["flavors", &made.id], &[]).await?;
+        }
+        match copy {
+            _ if let Some(own) = borrowed => match own {
                 Ok(own) => {
                     _ = record(run, wanted, Some(flavor::present(own)), Report::Borrowed).await?
                 }
@@ -114,17 +122,12 @@ async fn apply(nova: &Versioned, flavor: &Flavor, steps: &[Step]) -> Result<Opti
     for step in steps {
         match take(nova, flavor, step).await {
             // Such as a project that Keystone does not know, and that cannot miss its access.
-            Err(error) if is_invalid(&error) && matches!(step, Step::Grant(_)) => {}
-            Err(error) if is_invalid(&error) => return Ok(Some(error.to_string())),
+            Err(error) if error.is_invalid() && matches!(step, Step::Grant(_)) => {}
+            Err(error) if error.is_invalid() => return Ok(Some(error.to_string())),
             outcome => outcome?,
         }
     }
     Ok(None)
-}
-
-fn is_invalid(error: &Error) -> bool {
-    // A conflict is with a name or id that only the pod's database takes for the same.
-    error.is_kind(RefusalKind::BadRequest) || error.is_kind(RefusalKind::ConflictingRequest)
 }
 
 async fn take(nova: &Versioned, flavor: &Flavor, step: &Step) -> Result<(), Error> {

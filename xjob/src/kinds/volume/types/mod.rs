@@ -44,8 +44,17 @@ async fn reconcile_family(run: &Run, family: Family) -> Result<()> {
     // Deletions go first, since they free names.
     types.sort_by_key(|it| !it.deleted);
     for wanted in &types {
-        match counterpart(wanted, &types, run.pod.id, &in_pod).map(Option::<&_>::cloned) {
-            _ if let Some(own) = borrowed(wanted, &in_pod, &run.pod) => match own {
+        let copy = counterpart(wanted, &types, run.pod.id, &in_pod).map(Option::<&_>::cloned);
+        let borrowed = borrowed(wanted, &in_pod, &run.pod);
+        // Once it is mapped, nothing tells that trefoil has made this.
+        if let (Ok(Some(made)), Some(own)) = (&copy, &borrowed)
+            && provenance::is_made_in(wanted, run.pod.id)
+            && !own.as_ref().is_ok_and(|own| own.id == made.id)
+        {
+            pod.cinder.delete(&[pod.words.collection, &made.id], &[]).await?;
+        }
+        match copy {
+            _ if let Some(own) = borrowed => match own {
                 _ if wanted.deleted => _ = pod.record(wanted, None, Report::Absent).await?,
                 Ok(own) => _ = pod.record(wanted, Some(pod.copy(own)), Report::Borrowed).await?,
                 Err(reason) => pod.bar(wanted, reason).await?,
@@ -126,7 +135,7 @@ impl Follower<'_> {
                 return self.record(wanted, None, Report::Absent).await.map(drop);
             }
             Ok(()) => (None, Report::Present { has, given: Some(wanted.attributes()) }),
-            Err(error) if is_invalid(&error) => {
+            Err(error) if error.is_invalid() => {
                 let obstacle = error.to_string().replace(&seen.id, &seen.name);
                 (Some(obstacle), Report::Present { has: had, given: None })
             }
@@ -150,7 +159,7 @@ impl Follower<'_> {
             words.is_public: wanted.is_public,
         }});
         match self.cinder.request(Method::POST, &[words.collection]).body(&body).send().await {
-            Err(error) if is_invalid(&error) => self.bar(recorded, error.to_string()).await,
+            Err(error) if error.is_invalid() => self.bar(recorded, error.to_string()).await,
             reply => self.follow(recorded, reply?.open(words.one)?, in_pod).await,
         }
     }
@@ -221,10 +230,6 @@ impl Follower<'_> {
         };
         Ok(self.run.write(record).await?.unwrap_or(noted))
     }
-}
-
-fn is_invalid(error: &Error) -> bool {
-    error.is_kind(RefusalKind::BadRequest) || is_conflict(error)
 }
 
 fn is_conflict(error: &Error) -> bool {
