@@ -3,16 +3,19 @@
 //! A client without a good token is treated as a project named after its address. It gets no more
 //! than a small body read, and is slowed as soon as it is costly.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::body::{Bytes, to_bytes};
+use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::{ConnectInfo, Request, State};
+use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 use futures::future::OptionFuture;
+use futures::stream;
 use moka::future::Cache;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
@@ -163,12 +166,12 @@ impl Admission {
             .await;
         let is_modest = self.present.is_alone() && pace.usual() < CHEAP;
         let is_watched = project.as_deref().is_none_or(|project| self.has_company(project));
+        let booked = if is_watched && !is_modest { Some(pace.turn().await) } else { None };
         let priority = match (pace.is_overdrawn(), request.method().is_safe()) {
             (false, _) => Priority::Usual,
             (true, false) => Priority::Low,
             (true, true) => Priority::Idle,
         };
-        let booked = if is_watched && !is_modest { Some(pace.turn().await) } else { None };
         // Also if the client hangs up, or that would make its requests free.
         let bill = Bill { pace, booked, usage: usage.clone() };
 
@@ -231,5 +234,13 @@ async fn until_sent(response: Response, slots: (Slot, Slot)) -> Response {
         return Response::from_parts(head, body);
     }
     let body = to_bytes(body, usize::MAX).await.expect("answers are whole in memory");
-    Response::from_parts(head, Bytes::from_owner(Sending(body, Box::new((slots, held)))).into())
+    let body = Bytes::from_owner(Sending(body, Box::new((slots, held))));
+    head.headers.insert(CONTENT_LENGTH, body.len().into());
+    // Copying megabytes to a socket at once would keep this thread from the other requests.
+    let pieces = stream::unfold(body, async |mut rest| {
+        tokio::task::yield_now().await;
+        let piece = rest.split_to(rest.len().min(LARGE_ANSWER));
+        (!piece.is_empty()).then_some((Ok::<_, Infallible>(piece), rest))
+    });
+    Response::from_parts(head, Body::from_stream(pieces))
 }

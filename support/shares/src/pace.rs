@@ -7,6 +7,8 @@ use tokio::time::{Instant, sleep_until};
 const SAVINGS: Duration = Duration::from_millis(100);
 /// One costly request must not shut its client out for long.
 const LONGEST_DEBT: Duration = Duration::from_secs(5);
+/// A flood is in debt and out of it by turns, and must not be taken for modest in between.
+const MEMORY: Duration = Duration::from_secs(2);
 
 /// Spaces out one client's requests, so that they take no more than `allowance` seconds a second.
 ///
@@ -22,11 +24,14 @@ struct Account {
     /// When all that has been booked is paid for.
     clear_at: Instant,
     usual: Duration,
+    /// When the latest wait for a turn has ended, or will.
+    waited_until: Option<Instant>,
 }
 
 impl Pace {
     pub fn new(allowance: f64) -> Self {
-        let account = Account { clear_at: Instant::now(), usual: Duration::ZERO };
+        let account =
+            Account { clear_at: Instant::now(), usual: Duration::ZERO, waited_until: None };
         Self { allowance, queue: Default::default(), account: account.into() }
     }
 
@@ -35,9 +40,9 @@ impl Pace {
         self.account.lock().usual
     }
 
-    /// Whether the client has taken more than its allowance, so that a request must wait.
+    /// Whether the client has taken more than its allowance, so that a request has waited of late.
     pub fn is_overdrawn(&self) -> bool {
-        self.account.lock().clear_at > Instant::now() + SAVINGS
+        self.account.lock().waited_until.is_some_and(|end| end.elapsed() < MEMORY)
     }
 
     /// Waits for a request's turn, and returns what it is booked at.
@@ -51,6 +56,7 @@ impl Pace {
                     account.clear_at.max(now) + account.usual.div_f64(self.allowance);
                 return account.usual;
             }
+            self.account.lock().waited_until = Some(clear_at - SAVINGS);
             sleep_until(clear_at - SAVINGS).await;
         }
     }
@@ -87,6 +93,19 @@ mod tests {
         };
         _ = timeout(Duration::from_secs(60), join_all((0..clients).map(|_| client()))).await;
         spent.into_inner().as_secs()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_is_overdrawn_for_a_while_after_it_has_had_to_wait() {
+        let (pace, cost) = (Pace::new(0.5), Duration::from_secs(1));
+        pace.settle(Some(pace.turn().await), cost);
+        assert!(!pace.is_overdrawn());
+
+        pace.settle(Some(pace.turn().await), Duration::ZERO);
+        sleep(MEMORY / 2).await;
+        assert!(pace.is_overdrawn());
+        sleep(MEMORY).await;
+        assert!(!pace.is_overdrawn());
     }
 
     #[tokio::test(start_paused = true)]
