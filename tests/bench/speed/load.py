@@ -63,10 +63,13 @@ def _wrk(requests: Sequence[Request], seconds: int, connections: int) -> Iterato
 
 @contextmanager
 def flooding(requests: Sequence[Request], connections: int) -> Iterator[None]:
-    """The answers are not looked at."""
+    """The answers are not looked at.
+
+    The client stands for another machine, so it takes only a processor that nothing else wants.
+    """
     with (
         _wrk(requests, 3600, connections) as argv,
-        subprocess.Popen(argv, stdout=subprocess.DEVNULL) as wrk,
+        subprocess.Popen(["chrt", "--idle", "0", *argv], stdout=subprocess.DEVNULL) as wrk,
     ):
         try:
             time.sleep(1)

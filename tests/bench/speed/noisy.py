@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from . import database
 from .client import Client
-from .load import Request, flooding
+from .load import Request, flooding, seconds_of
 from .setting import Setting, millis, table
 from .site import TENANTS, simulated
 from .top import memory, serving
@@ -39,7 +39,8 @@ class _Times(NamedTuple):
 
 
 def run(setting: Setting) -> None:
-    head = "Database", "The flood", "Show a port", "Create a port", "List servers", "Peak memory"
+    calls = "Show a port", "Create a port", "List servers"
+    head = "Database", "The flood", *calls, "Trefoil's cores", "Peak memory"
     rows = (row for engine in database.both(setting.home) for row in _rows(setting, engine))
     table("A neighbour's median, p99 and longest, with their ratios to the usual", head, rows)
 
@@ -56,14 +57,20 @@ def _rows(setting: Setting, engine: database.Database) -> Iterator[list[str]]:
         noises |= {name: crowd(requests) for name, requests in floods.items()}
         for name, start in _UNFINISHED.items():
             noises[name] = _holding(top.neutron(noisy), start, setting.size(_HELD_CONNECTIONS, 4))
+        rounds = setting.size(_ROUNDS, 4)
+        before = _time(calls, rounds // 2)
         for name, noise in noises.items():
-            # The machine's speed wanders, so each flood has its own quiet time before it.
-            _await_calm(top.neutron(noisy))
-            usual = _times(calls, setting.size(_ROUNDS // 2, 2))
             with noise:
-                times = _times(calls, setting.size(_ROUNDS, 2))
-            ratios = (it.beside(quietly) for it, quietly in zip(times, usual, strict=True))
-            yield [top.name, name, *ratios, memory(top.pid, "VmHWM")]
+                started, used = time.monotonic(), seconds_of(top.pid)
+                during = _time(calls, rounds)
+                cores = (seconds_of(top.pid) - used) / (time.monotonic() - started)
+            _await_calm(top.neutron(noisy))
+            # The machine's speed wanders, so the usual is taken on both sides of each flood.
+            after = _time(calls, rounds // 2)
+            pairs = zip(_summarise(during), _summarise(before + after), strict=True)
+            ratios = (it.beside(usual) for it, usual in pairs)
+            yield [top.name, name, *ratios, f"{cores:.2f}", memory(top.pid, "VmHWM")]
+            before = after
 
 
 def _await_calm(noisy: Client) -> None:
@@ -90,7 +97,7 @@ def _calls(neutron: Client, nova: Client) -> list[Callable[[], object]]:
     ]
 
 
-def _times(calls: list[Callable[[], object]], rounds: int) -> list[_Times]:
+def _time(calls: list[Callable[[], object]], rounds: int) -> list[list[float]]:
     def timed(call: Callable[[], object]) -> float:
         # A user who paused for longer would be measuring a cold machine.
         time.sleep(0.005)
@@ -98,10 +105,13 @@ def _times(calls: list[Callable[[], object]], rounds: int) -> list[_Times]:
         call()
         return time.monotonic() - started
 
-    times = [[timed(call) for call in calls] for _ in range(rounds)]
+    return [[timed(call) for call in calls] for _ in range(rounds)]
+
+
+def _summarise(rounds: list[list[float]]) -> list[_Times]:
     return [
         _Times(statistics.median(column), statistics.quantiles(column, n=100)[98], max(column))
-        for column in zip(*times, strict=True)
+        for column in zip(*rounds, strict=True)
     ]
 
 
