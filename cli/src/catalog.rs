@@ -79,7 +79,7 @@ async fn take_over(
         pod.ok_or_else(|| Failure::new(Exit::NotFound, format!("there is no pod '{wanted}'")))?;
     if pod.is_foreign() {
         let why = "has a Keystone of its own, whose users cannot log in at the top";
-        return Err(Failure::new(Exit::Conflict, format!("pod {wanted} {why}")));
+        return Err(Failure::new(Exit::Conflict, format!("pod {wanted} {why}")).into());
     }
     let (region, cloud) = (pod.region_name, cloud(config)?);
     let mut findings = check_take_over(&cloud, &region, configs).await;
