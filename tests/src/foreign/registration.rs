@@ -133,3 +133,18 @@ async fn a_pod_that_is_gone_is_removed_by_force() {
     both.top.admin().delete(&both.path()).await.expect(409);
     both.top.admin().delete(&format!("{}?force=true", both.path())).await.expect(200);
 }
+
+#[tokio::test]
+async fn a_cloud_is_not_added_twice_nor_without_a_project() {
+    let both = Hybrid::start().await;
+    let mut unscoped = login(&both.away);
+    unscoped["auth"].as_object_mut().unwrap().remove("scope");
+
+    for (login, status, cause) in
+        [(login(&both.away), 409, "is pod Away already"), (unscoped, 400, "must name a project")]
+    {
+        let pod = json!({"pod": {"region_name": "Twice", "az_name": "az3", "keystone": login}});
+        let refusal = both.top.admin().post(PODS, pod).await.expect(status);
+        assert!(refusal.to_string().contains(cause), "{refusal}");
+    }
+}

@@ -195,6 +195,17 @@ mod tests {
     }
 
     #[test]
+    fn a_stranded_draft_goes_with_the_state() {
+        let dir = tempfile::tempdir().unwrap();
+        let state = StateDir::open(dir.path()).unwrap();
+        fs::write(dir.path().join(DRAFT), "a key").unwrap();
+
+        state.remove().unwrap();
+
+        assert!(!dir.path().exists());
+    }
+
+    #[test]
     fn a_released_agents_identity_is_kept() {
         let released = include_str!("../../../../tests/fixtures/654d151/agent/agent.json");
         let dir = tempfile::tempdir().unwrap();
