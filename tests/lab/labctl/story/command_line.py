@@ -34,7 +34,8 @@ def _init(stage: Stage) -> None:
     config = Path(directory) / "trefoil.toml"
     said = _run(f"init --os-cloud trefoil --config {config} --pod Pod1=az1")
     expect(f"({said}) to register Pod1", "Registered pod Pod1 in zone az1." in said)
-    expect(f"({said}) to offer the other pods", "Pod2, Pod3" in said and "Central" not in said)
+    others = ", ".join(layout.region(it) for it in layout.PODS[1:] if not layout.is_foreign(it))
+    expect(f"({said}) to offer the other pods", f": {others}." in said and "Central" not in said)
     written = tomllib.loads(config.read_text())["keystone"]
     expect_equal("the service user", written, written | clients.credentials("trefoil"))
     shown = _json(f"pods show Pod1 --config {config}")

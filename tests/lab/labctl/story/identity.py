@@ -279,6 +279,8 @@ def _pods_policy(files: Mapping[str, Mapping[str, str]]) -> Iterator[None]:
         (pod, it): layout.home(pod, apis[it]) / "policy.yaml"
         for it in files
         for pod in (layout.PODS if it == "nova" else [_ORACLE])
+        # Its Keystone lacks the site's role, and the top's files decide for it.
+        if not layout.is_foreign(pod)
     }
 
     def restart() -> None:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from .. import lifecycle, resources
+from .. import layout, lifecycle, resources
 from ..api import ApiError, Cloud, Resource
 from ..federation import setup
 from ..pod_services import NovaApi
@@ -129,14 +129,20 @@ def late_pod(stage: Stage) -> None:
     flavor = resources.temporary(
         stage.cleanup, stage.admin.nova, "flavor", name=unique("missed"), **size
     )
+    if is_foreign := layout.is_foreign("pod3"):
+        # Until then it can have no project that stands for the top's.
+        setup.register()
     in_pod3 = demo.project.member("pod3").nova
     own = resources.tiny_server(unique("native"), networks="none", imageRef=demo.image_in("pod3"))
     server_id = resources.create(in_pod3, "server", **own)["id"]
     stage.cleanup.callback(resources.delete, in_pod3, "server", server_id)
     resources.await_status(in_pod3, "server", server_id, "ACTIVE")
-    expect_equal("the servers", resources.listed(nova, "server"), [])
-
-    setup.register()
+    if is_foreign:
+        stage.resync()
+        eventually("the servers", lambda: len(resources.listed(nova, "server")), 1)
+    else:
+        expect_equal("the servers", resources.listed(nova, "server"), [])
+        setup.register()
 
     expect_equal("the servers", [it["id"] for it in resources.listed(nova, "server")], [server_id])
     eventually("the servers that count", lambda: used(nova, "Instances"), 1)
